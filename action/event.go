@@ -1,0 +1,101 @@
+package action
+
+import "time"
+
+// EventType names something that happened on a timeline.
+type EventType string
+
+// The types of event. CancelRecorded and TimelineErased belong to no action.
+const (
+	TaskScheduled         EventType = "TaskScheduled"
+	TaskRescheduled       EventType = "TaskRescheduled"
+	TaskCancelled         EventType = "TaskCancelled"
+	TaskMissed            EventType = "TaskMissed"
+	TaskStarted           EventType = "TaskStarted"
+	TaskProgressed        EventType = "TaskProgressed"
+	TaskCompleted         EventType = "TaskCompleted"
+	TaskDeferred          EventType = "TaskDeferred"
+	TaskFailed            EventType = "TaskFailed"
+	TaskRetried           EventType = "TaskRetried"
+	TaskStopRequested     EventType = "TaskStopRequested"
+	TaskAborted           EventType = "TaskAborted"
+	CompensationRequested EventType = "CompensationRequested"
+	CompensationStarted   EventType = "CompensationStarted"
+	CompensationDeferred  EventType = "CompensationDeferred"
+	CompensationCompleted EventType = "CompensationCompleted"
+	CompensationFailed    EventType = "CompensationFailed"
+	CompensationRetried   EventType = "CompensationRetried"
+	CancelRecorded        EventType = "CancelRecorded"
+	TimelineErased        EventType = "TimelineErased"
+)
+
+// Event is one fact in a timeline's history. Beyond the first three, a field is
+// set only on the types of event that its comment names.
+type Event struct {
+	Type     EventType `json:"type"`
+	ActionID string    `json:"action_id,omitempty"`
+	// At is when the event was decided.
+	At time.Time `json:"at,omitzero"`
+
+	// IssuedAt is the stamp of the schedule or cancel that caused the event.
+	IssuedAt time.Time `json:"issued_at,omitzero"`
+	// Reason is the reason of the cancel that caused the event, "replaced" when
+	// a schedule did, or the [Ending] of an attempt that did not succeed.
+	Reason string `json:"reason,omitempty"`
+	// Cancel is the cancel itself, on the first event that it caused.
+	Cancel *RememberedCancel `json:"cancel,omitempty"`
+	// Outcome is the answer that the cancel got (CancelRecorded).
+	Outcome Outcome `json:"outcome,omitempty"`
+
+	// DueAt is the fire time (TaskScheduled, TaskRescheduled).
+	DueAt time.Time `json:"due_at,omitzero"`
+	// Mode, Grace and StartWithin are as scheduled (TaskScheduled). No mode means replace.
+	Mode        Mode          `json:"mode,omitempty"`
+	Grace       time.Duration `json:"grace,omitempty"`
+	StartWithin time.Duration `json:"start_within,omitempty"`
+	// Unstamped says that the caller gave no stamp (TaskScheduled).
+	Unstamped bool `json:"unstamped,omitempty"`
+	// TraceParent and TraceState are the caller's W3C trace context (TaskScheduled).
+	TraceParent string `json:"traceparent,omitempty"`
+	TraceState  string `json:"tracestate,omitempty"`
+
+	// Attempt counts from 1 (the events that start and end an attempt).
+	Attempt int `json:"attempt,omitempty"`
+	// Lease is the worker's claim (TaskStarted, CompensationStarted, TaskProgressed).
+	Lease *Lease `json:"lease,omitempty"`
+	// Undo says that the action can be undone (TaskStarted), or is to be (TaskStopRequested).
+	Undo bool `json:"undo,omitempty"`
+	// Saved says that progress was saved, and EndsUndo that the action can no
+	// longer be undone (TaskProgressed).
+	Saved    bool `json:"saved,omitempty"`
+	EndsUndo bool `json:"ends_undo,omitempty"`
+	// Error is what went wrong (the events that end an attempt).
+	Error string `json:"error,omitempty"`
+	// NextAt is the earliest time of the next attempt (TaskDeferred, CompensationDeferred).
+	NextAt time.Time `json:"next_at,omitzero"`
+}
+
+// Lease is a worker's claim on one attempt. It says what follows a failure, so
+// that a process without the handler can recover an action whose worker died.
+type Lease struct {
+	Claim string    `json:"claim"`
+	Until time.Time `json:"until"`
+	// Last says that no attempt is left after this one.
+	Last bool `json:"last,omitempty"`
+	// Backoff is the wait before the next attempt, should this one fail.
+	Backoff time.Duration `json:"backoff,omitempty"`
+}
+
+// RememberedCancel is a cancel as a timeline keeps it, since a schedule that it
+// covers may still be on its way.
+type RememberedCancel struct {
+	IssuedAt  time.Time `json:"issued_at"`
+	ArrivedAt time.Time `json:"arrived_at"`
+	// Arrival numbers the schedules and cancels of a timeline as they arrive.
+	Arrival   int    `json:"arrival"`
+	Unstamped bool   `json:"unstamped,omitempty"`
+	ID        string `json:"id,omitempty"`
+	Force     bool   `json:"force,omitempty"`
+	Seal      bool   `json:"seal,omitempty"`
+	Reason    string `json:"reason,omitempty"`
+}
