@@ -1,0 +1,167 @@
+// Package embedded runs a real NATS server inside the process, on a data
+// folder, so that a program needs nothing installed.
+//
+// A folder serves one process. Replicas of a service need a NATS server or cluster.
+package embedded
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"net"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// Sync says when the broker makes writes safe against a power cut.
+type Sync string
+
+const (
+	// SyncAlways syncs to disk before it acknowledges a write. It is the default.
+	SyncAlways Sync = "always"
+	// SyncInterval syncs every second. It survives a killed process, but a power
+	// cut may lose the last second.
+	SyncInterval Sync = "interval"
+)
+
+// Config describes a broker. Only Dir is needed.
+type Config struct {
+	// Dir is the data folder. It is made if it is missing.
+	Dir  string
+	Sync Sync
+	// Listen is a host:port on which other NATS clients may connect, with no
+	// authentication; port 0 picks a free one. By default no port is open.
+	Listen string
+	// MaxBytes limits the stored data. The default is three quarters of the free
+	// disk. Near the limit new schedules are refused, while cancels and completions go on.
+	MaxBytes int64
+	// Logger gets the server's warnings and errors. The default is [slog.Default].
+	Logger *slog.Logger
+}
+
+// Broker is a running server, with a connection to it.
+type Broker struct {
+	folder *folder
+	server *server.Server
+	conn   *nats.Conn
+	js     jetstream.JetStream
+	url    string
+	close  func() error
+}
+
+// Start opens the folder and returns once the broker serves. If another process
+// has the folder, it returns [ErrFolderInUse] at once.
+func Start(ctx context.Context, config Config) (*Broker, error) {
+	options, err := config.options()
+	if err != nil {
+		return nil, fmt.Errorf("embedded: %w", err)
+	}
+	b := &Broker{}
+	if b.folder, err = openFolder(config.Dir); err != nil {
+		return nil, err
+	}
+	if err := b.start(ctx, options, cmp.Or(config.Logger, slog.Default())); err != nil {
+		b.stop()
+		return nil, errors.Join(fmt.Errorf("embedded: start the broker on %s: %w", config.Dir, err), b.folder.unlock())
+	}
+	b.close = sync.OnceValue(func() error {
+		b.stop()
+		return errors.Join(b.folder.markSynced(), b.folder.unlock())
+	})
+	return b, nil
+}
+
+// JetStream returns the handle to give to a scheduler.
+func (b *Broker) JetStream() jetstream.JetStream { return b.js }
+
+// URL returns the address for other clients, or "" if no port is open.
+func (b *Broker) URL() string { return b.url }
+
+// Close stops the broker and frees the folder. Let each scheduler's Run return first.
+func (b *Broker) Close() error { return b.close() }
+
+func (c Config) options() (*server.Options, error) {
+	switch {
+	case c.Dir == "":
+		return nil, errors.New("a data folder is needed: set Dir")
+	case c.Sync != "" && c.Sync != SyncAlways && c.Sync != SyncInterval:
+		return nil, fmt.Errorf("sync must be always or interval, not %q", c.Sync)
+	case c.MaxBytes < 0:
+		return nil, fmt.Errorf("MaxBytes must not be negative, not %d", c.MaxBytes)
+	}
+	options := &server.Options{
+		ServerName: "unless", JetStream: true, StoreDir: c.Dir, JetStreamMaxStore: c.MaxBytes,
+		NoSigs: true, DontListen: c.Listen == "", DisableJetStreamBanner: true,
+		SyncAlways: c.Sync != SyncInterval,
+	}
+	if c.Sync == SyncInterval {
+		options.SyncInterval = time.Second
+	}
+	if c.Listen != "" {
+		host, port, err := net.SplitHostPort(c.Listen)
+		if err == nil {
+			options.Port, err = strconv.Atoi(port)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("listen must be host:port, not %q", c.Listen)
+		}
+		options.Host, options.Port = host, cmp.Or(options.Port, server.RANDOM_PORT)
+	}
+	return options, nil
+}
+
+func (b *Broker) start(ctx context.Context, options *server.Options, logger *slog.Logger) (err error) {
+	if b.server, err = server.NewServer(options); err != nil {
+		return err
+	}
+	log := &serverLog{logger: logger}
+	b.server.SetLogger(log, false, false)
+	b.server.Start()
+	for log.failure() == nil && ctx.Err() == nil && !b.server.ReadyForConnections(10*time.Millisecond) {
+	}
+	if err := cmp.Or(log.failure(), ctx.Err()); err != nil {
+		return err
+	}
+	if !options.DontListen {
+		b.url = b.server.ClientURL()
+	}
+	// Clients can read an account's limit but not the server's, and need it to stop in time.
+	// The server counts the change from -1, so the whole of its own limit would not fit.
+	err = b.server.GlobalAccount().UpdateJetStreamLimits(map[string]server.JetStreamAccountLimits{"": {
+		MaxStore: b.server.JetStreamConfig().MaxStore - 1, MaxMemory: -1, MaxStreams: -1, MaxConsumers: -1,
+		MaxAckPending: -1, MemoryMaxStreamBytes: -1, StoreMaxStreamBytes: -1,
+	}})
+	if err != nil {
+		return err
+	}
+	b.conn, err = nats.Connect("", nats.InProcessServer(b.server), nats.Name("unless"), nats.MaxReconnects(-1),
+		nats.ReconnectWait(100*time.Millisecond), nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
+			logger.Warn("embedded broker connection", "error", err)
+		}))
+	if err != nil {
+		return err
+	}
+	if b.js, err = jetstream.New(b.conn); err != nil {
+		return err
+	}
+	return b.folder.recover(ctx, b.js, options.SyncAlways, logger)
+}
+
+func (b *Broker) stop() {
+	if b.conn != nil {
+		// Acknowledgements that are still buffered would otherwise be delivered again, later.
+		_ = b.conn.FlushTimeout(time.Second)
+		b.conn.Close()
+	}
+	if b.server != nil {
+		b.server.Shutdown()
+		b.server.WaitForShutdown()
+	}
+}

@@ -1,0 +1,40 @@
+package embedded
+
+import (
+	"context"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+)
+
+// serverLog passes the server's log to slog. The server reports a failed start
+// only through Fatalf, where its stock logger would end the process.
+type serverLog struct {
+	logger *slog.Logger
+	fatal  atomic.Pointer[error]
+}
+
+func (l *serverLog) failure() error {
+	if err := l.fatal.Load(); err != nil {
+		return *err
+	}
+	return nil
+}
+
+func (l *serverLog) Fatalf(format string, args ...any) {
+	err := fmt.Errorf(format, args...)
+	l.fatal.CompareAndSwap(nil, &err)
+	l.log(slog.LevelError, format, args)
+}
+
+func (l *serverLog) Errorf(format string, args ...any)  { l.log(slog.LevelError, format, args) }
+func (l *serverLog) Warnf(format string, args ...any)   { l.log(slog.LevelWarn, format, args) }
+func (l *serverLog) Noticef(format string, args ...any) { l.log(slog.LevelDebug, format, args) }
+func (l *serverLog) Debugf(string, ...any)              {}
+func (l *serverLog) Tracef(string, ...any)              {}
+
+func (l *serverLog) log(level slog.Level, format string, args []any) {
+	if ctx := context.Background(); l.logger.Enabled(ctx, level) {
+		l.logger.Log(ctx, level, "embedded broker", "message", fmt.Sprintf(format, args...))
+	}
+}

@@ -1,0 +1,128 @@
+// Package eventstore keeps timelines in JetStream. A timeline is one subject of
+// one of a namespace's log streams, a command is one record, and every write is
+// a compare-and-set on the subject's last sequence.
+//
+// Get a [Store] from a scheduler. Programs use it to read the log; they give
+// commands through package scheduler.
+package eventstore
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/binary"
+	"errors"
+	"runtime"
+	"time"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/retry"
+	"github.com/unless/unless/internal/space"
+)
+
+// Store is the log of one namespace. It is safe for concurrent use.
+type Store struct {
+	space  *space.Space
+	clock  clock.Clock
+	shards []*shard
+}
+
+type shard struct {
+	number int
+	prefix string
+	writer *writer
+	cache  *cache
+	locks  keyLocks
+}
+
+// address is where a timeline lies.
+type address struct {
+	*shard
+	name string
+}
+
+func (a address) subject() string { return a.prefix + a.name }
+
+// New is for package scheduler, which opens the namespace.
+func New(sp *space.Space, clk clock.Clock) (*Store, error) {
+	s := &Store{space: sp, clock: clk}
+	for number, log := range sp.Logs {
+		w, err := newWriter(sp.Conn, log.CachedInfo().Config)
+		if err != nil {
+			return nil, err
+		}
+		// A store needs no Close: all it holds on the connection is a reply subscription.
+		runtime.AddCleanup(s, (*writer).close, w)
+		s.shards = append(s.shards, &shard{
+			number: number, prefix: sp.LogPrefix(number), writer: w, cache: newCache(cacheBytes / len(sp.Logs)),
+		})
+	}
+	return s, nil
+}
+
+// Shards returns the number of log streams. Records are ordered within a shard.
+func (s *Store) Shards() int { return len(s.shards) }
+
+// Retention returns how long a settled action is remembered.
+func (s *Store) Retention() time.Duration { return s.space.Retention() }
+
+// Now returns the time by the clock that decides.
+func (s *Store) Now() time.Time { return s.clock.Now() }
+
+// locate hashes the key, since a subject cannot hold arbitrary text.
+func (s *Store) locate(kind, key string) address {
+	sum := sha256.Sum256(append(append(append(make([]byte, 0, 128), kind...), 0), key...))
+	return address{
+		shard: s.shards[binary.BigEndian.Uint32(sum[28:])%uint32(len(s.shards))],
+		name:  kind + "." + base64.RawURLEncoding.EncodeToString(sum[:16]),
+	}
+}
+
+// Execute decides a command on its timeline and appends the result. It writes
+// even if nothing changes, since only an acknowledged write proves that the
+// state it decided on was current. Conflicts are retried until the context ends.
+//
+// If the rules refuse the command, the record is the one that they refused it on.
+func (s *Store) Execute(ctx context.Context, kind, key string, command action.Command) (Record, action.Decision, error) {
+	if err := action.Validate(kind, key, command, s.clock.Now()); err != nil {
+		return Record{}, action.Decision{}, err
+	}
+	at := s.locate(kind, key)
+	if err := at.locks.lock(ctx, at.name); err != nil {
+		return Record{}, action.Decision{}, retry.GaveUp(ctx, nil)
+	}
+	defer at.locks.unlock(at.name)
+
+	// A guess is safe to try: the write fails if it is wrong. Most schedules are for new keys.
+	last, guessed := at.cache.get(at.name)
+	if _, scheduling := command.(action.Schedule); scheduling && !guessed {
+		last, guessed = blank(at, kind, key), true
+	}
+	for backoff := (retry.Backoff{}); ; guessed = false {
+		if !guessed {
+			var err error
+			if last, err = s.readKey(ctx, at, kind, key, last.Seq); err != nil {
+				return Record{}, action.Decision{}, err
+			}
+		}
+		now := s.clock.Now().Truncate(time.Microsecond)
+		decision, err := action.Decide(last.Timeline, command, now, s.Retention())
+		if err != nil {
+			if guessed {
+				continue
+			}
+			return last, action.Decision{}, err
+		}
+		record := last.next(command, decision, now, s.Retention())
+		switch err := s.append(ctx, at, &record); {
+		case err == nil:
+			return record, decision, s.sweep(ctx, at, record)
+		case !errors.Is(err, errLostRace):
+			at.cache.drop(at.name)
+			return Record{}, action.Decision{}, err
+		case !guessed && backoff.Wait(ctx) != nil:
+			return Record{}, action.Decision{}, retry.GaveUp(ctx, err)
+		}
+	}
+}

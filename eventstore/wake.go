@@ -1,0 +1,67 @@
+package eventstore
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/hint"
+	"github.com/unless/unless/internal/retry"
+)
+
+// clockSlack is how far behind a timekeeper's clock a worker waits in place.
+const clockSlack = time.Second
+
+var errHintAhead = errors.New("the hint is ahead of this process's clock or view of the log")
+
+// Wake is for the engine's workers: it looks at the timeline that a hint names.
+// If something is due, it returns the record. If not, and there is no error, the
+// hint is proved to be needless. After an error the hint must be kept.
+func (s *Store) Wake(ctx context.Context, h hint.Hint, trustCache bool) (record Record, due bool, err error) {
+	at := address{shard: s.shards[h.Shard], name: h.Name}
+	record, found := at.cache.get(at.name)
+	if !trustCache || !found || record.Seq < h.Seq {
+		if record, err = s.read(ctx, at, h.Seq); err != nil {
+			return Record{}, false, err
+		}
+	}
+	wake := record.wakes.Run
+	if h.Upkeep {
+		wake = record.wakes.Upkeep
+	}
+	wakeAt := time.Unix(0, wake)
+	switch early := wakeAt.Sub(s.clock.Now()); {
+	case record.Seq == 0:
+		return record, false, s.proveRemoved(ctx, at, h.Seq)
+	case wake != 0 && early <= 0:
+		return record, true, nil
+	case record.Seq < h.Seq:
+		// The read is stale, or the log has lost its end. A write tells which, and brings hints of its own.
+		_, _, err = s.Execute(ctx, record.Timeline.Kind, record.Timeline.Key, action.Upkeep{})
+		return record, false, err
+	case record.Seq > h.Seq && h.Upkeep:
+		return record, false, s.sweep(ctx, at, record) // Whoever wrote it may have died before sweeping.
+	case record.Seq > h.Seq || wake != h.At:
+		return record, false, nil
+	case early <= clockSlack:
+		return record, true, clock.Sleep(ctx, s.clock, wakeAt)
+	default:
+		return record, false, errHintAhead
+	}
+}
+
+// proveRemoved needs one answer that shows both the subject empty and the
+// stream past the hint. "Not found" alone could come from a replica that lags.
+func (s *Store) proveRemoved(ctx context.Context, at address, seq uint64) error {
+	info, err := retry.Get(ctx, func(ctx context.Context) (*jetstream.StreamInfo, error) {
+		return s.space.Logs[at.number].Info(ctx, jetstream.WithSubjectFilter(at.subject()))
+	})
+	if err == nil && (info.State.LastSeq < seq || len(info.State.Subjects) > 0) {
+		return errHintAhead
+	}
+	return err
+}

@@ -1,0 +1,117 @@
+// Package hint is the note "look at this timeline at this time". The log
+// decides, so a stale or repeated hint is harmless; only a lost one is not.
+package hint
+
+import (
+	"encoding/binary"
+	"errors"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+)
+
+// Header carries a record's wake times, so that a timekeeper need not read its body.
+const Header = "Unless-Wake"
+
+const format = 1
+
+// ErrUnreadable says that a batch of hints is damaged, or of a newer format.
+var ErrUnreadable = errors.New("hints are damaged or of a newer format")
+
+// Hint is one wake of one timeline.
+type Hint struct {
+	Shard int
+	// Name is the timeline's subject after the shard's prefix: the kind, a dot and the key's hash.
+	Name string
+	// Seq is the record that asked for the wake.
+	Seq uint64
+	// At is in Unix nanoseconds.
+	At int64
+	// Upkeep says that the wake needs no handler.
+	Upkeep bool
+}
+
+// Kind returns the kind of the hint's timeline.
+func (h Hint) Kind() string {
+	kind, _, _ := strings.Cut(h.Name, ".")
+	return kind
+}
+
+// Wakes are a record's two wake times in Unix nanoseconds, or 0 for none.
+type Wakes struct{ Run, Upkeep int64 }
+
+// NewWakes takes the zero time for none.
+func NewWakes(run, upkeep time.Time) Wakes { return Wakes{Run: nanos(run), Upkeep: nanos(upkeep)} }
+
+// latest is a second short of what Unix nanoseconds can hold, in the year 2262.
+const latest = math.MaxInt64/int64(time.Second) - 1
+
+func nanos(t time.Time) int64 {
+	switch {
+	case t.IsZero():
+		return 0
+	case t.Unix() >= latest:
+		return latest * int64(time.Second)
+	default:
+		return max(t.UnixNano(), 1)
+	}
+}
+
+// String gives the value of [Header].
+func (w Wakes) String() string {
+	text := strconv.AppendInt(make([]byte, 0, 40), w.Run, 10)
+	return string(strconv.AppendInt(append(text, ','), w.Upkeep, 10))
+}
+
+// ParseWakes reads the value of [Header]. What it cannot read is no wake.
+func ParseWakes(header string) (w Wakes) {
+	run, rest, _ := strings.Cut(header, ",")
+	upkeep, _, _ := strings.Cut(rest, ",")
+	w.Run, _ = strconv.ParseInt(run, 10, 64)
+	w.Upkeep, _ = strconv.ParseInt(upkeep, 10, 64)
+	return w
+}
+
+// Encode packs hints into the body of a message.
+func Encode(hints []Hint) []byte {
+	data := append(make([]byte, 0, 1+56*len(hints)), format)
+	for _, h := range hints {
+		shardAndType := uint64(h.Shard) << 1
+		if h.Upkeep {
+			shardAndType |= 1
+		}
+		for _, number := range [...]uint64{shardAndType, h.Seq, uint64(h.At), uint64(len(h.Name))} {
+			data = binary.AppendUvarint(data, number)
+		}
+		data = append(data, h.Name...)
+	}
+	return data
+}
+
+// Decode unpacks what [Encode] made, for a namespace with this many shards.
+func Decode(data []byte, shards int) ([]Hint, error) {
+	if len(data) == 0 || data[0] != format {
+		return nil, ErrUnreadable
+	}
+	var hints []Hint
+	for data = data[1:]; len(data) > 0; {
+		var numbers [4]uint64
+		for i := range numbers {
+			number, size := binary.Uvarint(data)
+			if size <= 0 {
+				return nil, ErrUnreadable
+			}
+			numbers[i], data = number, data[size:]
+		}
+		shard, nameBytes := numbers[0]>>1, numbers[3]
+		if shard >= uint64(shards) || nameBytes > uint64(len(data)) {
+			return nil, ErrUnreadable
+		}
+		hints = append(hints, Hint{
+			Shard: int(shard), Upkeep: numbers[0]&1 == 1, Seq: numbers[1], At: int64(numbers[2]), Name: string(data[:nameBytes]),
+		})
+		data = data[nameBytes:]
+	}
+	return hints, nil
+}

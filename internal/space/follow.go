@@ -1,0 +1,93 @@
+package space
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/unless/unless/internal/retry"
+)
+
+const (
+	// quietSpell is how long a follower trusts silence before it asks the stream itself.
+	quietSpell     = 2 * time.Second
+	followPrefetch = 4 << 20
+	followerLinger = time.Minute
+)
+
+var errFellBehind = errors.New("records did not arrive")
+
+// Follow calls each for every record of a shard after seq, in order and with no
+// gap. It returns when the context ends, or at the first doubt: the broker may
+// have restarted, so the caller decides where it is safe to go on from.
+func (s *Space) Follow(ctx context.Context, shard int, seq uint64, headersOnly bool, each func(jetstream.Msg, *jetstream.MsgMetadata) error) error {
+	log := s.Logs[shard]
+	consumer, err := retry.Get(ctx, func(ctx context.Context) (jetstream.Consumer, error) {
+		return log.CreateConsumer(ctx, jetstream.ConsumerConfig{
+			DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: seq + 1, HeadersOnly: headersOnly,
+			AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1, InactiveThreshold: followerLinger,
+		})
+	})
+	if err != nil {
+		return fmt.Errorf("follow shard %d: %w", shard, err)
+	}
+	defer s.dropConsumer(ctx, log, consumer.CachedInfo().Name)
+	messages, err := consumer.Messages(
+		jetstream.PullMaxBytes(followPrefetch), jetstream.PullHeartbeat(time.Second), jetstream.WithMessagesErrOnMissingHeartbeat(true))
+	if err != nil {
+		return fmt.Errorf("follow shard %d: %w", shard, err)
+	}
+	defer messages.Stop()
+	defer context.AfterFunc(ctx, messages.Stop)()
+
+	for delivered := uint64(0); ; {
+		msg, err := messages.Next(jetstream.NextMaxWait(quietSpell))
+		if errors.Is(err, nats.ErrTimeout) {
+			var behind bool
+			if behind, err = s.HasAfter(ctx, shard, seq); err == nil && !behind {
+				continue
+			}
+			if err == nil {
+				// The record may have been written just now.
+				msg, err = messages.Next(jetstream.NextMaxWait(quietSpell / 4))
+			}
+		}
+		var meta *jetstream.MsgMetadata
+		if err == nil {
+			meta, err = msg.Metadata()
+		}
+		if delivered++; errors.Is(err, nats.ErrTimeout) || err == nil && meta.Sequence.Consumer != delivered {
+			err = errFellBehind
+		}
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if err != nil {
+			return fmt.Errorf("follow shard %d: %w", shard, err)
+		}
+		seq = meta.Sequence.Stream
+		if err := each(msg, meta); err != nil {
+			return err
+		}
+	}
+}
+
+// HasAfter reports whether a shard holds a record after seq.
+func (s *Space) HasAfter(ctx context.Context, shard int, seq uint64) (bool, error) {
+	msg, err := Next(ctx, s.Logs[shard], ">", seq+1)
+	return msg != nil, err
+}
+
+// dropConsumer only saves the broker from waiting for the consumer to expire.
+func (s *Space) dropConsumer(ctx context.Context, stream jetstream.Stream, name string) {
+	if !s.Conn.IsConnected() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 250*time.Millisecond)
+	defer cancel()
+	_ = stream.DeleteConsumer(ctx, name)
+}

@@ -1,0 +1,77 @@
+package space
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"strconv"
+	"time"
+)
+
+const (
+	// A key that runs once has a record for its schedule, its start and its end.
+	recordsPerKey = 3
+	// recordBytes is a generous size for a record without a payload.
+	recordBytes = 700
+	// usableShare of a storage limit is open to new schedules.
+	usableShare = 0.85
+)
+
+// Survey is what the broker says of itself.
+type Survey struct {
+	// Room is how many more bytes new schedules may take. It leaves a margin,
+	// and room for the actions that are already waiting to run or be cancelled.
+	Room int64
+	// Limit is the storage limit that gives the least room, or 0 if none is set.
+	Limit int64
+	// BrokerTime lies between Asked and Answered, which are by the caller's clock.
+	BrokerTime, Asked, Answered time.Time
+}
+
+// Survey asks every shard and the account how they stand, and takes up a changed retention.
+func (s *Space) Survey(ctx context.Context, now func() time.Time) (Survey, error) {
+	survey := Survey{Room: math.MaxInt64}
+	consider := func(limit, taken, copies int64) {
+		if room := (int64(float64(limit)*usableShare) - taken) / copies; limit > 0 && room < survey.Room {
+			survey.Room, survey.Limit = room, limit
+		}
+	}
+	var owedByAll int64
+	for shard, log := range s.Logs {
+		asked := now()
+		info, err := log.Info(ctx)
+		if err != nil {
+			return Survey{}, fmt.Errorf("stream %s: %w", s.logName(shard), err)
+		}
+		if info.Cluster != nil && info.Cluster.Leader == "" {
+			return Survey{}, fmt.Errorf("stream %s has no leader", s.logName(shard))
+		}
+		if shard == 0 {
+			survey.BrokerTime, survey.Asked, survey.Answered = info.TimeStamp, asked, now()
+			if stored, err := storedSettings(info.Config); err == nil {
+				s.retention.Store(int64(stored.Retention))
+			}
+		}
+		owed := max(0, recordsPerKey*int64(info.State.NumSubjects)-int64(info.State.Msgs)) * recordBytes
+		owedByAll += owed
+		consider(info.Config.MaxBytes, int64(info.State.Bytes)+owed, 1)
+	}
+	account, err := s.JS.AccountInfo(ctx)
+	if err != nil {
+		return Survey{}, fmt.Errorf("account: %w", err)
+	}
+	tier, tiered := account.Tiers["R"+strconv.Itoa(s.Replicas)]
+	copies, limit := int64(s.Replicas), account.Limits.MaxStore
+	used := account.Store
+	if tiered {
+		// A tier's limit counts one copy, and its use counts them all.
+		limit, used = tier.Limits.MaxStore*copies, tier.Store
+	}
+	consider(limit, int64(used)+owedByAll*copies, copies)
+	return survey, nil
+}
+
+// Cost is about the room that a new action takes, over its life.
+func Cost(keyBytes, payloadBytes int) int64 {
+	return int64(recordsPerKey*(recordBytes+keyBytes) + payloadBytes)
+}
