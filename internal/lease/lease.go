@@ -1,0 +1,177 @@
+// Package lease spreads numbered jobs over the processes that compete for them.
+// A lease only saves work: for a while, two processes may both think they hold one.
+package lease
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/nats-io/nuid"
+
+	"github.com/unless/unless/internal/bucket"
+	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/retry"
+)
+
+const (
+	// round is how often leases are renewed and looked at.
+	round = 1500 * time.Millisecond
+	// lapse is how long a lease may go unrenewed. Each rival times it by its own
+	// monotonic clock, so clocks need not agree.
+	lapse        = 4 * time.Second
+	pingPatience = 200 * time.Millisecond
+)
+
+// Set is a group of leases.
+type Set struct {
+	Bucket jetstream.KeyValue
+	// Name prefixes the keys in the bucket.
+	Name  string
+	Count int
+	Conn  *nats.Conn
+	// Subject prefixes the messages by which rivals hear of a release, or of a death.
+	Subject string
+	Logger  *slog.Logger
+}
+
+type rival struct {
+	Set
+	id     string
+	job    func(context.Context, int)
+	leases []lease
+	jobs   sync.WaitGroup
+}
+
+type lease struct {
+	holder    string
+	revision  uint64
+	unchanged time.Time
+	// stop is set while this process does the job.
+	stop context.CancelFunc
+}
+
+// Compete runs job for each lease while this process holds it. When the context
+// ends, it waits for the jobs and hands the leases over.
+func (s Set) Compete(ctx context.Context, job func(ctx context.Context, number int)) error {
+	r := &rival{Set: s, id: nuid.Next(), job: job, leases: make([]lease, s.Count)}
+	released := clock.NewBell()
+	for subject, heard := range map[string]nats.MsgHandler{
+		s.Subject + ".alive." + r.id: func(ping *nats.Msg) { _ = ping.Respond(nil) },
+		s.Subject + ".released":      func(*nats.Msg) { released.Ring() },
+	} {
+		sub, err := s.Conn.Subscribe(subject, heard)
+		if err != nil {
+			return err
+		}
+		defer func() { _ = sub.Unsubscribe() }()
+	}
+	defer r.release(ctx)
+
+	ticker := time.NewTicker(round)
+	defer ticker.Stop()
+	for {
+		// While the broker is away the jobs go on: no one can have taken them.
+		if err := r.playRound(ctx); err != nil && ctx.Err() == nil {
+			s.Logger.DebugContext(ctx, "leases not renewed", "leases", s.Name, "error", err)
+		}
+		select {
+		case <-ticker.C:
+		case <-released:
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+func (r *rival) playRound(ctx context.Context) error {
+	held := map[string][]int{}
+	alive := map[string]bool{"": false, r.id: true}
+	for n := range r.leases {
+		l := &r.leases[n]
+		if l.stop == nil {
+			if err := r.look(ctx, n); err != nil {
+				return err
+			}
+		}
+		if _, asked := alive[l.holder]; !asked {
+			alive[l.holder] = r.mayBeAlive(ctx, l.holder)
+		}
+		if l.holder == r.id || !alive[l.holder] || time.Since(l.unchanged) > lapse {
+			if err := r.take(ctx, n); err != nil {
+				return err
+			}
+		}
+		held[l.holder] = append(held[l.holder], n)
+	}
+	for _, theirs := range held {
+		if len(theirs) > len(held[r.id])+1 {
+			return r.take(ctx, theirs[0])
+		}
+	}
+	return nil
+}
+
+// take writes this process's name, and starts or stops the job by who then holds the lease.
+func (r *rival) take(ctx context.Context, n int) error {
+	l := &r.leases[n]
+	brief, cancel := context.WithTimeout(ctx, round)
+	defer cancel()
+	revision, err := bucket.Swap(brief, r.Bucket, r.key(n), []byte(r.id), l.revision)
+	switch {
+	case err == nil:
+		l.holder, l.revision = r.id, revision
+	case retry.Conflict(err):
+		err = r.look(ctx, n)
+	}
+	if l.holder == r.id && l.stop == nil {
+		var holding context.Context
+		holding, l.stop = context.WithCancel(ctx)
+		r.jobs.Go(func() { r.job(holding, n) })
+	} else if l.holder != r.id && l.stop != nil {
+		l.stop()
+		l.stop = nil
+	}
+	return err
+}
+
+func (r *rival) look(ctx context.Context, n int) error {
+	ctx, cancel := context.WithTimeout(ctx, round)
+	defer cancel()
+	holder, revision, err := bucket.Load(ctx, r.Bucket, r.key(n))
+	if l := &r.leases[n]; err == nil && (revision != l.revision || l.unchanged.IsZero()) {
+		l.holder, l.revision, l.unchanged = string(holder), revision, time.Now()
+	}
+	return err
+}
+
+// mayBeAlive is false if the broker knows that the holder's connection is gone.
+func (r *rival) mayBeAlive(ctx context.Context, holder string) bool {
+	ctx, cancel := context.WithTimeout(ctx, pingPatience)
+	defer cancel()
+	_, err := r.Conn.RequestWithContext(ctx, r.Subject+".alive."+holder, nil)
+	return !errors.Is(err, nats.ErrNoResponders)
+}
+
+func (r *rival) release(ctx context.Context) {
+	r.jobs.Wait()
+	if !r.Conn.IsConnected() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), round)
+	defer cancel()
+	for n, l := range r.leases {
+		if l.stop != nil {
+			// If this fails, the rivals find that no one answers for the lease.
+			_, _ = bucket.Swap(ctx, r.Bucket, r.key(n), nil, l.revision)
+		}
+	}
+	_ = r.Conn.Publish(r.Subject+".released", nil)
+}
+
+func (r *rival) key(n int) string { return r.Name + "." + strconv.Itoa(n) }

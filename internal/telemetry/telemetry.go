@@ -1,0 +1,173 @@
+// Package telemetry makes the spans and metrics, through the OpenTelemetry API
+// alone. Keys appear on spans, and never as a metric's attribute.
+package telemetry
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/codes"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/unless/unless/action"
+)
+
+// Scope is the instrumentation scope of all spans and metrics.
+const Scope = "github.com/unless/unless"
+
+const (
+	keyNamespace = attribute.Key("unless.namespace")
+	keyKind      = attribute.Key("unless.kind")
+	keyKey       = attribute.Key("unless.key")
+	keyActionID  = attribute.Key("unless.action.id")
+	keyAttempt   = attribute.Key("unless.attempt")
+	keyOperation = attribute.Key("unless.operation")
+	keyOutcome   = attribute.Key("unless.outcome")
+
+	// maxLabelSets bounds the cache of attribute sets, as a server accepts any kind.
+	maxLabelSets = 4096
+)
+
+// Telemetry is one scheduler's instruments.
+type Telemetry struct {
+	namespace          string
+	tracer             trace.Tracer
+	commands, attempts metric.Int64Counter
+	lateness, duration metric.Float64Histogram
+
+	mu        sync.RWMutex
+	labelSets map[labels]metric.MeasurementOption
+}
+
+type labels struct{ kind, operation, outcome string }
+
+// New makes the instruments.
+func New(namespace string, tracers trace.TracerProvider, meters metric.MeterProvider) (*Telemetry, error) {
+	t := &Telemetry{namespace: namespace, tracer: tracers.Tracer(Scope), labelSets: make(map[labels]metric.MeasurementOption)}
+	meter := meters.Meter(Scope)
+	seconds := metric.WithExplicitBucketBoundaries(.001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 15, 60, 300, 1800)
+	var errs [4]error
+	t.commands, errs[0] = meter.Int64Counter("unless.commands",
+		metric.WithUnit("{command}"), metric.WithDescription("Commands, by operation and outcome."))
+	t.attempts, errs[1] = meter.Int64Counter("unless.attempts",
+		metric.WithUnit("{attempt}"), metric.WithDescription("Attempts of handlers and undos, by how they ended."))
+	t.lateness, errs[2] = meter.Float64Histogram("unless.lateness", seconds,
+		metric.WithUnit("s"), metric.WithDescription("Time from when an attempt was due to when it started."))
+	t.duration, errs[3] = meter.Float64Histogram("unless.handler.duration", seconds,
+		metric.WithUnit("s"), metric.WithDescription("Time spent in a handler or undo."))
+	return t, errors.Join(errs[:]...)
+}
+
+// Span is an operation that is being observed.
+type Span struct {
+	telemetry *Telemetry
+	span      trace.Span
+	labels    labels
+	began     time.Time
+}
+
+// StartCommand begins the span of a command, such as "schedule".
+func (t *Telemetry) StartCommand(ctx context.Context, operation, kind, key string) (context.Context, Span) {
+	return t.start(ctx, operation, kind, key, trace.WithSpanKind(trace.SpanKindProducer))
+}
+
+// EndCommand counts the command and ends its span.
+func (s Span) EndCommand(ctx context.Context, outcome action.Outcome, actionID string, err error) {
+	s.labels.outcome = string(outcome)
+	problem := ""
+	if err != nil {
+		s.labels.outcome, problem = "error", err.Error()
+	}
+	if s.telemetry.commands.Enabled(ctx) {
+		s.telemetry.commands.Add(ctx, 1, s.telemetry.labelSet(s.labels))
+	}
+	if actionID != "" && s.span.IsRecording() {
+		s.span.SetAttributes(keyActionID.String(actionID))
+	}
+	s.end(problem)
+}
+
+// StartAttempt begins a trace of its own, since days may have passed, linked to the one that scheduled.
+func (t *Telemetry) StartAttempt(ctx context.Context, attempt action.Attempt, scheduled action.Event, late time.Duration) (context.Context, Span) {
+	operation := "run"
+	if attempt.Undo {
+		operation = "undo"
+	}
+	options := []trace.SpanStartOption{trace.WithNewRoot(), trace.WithSpanKind(trace.SpanKindConsumer)}
+	if scheduled.TraceParent != "" {
+		carrier := propagation.MapCarrier{"traceparent": scheduled.TraceParent, "tracestate": scheduled.TraceState}
+		options = append(options, trace.WithLinks(trace.LinkFromContext(propagation.TraceContext{}.Extract(context.Background(), carrier))))
+	}
+	ctx, s := t.start(ctx, operation, attempt.Action.Kind, attempt.Action.Key, options...)
+	if s.span.IsRecording() {
+		s.span.SetAttributes(keyActionID.String(attempt.Action.ID), keyAttempt.Int(attempt.Action.Attempt))
+	}
+	if t.lateness.Enabled(ctx) {
+		t.lateness.Record(ctx, max(late, 0).Seconds(), t.labelSet(s.labels))
+	}
+	s.began = time.Now()
+	return ctx, s
+}
+
+// EndAttempt counts and times the attempt, and ends its span.
+func (s Span) EndAttempt(ctx context.Context, ending action.Ending, problem string) {
+	s.labels.outcome = string(ending)
+	if t := s.telemetry; t.attempts.Enabled(ctx) || t.duration.Enabled(ctx) {
+		t.attempts.Add(ctx, 1, t.labelSet(s.labels))
+		t.duration.Record(ctx, time.Since(s.began).Seconds(), t.labelSet(s.labels))
+	}
+	s.end(problem)
+}
+
+// TraceContext returns the context's W3C trace context, to be stored with an action.
+func TraceContext(ctx context.Context) (parent, state string) {
+	if !trace.SpanContextFromContext(ctx).IsValid() {
+		return "", ""
+	}
+	carrier := propagation.MapCarrier{}
+	propagation.TraceContext{}.Inject(ctx, carrier)
+	return carrier["traceparent"], carrier["tracestate"]
+}
+
+func (t *Telemetry) start(ctx context.Context, operation, kind, key string, options ...trace.SpanStartOption) (context.Context, Span) {
+	ctx, span := t.tracer.Start(ctx, operation+" "+kind, options...)
+	if span.IsRecording() {
+		span.SetAttributes(keyNamespace.String(t.namespace), keyKind.String(kind), keyKey.String(key))
+	}
+	return ctx, Span{telemetry: t, span: span, labels: labels{kind: kind, operation: operation}}
+}
+
+func (s Span) end(problem string) {
+	if s.span.IsRecording() {
+		s.span.SetAttributes(keyOutcome.String(s.labels.outcome))
+		if problem != "" {
+			s.span.SetStatus(codes.Error, problem)
+		}
+	}
+	s.span.End()
+}
+
+func (t *Telemetry) labelSet(l labels) metric.MeasurementOption {
+	t.mu.RLock()
+	set, ok := t.labelSets[l]
+	t.mu.RUnlock()
+	if ok {
+		return set
+	}
+	attributes := []attribute.KeyValue{keyNamespace.String(t.namespace), keyKind.String(l.kind), keyOperation.String(l.operation)}
+	if l.outcome != "" {
+		attributes = append(attributes, keyOutcome.String(l.outcome))
+	}
+	set = metric.WithAttributeSet(attribute.NewSet(attributes...))
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if len(t.labelSets) < maxLabelSets {
+		t.labelSets[l] = set
+	}
+	return set
+}

@@ -1,0 +1,159 @@
+package timekeeper
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/unless/unless/internal/bucket"
+	"github.com/unless/unless/internal/retry"
+	"github.com/unless/unless/internal/space"
+)
+
+const checkpointFormat = 1
+
+// errOvertaken says that another timekeeper, or a repair, has written the checkpoint.
+var errOvertaken = errors.New("the checkpoint was changed by another process")
+
+// checkpoint says that every hint of the records up to Seq is in TIMERS or READY,
+// or is needless. The other fields show whether those streams are still the ones that it vouches for.
+type checkpoint struct {
+	Format int    `json:"v"`
+	Seq    uint64 `json:"seq"`
+	// Seen is the last record that was read, and SeenAt the broker's time on it.
+	Seen   uint64 `json:"seen"`
+	SeenAt int64  `json:"seen_at"`
+	Timers span   `json:"timers"`
+	Ready  span   `json:"ready"`
+}
+
+// span has the sequence that a stream was made with, and the last that it acknowledged.
+type span struct {
+	First uint64 `json:"first"`
+	Last  uint64 `json:"last"`
+}
+
+func (s span) within(stream jetstream.Stream) bool {
+	info := stream.CachedInfo()
+	return s.First == info.Config.FirstSeq && s.Last <= info.State.LastSeq
+}
+
+func checkpointKey(shard int) string { return "shard." + strconv.Itoa(shard) }
+
+// openCheckpoint reads the checkpoint. If it cannot be trusted, the shard's timers are rebuilt from the log.
+func (s *shelf) openCheckpoint(ctx context.Context) error {
+	stored, revision, err := s.loadCheckpoint(ctx)
+	if err != nil {
+		return err
+	}
+	s.saved, s.revision = stored.checkpoint, revision
+	if s.catchUpTo = stored.logEnd; stored.doubt == "" {
+		return nil
+	}
+	if stored.logEnd > 0 && stored.checkpoint != (checkpoint{}) {
+		s.space.Logger.WarnContext(ctx, "rebuilding timers from the log", "shard", s.shard, "cause", stored.doubt)
+	}
+	timers, ready := stored.Timers.CachedInfo(), stored.Ready.CachedInfo()
+	err = s.writeCheckpoint(ctx, checkpoint{
+		Format: checkpointFormat, Timers: span{First: timers.Config.FirstSeq}, Ready: span{First: ready.Config.FirstSeq},
+	})
+	if err != nil || timers.State.Msgs == 0 {
+		return err
+	}
+	// This bound is from before the new checkpoint, so it spares all that is written after it.
+	return space.PurgeThrough(ctx, s.space.Timers, s.subject(">"), timers.State.LastSeq)
+}
+
+// inspection is a stored checkpoint beside the streams as they are now.
+type inspection struct {
+	space.Derived
+	checkpoint checkpoint
+	logEnd     uint64
+	// doubt says why the checkpoint cannot be trusted, or is empty.
+	doubt string
+}
+
+func (s *shelf) loadCheckpoint(ctx context.Context) (found inspection, revision uint64, err error) {
+	// The streams are looked at last, so that they cannot seem to be behind the checkpoint.
+	brief, cancel := context.WithTimeout(ctx, retry.Patience)
+	defer cancel()
+	value, revision, loadErr := bucket.Load(brief, s.space.Checkpoints, checkpointKey(s.shard))
+	if found.Derived, err = s.space.Provide(ctx); err != nil {
+		return found, 0, err
+	}
+	if loadErr != nil {
+		return found, 0, fmt.Errorf("read the checkpoint: %w", loadErr)
+	}
+	log := s.space.Logs[s.shard]
+	info, err := retry.Get(ctx, func(ctx context.Context) (*jetstream.StreamInfo, error) { return log.Info(ctx) })
+	if err != nil {
+		return found, 0, fmt.Errorf("inspect the log: %w", err)
+	}
+	found.logEnd = info.State.LastSeq
+
+	c := &found.checkpoint
+	switch {
+	case json.Unmarshal(value, c) != nil || c.Format != checkpointFormat:
+		found.doubt = "there is no checkpoint of a known format"
+	case !c.Timers.within(found.Timers):
+		found.doubt = "TIMERS is not as the checkpoint left it"
+	case !c.Ready.within(found.Ready):
+		found.doubt = "READY is not as the checkpoint left it"
+	case c.Seen > found.logEnd:
+		found.doubt = "the checkpoint is ahead of the log"
+	case c.SeenAt != 0:
+		// A log that lost its end uses those sequences again.
+		msg, err := space.Next(ctx, log, ">", c.Seen)
+		if err != nil {
+			return found, 0, fmt.Errorf("inspect the log: %w", err)
+		}
+		if msg != nil && msg.Sequence == c.Seen && msg.Time.UnixNano() != c.SeenAt {
+			found.doubt = "the log has another record where the checkpoint stopped"
+		}
+	}
+	return found, revision, nil
+}
+
+// audit ends the watch if its checkpoint was overtaken or no longer holds.
+func (s *shelf) audit(ctx context.Context) error {
+	stored, revision, err := s.loadCheckpoint(ctx)
+	switch {
+	case err != nil:
+		return err
+	case revision != s.revision || stored.doubt != "":
+		return errOvertaken
+	}
+	return s.list(ctx)
+}
+
+func (s *shelf) saveCheckpoint(ctx context.Context, reached checkpoint) error {
+	if reached.Seq <= s.saved.Seq && reached.Seen <= s.saved.Seen {
+		return nil
+	}
+	s.mu.Lock()
+	reached.Timers = s.progress.Timers
+	s.mu.Unlock()
+	return s.writeCheckpoint(ctx, reached)
+}
+
+func (s *shelf) writeCheckpoint(ctx context.Context, c checkpoint) error {
+	value, err := json.Marshal(c)
+	if err != nil {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, retry.Patience)
+	defer cancel()
+	revision, err := bucket.Swap(ctx, s.space.Checkpoints, checkpointKey(s.shard), value, s.revision)
+	switch {
+	case retry.Conflict(err):
+		return errOvertaken
+	case err != nil:
+		return fmt.Errorf("write the checkpoint: %w", err)
+	}
+	s.saved, s.revision = c, revision
+	return nil
+}

@@ -1,0 +1,118 @@
+package timekeeper
+
+import (
+	"context"
+	"fmt"
+	"math"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/unless/unless/internal/hint"
+	"github.com/unless/unless/internal/pipeline"
+)
+
+const (
+	// A message holds an eighth of the hints that remain, so a burst goes in few
+	// messages, and its end in small ones that spread evenly over the workers.
+	shareOfBurst    = 8
+	hintsPerMessage = 64
+	// catchUpDelay is how long due hints wait while old records are read, since most are then replaced.
+	catchUpDelay = time.Second
+)
+
+// fire hands each timer to READY when it is due, and sleeps in between.
+func (w *watch) fire(ctx context.Context) error {
+	sender, err := pipeline.New(w.space.Conn)
+	if err != nil {
+		return err
+	}
+	defer sender.Close()
+	for ctx.Err() == nil {
+		w.awaitCatchUp(ctx)
+		due, next := w.takeDue()
+		if len(due) == 0 {
+			w.sleepUntil(ctx, next)
+			continue
+		}
+		last, err := sender.SendAll(ctx, w.readyMessages(due))
+		if err != nil {
+			return fmt.Errorf("publish to READY: %w", err)
+		}
+		w.mu.Lock()
+		w.firing, w.progress.Ready.Last = nil, last
+		if w.wheel.Len()+len(due) >= w.wheelLimit {
+			w.roomBell.Ring()
+			w.shelfBell.Ring()
+		}
+		w.mu.Unlock()
+	}
+	return ctx.Err()
+}
+
+func (w *watch) takeDue() (due []timer, next int64) {
+	now := w.clock.Now().UnixNano()
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	w.firing, w.alarmAt = w.wheel.PopDue(now), math.MaxInt64
+	if at, ok := w.wheel.Next(); ok {
+		w.alarmAt = at
+	}
+	return w.firing, w.alarmAt
+}
+
+func (w *watch) sleepUntil(ctx context.Context, at int64) {
+	if at != math.MaxInt64 {
+		defer w.clock.At(time.Unix(0, at), w.fireBell.Ring)()
+	}
+	select {
+	case <-w.fireBell:
+	case <-ctx.Done():
+	}
+}
+
+func (w *watch) awaitCatchUp(ctx context.Context) {
+	var enough <-chan time.Time
+	for {
+		w.mu.Lock()
+		wait := w.catchingUp && w.wheel.Len() < w.wheelLimit
+		w.mu.Unlock()
+		if !wait {
+			return
+		}
+		if enough == nil {
+			enough = time.After(catchUpDelay)
+		}
+		select {
+		case <-w.fireBell:
+		case <-enough:
+			return
+		case <-ctx.Done():
+			return
+		}
+	}
+}
+
+func (w *watch) readyMessages(due []timer) (msgs []*nats.Msg) {
+	const upkeep = "" // No kind has this name.
+	queues := map[string][]hint.Hint{}
+	for _, t := range due {
+		queue := upkeep
+		if !t.Upkeep {
+			queue = t.Kind()
+		}
+		queues[queue] = append(queues[queue], t.Hint)
+	}
+	for queue, hints := range queues {
+		subject, share := w.space.UpkeepQueue(), 1
+		if queue != upkeep {
+			subject, share = w.space.RunQueue(queue), shareOfBurst
+		}
+		for len(hints) > 0 {
+			n := min(max(len(hints)/share, 1), hintsPerMessage)
+			msgs = append(msgs, &nats.Msg{Subject: subject, Data: hint.Encode(hints[:n])})
+			hints = hints[n:]
+		}
+	}
+	return msgs
+}

@@ -1,0 +1,160 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"slices"
+	"time"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/eventstore"
+	"github.com/unless/unless/internal/retry"
+)
+
+var (
+	// ErrStopped is the cause with which a handler's context ends when a cancel stops it.
+	ErrStopped = errors.New("unless: the action was asked to stop")
+
+	errTimedOut = fmt.Errorf("unless: the handler timed out: %w", context.DeadlineExceeded)
+	errNoUndo   = errors.New("this worker's handler has no undo")
+)
+
+// PermanentError fails an action without further attempts.
+type PermanentError struct{ Err error }
+
+func (e *PermanentError) Error() string { return e.Err.Error() }
+func (e *PermanentError) Unwrap() error { return e.Err }
+
+// SnoozeError runs an action again later, without using up an attempt.
+type SnoozeError struct{ For time.Duration }
+
+func (e *SnoozeError) Error() string { return "snoozed for " + e.For.String() }
+
+// Attempt is one claimed run of a handler. Its exported fields do not change while the handler runs.
+type Attempt struct {
+	action.Attempt
+	Payload, Progress []byte
+
+	pool       *pool
+	shift      *shift
+	key, claim string
+	renewal
+}
+
+// run runs the handler and records how it ended. The record is the one that the hint led to.
+func (a *Attempt) run(seen eventstore.Record, awaitTurn func(context.Context) error) {
+	w := a.pool.worker
+	ctx, end := context.WithCancelCause(a.shift.handling)
+	defer end(nil)
+	a.holdLease(end)
+
+	finish := action.Finish{Claim: a.claim, Ending: action.EndError, Error: "the handler ended its goroutine"}
+	defer func() {
+		a.releaseLease()
+		a.record(finish)
+	}()
+	scheduled, err := a.load(ctx, seen)
+	if err == nil {
+		err = awaitTurn(ctx)
+	}
+	if err = errors.Join(err, context.Cause(ctx)); err != nil {
+		finish = a.ending(ctx, err)
+		return
+	}
+
+	if timeout := a.pool.Timeout; timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, timeout, errTimedOut)
+		defer cancel()
+	}
+	a.renewWhile(ctx)
+	traced, span := w.Telemetry.StartAttempt(ctx, a.Attempt, scheduled, w.Clock.Now().Sub(seen.Timeline.RunAt()))
+	defer func() {
+		if panicked := recover(); panicked != nil {
+			finish.Error = fmt.Sprint("panic: ", panicked)
+			w.Space.Logger.ErrorContext(traced, "a handler panicked", a.logArgs("error", finish.Error, "stack", string(debug.Stack()))...)
+		}
+		span.EndAttempt(traced, finish.Ending, finish.Error)
+	}()
+	finish = a.ending(ctx, a.handler()(traced, a))
+}
+
+func (a *Attempt) handler() Handler {
+	switch {
+	case !a.Undo:
+		return a.pool.Do
+	case a.pool.Undo != nil:
+		return a.pool.Undo
+	default:
+		return func(context.Context, *Attempt) error { return errNoUndo }
+	}
+}
+
+// load fetches the payload and the progress, and returns the event that scheduled the action.
+func (a *Attempt) load(ctx context.Context, near eventstore.Record) (scheduled action.Event, err error) {
+	store := a.pool.worker.Store
+	var origin eventstore.Record
+	if origin, a.Payload, err = store.Data(ctx, near, a.PayloadSeq); err != nil {
+		return scheduled, fmt.Errorf("load the payload: %w", err)
+	}
+	if a.ProgressSeq != 0 {
+		if _, a.Progress, err = store.Data(ctx, near, a.ProgressSeq); err != nil {
+			return scheduled, fmt.Errorf("load the progress: %w", err)
+		}
+	}
+	if i := slices.IndexFunc(origin.Events, func(e action.Event) bool { return e.Type == action.TaskScheduled }); i >= 0 {
+		scheduled = origin.Events[i]
+	}
+	return scheduled, nil
+}
+
+func (a *Attempt) ending(ctx context.Context, err error) action.Finish {
+	finish := action.Finish{Claim: a.claim, Ending: action.EndSuccess}
+	if err == nil {
+		return finish
+	}
+	cause := context.Cause(ctx)
+	if errors.Is(cause, ErrShutdown) {
+		finish.Ending = action.EndShutdown
+		return finish
+	}
+	if snooze, ok := errors.AsType[*SnoozeError](err); ok {
+		finish.Ending, finish.Snooze = action.EndSnooze, snooze.For
+		return finish
+	}
+	finish.Ending, finish.Error = action.EndError, err.Error()
+	if errors.Is(cause, errTimedOut) {
+		finish.Error = fmt.Sprintf("timed out after %s: %s", a.pool.Timeout, err)
+	}
+	if errors.Is(cause, action.ErrLeaseLost) {
+		finish.Ending = action.EndLost
+	} else if _, ok := errors.AsType[*PermanentError](err); ok {
+		finish.Ending = action.EndPermanent
+	}
+	return finish
+}
+
+// record writes the ending. It keeps trying, since a result that is not recorded means another run.
+func (a *Attempt) record(finish action.Finish) {
+	ctx, w := a.shift.recording, a.pool.worker
+	for backoff := (retry.Backoff{}); ; {
+		record, _, err := w.Store.Execute(ctx, a.pool.kind, a.key, finish)
+		if err == nil {
+			if now, _ := record.Timeline.Action(a.Action.ID); finish.Error != "" {
+				w.Space.Logger.WarnContext(ctx, "an attempt failed", a.logArgs("state", now.State, "error", finish.Error)...)
+			}
+			return
+		}
+		hopeless := errors.Is(err, action.ErrLeaseLost) || errors.Is(err, eventstore.ErrNewerFormat) || w.Space.Conn.IsClosed()
+		if hopeless || backoff.Wait(ctx) != nil {
+			w.Space.Logger.WarnContext(ctx, "the end of an attempt was not recorded", a.logArgs("ending", finish.Ending, "error", err)...)
+			return
+		}
+	}
+}
+
+func (a *Attempt) logArgs(more ...any) []any {
+	return append([]any{"kind", a.pool.kind, "key", a.key, "id", a.Action.ID, "attempt", a.Action.Attempt}, more...)
+}

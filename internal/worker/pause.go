@@ -1,0 +1,128 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/unless/unless/internal/bucket"
+	"github.com/unless/unless/internal/retry"
+	"github.com/unless/unless/internal/space"
+)
+
+const (
+	// pauseMemory is how long a process trusts what it last read about a pause.
+	pauseMemory = 100 * time.Millisecond
+	// maxUnanswered bounds the parcels that a kind's workers may hold between them.
+	maxUnanswered = 65_536
+)
+
+// A pause is kept twice. The consumer's pause stops deliveries at once. The key
+// in the control bucket stops hints already delivered, and outlasts a rebuilt READY.
+func pauseKey(kind string) string { return "pause." + kind }
+
+// forever stands in for no deadline, which a consumer's pause must have.
+func forever() time.Time { return time.Date(2262, time.January, 1, 0, 0, 0, 0, time.UTC) }
+
+// SetPaused stops or resumes the starting of a kind's actions, in every process.
+func (w *Worker) SetPaused(ctx context.Context, kind string, paused bool) error {
+	consumer, err := w.kindConsumer(ctx, kind)
+	if err != nil {
+		return err
+	}
+	err = retry.Do(ctx, func(ctx context.Context) (err error) {
+		var mark []byte
+		if paused {
+			mark = []byte("paused")
+		}
+		if _, err = w.Space.Control.Put(ctx, pauseKey(kind), mark); err != nil {
+			return err
+		}
+		w.forgetPause(kind)
+		if name := consumer.CachedInfo().Name; paused {
+			_, err = w.Space.Ready.PauseConsumer(ctx, name, forever())
+		} else {
+			_, err = w.Space.Ready.ResumeConsumer(ctx, name)
+		}
+		return err
+	})
+	return err
+}
+
+// Paused reports whether a kind is paused.
+func (w *Worker) Paused(ctx context.Context, kind string) (bool, error) {
+	return retry.Get(ctx, func(ctx context.Context) (bool, error) {
+		mark, _, err := bucket.Load(ctx, w.Space.Control, pauseKey(kind))
+		return len(mark) > 0, err
+	})
+}
+
+func (w *Worker) forgetPause(kind string) {
+	w.mu.Lock()
+	p := w.pools[kind]
+	w.mu.Unlock()
+	if p != nil {
+		p.pause.mu.Lock()
+		defer p.pause.mu.Unlock()
+		p.pause.readAt = time.Time{}
+	}
+}
+
+type pauseCache struct {
+	mu     sync.Mutex
+	paused bool
+	readAt time.Time
+}
+
+// paused keeps to its last answer while the bucket cannot be read.
+func (p *pool) paused(ctx context.Context) bool {
+	p.pause.mu.Lock()
+	defer p.pause.mu.Unlock()
+	if p.worker.Clock.Now().Sub(p.pause.readAt).Abs() >= pauseMemory {
+		ctx, cancel := context.WithTimeout(ctx, pauseMemory)
+		defer cancel()
+		if paused, err := p.worker.Paused(ctx, p.kind); err == nil {
+			p.pause.paused = paused
+		}
+		p.pause.readAt = p.worker.Clock.Now()
+	}
+	return p.pause.paused
+}
+
+func (w *Worker) kindConsumer(ctx context.Context, kind string) (jetstream.Consumer, error) {
+	return provideConsumer(ctx, w.Space, "run_"+space.StorageName(kind), w.Space.RunQueue(kind),
+		func(ctx context.Context) (bool, error) { return w.Paused(ctx, kind) })
+}
+
+// provideConsumer returns a consumer of READY, and makes it if it is missing.
+func provideConsumer(ctx context.Context, sp *space.Space, name, subject string, startsPaused func(context.Context) (bool, error)) (jetstream.Consumer, error) {
+	consumer, err := retry.Get(ctx, func(ctx context.Context) (jetstream.Consumer, error) { return sp.Ready.Consumer(ctx, name) })
+	if !errors.Is(err, jetstream.ErrConsumerNotFound) && !errors.Is(err, jetstream.ErrStreamNotFound) {
+		return consumer, err
+	}
+	if _, err := sp.Provide(ctx); err != nil {
+		return nil, err
+	}
+	config := jetstream.ConsumerConfig{
+		Durable: name, FilterSubject: subject, AckPolicy: jetstream.AckExplicitPolicy, AckWait: ackWait, MaxAckPending: maxUnanswered,
+	}
+	if startsPaused != nil {
+		paused, err := startsPaused(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if paused {
+			config.PauseUntil = new(forever())
+		}
+	}
+	return retry.Get(ctx, func(ctx context.Context) (jetstream.Consumer, error) {
+		consumer, err := sp.Ready.CreateConsumer(ctx, config)
+		if errors.Is(err, jetstream.ErrConsumerExists) {
+			return sp.Ready.Consumer(ctx, name)
+		}
+		return consumer, err
+	})
+}

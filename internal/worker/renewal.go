@@ -1,0 +1,133 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/retry"
+)
+
+const (
+	renewalsPerLease = 3
+	// lastChance is the least time given to a renewal. A lease that has run out
+	// can still be renewed if no one has taken the action back.
+	lastChance = time.Second
+)
+
+// renewal keeps an attempt's lease alive. An attempt that ends soon costs it only an alarm.
+type renewal struct {
+	// asked says that a renewal is waiting for the lock, or for the claim to be known.
+	asked atomic.Bool
+
+	// mu is held across a write, so that the ending is written after every renewal.
+	mu    sync.Mutex
+	until time.Time
+	// end is set from the claim to the ending. It ends the handler's context.
+	end context.CancelCauseFunc
+	// handlerCause says why the handler's context has ended, once it has one.
+	handlerCause func() error
+	stopAlarm    func()
+}
+
+func (a *Attempt) holdLease(end context.CancelCauseFunc) {
+	a.mu.Lock()
+	a.end, a.until = end, a.LeaseUntil
+	overdue := !a.pool.worker.Clock.Now().Before(a.renewAt())
+	a.setAlarm()
+	a.mu.Unlock()
+	// A claim whose answer was slow may already be lost, or asked to stop.
+	if a.asked.Load() || overdue {
+		a.renew()
+	}
+}
+
+func (a *Attempt) renewWhile(handler context.Context) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.handlerCause = func() error { return context.Cause(handler) }
+}
+
+func (a *Attempt) releaseLease() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	a.end = nil
+	a.stopAlarm()
+}
+
+func (a *Attempt) renewAt() time.Time {
+	lease := a.pool.worker.Lease
+	return a.until.Add(lease/renewalsPerLease - lease)
+}
+
+func (a *Attempt) setAlarm() {
+	if a.stopAlarm != nil {
+		a.stopAlarm()
+	}
+	a.stopAlarm = a.pool.worker.Clock.At(a.renewAt(), a.renewSoon)
+}
+
+func (a *Attempt) renewSoon() {
+	if !a.asked.Swap(true) {
+		go a.renew()
+	}
+}
+
+func (a *Attempt) renew() {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.end == nil {
+		return
+	}
+	a.asked.Store(false)
+	// A handler that ignores its timeout must not hold the action for ever.
+	if a.handlerCause != nil && errors.Is(a.handlerCause(), errTimedOut) {
+		return
+	}
+	_, _ = a.progress(nil, false)
+}
+
+// Save records progress, or the end of the chance to undo. It works also after
+// the handler's context has ended, so that a finished step is not forgotten.
+func (a *Attempt) Save(data []byte, endUndo bool) error {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if a.end == nil {
+		return action.ErrLeaseLost
+	}
+	stopping, err := a.progress(data, endUndo)
+	if stopping && endUndo {
+		return ErrStopped
+	}
+	return err
+}
+
+// progress renews the lease, and ends the handler's context if the lease is lost or a stop was asked for.
+func (a *Attempt) progress(data []byte, endUndo bool) (stopping bool, err error) {
+	w := a.pool.worker
+	ctx, cancel := context.WithTimeout(a.shift.recording, max(a.until.Sub(w.Clock.Now()), lastChance))
+	defer cancel()
+	command := action.Progress{Claim: a.claim, Lease: w.Lease, Data: data, EndUndo: endUndo}
+	for backoff := (retry.Backoff{}); ; {
+		record, _, err := w.Store.Execute(ctx, a.pool.kind, a.key, command)
+		if _, refused := errors.AsType[*action.InputError](err); refused {
+			return false, err
+		}
+		if err == nil {
+			renewed, _ := record.Timeline.Attempt(a.claim)
+			a.until = renewed.LeaseUntil
+			a.setAlarm()
+			if renewed.Stopping {
+				a.end(ErrStopped)
+			}
+			return renewed.Stopping, nil
+		}
+		if errors.Is(err, action.ErrLeaseLost) || backoff.Wait(ctx) != nil {
+			a.end(action.ErrLeaseLost)
+			return false, errors.Join(action.ErrLeaseLost, err)
+		}
+	}
+}

@@ -1,0 +1,223 @@
+// Package worker takes hints from READY, claims the actions that are due, runs
+// their handlers and records how they ended.
+package worker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/eventstore"
+	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/ratelimit"
+	"github.com/unless/unless/internal/space"
+	"github.com/unless/unless/internal/telemetry"
+)
+
+const (
+	upkeepConcurrency = 16
+	nudgeStop         = "stop"
+	// lastWords is how long handlers get to return, and be recorded, once their contexts have ended.
+	lastWords = 3 * time.Second
+)
+
+// ErrShutdown is the cause with which a handler's context ends when its process stops.
+var ErrShutdown = errors.New("unless: the worker is shutting down")
+
+// Config is what all kinds share.
+type Config struct {
+	Space     *space.Space
+	Store     *eventstore.Store
+	Clock     clock.Clock
+	Telemetry *telemetry.Telemetry
+	Lease     time.Duration
+	Shutdown  time.Duration
+}
+
+// Policy says how one kind is run.
+type Policy struct {
+	// Undo is nil if the kind has none.
+	Do, Undo    Handler
+	Concurrency int
+	// MaxAttempts and Timeout are 0 for no limit.
+	MaxAttempts            int
+	Timeout                time.Duration
+	MinBackoff, MaxBackoff time.Duration
+	// RateKey names the limit that starts count against, one for each RateInterval. It may be empty.
+	RateKey      string
+	RateInterval time.Duration
+}
+
+// Handler runs one attempt.
+type Handler func(context.Context, *Attempt) error
+
+// Worker is one process's pools.
+type Worker struct {
+	Config
+	// finished counts the hints that have been dealt with.
+	finished atomic.Uint64
+
+	mu       sync.Mutex
+	pools    map[string]*pool
+	limiters map[string]*ratelimit.Limiter
+	shift    *shift
+
+	attemptsMu sync.Mutex
+	attempts   map[*Attempt]struct{}
+}
+
+// shift is one call of Run. It ends in three steps, each with its context.
+type shift struct {
+	// taking ends first: no new work. Then handling, which ends the handlers'
+	// contexts. Then recording: what is not recorded by then is left to its lease.
+	taking, handling, recording context.Context
+	queues                      map[string]*queue
+	work                        sync.WaitGroup
+}
+
+// New returns a worker with no kinds.
+func New(config Config) *Worker {
+	return &Worker{
+		Config: config, pools: make(map[string]*pool), limiters: make(map[string]*ratelimit.Limiter),
+		attempts: make(map[*Attempt]struct{}),
+	}
+}
+
+// Handle adds a kind, also while the worker runs.
+func (w *Worker) Handle(kind string, policy Policy) error {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.pools[kind] != nil {
+		return fmt.Errorf("unless: kind %q already has a handler", kind)
+	}
+	p := &pool{worker: w, kind: kind, Policy: policy}
+	if key := policy.RateKey; key != "" {
+		if w.limiters[key] == nil {
+			w.limiters[key] = ratelimit.New(w.Space.Control, key, w.Clock, policy.RateInterval)
+		}
+		if p.limiter = w.limiters[key]; p.limiter.Interval() != policy.RateInterval {
+			return &action.InputError{Field: "rate", Problem: "differs from that of another kind which shares its name"}
+		}
+	}
+	w.pools[kind] = p
+	if w.shift != nil {
+		w.open(p.queue(w.shift))
+	}
+	return nil
+}
+
+// Run works until the context ends, and then waits for the running handlers.
+func (w *Worker) Run(ctx context.Context) error {
+	stopListening, err := w.Space.OnNudge(nudgeStop, w.lookAt)
+	if err != nil {
+		return err
+	}
+	defer stopListening()
+	recording, stopRecording := context.WithCancel(context.WithoutCancel(ctx))
+	defer stopRecording()
+	handling, stopHandling := context.WithCancelCause(context.WithoutCancel(ctx))
+	defer stopHandling(ErrShutdown)
+	s := &shift{taking: ctx, handling: handling, recording: recording, queues: make(map[string]*queue)}
+
+	w.mu.Lock()
+	w.shift = s
+	w.open(w.upkeepQueue(s))
+	for _, p := range w.pools {
+		w.open(p.queue(s))
+	}
+	w.mu.Unlock()
+	<-ctx.Done()
+	w.mu.Lock()
+	w.shift = nil
+	w.mu.Unlock()
+
+	idle := make(chan struct{})
+	go func() {
+		s.work.Wait()
+		close(idle)
+	}()
+	for _, patience := range [...]time.Duration{w.Shutdown, lastWords} {
+		select {
+		case <-idle:
+			return nil
+		case <-time.After(patience):
+			stopHandling(ErrShutdown)
+		}
+	}
+	w.Space.Logger.WarnContext(ctx, "stopped with attempts unfinished; they run again when their leases lapse")
+	return nil
+}
+
+func (w *Worker) open(q *queue) {
+	s := w.shift
+	s.queues[q.subject] = q
+	s.work.Go(func() { q.serve(s.taking, &s.work) })
+}
+
+func (w *Worker) upkeepQueue(s *shift) *queue {
+	q := w.newQueue(w.Space.UpkeepQueue(), upkeepConcurrency)
+	q.consumer = func(ctx context.Context) (jetstream.Consumer, error) {
+		return provideConsumer(ctx, w.Space, "upkeep", q.subject, nil)
+	}
+	q.process = func(t *ticket) {
+		record, due, err := w.Store.Wake(s.taking, t.hint, true)
+		if due && err == nil {
+			_, _, err = w.Store.Execute(s.taking, record.Timeline.Kind, record.Timeline.Key, action.Upkeep{})
+		}
+		t.settle(err)
+	}
+	return q
+}
+
+// AskToStop tells whoever runs a timeline's action to look at the log now, not at its next renewal.
+func (w *Worker) AskToStop(kind, key string) { w.Space.Nudge(nudgeStop, []byte(kind+" "+key)) }
+
+func (w *Worker) lookAt(nudge []byte) {
+	kind, key, _ := strings.Cut(string(nudge), " ")
+	w.attemptsMu.Lock()
+	defer w.attemptsMu.Unlock()
+	for a := range w.attempts {
+		if a.pool.kind == kind && a.key == key {
+			a.renewSoon()
+		}
+	}
+}
+
+func (w *Worker) track(a *Attempt) (untrack func()) {
+	w.attemptsMu.Lock()
+	defer w.attemptsMu.Unlock()
+	w.attempts[a] = struct{}{}
+	return func() {
+		w.attemptsMu.Lock()
+		defer w.attemptsMu.Unlock()
+		delete(w.attempts, a)
+	}
+}
+
+func (w *Worker) queues() []*queue {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.shift == nil {
+		return nil
+	}
+	return slices.Collect(maps.Values(w.shift.queues))
+}
+
+// Trouble returns what keeps a queue from being served.
+func (w *Worker) Trouble() error {
+	for _, q := range w.queues() {
+		if err := q.trouble.Load(); err != nil {
+			return fmt.Errorf("queue %s: %w", q.subject, *err)
+		}
+	}
+	return nil
+}

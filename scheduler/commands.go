@@ -1,0 +1,102 @@
+package scheduler
+
+import (
+	"context"
+	"time"
+
+	"github.com/unless/unless/action"
+)
+
+// CancelResult is the answer to a cancel.
+type CancelResult struct {
+	// Outcome is the first of too_late, stopping, compensating and cancelled that
+	// occurs in Actions, or registered if there are none.
+	Outcome action.Outcome
+	Actions []action.Answer
+}
+
+// Cancel takes back the actions of a key. It needs only the broker, and its answer is final.
+//
+// It covers the actions issued at or before its stamp; with [ID], that action
+// alone; with [Seal], all of them, later ones too. It answers for each covered
+// action that is live or whose fire time is after the stamp, or else for the
+// latest covered one. "In time" means that the stamp is before the fire time,
+// however late the cancel arrives.
+//
+//	The action is                 In time           Not in time    With Force
+//	waiting                       cancelled         too_late       cancelled
+//	cancelled, missed             cancelled         cancelled      cancelled
+//	started, retrying, failed     too_late (*)      too_late       stopping
+//	compensation_failed           compensating      too_late       stopping
+//	completed, aborted            too_late (*)      too_late       as without
+//	compensating, compensated     compensating      compensating   compensating
+//
+//	(*) compensating, if the action can be undone
+//
+// After [action.Cancelled] the handler never started and never will. After
+// [action.Stopping] its context ends and no attempt follows: the action ends
+// aborted, or completed if the handler succeeds anyway.
+//
+// If nothing is covered, the outcome is [action.Registered]. Every cancel is
+// remembered, and also nullifies a covered schedule that arrives after it.
+func (k *Kind[T]) Cancel(ctx context.Context, key string, options ...CancelOption) (CancelResult, error) {
+	var command action.Cancel
+	decision, err := k.scheduler.execute(ctx, "cancel", k.name, key, func(_ context.Context, now time.Time) (action.Command, error) {
+		r, err := with(request{}, options)
+		command = action.Cancel{ID: r.id, IssuedAt: r.stamp(now), Unstamped: !r.stamped, Force: r.force, Seal: r.seal, Reason: r.reason}
+		return command, err
+	})
+	if err != nil {
+		return CancelResult{}, withRepeat(err, command.ID, command.IssuedAt)
+	}
+	return CancelResult{Outcome: decision.Outcome, Actions: decision.Answers}, nil
+}
+
+// Result is the answer to a command about one action.
+type Result struct {
+	Outcome action.Outcome
+	// Action is zero if the outcome is not_found or erased.
+	Action action.Action
+}
+
+// Reschedule moves a waiting action before its fire time. Its id, stamp and
+// payload stay, and its business key follows. With several waiting actions, it needs an [ID].
+//
+// The outcome is [action.Rescheduled]; [action.TooLate] if it has fired;
+// [action.Duplicate] if another action of the key has that fire time; or
+// [action.NotFound] if there is none or it was cancelled.
+func (k *Kind[T]) Reschedule(ctx context.Context, key string, when action.When, options ...ActionOption) (Result, error) {
+	return k.amend(ctx, "reschedule", key, options, func(id string) action.Command { return action.Reschedule{ID: id, When: when} })
+}
+
+// Retry puts a parked action back, with fresh attempts. With several, it needs
+// an [ID]. The outcome is [action.Retried] or [action.NotFound].
+func (k *Kind[T]) Retry(ctx context.Context, key string, options ...ActionOption) (Result, error) {
+	return k.amend(ctx, "retry", key, options, func(id string) action.Command { return action.Retry{ID: id} })
+}
+
+// Compensate asks for the undo of an action that has started. With several, it
+// needs an [ID]. The outcome is [action.Compensating], also if that was asked for
+// before; [action.NotCompensable]; or [action.NotFound].
+func (k *Kind[T]) Compensate(ctx context.Context, key string, options ...ActionOption) (Result, error) {
+	return k.amend(ctx, "compensate", key, options, func(id string) action.Command { return action.Compensate{ID: id} })
+}
+
+// Erase cancels what waits on a key, and removes its history and payloads. Only
+// a marker stays for the retention, so that a replayed schedule is stale. The
+// outcome is [action.Erased]; [action.TooLate] while an action is started,
+// retrying or compensating; or [action.NotFound].
+func (k *Kind[T]) Erase(ctx context.Context, key string) (Result, error) {
+	return k.amend(ctx, "erase", key, nil, func(string) action.Command { return action.Erase{} })
+}
+
+func (k *Kind[T]) amend(ctx context.Context, operation, key string, options []ActionOption, command func(id string) action.Command) (Result, error) {
+	r, err := with(request{}, options)
+	decision, err := k.scheduler.execute(ctx, operation, k.name, key, func(context.Context, time.Time) (action.Command, error) {
+		return command(r.id), err
+	})
+	if err != nil {
+		return Result{}, withRepeat(err, r.id, time.Time{})
+	}
+	return Result{Outcome: decision.Outcome, Action: answered(decision)}, nil
+}

@@ -1,0 +1,73 @@
+package scheduler
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/eventstore"
+	"github.com/unless/unless/internal/worker"
+)
+
+// Errors of commands. Input that breaks a limit gets an [*action.InputError].
+var (
+	// ErrStorageFull says that the broker has no room for the command. New schedules
+	// get it early, so that cancels and completions still go through.
+	ErrStorageFull = eventstore.ErrStorageFull
+	// ErrNotFound says that an action is not, or no longer, remembered.
+	ErrNotFound = eventstore.ErrNotFound
+)
+
+// Causes with which a handler's context ends, as [context.Cause] gives them.
+// After a timeout, the cause matches [context.DeadlineExceeded].
+var (
+	// ErrStopped says that a cancel or a request for the undo has stopped the action.
+	ErrStopped = worker.ErrStopped
+	// ErrShutdown says that Run's shutdown timeout has passed.
+	ErrShutdown = worker.ErrShutdown
+	// ErrLeaseLost says that the lease could not be renewed, so another worker may take the action.
+	ErrLeaseLost = action.ErrLeaseLost
+)
+
+// UnknownOutcomeError says that a command was sent, and that the call ended
+// before it could learn whether the command was recorded. To find out, give the
+// command again with [ID] and [IssuedAt] set to whichever of these are not zero.
+// That does nothing twice.
+type UnknownOutcomeError struct {
+	ID       string
+	IssuedAt time.Time
+	Err      error
+}
+
+func (e *UnknownOutcomeError) Error() string {
+	text := e.Err.Error() + "; it is safe to repeat"
+	if e.ID != "" {
+		text += fmt.Sprintf(" with id %q", e.ID)
+	}
+	if !e.IssuedAt.IsZero() {
+		text += " with issued_at " + e.IssuedAt.UTC().Format(time.RFC3339Nano)
+	}
+	return text
+}
+
+func (e *UnknownOutcomeError) Unwrap() error { return e.Err }
+
+// Permanent marks a handler's error as one that no retry will mend: the action
+// fails at once. Permanent(nil) is nil.
+func Permanent(err error) error {
+	if err == nil {
+		return nil
+	}
+	return &worker.PermanentError{Err: err}
+}
+
+// Snooze, returned from a handler, runs the action again after d without using up an attempt.
+func Snooze(d time.Duration) error { return &worker.SnoozeError{For: d} }
+
+func withRepeat(err error, id string, stamp time.Time) error {
+	if errors.Is(err, eventstore.ErrUnknownOutcome) {
+		return &UnknownOutcomeError{ID: id, IssuedAt: stamp, Err: err}
+	}
+	return err
+}

@@ -1,0 +1,150 @@
+package scheduler
+
+import (
+	"context"
+	"time"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/worker"
+)
+
+const (
+	defaultConcurrency = 32
+	maxConcurrency     = 100_000
+	defaultAttempts    = 25
+	defaultTimeout     = time.Minute
+	defaultMinBackoff  = time.Second
+	defaultMaxBackoff  = 6 * time.Hour
+)
+
+// Unlimited is a value for [MaxAttempts].
+const Unlimited = -1
+
+// Handler runs one attempt of an action. If it returns nil, the action is
+// completed. After an error, a panic or a timeout it is retried, unless the error
+// is [Permanent]; see also [Snooze].
+//
+// It may run again after a crash, even if it had done its work. So make its
+// effect idempotent on [Job.BusinessKey].
+type Handler[T any] func(ctx context.Context, job *Job[T]) error
+
+// Handle sets this process's handler for the kind. It may be called before or
+// during [Scheduler.Run], once for each kind.
+func (k *Kind[T]) Handle(handler Handler[T], options ...HandleOption) error {
+	return k.handle(worker.Policy{Do: handler.untyped()}, options)
+}
+
+// HandleWithUndo is [Kind.Handle] for actions that can be undone. The undo runs,
+// and is retried like a handler, when a cancel that was issued in time arrives
+// after the start, when [Kind.Compensate] asks for it, and when the action fails
+// for good or is aborted. It must cope with a handler that did only part of its work, or none.
+func (k *Kind[T]) HandleWithUndo(handler, undo Handler[T], options ...HandleOption) error {
+	if undo == nil {
+		return invalid("undo", "is nil")
+	}
+	return k.handle(worker.Policy{Do: handler.untyped(), Undo: undo.untyped()}, options)
+}
+
+func (k *Kind[T]) handle(policy worker.Policy, options []HandleOption) error {
+	if policy.Do == nil {
+		return invalid("handler", "is nil")
+	}
+	policy.Concurrency, policy.MaxAttempts, policy.Timeout = defaultConcurrency, defaultAttempts, defaultTimeout
+	policy.MinBackoff, policy.MaxBackoff = defaultMinBackoff, defaultMaxBackoff
+	for _, option := range options {
+		if option.apply == nil {
+			continue
+		}
+		if err := option.apply(k.name, &policy); err != nil {
+			return err
+		}
+	}
+	return k.scheduler.worker.Handle(k.name, policy)
+}
+
+func (h Handler[T]) untyped() worker.Handler {
+	if h == nil {
+		return nil
+	}
+	return func(ctx context.Context, attempt *worker.Attempt) error {
+		job := &Job[T]{Action: attempt.Action, attempt: attempt, progress: attempt.Progress}
+		if err := decodePayload(attempt.Payload, &job.Payload); err != nil {
+			return err
+		}
+		return h(ctx, job)
+	}
+}
+
+// HandleOption is an option of [Kind.Handle]. Its zero value changes nothing.
+type HandleOption struct {
+	apply func(kind string, policy *worker.Policy) error
+}
+
+// Concurrency is how many of the kind's handlers this process runs at once. The default is 32.
+func Concurrency(n int) HandleOption {
+	return HandleOption{func(_ string, p *worker.Policy) error {
+		if p.Concurrency = n; n < 1 || n > maxConcurrency {
+			return invalid("concurrency", "must be 1 to %d, not %d", maxConcurrency, n)
+		}
+		return nil
+	}}
+}
+
+// MaxAttempts is how often an action is tried before it is parked as failed: 25
+// by default, or [Unlimited]. A snooze or a shutdown uses up no attempt; a worker that dies does.
+func MaxAttempts(n int) HandleOption {
+	return HandleOption{func(_ string, p *worker.Policy) error {
+		if p.MaxAttempts = max(n, 0); n < 1 && n != Unlimited {
+			return invalid("max_attempts", "must be at least 1, or unlimited, not %d", n)
+		}
+		return nil
+	}}
+}
+
+// Backoff is the wait after a failed attempt. It doubles from first to longest,
+// less up to a tenth at random. The default is from 1 second to 6 hours.
+func Backoff(first, longest time.Duration) HandleOption {
+	return HandleOption{func(_ string, p *worker.Policy) error {
+		if p.MinBackoff, p.MaxBackoff = first, longest; first <= 0 || longest < first {
+			return invalid("backoff", "must start above 0 and not shrink, unlike %s to %s", first, longest)
+		}
+		return nil
+	}}
+}
+
+// Timeout ends a handler's context after d: 1 minute by default, or never if d
+// is 0. A handler that carries on regardless loses its lease.
+func Timeout(d time.Duration) HandleOption {
+	return HandleOption{func(_ string, p *worker.Policy) error {
+		if p.Timeout = d; d < 0 {
+			return invalid("timeout", "must not be negative")
+		}
+		return nil
+	}}
+}
+
+// Rate limits the kind to n starts per period across all processes, retries
+// included. Starts are evenly spaced, and being idle stores up no burst.
+// Give every process the same rate.
+func Rate(n int, per time.Duration) HandleOption {
+	return HandleOption{func(kind string, p *worker.Policy) error { return setRate(p, "rate.kind."+kind, n, per) }}
+}
+
+// SharedRate is a [Rate] that all kinds with this name share, such as those that call one API.
+func SharedRate(name string, n int, per time.Duration) HandleOption {
+	return HandleOption{func(_ string, p *worker.Policy) error {
+		if err := action.ValidateName("rate name", name); err != nil {
+			return err
+		}
+		return setRate(p, "rate.shared."+name, n, per)
+	}}
+}
+
+func setRate(p *worker.Policy, key string, n int, per time.Duration) error {
+	const year = 365 * 24 * time.Hour
+	if n < 1 || per > year || per/time.Duration(n) < time.Microsecond {
+		return invalid("rate", "must be between one a year and a million a second, not %d per %s", n, per)
+	}
+	p.RateKey, p.RateInterval = key, (per+time.Duration(n)-1)/time.Duration(n)
+	return nil
+}

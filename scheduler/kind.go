@@ -1,0 +1,125 @@
+package scheduler
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/eventstore"
+)
+
+// Kind is a named type of action, whose payload is a T stored as JSON. With
+// [encoding/json.RawMessage] for T, payloads are handed over byte for byte.
+type Kind[T any] struct {
+	scheduler *Scheduler
+	name      string
+	defaults  request
+}
+
+// Define returns the kind with this name: 1 to 64 letters, digits, '_' or '-'.
+// The name is stored with every action, so keep it for good. Define touches
+// neither the broker nor the scheduler, and may be called any number of times.
+func Define[T any](s *Scheduler, name string, defaults ...DefaultOption) (*Kind[T], error) {
+	if s == nil {
+		return nil, invalid("scheduler", "is nil")
+	}
+	r, err := with(request{}, defaults)
+	now := s.Now()
+	sample := action.Schedule{ID: name, IssuedAt: now, When: At(now), Mode: r.mode, Grace: r.grace, StartWithin: r.startWithin}
+	if err := cmp.Or(err, action.Validate(name, name, sample, now)); err != nil {
+		return nil, err
+	}
+	return &Kind[T]{scheduler: s, name: name, defaults: r}, nil
+}
+
+// Name returns the kind's name.
+func (k *Kind[T]) Name() string { return k.name }
+
+// Timeline is what is on record for one key.
+type Timeline struct {
+	// Actions has the remembered actions, in the order of their arrival.
+	Actions []action.Action
+	// Events is the history, oldest first, as far back as the retention and the last 10,000 commands.
+	Events []action.Event
+}
+
+// Timeline reads a key's actions and history. Both are empty for an unknown key.
+func (k *Kind[T]) Timeline(ctx context.Context, key string) (Timeline, error) {
+	ctx, cancel := withDeadline(ctx)
+	defer cancel()
+	history, err := k.scheduler.store.History(ctx, k.name, key)
+	if err != nil || len(history) == 0 {
+		return Timeline{}, err
+	}
+	timeline := Timeline{Actions: history[len(history)-1].Timeline.Actions()}
+	for _, record := range history {
+		timeline.Events = append(timeline.Events, record.Events...)
+	}
+	return timeline, nil
+}
+
+// Await returns an action once it is settled or parked. It waits for as long as
+// the context lets it, and returns [ErrNotFound] if the action is not on record.
+func (k *Kind[T]) Await(ctx context.Context, key, id string) (final action.Action, err error) {
+	if id == "" {
+		return final, invalid("id", "is needed, to know which action to wait for")
+	}
+	err = k.scheduler.store.Watch(ctx, k.name, key, func(last eventstore.Record) (done bool, err error) {
+		var remembered bool
+		if final, remembered = last.Timeline.Action(id); !remembered {
+			final, err = k.recall(ctx, key, id)
+		}
+		return !final.State.Live(), err
+	})
+	if err != nil {
+		return action.Action{}, err
+	}
+	return final, nil
+}
+
+// recall finds an action that a busy key has already pushed out of its memory.
+func (k *Kind[T]) recall(ctx context.Context, key, id string) (action.Action, error) {
+	history, err := k.scheduler.store.History(ctx, k.name, key)
+	if err != nil {
+		return action.Action{}, err
+	}
+	for i, record := range slices.Backward(history) {
+		found, ok := record.Timeline.Action(id)
+		if !ok {
+			continue
+		}
+		if found.State == action.StateWaiting && i+1 < len(history) {
+			// The write that forgot it also cancelled it, along with many others.
+			found.State, found.SettledAt, found.NextAt = action.StateCancelled, history[i+1].At, time.Time{}
+			if slices.ContainsFunc(history[i+1].Events, func(e action.Event) bool { return e.ActionID == id && e.Type == action.TaskMissed }) {
+				found.State = action.StateMissed
+			}
+		}
+		return found, nil
+	}
+	return action.Action{}, ErrNotFound
+}
+
+// Pause stops every process from starting this kind's actions, within a fraction
+// of a second, until [Kind.Resume]. Running handlers finish, commands work as
+// usual, and an action can still be missed.
+func (k *Kind[T]) Pause(ctx context.Context) error { return k.setPaused(ctx, "pause", true) }
+
+// Resume ends a pause. What fell due meanwhile runs now.
+func (k *Kind[T]) Resume(ctx context.Context) error { return k.setPaused(ctx, "resume", false) }
+
+// Paused reports whether the kind is paused.
+func (k *Kind[T]) Paused(ctx context.Context) (bool, error) {
+	ctx, cancel := withDeadline(ctx)
+	defer cancel()
+	paused, err := k.scheduler.worker.Paused(ctx, k.name)
+	return paused, describe("look for a pause", err)
+}
+
+func (k *Kind[T]) setPaused(ctx context.Context, doing string, paused bool) error {
+	ctx, cancel := withDeadline(ctx)
+	defer cancel()
+	return describe(doing, k.scheduler.worker.SetPaused(ctx, k.name, paused))
+}

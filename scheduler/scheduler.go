@@ -1,0 +1,223 @@
+// Package scheduler runs cancellable delayed actions on NATS JetStream: do X at
+// time T, unless it is cancelled.
+//
+// [New] opens a namespace and [Define] names a kind of action. A process may then
+// give commands such as [Kind.Schedule] and [Kind.Cancel], or set a handler with
+// [Kind.Handle] and call [Scheduler.Run], or both.
+//
+// Every call waits for a broker that is away, until its context ends. A context
+// with no deadline is given one of 30 seconds, except in Run and [Kind.Await].
+package scheduler
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/eventstore"
+	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/seam"
+	"github.com/unless/unless/internal/space"
+	"github.com/unless/unless/internal/telemetry"
+	"github.com/unless/unless/internal/timekeeper"
+	"github.com/unless/unless/internal/worker"
+)
+
+const (
+	defaultDeadline = 30 * time.Second
+	defaultLease    = 15 * time.Second
+	shortestLease   = 100 * time.Millisecond
+	defaultShutdown = 20 * time.Second
+)
+
+// Config describes a scheduler. Its zero value is ready for use.
+type Config struct {
+	// Namespace keeps one application's actions apart from another's on the same
+	// broker: 1 to 64 letters, digits, '_' or '-'. The default is "default".
+	Namespace string
+
+	// Shards, Replicas and Retention are stored with the namespace when it is
+	// made. Left at zero, each takes the stored value; a different value is refused.
+	//
+	// Shards is the number of log streams: 4 by default, at most 64.
+	Shards int
+	// Replicas is 1 by default, or 3 on a cluster.
+	Replicas int
+	// Retention is how long a settled action's history and id are remembered: 7
+	// days by default. [Scheduler.SetRetention] changes it.
+	Retention time.Duration
+
+	// Lease is how long an action stays with a worker that has gone silent. It is
+	// renewed while the handler runs. The default is 15 seconds.
+	Lease time.Duration
+	// ShutdownTimeout is how long Run lets handlers finish before it ends their
+	// contexts. The default is 20 seconds.
+	ShutdownTimeout time.Duration
+
+	// The defaults are [slog.Default] and OpenTelemetry's global providers.
+	Logger         *slog.Logger
+	TracerProvider trace.TracerProvider
+	MeterProvider  metric.MeterProvider
+}
+
+// Scheduler is one process's handle on a namespace. It is safe for concurrent use.
+// It needs no closing, and never closes the connection that it was given.
+type Scheduler struct {
+	space     *space.Space
+	clock     clock.Clock
+	store     *eventstore.Store
+	monitor   *monitor
+	telemetry *telemetry.Telemetry
+	keeper    *timekeeper.Keeper
+	worker    *worker.Worker
+	running   atomic.Bool
+}
+
+// New opens a namespace on the broker, and makes it if it is new. It refuses a
+// server that is too old or has no JetStream, and a stream that could drop data.
+func New(ctx context.Context, js jetstream.JetStream, config Config) (*Scheduler, error) {
+	switch {
+	case js == nil:
+		return nil, invalid("JetStream", "is nil")
+	case config.Lease != 0 && config.Lease < shortestLease:
+		return nil, invalid("lease", "must be at least %s, not %s", shortestLease, config.Lease)
+	case config.ShutdownTimeout < 0:
+		return nil, invalid("shutdown timeout", "must not be negative")
+	}
+	if config.TracerProvider == nil {
+		config.TracerProvider = otel.GetTracerProvider()
+	}
+	if config.MeterProvider == nil {
+		config.MeterProvider = otel.GetMeterProvider()
+	}
+	namespace := cmp.Or(config.Namespace, "default")
+	hooks := seam.From(ctx)
+	ctx, cancel := withDeadline(ctx)
+	defer cancel()
+
+	s := &Scheduler{clock: hooks.Clock}
+	settings := space.Settings{Shards: config.Shards, Replicas: config.Replicas, Retention: config.Retention}
+	var err error
+	if s.space, err = space.Open(ctx, js, namespace, settings, cmp.Or(config.Logger, slog.Default()).With("namespace", namespace)); err != nil {
+		return nil, err
+	}
+	if s.monitor, err = newMonitor(ctx, s.space, s.clock); err != nil {
+		return nil, fmt.Errorf("unless: open namespace %q: %w", namespace, err)
+	}
+	if s.store, err = eventstore.New(s.space, s.clock); err != nil {
+		return nil, fmt.Errorf("unless: open the log: %w", err)
+	}
+	if s.telemetry, err = telemetry.New(namespace, config.TracerProvider, config.MeterProvider); err != nil {
+		return nil, fmt.Errorf("unless: make the metrics: %w", err)
+	}
+	s.keeper = timekeeper.New(s.space, s.clock)
+	s.worker = worker.New(worker.Config{
+		Space: s.space, Store: s.store, Clock: s.clock, Telemetry: s.telemetry,
+		Lease: cmp.Or(config.Lease, defaultLease), Shutdown: cmp.Or(config.ShutdownTimeout, defaultShutdown),
+	})
+	hooks.Rest = s.rest
+	return s, nil
+}
+
+// Run keeps time and runs handlers until the context ends. At least one process
+// of a namespace must be in Run for actions to fire. A broker that is away is waited for.
+//
+// When the context ends, Run hands its timers over to the other processes at
+// once and takes no new work. It gives running handlers the shutdown timeout to
+// finish, then ends their contexts; those run again without using up an attempt.
+// It returns nil then, or an error if the connection was closed for good.
+func (s *Scheduler) Run(ctx context.Context) error {
+	if s.running.Swap(true) {
+		return errors.New("unless: Run is already running on this scheduler")
+	}
+	defer s.running.Store(false)
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return s.keeper.Run(ctx) })
+	group.Go(func() error { return s.worker.Run(ctx) })
+	group.Go(func() error { return s.monitor.run(ctx) })
+	if err := group.Wait(); err != nil {
+		return fmt.Errorf("unless: run: %w", err)
+	}
+	return nil
+}
+
+// Health returns nil if the broker is reachable, every stream has a leader, there
+// is room for new actions, and Run, if it is running, is not stuck. Otherwise
+// it says what is wrong. It does not wait for the broker.
+func (s *Scheduler) Health(ctx context.Context) error {
+	if status := s.space.Conn.Status(); status != nats.CONNECTED {
+		return fmt.Errorf("unless: the broker is not reachable: the connection is %s", status)
+	}
+	if err := s.monitor.check(ctx); err != nil {
+		return err
+	}
+	if err := cmp.Or(s.keeper.Trouble(), s.worker.Trouble()); err != nil {
+		return fmt.Errorf("unless: %w", err)
+	}
+	return nil
+}
+
+// Repair rebuilds the timers and queues from the log, which it leaves as it is.
+// It returns at once; the processes that are in Run, or the next to start, do
+// the work. It is safe at any time.
+func (s *Scheduler) Repair(ctx context.Context) error {
+	ctx, cancel := withDeadline(ctx)
+	defer cancel()
+	return describe("repair", timekeeper.Repair(ctx, s.space))
+}
+
+// SetRetention changes the namespace's retention. Other processes take it up
+// within seconds. A key that is idle keeps its old retention if that was longer.
+func (s *Scheduler) SetRetention(ctx context.Context, retention time.Duration) error {
+	ctx, cancel := withDeadline(ctx)
+	defer cancel()
+	return describe("set the retention", s.space.SetRetention(ctx, retention))
+}
+
+// Store returns the namespace's log, for reading and for projections.
+func (s *Scheduler) Store() *eventstore.Store { return s.store }
+
+// Now returns the time by which this scheduler stamps commands and fires actions:
+// the machine's, corrected if that is over a second from the broker's.
+func (s *Scheduler) Now() time.Time { return s.clock.Now().Truncate(time.Microsecond) }
+
+// rest looks at the timekeeper first: only a hint that finishes meanwhile can give it more to do.
+func (s *Scheduler) rest(ctx context.Context) (resting bool, until time.Time, err error) {
+	finished := s.worker.Finished()
+	resting, timers, err := s.keeper.Rest(ctx)
+	if !resting {
+		return false, until, err
+	}
+	resting, limits, err := s.worker.Rest(ctx)
+	return resting && s.worker.Finished() == finished, clock.Sooner(timers, limits), err
+}
+
+func withDeadline(ctx context.Context) (context.Context, context.CancelFunc) {
+	if _, ok := ctx.Deadline(); ok {
+		return ctx, func() {}
+	}
+	return context.WithTimeout(ctx, defaultDeadline)
+}
+
+func invalid(field, format string, args ...any) error {
+	return &action.InputError{Field: field, Problem: fmt.Sprintf(format, args...)}
+}
+
+func describe(doing string, err error) error {
+	if _, refused := errors.AsType[*action.InputError](err); err == nil || refused {
+		return err
+	}
+	return fmt.Errorf("unless: %s: %w", doing, err)
+}

@@ -1,0 +1,130 @@
+// Package schedulertest runs the real engine on fake time, for testing code that schedules.
+//
+//	env := schedulertest.New(t, schedulertest.Config{})
+//	expire, _ := scheduler.Define[Hold](env.Scheduler(), "expire")
+//	expire.Handle(release)
+//	expire.Schedule(ctx, "res-42", hold, scheduler.After(15*time.Minute))
+//	env.Advance(30 * time.Minute) // release has run
+package schedulertest
+
+import (
+	"cmp"
+	"context"
+	"log/slog"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/unless/unless/embedded"
+	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/retry"
+	"github.com/unless/unless/internal/seam"
+	"github.com/unless/unless/scheduler"
+)
+
+const (
+	// patience is how long, in real time, the engine may be busy at one moment of fake time.
+	patience = 30 * time.Second
+	// eagerLooks are made back to back, as most steps take less time than a sleep would.
+	eagerLooks = 20
+)
+
+// Config describes a test's world. Its zero value is ready for use.
+type Config struct {
+	// Start is where the clock begins. The default is noon UTC on 1 January 2030.
+	Start time.Time
+	// Scheduler is passed to [scheduler.New]. By default it logs to the test's output.
+	Scheduler scheduler.Config
+}
+
+// Env is a running scheduler on a broker of its own, whose clock moves only when it is told to.
+// Handler timeouts and the shutdown timeout stay in real time.
+type Env struct {
+	t         testing.TB
+	clock     *clock.Fake
+	hooks     *seam.Seam
+	broker    *embedded.Broker
+	scheduler *scheduler.Scheduler
+}
+
+// New starts the broker and the scheduler, and stops them when the test ends.
+func New(t testing.TB, config Config) *Env {
+	t.Helper()
+	if config.Start.IsZero() {
+		config.Start = time.Date(2030, time.January, 1, 12, 0, 0, 0, time.UTC)
+	}
+	config.Scheduler.Logger = cmp.Or(config.Scheduler.Logger, slog.New(slog.NewTextHandler(t.Output(), nil)))
+	config.Scheduler.ShutdownTimeout = cmp.Or(config.Scheduler.ShutdownTimeout, time.Millisecond)
+	e := &Env{t: t, clock: clock.NewFake(config.Start)}
+	e.hooks = &seam.Seam{Clock: e.clock}
+
+	var err error
+	e.broker, err = embedded.Start(t.Context(), embedded.Config{Dir: t.TempDir(), Sync: embedded.SyncInterval, Logger: config.Scheduler.Logger})
+	e.check("start the broker", err)
+	t.Cleanup(func() { e.check("close the broker", e.broker.Close()) })
+	e.scheduler, err = scheduler.New(seam.With(t.Context(), e.hooks), e.broker.JetStream(), config.Scheduler)
+	e.check("open the scheduler", err)
+
+	stopped := make(chan error, 1)
+	go func() { stopped <- e.scheduler.Run(t.Context()) }()
+	t.Cleanup(func() { e.check("run the scheduler", <-stopped) })
+	return e
+}
+
+// Scheduler returns the scheduler, which is already in Run.
+func (e *Env) Scheduler() *scheduler.Scheduler { return e.scheduler }
+
+// JetStream returns the test's broker, for code that publishes or subscribes.
+func (e *Env) JetStream() jetstream.JetStream { return e.broker.JetStream() }
+
+// Now returns the fake time.
+func (e *Env) Now() time.Time { return e.clock.Now() }
+
+// Advance moves the clock forward by d. It stops at each moment when something
+// falls due, retries included, runs it, and returns once the handlers are idle.
+// Advance(0) runs what is due now. It fails the test if a handler blocks for 30 seconds.
+func (e *Env) Advance(d time.Duration) {
+	e.t.Helper()
+	if d < 0 {
+		e.t.Fatalf("schedulertest: cannot advance by %s", d)
+	}
+	for target := e.Now().Add(d); ; {
+		next := e.settle()
+		if e.Now().Equal(target) {
+			return
+		}
+		e.clock.Set(clock.Sooner(next, target))
+	}
+}
+
+// Jump moves the clock by d in one step, and does not wait. Use it while a
+// handler is blocked on purpose, or to play a process that was suspended.
+func (e *Env) Jump(d time.Duration) { e.clock.Set(e.Now().Add(d)) }
+
+// settle waits until nothing happens without the clock, and returns when something next may.
+func (e *Env) settle() time.Time {
+	e.t.Helper()
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	for looks := 0; ; looks++ {
+		resting, until, err := e.hooks.Rest(ctx)
+		if resting {
+			return until
+		}
+		if err == nil && looks >= eagerLooks {
+			err = retry.Pause(ctx, time.Millisecond)
+		}
+		if ctx.Err() != nil {
+			e.t.Fatalf("schedulertest: still busy after %s at fake time %s; is a handler blocked?", patience, e.Now().Format(time.RFC3339Nano))
+		}
+		e.check("wait for the scheduler", err)
+	}
+}
+
+func (e *Env) check(doing string, err error) {
+	e.t.Helper()
+	if err != nil {
+		e.t.Fatalf("schedulertest: %s: %v", doing, err)
+	}
+}
