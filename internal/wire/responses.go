@@ -1,0 +1,180 @@
+package wire
+
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/unless/unless/action"
+)
+
+// Action is an action as every route shows it.
+type Action struct {
+	ID          string       `json:"id"`
+	Kind        string       `json:"kind"`
+	Key         string       `json:"key"`
+	State       action.State `json:"state"`
+	IssuedAt    time.Time    `json:"issued_at"`
+	DueAt       time.Time    `json:"due_at"`
+	BusinessKey string       `json:"business_key"`
+	Attempt     int          `json:"attempt"`
+	LastError   string       `json:"last_error"`
+	NextAt      time.Time    `json:"next_at,omitzero"`
+	SettledAt   time.Time    `json:"settled_at,omitzero"`
+	Undoable    bool         `json:"undoable,omitempty"`
+	// Payload is set only in a [Timeline].
+	Payload json.RawMessage `json:"payload,omitempty"`
+}
+
+// ScheduleResult answers POST /v1/schedule. Action is nil if the outcome is stale.
+type ScheduleResult struct {
+	Outcome  action.Outcome `json:"outcome"`
+	Action   *Action        `json:"action"`
+	Replaced []Action       `json:"replaced"`
+}
+
+// BatchResult answers POST /v1/schedule/batch, with a result at the index of each item.
+type BatchResult struct {
+	Results []ItemResult `json:"results"`
+}
+
+// ItemResult has either a result or an error. Look at Error first.
+type ItemResult struct {
+	*ScheduleResult
+	Error *Problem `json:"error,omitempty"`
+}
+
+// CancelResult answers POST /v1/cancel.
+type CancelResult struct {
+	Outcome action.Outcome `json:"outcome"`
+	Actions []Result       `json:"actions"`
+}
+
+// Result answers POST /v1/reschedule, /v1/retry, /v1/compensate and /v1/erase.
+// Action is nil if the outcome is not_found or erased.
+type Result struct {
+	Outcome action.Outcome `json:"outcome"`
+	Action  *Action        `json:"action"`
+}
+
+// PauseResult answers POST /v1/pause and /v1/resume.
+type PauseResult struct {
+	Kind   string `json:"kind"`
+	Paused bool   `json:"paused"`
+}
+
+// Status answers GET /healthz, with "ok", and POST /v1/repair, with "repairing".
+type Status struct {
+	Status string `json:"status"`
+}
+
+// Timeline answers GET /v1/timeline?kind=&key=. Both lists are oldest first.
+type Timeline struct {
+	Actions []Action `json:"actions"`
+	Events  []Event  `json:"events"`
+}
+
+// Event is one fact in a key's history. ActionID is empty on CancelRecorded and TimelineErased.
+type Event struct {
+	Type     action.EventType `json:"type"`
+	ActionID string           `json:"action_id"`
+	At       time.Time        `json:"at"`
+
+	IssuedAt    time.Time      `json:"issued_at,omitzero"`
+	DueAt       time.Time      `json:"due_at,omitzero"`
+	NextAt      time.Time      `json:"next_at,omitzero"`
+	Mode        action.Mode    `json:"mode,omitempty"`
+	Grace       Duration       `json:"grace,omitempty"`
+	StartWithin Duration       `json:"start_within,omitempty"`
+	Attempt     int            `json:"attempt,omitempty"`
+	Reason      string         `json:"reason,omitempty"`
+	Error       string         `json:"error,omitempty"`
+	Outcome     action.Outcome `json:"outcome,omitempty"`
+	Force       bool           `json:"force,omitempty"`
+	Seal        bool           `json:"seal,omitempty"`
+	Undo        bool           `json:"undo,omitempty"`
+}
+
+// StreamEvent is the data of one unnamed server-sent event of GET /v1/events?kind=&key=&cursor=.
+// Each has an id. Sent back as Last-Event-ID or cursor, it resumes after that event.
+// Without one the stream begins now, and with cursor=start at the oldest event.
+// The stream also has comments, and ids without data: skip the first and keep the second.
+type StreamEvent struct {
+	Kind string `json:"kind"`
+	Key  string `json:"key"`
+	Event
+	// State is the action's state after the command that caused the event.
+	State action.State `json:"state,omitempty"`
+}
+
+// Page answers GET /v1/actions?kind=&state=&key_prefix=&due_from=&due_to=&limit=&cursor=.
+// NextCursor is empty on the last page.
+type Page struct {
+	Actions    []Action `json:"actions"`
+	NextCursor string   `json:"next_cursor"`
+}
+
+// Stats answers GET /v1/stats.
+type Stats struct {
+	Now time.Time `json:"now"`
+	// CatchingUp says that the figures lag behind the log, as they do after a start.
+	CatchingUp bool        `json:"catching_up"`
+	Kinds      []KindStats `json:"kinds"`
+}
+
+// KindStats has the figures of one kind.
+type KindStats struct {
+	Kind   string `json:"kind"`
+	Paused bool   `json:"paused"`
+	// Counts has every state, also those with no action.
+	Counts map[action.State]int `json:"counts"`
+	// Backlog counts the overdue actions, and BacklogAge is how overdue the oldest is.
+	Backlog    int      `json:"backlog"`
+	BacklogAge Duration `json:"backlog_age"`
+	// DrainRate is in actions a second.
+	DrainRate float64 `json:"drain_rate"`
+	// TimeToDrain is nil if there is a backlog that is not draining.
+	TimeToDrain *Duration `json:"time_to_drain"`
+	// DueNext counts waiting actions by the time left, and Lateness first starts by their delay.
+	DueNext  []Bucket `json:"due_next"`
+	Lateness []Bucket `json:"lateness"`
+}
+
+// Bucket counts what lies beyond the previous bucket and within UpTo. The last has no UpTo.
+type Bucket struct {
+	UpTo  *Duration `json:"up_to"`
+	Count int       `json:"count"`
+}
+
+// ProblemCode tells programs the cause of a [Problem].
+type ProblemCode string
+
+// The causes of a problem.
+const (
+	CodeInvalid          ProblemCode = "invalid"
+	CodeTooLarge         ProblemCode = "too_large"
+	CodeTimeout          ProblemCode = "timeout"
+	CodeUnauthorized     ProblemCode = "unauthorized"
+	CodeForbidden        ProblemCode = "forbidden"
+	CodeNoRoute          ProblemCode = "no_route"
+	CodeMethodNotAllowed ProblemCode = "method_not_allowed"
+	CodeUnavailable      ProblemCode = "unavailable"
+	CodeUnknownOutcome   ProblemCode = "unknown_outcome"
+	CodeStorageFull      ProblemCode = "storage_full"
+	CodeInternal         ProblemCode = "internal"
+)
+
+// Problem is the body of every error, as in RFC 9457.
+type Problem struct {
+	Type   string      `json:"type"`
+	Title  string      `json:"title"`
+	Status int         `json:"status"`
+	Detail string      `json:"detail"`
+	Code   ProblemCode `json:"code"`
+	// Field names the input at fault, if there is one.
+	Field string `json:"field,omitempty"`
+	// ID and IssuedAt come with unknown_outcome. Repeating the command with them is safe.
+	ID       string    `json:"id,omitempty"`
+	IssuedAt time.Time `json:"issued_at,omitzero"`
+}
+
+func (p *Problem) Error() string { return p.Detail }
