@@ -42,8 +42,8 @@ type CancelResult struct {
 func (k *Kind[T]) Cancel(ctx context.Context, key string, options ...CancelOption) (CancelResult, error) {
 	var command action.Cancel
 	decision, err := k.scheduler.execute(ctx, "cancel", k.name, key, func(_ context.Context, now time.Time) (action.Command, error) {
-		r, err := with(request{}, options)
-		command = action.Cancel{ID: r.id, IssuedAt: r.stamp(now), Unstamped: !r.stamped, Force: r.force, Seal: r.seal, Reason: r.reason}
+		var err error
+		command, err = prepareCancel(options, now)
 		return command, err
 	})
 	if err != nil {

@@ -10,11 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/google/uuid"
-
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/space"
-	"github.com/unless/unless/internal/telemetry"
 )
 
 // batchLanes is how many keys of one ScheduleMany are in flight at a time.
@@ -43,26 +40,8 @@ func (k *Kind[T]) Schedule(ctx context.Context, key string, payload T, when acti
 	s := k.scheduler
 	var command action.Schedule
 	decision, err := s.execute(ctx, "schedule", k.name, key, func(ctx context.Context, now time.Time) (action.Command, error) {
-		r, err := with(k.defaults, options)
-		if err != nil {
-			return nil, err
-		}
-		command = action.Schedule{
-			ID: r.id, GeneratedID: !r.hasID, IssuedAt: r.stamp(now), Unstamped: !r.stamped,
-			When: when, Mode: r.mode, Grace: r.grace, StartWithin: r.startWithin,
-		}
-		command.TraceParent, command.TraceState = telemetry.TraceContext(ctx)
-		if command.Payload, err = encodePayload(payload); err != nil {
-			return nil, err
-		}
-		if command.GeneratedID {
-			id, err := uuid.NewV7()
-			if err != nil {
-				return nil, fmt.Errorf("unless: make an id: %w", err)
-			}
-			command.ID = id.String()
-		}
-		if err := action.Validate(k.name, key, command, now); err != nil {
+		var err error
+		if command, err = k.prepareSchedule(ctx, key, payload, when, options, now); err != nil {
 			return nil, err
 		}
 		return command, s.monitor.reserve(ctx, space.Cost(len(key), len(command.Payload)))
