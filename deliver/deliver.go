@@ -1,0 +1,76 @@
+// Package deliver has ready handlers that hand an action's payload to another
+// service: [Webhook] over HTTP, and [Subject] over NATS.
+//
+// Both send the payload byte for byte, at least once, with these headers:
+//
+//	Idempotency-Key   the business key, the same on every attempt
+//	Unless-Kind       the kind
+//	Unless-Key        the key
+//	Unless-Action-Id  the action's id
+//	Unless-Due-At     the fire time, in RFC 3339
+//	Unless-Attempt    1 on the first attempt
+//
+// In their values, '%' and the bytes outside visible ASCII are percent-encoded.
+// [net/url.PathUnescape] gives the text back.
+package deliver
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/otel/propagation"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/scheduler"
+)
+
+// defaultTimeout is below a handler's default timeout, so that the error can say who was silent.
+const defaultTimeout = 30 * time.Second
+
+type job = scheduler.Job[json.RawMessage]
+
+// headers describes a job, and the trace of its attempt if there is one.
+func headers(ctx context.Context, job *job) map[string]string {
+	all := propagation.MapCarrier{
+		"Idempotency-Key":  escape(job.BusinessKey()),
+		"Unless-Kind":      escape(job.Kind),
+		"Unless-Key":       escape(job.Key),
+		"Unless-Action-Id": escape(job.ID),
+		"Unless-Due-At":    job.DueAt.UTC().Format(time.RFC3339Nano),
+		"Unless-Attempt":   strconv.Itoa(job.Attempt),
+	}
+	propagation.TraceContext{}.Inject(ctx, all)
+	return all
+}
+
+func escape(text string) string {
+	var escaped strings.Builder
+	for _, b := range []byte(text) {
+		if b > ' ' && b <= '~' && b != '%' {
+			escaped.WriteByte(b)
+		} else {
+			fmt.Fprintf(&escaped, "%%%02X", b)
+		}
+	}
+	return escaped.String()
+}
+
+// messageID names the job's effect without any of the user's text.
+func messageID(job *job) string {
+	sum := sha256.Sum256([]byte(job.BusinessKey()))
+	return hex.EncodeToString(sum[:])
+}
+
+func invalid(field, problem string) error {
+	return &action.InputError{Field: field, Problem: problem}
+}
+
+func withTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer within %s: %w", timeout, context.DeadlineExceeded))
+}

@@ -1,0 +1,141 @@
+package deliver
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strings"
+	"time"
+	"unicode"
+	"unicode/utf8"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/unless/unless/scheduler"
+)
+
+// maxSubjectBytes stays well within the broker's control line; a longer line closes the connection for good.
+const maxSubjectBytes = 1024
+
+var (
+	errNoStream   = errors.New("no stream stores this subject")
+	errNoListener = errors.New("no stream or subscriber listens")
+)
+
+// SubjectConfig describes a NATS subject to publish to. Only Subject is needed.
+type SubjectConfig struct {
+	// Subject has no wildcards, and begins with neither "$" nor "unless.", which
+	// belong to the broker and the scheduler.
+	Subject string
+	// RequireStream makes it an error that no stream stores the subject, even if there are subscribers.
+	RequireStream bool
+	// Timeout bounds one delivery. The default is 30 seconds.
+	Timeout time.Duration
+}
+
+// Subject returns a handler that publishes each payload to a NATS subject.
+//
+// If a stream stores the subject, the action completes when the stream
+// acknowledges the message. Nats-Msg-Id is a hash of the business key, so the
+// stream keeps one copy within its duplicate window.
+//
+// If none does, the action completes when the broker has taken the message for
+// at least one subscriber. Subscribers acknowledge nothing, so one that stops at
+// that moment loses it. If no one listens, that is an error, and is retried.
+func Subject(js jetstream.JetStream, config SubjectConfig) (scheduler.Handler[json.RawMessage], error) {
+	switch {
+	case js == nil:
+		return nil, invalid("JetStream", "is nil")
+	case config.Timeout < 0:
+		return nil, invalid("timeout", "must not be negative")
+	}
+	if err := validateSubject(config.Subject); err != nil {
+		return nil, err
+	}
+	config.Timeout = cmp.Or(config.Timeout, defaultTimeout)
+	return (&publisher{js, config}).handle, nil
+}
+
+func validateSubject(subject string) error {
+	tokens := strings.Split(subject, ".")
+	switch {
+	case subject == "" || len(subject) > maxSubjectBytes:
+		return invalid("subject", fmt.Sprintf("must be 1 to %d bytes long, not %d", maxSubjectBytes, len(subject)))
+	case !utf8.ValidString(subject) || strings.ContainsFunc(subject, func(c rune) bool { return unicode.IsSpace(c) || unicode.IsControl(c) }):
+		return invalid("subject", "must be UTF-8 with no space or control character")
+	case slices.Contains(tokens, ""):
+		return invalid("subject", "must not begin or end with a dot, or have two in a row")
+	case slices.Contains(tokens, "*") || slices.Contains(tokens, ">"):
+		return invalid("subject", "must not have a wildcard")
+	case strings.HasPrefix(subject, "$") || strings.HasPrefix(subject, "unless."):
+		return invalid("subject", `must not begin with "$" or "unless.", which belong to the broker and the scheduler`)
+	}
+	return nil
+}
+
+type publisher struct {
+	js jetstream.JetStream
+	SubjectConfig
+}
+
+func (p *publisher) handle(ctx context.Context, job *job) error {
+	ctx, cancel := withTimeout(ctx, p.Timeout)
+	defer cancel()
+	msg := &nats.Msg{Subject: p.Subject, Data: job.Payload, Header: nats.Header{jetstream.MsgIDHeader: {messageID(job)}}}
+	for name, value := range headers(ctx, job) {
+		// The broker can miss one of its own headers if another's value holds that header's name.
+		msg.Header.Set(name, strings.ReplaceAll(value, "Nats-", "Nats%2D"))
+	}
+	if err := p.publish(ctx, msg); err != nil {
+		return fmt.Errorf("subject %s: %w", p.Subject, cmp.Or(context.Cause(ctx), err))
+	}
+	return nil
+}
+
+func (p *publisher) publish(ctx context.Context, msg *nats.Msg) error {
+	// Asked each time: a stream may be made later, and one that is without a leader still counts.
+	_, err := p.js.StreamNameBySubject(ctx, p.Subject)
+	switch {
+	case err == nil:
+		_, err = p.js.PublishMsg(ctx, msg)
+		return err
+	case !errors.Is(err, jetstream.ErrStreamNotFound):
+		return fmt.Errorf("look for its stream: %w", err)
+	case p.RequireStream:
+		return errNoStream
+	default:
+		return publishToSubscribers(ctx, p.js.Conn(), msg)
+	}
+}
+
+// publishToSubscribers gives the message a reply subject, where the broker says
+// if no one listens. It says so, or refuses the message, before it answers a flush.
+func publishToSubscribers(ctx context.Context, conn *nats.Conn, msg *nats.Msg) error {
+	earlier, reconnects := conn.LastError(), conn.Stats().Reconnects
+	msg.Reply = conn.NewInbox()
+	replies, err := conn.SubscribeSync(msg.Reply)
+	if err != nil {
+		return err
+	}
+	defer func() { _ = replies.Unsubscribe() }()
+	if err := conn.PublishMsg(msg); err != nil {
+		return err
+	}
+	if err := conn.FlushWithContext(ctx); err != nil {
+		return err
+	}
+	if conn.Stats().Reconnects != reconnects {
+		return errors.New("the connection broke, and the message may be lost")
+	}
+	if err := conn.LastError(); errors.Is(err, nats.ErrPermissionViolation) && !errors.Is(err, earlier) {
+		return err
+	}
+	if _, err := replies.NextMsg(0); errors.Is(err, nats.ErrNoResponders) {
+		return errNoListener
+	}
+	return nil
+}
