@@ -57,5 +57,9 @@ func (j *Job[T]) EndUndo(ctx context.Context) error {
 	if err := context.Cause(ctx); err != nil {
 		return err
 	}
-	return j.attempt.Save(nil, true)
+	if err := j.attempt.Save(nil, true); err != nil {
+		return err
+	}
+	j.Undoable = false
+	return nil
 }
