@@ -1,0 +1,80 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"os"
+	"runtime"
+	"syscall"
+	"time"
+)
+
+const (
+	probeActions = 5000
+	idleSpell    = 10 * time.Second
+)
+
+// probeReport is what a fresh scheduler process finds on a broker that holds many pending actions.
+type probeReport struct {
+	FirstActionMillis float64
+	LatenessP99Millis float64
+	HeapBytes         float64
+	IdlePercent       float64
+}
+
+// runProbe is a process of its own, so that its heap and its CPU time are the scheduler's alone.
+func runProbe(ctx context.Context, addr string) error {
+	began := time.Now()
+	l := &lab{}
+	defer l.clear()
+	js, err := connect(l, addr)
+	if err != nil {
+		return err
+	}
+	u, err := openUnless(ctx, l, js)
+	if err != nil {
+		return err
+	}
+	first := int(began.UnixMicro()) // No other probe or load has these keys.
+	steady := began.Add(2 * time.Second)
+	runs := newTally(first, 1+probeActions, func(n int) time.Time {
+		if n == first {
+			return began
+		}
+		return steady.Add(time.Duration(n-first) * time.Millisecond)
+	})
+	if err := errors.Join(u.schedule(ctx, first, began), u.work(ctx, runs.ran), runs.await(ctx, 1)); err != nil {
+		return err
+	}
+	report := probeReport{FirstActionMillis: percentileMillis(runs.lateness(), 100)}
+
+	if err := errors.Join(u.load(ctx, first+1, first+1+probeActions, runs.due), runs.await(ctx, 1+probeActions)); err != nil {
+		return err
+	}
+	if faults := runs.faults(); faults != "" {
+		return errors.New(faults)
+	}
+	report.LatenessP99Millis = percentileMillis(runs.lateness(), 99)
+
+	if err := sleepUntil(ctx, time.Now().Add(2*time.Second)); err != nil {
+		return err
+	}
+	runtime.GC()
+	var memory runtime.MemStats
+	runtime.ReadMemStats(&memory)
+	report.HeapBytes = float64(memory.HeapAlloc)
+
+	before := cpuTime()
+	if err := sleepUntil(ctx, time.Now().Add(idleSpell)); err != nil {
+		return err
+	}
+	report.IdlePercent = 100 * float64(cpuTime()-before) / float64(idleSpell)
+	return json.NewEncoder(os.Stdout).Encode(report)
+}
+
+func cpuTime() time.Duration {
+	var usage syscall.Rusage
+	_ = syscall.Getrusage(syscall.RUSAGE_SELF, &usage) // It cannot fail with these arguments.
+	return time.Duration(usage.Utime.Nano() + usage.Stime.Nano())
+}
