@@ -1,6 +1,9 @@
 package action
 
-import "time"
+import (
+	"slices"
+	"time"
+)
 
 // EventType names something that happened on a timeline.
 type EventType string
@@ -28,6 +31,15 @@ const (
 	CancelRecorded        EventType = "CancelRecorded"
 	TimelineErased        EventType = "TimelineErased"
 )
+
+// EventTypes lists every type of event.
+func EventTypes() []EventType {
+	var types []EventType
+	for _, row := range transitionTable() {
+		types = append(types, EventType(row.Name))
+	}
+	return append(slices.Compact(types), CancelRecorded, TimelineErased)
+}
 
 // Event is one fact in a timeline's history. Beyond the first three, a field is
 // set only on the types of event that its comment names.
