@@ -1,0 +1,161 @@
+package sqltx
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"log/slog"
+	"strings"
+	"time"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/telemetry"
+	"github.com/unless/unless/scheduler"
+	"github.com/unless/unless/sqltx/internal/driver"
+)
+
+const (
+	defaultPollInterval = 250 * time.Millisecond
+	defaultSendTimeout  = 10 * time.Second
+	maxNoteBytes        = 1 << 10
+)
+
+// OutboxConfig describes an outbox. Its zero value is ready for use.
+type OutboxConfig struct {
+	// PollInterval is how often [Outbox.Run] looks for new rows. The default is 250 ms.
+	PollInterval time.Duration
+	// SendTimeout is how long a relay waits for the broker's answer to one row. The default is 10 seconds.
+	SendTimeout time.Duration
+	// Logger hears of rows that fail and of cancels that come too late. The default is [slog.Default].
+	Logger *slog.Logger
+}
+
+// Outbox holds schedules and cancels as rows of the caller's own database, and
+// relays the committed ones to the broker. [Bind] gives the means to write them.
+// It is safe for concurrent use. Make one for each process, and keep [Outbox.Run] running in at least one.
+type Outbox[Tx any] struct {
+	scheduler *scheduler.Scheduler
+	db        driver.Driver[Tx]
+	config    OutboxConfig
+	stamper   *stamper
+	bell      clock.Bell
+}
+
+// NewOutbox opens the outbox of the scheduler's namespace, and makes the table unless_outbox if it is new.
+func NewOutbox[Tx any](ctx context.Context, s *scheduler.Scheduler, database Database[Tx], config OutboxConfig) (*Outbox[Tx], error) {
+	switch {
+	case config.PollInterval < 0:
+		return nil, invalid("poll interval", "must not be negative")
+	case config.SendTimeout < 0:
+		return nil, invalid("send timeout", "must not be negative")
+	}
+	db, err := open(ctx, s, database, outboxTable())
+	if err != nil {
+		return nil, err
+	}
+	stamper, err := newStamper()
+	if err != nil {
+		return nil, describe("open the outbox", err)
+	}
+	config.PollInterval = cmp.Or(config.PollInterval, defaultPollInterval)
+	config.SendTimeout = cmp.Or(config.SendTimeout, defaultSendTimeout)
+	config.Logger = cmp.Or(config.Logger, slog.Default()).With("namespace", s.Namespace())
+	return &Outbox[Tx]{scheduler: s, db: db, config: config, stamper: stamper, bell: clock.NewBell()}, nil
+}
+
+// Kind schedules and cancels the actions of one kind inside transactions.
+type Kind[T, Tx any] struct {
+	outbox *Outbox[Tx]
+	kind   *scheduler.Kind[T]
+}
+
+// Bind returns the kind, with its defaults, as one that writes to the outbox.
+func Bind[T, Tx any](outbox *Outbox[Tx], kind *scheduler.Kind[T]) (*Kind[T, Tx], error) {
+	switch {
+	case outbox == nil:
+		return nil, invalid("outbox", "is nil")
+	case kind == nil:
+		return nil, invalid("kind", "is nil")
+	case kind.Scheduler() != outbox.scheduler:
+		return nil, invalid("kind", "%q is not defined on the outbox's scheduler", kind.Name())
+	}
+	return &Kind[T, Tx]{outbox: outbox, kind: kind}, nil
+}
+
+// Receipt is what was fixed when a row was written. It is no outcome: the broker has not seen the row yet.
+type Receipt struct {
+	// ID is the action's id. For a cancel, it is the id that was asked for, if any.
+	ID       string
+	IssuedAt time.Time
+	// DueAt is zero for a cancel.
+	DueAt time.Time
+}
+
+// Schedule is [scheduler.Kind.Schedule] as a row in tx: it takes effect if tx
+// commits. It does not touch the broker. Bad input is refused now, with an
+// [*action.InputError], and leaves tx as it was.
+//
+// Without [scheduler.IssuedAt] it is stamped now, and later than all that this
+// outbox has written for the key. Mode keep is refused: its outcome depends on
+// when it arrives, so a repeat could schedule what the first arrival did not.
+func (k *Kind[T, Tx]) Schedule(ctx context.Context, tx Tx, key string, payload T, when action.When, options ...scheduler.ScheduleOption) (Receipt, error) {
+	asked, err := k.kind.PrepareSchedule(ctx, key, payload, when, options...)
+	if err != nil {
+		return Receipt{}, err
+	}
+	if asked.Mode == action.ModeKeep {
+		return Receipt{}, invalid("mode", "keep depends on the time of arrival, which an outbox cannot fix; "+
+			"use add, with the same id or fire time for schedules that are to count as one")
+	}
+	c := command{
+		Kind: k.kind.Name(), Key: key, Payload: asked.Payload, Operation: OperationSchedule, ID: asked.ID,
+		IssuedAt: k.outbox.stamper.stamp(address{k.kind.Name(), key}, asked.IssuedAt, asked.Unstamped),
+		DueAt:    when.From(asked.IssuedAt), Mode: cmp.Or(asked.Mode, action.ModeReplace), Grace: asked.Grace, StartWithin: asked.StartWithin,
+	}
+	if asked.GeneratedID && !asked.Unstamped {
+		c.ID = derivedID(&c)
+	}
+	return k.outbox.write(ctx, tx, &c)
+}
+
+// Cancel is [scheduler.Kind.Cancel] as a row in tx, stamped as in [Kind.Schedule].
+//
+// The commit is not the cancel's answer. The action may start before a relay has
+// brought the cancel to the broker. Give the kind a [scheduler.Grace], and let
+// its handler change a row only if that row still calls for it.
+func (k *Kind[T, Tx]) Cancel(ctx context.Context, tx Tx, key string, options ...scheduler.CancelOption) (Receipt, error) {
+	asked, err := k.kind.PrepareCancel(key, options...)
+	if err != nil {
+		return Receipt{}, err
+	}
+	return k.outbox.write(ctx, tx, &command{
+		Kind: k.kind.Name(), Key: key, Operation: OperationCancel, ID: asked.ID,
+		IssuedAt: k.outbox.stamper.stamp(address{k.kind.Name(), key}, asked.IssuedAt, asked.Unstamped),
+		Force:    asked.Force, Seal: asked.Seal, Reason: clip(asked.Reason),
+	})
+}
+
+func (o *Outbox[Tx]) write(ctx context.Context, tx Tx, c *command) (Receipt, error) {
+	conn := o.db.In(tx)
+	if conn == nil {
+		return Receipt{}, invalid("transaction", "is nil")
+	}
+	c.TraceParent, c.TraceState = telemetry.TraceContext(ctx)
+	column, err := json.Marshal(c)
+	if err == nil {
+		_, err = conn.Exec(ctx, `
+			INSERT INTO unless_outbox (namespace, format, kind, action_key, command, payload, written_at) VALUES ($1, $2, $3, $4, $5, $6, $7)`,
+			o.scheduler.Namespace(), format, c.Kind, []byte(c.Key), string(column), c.Payload, o.scheduler.Now().UnixMicro())
+	}
+	if err != nil {
+		return Receipt{}, describe("write to the outbox", err)
+	}
+	return Receipt{ID: c.ID, IssuedAt: c.IssuedAt, DueAt: c.DueAt}, nil
+}
+
+// clip cuts a reason or a problem to whole characters within the limit.
+func clip(text string) string {
+	text = strings.ToValidUTF8(text, "\uFFFD")
+	return strings.ToValidUTF8(text[:min(len(text), maxNoteBytes)], "")
+}

@@ -1,0 +1,175 @@
+package sqltx
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/unless/unless/action"
+)
+
+const (
+	// A row that failed waits for a time that doubles between these.
+	shortestRetry = time.Second
+	longestRetry  = 30 * time.Second
+	// settleTimeout is for writing down what happened to a batch, which goes on after the context has ended.
+	settleTimeout = 10 * time.Second
+)
+
+// RelayResult counts what one [Outbox.Relay] did.
+type RelayResult struct {
+	// Sent rows were answered by the broker, and are deleted.
+	Sent int
+	// TooLate is how many of those were cancels whose outcome was too_late.
+	TooLate int
+	// Failed rows will be tried again.
+	Failed int
+	// Parked rows can never be sent. They stay until they are discarded.
+	Parked int
+}
+
+// Run relays until the context ends, and then returns nil. It logs and waits out
+// a broker or a database that is away. It returns an error only if the broker's
+// connection was closed for good.
+//
+// Any number of processes may run it. They take no locks, so none waits for one
+// that has died, and a row that several of them send takes effect once.
+func (o *Outbox[Tx]) Run(ctx context.Context) error {
+	for {
+		_, err := o.Relay(ctx)
+		wait, bell := o.config.PollInterval, o.bell
+		switch {
+		case ctx.Err() != nil:
+			return nil
+		case errors.Is(err, nats.ErrConnectionClosed):
+			return err
+		case err != nil:
+			o.config.Logger.WarnContext(ctx, "the outbox could not be relayed", "error", err)
+			// Cancels may be waiting, so this backs off no further.
+			wait, bell = shortestRetry, nil
+		}
+		select {
+		case <-time.After(wait):
+		case <-bell:
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+// Wake makes this outbox's Run look for rows now. Call it after a commit, to save
+// the rest of a poll interval. It never blocks.
+func (o *Outbox[Tx]) Wake() { o.bell.Ring() }
+
+// Relay sends the rows that are committed by now, once, and deletes those that
+// the broker answered. A key's rows go in the order in which they were written.
+//
+// A row that fails is no error and holds up no other: it is logged, counted and
+// listed by [Outbox.Problems]. An error says that the database or the broker is away.
+func (o *Outbox[Tx]) Relay(ctx context.Context) (result RelayResult, err error) {
+	last, err := o.lastSeq(ctx)
+	if err != nil {
+		return result, err
+	}
+	// Each pass begins at the first row, since a transaction may commit after one with higher numbers.
+	for after := int64(0); after < last; {
+		rows, err := o.ready(ctx, after, last)
+		if err != nil || len(rows) == 0 {
+			return result, err
+		}
+		if err := o.settle(ctx, o.sendAll(ctx, rows), &result); err != nil {
+			return result, err
+		}
+		after = rows[len(rows)-1].seq
+	}
+	return result, nil
+}
+
+// sendAll sends the keys side by side.
+func (o *Outbox[Tx]) sendAll(ctx context.Context, rows []*row) []delivery {
+	deliveries := make([]delivery, len(rows))
+	lanes := make(map[address][]*delivery)
+	for i, r := range rows {
+		at := address{r.Kind, r.Key}
+		deliveries[i].row, lanes[at] = r, append(lanes[at], &deliveries[i])
+	}
+	var sending sync.WaitGroup
+	for _, lane := range lanes {
+		sending.Go(func() {
+			for _, d := range lane {
+				if o.send(ctx, d); d.fate == unanswered {
+					return
+				}
+			}
+		})
+	}
+	sending.Wait()
+	return deliveries
+}
+
+// settle deletes what was sent, and notes what failed. It returns an error if the pass should end.
+func (o *Outbox[Tx]) settle(ctx context.Context, deliveries []delivery, result *RelayResult) error {
+	settling, cancel := context.WithTimeout(context.WithoutCancel(ctx), settleTimeout)
+	defer cancel()
+	var done []int64
+	var silence error
+	for _, d := range deliveries {
+		switch d.fate {
+		case sent:
+			done = append(done, d.seq)
+			if d.outcome == action.TooLate {
+				result.TooLate++
+				o.config.Logger.WarnContext(ctx, "a cancel from the outbox came too late", "kind", d.Kind, "key", d.Key, "issued_at", d.IssuedAt)
+			}
+		case unanswered:
+			silence = d.problem
+		}
+	}
+	if err := o.remove(settling, done); err != nil {
+		return err
+	}
+	result.Sent += len(done)
+	if err := ctx.Err(); err != nil {
+		return describe("relay", err)
+	}
+	// Silence on some keys only may be one shard's, and must not hold up the others.
+	outage := silence != nil && len(done) == 0
+	for _, d := range deliveries {
+		if d.fate == failed || d.fate == hopeless || d.fate == unanswered && !outage {
+			if err := o.report(settling, d, result); err != nil {
+				return err
+			}
+		}
+	}
+	if outage {
+		return describe("relay", silence)
+	}
+	return nil
+}
+
+func (o *Outbox[Tx]) report(ctx context.Context, d delivery, result *RelayResult) error {
+	var retryAt time.Time
+	if d.fate == failed {
+		retryAt = o.scheduler.Now().Add(backoff(d.attempts))
+	}
+	noted, err := o.noteFailure(ctx, d.seq, d.problem, retryAt, d.fate == hopeless)
+	if err != nil || !noted {
+		return err
+	}
+	logger := o.config.Logger.With("row", d.seq, "kind", d.Kind, "key", d.Key, "error", d.problem)
+	if d.fate == hopeless {
+		result.Parked++
+		logger.ErrorContext(ctx, "a row of the outbox can never be sent, and is parked")
+	} else {
+		result.Failed++
+		logger.WarnContext(ctx, "a row of the outbox could not be sent, and will be tried again")
+	}
+	return nil
+}
+
+func backoff(failures int) time.Duration {
+	return min(shortestRetry<<min(max(failures, 0), 10), longestRetry)
+}

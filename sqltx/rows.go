@@ -1,0 +1,94 @@
+package sqltx
+
+import (
+	"context"
+	"encoding/json"
+	"strings"
+	"time"
+
+	"github.com/unless/unless/sqltx/internal/driver"
+)
+
+const (
+	// batchRows bounds a relay's memory, at 256 KiB a payload, and its goroutines.
+	batchRows = 200
+	// lookahead is how many later rows of its key a schedule is compared with.
+	lookahead = 1000
+)
+
+// row is a row of the outbox, as a relay sees it.
+type row struct {
+	command
+	seq      int64
+	attempts int
+	// followed says that its key has later rows.
+	followed bool
+	// unreadable says why the command cannot be used.
+	unreadable error
+}
+
+// lastSeq returns the number of the newest committed row, or 0.
+func (o *Outbox[Tx]) lastSeq(ctx context.Context) (seq int64, err error) {
+	err = o.db.Query(ctx, func(scan driver.Scan) error { return scan(&seq) }, `SELECT COALESCE(MAX(seq), 0) FROM unless_outbox`)
+	return seq, describe("read the outbox", err)
+}
+
+// ready returns the next rows to send. Those of a newer format are left to a newer process.
+func (o *Outbox[Tx]) ready(ctx context.Context, after, last int64) (rows []*row, err error) {
+	err = o.db.Query(ctx, func(scan driver.Scan) error {
+		var r row
+		var key, column []byte
+		if err := scan(&r.seq, &r.Kind, &key, &column, &r.Payload, &r.attempts, &r.followed); err != nil {
+			return err
+		}
+		r.Key = string(key)
+		r.unreadable = r.decode(column)
+		rows = append(rows, &r)
+		return nil
+	}, `
+		SELECT seq, kind, action_key, command, payload, attempts,
+			EXISTS (SELECT 1 FROM unless_outbox later WHERE later.kind = this.kind AND later.action_key = this.action_key AND later.seq > this.seq)
+		FROM unless_outbox this
+		WHERE seq > $1 AND seq <= $2 AND namespace = $3 AND format = $4 AND retry_at <= $5 AND NOT parked
+		ORDER BY seq LIMIT $6`,
+		after, last, o.scheduler.Namespace(), format, o.scheduler.Now().UnixMicro(), batchRows)
+	return rows, describe("read the outbox", err)
+}
+
+// doomed reports whether a later row that is still in the outbox cancels or replaces the schedule.
+func (o *Outbox[Tx]) doomed(ctx context.Context, schedule *row) (doomed bool, err error) {
+	err = o.db.Query(ctx, func(scan driver.Scan) error {
+		var column []byte
+		if err := scan(&column); err != nil {
+			return err
+		}
+		later := command{Kind: schedule.Kind, Key: schedule.Key}
+		doomed = doomed || later.decode(column) == nil && later.defeats(&schedule.command)
+		return nil
+	}, `
+		SELECT command FROM unless_outbox
+		WHERE kind = $1 AND action_key = $2 AND seq > $3 AND namespace = $4 AND format = $5 AND NOT parked
+		ORDER BY seq LIMIT $6`,
+		schedule.Kind, []byte(schedule.Key), schedule.seq, o.scheduler.Namespace(), format, lookahead)
+	return doomed, describe("read the outbox", err)
+}
+
+func (o *Outbox[Tx]) remove(ctx context.Context, seqs []int64) error {
+	if len(seqs) == 0 {
+		return nil
+	}
+	list, err := json.Marshal(seqs)
+	if err == nil {
+		_, err = o.db.Exec(ctx, `DELETE FROM unless_outbox WHERE seq IN (`+dialectOf(o.db.Dialect()).numbers+`)`, string(list))
+	}
+	return describe("delete sent rows from the outbox", err)
+}
+
+// noteFailure reports false if another relay has sent or parked the row meanwhile.
+func (o *Outbox[Tx]) noteFailure(ctx context.Context, seq int64, problem error, retryAt time.Time, parked bool) (noted bool, err error) {
+	text := clip(strings.ReplaceAll(problem.Error(), "\x00", "\uFFFD"))
+	changed, err := o.db.Exec(ctx, `
+		UPDATE unless_outbox SET attempts = attempts + 1, problem = $1, retry_at = $2, parked = $3 WHERE seq = $4 AND NOT parked`,
+		text, max(retryAt.UnixMicro(), 0), parked, seq)
+	return changed > 0, describe("note a failure in the outbox", err)
+}

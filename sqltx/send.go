@@ -1,0 +1,97 @@
+package sqltx
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/unless/unless/action"
+)
+
+// doomedGrace is how long a schedule waits for the later row that cancels it.
+const doomedGrace = 10 * time.Minute
+
+var errStale = errors.New("stale: the stamp is older than the retention or than what the key remembers, so nothing was scheduled")
+
+// fate is what came of a row in one pass.
+type fate int
+
+const (
+	untried fate = iota
+	sent
+	// unanswered is no fault of the row's, so it is tried again at once.
+	unanswered
+	// failed may mend, as when storage or the key is full, or the writer's clock is ahead.
+	failed
+	hopeless
+)
+
+type delivery struct {
+	*row
+	fate    fate
+	outcome action.Outcome
+	problem error
+}
+
+func (o *Outbox[Tx]) send(ctx context.Context, d *delivery) {
+	if d.unreadable != nil {
+		d.fate, d.problem = hopeless, d.unreadable
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, o.config.SendTimeout)
+	defer cancel()
+	switch d.outcome, d.problem = o.give(ctx, d.row); {
+	case d.problem == nil:
+		d.fate = sent
+	case errors.Is(d.problem, errStale):
+		d.fate = hopeless
+	case ctx.Err() != nil || errors.Is(d.problem, nats.ErrConnectionClosed):
+		d.fate = unanswered
+	default:
+		d.fate = failed
+	}
+}
+
+func (o *Outbox[Tx]) give(ctx context.Context, r *row) (action.Outcome, error) {
+	if err := o.holdIfDoomed(ctx, r); err != nil {
+		return "", err
+	}
+	outcome, err := r.give(ctx, o.scheduler)
+	if err != nil || outcome != action.Stale {
+		return outcome, err
+	}
+	// A busy key soon forgets an action, and then calls even a repeat stale. Its history knows better.
+	history, err := o.scheduler.Store().History(ctx, r.Kind, r.Key)
+	if err != nil {
+		return "", err
+	}
+	for _, record := range history {
+		if slices.ContainsFunc(record.Events, r.made) {
+			return action.Duplicate, nil
+		}
+	}
+	return outcome, errStale
+}
+
+func (r *row) made(event action.Event) bool {
+	return event.Type == action.TaskScheduled && event.ActionID == r.ID && event.IssuedAt.Equal(r.IssuedAt)
+}
+
+// holdIfDoomed lengthens the grace of a schedule that a later row cancels. After
+// an outage it may be overdue, and would start in the moment between the two.
+func (o *Outbox[Tx]) holdIfDoomed(ctx context.Context, r *row) error {
+	if r.Operation != OperationSchedule || !r.followed || r.DueAt.After(o.scheduler.Now().Add(doomedGrace)) {
+		return nil
+	}
+	doomed, err := o.doomed(ctx, r)
+	if doomed {
+		r.Grace = max(r.Grace, doomedGrace)
+		if r.StartWithin > 0 {
+			r.Grace = min(r.Grace, r.StartWithin-1)
+		}
+	}
+	return err
+}
