@@ -34,7 +34,7 @@ func (s *Store) append(ctx context.Context, at address, record *Record) error {
 	record.Seq, record.Timeline = seq, record.Timeline.StoredAt(seq)
 	// The caller may reuse its buffer; the body is ours.
 	record.data = body[len(body)-len(record.data):]
-	at.cache.put(at.name, *record, len(body))
+	at.cache.put(at.name, record, body)
 	return nil
 }
 

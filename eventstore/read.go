@@ -133,7 +133,7 @@ func (s *Store) read(ctx context.Context, at address, known uint64) (Record, err
 		}
 		record, err := decode(at.number, msg.Sequence, msg.Header, msg.Data)
 		if err == nil {
-			at.cache.put(at.name, record, len(msg.Data))
+			at.cache.put(at.name, &record, msg.Data)
 		}
 		return record, err
 	}

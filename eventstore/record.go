@@ -98,6 +98,10 @@ func (r Record) encode() ([]byte, error) {
 }
 
 func decode(shard int, seq uint64, header nats.Header, body []byte) (Record, error) {
+	return decodeBody(shard, seq, hint.ParseWakes(header.Get(hint.Header)), body)
+}
+
+func decodeBody(shard int, seq uint64, wakes hint.Wakes, body []byte) (Record, error) {
 	line, data, _ := bytes.Cut(body, []byte("\n"))
 	var doc document
 	if err := json.Unmarshal(line, &doc); err != nil || doc.Format != format {
@@ -108,7 +112,7 @@ func decode(shard int, seq uint64, header nats.Header, body []byte) (Record, err
 	}
 	return Record{
 		Shard: shard, Seq: seq, At: doc.At, Events: doc.Events, Timeline: doc.State.StoredAt(seq),
-		ledger: doc.ledger, wakes: hint.ParseWakes(header.Get(hint.Header)), data: data,
+		ledger: doc.ledger, wakes: wakes, data: data,
 	}, nil
 }
 

@@ -85,6 +85,13 @@ func (s *Store) locate(kind, key string) address {
 //
 // If the rules refuse the command, the record is the one that they refused it on.
 func (s *Store) Execute(ctx context.Context, kind, key string, command action.Command) (Record, action.Decision, error) {
+	return s.ExecuteAfter(ctx, Record{Timeline: action.Timeline{Kind: kind, Key: key}}, command)
+}
+
+// ExecuteAfter is [Store.Execute] on the timeline of a record that the caller
+// holds. It saves a read if that is still the last record.
+func (s *Store) ExecuteAfter(ctx context.Context, known Record, command action.Command) (Record, action.Decision, error) {
+	kind, key := known.Timeline.Kind, known.Timeline.Key
 	if err := action.Validate(kind, key, command, s.clock.Now()); err != nil {
 		return Record{}, action.Decision{}, err
 	}
@@ -95,9 +102,11 @@ func (s *Store) Execute(ctx context.Context, kind, key string, command action.Co
 	defer at.locks.unlock(at.name)
 
 	// A guess is safe to try: the write fails if it is wrong. Most schedules are for new keys.
-	last, guessed := at.cache.get(at.name)
-	if _, scheduling := command.(action.Schedule); scheduling && !guessed {
-		last, guessed = blank(at, kind, key), true
+	last, guessed := at.recall(known.Seq + 1)
+	if !guessed {
+		_, scheduling := command.(action.Schedule)
+		known.Shard = at.number
+		last, guessed = known, known.Seq != 0 || scheduling
 	}
 	for backoff := (retry.Backoff{}); ; guessed = false {
 		if !guessed {

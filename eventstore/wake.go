@@ -23,8 +23,11 @@ var errHintAhead = errors.New("the hint is ahead of this process's clock or view
 // hint is proved to be needless. After an error the hint must be kept.
 func (s *Store) Wake(ctx context.Context, h hint.Hint, trustCache bool) (record Record, due bool, err error) {
 	at := address{shard: s.shards[h.Shard], name: h.Name}
-	record, found := at.cache.get(at.name)
-	if !trustCache || !found || record.Seq < h.Seq {
+	found := false
+	if trustCache {
+		record, found = at.recall(h.Seq)
+	}
+	if !found {
 		if record, err = s.read(ctx, at, h.Seq); err != nil {
 			return Record{}, false, err
 		}

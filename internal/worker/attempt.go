@@ -140,7 +140,7 @@ func (a *Attempt) ending(ctx context.Context, err error) action.Finish {
 func (a *Attempt) record(finish action.Finish) {
 	ctx, w := a.shift.recording, a.pool.worker
 	for backoff := (retry.Backoff{}); ; {
-		record, _, err := w.Store.Execute(ctx, a.pool.kind, a.key, finish)
+		record, _, err := w.Store.ExecuteAfter(ctx, a.last, finish)
 		if err == nil {
 			if now, _ := record.Timeline.Action(a.Action.ID); finish.Error != "" {
 				w.Space.Logger.WarnContext(ctx, "an attempt failed", a.logArgs("state", now.State, "error", finish.Error)...)

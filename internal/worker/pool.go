@@ -85,7 +85,7 @@ func (p *pool) renewSlot(ctx context.Context, q *queue, slot time.Time) (err err
 
 // claim writes TaskStarted. A shutdown does not cut it short, since a claim in doubt would cost an attempt.
 func (p *pool) claim(s *shift, a *Attempt, seen eventstore.Record, hintSeq uint64) (claimed bool, err error) {
-	record, _, err := p.worker.Store.Execute(s.handling, p.kind, seen.Timeline.Key, action.Start{
+	record, _, err := p.worker.Store.ExecuteAfter(s.handling, seen, action.Start{
 		Claim: a.claim, Lease: p.worker.Lease, Undoable: p.Undo != nil, MaxAttempts: p.MaxAttempts,
 		MinBackoff: p.MinBackoff, MaxBackoff: p.MaxBackoff, Jitter: rand.Float64(),
 	})
@@ -95,6 +95,7 @@ func (p *pool) claim(s *shift, a *Attempt, seen eventstore.Record, hintSeq uint6
 		}
 		return false, errStaleRead
 	}
+	a.last = record
 	a.Attempt, claimed = record.Timeline.Attempt(a.claim)
 	return claimed, err
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/eventstore"
 	"github.com/unless/unless/internal/retry"
 )
 
@@ -26,6 +27,8 @@ type renewal struct {
 	// mu is held across a write, so that the ending is written after every renewal.
 	mu    sync.Mutex
 	until time.Time
+	// last is the attempt's latest write.
+	last eventstore.Record
 	// end is set from the claim to the ending. It ends the handler's context.
 	end context.CancelCauseFunc
 	// handlerCause says why the handler's context has ended, once it has one.
@@ -112,13 +115,13 @@ func (a *Attempt) progress(data []byte, endUndo bool) (stopping bool, err error)
 	defer cancel()
 	command := action.Progress{Claim: a.claim, Lease: w.Lease, Data: data, EndUndo: endUndo}
 	for backoff := (retry.Backoff{}); ; {
-		record, _, err := w.Store.Execute(ctx, a.pool.kind, a.key, command)
+		record, _, err := w.Store.ExecuteAfter(ctx, a.last, command)
 		if _, refused := errors.AsType[*action.InputError](err); refused {
 			return false, err
 		}
 		if err == nil {
 			renewed, _ := record.Timeline.Attempt(a.claim)
-			a.until = renewed.LeaseUntil
+			a.last, a.until = record, renewed.LeaseUntil
 			a.setAlarm()
 			if renewed.Stopping {
 				a.end(ErrStopped)

@@ -171,7 +171,7 @@ func (w *Worker) upkeepQueue(s *shift) *queue {
 	q.process = func(t *ticket) {
 		record, due, err := w.Store.Wake(s.taking, t.hint, true)
 		if due && err == nil {
-			_, _, err = w.Store.Execute(s.taking, record.Timeline.Kind, record.Timeline.Key, action.Upkeep{})
+			_, _, err = w.Store.ExecuteAfter(s.taking, record, action.Upkeep{})
 		}
 		t.settle(err)
 	}
