@@ -1,0 +1,110 @@
+//go:build fault && linux
+
+package faulttest
+
+import (
+	"context"
+	"flag"
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"sync"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/unless/unless/internal/testkit"
+)
+
+var (
+	seedFlag    = flag.Uint64("seed", 0, "seed of the commands and the faults; 0 picks one")
+	actionsFlag = flag.Int("actions", 3000, "least number of acknowledged actions")
+	faultsFlag  = flag.Int("faults", 20, "number of faults; each adds 3.5 s to the run")
+	keepFlag    = flag.Bool("keep", false, "keep the logs, journals and broker data even if the test passes")
+)
+
+const (
+	namespace = "faults"
+	kindName  = "job"
+	shards    = 4
+	lease     = 4 * time.Second
+	// calmStart has no faults, so nothing that goes wrong in it has an excuse.
+	calmStart    = 5 * time.Second
+	timePerFault = 3500 * time.Millisecond
+	shownPerRule = 5
+)
+
+func TestMain(m *testing.M) {
+	if config := os.Getenv(workerEnv); config != "" {
+		if err := workerMain(config); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			os.Exit(1)
+		}
+		return
+	}
+	goleak.VerifyTestMain(m)
+}
+
+func TestPromisesHoldUnderFaults(t *testing.T) {
+	seed, actions, faults := *seedFlag, *actionsFlag, *faultsFlag
+	if actions < 1 || faults < 0 {
+		t.Fatalf("-actions must be at least 1 and -faults at least 0, not %d and %d", actions, faults)
+	}
+	if seed == 0 {
+		seed = 1 + rand.Uint64N(1<<32)
+	}
+	t.Logf("-seed %d -actions %d -faults %d", seed, actions, faults)
+
+	dir := evidenceDir(t)
+	brokers := startCluster(t, dir)
+	workers := startFleet(t, dir, brokers)
+	users := startClients(t, dir, brokers)
+	brokers.awaitWhole(t)
+
+	span := time.Duration(faults) * timePerFault
+	chaos := &injector{t: t, cluster: brokers, fleet: workers, uplinks: append(workers.uplinks(), users.uplinks...)}
+	faulting, faultsOver := context.WithCancel(t.Context())
+	var injecting sync.WaitGroup
+	defer injecting.Wait()
+	injecting.Go(func() {
+		defer faultsOver()
+		chaos.run(seed, faults, span)
+	})
+	keys := users.load(t, seed, actions, calmStart+span, faulting.Done())
+	injecting.Wait()
+
+	brokers.awaitWhole(t)
+	users.awaitSettled(t, keys)
+	workers.stop()
+
+	found := judge(keys, testkit.Must(readRuns(dir))(t), chaos.done)
+	t.Log("\n" + found.summary())
+	for _, rule := range rules {
+		if broken := found.violations[rule]; len(broken) > 0 {
+			t.Errorf("%s: broken %d times", rule, len(broken))
+			for _, violation := range broken[:min(len(broken), shownPerRule)] {
+				t.Log(violation)
+			}
+		}
+	}
+}
+
+// evidenceDir holds the brokers' data, every process's log and the handlers' journals.
+func evidenceDir(t *testing.T) string {
+	dir := testkit.Must(os.MkdirTemp("", "unless-fault-"))(t)
+	t.Cleanup(func() {
+		if t.Failed() || *keepFlag {
+			t.Logf("logs, journals and broker data are kept in %s", dir)
+			return
+		}
+		testkit.Check(t, os.RemoveAll(dir))
+	})
+	return dir
+}
+
+func between(r *rand.Rand, least, most time.Duration) time.Duration {
+	return least + time.Duration(r.Int64N(int64(most-least)))
+}
+
+func clockTime(t time.Time) string { return t.Format("15:04:05.000000") }
