@@ -1,0 +1,134 @@
+package projections
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/unless/unless/eventstore"
+	"github.com/unless/unless/internal/bucket"
+	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/retry"
+)
+
+// saveEvery bounds the writes of a busy group, and so what it repeats after a crash.
+const saveEvery = 250 * time.Millisecond
+
+var errOvertaken = errors.New("another member has got further")
+
+// bookmark is a group's place in one shard. Every place that any member saves
+// has only handled events before it, so a stale one repeats events and loses none.
+type bookmark struct {
+	bucket jetstream.KeyValue
+	key    string
+	shard  int
+	moved  clock.Bell
+
+	mu      sync.Mutex
+	reached eventstore.Position
+
+	saved    eventstore.Position
+	revision uint64
+}
+
+func newBookmark(b jetstream.KeyValue, group string, shard int) *bookmark {
+	return &bookmark{bucket: b, key: "place." + group + "." + strconv.Itoa(shard), shard: shard, moved: clock.NewBell()}
+}
+
+func (b *bookmark) get() eventstore.Position {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.reached
+}
+
+func (b *bookmark) set(reached eventstore.Position) {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.reached = reached
+	b.moved.Ring()
+}
+
+func (b *bookmark) load(ctx context.Context) (err error) {
+	if b.saved, b.revision, err = b.read(ctx); err == nil {
+		b.set(b.saved)
+	}
+	return err
+}
+
+func (b *bookmark) read(ctx context.Context) (_ eventstore.Position, revision uint64, err error) {
+	var value []byte
+	var stored place
+	err = retry.Do(ctx, func(ctx context.Context) (err error) {
+		value, revision, err = bucket.Load(ctx, b.bucket, b.key)
+		return err
+	})
+	if err == nil && len(value) > 0 {
+		err = json.Unmarshal(value, &stored)
+	}
+	if err != nil {
+		err = fmt.Errorf("read key %s of bucket %s: %w", b.key, b.bucket.Bucket(), err)
+	}
+	return stored.position(), revision, err
+}
+
+func (b *bookmark) keepSaving(ctx context.Context) error {
+	for {
+		select {
+		case <-b.moved:
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+		if err := b.save(ctx); err != nil {
+			return err
+		}
+		_ = retry.Pause(ctx, saveEvery)
+	}
+}
+
+// saveLast spares the next member some repeats, if the broker answers soon.
+func (b *bookmark) saveLast(ctx context.Context) {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), retry.Patience)
+	defer cancel()
+	_ = b.save(ctx)
+}
+
+func (b *bookmark) save(ctx context.Context) error {
+	reached := b.get()
+	if reached == b.saved {
+		return nil
+	}
+	value, err := json.Marshal(place{Seq: reached.Seq, Op: reached.Op})
+	if err != nil {
+		return err
+	}
+	for backoff := (retry.Backoff{}); ; {
+		revision, err := retry.Get(ctx, func(ctx context.Context) (uint64, error) {
+			return bucket.Swap(ctx, b.bucket, b.key, value, b.revision)
+		})
+		if err == nil {
+			b.saved, b.revision = reached, revision
+			return nil
+		}
+		if !retry.Conflict(err) {
+			return fmt.Errorf("save the group's place: %w", err)
+		}
+		// The other write may be this member's own, whose answer was lost.
+		theirs, revision, err := b.read(ctx)
+		if err != nil {
+			return err
+		}
+		if theirs.Seq > reached.Seq {
+			return errOvertaken
+		}
+		b.revision = revision
+		if err := backoff.Wait(ctx); err != nil {
+			return err
+		}
+	}
+}

@@ -1,0 +1,38 @@
+package projections
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/eventstore"
+)
+
+// Event is an event as a [Group] hears it.
+type Event struct {
+	action.Event
+	// ID is the same each time this event is delivered, and no other event has it.
+	ID        string
+	Kind, Key string
+	// Action is the event's action after the whole command. It is zero if the event is about
+	// no action, or if the key forgot the action at once, as an erased or a busy key does.
+	Action action.Action
+
+	store  *eventstore.Store
+	record eventstore.Record
+}
+
+func newEvent(store *eventstore.Store, record eventstore.Record, index int) *Event {
+	e := &Event{
+		Event: record.Events[index], ID: fmt.Sprintf("%s-%d", record.Op, index),
+		Kind: record.Timeline.Kind, Key: record.Timeline.Key, store: store, record: record,
+	}
+	e.Action, _ = record.Timeline.Action(e.ActionID)
+	return e
+}
+
+// Payload returns the JSON payload of the event's action. It returns [eventstore.ErrNotFound]
+// once that has been forgotten or erased, which no retry will change.
+func (e *Event) Payload(ctx context.Context) ([]byte, error) {
+	return e.store.Payload(ctx, e.record, e.ActionID)
+}

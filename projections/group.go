@@ -1,0 +1,183 @@
+package projections
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/eventstore"
+	"github.com/unless/unless/internal/lease"
+	"github.com/unless/unless/internal/retry"
+)
+
+const (
+	firstRetry   = 50 * time.Millisecond
+	longestRetry = 30 * time.Second
+)
+
+// GroupConfig describes a subscriber group. Give every member the same one.
+type GroupConfig struct {
+	// Name is 1 to 64 letters, digits, '_' or '-'. The group's place is kept
+	// under it, and a new name starts from the oldest event in the log.
+	Name string
+	// Kinds and Types choose the events. An empty list lets all through.
+	Kinds []string
+	Types []action.EventType
+	// Handle gets each event at least once, and a key's events in order. It is called
+	// concurrently for different shards. After an error or a panic it gets the same event
+	// again, for as long as it takes, while the rest of that shard waits.
+	Handle func(context.Context, *Event) error
+}
+
+// Group is this process's member of a subscriber group. The members share the shards among them.
+type Group struct {
+	store  *eventstore.Store
+	config GroupConfig
+	logger *slog.Logger
+}
+
+// NewGroup returns a member that is not yet running.
+func NewGroup(store *eventstore.Store, config GroupConfig) (*Group, error) {
+	switch {
+	case store == nil:
+		return nil, invalid("store", "is nil")
+	case config.Handle == nil:
+		return nil, invalid("Handle", "is nil")
+	}
+	if err := action.ValidateName("group name", config.Name); err != nil {
+		return nil, err
+	}
+	for _, kind := range config.Kinds {
+		if err := action.ValidateName("kind", kind); err != nil {
+			return nil, err
+		}
+	}
+	for _, eventType := range config.Types {
+		if !slices.Contains(action.EventTypes(), eventType) {
+			return nil, invalid("event type", "%.64q is not one of %v", eventType, action.EventTypes())
+		}
+	}
+	config.Kinds, config.Types = slices.Clone(config.Kinds), slices.Clone(config.Types)
+	return &Group{store: store, config: config, logger: store.Space().Logger.With("group", config.Name)}, nil
+}
+
+// Run handles this member's share of the events until the context ends. Then it waits for
+// Handle, saves the group's place, hands its share to the others, and returns nil.
+// It waits out a broker that is away, and returns an error only if waiting cannot mend it.
+func (g *Group) Run(ctx context.Context) error {
+	if err := g.run(ctx); ctx.Err() == nil {
+		return fmt.Errorf("unless: group %q: %w", g.config.Name, err)
+	}
+	return nil
+}
+
+func (g *Group) run(ctx context.Context) error {
+	sp := g.store.Space()
+	bucket, err := sp.Bucket(ctx, "GROUPS", nil)
+	if err != nil {
+		return err
+	}
+	ctx, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	var member sync.WaitGroup
+	member.Go(func() {
+		fail(lease.Set{
+			Bucket: bucket, Name: "lease." + g.config.Name, Count: g.store.Shards(),
+			Conn: sp.Conn, Subject: sp.Subject("group", g.config.Name), Logger: g.logger,
+		}.Compete(ctx, func(holding context.Context, shard int) {
+			if err := g.serve(holding, newBookmark(bucket, g.config.Name, shard)); holding.Err() == nil {
+				fail(err)
+			}
+		}))
+	})
+	// A member with no shard has nothing else that would notice.
+	for retry.Pause(ctx, time.Second) == nil {
+		if sp.Conn.IsClosed() {
+			fail(nats.ErrConnectionClosed)
+		}
+	}
+	member.Wait()
+	return context.Cause(ctx)
+}
+
+// serve delivers a shard for as long as this member holds it.
+func (g *Group) serve(ctx context.Context, mark *bookmark) error {
+	if err := mark.load(ctx); err != nil {
+		return err
+	}
+	for {
+		switch err := g.follow(ctx, mark); {
+		case ctx.Err() != nil:
+			return ctx.Err()
+		case errors.Is(err, ErrAheadOfLog):
+			g.logger.WarnContext(ctx, "delivering a shard from its start again", "shard", mark.shard, "cause", err)
+			mark.set(eventstore.Position{})
+		case errors.Is(err, errOvertaken):
+			if err := mark.load(ctx); err != nil {
+				return err
+			}
+		default:
+			return err
+		}
+	}
+}
+
+func (g *Group) follow(ctx context.Context, mark *bookmark) error {
+	defer mark.saveLast(ctx)
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return mark.keepSaving(ctx) })
+	group.Go(func() error {
+		return g.store.TailFrom(ctx, mark.shard, mark.get(), func(record eventstore.Record) error {
+			for i, event := range record.Events {
+				if !admits(g.config.Kinds, record.Timeline.Kind) || !admits(g.config.Types, event.Type) {
+					continue
+				}
+				if err := g.deliver(ctx, record, i); err != nil {
+					return err
+				}
+			}
+			mark.set(record.Position())
+			return nil
+		})
+	})
+	return group.Wait()
+}
+
+func admits[T comparable](filter []T, value T) bool {
+	return len(filter) == 0 || slices.Contains(filter, value)
+}
+
+// deliver returns nil once Handle has, or else the context's error.
+func (g *Group) deliver(ctx context.Context, record eventstore.Record, index int) error {
+	for wait := firstRetry; ctx.Err() == nil; wait = min(2*wait, longestRetry) {
+		event := newEvent(g.store, record, index)
+		err := g.handle(ctx, event)
+		if err == nil {
+			return nil
+		}
+		if ctx.Err() == nil {
+			g.logger.WarnContext(ctx, "an event was not handled, and holds up its shard until it is",
+				"kind", event.Kind, "key", event.Key, "type", event.Type, "retry_in", wait, "error", err)
+		}
+		_ = retry.Pause(ctx, wait)
+	}
+	return ctx.Err()
+}
+
+func (g *Group) handle(ctx context.Context, event *Event) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
+		}
+	}()
+	return g.config.Handle(ctx, event)
+}
