@@ -101,7 +101,8 @@ func (s *Store) fate(ctx context.Context, at address, op string, expect uint64) 
 
 func mayHaveLanded(err error) bool {
 	return errors.Is(err, nats.ErrTimeout) || errors.Is(err, context.DeadlineExceeded) ||
-		errors.Is(err, context.Canceled) || errors.Is(err, errClosedInFlight)
+		errors.Is(err, context.Canceled) || errors.Is(err, errClosedInFlight) ||
+		errors.Is(err, nats.ErrDisconnected) // A forced reconnect ends the requests that are in flight.
 }
 
 func writeError(cause error, inDoubt bool) error {

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"net"
 	"net/http"
 	"strings"
 	"time"
@@ -96,6 +97,9 @@ func Transient(err error) bool {
 		}
 		return api.Code == http.StatusServiceUnavailable || api.Code == http.StatusTooManyRequests ||
 			api.ErrorCode == codeStreamOffline || api.ErrorCode == codeNoPeers
+	}
+	if _, ok := errors.AsType[*net.OpError](err); ok {
+		return true // A caller that fills the client's buffer writes to the socket itself, and may find it broken.
 	}
 	for _, transient := range [...]error{
 		context.DeadlineExceeded, nats.ErrTimeout, nats.ErrNoResponders, jetstream.ErrNoStreamResponse,
