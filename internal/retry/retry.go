@@ -34,6 +34,9 @@ const (
 	codeStreamOffline jetstream.ErrorCode = 10118
 )
 
+// ErrNoLeader says that a stream is between leaders. It is transient.
+var ErrNoLeader = errors.New("has no leader")
+
 // Backoff is a wait that doubles, with jitter. Its zero value is ready for use.
 type Backoff struct{ limit time.Duration }
 
@@ -103,7 +106,7 @@ func Transient(err error) bool {
 	}
 	for _, transient := range [...]error{
 		context.DeadlineExceeded, nats.ErrTimeout, nats.ErrNoResponders, jetstream.ErrNoStreamResponse,
-		nats.ErrReconnectBufExceeded, nats.ErrConnectionReconnecting, nats.ErrDisconnected,
+		nats.ErrReconnectBufExceeded, nats.ErrConnectionReconnecting, nats.ErrDisconnected, ErrNoLeader,
 	} {
 		if errors.Is(err, transient) {
 			return true

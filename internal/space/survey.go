@@ -6,6 +6,10 @@ import (
 	"math"
 	"strconv"
 	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/unless/unless/internal/retry"
 )
 
 const (
@@ -43,8 +47,8 @@ func (s *Space) Survey(ctx context.Context, now func() time.Time) (Survey, error
 		if err != nil {
 			return Survey{}, fmt.Errorf("stream %s: %w", s.logName(shard), err)
 		}
-		if info.Cluster != nil && info.Cluster.Leader == "" {
-			return Survey{}, fmt.Errorf("stream %s has no leader", s.logName(shard))
+		if err := checkLed(info); err != nil {
+			return Survey{}, err
 		}
 		if shard == 0 {
 			survey.BrokerTime, survey.Asked, survey.Answered = info.TimeStamp, asked, now()
@@ -69,6 +73,13 @@ func (s *Space) Survey(ctx context.Context, now func() time.Time) (Survey, error
 	}
 	consider(limit, int64(used)+owedByAll*copies, copies)
 	return survey, nil
+}
+
+func checkLed(info *jetstream.StreamInfo) error {
+	if info.Cluster != nil && info.Cluster.Leader == "" {
+		return fmt.Errorf("stream %s %w", info.Config.Name, retry.ErrNoLeader)
+	}
+	return nil
 }
 
 // Cost is about the room that a new action takes, over its life.
