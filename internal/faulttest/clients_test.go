@@ -74,9 +74,10 @@ func startClients(t *testing.T, dir string, c *cluster) *clients {
 		u := c.newUplink(t, fmt.Sprint("client-", i))
 		log := testkit.Must(openLog(dir, u.owner+".log"))(t)
 		t.Cleanup(func() { log.Close() })
-		s, disconnect, err := open(t.Context(), u.owner, u.urls(), log)
+		s, conn, err := open(t.Context(), u.owner, u.urls(), log)
 		testkit.Check(t, err)
-		t.Cleanup(disconnect)
+		t.Cleanup(conn.Close)
+		u.reconnect = func() { _ = conn.ForceReconnect() } // It fails only on a closed connection.
 		cs.kinds = append(cs.kinds, testkit.Must(scheduler.Define[task](s, kindName))(t))
 		cs.uplinks, cs.store = append(cs.uplinks, u), s.Store()
 	}

@@ -73,6 +73,8 @@ func (ps proxies) each(do func(*faultproxy.Proxy)) {
 type uplink struct {
 	owner string
 	proxies
+	// reconnect has the owner drop its connection, as a service does to renew its credentials. Only clients have it.
+	reconnect func()
 }
 
 func (u uplink) urls() string {

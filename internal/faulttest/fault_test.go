@@ -63,7 +63,7 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 	brokers.awaitWhole(t)
 
 	span := time.Duration(faults) * timePerFault
-	chaos := &injector{t: t, cluster: brokers, fleet: workers, uplinks: append(workers.uplinks(), users.uplinks...)}
+	chaos := &injector{t: t, cluster: brokers, fleet: workers, clients: users.uplinks}
 	faulting, faultsOver := context.WithCancel(t.Context())
 	var injecting sync.WaitGroup
 	defer injecting.Wait()

@@ -29,7 +29,7 @@ type injector struct {
 	t       *testing.T
 	cluster *cluster
 	fleet   fleet
-	uplinks []uplink
+	clients []uplink
 
 	mu   sync.Mutex
 	done []fault
@@ -130,9 +130,10 @@ func (in *injector) workerLane() lane {
 }
 
 func (in *injector) uplinkLane() lane {
+	uplinks := append(in.fleet.uplinks(), in.clients...)
 	on := func(kind string, harm func(proxies, *rand.Rand)) func(*rand.Rand) {
 		return func(r *rand.Rand) {
-			u := in.uplinks[r.IntN(len(in.uplinks))]
+			u := uplinks[r.IntN(len(uplinks))]
 			in.inject(kind, u.owner, u.owner, between(r, time.Second, 6*time.Second), func() { harm(u.proxies, r) }, u.heal)
 		}
 	}
@@ -141,6 +142,12 @@ func (in *injector) uplinkLane() lane {
 		on("refuse connections", func(ps proxies, _ *rand.Rand) { ps.sever() }),
 		on("delay connection", func(ps proxies, r *rand.Rand) { ps.delay(between(r, 50*time.Millisecond, 2*time.Second)) }),
 		on("swallow answers", func(ps proxies, _ *rand.Rand) { ps.each((*faultproxy.Proxy).SwallowAnswers) }),
+		func(r *rand.Rand) {
+			// Without answers for a second, it has writes in flight when it hangs up.
+			u := in.clients[r.IntN(len(in.clients))]
+			in.inject("client hangs up", u.owner, u.owner, time.Second,
+				func() { u.each((*faultproxy.Proxy).SwallowAnswers) }, func() { u.reconnect(); u.heal() })
+		},
 	}
 }
 

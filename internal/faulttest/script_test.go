@@ -5,11 +5,15 @@ package faulttest
 import (
 	"fmt"
 	"math/rand/v2"
+	"strings"
 	"time"
 )
 
 // maxCommands keeps a key well within what a timeline remembers.
 const maxCommands = 6
+
+// padding overfills a NATS client's buffer, so that the call itself writes to the socket and sees it fail.
+var padding = strings.Repeat("x", 40<<10)
 
 type verb string
 
@@ -92,6 +96,9 @@ func newTask(r *rand.Rand, id string) task {
 		t.Takes = lease + time.Second
 	case n < 20:
 		t.Takes = between(r, 100*time.Millisecond, time.Second)
+	}
+	if r.IntN(100) == 0 {
+		t.Padding = padding
 	}
 	return t
 }

@@ -16,6 +16,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go"
+
 	"github.com/unless/unless/internal/retry"
 	"github.com/unless/unless/internal/testkit"
 	"github.com/unless/unless/scheduler"
@@ -36,6 +38,7 @@ type task struct {
 	ID         string
 	Takes      time.Duration
 	FailsFirst bool
+	Padding    string `json:",omitempty"`
 }
 
 type fleet []*worker
@@ -77,14 +80,14 @@ func (f fleet) stop() {
 }
 
 // open waits for as long as faults may keep a process from the cluster.
-func open(ctx context.Context, name, urls string, log *os.File) (s *scheduler.Scheduler, disconnect func(), err error) {
+func open(ctx context.Context, name, urls string, log *os.File) (*scheduler.Scheduler, *nats.Conn, error) {
 	js, err := connect(name, urls)
 	if err != nil {
 		return nil, nil, err
 	}
 	ctx, cancel := context.WithTimeout(ctx, 3*testkit.Patience)
 	defer cancel()
-	s, err = scheduler.New(ctx, js, scheduler.Config{
+	s, err := scheduler.New(ctx, js, scheduler.Config{
 		Namespace: namespace, Shards: shards, Lease: lease,
 		Logger: slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelDebug})),
 	})
@@ -92,7 +95,7 @@ func open(ctx context.Context, name, urls string, log *os.File) (s *scheduler.Sc
 		js.Conn().Close()
 		return nil, nil, err
 	}
-	return s, js.Conn().Close, nil
+	return s, js.Conn(), nil
 }
 
 // workerMain is a service as a user would write it, whose handler keeps a journal.
@@ -107,11 +110,11 @@ func workerMain(encodedConfig string) error {
 	if err != nil {
 		return err
 	}
-	s, disconnect, err := open(ctx, config.Name, config.URLs, os.Stderr)
+	s, conn, err := open(ctx, config.Name, config.URLs, os.Stderr)
 	if err != nil {
 		return err
 	}
-	defer disconnect()
+	defer conn.Close()
 	kind, err := scheduler.Define[task](s, kindName)
 	if err != nil {
 		return err
