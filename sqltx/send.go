@@ -12,7 +12,7 @@ import (
 )
 
 // doomedGrace is how long a schedule waits for the later row that cancels it.
-const doomedGrace = 10 * time.Minute
+const doomedGrace = time.Minute
 
 var errStale = errors.New("stale: the stamp is older than the retention or than what the key remembers, so nothing was scheduled")
 

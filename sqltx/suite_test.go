@@ -1,0 +1,274 @@
+package sqltx_test
+
+import (
+	"bytes"
+	"context"
+	"database/sql"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+
+	"go.uber.org/goleak"
+	_ "modernc.org/sqlite"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/testkit"
+	"github.com/unless/unless/scheduler"
+	"github.com/unless/unless/schedulertest"
+	"github.com/unless/unless/sqltx"
+)
+
+func TestMain(m *testing.M) {
+	if name := os.Getenv(envBackend); name != "" {
+		fmt.Fprintln(os.Stderr, victims[name]())
+		os.Exit(1)
+	}
+	goleak.VerifyTestMain(m)
+}
+
+func TestSQLite(t *testing.T) {
+	t.Parallel()
+	suite(t, sqliteBackend(), func(t *testing.T) string { return sqliteSource(t.TempDir()) })
+}
+
+// suite is what holds on every database and library.
+func suite[Tx any](t *testing.T, b backend[Tx], newSource func(*testing.T) string) {
+	for name, test := range map[string]func(*testing.T, *pool[Tx]){
+		"only a commit schedules":                           onlyACommitSchedules[Tx],
+		"id, stamp and fire time are fixed at the write":    fixedAtTheWrite[Tx],
+		"keys, times and payloads are kept exactly":         keptExactly[Tx],
+		"defaults and options reach the broker":             optionsReachTheBroker[Tx],
+		"bad input is refused and spares the transaction":   badInputIsRefused[Tx],
+		"commands of one microsecond keep their order":      oneMicrosecondKeepsItsOrder[Tx],
+		"a stamped schedule written twice is one action":    writtenTwiceIsOneAction[Tx],
+		"the trace continues through the outbox":            traceContinues[Tx],
+		"an overdue schedule waits for its cancel":          overdueWaitsForItsCancel[Tx],
+		"a late cancel is reported, and grace saves it":     lateCancel[Tx],
+		"several relays run each action once":               severalRelays[Tx],
+		"a repeat of a busy key's rows is harmless":         repeatOfABusyKey[Tx],
+		"a slow relay deletes no newer row":                 slowRelayDeletesNoNewerRow[Tx],
+		"a stale row is parked and reported":                staleRowIsParked[Tx],
+		"damaged rows block no other":                       damagedRowsBlockNoOther[Tx],
+		"a refused row is tried again":                      refusedRowIsTriedAgain[Tx],
+		"rows outlast a broker that is away":                rowsOutlastTheBroker[Tx],
+		"a wake saves the poll interval":                    wakeSavesThePoll[Tx],
+		"namespaces share the tables":                       namespacesShareTheTables[Tx],
+		"a newer format is left alone":                      newerFormatIsLeftAlone[Tx],
+		"processes may start together":                      startTogether[Tx],
+		"a redelivered action takes effect once":            redeliveredTakesEffectOnce[Tx],
+		"overlapping deliveries take effect once":           overlappingDeliveries[Tx],
+		"a failed effect leaves its key free":               failedEffectLeavesItsKeyFree[Tx],
+		"an undo has its own key":                           undoHasItsOwnKey[Tx],
+		"old keys are pruned":                               oldKeysArePruned[Tx],
+		"a kill between commit and relay loses nothing":     killedBeforeTheRelay[Tx],
+		"a kill between send and delete repeats nothing":    killedBeforeTheDelete[Tx],
+		"a kill inside an effect leaves none of it applied": killedInsideAnEffect[Tx],
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			test(t, connect(t, b, newSource(t)))
+		})
+	}
+}
+
+// backend is one database through one library.
+type backend[Tx any] struct {
+	name string
+	open func(ctx context.Context, source string) (*pool[Tx], error)
+}
+
+// pool is what a user of that library has.
+type pool[Tx any] struct {
+	backend, source string
+	database        sqltx.Database[Tx]
+	// admin looks at the tables from outside.
+	admin *sql.DB
+	begin func(context.Context) (tx Tx, commit, rollback func() error, err error)
+	exec  func(ctx context.Context, tx Tx, statement string, args ...any) error
+	close func() error
+}
+
+func sqliteSource(dir string) string {
+	return "file:" + filepath.Join(dir, "shop.db") + "?_txlock=immediate&_pragma=busy_timeout(60000)&_pragma=journal_mode(wal)&_pragma=synchronous(off)"
+}
+
+func sqliteBackend() backend[*sql.Tx] { return standardBackend("sqlite", sqltx.SQLite) }
+
+func standardBackend(driverName string, wrap func(*sql.DB) sqltx.Database[*sql.Tx]) backend[*sql.Tx] {
+	return backend[*sql.Tx]{driverName, func(_ context.Context, source string) (*pool[*sql.Tx], error) {
+		db, err := sql.Open(driverName, source)
+		if err != nil {
+			return nil, err
+		}
+		db.SetMaxOpenConns(8)
+		return &pool[*sql.Tx]{
+			database: wrap(db), admin: db, close: db.Close,
+			begin: func(ctx context.Context) (*sql.Tx, func() error, func() error, error) {
+				tx, err := db.BeginTx(ctx, nil)
+				return tx, tx.Commit, tx.Rollback, err
+			},
+			exec: func(ctx context.Context, tx *sql.Tx, statement string, args ...any) error {
+				_, err := tx.ExecContext(ctx, statement, args...)
+				return err
+			},
+		}, nil
+	}}
+}
+
+func connect[Tx any](t *testing.T, b backend[Tx], source string) *pool[Tx] {
+	p := testkit.Must(b.open(t.Context(), source))(t)
+	p.backend, p.source = b.name, source
+	t.Cleanup(func() { testkit.Check(t, p.close()) })
+	p.run(t, `CREATE TABLE IF NOT EXISTS effects (name TEXT NOT NULL)`)
+	return p
+}
+
+func (p *pool[Tx]) commit(t *testing.T, work func(Tx)) {
+	t.Helper()
+	tx, commit, rollback, err := p.begin(t.Context())
+	testkit.Check(t, err)
+	defer func() { _ = rollback() }()
+	work(tx)
+	testkit.Check(t, commit())
+}
+
+func (p *pool[Tx]) run(t *testing.T, statement string, args ...any) {
+	t.Helper()
+	testkit.Must(p.admin.ExecContext(t.Context(), statement, args...))(t)
+}
+
+func (p *pool[Tx]) count(t *testing.T, rows string) (n int) {
+	t.Helper()
+	testkit.Check(t, p.admin.QueryRowContext(t.Context(), `SELECT COUNT(*) FROM `+rows).Scan(&n))
+	return n
+}
+
+// effect leaves one row in the table of effects each time it is applied.
+func (p *pool[Tx]) effect(name string) func(context.Context, Tx) error {
+	return func(ctx context.Context, tx Tx) error {
+		return p.exec(ctx, tx, `INSERT INTO effects (name) VALUES ($1)`, name)
+	}
+}
+
+// shop is a service on fake time, with one kind that goes through an outbox.
+type shop[Tx any] struct {
+	*schedulertest.Env
+	outbox *sqltx.Outbox[Tx]
+	kind   *scheduler.Kind[string]
+	inTx   *sqltx.Kind[string, Tx]
+	log    logBuffer
+
+	mu  sync.Mutex
+	ran []string
+}
+
+func newShop[Tx any](t *testing.T, p *pool[Tx], defaults ...scheduler.DefaultOption) *shop[Tx] {
+	s := &shop[Tx]{Env: schedulertest.New(t, schedulertest.Config{Scheduler: scheduler.Config{Shards: 1}})}
+	s.outbox, s.kind, s.inTx = openOutbox(t, p, s.Scheduler(), sqltx.OutboxConfig{Logger: s.log.logger()}, defaults...)
+	testkit.Check(t, s.kind.Handle(func(_ context.Context, job *scheduler.Job[string]) error {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.ran = append(s.ran, job.Payload)
+		return nil
+	}))
+	return s
+}
+
+func openOutbox[Tx any](
+	t *testing.T, p *pool[Tx], s *scheduler.Scheduler, config sqltx.OutboxConfig, defaults ...scheduler.DefaultOption,
+) (*sqltx.Outbox[Tx], *scheduler.Kind[string], *sqltx.Kind[string, Tx]) {
+	outbox := testkit.Must(sqltx.NewOutbox(t.Context(), s, p.database, config))(t)
+	kind := testkit.Must(scheduler.Define[string](s, "close", defaults...))(t)
+	return outbox, kind, testkit.Must(sqltx.Bind(outbox, kind))(t)
+}
+
+func (s *shop[Tx]) schedule(t *testing.T, tx Tx, key, payload string, when action.When, options ...scheduler.ScheduleOption) sqltx.Receipt {
+	t.Helper()
+	return testkit.Must(s.inTx.Schedule(t.Context(), tx, key, payload, when, options...))(t)
+}
+
+func (s *shop[Tx]) cancel(t *testing.T, tx Tx, key string, options ...scheduler.CancelOption) sqltx.Receipt {
+	t.Helper()
+	return testkit.Must(s.inTx.Cancel(t.Context(), tx, key, options...))(t)
+}
+
+func (s *shop[Tx]) relay(t *testing.T, want sqltx.RelayResult) {
+	t.Helper()
+	equal(t, "the relay's result", testkit.Must(s.outbox.Relay(t.Context()))(t), want)
+}
+
+// wantRan checks the payloads that the handler has had, in any order.
+func (s *shop[Tx]) wantRan(t *testing.T, want ...string) {
+	t.Helper()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if got := slices.Sorted(slices.Values(s.ran)); !slices.Equal(got, slices.Sorted(slices.Values(want))) {
+		t.Fatalf("the handler ran for %q, want %q", got, want)
+	}
+}
+
+func onlyAction[T any](t *testing.T, kind *scheduler.Kind[T], key string) action.Action {
+	t.Helper()
+	actions := testkit.Must(kind.Timeline(t.Context(), key))(t).Actions
+	if len(actions) != 1 {
+		t.Fatalf("key %q has the actions %+v, want one", key, actions)
+	}
+	return actions[0]
+}
+
+func equal[V comparable](t *testing.T, what string, got, want V) {
+	t.Helper()
+	if got != want {
+		t.Fatalf("%s: got %+v, want %+v", what, got, want)
+	}
+}
+
+func contains(t *testing.T, text string, parts ...string) {
+	t.Helper()
+	for _, part := range parts {
+		if !strings.Contains(text, part) {
+			t.Fatalf("%q is missing from: %s", part, text)
+		}
+	}
+}
+
+func refused(t *testing.T, field string, err error) {
+	t.Helper()
+	if input, ok := errors.AsType[*action.InputError](err); !ok || input.Field != field {
+		t.Errorf("got %v, want a refusal of %s", err, field)
+	}
+}
+
+func errorOf[V any](_ V, err error) error { return err }
+
+type logBuffer struct {
+	mu   sync.Mutex
+	text bytes.Buffer
+}
+
+func (l *logBuffer) logger() *slog.Logger { return slog.New(slog.NewTextHandler(l, nil)) }
+
+func (l *logBuffer) Write(p []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.Write(p)
+}
+
+func (l *logBuffer) String() string {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.String()
+}
+
+// onLog is a logger that calls back for each line, which holds a relay at a known point.
+type onLog func()
+
+func (f onLog) Write(p []byte) (int, error) { f(); return len(p), nil }
+
+func (f onLog) logger() *slog.Logger { return slog.New(slog.NewTextHandler(f, nil)) }
