@@ -22,8 +22,8 @@ type journal []entry
 type entry struct {
 	Name string `json:"name"`
 	// HasUndo says that the step had an undo when it began, whatever a later deploy has.
-	HasUndo  bool            `json:"has_undo,omitempty"`
-	Finished bool            `json:"finished,omitempty"`
+	HasUndo  bool            `json:"undo,omitempty"`
+	Finished bool            `json:"done,omitempty"`
 	Undone   bool            `json:"undone,omitempty"`
 	Output   json.RawMessage `json:"output,omitempty"`
 }
