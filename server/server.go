@@ -1,14 +1,37 @@
 // Package server is the HTTP API and the dashboard of a scheduler, as an [http.Handler].
+//
+// Any path prefix will do, with [http.StripPrefix]. The caller owns the listener, TLS
+// and the time allowed for a request's header. A server that can be reached from
+// another machine needs a [Config.Token], or authentication in front of it.
 package server
 
 import (
+	"cmp"
 	"context"
+	"errors"
+	"fmt"
 	"log/slog"
+	"maps"
 	"net/http"
+	"os"
+	"slices"
+	"sync/atomic"
+	"time"
 
 	"go.opentelemetry.io/otel/metric"
+	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/index"
 	"github.com/unless/unless/scheduler"
+)
+
+const (
+	// bodyTimeout is how long a request's body may take to arrive.
+	bodyTimeout = 10 * time.Second
+	// catchUpTimeout is how long a list or the figures wait for the commands before them.
+	catchUpTimeout = 3 * time.Second
 )
 
 // Config describes a server. Its zero value is ready for use on loopback.
@@ -35,24 +58,92 @@ type Config struct {
 // Server answers the HTTP API and serves the dashboard. It is safe for concurrent use.
 type Server struct {
 	scheduler *scheduler.Scheduler
-	mux       *http.ServeMux
+	logger    *slog.Logger
+	guard     guard
+	routes    map[string]route
+	metrics   http.Handler
+	kinds     []string
+	figures   *figures
+	index     *index.Index
+	// tempDir is empty if the caller chose the index's folder.
+	tempDir string
+
+	bodyTimeout, catchUpTimeout time.Duration
+	batches, streams            *semaphore.Weighted
+
+	ran atomic.Bool
+	// streaming ends the event streams, which outlive any one call.
+	streaming  context.Context
+	endStreams context.CancelFunc
 }
 
-// New opens the index and returns the handler.
+// New opens the index and returns the handler. It does not run the scheduler.
 func New(s *scheduler.Scheduler, config Config) (*Server, error) {
-	return &Server{scheduler: s, mux: http.NewServeMux()}, nil
+	if s == nil {
+		return nil, invalid("scheduler", "is nil")
+	}
+	for _, kind := range config.Kinds {
+		if err := action.ValidateName("kind", kind); err != nil {
+			return nil, err
+		}
+	}
+	server := &Server{
+		scheduler: s, logger: cmp.Or(config.Logger, slog.Default()), metrics: config.Metrics, kinds: slices.Clone(config.Kinds),
+		bodyTimeout: bodyTimeout, catchUpTimeout: catchUpTimeout,
+		batches: semaphore.NewWeighted(maxBatches), streams: semaphore.NewWeighted(maxStreams),
+	}
+	var err error
+	if server.guard, err = newGuard(config.Token, config.AllowedHosts); err != nil {
+		return nil, err
+	}
+	if server.routes, err = assetRoutes(); err != nil {
+		return nil, fmt.Errorf("unless: load the dashboard: %w", err)
+	}
+	maps.Copy(server.routes, server.apiRoutes())
+	if server.figures, err = newFigures(s.Store(), config.MeterProvider); err != nil {
+		return nil, err
+	}
+	if err := server.openIndex(config.IndexDir); err != nil {
+		return nil, fmt.Errorf("unless: open the index: %w", err)
+	}
+	server.streaming, server.endStreams = context.WithCancel(context.Background())
+	return server, nil
 }
 
-// ServeHTTP implements [http.Handler].
-func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) { s.mux.ServeHTTP(w, r) }
+func (s *Server) openIndex(dir string) (err error) {
+	if dir == "" {
+		if s.tempDir, err = os.MkdirTemp("", "unless-index-"); err != nil {
+			return err
+		}
+	}
+	if s.index, err = index.Open(cmp.Or(dir, s.tempDir), s.scheduler.Store(), s.logger); err != nil {
+		return errors.Join(err, os.RemoveAll(s.tempDir))
+	}
+	return nil
+}
 
 // Run keeps the index and the figures up to date until the context ends, and
 // returns nil then. That also ends the open event streams, so end it before
 // [http.Server.Shutdown], which would wait for them. Commands work without Run.
+// It may be called once.
 func (s *Server) Run(ctx context.Context) error {
+	if s.ran.Swap(true) {
+		return errors.New("unless: Run was already called on this server")
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return s.index.Run(ctx) })
+	group.Go(func() error { return s.figures.source.Run(ctx) })
+	group.Go(func() error { return s.figures.keepReading(ctx) })
 	<-ctx.Done()
-	return nil
+	s.endStreams()
+	return group.Wait()
 }
 
 // Close closes the index. Call it once Run has returned and requests have ended.
-func (s *Server) Close() error { return nil }
+func (s *Server) Close() error {
+	s.endStreams()
+	if err := errors.Join(s.index.Close(), os.RemoveAll(s.tempDir)); err != nil {
+		return fmt.Errorf("unless: close the index: %w", err)
+	}
+	return nil
+}

@@ -107,10 +107,12 @@ type StreamEvent struct {
 }
 
 // Page answers GET /v1/actions?kind=&state=&key_prefix=&due_from=&due_to=&limit=&cursor=.
-// NextCursor is empty on the last page.
+// NextCursor is empty on the last page. An earlier one may be short, or even empty.
 type Page struct {
 	Actions    []Action `json:"actions"`
 	NextCursor string   `json:"next_cursor"`
+	// CatchingUp says that the index lags behind the log, so that the page may lack recent changes.
+	CatchingUp bool `json:"catching_up,omitempty"`
 }
 
 // Stats answers GET /v1/stats.

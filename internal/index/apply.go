@@ -1,0 +1,93 @@
+package index
+
+import (
+	"context"
+	"database/sql"
+	"encoding/json"
+	"slices"
+	"time"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/eventstore"
+	"github.com/unless/unless/projections"
+)
+
+const saveAction = `
+INSERT INTO actions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+ON CONFLICT DO UPDATE SET
+	state = excluded.state, due = excluded.due, next = excluded.next, settled = excluded.settled, attempt = excluded.attempt,
+	last_error = excluded.last_error, undoable = excluded.undoable, changed = excluded.changed
+WHERE (state, due, next, settled, attempt, last_error, undoable) IS NOT
+	(excluded.state, excluded.due, excluded.next, excluded.settled, excluded.attempt, excluded.last_error, excluded.undoable)`
+
+func dropForgotten() string {
+	return `DELETE FROM actions WHERE place IN (
+		SELECT place FROM actions INDEXED BY by_kind_key WHERE kind = ? AND state IN ` + stateList(action.States()) + ` AND key = ?
+		AND place NOT IN (SELECT value FROM json_each(?)))`
+}
+
+func (x *Index) apply(ctx context.Context, batch projections.Batch) error {
+	return x.write(ctx, func(tx *sql.Tx) error {
+		if err := mirror(tx, batch.Records); err != nil {
+			return err
+		}
+		if err := countStarts(tx, batch.Records, x.store.Now()); err != nil {
+			return err
+		}
+		_, err := tx.Exec(`UPDATE progress SET checkpoint = ?, doubts = doubts + ?`, string(batch.Checkpoint), batch.Missed)
+		return err
+	})
+}
+
+// mirror makes each key's rows equal to its last record. It goes by states, not
+// events, so what a key forgets or erases leaves the index with it.
+func mirror(tx *sql.Tx, records []eventstore.Record) error {
+	save, err := tx.Prepare(saveAction)
+	if err != nil {
+		return err
+	}
+	defer save.Close()
+	drop, err := tx.Prepare(dropForgotten())
+	if err != nil {
+		return err
+	}
+	defer drop.Close()
+
+	done := make(map[[2]string]bool, len(records))
+	for _, record := range slices.Backward(records) {
+		kind, key := record.Timeline.Kind, record.Timeline.Key
+		if done[[2]string{kind, key}] {
+			continue
+		}
+		done[[2]string{kind, key}] = true
+		places := []int64{}
+		for _, a := range record.Timeline.Actions() {
+			place := placeOf(record, a.ID)
+			places = append(places, place)
+			if _, err := save.Exec(rowOf(place, a, record.At)...); err != nil {
+				return err
+			}
+		}
+		if _, err := drop.Exec(kind, []byte(key), jsonList(places)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func rowOf(place int64, a action.Action, changed time.Time) []any {
+	return []any{
+		place, a.Kind, []byte(a.Key), []byte(a.ID), string(a.State), a.IssuedAt.UnixNano(), a.DueAt.UnixNano(),
+		toNanos(a.NextAt), toNanos(a.SettledAt), a.Attempt, []byte(a.LastError), a.Undoable, changed.UnixNano(),
+	}
+}
+
+func placeOf(record eventstore.Record, id string) int64 {
+	return int64(record.Timeline.PayloadSeq(id))<<8 | int64(record.Shard)
+}
+
+// jsonList hands a list to SQLite as one parameter, for json_each.
+func jsonList(places []int64) string {
+	list, _ := json.Marshal(places)
+	return string(list)
+}

@@ -1,0 +1,182 @@
+// Package index is a read model of the log in SQLite, which lists actions a page
+// at a time. It holds what the timelines remember, and can always be rebuilt.
+package index
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/gofrs/flock"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/eventstore"
+	"github.com/unless/unless/internal/retry"
+	"github.com/unless/unless/projections"
+)
+
+const (
+	batchSize = 1000
+	// troubleWait is the pause after a failure of the disk, which may be full only for a while.
+	troubleWait = 5 * time.Second
+)
+
+// Index is safe for concurrent use.
+type Index struct {
+	store      *eventstore.Store
+	logger     *slog.Logger
+	path       string
+	lock       *flock.Flock
+	projection *projections.Projection
+	// damaged carries what a reader found to Run, which rebuilds.
+	damaged chan error
+	dueNext dueCache
+
+	// mu is held for writing only to replace or close db.
+	mu sync.RWMutex
+	db *database
+}
+
+// Open opens the index in a folder, which only one process may use at a time.
+// It replaces a file that is damaged or of another format.
+func Open(dir string, store *eventstore.Store, logger *slog.Logger) (*Index, error) {
+	dir, err := filepath.Abs(dir)
+	if err == nil {
+		err = os.MkdirAll(dir, 0o700)
+	}
+	if err != nil {
+		return nil, err
+	}
+	x := &Index{
+		store: store, logger: logger, path: filepath.Join(dir, "actions.db"),
+		lock: flock.New(filepath.Join(dir, "actions.lock")), damaged: make(chan error, 1),
+		dueNext: dueCache{kinds: make(map[string]keptCounts)},
+	}
+	if x.projection, err = projections.New(store, projections.Config{Apply: x.apply, BatchSize: batchSize}); err != nil {
+		return nil, err
+	}
+	switch locked, err := x.lock.TryLock(); {
+	case err != nil:
+		return nil, err
+	case !locked:
+		return nil, fmt.Errorf("another server is using %s; give each its own folder", dir)
+	}
+	if x.db, err = openDatabase(x.path); needsRebuild(err) {
+		err = x.reset(err)
+	}
+	if err != nil {
+		return nil, errors.Join(err, x.lock.Unlock())
+	}
+	return x, nil
+}
+
+// Close waits for the queries under way. Later ones fail.
+func (x *Index) Close() error {
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	return errors.Join(x.db.close(), x.lock.Unlock())
+}
+
+// Sync returns once the index has every command that was answered before the call.
+func (x *Index) Sync(ctx context.Context) error { return x.projection.Sync(ctx) }
+
+// Run follows the log and prunes until the context ends, and returns nil then.
+// It waits out trouble with its own file, which must not stop the actions.
+func (x *Index) Run(ctx context.Context) error {
+	for {
+		err := x.follow(ctx)
+		switch {
+		case ctx.Err() != nil:
+			return nil
+		case needsRebuild(err):
+			err = x.reset(err)
+		case !isDatabaseError(err):
+			return fmt.Errorf("unless: index the log: %w", err)
+		}
+		if err != nil {
+			x.logger.ErrorContext(ctx, "the index cannot be written, so lists fall behind", "file", x.path, "error", err)
+			_ = retry.Pause(ctx, troubleWait)
+		}
+	}
+}
+
+func (x *Index) follow(ctx context.Context) error {
+	var checkpoint projections.Checkpoint
+	err := x.use(func(db *database) error {
+		return db.writer.QueryRowContext(ctx, `SELECT checkpoint FROM progress`).Scan(&checkpoint)
+	})
+	if err != nil {
+		return err
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return x.projection.Run(ctx, checkpoint) })
+	group.Go(func() error { return every(ctx, pruneEvery, x.prune) })
+	group.Go(func() error { return every(ctx, pruneEvery, x.audit) })
+	group.Go(func() error {
+		select {
+		case err := <-x.damaged:
+			return err
+		case <-ctx.Done():
+			return nil
+		}
+	})
+	return group.Wait()
+}
+
+func every(ctx context.Context, interval time.Duration, do func(context.Context) error) error {
+	for {
+		if err := do(ctx); err != nil {
+			return err
+		}
+		if err := retry.Pause(ctx, interval); err != nil {
+			return err
+		}
+	}
+}
+
+func needsRebuild(err error) bool {
+	input, ok := errors.AsType[*action.InputError](err)
+	return ok && input.Field == "checkpoint" || errors.Is(err, projections.ErrAheadOfLog) || isDamage(err)
+}
+
+// reset starts again from an empty file.
+func (x *Index) reset(cause error) (err error) {
+	x.logger.Warn("rebuilding the index from the log", "file", x.path, "cause", cause)
+	x.mu.Lock()
+	defer x.mu.Unlock()
+	_ = x.db.close()
+	x.db = nil
+	select {
+	case <-x.damaged:
+	default:
+	}
+	for _, suffix := range []string{"-wal", "-shm", ""} {
+		if err := os.Remove(x.path + suffix); err != nil && !errors.Is(err, os.ErrNotExist) {
+			return err
+		}
+	}
+	x.db, err = openDatabase(x.path)
+	return err
+}
+
+func (x *Index) use(do func(*database) error) error {
+	x.mu.RLock()
+	defer x.mu.RUnlock()
+	if x.db == nil {
+		return errUnusable
+	}
+	err := do(x.db)
+	if isDamage(err) {
+		select {
+		case x.damaged <- err:
+		default:
+		}
+	}
+	return err
+}

@@ -1,0 +1,114 @@
+package index
+
+import (
+	"context"
+	"database/sql"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/unless/unless/action"
+)
+
+// maxScan bounds the index entries that one page looks at.
+const maxScan = 10_000
+
+// Filter chooses a page. A zero field lets everything through.
+type Filter struct {
+	Kind      string
+	State     action.State
+	KeyPrefix string
+	// DueFrom and DueTo are both included.
+	DueFrom, DueTo *time.Time
+	// Limit must be positive.
+	Limit  int
+	Cursor string
+}
+
+// Page is in the order of fire times, or with a key prefix in that of keys and then
+// fire times. It may be short or empty and yet not the last, which has no cursor.
+type Page struct {
+	Actions []action.Action
+	Cursor  string
+}
+
+// List returns a page. It does a bounded amount of work, whatever the filter and the size of the index.
+func (x *Index) List(ctx context.Context, filter Filter) (page Page, err error) {
+	s, err := newSearch(filter)
+	if err != nil {
+		return page, err
+	}
+	err = x.read(ctx, func(tx *sql.Tx) error {
+		page, err = s.page(tx, maxScan)
+		return err
+	})
+	if err != nil {
+		return Page{}, fmt.Errorf("unless: read the index: %w", err)
+	}
+	horizon := x.horizon()
+	page.Actions = slices.DeleteFunc(page.Actions, func(a action.Action) bool { return a.State.Settled() && a.SettledAt.Before(horizon) })
+	return page, nil
+}
+
+func (s search) page(tx *sql.Tx, budget int) (page Page, err error) {
+	query, err := s.choose(tx, budget)
+	if err != nil {
+		return page, err
+	}
+	places := []int64{}
+	var last position
+	scanned := 0
+	err = eachRow(tx, query, s.arguments(budget), func(rows *sql.Rows) (bool, error) {
+		var at position
+		if err := rows.Scan(&at.key, &at.due, &at.place); err != nil {
+			return false, err
+		}
+		matches := s.dueFrom <= at.due && at.due <= s.dueTo
+		if scanned++; scanned > budget || matches && len(places) == s.Limit {
+			page.Cursor = last.cursor(s.byKey())
+			return false, nil
+		}
+		if last = at; matches {
+			places = append(places, at.place)
+		}
+		return true, nil
+	})
+	if err == nil {
+		page.Actions, err = fetch(tx, places)
+	}
+	return page, err
+}
+
+// choose picks the index to walk. No index serves both a prefix and a range of
+// times: a narrow range is read whole and sorted, and a wide one is applied to the keys as they come.
+func (s search) choose(tx *sql.Tx, budget int) (query string, err error) {
+	if !s.byKey() {
+		return s.walkTimes(), nil
+	}
+	if s.DueFrom == nil && s.DueTo == nil {
+		return s.walkKeys(), nil
+	}
+	var inRange int
+	if err := tx.QueryRow(s.countTimes(), s.arguments(budget)...).Scan(&inRange); err != nil || inRange < budget {
+		return s.sortTimes(), err
+	}
+	return s.walkKeys(), nil
+}
+
+const fetchActions = `
+SELECT a.kind, a.key, a.id, a.state, a.issued, a.due, a.next, a.settled, a.attempt, a.last_error, a.undoable
+FROM json_each(?) AS wanted CROSS JOIN actions AS a ON a.place = wanted.value ORDER BY wanted.rowid`
+
+func fetch(tx *sql.Tx, places []int64) (actions []action.Action, err error) {
+	err = eachRow(tx, fetchActions, []any{jsonList(places)}, func(rows *sql.Rows) (bool, error) {
+		var a action.Action
+		var issued, due, next, settled int64
+		var lastError []byte
+		err := rows.Scan(&a.Kind, &a.Key, &a.ID, &a.State, &issued, &due, &next, &settled, &a.Attempt, &lastError, &a.Undoable)
+		a.IssuedAt, a.DueAt = time.Unix(0, issued).UTC(), time.Unix(0, due).UTC()
+		a.NextAt, a.SettledAt, a.LastError = fromNanos(next), fromNanos(settled), string(lastError)
+		actions = append(actions, a)
+		return true, err
+	})
+	return actions, err
+}

@@ -1,0 +1,106 @@
+package index
+
+import (
+	"bytes"
+	"database/sql"
+	"fmt"
+	"math"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/unless/unless/action"
+)
+
+// search is a checked filter. Its SQL holds only constants: users' values are parameters.
+type search struct {
+	Filter
+	states         []action.State
+	dueFrom, dueTo int64
+	// after is the one lower bound: the later of the cursor and the start of the range.
+	after position
+}
+
+func newSearch(filter Filter) (s search, err error) {
+	s = search{Filter: filter, states: action.States(), dueFrom: clamp(filter.DueFrom, 0), dueTo: clamp(filter.DueTo, math.MaxInt64)}
+	if filter.Kind != "" {
+		if err := action.ValidateName("kind", filter.Kind); err != nil {
+			return s, err
+		}
+	}
+	if filter.State != "" {
+		if !slices.Contains(s.states, filter.State) {
+			return s, &action.InputError{Field: "state", Problem: fmt.Sprintf("must be one of %s, not %.32q", stateList(s.states), filter.State)}
+		}
+		s.states = []action.State{filter.State}
+	}
+	s.after = position{due: s.dueFrom, place: -1}
+	if s.byKey() {
+		s.after.key = []byte(filter.KeyPrefix)
+	}
+	if filter.Cursor != "" {
+		resumed, err := parseCursor(filter.Cursor, s.byKey())
+		if err != nil {
+			return s, err
+		}
+		if order := bytes.Compare(resumed.key, s.after.key); order > 0 || order == 0 && resumed.due >= s.after.due {
+			s.after = resumed
+		}
+	}
+	return s, nil
+}
+
+// clamp keeps a time within what Unix nanoseconds can hold.
+func clamp(t *time.Time, otherwise int64) int64 {
+	if t == nil {
+		return otherwise
+	}
+	return int64(t.Sub(time.Unix(0, 0)))
+}
+
+func (s search) byKey() bool { return s.KeyPrefix != "" }
+
+func (s search) arguments(budget int) []any {
+	return []any{
+		sql.Named("kind", s.Kind), sql.Named("due_from", s.dueFrom), sql.Named("due_to", s.dueTo),
+		sql.Named("after_key", s.after.key), sql.Named("after_due", s.after.due), sql.Named("after_place", s.after.place),
+		// No UTF-8 text has the byte 0xff.
+		sql.Named("end_key", append([]byte(s.KeyPrefix), 0xff)),
+		sql.Named("budget", budget), sql.Named("page", s.Limit+1),
+	}
+}
+
+const (
+	inTimes = `due BETWEEN :due_from AND :due_to`
+	inKeys  = `(key, due, place) > (:after_key, :after_due, :after_place) AND key < :end_key`
+)
+
+func (s search) walkTimes() string {
+	return s.merge("due", `(due, place) > (:after_due, :after_place) AND due <= :due_to`) + ` ORDER BY due, place`
+}
+
+func (s search) walkKeys() string { return s.merge("key", inKeys) + ` ORDER BY key, due, place` }
+
+func (s search) countTimes() string {
+	return `SELECT count(*) FROM (SELECT 1 ` + s.from("due", s.states) + inTimes + ` LIMIT :budget)`
+}
+
+func (s search) sortTimes() string {
+	return `SELECT key, due, place ` + s.from("due", s.states) + inTimes + ` AND ` + inKeys + ` ORDER BY key, due, place LIMIT :page`
+}
+
+// merge has a range for each state, which SQLite merges row by row as they are read.
+func (s search) merge(order, condition string) string {
+	ranges := make([]string, len(s.states))
+	for i := range s.states {
+		ranges[i] = `SELECT key, due, place ` + s.from(order, s.states[i:i+1]) + condition
+	}
+	return strings.Join(ranges, ` UNION ALL `)
+}
+
+func (s search) from(order string, states []action.State) string {
+	if s.Kind == "" {
+		return `FROM actions INDEXED BY by_` + order + ` WHERE state IN ` + stateList(states) + ` AND `
+	}
+	return `FROM actions INDEXED BY by_kind_` + order + ` WHERE kind = :kind AND state IN ` + stateList(states) + ` AND `
+}

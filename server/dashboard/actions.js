@@ -1,0 +1,36 @@
+import { get } from './api.js';
+import { h } from './dom.js';
+import { badge, empty, link, moment, userText } from './format.js';
+
+export const actions = {
+  title: () => 'Actions',
+  load: ({ key_prefix, kind, state, cursor }) => get('v1/actions', { key_prefix, kind, state, cursor, limit: 50 }),
+  render(filter, stats, page) {
+    const pager = h('nav', { class: 'buttons', 'aria-label': 'More results' },
+      filter.cursor && h('a', { class: 'button', 'data-key': 'first', href: link('/actions', { ...filter, cursor: '' }) }, 'First page'),
+      page.next_cursor && h('a', { class: 'button', 'data-key': 'next', href: link('/actions', { ...filter, cursor: page.next_cursor }) }, 'Next page'));
+    if (!page.actions.length) {
+      return [empty('No action matches',
+        h('p', {}, 'A search matches the beginning of a key, letter case included. Settled actions go when their retention ends.'),
+        h('a', { href: link('/actions') }, 'Show all actions')), pager];
+    }
+    return [
+      h('div', { class: 'card flush' }, h('table', {},
+        h('thead', {}, h('tr', {}, ['Key', 'Kind', 'State', 'Fire time (UTC)', 'Attempt'].map((name) => h('th', { scope: 'col' }, name)))),
+        h('tbody', {}, page.actions.map((action) => row(action, stats.now))))),
+      pager,
+    ];
+  },
+};
+
+function row(action, now) {
+  const { kind, key, id } = action;
+  return h('tr', { 'data-key': JSON.stringify([kind, key, id]) },
+    h('td', { class: 'key' },
+      h('a', { href: link('/key', { kind, key }) }, userText(key)),
+      action.last_error && h('div', { class: 'error brief' }, userText(action.last_error))),
+    h('td', { class: 'kind' }, kind),
+    h('td', { class: 'state' }, badge(action.state)),
+    h('td', { class: 'due' }, moment(action.due_at, now)),
+    h('td', { class: 'attempt' }, action.attempt || '–'));
+}

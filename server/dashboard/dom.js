@@ -1,0 +1,49 @@
+// Every string becomes a text node or an attribute's value, so no user's text is ever parsed as markup.
+
+const svgTags = new Set(['svg', 'rect']);
+
+export function h(tag, attributes = {}, ...children) {
+  const node = svgTags.has(tag) ? document.createElementNS('http://www.w3.org/2000/svg', tag) : document.createElement(tag);
+  for (const [name, value] of Object.entries(attributes)) {
+    if (typeof value === 'function') node[name] = value;
+    else if (value !== false && value != null) node.setAttribute(name, value === true ? '' : value);
+  }
+  node.append(...children.flat(Infinity).filter((child) => child !== false && child != null && child !== ''));
+  return node;
+}
+
+// show changes only what differs, so that a refresh keeps the focus and the selection.
+export function show(parent, ...children) {
+  patchChildren(parent, h('div', {}, children));
+}
+
+const identity = (node) => `${node.nodeName} ${node.dataset?.key ?? ''}`;
+
+function patchChildren(parent, model) {
+  const wanted = [...model.childNodes];
+  const identities = new Set(wanted.map(identity));
+  for (const old of [...parent.childNodes]) {
+    if (!identities.has(identity(old))) old.remove();
+  }
+  wanted.forEach((node, i) => {
+    const old = parent.childNodes[i];
+    if (old && identity(old) === identity(node)) patch(old, node);
+    else parent.insertBefore(node, old ?? null);
+  });
+  while (parent.childNodes.length > wanted.length) parent.lastChild.remove();
+}
+
+function patch(old, model) {
+  if (old.nodeType === Node.TEXT_NODE) {
+    if (old.data !== model.data) old.data = model.data;
+    return;
+  }
+  for (const name of old.getAttributeNames()) {
+    if (!model.hasAttribute(name)) old.removeAttribute(name);
+  }
+  for (const { name, value } of model.attributes) {
+    if (old.getAttribute(name) !== value) old.setAttribute(name, value);
+  }
+  old.onclick = model.onclick;
+  patchChildren(old, model);
+}

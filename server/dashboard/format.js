@@ -1,0 +1,48 @@
+import { query } from './api.js';
+import { h } from './dom.js';
+
+// Each state's tone, in the order of an action's life.
+export const states = {
+  waiting: 'calm', started: 'busy', retrying: 'warn', compensating: 'warn',
+  failed: 'bad', compensation_failed: 'bad',
+  completed: 'good', cancelled: 'plain', missed: 'warn', aborted: 'plain', compensated: 'plain',
+};
+
+export const words = (name) => name.replaceAll('_', ' ');
+export const number = (n) => n.toLocaleString('en');
+export const compact = (n) => n.toLocaleString('en', { notation: 'compact' });
+export const link = (page, parameters = {}) => `#${page}?${query(parameters)}`;
+export const badge = (state) => h('span', { class: `badge ${states[state]}` }, words(state));
+export const userText = (text) => h('bdi', { class: 'user' }, text);
+
+const units = { d: 86400, h: 3600, m: 60, s: 1, ms: 1e-3, µs: 1e-6, ns: 1e-9 };
+
+export function seconds(duration) {
+  return [...duration.matchAll(/([\d.]+)([^\d.]+)/g)].reduce((sum, [, n, unit]) => sum + n * units[unit], 0);
+}
+
+// span keeps the two largest units.
+export function span(total) {
+  if (total > 0 && total < 1) return '<1s';
+  total = Math.round(total);
+  for (const [large, small] of [['d', 'h'], ['h', 'm'], ['m', 's']]) {
+    if (total < units[large]) continue;
+    const rest = Math.floor((total % units[large]) / units[small]);
+    return `${Math.floor(total / units[large])}${large}${rest ? ` ${rest}${small}` : ''}`;
+  }
+  return `${total}s`;
+}
+
+export function instant(time) {
+  return h('time', { datetime: time, title: time }, `${time.slice(0, 10)} ${time.slice(11, 19)}`);
+}
+
+// moment is a time in UTC, and how far it is from the server's clock.
+export function moment(time, now) {
+  const ahead = (Date.parse(time) - Date.parse(now)) / 1000;
+  const distance = Math.abs(ahead) < 1 ? 'now' : ahead > 0 ? `in ${span(ahead)}` : `${span(-ahead)} ago`;
+  return [instant(time), ' ', h('span', { class: 'soft distance' }, distance)];
+}
+
+export const fact = (name, value, tone) => h('div', { 'data-key': name }, h('dt', {}, name), h('dd', { class: tone }, value));
+export const empty = (title, ...advice) => h('section', { class: 'card empty', 'data-key': 'empty' }, h('h2', {}, title), advice);

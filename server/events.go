@@ -1,0 +1,181 @@
+package server
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/eventstore"
+	"github.com/unless/unless/internal/wire"
+)
+
+const (
+	maxStreams = 64
+	// heartbeat keeps proxies from closing a quiet stream, and finds clients that have gone.
+	heartbeat = 15 * time.Second
+	// streamBuffer is how many records may wait for a client, beyond which the log is not read.
+	streamBuffer = 64
+)
+
+// stream sends the log's events to one client.
+type stream struct {
+	w         http.ResponseWriter
+	kind, key string
+	places    places
+	pending   bytes.Buffer
+}
+
+func (s *Server) serveEvents(w http.ResponseWriter, r *http.Request) (err error) {
+	query := r.URL.Query()
+	st := &stream{w: w, kind: query.Get("kind"), key: query.Get("key")}
+	if err := action.ValidateName("kind", st.kind); st.kind != "" && err != nil {
+		return err
+	}
+	if s.streaming.Err() != nil {
+		return unavailable("the server is stopping")
+	}
+	if !s.streams.TryAcquire(1) {
+		return unavailable("%d event streams are open, which is the limit", maxStreams)
+	}
+	defer s.streams.Release(1)
+	ctx, cancel := context.WithCancel(r.Context())
+	defer cancel()
+	defer context.AfterFunc(s.streaming, cancel)()
+	if st.places, err = s.firstPlaces(ctx, r); err != nil {
+		return err
+	}
+
+	w.Header().Set("Content-Type", "text/event-stream")
+	w.Header().Set("X-Accel-Buffering", "no")
+	if r.Method == http.MethodHead {
+		return nil
+	}
+	switch err := st.run(ctx, s.scheduler.Store()); {
+	case ctx.Err() != nil:
+	case errors.Is(err, http.ErrNotSupported):
+		s.logger.ErrorContext(ctx, "events cannot be streamed: a middleware's ResponseWriter has neither Flush nor Unwrap")
+	default:
+		s.logger.WarnContext(ctx, "an event stream ended", "error", err)
+	}
+	return nil
+}
+
+// firstPlaces prefers the header, which a browser adds to its first address when it reconnects.
+func (s *Server) firstPlaces(ctx context.Context, r *http.Request) (first places, err error) {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	store := s.scheduler.Store()
+	field, id := "Last-Event-ID", r.Header.Get("Last-Event-ID")
+	if id == "" {
+		field, id = "cursor", r.URL.Query().Get("cursor")
+	}
+	first = make(places, store.Shards())
+	if id != "" && id != "start" {
+		if first, err = parsePlaces(field, id, store.Shards()); err != nil {
+			return nil, err
+		}
+	}
+	for shard := range first {
+		switch end, err := store.End(ctx, shard, first[shard].Position); {
+		case errors.Is(err, eventstore.ErrAheadOfLog):
+			return nil, invalid(field, "is the id of an event that this log does not have; leave it out to begin now, or give \"start\"")
+		case err != nil:
+			return nil, err
+		case id == "":
+			first[shard].Seq = end
+		}
+	}
+	return first, nil
+}
+
+func (st *stream) run(ctx context.Context, store *eventstore.Store) error {
+	records := make(chan eventstore.Record, streamBuffer)
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	tails, ctx := errgroup.WithContext(ctx)
+	for shard, at := range st.places {
+		tails.Go(func() error {
+			return store.TailFrom(ctx, shard, at.resume(), func(record eventstore.Record) error {
+				select {
+				case records <- record:
+					return nil
+				case <-ctx.Done():
+					return ctx.Err()
+				}
+			})
+		})
+	}
+	err := st.send(ctx, records)
+	cancel()
+	return cmp.Or(err, tails.Wait())
+}
+
+func (st *stream) send(ctx context.Context, records <-chan eventstore.Record) error {
+	ticker := time.NewTicker(heartbeat)
+	defer ticker.Stop()
+	st.mark()
+	for {
+		if err := st.flush(); err != nil {
+			return err
+		}
+		select {
+		case record := <-records:
+			err := st.add(record)
+			for range len(records) {
+				err = cmp.Or(err, st.add(<-records))
+			}
+			if err != nil {
+				return err
+			}
+		case <-ticker.C:
+			st.mark()
+		case <-ctx.Done():
+			return nil
+		}
+	}
+}
+
+// mark gives a client that has had no event, or none for long, a place to resume from.
+func (st *stream) mark() { fmt.Fprintf(&st.pending, "id: %s\n\n", st.places) }
+
+func (st *stream) add(record eventstore.Record) error {
+	at, timeline := &st.places[record.Shard], record.Timeline
+	sent := 0
+	if record.Seq == at.Seq {
+		sent = at.partly
+	}
+	*at = place{Position: record.Position()}
+	if st.kind != "" && st.kind != timeline.Kind || st.key != "" && st.key != timeline.Key {
+		return nil
+	}
+	for i := sent; i < len(record.Events); i++ {
+		event := record.Events[i]
+		subject, _ := timeline.Action(event.ActionID)
+		data, err := wire.Marshal(wire.StreamEvent{Kind: timeline.Kind, Key: timeline.Key, Event: showEvent(event), State: subject.State})
+		if err != nil {
+			return err
+		}
+		at.partly = (i + 1) % len(record.Events)
+		fmt.Fprintf(&st.pending, "id: %s\ndata: %s\n\n", st.places, data)
+	}
+	return nil
+}
+
+func (st *stream) flush() error {
+	if st.pending.Len() == 0 {
+		return nil
+	}
+	control := http.NewResponseController(st.w)
+	_ = control.SetWriteDeadline(time.Now().Add(writeTimeout))
+	if _, err := st.pending.WriteTo(st.w); err != nil {
+		return err
+	}
+	return control.Flush()
+}

@@ -1,0 +1,116 @@
+package server
+
+import (
+	"crypto/sha256"
+	"crypto/subtle"
+	"net"
+	"net/http"
+	"net/netip"
+	"net/url"
+	"slices"
+	"strings"
+
+	"github.com/unless/unless/internal/wire"
+)
+
+// guard decides who may use the server.
+type guard struct {
+	// token is a hash, so that comparing it tells nothing of its length. It is nil if there is none.
+	token []byte
+	hosts []string
+}
+
+func newGuard(token string, allowedHosts []string) (guard, error) {
+	g := guard{hosts: []string{"localhost"}}
+	for _, host := range allowedHosts {
+		if _, _, err := net.SplitHostPort(host); err == nil || host == "" || strings.ContainsAny(host, "/* ") {
+			return g, invalid("allowed host", "must be a name or an address with no scheme, port or wildcard, not %q", host)
+		}
+		g.hosts = append(g.hosts, hostName(host))
+	}
+	if token == "" {
+		return g, nil
+	}
+	if strings.TrimSpace(token) != token || strings.ContainsFunc(token, func(c rune) bool { return c < ' ' || c == 0x7f }) {
+		return g, invalid("token", "has a control character, or a space at one end, so no client could send it")
+	}
+	sum := sha256.Sum256([]byte(token))
+	g.token = sum[:]
+	return g, nil
+}
+
+// checkHost stops a page whose own name was pointed at this machine. Such a page has no token.
+func (g guard) checkHost(r *http.Request) error {
+	name := hostName(r.Host)
+	if addr, err := netip.ParseAddr(name); g.token != nil || err == nil && addr.IsLoopback() || slices.Contains(g.hosts, name) {
+		return nil
+	}
+	return newProblem(http.StatusForbidden, wire.CodeForbidden,
+		"the Host header %.100q is not allowed: use localhost or a loopback address, or give the server a token or an allowed host", r.Host)
+}
+
+// checkOrigin stops the pages of other origins. It holds with a token too, as a
+// browser adds the password that it remembers to any request.
+func checkOrigin(r *http.Request) error {
+	site, origin := r.Header.Get("Sec-Fetch-Site"), r.Header.Get("Origin")
+	if site == "same-origin" {
+		return nil
+	}
+	if parsed, err := url.Parse(origin); origin != "" && (err != nil || !strings.EqualFold(parsed.Host, r.Host)) {
+		return newProblem(http.StatusForbidden, wire.CodeForbidden, "the Origin header %.100q is not this server's: pages of other origins may not use it", origin)
+	}
+	if site != "" && site != "none" {
+		return newProblem(http.StatusForbidden, wire.CodeForbidden, "the Sec-Fetch-Site header is %.20q: pages of other origins may not use this server", site)
+	}
+	return nil
+}
+
+// followsLink reports whether a person is opening the page, which its opener cannot read.
+func followsLink(r *http.Request) bool {
+	return r.Method == http.MethodGet && r.Header.Get("Sec-Fetch-Mode") == "navigate" && r.Header.Get("Sec-Fetch-Dest") == "document"
+}
+
+func (g guard) authorized(r *http.Request) bool {
+	if g.token == nil {
+		return true
+	}
+	_, given, _ := r.BasicAuth()
+	if scheme, rest, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		given = strings.TrimSpace(rest)
+	}
+	sum := sha256.Sum256([]byte(given))
+	return subtle.ConstantTimeCompare(sum[:], g.token) == 1
+}
+
+func (g guard) admit(w http.ResponseWriter, r *http.Request, path string) error {
+	if err := g.checkHost(r); err != nil {
+		return err
+	}
+	if err := checkOrigin(r); err != nil && (path != "/" || !followsLink(r)) {
+		return err
+	}
+	if path == healthPath || g.authorized(r) {
+		return nil
+	}
+	w.Header().Add("WWW-Authenticate", `Bearer realm="unless"`)
+	w.Header().Add("WWW-Authenticate", `Basic realm="unless", charset="UTF-8"`)
+	return newProblem(http.StatusUnauthorized, wire.CodeUnauthorized,
+		"the token is missing or wrong: send the header Authorization: Bearer TOKEN, or give it as the password in a browser")
+}
+
+func hostName(host string) string {
+	if name, _, err := net.SplitHostPort(host); err == nil {
+		host = name
+	}
+	return strings.ToLower(strings.TrimSuffix(strings.Trim(host, "[]"), "."))
+}
+
+func setSafetyHeaders(header http.Header) {
+	header.Set("Content-Security-Policy",
+		"default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; "+
+			"base-uri 'none'; form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'")
+	header.Set("X-Content-Type-Options", "nosniff")
+	header.Set("Cross-Origin-Resource-Policy", "same-origin")
+	header.Set("Referrer-Policy", "same-origin")
+	header.Set("Cache-Control", "no-store")
+}

@@ -1,0 +1,87 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/wire"
+	"github.com/unless/unless/scheduler"
+)
+
+// writeTimeout is how long a client may take to read an answer or an event.
+const writeTimeout = 30 * time.Second
+
+func newProblem(status int, code wire.ProblemCode, format string, args ...any) *wire.Problem {
+	return &wire.Problem{Type: "about:blank", Title: http.StatusText(status), Status: status, Code: code, Detail: fmt.Sprintf(format, args...)}
+}
+
+// invalid refuses an input. The format continues a sentence that begins with the field.
+func invalid(field, format string, args ...any) error {
+	return &action.InputError{Field: field, Problem: fmt.Sprintf(format, args...)}
+}
+
+func unavailable(format string, args ...any) error {
+	return newProblem(http.StatusServiceUnavailable, wire.CodeUnavailable, format, args...)
+}
+
+func problemOf(err error) *wire.Problem {
+	if problem, ok := errors.AsType[*wire.Problem](err); ok {
+		return problem
+	}
+	if input, ok := errors.AsType[*action.InputError](err); ok {
+		problem := newProblem(http.StatusBadRequest, wire.CodeInvalid, "%s %s", input.Field, input.Problem)
+		problem.Field = input.Field
+		return problem
+	}
+	detail := strings.TrimPrefix(err.Error(), "unless: ")
+	if unknown, ok := errors.AsType[*scheduler.UnknownOutcomeError](err); ok {
+		problem := newProblem(http.StatusGatewayTimeout, wire.CodeUnknownOutcome, "%s", detail)
+		problem.ID, problem.IssuedAt = unknown.ID, unknown.IssuedAt.UTC()
+		return problem
+	}
+	switch {
+	case errors.Is(err, scheduler.ErrStorageFull):
+		return newProblem(http.StatusInsufficientStorage, wire.CodeStorageFull, "%s", detail)
+	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled), errors.Is(err, nats.ErrConnectionClosed):
+		return newProblem(http.StatusServiceUnavailable, wire.CodeUnavailable, "%s", detail)
+	}
+	return newProblem(http.StatusInternalServerError, wire.CodeInternal, "%s", detail)
+}
+
+func (s *Server) fail(w http.ResponseWriter, r *http.Request, err error) {
+	problem := problemOf(err)
+	switch problem.Code {
+	case wire.CodeInternal:
+		s.logger.ErrorContext(r.Context(), "a request failed", "path", r.URL.Path, "error", err)
+	case wire.CodeUnavailable:
+		w.Header().Set("Retry-After", "1")
+	}
+	// A problem holds only text and a stamp that the engine has checked, so it always encodes.
+	body, _ := wire.Marshal(problem)
+	send(w, problem.Status, "application/problem+json", append(body, '\n'))
+}
+
+func sendJSON(w http.ResponseWriter, answer any) error {
+	body, err := wire.Marshal(answer)
+	if err != nil {
+		return fmt.Errorf("encode the answer: %w", err)
+	}
+	send(w, http.StatusOK, "application/json", append(body, '\n'))
+	return nil
+}
+
+func send(w http.ResponseWriter, status int, contentType string, body []byte) {
+	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(writeTimeout))
+	w.Header().Set("Content-Type", contentType)
+	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	w.WriteHeader(status)
+	_, _ = w.Write(body)
+}

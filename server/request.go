@@ -1,0 +1,63 @@
+package server
+
+import (
+	"errors"
+	"io"
+	"maps"
+	"net/http"
+	"net/url"
+	"os"
+	"slices"
+	"unicode/utf8"
+
+	"github.com/unless/unless/internal/wire"
+)
+
+// readBody fills the struct that request points to from a body of at most limit bytes.
+func readBody(w http.ResponseWriter, r *http.Request, limit int64, request any) error {
+	tooLarge := func() error {
+		closeAfterAnswer(w, r)
+		return newProblem(http.StatusRequestEntityTooLarge, wire.CodeTooLarge,
+			"body is too large: the limit is %d bytes, and 256 KiB for a payload", limit)
+	}
+	if r.ContentLength > limit {
+		return tooLarge()
+	}
+	body, err := io.ReadAll(io.LimitReader(r.Body, limit+1))
+	switch {
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		closeAfterAnswer(w, r)
+		return newProblem(http.StatusRequestTimeout, wire.CodeTimeout, "body came too slowly")
+	case err != nil:
+		return invalid("body", "could not be read: %v", err)
+	case int64(len(body)) > limit:
+		return tooLarge()
+	}
+	return decodeBody(body, request)
+}
+
+// closeAfterAnswer makes a refusal quick: net/http would otherwise wait for the rest of the body first.
+func closeAfterAnswer(w http.ResponseWriter, r *http.Request) {
+	if r.ContentLength != 0 && r.ProtoMajor == 1 {
+		w.Header().Set("Connection", "close")
+	}
+}
+
+// checkQuery refuses what [url.URL.Query] would drop or a handler would overlook.
+func checkQuery(rawQuery string, known []string) error {
+	query, err := url.ParseQuery(rawQuery)
+	if err != nil {
+		return invalid("query", "cannot be read: %v", err)
+	}
+	for _, name := range slices.Sorted(maps.Keys(query)) {
+		switch values := query[name]; {
+		case !slices.Contains(known, name):
+			return unknown("query parameter", name, known)
+		case len(values) > 1:
+			return invalid(name, "is given twice")
+		case !utf8.ValidString(values[0]):
+			return invalid(name, "is not valid UTF-8")
+		}
+	}
+	return nil
+}

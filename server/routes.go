@@ -1,0 +1,160 @@
+package server
+
+import (
+	"context"
+	_ "embed"
+	"net/http"
+	"net/url"
+	"strings"
+	"time"
+
+	"go.opentelemetry.io/otel/propagation"
+	"go.opentelemetry.io/otel/trace"
+
+	"github.com/unless/unless/internal/wire"
+)
+
+const (
+	healthPath = "/healthz"
+	// readTimeout bounds a read that waits for a broker that is away. Commands have the scheduler's own.
+	readTimeout = 10 * time.Second
+)
+
+//go:embed openapi.json
+var openAPI []byte
+
+// handler returns an error only if it has not begun to answer.
+type handler func(http.ResponseWriter, *http.Request) error
+
+type route struct {
+	method string
+	serve  handler
+	// parameters has the names that the query may hold, unless anyQuery is set.
+	parameters []string
+	anyQuery   bool
+}
+
+func (s *Server) apiRoutes() map[string]route {
+	post := func(serve handler) route { return route{method: http.MethodPost, serve: serve} }
+	get := func(serve handler, parameters ...string) route {
+		return route{method: http.MethodGet, serve: serve, parameters: parameters}
+	}
+	return map[string]route{
+		"/v1/schedule":       post(command(s.schedule)),
+		"/v1/schedule/batch": post(s.serveBatch),
+		"/v1/cancel":         post(command(s.cancel)),
+		"/v1/reschedule":     post(command(s.reschedule)),
+		"/v1/retry":          post(command(s.retry)),
+		"/v1/compensate":     post(command(s.compensate)),
+		"/v1/erase":          post(command(s.erase)),
+		"/v1/pause":          post(command(s.pause)),
+		"/v1/resume":         post(command(s.resume)),
+		"/v1/repair":         post(command(s.repair)),
+		"/v1/timeline":       get(reading(s.timeline), "kind", "key"),
+		"/v1/actions":        get(reading(s.list), "kind", "state", "key_prefix", "due_from", "due_to", "limit", "cursor"),
+		"/v1/stats":          get(reading(s.stats)),
+		"/v1/events":         get(s.serveEvents, "kind", "key", "cursor"),
+		healthPath:           page(s.serveHealth),
+		"/metrics":           page(s.serveMetrics),
+		"/openapi.json":      page(file("application/json", openAPI)),
+		"/":                  page(serveDashboard),
+	}
+}
+
+// page takes any query, as probes, scrapers and links add their own.
+func page(serve handler) route { return route{method: http.MethodGet, serve: serve, anyQuery: true} }
+
+func file(contentType string, content []byte) handler {
+	return func(w http.ResponseWriter, _ *http.Request) error {
+		send(w, http.StatusOK, contentType, content)
+		return nil
+	}
+}
+
+func command[Request, Answer any](do func(context.Context, Request) (Answer, error)) handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		var request Request
+		if err := readBody(w, r, wire.MaxBodyBytes, &request); err != nil {
+			return err
+		}
+		answer, err := do(traced(r), request)
+		if err != nil {
+			return err
+		}
+		return sendJSON(w, answer)
+	}
+}
+
+func reading[Answer any](read func(context.Context, url.Values) (Answer, error)) handler {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		ctx, cancel := context.WithTimeout(r.Context(), readTimeout)
+		defer cancel()
+		answer, err := read(ctx, r.URL.Query())
+		if err != nil {
+			return err
+		}
+		return sendJSON(w, answer)
+	}
+}
+
+// traced carries the caller's trace on to the handler, unless a middleware has begun a span.
+func traced(r *http.Request) context.Context {
+	if trace.SpanContextFromContext(r.Context()).IsValid() {
+		return r.Context()
+	}
+	return propagation.TraceContext{}.Extract(r.Context(), propagation.HeaderCarrier(r.Header))
+}
+
+// ServeHTTP implements [http.Handler]. To mount it under a prefix, use [http.StripPrefix].
+func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	setSafetyHeaders(w.Header())
+	if r.ContentLength != 0 {
+		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(s.bodyTimeout))
+	}
+	serve, err := s.find(w, r)
+	if err != nil {
+		closeAfterAnswer(w, r)
+	} else {
+		err = serve(w, r)
+	}
+	if err != nil {
+		s.fail(w, r, err)
+	}
+}
+
+func (s *Server) find(w http.ResponseWriter, r *http.Request) (handler, error) {
+	// A prefix may have been stripped with its slash or without.
+	path := "/" + strings.TrimPrefix(r.URL.Path, "/")
+	if err := s.guard.admit(w, r, path); err != nil {
+		return nil, err
+	}
+	found, ok := s.routes[path]
+	switch {
+	case !ok:
+		return nil, newProblem(http.StatusNotFound, wire.CodeNoRoute, "there is no route %.100q; /openapi.json lists them", path)
+	case r.Method != found.method && (r.Method != http.MethodHead || found.method != http.MethodGet):
+		w.Header().Set("Allow", strings.Replace(found.method, http.MethodGet, "GET, HEAD", 1))
+		return nil, newProblem(http.StatusMethodNotAllowed, wire.CodeMethodNotAllowed, "%s takes the method %s, not %.20s", path, found.method, r.Method)
+	case found.anyQuery:
+		return found.serve, nil
+	}
+	return found.serve, checkQuery(r.URL.RawQuery, found.parameters)
+}
+
+func (s *Server) serveHealth(w http.ResponseWriter, r *http.Request) error {
+	switch err := s.scheduler.Health(r.Context()); {
+	case err == nil:
+		return sendJSON(w, wire.Status{Status: "ok"})
+	case s.guard.authorized(r):
+		return unavailable("%s", strings.TrimPrefix(err.Error(), "unless: "))
+	}
+	return unavailable("the scheduler is not healthy; send the token to learn why")
+}
+
+func (s *Server) serveMetrics(w http.ResponseWriter, r *http.Request) error {
+	if s.metrics == nil {
+		return newProblem(http.StatusNotFound, wire.CodeNoRoute, "this server was given no handler for /metrics")
+	}
+	s.metrics.ServeHTTP(w, r)
+	return nil
+}

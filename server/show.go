@@ -1,0 +1,52 @@
+package server
+
+import (
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/wire"
+	"github.com/unless/unless/scheduler"
+)
+
+func showAction(a action.Action) wire.Action {
+	return wire.Action{
+		ID: a.ID, Kind: a.Kind, Key: a.Key, State: a.State, IssuedAt: a.IssuedAt.UTC(), DueAt: a.DueAt.UTC(),
+		BusinessKey: a.BusinessKey(), Attempt: a.Attempt, LastError: a.LastError,
+		NextAt: a.NextAt.UTC(), SettledAt: a.SettledAt.UTC(), Undoable: a.Undoable,
+	}
+}
+
+func showIfAny(a action.Action) *wire.Action {
+	if a.ID == "" {
+		return nil
+	}
+	return new(showAction(a))
+}
+
+func showAnswer(answer action.Answer) wire.Result {
+	return wire.Result{Outcome: answer.Outcome, Action: showIfAny(answer.Action)}
+}
+
+func showSchedule(result scheduler.ScheduleResult) *wire.ScheduleResult {
+	return &wire.ScheduleResult{Outcome: result.Outcome, Action: showIfAny(result.Action), Replaced: showAll(result.Replaced, showAction)}
+}
+
+// showEvent leaves out leases and trace state, which are the workers' own business.
+func showEvent(e action.Event) wire.Event {
+	shown := wire.Event{
+		Type: e.Type, ActionID: e.ActionID, At: e.At.UTC(), IssuedAt: e.IssuedAt.UTC(), DueAt: e.DueAt.UTC(), NextAt: e.NextAt.UTC(),
+		Mode: e.Mode, Grace: wire.Duration(e.Grace), StartWithin: wire.Duration(e.StartWithin),
+		Attempt: e.Attempt, Reason: e.Reason, Error: e.Error, Outcome: e.Outcome, Undo: e.Undo,
+	}
+	if e.Cancel != nil {
+		shown.Force, shown.Seal = e.Cancel.Force, e.Cancel.Seal
+	}
+	return shown
+}
+
+// showAll never returns nil, which JSON would show as null.
+func showAll[From, To any](items []From, show func(From) To) []To {
+	shown := make([]To, len(items))
+	for i, item := range items {
+		shown[i] = show(item)
+	}
+	return shown
+}
