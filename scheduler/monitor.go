@@ -3,6 +3,7 @@ package scheduler
 import (
 	"context"
 	"fmt"
+	"math"
 	"sync/atomic"
 	"time"
 
@@ -19,8 +20,8 @@ const (
 	busySurveyAge   = time.Second
 	idleSurveyAge   = 10 * time.Second
 	urgentSurveyAge = 100 * time.Millisecond
-	// slowestSample is the longest round trip that still says something about the clocks.
-	slowestSample = 500 * time.Millisecond
+	// slowSample is the round trip beyond which its middle is a poor guess of when the broker answered.
+	slowSample = 500 * time.Millisecond
 	// clockNoise is a difference too small to be worth a new correction.
 	clockNoise = 20 * time.Millisecond
 )
@@ -36,8 +37,11 @@ type monitor struct {
 	// turn is held during a survey.
 	turn chan struct{}
 	// surveyedAt counts from born.
-	surveyedAt  atomic.Int64
-	room, limit atomic.Int64
+	surveyedAt atomic.Int64
+	// reserved sums the bytes of all schedules so far, and answered of those that are
+	// over. A survey may not see the rest. Reserved may grow to ceiling.
+	reserved, answered, ceiling atomic.Int64
+	limit                       atomic.Int64
 }
 
 func newMonitor(ctx context.Context, sp *space.Space, clk clock.Clock) (*monitor, error) {
@@ -83,26 +87,34 @@ func (m *monitor) beforeCommand(ctx context.Context) {
 	}
 }
 
-// reserve takes room for a new action, or says that there is none.
+// reserve takes room for a new action, or says that there is none. Call written once its write is over.
 func (m *monitor) reserve(ctx context.Context, bytes int64) error {
-	if m.room.Add(-bytes) >= 0 {
+	if m.take(bytes) {
 		return nil
 	}
-	m.room.Add(bytes)
 	// The count since the last survey is generous, and retention may have made room.
 	_ = m.refresh(ctx, urgentSurveyAge)
-	if m.room.Add(-bytes) >= 0 {
+	if m.take(bytes) {
 		return nil
 	}
-	m.room.Add(bytes)
 	return m.full()
 }
+
+func (m *monitor) take(bytes int64) bool {
+	if m.reserved.Add(bytes) <= m.ceiling.Load() {
+		return true
+	}
+	m.reserved.Add(-bytes)
+	return false
+}
+
+func (m *monitor) written(bytes int64) { m.answered.Add(bytes) }
 
 func (m *monitor) check(ctx context.Context) error {
 	if err := m.refresh(ctx, 0); err != nil {
 		return fmt.Errorf("unless: the broker is not ready: %w", err)
 	}
-	if m.room.Load() < space.Cost(0, 0) {
+	if m.ceiling.Load()-m.reserved.Load() < space.Cost(0, 0) {
 		return m.full()
 	}
 	return nil
@@ -141,21 +153,22 @@ func (m *monitor) survey(ctx context.Context) error {
 	if m.system != nil {
 		now = m.system.Uncorrected
 	}
+	answered, began := m.answered.Load(), clock.Reading{Wall: now(), Monotonic: time.Now()}
 	survey, err := m.space.Survey(ctx, now)
 	if err != nil {
 		return err
 	}
-	m.room.Store(survey.Room)
+	m.ceiling.Store(answered + min(survey.Room, math.MaxInt64-answered))
 	m.limit.Store(survey.Limit)
 	if m.system != nil {
-		m.correctClock(ctx, survey)
+		m.correctClock(ctx, survey, began)
 	}
 	return nil
 }
 
-func (m *monitor) correctClock(ctx context.Context, survey space.Survey) {
+func (m *monitor) correctClock(ctx context.Context, survey space.Survey, began clock.Reading) {
 	trip := survey.Answered.Sub(survey.Asked)
-	if trip < 0 || trip > slowestSample {
+	if trip < 0 || m.system.JumpedSince(began) {
 		return
 	}
 	skew, current := survey.BrokerTime.Sub(survey.Asked.Add(trip/2)), m.system.Correction()
@@ -164,8 +177,10 @@ func (m *monitor) correctClock(ctx context.Context, survey space.Survey) {
 		skew = current
 	case skew.Abs() <= clock.Tolerance:
 		skew = 0
+	case trip > slowSample:
+		skew -= trip / 2 // Rather late than early.
 	}
-	m.system.Correct(skew)
+	m.system.Correct(skew, began)
 	if skew != current {
 		m.space.Logger.WarnContext(ctx, "this machine's clock is corrected to the broker's", "by", skew.Round(time.Millisecond))
 	}

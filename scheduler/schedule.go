@@ -39,12 +39,18 @@ type ScheduleResult struct {
 func (k *Kind[T]) Schedule(ctx context.Context, key string, payload T, when action.When, options ...ScheduleOption) (ScheduleResult, error) {
 	s := k.scheduler
 	var command action.Schedule
+	var reserved int64
+	defer func() { s.monitor.written(reserved) }()
 	decision, err := s.execute(ctx, "schedule", k.name, key, func(ctx context.Context, now time.Time) (action.Command, error) {
 		var err error
 		if command, err = k.prepareSchedule(ctx, key, payload, when, options, now); err != nil {
 			return nil, err
 		}
-		return command, s.monitor.reserve(ctx, space.Cost(len(key), len(command.Payload)))
+		cost := space.Cost(len(key), len(command.Payload))
+		if err = s.monitor.reserve(ctx, cost); err == nil {
+			reserved = cost
+		}
+		return command, err
 	})
 	if err != nil {
 		return ScheduleResult{}, withRepeat(err, command.ID, command.IssuedAt)

@@ -19,16 +19,19 @@ type System struct {
 	setting atomic.Pointer[setting]
 }
 
-// setting is a correction, with the wall and monotonic readings of when it was made.
+// Reading is one moment by the machine's wall clock, and by [time.Now] for its monotonic part.
+type Reading struct{ Wall, Monotonic time.Time }
+
+// setting is a correction, with the moment for which it was measured.
 type setting struct {
-	correction      time.Duration
-	wall, monotonic time.Time
+	correction time.Duration
+	Reading
 }
 
 // NewSystem returns a clock that reads wall, which is [time.Now] outside tests.
 func NewSystem(wall func() time.Time) *System {
 	s := &System{wall: wall}
-	s.Correct(0)
+	s.Correct(0, Reading{Wall: s.Uncorrected(), Monotonic: time.Now()})
 	return s
 }
 
@@ -47,18 +50,21 @@ func (s *System) Now() time.Time {
 func (s *System) Uncorrected() time.Time { return s.wall().UTC().Round(0) }
 
 // Jumped reports whether the wall clock was stepped, or the machine suspended, since the last Correct.
-func (s *System) Jumped() bool { return s.setting.Load().jump(s.Uncorrected()).Abs() > Tolerance }
+func (s *System) Jumped() bool { return s.JumpedSince(s.setting.Load().Reading) }
+
+// JumpedSince is Jumped for any moment.
+func (s *System) JumpedSince(then Reading) bool { return then.jump(s.Uncorrected()).Abs() > Tolerance }
 
 // Correction is what is added to the machine's time.
 func (s *System) Correction() time.Duration { return s.setting.Load().correction }
 
-// Correct sets the correction.
-func (s *System) Correct(by time.Duration) {
-	s.setting.Store(&setting{correction: by, monotonic: time.Now(), wall: s.Uncorrected()})
+// Correct sets the correction that was right at that moment. It confirms no later jump.
+func (s *System) Correct(by time.Duration, at Reading) {
+	s.setting.Store(&setting{correction: by, Reading: at})
 }
 
-func (s *setting) jump(wall time.Time) time.Duration {
-	return wall.Sub(s.wall) - time.Since(s.monotonic)
+func (r Reading) jump(wall time.Time) time.Duration {
+	return wall.Sub(r.Wall) - time.Since(r.Monotonic)
 }
 
 // At implements [Clock].
