@@ -80,6 +80,14 @@ func (s *Space) makeLogs(ctx context.Context, asked Settings, premade jetstream.
 		settings.Replicas = clusterReplicas
 	}
 
+	// TIMERS is made after the logs. Empty ones in place of those that are lost would hide the loss.
+	timers, err := s.find(ctx, s.StreamName("TIMERS"))
+	if err != nil {
+		return nil, err
+	}
+	if premade == nil && timers != nil && timers.CachedInfo().Config.FirstSeq != 0 {
+		return s.firstLogInUse(ctx)
+	}
 	inUse := false
 	for shard := settings.Shards - 1; shard > 0; shard-- {
 		log, err := s.provide(ctx, s.logConfig(shard, settings))
@@ -92,14 +100,18 @@ func (s *Space) makeLogs(ctx context.Context, asked Settings, premade jetstream.
 		return s.amendMetadata(ctx, premade, settings.metadata())
 	}
 	if inUse {
-		// Either another process has just finished this, or the first stream was deleted.
-		first, err := s.find(ctx, s.logName(0))
-		if err == nil && first == nil {
-			err = missingLog(s.logName(0))
-		}
-		return first, err
+		return s.firstLogInUse(ctx)
 	}
 	return s.provide(ctx, s.logConfig(0, settings))
+}
+
+// firstLogInUse looks again: either another process has just made the stream, or it was deleted.
+func (s *Space) firstLogInUse(ctx context.Context) (jetstream.Stream, error) {
+	first, err := s.find(ctx, s.logName(0))
+	if err == nil && first == nil {
+		err = missingLog(s.logName(0))
+	}
+	return first, err
 }
 
 func missingLog(name string) error {

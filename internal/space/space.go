@@ -65,6 +65,10 @@ func Open(ctx context.Context, js jetstream.JetStream, name string, asked Settin
 	}
 	s := &Space{JS: js, Conn: js.Conn(), Logger: logger, Name: name}
 	if err := s.open(ctx, asked); err != nil {
+		// A wrong password or a missing permission shows only here.
+		if last := s.Conn.LastError(); last != nil && !errors.Is(err, last) {
+			err = fmt.Errorf("%w (the connection's last error: %w)", err, last)
+		}
 		return nil, fmt.Errorf("unless: open namespace %q: %w", name, err)
 	}
 	return s, nil
@@ -110,6 +114,9 @@ func (s *Space) checkServer(ctx context.Context) error {
 		_, err := s.JS.AccountInfo(ctx)
 		if version = s.Conn.ConnectedServerVersion(); version == "" && !s.Conn.IsClosed() {
 			return nats.ErrDisconnected
+		}
+		if last := s.Conn.LastError(); err != nil && errors.Is(last, nats.ErrPermissionViolation) && strings.Contains(last.Error(), "$JS.API") {
+			return last
 		}
 		// A cluster that is still starting looks like one without JetStream.
 		if enabled, _ := s.Conn.ConnectedServerJetStream(); enabled && errors.Is(err, jetstream.ErrJetStreamNotEnabled) {
