@@ -19,6 +19,7 @@ var (
 	ErrStorageFull = errors.New("unless: storage is full")
 
 	errLostRace = errors.New("another write came first")
+	errRemoved  = errors.New("the timeline was erased or removed meanwhile")
 )
 
 // append stores the record if its predecessor is still the timeline's last, and sets its sequence.
@@ -65,6 +66,10 @@ func (s *Store) write(ctx context.Context, at address, op string, w write) (uint
 			if seq, settled, err := s.fate(ctx, at, op, w.expect); settled {
 				return seq, err
 			}
+			// Nothing follows the expected record and yet it is not the last: it is gone, with any sign of this write.
+			if conflict && w.expect != 0 && s.isGone(ctx, at, w.expect) {
+				return 0, writeError(errRemoved, true)
+			}
 		}
 		if ctx.Err() != nil {
 			break
@@ -93,10 +98,15 @@ func (s *Store) fate(ctx context.Context, at address, op string, expect uint64) 
 	case successor.Op == op:
 		return successor.Seq, true, nil
 	case expect != 0 && successor.Prev != expect:
-		return 0, true, writeError(errors.New("the timeline was erased meanwhile"), true)
+		return 0, true, writeError(errRemoved, true)
 	default:
 		return 0, true, errLostRace
 	}
+}
+
+func (s *Store) isGone(ctx context.Context, at address, seq uint64) bool {
+	msg, err := space.Next(ctx, s.space.Logs[at.number], at.subject(), seq)
+	return err == nil && msg == nil
 }
 
 func mayHaveLanded(err error) bool {

@@ -3,6 +3,7 @@ package eventstore
 import (
 	"context"
 	"errors"
+	"strconv"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -15,6 +16,9 @@ import (
 
 // clockSlack is how far behind a timekeeper's clock a worker waits in place.
 const clockSlack = time.Second
+
+// probeKeys is how many keys are tried to find one of a given shard.
+const probeKeys = 4096
 
 var errHintAhead = errors.New("the hint is ahead of this process's clock or view of the log")
 
@@ -39,7 +43,7 @@ func (s *Store) Wake(ctx context.Context, h hint.Hint, trustCache bool) (record 
 	wakeAt := time.Unix(0, wake)
 	switch early := wakeAt.Sub(s.clock.Now()); {
 	case record.Seq == 0:
-		return record, false, s.proveRemoved(ctx, at, h.Seq)
+		return record, false, s.proveRemoved(ctx, at, h)
 	case wake != 0 && early <= 0:
 		return record, true, nil
 	case record.Seq < h.Seq:
@@ -59,12 +63,33 @@ func (s *Store) Wake(ctx context.Context, h hint.Hint, trustCache bool) (record 
 
 // proveRemoved needs one answer that shows both the subject empty and the
 // stream past the hint. "Not found" alone could come from a replica that lags.
-func (s *Store) proveRemoved(ctx context.Context, at address, seq uint64) error {
+func (s *Store) proveRemoved(ctx context.Context, at address, h hint.Hint) error {
 	info, err := retry.Get(ctx, func(ctx context.Context) (*jetstream.StreamInfo, error) {
 		return s.space.Logs[at.number].Info(ctx, jetstream.WithSubjectFilter(at.subject()))
 	})
-	if err == nil && (info.State.LastSeq < seq || len(info.State.Subjects) > 0) {
+	switch {
+	case err != nil:
+		return err
+	case len(info.State.Subjects) > 0:
 		return errHintAhead
+	case info.State.LastSeq < h.Seq:
+		return s.proveLost(ctx, h)
 	}
-	return err
+	return nil
+}
+
+// proveLost tells a log that has lost its end, as after a restore, from a stale
+// view of it: only there does a write get a sequence that the hint has already seen.
+// The hint has no key, so the write is an upkeep of any key of the shard, which is always harmless.
+func (s *Store) proveLost(ctx context.Context, h hint.Hint) error {
+	for n := range probeKeys {
+		if key := "probe-" + strconv.Itoa(n); s.locate(h.Kind(), key).number == h.Shard {
+			written, _, err := s.Execute(ctx, h.Kind(), key, action.Upkeep{})
+			if err != nil || written.Seq <= h.Seq {
+				return err
+			}
+			break
+		}
+	}
+	return errHintAhead
 }
