@@ -82,10 +82,11 @@ func (t Timeline) PayloadSeq(id string) uint64 {
 	return 0
 }
 
-// RunAt returns when a handler is next needed, or the zero time.
+// RunAt returns when a handler is next needed, or the zero time. It is rounded
+// up to a whole microsecond, as commands are decided only at those.
 func (t Timeline) RunAt() time.Time {
 	if e := t.next(); e != nil {
-		return e.readyAt()
+		return roundUp(e.readyAt())
 	}
 	return time.Time{}
 }
@@ -95,7 +96,7 @@ func (t Timeline) UpkeepAt(retention time.Duration) time.Time {
 	at := t.ForgetsAt(retention)
 	for i := range t.Entries {
 		e := &t.Entries[i]
-		at = sooner(at, e.missedAt())
+		at = sooner(at, roundUp(e.missedAt()))
 		if e.Lease != nil {
 			at = sooner(at, e.Lease.Until)
 		}
