@@ -106,13 +106,11 @@ func (c Config) options() (*server.Options, error) {
 	}
 	if c.Listen != "" {
 		host, port, err := net.SplitHostPort(c.Listen)
-		if err == nil {
-			options.Port, err = strconv.Atoi(port)
-		}
-		if err != nil {
+		number, portErr := strconv.ParseUint(port, 10, 16)
+		if err != nil || portErr != nil {
 			return nil, fmt.Errorf("listen must be host:port, not %q", c.Listen)
 		}
-		options.Host, options.Port = host, cmp.Or(options.Port, server.RANDOM_PORT)
+		options.Host, options.Port = host, cmp.Or(int(number), server.RANDOM_PORT)
 	}
 	return options, nil
 }
@@ -121,7 +119,7 @@ func (b *Broker) start(ctx context.Context, options *server.Options, logger *slo
 	if b.server, err = server.NewServer(options); err != nil {
 		return err
 	}
-	log := &serverLog{logger: logger}
+	log := &serverLog{logger: logger, folder: b.folder}
 	b.server.SetLogger(log, false, false)
 	b.server.Start()
 	for log.failure() == nil && ctx.Err() == nil && !b.server.ReadyForConnections(10*time.Millisecond) {

@@ -12,6 +12,9 @@ import (
 type serverLog struct {
 	logger *slog.Logger
 	fatal  atomic.Pointer[error]
+	// folder is here so that the running server refers to it. Otherwise, once the
+	// caller drops its Broker, the garbage collector closes the file that holds the lock.
+	folder *folder
 }
 
 func (l *serverLog) failure() error {
