@@ -16,6 +16,8 @@ import (
 const (
 	// pauseMemory is how long a process trusts what it last read about a pause.
 	pauseMemory = 100 * time.Millisecond
+	// pausePatience is how long a read of it may take: long enough for a broker that is only busy.
+	pausePatience = time.Second
 	// maxUnanswered bounds the parcels that a kind's workers may hold between them.
 	maxUnanswered = 65_536
 )
@@ -33,23 +35,39 @@ func (w *Worker) SetPaused(ctx context.Context, kind string, paused bool) error 
 	if err != nil {
 		return err
 	}
-	err = retry.Do(ctx, func(ctx context.Context) (err error) {
-		var mark []byte
-		if paused {
-			mark = []byte("paused")
-		}
-		if _, err = w.Space.Control.Put(ctx, pauseKey(kind), mark); err != nil {
+	var mark []byte
+	if paused {
+		mark = []byte("paused")
+	}
+	if err := retry.Do(ctx, func(ctx context.Context) error {
+		_, err := w.Space.Control.Put(ctx, pauseKey(kind), mark)
+		return err
+	}); err != nil {
+		return err
+	}
+	w.forgetPause(kind)
+	// Another caller may set the key meanwhile. Whoever sets the consumer last then makes it agree.
+	for {
+		if err := w.pauseConsumer(ctx, consumer.CachedInfo().Name, paused); err != nil {
 			return err
 		}
-		w.forgetPause(kind)
-		if name := consumer.CachedInfo().Name; paused {
+		marked, err := w.Paused(ctx, kind)
+		if err != nil || marked == paused {
+			return err
+		}
+		paused = marked
+	}
+}
+
+func (w *Worker) pauseConsumer(ctx context.Context, name string, paused bool) error {
+	return retry.Do(ctx, func(ctx context.Context) (err error) {
+		if paused {
 			_, err = w.Space.Ready.PauseConsumer(ctx, name, forever())
 		} else {
 			_, err = w.Space.Ready.ResumeConsumer(ctx, name)
 		}
 		return err
 	})
-	return err
 }
 
 // Paused reports whether a kind is paused.
@@ -82,7 +100,7 @@ func (p *pool) paused(ctx context.Context) bool {
 	p.pause.mu.Lock()
 	defer p.pause.mu.Unlock()
 	if p.worker.Clock.Now().Sub(p.pause.readAt).Abs() >= pauseMemory {
-		ctx, cancel := context.WithTimeout(ctx, pauseMemory)
+		ctx, cancel := context.WithTimeout(ctx, pausePatience)
 		defer cancel()
 		if paused, err := p.worker.Paused(ctx, p.kind); err == nil {
 			p.pause.paused = paused

@@ -144,14 +144,14 @@ func (q *queue) pull(ctx context.Context, consumer jetstream.Consumer, parcelSiz
 }
 
 func (q *queue) dispatch(ctx context.Context, work *sync.WaitGroup) {
+	// Once one hint has waited for a slot, so have all that are behind it, in whichever parcel.
+	waited := false
 	for p := range q.arrived {
-		waited := q.oneAtATime()
 		for _, h := range p.hints {
-			if len(q.slots) == cap(q.slots) {
-				waited = true
-			}
+			waited = waited || q.oneAtATime() || len(q.slots) == cap(q.slots)
 			q.start(ctx, work, &ticket{queue: q, parcel: p, hint: h, waited: waited})
 			if q.backlog.Add(-1) == 0 {
+				waited = false
 				q.hungry.Ring()
 			}
 		}
