@@ -5,6 +5,7 @@ package telemetry
 import (
 	"context"
 	"errors"
+	"strings"
 	"sync"
 	"time"
 
@@ -31,6 +32,7 @@ const (
 
 	// maxLabelSets bounds the cache of attribute sets, as a server accepts any kind.
 	maxLabelSets = 4096
+	maxTextBytes = 1 << 10
 )
 
 // Telemetry is one scheduler's instruments.
@@ -137,7 +139,7 @@ func TraceContext(ctx context.Context) (parent, state string) {
 func (t *Telemetry) start(ctx context.Context, operation, kind, key string, options ...trace.SpanStartOption) (context.Context, Span) {
 	ctx, span := t.tracer.Start(ctx, operation+" "+kind, options...)
 	if span.IsRecording() {
-		span.SetAttributes(keyNamespace.String(t.namespace), keyKind.String(kind), keyKey.String(key))
+		span.SetAttributes(keyNamespace.String(t.namespace), keyKind.String(kind), keyKey.String(exportable(key)))
 	}
 	return ctx, Span{telemetry: t, span: span, labels: labels{kind: kind, operation: operation}}
 }
@@ -146,10 +148,15 @@ func (s Span) end(problem string) {
 	if s.span.IsRecording() {
 		s.span.SetAttributes(keyOutcome.String(s.labels.outcome))
 		if problem != "" {
-			s.span.SetStatus(codes.Error, problem)
+			s.span.SetStatus(codes.Error, exportable(problem))
 		}
 	}
 	s.span.End()
+}
+
+// exportable cuts and mends text that no one has checked. OTLP cannot carry invalid UTF-8.
+func exportable(text string) string {
+	return strings.ToValidUTF8(text[:min(len(text), maxTextBytes)], "\uFFFD")
 }
 
 func (t *Telemetry) labelSet(l labels) metric.MeasurementOption {

@@ -1,6 +1,7 @@
 package worker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -124,7 +125,7 @@ func (a *Attempt) ending(ctx context.Context, err error) action.Finish {
 		finish.Ending, finish.Snooze = action.EndSnooze, snooze.For
 		return finish
 	}
-	finish.Ending, finish.Error = action.EndError, err.Error()
+	finish.Ending, finish.Error = action.EndError, cmp.Or(err.Error(), "the handler returned an error with no text")
 	if errors.Is(cause, errTimedOut) {
 		finish.Error = fmt.Sprintf("timed out after %s: %s", a.pool.Timeout, err)
 	}
