@@ -90,16 +90,28 @@ func (k *Kind[T]) recall(ctx context.Context, key, id string) (action.Action, er
 		if !ok {
 			continue
 		}
-		if found.State == action.StateWaiting && i+1 < len(history) {
-			// The write that forgot it also cancelled it, along with many others.
-			found.State, found.SettledAt, found.NextAt = action.StateCancelled, history[i+1].At, time.Time{}
-			if slices.ContainsFunc(history[i+1].Events, func(e action.Event) bool { return e.ActionID == id && e.Type == action.TaskMissed }) {
-				found.State = action.StateMissed
+		if found.State.Settled() || i+1 == len(history) {
+			return found, nil
+		}
+		// The write that forgot it also settled it, so only that write's events say how.
+		for _, event := range history[i+1].Events {
+			if state, settles := settledBy(event.Type); settles && event.ActionID == id {
+				found.State, found.SettledAt, found.NextAt = state, event.At, time.Time{}
+				found.LastError = cmp.Or(event.Error, found.LastError)
+				return found, nil
 			}
 		}
-		return found, nil
+		break
 	}
 	return action.Action{}, ErrNotFound
+}
+
+func settledBy(event action.EventType) (state action.State, settles bool) {
+	state, settles = map[action.EventType]action.State{
+		action.TaskCompleted: action.StateCompleted, action.TaskCancelled: action.StateCancelled, action.TaskMissed: action.StateMissed,
+		action.TaskAborted: action.StateAborted, action.CompensationCompleted: action.StateCompensated,
+	}[event]
+	return state, settles
 }
 
 // Pause stops every process from starting this kind's actions, within a fraction
