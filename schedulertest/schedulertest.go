@@ -99,7 +99,8 @@ func (e *Env) Advance(d time.Duration) {
 }
 
 // Jump moves the clock by d in one step, and does not wait. Use it while a
-// handler is blocked on purpose, or to play a process that was suspended.
+// handler is blocked on purpose, or to play a process that was suspended. A
+// jump past the scheduler's Lease may cost a blocked handler its attempt.
 func (e *Env) Jump(d time.Duration) { e.clock.Set(e.Now().Add(d)) }
 
 // settle waits until nothing happens without the clock, and returns when something next may.

@@ -3,13 +3,16 @@ package schedulertest_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
+	"strings"
 	"testing"
 	"time"
 
 	"go.uber.org/goleak"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/testkit"
 	"github.com/unless/unless/scheduler"
 	"github.com/unless/unless/schedulertest"
 )
@@ -90,5 +93,81 @@ func TestAdvanceHonoursARateLimit(t *testing.T) {
 	env.Advance(62 * time.Minute)
 	if got, want := drain(attempts), []time.Duration{60 * time.Minute, 61 * time.Minute, 62 * time.Minute}; !slices.Equal(got, want) {
 		t.Fatalf("ran at %v, want %v", got, want)
+	}
+}
+
+func TestAdvanceRunsWhatHandlersSchedule(t *testing.T) {
+	start := time.Date(2001, time.February, 3, 4, 5, 6, 7, time.UTC)
+	env := schedulertest.New(t, schedulertest.Config{Start: start})
+	var kind *scheduler.Kind[string]
+	kind, attempts := record(t, env, func(job *scheduler.Job[string]) error {
+		_, err := kind.Schedule(t.Context(), job.Key+"+", "", scheduler.At(job.DueAt.Add(time.Hour)))
+		return err
+	})
+	first := start.Truncate(time.Second).Add(time.Second)
+	_, err := kind.Schedule(t.Context(), "chain", "", scheduler.At(first))
+	check(t, err)
+	env.Advance(3 * time.Hour)
+	offset := first.Sub(start)
+	if got, want := drain(attempts), []time.Duration{offset, offset + time.Hour, offset + 2*time.Hour}; !slices.Equal(got, want) {
+		t.Fatalf("ran at %v, want %v", got, want)
+	}
+	if !env.Now().Equal(start.Add(3 * time.Hour)) {
+		t.Fatalf("the clock is at %s", env.Now())
+	}
+}
+
+func TestAdvanceAfterAJumpRunsWhatWasSkipped(t *testing.T) {
+	env := schedulertest.New(t, schedulertest.Config{})
+	kind, attempts := record(t, env, succeed)
+	for _, delay := range []time.Duration{time.Second, time.Minute, 20 * time.Hour, 25 * time.Hour} {
+		_, err := kind.Schedule(t.Context(), delay.String(), "", scheduler.After(delay))
+		check(t, err)
+	}
+	env.Jump(24 * time.Hour)
+	env.Advance(0)
+	if got, want := drain(attempts), slices.Repeat([]time.Duration{24 * time.Hour}, 3); !slices.Equal(got, want) {
+		t.Fatalf("ran at %v, want %v", got, want)
+	}
+}
+
+func TestATestMayEndWhileAHandlerWaitsOnItsContext(t *testing.T) {
+	causes := make(chan error, 1)
+	t.Run("inner", func(t *testing.T) {
+		kind, err := scheduler.Define[string](schedulertest.New(t, schedulertest.Config{}).Scheduler(), "k")
+		check(t, err)
+		started := make(chan struct{})
+		check(t, kind.Handle(func(ctx context.Context, _ *scheduler.Job[string]) error {
+			close(started)
+			<-ctx.Done()
+			causes <- context.Cause(ctx)
+			return ctx.Err()
+		}))
+		_, err = kind.Schedule(t.Context(), "key", "", scheduler.After(0))
+		check(t, err)
+		testkit.Receive(t, started)
+	})
+	if cause := testkit.Receive(t, causes); !errors.Is(cause, scheduler.ErrShutdown) {
+		t.Fatalf("the handler's context ended with %v", cause)
+	}
+}
+
+func TestMisuseFailsTheTestAndSaysWhy(t *testing.T) {
+	for cause, misuse := range map[string]func(testing.TB){
+		"cannot advance by -1s": func(t testing.TB) { schedulertest.New(t, schedulertest.Config{}).Advance(-time.Second) },
+		"namespace may hold only": func(t testing.TB) {
+			schedulertest.New(t, schedulertest.Config{Scheduler: scheduler.Config{Namespace: "a.b"}})
+		},
+	} {
+		t.Run(cause, func(t *testing.T) {
+			inner := newExampleT()
+			defer inner.end()
+			defer func() {
+				if failure := fmt.Sprint(recover()); !strings.Contains(failure, cause) {
+					t.Errorf("the failure is %q", failure)
+				}
+			}()
+			misuse(inner)
+		})
 	}
 }
