@@ -116,7 +116,7 @@ func (t Timeline) next() *entry {
 				waiting = e
 			}
 		case e.State.Live():
-			if underWay == nil || e.readyAt().Before(underWay.readyAt()) {
+			if underWay == nil || e.DueAt.Before(underWay.DueAt) {
 				underWay = e
 			}
 		}
