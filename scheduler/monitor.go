@@ -20,6 +20,9 @@ const (
 	busySurveyAge   = time.Second
 	idleSurveyAge   = 10 * time.Second
 	urgentSurveyAge = 100 * time.Millisecond
+	// trustedShare divides the storage limit to give what may be scheduled on the word
+	// of one survey. Other processes write too, and an idle one's survey may be hours old.
+	trustedShare = 32
 	// slowSample is the round trip beyond which its middle is a poor guess of when the broker answered.
 	slowSample = 500 * time.Millisecond
 	// clockNoise is a difference too small to be worth a new correction.
@@ -36,12 +39,15 @@ type monitor struct {
 
 	// turn is held during a survey.
 	turn chan struct{}
+	// soundAt is when the last successful survey began. The turn guards it.
+	soundAt time.Time
 	// surveyedAt counts from born.
 	surveyedAt atomic.Int64
 	// reserved sums the bytes of all schedules so far, and answered of those that are
-	// over. A survey may not see the rest. Reserved may grow to ceiling.
-	reserved, answered, ceiling atomic.Int64
-	limit                       atomic.Int64
+	// over. A survey may not see the rest. Reserved may grow to trusted
+	// before the next survey, and to ceiling at all.
+	reserved, answered, trusted, ceiling atomic.Int64
+	limit                                atomic.Int64
 }
 
 func newMonitor(ctx context.Context, sp *space.Space, clk clock.Clock) (*monitor, error) {
@@ -89,6 +95,9 @@ func (m *monitor) beforeCommand(ctx context.Context) {
 
 // reserve takes room for a new action, or says that there is none. Call written once its write is over.
 func (m *monitor) reserve(ctx context.Context, bytes int64) error {
+	if next := m.reserved.Load() + bytes; next > m.trusted.Load() && next <= m.ceiling.Load() {
+		_ = m.refresh(ctx, 0)
+	}
 	if m.take(bytes) {
 		return nil
 	}
@@ -129,8 +138,9 @@ func (m *monitor) age() time.Duration { return time.Since(m.born) - time.Duratio
 
 func (m *monitor) clockJumped() bool { return m.system != nil && m.system.Jumped() }
 
-// refresh surveys, unless the last survey is no older than maxAge.
+// refresh surveys, unless a survey began at most maxAge before the call. So callers that wait together share one.
 func (m *monitor) refresh(ctx context.Context, maxAge time.Duration) error {
+	oldest := time.Now().Add(-maxAge)
 	ctx, cancel := context.WithTimeout(ctx, retry.Patience)
 	defer cancel()
 	select {
@@ -139,7 +149,7 @@ func (m *monitor) refresh(ctx context.Context, maxAge time.Duration) error {
 	case <-ctx.Done():
 		return ctx.Err()
 	}
-	if m.age() <= maxAge {
+	if m.soundAt.After(oldest) {
 		return nil
 	}
 	return m.survey(ctx)
@@ -159,7 +169,12 @@ func (m *monitor) survey(ctx context.Context) error {
 		return err
 	}
 	m.ceiling.Store(answered + min(survey.Room, math.MaxInt64-answered))
+	m.trusted.Store(math.MaxInt64)
+	if survey.Limit > 0 {
+		m.trusted.Store(answered + survey.Limit/trustedShare)
+	}
 	m.limit.Store(survey.Limit)
+	m.soundAt = began.Monotonic
 	if m.system != nil {
 		m.correctClock(ctx, survey, began)
 	}

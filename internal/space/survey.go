@@ -17,6 +17,8 @@ const (
 	recordsPerKey = 3
 	// recordBytes is a generous size for a record without a payload.
 	recordBytes = 700
+	// largeRecordBytes bounds what is kept for a record where keys are long or have several actions.
+	largeRecordBytes = 2000
 	// usableShare of a storage limit is open to new schedules.
 	usableShare = 0.85
 )
@@ -56,7 +58,7 @@ func (s *Space) Survey(ctx context.Context, now func() time.Time) (Survey, error
 				s.retention.Store(int64(stored.Retention))
 			}
 		}
-		owed := max(0, recordsPerKey*int64(info.State.NumSubjects)-int64(info.State.Msgs)) * recordBytes
+		owed := owedTo(info.State)
 		owedByAll += owed
 		consider(info.Config.MaxBytes, int64(info.State.Bytes)+owed, 1)
 	}
@@ -80,6 +82,13 @@ func checkLed(info *jetstream.StreamInfo) error {
 		return fmt.Errorf("stream %s %w", info.Config.Name, retry.ErrNoLeader)
 	}
 	return nil
+}
+
+// owedTo is the room for a start and an end on every key. The counts cannot
+// show which keys still wait, as one long history hides many short ones.
+func owedTo(log jetstream.StreamState) int64 {
+	mean := int64(log.Bytes / max(log.Msgs, 1))
+	return (recordsPerKey - 1) * int64(log.NumSubjects) * min(max(mean+mean/4, recordBytes), largeRecordBytes)
 }
 
 // Cost is about the room that a new action takes, over its life.
