@@ -1,0 +1,83 @@
+package projections_test
+
+import (
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/embedded"
+	"github.com/unless/unless/eventstore"
+	"github.com/unless/unless/internal/faultproxy"
+	"github.com/unless/unless/internal/testkit"
+	"github.com/unless/unless/projections"
+	"github.com/unless/unless/scheduler"
+)
+
+// remote is a scheduler beside its broker, and a reader of the same log whose connection can be cut.
+type remote struct {
+	*scheduler.Scheduler
+	js     jetstream.JetStream
+	proxy  *faultproxy.Proxy
+	reader *eventstore.Store
+}
+
+func newRemote(t *testing.T, config scheduler.Config) remote {
+	broker := testkit.Broker(t, embedded.Config{Listen: "127.0.0.1:0"})
+	r := remote{js: broker.JetStream(), proxy: testkit.Must(faultproxy.Start(broker.URL()[len("nats://"):]))(t)}
+	t.Cleanup(r.proxy.Close)
+	conn := testkit.Must(nats.Connect(r.proxy.Addr(), nats.MaxReconnects(-1), nats.ReconnectWait(20*time.Millisecond)))(t)
+	t.Cleanup(conn.Close)
+	r.Scheduler = testkit.Scheduler(t, r.js, config)
+	r.reader = testkit.Scheduler(t, testkit.Must(jetstream.New(conn))(t), config).Store()
+	return r
+}
+
+func (r remote) duringOutage(do func()) {
+	r.proxy.Refuse()
+	r.proxy.Cut()
+	do()
+	r.proxy.Heal()
+}
+
+func TestFiguresDropActionsWhoseEndWasRemovedUnseen(t *testing.T) {
+	t.Parallel()
+	r := newRemote(t, scheduler.Config{Shards: 1, Retention: time.Second})
+	testkit.Run(t, r.Run)
+	kind := define(t, r.Scheduler, "job")
+	scheduleKeys(t, kind, "k", 3, time.Hour)
+	figures, _ := startFigures(t, r.reader, projections.FiguresConfig{})
+	wantStates(t, readKind(t, figures, "job"), counts{action.StateWaiting: 3})
+
+	r.duringOutage(func() {
+		testkit.Must(kind.Cancel(t.Context(), "k1"))(t)
+		testkit.Eventually(t, "retention removes the key", func() bool {
+			return testkit.Must(r.Store().Last(t.Context(), "job", "k1"))(t).Seq == 0
+		})
+	})
+	wantStates(t, readKind(t, figures, "job"), counts{action.StateWaiting: 2})
+}
+
+func TestRunningReadersNoticeALogThatLostItsEnd(t *testing.T) {
+	t.Parallel()
+	r, ctx := newRemote(t, scheduler.Config{Shards: 1}), t.Context()
+	kind := define(t, r.Scheduler, "job")
+	scheduleKeys(t, kind, "lost", 3, time.Hour)
+	var l listener
+	join(t, r.reader, projections.GroupConfig{Name: "g", Handle: l.handle})
+	figures, _ := startFigures(t, r.reader, projections.FiguresConfig{})
+	wantStates(t, readKind(t, figures, "job"), counts{action.StateWaiting: 3})
+	l.await(t, 3)
+
+	r.duringOutage(func() {
+		config := testkit.Must(r.js.Stream(ctx, "UNLESS_default_LOG_0"))(t).CachedInfo().Config
+		testkit.Check(t, r.js.DeleteStream(ctx, config.Name))
+		testkit.Must(r.js.CreateStream(ctx, config))(t)
+		scheduleKeys(t, define(t, r.Scheduler, "other"), "new", 5, time.Hour)
+	})
+	wantStates(t, readKind(t, figures, "other"), counts{action.StateWaiting: 5})
+	wantStates(t, readKind(t, figures, "job"), counts{})
+	l.await(t, 8)
+}
