@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"sync"
 	"testing"
 
 	"go.uber.org/goleak"
@@ -48,14 +49,13 @@ func Run(t *testing.T, args []string, want ...string) {
 	}
 }
 
-// RunBothWays is [Run] on the embedded broker and with -nats, in parallel subtests.
+// RunBothWays is [Run] on the embedded broker and with -nats, side by side.
 func RunBothWays(t *testing.T, args []string, want ...string) {
-	t.Run("embedded", func(t *testing.T) {
-		t.Parallel()
-		Run(t, args, want...)
-	})
+	// An example mostly waits, so these do not take turns as t.Parallel would have them.
+	var both sync.WaitGroup
+	defer both.Wait()
+	both.Go(func() { t.Run("embedded", func(t *testing.T) { Run(t, args, want...) }) })
 	t.Run("nats", func(t *testing.T) {
-		t.Parallel()
 		server := testkit.Broker(t, embedded.Config{Listen: "127.0.0.1:0"})
 		Run(t, append([]string{"-nats", server.URL()}, args...), want...)
 		account := testkit.Must(server.JetStream().AccountInfo(t.Context()))(t)

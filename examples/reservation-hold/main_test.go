@@ -1,0 +1,52 @@
+package main
+
+import (
+	"errors"
+	"net/http/httptest"
+	"strings"
+	"testing"
+	"time"
+
+	"golang.org/x/time/rate"
+
+	"github.com/unless/unless/examples/internal/demo/demotest"
+	"github.com/unless/unless/internal/testkit"
+	"github.com/unless/unless/schedulertest"
+)
+
+func TestMain(m *testing.M) { demotest.Main(m, main) }
+
+func TestStory(t *testing.T) {
+	t.Parallel()
+	demotest.RunBothWays(t, []string{"-holds", "20"}, "expire:7B:", "Released 20 holds in", "Answers of 429:")
+}
+
+func TestHoldIsReleasedAfterA429AndCannotBeConfirmedMeanwhile(t *testing.T) {
+	t.Parallel()
+	env, ctx := schedulertest.New(t, schedulertest.Config{}), t.Context()
+	db := testkit.Must(openDatabase(t.TempDir()))(t)
+	defer db.Close()
+	api := &bookingAPI{limit: rate.NewLimiter(0, 0)}
+	server := httptest.NewServer(api)
+	defer server.Close()
+	holds := testkit.Must(NewHolds(ctx, db, env.Scheduler(), &BookingClient{URL: server.URL}))(t)
+
+	testkit.Must(holds.Hold(ctx, "7A", env.Now().Add(15*time.Minute)))(t)
+	env.Advance(15 * time.Minute)
+	if err := holds.Confirm(ctx, "7A"); api.refused.Load() != 1 || !errors.Is(err, ErrNotHeld) {
+		t.Fatalf("after %d answers of 429, Confirm returned %v", api.refused.Load(), err)
+	}
+	api.limit.SetLimit(rate.Inf)
+	env.Advance(time.Minute)
+	if status := testkit.Must(holds.Status(ctx, "7A"))(t); status != "released" || api.accepted.Load() != 1 {
+		t.Errorf("the hold is %s after %d releases", status, api.accepted.Load())
+	}
+}
+
+func TestBadCountIsAnError(t *testing.T) {
+	t.Parallel()
+	output, err := demotest.Command(t, "-holds", "0").CombinedOutput()
+	if err == nil || !strings.Contains(string(output), "-holds must be") {
+		t.Errorf("the error is %v, with:\n%s", err, output)
+	}
+}

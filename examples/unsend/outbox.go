@@ -1,0 +1,58 @@
+package main
+
+import (
+	"context"
+	"time"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/compensate"
+	"github.com/unless/unless/scheduler"
+)
+
+// Mail is the payload of a send.
+type Mail struct {
+	Text string `json:"text"`
+}
+
+// Outbox holds each mail back for a window, in which it can be undone.
+// This file is all that a mail service needs.
+type Outbox struct {
+	sends  *scheduler.Kind[Mail]
+	window time.Duration
+}
+
+// NewOutbox delivers to the inbox for as long as the scheduler is in Run.
+func NewOutbox(s *scheduler.Scheduler, window time.Duration, inbox *Inbox) (*Outbox, error) {
+	sends, err := scheduler.Define[Mail](s, "send")
+	if err != nil {
+		return nil, err
+	}
+	// A handler may run again after a crash. The business key makes that harmless.
+	deliver := func(_ context.Context, job *scheduler.Job[Mail]) error {
+		inbox.Put(job.Action.BusinessKey(), job.Payload)
+		return nil
+	}
+	// This runs if an undo was clicked in time, but arrived after the mail had gone.
+	recall := func(_ context.Context, job *scheduler.Job[Mail]) error {
+		inbox.Remove(job.Action.BusinessKey())
+		return nil
+	}
+	return &Outbox{sends: sends, window: window}, compensate.Handle(sends, deliver, recall)
+}
+
+// Send starts a mail's window at the user's click.
+func (o *Outbox) Send(ctx context.Context, mailID string, mail Mail, clickedAt time.Time) (scheduler.ScheduleResult, error) {
+	return o.sends.Schedule(ctx, mailID, mail, scheduler.After(o.window), scheduler.IssuedAt(clickedAt))
+}
+
+// Undo takes a mail back. The time of the click decides, not the time at which it arrives.
+func (o *Outbox) Undo(ctx context.Context, mailID string, clickedAt time.Time) (action.Outcome, error) {
+	result, err := o.sends.Cancel(ctx, mailID, scheduler.IssuedAt(clickedAt))
+	return result.Outcome, err
+}
+
+// Await returns how a send ended.
+func (o *Outbox) Await(ctx context.Context, send action.Action) (action.State, error) {
+	final, err := o.sends.Await(ctx, send.Key, send.ID)
+	return final.State, err
+}
