@@ -1,0 +1,96 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/cmd/unless/internal/client"
+	"github.com/unless/unless/internal/wire"
+)
+
+func (a *app) cancelCommand() *cobra.Command {
+	var (
+		request  wire.CancelRequest
+		times    timeFlags
+		issuedAt string
+		many     bulk
+	)
+	cmd := &cobra.Command{
+		Use:   "cancel KIND KEY",
+		Short: "Cancel a key's actions, or many by kind, state and key prefix",
+		Long: `Cancel a key's actions. The answer is final: "cancelled" means that the handler
+never started and never will.
+
+With --kind, --state or --key-prefix in place of a key, cancel every action that
+matches. Without --state, those are the waiting ones; with --force, also the
+started, retrying and parked ones.`,
+		Example: `  unless cancel expire res-42 --reason paid
+  unless cancel --kind launch --key-prefix spring- --dry-run`,
+		Args:              many.checkArguments("id", "seal"),
+		ValidArgsFunction: a.completeKindAndKey,
+		RunE: a.remote(func(cmd *cobra.Command, args []string) (err error) {
+			if request.IssuedAt, err = times.read("issued-at", issuedAt); err != nil {
+				return err
+			}
+			if len(args) < 2 {
+				return a.cancelMany(cmd.Context(), many, request)
+			}
+			request.Kind, request.Key = args[0], args[1]
+			return a.cancel(cmd.Context(), request)
+		}),
+	}
+	flags := cmd.Flags()
+	flags.StringVar(&request.ID, "id", "", "cancel this action alone")
+	flags.StringVar(&issuedAt, "issued-at", "", "the `time` at which the user gave the command (default now)")
+	flags.BoolVar(&request.Force, "force", false, "also stop actions that have fired, are running or are parked")
+	flags.BoolVar(&request.Seal, "seal", false, "also cancel what is scheduled for the key later")
+	flags.StringVar(&request.Reason, "reason", "", "why, for the key's history")
+	times.addTo(cmd)
+	a.addBulkFlags(cmd, &many, append([]action.State{action.StateWaiting}, stoppableStates()...))
+	return cmd
+}
+
+// stoppableStates are those that a cancel changes only with force.
+func stoppableStates() []action.State {
+	return []action.State{action.StateStarted, action.StateRetrying, action.StateFailed, action.StateCompensationFailed}
+}
+
+func (a *app) cancel(ctx context.Context, request wire.CancelRequest) error {
+	result, err := client.Post[wire.CancelResult](ctx, a.client, "v1/cancel", request)
+	if err != nil {
+		return a.aboutKey(err, request.Kind, request.Key)
+	}
+	return a.answer(result, result.Outcome, func() {
+		stoppable := false
+		for _, answer := range result.Actions {
+			a.printOutcome(answer.Outcome, request.Kind, request.Key, answer.Action)
+			stoppable = stoppable || answer.Outcome == action.TooLate && answer.Action != nil && !answer.Action.State.Settled()
+		}
+		if len(result.Actions) == 0 {
+			a.printOutcome(result.Outcome, request.Kind, request.Key, nil)
+			a.notef("There was nothing to cancel. The cancel is remembered, in case a schedule is still on its way.")
+		}
+		if stoppable {
+			a.notef("It has fired. To stop it anyway, add --force.")
+		}
+	})
+}
+
+func (a *app) cancelMany(ctx context.Context, many bulk, template wire.CancelRequest) error {
+	states := []action.State{action.StateWaiting}
+	if template.Force {
+		states = append(states, stoppableStates()...)
+	}
+	return a.runBulk(ctx, many, states, func(ctx context.Context, listed wire.Action) (wire.Result, error) {
+		// By id, so that the key's actions that do not match are left alone.
+		request := template
+		request.Kind, request.Key, request.ID = listed.Kind, listed.Key, listed.ID
+		result, err := client.Post[wire.CancelResult](ctx, a.client, "v1/cancel", request)
+		if len(result.Actions) == 0 {
+			return wire.Result{Outcome: result.Outcome}, err
+		}
+		return result.Actions[0], err
+	})
+}

@@ -1,0 +1,210 @@
+//go:build unix
+
+package main
+
+import (
+	"fmt"
+	"net/http"
+	"net/http/httputil"
+	"net/url"
+	"strings"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/testkit"
+	"github.com/unless/unless/internal/wire"
+)
+
+func TestEachCommandAndExitCode(t *testing.T) {
+	t.Parallel()
+	hook, deliveries := receiver(t)
+	s := serve(t, nil, "--sync", "interval", "--webhook", "expire="+hook)
+	do := func(line string, code int, texts ...string) *process {
+		t.Helper()
+		return s.run(strings.Fields(line)...).expect(code, texts...)
+	}
+
+	do(`schedule expire res-1 --after 30m --id first --payload {"seats":2}`, 0, "scheduled: expire res-1 is waiting")
+	do("schedule expire res-1 --after 30m --id first", 0, "duplicate")
+	do("schedule expire res-1 --at 25.03.2099T09:00 --tz Europe/Berlin --id second", 0, "due 2099-03-25T08:00:00Z", "replaced: expire res-1")
+	do("schedule expire res-1 --after 2d --mode add --grace 5s --start-within 1h", 0, "scheduled")
+	do("schedule expire res-1 --after 1h --issued-at 2020-01-01T00:00:00Z", 3, "stale", "--issued-at")
+	do("schedule bad/kind k --after 1h", 1, "kind may hold only")
+	do("reschedule expire res-1 --after 1h", 1, "id is needed", "unless show expire res-1")
+	do("reschedule expire res-1 --at 2098-01-01T00:00Z --id second", 0, "rescheduled", "2098-01-01T00:00:00Z")
+	do("reschedule expire nobody --after 1h", 3, "not_found")
+	if page := decoded[wire.Page](do("list expire --due-from 2097-01-01 --tz UTC --json", 0)); len(page.Actions) != 1 || page.Actions[0].ID != "second" {
+		t.Errorf("got %+v", page)
+	}
+	do("list --limit 1", 0, "KIND", "--cursor")
+	if pages := do("list --limit 2 --all --json", 0).stdout.String(); strings.Count(pages, "\n") != 2 || strings.Count(pages, `"key":"res-1"`) != 3 {
+		t.Errorf("got %s", pages)
+	}
+	if result := decoded[wire.CancelResult](do("cancel expire res-1 --seal --reason paid --json", 0)); result.Outcome != action.Cancelled {
+		t.Errorf("got %+v", result)
+	}
+	do("schedule expire res-1 --after 1h", 0, "cancelled", "will not run")
+	do("cancel expire nobody", 0, "registered")
+	do("show expire res-1", 0, "#1 cancelled", `{"seats":2}`, "#2  TaskRescheduled", "grace 5s, start within 1h", "sealed, reason: paid")
+	do("show expire unknown", 3, "not_found", "unless list expire")
+	do("erase expire res-1", 0, "erased")
+	do("erase expire unknown --json", 3, `"outcome":"not_found"`)
+
+	do("pause expire", 0, "paused: expire", "unless resume expire")
+	s.pipe("[1,\n 2]\n", "schedule", "expire", "res-2", "--after", "0s", "--payload", "@-").expect(0)
+	do("cancel expire res-2", 3, "too_late", "--force")
+	do("reschedule expire res-2 --after 1h", 3, "too_late")
+	do("stats", 0, "BACKLOG", "expire (paused)", "not draining")
+	do("repair", 0, "repairing")
+	do("resume expire", 0, "resumed: expire")
+	running := testkit.Receive(t, deliveries)
+	contains(t, running.body, "[1,\n 2]")
+	do("erase expire res-2", 3, "too_late")
+	do("retry expire res-2", 3, "not_found")
+	running.reply(http.StatusGone)
+	s.awaitState("expire", "res-2", action.StateFailed)
+	if stats := decoded[wire.Stats](do("stats expire --json", 0)); len(stats.Kinds) != 1 || stats.Kinds[0].Counts[action.StateFailed] != 1 {
+		t.Errorf("got %+v", stats)
+	}
+	do("compensate expire res-2", 3, "not_compensable")
+	do("retry expire res-2", 0, "retried")
+	testkit.Receive(t, deliveries)
+	do("cancel expire res-2 --force", 0, "stopping")
+	s.awaitState("expire", "res-2", action.StateAborted)
+	do("watch expire res-2 --from-start --limit 3", 0, "TaskScheduled", "TaskStarted")
+
+	do("version", 0, "unless ", "go1.")
+	do("version --json", 0, `{"version":`)
+	do("completion bash", 0, "__start_unless")
+	do("__complete cancel ex", 0, "expire\n")
+	do("__complete show expire res", 0, "res-2\n")
+	do("__complete retry --state f", 0, "failed\n")
+}
+
+func TestUsageErrorsSendNothing(t *testing.T) {
+	t.Parallel()
+	watched := handle(t, func(_ http.ResponseWriter, r *http.Request) { t.Errorf("%s was called", r.URL) })
+	for line, want := range map[string]string{
+		"shedule":                 "Did you mean this? schedule",
+		"stats --verbose":         "unknown flag",
+		"schedule a --after 1m":   "takes KIND and KEY",
+		"schedule a k":            "one of --at and --after",
+		"schedule a k --after 30": "not a duration",
+		"schedule a k --after 1m --at 2099-01-01T00:00Z":      "one of --at and --after",
+		"schedule a k --at 2099-01-01":                        "--tz",
+		"schedule a k --at 2099-01-01 --tz CST":               "not a time zone",
+		"schedule a k --after 1m --payload {a}":               "not JSON",
+		"schedule a k --after 1m --mode all":                  "replace, add, keep",
+		"cancel a \xff":                                       "not UTF-8",
+		"cancel a":                                            "takes KIND and KEY, or else",
+		"cancel --dry-run":                                    "takes KIND and KEY, or else",
+		"cancel a k --id=":                                    "--id is empty",
+		"cancel --kind a --key-prefix=":                       "--key-prefix is empty",
+		"cancel a k --dry-run":                                "cannot go with a KEY",
+		"cancel --kind a --seal":                              "--seal needs KIND and KEY",
+		"retry --state waiting":                               "failed, compensation_failed",
+		"list --limit 1001":                                   "--all",
+		"import":                                              "takes FILE",
+		"stats --server http://me:hunter2@" + watched.URL[7:]: "UNLESS_TOKEN",
+	} {
+		p := launch(t, []string{"UNLESS_SERVER=" + watched.URL}, "", strings.Fields(line)...).expect(2, want, "--help")
+		if lacks(t, p.output(), "hunter2"); p.stdout.String() != "" {
+			t.Errorf("%s printed %s", line, p.stdout.String())
+		}
+	}
+}
+
+func TestConnectionErrorsSayWhatToDo(t *testing.T) {
+	t.Parallel()
+	away := refusingAddress(t)
+	launch(t, nil, "", "stats", "--server", away).expect(1, "cannot reach the server at http://"+away, "unless serve")
+	launch(t, nil, "", "watch", "--server", away).expect(1, "cannot reach the server")
+	launch(t, nil, "", "stats", "--server", answering(t, http.StatusOK)).expect(1, "not from an Unless server", "--server")
+	hangsUp := handle(t, func(http.ResponseWriter, *http.Request) { panic(http.ErrAbortHandler) }).URL
+	launch(t, nil, "", "schedule", "a", "k", "--after", "1m", "--server", hangsUp).expect(1, "safe to repeat the command with --id")
+	launch(t, nil, "", "cancel", "--server", hangsUp, "--", "a", "-k 1").expect(1, "unless show --server "+hangsUp+" -- a '-k 1'")
+}
+
+func TestBulkCommands(t *testing.T) {
+	t.Parallel()
+	s := serve(t, nil, "--sync", "interval", "--webhook", "gone="+answering(t, http.StatusGone))
+	type report struct {
+		Results  []wire.Result
+		Outcomes tally
+	}
+	outcomes := func(line string, code int, want string) {
+		t.Helper()
+		got := decoded[report](s.run(strings.Fields(line + " --json")...).expect(code))
+		if got.Outcomes.String() != want || (len(got.Results) == 0) != (want == "") {
+			t.Errorf("%s: got %s in %d results, want %s", line, got.Outcomes, len(got.Results), want)
+		}
+	}
+	rows := "kind,key,after\nlaunch,autumn-1,1h\nother,spring-1,1h\nlaunch,overdue,0s\ngone,a-1,0s\ngone,a-2,0s\ngone,b-1,0s\ngone,a-1,1h\n"
+	for i := range wire.MaxPageSize + 5 {
+		rows += fmt.Sprintf("launch,spring-%d,1h\n", i)
+	}
+	s.pipe(rows, "import", "-").expect(0, "1012 scheduled")
+
+	s.run("cancel", "launch", "--key-prefix", "spring-100", "--dry-run").expect(0, "matched: launch spring-1004 is waiting", "6 actions matched")
+	outcomes("cancel --kind launch --key-prefix spring-", 0, "1005 cancelled")
+	outcomes("cancel --kind launch --key-prefix spring-", 0, "")
+	outcomes("cancel --kind launch", 3, "1 cancelled, 1 too_late")
+	s.awaitState("other", "spring-1", action.StateWaiting)
+
+	awaitFailed := func() {
+		testkit.Eventually(t, "three have failed", func() bool {
+			_, page := s.request(http.MethodGet, "/v1/actions?state=failed", "")
+			return strings.Count(page, `"state":"failed"`) == 3
+		})
+	}
+	awaitFailed()
+	outcomes("retry --state failed --dry-run", 0, "3 matched")
+	s.run("retry", "--kind", "gone", "--key-prefix", "a-").expect(0, "2 actions: 2 retried")
+	awaitFailed()
+	outcomes("cancel --kind gone --state failed --force", 0, "3 stopping")
+	s.awaitState("gone", "a-1", action.StateWaiting)
+}
+
+func TestUsersTextStaysTextInATerminal(t *testing.T) {
+	t.Parallel()
+	const text = "x\x1b[2J\u009b\u202e\rx"
+	s := serve(t, nil, "--sync", "interval")
+	var output string
+	for _, args := range [][]string{
+		{"schedule", "a", text, "--after", "1h", "--id", text, "--payload", "\"\u009b\u202e\\u001b\"\r"},
+		{"list"}, {"cancel", "--kind", "a", "--dry-run"}, {"cancel", "a", text, "--reason", text},
+		{"show", "a", text}, {"watch", "--from-start", "--limit", "2"},
+	} {
+		output += s.run(args...).expect(0, `x\x1b[2J\u009b\u202e\rx`).output()
+	}
+	shown := s.run("show", "a", text, "--json").expect(0)
+	if got := decoded[wire.Timeline](shown).Actions[0].Key; got != text {
+		t.Errorf("JSON has the key %q", got)
+	}
+	output += shown.output() + s.run("retry", "a", text).expect(3).output() + s.run("show", "--"+text).expect(2).output()
+	output += s.pipe("key,after\n\""+text+"\",1h", "import", "-", "--kind", "a", "--dry-run").expect(0).output()
+	output += s.run("__complete", "show", "a", "x").expect(0).output()
+	lacks(t, output, "\x1b", "\u009b", "\u202e", "\r")
+}
+
+func TestWatchMissesNothingWhenTheConnectionBreaks(t *testing.T) {
+	t.Parallel()
+	s := serve(t, nil, "--sync", "interval")
+	forward := httputil.NewSingleHostReverseProxy(testkit.Must(url.Parse(s.url))(t))
+	forward.Transport = &http.Transport{DisableKeepAlives: true, ResponseHeaderTimeout: time.Minute}
+	proxy := handle(t, forward.ServeHTTP)
+	watching := s.run("watch", "a", "--json", "--server", proxy.URL)
+	watching.await("Watching")
+	s.post("schedule", `{"kind":"a","key":"before","after":"1h"}`, action.Scheduled)
+	watching.await("before")
+
+	proxy.CloseClientConnections()
+	s.post("schedule", `{"kind":"b","key":"other kind","after":"1h"}`, action.Scheduled)
+	s.post("schedule", `{"kind":"a","key":"during","after":"1h"}`, action.Scheduled)
+	watching.await("during")
+	if lines := watching.signal(syscall.SIGINT).expect(0, "Reconnecting").stdout.String(); strings.Count(lines, "\n") != 2 {
+		t.Errorf("got %s", lines)
+	}
+}

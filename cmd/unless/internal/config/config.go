@@ -1,0 +1,143 @@
+// Package config reads the configuration file of `unless serve`, and gives each kind its handler.
+//
+// Any value may be a secret, so no error here quotes one that could be.
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"maps"
+	"os"
+	"slices"
+	"strings"
+
+	"github.com/unless/unless/action"
+)
+
+const maxFileBytes = 1 << 20
+
+// Config has the kinds that a server delivers. Its zero value has none.
+type Config struct {
+	kinds map[string]*kind
+}
+
+// Mistake is one thing wrong in the file.
+type Mistake struct {
+	Path    string
+	Line    int
+	Message string
+}
+
+func (m Mistake) Error() string { return fmt.Sprintf("%s: line %d: %s", m.Path, m.Line, m.Message) }
+
+// Mistakes has all that is wrong in the file, by line.
+type Mistakes []Mistake
+
+func (ms Mistakes) Error() string {
+	texts := make([]string, len(ms))
+	for i, m := range ms {
+		texts[i] = m.Error()
+	}
+	return strings.Join(texts, "; ")
+}
+
+func (ms Mistakes) orNil() error {
+	if len(ms) == 0 {
+		return nil
+	}
+	slices.SortStableFunc(ms, func(a, b Mistake) int { return cmp.Compare(a.Line, b.Line) })
+	return ms
+}
+
+// Load reads a file. Its error is [Mistakes], unless the file cannot be read.
+func Load(path string) (*Config, error) {
+	data, err := readFile(path)
+	if err != nil {
+		return nil, fmt.Errorf("read the configuration: %w", err)
+	}
+	return parse(path, data, sources{os.Getenv, readFile})
+}
+
+// sources is where the values that a file only names come from.
+type sources struct {
+	getenv   func(string) string
+	readFile func(string) ([]byte, error)
+}
+
+func parse(path string, data []byte, from sources) (*Config, error) {
+	doc, err := parseDocument(path, data)
+	if err != nil {
+		return nil, err
+	}
+	for _, name := range slices.Sorted(maps.Keys(doc.root)) {
+		if name != "kinds" {
+			doc.blame([]string{name}, "%q is unknown: the file holds only [kinds.NAME] tables, and the rest are flags", name)
+		}
+	}
+	tables, isTable := doc.root["kinds"].(map[string]any)
+	if !isTable && doc.root["kinds"] != nil {
+		doc.blame([]string{"kinds"}, "kinds must hold a table for each kind, such as [kinds.expire]")
+	}
+	c := &Config{kinds: map[string]*kind{}}
+	shared := map[string]*kind{}
+	for _, name := range slices.Sorted(maps.Keys(tables)) {
+		values, isTable := tables[name].(map[string]any)
+		t := &table{doc: doc, name: name, values: values, from: from}
+		if err := action.ValidateName("the name", name); err != nil {
+			t.blame("", "%s", strings.TrimPrefix(err.Error(), "unless: "))
+			continue
+		}
+		if !isTable {
+			t.blame("", "must be a table, such as [kinds.expire]")
+			continue
+		}
+		k := t.kind()
+		c.kinds[name] = k
+		if other := shared[k.rate.name]; other != nil && other.rate != k.rate {
+			t.blame("rate", "rate differs from that of kinds.%s, which has the same rate_name", other.name)
+		} else if k.rate.name != "" {
+			shared[k.rate.name] = k
+		}
+	}
+	return c, doc.mistakes.orNil()
+}
+
+// SetWebhook takes the value of a --webhook flag, KIND=URL. It replaces the file's
+// target for that kind, and keeps its other settings.
+func (c *Config) SetWebhook(flag string) error {
+	name, url, _ := strings.Cut(flag, "=")
+	if url == "" || action.ValidateName("kind", name) != nil {
+		return errors.New("--webhook must be KIND=URL, where KIND has 1 to 64 letters, digits, '_' or '-'")
+	}
+	if c.kinds == nil {
+		c.kinds = map[string]*kind{}
+	}
+	k := cmp.Or(c.kinds[name], &kind{name: name})
+	if k.byFlag {
+		return fmt.Errorf("--webhook is given twice for %s, but a kind has one target", name)
+	}
+	if err := checkURL(url); err != nil {
+		return fmt.Errorf("--webhook %s: %w", name, err)
+	}
+	k.url, k.subject, k.byFlag = url, "", true
+	c.kinds[name] = k
+	return nil
+}
+
+// Kinds returns the names of the kinds, in order.
+func (c *Config) Kinds() []string { return slices.Sorted(maps.Keys(c.kinds)) }
+
+func readFile(path string) ([]byte, error) {
+	file, err := os.Open(path)
+	if err != nil {
+		return nil, err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
+	if err == nil && len(data) > maxFileBytes {
+		err = errors.New("the file is over 1 MiB")
+	}
+	return data, err
+}

@@ -1,0 +1,127 @@
+package config
+
+import (
+	"errors"
+	"io/fs"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/unless/unless/embedded"
+	"github.com/unless/unless/internal/testkit"
+	"github.com/unless/unless/scheduler"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+const example = `
+[kinds.expire]
+webhook_env = "HOOK"
+secret_file = "secret.txt"
+rate = "600/m"
+rate_name = "partner"
+concurrency = 8
+max_attempts = "unlimited"
+min_backoff = "1d"
+timeout = "2m"
+
+[kinds.launch]
+subject = "shop.launch"
+require_stream = true
+rate = "5 / 10s"
+`
+
+func read(text string) (*Config, error) {
+	return parse(filepath.Join("etc", "unless.toml"), []byte(text), sources{
+		getenv: func(name string) string { return map[string]string{"HOOK": "http://127.0.0.1/hook"}[name] },
+		readFile: func(path string) ([]byte, error) {
+			if path == filepath.Join("etc", "secret.txt") {
+				return []byte("c2VjcmV0\n"), nil
+			}
+			return nil, &fs.PathError{Op: "open", Path: path, Err: fs.ErrNotExist}
+		},
+	})
+}
+
+func TestSettingsAreRead(t *testing.T) {
+	c := testkit.Must(read("\uFEFF" + strings.ReplaceAll(example, "\n", "\r\n")))(t)
+	expire, launch := c.kinds["expire"], c.kinds["launch"]
+	if expire.url != "http://127.0.0.1/hook" || expire.secret != "c2VjcmV0" || expire.timeout != 2*time.Minute ||
+		expire.rate != (rate{"partner", 600, time.Minute}) || len(expire.options) != 3 {
+		t.Errorf("expire is %+v", expire)
+	}
+	if launch.subject != "shop.launch" || !launch.requireStream || launch.rate != (rate{"", 5, 10 * time.Second}) {
+		t.Errorf("launch is %+v", launch)
+	}
+	testkit.Check(t, c.SetWebhook("launch=http://127.0.0.1/other?a=b"))
+	if launch.url != "http://127.0.0.1/other?a=b" || launch.subject != "" || launch.rate.count != 5 {
+		t.Errorf("after --webhook, launch is %+v", launch)
+	}
+	js := testkit.Broker(t, embedded.Config{}).JetStream()
+	testkit.Check(t, c.Install(testkit.Scheduler(t, js, scheduler.Config{Shards: 1}), js))
+}
+
+func TestEachMistakeHasItsLineAndNoSecret(t *testing.T) {
+	const hook = "[kinds.a]\nwebhook = 'http://127.0.0.1/hunter2'\n"
+	js := testkit.Broker(t, embedded.Config{}).JetStream()
+	s := testkit.Scheduler(t, js, scheduler.Config{Shards: 1})
+	for text, want := range map[string]string{
+		hook + "secret = hunter2":                    "line 3: is not valid TOML",
+		hook + "secret = 'hunter2":                   "line 3: is not valid TOML",
+		hook + "secret = 99999999999999999999999":    "line 3: is not valid TOML",
+		hook + "webhook = 'hunter2'":                 "line 3: is not valid TOML",
+		hook + "\n\nconcurency = 3":                  `line 5: kinds.a: "concurency" is unknown`,
+		hook + "concurrency = '3'":                   "line 3: kinds.a: concurrency must be a whole number",
+		hook + "concurrency = 0":                     "line 3: kinds.a: concurrency must be 1 to",
+		hook + "max_attempts = 0":                    "line 3: kinds.a: max_attempts must be at least 1",
+		hook + "max_attempts = [1]":                  "line 3: kinds.a: max_attempts must be a whole number",
+		hook + "timeout = 30":                        "line 3: kinds.a: timeout must be a duration",
+		hook + "min_backoff='2m'\nmax_backoff='1m'":  "line 4: kinds.a: backoff must",
+		hook + "rate = '20'":                         "line 3: kinds.a: rate must be a count",
+		hook + "rate = '1/900d'":                     "line 3: kinds.a: rate must be between",
+		hook + "rate = '1/s'\nrate_name = 'a b'":     "line 4: kinds.a: rate name may hold only",
+		hook + "rate_name = 'x'":                     "line 3: kinds.a: rate_name needs a rate",
+		hook + "secret = 'hunter2!'":                 "line 3: kinds.a: secret must be base64",
+		hook + "secret_env = 'hunter2'":              "line 3: kinds.a: secret_env names a variable that is not set",
+		hook + "secret_file = 'hunter2'":             "line 3: kinds.a: secret_file cannot be read",
+		hook + "secret='hunter2'\nsecret_env='HOOK'": "line 4: kinds.a: keep only one",
+		hook + "subject = 'b'":                       "line 3: kinds.a: has both",
+		"\n[kinds.a]\nconcurrency = 2":               "line 2: kinds.a: a target is missing",
+		"[kinds.a]\nsubject = 'b'":                   "line 2: kinds.a: subject can have no listener",
+		"[kinds.a]\nwebhook = 'ftp://hunter2'":       "line 2: kinds.a: the webhook's url must begin",
+		"\n[kinds.'a b']":                            "line 2: kinds.a b: the name may hold only",
+		"\nlisten = ':80'":                           `line 2: "listen" is unknown`,
+		"\n[[kinds]]":                                "line 2: kinds must hold a table",
+		"[kinds]\n\na = { rate = 3 }":                "line 3: kinds.a: rate must be",
+		"kinds.a.rate='1/s'\nkinds.a.rate_name='x'\nkinds.b.rate='2/s'\nkinds.b.rate_name='x'": "line 3: kinds.b: rate differs",
+	} {
+		c, err := read(text)
+		if err == nil {
+			err = c.Install(s, nil)
+		}
+		mistakes, _ := errors.AsType[Mistakes](err)
+		if len(mistakes) != 1 || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") || strings.Contains(err.Error(), "9999") {
+			t.Errorf("%q\n got %v\nwant %s", text, err, want)
+		}
+	}
+}
+
+func FuzzParse(f *testing.F) {
+	f.Add(example)
+	f.Add("kinds = { a = { rate = '1/', webhook = {x = [1]} } }\n[[b.c.d.e.f]]\ng = 1")
+	f.Fuzz(func(t *testing.T, text string) {
+		_, err := read(text)
+		mistakes, ok := errors.AsType[Mistakes](err)
+		if err != nil && !ok {
+			t.Fatalf("an error with no line: %v", err)
+		}
+		for _, mistake := range mistakes {
+			if mistake.Line < 1 || mistake.Line > strings.Count(text, "\n")+1 {
+				t.Fatalf("no such line: %v", mistake)
+			}
+		}
+	})
+}

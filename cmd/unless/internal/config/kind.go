@@ -1,0 +1,100 @@
+package config
+
+import (
+	"cmp"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/deliver"
+	"github.com/unless/unless/scheduler"
+)
+
+type kind struct {
+	name string
+	// table is nil for a kind that only a flag names.
+	table  *table
+	byFlag bool
+
+	url, secret   string
+	subject       string
+	requireStream bool
+	timeout       time.Duration
+	rate          rate
+	options       []scheduler.HandleOption
+}
+
+type rate struct {
+	name   string
+	count  int
+	period time.Duration
+}
+
+// Install gives every kind its handler. Subject targets publish to shared, which
+// is nil if no other program can reach the broker. The error is [Mistakes] if the file is at fault.
+func (c *Config) Install(s *scheduler.Scheduler, shared jetstream.JetStream) error {
+	var mistakes Mistakes
+	for _, name := range c.Kinds() {
+		k := c.kinds[name]
+		err := k.install(s, shared)
+		if refused, ok := errors.AsType[*action.InputError](err); ok && k.table != nil {
+			k.table.blame(k.setting(refused.Field), "%s %s", refused.Field, refused.Problem)
+			mistakes = k.table.doc.mistakes
+		} else if err != nil {
+			return err
+		}
+	}
+	return mistakes.orNil()
+}
+
+func (k *kind) install(s *scheduler.Scheduler, shared jetstream.JetStream) error {
+	handler, err := k.handler(shared)
+	if err != nil {
+		return err
+	}
+	defined, err := scheduler.Define[json.RawMessage](s, k.name)
+	if err != nil {
+		return err
+	}
+	options := slices.Clone(k.options)
+	if k.timeout != 0 {
+		// The target's own timeout comes first, as its error says more.
+		options = append(options, scheduler.Timeout(max(k.timeout, k.timeout+time.Second)))
+	}
+	if k.rate.name != "" {
+		options = append(options, scheduler.SharedRate(k.rate.name, k.rate.count, k.rate.period))
+	} else if k.rate.count != 0 {
+		options = append(options, scheduler.Rate(k.rate.count, k.rate.period))
+	}
+	return defined.Handle(handler, options...)
+}
+
+func (k *kind) handler(shared jetstream.JetStream) (scheduler.Handler[json.RawMessage], error) {
+	switch {
+	case k.url != "":
+		return deliver.Webhook(deliver.WebhookConfig{URL: k.url, Secret: k.secret, Timeout: k.timeout})
+	case k.subject == "":
+		return nil, &action.InputError{Field: "a target", Problem: "is missing; set webhook or subject, or give --webhook " + k.name + "=URL"}
+	case shared == nil:
+		return nil, &action.InputError{Field: "subject", Problem: "can have no listener, as the embedded broker has no port; give --nats or --broker-listen"}
+	}
+	return deliver.Subject(shared, deliver.SubjectConfig{Subject: k.subject, RequireStream: k.requireStream, Timeout: k.timeout})
+}
+
+// setting returns the setting behind a field that the libraries refused.
+func (k *kind) setting(field string) string {
+	renamed := map[string]string{"backoff": "max_backoff", "rate name": "rate_name"}
+	return k.table.given(cmp.Or(renamed[field], field))
+}
+
+func checkURL(url string) error {
+	if _, err := deliver.Webhook(deliver.WebhookConfig{URL: url}); err != nil {
+		return errors.New("the webhook's " + strings.TrimPrefix(err.Error(), "unless: "))
+	}
+	return nil
+}

@@ -1,0 +1,169 @@
+package config
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io/fs"
+	"maps"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/unless/unless/internal/wire"
+	"github.com/unless/unless/scheduler"
+)
+
+// The scheduler's defaults, for a file that sets only one end of the backoff.
+const (
+	defaultMinBackoff = time.Second
+	defaultMaxBackoff = 6 * time.Hour
+)
+
+// table reads one [kinds.NAME].
+type table struct {
+	doc    *document
+	name   string
+	values map[string]any
+	from   sources
+	// known has the settings that were asked for. Any other is a mistake.
+	known []string
+}
+
+func (t *table) kind() *kind {
+	k := &kind{name: t.name, table: t}
+	if k.url = t.secret("webhook"); k.url != "" {
+		if err := checkURL(k.url); err != nil {
+			t.blame(t.given("webhook"), "%v", err)
+		}
+	}
+	k.secret = t.secret("secret")
+	k.subject = t.text("subject")
+	k.requireStream, _ = setting[bool](t, "require_stream", "true or false")
+	switch {
+	case k.subject != "" && k.url != "":
+		t.blame("subject", "has both a webhook and a subject, but a kind has one target")
+	case k.subject != "" && k.secret != "":
+		t.blame(t.given("secret"), "a secret signs webhooks, but the target is a subject")
+	case k.subject == "" && k.requireStream:
+		t.blame("require_stream", "require_stream needs a subject")
+	}
+
+	k.timeout = t.duration("timeout")
+	k.rate = t.rate()
+	if n, set := setting[int64](t, "concurrency", "a whole number"); set {
+		k.options = append(k.options, scheduler.Concurrency(int(n)))
+	}
+	if t.values["max_attempts"] == "unlimited" {
+		t.values["max_attempts"] = int64(scheduler.Unlimited)
+	}
+	if n, set := setting[int64](t, "max_attempts", `a whole number or "unlimited"`); set {
+		k.options = append(k.options, scheduler.MaxAttempts(int(n)))
+	}
+	if first, longest := t.duration("min_backoff"), t.duration("max_backoff"); first != 0 || longest != 0 {
+		longest = cmp.Or(longest, max(first, defaultMaxBackoff))
+		k.options = append(k.options, scheduler.Backoff(cmp.Or(first, min(longest, defaultMinBackoff)), longest))
+	}
+
+	for _, name := range slices.Sorted(maps.Keys(t.values)) {
+		if !slices.Contains(t.known, name) {
+			t.blame(name, "%q is unknown; the settings are %s", name, strings.Join(t.known, ", "))
+		}
+	}
+	return k
+}
+
+func (t *table) blame(setting, format string, args ...any) {
+	t.doc.blame([]string{"kinds", t.name, setting}, "kinds.%s: %s", t.name, fmt.Sprintf(format, args...))
+}
+
+func setting[T string | int64 | bool](t *table, name, expected string) (value T, set bool) {
+	t.known = append(t.known, name)
+	raw, present := t.values[name]
+	if value, set = raw.(T); present && !set {
+		t.blame(name, "%s must be %s", name, expected)
+	}
+	return value, set
+}
+
+func (t *table) text(name string) string {
+	text, set := setting[string](t, name, "text in quotes")
+	if set && text == "" {
+		t.blame(name, "%s is empty; fill it in or remove it", name)
+	}
+	return text
+}
+
+// given returns the form of a secret setting that the table uses.
+func (t *table) given(name string) string {
+	for _, form := range [...]string{name + "_env", name + "_file"} {
+		if t.values[form] != nil {
+			return form
+		}
+	}
+	return name
+}
+
+// secret reads a setting that may also come from the environment or a file. The names
+// of those are not repeated, as a secret pasted into the wrong setting would be.
+func (t *table) secret(name string) string {
+	value, variable, path := t.text(name), t.text(name+"_env"), t.text(name+"_file")
+	switch {
+	case value != "" && variable+path != "", variable != "" && path != "":
+		t.blame(t.given(name), "keep only one of %[1]s, %[1]s_env and %[1]s_file", name)
+	case variable != "":
+		if value = strings.TrimSpace(t.from.getenv(variable)); value == "" {
+			t.blame(name+"_env", "%s_env names a variable that is not set", name)
+		}
+	case path != "":
+		if !filepath.IsAbs(path) {
+			path = filepath.Join(filepath.Dir(t.doc.path), path)
+		}
+		data, err := t.from.readFile(path)
+		if failed, ok := errors.AsType[*fs.PathError](err); ok {
+			err = failed.Err
+		}
+		if value = strings.TrimSpace(string(data)); err != nil {
+			t.blame(name+"_file", "%s_file cannot be read: %v", name, err)
+		} else if value == "" {
+			t.blame(name+"_file", "%s_file names an empty file", name)
+		}
+	}
+	return value
+}
+
+// duration returns zero for a setting that is absent.
+func (t *table) duration(name string) time.Duration {
+	const expected = `a duration above zero, in quotes, such as "30s", "1h30m" or "7d"`
+	text, set := setting[string](t, name, expected)
+	duration, err := wire.ParseDuration(text)
+	if set && (err != nil || duration <= 0) {
+		t.blame(name, "%s must be %s", name, expected)
+	}
+	return duration
+}
+
+func (t *table) rate() rate {
+	const expected = `a count for a period, in quotes, such as "20/s", "600/m" or "5/10s"`
+	text, set := setting[string](t, "rate", expected)
+	r := rate{name: t.text("rate_name")}
+	if !set {
+		if r.name != "" && t.values["rate"] == nil {
+			t.blame("rate_name", "rate_name needs a rate")
+		}
+		return rate{}
+	}
+	count, period, _ := strings.Cut(text, "/")
+	if period = strings.TrimSpace(period); strings.IndexAny(period, "0123456789.") != 0 {
+		period = "1" + period
+	}
+	var countErr, periodErr error
+	r.count, countErr = strconv.Atoi(strings.TrimSpace(count))
+	r.period, periodErr = wire.ParseDuration(period)
+	if countErr != nil || periodErr != nil || r.count < 1 {
+		t.blame("rate", "rate must be %s", expected)
+	}
+	return r
+}

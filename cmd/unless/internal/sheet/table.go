@@ -1,0 +1,191 @@
+package sheet
+
+import (
+	"encoding/csv"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"regexp"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/unless/unless/internal/wire"
+)
+
+const (
+	// headerSearchLines and headerBytes bound the search for the header.
+	headerSearchLines = 100
+	headerBytes       = 64 << 10
+)
+
+// spoiledKey matches what a spreadsheet leaves of a long number or a broken formula.
+var spoiledKey = regexp.MustCompile(`^(?:\d[.,]\d+E\+\d+|#(?:N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!))$`)
+
+// header is the row that names the columns.
+type header struct {
+	line      int
+	names     []string
+	separator rune
+	// rest is the text from the header on.
+	rest string
+}
+
+// findHeader returns the first row that names a key and a time, whichever separator that takes.
+func findHeader(text string) *header {
+	for line := 1; line <= headerSearchLines && text != ""; line++ {
+		for _, separator := range ",;\t|" {
+			names, err := newCSV(text[:min(len(text), headerBytes)], separator).Read()
+			for i, name := range names {
+				names[i] = fieldName(name)
+			}
+			hasTime := slices.Contains(names, "at") || slices.Contains(names, "after")
+			if err == nil && text[0] != '\n' && hasTime && slices.Contains(names, "key") {
+				return &header{line, names, separator, text}
+			}
+		}
+		_, text, _ = strings.Cut(text, "\n")
+	}
+	return nil
+}
+
+func newCSV(text string, separator rune) *csv.Reader {
+	reader := csv.NewReader(strings.NewReader(text))
+	// Trimming would swallow the tabs round an empty cell.
+	reader.Comma, reader.FieldsPerRecord, reader.TrimLeadingSpace = separator, -1, separator != '\t'
+	return reader
+}
+
+func (b *builder) readTable(text string) error {
+	h := findHeader(text)
+	if h == nil {
+		first, _, _ := strings.Cut(strings.TrimSpace(text), "\n")
+		return fmt.Errorf("no header was found in the first %d lines: one row must name the columns key and at, "+
+			"or key and after; the file begins with %.80q", headerSearchLines, first)
+	}
+	if err := b.checkHeader(h); err != nil {
+		return fmt.Errorf("line %d: %w", h.line, err)
+	}
+	reader := newCSV(h.rest, h.separator)
+	if _, err := reader.Read(); err != nil {
+		return err
+	}
+	for {
+		start := reader.InputOffset()
+		cells, err := reader.Read()
+		if errors.Is(err, io.EOF) {
+			return nil
+		}
+		var line int
+		if broken, ok := errors.AsType[*csv.ParseError](err); ok {
+			line = broken.StartLine
+			cells, err = h.mend(broken, h.rest[start:reader.InputOffset()])
+		} else {
+			line, _ = reader.FieldPos(0)
+		}
+		var r record
+		if err == nil {
+			if trimCells(cells) == 0 {
+				continue
+			}
+			r, err = h.record(cells)
+		}
+		b.take(h.line+line-1, r, err)
+	}
+}
+
+func (b *builder) checkHeader(h *header) error {
+	if b.Kind == "" && !slices.Contains(h.names, "kind") {
+		return errors.New("the header has no kind column; add one, or give --kind")
+	}
+	seen, hasPayload := map[string]bool{}, slices.Contains(h.names, "payload")
+	for _, name := range h.names {
+		if name == "" {
+			continue
+		}
+		if seen[name] {
+			return fmt.Errorf("two columns are named %q; rename one", name)
+		}
+		if seen[name] = true; hasPayload && !isOwnField(name) {
+			b.note("column %q is left out, as there is a payload column", name)
+		}
+	}
+	return nil
+}
+
+// mend reads a line with a quote inside an unquoted cell, as in 12" pipe. Only one line is
+// read so leniently, since a quote that is never closed would swallow the rows after it.
+func (h *header) mend(broken *csv.ParseError, raw string) ([]string, error) {
+	if !errors.Is(broken, csv.ErrBareQuote) || broken.Line != broken.StartLine {
+		return nil, errors.New(`has a quote that is not closed, or text after a closing quote; inside quotes, write " as ""`)
+	}
+	reader := newCSV(raw, h.separator)
+	reader.LazyQuotes = true
+	return reader.Read()
+}
+
+// trimCells returns how many cells are not empty.
+func trimCells(cells []string) (filled int) {
+	for i, cell := range cells {
+		if cells[i] = strings.TrimFunc(cell, isSpace); cells[i] != "" {
+			filled++
+		}
+	}
+	return filled
+}
+
+func (h *header) record(cells []string) (r record, err error) {
+	values := make(map[string]string, len(h.names))
+	for _, name := range h.names {
+		if name != "" {
+			values[name] = ""
+		}
+	}
+	for i, cell := range cells {
+		switch {
+		case cell == "":
+		case i >= len(h.names) || h.names[i] == "":
+			return r, fmt.Errorf("has %.40q in column %d, which the header does not name; a cell that holds %q must be in quotes",
+				cell, i+1, h.separator)
+		default:
+			values[h.names[i]] = cell
+		}
+	}
+	r = record{kind: values["kind"], key: values["key"], at: values["at"], after: values["after"]}
+	if spoiledKey.MatchString(r.key) {
+		return r, fmt.Errorf("key %q is what a spreadsheet makes of a long number or a broken formula; format the column as text", r.key)
+	}
+	payload, hasPayload := values["payload"]
+	switch {
+	case !hasPayload:
+		r.payload, err = remaining(values)
+	case payload != "":
+		if err = json.Unmarshal([]byte(payload), &r.payload); err != nil {
+			err = fmt.Errorf("payload is not JSON (%w); for plain text, give the column another name", err)
+		}
+	}
+	return r, err
+}
+
+// remaining makes a payload of the fields that mean nothing to the import, in the order of their names.
+func remaining[V string | json.RawMessage](values map[string]V) (json.RawMessage, error) {
+	for name := range values {
+		if isOwnField(name) {
+			delete(values, name)
+		}
+	}
+	if len(values) == 0 {
+		return nil, nil
+	}
+	return wire.Marshal(values)
+}
+
+func isOwnField(name string) bool {
+	return name == "kind" || name == "key" || name == "at" || name == "after" || name == "payload"
+}
+
+func fieldName(text string) string { return strings.ToLower(strings.TrimFunc(text, isSpace)) }
+
+// isSpace includes the invisible characters that come with text copied from a web page.
+func isSpace(c rune) bool { return unicode.IsSpace(c) || c == '\u200B' || c == '\uFEFF' }

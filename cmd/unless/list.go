@@ -1,0 +1,145 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"net/url"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/cmd/unless/internal/client"
+	"github.com/unless/unless/cmd/unless/internal/terminal"
+	"github.com/unless/unless/internal/wire"
+)
+
+func (a *app) listCommand() *cobra.Command {
+	var (
+		by             filter
+		times          timeFlags
+		dueFrom, dueTo string
+		limit          int
+		cursor         string
+		all            bool
+	)
+	cmd := &cobra.Command{
+		Use:   "list [KIND]",
+		Short: "List actions",
+		Example: `  unless list --state failed
+  unless list expire --key-prefix res- --all --json`,
+		Args:              cobra.MatchAll(cobra.MaximumNArgs(1), func(_ *cobra.Command, args []string) error { return by.takeKind(args) }),
+		ValidArgsFunction: a.completeKind,
+		RunE: a.remote(func(cmd *cobra.Command, _ []string) error {
+			if limit < 1 || limit > wire.MaxPageSize {
+				return usagef("--limit must be 1 to %d; for more, give --all", wire.MaxPageSize)
+			}
+			if all && !cmd.Flags().Changed("limit") {
+				limit = wire.MaxPageSize
+			}
+			query := by.query("limit", strconv.Itoa(limit), "cursor", cursor)
+			for _, bound := range [...]struct{ flag, parameter, text string }{{"due-from", "due_from", dueFrom}, {"due-to", "due_to", dueTo}} {
+				if at, err := times.read(bound.flag, bound.text); err != nil {
+					return err
+				} else if !at.IsZero() {
+					query.Set(bound.parameter, at.Format(time.RFC3339Nano))
+				}
+			}
+			return a.list(cmd.Context(), query, all)
+		}),
+	}
+	a.addFilterFlags(cmd, &by, action.States())
+	flags := cmd.Flags()
+	flags.StringVar(&dueFrom, "due-from", "", "only actions that are due from this `time` on")
+	flags.StringVar(&dueTo, "due-to", "", "only actions that are due before this `time`")
+	flags.IntVar(&limit, "limit", wire.DefaultPageSize, "the size of a page")
+	flags.StringVar(&cursor, "cursor", "", "go on where an earlier page ended")
+	flags.BoolVar(&all, "all", false, "print every page")
+	times.addTo(cmd)
+	return cmd
+}
+
+func (a *app) list(ctx context.Context, query url.Values, all bool) error {
+	first := true
+	return a.eachPage(ctx, query, func(page wire.Page) (more bool, err error) {
+		if a.asJSON {
+			return all, a.printJSON(page)
+		}
+		if page.CatchingUp {
+			a.notef("The server's index is still catching up with the log, so the list may be out of date.")
+		}
+		if len(page.Actions) == 0 {
+			if first {
+				a.notef("No action matches.")
+			}
+			return all, nil
+		}
+		first = false
+		rows := [][]string{{"KIND", "KEY", "STATE", "DUE", "", "ATTEMPT", "ID", "LAST ERROR"}}
+		for _, listed := range page.Actions {
+			rows = append(rows, []string{
+				listed.Kind, listed.Key, string(listed.State), instant(listed.DueAt), relative(listed.DueAt),
+				strconv.Itoa(listed.Attempt), listed.ID, terminal.Shorten(listed.LastError, maxCellLength),
+			})
+		}
+		terminal.Table(a.stdout, rows)
+		if !all && page.NextCursor != "" {
+			a.notef("There are more. Add --all, or --cursor %s for the next page.", terminal.Word(page.NextCursor))
+		}
+		return all, nil
+	})
+}
+
+func (a *app) eachPage(ctx context.Context, query url.Values, visit func(wire.Page) (more bool, err error)) error {
+	for {
+		page, err := client.Get[wire.Page](ctx, a.client, "v1/actions", query)
+		if err != nil {
+			return err
+		}
+		if more, err := visit(page); err != nil || !more || page.NextCursor == "" {
+			return err
+		}
+		query.Set("cursor", page.NextCursor)
+	}
+}
+
+// filter picks actions from the server's index.
+type filter struct {
+	kind, keyPrefix string
+	state           action.State
+}
+
+func (a *app) addFilterFlags(cmd *cobra.Command, f *filter, states []action.State) {
+	cmd.Flags().StringVar(&f.kind, "kind", "", "only actions of this kind")
+	cmd.Flags().StringVar(&f.keyPrefix, "key-prefix", "", "only actions whose key begins with this")
+	addChoice(cmd, &f.state, "state", "only actions in this state", states...)
+	completeFlag(cmd, "kind", a.completeKind)
+}
+
+// takeKind takes a first argument as --kind.
+func (f *filter) takeKind(args []string) error {
+	if len(args) == 0 {
+		return nil
+	}
+	if f.kind != "" {
+		return errors.New("give the kind once: as an argument, or with --kind")
+	}
+	f.kind = args[0]
+	return nil
+}
+
+func (f filter) query(more ...string) url.Values {
+	return query(append(more, "kind", f.kind, "state", string(f.state), "key_prefix", f.keyPrefix)...)
+}
+
+// query takes names and values in turn, and leaves out the empty values.
+func query(pairs ...string) url.Values {
+	values := url.Values{}
+	for i := 1; i < len(pairs); i += 2 {
+		if pairs[i] != "" {
+			values.Set(pairs[i-1], pairs[i])
+		}
+	}
+	return values
+}

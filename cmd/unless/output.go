@@ -1,0 +1,158 @@
+package main
+
+import (
+	"encoding/json"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/cmd/unless/internal/terminal"
+	"github.com/unless/unless/internal/wire"
+)
+
+const maxCellLength = 80
+
+// printf writes a line of the result. All of it is escaped, so no caller can forget to.
+func (a *app) printf(format string, args ...any) {
+	fmt.Fprintln(a.stdout, terminal.Text(fmt.Sprintf(format, args...)))
+}
+
+// notef writes a line that is no part of the result.
+func (a *app) notef(format string, args ...any) {
+	fmt.Fprintln(a.stderr, terminal.Text(fmt.Sprintf(format, args...)))
+}
+
+func (a *app) printJSON(value any) error {
+	text, err := toJSON(value)
+	if err == nil {
+		_, err = fmt.Fprintln(a.stdout, text)
+	}
+	return err
+}
+
+// toJSON gives one line, whatever white space the payloads have.
+func toJSON(value any) (string, error) {
+	var out strings.Builder
+	encoder := json.NewEncoder(&out)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(value)
+	return terminal.JSON([]byte(strings.TrimSuffix(out.String(), "\n"))), err
+}
+
+// answer prints a command's result as JSON, or else with human, and turns its outcome into the exit code.
+func (a *app) answer(result any, outcome action.Outcome, human func()) error {
+	if !a.asJSON {
+		human()
+	} else if err := a.printJSON(result); err != nil {
+		return err
+	}
+	if declined(outcome) {
+		return errDeclined
+	}
+	return nil
+}
+
+// printOutcome prints what became of an action, or of a key if there is none.
+func (a *app) printOutcome(outcome action.Outcome, kind, key string, about *wire.Action) {
+	if about == nil {
+		a.printf("%s: %s %s", outcome, kind, terminal.Word(key))
+	} else {
+		a.printf("%s: %s", outcome, describe(*about))
+	}
+}
+
+func describe(about wire.Action) string {
+	return fmt.Sprintf("%s %s is %s, due %s (%s), id %s",
+		about.Kind, terminal.Word(about.Key), about.State, instant(about.DueAt), relative(about.DueAt), terminal.Word(about.ID))
+}
+
+// suggest returns a command that can be pasted into a shell.
+func (a *app) suggest(command string, args ...string) string {
+	words := []string{"unless", command}
+	if a.server != "" {
+		words = append(words, "--server", terminal.Word(a.server))
+	}
+	if slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "-") }) {
+		words = append(words, "--")
+	}
+	for _, arg := range args {
+		words = append(words, terminal.Word(arg))
+	}
+	return strings.Join(words, " ")
+}
+
+func instant(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+
+// preciseInstant is for histories, in which a race is decided within a second.
+func preciseInstant(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000Z") }
+
+func relative(t time.Time) string {
+	switch left := time.Until(t).Round(time.Second); {
+	case left > 0:
+		return "in " + roughly(left)
+	case left < 0:
+		return roughly(-left) + " ago"
+	}
+	return "now"
+}
+
+// roughly keeps the two largest units of a duration.
+func roughly(d time.Duration) string {
+	switch {
+	case d >= 24*time.Hour:
+		d = d.Round(time.Hour)
+	case d >= time.Hour:
+		d = d.Round(time.Minute)
+	case d >= time.Second:
+		d = d.Round(time.Second)
+	default:
+		d = d.Round(time.Millisecond)
+	}
+	return wire.Duration(d).String()
+}
+
+func count(n int, noun string) string {
+	if n == 1 {
+		return "1 " + noun
+	}
+	return fmt.Sprintf("%d %ss", n, noun)
+}
+
+// tally counts outcomes.
+type tally map[action.Outcome]int
+
+func (t tally) String() string {
+	var parts []string
+	for _, outcome := range slices.Sorted(maps.Keys(t)) {
+		parts = append(parts, fmt.Sprintf("%d %s", t[outcome], outcome))
+	}
+	return strings.Join(parts, ", ")
+}
+
+func (t tally) verdict() error {
+	for outcome := range t {
+		if declined(outcome) {
+			return errDeclined
+		}
+	}
+	return nil
+}
+
+// advice explains the outcomes that leave a command undone.
+type advice map[action.Outcome]string
+
+// answerFor ends a command about one action of a key.
+func (a *app) answerFor(kind, key string, result wire.Result, err error, advice advice) error {
+	if err != nil {
+		return a.aboutKey(err, kind, key)
+	}
+	return a.answer(result, result.Outcome, func() {
+		a.printOutcome(result.Outcome, kind, key, result.Action)
+		if text := advice[result.Outcome]; text != "" {
+			a.notef("%s For the key's history, run: %s", text, a.suggest("show", kind, key))
+		}
+	})
+}

@@ -1,0 +1,121 @@
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/google/uuid"
+	"github.com/spf13/cobra"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/cmd/unless/internal/client"
+	"github.com/unless/unless/cmd/unless/internal/terminal"
+	"github.com/unless/unless/internal/wire"
+)
+
+func (a *app) scheduleCommand() *cobra.Command {
+	var (
+		request            wire.ScheduleRequest
+		when               whenFlags
+		grace, startWithin durationFlag
+		payload, issuedAt  string
+	)
+	cmd := &cobra.Command{
+		Use:   "schedule KIND KEY (--at TIME | --after DURATION)",
+		Short: "Schedule an action",
+		Example: `  unless schedule expire res-42 --after 30m --payload '{"seats":2}'
+  unless schedule remind visit-7 --at '2027-03-25 09:00' --tz Europe/Berlin --mode add`,
+		Args:              takes("KIND", "KEY"),
+		ValidArgsFunction: a.completeKindAndKey,
+		RunE: a.remote(func(cmd *cobra.Command, args []string) (err error) {
+			request.Kind, request.Key, request.Grace, request.StartWithin = args[0], args[1], grace.value, startWithin.value
+			if request.At, request.After, err = when.when(); err != nil {
+				return err
+			}
+			if request.IssuedAt, err = when.read("issued-at", issuedAt); err != nil {
+				return err
+			}
+			if request.Payload, err = a.readPayload(payload); err != nil {
+				return err
+			}
+			return a.schedule(cmd, request)
+		}),
+	}
+	when.addTo(cmd)
+	flags := cmd.Flags()
+	flags.StringVar(&payload, "payload", "", "the payload: `JSON`, @FILE, or @- for standard input")
+	flags.StringVar(&request.ID, "id", "", "the action's id, which makes a repeat harmless")
+	flags.StringVar(&issuedAt, "issued-at", "", "the `time` at which the user gave the command (default now)")
+	flags.Var(&grace, "grace", "how long to hold the start back, for cancels that travel slowly")
+	flags.Var(&startWithin, "start-within", "give the action up as missed if it cannot start this soon after its fire time")
+	addChoice(cmd, &request.Mode, "mode", "what to do about the key's other actions (default replace)",
+		action.ModeReplace, action.ModeAdd, action.ModeKeep)
+	return cmd
+}
+
+func (a *app) schedule(cmd *cobra.Command, request wire.ScheduleRequest) error {
+	// An id made here is known even if the answer is lost. A stamp makes a repeat harmless without one.
+	if request.ID == "" && request.IssuedAt.IsZero() {
+		id, err := uuid.NewV7()
+		if err != nil {
+			return err
+		}
+		request.ID = id.String()
+	}
+	result, err := client.Post[wire.ScheduleResult](cmd.Context(), a.client, "v1/schedule", request)
+	switch {
+	case errors.Is(err, client.ErrNoAnswer) && request.ID != "":
+		return withHint(err, "It may have been scheduled. It is safe to repeat the command with --id %s.", terminal.Word(request.ID))
+	case err != nil:
+		return a.aboutKey(err, request.Kind, request.Key)
+	}
+	return a.answer(result, result.Outcome, func() {
+		a.printOutcome(result.Outcome, request.Kind, request.Key, result.Action)
+		for _, replaced := range result.Replaced {
+			a.printf("replaced: %s", describe(replaced))
+		}
+		switch result.Outcome {
+		case action.Stale:
+			a.notef("Nothing was scheduled: the stamp is older than what the key remembers. To schedule anyway, leave out --issued-at.")
+		case action.Cancelled:
+			a.notef("It will not run: a cancel or a later schedule overtook it. To see which, run: %s", a.suggest("show", request.Kind, request.Key))
+		}
+	})
+}
+
+func (a *app) readPayload(flag string) (json.RawMessage, error) {
+	if flag == "" {
+		return nil, nil
+	}
+	data := []byte(flag)
+	if path, isFile := strings.CutPrefix(flag, "@"); isFile {
+		file, err := a.open(path)
+		if err != nil {
+			return nil, fmt.Errorf("read the payload: %w", err)
+		}
+		defer file.Close()
+		if data, err = io.ReadAll(io.LimitReader(file, wire.MaxBodyBytes+1)); err != nil {
+			return nil, fmt.Errorf("read the payload: %w", err)
+		}
+		if len(data) > wire.MaxBodyBytes {
+			return nil, errors.New("the payload is too large; the limit is 256 KiB")
+		}
+	}
+	var payload json.RawMessage
+	if err := json.Unmarshal(data, &payload); err != nil {
+		return nil, usagef(`--payload is not JSON: %w; put it in single quotes, as in --payload '{"seats":2}'`, err)
+	}
+	return payload, nil
+}
+
+// open takes "-" for standard input.
+func (a *app) open(path string) (io.ReadCloser, error) {
+	if path == "-" {
+		return io.NopCloser(a.stdin), nil
+	}
+	return os.Open(path)
+}

@@ -1,0 +1,111 @@
+package main
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+	"strconv"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/cmd/unless/internal/client"
+	"github.com/unless/unless/cmd/unless/internal/terminal"
+	"github.com/unless/unless/internal/wire"
+)
+
+const maxShownPayload = 2000
+
+func (a *app) showCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:               "show KIND KEY",
+		Short:             "Show a key's actions and history",
+		Example:           "  unless show expire res-42",
+		Args:              takes("KIND", "KEY"),
+		ValidArgsFunction: a.completeKindAndKey,
+		RunE: a.remote(func(cmd *cobra.Command, args []string) error {
+			kind, key := args[0], args[1]
+			timeline, err := client.Get[wire.Timeline](cmd.Context(), a.client, "v1/timeline", query("kind", kind, "key", key))
+			if err != nil {
+				return err
+			}
+			if len(timeline.Actions)+len(timeline.Events) > 0 {
+				return a.answer(timeline, "", func() { a.printTimeline(kind, key, timeline) })
+			}
+			return a.answer(timeline, action.NotFound, func() {
+				a.printOutcome(action.NotFound, kind, key, nil)
+				a.notef("Nothing is on record, or its retention has ended. For the kind's keys, run: %s", a.suggest("list", kind))
+			})
+		}),
+	}
+}
+
+func (a *app) printTimeline(kind, key string, timeline wire.Timeline) {
+	a.printf("%s %s", kind, terminal.Word(key))
+	// Ids are long, so the history calls actions by number.
+	numbers := map[string]string{"": ""}
+	for i, shown := range timeline.Actions {
+		numbers[shown.ID] = "#" + strconv.Itoa(i+1)
+		a.printf("")
+		a.printf("%s %s, due %s (%s)", numbers[shown.ID], shown.State, instant(shown.DueAt), relative(shown.DueAt))
+		terminal.Table(a.stdout, details(shown))
+	}
+	var rows [][]string
+	for _, event := range timeline.Events {
+		number, remembered := numbers[event.ActionID]
+		if !remembered {
+			number = event.ActionID
+		}
+		rows = append(rows, []string{"", preciseInstant(event.At), number, string(event.Type), explain(event)})
+	}
+	a.printf("")
+	a.printf("History")
+	terminal.Table(a.stdout, rows)
+}
+
+func details(shown wire.Action) [][]string {
+	rows := [][]string{{"", "id", shown.ID}, {"", "business key", shown.BusinessKey}}
+	if !shown.NextAt.IsZero() {
+		rows = append(rows, []string{"", "next attempt", instant(shown.NextAt) + " (" + relative(shown.NextAt) + ")"})
+	}
+	if shown.LastError != "" {
+		rows = append(rows, []string{"", "last error", shown.LastError})
+	}
+	if len(shown.Payload) > 0 {
+		rows = append(rows, []string{"", "payload", terminal.Shorten(compact(shown.Payload), maxShownPayload)})
+	}
+	return rows
+}
+
+func compact(payload json.RawMessage) string {
+	var out bytes.Buffer
+	if json.Compact(&out, payload) != nil {
+		return string(payload)
+	}
+	return out.String()
+}
+
+// explain says in words what an event has beyond its type.
+func explain(event wire.Event) string {
+	var parts []string
+	add := func(present bool, format string, args ...any) {
+		if present {
+			parts = append(parts, fmt.Sprintf(format, args...))
+		}
+	}
+	add(event.Outcome != "", "answered %s", event.Outcome)
+	add(!event.DueAt.IsZero(), "due %s", preciseInstant(event.DueAt))
+	add(event.Mode != "" && event.Mode != action.ModeReplace, "mode %s", event.Mode)
+	add(event.Grace != 0, "grace %s", event.Grace)
+	add(event.StartWithin != 0, "start within %s", event.StartWithin)
+	add(!event.IssuedAt.IsZero() && event.At.Sub(event.IssuedAt).Abs().Seconds() >= 1, "issued %s", preciseInstant(event.IssuedAt))
+	add(event.Attempt != 0, "attempt %d", event.Attempt)
+	add(event.Force, "forced")
+	add(event.Seal, "sealed")
+	add(event.Undo, "with undo")
+	add(!event.NextAt.IsZero(), "next attempt %s", preciseInstant(event.NextAt))
+	add(event.Reason != "" && event.Reason != "error", "reason: %s", event.Reason)
+	add(event.Error != "", "error: %s", event.Error)
+	return strings.Join(parts, ", ")
+}

@@ -1,0 +1,73 @@
+package main
+
+import (
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/cmd/unless/internal/client"
+	"github.com/unless/unless/cmd/unless/internal/terminal"
+	"github.com/unless/unless/internal/wire"
+)
+
+func (a *app) statsCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:               "stats [KIND]",
+		Short:             "Show each kind's counts, and how far behind it is",
+		Args:              cobra.MaximumNArgs(1),
+		ValidArgsFunction: a.completeKind,
+		RunE: a.remote(func(cmd *cobra.Command, args []string) error {
+			stats, err := client.Get[wire.Stats](cmd.Context(), a.client, "v1/stats", nil)
+			if err != nil {
+				return err
+			}
+			if len(args) == 1 {
+				stats.Kinds = slices.DeleteFunc(stats.Kinds, func(kind wire.KindStats) bool { return kind.Kind != args[0] })
+			}
+			return a.answer(stats, "", func() { a.printStats(stats) })
+		}),
+	}
+}
+
+func (a *app) printStats(stats wire.Stats) {
+	if stats.CatchingUp {
+		a.notef("The figures are still catching up with the log.")
+	}
+	if len(stats.Kinds) == 0 {
+		a.notef("There are no actions. To make one, run: %s --after 1m", a.suggest("schedule", "demo", "first"))
+		return
+	}
+	rows := [][]string{{"KIND", "WAITING", "RUNNING", "RETRYING", "FAILED", "SETTLED", "BACKLOG", "BEHIND", "RATE", "DRAINS IN"}}
+	for _, kind := range stats.Kinds {
+		sum := func(in func(action.State) bool) string {
+			total := 0
+			for state, n := range kind.Counts {
+				if in(state) {
+					total += n
+				}
+			}
+			return strconv.Itoa(total)
+		}
+		name, behind, drainsIn := kind.Kind, "-", "-"
+		if kind.Paused {
+			name += " (paused)"
+		}
+		if kind.Backlog > 0 {
+			behind, drainsIn = roughly(time.Duration(kind.BacklogAge)), "not draining"
+			if kind.TimeToDrain != nil {
+				drainsIn = roughly(time.Duration(*kind.TimeToDrain))
+			}
+		}
+		rows = append(rows, []string{
+			name, strconv.Itoa(kind.Counts[action.StateWaiting]),
+			strconv.Itoa(kind.Counts[action.StateStarted] + kind.Counts[action.StateCompensating]),
+			strconv.Itoa(kind.Counts[action.StateRetrying]), sum(action.State.Parked), sum(action.State.Settled),
+			strconv.Itoa(kind.Backlog), behind, fmt.Sprintf("%.1f/s", kind.DrainRate), drainsIn,
+		})
+	}
+	terminal.Table(a.stdout, rows)
+}
