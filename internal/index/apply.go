@@ -28,10 +28,10 @@ func dropForgotten() string {
 
 func (x *Index) apply(ctx context.Context, batch projections.Batch) error {
 	return x.write(ctx, func(tx *sql.Tx) error {
-		if err := mirror(tx, batch.Records); err != nil {
+		if err := countStarts(tx, batch.Records, x.store.Now()); err != nil {
 			return err
 		}
-		if err := countStarts(tx, batch.Records, x.store.Now()); err != nil {
+		if err := mirror(tx, batch.Records); err != nil {
 			return err
 		}
 		_, err := tx.Exec(`UPDATE progress SET checkpoint = ?, doubts = doubts + ?`, string(batch.Checkpoint), batch.Missed)

@@ -41,19 +41,36 @@ func minuteOf(t time.Time) int64 { return t.Unix() / 60 }
 
 func oldestMinute(now time.Time) int64 { return minuteOf(now.Add(-latenessWindow)) }
 
+// countStarts must see the rows as they were before the records. The attempt's
+// number does not tell a first start: it is also 1 after a snooze or a retry.
 func countStarts(tx *sql.Tx, records []eventstore.Record, now time.Time) error {
+	startedBefore, err := tx.Prepare(`SELECT count(*) FROM actions WHERE place = ? AND attempt > 0`)
+	if err != nil {
+		return err
+	}
+	defer startedBefore.Close()
 	type cell struct {
 		kind   string
 		minute int64
 		bucket int
 	}
-	bounds, counts := newLateness().Bounds, make(map[cell]int)
+	bounds, counts, seen := newLateness().Bounds, make(map[cell]int), make(map[int64]bool)
 	for _, record := range records {
 		for _, event := range record.Events {
-			if event.Type != action.TaskStarted || event.Attempt != 1 || minuteOf(event.At) < oldestMinute(now) {
+			started, ok := record.Timeline.Action(event.ActionID)
+			place := placeOf(record, event.ActionID)
+			if !ok || event.Type != action.TaskStarted || seen[place] {
 				continue
 			}
-			if started, ok := record.Timeline.Action(event.ActionID); ok {
+			seen[place] = true
+			if minuteOf(event.At) < oldestMinute(now) {
+				continue
+			}
+			var again bool
+			if err := startedBefore.QueryRow(place).Scan(&again); err != nil {
+				return err
+			}
+			if !again {
 				bucket, _ := slices.BinarySearch(bounds, event.At.Sub(started.DueAt))
 				counts[cell{started.Kind, minuteOf(event.At), bucket}]++
 			}
