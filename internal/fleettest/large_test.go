@@ -24,6 +24,22 @@ import (
 
 func TestRepairRebuildsTenThousandTimers(t *testing.T) { repairUnder(t, 10_000) }
 
+// At worst it waits for the timekeepers' own audit, which comes twice a minute.
+func TestARunningProcessMendsDeletedStreamsUnasked(t *testing.T) {
+	t.Parallel()
+	js, clk := newBroker(t), fakeTime()
+	p, runs := open(t, js, clk, scheduler.Config{Retention: 10 * year}), newTally(t, clk.Now)
+	testkit.Run(t, p.Run)
+	keys := p.scheduleMany("key", 70, everywhere)
+	p.settle()
+	deleteStreams(t, js, streamName("TIMERS"), streamName("READY"), checkpoints, "KV_"+streamName("CONTROL"))
+	clk.Set(clk.Now().Add(3 * year))
+	testkit.Check(t, p.jobs.Handle(runs.handle))
+	runs.await(len(keys))
+	runs.wantOnce(keys...)
+	awaitSpread(t, js, 4)
+}
+
 // load schedules keys that begin with the prefix, each with a payload of this size.
 func (p *process) load(prefix string, count, payloadBytes int, delay time.Duration) {
 	p.t.Helper()
