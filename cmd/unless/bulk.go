@@ -15,8 +15,11 @@ import (
 	"github.com/unless/unless/internal/wire"
 )
 
-// matched stands in for the outcome in a dry run.
-const matched action.Outcome = "matched"
+const (
+	// matched stands in for the outcome in a dry run.
+	matched    action.Outcome = "matched"
+	indexTries                = 10
+)
 
 // bulk picks the actions of a retry or a cancel that names no key.
 type bulk struct {
@@ -54,7 +57,7 @@ func (b *bulk) checkArguments(singleFlags ...string) cobra.PositionalArgs {
 }
 
 // runBulk gives a command for each action that matches, in the given states unless --state names one.
-func (a *app) runBulk(ctx context.Context, b bulk, states []action.State, command bulkCommand) (err error) {
+func (a *app) runBulk(ctx context.Context, b bulk, states []action.State, command bulkCommand) error {
 	if b.state != "" {
 		states = []action.State{b.state}
 	}
@@ -63,14 +66,16 @@ func (a *app) runBulk(ctx context.Context, b bulk, states []action.State, comman
 			return wire.Result{Outcome: matched, Action: &listed}, nil
 		}
 	}
-	incomplete := false
+	behind, err := a.awaitIndex(ctx)
+	if err != nil {
+		return err
+	}
 	report := bulkReport{app: a, dryRun: b.dryRun, outcomes: tally{}}
 	report.begin()
 	for _, b.state = range states {
 		query := b.query()
 		query.Set("limit", strconv.Itoa(wire.MaxPageSize))
 		err = a.eachPage(ctx, query, func(page wire.Page) (more bool, err error) {
-			incomplete = incomplete || page.CatchingUp
 			results, err := commandEach(ctx, page.Actions, command)
 			for i, result := range results {
 				if result.Outcome != "" {
@@ -86,11 +91,26 @@ func (a *app) runBulk(ctx context.Context, b bulk, states []action.State, comman
 	if err := report.end(); err != nil {
 		return err
 	}
-	if incomplete {
+	if behind {
 		return withHint(errors.New("the server's index is still catching up with the log, so some actions may have been missed"),
 			"Run the command again in a moment.")
 	}
 	return report.outcomes.verdict()
+}
+
+// awaitIndex gives the index time to take in all earlier commands. Under heavy load it may
+// never, and that is no time to refuse a bulk cancel. The server itself waits in each request.
+func (a *app) awaitIndex(ctx context.Context) (behind bool, err error) {
+	for try := range indexTries {
+		if try == 1 {
+			a.notef("Waiting for the server's index to catch up with the log.")
+		}
+		page, err := client.Get[wire.Page](ctx, a.client, "v1/actions", query("limit", "1"))
+		if err != nil || !page.CatchingUp {
+			return false, err
+		}
+	}
+	return true, nil
 }
 
 // commandEach stops at the first error, and lets the commands under way finish so that they are reported.

@@ -23,6 +23,7 @@ func TestEachCommandAndExitCode(t *testing.T) {
 	s := serve(t, nil, "--sync", "interval", "--webhook", "expire="+hook)
 	do := func(line string, code int, texts ...string) *process {
 		t.Helper()
+		s.awaitIndex()
 		return s.run(strings.Fields(line)...).expect(code, texts...)
 	}
 
@@ -167,6 +168,15 @@ func TestBulkCommands(t *testing.T) {
 	s.awaitState("gone", "a-1", action.StateWaiting)
 }
 
+func TestBulkSaysWhenItMayHaveMissedActions(t *testing.T) {
+	t.Parallel()
+	behind := handle(t, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Type", "application/json")
+		fmt.Fprint(w, `{"actions":[],"catching_up":true}`)
+	})
+	launch(t, nil, "", "retry", "--kind", "a", "--server", behind.URL).expect(1, "Waiting for", "may have been missed")
+}
+
 func TestUsersTextStaysTextInATerminal(t *testing.T) {
 	t.Parallel()
 	const text = "x\x1b[2J\u009b\u202e\rx"
@@ -177,6 +187,7 @@ func TestUsersTextStaysTextInATerminal(t *testing.T) {
 		{"list"}, {"cancel", "--kind", "a", "--dry-run"}, {"cancel", "a", text, "--reason", text},
 		{"show", "a", text}, {"watch", "--from-start", "--limit", "2"},
 	} {
+		s.awaitIndex()
 		output += s.run(args...).expect(0, `x\x1b[2J\u009b\u202e\rx`).output()
 	}
 	shown := s.run("show", "a", text, "--json").expect(0)

@@ -209,6 +209,15 @@ func (s *instance) awaitState(kind, key string, state action.State) {
 	})
 }
 
+// awaitIndex waits until lists and figures show all earlier commands.
+func (s *instance) awaitIndex() {
+	s.t.Helper()
+	testkit.Eventually(s.t, "the index has caught up", func() bool {
+		_, stats := s.request(http.MethodGet, "/v1/stats", "")
+		return strings.Contains(stats, `"catching_up":false`)
+	})
+}
+
 // delivery is a request that waits for the test's answer.
 type delivery struct {
 	header http.Header

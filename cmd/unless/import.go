@@ -75,7 +75,7 @@ func (a *app) importFile(ctx context.Context, path string, f importFlags) error 
 		}
 	}
 	f.options.Times, f.options.Now = f.times.Reader, time.Now()
-	read, err := a.readSheet(path, f.options)
+	read, err := a.readSheet(ctx, path, f.options)
 	if err != nil {
 		return err
 	}
@@ -95,7 +95,7 @@ func (a *app) importFile(ctx context.Context, path string, f importFlags) error 
 		}
 	}
 	if past > 0 {
-		a.notef("%s: %s in the past: those that are new run at once", path, count(past, "row"))
+		a.notef("%s: %s in the past; a new one runs at once, unless it is older than the retention", path, count(past, "row"))
 	}
 	if f.dryRun || len(report.Rows) == 0 {
 		return a.endImport(path, report, nil)
@@ -115,8 +115,8 @@ func (a *app) importFile(ctx context.Context, path string, f importFlags) error 
 	return a.endImport(path, report, err)
 }
 
-func (a *app) readSheet(path string, options sheet.Options) (*sheet.Sheet, error) {
-	file, err := a.open(path)
+func (a *app) readSheet(ctx context.Context, path string, options sheet.Options) (*sheet.Sheet, error) {
+	file, err := a.open(ctx, path)
 	if err != nil {
 		return nil, err
 	}

@@ -74,6 +74,7 @@ func TestImportSplitsLargeRowsAndNamesRefusedOnes(t *testing.T) {
 	t.Parallel()
 	s := serve(t, nil, "--sync", "interval")
 	rows := "kind,key,after,text\n"
+	// Together these are more than one batch may hold.
 	for i := range 70 {
 		rows += fmt.Sprintf("a,%d,1h,%s\n", i, strings.Repeat("x", 250<<10))
 	}

@@ -42,6 +42,7 @@ func (im *importer) send(ctx context.Context) error {
 		return err
 	}
 	rows = slices.DeleteFunc(rows, func(row *importedRow) bool { return row.Outcome != "" })
+	im.advance(len(im.report.Rows) - len(rows))
 	// A key's past rows start as they arrive, and must do so in order.
 	slices.SortStableFunc(rows, func(a, b *importedRow) int {
 		return fireTime(a.ScheduleRequest, im.now).Compare(fireTime(b.ScheduleRequest, im.now))
@@ -54,6 +55,7 @@ func (im *importer) send(ctx context.Context) error {
 		if err := im.sendBatch(ctx, rows[:n]); err != nil {
 			return err
 		}
+		im.advance(n)
 		rows = rows[n:]
 	}
 	return nil
@@ -109,7 +111,6 @@ func (im *importer) sendBatch(ctx context.Context, rows []*importedRow) error {
 			err = fmt.Errorf("%w: a result is empty", client.ErrNotUnless)
 		case result.Error.Code == wire.CodeInvalid || result.Error.Code == wire.CodeTooLarge:
 			im.report.Problems = append(im.report.Problems, sheet.Problem{Line: rows[i].Line, Message: result.Error.Detail})
-			im.advance(1)
 		default:
 			// The broker is away or full, so the next batch would fare no better.
 			err = result.Error
@@ -130,7 +131,6 @@ func (im *importer) stamped(request wire.ScheduleRequest) wire.ScheduleRequest {
 func (im *importer) settle(row *importedRow, outcome action.Outcome) {
 	row.Outcome = outcome
 	im.report.Outcomes[outcome]++
-	im.advance(1)
 }
 
 func fireTime(request wire.ScheduleRequest, now time.Time) time.Time {

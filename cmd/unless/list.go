@@ -51,8 +51,8 @@ func (a *app) listCommand() *cobra.Command {
 	}
 	a.addFilterFlags(cmd, &by, action.States())
 	flags := cmd.Flags()
-	flags.StringVar(&dueFrom, "due-from", "", "only actions that are due from this `time` on")
-	flags.StringVar(&dueTo, "due-to", "", "only actions that are due before this `time`")
+	flags.StringVar(&dueFrom, "due-from", "", "only actions that are due at or after this `time`")
+	flags.StringVar(&dueTo, "due-to", "", "only actions that are due at or before this `time`")
 	flags.IntVar(&limit, "limit", wire.DefaultPageSize, "the size of a page")
 	flags.StringVar(&cursor, "cursor", "", "go on where an earlier page ended")
 	flags.BoolVar(&all, "all", false, "print every page")

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -39,7 +40,7 @@ func (a *app) scheduleCommand() *cobra.Command {
 			if request.IssuedAt, err = when.read("issued-at", issuedAt); err != nil {
 				return err
 			}
-			if request.Payload, err = a.readPayload(payload); err != nil {
+			if request.Payload, err = a.readPayload(cmd.Context(), payload); err != nil {
 				return err
 			}
 			return a.schedule(cmd, request)
@@ -87,13 +88,13 @@ func (a *app) schedule(cmd *cobra.Command, request wire.ScheduleRequest) error {
 	})
 }
 
-func (a *app) readPayload(flag string) (json.RawMessage, error) {
+func (a *app) readPayload(ctx context.Context, flag string) (json.RawMessage, error) {
 	if flag == "" {
 		return nil, nil
 	}
 	data := []byte(flag)
 	if path, isFile := strings.CutPrefix(flag, "@"); isFile {
-		file, err := a.open(path)
+		file, err := a.open(ctx, path)
 		if err != nil {
 			return nil, fmt.Errorf("read the payload: %w", err)
 		}
@@ -112,10 +113,16 @@ func (a *app) readPayload(flag string) (json.RawMessage, error) {
 	return payload, nil
 }
 
-// open takes "-" for standard input.
-func (a *app) open(path string) (io.ReadCloser, error) {
-	if path == "-" {
-		return io.NopCloser(a.stdin), nil
+// open takes "-" for standard input, which goes through a pipe so that Ctrl-C ends a read that waits.
+func (a *app) open(ctx context.Context, path string) (io.ReadCloser, error) {
+	if path != "-" {
+		return os.Open(path)
 	}
-	return os.Open(path)
+	reader, writer := io.Pipe()
+	context.AfterFunc(ctx, func() { writer.CloseWithError(ctx.Err()) })
+	go func() {
+		_, err := io.Copy(writer, a.stdin)
+		writer.CloseWithError(err)
+	}()
+	return reader, nil
 }

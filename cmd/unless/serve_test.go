@@ -59,20 +59,20 @@ func TestScheduleCancelAndReceiveTheWebhook(t *testing.T) {
 func TestAKilledServerLosesNothing(t *testing.T) {
 	t.Parallel()
 	hook, deliveries := receiver(t)
-	args := []string{"--data", t.TempDir(), "--webhook", "expire=" + hook}
-	s := serve(t, nil, append(args, "--lease", "2s")...)
-	launchServer(t, nil, args...).expect(1, "in use", "--data")
+	data := t.TempDir()
+	s := serve(t, nil, "--data", data, "--webhook", "expire="+hook, "--lease", "2s")
+	launchServer(t, nil, "--data", data).expect(1, "in use", "--data")
 
 	s.post("schedule", `{"kind":"expire","key":"running","after":"0s"}`, action.Scheduled)
 	cutOff := testkit.Receive(t, deliveries)
-	s.run("pause", "expire").expect(0)
-	s.post("schedule", `{"kind":"expire","key":"cancelled","after":"0s"}`, action.Scheduled)
-	s.post("cancel", `{"kind":"expire","key":"cancelled","force":true}`, action.Cancelled)
-	s.post("schedule", `{"kind":"expire","key":"waiting","after":"1s"}`, action.Scheduled)
+	// This kind has no target until the restart.
+	s.post("schedule", `{"kind":"remind","key":"cancelled","after":"0s"}`, action.Scheduled)
+	s.post("cancel", `{"kind":"remind","key":"cancelled","force":true}`, action.Cancelled)
+	s.post("schedule", `{"kind":"remind","key":"waiting","after":"1s"}`, action.Scheduled)
 	s.signal(syscall.SIGKILL).expect(-1)
 
-	s = serve(t, nil, args...)
-	s.run("resume", "expire").expect(0)
+	hook, deliveries = receiver(t)
+	s = serve(t, nil, "--data", data, "--webhook", "expire="+hook, "--webhook", "remind="+hook)
 	delivered := map[string]string{}
 	for len(delivered) < 2 {
 		d := testkit.Receive(t, deliveries)
@@ -83,7 +83,8 @@ func TestAKilledServerLosesNothing(t *testing.T) {
 		t.Fatalf("got %v", delivered)
 	}
 	s.awaitState("expire", "running", action.StateCompleted)
-	s.run("list", "--state", "cancelled").expect(0, "expire  cancelled  cancelled")
+	s.awaitIndex()
+	s.run("list", "--state", "cancelled").expect(0, "remind  cancelled  cancelled")
 }
 
 func TestSIGTERMLetsADeliveryFinishAndTheRetentionIsStored(t *testing.T) {

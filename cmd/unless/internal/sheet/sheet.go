@@ -82,7 +82,7 @@ func Read(from io.Reader, options Options) (*Sheet, error) {
 		err = errors.New("the file is empty")
 	case jsonArrayStart.MatchString(start):
 		err = errors.New("the file is a JSON array, but JSON Lines has one object on each line; convert it with: jq -c '.[]'")
-	case jsonLineStart.MatchString(start) && findHeader(text) == nil:
+	case jsonLineStart.MatchString(start[:min(len(start), headerBytes)]) && findHeader(text) == nil:
 		b.readLines(text)
 	default:
 		err = b.readTable(text)
