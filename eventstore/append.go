@@ -7,10 +7,14 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/unless/unless/internal/retry"
 	"github.com/unless/unless/internal/space"
 )
+
+// deposedLeaderLasts is how long a leader that is cut off from its cluster may go on answering.
+const deposedLeaderLasts = 20 * time.Second
 
 var (
 	// ErrUnknownOutcome says that a write was sent, and that it may or may not have landed.
@@ -45,8 +49,10 @@ func (s *Store) write(ctx context.Context, at address, op string, w write) (uint
 	var (
 		backoff retry.Backoff
 		cause   error
-		// inDoubtSince is set once a copy has gone unanswered.
+		// inDoubtSince is set once a copy may have landed.
 		inDoubtSince time.Time
+		// unanswered says that the doubt is more than a refusal that might be wrong.
+		unanswered bool
 	)
 	for ctx.Err() == nil {
 		sentAt := time.Now()
@@ -54,7 +60,8 @@ func (s *Store) write(ctx context.Context, at address, op string, w write) (uint
 		if ack.Err == nil {
 			return ack.Seq, nil
 		}
-		if inDoubtSince.IsZero() && mayHaveLanded(ack.Err) {
+		unanswered = unanswered || mayHaveLanded(ack.Err)
+		if inDoubtSince.IsZero() && (unanswered || s.mayBeOverruled(ack.Err)) {
 			inDoubtSince = sentAt
 		}
 		inDoubt := !inDoubtSince.IsZero()
@@ -63,12 +70,16 @@ func (s *Store) write(ctx context.Context, at address, op string, w write) (uint
 		case conflict && !inDoubt:
 			return 0, errLostRace
 		case inDoubt && ctx.Err() == nil:
-			if seq, settled, err := s.fate(ctx, at, op, w.expect); settled {
-				return seq, err
-			}
+			seq, settled, err := s.fate(ctx, at, op, w.expect)
 			// Nothing follows the expected record and yet it is not the last: it is gone, with any sign of this write.
-			if conflict && w.expect != 0 && s.isGone(ctx, at, w.expect) {
-				return 0, writeError(errRemoved, true)
+			if !settled && conflict && w.expect != 0 && s.isGone(ctx, at, w.expect, inDoubtSince) {
+				settled, err = true, writeError(errRemoved, true)
+			}
+			if errors.Is(err, errRemoved) && !unanswered {
+				return 0, errLostRace // The refusal was right: the guess was from before the removal.
+			}
+			if settled {
+				return seq, err
 			}
 		}
 		if ctx.Err() != nil {
@@ -83,6 +94,13 @@ func (s *Store) write(ctx context.Context, at address, op string, w write) (uint
 		_ = backoff.Wait(ctx)
 	}
 	return 0, writeError(retry.GaveUp(ctx, cause), !inDoubtSince.IsZero())
+}
+
+// mayBeOverruled reports whether a refusal leaves the write in doubt. Until a deposed
+// leader hears of its successor, both get each write, and only the first answer is read.
+func (s *Store) mayBeOverruled(err error) bool {
+	_, refused := errors.AsType[*jetstream.APIError](err)
+	return s.space.Replicas > 1 && refused && (retry.Conflict(err) || retry.Transient(err))
 }
 
 // fate looks at the record that followed the expected one. While there is none, a copy may still land.
@@ -104,7 +122,15 @@ func (s *Store) fate(ctx context.Context, at address, op string, expect uint64) 
 	}
 }
 
-func (s *Store) isGone(ctx context.Context, at address, seq uint64) bool {
+// isGone must not believe a deposed leader, which has never seen the record. Only
+// a log that has lost its end goes on saying so for longer than such a leader lasts.
+func (s *Store) isGone(ctx context.Context, at address, seq uint64, inDoubtSince time.Time) bool {
+	if s.space.Replicas > 1 && time.Since(inDoubtSince) < deposedLeaderLasts {
+		info, err := retry.Get(ctx, func(ctx context.Context) (*jetstream.StreamInfo, error) {
+			return s.space.Logs[at.number].Info(ctx, jetstream.WithSubjectFilter(at.subject()))
+		})
+		return err == nil && info.State.LastSeq >= seq && len(info.State.Subjects) == 0
+	}
 	msg, err := space.Next(ctx, s.space.Logs[at.number], at.subject(), seq)
 	return err == nil && msg == nil
 }
