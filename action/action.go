@@ -62,7 +62,8 @@ type entry struct {
 
 func (e *entry) rank() time.Time { return orElse(e.Rank, e.IssuedAt) }
 
-func (e *entry) readyAt() time.Time { return orElse(e.NextAt, e.DueAt) }
+// readyAt is never before the fire time, even if a clock that is behind set NextAt.
+func (e *entry) readyAt() time.Time { return later(e.NextAt, e.DueAt) }
 
 func (e *entry) replaces() bool { return e.Mode == "" }
 

@@ -133,7 +133,7 @@ func TestAnyHistoryReplaysToItsStateAndKeepsThePromises(t *testing.T) {
 				switch a, _ := w.timeline.Action(event.ActionID); event.Type {
 				case action.TaskStarted:
 					if started[a.ID] = true; w.now.Before(a.DueAt) || owedUndo[a.ID] {
-						t.Fatalf("%s started early, or when it was to be undone", a.ID)
+						t.Fatalf("%s started at %s: before %s, or when it was to be undone", a.ID, span(w.now), span(a.DueAt))
 					}
 				case action.CompensationFailed:
 					delete(owedUndo, a.ID)

@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"reflect"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,6 +16,7 @@ import (
 	"time"
 
 	"go.uber.org/goleak"
+	"pgregory.net/rapid"
 
 	"github.com/unless/unless/action"
 )
@@ -69,30 +71,40 @@ type world struct {
 	seq      uint64
 	// claim is that of the latest attempt, and running its action.
 	claim, running string
+	quick          bool
 }
 
 func newWorld(t failer) *world {
-	return &world{t: t, now: epoch, timeline: action.Timeline{Kind: "k", Key: "key"}}
+	_, isProperty := t.(*rapid.T)
+	return &world{t: t, quick: isProperty, now: epoch, timeline: action.Timeline{Kind: "k", Key: "key"}}
 }
 
-// decide gives a command as the store would. It also checks that the timeline
-// given is left as it was, and that the events, read back from JSON, replay to the new one.
+// decide gives a command as the store would, and checks that its events replay to
+// the new timeline. Unless the world is quick, both go through JSON, and the old timeline must be left as it was.
 func (w *world) decide(command action.Command) error {
 	w.t.Helper()
-	before := encode(w.t, w.timeline)
-	decision, err := action.Decide(w.timeline, command, w.now, retention)
-	if !bytes.Equal(before, encode(w.t, w.timeline)) {
-		w.t.Fatalf("%+v changed the timeline that it was given", command)
+	before := w.timeline
+	if !w.quick {
+		w.timeline = reread(w.t, before)
+		defer func(given action.Timeline) {
+			if !bytes.Equal(encode(w.t, given), encode(w.t, before)) {
+				w.t.Fatalf("%+v changed the timeline that it was given", command)
+			}
+		}(w.timeline)
 	}
+	decision, err := action.Decide(w.timeline, command, w.now, retention)
 	if err != nil {
 		return err
 	}
-	replayed, err := w.timeline.Replay(reread(w.t, decision.Events), w.now, retention)
-	if got, want := encode(w.t, replayed), encode(w.t, decision.Timeline); err != nil || !bytes.Equal(got, want) {
-		w.t.Fatalf("%+v replays to\n%s, %v, not\n%s", command, got, err, want)
+	events := decision.Events
+	if !w.quick {
+		events = reread(w.t, events)
+	}
+	if replayed, err := w.timeline.Replay(events, w.now, retention); err != nil || !reflect.DeepEqual(replayed, decision.Timeline) {
+		w.t.Fatalf("%+v replays to\n%+v, %v, not\n%+v", command, replayed, err, decision.Timeline)
 	}
 	w.seq++
-	w.last, w.timeline = decision, reread(w.t, decision.Timeline).StoredAt(w.seq)
+	w.last, w.timeline = decision, decision.Timeline.StoredAt(w.seq)
 	return nil
 }
 
