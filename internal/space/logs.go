@@ -48,12 +48,9 @@ func (s *Space) openLogs(ctx context.Context, asked Settings) error {
 	s.retention.Store(int64(stored.Retention))
 
 	for shard := range stored.Shards {
-		log, err := s.find(ctx, s.logName(shard))
+		log, err := s.findMadeLog(ctx, shard)
 		if err != nil {
 			return err
-		}
-		if log == nil {
-			return missingLog(s.logName(shard))
 		}
 		if err := checkKeepsData(log.CachedInfo().Config, s.logConfig(shard, stored)); err != nil {
 			return err
@@ -107,11 +104,20 @@ func (s *Space) makeLogs(ctx context.Context, asked Settings, premade jetstream.
 
 // firstLogInUse looks again: either another process has just made the stream, or it was deleted.
 func (s *Space) firstLogInUse(ctx context.Context) (jetstream.Stream, error) {
-	first, err := s.find(ctx, s.logName(0))
-	if err == nil && first == nil {
-		err = missingLog(s.logName(0))
+	return s.findMadeLog(ctx, 0)
+}
+
+// findMadeLog returns a log that must exist. A node of a cluster denies a stream that it is still setting up.
+func (s *Space) findMadeLog(ctx context.Context, shard int) (jetstream.Stream, error) {
+	for began, backoff := time.Now(), (retry.Backoff{}); ; {
+		log, err := s.find(ctx, s.logName(shard))
+		if err != nil || log != nil {
+			return log, err
+		}
+		if s.Conn.ConnectedClusterName() == "" || time.Since(began) > retry.Patience || backoff.Wait(ctx) != nil {
+			return nil, missingLog(s.logName(shard))
+		}
 	}
-	return first, err
 }
 
 func missingLog(name string) error {
