@@ -139,22 +139,27 @@ func TestStartWithinDoesNotLimitRetries(t *testing.T) {
 func TestWhatWaitsOrBacksOffDelaysNothingElse(t *testing.T) {
 	t.Parallel()
 	env, k := onFakeTime(t)
+	const failing = 2000
+	failed := make(chan struct{}, failing)
 	k.handle(func(_ context.Context, j *job) error {
 		if j.Payload == "failing" {
+			failed <- struct{}{}
 			return errHandler
 		}
 		return nil
 	}, scheduler.Backoff(5*time.Hour, 5*time.Hour))
 	k.addMany("waiting", 5000, func(i int) action.When { return scheduler.After(3*time.Hour + time.Duration(i)*time.Second) })
-	k.addMany("failing", 2000, allAfter(0))
-	testkit.Eventually(t, "every first attempt", func() bool { return len(k.starts()) >= 2000 })
+	k.addMany("failing", failing, allAfter(0))
+	for range failing {
+		testkit.Receive(t, failed)
+	}
 	env.Advance(0)
 
 	start := env.Now()
 	k.add("urgent", "", time.Second)
 	env.Advance(time.Minute)
 	k.wantRunsAt("urgent", start, time.Second)
-	equal(t, "the number of runs", len(k.starts()), 2001)
+	equal(t, "the number of runs", len(k.starts()), failing+1)
 }
 
 func TestBackoffDoublesAndStaysWithinSixHoursForEver(t *testing.T) {
