@@ -42,7 +42,10 @@ func newBrowser(t *testing.T) *browser {
 	}
 	// With no folder given, chromedp makes a fresh profile and removes it.
 	options := []chromedp.ExecAllocatorOption{chromedp.ExecPath(path), chromedp.WSURLReadTimeout(testkit.Patience), chromedp.Flag("no-sandbox", os.Geteuid() == 0)}
-	for _, name := range []string{"headless", "disable-gpu", "disable-quic", "no-first-run", "disable-background-networking", "disable-component-update", "disable-sync"} {
+	for _, name := range []string{
+		"headless", "hide-scrollbars", "disable-gpu", "disable-quic", "no-first-run",
+		"disable-background-networking", "disable-component-update", "disable-sync",
+	} {
 		options = append(options, chromedp.Flag(name, true))
 	}
 	ctx, stopTimer := context.WithTimeout(context.Background(), 5*testkit.Patience)
@@ -222,7 +225,7 @@ func TestEveryPageFitsADesktopAndAPhone(t *testing.T) {
 	b := newBrowser(t)
 	look := func(name string) {
 		t.Helper()
-		for device, size := range map[string][2]int64{"desktop": {1200, 720}, "phone": {360, 720}} {
+		for device, size := range map[string][2]int64{"desktop": {1200, 690}, "phone": {360, 720}} {
 			b.do(chromedp.EmulateViewport(size[0], size[1]))
 			if overflow := evaluate[int](b, `document.documentElement.scrollWidth - document.documentElement.clientWidth`); overflow > 0 {
 				t.Errorf("%s is %d pixels too wide for a %s", name, overflow, device)

@@ -1,6 +1,6 @@
 import { get } from './api.js';
 import { h } from './dom.js';
-import { badge, empty, link, moment, userText } from './format.js';
+import { badge, catchingUp, empty, link, moment, userText } from './format.js';
 
 export const actions = {
   title: () => 'Actions',
@@ -9,6 +9,7 @@ export const actions = {
     const pager = h('nav', { class: 'buttons', 'aria-label': 'More results' },
       filter.cursor && h('a', { class: 'button', 'data-key': 'first', href: link('/actions', { ...filter, cursor: '' }) }, 'First page'),
       page.next_cursor && h('a', { class: 'button', 'data-key': 'next', href: link('/actions', { ...filter, cursor: page.next_cursor }) }, 'Next page'));
+    if (!page.actions.length && page.catching_up) return catchingUp();
     if (!page.actions.length) {
       return [empty('No action matches',
         h('p', {}, 'A search matches the beginning of a key, letter case included. Settled actions go when their retention ends.'),

@@ -24,6 +24,7 @@ function navigate() {
 
   document.title = `${page.title(parameters)} · Unless`;
   show(heading, userText(page.title(parameters)));
+  heading.classList.toggle('long', heading.textContent.length > 60);
   for (const tab of document.querySelectorAll('[data-page]')) {
     tab.ariaCurrent = pages.get(tab.dataset.page) === page ? 'page' : null;
   }
@@ -32,15 +33,15 @@ function navigate() {
   view.replaceChildren();
   search.hidden = page === keyPage;
   search.elements.key_prefix.value = parameters.key_prefix ?? '';
-  offer(search.elements.state, 'Any state', Object.keys(states), parameters.state, words);
-  offer(search.elements.kind, 'Any kind', [], parameters.kind);
+  offer(search.elements.state, Object.keys(states), parameters.state, words);
+  offer(search.elements.kind, [], parameters.kind);
   if (previous && (search.hidden || !search.contains(document.activeElement))) heading.focus();
   refresh();
 }
 
-function offer(select, any, values, chosen = '', label = (value) => value) {
+function offer(select, values, chosen = '', label = (value) => value) {
   const all = new Set(['', ...values, chosen]);
-  show(select, [...all].map((value) => h('option', { value, 'data-key': value }, value ? label(value) : any)));
+  show(select, [...all].map((value) => h('option', { value, 'data-key': value }, value ? label(value) : 'Any')));
   if (select.value !== chosen) select.value = chosen;
 }
 
@@ -60,7 +61,7 @@ async function refresh() {
   if (data.reason || (stats.reason && !page.load)) return;
 
   const focused = view.contains(document.activeElement);
-  offer(search.elements.kind, 'Any kind', figures.kinds.map(({ kind }) => kind), search.elements.kind.value);
+  offer(search.elements.kind, figures.kinds.map(({ kind }) => kind), search.elements.kind.value);
   show(view, page.render(parameters, figures, data.value));
   if (focused && document.activeElement === document.body) heading.focus({ preventScroll: true });
 }

@@ -38,8 +38,8 @@ export function commandsFor(action, now) {
     !fired && {
       command: 'reschedule', label: 'Reschedule', confirm: 'Reschedule',
       explain: 'Its id and payload stay. Its business key follows the new time.',
-      fields: () => h('label', {}, 'New fire time: a delay from now, or an RFC 3339 time',
-        h('input', { name: 'when', required: true, autocomplete: 'off', placeholder: `30m, 2d or ${now.slice(0, 10)}T23:00:00Z` })),
+      fields: () => h('label', {}, h('span', {}, 'New fire time: a delay from now such as 2d, or a time such as ', h('time', {}, `${now.slice(0, 10)}T23:00:00Z`)),
+        h('input', { name: 'when', required: true, autocomplete: 'off', placeholder: '30m' })),
       body: (form) => ({ [form.get('when').includes(':') ? 'at' : 'after']: form.get('when').trim() }),
     },
     parked && { command: 'retry', label: 'Retry', confirm: 'Retry now', explain: 'It runs again, with fresh attempts.' },

@@ -46,3 +46,4 @@ export function moment(time, now) {
 
 export const fact = (name, value, tone) => h('div', { 'data-key': name }, h('dt', {}, name), h('dd', { class: tone }, value));
 export const empty = (title, ...advice) => h('section', { class: 'card empty', 'data-key': 'empty' }, h('h2', {}, title), advice);
+export const catchingUp = () => empty('Catching up', h('p', {}, 'The server is still reading the log. This page fills in by itself.'));

@@ -1,11 +1,14 @@
 import { base } from './api.js';
 import { setPaused } from './commands.js';
 import { h } from './dom.js';
-import { compact, empty, fact, link, number, seconds, span, states, words } from './format.js';
+import { catchingUp, compact, empty, fact, link, number, seconds, span, states, words } from './format.js';
 
 export const overview = {
   title: () => 'Overview',
-  render: (_, stats) => (stats.kinds.length ? stats.kinds.map(kindCard) : !stats.catching_up && firstSteps()),
+  render(_, stats) {
+    if (!stats.kinds.length) return stats.catching_up ? catchingUp() : firstSteps();
+    return stats.kinds.map(kindCard);
+  },
 };
 
 function firstSteps() {
@@ -33,7 +36,7 @@ function kindCard(figures) {
       h('dl', { class: 'figures' },
         fact('Overdue', number(backlog), backlog > 0 && 'behind'),
         fact('Backlog age', backlog ? span(seconds(figures.backlog_age)) : '–', backlog > 0 && 'behind'),
-        fact('Drain rate', `${figures.drain_rate.toLocaleString('en', { maximumSignificantDigits: 3 })}/s`),
+        fact('Drain rate', `${figures.drain_rate.toLocaleString('en', { maximumFractionDigits: figures.drain_rate < 10 ? 2 : 0 })}/s`),
         fact('Time to drain', backlog ? toDrain : '–')),
       chart('Due next', 'due', figures.due_next, 'Nothing waits for a later time'),
       chart('Lateness, last hour', 'late', figures.lateness, 'Nothing started in the last hour')));
@@ -43,7 +46,7 @@ function chart(title, tone, buckets, ifNone) {
   const most = Math.max(0, ...buckets.map((bucket) => bucket.count));
   const column = ({ up_to: upTo, count }, i) => {
     const height = count ? Math.max(3, Math.round((100 * count) / most)) : 0;
-    const label = upTo ? `≤${upTo}` : `>${buckets[i - 1].up_to}`;
+    const label = upTo ? `≤${upTo.replace('100ms', '0.1s')}` : `>${buckets[i - 1].up_to}`;
     return h('li', { title: `${label}: ${number(count)}` },
       h('span', { class: 'soft label' }, label),
       h('svg', { 'aria-hidden': 'true' },
