@@ -32,6 +32,8 @@ const (
 	// lookPatience bounds one question to a cluster that may be in trouble.
 	lookPatience = time.Second
 	lookAgain    = 200 * time.Millisecond
+	// catchUpPatience outlasts the second election that a returning node may cause.
+	catchUpPatience = 12 * time.Second
 )
 
 const nodeConfig = `server_name: %s
@@ -182,16 +184,16 @@ func persist[T any](ctx context.Context, ask func(context.Context) (T, error)) (
 	}
 }
 
-// leader returns a stream's leader, once both followers have caught up with it.
-func (c *cluster) leader(ctx context.Context, name string) (*node, error) {
+// leader waits for a stream to have one, and with whole also for both followers to catch up.
+func (c *cluster) leader(ctx context.Context, name string, whole bool) (*node, error) {
 	return persist(ctx, func(ctx context.Context) (*node, error) {
 		stream, err := c.js.Stream(ctx, name)
 		if err != nil {
 			return nil, fmt.Errorf("stream %s: %w", name, err)
 		}
 		group := stream.CachedInfo().Cluster
-		if group == nil || len(group.Replicas) != nodeCount-1 ||
-			slices.ContainsFunc(group.Replicas, func(peer *jetstream.PeerInfo) bool { return !peer.Current }) {
+		if group == nil || whole && (len(group.Replicas) != nodeCount-1 ||
+			slices.ContainsFunc(group.Replicas, func(peer *jetstream.PeerInfo) bool { return !peer.Current })) {
 			return nil, fmt.Errorf("stream %s lacks two followers that are up to date", name)
 		}
 		for _, n := range c.nodes {
@@ -203,13 +205,24 @@ func (c *cluster) leader(ctx context.Context, name string) (*node, error) {
 	})
 }
 
-func (c *cluster) awaitWhole(t *testing.T) {
+func (c *cluster) awaitLeaders(ctx context.Context, whole bool) error {
 	for _, name := range c.streams() {
-		if _, err := c.leader(t.Context(), name); err != nil {
-			t.Errorf("the cluster did not recover: %v", err)
-			return
+		if _, err := c.leader(ctx, name, whole); err != nil {
+			return fmt.Errorf("the cluster did not recover: %w", err)
 		}
 	}
+	return nil
+}
+
+// awaitRecovery insists only on leaders. While writes go on, a follower that
+// was cut off can take a minute to catch up, and the other two nodes do not need it.
+func (c *cluster) awaitRecovery(ctx context.Context) error {
+	brief, cancel := context.WithTimeout(ctx, catchUpPatience)
+	defer cancel()
+	if c.awaitLeaders(brief, true) == nil {
+		return nil
+	}
+	return c.awaitLeaders(ctx, false)
 }
 
 // timekeeper returns the name of the worker that holds a shard's lease.

@@ -39,7 +39,7 @@ func TestADeposedLeadersRefusalIsNotBelieved(t *testing.T) {
 	log := brokers.names.StreamName(fmt.Sprint("LOG_", shard))
 
 	// From a follower, the true leader's answers take a slow route.
-	leader := testkit.Must(brokers.leader(t.Context(), log))(t)
+	leader := testkit.Must(brokers.leader(t.Context(), log, true))(t)
 	conn, s := openOn(t, brokers.nodes[(slices.Index(brokers.nodes, leader)+1)%nodeCount])
 	kind = testkit.Must(scheduler.Define[task](s, kindName))(t)
 	schedule("first", action.Duplicate)

@@ -60,7 +60,7 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 	brokers := startCluster(t, dir)
 	workers := startFleet(t, dir, brokers)
 	users := startClients(t, dir, brokers)
-	brokers.awaitWhole(t)
+	testkit.Check(t, brokers.awaitLeaders(t.Context(), true))
 
 	span := time.Duration(faults) * timePerFault
 	chaos := &injector{t: t, cluster: brokers, fleet: workers, clients: users.uplinks}
@@ -74,7 +74,9 @@ func TestPromisesHoldUnderFaults(t *testing.T) {
 	keys := users.load(t, seed, actions, calmStart+span, faulting.Done())
 	injecting.Wait()
 
-	brokers.awaitWhole(t)
+	if err := brokers.awaitLeaders(t.Context(), true); err != nil {
+		t.Error(err)
+	}
 	users.awaitSettled(t, keys)
 	workers.stop()
 

@@ -17,7 +17,7 @@ import (
 // everyone is the victim of a fault in the cluster.
 const everyone = "everyone"
 
-// fault is one that was injected. It lasts until it is healed, and one in the cluster until that is whole again.
+// fault is one that was injected. It lasts until it is healed, and one in the cluster until that has recovered.
 type fault struct {
 	kind, victim string
 	from, until  time.Time
@@ -70,8 +70,11 @@ func (in *injector) inject(kind, target, victim string, hold time.Duration, harm
 	in.wait(hold)
 	heal()
 	if victim == everyone {
-		in.cluster.awaitWhole(in.t)
-		in.t.Logf("%s the cluster is whole", clockTime(time.Now()))
+		if err := in.cluster.awaitRecovery(in.t.Context()); err != nil {
+			in.t.Error(err)
+		} else {
+			in.t.Logf("%s every stream has a leader", clockTime(time.Now()))
+		}
 	}
 	f.until = time.Now()
 	in.mu.Lock()
@@ -84,7 +87,7 @@ func (in *injector) clusterLane() lane {
 		return func(r *rand.Rand) {
 			streams := in.cluster.streams()
 			stream, hold := streams[r.IntN(len(streams))], between(r, least, most)
-			n, err := in.cluster.leader(in.t.Context(), stream)
+			n, err := in.cluster.leader(in.t.Context(), stream, false)
 			if err != nil {
 				in.t.Errorf("%s: %v", kind, err)
 				return
