@@ -77,7 +77,7 @@ func (m *monitor) run(ctx context.Context) error {
 // beforeCommand waits for a survey only if the clock cannot be trusted without one.
 func (m *monitor) beforeCommand(ctx context.Context) {
 	if m.clockJumped() {
-		_ = m.refresh(ctx, 0)
+		_ = retry.Do(ctx, func(ctx context.Context) error { return m.refresh(ctx, 0) })
 		return
 	}
 	if m.age() < busySurveyAge {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/retry"
 	"github.com/unless/unless/internal/testkit"
 	"github.com/unless/unless/scheduler"
 )
@@ -82,9 +83,20 @@ func TestAWrongClockIsCorrectedOverASlowLink(t *testing.T) {
 	t.Parallel()
 	js, proxy := connectByProxy(t, startNode(t, &server.Options{JetStream: true}))
 	wrong := newMachine(0)
-	p := open(t, js, wrong.clock(), scheduler.Config{Shards: 1})
+	p := open(t, js, wrong.clock(), scheduler.Config{Shards: 16})
 	proxy.Delay(300 * time.Millisecond)
 	wrong.set(-skew)
+	p.scheduleTruly("key", time.Minute)
+}
+
+func TestACommandWaitsForTheBrokerToJudgeAJump(t *testing.T) {
+	t.Parallel()
+	js, proxy := connectByProxy(t, startNode(t, &server.Options{JetStream: true}))
+	wrong := newMachine(0)
+	p := open(t, js, wrong.clock(), scheduler.Config{Shards: 1})
+	proxy.SwallowAnswers()
+	wrong.set(-skew)
+	defer time.AfterFunc(retry.Patience+time.Second/2, proxy.Heal).Stop()
 	p.scheduleTruly("key", time.Minute)
 }
 

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/unless/unless/action"
@@ -63,6 +64,22 @@ func TestShardsSpreadOverTheProcessesAndAreHandedOverOnAStop(t *testing.T) {
 	equal(t, "the number of holders when all have stopped", len(holdings(t, js)), 0)
 }
 
+func TestAStopInTheMidstOfTakingShardsLeavesNoneHeld(t *testing.T) {
+	t.Parallel()
+	js := newBroker(t)
+	p := open(t, js, fakeTime(), scheduler.Config{})
+	// A plain subscriber hears of a write to a lease before its writer has the answer.
+	writes := make(chan *nats.Msg, 256)
+	testkit.Must(js.Conn().ChanSubscribe("$KV."+streamName("CONTROL")+".lease.0", writes))(t)
+	for range 10 {
+		stop := testkit.Run(t, p.Run)
+		for len(testkit.Receive(t, writes).Data) == 0 {
+		}
+		stop()
+		equal(t, "the number of holders", len(holdings(t, js)), 0)
+	}
+}
+
 func TestAnotherProcessTakesOverFromOneThatIsGone(t *testing.T) {
 	t.Parallel()
 	for name, strike := range map[string]func(*faultproxy.Proxy){
@@ -93,10 +110,11 @@ func TestAnotherProcessTakesOverFromOneThatIsGone(t *testing.T) {
 			interrupted := heir.schedule("running", scheduler.After(0))
 			testkit.Receive(t, running)
 
+			victimID := slices.Collect(maps.Keys(holdings(t, js)))[0]
 			strike(proxy)
 			struck := time.Now()
 			heir.work(runs.handle)
-			heir.settle()
+			testkit.Eventually(t, "the shards are taken over", func() bool { return holdings(t, js)[victimID] == 0 })
 			t.Logf("every shard was taken over after %s", time.Since(struck).Round(time.Millisecond))
 			heir.jump(time.Hour)
 			heir.jump(time.Minute)

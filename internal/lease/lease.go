@@ -26,6 +26,7 @@ const (
 	// monotonic clock, so clocks need not agree.
 	lapse        = 4 * time.Second
 	pingPatience = 200 * time.Millisecond
+	releaseTries = 3
 )
 
 // Set is a group of leases.
@@ -165,12 +166,22 @@ func (r *rival) release(ctx context.Context) {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), round)
 	defer cancel()
-	for n, l := range r.leases {
-		if l.stop != nil {
-			// If this fails, the rivals find that no one answers for the lease.
-			_, _ = bucket.Swap(ctx, r.Bucket, r.key(n), nil, l.revision)
-		}
+	// If this fails, the rivals find that no one answers for the leases.
+	var releasing sync.WaitGroup
+	for n := range r.leases {
+		releasing.Go(func() {
+			// The stop may have cut short a write that landed, or is about to.
+			for range releaseTries {
+				if l := &r.leases[n]; r.look(ctx, n) == nil && l.holder == r.id {
+					if _, err := bucket.Swap(ctx, r.Bucket, r.key(n), nil, l.revision); retry.Conflict(err) {
+						continue
+					}
+				}
+				return
+			}
+		})
 	}
+	releasing.Wait()
 	_ = r.Conn.Publish(r.Subject+".released", nil)
 }
 

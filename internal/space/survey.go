@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/unless/unless/internal/retry"
 )
@@ -42,29 +43,41 @@ func (s *Space) Survey(ctx context.Context, now func() time.Time) (Survey, error
 			survey.Room, survey.Limit = room, limit
 		}
 	}
-	var owedByAll int64
+	// All are asked at once, so that a survey takes one round trip however many shards there are.
+	var asking errgroup.Group
+	var account *jetstream.AccountInfo
+	infos := make([]*jetstream.StreamInfo, len(s.Logs))
 	for shard, log := range s.Logs {
-		asked := now()
-		info, err := log.Info(ctx)
-		if err != nil {
-			return Survey{}, fmt.Errorf("stream %s: %w", s.logName(shard), err)
-		}
-		if err := checkLed(info); err != nil {
-			return Survey{}, err
-		}
-		if shard == 0 {
-			survey.BrokerTime, survey.Asked, survey.Answered = info.TimeStamp, asked, now()
-			if stored, err := storedSettings(info.Config); err == nil {
-				s.retention.Store(int64(stored.Retention))
+		asking.Go(func() (err error) {
+			if shard == 0 {
+				survey.Asked = now()
+				defer func() { survey.Answered = now() }()
 			}
+			if infos[shard], err = log.Info(ctx); err != nil {
+				return fmt.Errorf("stream %s: %w", s.logName(shard), err)
+			}
+			return checkLed(infos[shard])
+		})
+	}
+	asking.Go(func() (err error) {
+		if account, err = s.JS.AccountInfo(ctx); err != nil {
+			return fmt.Errorf("account: %w", err)
 		}
+		return nil
+	})
+	if err := asking.Wait(); err != nil {
+		return Survey{}, err
+	}
+	survey.BrokerTime = infos[0].TimeStamp
+	if stored, err := storedSettings(infos[0].Config); err == nil {
+		s.retention.Store(int64(stored.Retention))
+	}
+
+	var owedByAll int64
+	for _, info := range infos {
 		owed := owedTo(info.State)
 		owedByAll += owed
 		consider(info.Config.MaxBytes, int64(info.State.Bytes)+owed, 1)
-	}
-	account, err := s.JS.AccountInfo(ctx)
-	if err != nil {
-		return Survey{}, fmt.Errorf("account: %w", err)
 	}
 	tier, tiered := account.Tiers["R"+strconv.Itoa(s.Replicas)]
 	copies, limit := int64(s.Replicas), account.Limits.MaxStore
