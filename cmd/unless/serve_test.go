@@ -3,6 +3,7 @@
 package main
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"net"
@@ -13,6 +14,8 @@ import (
 	"time"
 
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
+	tracepb "go.opentelemetry.io/proto/otlp/collector/trace/v1"
+	"google.golang.org/grpc"
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/testkit"
@@ -193,6 +196,30 @@ func TestASlowClientIsDroppedWhileOthersAreServed(t *testing.T) {
 	lacks(t, string(testkit.Must(io.ReadAll(slow))(t)), "200 OK")
 	s.post("schedule", `{"kind":"a","key":"k","after":"1h"}`, action.Scheduled)
 	lacks(t, watching.expect(0, "TaskScheduled").output(), "Reconnecting")
+}
+
+type traceCollector struct {
+	tracepb.UnimplementedTraceServiceServer
+	received lockedBuffer
+}
+
+func (c *traceCollector) Export(_ context.Context, request *tracepb.ExportTraceServiceRequest) (*tracepb.ExportTraceServiceResponse, error) {
+	fmt.Fprintln(&c.received, request)
+	return &tracepb.ExportTraceServiceResponse{}, nil
+}
+
+func TestOTLPOverGRPC(t *testing.T) {
+	t.Parallel()
+	var collector traceCollector
+	listener, server := testkit.Must(net.Listen("tcp", "127.0.0.1:0"))(t), grpc.NewServer()
+	tracepb.RegisterTraceServiceServer(server, &collector)
+	go func() { _ = server.Serve(listener) }()
+	defer server.Stop()
+	s := serve(t, []string{
+		"OTEL_EXPORTER_OTLP_TRACES_ENDPOINT=http://" + listener.Addr().String(), "OTEL_EXPORTER_OTLP_PROTOCOL=grpc", "OTEL_BSP_SCHEDULE_DELAY=10",
+	}, "--sync", "interval")
+	s.post("schedule", `{"kind":"a","key":"traced-key","after":"1h"}`, action.Scheduled)
+	testkit.Eventually(t, "the span has come", func() bool { return strings.Contains(collector.received.String(), "traced-key") })
 }
 
 func TestOTLPFollowsTheStandardVariables(t *testing.T) {
