@@ -50,7 +50,6 @@ func smallBroker(t *testing.T) jetstream.JetStream {
 }
 
 func TestNearlyFullStorageRefusesOnlyNewSchedules(t *testing.T) {
-	t.Parallel()
 	for name, limited := range map[string]func(*testing.T) jetstream.JetStream{
 		"the embedded broker's limit": smallBroker,
 		"an account's limit": func(t *testing.T) jetstream.JetStream {
@@ -67,7 +66,6 @@ func TestNearlyFullStorageRefusesOnlyNewSchedules(t *testing.T) {
 	} {
 		for _, padding := range []int{0, 8 << 10} {
 			t.Run(fmt.Sprint(name, " with payloads of ", padding), func(t *testing.T) {
-				t.Parallel()
 				js, clk := limited(t), fakeTime()
 				p, runs := open(t, js, clk, scheduler.Config{Shards: 1, Retention: day}), newTally(t, clk.Now)
 				p.work(runs.handle)
@@ -91,7 +89,6 @@ func TestNearlyFullStorageRefusesOnlyNewSchedules(t *testing.T) {
 }
 
 func TestALongHistoryDoesNotHideTheRoomThatWaitingActionsNeed(t *testing.T) {
-	t.Parallel()
 	js, clk := smallBroker(t), fakeTime()
 	p, runs := open(t, js, clk, scheduler.Config{Shards: 1}), newTally(t, clk.Now)
 	p.work(runs.handle)
@@ -105,7 +102,6 @@ func TestALongHistoryDoesNotHideTheRoomThatWaitingActionsNeed(t *testing.T) {
 }
 
 func TestAProcessThatWasIdleDoesNotFillTheRoomThatItLastSaw(t *testing.T) {
-	t.Parallel()
 	js, clk := smallBroker(t), fakeTime()
 	idle, busy := open(t, js, clk, scheduler.Config{}), open(t, js, clk, scheduler.Config{})
 	accepted := append(busy.fill("busy", 0), idle.fill("idle", 0)...)
@@ -116,7 +112,6 @@ func TestAProcessThatWasIdleDoesNotFillTheRoomThatItLastSaw(t *testing.T) {
 }
 
 func TestAFullBrokerDropsNothingAndGoesOnWithAHigherLimit(t *testing.T) {
-	t.Parallel()
 	dir, clk := t.TempDir(), fakeTime()
 	broker := testkit.Broker(t, embedded.Config{Dir: dir, MaxBytes: storageLimit})
 	p := open(t, broker.JetStream(), clk, scheduler.Config{})

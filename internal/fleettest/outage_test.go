@@ -172,7 +172,6 @@ func TestAWriteInDoubtEndsWhenItsTimelineIsRemovedMeanwhile(t *testing.T) {
 
 // The broker stops looking for a header if an earlier value holds its name twice in a row.
 func TestUsersTextCannotHideTheConditionOfAWrite(t *testing.T) {
-	t.Parallel()
 	const rounds = 20
 	trap := strings.Repeat(jetstream.ExpectedLastSubjSeqHeader, 2)
 	ctx := trace.ContextWithSpanContext(t.Context(), trace.NewSpanContext(trace.SpanContextConfig{

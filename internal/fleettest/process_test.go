@@ -18,6 +18,7 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/retry"
 	"github.com/unless/unless/internal/seam"
 	"github.com/unless/unless/internal/testkit"
 	"github.com/unless/unless/scheduler"
@@ -29,7 +30,8 @@ const (
 )
 
 func TestMain(m *testing.M) {
-	// These tests mostly wait for leases, elections and time-outs, so more run at once than there are cores.
+	// The parallel tests mostly wait for leases, elections and time-outs, so more run at once
+	// than there are cores. Those that are busy run alone, or they would cause such time-outs.
 	if err := flag.Set("test.parallel", "12"); err != nil {
 		log.Fatal(err)
 	}
@@ -132,16 +134,15 @@ func (p *process) countEvents(key string, eventType action.EventType) (n int) {
 // settle waits until a process that holds every shard has nothing to do before the time that it returns.
 func (p *process) settle() time.Time {
 	p.t.Helper()
-	ticker := time.NewTicker(time.Millisecond)
-	defer ticker.Stop()
-	for deadline := time.Now().Add(testkit.Patience); ; <-ticker.C {
+	for began := time.Now(); ; {
 		resting, until, err := p.hooks.Rest(p.t.Context())
 		if resting {
 			return until
 		}
-		if time.Now().After(deadline) {
+		if time.Since(began) > testkit.Patience {
 			p.t.Fatalf("the scheduler does not come to rest (error: %v)", err)
 		}
+		testkit.Check(p.t, retry.Pause(p.t.Context(), min(time.Since(began)/8, 50*time.Millisecond)))
 	}
 }
 

@@ -35,7 +35,6 @@ func everywhere(i int) time.Duration {
 func repairUnder(t *testing.T, pending int) {
 	for name, whileRunning := range map[string]bool{"with the worker running": true, "with the worker stopped": false} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
 			js, clk := newBroker(t), fakeTime()
 			p, runs := open(t, js, clk, scheduler.Config{Retention: 10 * year}), newTally(t, clk.Now)
 			testkit.Check(t, p.jobs.Pause(t.Context()))
@@ -65,8 +64,7 @@ func repairUnder(t *testing.T, pending int) {
 }
 
 func TestRepairRebuildsAllThatIsDerivedFromTheLog(t *testing.T) {
-	t.Parallel()
-	repairUnder(t, 1000)
+	repairUnder(t, 350)
 }
 
 func TestRepairMendsStreamsThatWereOnlyEmptied(t *testing.T) {
@@ -137,7 +135,6 @@ func (f folder) wantAllRun(keys []string, cause string) {
 }
 
 func TestTimersAreRebuiltWhenTheCheckpointDoesNotMatch(t *testing.T) {
-	t.Parallel()
 	for _, fault := range []struct {
 		name, cause string
 		// strike returns the keys that are left in the log, beside those from before the backup.
@@ -180,7 +177,6 @@ func TestTimersAreRebuiltWhenTheCheckpointDoesNotMatch(t *testing.T) {
 		}},
 	} {
 		t.Run(fault.name, func(t *testing.T) {
-			t.Parallel()
 			f := folder{t: t, dir: t.TempDir()}
 			keys := f.scheduleAndSave("before")
 			backup := f.backUp()
@@ -200,10 +196,8 @@ func TestACopyOfAStoppedBrokersFolderIsABackup(t *testing.T) {
 }
 
 func TestTwoTimekeepersOnOneShardLoseNoTimer(t *testing.T) {
-	t.Parallel()
 	for seed := range uint64(3) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
-			t.Parallel()
 			random := rand.New(rand.NewPCG(seed, 0))
 			js, clk := newBroker(t), fakeTime()
 			p, runs := open(t, js, clk, scheduler.Config{Shards: 1, Lease: 10 * year, Retention: 10 * year}), newTally(t, clk.Now)

@@ -159,7 +159,6 @@ func wantLevel(t *testing.T, what string, samples []uint64) {
 }
 
 func TestStorageLevelsOffUnderSteadyLoad(t *testing.T) {
-	t.Parallel()
 	const step = time.Minute
 	// A sweep is planned at every 64th record, so with this many in a round the samples repeat.
 	const perRound = 32
@@ -191,7 +190,6 @@ func TestStorageLevelsOffUnderSteadyLoad(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
-			t.Parallel()
 			js, clk := newBroker(t), fakeTime()
 			p, runs := open(t, js, clk, scheduler.Config{Shards: 1, Retention: 2 * step}), newTally(t, clk.Now)
 			var awake atomic.Bool

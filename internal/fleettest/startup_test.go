@@ -42,7 +42,6 @@ func wantReplicas(t *testing.T, js jetstream.JetStream, want int) {
 }
 
 func TestManyProcessesStartAtOnceOnAnEmptyServer(t *testing.T) {
-	t.Parallel()
 	n := startNode(t, &server.Options{JetStream: true})
 	var connections []jetstream.JetStream
 	for range 12 {
@@ -127,7 +126,6 @@ func TestStoredSettingsAreTakenUpAndOthersRefused(t *testing.T) {
 }
 
 func TestAStreamThatCouldDropDataIsRefused(t *testing.T) {
-	t.Parallel()
 	js := newBroker(t)
 	type config = jetstream.StreamConfig
 	for setting, spoil := range map[string]func(*config){

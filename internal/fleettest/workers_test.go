@@ -189,7 +189,6 @@ func TestAKindThatNoOneHandlesWaitsUntouched(t *testing.T) {
 }
 
 func TestARateHoldsAcrossTheFleetAfterAnOutage(t *testing.T) {
-	t.Parallel()
 	const (
 		due, failing = 240, 24
 		interval     = time.Second / 20
