@@ -35,10 +35,8 @@ func (c Cancel) decide(d *decider) error {
 			d.answer(d.cancelOne(&cancel, e), e)
 		}
 	}
-	if len(d.Answers) == 0 {
-		if e := d.Timeline.latest(cancel.covers); e != nil {
-			d.answer(d.cancelOne(&cancel, e), e)
-		}
+	if e := d.Timeline.latest(cancel.covers); e != nil && d.standsInFor(e, d.Answers) {
+		d.answer(d.cancelOne(&cancel, e), e)
 	}
 	d.Outcome = overall(d.Answers)
 
@@ -48,6 +46,14 @@ func (c Cancel) decide(d *decider) error {
 	d.Events[firstEvent].Cancel = &cancel
 	d.Timeline.remember(&cancel)
 	return nil
+}
+
+// standsInFor reports whether the answers would mislead without the latest action: there are none,
+// or it has run in place of them all, as after "send now", and "cancelled" would hide that.
+func (d *decider) standsInFor(latest *entry, answers []Answer) bool {
+	return !slices.ContainsFunc(answers, func(a Answer) bool {
+		return !latest.hasStarted() || !latest.supersedes(d.Timeline.find(a.Action.ID))
+	})
 }
 
 // remembered returns the cancel as the timeline keeps it. A repeat keeps the

@@ -19,8 +19,8 @@ type CancelResult struct {
 //
 // It covers the actions issued at or before its stamp; with [ID], that action
 // alone; with [Seal], all of them, later ones too. It answers for each covered
-// action that is live or whose fire time is after the stamp, or else for the
-// latest covered one. "In time" means that the stamp is before the fire time,
+// action that is live or whose fire time is after the stamp; and for the latest
+// covered one, if there is no such action or it has run in their place. "In time" means that the stamp is before the fire time,
 // however late the cancel arrives.
 //
 //	The action is                 In time           Not in time    With Force

@@ -12,6 +12,7 @@ import (
 var errNotRunning = errors.New("unless: this job was not made by a scheduler, so it has nowhere to save")
 
 // Job is what a handler gets: the action, with its Key, DueAt and Attempt, and its payload.
+// Attempt counts from 1, and does not rise after a snooze or a shutdown.
 type Job[T any] struct {
 	action.Action
 	Payload T

@@ -99,7 +99,14 @@ func (k *key) cancel(s keyState, place int) (keyState, answer) {
 			latest = i
 		}
 	}
-	if a.outcome == registered && latest >= 0 {
+	// The latest is answered for if nothing else is, or if it has run in place of all that are.
+	standsIn := latest >= 0
+	for i := range k.commands {
+		if standsIn && a.each[i] != absent {
+			standsIn = s.actions[latest] != waiting && s.actions[latest] != cancelled && supersedes(k.commands[latest], k.commands[i])
+		}
+	}
+	if standsIn {
 		answerFor(latest)
 	}
 	return s, a
