@@ -34,13 +34,13 @@ type Index struct {
 	path       string
 	lock       *flock.Flock
 	projection *projections.Projection
-	// damaged carries what a reader found to Run, which rebuilds.
-	damaged chan error
-	dueNext dueCache
+	dueNext    dueCache
 
-	// mu is held for writing only to replace or close db.
+	// mu is held for writing only to replace or close what follows.
 	mu sync.RWMutex
 	db *database
+	// damaged carries what a reader found to Run, which rebuilds.
+	damaged chan error
 }
 
 // Open opens the index in a folder, which only one process may use at a time.
@@ -152,10 +152,7 @@ func (x *Index) reset(cause error) (err error) {
 	defer x.mu.Unlock()
 	_ = x.db.close()
 	x.db = nil
-	select {
-	case <-x.damaged:
-	default:
-	}
+	x.damaged = make(chan error, 1) // What the old one holds is about the old file.
 	for _, suffix := range []string{"-wal", "-shm", ""} {
 		if err := os.Remove(x.path + suffix); err != nil && !errors.Is(err, os.ErrNotExist) {
 			return err
