@@ -15,11 +15,10 @@ import (
 	"github.com/unless/unless/internal/wire"
 )
 
-const (
-	// matched stands in for the outcome in a dry run.
-	matched    action.Outcome = "matched"
-	indexTries                = 10
-)
+// matched stands in for the outcome in a dry run.
+const matched action.Outcome = "matched"
+
+const indexTries = 10
 
 // bulk picks the actions of a retry or a cancel that names no key.
 type bulk struct {
