@@ -46,6 +46,9 @@ func (t Timeline) Empty() bool {
 
 // StoredAt returns the timeline as held by the record with this sequence.
 func (t Timeline) StoredAt(seq uint64) Timeline {
+	if t.first(func(e *entry) bool { return e.PayloadSeq == 0 || e.HasProgress && e.ProgressSeq == 0 }) == nil {
+		return t
+	}
 	t.Entries = slices.Clone(t.Entries)
 	for i := range t.Entries {
 		e := &t.Entries[i]

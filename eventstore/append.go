@@ -28,10 +28,7 @@ var (
 
 // append stores the record if its predecessor is still the timeline's last, and sets its sequence.
 func (s *Store) append(ctx context.Context, at address, record *Record) error {
-	body, err := record.encode()
-	if err != nil {
-		return err
-	}
+	body := record.encode()
 	seq, err := s.write(ctx, at, record.Op, write{subject: at.subject(), expect: record.Prev, wakes: record.wakes, body: body})
 	if err != nil {
 		return err

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
-	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -54,15 +53,6 @@ type ledger struct {
 	Sweeps  bool      `json:"sweeps,omitempty"`
 }
 
-// document is a record's first line. The data follows it unchanged, after a line feed.
-type document struct {
-	Format int `json:"v"`
-	ledger
-	At     time.Time       `json:"at"`
-	Events []action.Event  `json:"events,omitempty"`
-	State  action.Timeline `json:"state"`
-}
-
 func blank(at address, kind, key string) Record {
 	return Record{Shard: at.number, Timeline: action.Timeline{Kind: kind, Key: key}}
 }
@@ -82,19 +72,9 @@ func (r Record) next(command action.Command, decision action.Decision, now time.
 	return next
 }
 
-func (r Record) encode() ([]byte, error) {
-	doc := document{Format: format, ledger: r.ledger, At: r.At, Events: slices.Clone(r.Events), State: r.Timeline}
-	for i := range doc.Events {
-		doc.Events[i].At = time.Time{} // The record has it.
-	}
-	body := bytes.NewBuffer(make([]byte, 0, 640+len(r.data)))
-	encoder := json.NewEncoder(body)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(&doc); err != nil {
-		return nil, fmt.Errorf("unless: encode a record: %w", err)
-	}
-	body.Write(r.data)
-	return body.Bytes(), nil
+func (r *Record) encode() []byte {
+	doc := document{Format: format, ledger: r.ledger, At: r.At, Events: r.Events, State: r.Timeline}
+	return doc.write(r.data)
 }
 
 func decode(shard int, seq uint64, header nats.Header, body []byte) (Record, error) {
@@ -104,11 +84,8 @@ func decode(shard int, seq uint64, header nats.Header, body []byte) (Record, err
 func decodeBody(shard int, seq uint64, wakes hint.Wakes, body []byte) (Record, error) {
 	line, data, _ := bytes.Cut(body, []byte("\n"))
 	var doc document
-	if err := json.Unmarshal(line, &doc); err != nil || doc.Format != format {
+	if err := doc.read(line); err != nil || doc.Format != format {
 		return Record{}, fmt.Errorf("%w (shard %d, sequence %d)", whyUnreadable(line), shard, seq)
-	}
-	for i := range doc.Events {
-		doc.Events[i].At = doc.At
 	}
 	return Record{
 		Shard: shard, Seq: seq, At: doc.At, Events: doc.Events, Timeline: doc.State.StoredAt(seq),

@@ -6,44 +6,56 @@ import (
 )
 
 const (
-	smallestBatch = 4
-	// probeEvery so many flights, the way that seems slower is tried again.
-	probeEvery = 64
+	smallestBatch = 8
+	// A batch is tried only if it would beat single writes even at this cost, and then
+	// judged by the best of a few tries.
+	guessedOverhead = 4 * time.Millisecond
+	guessedPerWrite = 25 * time.Microsecond
+	tries           = 3
+	// restAfterRefusal is how many flights go singly after a batch had a conflict in it.
+	restAfterRefusal = 8
 )
 
 // tuner learns whether an atomic batch pays. A batch shares one sync but has a
 // high fixed cost, so the answer depends on the disk and on the broker's sync
-// setting, which a client cannot ask for. Flights are classed by their size.
+// setting, which a client cannot ask for. It compares the best times that it has
+// seen for each write: a busy machine makes a flight slow, but nothing makes one fast.
 type tuner struct {
-	classes [bits.UintSize]struct {
-		single, atomic time.Duration // for each write
-		flights        int
-	}
+	single bestTime
+	// atomic has a time for each power of two of the size.
+	atomic  [bits.UintSize]bestTime
+	resting int
+}
+
+type bestTime struct {
+	each  time.Duration
+	tries int
 }
 
 func (t *tuner) prefersAtomic(size int) bool {
 	if size < smallestBatch {
 		return false
 	}
-	class := &t.classes[bits.Len(uint(size))]
-	class.flights++
-	probing := class.flights%probeEvery == 0
-	return (class.atomic < class.single) != probing
+	if t.resting > 0 {
+		t.resting--
+		return false
+	}
+	atomic := t.atomic[bits.Len(uint(size))]
+	if atomic.tries < tries {
+		atomic.each = guessedOverhead/time.Duration(size) + guessedPerWrite
+	}
+	return atomic.each < t.single.each
 }
 
+func (t *tuner) refused() { t.resting = restAfterRefusal }
+
 func (t *tuner) observe(size int, atomic bool, took time.Duration) {
-	class := &t.classes[bits.Len(uint(size))]
-	cost := &class.single
+	best := &t.single
 	if atomic {
-		cost = &class.atomic
+		best = &t.atomic[bits.Len(uint(size))]
 	}
-	// A stall makes a flight slow but nothing makes one fast, so good news counts for more.
-	switch each := took / time.Duration(size); {
-	case *cost == 0:
-		*cost = each
-	case each < *cost:
-		*cost = (*cost + each) / 2
-	default:
-		*cost += (min(each, 4**cost) - *cost) / 8
+	if each := took / time.Duration(size); best.tries == 0 || each < best.each {
+		best.each = each
 	}
+	best.tries = min(best.tries+1, tries)
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"sync"
 	"time"
@@ -28,12 +29,13 @@ type write struct {
 	body    []byte
 }
 
-// message keeps users' text out of the headers, where it could hide the condition from the broker.
-func (w write) message() *nats.Msg {
-	return &nats.Msg{Subject: w.subject, Data: w.body, Header: nats.Header{
-		jetstream.ExpectedLastSubjSeqHeader: {strconv.FormatUint(w.expect, 10)},
-		hint.Header:                         {w.wakes.String()},
-	}}
+// fill keeps users' text out of the headers, where it could hide the condition from the broker.
+func (w write) fill(msg *nats.Msg) *nats.Msg {
+	msg.Subject, msg.Reply, msg.Data = w.subject, "", w.body
+	clear(msg.Header)
+	values := []string{strconv.FormatUint(w.expect, 10), w.wakes.String()}
+	msg.Header[jetstream.ExpectedLastSubjSeqHeader], msg.Header[hint.Header] = values[:1], values[1:]
+	return msg
 }
 
 // writer sends one shard's writes. With one replica, those that arrive while a
@@ -44,6 +46,8 @@ type writer struct {
 	// sender is nil for a replicated stream.
 	sender *pipeline.Sender
 	tuner  tuner
+	// spare messages are used again by each flight, as the client copies what it sends.
+	spare []*nats.Msg
 
 	mu sync.Mutex
 	// queue has one entry for each caller that waits, or has just given up.
@@ -100,7 +104,7 @@ func (w *writer) write(ctx context.Context, one write) pipeline.Ack {
 func (w *writer) request(ctx context.Context, one write) pipeline.Ack {
 	ctx, cancel := context.WithTimeout(ctx, retry.Patience)
 	defer cancel()
-	reply, err := w.conn.RequestMsgWithContext(ctx, one.message())
+	reply, err := w.conn.RequestMsgWithContext(ctx, one.fill(nats.NewMsg("")))
 	switch {
 	case errors.Is(err, nats.ErrConnectionClosed):
 		return pipeline.Ack{Err: errClosedInFlight}
@@ -112,14 +116,12 @@ func (w *writer) request(ctx context.Context, one write) pipeline.Ack {
 
 func (w *writer) fly() {
 	for flight := w.board(); len(flight) > 0; flight = w.board() {
-		atomic := w.tuner.prefersAtomic(len(flight))
-		began := time.Now()
-		if !atomic || !w.sendAtomic(flight) {
-			for i, ack := range w.sender.Send(context.Background(), messages(flight)) {
-				flight[i].ack <- ack
-			}
+		if !w.tuner.prefersAtomic(len(flight)) || !w.sendAtomic(flight) {
+			w.sendSingly(flight)
 		}
-		w.tuner.observe(len(flight), atomic, time.Since(began))
+		for _, msg := range w.spare[:len(flight)] {
+			msg.Data = nil
+		}
 	}
 }
 
@@ -140,11 +142,27 @@ func (w *writer) board() (flight []*queued) {
 	return flight
 }
 
+func (w *writer) sendSingly(flight []*queued) {
+	began := time.Now()
+	acks := w.sender.Send(context.Background(), w.messages(flight))
+	if !slices.ContainsFunc(acks, func(ack pipeline.Ack) bool { return ack.Err != nil }) {
+		w.tuner.observe(len(flight), false, time.Since(began))
+	}
+	for i, ack := range acks {
+		flight[i].ack <- ack
+	}
+}
+
 // sendAtomic reports false if the broker refused the batch, as one failed condition makes it do.
 func (w *writer) sendAtomic(flight []*queued) bool {
-	ack := w.sender.SendAtomic(context.Background(), messages(flight))
+	began := time.Now()
+	ack := w.sender.SendAtomic(context.Background(), w.messages(flight))
 	if _, refused := errors.AsType[*jetstream.APIError](ack.Err); refused {
+		w.tuner.refused()
 		return false
+	}
+	if ack.Err == nil {
+		w.tuner.observe(len(flight), true, time.Since(began))
 	}
 	for i, q := range flight {
 		own := ack
@@ -156,10 +174,12 @@ func (w *writer) sendAtomic(flight []*queued) bool {
 	return true
 }
 
-func messages(flight []*queued) []*nats.Msg {
-	msgs := make([]*nats.Msg, len(flight))
+func (w *writer) messages(flight []*queued) []*nats.Msg {
 	for i, q := range flight {
-		msgs[i] = q.message()
+		if i == len(w.spare) {
+			w.spare = append(w.spare, nats.NewMsg(""))
+		}
+		q.fill(w.spare[i])
 	}
-	return msgs
+	return w.spare[:len(flight)]
 }

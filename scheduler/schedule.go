@@ -15,7 +15,7 @@ import (
 )
 
 // batchLanes is how many keys of one ScheduleMany are in flight at a time.
-const batchLanes = 2000
+const batchLanes = 4000
 
 // ScheduleResult is the answer to a schedule.
 type ScheduleResult struct {

@@ -3,6 +3,7 @@ package scheduler_test
 import (
 	"context"
 	"encoding/json"
+	"slices"
 	"strconv"
 	"strings"
 	"sync"
@@ -118,5 +119,28 @@ func BenchmarkDrain(b *testing.B) {
 		testkit.Check(b, r.kind.Resume(b.Context()))
 		testkit.Receive(b, done)
 		b.StopTimer()
+	})
+}
+
+// BenchmarkLateness has 200 actions fall due each second.
+func BenchmarkLateness(b *testing.B) {
+	onEachSync(b, func(b *testing.B, r speedRig) {
+		late := make(chan time.Duration, b.N)
+		testkit.Check(b, r.kind.Handle(func(_ context.Context, job *scheduler.Job[json.RawMessage]) error {
+			late <- time.Since(job.DueAt)
+			return nil
+		}))
+		testkit.Run(b, r.s.Run)
+		start := time.Now().Add(2 * time.Second)
+		for i := range b.N {
+			testkit.Must(r.kind.Schedule(b.Context(), strconv.Itoa(i), r.payload, scheduler.At(start.Add(time.Duration(i)*time.Second/200))))(b)
+		}
+		millis := make([]float64, b.N)
+		for i := range millis {
+			millis[i] = testkit.Receive(b, late).Seconds() * 1000
+		}
+		slices.Sort(millis)
+		b.ReportMetric(millis[b.N/2], "p50-ms")
+		b.ReportMetric(millis[b.N*99/100], "p99-ms")
 	})
 }
