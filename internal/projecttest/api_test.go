@@ -1,0 +1,114 @@
+package projecttest
+
+import (
+	"flag"
+	"fmt"
+	"go/importer"
+	"go/token"
+	"go/types"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+)
+
+var update = flag.Bool("update", false, "rewrite api.txt from the code")
+
+func TestPublicAPIIsAsListed(t *testing.T) {
+	exports := map[string]string{}
+	for _, p := range packages(t) {
+		exports[p.ImportPath] = p.Export
+	}
+	compiled := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) { return os.Open(exports[path]) })
+	var actual []string
+	for _, p := range packages(t) {
+		name, ours := strings.CutPrefix(p.ImportPath, module)
+		if !ours || p.Name == "main" || len(p.GoFiles) == 0 || strings.Contains(name+"/", "internal/") {
+			continue
+		}
+		pkg, err := compiled.Import(p.ImportPath)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, line := range describePackage(pkg) {
+			actual = append(actual, name+": "+line)
+		}
+	}
+	slices.Sort(actual)
+
+	path := filepath.Join(root, "api.txt")
+	if *update {
+		if err := os.WriteFile(path, []byte(strings.Join(actual, "\n")+"\n"), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	}
+	text, err := os.ReadFile(path)
+	if err != nil {
+		t.Fatal(err)
+	}
+	promised := strings.Split(strings.TrimSpace(strings.ReplaceAll(string(text), "\r\n", "\n")), "\n")
+	for _, line := range promised {
+		if !slices.Contains(actual, line) {
+			t.Errorf("removed or changed, which breaks users' programs: %s", line)
+		}
+	}
+	for _, line := range actual {
+		if !slices.Contains(promised, line) {
+			t.Errorf("not in api.txt (if users need it, run this test with -update): %s", line)
+		}
+	}
+}
+
+// describePackage gives a line for each exported name, field and method.
+func describePackage(pkg *types.Package) (lines []string) {
+	short := func(other *types.Package) string {
+		if other == pkg {
+			return ""
+		}
+		return other.Name()
+	}
+	for _, name := range pkg.Scope().Names() {
+		switch object := pkg.Scope().Lookup(name).(type) {
+		case *types.Const:
+			if object.Exported() {
+				lines = append(lines, types.ObjectString(object, short)+" = "+object.Val().ExactString())
+			}
+		case *types.TypeName:
+			if object.Exported() {
+				lines = append(lines, describeType(object, short)...)
+			}
+		default:
+			if object.Exported() {
+				lines = append(lines, types.ObjectString(object, short))
+			}
+		}
+	}
+	return lines
+}
+
+func describeType(object *types.TypeName, short types.Qualifier) (lines []string) {
+	name := types.TypeString(object.Type(), short)
+	withMethods := types.Type(types.NewPointer(object.Type()))
+	switch underlying := object.Type().Underlying().(type) {
+	case *types.Struct:
+		lines = append(lines, "type "+name+" struct")
+		for field := range underlying.Fields() {
+			if field.Exported() {
+				lines = append(lines, fmt.Sprintf("type %s field %s %s", name, field.Name(), types.TypeString(field.Type(), short)))
+			}
+		}
+	case *types.Interface:
+		lines, withMethods = append(lines, "type "+name+" interface"), object.Type()
+	default:
+		lines = append(lines, "type "+name+" "+types.TypeString(underlying, short))
+	}
+	for method := range types.NewMethodSet(withMethods).Methods() {
+		if method.Obj().Exported() {
+			signature := strings.TrimPrefix(types.TypeString(method.Type(), short), "func")
+			lines = append(lines, fmt.Sprintf("type %s method %s%s", name, method.Obj().Name(), signature))
+		}
+	}
+	return lines
+}
