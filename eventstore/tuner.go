@@ -12,6 +12,8 @@ const (
 	guessedOverhead = 4 * time.Millisecond
 	guessedPerWrite = 25 * time.Microsecond
 	tries           = 3
+	// evidence is how many single writes must be timed first, as a stream's first flights are slow.
+	evidence = 256
 	// restAfterRefusal is how many flights go singly after a batch had a conflict in it.
 	restAfterRefusal = 8
 )
@@ -23,8 +25,9 @@ const (
 type tuner struct {
 	single bestTime
 	// atomic has a time for each power of two of the size.
-	atomic  [bits.UintSize]bestTime
-	resting int
+	atomic [bits.UintSize]bestTime
+	// timed counts the single writes of flights that could have been batches, up to evidence.
+	timed, resting int
 }
 
 type bestTime struct {
@@ -33,7 +36,7 @@ type bestTime struct {
 }
 
 func (t *tuner) prefersAtomic(size int) bool {
-	if size < smallestBatch {
+	if size < smallestBatch || t.timed < evidence {
 		return false
 	}
 	if t.resting > 0 {
@@ -53,6 +56,8 @@ func (t *tuner) observe(size int, atomic bool, took time.Duration) {
 	best := &t.single
 	if atomic {
 		best = &t.atomic[bits.Len(uint(size))]
+	} else if size >= smallestBatch {
+		t.timed = min(t.timed+size, evidence)
 	}
 	if each := took / time.Duration(size); best.tries == 0 || each < best.each {
 		best.each = each

@@ -14,7 +14,7 @@ func atomicFlights(size int, eachSingle, batchOverhead time.Duration) (count int
 		if atomic {
 			took, count = batchOverhead+time.Duration(size)*20*time.Microsecond, count+1
 		}
-		if flight%10 == 1 {
+		if flight%10 == 0 {
 			took += time.Second
 		}
 		t.observe(size, atomic, took)
@@ -25,8 +25,8 @@ func atomicFlights(size int, eachSingle, batchOverhead time.Duration) (count int
 func TestTheTunerBatchesOnlyWhereThatPays(t *testing.T) {
 	const syncs, buffers = 500 * time.Microsecond, 15 * time.Microsecond
 	for name, c := range map[string]struct{ got, want int }{
-		"a broker that syncs each write": {atomicFlights(64, syncs, 3*time.Millisecond), 99},
-		"a broker that does not":         {atomicFlights(500, buffers, 3*time.Millisecond), 0},
+		"a broker that syncs each write": {atomicFlights(64, syncs, 3*time.Millisecond), 100 - evidence/64},
+		"a broker that does not":         {atomicFlights(64, buffers, 3*time.Millisecond), 0},
 		"a few writes":                   {atomicFlights(3, syncs, 0), 0},
 		"a disk where batches are slow":  {atomicFlights(64, syncs, 100*time.Millisecond), tries},
 	} {
