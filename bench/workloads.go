@@ -57,6 +57,14 @@ func (t *trial) share(count int) int {
 	return count
 }
 
+// callCount is smaller where single calls are slow, so that a trial lasts seconds.
+func (t *trial) callCount() int {
+	if t.system == nameRiver || t.sync == syncAlways && t.system != nameAsynq {
+		return min(t.share(t.size.calls), t.size.calls*2/5)
+	}
+	return t.size.calls
+}
+
 func (t *trial) rate(m measure, count int, work func() error) error {
 	began := time.Now()
 	err := work()
@@ -75,7 +83,7 @@ func (t *trial) check(m measure, runs *tally) error {
 }
 
 func runCalls(ctx context.Context, sys system, t *trial) error {
-	count, due := t.share(t.size.calls), time.Now().Add(time.Hour)
+	count, due := t.callCount(), time.Now().Add(time.Hour)
 	err := t.rate(scheduleRate, count, func() error {
 		return inParallel(ctx, callers, count, func(ctx context.Context, n int) error { return sys.schedule(ctx, n, due) })
 	})
@@ -112,6 +120,7 @@ func runBulk(ctx context.Context, sys system, t *trial) error {
 	if err != nil {
 		return err
 	}
+	count = t.callCount()
 	return t.rate(coldCancelRate, count, func() error { return cancelAll(ctx, stranger, count) })
 }
 

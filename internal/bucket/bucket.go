@@ -27,4 +27,3 @@ func Swap(ctx context.Context, bucket jetstream.KeyValue, key string, value []by
 	}
 	return bucket.Update(ctx, key, value, revision)
 }
-

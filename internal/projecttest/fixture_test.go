@@ -65,7 +65,9 @@ func openSite(t *testing.T, dir string, now time.Time) *site {
 // handle has every handler, undo and step call do, with a word for what it is, and its payload or output.
 func (w *site) handle(do func(ctx context.Context, what, key, text string) error) {
 	as := func(what string) scheduler.Handler[string] {
-		return func(ctx context.Context, job *scheduler.Job[string]) error { return do(ctx, what, job.Key, job.Payload) }
+		return func(ctx context.Context, job *scheduler.Job[string]) error {
+			return do(ctx, what, job.Key, job.Payload)
+		}
 	}
 	testkit.Check(w.t, errors.Join(
 		w.plain.Handle(as("run")), w.held.Handle(as("run")), w.undo.HandleWithUndo(as("run"), as("undo")),
@@ -166,7 +168,7 @@ func makeFixture(t *testing.T, path string) {
 	w.schedule(w.plain, "started", 0)
 	testkit.Receive(t, started)
 	testkit.Check(t, errors.Join(w.broker.Close(), w.db.Close()))
-	testkit.Receive(t, stopped)
+	_ = testkit.Receive(t, stopped) // Its connection was closed under it, as in a crash.
 
 	file := testkit.Must(os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644))(t)
 	archive := zip.NewWriter(file)
