@@ -54,8 +54,9 @@ func repairUnder(t *testing.T, pending int) {
 			p.jump(time.Minute)
 			equal(t, "the number of runs during the pause", runs.keys(), 0)
 
-			testkit.Check(t, p.jobs.Resume(t.Context()))
+			// Time moves first: a jump under a running handler would lapse its lease.
 			clk.Set(clk.Now().Add(3 * year))
+			testkit.Check(t, p.jobs.Resume(t.Context()))
 			runs.await(pending)
 			p.settle()
 			runs.wantOnce(keys...)
