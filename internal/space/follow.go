@@ -14,9 +14,10 @@ import (
 
 const (
 	// quietSpell is how long a follower trusts silence before it asks the stream itself.
-	quietSpell     = 2 * time.Second
-	followPrefetch = 4 << 20
-	followerLinger = time.Minute
+	quietSpell      = 2 * time.Second
+	prefetchBytes   = 4 << 20
+	prefetchHeaders = 2000
+	followerLinger  = time.Minute
 )
 
 var errFellBehind = errors.New("records did not arrive")
@@ -36,8 +37,12 @@ func (s *Space) Follow(ctx context.Context, shard int, seq uint64, headersOnly b
 		return fmt.Errorf("follow shard %d: %w", shard, err)
 	}
 	defer s.dropConsumer(ctx, log, consumer.CachedInfo().Name)
-	messages, err := consumer.Messages(
-		jetstream.PullMaxBytes(followPrefetch), jetstream.PullHeartbeat(time.Second), jetstream.WithMessagesErrOnMissingHeartbeat(true))
+	// A bound in bytes makes the client set aside room for a million messages, so headers are bounded by count.
+	var prefetch jetstream.PullMessagesOpt = jetstream.PullMaxBytes(prefetchBytes)
+	if headersOnly {
+		prefetch = jetstream.PullMaxMessages(prefetchHeaders)
+	}
+	messages, err := consumer.Messages(prefetch, jetstream.PullHeartbeat(time.Second), jetstream.WithMessagesErrOnMissingHeartbeat(true))
 	if err != nil {
 		return fmt.Errorf("follow shard %d: %w", shard, err)
 	}
