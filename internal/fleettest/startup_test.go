@@ -128,6 +128,7 @@ func TestStoredSettingsAreTakenUpAndOthersRefused(t *testing.T) {
 func TestAStreamThatCouldDropDataIsRefused(t *testing.T) {
 	js := newBroker(t)
 	type config = jetstream.StreamConfig
+	testkit.Must(js.CreateStream(t.Context(), config{Name: "OTHER"}))(t)
 	for setting, spoil := range map[string]func(*config){
 		"max_age":              func(c *config) { c.MaxAge = 30 * day },
 		"discard":              func(c *config) { c.Discard = jetstream.DiscardOld },
@@ -152,7 +153,12 @@ func TestAStreamThatCouldDropDataIsRefused(t *testing.T) {
 					Name: "UNLESS_" + namespace + "_" + part, Subjects: []string{"unless." + namespace + "." + tokens + ".>"}, Discard: jetstream.DiscardNew,
 				}
 				spoil(&premade)
-				testkit.Must(js.CreateStream(t.Context(), premade))(t)
+				made := testkit.Must(js.CreateStream(t.Context(), premade))(t)
+				// A broker that stops while it sets a source up leaves a goroutine behind.
+				testkit.Eventually(t, "the source to be set up", func() bool {
+					sources := testkit.Must(made.Info(t.Context()))(t).Sources
+					return len(sources) == 0 || sources[0].Active >= 0
+				})
 				_, err := tryOpen(t.Context(), t, js, fakeTime(), scheduler.Config{Namespace: namespace, Shards: 2})
 				wantError(t, err, premade.Name+" could lose data")
 				wantError(t, err, setting)
