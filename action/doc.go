@@ -1,6 +1,5 @@
-// Package action holds the states, events, commands and rules of Unless.
+// Package action is the vocabulary of Unless: an [Action], its [State], the
+// [Event] that moves it from one to the next, and a command's [Outcome].
 //
-// It is pure: [Decide] takes a timeline, a command and the time, and returns
-// events. There is no I/O, clock or goroutine here. Programs meet this package
-// in results and histories; they give commands through package scheduler.
+// Programs meet these in results and histories. They give commands through package scheduler.
 package action

@@ -51,8 +51,8 @@ type Event struct {
 
 	// IssuedAt is the stamp of the schedule or cancel that caused the event.
 	IssuedAt time.Time `json:"issued_at,omitzero"`
-	// Reason is the reason of the cancel that caused the event, "replaced" when
-	// a schedule did, or the [Ending] of an attempt that did not succeed.
+	// Reason is the reason of the cancel that caused the event, or "replaced" when a schedule did.
+	// After an attempt that did not succeed it is "error", "permanent", "snooze", "shutdown" or "lost".
 	Reason string `json:"reason,omitempty"`
 	// Cancel is the cancel itself, on the first event that it caused.
 	Cancel *RememberedCancel `json:"cancel,omitempty"`

@@ -7,7 +7,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 )
 
 func TestEveryPairOfStateAndEvent(t *testing.T) {
@@ -35,12 +34,8 @@ func TestEveryPairOfStateAndEvent(t *testing.T) {
 	for event, want := range want {
 		var allowed []string
 		for _, from := range append(States(), unborn) {
-			var before Timeline
-			if from != unborn {
-				before.Entries = []entry{{Action: Action{ID: "a", State: from}}}
-			}
-			if after, err := before.Replay([]Event{{Type: event, ActionID: "a"}}, time.Time{}, time.Hour); err == nil {
-				allowed = append(allowed, fmt.Sprintf("%s>%s", from, after.Entries[0].State))
+			if to, ok := from.After(event); ok {
+				allowed = append(allowed, fmt.Sprintf("%s>%s", from, to))
 			}
 		}
 		if got := strings.Join(allowed, " "); got != want {

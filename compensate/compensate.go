@@ -1,5 +1,5 @@
-// Package compensate runs actions that can be undone: a handler with an undo, or
-// named steps with an undo each.
+// Package compensate runs an action as named steps, each with its own undo. For a
+// single handler with an undo, [scheduler.Kind.HandleWithUndo] is enough.
 //
 // The undo runs when a cancel that was issued in time arrives after the start,
 // when [scheduler.Kind.Compensate] asks for it, and when the action fails for
@@ -8,23 +8,13 @@ package compensate
 
 import (
 	"context"
-	"fmt"
 	"slices"
 
-	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/scheduler"
 )
 
 const maxSteps = 32
-
-// Handle sets a kind's handler and its undo, as [scheduler.Kind.HandleWithUndo]
-// does. The undo must cope with a handler that did only part of its work, or none.
-func Handle[T any](kind *scheduler.Kind[T], handler, undo scheduler.Handler[T], options ...scheduler.HandleOption) error {
-	if kind == nil {
-		return invalid("kind", "is nil")
-	}
-	return kind.HandleWithUndo(handler, undo, options...)
-}
 
 // Step is one part of an action. After a crash, the one Do or Undo that was under
 // way runs again, so make each idempotent on [Job.BusinessKey].
@@ -54,27 +44,26 @@ func HandleSteps[T any](kind *scheduler.Kind[T], steps []Step[T], options ...sch
 	if err := p.validate(); err != nil {
 		return err
 	}
-	return Handle(kind, p.do, p.undo, options...)
+	if kind == nil {
+		return rules.Refuse("kind", "is nil")
+	}
+	return kind.HandleWithUndo(p.do, p.undo, options...)
 }
 
 func (p plan[T]) validate() error {
 	if len(p) == 0 || len(p) > maxSteps {
-		return invalid("steps", "must number 1 to %d, not %d", maxSteps, len(p))
+		return rules.Refuse("steps", "must number 1 to %d, not %d", maxSteps, len(p))
 	}
 	for i, step := range p {
-		if err := action.ValidateName("step name", step.Name); err != nil {
+		if err := rules.ValidateName("step name", step.Name); err != nil {
 			return err
 		}
 		if _, repeated := p[:i].find(step.Name); repeated {
-			return invalid("step name", "%q is used twice", step.Name)
+			return rules.Refuse("step name", "%q is used twice", step.Name)
 		}
 		if step.Do == nil {
-			return invalid("step", "%q has no Do", step.Name)
+			return rules.Refuse("step", "%q has no Do", step.Name)
 		}
 	}
 	return nil
-}
-
-func invalid(field, format string, args ...any) error {
-	return &action.InputError{Field: field, Problem: fmt.Sprintf(format, args...)}
 }

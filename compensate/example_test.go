@@ -16,13 +16,13 @@ import (
 type Order struct{ Cents int }
 
 // A cancel that was issued in time arrives after the mail has gone, and the undo recalls it.
-func ExampleHandle() {
+func Example_singleUndo() {
 	ctx := context.Background()
 	s, stop := start()
 	defer stop()
 	mail := must(scheduler.Define[string](s, "mail"))
 
-	check(compensate.Handle(mail,
+	check(mail.HandleWithUndo(
 		func(_ context.Context, job *scheduler.Job[string]) error {
 			fmt.Println("send", job.Payload)
 			return nil

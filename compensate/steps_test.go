@@ -15,6 +15,7 @@ import (
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/compensate"
 	"github.com/unless/unless/embedded"
+	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/testkit"
 	"github.com/unless/unless/scheduler"
 	"github.com/unless/unless/schedulertest"
@@ -216,7 +217,7 @@ func TestAStopThatOnlyTheNextSaveFindsBeginsNoOtherStep(t *testing.T) {
 			s, env := onFakeTime(t)
 			s.during["a"] = func(ctx context.Context, _ *job) error {
 				// Written straight to the log, the cancel sends the worker no signal.
-				_, _, err := env.Scheduler().Store().Execute(ctx, "settle", "order-7", action.Cancel{IssuedAt: env.Now().Add(-time.Second)})
+				_, _, err := testkit.Engine(env.Scheduler()).Execute(ctx, "settle", "order-7", rules.Cancel{IssuedAt: env.Now().Add(-time.Second)})
 				return err
 			}
 			s.handle(steps)
@@ -337,12 +338,12 @@ func TestADeployChangesTheStepsOfAnActionThatIsUnderWay(t *testing.T) {
 
 func TestProgressThatStepsDidNotSaveIsNotTakenForNone(t *testing.T) {
 	s, env := onFakeTime(t)
-	for _, command := range []action.Command{
-		action.Start{Claim: "plain", Lease: time.Minute},
-		action.Progress{Claim: "plain", Lease: time.Minute, Data: []byte(`{"page":3}`)},
-		action.Finish{Claim: "plain", Ending: action.EndShutdown},
+	for _, command := range []rules.Command{
+		rules.Start{Claim: "plain", Lease: time.Minute},
+		rules.Progress{Claim: "plain", Lease: time.Minute, Data: []byte(`{"page":3}`)},
+		rules.Finish{Claim: "plain", Ending: rules.EndShutdown},
 	} {
-		_, _, err := env.Scheduler().Store().Execute(t.Context(), "settle", "order-7", command)
+		_, _, err := testkit.Engine(env.Scheduler()).Execute(t.Context(), "settle", "order-7", command)
 		testkit.Check(t, err)
 	}
 	s.handle("a")
@@ -360,7 +361,7 @@ func TestBadStepsAreRefused(t *testing.T) {
 		`step name "a" is used twice`:       compensate.HandleSteps(s.kind, s.steps("a b a")),
 		`step "a" has no Do`:                compensate.HandleSteps(s.kind, []step{{Name: "a"}}),
 		"kind is nil":                       compensate.HandleSteps(nil, s.steps("a")),
-		"undo is nil":                       compensate.Handle(s.kind, plain, nil),
+		"undo is nil":                       s.kind.HandleWithUndo(plain, nil),
 	} {
 		if _, refused := errors.AsType[*action.InputError](err); !refused || !strings.Contains(err.Error(), want) {
 			t.Errorf("got %v, want %q", err, want)

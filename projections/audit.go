@@ -47,7 +47,7 @@ func (f *Figures) audit(ctx context.Context) error {
 	for _, s := range f.takeSuspects() {
 		group.Go(func() error {
 			msg, err := space.Read(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
-				return f.store.Space().Logs[s.shard].GetMsg(ctx, s.seq)
+				return engine(f.store).Space().Logs[s.shard].GetMsg(ctx, s.seq)
 			})
 			if err == nil && msg == nil {
 				f.drop(s)

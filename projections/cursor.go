@@ -28,7 +28,7 @@ func (c *cursor) add(record eventstore.Record) {
 // passRemoved moves to the end of each shard that has no record left to read.
 func (c *cursor) passRemoved(ctx context.Context) error {
 	for shard, at := range c.places {
-		asked := c.store.Now()
+		asked := engine(c.store).Now()
 		end, err := c.store.End(ctx, shard, eventstore.Position{Seq: at.Seq})
 		if err != nil {
 			return err
@@ -37,7 +37,7 @@ func (c *cursor) passRemoved(ctx context.Context) error {
 			c.places[shard].At = asked
 			continue
 		}
-		more, err := c.store.Space().HasAfter(ctx, shard, at.Seq)
+		more, err := engine(c.store).Space().HasAfter(ctx, shard, at.Seq)
 		if err != nil {
 			return fmt.Errorf("unless: read the log: %w", err)
 		}
@@ -52,7 +52,7 @@ func (c *cursor) passRemoved(ctx context.Context) error {
 // all else that is removed so soon had no events.
 func (c *cursor) move(shard int, to place, overGap bool) {
 	from := c.places[shard]
-	if overGap && from.Seq > 0 && c.store.Now().Sub(from.At) >= c.store.Retention() {
+	if overGap && from.Seq > 0 && engine(c.store).Now().Sub(from.At) >= c.store.Retention() {
 		if !c.batch.Missed {
 			c.batch.Missed, c.batch.missedAfter = true, make([]uint64, len(c.places))
 		}

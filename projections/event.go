@@ -24,10 +24,10 @@ type Event struct {
 
 func newEvent(store *eventstore.Store, record eventstore.Record, index int) *Event {
 	e := &Event{
-		Event: record.Events[index], ID: fmt.Sprintf("%s-%d", record.Op, index),
-		Kind: record.Timeline.Kind, Key: record.Timeline.Key, store: store, record: record,
+		Event: record.Events[index], ID: fmt.Sprintf("%s-%d", record.Position().Op, index),
+		Kind: record.Kind, Key: record.Key, store: store, record: record,
 	}
-	e.Action, _ = record.Timeline.Action(e.ActionID)
+	e.Action, _ = record.Action(e.ActionID)
 	return e
 }
 

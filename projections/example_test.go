@@ -37,7 +37,7 @@ func ExampleProjection() {
 		defer func() { _ = tx.Rollback() }()
 		for _, record := range batch.Records {
 			for _, event := range record.Events {
-				if _, err := tx.ExecContext(ctx, `INSERT INTO events VALUES (?, ?)`, record.Timeline.Key, event.Type); err != nil {
+				if _, err := tx.ExecContext(ctx, `INSERT INTO events VALUES (?, ?)`, record.Key, event.Type); err != nil {
 					return err
 				}
 			}

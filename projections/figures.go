@@ -82,7 +82,7 @@ func (f *Figures) Run(ctx context.Context) error {
 		return errors.New("unless: Run is already running on these figures")
 	}
 	defer f.running.Store(false)
-	gauges, err := registerGauges(f.meters, f.store.Space().Name, func() []KindFigures {
+	gauges, err := registerGauges(f.meters, engine(f.store).Space().Name, func() []KindFigures {
 		figures, _ := f.snapshot()
 		return figures
 	})
@@ -100,10 +100,10 @@ func (f *Figures) Run(ctx context.Context) error {
 		if ctx.Err() != nil {
 			return nil
 		}
-		if !errors.Is(err, ErrAheadOfLog) {
+		if !errors.Is(err, eventstore.ErrAheadOfLog) {
 			return err
 		}
-		f.store.Space().Logger.WarnContext(ctx, "rebuilding the figures from the log", "cause", err)
+		engine(f.store).Space().Logger.WarnContext(ctx, "rebuilding the figures from the log", "cause", err)
 	}
 }
 
@@ -132,18 +132,18 @@ func (f *Figures) reset() {
 }
 
 func (f *Figures) apply(_ context.Context, batch Batch) error {
-	now, retention := f.store.Now(), f.store.Retention()
+	now, retention := engine(f.store).Now(), f.store.Retention()
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	for _, record := range batch.Records {
-		t := f.kinds[record.Timeline.Kind]
+		t := f.kinds[record.Kind]
 		if t == nil {
 			t = newTally()
-			f.kinds[record.Timeline.Kind] = t
+			f.kinds[record.Kind] = t
 		}
 		t.apply(record)
 		if t.advance(now, retention); t.empty(now) {
-			delete(f.kinds, record.Timeline.Kind)
+			delete(f.kinds, record.Kind)
 		}
 	}
 	for shard, seq := range batch.missedAfter {
@@ -156,7 +156,7 @@ func (f *Figures) apply(_ context.Context, batch Batch) error {
 // snapshot returns nothing until the log has been read once: half a log would
 // show finished actions as overdue.
 func (f *Figures) snapshot() (figures []KindFigures, sure bool) {
-	now, retention := f.store.Now(), f.store.Retention()
+	now, retention := engine(f.store).Now(), f.store.Retention()
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if !f.ready {

@@ -17,6 +17,7 @@ import (
 	"github.com/unless/unless/eventstore"
 	"github.com/unless/unless/internal/lease"
 	"github.com/unless/unless/internal/retry"
+	"github.com/unless/unless/internal/rules"
 )
 
 const (
@@ -49,25 +50,25 @@ type Group struct {
 func NewGroup(store *eventstore.Store, config GroupConfig) (*Group, error) {
 	switch {
 	case store == nil:
-		return nil, invalid("store", "is nil")
+		return nil, rules.Refuse("store", "is nil")
 	case config.Handle == nil:
-		return nil, invalid("Handle", "is nil")
+		return nil, rules.Refuse("Handle", "is nil")
 	}
-	if err := action.ValidateName("group name", config.Name); err != nil {
+	if err := rules.ValidateName("group name", config.Name); err != nil {
 		return nil, err
 	}
 	for _, kind := range config.Kinds {
-		if err := action.ValidateName("kind", kind); err != nil {
+		if err := rules.ValidateName("kind", kind); err != nil {
 			return nil, err
 		}
 	}
 	for _, eventType := range config.Types {
 		if !slices.Contains(action.EventTypes(), eventType) {
-			return nil, invalid("event type", "%.64q is not one of %v", eventType, action.EventTypes())
+			return nil, rules.Refuse("event type", "%.64q is not one of %v", eventType, action.EventTypes())
 		}
 	}
 	config.Kinds, config.Types = slices.Clone(config.Kinds), slices.Clone(config.Types)
-	return &Group{store: store, config: config, logger: store.Space().Logger.With("group", config.Name)}, nil
+	return &Group{store: store, config: config, logger: engine(store).Space().Logger.With("group", config.Name)}, nil
 }
 
 // Run handles this member's share of the events until the context ends. Then it waits for
@@ -81,7 +82,7 @@ func (g *Group) Run(ctx context.Context) error {
 }
 
 func (g *Group) run(ctx context.Context) error {
-	sp := g.store.Space()
+	sp := engine(g.store).Space()
 	bucket, err := sp.Bucket(ctx, "GROUPS", nil)
 	if err != nil {
 		return err
@@ -118,7 +119,7 @@ func (g *Group) serve(ctx context.Context, mark *bookmark) error {
 		switch err := g.follow(ctx, mark); {
 		case ctx.Err() != nil:
 			return ctx.Err()
-		case errors.Is(err, ErrAheadOfLog):
+		case errors.Is(err, eventstore.ErrAheadOfLog):
 			g.logger.WarnContext(ctx, "delivering a shard from its start again", "shard", mark.shard, "cause", err)
 			mark.set(eventstore.Position{})
 		case errors.Is(err, errOvertaken):
@@ -136,9 +137,9 @@ func (g *Group) follow(ctx context.Context, mark *bookmark) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return mark.keepSaving(ctx) })
 	group.Go(func() error {
-		return g.store.TailFrom(ctx, mark.shard, mark.get(), func(record eventstore.Record) error {
+		return g.store.Tail(ctx, mark.shard, mark.get(), func(record eventstore.Record) error {
 			for i, event := range record.Events {
-				if !admits(g.config.Kinds, record.Timeline.Kind) || !admits(g.config.Types, event.Type) {
+				if !admits(g.config.Kinds, record.Kind) || !admits(g.config.Types, event.Type) {
 					continue
 				}
 				if err := g.deliver(ctx, record, i); err != nil {

@@ -14,6 +14,7 @@ import (
 
 	"github.com/unless/unless/eventstore"
 	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/rules"
 )
 
 const (
@@ -68,11 +69,11 @@ type Projection struct {
 func New(store *eventstore.Store, config Config) (*Projection, error) {
 	switch {
 	case store == nil:
-		return nil, invalid("store", "is nil")
+		return nil, rules.Refuse("store", "is nil")
 	case config.Apply == nil:
-		return nil, invalid("Apply", "is nil")
+		return nil, rules.Refuse("Apply", "is nil")
 	case config.BatchSize < 0 || config.BatchSize > maxBatchSize:
-		return nil, invalid("batch size", "must be 1 to %d, not %d", maxBatchSize, config.BatchSize)
+		return nil, rules.Refuse("batch size", "must be 1 to %d, not %d", maxBatchSize, config.BatchSize)
 	}
 	config.BatchSize = cmp.Or(config.BatchSize, defaultBatchSize)
 	return &Projection{store: store, config: config, look: clock.NewBell(), moved: make(chan struct{})}, nil
@@ -81,7 +82,7 @@ func New(store *eventstore.Store, config Config) (*Projection, error) {
 // Run applies every record after the checkpoint, and then each new one, until the
 // context ends; it returns nil then. To rebuild, empty the model and run from "".
 //
-// It waits out a broker that is away. It returns [ErrAheadOfLog], an error of Apply,
+// It waits out a broker that is away. It returns [eventstore.ErrAheadOfLog], an error of Apply,
 // or one that waiting cannot mend. It may then be called again, from the saved checkpoint.
 func (p *Projection) Run(ctx context.Context, from Checkpoint) error {
 	if p.running.Swap(true) {
@@ -112,7 +113,7 @@ func (p *Projection) run(ctx context.Context, from Checkpoint) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for shard, at := range places {
 		group.Go(func() error {
-			return p.store.TailFrom(ctx, shard, at.position(), func(record eventstore.Record) error {
+			return p.store.Tail(ctx, shard, at.position(), func(record eventstore.Record) error {
 				select {
 				case records <- record:
 					return nil

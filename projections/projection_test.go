@@ -41,7 +41,7 @@ func (m *mirror) apply(_ context.Context, batch projections.Batch) error {
 		m.actions = map[string][]action.Action{}
 	}
 	for _, record := range batch.Records {
-		m.actions[record.Timeline.Key] = record.Timeline.Actions()
+		m.actions[record.Key] = record.Actions
 		m.events += len(record.Events)
 	}
 	m.checkpoint, m.largest, m.missed = batch.Checkpoint, max(m.largest, len(batch.Records)), m.missed || batch.Missed
@@ -182,7 +182,7 @@ func TestCheckpointAheadOfItsLogIsRefused(t *testing.T) {
 
 	for _, want := range []string{"ends at 3", "another record at 6"} {
 		p := testkit.Must(projections.New(site.Store(), projections.Config{Apply: m.apply}))(t)
-		if err := p.Run(bounded(t), m.checkpoint); !errors.Is(err, projections.ErrAheadOfLog) || !strings.Contains(err.Error(), want) {
+		if err := p.Run(bounded(t), m.checkpoint); !errors.Is(err, eventstore.ErrAheadOfLog) || !strings.Contains(err.Error(), want) {
 			t.Fatalf("Run returned %v; want ErrAheadOfLog with %q", err, want)
 		}
 		scheduleKeys(t, define(t, site.Scheduler, "job"), "new", 5, time.Hour)

@@ -70,9 +70,9 @@ func newTally() *tally {
 }
 
 func (t *tally) apply(record eventstore.Record) {
-	key := keyHash{maphash.String(t.seeds[0], record.Timeline.Key), maphash.String(t.seeds[1], record.Timeline.Key)}
+	key := keyHash{maphash.String(t.seeds[0], record.Key), maphash.String(t.seeds[1], record.Key)}
 	t.forget(key)
-	for _, a := range record.Timeline.Actions() {
+	for _, a := range record.Actions {
 		state := slices.Index(t.states, a.State)
 		if state < 0 {
 			continue // A newer release may know more states.

@@ -15,11 +15,7 @@ import (
 func TestAnActionTakesAboutAHundredBytes(t *testing.T) {
 	const actions = 100_000
 	now := time.Now()
-	decision, err := action.Decide(action.Timeline{Kind: "job", Key: "k"},
-		action.Schedule{ID: "a", IssuedAt: now, When: action.After(time.Hour)}, now, time.Hour)
-	if err != nil {
-		t.Fatal(err)
-	}
+	record := eventstore.Record{Kind: "job", Actions: []action.Action{{ID: "a", State: action.StateWaiting, IssuedAt: now, DueAt: now.Add(time.Hour)}}}
 	heapBytes := func() int {
 		var stats runtime.MemStats
 		runtime.GC()
@@ -28,8 +24,8 @@ func TestAnActionTakesAboutAHundredBytes(t *testing.T) {
 	}
 	before, counted := heapBytes(), newTally()
 	for i := range actions {
-		decision.Timeline.Key = strings.Repeat("k", 200) + strconv.Itoa(i)
-		counted.apply(eventstore.Record{Timeline: decision.Timeline})
+		record.Key = strings.Repeat("k", 200) + strconv.Itoa(i)
+		counted.apply(record)
 	}
 	each := (heapBytes() - before) / actions
 	t.Logf("%d bytes for each action", each)

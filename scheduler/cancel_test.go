@@ -50,7 +50,7 @@ func TestStampsDecideWhateverTheOrderOfArrival(t *testing.T) {
 	}
 	slices.Sort(orders)
 	orders = slices.Compact(orders)
-	fireTimes := map[string]action.When{"delay ": scheduler.After(10 * time.Minute), "fixed ": scheduler.At(start.Add(18 * time.Minute))}
+	fireTimes := map[string]scheduler.When{"delay ": scheduler.After(10 * time.Minute), "fixed ": scheduler.At(start.Add(18 * time.Minute))}
 	for name, when := range fireTimes {
 		for _, order := range orders {
 			for _, command := range order {
@@ -80,7 +80,7 @@ func TestACancelThatOvertakesItsScheduleStillWins(t *testing.T) {
 	heard := make(chan action.Event, 10)
 	shard := testkit.Must(k.s.Store().Last(t.Context(), "k", "mail"))(t).Shard
 	testkit.Run(t, func(ctx context.Context) error {
-		err := k.s.Store().Tail(ctx, shard, 0, func(record eventstore.Record) error {
+		err := k.s.Store().Tail(ctx, shard, eventstore.Position{}, func(record eventstore.Record) error {
 			for _, event := range record.Events {
 				if event.Type == action.TaskCancelled {
 					heard <- event
@@ -115,7 +115,7 @@ func TestACancelAndAStartNeverBothWin(t *testing.T) {
 	const rounds, perRound = 10, 200
 	offsets := []time.Duration{-50 * time.Millisecond, -time.Microsecond, 0, time.Microsecond, 50 * time.Millisecond}
 	start := site.clock.Now()
-	made := caller.addMany("race", rounds*perRound, func(i int) action.When {
+	made := caller.addMany("race", rounds*perRound, func(i int) scheduler.When {
 		return scheduler.At(start.Add(time.Duration(1+i/perRound) * time.Second))
 	})
 

@@ -5,6 +5,8 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/request"
+	"github.com/unless/unless/internal/rules"
 )
 
 // CancelResult is the answer to a cancel.
@@ -40,10 +42,10 @@ type CancelResult struct {
 // If nothing is covered, the outcome is [action.Registered]. Every cancel is
 // remembered, and also nullifies a covered schedule that arrives after it.
 func (k *Kind[T]) Cancel(ctx context.Context, key string, options ...CancelOption) (CancelResult, error) {
-	var command action.Cancel
-	decision, err := k.scheduler.execute(ctx, "cancel", k.name, key, func(_ context.Context, now time.Time) (action.Command, error) {
+	var command rules.Cancel
+	decision, err := k.scheduler.execute(ctx, "cancel", k.name, key, func(_ context.Context, now time.Time) (rules.Command, error) {
 		var err error
-		command, err = prepareCancel(options, now)
+		command, err = request.Cancel(k, key, options, now)
 		return command, err
 	})
 	if err != nil {
@@ -65,21 +67,21 @@ type Result struct {
 // The outcome is [action.Rescheduled]; [action.TooLate] if it has fired;
 // [action.Duplicate] if another action of the key has that fire time; or
 // [action.NotFound] if there is none or it was cancelled.
-func (k *Kind[T]) Reschedule(ctx context.Context, key string, when action.When, options ...ActionOption) (Result, error) {
-	return k.amend(ctx, "reschedule", key, options, func(id string) action.Command { return action.Reschedule{ID: id, When: when} })
+func (k *Kind[T]) Reschedule(ctx context.Context, key string, when When, options ...ActionOption) (Result, error) {
+	return k.amend(ctx, "reschedule", key, options, func(id string) rules.Command { return rules.Reschedule{ID: id, When: rules.When(when)} })
 }
 
 // Retry puts a parked action back, with fresh attempts. With several, it needs
 // an [ID]. The outcome is [action.Retried] or [action.NotFound].
 func (k *Kind[T]) Retry(ctx context.Context, key string, options ...ActionOption) (Result, error) {
-	return k.amend(ctx, "retry", key, options, func(id string) action.Command { return action.Retry{ID: id} })
+	return k.amend(ctx, "retry", key, options, func(id string) rules.Command { return rules.Retry{ID: id} })
 }
 
 // Compensate asks for the undo of an action that has started. With several, it
 // needs an [ID]. The outcome is [action.Compensating], also if that was asked for
 // before; [action.NotCompensable]; or [action.NotFound].
 func (k *Kind[T]) Compensate(ctx context.Context, key string, options ...ActionOption) (Result, error) {
-	return k.amend(ctx, "compensate", key, options, func(id string) action.Command { return action.Compensate{ID: id} })
+	return k.amend(ctx, "compensate", key, options, func(id string) rules.Command { return rules.Compensate{ID: id} })
 }
 
 // Erase cancels what waits on a key, and removes its history and payloads. Only
@@ -87,16 +89,16 @@ func (k *Kind[T]) Compensate(ctx context.Context, key string, options ...ActionO
 // outcome is [action.Erased]; [action.TooLate] while an action is started,
 // retrying or compensating; or [action.NotFound].
 func (k *Kind[T]) Erase(ctx context.Context, key string) (Result, error) {
-	return k.amend(ctx, "erase", key, nil, func(string) action.Command { return action.Erase{} })
+	return k.amend(ctx, "erase", key, nil, func(string) rules.Command { return rules.Erase{} })
 }
 
-func (k *Kind[T]) amend(ctx context.Context, operation, key string, options []ActionOption, command func(id string) action.Command) (Result, error) {
-	r, err := with(request{}, options)
-	decision, err := k.scheduler.execute(ctx, operation, k.name, key, func(context.Context, time.Time) (action.Command, error) {
-		return command(r.id), err
+func (k *Kind[T]) amend(ctx context.Context, operation, key string, options []ActionOption, command func(id string) rules.Command) (Result, error) {
+	o, err := request.Apply(request.Options{}, options)
+	decision, err := k.scheduler.execute(ctx, operation, k.name, key, func(context.Context, time.Time) (rules.Command, error) {
+		return command(o.ID), err
 	})
 	if err != nil {
-		return Result{}, withRepeat(err, r.id, time.Time{})
+		return Result{}, withRepeat(err, o.ID, time.Time{})
 	}
 	return Result{Outcome: decision.Outcome, Action: answered(decision)}, nil
 }

@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/unless/unless/action"
-	"github.com/unless/unless/eventstore"
+	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/store"
 	"github.com/unless/unless/internal/worker"
 )
 
@@ -14,9 +14,9 @@ import (
 var (
 	// ErrStorageFull says that the broker has no room for the command. New schedules
 	// get it early, so that cancels and completions still go through.
-	ErrStorageFull = eventstore.ErrStorageFull
+	ErrStorageFull = store.ErrStorageFull
 	// ErrNotFound says that an action is not, or no longer, remembered.
-	ErrNotFound = eventstore.ErrNotFound
+	ErrNotFound = store.ErrNotFound
 )
 
 // Causes with which a handler's context ends, as [context.Cause] gives them.
@@ -27,7 +27,7 @@ var (
 	// ErrShutdown says that Run's shutdown timeout has passed.
 	ErrShutdown = worker.ErrShutdown
 	// ErrLeaseLost says that the lease could not be renewed, so another worker may take the action.
-	ErrLeaseLost = action.ErrLeaseLost
+	ErrLeaseLost = rules.ErrLeaseLost
 )
 
 // UnknownOutcomeError says that a command was sent, and that the call ended
@@ -66,7 +66,7 @@ func Permanent(err error) error {
 func Snooze(d time.Duration) error { return &worker.SnoozeError{For: d} }
 
 func withRepeat(err error, id string, stamp time.Time) error {
-	if errors.Is(err, eventstore.ErrUnknownOutcome) {
+	if errors.Is(err, store.ErrUnknownOutcome) {
 		return &UnknownOutcomeError{ID: id, IssuedAt: stamp, Err: err}
 	}
 	return err

@@ -4,7 +4,8 @@ import (
 	"context"
 	"time"
 
-	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/request"
+	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/worker"
 )
 
@@ -40,14 +41,14 @@ func (k *Kind[T]) Handle(handler Handler[T], options ...HandleOption) error {
 // for good or is aborted. It must cope with a handler that did only part of its work, or none.
 func (k *Kind[T]) HandleWithUndo(handler, undo Handler[T], options ...HandleOption) error {
 	if undo == nil {
-		return invalid("undo", "is nil")
+		return rules.Refuse("undo", "is nil")
 	}
 	return k.handle(worker.Policy{Do: handler.untyped(), Undo: undo.untyped()}, options)
 }
 
 func (k *Kind[T]) handle(policy worker.Policy, options []HandleOption) error {
 	if policy.Do == nil {
-		return invalid("handler", "is nil")
+		return rules.Refuse("handler", "is nil")
 	}
 	policy.Concurrency, policy.MaxAttempts, policy.Timeout = defaultConcurrency, defaultAttempts, defaultTimeout
 	policy.MinBackoff, policy.MaxBackoff = defaultMinBackoff, defaultMaxBackoff
@@ -68,7 +69,7 @@ func (h Handler[T]) untyped() worker.Handler {
 	}
 	return func(ctx context.Context, attempt *worker.Attempt) error {
 		job := &Job[T]{Action: attempt.Action, attempt: attempt, progress: attempt.Progress}
-		if err := decodePayload(attempt.Payload, &job.Payload); err != nil {
+		if err := request.DecodePayload(attempt.Payload, &job.Payload); err != nil {
 			return err
 		}
 		return h(ctx, job)
@@ -84,7 +85,7 @@ type HandleOption struct {
 func Concurrency(n int) HandleOption {
 	return HandleOption{func(_ string, p *worker.Policy) error {
 		if p.Concurrency = n; n < 1 || n > maxConcurrency {
-			return invalid("concurrency", "must be 1 to %d, not %d", maxConcurrency, n)
+			return rules.Refuse("concurrency", "must be 1 to %d, not %d", maxConcurrency, n)
 		}
 		return nil
 	}}
@@ -95,7 +96,7 @@ func Concurrency(n int) HandleOption {
 func MaxAttempts(n int) HandleOption {
 	return HandleOption{func(_ string, p *worker.Policy) error {
 		if p.MaxAttempts = max(n, 0); n < 1 && n != Unlimited {
-			return invalid("max_attempts", "must be at least 1, or unlimited, not %d", n)
+			return rules.Refuse("max_attempts", "must be at least 1, or unlimited, not %d", n)
 		}
 		return nil
 	}}
@@ -106,7 +107,7 @@ func MaxAttempts(n int) HandleOption {
 func Backoff(first, longest time.Duration) HandleOption {
 	return HandleOption{func(_ string, p *worker.Policy) error {
 		if p.MinBackoff, p.MaxBackoff = first, longest; first <= 0 || longest < first {
-			return invalid("backoff", "must start above 0 and not shrink, unlike %s to %s", first, longest)
+			return rules.Refuse("backoff", "must start above 0 and not shrink, unlike %s to %s", first, longest)
 		}
 		return nil
 	}}
@@ -117,7 +118,7 @@ func Backoff(first, longest time.Duration) HandleOption {
 func Timeout(d time.Duration) HandleOption {
 	return HandleOption{func(_ string, p *worker.Policy) error {
 		if p.Timeout = d; d < 0 {
-			return invalid("timeout", "must not be negative")
+			return rules.Refuse("timeout", "must not be negative")
 		}
 		return nil
 	}}
@@ -133,7 +134,7 @@ func Rate(n int, per time.Duration) HandleOption {
 // SharedRate is a [Rate] that all kinds with this name share, such as those that call one API.
 func SharedRate(name string, n int, per time.Duration) HandleOption {
 	return HandleOption{func(_ string, p *worker.Policy) error {
-		if err := action.ValidateName("rate name", name); err != nil {
+		if err := rules.ValidateName("rate name", name); err != nil {
 			return err
 		}
 		return setRate(p, "rate.shared."+name, n, per)
@@ -143,7 +144,7 @@ func SharedRate(name string, n int, per time.Duration) HandleOption {
 func setRate(p *worker.Policy, key string, n int, per time.Duration) error {
 	const year = 365 * 24 * time.Hour
 	if n < 1 || per > year || per/time.Duration(n) < time.Microsecond {
-		return invalid("rate", "must be between one a year and a million a second, not %d per %s", n, per)
+		return rules.Refuse("rate", "must be between one a year and a million a second, not %d per %s", n, per)
 	}
 	p.RateKey, p.RateInterval = key, (per+time.Duration(n)-1)/time.Duration(n)
 	return nil

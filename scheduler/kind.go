@@ -7,7 +7,9 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
-	"github.com/unless/unless/eventstore"
+	"github.com/unless/unless/internal/request"
+	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/store"
 )
 
 // Kind is a named type of action, whose payload is a T stored as JSON. With
@@ -15,27 +17,31 @@ import (
 type Kind[T any] struct {
 	scheduler *Scheduler
 	name      string
-	defaults  request
+	scheduleDefaults
 }
+
+// scheduleDefaults is an alias, so that the embedded field is not exported.
+type scheduleDefaults = request.Defaults
 
 // Define returns the kind with this name: 1 to 64 letters, digits, '_' or '-'.
 // The name is stored with every action, so keep it for good. Define touches
 // neither the broker nor the scheduler, and may be called any number of times.
 func Define[T any](s *Scheduler, name string, defaults ...DefaultOption) (*Kind[T], error) {
 	if s == nil {
-		return nil, invalid("scheduler", "is nil")
+		return nil, rules.Refuse("scheduler", "is nil")
 	}
-	r, err := with(request{}, defaults)
-	now := s.Now()
-	sample := action.Schedule{ID: name, IssuedAt: now, When: At(now), Mode: r.mode, Grace: r.grace, StartWithin: r.startWithin}
-	if err := cmp.Or(err, action.Validate(name, name, sample, now)); err != nil {
+	checked, err := request.NewDefaults(name, defaults, s.Now())
+	if err != nil {
 		return nil, err
 	}
-	return &Kind[T]{scheduler: s, name: name, defaults: r}, nil
+	return &Kind[T]{scheduler: s, name: name, scheduleDefaults: checked}, nil
 }
 
 // Name returns the kind's name.
 func (k *Kind[T]) Name() string { return k.name }
+
+// Scheduler returns the scheduler that the kind was defined on.
+func (k *Kind[T]) Scheduler() *Scheduler { return k.scheduler }
 
 // Timeline is what is on record for one key.
 type Timeline struct {
@@ -64,9 +70,9 @@ func (k *Kind[T]) Timeline(ctx context.Context, key string) (Timeline, error) {
 // the context lets it, and returns [ErrNotFound] if the action is not on record.
 func (k *Kind[T]) Await(ctx context.Context, key, id string) (final action.Action, err error) {
 	if id == "" {
-		return final, invalid("id", "is needed, to know which action to wait for")
+		return final, rules.Refuse("id", "is needed, to know which action to wait for")
 	}
-	err = k.scheduler.store.Watch(ctx, k.name, key, func(last eventstore.Record) (done bool, err error) {
+	err = k.scheduler.store.Watch(ctx, k.name, key, func(last store.Record) (done bool, err error) {
 		var remembered bool
 		if final, remembered = last.Timeline.Action(id); !remembered {
 			final, err = k.recall(ctx, key, id)
@@ -95,7 +101,7 @@ func (k *Kind[T]) recall(ctx context.Context, key, id string) (action.Action, er
 		}
 		// The write that forgot it also settled it, so only that write's events say how.
 		for _, event := range history[i+1].Events {
-			if state, settles := settledBy(event.Type); settles && event.ActionID == id {
+			if state, _ := found.State.After(event.Type); state.Settled() && event.ActionID == id {
 				found.State, found.SettledAt, found.NextAt = state, event.At, time.Time{}
 				found.LastError = cmp.Or(event.Error, found.LastError)
 				return found, nil
@@ -104,14 +110,6 @@ func (k *Kind[T]) recall(ctx context.Context, key, id string) (action.Action, er
 		break
 	}
 	return action.Action{}, ErrNotFound
-}
-
-func settledBy(event action.EventType) (state action.State, settles bool) {
-	state, settles = map[action.EventType]action.State{
-		action.TaskCompleted: action.StateCompleted, action.TaskCancelled: action.StateCancelled, action.TaskMissed: action.StateMissed,
-		action.TaskAborted: action.StateAborted, action.CompensationCompleted: action.StateCompensated,
-	}[event]
-	return state, settles
 }
 
 // Pause stops every process from starting this kind's actions, within a fraction

@@ -79,7 +79,7 @@ func TestSchedulesAndCancelsBeyondALimitAreRefused(t *testing.T) {
 		wantRefusal(t, errorOf(raw.Schedule(ctx, "key", json.RawMessage("1"+strings.Repeat(" ", maxPayload)), soon)), "payload", "256 KiB")
 		wantRefusal(t, errorOf(raw.Schedule(ctx, "key", json.RawMessage("{"), soon)), "payload", "JSON")
 		wantRefusal(t, errorOf(number.Schedule(ctx, "key", math.NaN(), soon)), "payload", "JSON")
-		wantRefusal(t, errorOf(k.Schedule(ctx, "key", "", action.When{})), "at", "zero time")
+		wantRefusal(t, errorOf(k.Schedule(ctx, "key", "", scheduler.When{})), "at", "zero time")
 		wantRefusal(t, errorOf(k.Schedule(ctx, "key", "", scheduler.At(time.Unix(-1, 0)))), "at", "1970")
 		wantRefusal(t, errorOf(k.Schedule(ctx, "key", "", scheduler.After(101*year))), "after", "100 years")
 		for stamp, detail := range map[time.Time]string{now.Add(time.Minute + time.Microsecond): "1 minute", {}: "zero time"} {

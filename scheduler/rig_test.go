@@ -17,9 +17,9 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/embedded"
-	"github.com/unless/unless/eventstore"
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/seam"
+	"github.com/unless/unless/internal/store"
 	"github.com/unless/unless/internal/testkit"
 	"github.com/unless/unless/scheduler"
 	"github.com/unless/unless/schedulertest"
@@ -103,7 +103,7 @@ func (p *probe) handle(handler scheduler.Handler[string], options ...scheduler.H
 	p.t.Helper()
 	testkit.Check(p.t, p.Handle(func(ctx context.Context, j *job) error {
 		p.mu.Lock()
-		p.runs[j.Key] = append(p.runs[j.Key], run{Action: j.Action, payload: j.Payload, at: p.s.Store().Now()})
+		p.runs[j.Key] = append(p.runs[j.Key], run{Action: j.Action, payload: j.Payload, at: p.s.Now()})
 		p.mu.Unlock()
 		return handler(ctx, j)
 	}, options...))
@@ -119,7 +119,7 @@ func (p *probe) ctx() context.Context {
 	return ctx
 }
 
-func (p *probe) schedule(want action.Outcome, key, payload string, when action.When, options ...scheduler.ScheduleOption) scheduler.ScheduleResult {
+func (p *probe) schedule(want action.Outcome, key, payload string, when scheduler.When, options ...scheduler.ScheduleOption) scheduler.ScheduleResult {
 	p.t.Helper()
 	result := testkit.Must(p.Schedule(p.ctx(), key, payload, when, options...))(p.t)
 	equal(p.t, "the outcome of scheduling "+strconv.Quote(key), result.Outcome, want)
@@ -132,7 +132,7 @@ func (p *probe) add(key, payload string, delay time.Duration, options ...schedul
 }
 
 // addMany schedules the keys prefix0, prefix1 and so on, each with the prefix as its payload.
-func (p *probe) addMany(prefix string, n int, when func(i int) action.When) []action.Action {
+func (p *probe) addMany(prefix string, n int, when func(i int) scheduler.When) []action.Action {
 	p.t.Helper()
 	items := make([]scheduler.Item[string], n)
 	for i := range items {
@@ -146,8 +146,8 @@ func (p *probe) addMany(prefix string, n int, when func(i int) action.When) []ac
 	return made
 }
 
-func allAfter(d time.Duration) func(int) action.When {
-	return func(int) action.When { return scheduler.After(d) }
+func allAfter(d time.Duration) func(int) scheduler.When {
+	return func(int) scheduler.When { return scheduler.After(d) }
 }
 
 func (p *probe) cancel(want action.Outcome, key string, options ...scheduler.CancelOption) scheduler.CancelResult {
@@ -167,7 +167,7 @@ func (p *probe) await(a action.Action, want action.State) action.Action {
 // awaitRetry returns an action once the given attempt has failed and another is to follow.
 func (p *probe) awaitRetry(a action.Action, attempt int) (found action.Action) {
 	p.t.Helper()
-	testkit.Check(p.t, p.s.Store().Watch(p.ctx(), p.Name(), a.Key, func(last eventstore.Record) (bool, error) {
+	testkit.Check(p.t, testkit.Engine(p.s).Watch(p.ctx(), p.Name(), a.Key, func(last store.Record) (bool, error) {
 		found, _ = last.Timeline.Action(a.ID)
 		return found.State == action.StateRetrying && found.Attempt == attempt, nil
 	}))
@@ -182,7 +182,7 @@ func (p *probe) timeline(key string) scheduler.Timeline {
 // stored returns an action as it stands now.
 func (p *probe) stored(a action.Action) action.Action {
 	p.t.Helper()
-	found, ok := testkit.Must(p.s.Store().Last(p.ctx(), p.Name(), a.Key))(p.t).Timeline.Action(a.ID)
+	found, ok := testkit.Must(p.s.Store().Last(p.ctx(), p.Name(), a.Key))(p.t).Action(a.ID)
 	if !ok {
 		p.t.Fatalf("action %q of key %q is not remembered", a.ID, a.Key)
 	}

@@ -1,9 +1,7 @@
 package scheduler
 
 import (
-	"bytes"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"sync"
@@ -11,6 +9,8 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/request"
+	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/space"
 )
 
@@ -36,14 +36,14 @@ type ScheduleResult struct {
 //     or the mode is keep, and an action is waiting.
 //   - [action.Cancelled]: a cancel or a later schedule overtook it. It is recorded, and will not run.
 //   - [action.Scheduled]: it waits for its fire time.
-func (k *Kind[T]) Schedule(ctx context.Context, key string, payload T, when action.When, options ...ScheduleOption) (ScheduleResult, error) {
+func (k *Kind[T]) Schedule(ctx context.Context, key string, payload T, when When, options ...ScheduleOption) (ScheduleResult, error) {
 	s := k.scheduler
-	var command action.Schedule
+	var command rules.Schedule
 	var reserved int64
 	defer func() { s.monitor.written(reserved) }()
-	decision, err := s.execute(ctx, "schedule", k.name, key, func(ctx context.Context, now time.Time) (action.Command, error) {
+	decision, err := s.execute(ctx, "schedule", k.name, key, func(ctx context.Context, now time.Time) (rules.Command, error) {
 		var err error
-		if command, err = k.prepareSchedule(ctx, key, payload, when, options, now); err != nil {
+		if command, err = request.Schedule(ctx, k, key, payload, rules.When(when), options, now); err != nil {
 			return nil, err
 		}
 		cost := space.Cost(len(key), len(command.Payload))
@@ -62,7 +62,7 @@ func (k *Kind[T]) Schedule(ctx context.Context, key string, payload T, when acti
 type Item[T any] struct {
 	Key     string
 	Payload T
-	When    action.When
+	When    When
 	Options []ScheduleOption
 }
 
@@ -125,34 +125,4 @@ func summarise(results []ItemResult) error {
 		return nil
 	}
 	return fmt.Errorf("%d of %d items failed, first item %d: %w", failed, len(results), first, results[first].Err)
-}
-
-func encodePayload[T any](payload T) ([]byte, error) {
-	if raw, ok := any(payload).(json.RawMessage); ok {
-		if len(raw) > 0 && !json.Valid(raw) {
-			return nil, invalid("payload", "is not valid JSON")
-		}
-		return raw, nil
-	}
-	var encoded bytes.Buffer
-	encoder := json.NewEncoder(&encoded)
-	encoder.SetEscapeHTML(false)
-	if err := encoder.Encode(payload); err != nil {
-		return nil, invalid("payload", "cannot be written as JSON: %v", err)
-	}
-	return bytes.TrimSuffix(encoded.Bytes(), []byte("\n")), nil
-}
-
-func decodePayload[T any](data []byte, payload *T) error {
-	if raw, ok := any(payload).(*json.RawMessage); ok {
-		*raw = data
-		return nil
-	}
-	if len(data) == 0 {
-		return nil
-	}
-	if err := json.Unmarshal(data, payload); err != nil {
-		return fmt.Errorf("decode the payload: %w", err)
-	}
-	return nil
 }

@@ -28,8 +28,10 @@ import (
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/eventstore"
 	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/seam"
 	"github.com/unless/unless/internal/space"
+	"github.com/unless/unless/internal/store"
 	"github.com/unless/unless/internal/telemetry"
 	"github.com/unless/unless/internal/timekeeper"
 	"github.com/unless/unless/internal/worker"
@@ -77,7 +79,7 @@ type Config struct {
 type Scheduler struct {
 	space     *space.Space
 	clock     clock.Clock
-	store     *eventstore.Store
+	store     *store.Store
 	monitor   *monitor
 	telemetry *telemetry.Telemetry
 	keeper    *timekeeper.Keeper
@@ -90,11 +92,11 @@ type Scheduler struct {
 func New(ctx context.Context, js jetstream.JetStream, config Config) (*Scheduler, error) {
 	switch {
 	case js == nil:
-		return nil, invalid("JetStream", "is nil")
+		return nil, rules.Refuse("JetStream", "is nil")
 	case config.Lease != 0 && config.Lease < shortestLease:
-		return nil, invalid("lease", "must be at least %s, not %s", shortestLease, config.Lease)
+		return nil, rules.Refuse("lease", "must be at least %s, not %s", shortestLease, config.Lease)
 	case config.ShutdownTimeout < 0:
-		return nil, invalid("shutdown timeout", "must not be negative")
+		return nil, rules.Refuse("shutdown timeout", "must not be negative")
 	}
 	if config.TracerProvider == nil {
 		config.TracerProvider = otel.GetTracerProvider()
@@ -116,7 +118,7 @@ func New(ctx context.Context, js jetstream.JetStream, config Config) (*Scheduler
 	if s.monitor, err = newMonitor(ctx, s.space, s.clock); err != nil {
 		return nil, fmt.Errorf("unless: open namespace %q: %w", namespace, err)
 	}
-	if s.store, err = eventstore.New(s.space, s.clock); err != nil {
+	if s.store, err = store.New(s.space, s.clock); err != nil {
 		return nil, fmt.Errorf("unless: open the log: %w", err)
 	}
 	if s.telemetry, err = telemetry.New(namespace, config.TracerProvider, config.MeterProvider); err != nil {
@@ -186,8 +188,11 @@ func (s *Scheduler) SetRetention(ctx context.Context, retention time.Duration) e
 	return describe("set the retention", s.space.SetRetention(ctx, retention))
 }
 
+// Namespace returns the name of the scheduler's namespace.
+func (s *Scheduler) Namespace() string { return s.space.Name }
+
 // Store returns the namespace's log, for reading and for projections.
-func (s *Scheduler) Store() *eventstore.Store { return s.store }
+func (s *Scheduler) Store() *eventstore.Store { return (*eventstore.Store)(s.store) }
 
 // Now returns the time by which this scheduler stamps commands and fires actions:
 // the machine's, corrected if that is over a second from the broker's.
@@ -209,10 +214,6 @@ func withDeadline(ctx context.Context) (context.Context, context.CancelFunc) {
 		return ctx, func() {}
 	}
 	return context.WithTimeout(ctx, defaultDeadline)
-}
-
-func invalid(field, format string, args ...any) error {
-	return &action.InputError{Field: field, Problem: fmt.Sprintf(format, args...)}
 }
 
 func describe(doing string, err error) error {

@@ -21,7 +21,7 @@ func TestNothingStartsEarlyOnTheRealClock(t *testing.T) {
 	k.start()
 	k.await(k.add("warm", "", 0), action.StateCompleted)
 	start := k.s.Now().Add(100 * time.Millisecond)
-	for _, a := range k.addMany("f", 250, func(i int) action.When { return scheduler.At(start.Add(time.Duration(i) * 4_000_037)) }) {
+	for _, a := range k.addMany("f", 250, func(i int) scheduler.When { return scheduler.At(start.Add(time.Duration(i) * 4_000_037)) }) {
 		k.await(a, action.StateCompleted)
 		if early := a.DueAt.Sub(k.runsOf(a.Key)[0].at); early > 0 {
 			t.Errorf("%s started %s early", a.Key, early)
@@ -39,7 +39,7 @@ func TestAFireTimeIsKeptToTheNanosecond(t *testing.T) {
 	dueAt := func(i int) time.Time {
 		return start.Add(time.Duration(i/len(fractions))*time.Hour + fractions[i%len(fractions)])
 	}
-	made := k.addMany("f", 2*len(fractions), func(i int) action.When { return scheduler.At(dueAt(i)) })
+	made := k.addMany("f", 2*len(fractions), func(i int) scheduler.When { return scheduler.At(dueAt(i)) })
 	missed := unhandled.schedule(action.Scheduled, "key", "", scheduler.At(dueAt(0))).Action
 	env.Advance(2 * time.Hour)
 	for i, a := range made {
@@ -64,7 +64,7 @@ func TestFireTimesFromThePastToACenturyAhead(t *testing.T) {
 	k.schedule(action.Scheduled, "a century", "", scheduler.At(start.AddDate(100, 0, 0)))
 
 	for _, refused := range []struct {
-		when          action.When
+		when          scheduler.When
 		field, detail string
 	}{
 		{scheduler.At(start.AddDate(100, 0, 0).Add(1)), "at", "100 years"},
@@ -148,7 +148,7 @@ func TestWhatWaitsOrBacksOffDelaysNothingElse(t *testing.T) {
 		}
 		return nil
 	}, scheduler.Backoff(5*time.Hour, 5*time.Hour))
-	k.addMany("waiting", 5000, func(i int) action.When { return scheduler.After(3*time.Hour + time.Duration(i)*time.Second) })
+	k.addMany("waiting", 5000, func(i int) scheduler.When { return scheduler.After(3*time.Hour + time.Duration(i)*time.Second) })
 	k.addMany("failing", failing, allAfter(0))
 	for range failing {
 		testkit.Receive(t, failed)

@@ -115,16 +115,16 @@ func (s *Server) repair(ctx context.Context, _ wire.RepairRequest) (wire.Status,
 	return wire.Status{Status: "repairing"}, s.scheduler.Repair(ctx)
 }
 
-func fireTime(at time.Time, after *wire.Duration) (action.When, error) {
+func fireTime(at time.Time, after *wire.Duration) (scheduler.When, error) {
 	switch {
 	case after == nil && at.IsZero():
-		return action.When{}, invalid("at", "or after is needed, to give the fire time")
+		return scheduler.When{}, invalid("at", "or after is needed, to give the fire time")
 	case after == nil:
 		return scheduler.At(at), nil
 	case at.IsZero():
 		return scheduler.After(time.Duration(*after)), nil
 	}
-	return action.When{}, invalid("at", "and after are both given; give only one")
+	return scheduler.When{}, invalid("at", "and after are both given; give only one")
 }
 
 func idOption(id string) scheduler.ActionOption {

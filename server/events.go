@@ -11,8 +11,8 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/unless/unless/action"
 	"github.com/unless/unless/eventstore"
+	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/wire"
 )
 
@@ -35,7 +35,7 @@ type stream struct {
 func (s *Server) serveEvents(w http.ResponseWriter, r *http.Request) (err error) {
 	query := r.URL.Query()
 	st := &stream{w: w, kind: query.Get("kind"), key: query.Get("key")}
-	if err := action.ValidateName("kind", st.kind); st.kind != "" && err != nil {
+	if err := rules.ValidateName("kind", st.kind); st.kind != "" && err != nil {
 		return err
 	}
 	if s.streaming.Err() != nil {
@@ -102,7 +102,7 @@ func (st *stream) run(ctx context.Context, store *eventstore.Store) error {
 	tails, ctx := errgroup.WithContext(ctx)
 	for shard, at := range st.places {
 		tails.Go(func() error {
-			return store.TailFrom(ctx, shard, at.resume(), func(record eventstore.Record) error {
+			return store.Tail(ctx, shard, at.resume(), func(record eventstore.Record) error {
 				select {
 				case records <- record:
 					return nil
@@ -146,19 +146,19 @@ func (st *stream) send(ctx context.Context, records <-chan eventstore.Record) er
 func (st *stream) mark() { fmt.Fprintf(&st.pending, "id: %s\n\n", st.places) }
 
 func (st *stream) add(record eventstore.Record) error {
-	at, timeline := &st.places[record.Shard], record.Timeline
+	at := &st.places[record.Shard]
 	sent := 0
 	if record.Seq == at.Seq {
 		sent = at.partly
 	}
 	*at = place{Position: record.Position()}
-	if st.kind != "" && st.kind != timeline.Kind || st.key != "" && st.key != timeline.Key {
+	if st.kind != "" && st.kind != record.Kind || st.key != "" && st.key != record.Key {
 		return nil
 	}
 	for i := sent; i < len(record.Events); i++ {
 		event := record.Events[i]
-		subject, _ := timeline.Action(event.ActionID)
-		data, err := wire.Marshal(wire.StreamEvent{Kind: timeline.Kind, Key: timeline.Key, Event: showEvent(event), State: subject.State})
+		subject, _ := record.Action(event.ActionID)
+		data, err := wire.Marshal(wire.StreamEvent{Kind: record.Kind, Key: record.Key, Event: showEvent(event), State: subject.State})
 		if err != nil {
 			return err
 		}

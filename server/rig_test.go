@@ -14,7 +14,6 @@ import (
 
 	"go.uber.org/goleak"
 
-	"github.com/unless/unless/compensate"
 	"github.com/unless/unless/internal/testkit"
 	"github.com/unless/unless/internal/wire"
 	"github.com/unless/unless/scheduler"
@@ -64,7 +63,7 @@ type job = scheduler.Job[json.RawMessage]
 // handle gives a kind a handler with an undo.
 func (r *rig) handle(name string) {
 	kind := testkit.Must(r.server.kind(name))(r.t)
-	testkit.Check(r.t, compensate.Handle(kind, func(context.Context, *job) error { return nil }, func(context.Context, *job) error { return nil }))
+	testkit.Check(r.t, kind.HandleWithUndo(func(context.Context, *job) error { return nil }, func(context.Context, *job) error { return nil }))
 }
 
 // handleFailing gives a kind a handler that fails for good, with the payload as its error.

@@ -22,8 +22,8 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/index"
+	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/scheduler"
 )
 
@@ -83,7 +83,7 @@ func New(s *scheduler.Scheduler, config Config) (*Server, error) {
 		return nil, invalid("scheduler", "is nil")
 	}
 	for _, kind := range config.Kinds {
-		if err := action.ValidateName("kind", kind); err != nil {
+		if err := rules.ValidateName("kind", kind); err != nil {
 			return nil, err
 		}
 	}
@@ -116,7 +116,7 @@ func (s *Server) openIndex(dir string) (err error) {
 			return err
 		}
 	}
-	if s.index, err = index.Open(cmp.Or(dir, s.tempDir), s.scheduler.Store(), s.logger); err != nil {
+	if s.index, err = index.Open(cmp.Or(dir, s.tempDir), s.scheduler, s.logger); err != nil {
 		return errors.Join(err, os.RemoveAll(s.tempDir))
 	}
 	return nil

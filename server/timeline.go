@@ -21,7 +21,7 @@ func (s *Server) timeline(ctx context.Context, query url.Values) (wire.Timeline,
 		timeline.Events = append(timeline.Events, showAll(record.Events, showEvent)...)
 	}
 	last := history[len(history)-1]
-	timeline.Actions = showAll(last.Timeline.Actions(), showAction)
+	timeline.Actions = showAll(last.Actions, showAction)
 	for i := range timeline.Actions {
 		shown := &timeline.Actions[i]
 		// An erase or the retention may have removed it since.

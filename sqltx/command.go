@@ -9,6 +9,7 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/scheduler"
 )
 
@@ -49,24 +50,24 @@ func (c *command) decode(column []byte) error {
 	}
 	switch {
 	case c.Operation != OperationSchedule && c.Operation != OperationCancel:
-		return invalid("operation", "must be schedule or cancel, not %.32q", c.Operation)
+		return rules.Refuse("operation", "must be schedule or cancel, not %.32q", c.Operation)
 	case len(c.Payload) > 0 && !json.Valid(c.Payload):
-		return invalid("payload", "is not valid JSON")
+		return rules.Refuse("payload", "is not valid JSON")
 	}
 	// A limit that depends on the clock may yet be met, so it is not held against the row here.
 	now := c.IssuedAt
 	if c.DueAt.After(now) {
 		now = c.DueAt
 	}
-	return action.Validate(c.Kind, c.Key, c.asAction(), now)
+	return rules.Validate(c.Kind, c.Key, c.asAction(), now)
 }
 
-func (c *command) asAction() action.Command {
+func (c *command) asAction() rules.Command {
 	if c.Operation == OperationCancel {
-		return action.Cancel{ID: c.ID, IssuedAt: c.IssuedAt, Force: c.Force, Seal: c.Seal, Reason: c.Reason}
+		return rules.Cancel{ID: c.ID, IssuedAt: c.IssuedAt, Force: c.Force, Seal: c.Seal, Reason: c.Reason}
 	}
-	return action.Schedule{
-		ID: c.ID, IssuedAt: c.IssuedAt, When: action.At(c.DueAt),
+	return rules.Schedule{
+		ID: c.ID, IssuedAt: c.IssuedAt, When: rules.At(c.DueAt),
 		Mode: c.Mode, Grace: c.Grace, StartWithin: c.StartWithin, Payload: c.Payload,
 	}
 }
@@ -107,9 +108,9 @@ func (c *command) defeats(schedule *command) bool {
 	const forever = 1<<63 - 1
 	patient := *schedule
 	patient.StartWithin = 0
-	timeline := action.Timeline{Kind: c.Kind, Key: c.Key}
+	timeline := rules.Timeline{Kind: c.Kind, Key: c.Key}
 	for _, next := range [...]*command{&patient, c} {
-		decision, err := action.Decide(timeline, next.asAction(), now, forever)
+		decision, err := rules.Decide(timeline, next.asAction(), now, forever)
 		if err != nil {
 			return false
 		}

@@ -5,7 +5,6 @@ import (
 	"database/sql"
 	"fmt"
 
-	"github.com/unless/unless/action"
 	"github.com/unless/unless/sqltx/internal/driver"
 )
 
@@ -83,10 +82,6 @@ func (c standardConn) Query(ctx context.Context, each func(driver.Scan) error, s
 		}
 	}
 	return rows.Err()
-}
-
-func invalid(field, format string, args ...any) error {
-	return &action.InputError{Field: field, Problem: fmt.Sprintf(format, args...)}
 }
 
 func describe(doing string, err error) error {

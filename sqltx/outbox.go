@@ -10,6 +10,8 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/request"
+	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/telemetry"
 	"github.com/unless/unless/scheduler"
 	"github.com/unless/unless/sqltx/internal/driver"
@@ -46,9 +48,9 @@ type Outbox[Tx any] struct {
 func NewOutbox[Tx any](ctx context.Context, s *scheduler.Scheduler, database Database[Tx], config OutboxConfig) (*Outbox[Tx], error) {
 	switch {
 	case config.PollInterval < 0:
-		return nil, invalid("poll interval", "must not be negative")
+		return nil, rules.Refuse("poll interval", "must not be negative")
 	case config.SendTimeout < 0:
-		return nil, invalid("send timeout", "must not be negative")
+		return nil, rules.Refuse("send timeout", "must not be negative")
 	}
 	db, err := open(ctx, s, database, outboxTable())
 	if err != nil {
@@ -74,11 +76,11 @@ type Kind[T, Tx any] struct {
 func Bind[T, Tx any](outbox *Outbox[Tx], kind *scheduler.Kind[T]) (*Kind[T, Tx], error) {
 	switch {
 	case outbox == nil:
-		return nil, invalid("outbox", "is nil")
+		return nil, rules.Refuse("outbox", "is nil")
 	case kind == nil:
-		return nil, invalid("kind", "is nil")
+		return nil, rules.Refuse("kind", "is nil")
 	case kind.Scheduler() != outbox.scheduler:
-		return nil, invalid("kind", "%q is not defined on the outbox's scheduler", kind.Name())
+		return nil, rules.Refuse("kind", "%q is not defined on the outbox's scheduler", kind.Name())
 	}
 	return &Kind[T, Tx]{outbox: outbox, kind: kind}, nil
 }
@@ -99,19 +101,19 @@ type Receipt struct {
 // Without [scheduler.IssuedAt] it is stamped now, and later than all that this
 // outbox has written for the key. Mode keep is refused: its outcome depends on
 // when it arrives, so a repeat could schedule what the first arrival did not.
-func (k *Kind[T, Tx]) Schedule(ctx context.Context, tx Tx, key string, payload T, when action.When, options ...scheduler.ScheduleOption) (Receipt, error) {
-	asked, err := k.kind.PrepareSchedule(ctx, key, payload, when, options...)
+func (k *Kind[T, Tx]) Schedule(ctx context.Context, tx Tx, key string, payload T, when scheduler.When, options ...scheduler.ScheduleOption) (Receipt, error) {
+	asked, err := request.Schedule(ctx, k.kind, key, payload, rules.When(when), options, k.outbox.scheduler.Now())
 	if err != nil {
 		return Receipt{}, err
 	}
 	if asked.Mode == action.ModeKeep {
-		return Receipt{}, invalid("mode", "keep depends on the time of arrival, which an outbox cannot fix; "+
+		return Receipt{}, rules.Refuse("mode", "keep depends on the time of arrival, which an outbox cannot fix; "+
 			"use add, with the same id or fire time for schedules that are to count as one")
 	}
 	c := command{
 		Kind: k.kind.Name(), Key: key, Payload: asked.Payload, Operation: OperationSchedule, ID: asked.ID,
 		IssuedAt: k.outbox.stamper.stamp(address{k.kind.Name(), key}, asked.IssuedAt, asked.Unstamped),
-		DueAt:    when.From(asked.IssuedAt), Mode: cmp.Or(asked.Mode, action.ModeReplace), Grace: asked.Grace, StartWithin: asked.StartWithin,
+		DueAt:    asked.When.From(asked.IssuedAt), Mode: cmp.Or(asked.Mode, action.ModeReplace), Grace: asked.Grace, StartWithin: asked.StartWithin,
 	}
 	if asked.GeneratedID && !asked.Unstamped {
 		c.ID = derivedID(&c)
@@ -125,7 +127,7 @@ func (k *Kind[T, Tx]) Schedule(ctx context.Context, tx Tx, key string, payload T
 // brought the cancel to the broker. Give the kind a [scheduler.Grace], and let
 // its handler change a row only if that row still calls for it.
 func (k *Kind[T, Tx]) Cancel(ctx context.Context, tx Tx, key string, options ...scheduler.CancelOption) (Receipt, error) {
-	asked, err := k.kind.PrepareCancel(key, options...)
+	asked, err := request.Cancel(k.kind, key, options, k.outbox.scheduler.Now())
 	if err != nil {
 		return Receipt{}, err
 	}
@@ -139,7 +141,7 @@ func (k *Kind[T, Tx]) Cancel(ctx context.Context, tx Tx, key string, options ...
 func (o *Outbox[Tx]) write(ctx context.Context, tx Tx, c *command) (Receipt, error) {
 	conn := o.db.In(tx)
 	if conn == nil {
-		return Receipt{}, invalid("transaction", "is nil")
+		return Receipt{}, rules.Refuse("transaction", "is nil")
 	}
 	c.TraceParent, c.TraceState = telemetry.TraceContext(ctx)
 	column, err := json.Marshal(c)

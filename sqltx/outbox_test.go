@@ -113,7 +113,7 @@ func badInputIsRefused[Tx any](t *testing.T, p *pool[Tx]) {
 		refused(t, "key", errorOf(s.inTx.Schedule(ctx, tx, "", "", soon)))
 		refused(t, "key", errorOf(s.inTx.Schedule(ctx, tx, "\xff", "", soon)))
 		refused(t, "payload", errorOf(s.inTx.Schedule(ctx, tx, "a", strings.Repeat("x", 256<<10), soon)))
-		refused(t, "at", errorOf(s.inTx.Schedule(ctx, tx, "a", "", action.When{})))
+		refused(t, "at", errorOf(s.inTx.Schedule(ctx, tx, "a", "", scheduler.When{})))
 		refused(t, "issued_at", errorOf(s.inTx.Schedule(ctx, tx, "a", "", soon, scheduler.IssuedAt(s.Now().Add(time.Hour)))))
 		refused(t, "grace", errorOf(s.inTx.Schedule(ctx, tx, "a", "", soon, scheduler.Grace(time.Hour), scheduler.StartWithin(time.Hour))))
 		refused(t, "mode", errorOf(s.inTx.Schedule(ctx, tx, "a", "", soon, scheduler.Mode(action.ModeKeep))))

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"strings"
 
+	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/scheduler"
 	"github.com/unless/unless/sqltx/internal/driver"
 )
@@ -81,9 +82,9 @@ func open[Tx any](ctx context.Context, s *scheduler.Scheduler, database Database
 	db := driver.Unwrap(driver.Handle[Tx](database))
 	switch {
 	case s == nil:
-		return nil, invalid("scheduler", "is nil")
+		return nil, rules.Refuse("scheduler", "is nil")
 	case db == nil:
-		return nil, invalid("database", "is nil")
+		return nil, rules.Refuse("database", "is nil")
 	}
 	flavour := dialectOf(db.Dialect())
 	var stored int

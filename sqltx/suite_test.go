@@ -188,7 +188,7 @@ func openOutbox[Tx any](
 	return outbox, kind, testkit.Must(sqltx.Bind(outbox, kind))(t)
 }
 
-func (s *shop[Tx]) schedule(t *testing.T, tx Tx, key, payload string, when action.When, options ...scheduler.ScheduleOption) sqltx.Receipt {
+func (s *shop[Tx]) schedule(t *testing.T, tx Tx, key, payload string, when scheduler.When, options ...scheduler.ScheduleOption) sqltx.Receipt {
 	t.Helper()
 	return testkit.Must(s.inTx.Schedule(t.Context(), tx, key, payload, when, options...))(t)
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/cmd/unless/internal/sheet"
 	"github.com/unless/unless/cmd/unless/internal/terminal"
+	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/wire"
 )
 
@@ -70,7 +71,7 @@ stand, and importing a file again schedules nothing twice.`,
 
 func (a *app) importFile(ctx context.Context, path string, f importFlags) error {
 	if f.options.Kind != "" {
-		if err := action.ValidateName("--kind", f.options.Kind); err != nil {
+		if err := rules.ValidateName("--kind", f.options.Kind); err != nil {
 			return usageError{err}
 		}
 	}

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
-	"github.com/unless/unless/compensate"
 	"github.com/unless/unless/scheduler"
 )
 
@@ -37,7 +36,7 @@ func NewOutbox(s *scheduler.Scheduler, window time.Duration, inbox *Inbox) (*Out
 		inbox.Remove(job.Action.BusinessKey())
 		return nil
 	}
-	return &Outbox{sends: sends, window: window}, compensate.Handle(sends, deliver, recall)
+	return &Outbox{sends: sends, window: window}, sends.HandleWithUndo(deliver, recall)
 }
 
 // Send starts a mail's window at the user's click.

@@ -211,7 +211,7 @@ func (cs *clients) read(ctx context.Context, k *key) error {
 		return err
 	}
 	r.returned = time.Now()
-	for _, a := range record.Timeline.Actions() {
+	for _, a := range record.Actions {
 		r.states[k.place(a.ID)] = string(a.State)
 		r.settled = r.settled && a.State.Settled()
 	}

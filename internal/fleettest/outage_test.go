@@ -16,6 +16,7 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/faultproxy"
+	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/testkit"
 	"github.com/unless/unless/scheduler"
 )
@@ -158,8 +159,8 @@ func TestAWriteInDoubtEndsWhenItsTimelineIsRemovedMeanwhile(t *testing.T) {
 	d := newDeafened(t)
 	d.schedule("key", scheduler.After(day))
 	// With no deadline, as a worker writes. It holds the key's lock for as long as it is in doubt.
-	_, err := loseAnswer(d, "key", action.TaskCancelled, func() (action.Decision, error) {
-		_, decision, err := d.Store().Execute(t.Context(), "job", "key", action.Cancel{IssuedAt: d.Now()})
+	_, err := loseAnswer(d, "key", action.TaskCancelled, func() (rules.Decision, error) {
+		_, decision, err := testkit.Engine(d.Scheduler).Execute(t.Context(), "job", "key", rules.Cancel{IssuedAt: d.Now()})
 		return decision, err
 	}, func() {
 		testkit.Run(t, d.witness.Run)

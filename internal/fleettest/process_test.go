@@ -78,7 +78,7 @@ func (p *process) work(handler scheduler.Handler[string], options ...scheduler.H
 }
 
 // schedule makes the key the payload, so that a run shows whether it got its own.
-func (p *process) schedule(key string, when action.When, options ...scheduler.ScheduleOption) action.Action {
+func (p *process) schedule(key string, when scheduler.When, options ...scheduler.ScheduleOption) action.Action {
 	p.t.Helper()
 	made := testkit.Must(p.jobs.Schedule(p.t.Context(), key, key, when, options...))(p.t)
 	equal(p.t, "the outcome of scheduling "+key, made.Outcome, action.Scheduled)

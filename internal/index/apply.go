@@ -28,7 +28,7 @@ func dropForgotten() string {
 
 func (x *Index) apply(ctx context.Context, batch projections.Batch) error {
 	return x.write(ctx, func(tx *sql.Tx) error {
-		if err := countStarts(tx, batch.Records, x.store.Now()); err != nil {
+		if err := countStarts(tx, batch.Records, x.now()); err != nil {
 			return err
 		}
 		if err := mirror(tx, batch.Records); err != nil {
@@ -55,13 +55,13 @@ func mirror(tx *sql.Tx, records []eventstore.Record) error {
 
 	done := make(map[[2]string]bool, len(records))
 	for _, record := range slices.Backward(records) {
-		kind, key := record.Timeline.Kind, record.Timeline.Key
+		kind, key := record.Kind, record.Key
 		if done[[2]string{kind, key}] {
 			continue
 		}
 		done[[2]string{kind, key}] = true
 		places := []int64{}
-		for _, a := range record.Timeline.Actions() {
+		for _, a := range record.Actions {
 			place := placeOf(record, a.ID)
 			places = append(places, place)
 			if _, err := save.Exec(rowOf(place, a, record.At)...); err != nil {
@@ -83,7 +83,7 @@ func rowOf(place int64, a action.Action, changed time.Time) []any {
 }
 
 func placeOf(record eventstore.Record, id string) int64 {
-	return int64(record.Timeline.PayloadSeq(id))<<8 | int64(record.Shard)
+	return int64(record.ScheduledSeq(id))<<8 | int64(record.Shard)
 }
 
 // jsonList hands a list to SQLite as one parameter, for json_each.

@@ -57,7 +57,7 @@ func countStarts(tx *sql.Tx, records []eventstore.Record, now time.Time) error {
 	bounds, counts, seen := newLateness().Bounds, make(map[cell]int), make(map[int64]bool)
 	for _, record := range records {
 		for _, event := range record.Events {
-			started, ok := record.Timeline.Action(event.ActionID)
+			started, ok := record.Action(event.ActionID)
 			place := placeOf(record, event.ActionID)
 			if !ok || event.Type != action.TaskStarted || seen[place] {
 				continue
@@ -90,7 +90,7 @@ func (x *Index) Lateness(ctx context.Context, kind string) (Histogram, error) {
 	const query = `SELECT bucket, sum(count) FROM starts WHERE kind = ? AND minute >= ? AND bucket BETWEEN 0 AND ? GROUP BY bucket`
 	lateness := newLateness()
 	err := x.read(ctx, func(tx *sql.Tx) error {
-		return eachRow(tx, query, []any{kind, oldestMinute(x.store.Now()), len(lateness.Bounds)}, func(rows *sql.Rows) (bool, error) {
+		return eachRow(tx, query, []any{kind, oldestMinute(x.now()), len(lateness.Bounds)}, func(rows *sql.Rows) (bool, error) {
 			var bucket, count int
 			err := rows.Scan(&bucket, &count)
 			lateness.Counts[bucket] = count
@@ -125,7 +125,7 @@ func (x *Index) DueNext(ctx context.Context, kind string) (Histogram, error) {
 	}
 
 	due := newHistogram(time.Minute, 10*time.Minute, time.Hour, 6*time.Hour, 24*time.Hour, 7*24*time.Hour)
-	now, total := x.store.Now(), 0
+	now, total := x.now(), 0
 	err := x.read(ctx, func(tx *sql.Tx) error {
 		from := now.UnixNano()
 		for i := range due.Counts {

@@ -19,6 +19,7 @@ import (
 	"github.com/unless/unless/eventstore"
 	"github.com/unless/unless/internal/retry"
 	"github.com/unless/unless/projections"
+	"github.com/unless/unless/scheduler"
 )
 
 const (
@@ -30,6 +31,7 @@ const (
 // Index is safe for concurrent use.
 type Index struct {
 	store      *eventstore.Store
+	now        func() time.Time
 	logger     *slog.Logger
 	path       string
 	lock       *flock.Flock
@@ -45,7 +47,7 @@ type Index struct {
 
 // Open opens the index in a folder, which only one process may use at a time.
 // It replaces a file that is damaged or of another format.
-func Open(dir string, store *eventstore.Store, logger *slog.Logger) (*Index, error) {
+func Open(dir string, s *scheduler.Scheduler, logger *slog.Logger) (*Index, error) {
 	dir, err := filepath.Abs(dir)
 	if err == nil {
 		err = os.MkdirAll(dir, 0o700)
@@ -54,11 +56,11 @@ func Open(dir string, store *eventstore.Store, logger *slog.Logger) (*Index, err
 		return nil, err
 	}
 	x := &Index{
-		store: store, logger: logger, path: filepath.Join(dir, "actions.db"),
+		store: s.Store(), now: s.Now, logger: logger, path: filepath.Join(dir, "actions.db"),
 		lock: flock.New(filepath.Join(dir, "actions.lock")), damaged: make(chan error, 1),
 		dueNext: dueCache{kinds: make(map[string]keptCounts)},
 	}
-	if x.projection, err = projections.New(store, projections.Config{Apply: x.apply, BatchSize: batchSize}); err != nil {
+	if x.projection, err = projections.New(x.store, projections.Config{Apply: x.apply, BatchSize: batchSize}); err != nil {
 		return nil, err
 	}
 	switch locked, err := x.lock.TryLock(); {
@@ -142,7 +144,7 @@ func every(ctx context.Context, interval time.Duration, do func(context.Context)
 
 func needsRebuild(err error) bool {
 	input, ok := errors.AsType[*action.InputError](err)
-	return ok && input.Field == "checkpoint" || errors.Is(err, projections.ErrAheadOfLog) || isDamage(err)
+	return ok && input.Field == "checkpoint" || errors.Is(err, eventstore.ErrAheadOfLog) || isDamage(err)
 }
 
 // reset starts again from an empty file.

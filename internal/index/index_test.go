@@ -53,7 +53,7 @@ func (w world) schedule(key, payload string, after time.Duration, options ...sch
 }
 
 func (w world) open(dir string) (x *Index, stop func()) {
-	x = testkit.Must(Open(dir, w.Scheduler().Store(), testkit.Logger(w.t)))(w.t)
+	x = testkit.Must(Open(dir, w.Scheduler(), testkit.Logger(w.t)))(w.t)
 	w.t.Cleanup(func() { testkit.Check(w.t, x.Close()) })
 	stopRun := testkit.Run(w.t, x.Run)
 	return x, func() {
@@ -160,7 +160,7 @@ func TestRestartCarriesOnFromTheCheckpoint(t *testing.T) {
 	t.Parallel()
 	w, dir := newWorld(t, ""), t.TempDir()
 	x, stop := w.open(dir)
-	if second, err := Open(dir, w.Scheduler().Store(), testkit.Logger(t)); err == nil || !strings.Contains(err.Error(), "another server") {
+	if second, err := Open(dir, w.Scheduler(), testkit.Logger(t)); err == nil || !strings.Contains(err.Error(), "another server") {
 		t.Fatalf("a second index on the folder: %v, %v", second, err)
 	}
 	w.schedule("before", "", 0)

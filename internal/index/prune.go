@@ -19,7 +19,7 @@ const (
 )
 
 // horizon is the time before which what settled is forgotten.
-func (x *Index) horizon() time.Time { return x.store.Now().Add(-x.store.Retention()) }
+func (x *Index) horizon() time.Time { return x.now().Add(-x.store.Retention()) }
 
 // prune goes by the clock, as the log removes an expired key without leaving a record.
 func (x *Index) prune(ctx context.Context) error {
@@ -36,7 +36,7 @@ func (x *Index) prune(ctx context.Context) error {
 		}
 	}
 	return x.write(ctx, func(tx *sql.Tx) error {
-		_, err := tx.Exec(`DELETE FROM starts WHERE minute < ?`, oldestMinute(x.store.Now()))
+		_, err := tx.Exec(`DELETE FROM starts WHERE minute < ?`, oldestMinute(x.now()))
 		return err
 	})
 }

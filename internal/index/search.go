@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/rules"
 )
 
 // search is a checked filter. Its SQL holds only constants: users' values are parameters.
@@ -24,7 +25,7 @@ type search struct {
 func newSearch(filter Filter) (s search, err error) {
 	s = search{Filter: filter, states: action.States(), dueFrom: clamp(filter.DueFrom, 0), dueTo: clamp(filter.DueTo, math.MaxInt64)}
 	if filter.Kind != "" {
-		if err := action.ValidateName("kind", filter.Kind); err != nil {
+		if err := rules.ValidateName("kind", filter.Kind); err != nil {
 			return s, err
 		}
 	}

@@ -94,10 +94,9 @@ func describeType(object *types.TypeName, short types.Qualifier) (lines []string
 	switch underlying := object.Type().Underlying().(type) {
 	case *types.Struct:
 		lines = append(lines, "type "+name+" struct")
-		for field := range underlying.Fields() {
-			if field.Exported() {
-				lines = append(lines, fmt.Sprintf("type %s field %s %s", name, field.Name(), types.TypeString(field.Type(), short)))
-			}
+		for _, field := range reachableFields(underlying) {
+			what := map[bool]string{false: "field", true: "embeds"}[field.Embedded()]
+			lines = append(lines, fmt.Sprintf("type %s %s %s %s", name, what, field.Name(), types.TypeString(field.Type(), short)))
 		}
 	case *types.Interface:
 		lines, withMethods = append(lines, "type "+name+" interface"), object.Type()
@@ -111,4 +110,16 @@ func describeType(object *types.TypeName, short types.Qualifier) (lines []string
 		}
 	}
 	return lines
+}
+
+// reachableFields also has the exported fields that come with an unexported embedded struct.
+func reachableFields(s *types.Struct) (fields []*types.Var) {
+	for field := range s.Fields() {
+		if field.Exported() {
+			fields = append(fields, field)
+		} else if inner, ok := field.Type().Underlying().(*types.Struct); ok && field.Embedded() {
+			fields = append(fields, reachableFields(inner)...)
+		}
+	}
+	return fields
 }

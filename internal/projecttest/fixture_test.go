@@ -235,7 +235,7 @@ func TestFormat1OpensAndRunsToTheEnd(t *testing.T) {
 	expect(720*day, "run in two years: for in two years")
 
 	for shard := range w.s.Store().Shards() {
-		if testkit.Must(w.s.Store().Space().HasAfter(ctx, shard, 0))(t) {
+		if testkit.Must(testkit.Engine(w.s).Space().HasAfter(ctx, shard, 0))(t) {
 			t.Errorf("shard %d has records after the last retention has ended", shard)
 		}
 	}

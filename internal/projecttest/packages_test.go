@@ -44,8 +44,9 @@ func packages(t *testing.T) []listed {
 // layers lists the packages from the bottom up. A name covers the packages under it too.
 var layers = [][]string{
 	{"action", "embedded"},
-	{"internal/clock", "internal/wheel", "internal/retry", "internal/bucket", "internal/hint"},
+	{"internal/rules", "internal/clock", "internal/wheel", "internal/retry", "internal/bucket", "internal/hint"},
 	{"internal/lease", "internal/ratelimit", "internal/pipeline", "internal/space", "internal/seam", "internal/telemetry"},
+	{"internal/store", "internal/request"},
 	{"eventstore"},
 	{"projections"},
 	{"internal/timekeeper", "internal/worker"},
@@ -89,12 +90,13 @@ func TestPackagesImportOnlyLowerLayers(t *testing.T) {
 func TestLibrariesLinkOnlyWhatTheyNeed(t *testing.T) {
 	heavy := []string{"nats-io/nats-server", "sqlite", "jackc/pgx", "spf13/cobra", "otel/sdk"}
 	for name, barred := range map[string][]string{
-		"action":      append([]string{"nats-io"}, heavy...),
-		"scheduler":   heavy,
-		"projections": heavy,
-		"compensate":  heavy,
-		"deliver":     heavy,
-		"sqltx":       heavy,
+		"action":         append([]string{"nats-io"}, heavy...),
+		"internal/rules": append([]string{"nats-io", "internal/clock"}, heavy...),
+		"scheduler":      heavy,
+		"projections":    heavy,
+		"compensate":     heavy,
+		"deliver":        heavy,
+		"sqltx":          heavy,
 	} {
 		all := packages(t)
 		i := slices.IndexFunc(all, func(p listed) bool { return p.ImportPath == module+name })

@@ -19,6 +19,7 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/retry"
+	"github.com/unless/unless/internal/rules"
 )
 
 const (
@@ -60,7 +61,7 @@ type Space struct {
 
 // Open finds the namespace on the broker, or makes it. Many processes may do so at once.
 func Open(ctx context.Context, js jetstream.JetStream, name string, asked Settings, logger *slog.Logger) (*Space, error) {
-	if err := cmp.Or(action.ValidateName("namespace", name), asked.validate()); err != nil {
+	if err := cmp.Or(rules.ValidateName("namespace", name), asked.validate()); err != nil {
 		return nil, err
 	}
 	s := &Space{JS: js, Conn: js.Conn(), Logger: logger, Name: name}

@@ -16,6 +16,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/rules"
 )
 
 // Scope is the instrumentation scope of all spans and metrics.
@@ -95,7 +96,7 @@ func (s Span) EndCommand(ctx context.Context, outcome action.Outcome, actionID s
 }
 
 // StartAttempt begins a trace of its own, since days may have passed, linked to the one that scheduled.
-func (t *Telemetry) StartAttempt(ctx context.Context, attempt action.Attempt, scheduled action.Event, late time.Duration) (context.Context, Span) {
+func (t *Telemetry) StartAttempt(ctx context.Context, attempt rules.Attempt, scheduled action.Event, late time.Duration) (context.Context, Span) {
 	operation := "run"
 	if attempt.Undo {
 		operation = "undo"
@@ -117,7 +118,7 @@ func (t *Telemetry) StartAttempt(ctx context.Context, attempt action.Attempt, sc
 }
 
 // EndAttempt counts and times the attempt, and ends its span.
-func (s Span) EndAttempt(ctx context.Context, ending action.Ending, problem string) {
+func (s Span) EndAttempt(ctx context.Context, ending rules.Ending, problem string) {
 	s.labels.outcome = string(ending)
 	if t := s.telemetry; t.attempts.Enabled(ctx) || t.duration.Enabled(ctx) {
 		t.attempts.Add(ctx, 1, t.labelSet(s.labels))

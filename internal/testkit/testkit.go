@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/unless/unless/embedded"
+	"github.com/unless/unless/internal/store"
 	"github.com/unless/unless/scheduler"
 )
 
@@ -58,6 +59,9 @@ func Scheduler(t testing.TB, js jetstream.JetStream, config scheduler.Config) *s
 	config.Logger = cmp.Or(config.Logger, Logger(t))
 	return Must(scheduler.New(t.Context(), js, config))(t)
 }
+
+// Engine returns the whole of a scheduler's store, of which users get only the reads.
+func Engine(s *scheduler.Scheduler) *store.Store { return (*store.Store)(s.Store()) }
 
 // Run runs a loop, such as a scheduler's Run, until stop is called or the test
 // ends. Both wait for the loop to return, and fail the test on its error.

@@ -10,8 +10,9 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
-	"github.com/unless/unless/eventstore"
 	"github.com/unless/unless/internal/retry"
+	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/store"
 )
 
 var (
@@ -35,7 +36,7 @@ func (e *SnoozeError) Error() string { return "snoozed for " + e.For.String() }
 
 // Attempt is one claimed run of a handler. Its exported fields do not change while the handler runs.
 type Attempt struct {
-	action.Attempt
+	rules.Attempt
 	Payload, Progress []byte
 
 	pool       *pool
@@ -45,13 +46,13 @@ type Attempt struct {
 }
 
 // run runs the handler and records how it ended. The record is the one that the hint led to.
-func (a *Attempt) run(seen eventstore.Record, awaitTurn func(context.Context) error) {
+func (a *Attempt) run(seen store.Record, awaitTurn func(context.Context) error) {
 	w := a.pool.worker
 	ctx, end := context.WithCancelCause(a.shift.handling)
 	defer end(nil)
 	a.holdLease(end)
 
-	finish := action.Finish{Claim: a.claim, Ending: action.EndError, Error: "the handler ended its goroutine"}
+	finish := rules.Finish{Claim: a.claim, Ending: rules.EndError, Error: "the handler ended its goroutine"}
 	defer func() {
 		a.releaseLease()
 		a.record(finish)
@@ -94,14 +95,14 @@ func (a *Attempt) handler() Handler {
 }
 
 // load fetches the payload and the progress, and returns the event that scheduled the action.
-func (a *Attempt) load(ctx context.Context, near eventstore.Record) (scheduled action.Event, err error) {
-	store := a.pool.worker.Store
-	var origin eventstore.Record
-	if origin, a.Payload, err = store.Data(ctx, near, a.PayloadSeq); err != nil {
+func (a *Attempt) load(ctx context.Context, near store.Record) (scheduled action.Event, err error) {
+	log := a.pool.worker.Store
+	var origin store.Record
+	if origin, a.Payload, err = log.Data(ctx, near, a.PayloadSeq); err != nil {
 		return scheduled, fmt.Errorf("load the payload: %w", err)
 	}
 	if a.ProgressSeq != 0 {
-		if _, a.Progress, err = store.Data(ctx, near, a.ProgressSeq); err != nil {
+		if _, a.Progress, err = log.Data(ctx, near, a.ProgressSeq); err != nil {
 			return scheduled, fmt.Errorf("load the progress: %w", err)
 		}
 	}
@@ -111,34 +112,34 @@ func (a *Attempt) load(ctx context.Context, near eventstore.Record) (scheduled a
 	return scheduled, nil
 }
 
-func (a *Attempt) ending(ctx context.Context, err error) action.Finish {
-	finish := action.Finish{Claim: a.claim, Ending: action.EndSuccess}
+func (a *Attempt) ending(ctx context.Context, err error) rules.Finish {
+	finish := rules.Finish{Claim: a.claim, Ending: rules.EndSuccess}
 	if err == nil {
 		return finish
 	}
 	cause := context.Cause(ctx)
 	if errors.Is(cause, ErrShutdown) {
-		finish.Ending = action.EndShutdown
+		finish.Ending = rules.EndShutdown
 		return finish
 	}
 	if snooze, ok := errors.AsType[*SnoozeError](err); ok {
-		finish.Ending, finish.Snooze = action.EndSnooze, snooze.For
+		finish.Ending, finish.Snooze = rules.EndSnooze, snooze.For
 		return finish
 	}
-	finish.Ending, finish.Error = action.EndError, cmp.Or(err.Error(), "the handler returned an error with no text")
+	finish.Ending, finish.Error = rules.EndError, cmp.Or(err.Error(), "the handler returned an error with no text")
 	if errors.Is(cause, errTimedOut) {
 		finish.Error = fmt.Sprintf("timed out after %s: %s", a.pool.Timeout, err)
 	}
-	if errors.Is(cause, action.ErrLeaseLost) {
-		finish.Ending = action.EndLost
+	if errors.Is(cause, rules.ErrLeaseLost) {
+		finish.Ending = rules.EndLost
 	} else if _, ok := errors.AsType[*PermanentError](err); ok {
-		finish.Ending = action.EndPermanent
+		finish.Ending = rules.EndPermanent
 	}
 	return finish
 }
 
 // record writes the ending. It keeps trying, since a result that is not recorded means another run.
-func (a *Attempt) record(finish action.Finish) {
+func (a *Attempt) record(finish rules.Finish) {
 	ctx, w := a.shift.recording, a.pool.worker
 	for backoff := (retry.Backoff{}); ; {
 		record, _, err := w.Store.ExecuteAfter(ctx, a.last, finish)
@@ -148,7 +149,7 @@ func (a *Attempt) record(finish action.Finish) {
 			}
 			return
 		}
-		hopeless := errors.Is(err, action.ErrLeaseLost) || errors.Is(err, eventstore.ErrNewerFormat) || w.Space.Conn.IsClosed()
+		hopeless := errors.Is(err, rules.ErrLeaseLost) || errors.Is(err, store.ErrNewerFormat) || w.Space.Conn.IsClosed()
 		if hopeless || backoff.Wait(ctx) != nil {
 			w.Space.Logger.WarnContext(ctx, "the end of an attempt was not recorded", a.logArgs("ending", finish.Ending, "error", err)...)
 			return

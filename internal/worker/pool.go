@@ -9,9 +9,9 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/nats-io/nuid"
 
-	"github.com/unless/unless/action"
-	"github.com/unless/unless/eventstore"
 	"github.com/unless/unless/internal/ratelimit"
+	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/store"
 )
 
 var errStaleRead = errors.New("the log was read from before the hint")
@@ -84,12 +84,12 @@ func (p *pool) renewSlot(ctx context.Context, q *queue, slot time.Time) (err err
 }
 
 // claim writes TaskStarted. A shutdown does not cut it short, since a claim in doubt would cost an attempt.
-func (p *pool) claim(s *shift, a *Attempt, seen eventstore.Record, hintSeq uint64) (claimed bool, err error) {
-	record, _, err := p.worker.Store.ExecuteAfter(s.handling, seen, action.Start{
+func (p *pool) claim(s *shift, a *Attempt, seen store.Record, hintSeq uint64) (claimed bool, err error) {
+	record, _, err := p.worker.Store.ExecuteAfter(s.handling, seen, rules.Start{
 		Claim: a.claim, Lease: p.worker.Lease, Undoable: p.Undo != nil, MaxAttempts: p.MaxAttempts,
 		MinBackoff: p.MinBackoff, MaxBackoff: p.MaxBackoff, Jitter: rand.Float64(),
 	})
-	if errors.Is(err, action.ErrNothingDue) {
+	if errors.Is(err, rules.ErrNothingDue) {
 		if record.Seq > hintSeq {
 			return false, nil
 		}

@@ -8,8 +8,9 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
-	"github.com/unless/unless/eventstore"
 	"github.com/unless/unless/internal/retry"
+	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/store"
 )
 
 const (
@@ -28,7 +29,7 @@ type renewal struct {
 	mu    sync.Mutex
 	until time.Time
 	// last is the attempt's latest write.
-	last eventstore.Record
+	last store.Record
 	// end is set from the claim to the ending. It ends the handler's context.
 	end context.CancelCauseFunc
 	// handlerCause says why the handler's context has ended, once it has one.
@@ -99,7 +100,7 @@ func (a *Attempt) Save(data []byte, endUndo bool) error {
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.end == nil {
-		return action.ErrLeaseLost
+		return rules.ErrLeaseLost
 	}
 	stopping, err := a.progress(data, endUndo)
 	if stopping && endUndo {
@@ -113,7 +114,7 @@ func (a *Attempt) progress(data []byte, endUndo bool) (stopping bool, err error)
 	w := a.pool.worker
 	ctx, cancel := context.WithTimeout(a.shift.recording, max(a.until.Sub(w.Clock.Now()), lastChance))
 	defer cancel()
-	command := action.Progress{Claim: a.claim, Lease: w.Lease, Data: data, EndUndo: endUndo}
+	command := rules.Progress{Claim: a.claim, Lease: w.Lease, Data: data, EndUndo: endUndo}
 	for backoff := (retry.Backoff{}); ; {
 		record, _, err := w.Store.ExecuteAfter(ctx, a.last, command)
 		if _, refused := errors.AsType[*action.InputError](err); refused {
@@ -128,9 +129,9 @@ func (a *Attempt) progress(data []byte, endUndo bool) (stopping bool, err error)
 			}
 			return renewed.Stopping, nil
 		}
-		if errors.Is(err, action.ErrLeaseLost) || backoff.Wait(ctx) != nil {
-			a.end(action.ErrLeaseLost)
-			return false, errors.Join(action.ErrLeaseLost, err)
+		if errors.Is(err, rules.ErrLeaseLost) || backoff.Wait(ctx) != nil {
+			a.end(rules.ErrLeaseLost)
+			return false, errors.Join(rules.ErrLeaseLost, err)
 		}
 	}
 }

@@ -16,10 +16,11 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/unless/unless/action"
-	"github.com/unless/unless/eventstore"
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/ratelimit"
+	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/space"
+	"github.com/unless/unless/internal/store"
 	"github.com/unless/unless/internal/telemetry"
 )
 
@@ -36,7 +37,7 @@ var ErrShutdown = errors.New("unless: the worker is shutting down")
 // Config is what all kinds share.
 type Config struct {
 	Space     *space.Space
-	Store     *eventstore.Store
+	Store     *store.Store
 	Clock     clock.Clock
 	Telemetry *telemetry.Telemetry
 	Lease     time.Duration
@@ -171,7 +172,7 @@ func (w *Worker) upkeepQueue(s *shift) *queue {
 	q.process = func(t *ticket) {
 		record, due, err := w.Store.Wake(s.taking, t.hint, true)
 		if due && err == nil {
-			_, _, err = w.Store.ExecuteAfter(s.taking, record, action.Upkeep{})
+			_, _, err = w.Store.ExecuteAfter(s.taking, record, rules.Upkeep{})
 		}
 		t.settle(err)
 	}

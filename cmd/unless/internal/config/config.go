@@ -13,7 +13,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/rules"
 )
 
 const maxFileBytes = 1 << 20
@@ -85,7 +85,7 @@ func parse(path string, data []byte, from sources) (*Config, error) {
 	for _, name := range slices.Sorted(maps.Keys(tables)) {
 		values, isTable := tables[name].(map[string]any)
 		t := &table{doc: doc, name: name, values: values, from: from}
-		if err := action.ValidateName("the name", name); err != nil {
+		if err := rules.ValidateName("the name", name); err != nil {
 			t.blame("", "%s", strings.TrimPrefix(err.Error(), "unless: "))
 			continue
 		}
@@ -108,7 +108,7 @@ func parse(path string, data []byte, from sources) (*Config, error) {
 // target for that kind, and keeps its other settings.
 func (c *Config) SetWebhook(flag string) error {
 	name, url, _ := strings.Cut(flag, "=")
-	if url == "" || action.ValidateName("kind", name) != nil {
+	if url == "" || rules.ValidateName("kind", name) != nil {
 		return errors.New("--webhook must be KIND=URL, where KIND has 1 to 64 letters, digits, '_' or '-'")
 	}
 	if c.kinds == nil {

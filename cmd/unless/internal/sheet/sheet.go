@@ -15,6 +15,7 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/cmd/unless/internal/moment"
+	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/wire"
 )
 
@@ -153,7 +154,7 @@ func (b *builder) add(line int, r record) error {
 
 func (b *builder) request(r record) (wire.ScheduleRequest, error) {
 	request := wire.ScheduleRequest{Kind: cmp.Or(r.kind, b.Kind), Key: r.key, Mode: action.ModeAdd, Payload: r.payload}
-	var when action.When
+	var when rules.When
 	var whenText string
 	switch {
 	case request.Key == "":
@@ -167,13 +168,13 @@ func (b *builder) request(r record) (wire.ScheduleRequest, error) {
 		if err != nil {
 			return request, fmt.Errorf("at %w", err)
 		}
-		request.At, when, whenText = at, action.At(at), at.Format(time.RFC3339Nano)
+		request.At, when, whenText = at, rules.At(at), at.Format(time.RFC3339Nano)
 	case r.after != "":
 		after, err := wire.ParseDuration(strings.Join(strings.FieldsFunc(r.after, isSpace), ""))
 		if err != nil {
 			return request, fmt.Errorf("after %w", err)
 		}
-		request.After, when, whenText = new(wire.Duration(after)), action.After(after), after.String()
+		request.After, when, whenText = new(wire.Duration(after)), rules.After(after), after.String()
 	default:
 		return request, errors.New("has no time: fill in at or after")
 	}
@@ -181,8 +182,8 @@ func (b *builder) request(r record) (wire.ScheduleRequest, error) {
 		return request, fmt.Errorf("payload is nested more than %d deep", wire.MaxDepth)
 	}
 	request.ID = rowID(b.Label, request.Kind, request.Key, whenText)
-	command := action.Schedule{ID: request.ID, IssuedAt: b.Now, When: when, Payload: request.Payload}
-	return request, action.Validate(request.Kind, request.Key, command, b.Now)
+	command := rules.Schedule{ID: request.ID, IssuedAt: b.Now, When: when, Payload: request.Payload}
+	return request, rules.Validate(request.Kind, request.Key, command, b.Now)
 }
 
 // rowID is stored with actions. If it changes, a file that is imported again is scheduled twice.

@@ -1,0 +1,13 @@
+package action
+
+// Mode says what a schedule does about the other actions of its key.
+type Mode string
+
+const (
+	// ModeReplace cancels the earlier actions that have not fired: a debounce. It is the default.
+	ModeReplace Mode = "replace"
+	// ModeAdd leaves actions with other fire times alone: three reminders for one appointment.
+	ModeAdd Mode = "add"
+	// ModeKeep schedules only if no action is waiting.
+	ModeKeep Mode = "keep"
+)

@@ -1,0 +1,69 @@
+// Package eventstore reads a namespace's log. Each command that was given is one
+// [Record], and all records of one kind and key lie in one shard, in order.
+//
+// Get a [Store] from a scheduler, which need not be in Run. To build a read model
+// or to subscribe to events, start with package projections.
+package eventstore
+
+import (
+	"context"
+	"time"
+
+	"github.com/unless/unless/internal/store"
+)
+
+var (
+	// ErrNotFound says that an action or its payload is not, or no longer, remembered.
+	ErrNotFound = store.ErrNotFound
+	// ErrNewerFormat says that a record was written by a later release. It is left as it is.
+	ErrNewerFormat = store.ErrNewerFormat
+	// ErrAheadOfLog says that a reader has seen records which the log does not have: the log was
+	// restored from a backup, or lost its end in a power cut. Read it again from the start.
+	ErrAheadOfLog = store.ErrAheadOfLog
+)
+
+// Store is the log of one namespace, for reading. It is safe for concurrent use.
+// Its calls wait for a broker that is away, until their context ends.
+type Store store.Store
+
+func (s *Store) engine() *store.Store { return (*store.Store)(s) }
+
+// Shards returns the number of log streams.
+func (s *Store) Shards() int { return s.engine().Shards() }
+
+// Retention returns how long a settled action is remembered.
+func (s *Store) Retention() time.Duration { return s.engine().Retention() }
+
+// Last returns a key's newest record. Its Seq is 0 if there is none.
+func (s *Store) Last(ctx context.Context, kind, key string) (Record, error) {
+	last, err := s.engine().Last(ctx, kind, key)
+	return newRecord(last), err
+}
+
+// History returns a key's records, oldest first, up to the newest 10,000.
+func (s *Store) History(ctx context.Context, kind, key string) ([]Record, error) {
+	stored, err := s.engine().History(ctx, kind, key)
+	var history []Record
+	for _, record := range stored {
+		history = append(history, newRecord(record))
+	}
+	return history, err
+}
+
+// Payload returns the payload of an action that the record remembers or schedules,
+// byte for byte. It returns [ErrNotFound] once retention or an erase has removed it.
+func (s *Store) Payload(ctx context.Context, record Record, actionID string) ([]byte, error) {
+	return s.engine().Payload(ctx, record.stored, actionID)
+}
+
+// Tail calls each for every record of a shard after the position, in order, and waits for
+// more. It returns only when the context ends, each fails, a record cannot be read, or with [ErrAheadOfLog].
+func (s *Store) Tail(ctx context.Context, shard int, after Position, each func(Record) error) error {
+	return s.engine().Tail(ctx, shard, store.Position(after), func(record store.Record) error { return each(newRecord(record)) })
+}
+
+// End returns the last sequence that a shard has given out; that record may have
+// been removed since. It returns [ErrAheadOfLog] if seen is no place in this log.
+func (s *Store) End(ctx context.Context, shard int, seen Position) (uint64, error) {
+	return s.engine().End(ctx, shard, store.Position(seen))
+}

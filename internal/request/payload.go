@@ -1,0 +1,41 @@
+package request
+
+import (
+	"bytes"
+	"encoding/json"
+	"fmt"
+
+	"github.com/unless/unless/internal/rules"
+)
+
+// encodePayload hands raw JSON over byte for byte.
+func encodePayload[T any](payload T) ([]byte, error) {
+	if raw, ok := any(payload).(json.RawMessage); ok {
+		if len(raw) > 0 && !json.Valid(raw) {
+			return nil, rules.Refuse("payload", "is not valid JSON")
+		}
+		return raw, nil
+	}
+	var encoded bytes.Buffer
+	encoder := json.NewEncoder(&encoded)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(payload); err != nil {
+		return nil, rules.Refuse("payload", "cannot be written as JSON: %v", err)
+	}
+	return bytes.TrimSuffix(encoded.Bytes(), []byte("\n")), nil
+}
+
+// DecodePayload reads a stored payload. With none, it leaves the zero value.
+func DecodePayload[T any](data []byte, payload *T) error {
+	if raw, ok := any(payload).(*json.RawMessage); ok {
+		*raw = data
+		return nil
+	}
+	if len(data) == 0 {
+		return nil
+	}
+	if err := json.Unmarshal(data, payload); err != nil {
+		return fmt.Errorf("decode the payload: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,141 @@
+package rules
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/unless/unless/action"
+)
+
+// Reschedule is the command that moves a waiting action before its fire time.
+type Reschedule struct {
+	// ID is needed only if several actions are waiting.
+	ID   string
+	When When
+}
+
+func (r Reschedule) validate(now time.Time) error {
+	return cmp.Or(validateOptionalID(r.ID), r.When.validate(now, now))
+}
+
+func (r Reschedule) decide(d *decider) error {
+	e, err := d.choose(r.ID, func(e *entry) bool { return e.State == action.StateWaiting && d.now.Before(e.DueAt) })
+	if err != nil {
+		return err
+	}
+	if e == nil {
+		last := d.Timeline.latest(func(e *entry) bool { return r.ID == "" || e.ID == r.ID })
+		if last == nil || last.State == action.StateCancelled {
+			d.answer(action.NotFound, nil)
+		} else {
+			d.answer(action.TooLate, last)
+		}
+		return nil
+	}
+	due := r.When.From(d.now)
+	if d.Timeline.first(func(o *entry) bool { return o != e && o.DueAt.Equal(due) && o.State != action.StateCancelled }) != nil {
+		d.answer(action.Duplicate, e)
+		return nil
+	}
+	d.emit(action.Event{Type: action.TaskRescheduled, ActionID: e.ID, DueAt: due})
+	d.answer(action.Rescheduled, e)
+	return nil
+}
+
+// Retry is the command that puts a parked action back, with fresh attempts.
+type Retry struct {
+	// ID is needed only if several actions are parked.
+	ID string
+}
+
+func (r Retry) validate(time.Time) error { return validateOptionalID(r.ID) }
+
+func (r Retry) decide(d *decider) error {
+	e, err := d.choose(r.ID, func(e *entry) bool { return e.State.Parked() })
+	switch {
+	case err != nil:
+		return err
+	case e == nil:
+		d.answer(action.NotFound, nil)
+		return nil
+	case e.State == action.StateFailed:
+		d.emit(action.Event{Type: action.TaskRetried, ActionID: e.ID})
+	default:
+		d.emit(action.Event{Type: action.CompensationRetried, ActionID: e.ID})
+	}
+	d.answer(action.Retried, e)
+	return nil
+}
+
+// Compensate is the command that asks for the undo of an action that has started.
+type Compensate struct {
+	// ID is needed only if several actions have started.
+	ID string
+}
+
+func (c Compensate) validate(time.Time) error { return validateOptionalID(c.ID) }
+
+func (c Compensate) decide(d *decider) error {
+	e, err := d.choose(c.ID, func(e *entry) bool { return c.ID != "" || e.hasStarted() })
+	switch {
+	case err != nil:
+		return err
+	case e == nil:
+		d.answer(action.NotFound, nil)
+	case e.State == action.StateCompensating || e.State == action.StateCompensated:
+		d.answer(action.Compensating, e)
+	case e.Undoable:
+		d.askForUndo(e, action.Event{ActionID: e.ID})
+		d.answer(action.Compensating, e)
+	default:
+		d.answer(action.NotCompensable, e)
+	}
+	return nil
+}
+
+// askForUndo sets an undoable action on its way to being compensated.
+func (d *decider) askForUndo(e *entry, cause action.Event) {
+	switch {
+	case e.UndoAsked:
+	case e.State == action.StateStarted:
+		cause.Undo = true
+		d.emitAs(action.TaskStopRequested, cause)
+	case e.State == action.StateCompensationFailed:
+		d.emitAs(action.CompensationRetried, cause)
+	default:
+		d.emitAs(action.CompensationRequested, cause)
+	}
+}
+
+// Erase is the command that cancels what waits and forgets all else on a timeline.
+type Erase struct{}
+
+func (Erase) validate(time.Time) error { return nil }
+
+func (Erase) decide(d *decider) error {
+	if d.Timeline.Empty() {
+		d.answer(action.NotFound, nil)
+		return nil
+	}
+	if e := d.Timeline.first(func(e *entry) bool { return e.State.Live() && e.hasStarted() }); e != nil {
+		d.answer(action.TooLate, e)
+		return nil
+	}
+	for e := range d.entries {
+		if e.State == action.StateWaiting {
+			d.emit(action.Event{Type: action.TaskCancelled, ActionID: e.ID, IssuedAt: d.now, Reason: "erased"})
+		}
+	}
+	d.emit(action.Event{Type: action.TimelineErased})
+	d.answer(action.Erased, nil)
+	return nil
+}
+
+// choose returns the one candidate that a command is about, or nil if there is none.
+func (d *decider) choose(id string, candidate func(*entry) bool) (*entry, error) {
+	match := func(e *entry) bool { return (id == "" || e.ID == id) && candidate(e) }
+	if n := d.Timeline.count(match); n > 1 {
+		return nil, Refuse("id", "is needed, as %d actions of this key are candidates", n)
+	}
+	return d.Timeline.first(match), nil
+}

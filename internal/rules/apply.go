@@ -1,0 +1,126 @@
+package rules
+
+import (
+	"fmt"
+	"time"
+
+	"github.com/unless/unless/action"
+)
+
+// Replay returns the timeline after the events of one command, which was decided
+// at the given time. Folding a history with it gives the stored state.
+func (t Timeline) Replay(events []action.Event, at time.Time, retention time.Duration) (Timeline, error) {
+	t = t.clone()
+	t.forgetExpired(at, retention)
+	for i := range events {
+		if err := t.apply(&events[i]); err != nil {
+			return Timeline{}, err
+		}
+	}
+	t.forgetSurplus()
+	return t, nil
+}
+
+// apply is the only way in which an event changes a timeline.
+func (t *Timeline) apply(event *action.Event) error {
+	t.remember(event.Cancel)
+	if event.Type == action.CancelRecorded {
+		return nil
+	}
+	if event.Type == action.TimelineErased {
+		t.forgetAll(event.At)
+		return nil
+	}
+
+	e := t.find(event.ActionID)
+	var from action.State
+	if e != nil {
+		from = e.State
+	}
+	to, allowed := from.After(event.Type)
+	if !allowed {
+		return fmt.Errorf("unless: %s cannot happen to action %q in state %q", event.Type, event.ActionID, from)
+	}
+	if e == nil {
+		t.Entries = append(t.Entries, t.newEntry(event))
+		t.Arrivals++
+		e = &t.Entries[len(t.Entries)-1]
+	}
+	e.State = to
+	e.record(event)
+	e.SettledAt = time.Time{}
+	if to.Settled() {
+		e.SettledAt, e.NextAt = event.At, time.Time{}
+	}
+	return nil
+}
+
+func (t *Timeline) newEntry(scheduled *action.Event) entry {
+	e := entry{
+		Action:      action.Action{ID: scheduled.ActionID, IssuedAt: scheduled.IssuedAt, DueAt: scheduled.DueAt},
+		Arrival:     t.Arrivals + 1,
+		Mode:        scheduled.Mode,
+		Unstamped:   scheduled.Unstamped,
+		Grace:       scheduled.Grace,
+		StartWithin: scheduled.StartWithin,
+	}
+	if e.Unstamped {
+		newest := t.Forgotten
+		for i := range t.Entries {
+			newest = later(newest, t.Entries[i].rank())
+		}
+		if !e.IssuedAt.After(newest) {
+			e.Rank = newest.Add(time.Nanosecond)
+		}
+	}
+	return e
+}
+
+// record notes what an event says besides the change of state.
+func (e *entry) record(event *action.Event) {
+	switch event.Type {
+	case action.TaskScheduled:
+		e.startGrace(event.At)
+	case action.TaskRescheduled:
+		e.FirstDueAt, e.DueAt = orElse(e.FirstDueAt, e.DueAt), event.DueAt
+		e.startGrace(event.At)
+	case action.TaskStarted:
+		e.Lease, e.Attempt, e.NextAt, e.Undoable = event.Lease, event.Attempt, time.Time{}, event.Undo
+	case action.CompensationStarted:
+		e.Lease, e.Attempt, e.NextAt = event.Lease, event.Attempt, time.Time{}
+	case action.TaskProgressed:
+		e.Lease = event.Lease
+		if event.Saved {
+			e.HasProgress, e.ProgressSeq = true, 0
+		}
+		if event.EndsUndo {
+			e.Undoable, e.UndoEnded = false, true
+		}
+	case action.TaskStopRequested:
+		e.Stopping, e.UndoAsked = true, e.UndoAsked || event.Undo
+	case action.TaskDeferred, action.CompensationDeferred:
+		e.endAttempt(event)
+		e.NextAt = event.NextAt
+		if Ending(event.Reason).spendsAttempt() {
+			e.Spent++
+		}
+	case action.TaskCompleted, action.TaskFailed, action.TaskAborted, action.CompensationCompleted, action.CompensationFailed:
+		e.endAttempt(event)
+	case action.TaskRetried, action.CompensationRequested, action.CompensationRetried:
+		e.Spent, e.NextAt = 0, event.At
+	case action.TaskCancelled, action.TaskMissed, action.CancelRecorded, action.TimelineErased:
+	}
+}
+
+func (e *entry) startGrace(arrival time.Time) {
+	if e.Grace > 0 {
+		e.NextAt = roundUp(later(e.DueAt, arrival).Add(e.Grace))
+	}
+}
+
+func (e *entry) endAttempt(event *action.Event) {
+	e.Lease, e.Stopping, e.UndoAsked = nil, false, false
+	if event.Error != "" {
+		e.LastError = event.Error
+	}
+}

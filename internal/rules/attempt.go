@@ -1,0 +1,210 @@
+package rules
+
+import (
+	"errors"
+	"time"
+
+	"github.com/unless/unless/action"
+)
+
+var (
+	// ErrNothingDue is the answer to a [Start] when no action may run.
+	ErrNothingDue = errors.New("unless: no action is due")
+	// ErrLeaseLost says that an attempt no longer belongs to the worker that claimed it.
+	ErrLeaseLost = errors.New("unless: the lease on this attempt is lost")
+)
+
+// Attempt is a claimed run of an action's handler, or of its undo.
+type Attempt struct {
+	Action action.Action
+	// Undo says that it is the undo that runs.
+	Undo bool
+	// Stopping says that a cancel has asked the attempt to end.
+	Stopping   bool
+	LeaseUntil time.Time
+	// PayloadSeq and ProgressSeq name the records that hold those bytes. No progress is 0.
+	PayloadSeq, ProgressSeq uint64
+}
+
+// Attempt returns the attempt that holds this claim.
+func (t Timeline) Attempt(claim string) (Attempt, bool) {
+	e := t.claimed(claim)
+	if e == nil {
+		return Attempt{}, false
+	}
+	return Attempt{
+		Action: t.view(e), Undo: e.State == action.StateCompensating, Stopping: e.Stopping,
+		LeaseUntil: e.Lease.Until, PayloadSeq: e.PayloadSeq, ProgressSeq: e.ProgressSeq,
+	}, true
+}
+
+func (t Timeline) claimed(claim string) *entry {
+	return t.first(func(e *entry) bool { return e.Lease != nil && e.Lease.Claim == claim })
+}
+
+// Start is a worker's command to claim the action that is due.
+type Start struct {
+	// Claim is unique to this attempt.
+	Claim string
+	Lease time.Duration
+	// Undoable says that the worker has an undo for the kind.
+	Undoable bool
+	// MaxAttempts is 0 for no limit.
+	MaxAttempts int
+	// The wait after a failure doubles from MinBackoff to MaxBackoff. Jitter,
+	// a random number from 0 to 1, shortens it by up to a tenth.
+	MinBackoff, MaxBackoff time.Duration
+	Jitter                 float64
+}
+
+func (s Start) validate(time.Time) error { return validateText("claim", s.Claim, maxIDBytes) }
+
+func (s Start) decide(d *decider) error {
+	e := d.Timeline.next()
+	if e == nil || d.now.Before(e.readyAt()) {
+		if len(d.Events) > 0 {
+			return nil // What was missed is worth recording.
+		}
+		return ErrNothingDue
+	}
+	attempt := e.Spent + 1
+	started := action.Event{Type: action.CompensationStarted, ActionID: e.ID, Attempt: attempt, Lease: &action.Lease{
+		Claim:   s.Claim,
+		Until:   d.after(s.Lease),
+		Last:    s.MaxAttempts > 0 && attempt >= s.MaxAttempts,
+		Backoff: s.backoff(attempt),
+	}}
+	if e.State != action.StateCompensating {
+		started.Type, started.Undo = action.TaskStarted, s.Undoable && !e.UndoEnded
+	}
+	d.emit(started)
+	return nil
+}
+
+func (s Start) backoff(attempt int) time.Duration {
+	limit := min(s.MaxBackoff, maxSpan)
+	wait := min(s.MinBackoff, limit)
+	for n := 1; n < attempt && wait > 0 && wait < limit; n++ {
+		wait = min(2*wait, limit)
+	}
+	return (wait - time.Duration(float64(wait)*s.Jitter/10)).Truncate(time.Microsecond)
+}
+
+// Progress is a worker's command to renew its lease, and perhaps save progress.
+type Progress struct {
+	Claim string
+	Lease time.Duration
+	// Data replaces the saved progress, unless it is nil.
+	Data []byte
+	// EndUndo ends the chance to undo. It has no effect on an attempt that is
+	// stopping, since a caller may have been promised the undo.
+	EndUndo bool
+}
+
+func (p Progress) validate(time.Time) error {
+	if len(p.Data) > maxProgressBytes {
+		return Refuse("progress", "is %d bytes; the limit is 16 KiB", len(p.Data))
+	}
+	return nil
+}
+
+func (p Progress) decide(d *decider) error {
+	e := d.Timeline.claimed(p.Claim)
+	if e == nil {
+		return ErrLeaseLost
+	}
+	lease := *e.Lease
+	lease.Until = d.after(p.Lease)
+	d.Data = p.Data
+	d.emit(action.Event{
+		Type: action.TaskProgressed, ActionID: e.ID, Lease: &lease,
+		Saved: p.Data != nil, EndsUndo: p.EndUndo && e.State == action.StateStarted && !e.Stopping,
+	})
+	return nil
+}
+
+// Ending says how an attempt ended.
+type Ending string
+
+// The endings. All but success appear as an event's reason.
+const (
+	EndSuccess   Ending = "success"
+	EndError     Ending = "error"
+	EndPermanent Ending = "permanent"
+	EndSnooze    Ending = "snooze"
+	EndShutdown  Ending = "shutdown"
+	EndLost      Ending = "lost"
+)
+
+func (e Ending) spendsAttempt() bool { return e == EndError || e == EndLost }
+
+// Finish is a worker's command to record how its attempt ended.
+type Finish struct {
+	Claim  string
+	Ending Ending
+	Error  string
+	// Snooze is the wait that the handler asked for.
+	Snooze time.Duration
+}
+
+func (f Finish) validate(time.Time) error {
+	switch f.Ending {
+	case EndSuccess, EndError, EndPermanent, EndSnooze, EndShutdown, EndLost:
+		return nil
+	}
+	return Refuse("ending", "%.32q is unknown", f.Ending)
+}
+
+func (f Finish) decide(d *decider) error {
+	e := d.Timeline.claimed(f.Claim)
+	if e == nil {
+		return ErrLeaseLost
+	}
+	f.end(d, e)
+	return nil
+}
+
+func (f Finish) end(d *decider, e *entry) {
+	completed, failed, deferred := action.TaskCompleted, action.TaskFailed, action.TaskDeferred
+	undoing := e.State == action.StateCompensating
+	if undoing {
+		completed, failed, deferred = action.CompensationCompleted, action.CompensationFailed, action.CompensationDeferred
+	}
+	ended := action.Event{ActionID: e.ID, Attempt: e.Attempt, Reason: string(f.Ending), Error: clip(f.Error)}
+	thenUndo := e.Undoable && !undoing
+	switch {
+	case f.Ending == EndSuccess:
+		ended.Type, ended.Reason, thenUndo = completed, "", e.UndoAsked
+	case e.Stopping:
+		ended.Type = action.TaskAborted
+	case f.Ending == EndPermanent || f.Ending.spendsAttempt() && e.Lease.Last:
+		ended.Type = failed
+	case f.Ending.spendsAttempt():
+		ended.Type, ended.NextAt, thenUndo = deferred, d.after(e.Lease.Backoff), false
+	default:
+		ended.Type, ended.NextAt, thenUndo = deferred, d.after(f.Snooze), false
+	}
+	d.emit(ended)
+	if thenUndo {
+		d.emit(action.Event{Type: action.CompensationRequested, ActionID: e.ID})
+	}
+}
+
+// Upkeep is the command for what falls due and needs no handler: it gives up
+// missed actions, takes back lapsed leases, and forgets what has outlived the retention.
+type Upkeep struct{}
+
+func (Upkeep) validate(time.Time) error { return nil }
+
+func (Upkeep) decide(d *decider) error {
+	for e := range d.entries {
+		if e.Lease != nil && !d.now.Before(e.Lease.Until) {
+			Finish{Ending: EndLost, Error: "the worker stopped renewing its lease"}.end(d, e)
+		}
+	}
+	return nil
+}
+
+func (d *decider) after(wait time.Duration) time.Time {
+	return roundUp(d.now.Add(min(max(wait, 0), maxSpan)))
+}

@@ -1,0 +1,137 @@
+package rules
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/unless/unless/action"
+)
+
+// Cancel is the command that takes actions back.
+type Cancel struct {
+	// ID limits the cancel to one action, whenever that was issued.
+	ID string
+	// IssuedAt and Unstamped are as in [Schedule].
+	IssuedAt  time.Time
+	Unstamped bool
+	// Force also stops actions that have fired.
+	Force bool
+	// Seal also covers actions that are issued later.
+	Seal   bool
+	Reason string
+}
+
+func (c Cancel) validate(now time.Time) error {
+	if c.Seal && c.ID != "" {
+		return Refuse("seal", "covers every action of the key, so it cannot go with an id")
+	}
+	return cmp.Or(validateOptionalID(c.ID), validateStamp(c.IssuedAt, now))
+}
+
+func (c Cancel) decide(d *decider) error {
+	cancel := c.remembered(d)
+	firstEvent := len(d.Events)
+	for e := range d.entries {
+		if covers(&cancel, e) && (e.State.Live() || predates(&cancel, e) || cancel.Force && e.State.Parked()) {
+			d.answer(d.cancelOne(&cancel, e), e)
+		}
+	}
+	if e := d.Timeline.latest(func(e *entry) bool { return covers(&cancel, e) }); e != nil && d.standsInFor(e, d.Answers) {
+		d.answer(d.cancelOne(&cancel, e), e)
+	}
+	d.Outcome = overall(d.Answers)
+
+	if len(d.Events) == firstEvent {
+		d.emit(action.Event{Type: action.CancelRecorded, IssuedAt: cancel.IssuedAt, Reason: cancel.Reason, Outcome: d.Outcome})
+	}
+	d.Events[firstEvent].Cancel = &cancel
+	d.Timeline.remember(&cancel)
+	return nil
+}
+
+// standsInFor reports whether the answers would mislead without the latest action: there are none,
+// or it has run in place of them all, as after "send now", and "cancelled" would hide that.
+func (d *decider) standsInFor(latest *entry, answers []action.Answer) bool {
+	return !slices.ContainsFunc(answers, func(a action.Answer) bool {
+		return !latest.hasStarted() || !latest.supersedes(d.Timeline.find(a.Action.ID))
+	})
+}
+
+// remembered returns the cancel as the timeline keeps it. A repeat keeps the
+// place of the original, so it covers nothing that came unstamped in between.
+func (c Cancel) remembered(d *decider) action.RememberedCancel {
+	for _, old := range slices.Backward(d.Timeline.Cancels) {
+		if !c.Unstamped && old.IssuedAt.Equal(c.IssuedAt) && old.ID == c.ID && old.Force == c.Force && old.Seal == c.Seal {
+			return old
+		}
+	}
+	return action.RememberedCancel{
+		IssuedAt: c.IssuedAt.UTC(), ArrivedAt: d.now, Arrival: d.Timeline.Arrivals + 1, Unstamped: c.Unstamped,
+		ID: c.ID, Force: c.Force, Seal: c.Seal, Reason: clip(c.Reason),
+	}
+}
+
+// remember keeps a cancel, unless it is a repeat.
+func (t *Timeline) remember(c *action.RememberedCancel) {
+	if c != nil && c.Arrival > t.Arrivals {
+		t.Arrivals = c.Arrival
+		t.Cancels = append(t.Cancels, *c)
+	}
+}
+
+func (d *decider) cancelOne(c *action.RememberedCancel, e *entry) action.Outcome {
+	cause := action.Event{ActionID: e.ID, IssuedAt: c.IssuedAt, Reason: c.Reason}
+	switch {
+	case e.State == action.StateCancelled || e.State == action.StateMissed:
+		return action.Cancelled
+	case e.State == action.StateWaiting && nullifies(c, e):
+		d.emitAs(action.TaskCancelled, cause)
+		return action.Cancelled
+	case e.State == action.StateCompensating || e.State == action.StateCompensated:
+		return action.Compensating
+	case c.Force && e.State == action.StateStarted:
+		if !e.Stopping {
+			d.emitAs(action.TaskStopRequested, cause)
+		}
+		return action.Stopping
+	case c.Force && (e.State == action.StateRetrying || e.State.Parked()):
+		wasLive := e.State.Live()
+		d.emitAs(action.TaskAborted, cause)
+		if wasLive && e.Undoable {
+			d.emitAs(action.CompensationRequested, cause)
+		}
+		return action.Stopping
+	case e.Undoable && predates(c, e):
+		d.askForUndo(e, cause)
+		return action.Compensating
+	default:
+		return action.TooLate
+	}
+}
+
+func overall(answers []action.Answer) action.Outcome {
+	for _, outcome := range [...]action.Outcome{action.TooLate, action.Stopping, action.Compensating, action.Cancelled} {
+		if slices.ContainsFunc(answers, func(a action.Answer) bool { return a.Outcome == outcome }) {
+			return outcome
+		}
+	}
+	return action.Registered
+}
+
+func covers(c *action.RememberedCancel, e *entry) bool {
+	switch {
+	case c.ID != "":
+		return c.ID == e.ID
+	case c.Seal, c.Unstamped && c.Arrival > e.Arrival:
+		return true
+	case e.Unstamped && e.Arrival > c.Arrival:
+		return false
+	default:
+		return !e.IssuedAt.After(c.IssuedAt)
+	}
+}
+
+func predates(c *action.RememberedCancel, e *entry) bool { return c.IssuedAt.Before(e.DueAt) }
+
+func nullifies(c *action.RememberedCancel, e *entry) bool { return c.Force || predates(c, e) }

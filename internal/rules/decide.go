@@ -1,0 +1,104 @@
+package rules
+
+import (
+	"time"
+
+	"github.com/unless/unless/action"
+)
+
+// Command is something asked of a timeline. Only this package implements it.
+type Command interface {
+	validate(now time.Time) error
+	decide(d *decider) error
+}
+
+// Decision is what a command comes to. It holds only once its events are stored.
+type Decision struct {
+	Outcome action.Outcome
+	// Answers has the actions that the outcome is about: at most one, except for a cancel.
+	Answers []action.Answer
+	// Replaced has the waiting actions that a schedule cancelled.
+	Replaced []action.Action
+	Events   []action.Event
+	// Data is the payload or progress to store beside the events.
+	Data []byte
+	// Timeline is the state after the events.
+	Timeline Timeline
+}
+
+// Validate checks all that can be checked without the timeline. It returns an [*InputError].
+func Validate(kind, key string, command Command, now time.Time) error {
+	if err := ValidateName("kind", kind); err != nil {
+		return err
+	}
+	if err := validateText("key", key, maxKeyBytes); err != nil {
+		return err
+	}
+	if command == nil {
+		return Refuse("command", "is missing")
+	}
+	return command.validate(now)
+}
+
+// Decide applies the rules to a command that arrives at the given time.
+func Decide(t Timeline, command Command, now time.Time, retention time.Duration) (Decision, error) {
+	now = now.UTC().Truncate(time.Microsecond)
+	if err := Validate(t.Kind, t.Key, command, now); err != nil {
+		return Decision{}, err
+	}
+	d := &decider{now: now, retention: retention}
+	d.Timeline = t.clone()
+	d.Timeline.forgetExpired(now, retention)
+	// Every command sees a missed action as missed, whether or not a timer got there first.
+	for e := range d.entries {
+		if at := e.missedAt(); !at.IsZero() && !now.Before(at) {
+			d.emit(action.Event{Type: action.TaskMissed, ActionID: e.ID})
+		}
+	}
+	if err := command.decide(d); err != nil {
+		return Decision{}, err
+	}
+	if d.broken != nil {
+		return Decision{}, d.broken
+	}
+	d.Timeline.forgetSurplus()
+	return d.Decision, nil
+}
+
+// decider builds a decision. Each event is applied as it is emitted.
+type decider struct {
+	Decision
+	now       time.Time
+	retention time.Duration
+	// broken is the first event that the state machine refused.
+	broken error
+}
+
+func (d *decider) emit(event action.Event) {
+	event.At = d.now
+	d.Events = append(d.Events, event)
+	if d.broken == nil {
+		d.broken = d.Timeline.apply(&d.Events[len(d.Events)-1])
+	}
+}
+
+func (d *decider) emitAs(eventType action.EventType, event action.Event) {
+	event.Type = eventType
+	d.emit(event)
+}
+
+func (d *decider) entries(yield func(*entry) bool) {
+	for i := range d.Timeline.Entries {
+		if !yield(&d.Timeline.Entries[i]) {
+			return
+		}
+	}
+}
+
+// answer gives the outcome, for an action if e is not nil.
+func (d *decider) answer(outcome action.Outcome, e *entry) {
+	d.Outcome = outcome
+	if e != nil {
+		d.Answers = append(d.Answers, action.Answer{Outcome: outcome, Action: d.Timeline.view(e)})
+	}
+}

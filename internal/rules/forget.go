@@ -1,0 +1,80 @@
+package rules
+
+import (
+	"slices"
+	"time"
+)
+
+// ForgetsAt returns when the retention of something remembered next ends, or the zero time.
+func (t Timeline) ForgetsAt(retention time.Duration) time.Time {
+	var oldest time.Time
+	for i := range t.Entries {
+		oldest = sooner(oldest, t.Entries[i].SettledAt)
+	}
+	for i := range t.Cancels {
+		oldest = sooner(oldest, t.Cancels[i].ArrivedAt)
+	}
+	if len(t.Entries) == 0 && len(t.Cancels) == 0 {
+		oldest = t.Forgotten
+	}
+	if oldest.IsZero() {
+		return oldest
+	}
+	return roundUp(oldest.Add(retention + 1))
+}
+
+// forgetExpired drops what has outlived the retention.
+func (t *Timeline) forgetExpired(now time.Time, retention time.Duration) {
+	horizon := now.Add(-retention)
+	for i := len(t.Entries) - 1; i >= 0; i-- {
+		if e := &t.Entries[i]; e.State.Settled() && e.SettledAt.Before(horizon) {
+			t.forgetEntry(i)
+		}
+	}
+	for i := len(t.Cancels) - 1; i >= 0; i-- {
+		if t.Cancels[i].ArrivedAt.Before(horizon) {
+			t.forgetCancel(i)
+		}
+	}
+	// A stamp this old is stale anyway, so the mark has no more to say.
+	if t.Forgotten.Before(horizon) {
+		t.Forgotten = time.Time{}
+	}
+}
+
+// forgetSurplus drops the oldest of what is beyond the limits. It runs after a
+// command's last event, so that the command can still answer for those actions.
+func (t *Timeline) forgetSurplus() {
+	for len(t.Cancels) > maxRemembered {
+		t.forgetCancel(0)
+	}
+	for settled := t.count(func(e *entry) bool { return e.State.Settled() }); settled > maxRemembered; settled-- {
+		oldest := -1
+		for i := range t.Entries {
+			if e := &t.Entries[i]; e.State.Settled() && (oldest < 0 || e.SettledAt.Before(t.Entries[oldest].SettledAt)) {
+				oldest = i
+			}
+		}
+		t.forgetEntry(oldest)
+	}
+}
+
+func (t *Timeline) forgetAll(now time.Time) {
+	for len(t.Entries) > 0 {
+		t.forgetEntry(0)
+	}
+	for len(t.Cancels) > 0 {
+		t.forgetCancel(0)
+	}
+	t.Forgotten = later(t.Forgotten, now)
+}
+
+func (t *Timeline) forgetEntry(i int) {
+	t.Forgotten = later(t.Forgotten, t.Entries[i].rank())
+	t.Entries = slices.Delete(t.Entries, i, i+1)
+}
+
+func (t *Timeline) forgetCancel(i int) {
+	t.Forgotten = later(t.Forgotten, t.Cancels[i].IssuedAt)
+	t.Cancels = slices.Delete(t.Cancels, i, i+1)
+}

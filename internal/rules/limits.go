@@ -1,0 +1,103 @@
+package rules
+
+import (
+	"fmt"
+	"strings"
+	"time"
+	"unicode/utf8"
+
+	"github.com/unless/unless/action"
+)
+
+const (
+	maxNameBytes     = 64
+	maxKeyBytes      = 512
+	maxIDBytes       = 128
+	maxPayloadBytes  = 256 << 10
+	maxProgressBytes = 16 << 10
+	maxNoteBytes     = 1 << 10
+	maxTraceBytes    = 512
+	maxUnsettled     = 64
+	maxRemembered    = 16
+	maxYearsAhead    = 100
+	maxStampLead     = time.Minute
+	// maxSpan bounds a grace, a start window or a wait, so that sums of times cannot overflow.
+	maxSpan = maxYearsAhead * 365 * 24 * time.Hour
+)
+
+// Refuse returns the error for input that breaks a limit.
+func Refuse(field, format string, args ...any) error {
+	return &action.InputError{Field: field, Problem: fmt.Sprintf(format, args...)}
+}
+
+// ValidateName checks the name of a kind, a namespace or the like: 1 to 64
+// letters, digits, '_' or '-'. It returns an [*InputError] for the field.
+func ValidateName(field, name string) error {
+	if name == "" || len(name) > maxNameBytes {
+		return Refuse(field, "must be 1 to %d characters long, not %d", maxNameBytes, len(name))
+	}
+	for _, c := range name {
+		letter := c >= 'a' && c <= 'z' || c >= 'A' && c <= 'Z'
+		digit := c >= '0' && c <= '9'
+		if !letter && !digit && c != '_' && c != '-' {
+			return Refuse(field, "may hold only A-Z, a-z, 0-9, '_' and '-', not %q", c)
+		}
+	}
+	return nil
+}
+
+func validateText(field, text string, limit int) error {
+	if text == "" || len(text) > limit {
+		return Refuse(field, "must be 1 to %d bytes long, not %d", limit, len(text))
+	}
+	if !utf8.ValidString(text) {
+		return Refuse(field, "is not valid UTF-8")
+	}
+	return nil
+}
+
+func validateOptionalID(id string) error {
+	if id == "" {
+		return nil
+	}
+	return validateText("id", id, maxIDBytes)
+}
+
+func validateStamp(stamp, now time.Time) error {
+	if stamp.Unix() < 0 {
+		return Refuse("issued_at", "must not be the zero time or before 1970")
+	}
+	if stamp.After(now.Add(maxStampLead)) {
+		return Refuse("issued_at", "is %s ahead of the clock; the limit is 1 minute", stamp.Sub(now).Round(time.Millisecond))
+	}
+	return nil
+}
+
+func validateSpan(field string, span time.Duration) error {
+	if span < 0 || span > maxSpan {
+		return Refuse(field, "must be between 0 and %d years, not %s", maxYearsAhead, span)
+	}
+	return nil
+}
+
+// clip cuts a reason or error text to its limit. Text that JSON would swell
+// more than twofold is cut sooner, so that the fullest timeline still fits in a message.
+func clip(text string) string {
+	text = strings.ToValidUTF8(text, "\uFFFD")
+	encoded := 0
+	for i, c := range text {
+		size := utf8.RuneLen(c)
+		switch {
+		case c == '"' || c == '\\' || c == '\n' || c == '\r' || c == '\t':
+			encoded += 2
+		case c < ' ' || c == '\u2028' || c == '\u2029':
+			encoded += 6
+		default:
+			encoded += size
+		}
+		if i+size > maxNoteBytes || encoded > 2*maxNoteBytes {
+			return strings.Clone(text[:i])
+		}
+	}
+	return text
+}

@@ -1,0 +1,148 @@
+package rules
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/unless/unless/action"
+)
+
+// reasonReplaced is the reason of a cancellation that a schedule caused.
+const reasonReplaced = "replaced"
+
+// Schedule is the command that makes an action.
+type Schedule struct {
+	// ID is the action's id. GeneratedID says that it is not the caller's own.
+	ID          string
+	GeneratedID bool
+	// IssuedAt is the stamp. Unstamped says that it is only the time of the
+	// call, so that the command counts as later than all on the timeline.
+	IssuedAt    time.Time
+	Unstamped   bool
+	When        When
+	Mode        action.Mode
+	Grace       time.Duration
+	StartWithin time.Duration
+	Payload     []byte
+	TraceParent string
+	TraceState  string
+}
+
+func (s Schedule) validate(now time.Time) error {
+	if err := cmp.Or(
+		validateText("id", s.ID, maxIDBytes),
+		validateStamp(s.IssuedAt, now),
+		s.When.validate(s.IssuedAt, now),
+		validateSpan("grace", s.Grace),
+		validateSpan("start_within", s.StartWithin),
+	); err != nil {
+		return err
+	}
+	switch {
+	case s.Mode != "" && s.Mode != action.ModeReplace && s.Mode != action.ModeAdd && s.Mode != action.ModeKeep:
+		return Refuse("mode", "must be replace, add or keep, not %.32q", s.Mode)
+	case s.StartWithin > 0 && s.Grace >= s.StartWithin:
+		return Refuse("grace", "(%s) must be shorter than start_within (%s)", s.Grace, s.StartWithin)
+	case len(s.Payload) > maxPayloadBytes:
+		return Refuse("payload", "is %d bytes; the limit is 256 KiB", len(s.Payload))
+	}
+	return nil
+}
+
+func (s Schedule) decide(d *decider) error {
+	t := &d.Timeline
+	scheduled := s.event()
+	if original := s.repeatOf(t, &scheduled); original != nil {
+		if original.State == action.StateCancelled {
+			d.answer(action.Cancelled, original)
+		} else {
+			d.answer(action.Duplicate, original)
+		}
+		return nil
+	}
+	if !s.Unstamped && (s.IssuedAt.Before(d.now.Add(-d.retention)) || !s.IssuedAt.After(t.Forgotten)) {
+		d.answer(action.Stale, nil)
+		return nil
+	}
+	standing := t.first(func(e *entry) bool {
+		return e.DueAt.Equal(scheduled.DueAt) && e.State != action.StateWaiting && e.State != action.StateCancelled
+	})
+	if standing == nil && s.Mode == action.ModeKeep {
+		standing = t.first(func(e *entry) bool { return e.State == action.StateWaiting })
+	}
+	if standing != nil {
+		d.answer(action.Duplicate, standing)
+		return nil
+	}
+
+	d.Data = s.Payload
+	d.emit(scheduled)
+	if d.broken != nil {
+		return d.broken
+	}
+	return d.admit(t.find(s.ID))
+}
+
+// admit settles who wins between a new action and all that is remembered.
+func (d *decider) admit(made *entry) error {
+	t := &d.Timeline
+	for e := range d.entries {
+		if e.State == action.StateWaiting && made.supersedes(e) {
+			d.emit(action.Event{Type: action.TaskCancelled, ActionID: e.ID, IssuedAt: made.IssuedAt, Reason: reasonReplaced})
+			d.Replaced = append(d.Replaced, t.view(e))
+		}
+	}
+	for i := range t.Cancels {
+		if c := &t.Cancels[i]; covers(c, made) && nullifies(c, made) {
+			d.emit(action.Event{Type: action.TaskCancelled, ActionID: made.ID, IssuedAt: c.IssuedAt, Reason: c.Reason})
+			d.answer(action.Cancelled, made)
+			return nil
+		}
+	}
+	if winner := t.first(func(e *entry) bool { return e.supersedes(made) }); winner != nil {
+		d.emit(action.Event{Type: action.TaskCancelled, ActionID: made.ID, IssuedAt: winner.IssuedAt, Reason: reasonReplaced})
+		d.answer(action.Cancelled, made)
+		return nil
+	}
+	if t.count(func(e *entry) bool { return !e.State.Settled() }) > maxUnsettled {
+		return Refuse("key", "already has %d unsettled actions, which is the limit", maxUnsettled)
+	}
+	d.answer(action.Scheduled, made)
+	return nil
+}
+
+func (s Schedule) event() action.Event {
+	event := action.Event{
+		Type: action.TaskScheduled, ActionID: s.ID, IssuedAt: s.IssuedAt.UTC(), Unstamped: s.Unstamped,
+		DueAt: s.When.From(s.IssuedAt), Grace: s.Grace, StartWithin: s.StartWithin,
+	}
+	if s.Mode != action.ModeReplace {
+		event.Mode = s.Mode
+	}
+	if len(s.TraceParent) <= maxTraceBytes {
+		event.TraceParent = s.TraceParent
+	}
+	if len(s.TraceState) <= maxTraceBytes {
+		event.TraceState = s.TraceState
+	}
+	return event
+}
+
+// repeatOf finds the remembered action that this schedule only repeats.
+func (s Schedule) repeatOf(t *Timeline, scheduled *action.Event) *entry {
+	if e := t.find(s.ID); e != nil || !s.GeneratedID || s.Unstamped {
+		return e
+	}
+	return t.latest(func(e *entry) bool {
+		// A replace is no repeat of an add: dropping it would make their order matter.
+		doesAsMuch := e.replaces() || scheduled.Mode != ""
+		return doesAsMuch && e.IssuedAt.Equal(scheduled.IssuedAt) && orElse(e.FirstDueAt, e.DueAt).Equal(scheduled.DueAt)
+	})
+}
+
+func (e *entry) supersedes(earlier *entry) bool {
+	if e.compare(earlier) <= 0 {
+		return false
+	}
+	return e.DueAt.Equal(earlier.DueAt) || e.replaces() && e.IssuedAt.Before(earlier.DueAt)
+}

@@ -1,0 +1,307 @@
+package rules_test
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"os"
+	"path/filepath"
+	"reflect"
+	"slices"
+	"strconv"
+	"strings"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+	"pgregory.net/rapid"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/rules"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+const retention = 7 * 24 * time.Hour
+
+// epoch is where the clock starts. Scripts give every time as a span from it.
+var epoch = time.Date(2030, time.January, 1, 12, 0, 0, 0, time.UTC)
+
+// TestScripts runs testdata/*.txt. "== name" begins a script on a new timeline.
+// Each other line is a command, perhaps followed by "-> what it must print":
+//
+//	at TIME                          sets the clock
+//	schedule ID due=TIME | after=D   [stamp=TIME mode=M grace=D within=D noid]
+//	cancel [ID]                      [stamp=TIME force seal reason=TEXT]
+//	reschedule [ID] due=TIME | after=D, retry [ID], compensate [ID], erase
+//	start [undoable attempts=N]      claims for 15s, with a backoff from 1s to 6h
+//	progress [save endundo], finish ENDING [snooze=D], upkeep
+//	show, events, causes, wakes      print the states, the last events, their stamps and reasons, the next wakes
+//	repeat N COMMAND                 runs it with each "#" as 1 to N
+func TestScripts(t *testing.T) {
+	files, err := filepath.Glob("testdata/*.txt")
+	if len(files) == 0 {
+		t.Fatal("no scripts:", err)
+	}
+	for _, file := range files {
+		text, err := os.ReadFile(file)
+		if err != nil {
+			t.Fatal(err)
+		}
+		for _, script := range strings.Split("\n"+string(text), "\n== ")[1:] {
+			name, lines, _ := strings.Cut(script, "\n")
+			t.Run(strings.TrimSuffix(filepath.Base(file), ".txt")+"/"+name, func(t *testing.T) { newWorld(t).run(lines) })
+		}
+	}
+}
+
+// failer is a *testing.T or a *rapid.T.
+type failer interface {
+	Helper()
+	Fatalf(format string, args ...any)
+}
+
+// world is one timeline with its clock.
+type world struct {
+	t        failer
+	now      time.Time
+	timeline rules.Timeline
+	last     rules.Decision
+	seq      uint64
+	// claim is that of the latest attempt, and running its action.
+	claim, running string
+	quick          bool
+}
+
+func newWorld(t failer) *world {
+	_, isProperty := t.(*rapid.T)
+	return &world{t: t, quick: isProperty, now: epoch, timeline: rules.Timeline{Kind: "k", Key: "key"}}
+}
+
+// decide gives a command as the store would, and checks that its events replay to
+// the new timeline. Unless the world is quick, both go through JSON, and the old timeline must be left as it was.
+func (w *world) decide(command rules.Command) error {
+	w.t.Helper()
+	before := w.timeline
+	if !w.quick {
+		w.timeline = reread(w.t, before)
+		defer func(given rules.Timeline) {
+			if !bytes.Equal(encode(w.t, given), encode(w.t, before)) {
+				w.t.Fatalf("%+v changed the timeline that it was given", command)
+			}
+		}(w.timeline)
+	}
+	decision, err := rules.Decide(w.timeline, command, w.now, retention)
+	if err != nil {
+		return err
+	}
+	events := decision.Events
+	if !w.quick {
+		events = reread(w.t, events)
+	}
+	if replayed, err := w.timeline.Replay(events, w.now, retention); err != nil || !reflect.DeepEqual(replayed, decision.Timeline) {
+		w.t.Fatalf("%+v replays to\n%+v, %v, not\n%+v", command, replayed, err, decision.Timeline)
+	}
+	w.seq++
+	w.last, w.timeline = decision, decision.Timeline.StoredAt(w.seq)
+	return nil
+}
+
+func encode(t failer, value any) []byte {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	if err := encoder.Encode(value); err != nil {
+		t.Fatalf("encode: %v", err)
+	}
+	return text.Bytes()
+}
+
+func reread[T any](t failer, value T) (read T) {
+	if err := json.Unmarshal(encode(t, value), &read); err != nil {
+		t.Fatalf("decode: %v", err)
+	}
+	return read
+}
+
+// run runs a script, whose lines may also be parted by ";". A command that expects nothing must not get an error.
+func (w *world) run(script string) *world {
+	w.t.Helper()
+	for line := range strings.SplitSeq(script, "\n") {
+		if strings.HasPrefix(line, "#") {
+			continue
+		}
+		for line := range strings.SplitSeq(line, ";") {
+			command, want, expects := strings.Cut(line, "->")
+			if strings.TrimSpace(command) == "" {
+				continue
+			}
+			if got := w.do(command); expects && got != strings.TrimSpace(want) || !expects && strings.HasPrefix(got, "error") {
+				w.t.Fatalf("%s\ngot: %s", line, got)
+			}
+		}
+	}
+	return w
+}
+
+func (w *world) do(line string) string {
+	w.t.Helper()
+	a := arguments{w.t, strings.Fields(line)}
+	switch a.words[0] {
+	case "at":
+		w.now = epoch.Add(a.parse(a.words[1]))
+		return ""
+	case "repeat":
+		last := ""
+		for i := range a.number(a.words[1]) {
+			last = w.do(strings.ReplaceAll(strings.Join(a.words[2:], " "), "#", strconv.Itoa(i+1)))
+		}
+		return last
+	case "show":
+		return join(w.timeline.Actions(), func(a action.Action) string { return a.ID + ":" + string(a.State) })
+	case "events":
+		return join(w.last.Events, func(e action.Event) string { return strings.TrimSuffix(string(e.Type)+":"+e.ActionID, ":") })
+	case "causes":
+		return join(w.last.Events, func(e action.Event) string { return strings.TrimSuffix(span(e.IssuedAt)+":"+e.Reason, ":") })
+	case "wakes":
+		return "run=" + span(w.timeline.RunAt()) + " upkeep=" + span(w.timeline.UpkeepAt(retention))
+	}
+	command := w.command(a)
+	err := w.decide(command)
+	if refused, ok := errors.AsType[*action.InputError](err); ok {
+		return "error in " + refused.Field
+	} else if err != nil {
+		return "error:" + strings.TrimPrefix(err.Error(), "unless:")
+	}
+	return w.describe(command)
+}
+
+func (w *world) command(a arguments) rules.Command {
+	stamp, stamped := w.now, a.value("stamp") != ""
+	if stamped {
+		stamp = epoch.Add(a.span("stamp"))
+	}
+	when := rules.After(a.span("after"))
+	if a.value("due") != "" {
+		when = rules.At(epoch.Add(a.span("due")))
+	}
+	switch a.words[0] {
+	case "schedule":
+		return rules.Schedule{
+			ID: a.id(), GeneratedID: a.has("noid"), IssuedAt: stamp, Unstamped: !stamped, When: when,
+			Mode: action.Mode(a.value("mode")), Grace: a.span("grace"), StartWithin: a.span("within"),
+		}
+	case "cancel":
+		return rules.Cancel{ID: a.id(), IssuedAt: stamp, Unstamped: !stamped, Force: a.has("force"), Seal: a.has("seal"), Reason: a.value("reason")}
+	case "reschedule":
+		return rules.Reschedule{ID: a.id(), When: when}
+	case "retry":
+		return rules.Retry{ID: a.id()}
+	case "compensate":
+		return rules.Compensate{ID: a.id()}
+	case "erase":
+		return rules.Erase{}
+	case "start":
+		return rules.Start{
+			Claim: fmt.Sprint("claim-", w.seq), Lease: 15 * time.Second, Undoable: a.has("undoable"),
+			MaxAttempts: a.number(a.value("attempts")), MinBackoff: time.Second, MaxBackoff: 6 * time.Hour,
+		}
+	case "progress":
+		progress := rules.Progress{Claim: w.claim, Lease: 15 * time.Second, EndUndo: a.has("endundo")}
+		if a.has("save") {
+			progress.Data = []byte("half")
+		}
+		return progress
+	case "finish":
+		return rules.Finish{Claim: w.claim, Ending: rules.Ending(a.words[1]), Snooze: a.span("snooze")}
+	case "upkeep":
+		return rules.Upkeep{}
+	}
+	w.t.Fatalf("unknown command %q", a.words[0])
+	return nil
+}
+
+func (w *world) describe(command rules.Command) string {
+	switch command := command.(type) {
+	case rules.Start:
+		attempt, ok := w.timeline.Attempt(command.Claim)
+		if !ok {
+			return "nothing"
+		}
+		w.claim, w.running = command.Claim, attempt.Action.ID
+		return fmt.Sprintf("%s %s attempt %d", w.running, attempt.Action.State, attempt.Action.Attempt)
+	case rules.Progress:
+		if attempt, _ := w.timeline.Attempt(w.claim); attempt.Stopping {
+			return "stop"
+		}
+		return "go on"
+	case rules.Finish:
+		ended, _ := w.timeline.Action(w.running)
+		return string(ended.State)
+	case rules.Cancel:
+		return strings.TrimSpace(string(w.last.Outcome) + " " + join(w.last.Answers, func(a action.Answer) string { return a.Action.ID + ":" + string(a.Outcome) }))
+	}
+	text := string(w.last.Outcome) + " " + join(w.last.Answers, func(a action.Answer) string { return a.Action.ID })
+	if len(w.last.Replaced) > 0 {
+		text += ", replaced " + join(w.last.Replaced, func(a action.Action) string { return a.ID })
+	}
+	return strings.TrimSpace(text)
+}
+
+func join[T any](items []T, show func(T) string) string {
+	words := make([]string, len(items))
+	for i, item := range items {
+		words[i] = show(item)
+	}
+	return strings.Join(words, " ")
+}
+
+func span(t time.Time) string {
+	if t.IsZero() {
+		return "never"
+	}
+	return strings.NewReplacer("h0m0s", "h", "m0s", "m").Replace(t.Sub(epoch).String())
+}
+
+type arguments struct {
+	t     failer
+	words []string
+}
+
+func (a arguments) id() string {
+	if len(a.words) < 2 || strings.Contains(a.words[1], "=") || a.words[1] == "force" || a.words[1] == "seal" {
+		return ""
+	}
+	return a.words[1]
+}
+
+func (a arguments) has(flag string) bool { return slices.Contains(a.words, flag) }
+
+func (a arguments) value(name string) string {
+	for _, word := range a.words {
+		if value, ok := strings.CutPrefix(word, name+"="); ok {
+			return value
+		}
+	}
+	return ""
+}
+
+func (a arguments) span(name string) time.Duration { return a.parse(cmp.Or(a.value(name), "0")) }
+
+func (a arguments) parse(text string) time.Duration {
+	d, err := time.ParseDuration(text)
+	if err != nil {
+		a.t.Fatalf("%v: %v", a.words, err)
+	}
+	return d
+}
+
+func (a arguments) number(text string) int {
+	n, err := strconv.Atoi(cmp.Or(text, "0"))
+	if err != nil {
+		a.t.Fatalf("%v: %v", a.words, err)
+	}
+	return n
+}

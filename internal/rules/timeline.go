@@ -1,0 +1,174 @@
+package rules
+
+import (
+	"slices"
+	"time"
+
+	"github.com/unless/unless/action"
+)
+
+// Timeline is what one kind and key remembers: a fold of its events. It is a
+// value; no method changes it. With only Kind and Key set, it is a new timeline.
+type Timeline struct {
+	Kind string `json:"kind"`
+	Key  string `json:"key"`
+
+	Entries  []entry                   `json:"actions,omitempty"`
+	Cancels  []action.RememberedCancel `json:"cancels,omitempty"`
+	Arrivals int                       `json:"arrivals,omitempty"`
+	// Forgotten is the newest stamp that the timeline no longer remembers.
+	Forgotten time.Time `json:"forgotten,omitzero"`
+}
+
+// Actions returns the remembered actions in the order of their arrival.
+func (t Timeline) Actions() []action.Action {
+	actions := make([]action.Action, len(t.Entries))
+	for i := range t.Entries {
+		actions[i] = t.view(&t.Entries[i])
+	}
+	return actions
+}
+
+// Action returns the remembered action with this id.
+func (t Timeline) Action(id string) (action.Action, bool) {
+	if e := t.find(id); e != nil {
+		return t.view(e), true
+	}
+	return action.Action{}, false
+}
+
+// Empty reports whether the timeline remembers nothing, so that it may be removed.
+func (t Timeline) Empty() bool {
+	return len(t.Entries) == 0 && len(t.Cancels) == 0 && t.Forgotten.IsZero()
+}
+
+// StoredAt returns the timeline as held by the record with this sequence.
+func (t Timeline) StoredAt(seq uint64) Timeline {
+	if t.first(func(e *entry) bool { return e.PayloadSeq == 0 || e.HasProgress && e.ProgressSeq == 0 }) == nil {
+		return t
+	}
+	t.Entries = slices.Clone(t.Entries)
+	for i := range t.Entries {
+		e := &t.Entries[i]
+		if e.PayloadSeq == 0 {
+			e.PayloadSeq = seq
+		}
+		if e.HasProgress && e.ProgressSeq == 0 {
+			e.ProgressSeq = seq
+		}
+	}
+	return t
+}
+
+// Needs returns the sequences of the records that hold a remembered action's
+// payload or progress, in rising order. They must not be removed.
+func (t Timeline) Needs() []uint64 {
+	var needed []uint64
+	for i := range t.Entries {
+		needed = append(needed, t.Entries[i].PayloadSeq)
+		if t.Entries[i].HasProgress {
+			needed = append(needed, t.Entries[i].ProgressSeq)
+		}
+	}
+	slices.Sort(needed)
+	return needed
+}
+
+// PayloadSeq returns the sequence of the record that holds an action's payload,
+// or 0 if the action is not remembered.
+func (t Timeline) PayloadSeq(id string) uint64 {
+	if e := t.find(id); e != nil {
+		return e.PayloadSeq
+	}
+	return 0
+}
+
+// RunAt returns when a handler is next needed, or the zero time. It is rounded
+// up to a whole microsecond, as commands are decided only at those.
+func (t Timeline) RunAt() time.Time {
+	if e := t.next(); e != nil {
+		return roundUp(e.readyAt())
+	}
+	return time.Time{}
+}
+
+// UpkeepAt returns when [Upkeep] next has something to do, or the zero time.
+func (t Timeline) UpkeepAt(retention time.Duration) time.Time {
+	at := t.ForgetsAt(retention)
+	for i := range t.Entries {
+		e := &t.Entries[i]
+		at = sooner(at, roundUp(e.missedAt()))
+		if e.Lease != nil {
+			at = sooner(at, e.Lease.Until)
+		}
+	}
+	return at
+}
+
+// next picks the one action that may run next, or nil while one is running.
+func (t Timeline) next() *entry {
+	var underWay, waiting *entry
+	for i := range t.Entries {
+		switch e := &t.Entries[i]; {
+		case e.Lease != nil:
+			return nil
+		case e.State == action.StateWaiting:
+			if waiting == nil || e.DueAt.Before(waiting.DueAt) {
+				waiting = e
+			}
+		case e.State.Live():
+			if underWay == nil || e.DueAt.Before(underWay.DueAt) {
+				underWay = e
+			}
+		}
+	}
+	if underWay != nil {
+		return underWay
+	}
+	return waiting
+}
+
+func (t Timeline) find(id string) *entry {
+	return t.first(func(e *entry) bool { return e.ID == id })
+}
+
+func (t Timeline) first(match func(*entry) bool) *entry {
+	for i := range t.Entries {
+		if match(&t.Entries[i]) {
+			return &t.Entries[i]
+		}
+	}
+	return nil
+}
+
+// latest returns the match that was scheduled last, by the order of schedules.
+func (t Timeline) latest(match func(*entry) bool) *entry {
+	var found *entry
+	for i := range t.Entries {
+		if e := &t.Entries[i]; match(e) && (found == nil || e.compare(found) > 0) {
+			found = e
+		}
+	}
+	return found
+}
+
+func (t Timeline) count(match func(*entry) bool) int {
+	n := 0
+	for i := range t.Entries {
+		if match(&t.Entries[i]) {
+			n++
+		}
+	}
+	return n
+}
+
+func (t Timeline) view(e *entry) action.Action {
+	a := e.Action
+	a.Kind, a.Key = t.Kind, t.Key
+	return a
+}
+
+func (t Timeline) clone() Timeline {
+	t.Entries, t.Cancels = slices.Clone(t.Entries), slices.Clone(t.Cancels)
+	return t
+}

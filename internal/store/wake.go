@@ -1,0 +1,95 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/hint"
+	"github.com/unless/unless/internal/retry"
+	"github.com/unless/unless/internal/rules"
+)
+
+// clockSlack is how far behind a timekeeper's clock a worker waits in place.
+const clockSlack = time.Second
+
+// probeKeys is how many keys are tried to find one of a given shard.
+const probeKeys = 4096
+
+var errHintAhead = errors.New("the hint is ahead of this process's clock or view of the log")
+
+// Wake looks at the timeline that a hint names.
+// If something is due, it returns the record. If not, and there is no error, the
+// hint is proved to be needless. After an error the hint must be kept.
+func (s *Store) Wake(ctx context.Context, h hint.Hint, trustCache bool) (record Record, due bool, err error) {
+	at := address{shard: s.shards[h.Shard], name: h.Name}
+	found := false
+	if trustCache {
+		record, found = at.recall(h.Seq)
+	}
+	if !found {
+		if record, err = s.read(ctx, at, h.Seq); err != nil {
+			return Record{}, false, err
+		}
+	}
+	wake := record.wakes.Run
+	if h.Upkeep {
+		wake = record.wakes.Upkeep
+	}
+	wakeAt := time.Unix(0, wake)
+	switch early := wakeAt.Sub(s.clock.Now()); {
+	case record.Seq == 0:
+		return record, false, s.proveRemoved(ctx, at, h)
+	case wake != 0 && early <= 0:
+		return record, true, nil
+	case record.Seq < h.Seq:
+		// The read is stale, or the log has lost its end. A write tells which, and brings hints of its own.
+		_, _, err = s.Execute(ctx, record.Timeline.Kind, record.Timeline.Key, rules.Upkeep{})
+		return record, false, err
+	case record.Seq > h.Seq && h.Upkeep:
+		return record, false, s.sweep(ctx, at, record) // Whoever wrote it may have died before sweeping.
+	case record.Seq > h.Seq || wake != h.At:
+		return record, false, nil
+	case early <= clockSlack:
+		return record, true, clock.Sleep(ctx, s.clock, wakeAt)
+	default:
+		return record, false, errHintAhead
+	}
+}
+
+// proveRemoved needs one answer that shows both the subject empty and the
+// stream past the hint. "Not found" alone could come from a replica that lags.
+func (s *Store) proveRemoved(ctx context.Context, at address, h hint.Hint) error {
+	info, err := retry.Get(ctx, func(ctx context.Context) (*jetstream.StreamInfo, error) {
+		return s.space.Logs[at.number].Info(ctx, jetstream.WithSubjectFilter(at.subject()))
+	})
+	switch {
+	case err != nil:
+		return err
+	case len(info.State.Subjects) > 0:
+		return errHintAhead
+	case info.State.LastSeq < h.Seq:
+		return s.proveLost(ctx, h)
+	}
+	return nil
+}
+
+// proveLost tells a log that has lost its end, as after a restore, from a stale
+// view of it: only there does a write get a sequence that the hint has already seen.
+// The hint has no key, so the write is an upkeep of any key of the shard, which is always harmless.
+func (s *Store) proveLost(ctx context.Context, h hint.Hint) error {
+	for n := range probeKeys {
+		if key := "probe-" + strconv.Itoa(n); s.locate(h.Kind(), key).number == h.Shard {
+			written, _, err := s.Execute(ctx, h.Kind(), key, rules.Upkeep{})
+			if err != nil || written.Seq <= h.Seq {
+				return err
+			}
+			break
+		}
+	}
+	return errHintAhead
+}
