@@ -43,7 +43,7 @@ type CancelResult struct {
 // remembered, and also nullifies a covered schedule that arrives after it.
 func (k *Kind[T]) Cancel(ctx context.Context, key string, options ...CancelOption) (CancelResult, error) {
 	var command rules.Cancel
-	decision, err := k.scheduler.execute(ctx, "cancel", k.name, key, func(_ context.Context, now time.Time) (rules.Command, error) {
+	decision, err := k.scheduler.execute(ctx, "cancel", k.name, key, func(now time.Time) (rules.Command, error) {
 		var err error
 		command, err = request.Cancel(k, key, options, now)
 		return command, err
@@ -94,7 +94,7 @@ func (k *Kind[T]) Erase(ctx context.Context, key string) (Result, error) {
 
 func (k *Kind[T]) amend(ctx context.Context, operation, key string, options []ActionOption, command func(id string) rules.Command) (Result, error) {
 	o, err := request.Apply(request.Options{}, options)
-	decision, err := k.scheduler.execute(ctx, operation, k.name, key, func(context.Context, time.Time) (rules.Command, error) {
+	decision, err := k.scheduler.execute(ctx, operation, k.name, key, func(time.Time) (rules.Command, error) {
 		return command(o.ID), err
 	})
 	if err != nil {

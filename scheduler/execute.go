@@ -9,18 +9,24 @@ import (
 	"github.com/unless/unless/internal/rules"
 )
 
-// execute is the way of every command: build it with the time now, have the
-// store decide and record it, and tell a running handler if it is to stop.
-func (s *Scheduler) execute(
-	ctx context.Context, operation, kind, key string, build func(ctx context.Context, now time.Time) (rules.Command, error),
-) (decision rules.Decision, err error) {
+// beginCall gives a command its deadline, and a clock that can be trusted.
+func (s *Scheduler) beginCall(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := withDeadline(ctx)
-	defer cancel()
 	s.monitor.beforeCommand(ctx)
+	return ctx, cancel
+}
+
+// execute is the way of every command but a schedule: build it with the time now,
+// have the store decide and record it, and tell a running handler if it is to stop.
+func (s *Scheduler) execute(
+	ctx context.Context, operation, kind, key string, build func(now time.Time) (rules.Command, error),
+) (decision rules.Decision, err error) {
+	ctx, cancel := s.beginCall(ctx)
+	defer cancel()
 	ctx, span := s.telemetry.StartCommand(ctx, operation, kind, key)
 	defer func() { span.EndCommand(ctx, decision.Outcome, answered(decision).ID, err) }()
 
-	command, err := build(ctx, s.Now())
+	command, err := build(s.Now())
 	if err != nil {
 		return rules.Decision{}, err
 	}

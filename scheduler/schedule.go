@@ -2,20 +2,14 @@ package scheduler
 
 import (
 	"context"
-	"errors"
-	"fmt"
-	"sync"
-	"sync/atomic"
-	"time"
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/request"
 	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/space"
+	"github.com/unless/unless/internal/store"
+	"github.com/unless/unless/internal/telemetry"
 )
-
-// batchLanes is how many keys of one ScheduleMany are in flight at a time.
-const batchLanes = 4000
 
 // ScheduleResult is the answer to a schedule.
 type ScheduleResult struct {
@@ -37,92 +31,43 @@ type ScheduleResult struct {
 //   - [action.Cancelled]: a cancel or a later schedule overtook it. It is recorded, and will not run.
 //   - [action.Scheduled]: it waits for its fire time.
 func (k *Kind[T]) Schedule(ctx context.Context, key string, payload T, when When, options ...ScheduleOption) (ScheduleResult, error) {
-	s := k.scheduler
-	var command rules.Schedule
-	var reserved int64
-	defer func() { s.monitor.written(reserved) }()
-	decision, err := s.execute(ctx, "schedule", k.name, key, func(ctx context.Context, now time.Time) (rules.Command, error) {
-		var err error
-		if command, err = request.Schedule(ctx, k, key, payload, rules.When(when), options, now); err != nil {
-			return nil, err
-		}
-		cost := space.Cost(len(key), len(command.Payload))
-		if err = s.monitor.reserve(ctx, cost); err == nil {
-			reserved = cost
-		}
-		return command, err
-	})
-	if err != nil {
-		return ScheduleResult{}, withRepeat(err, command.ID, command.IssuedAt)
+	ctx, cancel := k.scheduler.beginCall(ctx)
+	defer cancel()
+	s := k.beginSchedule(ctx, &Item[T]{Key: key, Payload: payload, When: when, Options: options})
+	if s.Err == nil {
+		_, s.Decision, s.Err = k.scheduler.store.Execute(ctx, k.name, key, s.Command)
 	}
-	return ScheduleResult{Outcome: decision.Outcome, Action: answered(decision), Replaced: decision.Replaced}, nil
+	return k.endSchedule(ctx, &s)
 }
 
-// Item is one schedule of a [Kind.ScheduleMany].
-type Item[T any] struct {
-	Key     string
-	Payload T
-	When    When
-	Options []ScheduleOption
+// scheduling is a schedule between its call and its answer.
+type scheduling struct {
+	store.Call
+	span     telemetry.Span
+	reserved int64
 }
 
-// ItemResult is the answer to one [Item]: a result, or else an error.
-type ItemResult struct {
-	ScheduleResult
-	Err error
+// beginSchedule starts the span, makes the command and reserves room for it.
+func (k *Kind[T]) beginSchedule(ctx context.Context, item *Item[T]) (s scheduling) {
+	ctx, s.span = k.scheduler.telemetry.StartCommand(ctx, "schedule", k.name, item.Key)
+	command, err := request.Schedule(ctx, k, item.Key, item.Payload, rules.When(item.When), item.Options, k.scheduler.Now())
+	if s.Call = (store.Call{Key: item.Key, Command: command, Err: err}); err != nil {
+		return s
+	}
+	cost := space.Cost(len(item.Key), len(command.Payload))
+	if s.Err = k.scheduler.monitor.reserve(ctx, cost); s.Err == nil {
+		s.reserved = cost
+	}
+	return s
 }
 
-// ScheduleMany is [Kind.Schedule] for each item, but much faster. It is not
-// atomic: each item has its own result, at the same index. Items with the same
-// key are scheduled in order. The error is nil if every item has an outcome;
-// otherwise it counts those that failed, and wraps the first one's error.
-func (k *Kind[T]) ScheduleMany(ctx context.Context, items []Item[T]) ([]ItemResult, error) {
-	// One item that outwaits the default deadline ends them all, or an outage would be waited for once by each.
-	ctx, giveUp := context.WithCancel(ctx)
-	defer giveUp()
-	groups := groupByKey(items)
-	results := make([]ItemResult, len(items))
-	var taken atomic.Int64
-	var lanes sync.WaitGroup
-	for range min(len(groups), batchLanes) {
-		lanes.Go(func() {
-			for n := taken.Add(1); n <= int64(len(groups)); n = taken.Add(1) {
-				for _, i := range groups[n-1] {
-					item, result := &items[i], &results[i]
-					result.ScheduleResult, result.Err = k.Schedule(ctx, item.Key, item.Payload, item.When, item.Options...)
-					if errors.Is(result.Err, context.DeadlineExceeded) {
-						giveUp()
-					}
-				}
-			}
-		})
+func (k *Kind[T]) endSchedule(ctx context.Context, s *scheduling) (ScheduleResult, error) {
+	k.scheduler.monitor.written(s.reserved)
+	made := answered(s.Decision)
+	s.span.EndCommand(ctx, s.Decision.Outcome, made.ID, s.Err)
+	if s.Err != nil {
+		command, _ := s.Command.(rules.Schedule)
+		return ScheduleResult{}, withRepeat(s.Err, command.ID, command.IssuedAt)
 	}
-	lanes.Wait()
-	return results, summarise(results)
-}
-
-func groupByKey[T any](items []Item[T]) (groups [][]int) {
-	groupOf := make(map[string]int, len(items))
-	for i := range items {
-		group, ok := groupOf[items[i].Key]
-		if !ok {
-			group, groups = len(groups), append(groups, nil)
-			groupOf[items[i].Key] = group
-		}
-		groups[group] = append(groups[group], i)
-	}
-	return groups
-}
-
-func summarise(results []ItemResult) error {
-	failed, first := 0, 0
-	for i := len(results) - 1; i >= 0; i-- {
-		if results[i].Err != nil {
-			failed, first = failed+1, i
-		}
-	}
-	if failed == 0 {
-		return nil
-	}
-	return fmt.Errorf("%d of %d items failed, first item %d: %w", failed, len(results), first, results[first].Err)
+	return ScheduleResult{Outcome: s.Decision.Outcome, Action: made, Replaced: s.Decision.Replaced}, nil
 }

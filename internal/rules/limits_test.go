@@ -186,7 +186,10 @@ func TestTheFullestTimelineStillTakesACancelOrAPayload(t *testing.T) {
 		}
 		return decision
 	}
-	give := func(command rules.Command) { timeline = decide(command).Timeline.StoredAt(math.MaxUint64) }
+	give := func(command rules.Command) {
+		timeline = decide(command).Timeline
+		timeline.Place(math.MaxUint64)
+	}
 	schedule := func(i int, due time.Duration) rules.Schedule {
 		return rules.Schedule{
 			ID: id(i), IssuedAt: now.Add(1), Unstamped: true, When: rules.At(now.Add(due + 1)), Mode: action.ModeAdd,

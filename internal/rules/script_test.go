@@ -105,7 +105,8 @@ func (w *world) decide(command rules.Command) error {
 		w.t.Fatalf("%+v replays to\n%+v, %v, not\n%+v", command, replayed, err, decision.Timeline)
 	}
 	w.seq++
-	w.last, w.timeline = decision, decision.Timeline.StoredAt(w.seq)
+	decision.Timeline.Place(w.seq)
+	w.last, w.timeline = decision, decision.Timeline
 	return nil
 }
 

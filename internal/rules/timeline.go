@@ -8,7 +8,7 @@ import (
 )
 
 // Timeline is what one kind and key remembers: a fold of its events. It is a
-// value; no method changes it. With only Kind and Key set, it is a new timeline.
+// value; only Place changes it. With only Kind and Key set, it is a new timeline.
 type Timeline struct {
 	Kind string `json:"kind"`
 	Key  string `json:"key"`
@@ -42,12 +42,8 @@ func (t Timeline) Empty() bool {
 	return len(t.Entries) == 0 && len(t.Cancels) == 0 && t.Forgotten.IsZero()
 }
 
-// StoredAt returns the timeline as held by the record with this sequence.
-func (t Timeline) StoredAt(seq uint64) Timeline {
-	if t.first(func(e *entry) bool { return e.PayloadSeq == 0 || e.HasProgress && e.ProgressSeq == 0 }) == nil {
-		return t
-	}
-	t.Entries = slices.Clone(t.Entries)
+// Place tells a timeline that was just decided or decoded the sequence of the record that holds it.
+func (t *Timeline) Place(seq uint64) {
 	for i := range t.Entries {
 		e := &t.Entries[i]
 		if e.PayloadSeq == 0 {
@@ -57,7 +53,6 @@ func (t Timeline) StoredAt(seq uint64) Timeline {
 			e.ProgressSeq = seq
 		}
 	}
-	return t
 }
 
 // Needs returns the sequences of the records that hold a remembered action's

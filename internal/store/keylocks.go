@@ -14,19 +14,31 @@ type keyLocks struct {
 	held map[string][]chan struct{}
 }
 
+func (l *keyLocks) tryLock(name string) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.take(name)
+}
+
+func (l *keyLocks) take(name string) bool {
+	if _, taken := l.held[name]; taken {
+		return false
+	}
+	if l.held == nil {
+		l.held = make(map[string][]chan struct{})
+	}
+	l.held[name] = nil
+	return true
+}
+
 func (l *keyLocks) lock(ctx context.Context, name string) error {
 	l.mu.Lock()
-	waiters, taken := l.held[name]
-	if !taken {
-		if l.held == nil {
-			l.held = make(map[string][]chan struct{})
-		}
-		l.held[name] = nil
+	if l.take(name) {
 		l.mu.Unlock()
 		return nil
 	}
 	turn := make(chan struct{})
-	l.held[name] = append(waiters, turn)
+	l.held[name] = append(l.held[name], turn)
 	l.mu.Unlock()
 
 	select {

@@ -59,7 +59,7 @@ func blank(at address, kind, key string) Record {
 }
 
 // next returns the record that follows r.
-func (r Record) next(command rules.Command, decision rules.Decision, now time.Time, retention time.Duration) Record {
+func (r *Record) next(command rules.Command, decision rules.Decision, now time.Time, retention time.Duration) Record {
 	next := Record{
 		Shard: r.Shard, At: now, Events: decision.Events, Timeline: decision.Timeline, data: decision.Data,
 		ledger: ledger{Op: nuid.Next(), Prev: r.Seq, Number: r.Number + 1},
@@ -88,8 +88,9 @@ func decodeBody(shard int, seq uint64, wakes hint.Wakes, body []byte) (Record, e
 	if err := doc.read(line); err != nil || doc.Format != format {
 		return Record{}, fmt.Errorf("%w (shard %d, sequence %d)", whyUnreadable(line), shard, seq)
 	}
+	doc.State.Place(seq)
 	return Record{
-		Shard: shard, Seq: seq, At: doc.At, Events: doc.Events, Timeline: doc.State.StoredAt(seq),
+		Shard: shard, Seq: seq, At: doc.At, Events: doc.Events, Timeline: doc.State,
 		ledger: doc.ledger, wakes: wakes, data: data,
 	}, nil
 }

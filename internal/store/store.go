@@ -4,17 +4,13 @@
 package store
 
 import (
-	"context"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/binary"
-	"errors"
 	"runtime"
 	"time"
 
 	"github.com/unless/unless/internal/clock"
-	"github.com/unless/unless/internal/retry"
-	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/space"
 )
 
@@ -76,62 +72,5 @@ func (s *Store) locate(kind, key string) address {
 	return address{
 		shard: s.shards[binary.BigEndian.Uint32(sum[28:])%uint32(len(s.shards))],
 		name:  kind + "." + base64.RawURLEncoding.EncodeToString(sum[:16]),
-	}
-}
-
-// Execute decides a command on its timeline and appends the result. It writes
-// even if nothing changes, since only an acknowledged write proves that the
-// state it decided on was current. Conflicts are retried until the context ends.
-//
-// If the rules refuse the command, the record is the one that they refused it on.
-func (s *Store) Execute(ctx context.Context, kind, key string, command rules.Command) (Record, rules.Decision, error) {
-	return s.ExecuteAfter(ctx, Record{Timeline: rules.Timeline{Kind: kind, Key: key}}, command)
-}
-
-// ExecuteAfter is [Store.Execute] on the timeline of a record that the caller
-// holds. It saves a read if that is still the last record.
-func (s *Store) ExecuteAfter(ctx context.Context, known Record, command rules.Command) (Record, rules.Decision, error) {
-	kind, key := known.Timeline.Kind, known.Timeline.Key
-	if err := rules.Validate(kind, key, command, s.clock.Now()); err != nil {
-		return Record{}, rules.Decision{}, err
-	}
-	at := s.locate(kind, key)
-	if err := at.locks.lock(ctx, at.name); err != nil {
-		return Record{}, rules.Decision{}, retry.GaveUp(ctx, nil)
-	}
-	defer at.locks.unlock(at.name)
-
-	// A guess is safe to try: the write fails if it is wrong. Most schedules are for new keys.
-	last, guessed := at.recall(known.Seq + 1)
-	if !guessed {
-		_, scheduling := command.(rules.Schedule)
-		known.Shard = at.number
-		last, guessed = known, known.Seq != 0 || scheduling
-	}
-	for backoff := (retry.Backoff{}); ; guessed = false {
-		if !guessed {
-			var err error
-			if last, err = s.readKey(ctx, at, kind, key, last.Seq); err != nil {
-				return Record{}, rules.Decision{}, err
-			}
-		}
-		now := s.clock.Now().Truncate(time.Microsecond)
-		decision, err := rules.Decide(last.Timeline, command, now, s.Retention())
-		if err != nil {
-			if guessed {
-				continue
-			}
-			return last, rules.Decision{}, err
-		}
-		record := last.next(command, decision, now, s.Retention())
-		switch err := s.append(ctx, at, &record); {
-		case err == nil:
-			return record, decision, s.sweep(ctx, at, record)
-		case !errors.Is(err, errLostRace):
-			at.cache.drop(at.name)
-			return Record{}, rules.Decision{}, err
-		case !guessed && backoff.Wait(ctx) != nil:
-			return Record{}, rules.Decision{}, retry.GaveUp(ctx, err)
-		}
 	}
 }

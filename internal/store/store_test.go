@@ -102,7 +102,8 @@ func TestReplayingTheStoredEventsGivesTheStoredState(t *testing.T) {
 		}
 		replayed := rules.Timeline{Kind: kind, Key: key}
 		for i, record := range history {
-			replayed = testkit.Must(replayed.Replay(record.Events, record.At, reader.Retention()))(t).StoredAt(record.Seq)
+			replayed = testkit.Must(replayed.Replay(record.Events, record.At, reader.Retention()))(t)
+			replayed.Place(record.Seq)
 			if got, want := asJSON(t, replayed), asJSON(t, record.Timeline); got != want {
 				t.Fatalf("%s: record %d replays to\n%s\nbut holds\n%s", key, i, got, want)
 			}

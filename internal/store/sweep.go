@@ -18,7 +18,7 @@ import (
 const keptRecords = 64
 
 // planSweep decides whether this record asks for old ones to be removed, or when one should.
-func (r *Record) planSweep(previous Record, command rules.Command, outcome action.Outcome, retention time.Duration) {
+func (r *Record) planSweep(previous *Record, command rules.Command, outcome action.Outcome, retention time.Duration) {
 	due := func(t time.Time) bool { return !t.IsZero() && !t.After(r.At) }
 	_, upkeep := command.(rules.Upkeep)
 	wanted := r.Timeline.Empty() || due(previous.SweepAt) || due(previous.Timeline.ForgetsAt(retention))

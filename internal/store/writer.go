@@ -61,6 +61,19 @@ type queued struct {
 	ack    chan pipeline.Ack
 }
 
+func newQueued(ctx context.Context, one write) queued {
+	return queued{write: one, gaveUp: ctx.Done(), ack: make(chan pipeline.Ack, 1)}
+}
+
+func (q *queued) await(ctx context.Context) pipeline.Ack {
+	select {
+	case ack := <-q.ack:
+		return ack
+	case <-ctx.Done():
+		return pipeline.Ack{Err: ctx.Err()}
+	}
+}
+
 func newWriter(conn *nats.Conn, log jetstream.StreamConfig) (w *writer, err error) {
 	w = &writer{conn: conn}
 	if log.Replicas == 1 && log.AllowAtomicPublish {
@@ -85,19 +98,21 @@ func (w *writer) write(ctx context.Context, one write) pipeline.Ack {
 	case w.sender == nil:
 		return w.request(ctx, one)
 	}
-	q := &queued{write: one, gaveUp: ctx.Done(), ack: make(chan pipeline.Ack, 1)}
+	q := newQueued(ctx, one)
+	w.enqueue(&q)
+	return q.await(ctx)
+}
+
+// gathers reports whether writes may be queued now.
+func (w *writer) gathers() bool { return w.sender != nil && w.conn.IsConnected() }
+
+func (w *writer) enqueue(writes ...*queued) {
 	w.mu.Lock()
-	w.queue = append(w.queue, q)
+	defer w.mu.Unlock()
+	w.queue = append(w.queue, writes...)
 	if !w.flying {
 		w.flying = true
 		go w.fly()
-	}
-	w.mu.Unlock()
-	select {
-	case ack := <-q.ack:
-		return ack
-	case <-ctx.Done():
-		return pipeline.Ack{Err: ctx.Err()}
 	}
 }
 

@@ -1,0 +1,86 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/unless/unless/internal/retry"
+	"github.com/unless/unless/internal/space"
+)
+
+// deposedLeaderLasts is how long a leader that is cut off from its cluster may go on answering.
+const deposedLeaderLasts = 20 * time.Second
+
+var errRemoved = errors.New("the timeline was erased or removed meanwhile")
+
+// doubt says that a copy of a write may have landed.
+type doubt struct {
+	since time.Time
+	// unanswered says that there is more to it than a refusal that might be wrong.
+	unanswered bool
+}
+
+func (d doubt) exists() bool { return !d.since.IsZero() }
+
+// investigate reads the log to learn what became of a write. Refused says that its latest copy met a conflict.
+func (s *Store) investigate(ctx context.Context, d *draft, doubt doubt, refused bool) (seq uint64, known bool, err error) {
+	expect := d.write.expect
+	seq, known, err = s.fate(ctx, d.at, d.record.Op, expect)
+	// Nothing follows the expected record and yet it is not the last: it is gone, with any sign of this write.
+	if !known && refused && expect != 0 && s.isGone(ctx, d.at, expect, doubt.since) {
+		known, err = true, writeError(errRemoved, true)
+	}
+	if errors.Is(err, errRemoved) && !doubt.unanswered {
+		return 0, true, errLostRace // The refusal was right: the guess was from before the removal.
+	}
+	return seq, known, err
+}
+
+// mayBeOverruled reports whether a refusal leaves the write in doubt. Until a deposed
+// leader hears of its successor, both get each write, and only the first answer is read.
+func (s *Store) mayBeOverruled(err error) bool {
+	_, refused := errors.AsType[*jetstream.APIError](err)
+	return s.space.Replicas > 1 && refused && (retry.Conflict(err) || retry.Transient(err))
+}
+
+// fate looks at the record that followed the expected one. While there is none, a copy may still land.
+func (s *Store) fate(ctx context.Context, at address, op string, expect uint64) (seq uint64, known bool, err error) {
+	msg, err := space.Next(ctx, s.space.Logs[at.number], at.subject(), expect+1)
+	if err != nil || msg == nil {
+		return 0, false, nil
+	}
+	successor, err := decode(at.number, msg.Sequence, msg.Header, msg.Data)
+	switch {
+	case err != nil:
+		return 0, true, err
+	case successor.Op == op:
+		return successor.Seq, true, nil
+	case expect != 0 && successor.Prev != expect:
+		return 0, true, writeError(errRemoved, true)
+	default:
+		return 0, true, errLostRace
+	}
+}
+
+// isGone must not believe a deposed leader, which has never seen the record. Only
+// a log that has lost its end goes on saying so for longer than such a leader lasts.
+func (s *Store) isGone(ctx context.Context, at address, seq uint64, inDoubtSince time.Time) bool {
+	if s.space.Replicas > 1 && time.Since(inDoubtSince) < deposedLeaderLasts {
+		info, err := retry.Get(ctx, func(ctx context.Context) (*jetstream.StreamInfo, error) {
+			return s.space.Logs[at.number].Info(ctx, jetstream.WithSubjectFilter(at.subject()))
+		})
+		return err == nil && info.State.LastSeq >= seq && len(info.State.Subjects) == 0
+	}
+	msg, err := space.Next(ctx, s.space.Logs[at.number], at.subject(), seq)
+	return err == nil && msg == nil
+}
+
+func mayHaveLanded(err error) bool {
+	return errors.Is(err, nats.ErrTimeout) || errors.Is(err, context.DeadlineExceeded) ||
+		errors.Is(err, context.Canceled) || errors.Is(err, errClosedInFlight) ||
+		errors.Is(err, nats.ErrDisconnected) // A forced reconnect ends the requests that are in flight.
+}

@@ -1,0 +1,99 @@
+package store
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/unless/unless/internal/retry"
+	"github.com/unless/unless/internal/rules"
+)
+
+// Execute decides a command on its timeline and appends the result. It writes
+// even if nothing changes, since only an acknowledged write proves that the
+// state it decided on was current. Conflicts are retried until the context ends.
+//
+// If the rules refuse the command, the record is the one that they refused it on.
+func (s *Store) Execute(ctx context.Context, kind, key string, command rules.Command) (Record, rules.Decision, error) {
+	return s.ExecuteAfter(ctx, Record{Timeline: rules.Timeline{Kind: kind, Key: key}}, command)
+}
+
+// ExecuteAfter is [Store.Execute] on the timeline of a record that the caller
+// holds. It saves a read if that is still the last record.
+func (s *Store) ExecuteAfter(ctx context.Context, known Record, command rules.Command) (Record, rules.Decision, error) {
+	kind, key := known.Timeline.Kind, known.Timeline.Key
+	if err := rules.Validate(kind, key, command, s.clock.Now()); err != nil {
+		return Record{}, rules.Decision{}, err
+	}
+	at := s.locate(kind, key)
+	if err := at.locks.lock(ctx, at.name); err != nil {
+		return Record{}, rules.Decision{}, retry.GaveUp(ctx, nil)
+	}
+	defer at.locks.unlock(at.name)
+
+	// A guess is safe to try: the write fails if it is wrong.
+	guess, plausible := at.guess(known, command)
+	if plausible {
+		if d, err := s.draft(at, &guess, command); err == nil {
+			if err := s.append(ctx, &d); !errors.Is(err, errLostRace) {
+				return d.result(err)
+			}
+		}
+	}
+	return s.executeFresh(ctx, at, guess, command)
+}
+
+// guess returns the newest record that is known without a read. Most schedules are for new keys.
+func (a address) guess(known Record, command rules.Command) (last Record, plausible bool) {
+	if cached, ok := a.recall(known.Seq + 1); ok {
+		return cached, true
+	}
+	_, scheduling := command.(rules.Schedule)
+	known.Shard = a.number
+	return known, known.Seq != 0 || scheduling
+}
+
+// executeFresh reads, decides and appends, until no other write comes between. The key's lock is held.
+func (s *Store) executeFresh(ctx context.Context, at address, last Record, command rules.Command) (_ Record, _ rules.Decision, err error) {
+	for backoff := (retry.Backoff{}); ; {
+		if last, err = s.readKey(ctx, at, last.Timeline.Kind, last.Timeline.Key, last.Seq); err != nil {
+			return Record{}, rules.Decision{}, err
+		}
+		d, err := s.draft(at, &last, command)
+		if err != nil {
+			return last, rules.Decision{}, err
+		}
+		if err := s.append(ctx, &d); !errors.Is(err, errLostRace) {
+			return d.result(err)
+		}
+		if backoff.Wait(ctx) != nil {
+			return Record{}, rules.Decision{}, retry.GaveUp(ctx, errLostRace)
+		}
+	}
+}
+
+// draft is a decided command that is not yet stored.
+type draft struct {
+	at       address
+	record   Record
+	decision rules.Decision
+	write    write
+}
+
+func (s *Store) draft(at address, last *Record, command rules.Command) (draft, error) {
+	now, retention := s.clock.Now().Truncate(time.Microsecond), s.Retention()
+	decision, err := rules.Decide(last.Timeline, command, now, retention)
+	if err != nil {
+		return draft{}, err
+	}
+	d := draft{at: at, decision: decision, record: last.next(command, decision, now, retention)}
+	d.write = write{subject: at.subject(), expect: last.Seq, wakes: d.record.wakes, body: d.record.encode()}
+	return d, nil
+}
+
+func (d *draft) result(err error) (Record, rules.Decision, error) {
+	if err != nil {
+		return Record{}, rules.Decision{}, err
+	}
+	return d.record, d.decision, nil
+}

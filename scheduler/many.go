@@ -1,0 +1,100 @@
+package scheduler
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/unless/unless/internal/store"
+)
+
+const (
+	// windowItems are sent together. They fill one atomic batch on each of four shards.
+	windowItems = 3800
+	// While some windows are with the broker, another is prepared.
+	windowsAtOnce = 3
+)
+
+// Item is one schedule of a [Kind.ScheduleMany].
+type Item[T any] struct {
+	Key     string
+	Payload T
+	When    When
+	Options []ScheduleOption
+}
+
+// ItemResult is the answer to one [Item]: a result, or else an error.
+type ItemResult struct {
+	ScheduleResult
+	Err error
+}
+
+// ScheduleMany is [Kind.Schedule] for each item, but much faster. It is not
+// atomic: each item has its own result, at the same index. Items with the same
+// key are scheduled in order. The error is nil if every item has an outcome;
+// otherwise it counts those that failed, and wraps the first one's error.
+func (k *Kind[T]) ScheduleMany(ctx context.Context, items []Item[T]) ([]ItemResult, error) {
+	// One window that outwaits the default deadline ends them all, or an outage would be waited for once by each.
+	ctx, giveUp := context.WithCancel(ctx)
+	defer giveUp()
+	results := make([]ItemResult, len(items))
+	for _, round := range roundsOfDistinctKeys(items) {
+		var windows errgroup.Group
+		windows.SetLimit(windowsAtOnce)
+		for window := range slices.Chunk(round, windowItems) {
+			windows.Go(func() error {
+				k.scheduleWindow(ctx, items, results, window)
+				if slices.ContainsFunc(window, func(i int) bool { return errors.Is(results[i].Err, context.DeadlineExceeded) }) {
+					giveUp()
+				}
+				return nil
+			})
+		}
+		_ = windows.Wait()
+	}
+	return results, summarise(results)
+}
+
+// roundsOfDistinctKeys gives the indexes of each key's first item, then those of each one's second, and so on.
+func roundsOfDistinctKeys[T any](items []Item[T]) (rounds [][]int) {
+	seen := make(map[string]int, len(items))
+	for i := range items {
+		round := seen[items[i].Key]
+		if seen[items[i].Key]++; round == len(rounds) {
+			rounds = append(rounds, nil)
+		}
+		rounds[round] = append(rounds[round], i)
+	}
+	return rounds
+}
+
+func (k *Kind[T]) scheduleWindow(ctx context.Context, items []Item[T], results []ItemResult, window []int) {
+	ctx, cancel := k.scheduler.beginCall(ctx)
+	defer cancel()
+	schedules, calls := make([]scheduling, len(window)), make([]*store.Call, 0, len(window))
+	for n, i := range window {
+		if schedules[n] = k.beginSchedule(ctx, &items[i]); schedules[n].Err == nil {
+			calls = append(calls, &schedules[n].Call)
+		}
+	}
+	k.scheduler.store.ExecuteAll(ctx, k.name, calls)
+	for n, i := range window {
+		results[i].ScheduleResult, results[i].Err = k.endSchedule(ctx, &schedules[n])
+	}
+}
+
+func summarise(results []ItemResult) error {
+	failed, first := 0, 0
+	for i := len(results) - 1; i >= 0; i-- {
+		if results[i].Err != nil {
+			failed, first = failed+1, i
+		}
+	}
+	if failed == 0 {
+		return nil
+	}
+	return fmt.Errorf("%d of %d items failed, first item %d: %w", failed, len(results), first, results[first].Err)
+}
