@@ -17,6 +17,8 @@ const (
 	// messages, and its end in small ones that spread evenly over the workers.
 	shareOfBurst    = 8
 	hintsPerMessage = 64
+	// hintsWhenBehind go together once READY is slower than the timers, as each message costs it two syncs.
+	hintsWhenBehind = 8
 	// catchUpDelay is how long due hints wait while old records are read, since most are then replaced.
 	catchUpDelay = time.Second
 )
@@ -28,17 +30,19 @@ func (w *watch) fire(ctx context.Context) error {
 		return err
 	}
 	defer sender.Close()
-	for ctx.Err() == nil {
+	for fewest := 1; ctx.Err() == nil; {
 		w.awaitCatchUp(ctx)
 		due, next := w.takeDue()
 		if len(due) == 0 {
 			w.sleepUntil(ctx, next)
+			fewest = 1
 			continue
 		}
-		last, err := sender.SendAll(ctx, w.readyMessages(due))
+		last, err := sender.SendAll(ctx, w.readyMessages(due, fewest))
 		if err != nil {
 			return fmt.Errorf("publish to READY: %w", err)
 		}
+		fewest = hintsWhenBehind
 		w.mu.Lock()
 		w.firing, w.progress.Ready.Last = nil, last
 		if w.wheel.Len()+len(due) >= w.wheelLimit {
@@ -93,7 +97,7 @@ func (w *watch) awaitCatchUp(ctx context.Context) {
 	}
 }
 
-func (w *watch) readyMessages(due []timer) (msgs []*nats.Msg) {
+func (w *watch) readyMessages(due []timer, fewest int) (msgs []*nats.Msg) {
 	const upkeep = "" // No kind has this name.
 	queues := map[string][]hint.Hint{}
 	for _, t := range due {
@@ -109,7 +113,7 @@ func (w *watch) readyMessages(due []timer) (msgs []*nats.Msg) {
 			subject, share = w.space.RunQueue(queue), shareOfBurst
 		}
 		for len(hints) > 0 {
-			n := min(max(len(hints)/share, 1), hintsPerMessage)
+			n := min(max(len(hints)/share, fewest), hintsPerMessage, len(hints))
 			msgs = append(msgs, &nats.Msg{Subject: subject, Data: hint.Encode(hints[:n])})
 			hints = hints[n:]
 		}
