@@ -272,13 +272,15 @@ func TestConcurrentAppendsEachLearnTheirOwnSequenceAndOutcome(t *testing.T) {
 		decision rules.Decision
 	}
 	var all []answer
-	// The store chooses for itself when to send an atomic batch, so the rounds go on until both fates were met.
+	// Only writes that happen to wait together make a batch, so the rounds go on until both fates were met.
 	batches := watchBatches(w)
 	const callers, leastRounds, mostRounds = 100, 6, 500
 	for round, stored, refused := 0, 0, 0; round < leastRounds || stored == 0 || refused == 0; round++ {
 		if round == mostRounds {
 			t.Fatalf("%d batches were stored and %d refused", stored, refused)
 		}
+		stores[0].PreferBatches()
+		stores[1].PreferBatches()
 		contended := round%2 == 1 && refused == 0 || stored > 0
 		answers := make([]answer, callers)
 		var group sync.WaitGroup

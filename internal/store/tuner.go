@@ -1,66 +1,58 @@
 package store
 
-import (
-	"math/bits"
-	"time"
-)
+import "time"
 
 const (
-	smallestBatch = 8
-	// A batch is tried only if it would beat single writes even at this cost, and then
-	// judged by the best of a few tries.
-	guessedOverhead = 4 * time.Millisecond
-	guessedPerWrite = 25 * time.Microsecond
-	tries           = 3
-	// evidence is how many single writes must be timed first, as a stream's first flights are slow.
-	evidence = 256
+	// The broker makes, syncs and deletes a staging store for each atomic batch. That
+	// takes about this many syncs and this much time besides, and each write is stored twice.
+	batchSyncs    = 12
+	batchOverhead = 4 * time.Millisecond
+	batchPerWrite = 40 * time.Microsecond
+
+	// A sample is a flight of single writes, long enough that the round trip hardly counts.
+	fewestInSample, mostInSample = 8, 32
+	// firstSamples are taken before any batch, as a stream's first flights are slow.
+	firstSamples = 8
+	// batchesPerSample is how many batches go between later samples.
+	batchesPerSample = 32
 	// restAfterRefusal is how many flights go singly after a batch had a conflict in it.
 	restAfterRefusal = 8
 )
 
-// tuner learns whether an atomic batch pays. A batch shares one sync but has a
-// high fixed cost, so the answer depends on the disk and on the broker's sync
-// setting, which a client cannot ask for. It compares the best times that it has
-// seen for each write: a busy machine makes a flight slow, but nothing makes one fast.
+// tuner says whether an atomic batch pays. A batch shares one sync but has a high fixed
+// cost, so the answer depends on the disk and on the broker's sync setting, which a client
+// cannot ask for. It goes by the best time seen for a single write: a busy machine
+// makes a flight slow, but nothing makes one fast.
 type tuner struct {
-	single bestTime
-	// atomic has a time for each power of two of the size.
-	atomic [bits.UintSize]bestTime
-	// timed counts the single writes of flights that could have been batches, up to evidence.
-	timed, resting int
+	best                      time.Duration
+	samples, batches, resting int
 }
 
-type bestTime struct {
-	each  time.Duration
-	tries int
-}
-
-func (t *tuner) prefersAtomic(size int) bool {
-	if size < smallestBatch || t.timed < evidence {
-		return false
-	}
-	if t.resting > 0 {
+// plan says how many of the waiting writes leave in the next flight, and whether as a batch.
+func (t *tuner) plan(waiting int) (size int, atomic bool) {
+	switch {
+	case t.samples < firstSamples || t.batches == batchesPerSample:
+		t.batches = 0
+		return min(waiting, mostInSample), false
+	case time.Duration(waiting)*(t.best-batchPerWrite) <= batchOverhead+batchSyncs*t.best:
+		return waiting, false
+	case t.resting > 0:
 		t.resting--
-		return false
+		return waiting, false
 	}
-	atomic := t.atomic[bits.Len(uint(size))]
-	if atomic.tries < tries {
-		atomic.each = guessedOverhead/time.Duration(size) + guessedPerWrite
-	}
-	return atomic.each < t.single.each
+	t.batches++
+	return waiting, true
 }
 
 func (t *tuner) refused() { t.resting = restAfterRefusal }
 
-func (t *tuner) observe(size int, atomic bool, took time.Duration) {
-	best := &t.single
-	if atomic {
-		best = &t.atomic[bits.Len(uint(size))]
-	} else if size >= smallestBatch {
-		t.timed = min(t.timed+size, evidence)
+// observe takes the time of a flight of single writes.
+func (t *tuner) observe(size int, took time.Duration) {
+	if size < fewestInSample {
+		return
 	}
-	if each := took / time.Duration(size); best.tries == 0 || each < best.each {
-		best.each = each
+	if each := took / time.Duration(size); t.samples == 0 || each < t.best {
+		t.best = each
 	}
-	best.tries = min(best.tries+1, tries)
+	t.samples = min(t.samples+1, firstSamples)
 }

@@ -5,33 +5,47 @@ import (
 	"time"
 )
 
-// atomicFlights counts the flights, of 100, that go as batches on a broker with these costs. Every tenth flight stalls.
-func atomicFlights(size int, eachSingle, batchOverhead time.Duration) (count int) {
+// batched gives the percentage of writes that go in batches, when this many are always waiting.
+// The machine is busy for the first flights, and every tenth flight stalls.
+func batched(waiting int, eachSingle time.Duration, busyFlights int) int {
 	var t tuner
-	for flight := range 100 {
-		atomic := t.prefersAtomic(size)
+	all, inBatches := 0, 0
+	for flight := range 1000 {
+		size, atomic := t.plan(waiting)
 		took := time.Duration(size) * eachSingle
-		if atomic {
-			took, count = batchOverhead+time.Duration(size)*20*time.Microsecond, count+1
+		if flight < busyFlights || flight%10 == 0 {
+			took += time.Duration(size) * time.Millisecond
 		}
-		if flight%10 == 0 {
-			took += time.Second
+		if all += size; atomic {
+			inBatches += size
+		} else {
+			t.observe(size, took)
 		}
-		t.observe(size, atomic, took)
 	}
-	return count
+	return 100 * inBatches / all
 }
 
 func TestTheTunerBatchesOnlyWhereThatPays(t *testing.T) {
-	const syncs, buffers = 500 * time.Microsecond, 15 * time.Microsecond
-	for name, c := range map[string]struct{ got, want int }{
-		"a broker that syncs each write": {atomicFlights(64, syncs, 3*time.Millisecond), 100 - evidence/64},
-		"a broker that does not":         {atomicFlights(64, buffers, 3*time.Millisecond), 0},
-		"a few writes":                   {atomicFlights(3, syncs, 0), 0},
-		"a disk where batches are slow":  {atomicFlights(64, syncs, 100*time.Millisecond), tries},
+	const slowDisk, syncs, buffers = 5 * time.Millisecond, 250 * time.Microsecond, 15 * time.Microsecond
+	for name, c := range map[string]struct{ got, least, most int }{
+		"a broker that syncs each write":     {batched(64, syncs, 0), 95, 100},
+		"too few writes for a fast disk":     {batched(16, syncs, 0), 0, 0},
+		"as many on a slow disk":             {batched(16, slowDisk, 0), 95, 100},
+		"a lone write":                       {batched(1, slowDisk, 0), 0, 0},
+		"a broker that does not sync":        {batched(1000, buffers, 0), 0, 0},
+		"one that only seemed to, when busy": {batched(1000, buffers, 50), 1, 15},
 	} {
-		if c.got != c.want {
-			t.Errorf("%s: %d flights were batches, want %d", name, c.got, c.want)
+		if c.got < c.least || c.got > c.most {
+			t.Errorf("%s: %d%% of the writes were in batches, want %d to %d", name, c.got, c.least, c.most)
 		}
+	}
+}
+
+// PreferBatches makes an idle store act as on a slow disk, whatever the test runs on.
+func (s *Store) PreferBatches() {
+	for _, shard := range s.shards {
+		shard.writer.mu.Lock()
+		shard.writer.tuner = tuner{best: time.Second, samples: firstSamples}
+		shard.writer.mu.Unlock()
 	}
 }

@@ -130,8 +130,8 @@ func (w *writer) request(ctx context.Context, one write) pipeline.Ack {
 }
 
 func (w *writer) fly() {
-	for flight := w.board(); len(flight) > 0; flight = w.board() {
-		if !w.tuner.prefersAtomic(len(flight)) || !w.sendAtomic(flight) {
+	for flight, atomic := w.board(); len(flight) > 0; flight, atomic = w.board() {
+		if !atomic || !w.sendAtomic(flight) {
 			w.sendSingly(flight)
 		}
 		for _, msg := range w.spare[:len(flight)] {
@@ -140,11 +140,12 @@ func (w *writer) fly() {
 	}
 }
 
-func (w *writer) board() (flight []*queued) {
+func (w *writer) board() (flight []*queued, atomic bool) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
+	seats, atomic := w.tuner.plan(min(len(w.queue), pipeline.Window))
 	size := 0
-	for len(w.queue) > 0 && len(flight) < pipeline.Window && size < maxFlightBytes {
+	for len(w.queue) > 0 && len(flight) < seats && size < maxFlightBytes {
 		q := w.queue[0]
 		w.queue[0], w.queue = nil, w.queue[1:]
 		select {
@@ -154,14 +155,14 @@ func (w *writer) board() (flight []*queued) {
 		}
 	}
 	w.flying = len(flight) > 0
-	return flight
+	return flight, atomic
 }
 
 func (w *writer) sendSingly(flight []*queued) {
 	began := time.Now()
 	acks := w.sender.Send(context.Background(), w.messages(flight))
 	if !slices.ContainsFunc(acks, func(ack pipeline.Ack) bool { return ack.Err != nil }) {
-		w.tuner.observe(len(flight), false, time.Since(began))
+		w.tuner.observe(len(flight), time.Since(began))
 	}
 	for i, ack := range acks {
 		flight[i].ack <- ack
@@ -170,14 +171,10 @@ func (w *writer) sendSingly(flight []*queued) {
 
 // sendAtomic reports false if the broker refused the batch, as one failed condition makes it do.
 func (w *writer) sendAtomic(flight []*queued) bool {
-	began := time.Now()
 	ack := w.sender.SendAtomic(context.Background(), w.messages(flight))
 	if _, refused := errors.AsType[*jetstream.APIError](ack.Err); refused {
 		w.tuner.refused()
 		return false
-	}
-	if ack.Err == nil {
-		w.tuner.observe(len(flight), true, time.Since(began))
 	}
 	for i, q := range flight {
 		own := ack
