@@ -41,7 +41,7 @@ func (a address) subject() string { return a.prefix + a.name }
 func New(sp *space.Space, clk clock.Clock) (*Store, error) {
 	s := &Store{space: sp, clock: clk}
 	for number, log := range sp.Logs {
-		w, err := newWriter(sp.Conn, log.CachedInfo().Config)
+		w, err := newWriter(sp.Conn, log)
 		if err != nil {
 			return nil, err
 		}

@@ -11,15 +11,14 @@ func batched(waiting int, eachSingle time.Duration, busyFlights int) int {
 	var t tuner
 	all, inBatches := 0, 0
 	for flight := range 1000 {
-		size, atomic := t.plan(waiting)
-		took := time.Duration(size) * eachSingle
-		if flight < busyFlights || flight%10 == 0 {
-			took += time.Duration(size) * time.Millisecond
-		}
-		if all += size; atomic {
+		size, how := t.plan(waiting)
+		switch all += size; {
+		case how == asBatch:
 			inBatches += size
-		} else {
-			t.observe(size, took)
+		case how == asSample && (flight < busyFlights || flight%10 == 0):
+			t.observe(eachSingle + time.Millisecond)
+		case how == asSample:
+			t.observe(eachSingle)
 		}
 	}
 	return 100 * inBatches / all
@@ -30,7 +29,7 @@ func TestTheTunerBatchesOnlyWhereThatPays(t *testing.T) {
 	for name, c := range map[string]struct{ got, least, most int }{
 		"a broker that syncs each write":     {batched(64, syncs, 0), 95, 100},
 		"too few writes for a fast disk":     {batched(16, syncs, 0), 0, 0},
-		"as many on a slow disk":             {batched(16, slowDisk, 0), 95, 100},
+		"as many on a slow disk":             {batched(16, slowDisk, 0), 90, 100},
 		"a lone write":                       {batched(1, slowDisk, 0), 0, 0},
 		"a broker that does not sync":        {batched(1000, buffers, 0), 0, 0},
 		"one that only seemed to, when busy": {batched(1000, buffers, 50), 1, 15},

@@ -43,6 +43,7 @@ func (w write) fill(msg *nats.Msg) *nats.Msg {
 // write leaves at once. A replicated stream gathers writes by itself.
 type writer struct {
 	conn *nats.Conn
+	log  jetstream.Stream
 	// sender is nil for a replicated stream.
 	sender *pipeline.Sender
 	tuner  tuner
@@ -74,9 +75,9 @@ func (q *queued) await(ctx context.Context) pipeline.Ack {
 	}
 }
 
-func newWriter(conn *nats.Conn, log jetstream.StreamConfig) (w *writer, err error) {
-	w = &writer{conn: conn}
-	if log.Replicas == 1 && log.AllowAtomicPublish {
+func newWriter(conn *nats.Conn, log jetstream.Stream) (w *writer, err error) {
+	w = &writer{conn: conn, log: log}
+	if config := log.CachedInfo().Config; config.Replicas == 1 && config.AllowAtomicPublish {
 		w.sender, err = pipeline.New(conn)
 	}
 	return w, err
@@ -130,9 +131,11 @@ func (w *writer) request(ctx context.Context, one write) pipeline.Ack {
 }
 
 func (w *writer) fly() {
-	for flight, atomic := w.board(); len(flight) > 0; flight, atomic = w.board() {
-		if !atomic || !w.sendAtomic(flight) {
-			w.sendSingly(flight)
+	for flight, how := w.board(); len(flight) > 0; flight, how = w.board() {
+		if how != asBatch || !w.sendAtomic(flight) {
+			if acks := w.sendSingly(flight); how == asSample {
+				w.timeSample(acks)
+			}
 		}
 		for _, msg := range w.spare[:len(flight)] {
 			msg.Data = nil
@@ -140,10 +143,10 @@ func (w *writer) fly() {
 	}
 }
 
-func (w *writer) board() (flight []*queued, atomic bool) {
+func (w *writer) board() (flight []*queued, how manner) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	seats, atomic := w.tuner.plan(min(len(w.queue), pipeline.Window))
+	seats, how := w.tuner.plan(min(len(w.queue), pipeline.Window))
 	size := 0
 	for len(w.queue) > 0 && len(flight) < seats && size < maxFlightBytes {
 		q := w.queue[0]
@@ -155,17 +158,31 @@ func (w *writer) board() (flight []*queued, atomic bool) {
 		}
 	}
 	w.flying = len(flight) > 0
-	return flight, atomic
+	return flight, how
 }
 
-func (w *writer) sendSingly(flight []*queued) {
-	began := time.Now()
+func (w *writer) sendSingly(flight []*queued) []pipeline.Ack {
 	acks := w.sender.Send(context.Background(), w.messages(flight))
-	if !slices.ContainsFunc(acks, func(ack pipeline.Ack) bool { return ack.Err != nil }) {
-		w.tuner.observe(len(flight), time.Since(began))
-	}
 	for i, ack := range acks {
 		flight[i].ack <- ack
+	}
+	return acks
+}
+
+// timeSample goes by the broker's own times on the records, which leave out the network and all queues.
+func (w *writer) timeSample(acks []pipeline.Ack) {
+	stored := slices.DeleteFunc(acks, func(ack pipeline.Ack) bool { return ack.Err != nil })
+	if len(stored) < 2 {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), retry.Patience)
+	defer cancel()
+	first, firstErr := w.log.GetMsg(ctx, stored[0].Seq)
+	last, lastErr := w.log.GetMsg(ctx, stored[len(stored)-1].Seq)
+	if firstErr == nil && lastErr == nil && last.Sequence > first.Sequence && last.Time.After(first.Time) {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		w.tuner.observe(last.Time.Sub(first.Time) / time.Duration(last.Sequence-first.Sequence))
 	}
 }
 
