@@ -1,11 +1,15 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
+	"os/exec"
 	"runtime"
+	"slices"
 	"syscall"
 	"time"
 )
@@ -21,6 +25,42 @@ type probeReport struct {
 	LatenessP99Millis float64
 	HeapBytes         float64
 	IdlePercent       float64
+}
+
+// medianProbe gives the median of each figure over a few probes.
+func medianProbe(ctx context.Context, broker *process) (probeReport, error) {
+	reports := make([]probeReport, probes)
+	for i := range reports {
+		var err error
+		if reports[i], err = probe(ctx, broker); err != nil {
+			return probeReport{}, err
+		}
+	}
+	median := func(figure func(probeReport) float64) float64 {
+		slices.SortFunc(reports, func(a, b probeReport) int { return cmp.Compare(figure(a), figure(b)) })
+		return figure(reports[probes/2])
+	}
+	return probeReport{
+		FirstActionMillis: median(func(r probeReport) float64 { return r.FirstActionMillis }),
+		LatenessP99Millis: median(func(r probeReport) float64 { return r.LatenessP99Millis }),
+		HeapBytes:         median(func(r probeReport) float64 { return r.HeapBytes }),
+		IdlePercent:       median(func(r probeReport) float64 { return r.IdlePercent }),
+	}, nil
+}
+
+func probe(ctx context.Context, broker *process) (report probeReport, err error) {
+	self, err := os.Executable()
+	if err != nil {
+		return report, err
+	}
+	cmd := exec.CommandContext(ctx, self, "-probe", broker.addr)
+	cmd.Stderr = os.Stderr
+	printed, err := cmd.Output()
+	if err != nil {
+		return report, fmt.Errorf("probe: %w", err)
+	}
+	err = json.Unmarshal(printed, &report)
+	return report, err
 }
 
 // runProbe is a process of its own, so that its heap and its CPU time are the scheduler's alone.

@@ -2,11 +2,9 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
-	"os/exec"
 	"syscall"
 	"time"
 )
@@ -15,8 +13,10 @@ const (
 	smallestStep = 100_000
 	// memoryStep is the size at which the broker's memory is compared with Redis's.
 	memoryStep = 1_000_000
-	// coldAfter is a little more than the broker keeps an idle block's index in memory.
-	coldAfter   = 125 * time.Second
+	// quietSpell lets the broker drop the indexes of idle blocks, which takes 2 minutes, and
+	// lets its garbage collector, which runs every 2 minutes when idle, give that memory back.
+	quietSpell  = 300 * time.Second
+	probes      = 3
 	coldCancels = 20
 	megabyte    = 1e6
 )
@@ -24,9 +24,9 @@ const (
 // step is what was measured with some number of actions pending.
 type step struct {
 	probeReport
-	pending                      int
-	brokerBytesEach, diskEach    float64
-	restartSecs, coldCancelMilli float64
+	pending                                    int
+	loadedBytesEach, brokerBytesEach, diskEach float64
+	restartSecs, coldCancelMilli               float64
 }
 
 // spreadOverTwoYears scatters fire times evenly, in no order, from a day ahead.
@@ -37,10 +37,10 @@ func spreadOverTwoYears() func(int) time.Time {
 }
 
 func runScale(ctx context.Context, l *lab, most int) error {
-	if most < smallestStep {
-		return fmt.Errorf("-scale must be at least %d", smallestStep)
+	if most < memoryStep {
+		return fmt.Errorf("-scale must be at least %d", memoryStep)
 	}
-	redisEach, err := redisBytesEach(ctx, l, min(most, memoryStep))
+	redisEach, err := redisBytesEach(ctx, l, memoryStep)
 	if err != nil {
 		return err
 	}
@@ -53,7 +53,7 @@ func runScale(ctx context.Context, l *lab, most int) error {
 		return err
 	}
 	steps := []step{{}}
-	if steps[0].probeReport, err = probe(ctx, broker); err != nil {
+	if steps[0].probeReport, err = medianProbe(ctx, broker); err != nil {
 		return err
 	}
 	for pending := smallestStep; pending <= most; pending *= 10 {
@@ -109,18 +109,24 @@ func fill(ctx context.Context, broker *process, first, end int) error {
 // measure ends by killing the broker, and returns the one that it starts in its place.
 func (s *step) measure(ctx context.Context, l *lab, broker *process, emptyBytes float64) (*process, error) {
 	loaded := time.Now()
-	var err error
-	if s.probeReport, err = probe(ctx, broker); err != nil {
+	busy, err := broker.residentBytes()
+	if err != nil {
+		return nil, err
+	}
+	s.loadedBytesEach = (busy - emptyBytes) / float64(s.pending)
+	if s.probeReport, err = medianProbe(ctx, broker); err != nil {
 		return nil, err
 	}
 	if s.pending >= memoryStep {
-		if err := sleepUntil(ctx, loaded.Add(coldAfter)); err != nil {
+		if err := sleepUntil(ctx, loaded.Add(quietSpell)); err != nil {
 			return nil, err
 		}
 	}
 	resident, residentErr := broker.residentBytes()
 	disk, diskErr := broker.diskBytes()
-	s.brokerBytesEach, s.diskEach = (resident-emptyBytes)/float64(s.pending), disk/float64(s.pending)
+	if s.diskEach = disk / float64(s.pending); s.pending >= memoryStep {
+		s.brokerBytesEach = (resident - emptyBytes) / float64(s.pending)
+	}
 	if err := errors.Join(residentErr, diskErr, s.cancelIdleKeys(ctx, broker)); err != nil {
 		return nil, err
 	}
@@ -166,21 +172,6 @@ func (s *step) cancelIdleKeys(ctx context.Context, broker *process) error {
 	return nil
 }
 
-func probe(ctx context.Context, broker *process) (report probeReport, err error) {
-	self, err := os.Executable()
-	if err != nil {
-		return report, err
-	}
-	cmd := exec.CommandContext(ctx, self, "-probe", broker.addr)
-	cmd.Stderr = os.Stderr
-	printed, err := cmd.Output()
-	if err != nil {
-		return report, fmt.Errorf("probe: %w", err)
-	}
-	err = json.Unmarshal(printed, &report)
-	return report, err
-}
-
 func printScale(steps []step, redisEach float64) {
 	blankZero := func(value float64) string {
 		if value == 0 {
@@ -193,7 +184,8 @@ func printScale(steps []step, redisEach float64) {
 	for _, s := range steps {
 		rows = append(rows, []string{
 			number(float64(s.pending)), number(s.HeapBytes / megabyte), number(s.FirstActionMillis), number(s.LatenessP99Millis),
-			fmt.Sprintf("%.2f", s.IdlePercent), blankZero(s.brokerBytesEach), blankZero(s.diskEach), blankZero(s.restartSecs), blankZero(s.coldCancelMilli),
+			fmt.Sprintf("%.2f", s.IdlePercent), blankZero(s.loadedBytesEach), blankZero(s.brokerBytesEach),
+			blankZero(s.diskEach), blankZero(s.restartSecs), blankZero(s.coldCancelMilli),
 		})
 		if s.pending == memoryStep {
 			compared = s
@@ -201,7 +193,7 @@ func printScale(steps []step, redisEach float64) {
 	}
 	printTable(os.Stdout, []string{
 		"Pending", "Scheduler heap, MB", "Start to first action, ms", "Lateness p99, ms", "Idle, % of a core",
-		"Broker memory each, B", "Disk each, B", "Broker restart, s", "Cancel of an idle key, ms",
+		"Broker memory each after loading, B", "The same at rest, B", "Disk each, B", "Broker restart, s", "Cancel of an idle key, ms",
 	}, rows)
 
 	none, small, large := steps[0], steps[1], steps[len(steps)-1]
@@ -214,7 +206,7 @@ func printScale(steps []step, redisEach float64) {
 		{"Heap, largest over smallest", large.HeapBytes / small.HeapBytes, 1.5},
 		{"Heap at the largest, MB", large.HeapBytes / megabyte, 100},
 		{"Start to first action, largest over smallest", large.FirstActionMillis / small.FirstActionMillis, 1.5},
-		{fmt.Sprintf("Broker memory over Redis's (%s B each), at %s", number(redisEach), number(float64(compared.pending))), compared.brokerBytesEach / redisEach, 0.7},
+		{fmt.Sprintf("Broker memory at rest over Redis's (%s B each), at %s", number(redisEach), number(float64(compared.pending))), compared.brokerBytesEach / redisEach, 0.7},
 		{"Lateness p99, largest over none", large.LatenessP99Millis / none.LatenessP99Millis, 2},
 		{"Idle at the largest, % of a core", large.IdlePercent, 1},
 	} {
