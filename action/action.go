@@ -6,10 +6,13 @@ import (
 
 // Action is one scheduled execution, as it stood at some moment.
 type Action struct {
-	ID    string `json:"id"`
-	Kind  string `json:"kind,omitempty"`
-	Key   string `json:"key,omitempty"`
-	State State  `json:"state"`
+	// ID is the caller's own, or else a UUIDv7.
+	ID string `json:"id"`
+	// Kind and Key name the action's timeline.
+	Kind string `json:"kind,omitempty"`
+	Key  string `json:"key,omitempty"`
+	// State is where the action stands in its life.
+	State State `json:"state"`
 	// IssuedAt is the stamp: when the user gave the command.
 	IssuedAt time.Time `json:"issued_at"`
 	// DueAt is the fire time.

@@ -8,4 +8,5 @@ type InputError struct {
 	Problem string
 }
 
+// Error names the field and its problem.
 func (e *InputError) Error() string { return "unless: " + e.Field + " " + e.Problem }

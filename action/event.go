@@ -8,28 +8,47 @@ import (
 // EventType names something that happened on a timeline.
 type EventType string
 
-// The types of event. CancelRecorded and TimelineErased belong to no action.
 const (
-	TaskScheduled         EventType = "TaskScheduled"
-	TaskRescheduled       EventType = "TaskRescheduled"
-	TaskCancelled         EventType = "TaskCancelled"
-	TaskMissed            EventType = "TaskMissed"
-	TaskStarted           EventType = "TaskStarted"
-	TaskProgressed        EventType = "TaskProgressed"
-	TaskCompleted         EventType = "TaskCompleted"
-	TaskDeferred          EventType = "TaskDeferred"
-	TaskFailed            EventType = "TaskFailed"
-	TaskRetried           EventType = "TaskRetried"
-	TaskStopRequested     EventType = "TaskStopRequested"
-	TaskAborted           EventType = "TaskAborted"
+	// TaskScheduled makes an action.
+	TaskScheduled EventType = "TaskScheduled"
+	// TaskRescheduled moves its fire time.
+	TaskRescheduled EventType = "TaskRescheduled"
+	// TaskCancelled takes it back before it starts.
+	TaskCancelled EventType = "TaskCancelled"
+	// TaskMissed gives it up, as it did not start in time.
+	TaskMissed EventType = "TaskMissed"
+	// TaskStarted begins an attempt.
+	TaskStarted EventType = "TaskStarted"
+	// TaskProgressed renews an attempt's lease, and may save progress or end the chance to undo.
+	TaskProgressed EventType = "TaskProgressed"
+	// TaskCompleted ends an attempt that succeeded.
+	TaskCompleted EventType = "TaskCompleted"
+	// TaskDeferred ends an attempt that another will follow.
+	TaskDeferred EventType = "TaskDeferred"
+	// TaskFailed ends the last attempt, and parks the action.
+	TaskFailed EventType = "TaskFailed"
+	// TaskRetried puts a failed action back.
+	TaskRetried EventType = "TaskRetried"
+	// TaskStopRequested asks the running attempt to end.
+	TaskStopRequested EventType = "TaskStopRequested"
+	// TaskAborted ends an action that was stopped.
+	TaskAborted EventType = "TaskAborted"
+	// CompensationRequested asks for the undo.
 	CompensationRequested EventType = "CompensationRequested"
-	CompensationStarted   EventType = "CompensationStarted"
-	CompensationDeferred  EventType = "CompensationDeferred"
+	// CompensationStarted begins an attempt of the undo.
+	CompensationStarted EventType = "CompensationStarted"
+	// CompensationDeferred ends one that another will follow.
+	CompensationDeferred EventType = "CompensationDeferred"
+	// CompensationCompleted ends one that succeeded.
 	CompensationCompleted EventType = "CompensationCompleted"
-	CompensationFailed    EventType = "CompensationFailed"
-	CompensationRetried   EventType = "CompensationRetried"
-	CancelRecorded        EventType = "CancelRecorded"
-	TimelineErased        EventType = "TimelineErased"
+	// CompensationFailed ends the last, and parks the action.
+	CompensationFailed EventType = "CompensationFailed"
+	// CompensationRetried puts a failed undo back.
+	CompensationRetried EventType = "CompensationRetried"
+	// CancelRecorded is a cancel that changed no action. It has no ActionID.
+	CancelRecorded EventType = "CancelRecorded"
+	// TimelineErased is an erase of the key. It has no ActionID.
+	TimelineErased EventType = "TimelineErased"
 )
 
 // EventTypes lists every type of event.
@@ -44,6 +63,7 @@ func EventTypes() []EventType {
 // Event is one fact in a timeline's history. Beyond the first three, a field is
 // set only on the types of event that its comment names.
 type Event struct {
+	// Type is what happened, and ActionID to which action, if any.
 	Type     EventType `json:"type"`
 	ActionID string    `json:"action_id,omitempty"`
 	// At is when the event was decided.
@@ -90,6 +110,7 @@ type Event struct {
 // Lease is a worker's claim on one attempt. It says what follows a failure, so
 // that a process without the handler can recover an action whose worker died.
 type Lease struct {
+	// Claim is unique to the attempt, which belongs to its worker up to Until.
 	Claim string    `json:"claim"`
 	Until time.Time `json:"until"`
 	// Last says that no attempt is left after this one.
@@ -101,13 +122,16 @@ type Lease struct {
 // RememberedCancel is a cancel as a timeline keeps it, since a schedule that it
 // covers may still be on its way.
 type RememberedCancel struct {
-	IssuedAt  time.Time `json:"issued_at"`
+	// IssuedAt is its stamp. Unstamped says that the caller gave none.
+	IssuedAt time.Time `json:"issued_at"`
+	// ArrivedAt is when it was recorded. Its retention runs from then.
 	ArrivedAt time.Time `json:"arrived_at"`
 	// Arrival numbers the schedules and cancels of a timeline as they arrive.
-	Arrival   int    `json:"arrival"`
-	Unstamped bool   `json:"unstamped,omitempty"`
-	ID        string `json:"id,omitempty"`
-	Force     bool   `json:"force,omitempty"`
-	Seal      bool   `json:"seal,omitempty"`
-	Reason    string `json:"reason,omitempty"`
+	Arrival   int  `json:"arrival"`
+	Unstamped bool `json:"unstamped,omitempty"`
+	// ID, Force, Seal and Reason are the options that it was given.
+	ID     string `json:"id,omitempty"`
+	Force  bool   `json:"force,omitempty"`
+	Seal   bool   `json:"seal,omitempty"`
+	Reason string `json:"reason,omitempty"`
 }

@@ -1,27 +1,34 @@
 package action
 
 // Outcome is the answer to a command. It is never an error.
+// Each command's doc comment says which outcomes it gives, and when.
 type Outcome string
 
-// The outcomes. Each command's doc comment says which it gives, and when.
 const (
-	Scheduled      Outcome = "scheduled"
-	Duplicate      Outcome = "duplicate"
-	Stale          Outcome = "stale"
-	Cancelled      Outcome = "cancelled"
-	Registered     Outcome = "registered"
-	Compensating   Outcome = "compensating"
-	Stopping       Outcome = "stopping"
-	TooLate        Outcome = "too_late"
-	Rescheduled    Outcome = "rescheduled"
-	Retried        Outcome = "retried"
+	// Scheduled says that a new action waits for its fire time.
+	Scheduled Outcome = "scheduled"
+	// Duplicate says that nothing changed, as another action already stands for what was asked.
+	Duplicate Outcome = "duplicate"
+	// Stale says that nothing was scheduled, as the stamp is older than what the key remembers.
+	Stale Outcome = "stale"
+	// Cancelled says that the handler never started and never will.
+	Cancelled Outcome = "cancelled"
+	// Registered says that a cancel covers no action yet, and is remembered for one that is on its way.
+	Registered Outcome = "registered"
+	// Compensating says that the action has started, and is or will be undone.
+	Compensating Outcome = "compensating"
+	// Stopping says that the handler's context ends, and that no attempt follows.
+	Stopping Outcome = "stopping"
+	// TooLate says that the action has fired, so the command leaves it alone.
+	TooLate Outcome = "too_late"
+	// Rescheduled says that the action has its new fire time.
+	Rescheduled Outcome = "rescheduled"
+	// Retried says that a parked action is back, with fresh attempts.
+	Retried Outcome = "retried"
+	// NotCompensable says that the action has not started, or cannot be undone.
 	NotCompensable Outcome = "not_compensable"
-	Erased         Outcome = "erased"
-	NotFound       Outcome = "not_found"
+	// Erased says that the key's actions and history are gone.
+	Erased Outcome = "erased"
+	// NotFound says that the key has no action that the command could be about.
+	NotFound Outcome = "not_found"
 )
-
-// Answer is a command's outcome for one action, with the action as it then stood.
-type Answer struct {
-	Outcome Outcome
-	Action  Action
-}

@@ -11,19 +11,29 @@ import (
 // State is where an action stands in its life.
 type State string
 
-// The states of an action.
 const (
-	StateWaiting            State = "waiting"
-	StateStarted            State = "started"
-	StateRetrying           State = "retrying"
-	StateCompensating       State = "compensating"
-	StateFailed             State = "failed"
+	// StateWaiting has not started, even if it is overdue.
+	StateWaiting State = "waiting"
+	// StateStarted has an attempt under way.
+	StateStarted State = "started"
+	// StateRetrying waits for its next attempt.
+	StateRetrying State = "retrying"
+	// StateCompensating is being undone, or waits to be.
+	StateCompensating State = "compensating"
+	// StateFailed has used up its attempts or met a permanent error, and is parked.
+	StateFailed State = "failed"
+	// StateCompensationFailed is parked, as its undo failed for good.
 	StateCompensationFailed State = "compensation_failed"
-	StateCompleted          State = "completed"
-	StateCancelled          State = "cancelled"
-	StateMissed             State = "missed"
-	StateAborted            State = "aborted"
-	StateCompensated        State = "compensated"
+	// StateCompleted has run without error.
+	StateCompleted State = "completed"
+	// StateCancelled was taken back or replaced before it started.
+	StateCancelled State = "cancelled"
+	// StateMissed did not start within its time limit.
+	StateMissed State = "missed"
+	// StateAborted was stopped after it had started.
+	StateAborted State = "aborted"
+	// StateCompensated was undone.
+	StateCompensated State = "compensated"
 )
 
 // States lists every state: the live ones, then the parked, then the settled.

@@ -15,6 +15,7 @@ var ErrNotFinished = errors.New("the step has not finished")
 // Job is what a step or its undo gets.
 type Job[T any] struct {
 	action.Action
+	// Payload is as it was scheduled.
 	Payload T
 	// Step is the name of the step that runs, or is being undone.
 	Step string

@@ -26,7 +26,6 @@ import (
 
 	"go.opentelemetry.io/otel/propagation"
 
-	"github.com/unless/unless/action"
 	"github.com/unless/unless/scheduler"
 )
 
@@ -65,10 +64,6 @@ func escape(text string) string {
 func messageID(job *job) string {
 	sum := sha256.Sum256([]byte(job.BusinessKey()))
 	return hex.EncodeToString(sum[:])
-}
-
-func invalid(field, problem string) error {
-	return &action.InputError{Field: field, Problem: problem}
 }
 
 func withTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {

@@ -18,6 +18,7 @@ import (
 
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
+	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/scheduler"
 )
 
@@ -61,12 +62,12 @@ func Webhook(config WebhookConfig) (scheduler.Handler[json.RawMessage], error) {
 		return nil, err
 	}
 	if config.Timeout < 0 {
-		return nil, invalid("timeout", "must not be negative")
+		return nil, rules.Refuse("timeout", "must not be negative")
 	}
 	w := &webhook{target: target, timeout: cmp.Or(config.Timeout, defaultTimeout), transport: config.Transport}
 	if config.Secret != "" {
 		if w.signer, err = standardwebhooks.NewWebhook(config.Secret); err != nil {
-			return nil, invalid("secret", `must be base64, with or without the prefix "whsec_"; "openssl rand -base64 32" makes one`)
+			return nil, rules.Refuse("secret", `must be base64, with or without the prefix "whsec_"; "openssl rand -base64 32" makes one`)
 		}
 	}
 	if w.transport == nil {
@@ -85,13 +86,13 @@ func parseURL(address string) (*url.URL, error) {
 	switch {
 	case err != nil:
 		// The parser's error quotes the address.
-		return nil, invalid("url", "cannot be parsed: check its port, and percent-encode special characters")
+		return nil, rules.Refuse("url", "cannot be parsed: check its port, and percent-encode special characters")
 	case target.Scheme != "http" && target.Scheme != "https":
-		return nil, invalid("url", "must begin with http:// or https://")
+		return nil, rules.Refuse("url", "must begin with http:// or https://")
 	case target.Hostname() == "":
-		return nil, invalid("url", "has no host")
+		return nil, rules.Refuse("url", "has no host")
 	case strings.Contains(target.RawQuery, " "):
-		return nil, invalid("url", "has a space in its query: write it as %20")
+		return nil, rules.Refuse("url", "has a space in its query: write it as %%20")
 	}
 	return target, nil
 }

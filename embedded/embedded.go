@@ -34,7 +34,8 @@ const (
 // Config describes a broker. Only Dir is needed.
 type Config struct {
 	// Dir is the data folder. It is made if it is missing.
-	Dir  string
+	Dir string
+	// Sync is [SyncAlways] by default.
 	Sync Sync
 	// Listen is a host:port on which other NATS clients may connect, with no
 	// authentication; port 0 picks a free one. By default no port is open.

@@ -12,7 +12,8 @@ import (
 type Event struct {
 	action.Event
 	// ID is the same each time this event is delivered, and no other event has it.
-	ID        string
+	ID string
+	// Kind and Key name its timeline.
 	Kind, Key string
 	// Action is the event's action after the whole command. It is zero if the event is about
 	// no action, or if the key forgot the action at once, as an erased or a busy key does.

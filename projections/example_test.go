@@ -89,19 +89,19 @@ func ExampleGroup() {
 	// mail-7 is cancelled: undo
 }
 
-func ExampleFigures() {
+func ExampleStats() {
 	ctx, s, stop := openExample()
 	defer stop()
 	expire := must(scheduler.Define[string](s, "expire"))
 	must(expire.Schedule(ctx, "res-1", "", scheduler.At(time.Now().Add(-time.Hour))))
 	must(expire.Schedule(ctx, "res-2", "", scheduler.After(time.Hour)))
 
-	figures := must(projections.NewFigures(s.Store(), projections.FiguresConfig{}))
-	go func() { check(figures.Run(ctx)) }()
+	stats := must(projections.NewStats(s.Store(), projections.StatsConfig{}))
+	go func() { check(stats.Run(ctx)) }()
 
-	for _, f := range must(figures.Read(ctx)) {
+	for _, f := range must(stats.Read(ctx)) {
 		fmt.Printf("%s: %d waiting, %d overdue, the oldest by %s\n",
-			f.Kind, f.States[action.StateWaiting], f.Overdue, f.OldestOverdue.Round(time.Hour))
+			f.Kind, f.Counts[action.StateWaiting], f.Backlog, f.BacklogAge.Round(time.Hour))
 	}
 	// Output: expire: 2 waiting, 1 overdue, the oldest by 1h0m0s
 }

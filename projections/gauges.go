@@ -10,7 +10,7 @@ import (
 	"github.com/unless/unless/internal/telemetry"
 )
 
-func registerGauges(meters metric.MeterProvider, namespace string, read func() []KindFigures) (metric.Registration, error) {
+func registerGauges(meters metric.MeterProvider, namespace string, read func() []KindStats) (metric.Registration, error) {
 	meter := meters.Meter(telemetry.Scope)
 	var errs []error
 	whole := func(name, description string) metric.Int64ObservableGauge {
@@ -24,8 +24,8 @@ func registerGauges(meters metric.MeterProvider, namespace string, read func() [
 		return gauge
 	}
 	actions := whole("unless.actions", "Remembered actions, by state.")
-	overdue := whole("unless.overdue", "Actions whose next attempt is due and has not started.")
-	age := fractional("unless.overdue.age", "s", "How long the oldest overdue action has been due.")
+	backlog := whole("unless.backlog", "Actions whose next attempt is due and has not started.")
+	age := fractional("unless.backlog.age", "s", "How long the oldest overdue action has been due.")
 	rate := fractional("unless.drain.rate", "{attempt}/s", "Attempts started per second, over the last minute.")
 	left := fractional("unless.drain.time", "s", "Time left to start every overdue action, at the drain rate.")
 	if err := errors.Join(errs...); err != nil {
@@ -35,17 +35,17 @@ func registerGauges(meters metric.MeterProvider, namespace string, read func() [
 	return meter.RegisterCallback(func(_ context.Context, o metric.Observer) error {
 		for _, f := range read() {
 			kind := metric.WithAttributes(attribute.String("unless.namespace", namespace), attribute.String("unless.kind", f.Kind))
-			for state, count := range f.States {
+			for state, count := range f.Counts {
 				o.ObserveInt64(actions, int64(count), kind, metric.WithAttributes(attribute.String("unless.state", string(state))))
 			}
-			o.ObserveInt64(overdue, int64(f.Overdue), kind)
-			o.ObserveFloat64(age, f.OldestOverdue.Seconds(), kind)
+			o.ObserveInt64(backlog, int64(f.Backlog), kind)
+			o.ObserveFloat64(age, f.BacklogAge.Seconds(), kind)
 			o.ObserveFloat64(rate, f.DrainRate, kind)
 			// A backlog that is not draining has no time left, and 0 would read as good news.
-			if f.Overdue == 0 || f.DrainRate > 0 {
+			if f.Backlog == 0 || f.DrainRate > 0 {
 				o.ObserveFloat64(left, f.TimeToDrain.Seconds(), kind)
 			}
 		}
 		return nil
-	}, actions, overdue, age, rate, left)
+	}, actions, backlog, age, rate, left)
 }

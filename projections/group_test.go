@@ -247,12 +247,12 @@ func TestRunEndsWhenTheConnectionIsClosed(t *testing.T) {
 	scheduleKeys(t, define(t, site.Scheduler, "job"), "k", 1, time.Hour)
 	var l listener
 	group := testkit.Must(projections.NewGroup(site.Store(), projections.GroupConfig{Name: "g", Handle: l.handle}))(t)
-	figures := testkit.Must(projections.NewFigures(site.Store(), projections.FiguresConfig{}))(t)
+	stats := testkit.Must(projections.NewStats(site.Store(), projections.StatsConfig{}))(t)
 	returned := make(chan error, 2)
 	go func() { returned <- group.Run(ctx) }()
-	go func() { returned <- figures.Run(ctx) }()
+	go func() { returned <- stats.Run(ctx) }()
 	l.await(t, 1)
-	readKind(t, figures, "job")
+	readKind(t, stats, "job")
 
 	site.broker.JetStream().Conn().Close()
 	for range 2 {

@@ -42,14 +42,14 @@ func (r remote) duringOutage(do func()) {
 	r.proxy.Heal()
 }
 
-func TestFiguresDropActionsWhoseEndWasRemovedUnseen(t *testing.T) {
+func TestStatsDropActionsWhoseEndWasRemovedUnseen(t *testing.T) {
 	t.Parallel()
 	r := newRemote(t, scheduler.Config{Shards: 1, Retention: time.Second})
 	testkit.Run(t, r.Run)
 	kind := define(t, r.Scheduler, "job")
 	scheduleKeys(t, kind, "k", 3, time.Hour)
-	figures, _ := startFigures(t, r.reader, projections.FiguresConfig{})
-	wantStates(t, readKind(t, figures, "job"), counts{action.StateWaiting: 3})
+	stats, _ := startStats(t, r.reader, projections.StatsConfig{})
+	wantStates(t, readKind(t, stats, "job"), counts{action.StateWaiting: 3})
 
 	r.duringOutage(func() {
 		testkit.Must(kind.Cancel(t.Context(), "k1"))(t)
@@ -57,7 +57,7 @@ func TestFiguresDropActionsWhoseEndWasRemovedUnseen(t *testing.T) {
 			return testkit.Must(r.Store().Last(t.Context(), "job", "k1"))(t).Seq == 0
 		})
 	})
-	wantStates(t, readKind(t, figures, "job"), counts{action.StateWaiting: 2})
+	wantStates(t, readKind(t, stats, "job"), counts{action.StateWaiting: 2})
 }
 
 func TestRunningReadersNoticeALogThatLostItsEnd(t *testing.T) {
@@ -67,8 +67,8 @@ func TestRunningReadersNoticeALogThatLostItsEnd(t *testing.T) {
 	scheduleKeys(t, kind, "lost", 3, time.Hour)
 	var l listener
 	join(t, r.reader, projections.GroupConfig{Name: "g", Handle: l.handle})
-	figures, _ := startFigures(t, r.reader, projections.FiguresConfig{})
-	wantStates(t, readKind(t, figures, "job"), counts{action.StateWaiting: 3})
+	stats, _ := startStats(t, r.reader, projections.StatsConfig{})
+	wantStates(t, readKind(t, stats, "job"), counts{action.StateWaiting: 3})
 	l.await(t, 3)
 
 	r.duringOutage(func() {
@@ -77,7 +77,7 @@ func TestRunningReadersNoticeALogThatLostItsEnd(t *testing.T) {
 		testkit.Must(r.js.CreateStream(ctx, config))(t)
 		scheduleKeys(t, define(t, r.Scheduler, "other"), "new", 5, time.Hour)
 	})
-	wantStates(t, readKind(t, figures, "other"), counts{action.StateWaiting: 5})
-	wantStates(t, readKind(t, figures, "job"), counts{})
+	wantStates(t, readKind(t, stats, "other"), counts{action.StateWaiting: 5})
+	wantStates(t, readKind(t, stats, "job"), counts{})
 	l.await(t, 8)
 }

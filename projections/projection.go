@@ -38,8 +38,8 @@ type Config struct {
 
 // Batch is the next stretch of the log.
 type Batch struct {
-	// Records are in order for each key. Each has its events, and the whole of its
-	// timeline after them. There may be none, when only the checkpoint moves.
+	// Records are in order for each key. Each has its events, and all its key's
+	// actions after them. There may be none, when only the checkpoint moves.
 	Records []eventstore.Record
 	// Checkpoint is the place after these records, and Previous the place before them.
 	Checkpoint, Previous Checkpoint

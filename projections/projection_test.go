@@ -91,7 +91,7 @@ func TestRebuiltEqualsLive(t *testing.T) {
 			}, succeed, scheduler.MaxAttempts(2), scheduler.Backoff(5*time.Minute, 5*time.Minute)))
 			live := &mirror{}
 			projection, _ := live.start(t, store)
-			liveFigures, _ := startFigures(t, store, projections.FiguresConfig{})
+			liveStats, _ := startStats(t, store, projections.StatsConfig{})
 
 			const keys = 10
 			for round := range 4 {
@@ -127,11 +127,11 @@ func TestRebuiltEqualsLive(t *testing.T) {
 						t.Fatalf("round %d: the %s model has\n%v\nand the timelines have\n%v", round, name, got, truth)
 					}
 				}
-				rebuiltFigures, stop := startFigures(t, store, projections.FiguresConfig{})
-				got, rebuilt := readKind(t, liveFigures, "job"), readKind(t, rebuiltFigures, "job")
+				rebuiltStats, stop := startStats(t, store, projections.StatsConfig{})
+				got, rebuilt := readKind(t, liveStats, "job"), readKind(t, rebuiltStats, "job")
 				stop()
 				if !reflect.DeepEqual(got, rebuilt) {
-					t.Fatalf("round %d: live figures %+v, rebuilt %+v", round, got, rebuilt)
+					t.Fatalf("round %d: live stats %+v, rebuilt %+v", round, got, rebuilt)
 				}
 				wantStates(t, got, states)
 			}
@@ -235,7 +235,7 @@ func TestBadInputIsRefusedByName(t *testing.T) {
 	hear := new(listener).handle
 
 	for want, err := range map[string]error{
-		"store":      errOf(projections.NewFigures(nil, projections.FiguresConfig{})),
+		"store":      errOf(projections.NewStats(nil, projections.StatsConfig{})),
 		"Apply":      errOf(projections.New(store, projections.Config{})),
 		"batch size": errOf(projections.New(store, projections.Config{Apply: apply, BatchSize: -1})),
 		"damaged":    p.Run(bounded(t), "42"),

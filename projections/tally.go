@@ -142,19 +142,19 @@ func (t *tally) empty(now time.Time) bool {
 	return len(t.timelines) == 0 && t.starts.perSecond(now) == 0
 }
 
-func (t *tally) figures(kind string, now time.Time) KindFigures {
+func (t *tally) stats(kind string, now time.Time) KindStats {
 	overdue := t.queues[stageOverdue]
-	f := KindFigures{
-		Kind: kind, States: make(map[action.State]int, len(t.states)), Overdue: len(overdue), DrainRate: t.starts.perSecond(now),
+	f := KindStats{
+		Kind: kind, Counts: make(map[action.State]int, len(t.states)), Backlog: len(overdue), DrainRate: t.starts.perSecond(now),
 	}
 	for i, state := range t.states {
-		f.States[state] = t.counts[i]
+		f.Counts[state] = t.counts[i]
 	}
-	if f.Overdue > 0 {
-		f.OldestOverdue = max(0, now.Sub(time.Unix(0, overdue.first())))
+	if f.Backlog > 0 {
+		f.BacklogAge = max(0, now.Sub(time.Unix(0, overdue.first())))
 	}
 	if f.DrainRate > 0 {
-		f.TimeToDrain = time.Duration(min(float64(f.Overdue)/f.DrainRate*float64(time.Second), math.MaxInt64/2))
+		f.TimeToDrain = time.Duration(min(float64(f.Backlog)/f.DrainRate*float64(time.Second), math.MaxInt64/2))
 	}
 	return f
 }

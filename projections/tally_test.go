@@ -11,7 +11,7 @@ import (
 	"github.com/unless/unless/eventstore"
 )
 
-// The doc comment of Figures gives this size. The test is not parallel, as it measures the heap.
+// The doc comment of Stats gives this size. The test is not parallel, as it measures the heap.
 func TestAnActionTakesAboutAHundredBytes(t *testing.T) {
 	const actions = 100_000
 	now := time.Now()
@@ -29,7 +29,7 @@ func TestAnActionTakesAboutAHundredBytes(t *testing.T) {
 	}
 	each := (heapBytes() - before) / actions
 	t.Logf("%d bytes for each action", each)
-	if waiting := counted.figures("job", now).States[action.StateWaiting]; waiting != actions || each > 120 {
+	if waiting := counted.stats("job", now).Counts[action.StateWaiting]; waiting != actions || each > 120 {
 		t.Errorf("%d actions of %d bytes each; want %d of at most 120", waiting, each, actions)
 	}
 }

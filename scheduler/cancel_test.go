@@ -300,7 +300,7 @@ func TestCancelAnswersForEachActionThatItCovers(t *testing.T) {
 	t.Parallel()
 	env, k := onFakeTime(t, scheduler.Mode(action.ModeAdd))
 	answers := func(result scheduler.CancelResult) []string {
-		return each(result.Actions, func(a action.Answer) string { return fmt.Sprint(a.Action.ID, " ", a.Outcome, " ", a.Action.State) })
+		return each(result.Actions, func(a scheduler.Result) string { return fmt.Sprint(a.Action.ID, " ", a.Outcome, " ", a.Action.State) })
 	}
 	for i, id := range []string{"overdue", "next", "last"} {
 		k.add("visit", id, time.Duration(i+1)*time.Hour, scheduler.ID(id))

@@ -35,11 +35,14 @@ var (
 // command again with [ID] and [IssuedAt] set to whichever of these are not zero.
 // That does nothing twice.
 type UnknownOutcomeError struct {
+	// ID and IssuedAt are those that the command used.
 	ID       string
 	IssuedAt time.Time
-	Err      error
+	// Err says what ended the call.
+	Err error
 }
 
+// Error says how to repeat the command.
 func (e *UnknownOutcomeError) Error() string {
 	text := e.Err.Error() + "; it is safe to repeat"
 	if e.ID != "" {
@@ -51,6 +54,7 @@ func (e *UnknownOutcomeError) Error() string {
 	return text
 }
 
+// Unwrap returns Err.
 func (e *UnknownOutcomeError) Unwrap() error { return e.Err }
 
 // Permanent marks a handler's error as one that no retry will mend: the action

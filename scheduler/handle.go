@@ -102,12 +102,12 @@ func MaxAttempts(n int) HandleOption {
 	}}
 }
 
-// Backoff is the wait after a failed attempt. It doubles from first to longest,
+// Backoff is the wait after a failed attempt. It doubles from minimum to maximum,
 // less up to a tenth at random. The default is from 1 second to 6 hours.
-func Backoff(first, longest time.Duration) HandleOption {
+func Backoff(minimum, maximum time.Duration) HandleOption {
 	return HandleOption{func(_ string, p *worker.Policy) error {
-		if p.MinBackoff, p.MaxBackoff = first, longest; first <= 0 || longest < first {
-			return rules.Refuse("backoff", "must start above 0 and not shrink, unlike %s to %s", first, longest)
+		if p.MinBackoff, p.MaxBackoff = minimum, maximum; minimum <= 0 || maximum < minimum {
+			return rules.Refuse("backoff", "must start above 0 and not shrink, unlike %s to %s", minimum, maximum)
 		}
 		return nil
 	}}

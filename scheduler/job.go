@@ -15,6 +15,7 @@ var errNotRunning = errors.New("unless: this job was not made by a scheduler, so
 // Attempt counts from 1, and does not rise after a snooze or a shutdown.
 type Job[T any] struct {
 	action.Action
+	// Payload is as it was scheduled.
 	Payload T
 
 	attempt  *worker.Attempt

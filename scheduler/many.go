@@ -20,6 +20,7 @@ const (
 
 // Item is one schedule of a [Kind.ScheduleMany].
 type Item[T any] struct {
+	// Key, Payload, When and Options are the arguments of [Kind.Schedule].
 	Key     string
 	Payload T
 	When    When
@@ -29,6 +30,7 @@ type Item[T any] struct {
 // ItemResult is the answer to one [Item]: a result, or else an error.
 type ItemResult struct {
 	ScheduleResult
+	// Err is what [Kind.Schedule] would have returned.
 	Err error
 }
 

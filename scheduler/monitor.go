@@ -2,7 +2,6 @@ package scheduler
 
 import (
 	"context"
-	"fmt"
 	"math"
 	"sync/atomic"
 	"time"
@@ -23,10 +22,6 @@ const (
 	// trustedShare divides the storage limit to give what may be scheduled on the word
 	// of one survey. Other processes write too, and an idle one's survey may be hours old.
 	trustedShare = 32
-	// slowSample is the round trip beyond which its middle is a poor guess of when the broker answered.
-	slowSample = 500 * time.Millisecond
-	// clockNoise is a difference too small to be worth a new correction.
-	clockNoise = 20 * time.Millisecond
 )
 
 // monitor keeps what this process knows of the broker's clock and free storage
@@ -93,47 +88,6 @@ func (m *monitor) beforeCommand(ctx context.Context) {
 	}
 }
 
-// reserve takes room for a new action, or says that there is none. Call written once its write is over.
-func (m *monitor) reserve(ctx context.Context, bytes int64) error {
-	if next := m.reserved.Load() + bytes; next > m.trusted.Load() && next <= m.ceiling.Load() {
-		_ = m.refresh(ctx, 0)
-	}
-	if m.take(bytes) {
-		return nil
-	}
-	// The count since the last survey is generous, and retention may have made room.
-	_ = m.refresh(ctx, urgentSurveyAge)
-	if m.take(bytes) {
-		return nil
-	}
-	return m.full()
-}
-
-func (m *monitor) take(bytes int64) bool {
-	if m.reserved.Add(bytes) <= m.ceiling.Load() {
-		return true
-	}
-	m.reserved.Add(-bytes)
-	return false
-}
-
-func (m *monitor) written(bytes int64) { m.answered.Add(bytes) }
-
-func (m *monitor) check(ctx context.Context) error {
-	if err := m.refresh(ctx, 0); err != nil {
-		return fmt.Errorf("unless: the broker is not ready: %w", err)
-	}
-	if m.ceiling.Load()-m.reserved.Load() < space.Cost(0, 0) {
-		return m.full()
-	}
-	return nil
-}
-
-func (m *monitor) full() error {
-	return fmt.Errorf("%w, or nearly: what is left of the broker's %d bytes is kept for the actions already scheduled; "+
-		"raise the limit or shorten the retention", ErrStorageFull, m.limit.Load())
-}
-
 func (m *monitor) age() time.Duration { return time.Since(m.born) - time.Duration(m.surveyedAt.Load()) }
 
 func (m *monitor) clockJumped() bool { return m.system != nil && m.system.Jumped() }
@@ -179,24 +133,4 @@ func (m *monitor) survey(ctx context.Context) error {
 		m.correctClock(ctx, survey, began)
 	}
 	return nil
-}
-
-func (m *monitor) correctClock(ctx context.Context, survey space.Survey, began clock.Reading) {
-	trip := survey.Answered.Sub(survey.Asked)
-	if trip < 0 || m.system.JumpedSince(began) {
-		return
-	}
-	skew, current := survey.BrokerTime.Sub(survey.Asked.Add(trip/2)), m.system.Correction()
-	switch {
-	case (skew - current).Abs() <= trip/2+clockNoise:
-		skew = current
-	case skew.Abs() <= clock.Tolerance:
-		skew = 0
-	case trip > slowSample:
-		skew -= trip / 2 // Rather late than early.
-	}
-	m.system.Correct(skew, began)
-	if skew != current {
-		m.space.Logger.WarnContext(ctx, "this machine's clock is corrected to the broker's", "by", skew.Round(time.Millisecond))
-	}
 }

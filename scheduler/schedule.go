@@ -13,6 +13,7 @@ import (
 
 // ScheduleResult is the answer to a schedule.
 type ScheduleResult struct {
+	// Outcome is scheduled, duplicate, cancelled or stale.
 	Outcome action.Outcome
 	// Action is the new action, or the one that made it a duplicate. It is zero if the schedule is stale.
 	Action action.Action

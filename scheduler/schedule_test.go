@@ -3,6 +3,7 @@ package scheduler_test
 import (
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 	"sync"
 	"testing"
@@ -207,6 +208,41 @@ func TestScheduleManyAnswersEachItemInItsPlace(t *testing.T) {
 	k.wantRuns("doc", "49")
 	equal(t, "the number of runs", len(k.starts()), 2)
 	equal(t, "the number of results of no items", len(testkit.Must(k.ScheduleMany(t.Context(), nil))(t)), 0)
+}
+
+// Each load meets keys that are new, locked by the other load, or known only to the other process.
+func TestOverlappingLoadsScheduleEachKeyOnce(t *testing.T) {
+	t.Parallel()
+	site := newSite(t)
+	here, elsewhere := site.open(scheduler.Config{}), site.open(scheduler.Config{})
+	const keys = 1200
+	var results [3][]scheduler.ItemResult
+	var loads sync.WaitGroup
+	for n, k := range []*probe{here, here, elsewhere} {
+		items := make([]scheduler.Item[string], keys)
+		for i := range items {
+			items[i] = scheduler.Item[string]{
+				Key: strconv.Itoa(i), When: scheduler.After(time.Duration(n+1) * time.Hour), Options: []scheduler.ScheduleOption{scheduler.Mode(action.ModeKeep)},
+			}
+		}
+		ctx := k.ctx()
+		loads.Go(func() {
+			var err error
+			if results[n], err = k.ScheduleMany(ctx, items); err != nil {
+				t.Error(err)
+			}
+		})
+	}
+	loads.Wait()
+	for i := range keys {
+		answers := []scheduler.ItemResult{results[0][i], results[1][i], results[2][i]}
+		outcomes := each(answers, func(r scheduler.ItemResult) action.Outcome { return r.Outcome })
+		slices.Sort(outcomes)
+		equalSlices(t, "the outcomes of key "+strconv.Itoa(i), outcomes, []action.Outcome{action.Duplicate, action.Duplicate, action.Scheduled})
+		for _, answer := range answers {
+			equal(t, "the action that stands", answer.Action.ID, answers[0].Action.ID)
+		}
+	}
 }
 
 func TestAnEndedContextWritesNothingAndSaysSo(t *testing.T) {

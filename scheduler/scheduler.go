@@ -68,7 +68,7 @@ type Config struct {
 	// contexts. The default is 20 seconds.
 	ShutdownTimeout time.Duration
 
-	// The defaults are [slog.Default] and OpenTelemetry's global providers.
+	// Logger, TracerProvider and MeterProvider default to [slog.Default] and OpenTelemetry's global providers.
 	Logger         *slog.Logger
 	TracerProvider trace.TracerProvider
 	MeterProvider  metric.MeterProvider

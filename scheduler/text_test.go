@@ -64,7 +64,7 @@ func TestAnyTextIsAKeyOfItsOwn(t *testing.T) {
 	}
 	for i := 0; i < len(keys); i += 2 {
 		answers := caller.cancel(action.Cancelled, keys[i], scheduler.Reason(keys[i])).Actions
-		equalSlices(t, "the keys cancelled", each(answers, func(a action.Answer) string { return a.Action.Key }), keys[i:i+1])
+		equalSlices(t, "the keys cancelled", each(answers, func(a scheduler.Result) string { return a.Action.Key }), keys[i:i+1])
 	}
 	site.jump(time.Minute)
 	worker.start()

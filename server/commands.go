@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 	"time"
 
-	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/wire"
 	"github.com/unless/unless/scheduler"
 )
@@ -57,7 +57,7 @@ func (s *Server) cancel(ctx context.Context, request wire.CancelRequest) (wire.C
 		options = append(options, scheduler.Seal())
 	}
 	result, err := kind.Cancel(ctx, request.Key, options...)
-	return wire.CancelResult{Outcome: result.Outcome, Actions: showAll(result.Actions, showAnswer)}, err
+	return wire.CancelResult{Outcome: result.Outcome, Actions: showAll(result.Actions, showResult)}, err
 }
 
 func (s *Server) reschedule(ctx context.Context, request wire.RescheduleRequest) (wire.Result, error) {
@@ -92,7 +92,7 @@ func (s *Server) amend(name string, command func(*rawKind) (scheduler.Result, er
 		return wire.Result{}, err
 	}
 	result, err := command(kind)
-	return showAnswer(action.Answer{Outcome: result.Outcome, Action: result.Action}), err
+	return showResult(result), err
 }
 
 func (s *Server) pause(ctx context.Context, request wire.KindRequest) (wire.PauseResult, error) {
@@ -118,13 +118,13 @@ func (s *Server) repair(ctx context.Context, _ wire.RepairRequest) (wire.Status,
 func fireTime(at time.Time, after *wire.Duration) (scheduler.When, error) {
 	switch {
 	case after == nil && at.IsZero():
-		return scheduler.When{}, invalid("at", "or after is needed, to give the fire time")
+		return scheduler.When{}, rules.Refuse("at", "or after is needed, to give the fire time")
 	case after == nil:
 		return scheduler.At(at), nil
 	case at.IsZero():
 		return scheduler.After(time.Duration(*after)), nil
 	}
-	return scheduler.When{}, invalid("at", "and after are both given; give only one")
+	return scheduler.When{}, rules.Refuse("at", "and after are both given; give only one")
 }
 
 func idOption(id string) scheduler.ActionOption {

@@ -85,7 +85,7 @@ func (s *Server) firstPlaces(ctx context.Context, r *http.Request) (first places
 	for shard := range first {
 		switch end, err := store.End(ctx, shard, first[shard].Position); {
 		case errors.Is(err, eventstore.ErrAheadOfLog):
-			return nil, invalid(field, "is the id of an event that this log does not have; leave it out to begin now, or give \"start\"")
+			return nil, rules.Refuse(field, "is the id of an event that this log does not have; leave it out to begin now, or give \"start\"")
 		case err != nil:
 			return nil, err
 		case id == "":

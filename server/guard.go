@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/wire"
 )
 
@@ -24,7 +25,7 @@ func newGuard(token string, allowedHosts []string) (guard, error) {
 	g := guard{hosts: []string{"localhost"}}
 	for _, host := range allowedHosts {
 		if _, _, err := net.SplitHostPort(host); err == nil || host == "" || strings.ContainsAny(host, "/* ") {
-			return g, invalid("allowed host", "must be a name or an address with no scheme, port or wildcard, not %q", host)
+			return g, rules.Refuse("allowed host", "must be a name or an address with no scheme, port or wildcard, not %q", host)
 		}
 		g.hosts = append(g.hosts, hostName(host))
 	}
@@ -32,7 +33,7 @@ func newGuard(token string, allowedHosts []string) (guard, error) {
 		return g, nil
 	}
 	if strings.TrimSpace(token) != token || strings.ContainsFunc(token, func(c rune) bool { return c < ' ' || c == 0x7f }) {
-		return g, invalid("token", "has a control character, or a space at one end, so no client could send it")
+		return g, rules.Refuse("token", "has a control character, or a space at one end, so no client could send it")
 	}
 	sum := sha256.Sum256([]byte(token))
 	g.token = sum[:]

@@ -9,6 +9,7 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/index"
+	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/wire"
 )
 
@@ -31,7 +32,7 @@ func filterOf(query url.Values) (filter index.Filter, err error) {
 	}
 	if text := query.Get("limit"); text != "" {
 		if filter.Limit, err = strconv.Atoi(text); err != nil || filter.Limit < 1 || filter.Limit > wire.MaxPageSize {
-			return filter, invalid("limit", "must be a whole number from 1 to %d, not %.20q", wire.MaxPageSize, text)
+			return filter, rules.Refuse("limit", "must be a whole number from 1 to %d, not %.20q", wire.MaxPageSize, text)
 		}
 	}
 	if filter.DueFrom, err = timeParameter(query, "due_from"); err != nil {
@@ -41,7 +42,7 @@ func filterOf(query url.Values) (filter index.Filter, err error) {
 		return filter, err
 	}
 	if filter.DueFrom != nil && filter.DueTo != nil && filter.DueFrom.After(*filter.DueTo) {
-		return filter, invalid("due_from", "is after due_to")
+		return filter, rules.Refuse("due_from", "is after due_to")
 	}
 	return filter, nil
 }

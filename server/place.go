@@ -7,6 +7,7 @@ import (
 	"strings"
 
 	"github.com/unless/unless/eventstore"
+	"github.com/unless/unless/internal/rules"
 )
 
 // place is how far a stream has come in one shard.
@@ -30,7 +31,7 @@ func (p places) String() string {
 }
 
 func parsePlaces(field, id string, shards int) (places, error) {
-	refusal := invalid(field, "is not the id of an event of this server; leave it out to begin now, or give \"start\"")
+	refusal := rules.Refuse(field, "is not the id of an event of this server; leave it out to begin now, or give \"start\"")
 	if strings.Count(id, ".") != shards-1 {
 		return nil, refusal
 	}

@@ -23,11 +23,6 @@ func newProblem(status int, code wire.ProblemCode, format string, args ...any) *
 	return &wire.Problem{Type: "about:blank", Title: http.StatusText(status), Status: status, Code: code, Detail: fmt.Sprintf(format, args...)}
 }
 
-// invalid refuses an input. The format continues a sentence that begins with the field.
-func invalid(field, format string, args ...any) error {
-	return &action.InputError{Field: field, Problem: fmt.Sprintf(format, args...)}
-}
-
 func unavailable(format string, args ...any) error {
 	return newProblem(http.StatusServiceUnavailable, wire.CodeUnavailable, format, args...)
 }

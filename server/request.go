@@ -10,6 +10,7 @@ import (
 	"slices"
 	"unicode/utf8"
 
+	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/wire"
 )
 
@@ -29,7 +30,7 @@ func readBody(w http.ResponseWriter, r *http.Request, limit int64, request any) 
 		closeAfterAnswer(w, r)
 		return newProblem(http.StatusRequestTimeout, wire.CodeTimeout, "body came too slowly")
 	case err != nil:
-		return invalid("body", "could not be read: %v", err)
+		return rules.Refuse("body", "could not be read: %v", err)
 	case int64(len(body)) > limit:
 		return tooLarge()
 	}
@@ -47,16 +48,16 @@ func closeAfterAnswer(w http.ResponseWriter, r *http.Request) {
 func checkQuery(rawQuery string, known []string) error {
 	query, err := url.ParseQuery(rawQuery)
 	if err != nil {
-		return invalid("query", "cannot be read: %v", err)
+		return rules.Refuse("query", "cannot be read: %v", err)
 	}
 	for _, name := range slices.Sorted(maps.Keys(query)) {
 		switch values := query[name]; {
 		case !slices.Contains(known, name):
 			return unknown("query parameter", name, known)
 		case len(values) > 1:
-			return invalid(name, "is given twice")
+			return rules.Refuse(name, "is given twice")
 		case !utf8.ValidString(values[0]):
-			return invalid(name, "is not valid UTF-8")
+			return rules.Refuse(name, "is not valid UTF-8")
 		}
 	}
 	return nil

@@ -30,7 +30,7 @@ import (
 const (
 	// bodyTimeout is how long a request's body may take to arrive.
 	bodyTimeout = 10 * time.Second
-	// catchUpTimeout is how long a list or the figures wait for the commands before them.
+	// catchUpTimeout is how long a list or the stats wait for the commands before them.
 	catchUpTimeout = 3 * time.Second
 )
 
@@ -45,26 +45,26 @@ type Config struct {
 	// AllowedHosts has the host names, without a port, that a server with no
 	// token answers to besides localhost and the loopback addresses.
 	AllowedHosts []string
-	// Kinds are shown in the figures and the dashboard even while they have no action.
+	// Kinds are shown in the stats and the dashboard even while they have no action.
 	Kinds []string
 	// Metrics serves /metrics. Without it, that route is not found.
 	Metrics http.Handler
 
-	// The defaults are [slog.Default] and OpenTelemetry's global provider.
+	// Logger and MeterProvider default to [slog.Default] and OpenTelemetry's global provider.
 	Logger        *slog.Logger
 	MeterProvider metric.MeterProvider
 }
 
 // Server answers the HTTP API and serves the dashboard. It is safe for concurrent use.
 type Server struct {
-	scheduler *scheduler.Scheduler
-	logger    *slog.Logger
-	guard     guard
-	routes    map[string]route
-	metrics   http.Handler
-	kinds     []string
-	figures   *figures
-	index     *index.Index
+	scheduler   *scheduler.Scheduler
+	logger      *slog.Logger
+	guard       guard
+	routes      map[string]route
+	metrics     http.Handler
+	kinds       []string
+	statsReader *statsReader
+	index       *index.Index
 	// tempDir is empty if the caller chose the index's folder.
 	tempDir string
 
@@ -80,7 +80,7 @@ type Server struct {
 // New opens the index and returns the handler. It does not run the scheduler.
 func New(s *scheduler.Scheduler, config Config) (*Server, error) {
 	if s == nil {
-		return nil, invalid("scheduler", "is nil")
+		return nil, rules.Refuse("scheduler", "is nil")
 	}
 	for _, kind := range config.Kinds {
 		if err := rules.ValidateName("kind", kind); err != nil {
@@ -100,7 +100,7 @@ func New(s *scheduler.Scheduler, config Config) (*Server, error) {
 		return nil, fmt.Errorf("unless: load the dashboard: %w", err)
 	}
 	maps.Copy(server.routes, server.apiRoutes())
-	if server.figures, err = newFigures(s.Store(), config.MeterProvider); err != nil {
+	if server.statsReader, err = newStatsReader(s.Store(), config.MeterProvider); err != nil {
 		return nil, err
 	}
 	if err := server.openIndex(config.IndexDir); err != nil {
@@ -122,7 +122,7 @@ func (s *Server) openIndex(dir string) (err error) {
 	return nil
 }
 
-// Run keeps the index and the figures up to date until the context ends, and
+// Run keeps the index and the stats up to date until the context ends, and
 // returns nil then. That also ends the open event streams, so end it before
 // [http.Server.Shutdown], which would wait for them. Commands work without Run.
 // It may be called once.
@@ -132,8 +132,8 @@ func (s *Server) Run(ctx context.Context) error {
 	}
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return s.index.Run(ctx) })
-	group.Go(func() error { return s.figures.source.Run(ctx) })
-	group.Go(func() error { return s.figures.keepReading(ctx) })
+	group.Go(func() error { return s.statsReader.source.Run(ctx) })
+	group.Go(func() error { return s.statsReader.keepReading(ctx) })
 	<-ctx.Done()
 	s.endStreams()
 	return group.Wait()

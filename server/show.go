@@ -21,8 +21,8 @@ func showIfAny(a action.Action) *wire.Action {
 	return new(showAction(a))
 }
 
-func showAnswer(answer action.Answer) wire.Result {
-	return wire.Result{Outcome: answer.Outcome, Action: showIfAny(answer.Action)}
+func showResult(result scheduler.Result) wire.Result {
+	return wire.Result{Outcome: result.Outcome, Action: showIfAny(result.Action)}
 }
 
 func showSchedule(result scheduler.ScheduleResult) *wire.ScheduleResult {

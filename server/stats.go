@@ -17,44 +17,44 @@ import (
 	"github.com/unless/unless/projections"
 )
 
-// statsReaders bounds the kinds that are looked up at a time.
-const statsReaders = 4
+// kindsAtOnce bounds the kinds that are looked up at a time.
+const kindsAtOnce = 4
 
-// figures falls back on its last reading. Under heavy load a fresh one can take
+// statsReader falls back on its last reading. Under heavy load a fresh one can take
 // longer than any request waits, and that is when they are wanted most.
-type figures struct {
-	source *projections.Figures
-	last   atomic.Pointer[[]projections.KindFigures]
+type statsReader struct {
+	source *projections.Stats
+	last   atomic.Pointer[[]projections.KindStats]
 	wanted chan struct{}
 }
 
-func newFigures(store *eventstore.Store, meters metric.MeterProvider) (*figures, error) {
-	source, err := projections.NewFigures(store, projections.FiguresConfig{MeterProvider: meters})
-	f := &figures{source: source, wanted: make(chan struct{}, 1)}
-	f.last.Store(new([]projections.KindFigures))
-	return f, err
+func newStatsReader(store *eventstore.Store, meters metric.MeterProvider) (*statsReader, error) {
+	source, err := projections.NewStats(store, projections.StatsConfig{MeterProvider: meters})
+	r := &statsReader{source: source, wanted: make(chan struct{}, 1)}
+	r.last.Store(new([]projections.KindStats))
+	return r, err
 }
 
-func (f *figures) read(ctx context.Context) (kinds []projections.KindFigures, fresh bool) {
-	kinds, err := f.source.Read(ctx)
+func (r *statsReader) read(ctx context.Context) (kinds []projections.KindStats, fresh bool) {
+	kinds, err := r.source.Read(ctx)
 	if err == nil {
-		f.last.Store(&kinds)
+		r.last.Store(&kinds)
 		return kinds, true
 	}
 	select {
-	case f.wanted <- struct{}{}:
+	case r.wanted <- struct{}{}:
 	default:
 	}
-	return *f.last.Load(), false
+	return *r.last.Load(), false
 }
 
 // keepReading finishes the readings for which a request could not wait.
-func (f *figures) keepReading(ctx context.Context) error {
+func (r *statsReader) keepReading(ctx context.Context) error {
 	for {
 		select {
-		case <-f.wanted:
-			if kinds, err := f.source.Read(ctx); err == nil {
-				f.last.Store(&kinds)
+		case <-r.wanted:
+			if kinds, err := r.source.Read(ctx); err == nil {
+				r.last.Store(&kinds)
 			}
 		case <-ctx.Done():
 			return nil
@@ -65,19 +65,19 @@ func (f *figures) keepReading(ctx context.Context) error {
 func (s *Server) stats(ctx context.Context, _ url.Values) (wire.Stats, error) {
 	waiting, cancel := context.WithTimeout(ctx, s.catchUpTimeout)
 	defer cancel()
-	read, fresh := s.figures.read(waiting)
+	read, fresh := s.statsReader.read(waiting)
 	stats := wire.Stats{CatchingUp: !fresh || s.index.Sync(waiting) != nil, Now: s.scheduler.Now().UTC()}
 
-	kinds := make(map[string]projections.KindFigures)
+	kinds := make(map[string]projections.KindStats)
 	for _, name := range s.kinds {
-		kinds[name] = projections.KindFigures{Kind: name}
+		kinds[name] = projections.KindStats{Kind: name}
 	}
 	for _, kind := range read {
 		kinds[kind.Kind] = kind
 	}
 	stats.Kinds = make([]wire.KindStats, len(kinds))
 	group, ctx := errgroup.WithContext(ctx)
-	group.SetLimit(statsReaders)
+	group.SetLimit(kindsAtOnce)
 	for i, name := range slices.Sorted(maps.Keys(kinds)) {
 		group.Go(func() (err error) {
 			stats.Kinds[i], err = s.kindStats(ctx, kinds[name])
@@ -87,15 +87,15 @@ func (s *Server) stats(ctx context.Context, _ url.Values) (wire.Stats, error) {
 	return stats, group.Wait()
 }
 
-func (s *Server) kindStats(ctx context.Context, f projections.KindFigures) (wire.KindStats, error) {
+func (s *Server) kindStats(ctx context.Context, f projections.KindStats) (wire.KindStats, error) {
 	stats := wire.KindStats{
 		Kind: f.Kind, Counts: make(map[action.State]int),
-		Backlog: f.Overdue, BacklogAge: wire.Duration(f.OldestOverdue), DrainRate: f.DrainRate,
+		Backlog: f.Backlog, BacklogAge: wire.Duration(f.BacklogAge), DrainRate: f.DrainRate,
 	}
 	for _, state := range action.States() {
-		stats.Counts[state] = f.States[state]
+		stats.Counts[state] = f.Counts[state]
 	}
-	if f.Overdue == 0 || f.DrainRate > 0 {
+	if f.Backlog == 0 || f.DrainRate > 0 {
 		stats.TimeToDrain = new(wire.Duration(f.TimeToDrain))
 	}
 	due, err := s.index.DueNext(ctx, f.Kind)

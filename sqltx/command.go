@@ -16,10 +16,11 @@ import (
 // Operation says which command a row holds.
 type Operation string
 
-// The operations.
 const (
+	// OperationSchedule is a row of [Kind.Schedule].
 	OperationSchedule Operation = "schedule"
-	OperationCancel   Operation = "cancel"
+	// OperationCancel is a row of [Kind.Cancel].
+	OperationCancel Operation = "cancel"
 )
 
 // command is a schedule or a cancel in which nothing is left to the relay's clock

@@ -28,7 +28,7 @@ type InboxConfig struct {
 	Retention time.Duration
 	// PruneInterval is how often [Inbox.Run] prunes. The default is 10 minutes.
 	PruneInterval time.Duration
-	// The default is [slog.Default].
+	// Logger hears of a prune that fails. The default is [slog.Default].
 	Logger *slog.Logger
 }
 

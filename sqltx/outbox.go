@@ -88,9 +88,10 @@ func Bind[T, Tx any](outbox *Outbox[Tx], kind *scheduler.Kind[T]) (*Kind[T, Tx],
 // Receipt is what was fixed when a row was written. It is no outcome: the broker has not seen the row yet.
 type Receipt struct {
 	// ID is the action's id. For a cancel, it is the id that was asked for, if any.
-	ID       string
+	ID string
+	// IssuedAt is the stamp.
 	IssuedAt time.Time
-	// DueAt is zero for a cancel.
+	// DueAt is the fire time, and zero for a cancel.
 	DueAt time.Time
 }
 

@@ -34,11 +34,13 @@ func (o *Outbox[Tx]) Backlog(ctx context.Context) (backlog Backlog, err error) {
 // Problem is a row that a relay has failed to send.
 type Problem struct {
 	// Row is the row's number, for [Outbox.Discard] and for paging.
-	Row       int64
+	Row int64
+	// Kind and Key name the timeline that it is for.
 	Kind, Key string
 	// Operation and Receipt are zero if the row is damaged.
 	Operation Operation
 	Receipt
+	// Payload is a schedule's.
 	Payload json.RawMessage
 	// LastError says why the latest of the Attempts failed.
 	LastError string

@@ -209,7 +209,7 @@ func (s *instance) awaitState(kind, key string, state action.State) {
 	})
 }
 
-// awaitIndex waits until lists and figures show all earlier commands.
+// awaitIndex waits until lists and stats show all earlier commands.
 func (s *instance) awaitIndex() {
 	s.t.Helper()
 	testkit.Eventually(s.t, "the index has caught up", func() bool {

@@ -35,7 +35,7 @@ func (a *app) statsCommand() *cobra.Command {
 
 func (a *app) printStats(stats wire.Stats) {
 	if stats.CatchingUp {
-		a.notef("The figures are still catching up with the log.")
+		a.notef("The stats are still catching up with the log.")
 	}
 	if len(stats.Kinds) == 0 {
 		a.notef("There are no actions. To make one, run: %s --after 1m", a.suggest("schedule", "demo", "first"))

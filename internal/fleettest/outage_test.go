@@ -108,6 +108,18 @@ func TestACallerWhoseAnswerIsLostGetsTheTrueOutcome(t *testing.T) {
 		equal(t, "the number of schedules", d.witness.countEvents("key", action.TaskScheduled), 1)
 		equal(t, "the state", d.witness.await(made.Action).State, action.StateCancelled)
 	})
+	t.Run("a bulk load", func(t *testing.T) {
+		t.Parallel()
+		d := newDeafened(t)
+		results, err := loseAnswer(d, "b", action.TaskScheduled, func() ([]scheduler.ItemResult, error) {
+			return d.jobs.ScheduleMany(t.Context(), []scheduler.Item[string]{{Key: "a", When: scheduler.After(day)}, {Key: "b", When: scheduler.After(day)}})
+		}, func() { d.witness.cancel("b") })
+		testkit.Check(t, err)
+		for i, key := range []string{"a", "b"} {
+			equal(t, "the outcome", results[i].Outcome, action.Scheduled)
+			equal(t, "the number of schedules", d.witness.countEvents(key, action.TaskScheduled), 1)
+		}
+	})
 	t.Run("a cancel that is followed by a new schedule", func(t *testing.T) {
 		t.Parallel()
 		d := newDeafened(t)

@@ -24,8 +24,8 @@ func TestPublicAPIIsAsListed(t *testing.T) {
 	compiled := importer.ForCompiler(token.NewFileSet(), "gc", func(path string) (io.ReadCloser, error) { return os.Open(exports[path]) })
 	var actual []string
 	for _, p := range packages(t) {
-		name, ours := strings.CutPrefix(p.ImportPath, module)
-		if !ours || p.Name == "main" || len(p.GoFiles) == 0 || strings.Contains(name+"/", "internal/") {
+		name, public := p.publicName()
+		if !public {
 			continue
 		}
 		pkg, err := compiled.Import(p.ImportPath)
@@ -79,6 +79,10 @@ func describePackage(pkg *types.Package) (lines []string) {
 			if object.Exported() {
 				lines = append(lines, describeType(object, short)...)
 			}
+		case *types.Func:
+			if object.Exported() {
+				lines = append(lines, "func "+name+describeSignature(object.Signature(), short))
+			}
 		default:
 			if object.Exported() {
 				lines = append(lines, types.ObjectString(object, short))
@@ -105,7 +109,7 @@ func describeType(object *types.TypeName, short types.Qualifier) (lines []string
 	}
 	for method := range types.NewMethodSet(withMethods).Methods() {
 		if method.Obj().Exported() {
-			signature := strings.TrimPrefix(types.TypeString(method.Type(), short), "func")
+			signature := describeSignature(method.Type().(*types.Signature), short)
 			lines = append(lines, fmt.Sprintf("type %s method %s%s", name, method.Obj().Name(), signature))
 		}
 	}
@@ -122,4 +126,25 @@ func reachableFields(s *types.Struct) (fields []*types.Var) {
 		}
 	}
 	return fields
+}
+
+// describeSignature leaves out the names of parameters and results, on which no program depends.
+func describeSignature(signature *types.Signature, short types.Qualifier) string {
+	unnamed := func(tuple *types.Tuple) *types.Tuple {
+		var variables []*types.Var
+		for variable := range tuple.Variables() {
+			variables = append(variables, types.NewParam(token.NoPos, nil, "", variable.Type()))
+		}
+		return types.NewTuple(variables...)
+	}
+	var parameters []string
+	for parameter := range signature.TypeParams().TypeParams() {
+		parameters = append(parameters, parameter.String()+" "+types.TypeString(parameter.Constraint(), short))
+	}
+	plain := types.NewSignatureType(nil, nil, nil, unnamed(signature.Params()), unnamed(signature.Results()), signature.Variadic())
+	text := strings.TrimPrefix(types.TypeString(plain, short), "func")
+	if len(parameters) > 0 {
+		return "[" + strings.Join(parameters, ", ") + "]" + text
+	}
+	return text
 }

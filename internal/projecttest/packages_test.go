@@ -20,6 +20,12 @@ type listed struct {
 	GoFiles, Imports, Deps   []string
 }
 
+// publicName gives the path within the module of a package that users can import.
+func (p listed) publicName() (name string, public bool) {
+	name, ours := strings.CutPrefix(p.ImportPath, module)
+	return name, ours && p.Name != "main" && len(p.GoFiles) > 0 && !strings.Contains(name+"/", "internal/")
+}
+
 var listPackages = sync.OnceValues(func() (packages []listed, err error) {
 	cmd := exec.Command("go", "list", "-deps", "-export", "-json=ImportPath,Name,Export,GoFiles,Imports,Deps", "./...")
 	cmd.Dir = root

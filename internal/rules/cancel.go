@@ -52,8 +52,8 @@ func (c Cancel) decide(d *decider) error {
 
 // standsInFor reports whether the answers would mislead without the latest action: there are none,
 // or it has run in place of them all, as after "send now", and "cancelled" would hide that.
-func (d *decider) standsInFor(latest *entry, answers []action.Answer) bool {
-	return !slices.ContainsFunc(answers, func(a action.Answer) bool {
+func (d *decider) standsInFor(latest *entry, answers []Answer) bool {
+	return !slices.ContainsFunc(answers, func(a Answer) bool {
 		return !latest.hasStarted() || !latest.supersedes(d.Timeline.find(a.Action.ID))
 	})
 }
@@ -110,9 +110,9 @@ func (d *decider) cancelOne(c *action.RememberedCancel, e *entry) action.Outcome
 	}
 }
 
-func overall(answers []action.Answer) action.Outcome {
+func overall(answers []Answer) action.Outcome {
 	for _, outcome := range [...]action.Outcome{action.TooLate, action.Stopping, action.Compensating, action.Cancelled} {
-		if slices.ContainsFunc(answers, func(a action.Answer) bool { return a.Outcome == outcome }) {
+		if slices.ContainsFunc(answers, func(a Answer) bool { return a.Outcome == outcome }) {
 			return outcome
 		}
 	}

@@ -12,11 +12,17 @@ type Command interface {
 	decide(d *decider) error
 }
 
+// Answer is a command's outcome for one action, with the action as it then stood.
+type Answer struct {
+	Outcome action.Outcome
+	Action  action.Action
+}
+
 // Decision is what a command comes to. It holds only once its events are stored.
 type Decision struct {
 	Outcome action.Outcome
 	// Answers has the actions that the outcome is about: at most one, except for a cancel.
-	Answers []action.Answer
+	Answers []Answer
 	// Replaced has the waiting actions that a schedule cancelled.
 	Replaced []action.Action
 	Events   []action.Event
@@ -99,6 +105,6 @@ func (d *decider) entries(yield func(*entry) bool) {
 func (d *decider) answer(outcome action.Outcome, e *entry) {
 	d.Outcome = outcome
 	if e != nil {
-		d.Answers = append(d.Answers, action.Answer{Outcome: outcome, Action: d.Timeline.view(e)})
+		d.Answers = append(d.Answers, Answer{Outcome: outcome, Action: d.Timeline.view(e)})
 	}
 }

@@ -25,7 +25,7 @@ const (
 	maxSpan = maxYearsAhead * 365 * 24 * time.Hour
 )
 
-// Refuse returns the error for input that breaks a limit.
+// Refuse returns the error for bad input. The format continues a sentence that begins with the field.
 func Refuse(field, format string, args ...any) error {
 	return &action.InputError{Field: field, Problem: fmt.Sprintf(format, args...)}
 }

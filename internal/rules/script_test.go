@@ -242,9 +242,9 @@ func (w *world) describe(command rules.Command) string {
 		ended, _ := w.timeline.Action(w.running)
 		return string(ended.State)
 	case rules.Cancel:
-		return strings.TrimSpace(string(w.last.Outcome) + " " + join(w.last.Answers, func(a action.Answer) string { return a.Action.ID + ":" + string(a.Outcome) }))
+		return strings.TrimSpace(string(w.last.Outcome) + " " + join(w.last.Answers, func(a rules.Answer) string { return a.Action.ID + ":" + string(a.Outcome) }))
 	}
-	text := string(w.last.Outcome) + " " + join(w.last.Answers, func(a action.Answer) string { return a.Action.ID })
+	text := string(w.last.Outcome) + " " + join(w.last.Answers, func(a rules.Answer) string { return a.Action.ID })
 	if len(w.last.Replaced) > 0 {
 		text += ", replaced " + join(w.last.Replaced, func(a action.Action) string { return a.ID })
 	}

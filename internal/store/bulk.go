@@ -6,9 +6,15 @@ import (
 	"sync"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/unless/unless/internal/pipeline"
 	"github.com/unless/unless/internal/rules"
 )
+
+// maxSideCalls bounds the calls of one ExecuteAll that have a goroutine. The broker
+// drops all the reads in its queue once there are 10,000.
+const maxSideCalls = 1000
 
 // Call is one command of [Store.ExecuteAll], and then its result.
 type Call struct {
@@ -18,31 +24,41 @@ type Call struct {
 	Err      error
 }
 
-// guessed is a call whose write is on its way, with its key's lock held.
+// guessed is a call that was decided on a guess. Its key's lock is held.
 type guessed struct {
-	*Call
-	draft
-	queued
+	call   *Call
+	draft  draft
+	queued queued
 }
 
 // ExecuteAll is [Store.Execute] for commands on different keys. It queues all that it can
 // decide on a guess before it waits, so that they fill the writers' flights. Only
 // a call that needs more than that one write gets a goroutine.
 func (s *Store) ExecuteAll(ctx context.Context, kind string, calls []*Call) {
-	var others sync.WaitGroup
-	defer others.Wait()
-	shards := make([][]*guessed, len(s.shards))
+	var rest []*Call
+	byShard := make([][]*guessed, len(s.shards))
 	for _, call := range calls {
 		if g := s.lockAndGuess(ctx, kind, call); g != nil {
-			shards[g.at.number] = append(shards[g.at.number], g)
+			byShard[g.draft.at.number] = append(byShard[g.draft.at.number], g)
 		} else {
-			others.Go(func() { _, call.Decision, call.Err = s.Execute(ctx, kind, call.Key, call.Command) })
+			rest = append(rest, call)
 		}
 	}
-	for number, sent := range shards {
-		// Each shard waits by itself, so that a slow one holds no other's locks.
-		others.Go(func() { s.sendGuessed(ctx, s.shards[number].writer, sent, &others) })
+	var side errgroup.Group
+	side.SetLimit(maxSideCalls)
+	var shards sync.WaitGroup
+	for number, sent := range byShard {
+		shards.Go(func() { s.sendGuessed(ctx, s.shards[number].writer, sent, &side) })
 	}
+	shards.Wait()
+	// These may wait for a lock, so they come only when no holder of one can be waiting for their place.
+	for _, call := range rest {
+		side.Go(func() error {
+			_, call.Decision, call.Err = s.Execute(ctx, kind, call.Key, call.Command)
+			return nil
+		})
+	}
+	_ = side.Wait()
 }
 
 // lockAndGuess returns nil if the call cannot be queued at once.
@@ -53,38 +69,41 @@ func (s *Store) lockAndGuess(ctx context.Context, kind string, call *Call) *gues
 	}
 	if last, plausible := at.guess(blank(at, kind, call.Key), call.Command); plausible {
 		if d, err := s.draft(at, &last, call.Command); err == nil {
-			return &guessed{Call: call, draft: d}
+			return &guessed{call: call, draft: d, queued: newQueued(ctx, d.write)}
 		}
 	}
 	at.locks.unlock(at.name)
 	return nil
 }
 
-func (s *Store) sendGuessed(ctx context.Context, w *writer, sent []*guessed, others *sync.WaitGroup) {
+func (s *Store) sendGuessed(ctx context.Context, w *writer, sent []*guessed, side *errgroup.Group) {
 	queue := make([]*queued, len(sent))
 	for i, g := range sent {
-		g.queued = newQueued(ctx, g.draft.write)
 		queue[i] = &g.queued
 	}
 	sentAt := time.Now()
 	w.enqueue(queue...)
 	for _, g := range sent {
-		if ack := g.await(ctx); ack.Err == nil {
+		if ack := g.queued.await(ctx); ack.Err == nil {
 			s.finishGuessed(ctx, g, ack, sentAt)
 		} else {
-			others.Go(func() { s.finishGuessed(ctx, g, ack, sentAt) })
+			side.Go(func() error {
+				s.finishGuessed(ctx, g, ack, sentAt)
+				return nil
+			})
 		}
 	}
 }
 
 func (s *Store) finishGuessed(ctx context.Context, g *guessed, ack pipeline.Ack, sentAt time.Time) {
-	defer g.at.locks.unlock(g.at.name)
-	err := s.finishAppend(ctx, &g.draft, ack, sentAt)
+	d, call := &g.draft, g.call
+	defer d.at.locks.unlock(d.at.name)
+	err := s.finishAppend(ctx, d, ack, sentAt)
 	if errors.Is(err, errLostRace) {
-		last := blank(g.at, g.record.Timeline.Kind, g.Key)
-		last.Seq = g.record.Prev
-		_, g.Decision, g.Err = s.executeFresh(ctx, g.at, last, g.Command)
+		last := blank(d.at, d.record.Timeline.Kind, call.Key)
+		last.Seq = d.record.Prev
+		_, call.Decision, call.Err = s.executeFresh(ctx, d.at, last, call.Command)
 	} else {
-		_, g.Decision, g.Err = g.result(err)
+		_, call.Decision, call.Err = d.result(err)
 	}
 }

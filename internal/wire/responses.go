@@ -118,12 +118,12 @@ type Page struct {
 // Stats answers GET /v1/stats.
 type Stats struct {
 	Now time.Time `json:"now"`
-	// CatchingUp says that the figures lag behind the log, as they do after a start.
+	// CatchingUp says that the stats lag behind the log, as they do after a start.
 	CatchingUp bool        `json:"catching_up"`
 	Kinds      []KindStats `json:"kinds"`
 }
 
-// KindStats has the figures of one kind.
+// KindStats has the stats of one kind.
 type KindStats struct {
 	Kind   string `json:"kind"`
 	Paused bool   `json:"paused"`

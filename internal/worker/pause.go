@@ -2,15 +2,11 @@ package worker
 
 import (
 	"context"
-	"errors"
 	"sync"
 	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
-
 	"github.com/unless/unless/internal/bucket"
 	"github.com/unless/unless/internal/retry"
-	"github.com/unless/unless/internal/space"
 )
 
 const (
@@ -18,8 +14,6 @@ const (
 	pauseMemory = 100 * time.Millisecond
 	// pausePatience is how long a read of it may take: long enough for a broker that is only busy.
 	pausePatience = time.Second
-	// maxUnanswered bounds the parcels that a kind's workers may hold between them.
-	maxUnanswered = 65_536
 )
 
 // A pause is kept twice. The consumer's pause stops deliveries at once. The key
@@ -108,39 +102,4 @@ func (p *pool) paused(ctx context.Context) bool {
 		p.pause.readAt = p.worker.Clock.Now()
 	}
 	return p.pause.paused
-}
-
-func (w *Worker) kindConsumer(ctx context.Context, kind string) (jetstream.Consumer, error) {
-	return provideConsumer(ctx, w.Space, "run_"+space.StorageName(kind), w.Space.RunQueue(kind),
-		func(ctx context.Context) (bool, error) { return w.Paused(ctx, kind) })
-}
-
-// provideConsumer returns a consumer of READY, and makes it if it is missing.
-func provideConsumer(ctx context.Context, sp *space.Space, name, subject string, startsPaused func(context.Context) (bool, error)) (jetstream.Consumer, error) {
-	consumer, err := retry.Get(ctx, func(ctx context.Context) (jetstream.Consumer, error) { return sp.Ready.Consumer(ctx, name) })
-	if !errors.Is(err, jetstream.ErrConsumerNotFound) && !errors.Is(err, jetstream.ErrStreamNotFound) {
-		return consumer, err
-	}
-	if _, err := sp.Provide(ctx); err != nil {
-		return nil, err
-	}
-	config := jetstream.ConsumerConfig{
-		Durable: name, FilterSubject: subject, AckPolicy: jetstream.AckExplicitPolicy, AckWait: ackWait, MaxAckPending: maxUnanswered,
-	}
-	if startsPaused != nil {
-		paused, err := startsPaused(ctx)
-		if err != nil {
-			return nil, err
-		}
-		if paused {
-			config.PauseUntil = new(forever())
-		}
-	}
-	return retry.Get(ctx, func(ctx context.Context) (jetstream.Consumer, error) {
-		consumer, err := sp.Ready.CreateConsumer(ctx, config)
-		if errors.Is(err, jetstream.ErrConsumerExists) {
-			return sp.Ready.Consumer(ctx, name)
-		}
-		return consumer, err
-	})
 }

@@ -34,7 +34,7 @@ function kindCard(figures) {
         h('a', { class: `badge ${states[state]}`, href: link('/actions', { kind, state }) }, h('b', {}, number(counts[state])), ` ${words(state)}`)))),
     h('div', { class: 'kind-body' },
       h('dl', { class: 'figures' },
-        fact('Overdue', number(backlog), backlog > 0 && 'behind'),
+        fact('Backlog', number(backlog), backlog > 0 && 'behind'),
         fact('Backlog age', backlog ? span(seconds(figures.backlog_age)) : '–', backlog > 0 && 'behind'),
         fact('Drain rate', `${figures.drain_rate.toLocaleString('en', { maximumFractionDigits: figures.drain_rate < 10 ? 2 : 0 })}/s`),
         fact('Time to drain', backlog ? toDrain : '–')),

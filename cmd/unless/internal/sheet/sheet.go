@@ -178,7 +178,7 @@ func (b *builder) request(r record) (wire.ScheduleRequest, error) {
 	default:
 		return request, errors.New("has no time: fill in at or after")
 	}
-	if depth(request.Payload) > wire.MaxDepth {
+	if wire.Depth(request.Payload) > wire.MaxDepth {
 		return request, fmt.Errorf("payload is nested more than %d deep", wire.MaxDepth)
 	}
 	request.ID = rowID(b.Label, request.Kind, request.Key, whenText)

@@ -9,55 +9,11 @@ import (
 	"github.com/unless/unless/internal/rules"
 )
 
-// CancelResult is the answer to a cancel.
-type CancelResult struct {
-	// Outcome is the first of too_late, stopping, compensating and cancelled that
-	// occurs in Actions, or registered if there are none.
-	Outcome action.Outcome
-	Actions []action.Answer
-}
-
-// Cancel takes back the actions of a key. It needs only the broker, and its answer is final.
-//
-// It covers the actions issued at or before its stamp; with [ID], that action
-// alone; with [Seal], all of them, later ones too. It answers for each covered
-// action that is live or whose fire time is after the stamp; and for the latest
-// covered one, if there is no such action or it has run in their place. "In time" means that the stamp is before the fire time,
-// however late the cancel arrives.
-//
-//	The action is                 In time           Not in time    With Force
-//	waiting                       cancelled         too_late       cancelled
-//	cancelled, missed             cancelled         cancelled      cancelled
-//	started, retrying, failed     too_late (*)      too_late       stopping
-//	compensation_failed           compensating      too_late       stopping
-//	completed, aborted            too_late (*)      too_late       as without
-//	compensating, compensated     compensating      compensating   compensating
-//
-//	(*) compensating, if the action can be undone
-//
-// After [action.Cancelled] the handler never started and never will. After
-// [action.Stopping] its context ends and no attempt follows: the action ends
-// aborted, or completed if the handler succeeds anyway.
-//
-// If nothing is covered, the outcome is [action.Registered]. Every cancel is
-// remembered, and also nullifies a covered schedule that arrives after it.
-func (k *Kind[T]) Cancel(ctx context.Context, key string, options ...CancelOption) (CancelResult, error) {
-	var command rules.Cancel
-	decision, err := k.scheduler.execute(ctx, "cancel", k.name, key, func(now time.Time) (rules.Command, error) {
-		var err error
-		command, err = request.Cancel(k, key, options, now)
-		return command, err
-	})
-	if err != nil {
-		return CancelResult{}, withRepeat(err, command.ID, command.IssuedAt)
-	}
-	return CancelResult{Outcome: decision.Outcome, Actions: decision.Answers}, nil
-}
-
 // Result is the answer to a command about one action.
 type Result struct {
+	// Outcome is one of those that the command's doc comment lists.
 	Outcome action.Outcome
-	// Action is zero if the outcome is not_found or erased.
+	// Action is as it stood after the command. It is zero if the outcome is not_found or erased.
 	Action action.Action
 }
 

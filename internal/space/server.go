@@ -1,0 +1,59 @@
+package space
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/unless/unless/internal/retry"
+)
+
+const (
+	// neededPayload is the broker's default, and holds the fullest timeline with a payload.
+	neededPayload = 1 << 20
+	oldestServer  = "2.15.0"
+)
+
+func (s *Space) checkServer(ctx context.Context) error {
+	var version string
+	err := retry.Do(ctx, func(ctx context.Context) error {
+		_, err := s.JS.AccountInfo(ctx)
+		if version = s.Conn.ConnectedServerVersion(); version == "" && !s.Conn.IsClosed() {
+			return nats.ErrDisconnected
+		}
+		if last := s.Conn.LastError(); err != nil && errors.Is(last, nats.ErrPermissionViolation) && strings.Contains(last.Error(), "$JS.API") {
+			return last
+		}
+		// A cluster that is still starting looks like one without JetStream.
+		if enabled, _ := s.Conn.ConnectedServerJetStream(); enabled && errors.Is(err, jetstream.ErrJetStreamNotEnabled) {
+			return nats.ErrNoResponders
+		}
+		return err
+	})
+	switch {
+	case errors.Is(err, jetstream.ErrJetStreamNotEnabled) || errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount):
+		return fmt.Errorf("JetStream is not enabled on the server, or for this account; start nats-server with -js: %w", err)
+	case err != nil:
+		return err
+	case slices.Compare(versionNumbers(version), versionNumbers(oldestServer)) < 0:
+		return fmt.Errorf("nats-server %s is too old: %s or later is needed", version, oldestServer)
+	case s.Conn.MaxPayload() < neededPayload:
+		return fmt.Errorf("the server's max_payload is %d bytes: at least 1 MiB is needed", s.Conn.MaxPayload())
+	}
+	return nil
+}
+
+func versionNumbers(version string) (numbers []int) {
+	release, _, _ := strings.Cut(version, "-")
+	for part := range strings.SplitSeq(release, ".") {
+		n, _ := strconv.Atoi(part)
+		numbers = append(numbers, n)
+	}
+	return numbers
+}

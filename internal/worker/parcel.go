@@ -1,0 +1,98 @@
+package worker
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"slices"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/unless/unless/internal/hint"
+)
+
+// errGiveBack returns a hint to its queue at once, for whoever can take it.
+var errGiveBack = errors.New("not for this process now")
+
+// parcel is one message of hints. It is acknowledged when all of them are settled.
+type parcel struct {
+	msg   jetstream.Msg
+	hints []hint.Hint
+	// unsettled, and the first reason to keep the message, are guarded by the queue's lock.
+	unsettled int
+	keep      error
+}
+
+// ticket is one hint in a slot.
+type ticket struct {
+	queue  *queue
+	parcel *parcel
+	hint   hint.Hint
+	// waited says that the hint sat in this process for a while.
+	waited bool
+	// underWay, if not nil, holds the next hint back until it is closed.
+	underWay chan struct{}
+}
+
+// letNextGo tells the dispatcher that this hint has passed the rate limit.
+func (t *ticket) letNextGo() {
+	if t.underWay != nil {
+		close(t.underWay)
+		t.underWay = nil
+	}
+}
+
+// settle says that the hint has done its work. With an error, it is delivered again.
+func (t *ticket) settle(err error) {
+	t.letNextGo()
+	q, p := t.queue, t.parcel
+	q.mu.Lock()
+	if p.keep == nil {
+		p.keep = err
+	}
+	p.unsettled--
+	last := p.unsettled == 0
+	if last {
+		delete(q.held, p)
+	}
+	q.mu.Unlock()
+	if last {
+		q.answer(p)
+	}
+}
+
+// answer ignores errors: an answer that is lost only means another delivery.
+func (q *queue) answer(p *parcel) {
+	switch {
+	case p.keep == nil:
+		_ = p.msg.Ack()
+	case errors.Is(p.keep, errGiveBack) || errors.Is(p.keep, context.Canceled):
+		_ = p.msg.Nak()
+	default:
+		delay := time.Second
+		if meta, err := p.msg.Metadata(); err == nil {
+			delay = min(time.Duration(meta.NumDelivered)*time.Second/4, longestPutBack)
+		}
+		q.worker.Space.Logger.Warn("a timer is put back", "queue", q.subject, "for", delay, "error", p.keep)
+		_ = p.msg.NakWithDelay(delay)
+	}
+}
+
+func (q *queue) keepAlive(ctx context.Context) {
+	ticker := time.NewTicker(ackWait / 3)
+	defer ticker.Stop()
+	for {
+		select {
+		case <-ticker.C:
+		case <-ctx.Done():
+			return
+		}
+		q.mu.Lock()
+		held := slices.Collect(maps.Keys(q.held))
+		q.mu.Unlock()
+		for _, p := range held {
+			_ = p.msg.InProgress()
+		}
+	}
+}

@@ -1,0 +1,25 @@
+package scheduler
+
+import "context"
+
+// Pause stops every process from starting this kind's actions, within a fraction
+// of a second, until [Kind.Resume]. Running handlers finish, commands work as
+// usual, and an action can still be missed.
+func (k *Kind[T]) Pause(ctx context.Context) error { return k.setPaused(ctx, "pause", true) }
+
+// Resume ends a pause. What fell due meanwhile runs now.
+func (k *Kind[T]) Resume(ctx context.Context) error { return k.setPaused(ctx, "resume", false) }
+
+// Paused reports whether the kind is paused.
+func (k *Kind[T]) Paused(ctx context.Context) (bool, error) {
+	ctx, cancel := withDeadline(ctx)
+	defer cancel()
+	paused, err := k.scheduler.worker.Paused(ctx, k.name)
+	return paused, describe("look for a pause", err)
+}
+
+func (k *Kind[T]) setPaused(ctx context.Context, doing string, paused bool) error {
+	ctx, cancel := withDeadline(ctx)
+	defer cancel()
+	return describe(doing, k.scheduler.worker.SetPaused(ctx, k.name, paused))
+}

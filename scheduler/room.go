@@ -1,0 +1,49 @@
+package scheduler
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/unless/unless/internal/space"
+)
+
+// reserve takes room for a new action, or says that there is none. Call written once its write is over.
+func (m *monitor) reserve(ctx context.Context, bytes int64) error {
+	if next := m.reserved.Load() + bytes; next > m.trusted.Load() && next <= m.ceiling.Load() {
+		_ = m.refresh(ctx, 0)
+	}
+	if m.take(bytes) {
+		return nil
+	}
+	// The count since the last survey is generous, and retention may have made room.
+	_ = m.refresh(ctx, urgentSurveyAge)
+	if m.take(bytes) {
+		return nil
+	}
+	return m.full()
+}
+
+func (m *monitor) take(bytes int64) bool {
+	if m.reserved.Add(bytes) <= m.ceiling.Load() {
+		return true
+	}
+	m.reserved.Add(-bytes)
+	return false
+}
+
+func (m *monitor) written(bytes int64) { m.answered.Add(bytes) }
+
+func (m *monitor) check(ctx context.Context) error {
+	if err := m.refresh(ctx, 0); err != nil {
+		return fmt.Errorf("unless: the broker is not ready: %w", err)
+	}
+	if m.ceiling.Load()-m.reserved.Load() < space.Cost(0, 0) {
+		return m.full()
+	}
+	return nil
+}
+
+func (m *monitor) full() error {
+	return fmt.Errorf("%w, or nearly: what is left of the broker's %d bytes is kept for the actions already scheduled; "+
+		"raise the limit or shorten the retention", ErrStorageFull, m.limit.Load())
+}

@@ -1,0 +1,81 @@
+package scheduler
+
+import (
+	"cmp"
+	"context"
+	"slices"
+	"time"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/store"
+)
+
+// Timeline is what is on record for one key.
+type Timeline struct {
+	// Actions has the remembered actions, in the order of their arrival.
+	Actions []action.Action
+	// Events is the history, oldest first, as far back as the retention and the last 10,000 commands.
+	Events []action.Event
+}
+
+// Timeline reads a key's actions and history. Both are empty for an unknown key.
+func (k *Kind[T]) Timeline(ctx context.Context, key string) (Timeline, error) {
+	ctx, cancel := withDeadline(ctx)
+	defer cancel()
+	history, err := k.scheduler.store.History(ctx, k.name, key)
+	if err != nil || len(history) == 0 {
+		return Timeline{}, err
+	}
+	timeline := Timeline{Actions: history[len(history)-1].Timeline.Actions()}
+	for _, record := range history {
+		timeline.Events = append(timeline.Events, record.Events...)
+	}
+	return timeline, nil
+}
+
+// Await returns an action once it is settled or parked. It waits for as long as
+// the context lets it, and returns [ErrNotFound] if the action is not on record.
+func (k *Kind[T]) Await(ctx context.Context, key, id string) (final action.Action, err error) {
+	if id == "" {
+		return final, rules.Refuse("id", "is needed, to know which action to wait for")
+	}
+	err = k.scheduler.store.Watch(ctx, k.name, key, func(last store.Record) (done bool, err error) {
+		var remembered bool
+		if final, remembered = last.Timeline.Action(id); !remembered {
+			final, err = k.recall(ctx, key, id)
+		}
+		return !final.State.Live(), err
+	})
+	if err != nil {
+		return action.Action{}, err
+	}
+	return final, nil
+}
+
+// recall finds an action that a busy key has already pushed out of its memory.
+func (k *Kind[T]) recall(ctx context.Context, key, id string) (action.Action, error) {
+	history, err := k.scheduler.store.History(ctx, k.name, key)
+	if err != nil {
+		return action.Action{}, err
+	}
+	for i, record := range slices.Backward(history) {
+		found, ok := record.Timeline.Action(id)
+		if !ok {
+			continue
+		}
+		if found.State.Settled() || i+1 == len(history) {
+			return found, nil
+		}
+		// The write that forgot it also settled it, so only that write's events say how.
+		for _, event := range history[i+1].Events {
+			if state, _ := found.State.After(event.Type); state.Settled() && event.ActionID == id {
+				found.State, found.SettledAt, found.NextAt = state, event.At, time.Time{}
+				found.LastError = cmp.Or(event.Error, found.LastError)
+				return found, nil
+			}
+		}
+		break
+	}
+	return action.Action{}, ErrNotFound
+}

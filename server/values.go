@@ -1,0 +1,160 @@
+package server
+
+import (
+	"bytes"
+	"encoding/json"
+	"reflect"
+	"regexp"
+	"strconv"
+	"strings"
+	"time"
+	"unicode/utf16"
+	"unicode/utf8"
+
+	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/wire"
+)
+
+func decodeField(name string, value json.RawMessage, field any) (err error) {
+	if payload, ok := field.(*json.RawMessage); ok {
+		*payload = value
+		return checkPayload(name, value)
+	}
+	got := typeOf(value)
+	if got == "null" {
+		return nil
+	}
+	switch field := field.(type) {
+	case *bool:
+		if got != "a boolean" {
+			return rules.Refuse(name, "must be true or false, not %s", got)
+		}
+		*field = value[0] == 't'
+		return nil
+	case *[]json.RawMessage:
+		*field, err = decodeItems(name, value)
+		return err
+	}
+	return decodeTextField(name, value, field)
+}
+
+func decodeTextField(name string, value json.RawMessage, field any) error {
+	switch field := field.(type) {
+	case *time.Time:
+		text, err := decodeText(name, value, `a string such as "2030-01-02T15:04:05Z"`)
+		if err != nil {
+			return err
+		}
+		// The zero time would pass for a field that was left out.
+		if *field, err = parseTime(name, text); err == nil && field.Unix() < 0 {
+			return rules.Refuse(name, "must not be before 1970")
+		}
+		return err
+	case **wire.Duration:
+		text, err := decodeText(name, value, `a string such as "90s" or "7d"`)
+		if err != nil {
+			return err
+		}
+		*field = new(wire.Duration)
+		if err := (*field).UnmarshalText([]byte(text)); err != nil {
+			return rules.Refuse(name, "cannot be read: %v", err)
+		}
+		return nil
+	}
+	text, err := decodeText(name, value, "a string")
+	if err == nil && name == "id" && text == "" {
+		// Taken for no id, it would widen a cancel to the whole key.
+		return rules.Refuse(name, "must not be empty; leave it out instead")
+	}
+	reflect.ValueOf(field).Elem().SetString(text)
+	return err
+}
+
+func decodeText(name string, value json.RawMessage, wanted string) (text string, err error) {
+	switch got := typeOf(value); {
+	case got != "a string":
+		return "", rules.Refuse(name, "must be %s, not %s", wanted, got)
+	case !utf8.Valid(value):
+		return "", rules.Refuse(name, "is not valid UTF-8")
+	case hasLoneSurrogate(value):
+		return "", rules.Refuse(name, `is not valid Unicode: it has half of a surrogate pair, such as \ud800`)
+	}
+	return text, json.Unmarshal(value, &text)
+}
+
+// hasLoneSurrogate looks at a valid JSON string, with its quotes.
+func hasLoneSurrogate(quoted []byte) bool {
+	var high rune
+	for i := 0; i < len(quoted); i++ {
+		var unit rune
+		if quoted[i] == '\\' {
+			if i++; quoted[i] == 'u' {
+				code, _ := strconv.ParseUint(string(quoted[i+1:i+5]), 16, 16)
+				unit, i = rune(code), i+4
+			}
+		}
+		switch {
+		case high != 0 && utf16.DecodeRune(high, unit) == utf8.RuneError:
+			return true
+		case high != 0:
+			high = 0
+		case utf16.IsSurrogate(unit):
+			high = unit
+		}
+	}
+	return false
+}
+
+func decodeItems(name string, value json.RawMessage) (items []json.RawMessage, err error) {
+	if got := typeOf(value); got != "an array" {
+		return nil, rules.Refuse(name, "must be an array, not %s", got)
+	}
+	decoder := json.NewDecoder(bytes.NewReader(value))
+	for _, err = decoder.Token(); err == nil && decoder.More(); {
+		if len(items) == wire.MaxBatchItems {
+			return nil, rules.Refuse(name, "has too many entries; the limit is %d", wire.MaxBatchItems)
+		}
+		items = append(items, nil)
+		err = decoder.Decode(&items[len(items)-1])
+	}
+	return items, err
+}
+
+// checkPayload leaves names and escapes to the payload's reader, which gets these very bytes.
+func checkPayload(name string, payload []byte) error {
+	if !utf8.Valid(payload) {
+		return rules.Refuse(name, "is not valid UTF-8")
+	}
+	if wire.Depth(payload) > wire.MaxDepth {
+		return rules.Refuse(name, "is nested too deep; its depth may be %d", wire.MaxDepth)
+	}
+	return nil
+}
+
+// typeOf names the type of a valid JSON value.
+func typeOf(value []byte) string {
+	switch bytes.TrimSpace(value)[0] {
+	case '{':
+		return "an object"
+	case '[':
+		return "an array"
+	case '"':
+		return "a string"
+	case 't', 'f':
+		return "a boolean"
+	case 'n':
+		return "null"
+	}
+	return "a number"
+}
+
+// rfc3339 is stricter than [time.Parse], which takes one-digit hours and offsets of a day.
+var rfc3339 = regexp.MustCompile(`^\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(\.\d+)?([Zz]|[-+]([01]\d|2[0-3]):[0-5]\d)$`)
+
+func parseTime(name, text string) (time.Time, error) {
+	parsed, err := time.Parse(time.RFC3339Nano, strings.ToUpper(text))
+	if err != nil || !rfc3339.MatchString(text) {
+		return time.Time{}, rules.Refuse(name, "must be an RFC 3339 time with a zone, such as 2030-01-02T15:04:05Z, not %.48q", text)
+	}
+	return parsed, nil
+}
