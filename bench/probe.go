@@ -68,11 +68,7 @@ func runProbe(ctx context.Context, addr string) error {
 	began := time.Now()
 	l := &lab{}
 	defer l.clear()
-	js, err := connect(l, addr)
-	if err != nil {
-		return err
-	}
-	u, err := openUnless(ctx, l, js)
+	u, err := dialUnless(ctx, l, addr)
 	if err != nil {
 		return err
 	}

@@ -88,11 +88,7 @@ func redisBytesEach(ctx context.Context, l *lab, count int) (float64, error) {
 func fill(ctx context.Context, broker *process, first, end int) error {
 	l := &lab{}
 	defer l.clear()
-	js, err := connect(l, broker.addr)
-	if err != nil {
-		return err
-	}
-	u, err := openUnless(ctx, l, js)
+	u, err := dialUnless(ctx, l, broker.addr)
 	if err != nil {
 		return err
 	}
@@ -152,11 +148,7 @@ func (s *step) cancelIdleKeys(ctx context.Context, broker *process) error {
 	}
 	l := &lab{}
 	defer l.clear()
-	js, err := connect(l, broker.addr)
-	if err != nil {
-		return err
-	}
-	u, err := openUnless(ctx, l, js)
+	u, err := dialUnless(ctx, l, broker.addr)
 	if err != nil {
 		return err
 	}

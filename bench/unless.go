@@ -48,6 +48,14 @@ func openSeparate(ctx context.Context, l *lab, sync syncMode) (system, error) {
 	return openUnless(ctx, l, js)
 }
 
+func dialUnless(ctx context.Context, l *lab, addr string) (*unless, error) {
+	js, err := connect(l, addr)
+	if err != nil {
+		return nil, err
+	}
+	return openUnless(ctx, l, js)
+}
+
 func openUnless(ctx context.Context, l *lab, js jetstream.JetStream) (u *unless, err error) {
 	u = &unless{lab: l, js: js}
 	if u.scheduler, err = scheduler.New(ctx, js, scheduler.Config{}); err != nil {

@@ -72,8 +72,10 @@ func NewDefaults[O Option](kind string, options []O, now time.Time) (Defaults, e
 // Kind is a scheduler's kind.
 type Kind interface {
 	Name() string
-	defaults() Options
+	withDefaults
 }
+
+type withDefaults interface{ defaults() Options }
 
 // Schedule returns the command that makes an action, as part of the context's trace.
 func Schedule[T any, O Option](ctx context.Context, kind Kind, key string, payload T, when rules.When, options []O, now time.Time) (rules.Schedule, error) {
