@@ -56,9 +56,9 @@ func (s State) Parked() bool { return s == StateFailed || s == StateCompensation
 // Settled reports whether an action in this state is over, so that its retention runs.
 func (s State) Settled() bool { return s != unborn && !s.Live() && !s.Parked() }
 
-// After returns the state to which an event moves an action that is in this state,
+// Next returns the state to which an event moves an action that is in this state,
 // or false if the event cannot happen there. The empty state is that before the first event.
-func (s State) After(event EventType) (State, bool) {
+func (s State) Next(event EventType) (State, bool) {
 	next, allowed := moves()[move{s, event}]
 	return next, allowed
 }

@@ -34,7 +34,7 @@ func TestEveryPairOfStateAndEvent(t *testing.T) {
 	for event, want := range want {
 		var allowed []string
 		for _, from := range append(States(), unborn) {
-			if to, ok := from.After(event); ok {
+			if to, ok := from.Next(event); ok {
 				allowed = append(allowed, fmt.Sprintf("%s>%s", from, to))
 			}
 		}

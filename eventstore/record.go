@@ -1,6 +1,7 @@
 package eventstore
 
 import (
+	"slices"
 	"time"
 
 	"github.com/unless/unless/action"
@@ -8,6 +9,7 @@ import (
 )
 
 // Record is one command as it was stored. Treat its slices as read-only.
+// [Record.ScheduledSeq] and [Store.Payload] need one that came from a store.
 type Record struct {
 	// Shard and Seq are its place in the log.
 	Shard int
@@ -32,14 +34,19 @@ func newRecord(r store.Record) Record {
 }
 
 // Action returns the one of Actions that has this id.
-func (r Record) Action(id string) (action.Action, bool) { return r.stored.Timeline.Action(id) }
+func (r Record) Action(id string) (action.Action, bool) {
+	if i := slices.IndexFunc(r.Actions, func(a action.Action) bool { return a.ID == id }); i >= 0 {
+		return r.Actions[i], true
+	}
+	return action.Action{}, false
+}
 
 // ScheduledSeq returns the Seq of the record that scheduled one of Actions, or 0
 // for another id. With Shard, it gives a read model an order that never changes.
 func (r Record) ScheduledSeq(id string) uint64 { return r.stored.Timeline.PayloadSeq(id) }
 
 // Position returns the place just after the record.
-func (r Record) Position() Position { return Position(r.stored.Position()) }
+func (r Record) Position() Position { return Position{Seq: r.Seq, Op: r.stored.Op} }
 
 // Position is how far a shard has been read. Its zero value is the start.
 type Position struct {

@@ -31,9 +31,11 @@ var (
 )
 
 // UnknownOutcomeError says that a command was sent, and that the call ended
-// before it could learn whether the command was recorded. To find out, give the
-// command again with [ID] and [IssuedAt] set to whichever of these are not zero.
-// That does nothing twice.
+// before it could learn whether the command was recorded.
+//
+// Give a schedule or a cancel again, with [ID] and [IssuedAt] set to whichever of these
+// are not zero. That does nothing twice. The other commands have no stamp, so a repeat
+// counts as a new one: first look at [Kind.Timeline].
 type UnknownOutcomeError struct {
 	// ID and IssuedAt are those that the command used.
 	ID       string
@@ -44,14 +46,14 @@ type UnknownOutcomeError struct {
 
 // Error says how to repeat the command.
 func (e *UnknownOutcomeError) Error() string {
+	if e.IssuedAt.IsZero() {
+		return e.Err.Error() + "; look at the key's timeline before you repeat it"
+	}
 	text := e.Err.Error() + "; it is safe to repeat"
 	if e.ID != "" {
 		text += fmt.Sprintf(" with id %q", e.ID)
 	}
-	if !e.IssuedAt.IsZero() {
-		text += " with issued_at " + e.IssuedAt.UTC().Format(time.RFC3339Nano)
-	}
-	return text
+	return text + " with issued_at " + e.IssuedAt.UTC().Format(time.RFC3339Nano)
 }
 
 // Unwrap returns Err.

@@ -18,8 +18,8 @@ const (
 	defaultMaxBackoff  = 6 * time.Hour
 )
 
-// Unlimited is a value for [MaxAttempts].
-const Unlimited = -1
+// UnlimitedAttempts is a value for [MaxAttempts].
+const UnlimitedAttempts = -1
 
 // Handler runs one attempt of an action. If it returns nil, the action is
 // completed. After an error, a panic or a timeout it is retried, unless the error
@@ -92,10 +92,10 @@ func Concurrency(n int) HandleOption {
 }
 
 // MaxAttempts is how often an action is tried before it is parked as failed: 25
-// by default, or [Unlimited]. A snooze or a shutdown uses up no attempt; a worker that dies does.
+// by default, or [UnlimitedAttempts]. A snooze or a shutdown uses up no attempt; a worker that dies does.
 func MaxAttempts(n int) HandleOption {
 	return HandleOption{func(_ string, p *worker.Policy) error {
-		if p.MaxAttempts = max(n, 0); n < 1 && n != Unlimited {
+		if p.MaxAttempts = max(n, 0); n < 1 && n != UnlimitedAttempts {
 			return rules.Refuse("max_attempts", "must be at least 1, or unlimited, not %d", n)
 		}
 		return nil

@@ -34,9 +34,9 @@ func (j *Job[T]) BusinessKey() string {
 // Progress returns what this attempt or an earlier one last saved, or nil.
 func (j *Job[T]) Progress() []byte { return j.progress }
 
-// SaveProgress records up to 16 KiB for later attempts, and for the undo. It works
-// even after the handler's context has ended, so that finished work is not
-// forgotten, and takes no longer than the lease. Do not call it concurrently.
+// SaveProgress records up to 16 KiB for later attempts, and for the undo. The end of
+// the context does not stop it, so that finished work is not forgotten. It takes
+// no longer than the lease. Do not call it concurrently.
 func (j *Job[T]) SaveProgress(_ context.Context, progress []byte) error {
 	if j.attempt == nil {
 		return errNotRunning

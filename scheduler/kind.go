@@ -19,7 +19,7 @@ type scheduleDefaults = request.Defaults
 // Define returns the kind with this name: 1 to 64 letters, digits, '_' or '-'.
 // The name is stored with every action, so keep it for good. Define touches
 // neither the broker nor the scheduler, and may be called any number of times.
-func Define[T any](s *Scheduler, name string, defaults ...DefaultOption) (*Kind[T], error) {
+func Define[T any](s *Scheduler, name string, defaults ...KindOption) (*Kind[T], error) {
 	if s == nil {
 		return nil, rules.Refuse("scheduler", "is nil")
 	}

@@ -16,6 +16,8 @@ const (
 	windowItems = 3800
 	// While some windows are with the broker, another is prepared.
 	windowsAtOnce = 3
+	// sendBytes bounds what a window holds in memory, and gives to the broker under one deadline.
+	sendBytes = 32 << 20
 )
 
 // Item is one schedule of a [Kind.ScheduleMany].
@@ -48,9 +50,12 @@ func (k *Kind[T]) ScheduleMany(ctx context.Context, items []Item[T]) ([]ItemResu
 		windows.SetLimit(windowsAtOnce)
 		for window := range slices.Chunk(round, windowItems) {
 			windows.Go(func() error {
-				k.scheduleWindow(ctx, items, results, window)
-				if slices.ContainsFunc(window, func(i int) bool { return errors.Is(results[i].Err, context.DeadlineExceeded) }) {
-					giveUp()
+				for len(window) > 0 {
+					sent := window[:k.scheduleFirst(ctx, items, results, window)]
+					if slices.ContainsFunc(sent, func(i int) bool { return errors.Is(results[i].Err, context.DeadlineExceeded) }) {
+						giveUp()
+					}
+					window = window[len(sent):]
 				}
 				return nil
 			})
@@ -73,19 +78,22 @@ func roundsOfDistinctKeys[T any](items []Item[T]) (rounds [][]int) {
 	return rounds
 }
 
-func (k *Kind[T]) scheduleWindow(ctx context.Context, items []Item[T], results []ItemResult, window []int) {
+// scheduleFirst schedules as many of a window's items as fit in sendBytes, and returns their number.
+func (k *Kind[T]) scheduleFirst(ctx context.Context, items []Item[T], results []ItemResult, window []int) (count int) {
 	ctx, cancel := k.scheduler.beginCall(ctx)
 	defer cancel()
 	schedules, calls := make([]scheduling, len(window)), make([]*store.Call, 0, len(window))
-	for n, i := range window {
-		if schedules[n] = k.beginSchedule(ctx, &items[i]); schedules[n].Err == nil {
-			calls = append(calls, &schedules[n].Call)
+	for bytes := int64(0); count < len(window) && bytes < sendBytes; count++ {
+		s := &schedules[count]
+		if *s = k.beginSchedule(ctx, &items[window[count]]); s.Err == nil {
+			calls, bytes = append(calls, &s.Call), bytes+s.reserved
 		}
 	}
 	k.scheduler.store.ExecuteAll(ctx, k.name, calls)
-	for n, i := range window {
+	for n, i := range window[:count] {
 		results[i].ScheduleResult, results[i].Err = k.endSchedule(ctx, &schedules[n])
 	}
+	return count
 }
 
 func summarise(results []ItemResult) error {

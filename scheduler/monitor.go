@@ -125,7 +125,7 @@ func (m *monitor) survey(ctx context.Context) error {
 	m.ceiling.Store(answered + min(survey.Room, math.MaxInt64-answered))
 	m.trusted.Store(math.MaxInt64)
 	if survey.Limit > 0 {
-		m.trusted.Store(answered + survey.Limit/trustedShare)
+		m.trusted.Store(m.reserved.Load() + survey.Limit/trustedShare)
 	}
 	m.limit.Store(survey.Limit)
 	m.soundAt = began.Monotonic

@@ -30,8 +30,8 @@ type CancelOption interface {
 	forCancel()
 }
 
-// DefaultOption is a [ScheduleOption] that [Define] can also make a kind's default.
-type DefaultOption interface {
+// KindOption is a [ScheduleOption] that [Define] can also make a kind's default.
+type KindOption interface {
 	ScheduleOption
 	forDefine()
 }
@@ -71,20 +71,20 @@ func IssuedAt(t time.Time) StampOption {
 }
 
 // Mode says what a schedule does about the other actions of its key. The default is [action.ModeReplace].
-func Mode(mode action.Mode) DefaultOption {
+func Mode(mode action.Mode) KindOption {
 	return setter{func(o *request.Options) { o.Mode = mode }}
 }
 
 // Grace holds the start back until d after the fire time, or after the schedule's
 // arrival if that is later. A cancel that was issued in time but travels slowly
 // then still wins. The cut-off for cancels stays the fire time.
-func Grace(d time.Duration) DefaultOption {
+func Grace(d time.Duration) KindOption {
 	return setter{func(o *request.Options) { o.Grace = d }}
 }
 
 // StartWithin gives an action up as missed if it has not started within d of its
 // fire time. It must be longer than the grace. Zero, the default, means no limit.
-func StartWithin(d time.Duration) DefaultOption {
+func StartWithin(d time.Duration) KindOption {
 	return setter{func(o *request.Options) { o.StartWithin = d }}
 }
 

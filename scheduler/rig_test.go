@@ -47,7 +47,7 @@ var (
 type job = scheduler.Job[string]
 
 // onFakeTime returns a running scheduler, and a kind on it that has no handler yet.
-func onFakeTime(t *testing.T, defaults ...scheduler.DefaultOption) (*schedulertest.Env, *probe) {
+func onFakeTime(t *testing.T, defaults ...scheduler.KindOption) (*schedulertest.Env, *probe) {
 	t.Helper()
 	env := schedulertest.New(t, schedulertest.Config{Scheduler: scheduler.Config{Shards: 2, Lease: longLease, Logger: silent}})
 	return env, define(t, env.Scheduler(), "k", defaults...)
@@ -91,7 +91,7 @@ type run struct {
 	at      time.Time
 }
 
-func define(t *testing.T, s *scheduler.Scheduler, name string, defaults ...scheduler.DefaultOption) *probe {
+func define(t *testing.T, s *scheduler.Scheduler, name string, defaults ...scheduler.KindOption) *probe {
 	t.Helper()
 	return &probe{Kind: testkit.Must(scheduler.Define[string](s, name, defaults...))(t), t: t, s: s, runs: map[string][]run{}}
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strconv"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -12,6 +13,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/embedded"
 	"github.com/unless/unless/internal/testkit"
 	"github.com/unless/unless/scheduler"
 )
@@ -242,6 +244,31 @@ func TestOverlappingLoadsScheduleEachKeyOnce(t *testing.T) {
 		for _, answer := range answers {
 			equal(t, "the action that stands", answer.Action.ID, answers[0].Action.ID)
 		}
+	}
+}
+
+func TestALoadAsksForRoomOnlyNowAndThen(t *testing.T) {
+	t.Parallel()
+	js := testkit.Broker(t, embedded.Config{MaxBytes: 64 << 20, Sync: embedded.SyncInterval}).JetStream()
+	k := define(t, testkit.Scheduler(t, js, scheduler.Config{}), "k")
+	const items = 3800
+	before := js.Conn().Stats().OutMsgs
+	k.addMany("key", items, allAfter(time.Hour))
+	if sent := js.Conn().Stats().OutMsgs - before; sent > items*3/2 {
+		t.Errorf("%d items took %d messages", items, sent)
+	}
+}
+
+func TestALoadOfLargePayloadsGoesInParts(t *testing.T) {
+	t.Parallel()
+	k := newSite(t).open(scheduler.Config{})
+	items := make([]scheduler.Item[string], 140)
+	for i := range items {
+		items[i] = scheduler.Item[string]{Key: strconv.Itoa(i), Payload: strings.Repeat("x", 250<<10), When: scheduler.After(time.Hour)}
+	}
+	for i, result := range testkit.Must(k.ScheduleMany(k.ctx(), items))(t) {
+		equal(t, "the outcome", result.Outcome, action.Scheduled)
+		equal(t, "the key", result.Action.Key, items[i].Key)
 	}
 }
 

@@ -69,7 +69,7 @@ func (k *Kind[T]) recall(ctx context.Context, key, id string) (action.Action, er
 		}
 		// The write that forgot it also settled it, so only that write's events say how.
 		for _, event := range history[i+1].Events {
-			if state, _ := found.State.After(event.Type); state.Settled() && event.ActionID == id {
+			if state, _ := found.State.Next(event.Type); state.Settled() && event.ActionID == id {
 				found.State, found.SettledAt, found.NextAt = state, event.At, time.Time{}
 				found.LastError = cmp.Or(event.Error, found.LastError)
 				return found, nil

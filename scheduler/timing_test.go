@@ -165,7 +165,7 @@ func TestWhatWaitsOrBacksOffDelaysNothingElse(t *testing.T) {
 func TestBackoffDoublesAndStaysWithinSixHoursForEver(t *testing.T) {
 	t.Parallel()
 	env, k := onFakeTime(t)
-	k.handle(fail, scheduler.MaxAttempts(scheduler.Unlimited))
+	k.handle(fail, scheduler.MaxAttempts(scheduler.UnlimitedAttempts))
 	a := k.add("key", "", 0)
 	full := time.Second
 	for attempt := 1; attempt <= 400; attempt++ {

@@ -168,7 +168,7 @@ type shop[Tx any] struct {
 	ran []string
 }
 
-func newShop[Tx any](t *testing.T, p *pool[Tx], defaults ...scheduler.DefaultOption) *shop[Tx] {
+func newShop[Tx any](t *testing.T, p *pool[Tx], defaults ...scheduler.KindOption) *shop[Tx] {
 	s := &shop[Tx]{Env: schedulertest.New(t, schedulertest.Config{Scheduler: scheduler.Config{Shards: 1}})}
 	s.outbox, s.kind, s.inTx = openOutbox(t, p, s.Scheduler(), sqltx.OutboxConfig{Logger: s.log.logger()}, defaults...)
 	testkit.Check(t, s.kind.Handle(func(_ context.Context, job *scheduler.Job[string]) error {
@@ -181,7 +181,7 @@ func newShop[Tx any](t *testing.T, p *pool[Tx], defaults ...scheduler.DefaultOpt
 }
 
 func openOutbox[Tx any](
-	t *testing.T, p *pool[Tx], s *scheduler.Scheduler, config sqltx.OutboxConfig, defaults ...scheduler.DefaultOption,
+	t *testing.T, p *pool[Tx], s *scheduler.Scheduler, config sqltx.OutboxConfig, defaults ...scheduler.KindOption,
 ) (*sqltx.Outbox[Tx], *scheduler.Kind[string], *sqltx.Kind[string, Tx]) {
 	outbox := testkit.Must(sqltx.NewOutbox(t.Context(), s, p.database, config))(t)
 	kind := testkit.Must(scheduler.Define[string](s, "close", defaults...))(t)

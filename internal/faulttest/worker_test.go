@@ -120,7 +120,7 @@ func workerMain(encodedConfig string) error {
 		return err
 	}
 	if err := kind.Handle(notes.handle, scheduler.Concurrency(workerConcurrency),
-		scheduler.MaxAttempts(scheduler.Unlimited), scheduler.Backoff(100*time.Millisecond, time.Second)); err != nil {
+		scheduler.MaxAttempts(scheduler.UnlimitedAttempts), scheduler.Backoff(100*time.Millisecond, time.Second)); err != nil {
 		return err
 	}
 	return s.Run(ctx)

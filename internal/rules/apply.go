@@ -37,7 +37,7 @@ func (t *Timeline) apply(event *action.Event) error {
 	if e != nil {
 		from = e.State
 	}
-	to, allowed := from.After(event.Type)
+	to, allowed := from.Next(event.Type)
 	if !allowed {
 		return fmt.Errorf("unless: %s cannot happen to action %q in state %q", event.Type, event.ActionID, from)
 	}

@@ -91,9 +91,10 @@ func (s *Store) draft(at address, last *Record, command rules.Command) (draft, e
 	return d, nil
 }
 
+// result has the record if it was stored, even if the sweep after it failed.
 func (d *draft) result(err error) (Record, rules.Decision, error) {
-	if err != nil {
+	if d.record.Seq == 0 {
 		return Record{}, rules.Decision{}, err
 	}
-	return d.record, d.decision, nil
+	return d.record, d.decision, err
 }

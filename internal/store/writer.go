@@ -71,6 +71,9 @@ func (q *queued) await(ctx context.Context) pipeline.Ack {
 	case ack := <-q.ack:
 		return ack
 	case <-ctx.Done():
+		if len(q.ack) > 0 {
+			return <-q.ack // An answer that has come leaves no doubt.
+		}
 		return pipeline.Ack{Err: ctx.Err()}
 	}
 }

@@ -174,7 +174,7 @@ type Problem struct {
 	Code   ProblemCode `json:"code"`
 	// Field names the input at fault, if there is one.
 	Field string `json:"field,omitempty"`
-	// ID and IssuedAt come with unknown_outcome. Repeating the command with them is safe.
+	// ID and IssuedAt come with unknown_outcome. Repeating a schedule or cancel with them is safe.
 	ID       string    `json:"id,omitempty"`
 	IssuedAt time.Time `json:"issued_at,omitzero"`
 }

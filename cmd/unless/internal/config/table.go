@@ -57,7 +57,7 @@ func (t *table) kind() *kind {
 		k.options = append(k.options, scheduler.Concurrency(int(n)))
 	}
 	if t.values["max_attempts"] == "unlimited" {
-		t.values["max_attempts"] = int64(scheduler.Unlimited)
+		t.values["max_attempts"] = int64(scheduler.UnlimitedAttempts)
 	}
 	if n, set := setting[int64](t, "max_attempts", `a whole number or "unlimited"`); set {
 		k.options = append(k.options, scheduler.MaxAttempts(int(n)))
