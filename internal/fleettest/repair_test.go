@@ -105,6 +105,9 @@ func (f folder) scheduleAndSave(prefix string) (keys []string) {
 		defer testkit.Run(f.t, p.Run)()
 		keys = p.scheduleMany(prefix, 35, everywhere)
 		p.settle()
+		// The last save may have come before the due hints reached READY. A far timer brings another.
+		keys = append(keys, p.scheduleMany(prefix+"-last", 1, allAfter(time.Hour))...)
+		p.settle()
 	})
 	return keys
 }
