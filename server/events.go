@@ -69,7 +69,7 @@ func (s *Server) serveEvents(w http.ResponseWriter, r *http.Request) (err error)
 
 // firstPlaces prefers the header, which a browser adds to its first address when it reconnects.
 func (s *Server) firstPlaces(ctx context.Context, r *http.Request) (first places, err error) {
-	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	ctx, cancel := context.WithTimeout(ctx, s.readTimeout)
 	defer cancel()
 	store := s.scheduler.Store()
 	field, id := "Last-Event-ID", r.Header.Get("Last-Event-ID")

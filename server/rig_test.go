@@ -50,7 +50,8 @@ func newRig(t *testing.T, config Config, mount mounting) *rig {
 func serve(t *testing.T, s *scheduler.Scheduler, config Config, mount mounting) *rig {
 	config.Logger = testkit.Logger(t)
 	server := testkit.Must(New(s, config))(t)
-	server.catchUpTimeout = testkit.Patience
+	// The wait for the index is part of a read, so it must stay the shorter.
+	server.catchUpTimeout, server.readTimeout = testkit.Patience, 2*testkit.Patience
 	t.Cleanup(func() { testkit.Check(t, server.Close()) })
 	listener := httptest.NewServer(mount(server))
 	t.Cleanup(listener.Close)

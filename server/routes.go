@@ -50,9 +50,9 @@ func (s *Server) apiRoutes() map[string]route {
 		"/v1/pause":          post(command(s.pause)),
 		"/v1/resume":         post(command(s.resume)),
 		"/v1/repair":         post(command(s.repair)),
-		"/v1/timeline":       get(reading(s.timeline), "kind", "key"),
-		"/v1/actions":        get(reading(s.list), "kind", "state", "key_prefix", "due_from", "due_to", "limit", "cursor"),
-		"/v1/stats":          get(reading(s.stats)),
+		"/v1/timeline":       get(reading(s, s.timeline), "kind", "key"),
+		"/v1/actions":        get(reading(s, s.list), "kind", "state", "key_prefix", "due_from", "due_to", "limit", "cursor"),
+		"/v1/stats":          get(reading(s, s.stats)),
 		"/v1/events":         get(s.serveEvents, "kind", "key", "cursor"),
 		healthPath:           page(s.serveHealth),
 		"/metrics":           page(s.serveMetrics),
@@ -85,9 +85,9 @@ func command[Request, Answer any](do func(context.Context, Request) (Answer, err
 	}
 }
 
-func reading[Answer any](read func(context.Context, url.Values) (Answer, error)) handler {
+func reading[Answer any](s *Server, read func(context.Context, url.Values) (Answer, error)) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
-		ctx, cancel := context.WithTimeout(r.Context(), readTimeout)
+		ctx, cancel := context.WithTimeout(r.Context(), s.readTimeout)
 		defer cancel()
 		answer, err := read(ctx, r.URL.Query())
 		if err != nil {

@@ -68,8 +68,8 @@ type Server struct {
 	// tempDir is empty if the caller chose the index's folder.
 	tempDir string
 
-	bodyTimeout, catchUpTimeout time.Duration
-	batches, streams            *semaphore.Weighted
+	bodyTimeout, catchUpTimeout, readTimeout time.Duration
+	batches, streams                         *semaphore.Weighted
 
 	ran atomic.Bool
 	// streaming ends the event streams, which outlive any one call.
@@ -89,7 +89,7 @@ func New(s *scheduler.Scheduler, config Config) (*Server, error) {
 	}
 	server := &Server{
 		scheduler: s, logger: cmp.Or(config.Logger, slog.Default()), metrics: config.Metrics, kinds: slices.Clone(config.Kinds),
-		bodyTimeout: bodyTimeout, catchUpTimeout: catchUpTimeout,
+		bodyTimeout: bodyTimeout, catchUpTimeout: catchUpTimeout, readTimeout: readTimeout,
 		batches: semaphore.NewWeighted(maxBatches), streams: semaphore.NewWeighted(maxStreams),
 	}
 	var err error
