@@ -14,6 +14,7 @@ import (
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/testkit"
 	"github.com/unless/unless/scheduler"
+	"github.com/unless/unless/schedulertest"
 )
 
 type brokenError struct{ text string }
@@ -80,6 +81,32 @@ func TestASnoozeUsesUpNoAttempt(t *testing.T) {
 	equal(t, "the last error", final.LastError, "")
 	const last = time.Hour + time.Second
 	k.wantRunsAt("key", start, 0, time.Hour, last, last, last)
+}
+
+func TestAnAttemptHasAMinuteAndALeaseOfFifteenSecondsByDefault(t *testing.T) {
+	t.Parallel()
+	env := schedulertest.New(t, schedulertest.Config{})
+	deadlines := make(chan time.Time, 1)
+	tellDeadline := func(ctx context.Context, _ *job) error {
+		deadline, _ := ctx.Deadline()
+		deadlines <- deadline
+		return nil
+	}
+	k := define(t, env.Scheduler(), "k").handle(tellDeadline)
+	k.await(k.add("warm", "", 0), action.StateCompleted)
+	<-deadlines
+
+	before := time.Now()
+	k.add("key", "", 0)
+	deadline := testkit.Receive(t, deadlines)
+	if least, most := time.Until(deadline), deadline.Sub(before); least > time.Minute || most < time.Minute {
+		t.Errorf("the timeout is between %s and %s, want a minute", least, most)
+	}
+	started := k.timeline("key").Events[1]
+	equal(t, "the lease", started.Lease.Until.Sub(started.At), 15*time.Second)
+
+	define(t, env.Scheduler(), "endless").handle(tellDeadline, scheduler.Timeout(0)).add("key", "", 0)
+	equal(t, "the deadline with no timeout", testkit.Receive(t, deadlines), time.Time{})
 }
 
 func TestATimeoutEndsTheContextAndCountsAsAnError(t *testing.T) {

@@ -63,6 +63,37 @@ func TestAShutdownLetsHandlersFinishAndHandsOverTheRest(t *testing.T) {
 	equal(t, "the number of runs after it", len(second.starts()), len(made)-1)
 }
 
+func TestAShutdownGivesHandlersTwentySecondsAndThenThreeToReturn(t *testing.T) {
+	t.Parallel()
+	k := newSite(t).open(scheduler.Config{Logger: silent})
+	waits, elapsed := make(chan time.Duration, 2), make(chan time.Time, 2)
+	scheduler.TimeShutdownWith(k.s, func(d time.Duration) <-chan time.Time {
+		waits <- d
+		return elapsed
+	})
+	g, contexts := newGate(), make(chan context.Context, 1)
+	k.handle(func(ctx context.Context, j *job) error {
+		contexts <- ctx
+		return g.block(t.Context(), j)
+	}, scheduler.Timeout(0))
+	ctx, shutDown := context.WithCancel(t.Context())
+	defer shutDown()
+	returned := make(chan error, 1)
+	go func() { returned <- k.s.Run(ctx) }()
+	k.add("key", "", 0)
+	handling := testkit.Receive(t, contexts)
+
+	shutDown()
+	equal(t, "the time to finish", testkit.Receive(t, waits), 20*time.Second)
+	testkit.Check(t, handling.Err())
+	elapsed <- time.Time{}
+	equal(t, "the time to return", testkit.Receive(t, waits), 3*time.Second)
+	wantError(t, context.Cause(handling), scheduler.ErrShutdown)
+	equal(t, "whether Run has returned", len(returned) > 0, false)
+	elapsed <- time.Time{}
+	testkit.Check(t, testkit.Receive(t, returned))
+}
+
 func TestRunIsRefusedWhileItRunsAndMayFollowItself(t *testing.T) {
 	t.Parallel()
 	site := newSite(t)

@@ -64,6 +64,8 @@ type Handler func(context.Context, *Attempt) error
 // Worker is one process's pools.
 type Worker struct {
 	Config
+	// After times a shutdown. It is [time.After] outside tests.
+	After func(time.Duration) <-chan time.Time
 	// finished counts the hints that have been dealt with.
 	finished atomic.Uint64
 
@@ -89,7 +91,7 @@ type shift struct {
 func New(config Config) *Worker {
 	return &Worker{
 		Config: config, pools: make(map[string]*pool), limiters: make(map[string]*ratelimit.Limiter),
-		attempts: make(map[*Attempt]struct{}),
+		attempts: make(map[*Attempt]struct{}), After: time.After,
 	}
 }
 
@@ -150,7 +152,7 @@ func (w *Worker) Run(ctx context.Context) error {
 		select {
 		case <-idle:
 			return nil
-		case <-time.After(patience):
+		case <-w.After(patience):
 			stopHandling(ErrShutdown)
 		}
 	}
