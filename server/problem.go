@@ -12,6 +12,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/index"
 	"github.com/unless/unless/internal/wire"
 	"github.com/unless/unless/scheduler"
 )
@@ -45,7 +46,8 @@ func problemOf(err error) *wire.Problem {
 	switch {
 	case errors.Is(err, scheduler.ErrStorageFull):
 		return newProblem(http.StatusInsufficientStorage, wire.CodeStorageFull, "%s", detail)
-	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled), errors.Is(err, nats.ErrConnectionClosed):
+	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled), errors.Is(err, nats.ErrConnectionClosed),
+		errors.Is(err, index.ErrRebuilding):
 		return newProblem(http.StatusServiceUnavailable, wire.CodeUnavailable, "%s", detail)
 	}
 	return newProblem(http.StatusInternalServerError, wire.CodeInternal, "%s", detail)

@@ -4,11 +4,13 @@ import (
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
 	"testing"
 	"time"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/testkit"
 	"github.com/unless/unless/internal/wire"
 )
 
@@ -95,6 +97,8 @@ func TestReadsThatAreBehindSaySo(t *testing.T) {
 	if stats := get[wire.Stats](r, "/v1/stats"); !stats.CatchingUp || stats.Kinds[0].Counts[action.StateWaiting] != 1 {
 		t.Errorf("got %+v", stats)
 	}
+	testkit.Check(t, os.RemoveAll(r.server.tempDir))
+	r.refused(r.do(http.MethodGet, "/v1/actions", ""), http.StatusServiceUnavailable, "", "being rebuilt")
 	equal(t, "the timeline is never behind", len(r.timeline("pay", "unseen").Actions), 1)
 	if err := r.server.Run(t.Context()); err == nil {
 		t.Error("a second Run got no error")

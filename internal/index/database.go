@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/url"
+	"os"
 	"path/filepath"
 	"strings"
 	"time"
@@ -46,11 +47,15 @@ CREATE TABLE progress (checkpoint TEXT NOT NULL, doubts INTEGER NOT NULL);
 INSERT INTO progress VALUES ('', 0);
 `
 
-var errUnusable = errors.New("the index is of another format, or could not be made")
+var (
+	errUnusable = errors.New("its file is of another format, or could not be made")
+	errMissing  = errors.New("its file was deleted or replaced")
+)
 
 // database has one connection for writing, so that writers queue and readers never wait.
 type database struct {
 	writer, readers *sql.DB
+	file            os.FileInfo
 }
 
 func openDatabase(path string) (_ *database, err error) {
@@ -72,7 +77,10 @@ func openDatabase(path string) (_ *database, err error) {
 	db.writer.SetMaxOpenConns(1)
 	db.readers.SetMaxOpenConns(maxReaders)
 	db.readers.SetMaxIdleConns(maxReaders)
-	if err := transact(context.Background(), db.writer, provideSchema); err != nil {
+	if err = transact(context.Background(), db.writer, provideSchema); err == nil {
+		db.file, err = os.Stat(path)
+	}
+	if err != nil {
 		return nil, errors.Join(fmt.Errorf("open %s: %w", path, err), db.close())
 	}
 	return db, nil
@@ -89,6 +97,15 @@ func provideSchema(tx *sql.Tx) error {
 	}
 	_, err = tx.Exec(fmt.Sprintf("%s PRAGMA user_version = %d", schema, format))
 	return err
+}
+
+// isAt reports whether the path still names the file that was opened, as far as one can tell.
+func (db *database) isAt(path string) bool {
+	found, err := os.Stat(path)
+	if err != nil {
+		return !errors.Is(err, os.ErrNotExist)
+	}
+	return os.SameFile(found, db.file)
 }
 
 func (db *database) close() error {
@@ -149,7 +166,7 @@ func isDamage(err error) bool {
 		primary := failure.Code() & 0xff
 		return primary == sqlite3.SQLITE_CORRUPT || primary == sqlite3.SQLITE_NOTADB
 	}
-	return errors.Is(err, errUnusable)
+	return errors.Is(err, errUnusable) || errors.Is(err, errMissing)
 }
 
 // stateList is for an IN clause, which lets a query step over the state in an index.

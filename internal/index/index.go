@@ -28,6 +28,11 @@ const (
 	troubleWait = 5 * time.Second
 )
 
+// ErrRebuilding says that a query found the file damaged or missing. Run makes a new one.
+var ErrRebuilding = errors.New("the index is being rebuilt")
+
+var errClosed = errors.New("the index is closed")
+
 // Index is safe for concurrent use.
 type Index struct {
 	store      *eventstore.Store
@@ -39,8 +44,9 @@ type Index struct {
 	dueNext    dueCache
 
 	// mu is held for writing only to replace or close what follows.
-	mu sync.RWMutex
-	db *database
+	mu     sync.RWMutex
+	db     *database
+	closed bool
 	// damaged carries what a reader found to Run, which rebuilds.
 	damaged chan error
 }
@@ -49,9 +55,6 @@ type Index struct {
 // It replaces a file that is damaged or of another format.
 func Open(dir string, s *scheduler.Scheduler, logger *slog.Logger) (*Index, error) {
 	dir, err := filepath.Abs(dir)
-	if err == nil {
-		err = os.MkdirAll(dir, 0o700)
-	}
 	if err != nil {
 		return nil, err
 	}
@@ -63,11 +66,8 @@ func Open(dir string, s *scheduler.Scheduler, logger *slog.Logger) (*Index, erro
 	if x.projection, err = projections.New(x.store, projections.Config{Apply: x.apply, BatchSize: batchSize}); err != nil {
 		return nil, err
 	}
-	switch locked, err := x.lock.TryLock(); {
-	case err != nil:
+	if err := x.claimFolder(); err != nil {
 		return nil, err
-	case !locked:
-		return nil, fmt.Errorf("another server is using %s; give each its own folder", dir)
 	}
 	if x.db, err = openDatabase(x.path); needsRebuild(err) {
 		err = x.reset(err)
@@ -78,10 +78,24 @@ func Open(dir string, s *scheduler.Scheduler, logger *slog.Logger) (*Index, erro
 	return x, nil
 }
 
+// claimFolder makes the folder and locks it anew, as a lock on a file that was deleted keeps nobody out.
+func (x *Index) claimFolder() error {
+	dir := filepath.Dir(x.path)
+	if err := errors.Join(os.MkdirAll(dir, 0o700), x.lock.Unlock()); err != nil {
+		return err
+	}
+	locked, err := x.lock.TryLock()
+	if err == nil && !locked {
+		return fmt.Errorf("another server is using %s; give each its own folder", dir)
+	}
+	return err
+}
+
 // Close waits for the queries under way. Later ones fail.
 func (x *Index) Close() error {
 	x.mu.Lock()
 	defer x.mu.Unlock()
+	x.closed = true
 	return errors.Join(x.db.close(), x.lock.Unlock())
 }
 
@@ -152,9 +166,15 @@ func (x *Index) reset(cause error) (err error) {
 	x.logger.Warn("rebuilding the index from the log", "file", x.path, "cause", cause)
 	x.mu.Lock()
 	defer x.mu.Unlock()
+	if x.closed {
+		return errClosed
+	}
 	_ = x.db.close()
 	x.db = nil
 	x.damaged = make(chan error, 1) // What the old one holds is about the old file.
+	if err := x.claimFolder(); err != nil {
+		return err
+	}
 	for _, suffix := range []string{"-wal", "-shm", ""} {
 		if err := os.Remove(x.path + suffix); err != nil && !errors.Is(err, os.ErrNotExist) {
 			return err
@@ -167,15 +187,22 @@ func (x *Index) reset(cause error) (err error) {
 func (x *Index) use(do func(*database) error) error {
 	x.mu.RLock()
 	defer x.mu.RUnlock()
-	if x.db == nil {
-		return errUnusable
+	if x.closed {
+		return errClosed
 	}
-	err := do(x.db)
-	if isDamage(err) {
-		select {
-		case x.damaged <- err:
-		default:
+	err := errUnusable
+	if x.db != nil {
+		// Open connections would carry on with a deleted file, and new ones find no table.
+		if err = do(x.db); !x.db.isAt(x.path) {
+			err = errMissing
 		}
 	}
-	return err
+	if !isDamage(err) {
+		return err
+	}
+	select {
+	case x.damaged <- err:
+	default:
+	}
+	return fmt.Errorf("%w: %w", ErrRebuilding, err)
 }

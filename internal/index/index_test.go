@@ -231,13 +231,42 @@ func TestUnusableFileIsRebuilt(t *testing.T) {
 	}
 }
 
+func TestFileThatIsDeletedWhileInUseIsRebuilt(t *testing.T) {
+	t.Parallel()
+	w, dir := newWorld(t, ""), filepath.Join(t.TempDir(), "index")
+	x, stop := w.open(dir)
+	w.schedule("kept", "", time.Hour)
+	for _, path := range []string{x.path, dir} {
+		expect(t, x, "kept waiting")
+		testkit.Check(t, os.Rename(path, filepath.Join(t.TempDir(), "gone")))
+		testkit.Eventually(t, "a new file has the action", func() bool {
+			page, err := x.List(t.Context(), Filter{Limit: 10})
+			if err != nil && !errors.Is(err, ErrRebuilding) {
+				t.Fatal(err)
+			}
+			_, missing := os.Stat(x.path)
+			return missing == nil && len(page.Actions) == 1
+		})
+		if second, err := Open(dir, w.Scheduler(), testkit.Logger(t)); err == nil || !strings.Contains(err.Error(), "another server") {
+			t.Fatalf("a second index on the folder: %v, %v", second, err)
+		}
+	}
+
+	stop()
+	testkit.Check(t, os.RemoveAll(dir))
+	if err := x.Run(t.Context()); !errors.Is(err, errClosed) {
+		t.Errorf("Run after Close: %v", err)
+	}
+}
+
 func TestChartsCountWhatIsAheadAndEachFirstStart(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, "")
 	live, _ := w.open(t.TempDir())
 	w.schedule("on time", "snooze", 0)
-	w.schedule("late", "", -30*time.Second)
+	w.schedule("late", "fail", -30*time.Second)
 	w.Advance(0)
+	testkit.Must(w.mail.Retry(t.Context(), "late"))(t)
 	list(t, live)
 	w.Advance(5 * time.Minute)
 	for i, after := range []time.Duration{time.Minute, time.Minute + 1000, time.Hour, time.Hour, 1000 * time.Hour} {
