@@ -150,6 +150,30 @@ func TestAHandlerThatIgnoresItsTimeoutLosesTheAction(t *testing.T) {
 	k.wantHistory("key", "TaskScheduled", "TaskStarted", "TaskDeferred:lost", "TaskStarted", "TaskFailed:permanent")
 }
 
+func TestAHandlerThatIgnoresAStopStillLosesTheActionAfterItsTimeout(t *testing.T) {
+	t.Parallel()
+	site := newSite(t)
+	k := site.open(scheduler.Config{Lease: time.Minute})
+	g := newGate()
+	stop := k.handle(func(ctx context.Context, j *job) error {
+		if _, err := k.Cancel(t.Context(), j.Key, scheduler.Force()); err != nil {
+			t.Error(err)
+		}
+		<-ctx.Done()
+		// The stop has ended the context, so only a timer of our own tells of the timeout.
+		deadline, _ := ctx.Deadline()
+		<-time.After(time.Until(deadline))
+		return g.block(t.Context(), j)
+	}, scheduler.Timeout(200*time.Millisecond)).start()
+	a := k.add("key", "", 0)
+	testkit.Receive(t, g.entered)
+	site.jump(time.Minute)
+	k.await(a, action.StateAborted)
+	g.open()
+	stop()
+	k.wantHistory("key", "TaskScheduled", "TaskStarted", "TaskStopRequested", "TaskAborted:lost")
+}
+
 func TestAPayloadThatDoesNotDecodeWaitsForANewerWorker(t *testing.T) {
 	t.Parallel()
 	site := newSite(t)

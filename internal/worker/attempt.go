@@ -71,7 +71,7 @@ func (a *Attempt) run(seen store.Record, awaitTurn func(context.Context) error) 
 		ctx, cancel = context.WithTimeoutCause(ctx, timeout, errTimedOut)
 		defer cancel()
 	}
-	a.renewWhile(ctx)
+	a.renewUntilDeadline(ctx)
 	traced, span := w.Telemetry.StartAttempt(ctx, a.Attempt, scheduled, w.Clock.Now().Sub(seen.Timeline.RunAt()))
 	defer func() {
 		if panicked := recover(); panicked != nil {

@@ -32,9 +32,9 @@ type renewal struct {
 	last store.Record
 	// end is set from the claim to the ending. It ends the handler's context.
 	end context.CancelCauseFunc
-	// handlerCause says why the handler's context has ended, once it has one.
-	handlerCause func() error
-	stopAlarm    func()
+	// timesOutAt is in real time. It is zero until the handler starts, or if it has no timeout.
+	timesOutAt time.Time
+	stopAlarm  func()
 }
 
 func (a *Attempt) holdLease(end context.CancelCauseFunc) {
@@ -49,10 +49,10 @@ func (a *Attempt) holdLease(end context.CancelCauseFunc) {
 	}
 }
 
-func (a *Attempt) renewWhile(handler context.Context) {
+func (a *Attempt) renewUntilDeadline(handler context.Context) {
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	a.handlerCause = func() error { return context.Cause(handler) }
+	a.timesOutAt, _ = handler.Deadline()
 }
 
 func (a *Attempt) releaseLease() {
@@ -88,7 +88,8 @@ func (a *Attempt) renew() {
 	}
 	a.asked.Store(false)
 	// A handler that ignores its timeout must not hold the action for ever.
-	if a.handlerCause != nil && errors.Is(a.handlerCause(), errTimedOut) {
+	// Its context cannot tell, as a stop may have ended that first.
+	if !a.timesOutAt.IsZero() && !time.Now().Before(a.timesOutAt) {
 		return
 	}
 	_, _ = a.progress(nil, false)
