@@ -10,6 +10,7 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/embedded"
+	"github.com/unless/unless/internal/seam"
 	"github.com/unless/unless/internal/testkit"
 	"github.com/unless/unless/scheduler"
 	"github.com/unless/unless/schedulertest"
@@ -216,6 +217,34 @@ func TestKindsShareARateByName(t *testing.T) {
 	env.Advance(time.Hour)
 	wantEvenlySpaced(t, append(k.starts(), partner.starts()...), due, 8, time.Second)
 	wantEvenlySpaced(t, loner.starts(), due, 4, time.Second)
+}
+
+func TestAProcessThatStopsWhileItWaitsForASlowRateSpendsNoSlot(t *testing.T) {
+	t.Parallel()
+	site := newSite(t)
+	start := site.clock.Now()
+	site.open(scheduler.Config{}).addMany("key", 4, allAfter(0))
+	// deploy runs a new process until it has nothing to do but wait, and returns when its handlers started.
+	deploy := func(rate scheduler.HandleOption) []time.Duration {
+		hooks := &seam.Seam{Clock: site.clock}
+		s := testkit.Must(scheduler.New(seam.With(t.Context(), hooks), site.broker.JetStream(), scheduler.Config{Logger: testkit.Logger(t)}))(t)
+		k := define(t, s, "k").handle(succeed, rate)
+		defer k.start()()
+		testkit.Eventually(t, "the process is at rest", func() bool {
+			resting, _, _ := hooks.Rest(t.Context())
+			return resting
+		})
+		return each(k.starts(), func(at time.Time) time.Duration { return at.Sub(start) })
+	}
+
+	daily := scheduler.Rate(1, day)
+	equalSlices(t, "the starts at first", deploy(daily), []time.Duration{0})
+	site.jump(day / 2)
+	equalSlices(t, "the starts after half a day", deploy(daily), nil)
+	site.jump(day / 2)
+	equalSlices(t, "the starts after a day", deploy(daily), []time.Duration{day})
+	site.jump(time.Hour)
+	equalSlices(t, "the starts at a higher rate", deploy(scheduler.Rate(1, time.Minute)), []time.Duration{day + time.Hour})
 }
 
 func wantEvenlySpaced(t *testing.T, starts []time.Time, first time.Time, n int, interval time.Duration) {

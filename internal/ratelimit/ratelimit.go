@@ -4,6 +4,7 @@ package ratelimit
 
 import (
 	"context"
+	"math/rand/v2"
 	"strconv"
 	"sync/atomic"
 	"time"
@@ -20,6 +21,9 @@ const (
 	blockSpan = 20 * time.Millisecond
 	// leastTolerance is how late any slot may be used.
 	leastTolerance = 40 * time.Millisecond
+	// longestLead is how far ahead a slot may be reserved. It is lost if its process stops,
+	// so with no bound, restarts that come faster than a slow rate would leave no slot to use.
+	longestLead = 5 * time.Second
 )
 
 // Limiter gives out slots, one interval apart.
@@ -55,13 +59,17 @@ func (l *Limiter) Wait(ctx context.Context) (slot time.Time, err error) {
 	}
 	for {
 		if l.next.After(l.last) {
-			if err := retry.Do(ctx, l.reserve); err != nil {
+			comeBack, err := retry.Get(ctx, l.reserve)
+			if err == nil && !comeBack.IsZero() {
+				err = l.sleep(ctx, comeBack)
+			}
+			if err != nil {
 				return slot, err
 			}
+			continue
 		}
 		slot = l.next
-		l.sleepsUntil.Store(slot.UnixNano())
-		if err := clock.Sleep(ctx, l.clock, slot); err != nil {
+		if err := l.sleep(ctx, slot); err != nil {
 			return slot, err
 		}
 		if l.next = slot.Add(l.interval); l.Fresh(slot) {
@@ -70,38 +78,48 @@ func (l *Limiter) Wait(ctx context.Context) (slot time.Time, err error) {
 	}
 }
 
+func (l *Limiter) sleep(ctx context.Context, until time.Time) error {
+	l.sleepsUntil.Store(until.UnixNano())
+	return clock.Sleep(ctx, l.clock, until)
+}
+
 // Fresh reports whether a slot may still be used. One that is used late would crowd the next.
 func (l *Limiter) Fresh(slot time.Time) bool {
 	return l.clock.Now().Sub(slot) <= max(l.interval/5*4, leastTolerance)
 }
 
-// SleepsUntil returns the slot that a caller last waited for.
+// SleepsUntil returns the time that a caller last waited for.
 func (l *Limiter) SleepsUntil() time.Time { return time.Unix(0, l.sleepsUntil.Load()) }
 
-func (l *Limiter) reserve(ctx context.Context) error {
+// reserve takes the next free slots. If they are too far ahead, it says when to try again.
+func (l *Limiter) reserve(ctx context.Context) (comeBack time.Time, err error) {
 	given, revision := l.last, l.revision
 	for backoff, fresh := (retry.Backoff{}), false; ; fresh = true {
-		first := l.clock.Now()
-		if free := given.Add(l.interval); free.After(first) {
+		first, free := l.clock.Now(), given.Add(l.interval)
+		if free.Sub(first) > longestLead {
+			// At random, or the process whose clock is ahead would take every slot.
+			return free.Add(rand.N(longestLead/2) - longestLead), nil
+		}
+		if free.After(first) {
 			first = free
 		}
 		last := first.Add(max(blockSpan/l.interval-1, 0) * l.interval)
 		written, err := bucket.Swap(ctx, l.bucket, l.key, strconv.AppendInt(nil, last.UnixNano(), 10), revision)
 		if err == nil {
 			l.next, l.last, l.revision = first, last, written
-			return nil
+			return time.Time{}, nil
 		}
 		if !retry.Conflict(err) {
-			return err
+			return time.Time{}, err
 		}
 		if fresh {
 			if err := backoff.Wait(ctx); err != nil {
-				return err
+				return time.Time{}, err
 			}
 		}
 		var value []byte
 		if value, revision, err = bucket.Load(ctx, l.bucket, l.key); err != nil {
-			return err
+			return time.Time{}, err
 		}
 		nanos, _ := strconv.ParseInt(string(value), 10, 64) // No value means no slot yet.
 		given = time.Unix(0, nanos)
