@@ -58,6 +58,9 @@ func TestEveryCommandRefusesABadKeyOrID(t *testing.T) {
 			for _, err := range commands("key", scheduler.ID(id)) {
 				wantRefusal(t, err, "id", detail)
 			}
+			if id != "" {
+				wantRefusal(t, errorOf(k.Await(ctx, "key", id)), "id", detail)
+			}
 		}
 	})
 	for _, err := range commands(text(512), scheduler.ID(text(128))) {
@@ -146,6 +149,7 @@ func TestBadSettingsAreRefused(t *testing.T) {
 		wantRefusal(t, open(scheduler.Config{Namespace: "new", Replicas: -1}), "replicas", "1 to 5")
 		wantRefusal(t, open(scheduler.Config{Namespace: "new", Retention: time.Millisecond}), "retention", "1 second")
 		wantRefusal(t, open(scheduler.Config{Namespace: "new", Lease: time.Millisecond}), "lease", "100ms")
+		wantRefusal(t, open(scheduler.Config{Namespace: "new", Lease: math.MaxInt64}), "lease", "100 years")
 		wantRefusal(t, open(scheduler.Config{Namespace: "new", ShutdownTimeout: -1}), "shutdown timeout", "negative")
 		wantErrorText(t, open(scheduler.Config{Shards: 3}), "shards is stored as 2")
 		wantErrorText(t, open(scheduler.Config{Retention: time.Hour}), "retention is stored as 168h")

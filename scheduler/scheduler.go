@@ -41,6 +41,7 @@ const (
 	defaultDeadline = 30 * time.Second
 	defaultLease    = 15 * time.Second
 	shortestLease   = 100 * time.Millisecond
+	longestLease    = 100 * 365 * 24 * time.Hour
 	defaultShutdown = 20 * time.Second
 )
 
@@ -95,6 +96,8 @@ func New(ctx context.Context, js jetstream.JetStream, config Config) (*Scheduler
 		return nil, rules.Refuse("JetStream", "is nil")
 	case config.Lease != 0 && config.Lease < shortestLease:
 		return nil, rules.Refuse("lease", "must be at least %s, not %s", shortestLease, config.Lease)
+	case config.Lease > longestLease:
+		return nil, rules.Refuse("lease", "must be at most 100 years, not %s", config.Lease)
 	case config.ShutdownTimeout < 0:
 		return nil, rules.Refuse("shutdown timeout", "must not be negative")
 	}

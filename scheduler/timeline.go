@@ -40,6 +40,9 @@ func (k *Kind[T]) Await(ctx context.Context, key, id string) (final action.Actio
 	if id == "" {
 		return final, rules.Refuse("id", "is needed, to know which action to wait for")
 	}
+	if err := rules.ValidateID(id); err != nil {
+		return final, err
+	}
 	err = k.scheduler.store.Watch(ctx, k.name, key, func(last store.Record) (done bool, err error) {
 		var remembered bool
 		if final, remembered = last.Timeline.Action(id); !remembered {

@@ -56,11 +56,14 @@ func validateText(field, text string, limit int) error {
 	return nil
 }
 
+// ValidateID checks an action's id: 1 to 128 bytes of text.
+func ValidateID(id string) error { return validateText("id", id, maxIDBytes) }
+
 func validateOptionalID(id string) error {
 	if id == "" {
 		return nil
 	}
-	return validateText("id", id, maxIDBytes)
+	return ValidateID(id)
 }
 
 func validateStamp(stamp, now time.Time) error {

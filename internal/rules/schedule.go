@@ -30,7 +30,7 @@ type Schedule struct {
 
 func (s Schedule) validate(now time.Time) error {
 	if err := cmp.Or(
-		validateText("id", s.ID, maxIDBytes),
+		ValidateID(s.ID),
 		validateStamp(s.IssuedAt, now),
 		s.When.validate(s.IssuedAt, now),
 		validateSpan("grace", s.Grace),
