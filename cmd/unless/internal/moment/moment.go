@@ -35,7 +35,9 @@ var (
 	clockSyntax = regexp.MustCompile(`(?i)(?:,? (?:at |- )?|T)` +
 		`(?:(\d{1,2}):(\d\d)(?::(\d\d)(?:[.,](\d{1,9}))?)?(?: ?([ap])\.?m\b\.?)?|(\d{1,2}) ?([ap])\.?m\b\.?) ?(.*)$`)
 	compactSyntax = regexp.MustCompile(`(?i)^(\d{4})(\d\d)(\d\d)T(\d\d)(\d\d)(\d\d)?(.*)$`)
-	numberSyntax  = regexp.MustCompile(`^\d+(?:[.,]\d+)?$`)
+	// spanSyntax matches the end of "9:00-10:00", which has the form of an offset too.
+	spanSyntax   = regexp.MustCompile(`(?i) \d{1,2}(?::\d\d)?(?: ?[ap]\.?m\.?)?-\d{1,2}(?::\d\d)?$`)
+	numberSyntax = regexp.MustCompile(`^\d+(?:[.,]\d+)?$`)
 
 	errSpelling = errors.New("is not a date and time that can be read; write it like 2027-03-25 14:30, or 2027-03-25T14:30:00Z")
 )
@@ -66,6 +68,9 @@ func (r Reader) parse(text string) (time.Time, error) {
 	var sinceMidnight time.Duration
 	var zoneText string
 	if m := clockSyntax.FindStringSubmatch(text); m != nil {
+		if spanSyntax.MatchString(m[0]) {
+			return time.Time{}, errors.New("may be a span of time; keep only its start, or put a space before an offset, like 14:30 -05:00")
+		}
 		var err error
 		if sinceMidnight, err = timeOfDay(m[1]+m[6], m[2], m[3], m[4], m[5]+m[7]); err != nil {
 			return time.Time{}, err

@@ -28,6 +28,10 @@ func decode(data []byte, name string) (string, error) {
 		if from, err = htmlindex.Get(name); err != nil {
 			return "", fmt.Errorf("--encoding %q is unknown; try windows-1252, macintosh, shift_jis or gbk", name)
 		}
+		// Text in another encoding is hardly ever valid UTF-8, unless it is all ASCII.
+		if from != unicode.UTF8 && utf8.Valid(data) && utf8.RuneCount(data) < len(data) {
+			return "", fmt.Errorf("the file is UTF-8, which %s would garble; leave out --encoding", name)
+		}
 	}
 	if from != nil && from != unicode.UTF8 {
 		decoded, err := from.NewDecoder().Bytes(data)

@@ -64,6 +64,18 @@ type record struct {
 	payload              json.RawMessage
 }
 
+// hasTime says whether the record's time has a reading, in any zone and date order.
+func (r record) hasTime() bool {
+	_, dayFirst := moment.Reader{Zone: time.UTC, Order: moment.DayFirst}.Parse(r.at)
+	_, monthFirst := moment.Reader{Zone: time.UTC, Order: moment.MonthFirst}.Parse(r.at)
+	_, delay := r.delay()
+	return dayFirst == nil || monthFirst == nil || delay == nil
+}
+
+func (r record) delay() (time.Duration, error) {
+	return wire.ParseDuration(strings.Join(strings.FieldsFunc(r.after, isSpace), ""))
+}
+
 // Read checks a whole file. An error is about the file, and a [Problem] about one row.
 func Read(from io.Reader, options Options) (*Sheet, error) {
 	data, err := io.ReadAll(io.LimitReader(from, maxFileBytes+1))
@@ -170,7 +182,7 @@ func (b *builder) request(r record) (wire.ScheduleRequest, error) {
 		}
 		request.At, when, whenText = at, rules.At(at), at.Format(time.RFC3339Nano)
 	case r.after != "":
-		after, err := wire.ParseDuration(strings.Join(strings.FieldsFunc(r.after, isSpace), ""))
+		after, err := r.delay()
 		if err != nil {
 			return request, fmt.Errorf("after %w", err)
 		}

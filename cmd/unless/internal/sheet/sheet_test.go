@@ -120,6 +120,35 @@ func TestAPayloadIsKeptAndOtherColumnsAreNoted(t *testing.T) {
 	}
 }
 
+func TestRowsAboveTheHeaderAreNoted(t *testing.T) {
+	got := read(t, "Launches;Spring\n\na;apple;03/04/2027\na;fig;;1h\nkind;key;at;after\nl;pear;;1h\n", options())
+	want := []string{
+		"line 3 looks like a row, but is left out, as it is above the header on line 5",
+		"line 4 looks like a row, but is left out, as it is above the header on line 5",
+	}
+	if len(got.Rows) != 1 || !slices.Equal(got.Notes, want) {
+		t.Errorf("got %+v", got)
+	}
+}
+
+func TestColumnsThatSeemPartOfTheTimeAreNoted(t *testing.T) {
+	got := read(t, "kind,key,at,Time,Time Zone,runtime\na,k,2027-03-25,09:00,Asia/Tokyo,1h\n", options()).Notes
+	if len(got) != 2 || !strings.Contains(got[0], `"time" is only payload`) || !strings.Contains(got[1], `"time zone" is only payload`) {
+		t.Errorf("the notes are %q", got)
+	}
+}
+
+func TestUTF8IsNotReadInAnotherEncoding(t *testing.T) {
+	named := options()
+	named.Encoding = "windows-1252"
+	if _, err := sheet.Read(strings.NewReader(clean), named); err == nil || !strings.Contains(err.Error(), "leave out --encoding") {
+		t.Errorf("got %v", err)
+	}
+	summary(t, "kind,key,after\na,plain,1m\n", named)
+	named.Encoding = "utf-8"
+	summary(t, clean, named)
+}
+
 func TestEveryBadRowIsNamedByItsLine(t *testing.T) {
 	type row struct{ text, problem string }
 	crowd := []row{{"kind,key,after", ""}}
@@ -140,6 +169,11 @@ func TestEveryBadRowIsNamedByItsLine(t *testing.T) {
 		{"a,k,,1m,hello", "payload is not JSON"},
 		{"a,k,,1m,1,2", "column 6"},
 		{"a,1.23457E+11,,1m", "format the column as text"},
+		{"a,1E+11,,1m", "format the column as text"},
+		{"a,#ERROR!,,1m", "broken formula"},
+		{"a,#BEZUG!,,1m", "broken formula"},
+		{"a,Err:502,,1m", "broken formula"},
+		{"a,#1042,,1m", ""},
 		{"a," + strings.Repeat("k", 513) + ",,1m", "key must be 1 to 512 bytes"},
 		{"a,k,,1m," + strings.Repeat("1", 256<<10+1), "256 KiB"},
 		{"a,k,,1m," + strings.Repeat("[", 65) + strings.Repeat("]", 65), "nested"},

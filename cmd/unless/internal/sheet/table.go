@@ -21,7 +21,10 @@ const (
 )
 
 // spoiledKey matches what a spreadsheet leaves of a long number or a broken formula.
-var spoiledKey = regexp.MustCompile(`^(?:\d[.,]\d+E\+\d+|#(?:N/A|REF!|VALUE!|NAME\?|DIV/0!|NUM!))$`)
+var spoiledKey = regexp.MustCompile(`^(?:\d(?:[.,]\d+)?E\+\d+|Err:\d{3}|#(?:N/A|NV|NAME\?|(?:REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC|ERROR|BEZUG|WERT)!))$`)
+
+// timeColumn matches the names of columns that people expect to be read together with at.
+var timeColumn = regexp.MustCompile(`^(?:time|tz|time[ _-]?zone)$`)
 
 // header is the row that names the columns.
 type header struct {
@@ -67,6 +70,7 @@ func (b *builder) readTable(text string) error {
 	if err := b.checkHeader(h); err != nil {
 		return fmt.Errorf("line %d: %w", h.line, err)
 	}
+	b.noteRowsAbove(h, text[:len(text)-len(h.rest)])
 	reader := newCSV(h.rest, h.separator)
 	if _, err := reader.Read(); err != nil {
 		return err
@@ -109,9 +113,25 @@ func (b *builder) checkHeader(h *header) error {
 		}
 		if seen[name] = true; hasPayload && !isOwnField(name) {
 			b.note("column %q is left out, as there is a payload column", name)
+		} else if timeColumn.MatchString(name) && slices.Contains(h.names, "at") {
+			b.note("column %q is only payload, and does not change the fire time; write the date, time and zone together in at", name)
 		}
 	}
 	return nil
+}
+
+// noteRowsAbove finds the rows that sorting a sheet moved above its header. They
+// are no error, since a title such as "Exported,2027-03-25" looks the same.
+func (b *builder) noteRowsAbove(h *header, above string) {
+	for i, content := range strings.Split(above, "\n") {
+		reader := newCSV(content, h.separator)
+		reader.LazyQuotes = true
+		cells, _ := reader.Read()
+		trimCells(cells)
+		if r, err := h.record(cells); err == nil && r.key != "" && r.hasTime() {
+			b.note("line %d looks like a row, but is left out, as it is above the header on line %d", i+1, h.line)
+		}
+	}
 }
 
 // mend reads a line with a quote inside an unquoted cell, as in 12" pipe. Only one line is
