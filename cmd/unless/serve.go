@@ -4,7 +4,10 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"os"
+	"os/signal"
 	"path/filepath"
+	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -51,6 +54,14 @@ needs a token in UNLESS_TOKEN. SIGTERM or Ctrl-C stops it once running deliverie
 			if err := f.broker.check(cmd.Flags()); err != nil {
 				return err
 			}
+			// The scheduler takes zero for its default, which is not what was asked for.
+			for name, flag := range map[string]durationFlag{"lease": f.lease, "shutdown-timeout": f.shutdown} {
+				if flag.value != nil && flag.orZero() <= 0 {
+					return usagef("--%s must be above zero", name)
+				}
+			}
+			// SIGTERM often comes twice, from a wrapper and through the process group. The second must not cut the stop short.
+			signal.Notify(make(chan os.Signal, 1), syscall.SIGTERM)
 			err := a.serve(cmd.Context(), f)
 			if errors.Is(err, context.Canceled) && cmd.Context().Err() != nil {
 				return nil
@@ -133,7 +144,7 @@ func (a *app) serve(ctx context.Context, f serveFlags) (err error) {
 		return a.answer(map[string]string{"url": address}, "", func() { a.printf("listening on %s", address) })
 	})
 	<-running.Done()
-	logger.Info("stopping once the running deliveries end; a second signal stops at once")
+	logger.Info("stopping once the running deliveries end; Ctrl-C now stops at once")
 	return group.Wait()
 }
 

@@ -99,6 +99,8 @@ func TestSIGTERMLetsADeliveryFinishAndTheRetentionIsStored(t *testing.T) {
 	running := testkit.Receive(t, deliveries)
 	s.run("watch").await("Watching")
 	s.signal(syscall.SIGTERM).await("stopping")
+	// As timeout(1) does, and any wrapper that passes on a signal sent to its whole group.
+	s.signal(syscall.SIGTERM)
 	running.reply(http.StatusOK)
 	s.expect(0)
 	lacks(t, s.output(), "cut off")
@@ -161,6 +163,8 @@ func TestServeRefusesToStart(t *testing.T) {
 		{[]string{"--webhook", "a=http://hunter2:hunter2/"}, nil, 2, "--webhook a: the webhook's url"},
 		{[]string{"--sync", "never"}, nil, 2, "always, interval"},
 		{[]string{"--retention", "0s"}, nil, 1, "retention must be between"},
+		{[]string{"--shutdown-timeout", "0s"}, nil, 2, "--shutdown-timeout must be above zero"},
+		{[]string{"--lease", "0s"}, nil, 2, "--lease must be above zero"},
 		{[]string{"--nats-ca", "ca.pem"}, nil, 2, "needs --nats"},
 		{[]string{"--nats", away, "--sync", "always"}, nil, 2, "cannot go with --nats"},
 		{[]string{"--nats", "nats://user:hunter2@" + away}, nil, 1, "connect to NATS at " + away},
