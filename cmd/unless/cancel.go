@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 
 	"github.com/spf13/cobra"
 
@@ -83,7 +84,7 @@ func (a *app) cancelMany(ctx context.Context, many bulk, template wire.CancelReq
 	if template.Force {
 		states = append(states, stoppableStates()...)
 	}
-	return a.runBulk(ctx, many, states, func(ctx context.Context, listed wire.Action) (wire.Result, error) {
+	err := a.runBulk(ctx, many, states, func(ctx context.Context, listed wire.Action) (wire.Result, error) {
 		// By id, so that the key's actions that do not match are left alone.
 		request := template
 		request.Kind, request.Key, request.ID = listed.Kind, listed.Key, listed.ID
@@ -93,4 +94,8 @@ func (a *app) cancelMany(ctx context.Context, many bulk, template wire.CancelReq
 		}
 		return result.Actions[0], err
 	})
+	if errors.Is(err, errDeclined) && !template.Force && !a.asJSON {
+		a.notef("Some have fired. To stop those that have not ended, add --force.")
+	}
+	return err
 }

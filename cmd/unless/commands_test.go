@@ -53,8 +53,10 @@ func TestEachCommandAndExitCode(t *testing.T) {
 	do("erase expire res-1", 0, "erased")
 	do("erase expire unknown --json", 3, `"outcome":"not_found"`)
 
-	do("pause expire", 0, "paused: expire", "unless resume expire")
-	s.pipe("[1,\n 2]\n", "schedule", "expire", "res-2", "--after", "0s", "--payload", "@-").expect(0)
+	do("pause expier", 0, "paused: expier", "no actions of that kind")
+	do("stats expier", 0, "no actions of that kind")
+	lacks(t, do("pause expire", 0, "paused: expire", "unless resume expire").output(), "no actions")
+	s.pipe("\uFEFF[1,\n 2]\n", "schedule", "expire", "res-2", "--after", "0s", "--payload", "@-").expect(0)
 	do("cancel expire res-2", 3, "too_late", "--force")
 	do("reschedule expire res-2 --after 1h", 3, "too_late")
 	do("stats", 0, "BACKLOG", "expire (paused)", "not draining")
@@ -81,6 +83,7 @@ func TestEachCommandAndExitCode(t *testing.T) {
 	do("completion bash", 0, "__start_unless")
 	do("__complete cancel ex", 0, "expire\n")
 	do("__complete show expire res", 0, "res-2\n")
+	do("__complete import rows.csv --kind ex", 0, "expire\n")
 	do("__complete retry --state f", 0, "failed\n")
 }
 
@@ -107,6 +110,7 @@ func TestUsageErrorsSendNothing(t *testing.T) {
 		"cancel --kind a --seal":                              "--seal needs KIND and KEY",
 		"retry --state waiting":                               "failed, compensation_failed",
 		"list --limit 1001":                                   "--all",
+		"completion bsh":                                      "takes one of bash, fish, powershell, zsh",
 		"import":                                              "takes FILE",
 		"stats --server http://me:hunter2@" + watched.URL[7:]: "UNLESS_TOKEN",
 	} {
@@ -152,6 +156,7 @@ func TestBulkCommands(t *testing.T) {
 	outcomes("cancel --kind launch --key-prefix spring-", 0, "1005 cancelled")
 	outcomes("cancel --kind launch --key-prefix spring-", 0, "")
 	outcomes("cancel --kind launch", 3, "1 cancelled, 1 too_late")
+	s.run("cancel", "--kind", "launch").expect(3, "1 too_late", "add --force")
 	s.awaitState("other", "spring-1", action.StateWaiting)
 
 	awaitFailed := func() {
@@ -168,13 +173,14 @@ func TestBulkCommands(t *testing.T) {
 	s.awaitState("gone", "a-1", action.StateWaiting)
 }
 
-func TestBulkSaysWhenItMayHaveMissedActions(t *testing.T) {
+func TestAnIndexThatIsBehindIsNotTakenForEmpty(t *testing.T) {
 	t.Parallel()
 	behind := handle(t, func(w http.ResponseWriter, _ *http.Request) {
 		w.Header().Set("Content-Type", "application/json")
 		fmt.Fprint(w, `{"actions":[],"catching_up":true}`)
 	})
 	launch(t, nil, "", "retry", "--kind", "a", "--server", behind.URL).expect(1, "Waiting for", "may have been missed")
+	lacks(t, launch(t, nil, "", "stats", "--server", behind.URL).expect(0, "catching up", "/healthz").output(), "no actions")
 }
 
 func TestUsersTextStaysTextInATerminal(t *testing.T) {

@@ -15,6 +15,17 @@ import (
 
 const completionTimeout = 5 * time.Second
 
+// addCompletionCommand adds cobra's own, which would answer an unknown shell with its help and exit code 0.
+func addCompletionCommand(root *cobra.Command) {
+	root.InitDefaultCompletionCmd()
+	if cmd, _, err := root.Find([]string{"completion"}); err == nil {
+		cmd.Args = cobra.ArbitraryArgs
+		cmd.RunE = func(*cobra.Command, []string) error {
+			return usagef("completion takes one of bash, fish, powershell, zsh")
+		}
+	}
+}
+
 func completeFlag(cmd *cobra.Command, name string, complete cobra.CompletionFunc) {
 	// It fails only for a flag that does not exist, or has a completion already.
 	_ = cmd.RegisterFlagCompletionFunc(name, complete)

@@ -65,7 +65,9 @@ stand, and importing a file again schedules nothing twice.`,
 	flags.BoolVar(&f.backfill, "backfill", false, "also run rows from before the retention, which an earlier import may have run")
 	addChoice(cmd, &f.progress, "progress", "when to show a progress bar", "auto", "always", "never")
 	f.times.addTo(cmd)
-	completeFlag(cmd, "kind", a.completeKind)
+	completeFlag(cmd, "kind", func(cmd *cobra.Command, _ []string, typed string) ([]string, cobra.ShellCompDirective) {
+		return a.completeKind(cmd, nil, typed)
+	})
 	return cmd
 }
 

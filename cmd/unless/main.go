@@ -47,6 +47,7 @@ func (a *app) run(ctx context.Context, args []string) (exitCode int) {
 	root.SetArgs(args)
 	root.SetOut(a.stdout)
 	root.SetErr(a.stderr)
+	addCompletionCommand(root)
 	cmd, err := root.ExecuteContextC(ctx)
 	if a.client != nil {
 		a.client.Close()

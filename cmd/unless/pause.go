@@ -1,6 +1,9 @@
 package main
 
 import (
+	"context"
+	"slices"
+
 	"github.com/spf13/cobra"
 
 	"github.com/unless/unless/cmd/unless/internal/client"
@@ -28,13 +31,22 @@ func (a *app) switchCommand(name, short string) *cobra.Command {
 				return err
 			}
 			return a.answer(result, "", func() {
-				if !result.Paused {
+				if result.Paused {
+					a.printf("paused: %s", result.Kind)
+					a.notef("To end the pause, run: %s", a.suggest("resume", result.Kind))
+				} else {
 					a.printf("resumed: %s", result.Kind)
-					return
 				}
-				a.printf("paused: %s", result.Kind)
-				a.notef("To end the pause, run: %s", a.suggest("resume", result.Kind))
+				a.checkKind(cmd.Context(), result.Kind)
 			})
 		}),
+	}
+}
+
+// checkKind points out a slip of the finger: any name can be paused, while the kind that was meant runs on.
+func (a *app) checkKind(ctx context.Context, name string) {
+	stats, err := client.Get[wire.Stats](ctx, a.client, "v1/stats", nil)
+	if err == nil && !stats.CatchingUp && !slices.ContainsFunc(stats.Kinds, func(kind wire.KindStats) bool { return kind.Kind == name }) {
+		a.noteUnknownKind()
 	}
 }

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"errors"
@@ -105,6 +106,8 @@ func (a *app) readPayload(ctx context.Context, flag string) (json.RawMessage, er
 		if len(data) > wire.MaxBodyBytes {
 			return nil, errors.New("the payload is too large; the limit is 256 KiB")
 		}
+		// Windows editors write a byte order mark.
+		data = bytes.TrimPrefix(data, []byte("\uFEFF"))
 	}
 	var payload json.RawMessage
 	if err := json.Unmarshal(data, &payload); err != nil {

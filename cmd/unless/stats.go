@@ -25,20 +25,30 @@ func (a *app) statsCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			others := len(stats.Kinds) > 0
 			if len(args) == 1 {
 				stats.Kinds = slices.DeleteFunc(stats.Kinds, func(kind wire.KindStats) bool { return kind.Kind != args[0] })
 			}
-			return a.answer(stats, "", func() { a.printStats(stats) })
+			return a.answer(stats, "", func() { a.printStats(stats, others) })
 		}),
 	}
 }
 
-func (a *app) printStats(stats wire.Stats) {
-	if stats.CatchingUp {
-		a.notef("The stats are still catching up with the log.")
+func (a *app) noteUnknownKind() {
+	a.notef("There are no actions of that kind. For the kinds, run: %s", a.suggest("stats"))
+}
+
+func (a *app) printStats(stats wire.Stats, otherKinds bool) {
+	switch {
+	case stats.CatchingUp:
+		a.notef("The stats are still catching up with the log. If that persists, look at the server's /healthz.")
+	case len(stats.Kinds) > 0:
+	case otherKinds:
+		a.noteUnknownKind()
+	default:
+		a.notef("There are no actions. To make one, run: %s --after 1m", a.suggest("schedule", "demo", "first"))
 	}
 	if len(stats.Kinds) == 0 {
-		a.notef("There are no actions. To make one, run: %s --after 1m", a.suggest("schedule", "demo", "first"))
 		return
 	}
 	rows := [][]string{{"KIND", "WAITING", "RUNNING", "RETRYING", "FAILED", "SETTLED", "BACKLOG", "BEHIND", "RATE", "DRAINS IN"}}
