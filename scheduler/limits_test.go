@@ -98,6 +98,20 @@ func TestSchedulesAndCancelsBeyondALimitAreRefused(t *testing.T) {
 	k.add("key", text(maxPayload-len(`""`)), 0, scheduler.IssuedAt(now.Add(time.Minute)), scheduler.Grace(time.Second-1), scheduler.StartWithin(time.Second))
 }
 
+type panickingPayload struct{}
+
+func (panickingPayload) MarshalJSON() ([]byte, error) { panic("no such currency") }
+
+func TestAPayloadThatPanicsIsRefused(t *testing.T) {
+	t.Parallel()
+	site := newSite(t)
+	k := testkit.Must(scheduler.Define[panickingPayload](site.open(scheduler.Config{}).s, "k"))(t)
+	site.wantNoWrite(func() {
+		items := []scheduler.Item[panickingPayload]{{Key: "key", When: scheduler.After(time.Minute)}}
+		wantRefusal(t, errorOf(k.ScheduleMany(t.Context(), items)), "payload", "no such currency")
+	})
+}
+
 func TestTheFullestKeyRefusesAnotherActionButTakesACancel(t *testing.T) {
 	t.Parallel()
 	site := newSite(t)

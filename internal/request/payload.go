@@ -9,13 +9,19 @@ import (
 )
 
 // encodePayload hands raw JSON over byte for byte.
-func encodePayload[T any](payload T) ([]byte, error) {
+func encodePayload[T any](payload T) (_ []byte, err error) {
 	if raw, ok := any(payload).(json.RawMessage); ok {
 		if len(raw) > 0 && !json.Valid(raw) {
 			return nil, rules.Refuse("payload", "is not valid JSON")
 		}
 		return raw, nil
 	}
+	// ScheduleMany encodes on goroutines of its own, where the caller could not recover.
+	defer func() {
+		if panicked := recover(); panicked != nil {
+			err = rules.Refuse("payload", "cannot be written as JSON: its marshaller panicked: %v", panicked)
+		}
+	}()
 	var encoded bytes.Buffer
 	encoder := json.NewEncoder(&encoded)
 	encoder.SetEscapeHTML(false)
