@@ -28,6 +28,8 @@ const (
 	patience = 30 * time.Second
 	// eagerLooks are made back to back, as most steps take less time than a sleep would.
 	eagerLooks = 20
+	// Timers are kept in Unix nanoseconds, which end in 2262.
+	firstYear, lastYear = 1970, 2261
 )
 
 // Config describes a test's world. Its zero value is ready for use.
@@ -57,6 +59,7 @@ func New(t testing.TB, config Config) *Env {
 	config.Scheduler.Logger = cmp.Or(config.Scheduler.Logger, slog.New(slog.NewTextHandler(t.Output(), nil)))
 	config.Scheduler.ShutdownTimeout = cmp.Or(config.Scheduler.ShutdownTimeout, time.Millisecond)
 	e := &Env{t: t, clock: clock.NewFake(config.Start)}
+	e.checkYear(config.Start)
 	e.hooks = &seam.Seam{Clock: e.clock}
 
 	var err error
@@ -89,6 +92,7 @@ func (e *Env) Advance(d time.Duration) {
 	if d < 0 {
 		e.t.Fatalf("schedulertest: cannot advance by %s", d)
 	}
+	e.checkYear(e.Now().Add(d))
 	for target := e.Now().Add(d); ; {
 		next := e.settle()
 		if e.Now().Equal(target) {
@@ -101,7 +105,18 @@ func (e *Env) Advance(d time.Duration) {
 // Jump moves the clock by d in one step, and does not wait. Use it while a
 // handler is blocked on purpose, or to play a process that was suspended. A
 // jump past the scheduler's Lease may cost a blocked handler its attempt.
-func (e *Env) Jump(d time.Duration) { e.clock.Set(e.Now().Add(d)) }
+func (e *Env) Jump(d time.Duration) {
+	e.t.Helper()
+	e.checkYear(e.Now().Add(d))
+	e.clock.Set(e.Now().Add(d))
+}
+
+func (e *Env) checkYear(at time.Time) {
+	e.t.Helper()
+	if year := at.UTC().Year(); year < firstYear || year > lastYear {
+		e.t.Fatalf("schedulertest: the clock must stay between the years %d and %d, not %d", firstYear, lastYear, year)
+	}
+}
 
 // settle waits until nothing happens without the clock, and returns when something next may.
 func (e *Env) settle() time.Time {

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -155,6 +156,9 @@ func TestATestMayEndWhileAHandlerWaitsOnItsContext(t *testing.T) {
 func TestMisuseFailsTheTestAndSaysWhy(t *testing.T) {
 	for cause, misuse := range map[string]func(testing.TB){
 		"cannot advance by -1s": func(t testing.TB) { schedulertest.New(t, schedulertest.Config{}).Advance(-time.Second) },
+		"and 2261, not 2322":    func(t testing.TB) { schedulertest.New(t, schedulertest.Config{}).Advance(math.MaxInt64) },
+		"and 2261, not 1737":    func(t testing.TB) { schedulertest.New(t, schedulertest.Config{}).Jump(math.MinInt64) },
+		"and 2261, not 1969":    func(t testing.TB) { schedulertest.New(t, schedulertest.Config{Start: time.Unix(-1, 0)}) },
 		"namespace may hold only": func(t testing.TB) {
 			schedulertest.New(t, schedulertest.Config{Scheduler: scheduler.Config{Namespace: "a.b"}})
 		},
