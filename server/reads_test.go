@@ -77,6 +77,10 @@ func TestStatsFollowABacklogFromPauseToDrain(t *testing.T) {
 	equal(t, "resume", post[wire.PauseResult](r, "/v1/resume", `{"kind":"pay"}`), wire.PauseResult{Kind: "pay"})
 	r.Advance(time.Second)
 	equal(t, "drained", describe(), "paused false, 1 waiting, 2 completed, backlog 0 of 0s, draining true in 0s, 1 within 6h, 2 within 1m")
+
+	post[wire.PauseResult](r, "/v1/pause", `{"kind":"pay"}`)
+	r.schedule("pay", "held", -time.Second, "")
+	equal(t, "paused with a recent rate", describe(), "paused true, 2 waiting, 2 completed, backlog 1 of 1s, draining true in <nil>, 1 within 6h, 2 within 1m")
 }
 
 func TestReadsThatAreBehindSaySo(t *testing.T) {

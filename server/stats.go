@@ -95,9 +95,6 @@ func (s *Server) kindStats(ctx context.Context, f projections.KindStats) (wire.K
 	for _, state := range action.States() {
 		stats.Counts[state] = f.Counts[state]
 	}
-	if f.Backlog == 0 || f.DrainRate > 0 {
-		stats.TimeToDrain = new(wire.Duration(f.TimeToDrain))
-	}
 	due, err := s.index.DueNext(ctx, f.Kind)
 	if err != nil {
 		return stats, err
@@ -110,6 +107,10 @@ func (s *Server) kindStats(ctx context.Context, f projections.KindStats) (wire.K
 	kind, err := s.kind(f.Kind)
 	if err == nil {
 		stats.Paused, err = kind.Paused(ctx)
+	}
+	// The rate looks back a minute, so it outlasts a pause.
+	if f.Backlog == 0 || f.DrainRate > 0 && !stats.Paused {
+		stats.TimeToDrain = new(wire.Duration(f.TimeToDrain))
 	}
 	return stats, err
 }
