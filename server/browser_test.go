@@ -111,7 +111,7 @@ func keyPage(kind, key string) string {
 func TestDashboardFindsAndCancelsAKeyOfMarkupByKeyboard(t *testing.T) {
 	const key = `<script>document.title="run"</script><img src=x> &amp; #?%`
 	const payload = `{"html": "<b>]}\"</b>",  "payload": [12345678901234567890]}`
-	r := newRig(t, Config{}, atRoot)
+	r := newRig(t, Config{Kinds: []string{"expire"}}, atRoot)
 	b := newBrowser(t)
 	b.do(chromedp.Navigate(r.url))
 	b.see("#view", "Nothing is scheduled yet")
@@ -119,6 +119,7 @@ func TestDashboardFindsAndCancelsAKeyOfMarkupByKeyboard(t *testing.T) {
 	r.schedule("expire", key, time.Hour, "")
 	r.schedule("expire", key, 2*time.Hour, payload)
 	b.see(".counts", "2 waiting")
+	equal(t, "first steps", evaluate[int](b, `document.querySelectorAll(".empty").length`), 0)
 
 	b.tabTo("[name=key_prefix]", "<script>"+kb.Enter)
 	b.see("td.key", key)
@@ -225,10 +226,13 @@ func TestEveryPageFitsADesktopAndAPhone(t *testing.T) {
 	b := newBrowser(t)
 	look := func(name string) {
 		t.Helper()
-		for device, size := range map[string][2]int64{"desktop": {1200, 690}, "phone": {360, 720}} {
+		for device, size := range map[string][2]int64{"desktop": {1200, 690}, "tablet": {920, 690}, "phone": {360, 720}} {
 			b.do(chromedp.EmulateViewport(size[0], size[1]))
 			if overflow := evaluate[int](b, `document.documentElement.scrollWidth - document.documentElement.clientWidth`); overflow > 0 {
 				t.Errorf("%s is %d pixels too wide for a %s", name, overflow, device)
+			}
+			if evaluate[bool](b, `[...document.querySelectorAll(".chart .label")].some(e => e.scrollWidth > e.clientWidth)`) {
+				t.Errorf("the labels of a chart of %s overlap on a %s", name, device)
 			}
 			if *screenshots != "" {
 				picture := testkit.Must(chromedp.Run(b.ctx, chromedp.FullScreenshot(100)))(t)

@@ -6,14 +6,15 @@ import { catchingUp, compact, empty, fact, link, number, seconds, span, states, 
 export const overview = {
   title: () => 'Overview',
   render(_, stats) {
-    if (!stats.kinds.length) return stats.catching_up ? catchingUp() : firstSteps();
-    return stats.kinds.map(kindCard);
+    // A configured kind is listed before it has any action.
+    const unused = !stats.kinds.some(({ counts }) => Object.values(counts).some(Boolean));
+    return [unused && (stats.catching_up ? catchingUp() : firstSteps()), stats.kinds.map(kindCard)];
   },
 };
 
 function firstSteps() {
   return empty('Nothing is scheduled yet',
-    h('p', {}, 'Schedule an action, and its kind shows up here by itself.'),
+    h('p', {}, 'Schedule an action, and it shows up here by itself.'),
     h('pre', { tabindex: 0 }, `unless schedule expire order-42 --after 15m --server ${base.replace(/\/$/, '')}`),
     h('p', {}, 'Or over HTTP, from any language:'),
     h('pre', { tabindex: 0 }, `curl ${base}v1/schedule \\\n  -d '{"kind": "expire", "key": "order-42", "after": "15m"}'`));
