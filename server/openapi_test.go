@@ -19,7 +19,19 @@ import (
 	"github.com/unless/unless/internal/wire"
 )
 
-var document = sync.OnceValues(func() (*openapi3.T, error) { return openapi3.NewLoader().LoadFromData(openAPI) })
+// document is stricter than the one that is served: an answer may have no field that it does not name.
+var document = sync.OnceValues(func() (*openapi3.T, error) {
+	doc, err := openapi3.NewLoader().LoadFromData(openAPI)
+	if err != nil {
+		return nil, err
+	}
+	for _, schema := range doc.Components.Schemas {
+		if len(schema.Value.Properties) > 0 {
+			schema.Value.WithoutAdditionalProperties()
+		}
+	}
+	return doc, nil
+})
 
 func checkAgainstDocument(t *testing.T, method, target string, got answer) {
 	t.Helper()
@@ -111,5 +123,14 @@ func TestDocumentHasExactlyTheFieldsOfEachType(t *testing.T) {
 	equal(t, "states", fmt.Sprint(schemas["State"].Value.Enum), fmt.Sprint(action.States()))
 	for _, name := range []string{"Event", "StreamEvent"} {
 		equal(t, "types of "+name, fmt.Sprint(schemas[name].Value.Properties["type"].Value.Enum), fmt.Sprint(action.EventTypes()))
+	}
+}
+
+// A client that is generated from a closed schema refuses the answers of a later release.
+func TestDocumentClosesRequestsAndLeavesAnswersOpen(t *testing.T) {
+	t.Parallel()
+	for name, schema := range testkit.Must(openapi3.NewLoader().LoadFromData(openAPI))(t).Components.Schemas {
+		open := schema.Value.AdditionalProperties.Has
+		equal(t, name+" is closed", open != nil && !*open, strings.HasSuffix(name, "Request"))
 	}
 }
