@@ -123,6 +123,9 @@ func (w *webhook) post(ctx context.Context, job *job) error {
 	if err != nil {
 		return cmp.Or(context.Cause(ctx), discreet(err))
 	}
+	if answer.Body == nil {
+		return verdict(answer)
+	}
 	defer answer.Body.Close()
 	// The body is read only so that the connection can be used again.
 	defer time.AfterFunc(maxDrainTime, cancel).Stop()

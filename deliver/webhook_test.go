@@ -203,6 +203,17 @@ func TestWebhookTrustsOnlyTheCertificatesOfItsTransport(t *testing.T) {
 	testkit.Check(t, post(t, deliver.WebhookConfig{URL: server.URL, Transport: server.Client().Transport}))
 }
 
+// bodiless is a stub such as users write for their tests, and [http.Client] accepts.
+type bodiless struct{}
+
+func (bodiless) RoundTrip(*http.Request) (*http.Response, error) {
+	return &http.Response{StatusCode: http.StatusNoContent}, nil
+}
+
+func TestWebhookTakesAnAnswerWithNoBodyFromItsTransport(t *testing.T) {
+	testkit.Check(t, post(t, deliver.WebhookConfig{URL: "http://127.0.0.1", Transport: bodiless{}}))
+}
+
 func TestWebhookErrorsHoldNoSecret(t *testing.T) {
 	raw := func(format string) http.HandlerFunc {
 		return func(w http.ResponseWriter, r *http.Request) {
