@@ -2,42 +2,58 @@ package projections
 
 import (
 	"context"
+	"errors"
 	"fmt"
+	"slices"
 
 	"github.com/unless/unless/eventstore"
 )
 
 // cursor gathers a projection's next batch, and notices what retention took from it.
 type cursor struct {
-	store  *eventstore.Store
-	places []place
-	saved  Checkpoint
-	batch  Batch
-	moved  bool
+	store *eventstore.Store
+	// read has each shard's last record, and places is beyond that where the rest seems removed.
+	// A broker can deny records that it has, so only read is saved, and places may move back.
+	read, places []place
+	saved        Checkpoint
+	batch        Batch
+	moved        bool
+}
+
+func newCursor(store *eventstore.Store, from Checkpoint, places []place) *cursor {
+	return &cursor{store: store, read: slices.Clone(places), places: slices.Clone(places), saved: from}
 }
 
 func (c *cursor) add(record eventstore.Record) {
-	at := c.places[record.Shard]
-	if record.Seq <= at.Seq {
-		return // It was removed on its way here, and has been passed.
+	shard := record.Shard
+	if record.Seq <= c.read[shard].Seq {
+		return
 	}
-	c.move(record.Shard, placeAfter(record), record.Seq > at.Seq+1)
+	c.move(shard, placeAfter(record), record.Seq > c.places[shard].Seq+1)
+	c.read[shard] = c.places[shard]
 	c.batch.Records = append(c.batch.Records, record)
 }
 
 // passRemoved moves to the end of each shard that has no record left to read.
 func (c *cursor) passRemoved(ctx context.Context) error {
-	for shard, at := range c.places {
+	for shard, read := range c.read {
 		asked := engine(c.store).Now()
-		end, err := c.store.End(ctx, shard, eventstore.Position{Seq: at.Seq})
+		// Without the record's id this takes one request, not two.
+		end, err := c.store.End(ctx, shard, eventstore.Position{Seq: read.Seq})
+		if errors.Is(err, eventstore.ErrAheadOfLog) {
+			end, err = confirmedEnd(ctx, c.store, shard, read.position())
+		}
 		if err != nil {
 			return err
 		}
-		if end == at.Seq {
+		if end == read.Seq {
+			c.read[shard].At = asked
+		}
+		if end == c.places[shard].Seq {
 			c.places[shard].At = asked
 			continue
 		}
-		more, err := engine(c.store).Space().HasAfter(ctx, shard, at.Seq)
+		more, err := engine(c.store).Space().HasAfter(ctx, shard, read.Seq)
 		if err != nil {
 			return fmt.Errorf("unless: read the log: %w", err)
 		}
@@ -65,7 +81,7 @@ func (c *cursor) move(shard int, to place, overGap bool) {
 func (c *cursor) cut() (batch Batch, err error) {
 	batch = c.batch
 	batch.Previous = c.saved
-	batch.Checkpoint, err = formatCheckpoint(c.store, c.places)
+	batch.Checkpoint, err = formatCheckpoint(c.store, c.read)
 	c.batch, c.saved, c.moved = Batch{}, batch.Checkpoint, false
 	return batch, err
 }

@@ -1,6 +1,8 @@
 package projections_test
 
 import (
+	"context"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -80,4 +82,56 @@ func TestRunningReadersNoticeALogThatLostItsEnd(t *testing.T) {
 	wantStates(t, readKind(t, stats, "other"), counts{action.StateWaiting: 5})
 	wantStates(t, readKind(t, stats, "job"), counts{})
 	l.await(t, 8)
+}
+
+// unreadable is a broker that denies its records and delivers none, until it is mended. A broker
+// answers "not found" for any read that fails, and so does a leader that has been deposed.
+type unreadable struct {
+	jetstream.JetStream
+	broken atomic.Bool
+}
+
+func (u *unreadable) Stream(ctx context.Context, name string) (jetstream.Stream, error) {
+	stream, err := u.JetStream.Stream(ctx, name)
+	return unreadableStream{stream, &u.broken}, err
+}
+
+type unreadableStream struct {
+	jetstream.Stream
+	broken *atomic.Bool
+}
+
+func (s unreadableStream) GetMsg(ctx context.Context, seq uint64, options ...jetstream.GetMsgOpt) (*jetstream.RawStreamMsg, error) {
+	if s.broken.Load() {
+		return nil, jetstream.ErrMsgNotFound
+	}
+	return s.Stream.GetMsg(ctx, seq, options...)
+}
+
+func (s unreadableStream) CreateConsumer(ctx context.Context, config jetstream.ConsumerConfig) (jetstream.Consumer, error) {
+	if s.broken.Load() {
+		return nil, nats.ErrNoResponders
+	}
+	return s.Stream.CreateConsumer(ctx, config)
+}
+
+func TestModelGetsRecordsThatTheBrokerHadDenied(t *testing.T) {
+	t.Parallel()
+	site := newSite(t)
+	kind := define(t, site.Scheduler, "job")
+	scheduleKeys(t, kind, "denied", 5, time.Hour)
+	js := &unreadable{JetStream: site.broker.JetStream()}
+	store := testkit.Scheduler(t, js, scheduler.Config{}).Store()
+
+	js.broken.Store(true)
+	restarted, running := new(mirror).catchUp(t, store), &mirror{}
+	p, stop := running.start(t, store)
+	testkit.Check(t, p.Sync(bounded(t)))
+	js.broken.Store(false)
+	scheduleKeys(t, kind, "later", 1, time.Hour)
+	testkit.Check(t, p.Sync(bounded(t)))
+	stop()
+	if restarted.catchUp(t, store); running.events != 6 || restarted.events != 6 {
+		t.Errorf("the model that ran on got %d events, and the restarted one %d; want 6", running.events, restarted.events)
+	}
 }

@@ -39,7 +39,7 @@ type Config struct {
 // Batch is the next stretch of the log.
 type Batch struct {
 	// Records are in order for each key. Each has its events, and all its key's
-	// actions after them. There may be none, when only the checkpoint moves.
+	// actions after them. There may be none, when the log ends in removed records.
 	Records []eventstore.Record
 	// Checkpoint is the place after these records, and Previous the place before them.
 	Checkpoint, Previous Checkpoint
@@ -103,7 +103,7 @@ func (p *Projection) run(ctx context.Context, from Checkpoint) error {
 	}
 	// No shard is applied until all are known to be sound.
 	for shard, at := range places {
-		if _, err := p.store.End(ctx, shard, at.position()); err != nil {
+		if _, err := confirmedEnd(ctx, p.store, shard, at.position()); err != nil {
 			return err
 		}
 	}
@@ -113,7 +113,7 @@ func (p *Projection) run(ctx context.Context, from Checkpoint) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for shard, at := range places {
 		group.Go(func() error {
-			return p.store.Tail(ctx, shard, at.position(), func(record eventstore.Record) error {
+			return tail(ctx, p.store, shard, at.position(), func(record eventstore.Record) error {
 				select {
 				case records <- record:
 					return nil
@@ -123,7 +123,7 @@ func (p *Projection) run(ctx context.Context, from Checkpoint) error {
 			})
 		})
 	}
-	group.Go(func() error { return p.fold(ctx, &cursor{store: p.store, places: places, saved: from}, records) })
+	group.Go(func() error { return p.fold(ctx, newCursor(p.store, from, places), records) })
 	return group.Wait()
 }
 
