@@ -63,7 +63,8 @@ func (s *Store) Tail(ctx context.Context, shard int, after Position, each func(R
 }
 
 // End returns the last sequence that a shard has given out; that record may have
-// been removed since. It returns [ErrAheadOfLog] if seen is no place in this log.
+// been removed since. It returns [ErrAheadOfLog] if seen is no place in this log. On a
+// cluster it first keeps asking for 30 seconds, as a deposed leader may answer from an old copy.
 func (s *Store) End(ctx context.Context, shard int, seen Position) (uint64, error) {
 	return s.engine().End(ctx, shard, store.Position(seen))
 }

@@ -2,7 +2,6 @@ package projections
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 
@@ -40,9 +39,6 @@ func (c *cursor) passRemoved(ctx context.Context) error {
 		asked := engine(c.store).Now()
 		// Without the record's id this takes one request, not two.
 		end, err := c.store.End(ctx, shard, eventstore.Position{Seq: read.Seq})
-		if errors.Is(err, eventstore.ErrAheadOfLog) {
-			end, err = confirmedEnd(ctx, c.store, shard, read.position())
-		}
 		if err != nil {
 			return err
 		}

@@ -137,7 +137,7 @@ func (g *Group) follow(ctx context.Context, mark *bookmark) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return mark.keepSaving(ctx) })
 	group.Go(func() error {
-		return tail(ctx, g.store, mark.shard, mark.get(), func(record eventstore.Record) error {
+		return g.store.Tail(ctx, mark.shard, mark.get(), func(record eventstore.Record) error {
 			for i, event := range record.Events {
 				if !admits(g.config.Kinds, record.Kind) || !admits(g.config.Types, event.Type) {
 					continue

@@ -103,7 +103,7 @@ func (p *Projection) run(ctx context.Context, from Checkpoint) error {
 	}
 	// No shard is applied until all are known to be sound.
 	for shard, at := range places {
-		if _, err := confirmedEnd(ctx, p.store, shard, at.position()); err != nil {
+		if _, err := p.store.End(ctx, shard, at.position()); err != nil {
 			return err
 		}
 	}
@@ -113,7 +113,7 @@ func (p *Projection) run(ctx context.Context, from Checkpoint) error {
 	group, ctx := errgroup.WithContext(ctx)
 	for shard, at := range places {
 		group.Go(func() error {
-			return tail(ctx, p.store, shard, at.position(), func(record eventstore.Record) error {
+			return p.store.Tail(ctx, shard, at.position(), func(record eventstore.Record) error {
 				select {
 				case records <- record:
 					return nil

@@ -13,6 +13,7 @@ import (
 
 	"github.com/unless/unless/eventstore"
 	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/store"
 	"github.com/unless/unless/internal/wire"
 )
 
@@ -69,21 +70,23 @@ func (s *Server) serveEvents(w http.ResponseWriter, r *http.Request) (err error)
 
 // firstPlaces prefers the header, which a browser adds to its first address when it reconnects.
 func (s *Server) firstPlaces(ctx context.Context, r *http.Request) (first places, err error) {
-	ctx, cancel := context.WithTimeout(ctx, s.readTimeout)
-	defer cancel()
-	store := s.scheduler.Store()
+	log, timeout := s.scheduler.Store(), s.readTimeout
 	field, id := "Last-Event-ID", r.Header.Get("Last-Event-ID")
 	if id == "" {
 		field, id = "cursor", r.URL.Query().Get("cursor")
 	}
-	first = make(places, store.Shards())
+	first = make(places, log.Shards())
 	if id != "" && id != "start" {
-		if first, err = parsePlaces(field, id, store.Shards()); err != nil {
+		if first, err = parsePlaces(field, id, log.Shards()); err != nil {
 			return nil, err
 		}
+		// Or a client with an id from before a restore would be told to try again for ever.
+		timeout += (*store.Store)(log).LossConfirmedAfter()
 	}
+	ctx, cancel := context.WithTimeout(ctx, timeout)
+	defer cancel()
 	for shard := range first {
-		switch end, err := store.End(ctx, shard, first[shard].Position); {
+		switch end, err := log.End(ctx, shard, first[shard].Position); {
 		case errors.Is(err, eventstore.ErrAheadOfLog):
 			return nil, rules.Refuse(field, "is the id of an event that this log does not have; leave it out to begin now, or give \"start\"")
 		case err != nil:
@@ -95,14 +98,14 @@ func (s *Server) firstPlaces(ctx context.Context, r *http.Request) (first places
 	return first, nil
 }
 
-func (st *stream) run(ctx context.Context, store *eventstore.Store) error {
+func (st *stream) run(ctx context.Context, log *eventstore.Store) error {
 	records := make(chan eventstore.Record, streamBuffer)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	tails, ctx := errgroup.WithContext(ctx)
 	for shard, at := range st.places {
 		tails.Go(func() error {
-			return store.Tail(ctx, shard, at.resume(), func(record eventstore.Record) error {
+			return log.Tail(ctx, shard, at.resume(), func(record eventstore.Record) error {
 				select {
 				case records <- record:
 					return nil

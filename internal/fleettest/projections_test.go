@@ -6,8 +6,11 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"net/http"
+	"net/http/httptest"
 	"net/url"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -23,6 +26,7 @@ import (
 	"github.com/unless/unless/internal/testkit"
 	"github.com/unless/unless/projections"
 	"github.com/unless/unless/scheduler"
+	api "github.com/unless/unless/server"
 )
 
 // audience is a read model, stats and a group of two members, with what each has been given.
@@ -333,5 +337,17 @@ func TestAModelIsToldWhenAClustersLogHasLostItsEnd(t *testing.T) {
 	testkit.Must(js.CreateStream(ctx, config))(t)
 	if err := projection.Run(ctx, saved); !errors.Is(err, eventstore.ErrAheadOfLog) {
 		t.Fatalf("Run returned %v, want ErrAheadOfLog", err)
+	}
+}
+
+func TestAClientIsToldWhenAClustersLogLacksItsEvent(t *testing.T) {
+	t.Parallel()
+	p := open(t, connect(t, startCluster(t)[0].ClientURL()), realTime(), scheduler.Config{Shards: 1})
+	handler := testkit.Must(api.New(p.Scheduler, api.Config{IndexDir: t.TempDir(), Logger: testkit.Logger(t)}))(t)
+	defer handler.Close()
+	answer := httptest.NewRecorder()
+	handler.ServeHTTP(answer, httptest.NewRequestWithContext(t.Context(), http.MethodGet, "http://localhost/v1/events?cursor=99--0", nil))
+	if answer.Code != http.StatusBadRequest || !strings.Contains(answer.Body.String(), "does not have") {
+		t.Fatalf("the answer is %d %s", answer.Code, answer.Body)
 	}
 }

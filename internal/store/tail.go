@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -17,6 +18,8 @@ import (
 // ErrAheadOfLog says that a reader has seen records which the log does not have.
 // The log was restored from a backup, or lost its end in a power cut.
 var ErrAheadOfLog = errors.New("unless: the checkpoint is ahead of the log")
+
+var errSeemsShort = errors.New("the log seems to have lost its end, but the answer may be a deposed leader's")
 
 // Position is how far a shard has been read. Its zero value is the start.
 type Position struct {
@@ -65,6 +68,27 @@ func (s *Store) End(ctx context.Context, shard int, seen Position) (uint64, erro
 	if shard < 0 || shard >= len(s.shards) {
 		return 0, &action.InputError{Field: "shard", Problem: fmt.Sprintf("must be 0 to %d, not %d", len(s.shards)-1, shard)}
 	}
+	for began, backoff := time.Now(), (retry.Backoff{}); ; {
+		end, err := s.askEnd(ctx, shard, seen)
+		if !errors.Is(err, ErrAheadOfLog) || time.Since(began) >= s.LossConfirmedAfter() {
+			return end, err
+		}
+		if backoff.Wait(ctx) != nil {
+			return 0, fmt.Errorf("unless: find the end of shard %d: %w", shard, retry.GaveUp(ctx, errSeemsShort))
+		}
+	}
+}
+
+// LossConfirmedAfter is how long the log must seem to have lost its end. A deposed leader's
+// log seems so too, and a false report costs a rebuild, or a whole shard's events again.
+func (s *Store) LossConfirmedAfter() time.Duration {
+	if s.space.Replicas == 1 {
+		return 0
+	}
+	return deposedLeaderLasts + 10*time.Second
+}
+
+func (s *Store) askEnd(ctx context.Context, shard int, seen Position) (uint64, error) {
 	log := s.space.Logs[shard]
 	info, err := retry.Get(ctx, func(ctx context.Context) (*jetstream.StreamInfo, error) {
 		info, err := log.Info(ctx)
