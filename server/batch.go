@@ -4,6 +4,7 @@ import (
 	"context"
 	"encoding/json"
 	"net/http"
+	"slices"
 	"sync"
 	"time"
 
@@ -73,6 +74,10 @@ func (s *Server) scheduleAll(ctx context.Context, items []json.RawMessage) []wir
 		})
 	}
 	kinds.Wait()
+	// One line for a batch, as its items tend to fail alike.
+	if i := slices.IndexFunc(results, func(r wire.ItemResult) bool { return r.Error != nil && r.Error.Code == wire.CodeInternal }); i >= 0 {
+		s.logger.ErrorContext(ctx, "an item of a batch failed", "item", i, "error", results[i].Error.Detail)
+	}
 	return results
 }
 

@@ -1,9 +1,12 @@
 package server
 
 import (
+	"bytes"
 	"context"
 	"fmt"
+	"log/slog"
 	"net/http"
+	"net/http/httptest"
 	"strings"
 	"testing"
 	"time"
@@ -217,4 +220,21 @@ func TestFullStorageRefusesSchedulesAndTakesCancels(t *testing.T) {
 	}
 	equal(t, "the code", r.refused(got, http.StatusInsufficientStorage, "", "raise the limit").Code, wire.CodeStorageFull)
 	equal(t, "a cancel", post[wire.CancelResult](r, "/v1/cancel", `{"kind":"big","key":"0"}`).Outcome, action.Cancelled)
+}
+
+func TestAnItemsInternalErrorIsLogged(t *testing.T) {
+	t.Parallel()
+	js, ctx := testkit.Broker(t, embedded.Config{}).JetStream(), t.Context()
+	var logged bytes.Buffer
+	server := testkit.Must(New(testkit.Scheduler(t, js, scheduler.Config{Shards: 1}), Config{Logger: slog.New(slog.NewTextHandler(&logged, nil))}))(t)
+	defer server.Close()
+	schedule := func() {
+		body := strings.NewReader(`{"items":[{"kind":"k","key":"a","after":"1h"}]}`)
+		server.ServeHTTP(httptest.NewRecorder(), httptest.NewRequestWithContext(ctx, http.MethodPost, "http://localhost/v1/schedule/batch", body))
+	}
+	schedule()
+	log := testkit.Must(js.Stream(ctx, "UNLESS_default_LOG_0"))(t)
+	testkit.Must(js.Publish(ctx, testkit.Must(log.GetMsg(ctx, 1))(t).Subject, []byte("not a record")))(t)
+	schedule()
+	equal(t, "the number of logged causes", strings.Count(logged.String(), "a record is damaged"), 1)
 }

@@ -48,7 +48,9 @@ export function commandsFor(action, now) {
     },
     (waiting || parked || state === 'started' || state === 'retrying') && {
       command: 'cancel', label: 'Cancel', confirm: fired ? 'Cancel by force' : 'Cancel the action',
-      explain: fired ? 'It has fired, so this takes force: a running handler is stopped, and no attempt follows.' : 'It will never run.',
+      explain: fired
+        ? `It has fired, so this takes force: a running handler is stopped, and no attempt follows.${action.undoable ? ' Its undo may then run.' : ''}`
+        : 'It will never run.',
       fields: () => h('label', {}, 'Reason (optional)', h('input', { name: 'reason', autocomplete: 'off' })),
       body: (form) => ({ force: fired, reason: form.get('reason') }),
     },
