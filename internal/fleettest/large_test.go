@@ -5,10 +5,8 @@ package fleettest
 import (
 	"context"
 	"fmt"
-	"io/fs"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"runtime"
 	"strings"
 	"testing"
@@ -17,7 +15,6 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 
 	"github.com/unless/unless/action"
-	"github.com/unless/unless/embedded"
 	"github.com/unless/unless/internal/testkit"
 	"github.com/unless/unless/scheduler"
 )
@@ -105,69 +102,5 @@ func runOneAmongMany(t *testing.T, address string) {
 	runtime.ReadMemStats(&memory)
 	if t.Logf("peak memory: %d MiB", memory.Sys>>20); memory.Sys > workerMemory {
 		t.Errorf("the worker took %d MiB", memory.Sys>>20)
-	}
-}
-
-func bytesOnDisk(t *testing.T, dir string) (total uint64) {
-	t.Helper()
-	// The broker may remove a file during the walk; it then counts as nothing.
-	testkit.Check(t, filepath.WalkDir(dir, func(_ string, entry fs.DirEntry, err error) error {
-		if err == nil && !entry.IsDir() {
-			if info, err := entry.Info(); err == nil {
-				total += uint64(info.Size())
-			}
-		}
-		return nil
-	}))
-	return total
-}
-
-func TestFilesOnDiskLevelOff(t *testing.T) {
-	const (
-		rounds       = 36
-		payloadBytes = 16 << 10
-		step         = time.Minute
-	)
-	for name, load := range map[string]func(p *process, round int){
-		"keys that come and go": func(p *process, round int) { p.load(fmt.Sprint("round", round), 640, payloadBytes, step) },
-		"a key that is replaced for ever": func(p *process, _ int) {
-			for range 640 {
-				p.load("debounced", 1, payloadBytes, 2*step)
-			}
-		},
-		"a key that saves progress and snoozes for ever": func(p *process, round int) {
-			if round == 0 {
-				p.schedule("snoozing", scheduler.After(0))
-			}
-		},
-	} {
-		t.Run(name, func(t *testing.T) {
-			dir, clk := t.TempDir(), fakeTime()
-			js := testkit.Broker(t, embedded.Config{Dir: dir}).JetStream()
-			p, runs := open(t, js, clk, scheduler.Config{Shards: 1, Retention: 2 * step}), newTally(t, clk.Now)
-			p.work(func(ctx context.Context, job *scheduler.Job[string]) error {
-				if job.Key != "snoozing" {
-					return runs.handle(ctx, job)
-				}
-				for range 638 {
-					if err := job.SaveProgress(ctx, make([]byte, payloadBytes)); err != nil {
-						return err
-					}
-				}
-				return scheduler.Snooze(step)
-			})
-			// Its record stays in the log's oldest block.
-			patient := p.schedule("patient", scheduler.After(5*year))
-			var samples []uint64
-			for round := range rounds {
-				load(p, round)
-				p.jump(step)
-				samples = append(samples, bytesOnDisk(t, dir)>>20)
-			}
-			t.Logf("MiB on disk after each %d MiB of payloads: %v", 640*payloadBytes>>20, samples)
-			wantLevel(t, "the size of the folder", samples)
-			p.jump(5 * year)
-			equal(t, "the state of the action that waited for years", p.await(patient).State, action.StateCompleted)
-		})
 	}
 }

@@ -70,10 +70,8 @@ func (s *Store) fate(ctx context.Context, at address, op string, expect uint64) 
 // a log that has lost its end goes on saying so for longer than such a leader lasts.
 func (s *Store) isGone(ctx context.Context, at address, seq uint64, inDoubtSince time.Time) bool {
 	if s.space.Replicas > 1 && time.Since(inDoubtSince) < deposedLeaderLasts {
-		info, err := retry.Get(ctx, func(ctx context.Context) (*jetstream.StreamInfo, error) {
-			return s.space.Logs[at.number].Info(ctx, jetstream.WithSubjectFilter(at.subject()))
-		})
-		return err == nil && info.State.LastSeq >= seq && len(info.State.Subjects) == 0
+		records, end, err := s.count(ctx, at)
+		return err == nil && end >= seq && records == 0
 	}
 	msg, err := space.Next(ctx, s.space.Logs[at.number], at.subject(), seq)
 	return err == nil && msg == nil

@@ -139,3 +139,14 @@ func (s *Store) read(ctx context.Context, at address, known uint64) (Record, err
 		return record, err
 	}
 }
+
+// count returns how many records a timeline has and where its shard ends, from one answer of the broker.
+func (s *Store) count(ctx context.Context, at address) (records, end uint64, err error) {
+	info, err := retry.Get(ctx, func(ctx context.Context) (*jetstream.StreamInfo, error) {
+		return s.space.Logs[at.number].Info(ctx, jetstream.WithSubjectFilter(at.subject()))
+	})
+	if err != nil {
+		return 0, 0, err
+	}
+	return info.State.Subjects[at.subject()], info.State.LastSeq, nil
+}

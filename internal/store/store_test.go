@@ -34,12 +34,12 @@ const kind = "k"
 
 // world is a namespace of one shard, on a fake clock.
 type world struct {
-	t     *testing.T
+	t     testing.TB
 	js    jetstream.JetStream
 	clock *clock.Fake
 }
 
-func newWorld(t *testing.T, sync embedded.Sync) *world {
+func newWorld(t testing.TB, sync embedded.Sync) *world {
 	t.Helper()
 	return &world{t: t, js: testkit.Broker(t, embedded.Config{Sync: sync}).JetStream(), clock: clock.NewFake(time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC))}
 }

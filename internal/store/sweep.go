@@ -14,8 +14,12 @@ import (
 	"github.com/unless/unless/internal/space"
 )
 
-// keptRecords is how far back the history of a remembered action outlives the retention.
-const keptRecords = 64
+const (
+	// keptRecords is how far back the history of a remembered action outlives the retention.
+	keptRecords = 64
+	// maxLinks is the longest history that is removed record by record. It takes in 25 failed attempts.
+	maxLinks = 2 * keptRecords
+)
 
 // planSweep decides whether this record asks for old ones to be removed, or when one should.
 func (r *Record) planSweep(previous *Record, command rules.Command, outcome action.Outcome, retention time.Duration) {
@@ -36,24 +40,78 @@ func (r *Record) planSweep(previous *Record, command rules.Command, outcome acti
 
 // sweep removes the records that a stored record has no more use for. No later
 // state can need them either, and every removal is bounded by its sequence.
-func (s *Store) sweep(ctx context.Context, at address, record Record) (err error) {
+func (s *Store) sweep(ctx context.Context, at address, record Record) error {
 	if !record.Sweeps {
 		return nil
 	}
-	log := s.space.Logs[at.number]
-	switch {
-	case record.Timeline.Empty():
+	if record.Timeline.Empty() {
 		at.cache.drop(at.name)
-		err = space.PurgeThrough(ctx, log, at.subject(), record.Seq)
-	case slices.ContainsFunc(record.Events, func(e action.Event) bool { return e.Type == action.TimelineErased }):
-		err = space.PurgeThrough(ctx, log, at.subject(), record.Prev)
-	default:
-		err = s.trim(ctx, log, at, record)
 	}
-	if err != nil {
+	if s.sweepByLinks(ctx, at, record) {
+		return nil
+	}
+	if err := s.sweepBySubject(ctx, at, record); err != nil {
 		return fmt.Errorf("unless: the command was recorded, but old records are not yet removed: %w", err)
 	}
 	return nil
+}
+
+// sweepByLinks deletes from a short history record by record, oldest first, and reports whether that surely did it all.
+func (s *Store) sweepByLinks(ctx context.Context, at address, last Record) (done bool) {
+	needless, staying, ok := s.followLinks(ctx, last)
+	if !ok {
+		return false
+	}
+	log := s.space.Logs[at.number]
+	for _, seq := range slices.Backward(needless) {
+		if deleteRecord(ctx, log, seq) != nil {
+			return false
+		}
+	}
+	// An earlier sweep may have left records behind a gap. With the last record gone, one of those would be the state.
+	if left, end, err := s.count(ctx, at); err != nil || end < last.Seq || left > staying {
+		return false
+	}
+	return !last.Timeline.Empty() || deleteRecord(ctx, log, last.Seq) == nil
+}
+
+// followLinks sorts the records from the last one back to the first or to a gap. The last is among those that stay.
+func (s *Store) followLinks(ctx context.Context, last Record) (needless []uint64, staying uint64, ok bool) {
+	horizon := last.At.Add(-s.Retention())
+	for seq, links := last.Seq, 0; seq != 0; links++ {
+		// Even the last is read: after a restore, its sequence may be another key's.
+		old, err := s.at(ctx, last, seq)
+		switch {
+		case err != nil || links == maxLinks || seq == last.Seq && old.Op != last.Op:
+			return nil, 0, false
+		case old.Seq == 0:
+		case seq != last.Seq && (last.endsHistory() || old.At.Before(horizon) && !last.keeps(old)):
+			needless = append(needless, seq)
+		default:
+			staying++
+		}
+		seq = old.Prev
+	}
+	return needless, staying, true
+}
+
+// sweepBySubject copes with any history. But a search or purge by subject visits every block from the key's
+// first record to its last, while the shard's writes wait, and after a retention that is the whole log.
+func (s *Store) sweepBySubject(ctx context.Context, at address, last Record) error {
+	log := s.space.Logs[at.number]
+	switch {
+	case last.Timeline.Empty():
+		return space.PurgeThrough(ctx, log, at.subject(), last.Seq)
+	case last.endsHistory():
+		return space.PurgeThrough(ctx, log, at.subject(), last.Prev)
+	default:
+		return s.trim(ctx, log, at, last)
+	}
+}
+
+// endsHistory reports whether no record before this one is to stay.
+func (r Record) endsHistory() bool {
+	return r.Timeline.Empty() || slices.ContainsFunc(r.Events, func(e action.Event) bool { return e.Type == action.TimelineErased })
 }
 
 // trim removes the history that has outlived the retention, oldest first.

@@ -6,11 +6,8 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
-
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/hint"
-	"github.com/unless/unless/internal/retry"
 	"github.com/unless/unless/internal/rules"
 )
 
@@ -64,15 +61,12 @@ func (s *Store) Wake(ctx context.Context, h hint.Hint, trustCache bool) (record 
 // proveRemoved needs one answer that shows both the subject empty and the
 // stream past the hint. "Not found" alone could come from a replica that lags.
 func (s *Store) proveRemoved(ctx context.Context, at address, h hint.Hint) error {
-	info, err := retry.Get(ctx, func(ctx context.Context) (*jetstream.StreamInfo, error) {
-		return s.space.Logs[at.number].Info(ctx, jetstream.WithSubjectFilter(at.subject()))
-	})
-	switch {
+	switch records, end, err := s.count(ctx, at); {
 	case err != nil:
 		return err
-	case len(info.State.Subjects) > 0:
+	case records > 0:
 		return errHintAhead
-	case info.State.LastSeq < h.Seq:
+	case end < h.Seq:
 		return s.proveLost(ctx, h)
 	}
 	return nil
