@@ -2,10 +2,12 @@ package store
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/unless/unless/action"
@@ -19,6 +21,8 @@ const (
 	keptRecords = 64
 	// maxLinks is the longest history that is removed record by record. It takes in 25 failed attempts.
 	maxLinks = 2 * keptRecords
+	// linksPatience is less than a machine takes to come back from a power cut.
+	linksPatience = 10 * time.Second
 )
 
 // planSweep decides whether this record asks for old ones to be removed, or when one should.
@@ -58,13 +62,26 @@ func (s *Store) sweep(ctx context.Context, at address, record Record) error {
 
 // sweepByLinks deletes from a short history record by record, oldest first, and reports whether that surely did it all.
 func (s *Store) sweepByLinks(ctx context.Context, at address, last Record) (done bool) {
+	// A delete names only a sequence, which a log that has lost its end gives to another key. So it is sent
+	// once, soon after the read, and never where it would wait for a broker that is away.
+	ctx, cancel := context.WithTimeout(ctx, linksPatience)
+	defer cancel()
+	conn := s.space.Conn
+	reconnects := conn.Stats().Reconnects
+	remove := func(seq uint64) error {
+		if !conn.IsConnected() || conn.Stats().Reconnects != reconnects {
+			return nats.ErrDisconnected
+		}
+		return s.space.Logs[at.number].DeleteMsg(ctx, seq)
+	}
+
 	needless, staying, ok := s.followLinks(ctx, last)
 	if !ok {
 		return false
 	}
-	log := s.space.Logs[at.number]
 	for _, seq := range slices.Backward(needless) {
-		if deleteRecord(ctx, log, seq) != nil {
+		// Another process may be sweeping too. The count below finds a record that is still there.
+		if err := remove(seq); err != nil && !errors.Is(err, jetstream.ErrMsgDeleteUnsuccessful) {
 			return false
 		}
 	}
@@ -72,7 +89,7 @@ func (s *Store) sweepByLinks(ctx context.Context, at address, last Record) (done
 	if left, end, err := s.count(ctx, at); err != nil || end < last.Seq || left > staying {
 		return false
 	}
-	return !last.Timeline.Empty() || deleteRecord(ctx, log, last.Seq) == nil
+	return !last.Timeline.Empty() || remove(last.Seq) == nil
 }
 
 // followLinks sorts the records from the last one back to the first or to a gap. The last is among those that stay.

@@ -1,6 +1,7 @@
 package store_test
 
 import (
+	"context"
 	"encoding/json"
 	"slices"
 	"strings"
@@ -8,6 +9,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/rules"
@@ -121,4 +123,51 @@ func TestARecordBehindAGapDoesNotOutliveItsTimeline(t *testing.T) {
 			end(w, st)
 		})
 	}
+}
+
+// interrupted is a real connection that lets the test act just after the answer to a count.
+type interrupted struct {
+	jetstream.JetStream
+	afterCount chan func()
+}
+
+type interruptedLog struct {
+	jetstream.Stream
+	afterCount chan func()
+}
+
+func (i interrupted) Stream(ctx context.Context, name string) (jetstream.Stream, error) {
+	log, err := i.JetStream.Stream(ctx, name)
+	return interruptedLog{log, i.afterCount}, err
+}
+
+func (l interruptedLog) Info(ctx context.Context, options ...jetstream.StreamInfoOpt) (*jetstream.StreamInfo, error) {
+	info, err := l.Stream.Info(ctx, options...)
+	if len(options) > 0 && len(l.afterCount) > 0 {
+		(<-l.afterCount)()
+	}
+	return info, err
+}
+
+func TestASweepSparesAnotherKeyThatTookItsSequenceDuringAnOutage(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "")
+	other := w.store()
+	js := interrupted{w.js, make(chan func(), 1)}
+	st := (&world{t: t, js: js, clock: w.clock}).store()
+	w.complete(st, "key")
+	w.pass(2 * st.Retention())
+
+	js.afterCount <- func() {
+		config := w.log().CachedInfo().Config
+		testkit.Check(t, js.DeleteStream(t.Context(), config.Name))
+		testkit.Must(js.CreateStream(t.Context(), config))(t)
+		for _, key := range []string{"a", "b", "c", "d"} {
+			w.execute(other, key, w.schedule(key, "", time.Hour))
+		}
+		testkit.Check(t, js.Conn().ForceReconnect())
+		testkit.Eventually(t, "the connection is back", func() bool { return js.Conn().Stats().Reconnects > 0 && js.Conn().IsConnected() })
+	}
+	w.execute(st, "key", rules.Upkeep{})
+	w.wantRecords(4)
 }

@@ -68,15 +68,14 @@ func (s *Store) End(ctx context.Context, shard int, seen Position) (uint64, erro
 	if shard < 0 || shard >= len(s.shards) {
 		return 0, &action.InputError{Field: "shard", Problem: fmt.Sprintf("must be 0 to %d, not %d", len(s.shards)-1, shard)}
 	}
-	for began, backoff := time.Now(), (retry.Backoff{}); ; {
-		end, err := s.askEnd(ctx, shard, seen)
-		if !errors.Is(err, ErrAheadOfLog) || time.Since(began) >= s.LossConfirmedAfter() {
-			return end, err
-		}
+	end, err := s.askEnd(ctx, shard, seen)
+	for doubted, backoff := time.Now(), (retry.Backoff{}); errors.Is(err, ErrAheadOfLog) && time.Since(doubted) < s.LossConfirmedAfter(); {
 		if backoff.Wait(ctx) != nil {
 			return 0, fmt.Errorf("unless: find the end of shard %d: %w", shard, retry.GaveUp(ctx, errSeemsShort))
 		}
+		end, err = s.askEnd(ctx, shard, seen)
 	}
+	return end, err
 }
 
 // LossConfirmedAfter is how long the log must seem to have lost its end. A deposed leader's

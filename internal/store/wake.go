@@ -28,7 +28,8 @@ func (s *Store) Wake(ctx context.Context, h hint.Hint, trustCache bool) (record 
 	if trustCache {
 		record, found = at.recall(h.Seq)
 	}
-	if !found {
+	// A sweep writes nothing, so it would not find out that the cached record was lost with the log's end.
+	if !found || record.Sweeps && h.Upkeep {
 		if record, err = s.read(ctx, at, h.Seq); err != nil {
 			return Record{}, false, err
 		}
