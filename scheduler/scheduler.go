@@ -148,6 +148,7 @@ func (s *Scheduler) Run(ctx context.Context) error {
 		return errors.New("unless: Run is already running on this scheduler")
 	}
 	defer s.running.Store(false)
+	defer s.reportStorage(ctx)()
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return s.keeper.Run(ctx) })
 	group.Go(func() error { return s.worker.Run(ctx) })

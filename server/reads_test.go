@@ -108,3 +108,16 @@ func TestReadsThatAreBehindSaySo(t *testing.T) {
 		t.Error("a second Run got no error")
 	}
 }
+
+func TestStatsShowTheStorage(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, Config{}, atRoot)
+	if empty := get[wire.Stats](r, "/v1/stats").Storage; empty == nil || empty.OldestRecordAge != nil {
+		t.Fatalf("an empty log has %+v", empty)
+	}
+	const payload = 50_000
+	r.schedule("pay", "large", time.Hour, `"`+strings.Repeat("x", payload)+`"`)
+	if got := get[wire.Stats](r, "/v1/stats").Storage; got.UsedBytes < payload || got.UsedBytes > 2*payload || got.OldestRecordAge == nil {
+		t.Errorf("got %+v", got)
+	}
+}

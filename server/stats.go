@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"net/url"
 	"slices"
@@ -13,6 +14,7 @@ import (
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/eventstore"
 	"github.com/unless/unless/internal/index"
+	"github.com/unless/unless/internal/store"
 	"github.com/unless/unless/internal/wire"
 	"github.com/unless/unless/projections"
 )
@@ -28,8 +30,8 @@ type statsReader struct {
 	wanted chan struct{}
 }
 
-func newStatsReader(store *eventstore.Store, meters metric.MeterProvider) (*statsReader, error) {
-	source, err := projections.NewStats(store, projections.StatsConfig{MeterProvider: meters})
+func newStatsReader(log *eventstore.Store, meters metric.MeterProvider) (*statsReader, error) {
+	source, err := projections.NewStats(log, projections.StatsConfig{MeterProvider: meters})
 	r := &statsReader{source: source, wanted: make(chan struct{}, 1)}
 	r.last.Store(new([]projections.KindStats))
 	return r, err
@@ -65,8 +67,12 @@ func (r *statsReader) keepReading(ctx context.Context) error {
 func (s *Server) stats(ctx context.Context, _ url.Values) (wire.Stats, error) {
 	waiting, cancel := context.WithTimeout(ctx, s.catchUpTimeout)
 	defer cancel()
+	// It is asked at once, since stats that are behind use up all of the wait.
+	storage := make(chan *wire.Storage, 1)
+	go func() { storage <- s.storage(waiting) }()
 	read, fresh := s.statsReader.read(waiting)
 	stats := wire.Stats{CatchingUp: !fresh || s.index.Sync(waiting) != nil, Now: s.scheduler.Now().UTC()}
+	stats.Storage = <-storage
 
 	kinds := make(map[string]projections.KindStats)
 	for _, name := range s.kinds {
@@ -85,6 +91,25 @@ func (s *Server) stats(ctx context.Context, _ url.Values) (wire.Stats, error) {
 		})
 	}
 	return stats, group.Wait()
+}
+
+// storage returns nil if the broker does not answer. The other stats are still worth having.
+func (s *Server) storage(ctx context.Context) *wire.Storage {
+	read, err := (*store.Store)(s.scheduler.Store()).Space().Storage(ctx)
+	if err != nil {
+		if !errors.Is(err, context.Canceled) {
+			s.logger.WarnContext(ctx, "the stats lack the storage, which could not be read", "error", err)
+		}
+		return nil
+	}
+	storage := &wire.Storage{UsedBytes: read.Used}
+	if read.Limit > 0 {
+		storage.LimitBytes = &read.Limit
+	}
+	if read.OldestAge > 0 {
+		storage.OldestRecordAge = new(wire.Duration(read.OldestAge))
+	}
+	return storage
 }
 
 func (s *Server) kindStats(ctx context.Context, f projections.KindStats) (wire.KindStats, error) {

@@ -59,7 +59,7 @@ func TestEachCommandAndExitCode(t *testing.T) {
 	s.pipe("\uFEFF[1,\n 2]\n", "schedule", "expire", "res-2", "--after", "0s", "--payload", "@-").expect(0)
 	do("cancel expire res-2", 3, "too_late", "--force")
 	do("reschedule expire res-2 --after 1h", 3, "too_late")
-	do("stats", 0, "BACKLOG", "expire (paused)", "not draining")
+	do("stats", 0, "BACKLOG", "expire (paused)", "not draining", "Storage: ", "KiB used", "the oldest record is")
 	do("repair", 0, "repairing")
 	do("resume expire", 0, "resumed: expire")
 	running := testkit.Receive(t, deliveries)

@@ -114,6 +114,17 @@ func roughly(d time.Duration) string {
 	return wire.Duration(d).String()
 }
 
+// size gives a number of bytes in the largest binary unit that fits.
+func size(bytes int64) string {
+	text := fmt.Sprintf("%d B", bytes)
+	for i, unit := range []string{"KiB", "MiB", "GiB", "TiB"} {
+		if one := int64(1) << (10 * (i + 1)); bytes >= one {
+			text = fmt.Sprintf("%.1f %s", float64(bytes)/float64(one), unit)
+		}
+	}
+	return text
+}
+
 func count(n int, noun string) string {
 	if n == 1 {
 		return "1 " + noun

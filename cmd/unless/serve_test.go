@@ -51,7 +51,8 @@ func TestScheduleCancelAndReceiveTheWebhook(t *testing.T) {
 	s.post("cancel", `{"kind":"expire","key":"res 42"}`, action.TooLate)
 
 	_, metrics := s.request(http.MethodGet, "/metrics", "")
-	contains(t, metrics, "unless_commands_total{", `unless_outcome="too_late"`, "unless_lateness_seconds_bucket", "go_goroutines")
+	contains(t, metrics, "unless_commands_total{", `unless_outcome="too_late"`, "unless_lateness_seconds_bucket", "go_goroutines",
+		"unless_storage_used_bytes{", "unless_storage_oldest_record_age_seconds{")
 	s.signal(syscall.SIGTERM).expect(0)
 	lacks(t, s.output(), "level=ERROR")
 	if len(deliveries) > 0 {

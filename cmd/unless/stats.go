@@ -17,7 +17,7 @@ import (
 func (a *app) statsCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:               "stats [KIND]",
-		Short:             "Show each kind's counts, and how far behind it is",
+		Short:             "Show each kind's counts, how far behind it is, and the storage in use",
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: a.completeKind,
 		RunE: a.remote(func(cmd *cobra.Command, args []string) error {
@@ -29,7 +29,10 @@ func (a *app) statsCommand() *cobra.Command {
 			if len(args) == 1 {
 				stats.Kinds = slices.DeleteFunc(stats.Kinds, func(kind wire.KindStats) bool { return kind.Kind != args[0] })
 			}
-			return a.answer(stats, "", func() { a.printStats(stats, others) })
+			return a.answer(stats, "", func() {
+				a.printStats(stats, others)
+				a.printStorage(stats.Storage)
+			})
 		}),
 	}
 }
@@ -80,4 +83,19 @@ func (a *app) printStats(stats wire.Stats, otherKinds bool) {
 		})
 	}
 	terminal.Table(a.stdout, rows)
+}
+
+func (a *app) printStorage(storage *wire.Storage) {
+	if storage == nil {
+		a.notef("The server gave no figures for the storage. If that persists, look at its /healthz.")
+		return
+	}
+	limit, oldest := ", with no limit", "the log is empty"
+	if storage.LimitBytes != nil {
+		limit = fmt.Sprintf(" of %s (%.0f%%)", size(*storage.LimitBytes), 100*float64(storage.UsedBytes)/float64(*storage.LimitBytes))
+	}
+	if storage.OldestRecordAge != nil {
+		oldest = "the oldest record is " + roughly(time.Duration(*storage.OldestRecordAge)) + " old"
+	}
+	a.printf("Storage: %s used%s; %s", size(storage.UsedBytes), limit, oldest)
 }

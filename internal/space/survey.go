@@ -31,16 +31,31 @@ type Survey struct {
 	Room int64
 	// Limit is the storage limit that gives the least room, or 0 if none is set.
 	Limit int64
+	// Used is the bytes that count against Limit: a shard's, or the whole account's.
+	// With no limit, it is the bytes in one copy of all the shards.
+	Used int64
 	// BrokerTime lies between Asked and Answered, which are by the caller's clock.
 	BrokerTime, Asked, Answered time.Time
 }
 
 // Survey asks every shard and the account how they stand, and takes up a changed retention.
 func (s *Space) Survey(ctx context.Context, now func() time.Time) (Survey, error) {
+	survey, infos, err := s.survey(ctx, now)
+	if err != nil {
+		return Survey{}, err
+	}
+	if stored, err := storedSettings(infos[0].Config); err == nil {
+		s.retention.Store(int64(stored.Retention))
+	}
+	return survey, nil
+}
+
+// survey also returns each shard's own answer.
+func (s *Space) survey(ctx context.Context, now func() time.Time) (Survey, []*jetstream.StreamInfo, error) {
 	survey := Survey{Room: math.MaxInt64}
-	consider := func(limit, taken, copies int64) {
-		if room := (int64(float64(limit)*usableShare) - taken) / copies; limit > 0 && room < survey.Room {
-			survey.Room, survey.Limit = room, limit
+	consider := func(limit, used, owed, copies int64) {
+		if room := (int64(float64(limit)*usableShare) - used - owed*copies) / copies; limit > 0 && room < survey.Room {
+			survey.Room, survey.Limit, survey.Used = room, limit, used
 		}
 	}
 	// All are asked at once, so that a survey takes one round trip however many shards there are.
@@ -66,18 +81,16 @@ func (s *Space) Survey(ctx context.Context, now func() time.Time) (Survey, error
 		return nil
 	})
 	if err := asking.Wait(); err != nil {
-		return Survey{}, err
+		return Survey{}, nil, err
 	}
 	survey.BrokerTime = infos[0].TimeStamp
-	if stored, err := storedSettings(infos[0].Config); err == nil {
-		s.retention.Store(int64(stored.Retention))
-	}
 
-	var owedByAll int64
+	var usedByAll, owedByAll int64
 	for _, info := range infos {
 		owed := owedTo(info.State)
+		usedByAll += int64(info.State.Bytes)
 		owedByAll += owed
-		consider(info.Config.MaxBytes, int64(info.State.Bytes)+owed, 1)
+		consider(info.Config.MaxBytes, int64(info.State.Bytes), owed, 1)
 	}
 	tier, tiered := account.Tiers["R"+strconv.Itoa(s.Replicas)]
 	copies, limit := int64(s.Replicas), account.Limits.MaxStore
@@ -86,8 +99,11 @@ func (s *Space) Survey(ctx context.Context, now func() time.Time) (Survey, error
 		// A tier's limit counts one copy, and its use counts them all.
 		limit, used = tier.Limits.MaxStore*copies, tier.Store
 	}
-	consider(limit, int64(used)+owedByAll*copies, copies)
-	return survey, nil
+	consider(limit, int64(used), owedByAll, copies)
+	if survey.Limit == 0 {
+		survey.Used = usedByAll
+	}
+	return survey, infos, nil
 }
 
 func checkLed(info *jetstream.StreamInfo) error {

@@ -40,6 +40,8 @@ const (
 type Telemetry struct {
 	namespace          string
 	tracer             trace.Tracer
+	meter              metric.Meter
+	storage            storageGauges
 	commands, attempts metric.Int64Counter
 	lateness, duration metric.Float64Histogram
 
@@ -54,7 +56,8 @@ func New(namespace string, tracers trace.TracerProvider, meters metric.MeterProv
 	t := &Telemetry{namespace: namespace, tracer: tracers.Tracer(Scope), labelSets: make(map[labels]metric.MeasurementOption)}
 	meter := meters.Meter(Scope)
 	seconds := metric.WithExplicitBucketBoundaries(.001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 15, 60, 300, 1800)
-	var errs [4]error
+	t.meter = meter
+	var errs [5]error
 	t.commands, errs[0] = meter.Int64Counter("unless.commands",
 		metric.WithUnit("{command}"), metric.WithDescription("Commands, by operation and outcome."))
 	t.attempts, errs[1] = meter.Int64Counter("unless.attempts",
@@ -63,6 +66,7 @@ func New(namespace string, tracers trace.TracerProvider, meters metric.MeterProv
 		metric.WithUnit("s"), metric.WithDescription("Time from when an attempt was due to when it started."))
 	t.duration, errs[3] = meter.Float64Histogram("unless.handler.duration", seconds,
 		metric.WithUnit("s"), metric.WithDescription("Time spent in a handler or undo."))
+	t.storage, errs[4] = newStorageGauges(meter)
 	return t, errors.Join(errs[:]...)
 }
 

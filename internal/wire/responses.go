@@ -121,6 +121,17 @@ type Stats struct {
 	// CatchingUp says that the stats lag behind the log, as they do after a start.
 	CatchingUp bool        `json:"catching_up"`
 	Kinds      []KindStats `json:"kinds"`
+	// Storage is nil if the broker did not answer in time.
+	Storage *Storage `json:"storage,omitempty"`
+}
+
+// Storage says how much the namespace keeps on the broker, and for how long.
+type Storage struct {
+	// UsedBytes counts against LimitBytes, which is nil if there is no limit.
+	UsedBytes  int64  `json:"used_bytes"`
+	LimitBytes *int64 `json:"limit_bytes"`
+	// OldestRecordAge is nil if the log has no record of any key.
+	OldestRecordAge *Duration `json:"oldest_record_age"`
 }
 
 // KindStats has the stats of one kind.
