@@ -107,27 +107,41 @@ func (d *decider) askForUndo(e *entry, cause action.Event) {
 	}
 }
 
-// Erase is the command that cancels what waits and forgets all else on a timeline.
-type Erase struct{}
+// Erase is the command that cancels what waits and forgets all else on a timeline but its seals.
+// It leaves a marker on an unknown key too, as a schedule may be on its way.
+type Erase struct {
+	// IssuedAt, unless it is zero, makes the erase safe to repeat: it changes nothing
+	// if the key was already erased at that stamp or a later one.
+	IssuedAt time.Time
+}
 
-func (Erase) validate(time.Time) error { return nil }
-
-func (Erase) decide(d *decider) error {
-	if d.Timeline.Empty() {
-		d.answer(action.NotFound, nil)
+func (e Erase) validate(now time.Time) error {
+	if e.IssuedAt.IsZero() {
 		return nil
 	}
-	if e := d.Timeline.first(func(e *entry) bool { return e.State.Live() && e.hasStarted() }); e != nil {
-		d.answer(action.TooLate, e)
+	return validateStamp(e.IssuedAt, now)
+}
+
+func (e Erase) decide(d *decider) error {
+	outcome := action.Erased
+	if d.Timeline.Arrivals == 0 {
+		outcome = action.NotFound
+	}
+	if !e.IssuedAt.IsZero() && !e.IssuedAt.After(d.Timeline.ErasedAt) {
+		d.answer(outcome, nil)
 		return nil
 	}
-	for e := range d.entries {
-		if e.State == action.StateWaiting {
-			d.emit(action.Event{Type: action.TaskCancelled, ActionID: e.ID, IssuedAt: d.now, Reason: "erased"})
+	if running := d.Timeline.first(func(e *entry) bool { return e.State.Live() && e.hasStarted() }); running != nil {
+		d.answer(action.TooLate, running)
+		return nil
+	}
+	for waiting := range d.entries {
+		if waiting.State == action.StateWaiting {
+			d.emit(action.Event{Type: action.TaskCancelled, ActionID: waiting.ID, IssuedAt: d.now, Reason: "erased"})
 		}
 	}
-	d.emit(action.Event{Type: action.TimelineErased})
-	d.answer(action.Erased, nil)
+	d.emit(action.Event{Type: action.TimelineErased, IssuedAt: e.IssuedAt.UTC()})
+	d.answer(outcome, nil)
 	return nil
 }
 

@@ -28,7 +28,7 @@ func (t *Timeline) apply(event *action.Event) error {
 		return nil
 	}
 	if event.Type == action.TimelineErased {
-		t.forgetAll(event.At)
+		t.erase(orElse(event.IssuedAt, event.At))
 		return nil
 	}
 

@@ -40,14 +40,18 @@ func (t *Timeline) forgetExpired(now time.Time, retention time.Duration) {
 	if t.Forgotten.Before(horizon) {
 		t.Forgotten = time.Time{}
 	}
+	if t.ErasedAt.Before(horizon) {
+		t.ErasedAt = time.Time{}
+	}
+	if t.Empty() {
+		t.Arrivals = 0 // Its records may or may not have been removed, and that must make no difference.
+	}
 }
 
 // forgetSurplus drops the oldest of what is beyond the limits. It runs after a
 // command's last event, so that the command can still answer for those actions.
 func (t *Timeline) forgetSurplus() {
-	for len(t.Cancels) > maxRemembered {
-		t.forgetCancel(0)
-	}
+	t.forgetSurplusCancels()
 	for settled := t.count(func(e *entry) bool { return e.State.Settled() }); settled > maxRemembered; settled-- {
 		oldest := -1
 		for i := range t.Entries {
@@ -59,14 +63,43 @@ func (t *Timeline) forgetSurplus() {
 	}
 }
 
-func (t *Timeline) forgetAll(now time.Time) {
+// forgetSurplusCancels counts seals apart from other cancels, since a seal must last for its whole retention.
+func (t *Timeline) forgetSurplusCancels() {
+	if len(t.Cancels) <= maxRemembered {
+		return
+	}
+	plain, seals, nextSeal := 0, 0, 0
+	for i := len(t.Cancels) - 1; i >= 0; i-- {
+		switch c := t.Cancels[i]; {
+		case !c.Seal:
+			if plain++; plain > maxRemembered {
+				t.forgetCancel(i)
+				nextSeal--
+			}
+		case seals < maxRemembered:
+			seals, nextSeal = seals+1, i
+		default:
+			// The next seal takes over its work: it nullifies all that either did, for as long as either would.
+			heir := &t.Cancels[nextSeal]
+			heir.IssuedAt, heir.ArrivedAt = sooner(heir.IssuedAt, c.IssuedAt), later(heir.ArrivedAt, c.ArrivedAt)
+			heir.Force = heir.Force || c.Force
+			t.Cancels = slices.Delete(t.Cancels, i, i+1)
+			nextSeal--
+		}
+	}
+}
+
+// erase forgets all but the seals, which lose their reasons.
+func (t *Timeline) erase(stamp time.Time) {
 	for len(t.Entries) > 0 {
 		t.forgetEntry(0)
 	}
-	for len(t.Cancels) > 0 {
-		t.forgetCancel(0)
+	for i := len(t.Cancels) - 1; i >= 0; i-- {
+		if t.Cancels[i].Reason = ""; !t.Cancels[i].Seal {
+			t.forgetCancel(i)
+		}
 	}
-	t.Forgotten = later(t.Forgotten, now)
+	t.Forgotten, t.ErasedAt = later(t.Forgotten, stamp), later(t.ErasedAt, stamp)
 }
 
 func (t *Timeline) forgetEntry(i int) {

@@ -35,7 +35,7 @@ var epoch = time.Date(2030, time.January, 1, 12, 0, 0, 0, time.UTC)
 //	at TIME                          sets the clock
 //	schedule ID due=TIME | after=D   [stamp=TIME mode=M grace=D within=D noid]
 //	cancel [ID]                      [stamp=TIME force seal reason=TEXT]
-//	reschedule [ID] due=TIME | after=D, retry [ID], compensate [ID], erase
+//	reschedule [ID] due=TIME | after=D, retry [ID], compensate [ID], erase [stamp=TIME]
 //	start [undoable attempts=N]      claims for 15s, with a backoff from 1s to 6h
 //	progress [save endundo], finish ENDING [snooze=D], upkeep
 //	show, events, causes, wakes      print the states, the last events, their stamps and reasons, the next wakes
@@ -203,6 +203,9 @@ func (w *world) command(a arguments) rules.Command {
 	case "compensate":
 		return rules.Compensate{ID: a.id()}
 	case "erase":
+		if stamped {
+			return rules.Erase{IssuedAt: stamp}
+		}
 		return rules.Erase{}
 	case "start":
 		return rules.Start{

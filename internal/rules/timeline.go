@@ -18,6 +18,8 @@ type Timeline struct {
 	Arrivals int                       `json:"arrivals,omitempty"`
 	// Forgotten is the newest stamp that the timeline no longer remembers.
 	Forgotten time.Time `json:"forgotten,omitzero"`
+	// ErasedAt is the stamp of the newest erase within the retention.
+	ErasedAt time.Time `json:"erased_at,omitzero"`
 }
 
 // Actions returns the remembered actions in the order of their arrival.

@@ -12,6 +12,8 @@ import (
 // Seam travels in the context that is given to scheduler.New.
 type Seam struct {
 	Clock clock.Clock
+	// SyncDelay, if it is not zero, is how long the broker is taken to need to get a write onto its disk.
+	SyncDelay time.Duration
 	// Rest is set by scheduler.New. It reports whether the scheduler has nothing
 	// to do until the clock moves, and the earliest time at which it may have (zero for never).
 	Rest func(context.Context) (resting bool, until time.Time, err error)

@@ -110,6 +110,7 @@ func walkTimeline(c *codec, t *rules.Timeline) {
 	list(c, "cancels", &t.Cancels, func(i int) { walkCancel(c, &t.Cancels[i]) })
 	number(c, "arrivals", &t.Arrivals, nonZero)
 	c.time("forgotten", &t.Forgotten, nonZero)
+	c.time("erased_at", &t.ErasedAt, nonZero)
 }
 
 func walkAction(c *codec, a *action.Action) {

@@ -31,7 +31,7 @@ func (r *Record) planSweep(previous *Record, command rules.Command, outcome acti
 	_, upkeep := command.(rules.Upkeep)
 	wanted := r.Timeline.Empty() || due(previous.SweepAt) || due(previous.Timeline.ForgetsAt(retention))
 	switch {
-	case outcome == action.Erased || wanted && upkeep:
+	case outcome == action.Erased && r.endsHistory() || wanted && upkeep:
 		r.Sweeps = true
 	case wanted:
 		r.SweepAt = r.At // A caller should not wait for it.
