@@ -98,7 +98,9 @@ func (c Config) options() (*server.Options, error) {
 		return nil, fmt.Errorf("MaxBytes must not be negative, not %d", c.MaxBytes)
 	}
 	options := &server.Options{
-		ServerName: "unless", JetStream: true, StoreDir: c.Dir, JetStreamMaxStore: c.MaxBytes,
+		// The name tells a scheduler how soon a write is on disk, which it needs to know before it removes an older copy.
+		ServerName: "unless-embedded-sync-" + string(cmp.Or(c.Sync, SyncAlways)),
+		JetStream:  true, StoreDir: c.Dir, JetStreamMaxStore: c.MaxBytes,
 		NoSigs: true, DontListen: c.Listen == "", DisableJetStreamBanner: true,
 		SyncAlways: c.Sync != SyncInterval,
 	}

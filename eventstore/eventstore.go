@@ -34,13 +34,14 @@ func (s *Store) Shards() int { return s.engine().Shards() }
 // Retention returns how long a settled action is remembered.
 func (s *Store) Retention() time.Duration { return s.engine().Retention() }
 
-// Last returns a key's newest record. Its Seq is 0 if there is none.
+// Last returns a key's newest record. Its Seq is 0 if the key remembers nothing.
 func (s *Store) Last(ctx context.Context, kind, key string) (Record, error) {
 	last, err := s.engine().Last(ctx, kind, key)
 	return newRecord(last), err
 }
 
-// History returns a key's records, oldest first, up to the newest 10,000.
+// History returns a key's records, oldest first, up to the newest 10,000. One that is older
+// than the retention has only the events of actions that are still remembered, and the Actions of the last.
 func (s *Store) History(ctx context.Context, kind, key string) ([]Record, error) {
 	stored, err := s.engine().History(ctx, kind, key)
 	var history []Record

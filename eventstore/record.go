@@ -18,7 +18,8 @@ type Record struct {
 	At time.Time
 	// Kind and Key name its timeline.
 	Kind, Key string
-	// Events is empty if the command changed nothing.
+	// Events is empty if the command changed nothing. If a tail has skipped removed records of
+	// the key, the events of those that are still remembered come first, each with its own time.
 	Events []action.Event
 	// Actions has all that the key remembers after the events, in the order of their arrival.
 	Actions []action.Action
@@ -43,10 +44,16 @@ func (r Record) Action(id string) (action.Action, bool) {
 
 // ScheduledSeq returns the Seq of the record that scheduled one of Actions, or 0
 // for another id. With Shard, it gives a read model an order that never changes.
-func (r Record) ScheduledSeq(id string) uint64 { return r.stored.Timeline.PayloadSeq(id) }
+func (r Record) ScheduledSeq(id string) uint64 { return r.stored.Timeline.Pointers(id).Origin }
+
+// EventID returns the id of the event at an index of Events. No other event has it,
+// and it is the same each time that the event is read.
+func (r Record) EventID(index int) string { return r.stored.EventID(index) }
 
 // Position returns the place just after the record.
-func (r Record) Position() Position { return Position{Seq: r.Seq, Op: r.stored.Op} }
+func (r Record) Position() Position {
+	return Position{Seq: r.Seq, Op: r.stored.Op, Unread: r.stored.Position().Unread}
+}
 
 // Position is how far a shard has been read. Its zero value is the start.
 type Position struct {
@@ -55,4 +62,7 @@ type Position struct {
 	// Op, if set, is that record's operation id. It tells the record from a
 	// later one with the same sequence, in a log that has lost its end.
 	Op string
+	// Unread is opaque text that says which records were removed before the reader got to them.
+	// Save it with the rest: the reader is still owed the events among those that outlive the retention.
+	Unread string
 }

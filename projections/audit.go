@@ -44,7 +44,20 @@ func (st *Stats) keepAuditing(ctx context.Context) error {
 func (st *Stats) audit(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(auditReaders)
-	for _, s := range st.takeSuspects() {
+	floors := make([]uint64, st.store.Shards())
+	suspects := st.takeSuspects()
+	for shard := range floors {
+		floor, err := engine(st.store).Floor(ctx, shard)
+		if err != nil {
+			return err
+		}
+		floors[shard] = floor.Seq
+	}
+	for _, s := range suspects {
+		if s.seq < floors[s.shard] {
+			st.drop(s)
+			continue
+		}
 		group.Go(func() error {
 			msg, err := space.Read(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
 				return engine(st.store).Space().Logs[s.shard].GetMsg(ctx, s.seq)

@@ -103,7 +103,7 @@ func (b *bookmark) save(ctx context.Context) error {
 	if reached == b.saved {
 		return nil
 	}
-	value, err := json.Marshal(place{Seq: reached.Seq, Op: reached.Op})
+	value, err := json.Marshal(placeAt(reached))
 	if err != nil {
 		return err
 	}

@@ -17,17 +17,24 @@ type Checkpoint string
 
 // place is how far one shard has been read.
 type place struct {
-	Seq uint64 `json:"seq,omitempty"`
-	Op  string `json:"op,omitempty"`
+	Seq    uint64 `json:"seq,omitempty"`
+	Op     string `json:"op,omitempty"`
+	Unread string `json:"unread,omitempty"`
 	// At is a time before which no later record was written.
 	At time.Time `json:"at,omitzero"`
 }
 
 func placeAfter(record eventstore.Record) place {
-	return place{Seq: record.Seq, Op: record.Position().Op, At: record.At}
+	after := placeAt(record.Position())
+	after.At = record.At
+	return after
 }
 
-func (p place) position() eventstore.Position { return eventstore.Position{Seq: p.Seq, Op: p.Op} }
+func placeAt(p eventstore.Position) place { return place{Seq: p.Seq, Op: p.Op, Unread: p.Unread} }
+
+func (p place) position() eventstore.Position {
+	return eventstore.Position{Seq: p.Seq, Op: p.Op, Unread: p.Unread}
+}
 
 type storedCheckpoint struct {
 	Format    int     `json:"v"`

@@ -49,7 +49,7 @@ func (c *cursor) passRemoved(ctx context.Context) error {
 			c.places[shard].At = asked
 			continue
 		}
-		more, err := engine(c.store).Space().HasAfter(ctx, shard, read.Seq)
+		more, err := engine(c.store).HasAfter(ctx, shard, read.Seq)
 		if err != nil {
 			return fmt.Errorf("unless: read the log: %w", err)
 		}

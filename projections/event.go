@@ -2,7 +2,6 @@ package projections
 
 import (
 	"context"
-	"fmt"
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/eventstore"
@@ -25,7 +24,7 @@ type Event struct {
 
 func newEvent(store *eventstore.Store, record eventstore.Record, index int) *Event {
 	e := &Event{
-		Event: record.Events[index], ID: fmt.Sprintf("%s-%d", record.Position().Op, index),
+		Event: record.Events[index], ID: record.EventID(index),
 		Kind: record.Kind, Key: record.Key, store: store, record: record,
 	}
 	e.Action, _ = record.Action(e.ActionID)

@@ -133,7 +133,7 @@ func (st *Stats) reset() {
 }
 
 func (st *Stats) apply(_ context.Context, batch Batch) error {
-	now, retention := engine(st.store).Now(), st.store.Retention()
+	now, horizon := engine(st.store).Now(), engine(st.store).Horizon()
 	st.mu.Lock()
 	defer st.mu.Unlock()
 	for _, record := range batch.Records {
@@ -143,7 +143,7 @@ func (st *Stats) apply(_ context.Context, batch Batch) error {
 			st.kinds[record.Kind] = t
 		}
 		t.apply(record)
-		if t.advance(now, retention); t.empty(now) {
+		if t.advance(now, horizon); t.empty(now) {
 			delete(st.kinds, record.Kind)
 		}
 	}
@@ -157,14 +157,14 @@ func (st *Stats) apply(_ context.Context, batch Batch) error {
 // snapshot returns nothing until the log has been read once: half a log would
 // show finished actions as overdue.
 func (st *Stats) snapshot() (stats []KindStats, sure bool) {
-	now, retention := engine(st.store).Now(), st.store.Retention()
+	now, horizon := engine(st.store).Now(), engine(st.store).Horizon()
 	st.mu.Lock()
 	defer st.mu.Unlock()
 	if !st.ready {
 		return nil, false
 	}
 	maps.DeleteFunc(st.kinds, func(_ string, t *tally) bool {
-		t.advance(now, retention)
+		t.advance(now, horizon)
 		return t.empty(now)
 	})
 	for kind, t := range st.kinds {

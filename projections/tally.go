@@ -127,13 +127,13 @@ func (t *tally) remove(e *entry) {
 
 // advance does what time alone does: actions fall due, and retention ends.
 // The log says nothing of the first, and a tail may not see the second.
-func (t *tally) advance(now time.Time, retention time.Duration) {
+func (t *tally) advance(now, horizon time.Time) {
 	for ahead := &t.queues[stageAhead]; ahead.first() <= now.UnixNano(); {
 		e := heap.Pop(ahead).(*entry)
 		e.stage = stageOverdue
 		heap.Push(&t.queues[stageOverdue], e)
 	}
-	for settled := &t.queues[stageSettled]; settled.first() < now.Add(-retention).UnixNano(); {
+	for settled := &t.queues[stageSettled]; settled.first() < horizon.UnixNano(); {
 		t.remove((*settled)[0])
 	}
 }

@@ -27,6 +27,7 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/eventstore"
+	"github.com/unless/unless/internal/cleaner"
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/seam"
@@ -85,6 +86,7 @@ type Scheduler struct {
 	telemetry *telemetry.Telemetry
 	keeper    *timekeeper.Keeper
 	worker    *worker.Worker
+	cleaner   *cleaner.Cleaner
 	running   atomic.Bool
 }
 
@@ -132,11 +134,12 @@ func New(ctx context.Context, js jetstream.JetStream, config Config) (*Scheduler
 		Space: s.space, Store: s.store, Clock: s.clock, Telemetry: s.telemetry,
 		Lease: cmp.Or(config.Lease, defaultLease), Shutdown: cmp.Or(config.ShutdownTimeout, defaultShutdown),
 	})
+	s.cleaner = cleaner.New(cleaner.Config{Space: s.space, Store: s.store, Clock: s.clock, SyncDelay: hooks.SyncDelay})
 	hooks.Rest = s.rest
 	return s, nil
 }
 
-// Run keeps time and runs handlers until the context ends. At least one process
+// Run keeps time, runs handlers and removes old history until the context ends. At least one process
 // of a namespace must be in Run for actions to fire. A broker that is away is waited for.
 //
 // When the context ends, Run hands its timers over to the other processes at
@@ -152,6 +155,7 @@ func (s *Scheduler) Run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return s.keeper.Run(ctx) })
 	group.Go(func() error { return s.worker.Run(ctx) })
+	group.Go(func() error { return s.cleaner.Run(ctx) })
 	group.Go(func() error { return s.monitor.run(ctx) })
 	if err := group.Wait(); err != nil {
 		return fmt.Errorf("unless: run: %w", err)
@@ -169,7 +173,7 @@ func (s *Scheduler) Health(ctx context.Context) error {
 	if err := s.monitor.check(ctx); err != nil {
 		return err
 	}
-	if err := cmp.Or(s.keeper.Trouble(), s.worker.Trouble()); err != nil {
+	if err := cmp.Or(s.keeper.Trouble(), s.worker.Trouble(), s.cleaner.Trouble()); err != nil {
 		return fmt.Errorf("unless: %w", err)
 	}
 	return nil
@@ -185,11 +189,20 @@ func (s *Scheduler) Repair(ctx context.Context) error {
 }
 
 // SetRetention changes the namespace's retention. Other processes take it up
-// within seconds. A key that is idle keeps its old retention if that was longer.
+// within seconds. A longer one does not bring back what the old one had ended.
 func (s *Scheduler) SetRetention(ctx context.Context, retention time.Duration) error {
 	ctx, cancel := withDeadline(ctx)
 	defer cancel()
-	return describe("set the retention", s.space.SetRetention(ctx, retention))
+	return describe("set the retention", s.space.SetRetention(ctx, retention, s.Now()))
+}
+
+// PauseCleaning stops every process from removing records from the log for d, which is
+// at most 24 hours. A backup of a running broker needs that. It replaces an earlier pause,
+// so 0 resumes. History still ends meanwhile, and what is erased cannot be read, but their bytes stay.
+func (s *Scheduler) PauseCleaning(ctx context.Context, d time.Duration) error {
+	ctx, cancel := withDeadline(ctx)
+	defer cancel()
+	return describe("pause cleaning", s.space.PauseCleaning(ctx, d, s.Now()))
 }
 
 // Namespace returns the name of the scheduler's namespace.

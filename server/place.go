@@ -20,12 +20,15 @@ type place struct {
 // places is an event's id: a place for each shard.
 type places []place
 
-var placeSyntax = regexp.MustCompile(`^(\d{1,19})-([0-9A-Za-z]{0,64})-(\d{1,6})$`)
+var placeSyntax = regexp.MustCompile(`^(\d{1,19})-([0-9A-Za-z]{0,64})-(\d{1,6})(?:-((?:\d{1,19}~\d{1,19}~){1,8}\d{1,19}))?$`)
 
 func (p places) String() string {
 	parts := make([]string, len(p))
 	for i, at := range p {
 		parts[i] = fmt.Sprintf("%d-%s-%d", at.Seq, at.Op, at.partly)
+		if at.Unread != "" {
+			parts[i] += "-" + at.Unread
+		}
 	}
 	return strings.Join(parts, ".")
 }
@@ -47,7 +50,7 @@ func parsePlaces(field, id string, shards int) (places, error) {
 		if seq == 0 && partly > 0 {
 			return nil, refusal
 		}
-		parsed = append(parsed, place{Position: eventstore.Position{Seq: seq, Op: match[2]}, partly: partly})
+		parsed = append(parsed, place{Position: eventstore.Position{Seq: seq, Op: match[2], Unread: match[4]}, partly: partly})
 	}
 	return parsed, nil
 }
@@ -55,7 +58,7 @@ func parsePlaces(field, id string, shards int) (places, error) {
 // resume returns the position to read after, which is before a record that was sent in part.
 func (p place) resume() eventstore.Position {
 	if p.partly > 0 {
-		return eventstore.Position{Seq: p.Seq - 1}
+		return eventstore.Position{Seq: p.Seq - 1, Unread: p.Unread}
 	}
 	return p.Position
 }

@@ -30,6 +30,37 @@ type Hint struct {
 	At int64
 	// Upkeep says that the wake needs no handler.
 	Upkeep bool
+	// Cause is set only on upkeep. [Encode] leaves it out: a message has hints of one cause, named in [CauseHeader].
+	Cause Cause
+}
+
+// CauseHeader carries the cause of a message's hints.
+const CauseHeader = "Unless-Cause"
+
+// Cause says why upkeep is needed. Each cause has a queue of its own, so that a burst of one holds up no other.
+type Cause uint8
+
+// The causes. The first release names none, so all its upkeep is Other, as is finishing an erase.
+const (
+	Other Cause = iota
+	Lease
+	Missed
+)
+
+// Causes lists every cause.
+func Causes() []Cause { return []Cause{Other, Lease, Missed} }
+
+// String gives the name of the cause's queue.
+func (c Cause) String() string { return [...]string{"upkeep", "lease", "missed"}[c] }
+
+// ParseCause takes an unknown name as [Other].
+func ParseCause(name string) Cause {
+	for _, cause := range [...]Cause{Lease, Missed} {
+		if name == cause.String() {
+			return cause
+		}
+	}
+	return Other
 }
 
 // Kind returns the kind of the hint's timeline.
@@ -39,7 +70,10 @@ func (h Hint) Kind() string {
 }
 
 // Wakes are a record's two wake times in Unix nanoseconds, or 0 for none.
-type Wakes struct{ Run, Upkeep int64 }
+type Wakes struct {
+	Run, Upkeep int64
+	Cause       Cause
+}
 
 // NewWakes takes the zero time for none.
 func NewWakes(run, upkeep time.Time) Wakes { return Wakes{Run: nanos(run), Upkeep: nanos(upkeep)} }
@@ -61,13 +95,19 @@ func nanos(t time.Time) int64 {
 // String gives the value of [Header].
 func (w Wakes) String() string {
 	text := strconv.AppendInt(make([]byte, 0, 40), w.Run, 10)
-	return string(strconv.AppendInt(append(text, ','), w.Upkeep, 10))
+	text = strconv.AppendInt(append(text, ','), w.Upkeep, 10)
+	if w.Cause != Other {
+		text = append(append(text, ','), w.Cause.String()...)
+	}
+	return string(text)
 }
 
 // ParseWakes reads the value of [Header]. What it cannot read is no wake.
 func ParseWakes(header string) (w Wakes) {
 	run, rest, _ := strings.Cut(header, ",")
-	upkeep, _, _ := strings.Cut(rest, ",")
+	upkeep, rest, _ := strings.Cut(rest, ",")
+	cause, _, _ := strings.Cut(rest, ",")
+	w.Cause = ParseCause(cause)
 	w.Run, _ = strconv.ParseInt(run, 10, 64)
 	w.Upkeep, _ = strconv.ParseInt(upkeep, 10, 64)
 	return w

@@ -27,6 +27,8 @@ const (
 	lapse        = 4 * time.Second
 	pingPatience = 200 * time.Millisecond
 	releaseTries = 3
+	// declineFor is how long a process leaves a lease to the others after its job has given up.
+	declineFor = time.Minute
 )
 
 // Set is a group of leases.
@@ -55,10 +57,26 @@ type lease struct {
 	unchanged time.Time
 	// stop is set while this process does the job.
 	stop context.CancelFunc
+	// returned is closed when the job has returned.
+	returned   chan struct{}
+	declinedAt time.Time
+}
+
+// declines reports whether the job has lately given up by itself. Its lease then lapses.
+func (l *lease) declines() bool {
+	if l.stop != nil {
+		select {
+		case <-l.returned:
+			l.stop()
+			l.stop, l.declinedAt = nil, time.Now()
+		default:
+		}
+	}
+	return !l.declinedAt.IsZero() && time.Since(l.declinedAt) < declineFor
 }
 
 // Compete runs job for each lease while this process holds it. When the context
-// ends, it waits for the jobs and hands the leases over.
+// ends, it waits for the jobs and hands the leases over. A job that returns by itself leaves its lease to the others for a minute.
 func (s Set) Compete(ctx context.Context, job func(ctx context.Context, number int)) error {
 	r := &rival{Set: s, id: nuid.Next(), job: job, leases: make([]lease, s.Count)}
 	released := clock.NewBell()
@@ -95,6 +113,9 @@ func (r *rival) playRound(ctx context.Context) error {
 	alive := map[string]bool{"": false, r.id: true}
 	for n := range r.leases {
 		l := &r.leases[n]
+		if l.declines() {
+			continue
+		}
 		if l.stop == nil {
 			if err := r.look(ctx, n); err != nil {
 				return err
@@ -133,7 +154,12 @@ func (r *rival) take(ctx context.Context, n int) error {
 	if l.holder == r.id && l.stop == nil {
 		var holding context.Context
 		holding, l.stop = context.WithCancel(ctx)
-		r.jobs.Go(func() { r.job(holding, n) })
+		returned := make(chan struct{})
+		l.returned = returned
+		r.jobs.Go(func() {
+			defer close(returned)
+			r.job(holding, n)
+		})
 	} else if l.holder != r.id && l.stop != nil {
 		l.stop()
 		l.stop = nil

@@ -55,7 +55,7 @@ var layers = [][]string{
 	{"internal/store", "internal/request"},
 	{"eventstore"},
 	{"projections"},
-	{"internal/timekeeper", "internal/worker"},
+	{"internal/timekeeper", "internal/worker", "internal/cleaner"},
 	{"scheduler"},
 	{"compensate", "sqltx", "deliver", "schedulertest", "internal/wire", "internal/index", "internal/testkit"},
 	{"server"},

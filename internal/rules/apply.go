@@ -10,8 +10,7 @@ import (
 // Replay returns the timeline after the events of one command, which was decided
 // at the given time. Folding a history with it gives the stored state.
 func (t Timeline) Replay(events []action.Event, at time.Time, retention time.Duration) (Timeline, error) {
-	t = t.clone()
-	t.forgetExpired(at, retention)
+	t = t.Since(at.Add(-retention))
 	for i := range events {
 		if err := t.apply(&events[i]); err != nil {
 			return Timeline{}, err

@@ -191,7 +191,7 @@ func (f Finish) end(d *decider, e *entry) {
 }
 
 // Upkeep is the command for what falls due and needs no handler: it gives up
-// missed actions, takes back lapsed leases, and forgets what has outlived the retention.
+// missed actions, and takes back lapsed leases.
 type Upkeep struct{}
 
 func (Upkeep) validate(time.Time) error { return nil }

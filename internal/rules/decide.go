@@ -53,8 +53,7 @@ func Decide(t Timeline, command Command, now time.Time, retention time.Duration)
 		return Decision{}, err
 	}
 	d := &decider{now: now, retention: retention}
-	d.Timeline = t.clone()
-	d.Timeline.forgetExpired(now, retention)
+	d.Timeline = t.Since(now.Add(-retention))
 	// Every command sees a missed action as missed, whether or not a timer got there first.
 	for e := range d.entries {
 		if at := e.missedAt(); !at.IsZero() && !now.Before(at) {

@@ -32,6 +32,9 @@ type entry struct {
 	PayloadSeq  uint64 `json:"payload_seq,omitempty"`
 	HasProgress bool   `json:"has_progress,omitempty"`
 	ProgressSeq uint64 `json:"progress_seq,omitempty"`
+	// Origin is the record that scheduled the action, which a carry leaves behind. The first
+	// release does not store it: if it is zero, the record at PayloadSeq has it.
+	Origin uint64 `json:"origin,omitempty"`
 }
 
 func (e *entry) rank() time.Time { return orElse(e.Rank, e.IssuedAt) }

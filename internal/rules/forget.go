@@ -5,27 +5,16 @@ import (
 	"time"
 )
 
-// ForgetsAt returns when the retention of something remembered next ends, or the zero time.
-func (t Timeline) ForgetsAt(retention time.Duration) time.Time {
-	var oldest time.Time
-	for i := range t.Entries {
-		oldest = sooner(oldest, t.Entries[i].SettledAt)
-	}
-	for i := range t.Cancels {
-		oldest = sooner(oldest, t.Cancels[i].ArrivedAt)
-	}
-	if len(t.Entries) == 0 && len(t.Cancels) == 0 {
-		oldest = t.Forgotten
-	}
-	if oldest.IsZero() {
-		return oldest
-	}
-	return roundUp(oldest.Add(retention + 1))
+// Since returns the timeline without what had settled or arrived before the horizon.
+// History ends by the clock, so every reader sees a timeline through this.
+func (t Timeline) Since(horizon time.Time) Timeline {
+	t = t.clone()
+	t.forgetExpired(horizon)
+	return t
 }
 
 // forgetExpired drops what has outlived the retention.
-func (t *Timeline) forgetExpired(now time.Time, retention time.Duration) {
-	horizon := now.Add(-retention)
+func (t *Timeline) forgetExpired(horizon time.Time) {
 	for i := len(t.Entries) - 1; i >= 0; i-- {
 		if e := &t.Entries[i]; e.State.Settled() && e.SettledAt.Before(horizon) {
 			t.forgetEntry(i)

@@ -167,7 +167,7 @@ func (w *world) do(line string) string {
 	case "causes":
 		return join(w.last.Events, func(e action.Event) string { return strings.TrimSuffix(span(e.IssuedAt)+":"+e.Reason, ":") })
 	case "wakes":
-		return "run=" + span(w.timeline.RunAt()) + " upkeep=" + span(w.timeline.UpkeepAt(retention))
+		return "run=" + span(w.timeline.RunAt()) + " upkeep=" + span(w.timeline.UpkeepAt())
 	}
 	command := w.command(a)
 	err := w.decide(command)

@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -49,7 +50,7 @@ func (t *Timeline) Place(seq uint64) {
 	for i := range t.Entries {
 		e := &t.Entries[i]
 		if e.PayloadSeq == 0 {
-			e.PayloadSeq = seq
+			e.PayloadSeq, e.Origin = seq, cmp.Or(e.Origin, seq)
 		}
 		if e.HasProgress && e.ProgressSeq == 0 {
 			e.ProgressSeq = seq
@@ -57,27 +58,15 @@ func (t *Timeline) Place(seq uint64) {
 	}
 }
 
-// Needs returns the sequences of the records that hold a remembered action's
-// payload or progress, in rising order. They must not be removed.
-func (t Timeline) Needs() []uint64 {
-	var needed []uint64
-	for i := range t.Entries {
-		needed = append(needed, t.Entries[i].PayloadSeq)
-		if t.Entries[i].HasProgress {
-			needed = append(needed, t.Entries[i].ProgressSeq)
-		}
-	}
-	slices.Sort(needed)
-	return needed
-}
+// Pointers says which records hold an action's bytes, and which scheduled it. Zero means none, or not known.
+type Pointers struct{ Payload, Progress, Origin uint64 }
 
-// PayloadSeq returns the sequence of the record that holds an action's payload,
-// or 0 if the action is not remembered.
-func (t Timeline) PayloadSeq(id string) uint64 {
+// Pointers returns those of a remembered action, or else the zero value.
+func (t Timeline) Pointers(id string) Pointers {
 	if e := t.find(id); e != nil {
-		return e.PayloadSeq
+		return Pointers{Payload: e.PayloadSeq, Progress: e.ProgressSeq, Origin: e.Origin}
 	}
-	return 0
+	return Pointers{}
 }
 
 // RunAt returns when a handler is next needed, or the zero time. It is rounded
@@ -89,18 +78,24 @@ func (t Timeline) RunAt() time.Time {
 	return time.Time{}
 }
 
-// UpkeepAt returns when [Upkeep] next has something to do, or the zero time.
-func (t Timeline) UpkeepAt(retention time.Duration) time.Time {
-	at := t.ForgetsAt(retention)
+// MissedAt returns when a waiting action is next given up, or the zero time.
+func (t Timeline) MissedAt() (at time.Time) {
 	for i := range t.Entries {
-		e := &t.Entries[i]
-		at = sooner(at, roundUp(e.missedAt()))
-		if e.Lease != nil {
-			at = sooner(at, e.Lease.Until)
-		}
+		at = sooner(at, roundUp(t.Entries[i].missedAt()))
 	}
 	return at
 }
+
+// LeaseUntil returns when the running attempt's lease lapses, or the zero time.
+func (t Timeline) LeaseUntil() time.Time {
+	if e := t.first(func(e *entry) bool { return e.Lease != nil }); e != nil {
+		return e.Lease.Until
+	}
+	return time.Time{}
+}
+
+// UpkeepAt returns when [Upkeep] next has something to do, or the zero time.
+func (t Timeline) UpkeepAt() time.Time { return sooner(t.MissedAt(), t.LeaseUntil()) }
 
 // next picks the one action that may run next, or nil while one is running.
 func (t Timeline) next() *entry {

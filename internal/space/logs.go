@@ -35,7 +35,7 @@ func (s *Space) openLogs(ctx context.Context, asked Settings) error {
 		return err
 	}
 	s.Replicas = stored.Replicas
-	s.retention.Store(int64(stored.Retention))
+	s.adopt(first.CachedInfo().Config)
 
 	for shard := range stored.Shards {
 		log, err := s.findMadeLog(ctx, shard)

@@ -33,7 +33,12 @@ func (s *Space) LogPrefix(shard int) string { return s.Subject("log", strconv.It
 // RunQueue is the subject in READY of the hints for a kind's handler.
 func (s *Space) RunQueue(kind string) string { return s.Subject("ready", "run", kind) }
 
-// UpkeepQueue is the subject in READY of the hints that need no handler.
-func (s *Space) UpkeepQueue() string { return s.Subject("ready", "upkeep") }
+// UpkeepQueue is the subject in READY of the hints that need no handler, for one cause.
+func (s *Space) UpkeepQueue(cause string) string { return s.Subject("ready", cause) }
+
+// ErasingPrefix is what the subjects in TIMERS begin with that announce an erase in a shard.
+func (s *Space) ErasingPrefix(shard int) string {
+	return s.Subject("timers", "erasing", strconv.Itoa(shard), "")
+}
 
 func (s *Space) logName(shard int) string { return s.StreamName("LOG_" + strconv.Itoa(shard)) }

@@ -2,6 +2,14 @@ package space
 
 import "github.com/nats-io/nats.go"
 
+// Topics that more than one package uses.
+const (
+	// NudgeCut has the number of a shard whose head was cut.
+	NudgeCut = "cut"
+	// NudgeSettings says that the retention, or the pause of cleaning, has changed.
+	NudgeSettings = "settings"
+)
+
 // Nudge tells the running processes to look at something now. It may be lost,
 // so whoever listens also looks by itself from time to time.
 func (s *Space) Nudge(topic string, data []byte) {

@@ -35,9 +35,6 @@ const (
 	metaRetention = "unless.retention"
 )
 
-// Retention is how long a settled action is remembered.
-func (s *Space) Retention() time.Duration { return time.Duration(s.retention.Load()) }
-
 func (s Settings) validate() error {
 	switch {
 	case s.Shards < 0 || s.Shards > maxShards:
@@ -74,18 +71,6 @@ func agree[T int | time.Duration](setting string, asked, stored T) error {
 	if asked != 0 && asked != stored {
 		return fmt.Errorf("%s is stored as %v, not %v: leave it unset to take the stored value", setting, stored, asked)
 	}
-	return nil
-}
-
-// SetRetention changes the stored retention.
-func (s *Space) SetRetention(ctx context.Context, retention time.Duration) error {
-	if err := validateRetention(retention); err != nil {
-		return err
-	}
-	if _, err := s.amendMetadata(ctx, s.Logs[0], map[string]string{metaRetention: retention.String()}); err != nil {
-		return err
-	}
-	s.retention.Store(int64(retention))
 	return nil
 }
 

@@ -31,7 +31,7 @@ type Space struct {
 	// Control has the leases, pauses and rate limits.
 	Control jetstream.KeyValue
 
-	retention atomic.Int64
+	policy atomic.Pointer[policy]
 }
 
 // Open finds the namespace on the broker, or makes it. Many processes may do so at once.

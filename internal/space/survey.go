@@ -44,9 +44,7 @@ func (s *Space) Survey(ctx context.Context, now func() time.Time) (Survey, error
 	if err != nil {
 		return Survey{}, err
 	}
-	if stored, err := storedSettings(infos[0].Config); err == nil {
-		s.retention.Store(int64(stored.Retention))
-	}
+	s.adopt(infos[0].Config)
 	return survey, nil
 }
 

@@ -28,7 +28,7 @@ func (s *Store) append(ctx context.Context, d *draft) error {
 	return s.finishAppend(ctx, d, d.at.writer.write(ctx, d.write), sentAt)
 }
 
-// finishAppend takes the first answer to a draft's write. It gives the record its sequence, and does what that asks for.
+// finishAppend takes the first answer to a draft's write. It gives the record its sequence.
 func (s *Store) finishAppend(ctx context.Context, d *draft, ack pipeline.Ack, sentAt time.Time) error {
 	seq, err := s.resolve(ctx, d, ack, sentAt)
 	if err != nil {
@@ -43,7 +43,7 @@ func (s *Store) finishAppend(ctx context.Context, d *draft, ack pipeline.Ack, se
 	// The caller may reuse its buffer; the body is ours.
 	record.data = body[len(body)-len(record.data):]
 	d.at.cache.put(d.at.name, record, body)
-	return s.sweep(ctx, d.at, *record)
+	return nil
 }
 
 // resolve sends the same bytes until it knows their fate. At most one copy can

@@ -67,7 +67,7 @@ func (s *Store) lockAndGuess(ctx context.Context, kind string, call *Call) *gues
 	if ctx.Err() != nil || !at.writer.gathers() || !at.locks.tryLock(at.name) {
 		return nil
 	}
-	if last, plausible := at.guess(blank(at, kind, call.Key), call.Command); plausible {
+	if last, plausible := s.guess(at, blank(at, kind, call.Key), call.Command); plausible {
 		if d, err := s.draft(at, &last, call.Command); err == nil {
 			return &guessed{call: call, draft: d, queued: newQueued(ctx, d.write)}
 		}

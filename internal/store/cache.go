@@ -49,16 +49,17 @@ func newCache(bytes int) *cache {
 	return c
 }
 
-// recall returns the cached record of a timeline, if it is at seq or later.
-func (a address) recall(seq uint64) (Record, bool) {
-	a.cache.mu.Lock()
-	found, ok := a.cache.peek(a.name)
-	a.cache.mu.Unlock()
+// recall returns the cached record of a timeline, if it is at seq or later. One that is
+// older than the retention may be below the floor, which only a read looks at.
+func (s *Store) recall(at address, seq uint64) (Record, bool) {
+	at.cache.mu.Lock()
+	found, ok := at.cache.peek(at.name)
+	at.cache.mu.Unlock()
 	if !ok || found.seq < seq {
 		return Record{}, false
 	}
-	record, err := decodeBody(a.number, found.seq, found.wakes, found.body)
-	return record, err == nil
+	record, err := decodeBody(at.number, found.seq, found.wakes, found.body)
+	return record, err == nil && !record.At.Before(s.Horizon())
 }
 
 func (c *cache) peek(name string) (cached, bool) {

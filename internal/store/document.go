@@ -54,12 +54,26 @@ func (d *document) walk(c *codec) {
 		number(c, "n", &d.Number, always)
 		c.time("sweep_at", &d.SweepAt, nonZero)
 		c.flag("sweeps", &d.Sweeps)
+		number(c, "erased_through", &d.ErasedThrough, nonZero)
+		c.time("overwrite_at", &d.OverwriteAt, nonZero)
+		c.flag("cut_past", &d.CutPast)
+		number(c, "floor", &d.Floor, nonZero)
+		list(c, "past", &d.Past, func(i int) { walkPast(c, &d.Past[i]) })
 		c.time("at", &d.At, always)
 		list(c, "events", &d.Events, func(i int) { walkEvent(c, &d.Events[i]) })
 		if c.field("state", true) {
 			c.object(func() { walkTimeline(c, &d.State) })
 		}
 	})
+}
+
+func walkPast(c *codec, p *pastEvent) {
+	number(c, "seq", &p.Seq, always)
+	text(c, "op", &p.Op, nonZero)
+	number(c, "n", &p.Number, nonZero)
+	c.time("at", &p.At, nonZero)
+	number(c, "index", &p.Index, nonZero)
+	optional(c, "event", &p.Event, walkEvent)
 }
 
 func walkEvent(c *codec, e *action.Event) {
@@ -106,6 +120,7 @@ func walkTimeline(c *codec, t *rules.Timeline) {
 		number(c, "payload_seq", &e.PayloadSeq, nonZero)
 		c.flag("has_progress", &e.HasProgress)
 		number(c, "progress_seq", &e.ProgressSeq, nonZero)
+		number(c, "origin", &e.Origin, nonZero)
 	})
 	list(c, "cancels", &t.Cancels, func(i int) { walkCancel(c, &t.Cancels[i]) })
 	number(c, "arrivals", &t.Arrivals, nonZero)

@@ -49,6 +49,11 @@ func randomDocument(t testing.TB, seed uint64) (doc document) {
 	for i := range doc.Events {
 		doc.Events[i].At = time.Time{}
 	}
+	for _, past := range doc.Past {
+		if past.Event != nil {
+			past.Event.At = time.Time{}
+		}
+	}
 	return doc
 }
 

@@ -26,13 +26,20 @@ func (s *Store) ExecuteAfter(ctx context.Context, known Record, command rules.Co
 		return Record{}, rules.Decision{}, err
 	}
 	at := s.locate(kind, key)
+	if _, erasing := command.(rules.Erase); erasing {
+		return s.erase(ctx, at, known, command)
+	}
+	return s.execute(ctx, at, known, command)
+}
+
+func (s *Store) execute(ctx context.Context, at address, known Record, command rules.Command) (Record, rules.Decision, error) {
 	if err := at.locks.lock(ctx, at.name); err != nil {
 		return Record{}, rules.Decision{}, retry.GaveUp(ctx, nil)
 	}
 	defer at.locks.unlock(at.name)
 
 	// A guess is safe to try: the write fails if it is wrong.
-	guess, plausible := at.guess(known, command)
+	guess, plausible := s.guess(at, known, command)
 	if plausible {
 		if d, err := s.draft(at, &guess, command); err == nil {
 			if err := s.append(ctx, &d); !errors.Is(err, errLostRace) {
@@ -44,12 +51,12 @@ func (s *Store) ExecuteAfter(ctx context.Context, known Record, command rules.Co
 }
 
 // guess returns the newest record that is known without a read. Most schedules are for new keys.
-func (a address) guess(known Record, command rules.Command) (last Record, plausible bool) {
-	if cached, ok := a.recall(known.Seq + 1); ok {
+func (s *Store) guess(at address, known Record, command rules.Command) (last Record, plausible bool) {
+	if cached, ok := s.recall(at, known.Seq+1); ok {
 		return cached, true
 	}
 	_, scheduling := command.(rules.Schedule)
-	known.Shard = a.number
+	known.Shard = at.number
 	return known, known.Seq != 0 || scheduling
 }
 
@@ -81,20 +88,26 @@ type draft struct {
 }
 
 func (s *Store) draft(at address, last *Record, command rules.Command) (draft, error) {
-	now, retention := s.clock.Now().Truncate(time.Microsecond), s.Retention()
-	decision, err := rules.Decide(last.Timeline, command, now, retention)
+	now := s.clock.Now().Truncate(time.Microsecond)
+	decision, err := rules.Decide(last.Timeline, command, now, now.Sub(s.space.Horizon(now)))
 	if err != nil {
 		return draft{}, err
 	}
-	d := draft{at: at, decision: decision, record: last.next(command, decision, now, retention)}
+	d := draft{at: at, decision: decision, record: last.next(decision, now)}
+	if own, ok := command.(amender); ok {
+		own.amend(&d.record)
+	}
+	d.record.planWakes()
 	d.write = write{subject: at.subject(), expect: last.Seq, wakes: d.record.wakes, body: d.record.encode()}
 	return d, nil
 }
 
-// result has the record if it was stored, even if the sweep after it failed.
+// amender is a command of the store's own, which also sets fields that the rules know nothing of.
+type amender interface{ amend(next *Record) }
+
 func (d *draft) result(err error) (Record, rules.Decision, error) {
-	if d.record.Seq == 0 {
+	if err != nil {
 		return Record{}, rules.Decision{}, err
 	}
-	return d.record, d.decision, err
+	return d.record, d.decision, nil
 }

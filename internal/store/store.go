@@ -8,6 +8,7 @@ import (
 	"encoding/base64"
 	"encoding/binary"
 	"runtime"
+	"sync/atomic"
 	"time"
 
 	"github.com/unless/unless/internal/clock"
@@ -27,6 +28,8 @@ type shard struct {
 	writer *writer
 	cache  *cache
 	locks  keyLocks
+	// floor is the last one read.
+	floor atomic.Pointer[knownFloor]
 }
 
 // address is where a timeline lies.
@@ -62,6 +65,9 @@ func (s *Store) Shards() int { return len(s.shards) }
 
 // Retention returns how long a settled action is remembered.
 func (s *Store) Retention() time.Duration { return s.space.Retention() }
+
+// Horizon returns the time before which what has settled is forgotten.
+func (s *Store) Horizon() time.Time { return s.space.Horizon(s.clock.Now()) }
 
 // Now returns the time by the clock that decides.
 func (s *Store) Now() time.Time { return s.clock.Now() }

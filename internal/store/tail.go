@@ -5,6 +5,8 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"math"
+	"strings"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -27,38 +29,130 @@ type Position struct {
 	// Op, if set, is that of the record at Seq. It tells that record from a
 	// later one with the same sequence, in a log that has lost its end.
 	Op string
+	// Unread names the stretches before Seq that were cut before the reader got to them.
+	Unread string
 }
 
 // Position returns the place just after the record.
-func (r Record) Position() Position { return Position{Seq: r.Seq, Op: r.Op} }
+func (r Record) Position() Position { return Position{Seq: r.Seq, Op: r.Op, Unread: r.unread} }
 
 // Tail calls each for every record of a shard after the position, in order,
 // and waits for more. It waits out a broker that is away, and returns only when
 // the context ends, each fails, a record cannot be read, or with [ErrAheadOfLog].
 func (s *Store) Tail(ctx context.Context, shard int, after Position, each func(Record) error) error {
-	var backoff retry.Backoff
-	for {
-		if _, err := s.End(ctx, shard, after); err != nil {
+	unread, err := parseUnread(after.Unread)
+	if err != nil {
+		return err
+	}
+	t := &tail{store: s, shard: shard, after: after, unread: unread}
+	for backoff := (retry.Backoff{}); ; {
+		if _, err := s.End(ctx, shard, t.after); err != nil {
 			return cmp.Or(ctx.Err(), err)
 		}
 		var failed error
-		broken := s.space.Follow(ctx, shard, after.Seq, false, func(msg jetstream.Msg, meta *jetstream.MsgMetadata) error {
-			var record Record
-			if record, failed = decode(shard, meta.Sequence.Stream, msg.Headers(), msg.Data()); failed == nil {
-				failed = each(record)
-			}
-			after, backoff = record.Position(), retry.Backoff{}
+		broken := t.follow(ctx, func(record Record) error {
+			failed, backoff = each(record), retry.Backoff{}
 			return failed
 		})
 		switch {
 		case failed != nil:
 			return failed
+		case errors.Is(broken, ErrNewerFormat) || errors.Is(broken, ErrDamaged):
+			return broken
 		case s.space.Conn.IsClosed():
 			return fmt.Errorf("unless: tail the log: %w", nats.ErrConnectionClosed)
 		case backoff.Wait(ctx) != nil:
 			return ctx.Err()
 		}
 		s.space.Logger.DebugContext(ctx, "following the log again", "shard", shard, "error", broken)
+	}
+}
+
+// tail is one reader of a shard.
+type tail struct {
+	store  *Store
+	shard  int
+	after  Position
+	unread unread
+	// No record between since and firstCarry, or the end if that is 0, is a carry.
+	since, firstCarry uint64
+}
+
+// follow gives records to each until something goes wrong.
+func (t *tail) follow(ctx context.Context, each func(Record) error) error {
+	s := t.store
+	erasing, err := s.watchErases(ctx, t.shard)
+	if err != nil {
+		return err
+	}
+	defer erasing.stop()
+	if err := t.skipCut(ctx, math.MaxUint64); err != nil {
+		return err
+	}
+	t.since, t.firstCarry = t.after.Seq, 0
+	return s.space.Follow(ctx, t.shard, t.after.Seq, false, func(msg jetstream.Msg, meta *jetstream.MsgMetadata) error {
+		record, err := decode(t.shard, meta.Sequence.Stream, msg.Headers(), msg.Data())
+		if err == nil && record.Seq > t.after.Seq+1 {
+			err = t.skipCut(ctx, record.Seq)
+		}
+		hidden := record.IsOwn()
+		if err == nil && !hidden {
+			hidden, err = erasing.covers(ctx, record, msg.Subject())
+		}
+		if err == nil && !hidden {
+			err = t.complete(ctx, &record)
+		}
+		if err != nil {
+			return err
+		}
+		t.after = Position{Seq: record.Seq, Op: record.Op}
+		if hidden {
+			return nil
+		}
+		return each(record)
+	})
+}
+
+// skipCut moves past what has been cut, short of next, and notes that it was never read.
+func (t *tail) skipCut(ctx context.Context, next uint64) error {
+	head, end, err := t.store.head(ctx, t.shard)
+	if head = min(head, next); err == nil && head > t.after.Seq+1 {
+		t.unread.add(t.after.Seq+1, head-1, end)
+		t.after, t.since = Position{Seq: head - 1}, head-1
+	}
+	return err
+}
+
+// complete gives a record what a carry has taken from its reader: origins, and the events before it that were cut.
+func (t *tail) complete(ctx context.Context, record *Record) error {
+	if t.firstCarry == 0 && len(record.Past) > 0 {
+		t.firstCarry = record.Seq
+	}
+	if err := t.store.findOrigins(ctx, record, func(seq uint64) bool {
+		return seq > t.since && (t.firstCarry == 0 || seq < t.firstCarry)
+	}); err != nil {
+		return err
+	}
+	t.unread.reach(record.Seq)
+	record.unread = t.unread.text
+	if !t.unread.has(record.Prev) {
+		return nil
+	}
+	return t.store.restore(ctx, record, t.unread.has)
+}
+
+// HasAfter reports whether a tail at seq has a record to give.
+func (s *Store) HasAfter(ctx context.Context, shard int, seq uint64) (bool, error) {
+	floor, err := s.Floor(ctx, shard)
+	if err != nil {
+		return false, err
+	}
+	for from := max(seq+1, floor.Seq); ; {
+		msg, err := space.Next(ctx, s.space.Logs[shard], ">", from)
+		if err != nil || msg == nil || !strings.HasPrefix(msg.Subject, s.shards[shard].prefix+ownKind) {
+			return msg != nil, err
+		}
+		from = msg.Sequence + 1
 	}
 }
 
@@ -89,13 +183,7 @@ func (s *Store) LossConfirmedAfter() time.Duration {
 
 func (s *Store) askEnd(ctx context.Context, shard int, seen Position) (uint64, error) {
 	log := s.space.Logs[shard]
-	info, err := retry.Get(ctx, func(ctx context.Context) (*jetstream.StreamInfo, error) {
-		info, err := log.Info(ctx)
-		if err == nil && info.Cluster != nil && info.Cluster.Leader == "" {
-			return nil, nats.ErrNoResponders // This answer may come from a replica that lags.
-		}
-		return info, err
-	})
+	info, err := s.space.LogInfo(ctx, shard)
 	if err != nil {
 		return 0, fmt.Errorf("unless: find the end of shard %d: %w", shard, err)
 	}

@@ -26,10 +26,9 @@ func (s *Store) Wake(ctx context.Context, h hint.Hint, trustCache bool) (record 
 	at := address{shard: s.shards[h.Shard], name: h.Name}
 	found := false
 	if trustCache {
-		record, found = at.recall(h.Seq)
+		record, found = s.recall(at, h.Seq)
 	}
-	// A sweep writes nothing, so it would not find out that the cached record was lost with the log's end.
-	if !found || record.Sweeps && h.Upkeep {
+	if !found {
 		if record, err = s.read(ctx, at, h.Seq); err != nil {
 			return Record{}, false, err
 		}
@@ -42,14 +41,14 @@ func (s *Store) Wake(ctx context.Context, h hint.Hint, trustCache bool) (record 
 	switch early := wakeAt.Sub(s.clock.Now()); {
 	case record.Seq == 0:
 		return record, false, s.proveRemoved(ctx, at, h)
+	case h.Upkeep && record.Seq >= h.Seq && record.upkeepAt().IsZero():
+		return record, false, nil // The first release also asked for a wake when a retention ended.
 	case wake != 0 && early <= 0:
 		return record, true, nil
 	case record.Seq < h.Seq:
 		// The read is stale, or the log has lost its end. A write tells which, and brings hints of its own.
 		_, _, err = s.Execute(ctx, record.Timeline.Kind, record.Timeline.Key, rules.Upkeep{})
 		return record, false, err
-	case record.Seq > h.Seq && h.Upkeep:
-		return record, false, s.sweep(ctx, at, record) // Whoever wrote it may have died before sweeping.
 	case record.Seq > h.Seq || wake != h.At:
 		return record, false, nil
 	case early <= clockSlack:

@@ -98,19 +98,23 @@ func (w *watch) awaitCatchUp(ctx context.Context) {
 }
 
 func (w *watch) readyMessages(due []timer, fewest int) (msgs []*nats.Msg) {
-	const upkeep = "" // No kind has this name.
-	queues := map[string][]hint.Hint{}
-	for _, t := range due {
-		queue := upkeep
-		if !t.Upkeep {
-			queue = t.Kind()
-		}
-		queues[queue] = append(queues[queue], t.Hint)
+	type queue struct {
+		// kind is empty for upkeep.
+		kind  string
+		cause hint.Cause
 	}
-	for queue, hints := range queues {
-		subject, share := w.space.UpkeepQueue(), 1
-		if queue != upkeep {
-			subject, share = w.space.RunQueue(queue), shareOfBurst
+	queues := map[queue][]hint.Hint{}
+	for _, t := range due {
+		q := queue{cause: t.Cause}
+		if !t.Upkeep {
+			q.kind = t.Kind()
+		}
+		queues[q] = append(queues[q], t.Hint)
+	}
+	for q, hints := range queues {
+		subject, share := w.space.UpkeepQueue(q.cause.String()), 1
+		if q.kind != "" {
+			subject, share = w.space.RunQueue(q.kind), shareOfBurst
 		}
 		for len(hints) > 0 {
 			n := min(max(len(hints)/share, fewest), hintsPerMessage, len(hints))

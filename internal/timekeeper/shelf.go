@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -38,6 +39,8 @@ type shelf struct {
 	outgoingHints int
 	saved         checkpoint
 	revision      uint64
+	// mayTrim says that the log may have been cut. A nudge sets it too.
+	mayTrim atomic.Bool
 }
 
 type bucketState struct {
@@ -57,6 +60,15 @@ func (s *shelf) shelve(ctx context.Context) (err error) {
 	auditBell := clock.NewBell()
 	stop, err := s.space.OnNudge(nudgeRepair, func([]byte) { auditBell.Ring() })
 	if err != nil {
+		return err
+	}
+	defer stop()
+	if stop, err = s.space.OnNudge(space.NudgeCut, func(shard []byte) {
+		if string(shard) == strconv.Itoa(s.shard) {
+			s.mayTrim.Store(true)
+			s.shelfBell.Ring()
+		}
+	}); err != nil {
 		return err
 	}
 	defer stop()
@@ -83,8 +95,14 @@ func (s *shelf) shelve(ctx context.Context) (err error) {
 			err = s.loadPage(ctx, id)
 		case s.outgoingHints > 0:
 			err = s.writeOutgoing(ctx)
+		case s.mayTrim.Swap(false):
+			var more bool
+			if more, err = s.trim(ctx); more {
+				s.mayTrim.Store(true)
+			}
 		default:
 			if s.sleep(ctx, loadAt, !due, saveAt, auditBell, audits.C) {
+				s.mayTrim.Store(true)
 				err = s.audit(ctx)
 			} else if err = ctx.Err(); err != nil {
 				s.saveBeforeLeaving(ctx)
@@ -148,6 +166,9 @@ func (s *shelf) loadPage(ctx context.Context, id bucketID) error {
 			return fmt.Errorf("read TIMERS at sequence %d: %w; upgrade, or run a repair", msg.Sequence, err)
 		}
 		state.loaded = msg.Sequence
+		for i := range hints {
+			hints[i].Cause = hint.ParseCause(msg.Header.Get(hint.CauseHeader))
+		}
 	}
 	now := s.clock.Now().UnixNano()
 	s.mu.Lock()
@@ -173,8 +194,15 @@ func (s *shelf) send(h hint.Hint, now int64) {
 func (s *shelf) writeOutgoing(ctx context.Context) error {
 	var msgs []*nats.Msg
 	for id, hints := range s.outgoing {
-		for page := range slices.Chunk(hints, hintsPerPage) {
-			msgs = append(msgs, &nats.Msg{Subject: s.subject(id.String()), Data: hint.Encode(page)})
+		for _, cause := range hint.Causes() {
+			var header nats.Header
+			if cause != hint.Other {
+				header = nats.Header{hint.CauseHeader: {cause.String()}}
+			}
+			alike := slices.DeleteFunc(slices.Clone(hints), func(h hint.Hint) bool { return h.Cause != cause })
+			for page := range slices.Chunk(alike, hintsPerPage) {
+				msgs = append(msgs, &nats.Msg{Subject: s.subject(id.String()), Header: header, Data: hint.Encode(page)})
+			}
 		}
 		s.know(id).exhausted = false
 	}

@@ -114,7 +114,7 @@ func (w *watch) note(name string, wakes hint.Wakes, meta *jetstream.MsgMetadata)
 	now := w.clock.Now().UnixNano()
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	for _, h := range [...]hint.Hint{{At: wakes.Run}, {At: wakes.Upkeep, Upkeep: true}} {
+	for _, h := range [...]hint.Hint{{At: wakes.Run}, {At: wakes.Upkeep, Upkeep: true, Cause: wakes.Cause}} {
 		h.Shard, h.Name, h.Seq = w.shard, name, meta.Sequence.Stream
 		key := timerKey{name, h.Upkeep}
 		if old, ok := w.wheel.Get(key); ok && old.Seq <= h.Seq {

@@ -6,10 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
-	"slices"
 	"time"
 
-	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/retry"
 	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/store"
@@ -57,8 +55,8 @@ func (a *Attempt) run(seen store.Record, awaitTurn func(context.Context) error) 
 		a.releaseLease()
 		a.record(finish)
 	}()
-	scheduled, err := a.load(ctx, seen)
-	if err == nil {
+	input, err := w.Store.Load(ctx, seen, a.Attempt)
+	if a.Payload, a.Progress = input.Payload, input.Progress; err == nil {
 		err = awaitTurn(ctx)
 	}
 	if err = errors.Join(err, context.Cause(ctx)); err != nil {
@@ -72,7 +70,7 @@ func (a *Attempt) run(seen store.Record, awaitTurn func(context.Context) error) 
 		defer cancel()
 	}
 	a.renewUntilDeadline(ctx)
-	traced, span := w.Telemetry.StartAttempt(ctx, a.Attempt, scheduled, w.Clock.Now().Sub(seen.Timeline.RunAt()))
+	traced, span := w.Telemetry.StartAttempt(ctx, a.Attempt, input.Scheduled, w.Clock.Now().Sub(seen.Timeline.RunAt()))
 	defer func() {
 		if panicked := recover(); panicked != nil {
 			finish.Error = fmt.Sprint("panic: ", panicked)
@@ -92,24 +90,6 @@ func (a *Attempt) handler() Handler {
 	default:
 		return func(context.Context, *Attempt) error { return errNoUndo }
 	}
-}
-
-// load fetches the payload and the progress, and returns the event that scheduled the action.
-func (a *Attempt) load(ctx context.Context, near store.Record) (scheduled action.Event, err error) {
-	log := a.pool.worker.Store
-	var origin store.Record
-	if origin, a.Payload, err = log.Data(ctx, near, a.PayloadSeq); err != nil {
-		return scheduled, fmt.Errorf("load the payload: %w", err)
-	}
-	if a.ProgressSeq != 0 {
-		if _, a.Progress, err = log.Data(ctx, near, a.ProgressSeq); err != nil {
-			return scheduled, fmt.Errorf("load the progress: %w", err)
-		}
-	}
-	if i := slices.IndexFunc(origin.Events, func(e action.Event) bool { return e.Type == action.TaskScheduled }); i >= 0 {
-		scheduled = origin.Events[i]
-	}
-	return scheduled, nil
 }
 
 func (a *Attempt) ending(ctx context.Context, err error) rules.Finish {

@@ -17,8 +17,8 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/hint"
 	"github.com/unless/unless/internal/ratelimit"
-	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/space"
 	"github.com/unless/unless/internal/store"
 	"github.com/unless/unless/internal/telemetry"
@@ -133,7 +133,9 @@ func (w *Worker) Run(ctx context.Context) error {
 
 	w.mu.Lock()
 	w.shift = s
-	w.open(w.upkeepQueue(s))
+	for _, cause := range hint.Causes() {
+		w.open(w.upkeepQueue(s, cause.String()))
+	}
 	for _, p := range w.pools {
 		w.open(p.queue(s))
 	}
@@ -166,15 +168,15 @@ func (w *Worker) open(q *queue) {
 	s.work.Go(func() { q.serve(s.taking, &s.work) })
 }
 
-func (w *Worker) upkeepQueue(s *shift) *queue {
-	q := w.newQueue(w.Space.UpkeepQueue(), upkeepConcurrency)
+func (w *Worker) upkeepQueue(s *shift, cause string) *queue {
+	q := w.newQueue(w.Space.UpkeepQueue(cause), upkeepConcurrency)
 	q.consumer = func(ctx context.Context) (jetstream.Consumer, error) {
-		return provideConsumer(ctx, w.Space, "upkeep", q.subject, nil)
+		return provideConsumer(ctx, w.Space, cause, q.subject, nil)
 	}
 	q.process = func(t *ticket) {
 		record, due, err := w.Store.Wake(s.taking, t.hint, true)
 		if due && err == nil {
-			_, _, err = w.Store.ExecuteAfter(s.taking, record, rules.Upkeep{})
+			err = w.Store.Upkeep(s.taking, record)
 		}
 		t.settle(err)
 	}

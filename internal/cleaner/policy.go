@@ -1,0 +1,64 @@
+package cleaner
+
+import (
+	"time"
+
+	"github.com/unless/unless/internal/store"
+)
+
+const (
+	shortestPoll = 250 * time.Millisecond
+	// longestStay is how long after the retention a record is cut even if that does not pay.
+	longestStay = 60 * 24 * time.Hour
+	// settledWeight makes the cleaner wait, rather than copy an action whose retention is already running.
+	settledWeight = 8
+	// pressedRatio is how many bytes may be copied for each that is freed, when storage is nearly full.
+	pressedRatio = 32
+	// resurveyRatio keeps the time spent looking again at records that did not pay to a twentieth.
+	resurveyRatio = 20
+	// spareShare divides the storage limit to give what carries may take before their originals are dropped.
+	spareShare = 16
+)
+
+func pollInterval(retention time.Duration) time.Duration {
+	return min(max(retention/8, shortestPoll), time.Minute)
+}
+
+// margin is how much older than the retention a record must be to be cut, for processes whose clocks differ.
+func margin(retention time.Duration) time.Duration {
+	return min(max(retention/4, time.Second), time.Minute)
+}
+
+// batchDelay is how long a stretch smaller than a block waits to grow, as each cut has the broker write its index.
+func batchDelay(retention time.Duration) time.Duration { return retention / 8 }
+
+// tally weighs what cutting a stretch from the head would copy against what it would drop.
+type tally struct{ bytes, copied, settled int64 }
+
+func (t *tally) add(other tally) {
+	t.bytes, t.copied, t.settled = t.bytes+other.bytes, t.copied+other.copied, t.settled+other.settled
+}
+
+// pays reports whether the log would shrink by at least as much as is copied.
+func (t tally) pays(nearlyFull bool) bool {
+	freed := t.bytes - t.copied
+	if nearlyFull {
+		return freed > 0 && t.copied <= pressedRatio*freed
+	}
+	return t.copied+(settledWeight-1)*t.settled <= freed
+}
+
+// limits is what the broker's storage allows one shard's cleaner.
+type limits struct {
+	nearlyFull bool
+	// stretchBytes bounds one step, and so the cleaner's memory. spareBytes bounds the copies that wait for a purge.
+	stretchBytes, spareBytes int64
+}
+
+func newLimits(limit, room int64, shards, replicas int) limits {
+	if limit == 0 {
+		return limits{stretchBytes: store.BlockBytes, spareBytes: 1<<63 - 1}
+	}
+	spare := limit / spareShare / int64(shards*replicas)
+	return limits{nearlyFull: room < limit/spareShare/int64(replicas), stretchBytes: min(spare/2, store.BlockBytes), spareBytes: spare}
+}

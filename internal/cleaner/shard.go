@@ -1,0 +1,211 @@
+package cleaner
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"time"
+
+	"github.com/unless/unless/internal/retry"
+	"github.com/unless/unless/internal/store"
+)
+
+// shard is the cleaning of one shard. All of it can be found again from the log, so none of it is stored.
+type shard struct {
+	*Cleaner
+	number int
+	limits limits
+
+	floor store.Floor
+	// purges has the floors whose records have not been dropped yet, oldest first.
+	purges []purge
+	// target is how far it has been decided to cut. The floor follows it, a stretch at a time.
+	target uint64
+	survey survey
+}
+
+// survey is a look at the records from the floor on, which have not been worth cutting so far.
+type survey struct {
+	tally
+	// next is the first sequence that it has not seen.
+	next uint64
+	// Actions end, so the look is taken again from againAt on. That is zero until it has reached the young records.
+	againAt time.Time
+	took    time.Duration
+}
+
+// pass cuts all that is now to be cut.
+func (sh *shard) pass(ctx context.Context) error {
+	if err := sh.refresh(ctx); err != nil {
+		return err
+	}
+	for again := true; again; {
+		if err := sh.purgeDue(ctx); err != nil || sh.Space.CleaningPaused(sh.Clock.Now()) {
+			return err
+		}
+		var err error
+		if again, err = sh.scan(ctx); err != nil {
+			return cmp.Or(sh.purgeDue(ctx), err)
+		}
+	}
+	return sh.purgeDue(ctx)
+}
+
+func (sh *shard) refresh(ctx context.Context) error {
+	storage, err := retry.Get(ctx, func(ctx context.Context) (limits, error) {
+		found, err := sh.Space.Survey(ctx, time.Now)
+		return newLimits(found.Limit, found.Room, sh.Store.Shards(), sh.Space.Replicas), err
+	})
+	if err != nil {
+		return err
+	}
+	sh.limits = storage
+	floor, err := sh.Store.Floor(ctx, sh.number)
+	if err != nil {
+		return err
+	}
+	info, err := sh.Space.LogInfo(ctx, sh.number)
+	if err != nil {
+		return err
+	}
+	first := info.State.FirstSeq
+	if floor.Record != sh.floor.Record {
+		// This cleaner is new, or another has been here, or the log was restored.
+		sh.floor, sh.purges, sh.target, sh.survey = floor, nil, 0, survey{}
+	}
+	if first < floor.Seq && len(sh.purges) == 0 {
+		sh.purges = []purge{{floor: floor, at: time.Now().Add(sh.syncDelay() - info.TimeStamp.Sub(floor.StoredAt))}}
+	}
+	if floor.Seq == 0 && first > 1 {
+		// The first release has deleted the head record by record, and a crash could bring some back.
+		if err := sh.raiseFloor(ctx, first, 0); !errors.Is(err, store.ErrStorageFull) {
+			return err
+		}
+	}
+	if !sh.survey.againAt.IsZero() && !sh.Clock.Now().Before(sh.survey.againAt) {
+		sh.survey = survey{}
+	}
+	return nil
+}
+
+// scan reads the old records that it has not dealt with, a stretch at a time. It reports whether to scan again at once.
+func (sh *shard) scan(ctx context.Context) (again bool, err error) {
+	began, retention := time.Now(), sh.Store.Retention()
+	// A record from the future was written by a wrong clock, and must not keep the older ones behind it from being cut.
+	oldBefore, future := sh.Store.Horizon().Add(-margin(retention)), sh.Clock.Now().Add(time.Hour)
+	s := sh.newStretch()
+	var ahead []store.Record
+	var aheadBytes int64
+	var unreadable error
+	err = sh.Store.Scan(ctx, sh.number, s.start, func(record store.Record, why error) (more bool, err error) {
+		switch {
+		case why == nil && record.At.After(future) && aheadBytes < sh.limits.stretchBytes:
+			ahead, aheadBytes = append(ahead, record), aheadBytes+record.Size()
+			return true, nil
+		case why != nil || !record.At.Before(oldBefore):
+			if unreadable = why; len(ahead) == 0 {
+				s.stopBefore(record.Seq)
+			}
+			return false, nil
+		}
+		for _, passed := range append(ahead, record) {
+			s.add(passed)
+		}
+		if ahead, aheadBytes = nil, 0; s.bytes < sh.limits.stretchBytes {
+			return true, nil
+		}
+		if err := sh.take(ctx, s); err != nil {
+			return false, err
+		}
+		end := s.end
+		s = sh.newStretch()
+		again = s.start != end || sh.Space.CleaningPaused(sh.Clock.Now())
+		return !again, nil
+	})
+	if err != nil || again {
+		return again, err
+	}
+	overdue := s.bytes > 0 && (s.oldest.Before(oldBefore.Add(-batchDelay(retention))) || sh.limits.nearlyFull)
+	if s.end > s.start && (overdue || s.forced || s.start < sh.target) {
+		if err := sh.take(ctx, s); err != nil {
+			return false, err
+		}
+		again = sh.newStretch().start != s.end
+	}
+	if sh.survey.next != 0 && sh.survey.againAt.IsZero() {
+		sh.survey.againAt = sh.Clock.Now().Add(max(retention/64, resurveyRatio*min(sh.survey.took, time.Since(began))))
+	}
+	if again {
+		return true, nil
+	}
+	return false, unreadable
+}
+
+func (sh *shard) newStretch() *stretch {
+	start := max(sh.floor.Seq, sh.survey.next, 1)
+	return &stretch{start: start, end: start, byKey: map[[2]string]*timeline{}, reconnects: sh.Space.Conn.Stats().Reconnects}
+}
+
+// take cuts a stretch, or adds it to the survey. If the survey then pays, the next scan goes back to the floor to cut it.
+func (sh *shard) take(ctx context.Context, s *stretch) error {
+	began := time.Now()
+	cost, blocked := s.assess(ctx, sh.Store)
+	if blocked != nil && !isFinal(blocked) {
+		return blocked
+	}
+	if s.start >= sh.target {
+		sh.survey.add(cost)
+		tooOld := s.bytes > 0 && s.oldest.Before(sh.Store.Horizon().Add(-longestStay))
+		if !s.forced && !tooOld && !sh.survey.pays(sh.limits.nearlyFull) {
+			if blocked == nil {
+				sh.survey.next, sh.survey.took = s.end, sh.survey.took+time.Since(began)
+			} else {
+				sh.survey = survey{}
+			}
+			return blocked
+		}
+		sh.target, sh.survey = s.end, survey{}
+	}
+	if s.start > max(sh.floor.Seq, 1) {
+		return nil
+	}
+	return cmp.Or(sh.cut(ctx, s, cost.copied), blocked)
+}
+
+// cut carries what a stretch at the floor still holds, and raises the floor as far as that has got.
+func (sh *shard) cut(ctx context.Context, s *stretch, copied int64) error {
+	if err := sh.awaitSpareRoom(ctx, copied); err != nil {
+		return err
+	}
+	blocked := s.carry(ctx, sh.Store)
+	if blocked != nil && !isFinal(blocked) {
+		return blocked
+	}
+	end, newest := s.safeEnd()
+	if end <= s.start {
+		return blocked
+	}
+	// The floor outlasts a power cut only with all that was written before it, unless the power cut came in between.
+	if err := sh.Store.Has(ctx, sh.number, newest); err != nil {
+		return err
+	}
+	if sh.Space.Conn.Stats().Reconnects != s.reconnects {
+		return store.ErrInterrupted
+	}
+	err := sh.raiseFloor(ctx, end, copied)
+	if errors.Is(err, store.ErrStorageFull) {
+		err = sh.purgeFirst(ctx, end, newest)
+	}
+	if err == nil {
+		err = sh.purgeDue(ctx)
+	}
+	return cmp.Or(err, blocked)
+}
+
+func (sh *shard) raiseFloor(ctx context.Context, seq uint64, copied int64) error {
+	floor, err := sh.Store.RaiseFloor(ctx, sh.number, sh.floor, seq)
+	if err == nil {
+		sh.floor, sh.purges = floor, append(sh.purges, purge{floor: floor, at: time.Now().Add(sh.syncDelay()), copied: copied})
+	}
+	return err
+}

@@ -1,0 +1,145 @@
+package cleaner
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/unless/unless/internal/store"
+)
+
+const (
+	// readers and carriers are how many timelines are dealt with at once. Carries that wait together share a sync.
+	readers, carriers = 32, 256
+	// stepPatience is less than a broker takes to come back from a power cut, which may have lost the carries before it.
+	stepPatience = 10 * time.Second
+)
+
+// stretch is a run of records that are old enough to be cut.
+type stretch struct {
+	// It covers the sequences from start up to but not including end.
+	start, end uint64
+	timelines  []*timeline
+	byKey      map[[2]string]*timeline
+	bytes      int64
+	oldest     time.Time
+	// forced says that it is to be cut whether or not that pays.
+	forced bool
+	// newest is the latest record that is known to have been in the log.
+	newest store.Position
+	// reconnects is the connection's count from before any of it was read.
+	reconnects uint64
+}
+
+type timeline struct {
+	doomed store.Doomed
+	need   store.Need
+	// safe says that a stored state needs nothing of the stretch.
+	safe bool
+}
+
+func (s *stretch) add(record store.Record) {
+	// The deleted records of a gap may still be on disk, where only dropping their block gets at them.
+	s.forced = s.forced || record.Seq > s.end || record.MustBeCut()
+	s.end, s.newest = record.Seq+1, record.Position()
+	if record.Floor != 0 {
+		return // A cut replaces it with another, so it frees nothing.
+	}
+	if s.bytes += record.Size(); s.oldest.IsZero() {
+		s.oldest = record.At
+	}
+	if record.IsOwn() {
+		return
+	}
+	key := [2]string{record.Timeline.Kind, record.Timeline.Key}
+	t := s.byKey[key]
+	if t == nil {
+		t = &timeline{}
+		s.byKey[key], s.timelines = t, append(s.timelines, t)
+	}
+	t.doomed = append(t.doomed, record)
+}
+
+// stopBefore ends the stretch at a record that must stay.
+func (s *stretch) stopBefore(seq uint64) { s.forced, s.end = s.forced || seq > s.end, seq }
+
+// assess finds what each timeline needs. The stretch ends before one that cannot be read, which the error then tells of.
+func (s *stretch) assess(ctx context.Context, log *store.Store) (total tally, err error) {
+	err = s.each(ctx, readers, func(ctx context.Context, t *timeline) (err error) {
+		t.need, err = log.Assess(ctx, t.doomed)
+		t.safe = err == nil && t.need.Bytes == 0
+		return err
+	})
+	total.bytes = s.bytes
+	for _, t := range s.timelines {
+		total.copied, total.settled = total.copied+t.need.Bytes, total.settled+t.need.Settled
+	}
+	return total, err
+}
+
+// carry moves forward what the timelines need.
+func (s *stretch) carry(ctx context.Context, log *store.Store) error {
+	return s.each(ctx, carriers, func(ctx context.Context, t *timeline) error {
+		if t.need.Bytes == 0 {
+			return nil
+		}
+		last, err := log.Carry(ctx, t.doomed, t.need.Last)
+		if t.safe = err == nil; t.safe {
+			t.need.Last = last
+		}
+		return err
+	})
+}
+
+// safeEnd returns how far the stretch may be cut, and the newest record on which that rests.
+func (s *stretch) safeEnd() (end uint64, newest store.Position) {
+	end, newest = s.end, s.newest
+	for _, t := range s.timelines {
+		if !t.safe {
+			end = min(end, t.doomed[0].Seq)
+		} else if t.need.Last.Seq > newest.Seq {
+			newest = t.need.Last.Position()
+		}
+	}
+	return end, newest
+}
+
+// each calls do for the timelines, in order and some at a time, and takes no further one after an error.
+func (s *stretch) each(ctx context.Context, workers int, do func(context.Context, *timeline) error) error {
+	var (
+		next   atomic.Int64
+		failed atomic.Bool
+		group  sync.WaitGroup
+	)
+	errs := make([]error, min(workers, len(s.timelines)))
+	for w := range errs {
+		group.Go(func() {
+			for !failed.Load() {
+				i := int(next.Add(1)) - 1
+				if i >= len(s.timelines) {
+					return
+				}
+				step, cancel := context.WithTimeout(ctx, stepPatience)
+				errs[w] = do(step, s.timelines[i])
+				if cancel(); errs[w] != nil {
+					failed.Store(true)
+				}
+			}
+		})
+	}
+	group.Wait()
+	var first error
+	for _, err := range errs {
+		if err != nil && (first == nil || !isFinal(err)) {
+			first = err
+		}
+	}
+	return first
+}
+
+// isFinal reports whether an error is the broker's or a record's clear answer, which casts no doubt on the other timelines.
+func isFinal(err error) bool {
+	return errors.Is(err, store.ErrNewerFormat) || errors.Is(err, store.ErrDamaged) || errors.Is(err, store.ErrStorageFull)
+}

@@ -1,0 +1,45 @@
+package timekeeper
+
+import (
+	"context"
+	"fmt"
+	"slices"
+
+	"github.com/unless/unless/internal/hint"
+	"github.com/unless/unless/internal/space"
+)
+
+// pagesPerTrim keeps a trim from holding up the loading of buckets that are due.
+const pagesPerTrim = 500
+
+// trim drops the shard's oldest messages in TIMERS whose hints are all of records that have been cut. Such a
+// hint is needless: its timeline is gone, or has a later record with hints of its own. It reports whether more may be left.
+func (s *shelf) trim(ctx context.Context) (more bool, err error) {
+	info, err := s.space.LogInfo(ctx, s.shard)
+	if err != nil || info.State.FirstSeq <= 1 {
+		return false, err
+	}
+	var dead uint64
+	pages := 0
+	for ; pages < pagesPerTrim; pages++ {
+		msg, err := space.Next(ctx, s.space.Timers, s.subject(">"), dead+1)
+		if err != nil {
+			return false, fmt.Errorf("read TIMERS: %w", err)
+		}
+		if msg == nil {
+			break
+		}
+		hints, err := hint.Decode(msg.Data, len(s.space.Logs))
+		if err != nil || slices.ContainsFunc(hints, func(h hint.Hint) bool { return h.Seq >= info.State.FirstSeq }) {
+			break
+		}
+		dead = msg.Sequence
+	}
+	// A notice that is as old as those is left over from a process that died while it erased.
+	for _, subject := range []string{s.subject(">"), s.space.ErasingPrefix(s.shard) + ">"} {
+		if err := space.PurgeThrough(ctx, s.space.Timers, subject, dead); err != nil {
+			return false, fmt.Errorf("purge TIMERS: %w", err)
+		}
+	}
+	return pages == pagesPerTrim, nil
+}
