@@ -34,9 +34,15 @@ func (x *Index) apply(ctx context.Context, batch projections.Batch) error {
 		if err := mirror(tx, batch.Records); err != nil {
 			return err
 		}
-		_, err := tx.Exec(`UPDATE progress SET checkpoint = ?, doubts = doubts + ?`, string(batch.Checkpoint), batch.Missed)
+		// The need for a rewrite is committed with the erase, so that it outlasts a crash.
+		_, err := tx.Exec(`UPDATE progress SET checkpoint = ?, doubts = doubts + ?, must_rewrite = must_rewrite OR ?`,
+			string(batch.Checkpoint), batch.Missed, slices.ContainsFunc(batch.Records, erases))
 		return err
 	})
+}
+
+func erases(record eventstore.Record) bool {
+	return slices.ContainsFunc(record.Events, func(e action.Event) bool { return e.Type == action.TimelineErased })
 }
 
 // mirror makes each key's rows equal to its last record. It goes by states, not

@@ -19,7 +19,7 @@ import (
 
 const (
 	// format changes with the schema. A file of another format is rebuilt.
-	format     = 1
+	format     = 2
 	maxReaders = 4
 )
 
@@ -43,8 +43,8 @@ CREATE INDEX by_settled  ON actions (settled) WHERE settled > 0;
 CREATE TABLE starts (
 	kind TEXT, minute INTEGER, bucket INTEGER, count INTEGER NOT NULL, PRIMARY KEY (kind, minute, bucket)
 ) WITHOUT ROWID;
-CREATE TABLE progress (checkpoint TEXT NOT NULL, doubts INTEGER NOT NULL);
-INSERT INTO progress VALUES ('', 0);
+CREATE TABLE progress (checkpoint TEXT NOT NULL, doubts INTEGER NOT NULL, must_rewrite INTEGER NOT NULL);
+INSERT INTO progress VALUES ('', 0, FALSE);
 `
 
 var (
@@ -115,6 +115,16 @@ func (db *database) close() error {
 	return errors.Join(db.readers.Close(), db.writer.Close())
 }
 
+// removeFiles removes a database that is closed, and the files that SQLite keeps beside it.
+func removeFiles(path string) error {
+	for _, suffix := range []string{"-wal", "-shm", "-journal", ""} {
+		if err := os.Remove(path + suffix); err != nil && !errors.Is(err, os.ErrNotExist) {
+			return err
+		}
+	}
+	return nil
+}
+
 // transact lets no context end a transaction, as that would go on in the background. Each is short.
 func transact(ctx context.Context, pool *sql.DB, do func(*sql.Tx) error) error {
 	conn, err := pool.Conn(ctx)
@@ -138,6 +148,8 @@ func (x *Index) read(ctx context.Context, do func(*sql.Tx) error) error {
 }
 
 func (x *Index) write(ctx context.Context, do func(*sql.Tx) error) error {
+	x.writing.Lock()
+	defer x.writing.Unlock()
 	return x.use(func(db *database) error { return transact(ctx, db.writer, do) })
 }
 

@@ -43,6 +43,8 @@ type Index struct {
 	projection *projections.Projection
 	dueNext    dueCache
 
+	// writing is held for each write, and for a whole rewrite, whose copy would lack a write made meanwhile. Take it before mu.
+	writing sync.Mutex
 	// mu is held for writing only to replace or close what follows.
 	mu     sync.RWMutex
 	db     *database
@@ -134,6 +136,7 @@ func (x *Index) follow(ctx context.Context) error {
 	group.Go(func() error { return x.projection.Run(ctx, checkpoint) })
 	group.Go(func() error { return every(ctx, pruneEvery, x.prune) })
 	group.Go(func() error { return every(ctx, pruneEvery, x.audit) })
+	group.Go(func() error { return x.rewriteAfterErases(ctx) })
 	group.Go(func() error {
 		select {
 		case err := <-x.damaged:
@@ -175,10 +178,8 @@ func (x *Index) reset(cause error) (err error) {
 	if err := x.claimFolder(); err != nil {
 		return err
 	}
-	for _, suffix := range []string{"-wal", "-shm", ""} {
-		if err := os.Remove(x.path + suffix); err != nil && !errors.Is(err, os.ErrNotExist) {
-			return err
-		}
+	if err := errors.Join(removeFiles(x.path), removeFiles(x.copyPath())); err != nil {
+		return err
 	}
 	x.db, err = openDatabase(x.path)
 	return err

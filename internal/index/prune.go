@@ -76,8 +76,12 @@ func (x *Index) audit(ctx context.Context) error {
 		}
 		after = suspects[len(suspects)-1].place
 	}
+	// The missed stretch may have held an erase, whose settled actions are expired by now.
+	if err := x.prune(ctx); err != nil {
+		return err
+	}
 	return x.write(ctx, func(tx *sql.Tx) error {
-		_, err := tx.Exec(`UPDATE progress SET doubts = doubts - ?`, doubts)
+		_, err := tx.Exec(`UPDATE progress SET doubts = doubts - ?, must_rewrite = TRUE`, doubts)
 		return err
 	})
 }
