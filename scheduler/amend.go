@@ -7,6 +7,7 @@ import (
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/request"
 	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/seam"
 )
 
 // Result is the answer to a command about one action.
@@ -41,11 +42,11 @@ func (k *Kind[T]) Compensate(ctx context.Context, key string, options ...ActionO
 }
 
 // Erase cancels what waits on a key, and removes its history and payloads. Only
-// a marker stays for the retention, so that a replayed schedule is stale. The
-// outcome is [action.Erased]; [action.TooLate] while an action is started,
-// retrying or compensating; or [action.NotFound].
+// its seals and a marker stay for the retention, so that a replayed schedule is stale.
+// The outcome is [action.Erased]; [action.TooLate] while an action is started,
+// retrying or compensating; or [action.NotFound], which leaves the marker too.
 func (k *Kind[T]) Erase(ctx context.Context, key string) (Result, error) {
-	return k.amend(ctx, "erase", key, nil, func(string) rules.Command { return rules.Erase{} })
+	return k.amend(ctx, "erase", key, nil, func(string) rules.Command { return rules.Erase{IssuedAt: seam.EraseStamp(ctx)} })
 }
 
 func (k *Kind[T]) amend(ctx context.Context, operation, key string, options []ActionOption, command func(id string) rules.Command) (Result, error) {

@@ -10,6 +10,7 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/seam"
 	"github.com/unless/unless/scheduler"
 )
 
@@ -21,9 +22,11 @@ const (
 	OperationSchedule Operation = "schedule"
 	// OperationCancel is a row of [Kind.Cancel].
 	OperationCancel Operation = "cancel"
+	// OperationErase is a row of [Kind.Erase].
+	OperationErase Operation = "erase"
 )
 
-// command is a schedule or a cancel in which nothing is left to the relay's clock
+// command is a schedule, a cancel or an erase in which nothing is left to the relay's clock
 // or defaults. Its JSON is a row's command column, which keeps nanoseconds and NUL.
 type command struct {
 	Kind    string `json:"-"`
@@ -50,8 +53,10 @@ func (c *command) decode(column []byte) error {
 		return fmt.Errorf("the command does not decode: %w", err)
 	}
 	switch {
-	case c.Operation != OperationSchedule && c.Operation != OperationCancel:
-		return rules.Refuse("operation", "must be schedule or cancel, not %.32q", c.Operation)
+	case c.Operation != OperationSchedule && c.Operation != OperationCancel && c.Operation != OperationErase:
+		return rules.Refuse("operation", "must be schedule, cancel or erase, not %.32q", c.Operation)
+	case c.Operation == OperationErase && c.IssuedAt.IsZero():
+		return rules.Refuse("issued_at", "is missing, so the erase is not safe to repeat")
 	case len(c.Payload) > 0 && !json.Valid(c.Payload):
 		return rules.Refuse("payload", "is not valid JSON")
 	}
@@ -63,7 +68,17 @@ func (c *command) decode(column []byte) error {
 	return rules.Validate(c.Kind, c.Key, c.asAction(), now)
 }
 
+func (c *command) format() int {
+	if c.Operation == OperationErase {
+		return eraseFormat
+	}
+	return format
+}
+
 func (c *command) asAction() rules.Command {
+	if c.Operation == OperationErase {
+		return rules.Erase{IssuedAt: c.IssuedAt}
+	}
 	if c.Operation == OperationCancel {
 		return rules.Cancel{ID: c.ID, IssuedAt: c.IssuedAt, Force: c.Force, Seal: c.Seal, Reason: c.Reason}
 	}
@@ -83,6 +98,10 @@ func (c *command) give(ctx context.Context, s *scheduler.Scheduler) (action.Outc
 	if c.Operation == OperationSchedule {
 		result, err := kind.Schedule(ctx, c.Key, c.Payload, scheduler.At(c.DueAt), scheduler.ID(c.ID), scheduler.IssuedAt(c.IssuedAt),
 			scheduler.Mode(c.Mode), scheduler.Grace(c.Grace), scheduler.StartWithin(c.StartWithin))
+		return result.Outcome, err
+	}
+	if c.Operation == OperationErase {
+		result, err := kind.Erase(seam.WithEraseStamp(ctx, c.IssuedAt), c.Key)
 		return result.Outcome, err
 	}
 	options := []scheduler.CancelOption{scheduler.IssuedAt(c.IssuedAt), scheduler.Reason(c.Reason)}

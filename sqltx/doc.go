@@ -1,6 +1,6 @@
 // Package sqltx joins actions to the transactions of a PostgreSQL or SQLite database.
 //
-// An [Outbox] schedules and cancels inside the caller's transaction: a rollback
+// An [Outbox] schedules, cancels and erases inside the caller's transaction: a rollback
 // schedules nothing, and a crash after the commit loses nothing. An [Inbox] runs
 // a handler's SQL exactly once, however often the action is delivered.
 //

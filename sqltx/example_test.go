@@ -45,6 +45,27 @@ func ExampleOutbox() {
 	// order-2 has 0
 }
 
+// A customer's rows and actions are erased together, or not at all.
+func ExampleKind_Erase() {
+	ctx := context.Background()
+	s, db, stop := start()
+	defer stop()
+	outbox := must(sqltx.NewOutbox(ctx, s, sqltx.SQLite(db), sqltx.OutboxConfig{}))
+	kind := must(scheduler.Define[Order](s, "close"))
+	closing := must(sqltx.Bind(outbox, kind))
+	must(db.ExecContext(ctx, `INSERT INTO orders VALUES ('order-1', 'unpaid')`))
+	must(kind.Schedule(ctx, "order-1", Order{Cents: 4200}, scheduler.After(30*time.Minute)))
+
+	tx := must(db.BeginTx(ctx, nil))
+	must(tx.ExecContext(ctx, `DELETE FROM orders WHERE id = 'order-1'`))
+	must(closing.Erase(ctx, tx, "order-1"))
+	check(tx.Commit())
+
+	must(outbox.Relay(ctx))
+	fmt.Println(len(must(kind.Timeline(ctx, "order-1")).Actions), "actions")
+	// Output: 0 actions
+}
+
 // A relayed cancel can arrive late. A grace makes that rare, and a conditional update makes it harmless.
 func ExampleKind_Cancel() {
 	ctx := context.Background()
@@ -97,7 +118,7 @@ func ExampleOutbox_Problems() {
 		}
 	}
 	// Output:
-	// {Sent:1 TooLate:0 Failed:0 Parked:1}
+	// {Sent:1 TooLate:0 Failed:0 Parked:1 Dropped:0}
 	// schedule order-1 stale: the stamp is older than the retention or than what the key remembers, so nothing was scheduled
 }
 

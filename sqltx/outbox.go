@@ -33,7 +33,7 @@ type OutboxConfig struct {
 	Logger *slog.Logger
 }
 
-// Outbox holds schedules and cancels as rows of the caller's own database, and
+// Outbox holds schedules, cancels and erases as rows of the caller's own database, and
 // relays the committed ones to the broker. [Bind] gives the means to write them.
 // It is safe for concurrent use. Make one for each process, and keep [Outbox.Run] running in at least one.
 type Outbox[Tx any] struct {
@@ -66,7 +66,7 @@ func NewOutbox[Tx any](ctx context.Context, s *scheduler.Scheduler, database Dat
 	return &Outbox[Tx]{scheduler: s, db: db, config: config, stamper: stamper, bell: clock.NewBell()}, nil
 }
 
-// Kind schedules and cancels the actions of one kind inside transactions.
+// Kind schedules, cancels and erases the actions of one kind inside transactions.
 type Kind[T, Tx any] struct {
 	outbox *Outbox[Tx]
 	kind   *scheduler.Kind[T]
@@ -91,7 +91,7 @@ type Receipt struct {
 	ID string
 	// IssuedAt is the stamp.
 	IssuedAt time.Time
-	// DueAt is the fire time, and zero for a cancel.
+	// DueAt is the fire time, and zero for a cancel or an erase.
 	DueAt time.Time
 }
 
@@ -149,7 +149,7 @@ func (o *Outbox[Tx]) write(ctx context.Context, tx Tx, c *command) (Receipt, err
 	if err == nil {
 		_, err = conn.Exec(ctx, `
 			INSERT INTO unless_outbox (namespace, format, kind, action_key, command, payload, written_at) VALUES ($1, $2, $3, $4, $5, $6, $7)`,
-			o.scheduler.Namespace(), format, c.Kind, []byte(c.Key), string(column), c.Payload, o.scheduler.Now().UnixMicro())
+			o.scheduler.Namespace(), c.format(), c.Kind, []byte(c.Key), string(column), c.Payload, o.scheduler.Now().UnixMicro())
 	}
 	if err != nil {
 		return Receipt{}, describe("write to the outbox", err)

@@ -29,6 +29,8 @@ type RelayResult struct {
 	Failed int
 	// Parked rows can never be sent. They stay until they are discarded.
 	Parked int
+	// Dropped rows were written before their key was erased. They are deleted, and scheduled nothing.
+	Dropped int
 }
 
 // Run relays until the context ends, and then returns nil. It logs and waits out
@@ -67,8 +69,8 @@ func (o *Outbox[Tx]) Wake() { o.bell.Ring() }
 // Relay sends the rows that are committed by now, once, and deletes those that
 // the broker answered. A key's rows go in the order in which they were written.
 //
-// A row that fails is no error and holds up no other: it is logged, counted and
-// listed by [Outbox.Problems]. An error says that the database or the broker is away.
+// A row that fails is no error: it is logged, counted and listed by [Outbox.Problems]. It holds up
+// no other, except that an erase holds up its own key. An error says that the database or the broker is away.
 func (o *Outbox[Tx]) Relay(ctx context.Context) (result RelayResult, err error) {
 	last, err := o.lastSeq(ctx)
 	if err != nil {
@@ -78,6 +80,9 @@ func (o *Outbox[Tx]) Relay(ctx context.Context) (result RelayResult, err error) 
 	for after := int64(0); after < last; {
 		rows, err := o.ready(ctx, after, last)
 		if err != nil || len(rows) == 0 {
+			return result, err
+		}
+		if err := o.dropErased(ctx, rows, &result); err != nil {
 			return result, err
 		}
 		if err := o.settle(ctx, o.sendAll(ctx, rows), &result); err != nil {
@@ -98,23 +103,33 @@ func (o *Outbox[Tx]) sendAll(ctx context.Context, rows []*row) []delivery {
 	}
 	var sending sync.WaitGroup
 	for _, lane := range lanes {
-		sending.Go(func() {
-			for _, d := range lane {
-				if o.send(ctx, d); d.fate == unanswered {
-					return
-				}
-			}
-		})
+		sending.Go(func() { o.sendInOrder(ctx, lane) })
 	}
 	sending.Wait()
 	return deliveries
+}
+
+// sendInOrder sends the rows of one key.
+func (o *Outbox[Tx]) sendInOrder(ctx context.Context, lane []*delivery) {
+	var erased int64
+	for _, d := range lane {
+		if d.behind != nil && d.behind.seq == erased {
+			d.behind = nil
+		}
+		switch o.send(ctx, d); {
+		case d.fate == unanswered:
+			return
+		case d.fate == sent && d.Operation == OperationErase:
+			erased = d.seq
+		}
+	}
 }
 
 // settle deletes what was sent, and notes what failed. It returns an error if the pass should end.
 func (o *Outbox[Tx]) settle(ctx context.Context, deliveries []delivery, result *RelayResult) error {
 	settling, cancel := context.WithTimeout(context.WithoutCancel(ctx), settleTimeout)
 	defer cancel()
-	var done []int64
+	var done, erased []int64
 	var silence error
 	for _, d := range deliveries {
 		switch d.fate {
@@ -124,14 +139,21 @@ func (o *Outbox[Tx]) settle(ctx context.Context, deliveries []delivery, result *
 				result.TooLate++
 				o.config.Logger.WarnContext(ctx, "a cancel from the outbox came too late", "kind", d.Kind, "key", d.Key, "issued_at", d.IssuedAt)
 			}
+		case dropped:
+			erased = append(erased, d.seq)
 		case unanswered:
 			silence = d.problem
 		}
 	}
-	if err := o.remove(settling, done); err != nil {
+	if _, err := o.remove(settling, done); err != nil {
 		return err
 	}
 	result.Sent += len(done)
+	deleted, err := o.remove(settling, erased)
+	if err != nil {
+		return err
+	}
+	o.countDropped(ctx, deleted, result)
 	if err := ctx.Err(); err != nil {
 		return describe("relay", err)
 	}

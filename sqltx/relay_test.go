@@ -169,8 +169,9 @@ func damagedRowsBlockNoOther[Tx any](t *testing.T, p *pool[Tx]) {
 	})
 	p.run(t, `UPDATE unless_outbox SET kind = 'no such kind' WHERE seq = 1`)
 	p.run(t, `UPDATE unless_outbox SET payload = $1 WHERE seq = 2`, []byte("{"))
-	p.run(t, `UPDATE unless_outbox SET command = '{"operation":"erase"}' WHERE seq = 3`)
-	p.run(t, `UPDATE unless_outbox SET command = 'cut sho' WHERE seq > 3`)
+	p.run(t, `UPDATE unless_outbox SET command = '{"operation":"shred"}' WHERE seq = 3`)
+	p.run(t, `UPDATE unless_outbox SET command = '{"operation":"erase"}', format = 2 WHERE seq = 4`)
+	p.run(t, `UPDATE unless_outbox SET command = 'cut sho' WHERE seq > 4`)
 	p.commit(t, func(tx Tx) { s.schedule(t, tx, "a", "sound", scheduler.After(0)) })
 	s.relay(t, sqltx.RelayResult{Sent: 1, Parked: damaged})
 	s.Advance(0)
@@ -182,7 +183,7 @@ func damagedRowsBlockNoOther[Tx any](t *testing.T, p *pool[Tx]) {
 		page = testkit.Must(s.outbox.Problems(t.Context(), page[len(page)-1].Row))(t)
 	}
 	equal(t, "problems", len(all), damaged)
-	for i, cause := range []string{"kind may hold only", "payload is not valid JSON", "must be schedule or cancel", "does not decode"} {
+	for i, cause := range []string{"kind may hold only", "payload is not valid JSON", "must be schedule, cancel or erase", "not safe to repeat", "does not decode"} {
 		contains(t, all[i].LastError, cause)
 	}
 }

@@ -23,6 +23,10 @@ type row struct {
 	attempts int
 	// followed says that its key has later rows.
 	followed bool
+	// eraseFollows says that one of them is an erase.
+	eraseFollows bool
+	// behind is the last erase before it, of those of its key that are not done.
+	behind *row
 	// unreadable says why the command cannot be used.
 	unreadable error
 }
@@ -49,10 +53,13 @@ func (o *Outbox[Tx]) ready(ctx context.Context, after, last int64) (rows []*row,
 		SELECT seq, kind, action_key, command, payload, attempts,
 			EXISTS (SELECT 1 FROM unless_outbox later WHERE later.kind = this.kind AND later.action_key = this.action_key AND later.seq > this.seq)
 		FROM unless_outbox this
-		WHERE seq > $1 AND seq <= $2 AND namespace = $3 AND format = $4 AND retry_at <= $5 AND NOT parked
-		ORDER BY seq LIMIT $6`,
-		after, last, o.scheduler.Namespace(), format, o.scheduler.Now().UnixMicro(), batchRows)
-	return rows, describe("read the outbox", err)
+		WHERE seq > $1 AND seq <= $2 AND namespace = $3 AND format BETWEEN $4 AND $5 AND retry_at <= $6 AND NOT parked
+		ORDER BY seq LIMIT $7`,
+		after, last, o.scheduler.Namespace(), format, eraseFormat, o.scheduler.Now().UnixMicro(), batchRows)
+	if err != nil || len(rows) == 0 {
+		return nil, describe("read the outbox", err)
+	}
+	return rows, o.findErases(ctx, rows)
 }
 
 // doomed reports whether a later row that is still in the outbox cancels or replaces the schedule.
@@ -73,15 +80,15 @@ func (o *Outbox[Tx]) doomed(ctx context.Context, schedule *row) (doomed bool, er
 	return doomed, describe("read the outbox", err)
 }
 
-func (o *Outbox[Tx]) remove(ctx context.Context, seqs []int64) error {
+func (o *Outbox[Tx]) remove(ctx context.Context, seqs []int64) (deleted int64, err error) {
 	if len(seqs) == 0 {
-		return nil
+		return 0, nil
 	}
 	list, err := json.Marshal(seqs)
 	if err == nil {
-		_, err = o.db.Exec(ctx, `DELETE FROM unless_outbox WHERE seq IN (`+dialectOf(o.db.Dialect()).numbers+`)`, string(list))
+		deleted, err = o.db.Exec(ctx, `DELETE FROM unless_outbox WHERE seq IN (`+dialectOf(o.db.Dialect()).numbers+`)`, string(list))
 	}
-	return describe("delete sent rows from the outbox", err)
+	return deleted, describe("delete sent rows from the outbox", err)
 }
 
 // noteFailure reports false if another relay has sent or parked the row meanwhile.

@@ -10,8 +10,12 @@ import (
 	"github.com/unless/unless/sqltx/internal/driver"
 )
 
-// format is the version of the tables and of the outbox's rows.
-const format = 1
+const (
+	// format is the version of the tables, and of the outbox's schedules and cancels.
+	format = 1
+	// eraseFormat is that of a row with an erase. A relay that knows no erase leaves it alone, where it would park one of format 1.
+	eraseFormat = 2
+)
 
 // table is a table's name and the statements that make it. Keys are bytes, as
 // PostgreSQL's text cannot hold NUL. Times are Unix microseconds.

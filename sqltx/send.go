@@ -27,6 +27,8 @@ const (
 	// failed may mend, as when storage or the key is full, or the writer's clock is ahead.
 	failed
 	hopeless
+	// dropped is a schedule whose key was erased after it.
+	dropped
 )
 
 type delivery struct {
@@ -41,11 +43,20 @@ func (o *Outbox[Tx]) send(ctx context.Context, d *delivery) {
 		d.fate, d.problem = hopeless, d.unreadable
 		return
 	}
+	if d.Operation == OperationSchedule && d.eraseFollows {
+		d.fate = dropped // If it were sent, it could start before the erase arrives.
+		return
+	}
+	if d.Operation != OperationCancel && d.behind != nil {
+		return
+	}
 	ctx, cancel := context.WithTimeout(ctx, o.config.SendTimeout)
 	defer cancel()
 	switch d.outcome, d.problem = o.give(ctx, d.row); {
 	case d.problem == nil:
 		d.fate = sent
+	case errors.Is(d.problem, errErased):
+		d.fate = dropped
 	case errors.Is(d.problem, errStale):
 		d.fate = hopeless
 	case ctx.Err() != nil || errors.Is(d.problem, nats.ErrConnectionClosed):
@@ -56,12 +67,30 @@ func (o *Outbox[Tx]) send(ctx context.Context, d *delivery) {
 }
 
 func (o *Outbox[Tx]) give(ctx context.Context, r *row) (action.Outcome, error) {
+	switch r.Operation {
+	case OperationErase:
+		return o.giveErase(ctx, r)
+	case OperationCancel:
+		return o.giveCancel(ctx, r)
+	default:
+		return o.giveSchedule(ctx, r)
+	}
+}
+
+func (o *Outbox[Tx]) giveSchedule(ctx context.Context, r *row) (action.Outcome, error) {
 	if err := o.holdIfDoomed(ctx, r); err != nil {
 		return "", err
 	}
 	outcome, err := r.give(ctx, o.scheduler)
 	if err != nil || outcome != action.Stale {
 		return outcome, err
+	}
+	erasedAt, err := o.erasedAt(ctx, r)
+	if err != nil {
+		return "", err
+	}
+	if !r.IssuedAt.After(erasedAt) {
+		return outcome, errErased
 	}
 	// A busy key soon forgets an action, and then calls even a repeat stale. Its history knows better.
 	history, err := o.scheduler.Store().History(ctx, r.Kind, r.Key)

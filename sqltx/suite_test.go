@@ -13,6 +13,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"go.uber.org/goleak"
 	_ "modernc.org/sqlite"
@@ -54,6 +55,15 @@ func suite[Tx any](t *testing.T, b backend[Tx], newSource func(*testing.T) strin
 		"a repeat of a busy key's rows is harmless":         repeatOfABusyKey[Tx],
 		"a slow relay deletes no newer row":                 slowRelayDeletesNoNewerRow[Tx],
 		"a stale row is parked and reported":                staleRowIsParked[Tx],
+		"a row that an erase made stale is dropped":         staleByEraseIsDropped[Tx],
+		"only a commit erases":                              onlyACommitErases[Tx],
+		"an erase takes the key's earlier rows":             eraseTakesEarlierRows[Tx],
+		"an erase takes payloads while the broker is away":  eraseTakesPayloadsWithoutTheBroker[Tx],
+		"a repeated erase spares later schedules":           repeatedEraseSparesLaterSchedules[Tx],
+		"an erase waits for a handler, and loses nothing":   eraseWaitsForAHandler[Tx],
+		"cancels get past an erase that waits":              cancelsGetPastAnErase[Tx],
+		"an erase keeps a seal and no reason":               eraseKeepsASealAndNoReason[Tx],
+		"several relays erase once":                         severalRelaysEraseOnce[Tx],
 		"damaged rows block no other":                       damagedRowsBlockNoOther[Tx],
 		"a refused row is tried again":                      refusedRowIsTriedAgain[Tx],
 		"rows outlast a broker that is away":                rowsOutlastTheBroker[Tx],
@@ -166,6 +176,8 @@ type shop[Tx any] struct {
 
 	mu  sync.Mutex
 	ran []string
+	// busyUntil is how long the handler snoozes for the payload "busy".
+	busyUntil time.Time
 }
 
 func newShop[Tx any](t *testing.T, p *pool[Tx], defaults ...scheduler.KindOption) *shop[Tx] {
@@ -174,6 +186,9 @@ func newShop[Tx any](t *testing.T, p *pool[Tx], defaults ...scheduler.KindOption
 	testkit.Check(t, s.kind.Handle(func(_ context.Context, job *scheduler.Job[string]) error {
 		s.mu.Lock()
 		defer s.mu.Unlock()
+		if left := s.busyUntil.Sub(s.Now()); job.Payload == "busy" && left > 0 {
+			return scheduler.Snooze(left)
+		}
 		s.ran = append(s.ran, job.Payload)
 		return nil
 	}))

@@ -1,5 +1,5 @@
 // Package seam lets tests put a scheduler on another clock and ask whether it is
-// at rest, without either being part of the scheduler's API.
+// at rest, and lets the outbox stamp an erase, without any of that being part of the scheduler's API.
 package seam
 
 import (

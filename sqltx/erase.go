@@ -1,0 +1,154 @@
+package sqltx
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/store"
+	"github.com/unless/unless/sqltx/internal/driver"
+)
+
+// On the broker, an erase takes all that its key holds when it arrives, whatever the stamps. So it
+// is the one row whose order matters: no later row of its key may be done with until it is done.
+
+var (
+	errErased      = errors.New("the key was erased after this schedule was written")
+	errStillRuns   = errors.New("too_late: an action of the key is started, retrying or compensating; wait for it, or write a cancel with force to the outbox")
+	errBehindErase = errors.New("an earlier erase of the key is not done; this cancel was sent, and is kept to be sent again after it")
+)
+
+// Erase is [scheduler.Kind.Erase] as a row in tx, stamped as in [Kind.Schedule]. The relay also
+// removes the key's earlier schedules from the outbox, parked ones too. Rows that are written after it are kept.
+//
+// While an action of the key is started, retrying or compensating, the erase counts as a cancel, and
+// is tried again until it succeeds. [Outbox.Problems] lists it meanwhile, and the key's later schedules wait.
+func (k *Kind[T, Tx]) Erase(ctx context.Context, tx Tx, key string) (Receipt, error) {
+	now := k.outbox.scheduler.Now()
+	if err := rules.Validate(k.kind.Name(), key, rules.Erase{}, now); err != nil {
+		return Receipt{}, err
+	}
+	return k.outbox.write(ctx, tx, &command{
+		Kind: k.kind.Name(), Key: key, Operation: OperationErase, IssuedAt: k.outbox.stamper.stamp(address{k.kind.Name(), key}, now, true),
+	})
+}
+
+// findErases tells each row of the erases of its key that are still in the outbox.
+func (o *Outbox[Tx]) findErases(ctx context.Context, rows []*row) error {
+	args := []any{o.scheduler.Namespace(), eraseFormat}
+	parameter := func(value any) string {
+		args = append(args, value)
+		return "$" + strconv.Itoa(len(args))
+	}
+	var kinds, keys []string
+	byKey, hasKind := make(map[address][]*row), make(map[string]bool)
+	for _, r := range rows {
+		at := address{r.Kind, r.Key}
+		if !hasKind[r.Kind] {
+			hasKind[r.Kind], kinds = true, append(kinds, parameter(r.Kind))
+		}
+		if byKey[at] == nil {
+			keys = append(keys, parameter([]byte(r.Key)))
+		}
+		byKey[at] = append(byKey[at], r)
+	}
+	err := o.db.Query(ctx, func(scan driver.Scan) error {
+		var erase row
+		var key, column []byte
+		if err := scan(&erase.seq, &erase.Kind, &key, &column); err != nil {
+			return err
+		}
+		// A damaged erase will be parked, so nothing may wait for it.
+		if erase.Key = string(key); erase.decode(column) == nil && erase.Operation == OperationErase {
+			for _, r := range byKey[address{erase.Kind, erase.Key}] {
+				r.eraseFollows = r.eraseFollows || erase.seq > r.seq
+				if erase.seq < r.seq && (r.behind == nil || erase.seq > r.behind.seq) {
+					r.behind = &erase
+				}
+			}
+		}
+		return nil
+	}, `
+		SELECT seq, kind, action_key, command FROM unless_outbox
+		WHERE namespace = $1 AND format = $2 AND NOT parked
+			AND kind IN (`+strings.Join(kinds, ", ")+`) AND action_key IN (`+strings.Join(keys, ", ")+`)`, args...)
+	return describe("read the outbox", err)
+}
+
+// dropErased deletes the payloads and the parked rows that come before each erase. It needs no broker, and
+// reaches rows that no relay is about to read. Cancels stay: one may be a seal, or stop the handler that holds the erase up.
+func (o *Outbox[Tx]) dropErased(ctx context.Context, rows []*row, result *RelayResult) error {
+	for _, r := range rows {
+		if r.Operation != OperationErase || r.unreadable != nil {
+			continue
+		}
+		deleted, err := o.db.Exec(ctx, `
+			DELETE FROM unless_outbox
+			WHERE kind = $1 AND action_key = $2 AND seq < $3 AND namespace = $4 AND format <= $5 AND (parked OR length(payload) > 0)`,
+			r.Kind, []byte(r.Key), r.seq, o.scheduler.Namespace(), eraseFormat)
+		if err != nil {
+			return describe("delete erased rows from the outbox", err)
+		}
+		o.countDropped(ctx, deleted, result)
+	}
+	return nil
+}
+
+// countDropped names no key, as the log would keep what was erased.
+func (o *Outbox[Tx]) countDropped(ctx context.Context, rows int64, result *RelayResult) {
+	if rows > 0 {
+		result.Dropped += int(rows)
+		o.config.Logger.InfoContext(ctx, "rows of erased keys were dropped from the outbox", "rows", rows)
+	}
+}
+
+// giveErase fails while a handler holds the erase up. It cancels what waits
+// then, which would otherwise start between that handler's end and the next try.
+func (o *Outbox[Tx]) giveErase(ctx context.Context, erase *row) (action.Outcome, error) {
+	outcome, err := erase.give(ctx, o.scheduler)
+	if err != nil || outcome != action.TooLate {
+		return outcome, err
+	}
+	cancel := command{Kind: erase.Kind, Key: erase.Key, Operation: OperationCancel, IssuedAt: erase.IssuedAt, Reason: "erased"}
+	if _, err := cancel.give(ctx, o.scheduler); err != nil {
+		return "", err
+	}
+	return "", errStillRuns
+}
+
+// giveCancel keeps a cancel's reason from outliving an erase, and an erase from undoing a later cancel.
+func (o *Outbox[Tx]) giveCancel(ctx context.Context, r *row) (action.Outcome, error) {
+	cancel := r.command
+	if r.behind != nil {
+		// It cannot wait, as it may be what stops the handler. It goes under the erase's stamp, because a key
+		// takes no schedule from before a cancel that it has forgotten, and the erase makes it forget this one.
+		cancel.IssuedAt, cancel.Reason = r.behind.IssuedAt, ""
+		if _, err := cancel.give(ctx, o.scheduler); err != nil {
+			return "", err
+		}
+		return "", errBehindErase
+	}
+	if r.eraseFollows {
+		cancel.Reason = ""
+	}
+	if cancel.Reason != "" {
+		erasedAt, err := o.erasedAt(ctx, r)
+		if err != nil {
+			return "", err
+		}
+		if !r.IssuedAt.After(erasedAt) {
+			cancel.Reason = ""
+		}
+	}
+	return cancel.give(ctx, o.scheduler)
+}
+
+// erasedAt returns the stamp of the newest erase that the row's key remembers, or zero.
+func (o *Outbox[Tx]) erasedAt(ctx context.Context, r *row) (time.Time, error) {
+	last, err := (*store.Store)(o.scheduler.Store()).Last(ctx, r.Kind, r.Key)
+	return last.Timeline.ErasedAt, err
+}
