@@ -62,6 +62,22 @@ func (w world) open(dir string) (x *Index, stop func()) {
 	}
 }
 
+// outliveTheLog lets time pass until all the records so far are removed, which the cleaner does in the background.
+func (w world) outliveTheLog() {
+	w.t.Helper()
+	logs := testkit.Engine(w.Scheduler()).Space().Logs
+	ends := make([]uint64, len(logs))
+	for shard, log := range logs {
+		ends[shard] = testkit.Must(log.Info(w.t.Context()))(w.t).State.LastSeq
+	}
+	w.Advance(100 * 24 * time.Hour)
+	for shard, log := range logs {
+		testkit.Eventually(w.t, "the shard is cut", func() bool {
+			return ends[shard] == 0 || testkit.Must(log.Info(w.t.Context()))(w.t).State.FirstSeq > ends[shard]
+		})
+	}
+}
+
 func list(t *testing.T, x *Index) []action.Action {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
@@ -141,15 +157,30 @@ func TestRetentionPrunesOnlyWhatSettled(t *testing.T) {
 	})
 }
 
+func TestALongerRetentionListsNothingThatHadEnded(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "")
+	x := w.follower(t.TempDir())
+	w.schedule("ended", "", time.Second)
+	w.schedule("recent", "", retention)
+	w.Advance(time.Second)
+	expect(t, x, "ended completed, recent waiting")
+	w.Advance(retention + time.Second)
+	testkit.Check(t, w.Scheduler().SetRetention(t.Context(), 10*retention))
+	w.Advance(2 * retention)
+	expect(t, x, "recent completed")
+}
+
 func TestActionsThatExpiredDuringDowntimeAreDropped(t *testing.T) {
 	t.Parallel()
 	w, dir := newWorld(t, ""), t.TempDir()
 	x, stop := w.open(dir)
 	w.schedule("gone", "", time.Minute)
-	w.schedule("far", "", 100*time.Hour)
+	w.schedule("far", "", 10_000*time.Hour)
 	expect(t, x, "gone waiting, far waiting")
 	stop()
-	w.Advance(3 * retention)
+	w.Advance(time.Minute)
+	w.outliveTheLog()
 	x, _ = w.open(dir)
 	testkit.Eventually(t, "only the waiting action is left", func() bool {
 		return summary(t, x) == "far waiting" && count(t, x, `SELECT doubts FROM progress`) == 0

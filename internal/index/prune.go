@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"golang.org/x/sync/errgroup"
+
+	"github.com/unless/unless/internal/store"
 )
 
 const (
@@ -19,7 +21,7 @@ const (
 )
 
 // horizon is the time before which what settled is forgotten.
-func (x *Index) horizon() time.Time { return x.now().Add(-x.store.Retention()) }
+func (x *Index) horizon() time.Time { return (*store.Store)(x.store).Horizon() }
 
 // prune goes by the clock, as the log removes an expired key without leaving a record.
 func (x *Index) prune(ctx context.Context) error {

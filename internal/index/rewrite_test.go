@@ -140,8 +140,19 @@ func TestAnEraseThatExpiredDuringDowntimeLeavesNothingInTheFiles(t *testing.T) {
 	list(t, x)
 	stop()
 	erase()
-	w.Advance(3 * retention)
+	w.outliveTheLog()
 	w.open(dir)
+	awaitNoSecrets(t, dir)
+}
+
+// The log keeps the erased records' bytes during a pause, so an index that is built then could read them.
+func TestAnIndexThatIsBuiltWhileCleaningIsPausedKeepsNothingErased(t *testing.T) {
+	t.Parallel()
+	w, dir := newWorld(t, ""), t.TempDir()
+	testkit.Check(t, w.Scheduler().PauseCleaning(t.Context(), time.Hour))
+	w.failSecretly()()
+	x, _ := w.open(dir)
+	expect(t, x, "")
 	awaitNoSecrets(t, dir)
 }
 
