@@ -15,6 +15,7 @@ import (
 
 	"github.com/unless/unless/cmd/unless/internal/config"
 	"github.com/unless/unless/cmd/unless/internal/telemetry"
+	"github.com/unless/unless/internal/space"
 	"github.com/unless/unless/scheduler"
 	"github.com/unless/unless/server"
 )
@@ -173,7 +174,13 @@ func (f serveFlags) kinds() (kinds *config.Config, err error) {
 
 func (f serveFlags) openScheduler(ctx context.Context, broker *broker, kinds *config.Config) (*scheduler.Scheduler, error) {
 	f.scheduler.Lease, f.scheduler.ShutdownTimeout = f.lease.orZero(), f.shutdown.orZero()
+	// A new namespace is made with its retention. If that were raised afterwards, it would take no stamp from before the default's end.
+	f.scheduler.Retention = f.retention.orZero()
 	s, err := scheduler.New(ctx, broker.js, f.scheduler)
+	if errors.Is(err, space.ErrSettingDiffers) {
+		f.scheduler.Retention = 0
+		s, err = scheduler.New(ctx, broker.js, f.scheduler)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -181,7 +188,7 @@ func (f serveFlags) openScheduler(ctx context.Context, broker *broker, kinds *co
 		return nil, err
 	}
 	// The retention is the namespace's, so it changes only when the operator says so.
-	if f.retention.value != nil {
+	if f.retention.value != nil && f.retention.orZero() != s.Store().Retention() {
 		return s, s.SetRetention(ctx, f.retention.orZero())
 	}
 	return s, nil

@@ -2,6 +2,7 @@ package space
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"maps"
 	"strconv"
@@ -67,9 +68,12 @@ func storedSettings(first jetstream.StreamConfig) (Settings, error) {
 	return Settings{Shards: shards, Replicas: first.Replicas, Retention: retention}, nil
 }
 
+// ErrSettingDiffers says that the namespace exists, with another value for a setting that was asked for.
+var ErrSettingDiffers = errors.New("leave it unset to take the stored value")
+
 func agree[T int | time.Duration](setting string, asked, stored T) error {
 	if asked != 0 && asked != stored {
-		return fmt.Errorf("%s is stored as %v, not %v: leave it unset to take the stored value", setting, stored, asked)
+		return fmt.Errorf("%s is stored as %v, not %v: %w", setting, stored, asked, ErrSettingDiffers)
 	}
 	return nil
 }
