@@ -111,6 +111,14 @@ func (s *Server) resume(ctx context.Context, request wire.KindRequest) (wire.Pau
 	return wire.PauseResult{Kind: request.Kind}, err
 }
 
+func (s *Server) pauseCleaning(ctx context.Context, request wire.CleaningPauseRequest) (result wire.CleaningPauseResult, _ error) {
+	// The time is read first, so that the pause lasts at least as long as the answer says.
+	if request.For > 0 {
+		result = wire.CleaningPauseResult{Paused: true, Until: s.scheduler.Now().Add(time.Duration(request.For)).UTC()}
+	}
+	return result, s.scheduler.PauseCleaning(ctx, time.Duration(request.For))
+}
+
 func (s *Server) repair(ctx context.Context, _ wire.RepairRequest) (wire.Status, error) {
 	return wire.Status{Status: "repairing"}, s.scheduler.Repair(ctx)
 }

@@ -49,6 +49,7 @@ func (s *Server) apiRoutes() map[string]route {
 		"/v1/erase":          post(command(s.erase)),
 		"/v1/pause":          post(command(s.pause)),
 		"/v1/resume":         post(command(s.resume)),
+		"/v1/cleaning/pause": post(command(s.pauseCleaning)),
 		"/v1/repair":         post(command(s.repair)),
 		"/v1/timeline":       get(reading(s, s.timeline), "kind", "key"),
 		"/v1/actions":        get(reading(s, s.list), "kind", "state", "key_prefix", "due_from", "due_to", "limit", "cursor"),

@@ -51,12 +51,14 @@ func decodeTextField(name string, value json.RawMessage, field any) error {
 		}
 		return err
 	case **wire.Duration:
+		*field = new(wire.Duration)
+		return decodeTextField(name, value, *field)
+	case *wire.Duration:
 		text, err := decodeText(name, value, `a string such as "90s" or "7d"`)
 		if err != nil {
 			return err
 		}
-		*field = new(wire.Duration)
-		if err := (*field).UnmarshalText([]byte(text)); err != nil {
+		if err := field.UnmarshalText([]byte(text)); err != nil {
 			return rules.Refuse(name, "cannot be read: %v", err)
 		}
 		return nil

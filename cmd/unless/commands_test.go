@@ -60,6 +60,9 @@ func TestEachCommandAndExitCode(t *testing.T) {
 	do("cancel expire res-2", 3, "too_late", "--force")
 	do("reschedule expire res-2 --after 1h", 3, "too_late")
 	do("stats", 0, "BACKLOG", "expire (paused)", "not draining", "Storage: ", "KiB used", "the oldest record is")
+	do("pause-cleaning --for 90m", 0, "paused: cleaning, until", "in 1h30m", "unless pause-cleaning --for 0")
+	do("pause-cleaning --for 2d", 1, "between 0 and 24 hours")
+	do("pause-cleaning --for 0", 0, "resumed: cleaning")
 	do("repair", 0, "repairing")
 	do("resume expire", 0, "resumed: expire")
 	running := testkit.Receive(t, deliveries)
@@ -92,6 +95,7 @@ func TestUsageErrorsSendNothing(t *testing.T) {
 	watched := handle(t, func(_ http.ResponseWriter, r *http.Request) { t.Errorf("%s was called", r.URL) })
 	for line, want := range map[string]string{
 		"shedule":                 "Did you mean this? schedule",
+		"pause-cleaning":          "give --for",
 		"stats --verbose":         "unknown flag",
 		"schedule a --after 1m":   "takes KIND and KEY",
 		"schedule a k":            "one of --at and --after",

@@ -81,7 +81,9 @@ Exit codes: 0 done, 1 error, 2 usage, 3 too_late, stale, not_found or not_compen
 			a.compensateCommand(), a.eraseCommand(), a.importCommand(),
 		}},
 		{"Look:", []*cobra.Command{a.showCommand(), a.listCommand(), a.watchCommand(), a.statsCommand()}},
-		{"Operate:", []*cobra.Command{a.serveCommand(), a.pauseCommand(), a.resumeCommand(), a.repairCommand(), a.versionCommand()}},
+		{"Operate:", []*cobra.Command{
+			a.serveCommand(), a.pauseCommand(), a.resumeCommand(), a.pauseCleaningCommand(), a.repairCommand(), a.versionCommand(),
+		}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
 		for _, cmd := range group.commands {

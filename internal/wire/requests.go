@@ -78,5 +78,10 @@ type KindRequest struct {
 	Kind string `json:"kind"`
 }
 
+// CleaningPauseRequest is the body of POST /v1/cleaning/pause. A For of 0 resumes.
+type CleaningPauseRequest struct {
+	For Duration `json:"for"`
+}
+
 // RepairRequest is the body of POST /v1/repair, which may also have none.
 type RepairRequest struct{}

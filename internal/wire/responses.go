@@ -62,6 +62,12 @@ type PauseResult struct {
 	Paused bool   `json:"paused"`
 }
 
+// CleaningPauseResult answers POST /v1/cleaning/pause. Until is zero unless it is Paused.
+type CleaningPauseResult struct {
+	Paused bool      `json:"paused"`
+	Until  time.Time `json:"until,omitzero"`
+}
+
 // Status answers GET /healthz, with "ok", and POST /v1/repair, with "repairing".
 type Status struct {
 	Status string `json:"status"`
