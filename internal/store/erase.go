@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -86,7 +87,7 @@ func (s *Store) Upkeep(ctx context.Context, last Record) error {
 			finished.againAt = now.Add(roomRetry).Truncate(time.Microsecond)
 			fallthrough
 		case errors.Is(err, errLimitTooSmall):
-			s.space.Logger.WarnContext(ctx, "an erase cannot reach the copies that earlier cuts may have left on disk", "error", err)
+			s.space.Logger.WarnContext(ctx, "an erase cannot reach the copies that a cut or a crash may have left on disk", "error", err)
 		case err != nil:
 			return fmt.Errorf("finish an erase: %w", err)
 		}
@@ -113,24 +114,51 @@ func (e eraseFinished) amend(next *Record) {
 	}
 }
 
-// finishErase overwrites what is left, and reports whether a cut may have left copies on disk.
+// finishErase overwrites what is left, and reports whether a cut or a crash may have left copies on disk.
 func (s *Store) finishErase(ctx context.Context, last Record) (copiesLeft bool, err error) {
 	at := s.locate(last.Timeline.Kind, last.Timeline.Key)
 	notice, err := s.lastNotice(ctx, at)
 	if err == nil {
 		err = s.overwrite(ctx, at, last, math.MaxInt)
 	}
-	if err == nil {
-		err = s.withdrawNotices(ctx, at, notice)
-	}
 	if err != nil {
 		return false, err
 	}
+	if notice != 0 {
+		// The notice stays until the block is closed, as nothing else tells that the overwriting was cut short.
+		err = s.closeLastBlock(ctx, at.shard)
+		if err == nil || errors.Is(err, errLimitTooSmall) {
+			err = cmp.Or(s.withdrawNotices(ctx, at, notice), err)
+		}
+		if err != nil {
+			return true, err
+		}
+	}
 	floor, err := s.Floor(ctx, at.number)
 	if err != nil || floor.Seq == 0 {
-		return false, err
+		return notice != 0, err
 	}
 	return true, s.closeFirstBlock(ctx, at.shard)
+}
+
+// closeLastBlock pads the log by a block. The broker notes a delete before it overwrites the record, so if it dies between
+// the two, the bytes stay until their block is dropped, and a cut never drops the last. As its death
+// also ends the connection, once on each connection is enough, however many erases were cut short.
+func (s *Store) closeLastBlock(ctx context.Context, sh *shard) error {
+	at := sh.own("padding")
+	if err := at.locks.lock(ctx, at.name); err != nil {
+		return err
+	}
+	defer at.locks.unlock(at.name)
+	connection := s.space.Conn.Stats().Reconnects + 1
+	if sh.lastBlockClosed == connection {
+		return nil
+	}
+	err := s.pad(ctx, at, BlockBytes)
+	if err == nil {
+		sh.lastBlockClosed = connection
+	}
+	return err
 }
 
 // closeFirstBlock pads a small log until the broker has begun another block. The bytes of a record that
@@ -145,7 +173,10 @@ func (s *Store) closeFirstBlock(ctx context.Context, sh *shard) error {
 	if err != nil || info.State.Bytes > BlockBytes {
 		return err
 	}
-	missing := int64(BlockBytes - info.State.Bytes)
+	return s.pad(ctx, at, int64(BlockBytes-info.State.Bytes))
+}
+
+func (s *Store) pad(ctx context.Context, at address, missing int64) error {
 	survey, err := s.space.Survey(ctx, time.Now)
 	switch {
 	case err != nil:

@@ -30,6 +30,8 @@ type shard struct {
 	locks  keyLocks
 	// floor is the last one read.
 	floor atomic.Pointer[knownFloor]
+	// lastBlockClosed is the number of the connection, from 1, on which closeLastBlock did its work. The padding's lock guards it.
+	lastBlockClosed uint64
 }
 
 // address is where a timeline lies.
