@@ -6,6 +6,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/nats-io/nats.go/jetstream"
+
 	"github.com/unless/unless/internal/retry"
 	"github.com/unless/unless/internal/store"
 )
@@ -76,9 +78,14 @@ func (sh *shard) refresh(ctx context.Context) error {
 	if first < floor.Seq && len(sh.purges) == 0 {
 		sh.purges = []purge{{floor: floor, at: time.Now().Add(sh.syncDelay() - info.TimeStamp.Sub(floor.StoredAt))}}
 	}
-	if floor.Seq == 0 && first > 1 {
-		// The first release has deleted the head record by record, and a crash could bring some back.
-		if err := sh.raiseFloor(ctx, first, 0); !errors.Is(err, store.ErrStorageFull) {
+	endsInGap, err := sh.endsInGap(ctx, info.State)
+	if err != nil {
+		return err
+	}
+	if floor.Seq == 0 && first > 1 || endsInGap {
+		// The first release has deleted the head or the end record by record, and a crash could bring some back.
+		// A scan sees a gap only by the record after it, which on a quiet log is this one.
+		if err := sh.raiseFloor(ctx, max(first, floor.Seq), 0); !errors.Is(err, store.ErrStorageFull) {
 			return err
 		}
 	}
@@ -86,6 +93,14 @@ func (sh *shard) refresh(ctx context.Context) error {
 		sh.survey = survey{}
 	}
 	return nil
+}
+
+func (sh *shard) endsInGap(ctx context.Context, state jetstream.StreamState) (bool, error) {
+	if state.FirstSeq+state.Msgs > state.LastSeq || state.Msgs == 0 {
+		return false, nil
+	}
+	hasLast, err := sh.Space.HasAfter(ctx, sh.number, state.LastSeq-1)
+	return !hasLast, err
 }
 
 // scan reads the old records that it has not dealt with, a stretch at a time. It reports whether to scan again at once.
