@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [fault, postgres, browser]
+  build-tags: [fault, release, postgres, browser]
   allow-serial-runners: true
 
 linters:

@@ -59,7 +59,7 @@ var layers = [][]string{
 	{"scheduler"},
 	{"compensate", "sqltx", "deliver", "schedulertest", "internal/wire", "internal/index", "internal/testkit"},
 	{"server"},
-	{"cmd", "examples", "internal/faultproxy", "internal/faulttest", "internal/fleettest", "internal/projecttest"},
+	{"cmd", "examples", "internal/crashtest", "internal/faultproxy", "internal/faulttest", "internal/fleettest", "internal/projecttest"},
 }
 
 func placeOf(path string) (layer int, name string) {
