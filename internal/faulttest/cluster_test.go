@@ -15,6 +15,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -49,6 +50,7 @@ cluster {
 }
 `
 
+// cluster is the brokers of a run: three nodes, or one that is embedded.
 type cluster struct {
 	nodes []*node
 	// js goes round the proxies. It only looks.
@@ -59,6 +61,7 @@ type cluster struct {
 type node struct {
 	*process
 	clientAddr, routeAddr, monitorAddr string
+	dataDir                            string
 	// routes carry all traffic between this node and the others.
 	routes proxies
 }
@@ -104,7 +107,6 @@ func startCluster(t *testing.T, dir string) *cluster {
 	deadEnd := startProxy(t, c.nodes[0].routeAddr)
 	deadEnd.Refuse()
 
-	var direct []string
 	for i, n := range c.nodes {
 		var routes []string
 		for _, other := range c.nodes {
@@ -116,14 +118,38 @@ func startCluster(t *testing.T, dir string) *cluster {
 		}
 		name := fmt.Sprint("node-", i)
 		config := filepath.Join(dir, name+".conf")
+		n.dataDir = filepath.Join(dir, name)
 		testkit.Check(t, os.WriteFile(config, fmt.Appendf(nil, nodeConfig,
-			name, n.clientAddr, n.monitorAddr, filepath.Join(dir, name), n.routeAddr, deadEnd.Addr(), strings.Join(routes, ", ")), 0o600))
+			name, n.clientAddr, n.monitorAddr, n.dataDir, n.routeAddr, deadEnd.Addr(), strings.Join(routes, ", ")), 0o600))
 		n.process = startProcess(t, dir, name, func() *exec.Cmd { return exec.Command(binary, "-c", config) })
-		direct = append(direct, n.clientAddr)
 	}
-	c.js = testkit.Must(connect("observer", strings.Join(direct, ",")))(t)
+	c.js = testkit.Must(connect("observer", c.urls()))(t)
 	t.Cleanup(c.js.Conn().Close)
 	return c
+}
+
+// urls go round the proxies.
+func (c *cluster) urls() string {
+	var urls []string
+	for _, n := range c.nodes {
+		urls = append(urls, n.clientAddr)
+	}
+	return strings.Join(urls, ",")
+}
+
+// kill ends every node at the same moment, so that none is left to correct what another recovers.
+func (c *cluster) kill() {
+	var killing sync.WaitGroup
+	for _, n := range c.nodes {
+		killing.Go(n.kill)
+	}
+	killing.Wait()
+}
+
+func (c *cluster) start() {
+	for _, n := range c.nodes {
+		n.start()
+	}
 }
 
 // freeAddrs picks ports below those that the kernel hands out, so that they stay free while a node is down.
@@ -191,6 +217,9 @@ func (c *cluster) leader(ctx context.Context, name string, whole bool) (*node, e
 		if err != nil {
 			return nil, fmt.Errorf("stream %s: %w", name, err)
 		}
+		if len(c.nodes) == 1 {
+			return c.nodes[0], nil
+		}
 		group := stream.CachedInfo().Cluster
 		if group == nil || whole && (len(group.Replicas) != nodeCount-1 ||
 			slices.ContainsFunc(group.Replicas, func(peer *jetstream.PeerInfo) bool { return !peer.Current })) {
@@ -225,14 +254,14 @@ func (c *cluster) awaitRecovery(ctx context.Context) error {
 	return c.awaitLeaders(ctx, false)
 }
 
-// timekeeper returns the name of the worker that holds a shard's lease.
-func (c *cluster) timekeeper(ctx context.Context, shard int) (string, error) {
+// holder returns the name of the worker that holds one of a shard's leases: "lease" is the timekeeper's.
+func (c *cluster) holder(ctx context.Context, lease string, shard int) (string, error) {
 	holder := func(ctx context.Context) (string, error) {
 		control, err := c.js.KeyValue(ctx, c.names.StreamName("CONTROL"))
 		if err != nil {
 			return "", err
 		}
-		entry, err := control.Get(ctx, fmt.Sprint("lease.", shard))
+		entry, err := control.Get(ctx, fmt.Sprint(lease, ".", shard))
 		if err != nil {
 			return "", err
 		}
@@ -245,16 +274,16 @@ func (c *cluster) timekeeper(ctx context.Context, shard int) (string, error) {
 		}
 		// In random order, since a frozen node uses up the time.
 		for _, i := range rand.Perm(nodeCount) {
-			if name, err := c.nodes[i].subscriber(ctx, c.names.Subject("lease", "alive", id)); err == nil {
+			if name, err := c.nodes[i].subscriber(ctx, ".alive."+id); err == nil {
 				return name, nil
 			}
 		}
-		return "", fmt.Errorf("no worker answers for the lease of shard %d", shard)
+		return "", fmt.Errorf("no worker answers for %s.%d", lease, shard)
 	})
 }
 
-// subscriber returns the name of the connection that listens to a subject on this node.
-func (n *node) subscriber(ctx context.Context, subject string) (string, error) {
+// subscriber returns the name of the connection that listens on this node to a subject with this ending.
+func (n *node) subscriber(ctx context.Context, suffix string) (string, error) {
 	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+n.monitorAddr+"/connz?subs=1", nil)
 	if err != nil {
 		return "", err
@@ -275,7 +304,7 @@ func (n *node) subscriber(ctx context.Context, subject string) (string, error) {
 		return "", err
 	}
 	for _, conn := range listing.Connections {
-		if slices.Contains(conn.Subjects, subject) {
+		if slices.ContainsFunc(conn.Subjects, func(subject string) bool { return strings.HasSuffix(subject, suffix) }) {
 			return conn.Name, nil
 		}
 	}

@@ -26,7 +26,7 @@ func TestADeposedLeadersRefusalIsNotBelieved(t *testing.T) {
 	)
 	brokers := startCluster(t, evidenceDir(t))
 	_, s := openOn(t, brokers.nodes[0])
-	kind := testkit.Must(scheduler.Define[task](s, kindName))(t)
+	kind := testkit.Must(scheduler.Define[task](s, plainKind))(t)
 	schedule := func(id string, want action.Outcome) {
 		t.Helper()
 		result := testkit.Must(kind.Schedule(t.Context(), "k", task{}, scheduler.After(time.Hour), scheduler.ID(id)))(t)
@@ -35,13 +35,13 @@ func TestADeposedLeadersRefusalIsNotBelieved(t *testing.T) {
 		}
 	}
 	schedule("first", action.Scheduled)
-	shard := testkit.Must(s.Store().Last(t.Context(), kindName, "k"))(t).Shard
+	shard := testkit.Must(s.Store().Last(t.Context(), plainKind, "k"))(t).Shard
 	log := brokers.names.StreamName(fmt.Sprint("LOG_", shard))
 
 	// From a follower, the true leader's answers take a slow route.
 	leader := testkit.Must(brokers.leader(t.Context(), log, true))(t)
 	conn, s := openOn(t, brokers.nodes[(slices.Index(brokers.nodes, leader)+1)%nodeCount])
-	kind = testkit.Must(scheduler.Define[task](s, kindName))(t)
+	kind = testkit.Must(scheduler.Define[task](s, plainKind))(t)
 	schedule("first", action.Duplicate)
 	leader.routes.delay(200 * time.Millisecond)
 	for subject, answer := range map[string]string{brokers.names.LogPrefix(shard) + ">": refusal, "$JS.API.STREAM.MSG.GET." + log: notFound} {

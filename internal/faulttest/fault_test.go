@@ -26,9 +26,11 @@ var (
 
 const (
 	namespace = "faults"
-	kindName  = "job"
+	plainKind = "job"
+	undoKind  = "undoable"
 	shards    = 4
 	lease     = 4 * time.Second
+	retention = 10 * time.Second
 	// calmStart has no faults, so nothing that goes wrong in it has an excuse.
 	calmStart    = 5 * time.Second
 	timePerFault = 3500 * time.Millisecond
@@ -46,39 +48,58 @@ func TestMain(m *testing.M) {
 	goleak.VerifyTestMain(m)
 }
 
-func TestPromisesHoldUnderFaults(t *testing.T) {
-	seed, actions, faults := *seedFlag, *actionsFlag, *faultsFlag
-	if actions < 1 || faults < 0 {
-		t.Fatalf("-actions must be at least 1 and -faults at least 0, not %d and %d", actions, faults)
+func TestPromisesHoldOnACluster(t *testing.T) {
+	dir := evidenceDir(t)
+	brokers := startCluster(t, dir)
+	workers := startFleet(t, dir, brokers)
+	checkPromises(t, dir, &injector{t: t, cluster: brokers, fleet: workers}, *actionsFlag, *faultsFlag, workers.stop)
+}
+
+// This broker syncs every write, so it gets fewer actions. It needs no elections, so its run is shorter.
+func TestPromisesHoldOnTheEmbeddedBroker(t *testing.T) {
+	dir := evidenceDir(t)
+	broker := startEmbedded(t, dir)
+	checkPromises(t, dir, &injector{t: t, cluster: broker}, (*actionsFlag+1)/2, *faultsFlag*4/5, broker.nodes[0].stop)
+}
+
+func checkPromises(t *testing.T, dir string, chaos *injector, actions, faults int, stopWorkers func()) {
+	seed, brokers := *seedFlag, chaos.cluster
+	if *actionsFlag < 1 || *faultsFlag < 0 {
+		t.Fatalf("-actions must be at least 1 and -faults at least 0, not %d and %d", *actionsFlag, *faultsFlag)
 	}
 	if seed == 0 {
 		seed = 1 + rand.Uint64N(1<<32)
 	}
-	t.Logf("-seed %d -actions %d -faults %d", seed, actions, faults)
+	t.Logf("-seed %d -actions %d -faults %d", seed, *actionsFlag, *faultsFlag)
 
-	dir := evidenceDir(t)
-	brokers := startCluster(t, dir)
-	workers := startFleet(t, dir, brokers)
 	users := startClients(t, dir, brokers)
 	testkit.Check(t, brokers.awaitLeaders(t.Context(), true))
 
 	span := time.Duration(faults) * timePerFault
-	chaos := &injector{t: t, cluster: brokers, fleet: workers, clients: users.uplinks}
+	chaos.clients = users.uplinks
 	faulting, faultsOver := context.WithCancel(t.Context())
 	var injecting sync.WaitGroup
 	defer injecting.Wait()
 	injecting.Go(func() {
 		defer faultsOver()
 		chaos.run(seed, faults, span)
+		t.Logf("%s the faults are over; blocks dropped by each shard: %v", clockTime(time.Now()), brokers.droppedBlocks())
 	})
-	keys := users.load(t, seed, actions, calmStart+span, faulting.Done())
+	keys := users.load(t, seed, actions, max(calmStart+span, shortestLoad), faulting)
 	injecting.Wait()
 
 	if err := brokers.awaitLeaders(t.Context(), true); err != nil {
 		t.Error(err)
 	}
-	users.awaitSettled(t, keys)
-	workers.stop()
+	users.awaitRest(t, keys)
+	allForgotten := time.Now().Add(retention)
+	brokers.awaitCuts(t)
+	// A deleted record comes back, if at all, when a killed broker reads its files again.
+	chaos.wait(time.Until(allForgotten))
+	chaos.inject("kill every broker", "for the last time", everyone, 0, brokers.kill, brokers.start)
+	users.readAfterKill(t, keys)
+	stopWorkers()
+	t.Logf("%s blocks dropped by each shard: %v", clockTime(time.Now()), brokers.droppedBlocks())
 
 	found := judge(keys, testkit.Must(readRuns(dir))(t), chaos.done)
 	t.Log("\n" + found.summary())

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -21,10 +22,11 @@ const everyone = "everyone"
 type fault struct {
 	kind, victim string
 	from, until  time.Time
+	// staleReads says that a leader may have been deposed without knowing it.
+	staleReads bool
 }
 
-// injector runs three lanes of faults side by side. A lane has one fault at a
-// time, so two nodes and two workers are always running.
+// injector runs lanes of faults side by side. A lane has one fault at a time.
 type injector struct {
 	t       *testing.T
 	cluster *cluster
@@ -38,13 +40,20 @@ type injector struct {
 // lane is a group of faults with the same sort of target. Each injects, waits and heals.
 type lane []func(*rand.Rand)
 
+// lanes shares out the faults. An embedded broker has no workers beside it.
+func (in *injector) lanes(faults int) ([]lane, []int) {
+	if len(in.fleet) == 0 {
+		return []lane{in.embeddedLane(), in.uplinkLane()}, []int{faults / 3, faults - faults/3}
+	}
+	inCluster, inWorkers := faults/4, faults*2/5
+	return []lane{in.clusterLane(), in.workerLane(), in.uplinkLane()}, []int{inCluster, inWorkers, faults - inCluster - inWorkers}
+}
+
 func (in *injector) run(seed uint64, faults int, span time.Duration) {
-	inCluster := faults / 5
-	inWorkers := (faults - inCluster) / 2
-	counts := []int{inCluster, inWorkers, faults - inCluster - inWorkers}
+	all, counts := in.lanes(faults)
 	began := time.Now().Add(calmStart)
 	var lanes sync.WaitGroup
-	for number, kinds := range []lane{in.clusterLane(), in.workerLane(), in.uplinkLane()} {
+	for number, kinds := range all {
 		lanes.Go(func() {
 			r := rand.New(rand.NewPCG(^seed, uint64(number)))
 			for i := 0; i < counts[number] && !in.t.Failed(); i++ {
@@ -64,7 +73,7 @@ func (in *injector) run(seed uint64, faults int, span time.Duration) {
 func (in *injector) wait(d time.Duration) { _ = retry.Pause(in.t.Context(), d) }
 
 func (in *injector) inject(kind, target, victim string, hold time.Duration, harm, heal func()) {
-	f := fault{kind: kind, victim: victim, from: time.Now()}
+	f := fault{kind: kind, victim: victim, from: time.Now(), staleReads: strings.HasSuffix(kind, " leader")}
 	in.t.Logf("%s %s: %s, for %s", clockTime(f.from), kind, target, hold.Round(time.Millisecond))
 	harm()
 	in.wait(hold)
@@ -102,21 +111,36 @@ func (in *injector) clusterLane() lane {
 		onLeader("freeze leader", 6*time.Second, 11*time.Second, (*node).freeze, (*node).thaw),
 		onLeader("isolate leader", 6*time.Second, 11*time.Second, func(n *node) { n.routes.sever() }, healRoutes),
 		onLeader("delay leader", 2*time.Second, 5*time.Second, func(n *node) { n.routes.delay(400 * time.Millisecond) }, healRoutes),
+		in.killBrokers,
 	}
+}
+
+func (in *injector) killBrokers(r *rand.Rand) {
+	in.inject("kill every broker", "at once", everyone, between(r, 0, 2*time.Second), in.cluster.kill, in.cluster.start)
+}
+
+func (in *injector) embeddedLane() lane {
+	n := in.cluster.nodes[0]
+	return lane{in.killBrokers, in.killBrokers, in.killBrokers, in.killBrokers, func(r *rand.Rand) {
+		in.inject("freeze", n.name, everyone, between(r, lease+time.Second, 2*lease), n.freeze, n.thaw)
+	}}
 }
 
 func (in *injector) workerLane() lane {
 	anyWorker := func(r *rand.Rand) (*worker, error) { return in.fleet[r.IntN(len(in.fleet))], nil }
-	timekeeper := func(r *rand.Rand) (*worker, error) {
-		name, err := in.cluster.timekeeper(in.t.Context(), r.IntN(shards))
-		if err != nil {
-			return nil, err
+	holder := func(lease string) func(*rand.Rand) (*worker, error) {
+		return func(r *rand.Rand) (*worker, error) {
+			name, err := in.cluster.holder(in.t.Context(), lease, r.IntN(shards))
+			if err != nil {
+				return nil, err
+			}
+			return in.fleet[slices.IndexFunc(in.fleet, func(w *worker) bool { return w.name == name })], nil
 		}
-		return in.fleet[slices.IndexFunc(in.fleet, func(w *worker) bool { return w.name == name })], nil
 	}
-	on := func(kind string, pick func(*rand.Rand) (*worker, error), least, most time.Duration, harm, heal func(*worker)) func(*rand.Rand) {
+	timekeeper, cleaner := holder("lease"), holder("cleaner")
+	on := func(kind string, choose func(*rand.Rand) (*worker, error), least, most time.Duration, harm, heal func(*worker)) func(*rand.Rand) {
 		return func(r *rand.Rand) {
-			w, err := pick(r)
+			w, err := choose(r)
 			if err != nil {
 				in.t.Errorf("%s: %v", kind, err)
 				return
@@ -127,6 +151,8 @@ func (in *injector) workerLane() lane {
 	return lane{
 		on("kill worker", anyWorker, 0, 3*time.Second, (*worker).kill, (*worker).start),
 		on("kill timekeeper", timekeeper, 0, 3*time.Second, (*worker).kill, (*worker).start),
+		on("kill cleaner", cleaner, 0, 3*time.Second, (*worker).kill, (*worker).start),
+		on("freeze cleaner", cleaner, lease+time.Second, 2*lease, (*worker).freeze, (*worker).thaw),
 		on("freeze worker", anyWorker, lease+time.Second, 2*lease, (*worker).freeze, (*worker).thaw),
 		on("freeze timekeeper", timekeeper, lease+time.Second, 2*lease, (*worker).freeze, (*worker).thaw),
 	}

@@ -17,23 +17,30 @@ type ending string
 const (
 	succeeded   ending = "succeeded"
 	failed      ending = "failed"
+	gaveUp      ending = "gave up"
 	interrupted ending = "interrupted"
 )
 
-// run is one call of a handler, in the handler's own words. One that was killed has no ending.
+// run is one call of a handler or an undo, in the handler's own words. One that was killed has no ending.
 type run struct {
 	Worker        string
 	Number        int64
 	ID, PayloadID string
 	BusinessKey   string
 	Attempt       int
-	Began         time.Time
-	Ended         time.Time `json:",omitzero"`
-	Ending        ending    `json:",omitempty"`
+	Undo          bool `json:",omitempty"`
+	// Resumed says that an earlier run had saved progress.
+	Resumed bool `json:",omitempty"`
+	Began   time.Time
+	Ended   time.Time `json:",omitzero"`
+	Ending  ending    `json:",omitempty"`
 }
 
 func (r run) String() string {
 	text := fmt.Sprintf("%s attempt %d on %s began %s", r.ID, r.Attempt, r.Worker, clockTime(r.Began))
+	if r.Undo {
+		text = "the undo of " + text
+	}
 	if r.Ending == "" {
 		return text + " and never ended"
 	}

@@ -11,14 +11,19 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
+	"strings"
 	"sync"
 	"syscall"
 	"testing"
 	"time"
 
 	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/unless/unless/embedded"
+	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/retry"
+	"github.com/unless/unless/internal/seam"
 	"github.com/unless/unless/internal/testkit"
 	"github.com/unless/unless/scheduler"
 )
@@ -30,7 +35,8 @@ const (
 	workerConcurrency = 128
 )
 
-type workerConfig struct{ Name, URLs, Dir string }
+// workerConfig has the URLs of a cluster, or else the data folder and the port of an embedded broker.
+type workerConfig struct{ Name, Dir, URLs, DataDir, Listen string }
 
 // task is an action's payload.
 type task struct {
@@ -38,7 +44,16 @@ type task struct {
 	ID         string
 	Takes      time.Duration
 	FailsFirst bool
-	Padding    string `json:",omitempty"`
+	// GivesUp parks the action once. Saved progress tells the handler that it has.
+	GivesUp bool
+	// Size is the length of Padding, which is made only when the task is sent.
+	Size    int
+	Padding string `json:",omitempty"`
+}
+
+func (t task) padded() task {
+	t.Padding = strings.Repeat(t.ID+" ", t.Size/(len(t.ID)+1)+1)[:t.Size]
+	return t
 }
 
 type fleet []*worker
@@ -49,19 +64,20 @@ type worker struct {
 }
 
 func startFleet(t *testing.T, dir string, c *cluster) (f fleet) {
-	self := testkit.Must(os.Executable())(t)
 	for i := range workerCount {
-		name := fmt.Sprint("worker-", i)
-		w := &worker{uplink: c.newUplink(t, name)}
-		config := testkit.Must(json.Marshal(workerConfig{Name: name, URLs: w.uplink.urls(), Dir: dir}))(t)
-		w.process = startProcess(t, dir, name, func() *exec.Cmd {
-			cmd := exec.Command(self)
-			cmd.Env = append(os.Environ(), workerEnv+"="+string(config))
-			return cmd
-		})
-		f = append(f, w)
+		u := c.newUplink(t, fmt.Sprint("worker-", i))
+		f = append(f, &worker{uplink: u, process: startWorker(t, workerConfig{Name: u.owner, URLs: u.urls(), Dir: dir})})
 	}
 	return f
+}
+
+func startWorker(t *testing.T, config workerConfig) *process {
+	self, encoded := testkit.Must(os.Executable())(t), testkit.Must(json.Marshal(config))(t)
+	return startProcess(t, config.Dir, config.Name, func() *exec.Cmd {
+		cmd := exec.Command(self)
+		cmd.Env = append(os.Environ(), workerEnv+"="+string(encoded))
+		return cmd
+	})
 }
 
 func (f fleet) uplinks() (uplinks []uplink) {
@@ -79,23 +95,27 @@ func (f fleet) stop() {
 	stopping.Wait()
 }
 
-// open waits for as long as faults may keep a process from the cluster.
 func open(ctx context.Context, name, urls string, log *os.File) (*scheduler.Scheduler, *nats.Conn, error) {
 	js, err := connect(name, urls)
 	if err != nil {
 		return nil, nil, err
 	}
-	ctx, cancel := context.WithTimeout(ctx, 3*testkit.Patience)
-	defer cancel()
-	s, err := scheduler.New(ctx, js, scheduler.Config{
-		Namespace: namespace, Shards: shards, Lease: lease,
-		Logger: slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelDebug})),
-	})
+	s, err := newScheduler(ctx, js, log)
 	if err != nil {
 		js.Conn().Close()
 		return nil, nil, err
 	}
 	return s, js.Conn(), nil
+}
+
+// newScheduler waits for as long as faults may keep a process from the cluster.
+func newScheduler(ctx context.Context, js jetstream.JetStream, log *os.File) (*scheduler.Scheduler, error) {
+	ctx, cancel := context.WithTimeout(ctx, 3*testkit.Patience)
+	defer cancel()
+	return scheduler.New(ctx, js, scheduler.Config{
+		Namespace: namespace, Shards: shards, Lease: lease, Retention: retention,
+		Logger: slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelDebug})),
+	})
 }
 
 // workerMain is a service as a user would write it, whose handler keeps a journal.
@@ -110,37 +130,72 @@ func workerMain(encodedConfig string) error {
 	if err != nil {
 		return err
 	}
-	s, conn, err := open(ctx, config.Name, config.URLs, os.Stderr)
+	if config.DataDir != "" {
+		broker, err := embedded.Start(ctx, embedded.Config{Dir: config.DataDir, Listen: config.Listen})
+		if err != nil {
+			return err
+		}
+		return errors.Join(serve(ctx, broker.JetStream(), notes), broker.Close())
+	}
+	js, err := connect(config.Name, config.URLs)
 	if err != nil {
 		return err
 	}
-	defer conn.Close()
-	kind, err := scheduler.Define[task](s, kindName)
+	defer js.Conn().Close()
+	// A killed process loses no write, so the cleaner need not wait for the nodes' disks.
+	return serve(seam.With(ctx, &seam.Seam{Clock: clock.NewSystem(time.Now), SyncDelay: time.Second}), js, notes)
+}
+
+func serve(ctx context.Context, js jetstream.JetStream, notes *journal) error {
+	s, err := newScheduler(ctx, js, os.Stderr)
 	if err != nil {
 		return err
 	}
-	if err := kind.Handle(notes.handle, scheduler.Concurrency(workerConcurrency),
-		scheduler.MaxAttempts(scheduler.UnlimitedAttempts), scheduler.Backoff(100*time.Millisecond, time.Second)); err != nil {
+	plain, plainErr := scheduler.Define[task](s, plainKind)
+	undoable, undoErr := scheduler.Define[task](s, undoKind)
+	if err := errors.Join(plainErr, undoErr); err != nil {
+		return err
+	}
+	options := []scheduler.HandleOption{
+		scheduler.Concurrency(workerConcurrency),
+		scheduler.MaxAttempts(scheduler.UnlimitedAttempts), scheduler.Backoff(100*time.Millisecond, time.Second),
+	}
+	do, undo := notes.handler(false), notes.handler(true)
+	if err := errors.Join(plain.Handle(do, options...), undoable.HandleWithUndo(do, undo, options...)); err != nil {
 		return err
 	}
 	return s.Run(ctx)
 }
 
-func (j *journal) handle(ctx context.Context, job *scheduler.Job[task]) (err error) {
-	r := run{
-		Worker: j.worker, Number: j.runs.Add(1), ID: job.ID, PayloadID: job.Payload.ID,
-		BusinessKey: job.BusinessKey(), Attempt: job.Attempt, Began: time.Now(),
+func (j *journal) handler(undo bool) scheduler.Handler[task] {
+	return func(ctx context.Context, job *scheduler.Job[task]) (err error) {
+		r := run{
+			Worker: j.worker, Number: j.runs.Add(1), ID: job.ID, PayloadID: job.Payload.ID, BusinessKey: job.BusinessKey(),
+			Attempt: job.Attempt, Undo: undo, Resumed: len(job.Progress()) > 0, Began: time.Now(),
+		}
+		if job.Payload != job.Payload.padded() {
+			r.PayloadID += ", damaged"
+		}
+		j.note(r)
+		r.Ending, err = perform(ctx, job, r)
+		r.Ended = time.Now()
+		j.note(r)
+		return err
 	}
-	j.note(r)
-	switch err = retry.Pause(ctx, job.Payload.Takes); {
+}
+
+func perform(ctx context.Context, job *scheduler.Job[task], r run) (ending, error) {
+	switch err := retry.Pause(ctx, job.Payload.Takes); {
 	case err != nil:
-		r.Ending = interrupted
+		return interrupted, err
 	case job.Payload.FailsFirst && job.Attempt == 1:
-		r.Ending, err = failed, errors.New("the first attempt fails, as the payload asks")
+		return failed, errors.New("the first attempt fails, as the payload asks")
+	case job.Payload.GivesUp && !r.Undo && !r.Resumed:
+		if err := job.SaveProgress(ctx, []byte("gave up")); err != nil {
+			return interrupted, err
+		}
+		return gaveUp, scheduler.Permanent(errors.New("the handler gives up, as the payload asks"))
 	default:
-		r.Ending = succeeded
+		return succeeded, nil
 	}
-	r.Ended = time.Now()
-	j.note(r)
-	return err
 }

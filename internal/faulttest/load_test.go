@@ -1,0 +1,111 @@
+//go:build fault && linux
+
+package faulttest
+
+import (
+	"context"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/unless/unless/internal/retry"
+	"github.com/unless/unless/internal/testkit"
+)
+
+const (
+	// actionsPerKey is a little under what a near script has on average. It sets the pace.
+	actionsPerKey = 2.0
+	keysInFlight  = 4000
+	// leastBulkyKeys fills about six blocks of each shard.
+	leastBulkyKeys = 800
+	// shortestLoad spreads those keys out, however few the faults are.
+	shortestLoad = time.Minute
+	// Far keys come in bursts, so that some blocks have many and others have none.
+	farBurst      = 500
+	farBurstEvery = time.Minute
+)
+
+// series is a run of keys with the same sort of script.
+type series struct {
+	name   string
+	script func(*rand.Rand, *key, time.Time)
+	// starts says how long after the beginning of the load a key starts.
+	starts func(number int) time.Duration
+}
+
+func allSeries(actions int, span time.Duration) []series {
+	every := func(gap time.Duration) func(int) time.Duration {
+		return func(number int) time.Duration { return time.Duration(number) * gap }
+	}
+	return []series{
+		{"near", nearScript, every(time.Duration(float64(span) * actionsPerKey / float64(actions)))},
+		{"bulky", bulkyScript, every(min(span/leastBulkyKeys, 100*time.Millisecond))},
+		{"far", farScript, func(number int) time.Duration {
+			return time.Duration(number/farBurst)*farBurstEvery + time.Duration(number%farBurst)*8*time.Millisecond
+		}},
+	}
+}
+
+// load starts keys until the faults are over and enough actions are acknowledged, and returns when all have had their commands.
+func (cs *clients) load(t *testing.T, seed uint64, actions int, span time.Duration, faultsOver context.Context) []*key {
+	var (
+		acknowledged       atomic.Int64
+		starting, watching sync.WaitGroup
+		playing            errgroup.Group
+	)
+	playing.SetLimit(keysInFlight)
+	watches, endWatches := context.WithCancel(t.Context())
+	defer watching.Wait()
+	defer endWatches()
+	loading, endLoad := context.WithCancel(t.Context())
+	defer endLoad()
+
+	began, all := time.Now(), allSeries(actions, span)
+	keys := make([][]*key, len(all))
+	for i, s := range all {
+		starting.Go(func() {
+			for number := 0; retry.Pause(loading, time.Until(began.Add(s.starts(number)))) == nil && loading.Err() == nil; number++ {
+				k := &key{kind: plainKind, name: fmt.Sprint(s.name, "-", number)}
+				s.script(rand.New(rand.NewPCG(seed, uint64(number*len(all)+i))), k, time.Now())
+				keys[i] = append(keys[i], k)
+				playing.Go(func() error {
+					played := make(chan struct{})
+					defer close(played)
+					watching.Go(func() { cs.watch(watches, k, played) })
+					acknowledged.Add(cs.play(t, k))
+					return nil
+				})
+				if time.Since(began) > 4*span+5*testkit.Patience {
+					t.Errorf("only %d of %d actions were acknowledged in %s", acknowledged.Load(), actions, time.Since(began))
+				}
+				if t.Failed() || faultsOver.Err() != nil && time.Since(began) >= span && acknowledged.Load() >= int64(actions) {
+					endLoad()
+				}
+			}
+		})
+	}
+	starting.Wait()
+	_ = playing.Wait()
+	return slices.Concat(keys...)
+}
+
+// play gives each of a key's commands at its time, and returns how many actions were acknowledged.
+func (cs *clients) play(t *testing.T, k *key) (acknowledged int64) {
+	var commands sync.WaitGroup
+	for place := range k.commands {
+		commands.Go(func() { cs.give(t, k, place) })
+	}
+	commands.Wait()
+	for place := range k.commands {
+		if k.isAcknowledged(place) {
+			acknowledged++
+		}
+	}
+	return acknowledged
+}
