@@ -29,7 +29,7 @@ func (d doubt) exists() bool { return !d.since.IsZero() }
 // investigate reads the log to learn what became of a write. Refused says that its latest copy met a conflict.
 func (s *Store) investigate(ctx context.Context, d *draft, doubt doubt, refused bool) (seq uint64, known bool, err error) {
 	expect := d.write.expect
-	seq, known, err = s.fate(ctx, d.at, d.record.Op, expect)
+	seq, known, err = s.fate(ctx, d.at, d.record.Op, expect, doubt)
 	// Nothing follows the expected record and yet it is not the last: it is gone, with any sign of this write.
 	if !known && refused && expect != 0 && s.isGone(ctx, d.at, expect, doubt.since) {
 		known, err = true, writeError(errRemoved, true)
@@ -48,7 +48,7 @@ func (s *Store) mayBeOverruled(err error) bool {
 }
 
 // fate looks at the record that followed the expected one. While there is none, a copy may still land.
-func (s *Store) fate(ctx context.Context, at address, op string, expect uint64) (seq uint64, known bool, err error) {
+func (s *Store) fate(ctx context.Context, at address, op string, expect uint64, doubt doubt) (seq uint64, known bool, err error) {
 	msg, err := space.Next(ctx, s.space.Logs[at.number], at.subject(), expect+1)
 	if err != nil || msg == nil {
 		return 0, false, nil
@@ -60,6 +60,22 @@ func (s *Store) fate(ctx context.Context, at address, op string, expect uint64) 
 	case successor.Op == op:
 		return successor.Seq, true, nil
 	case expect != 0 && successor.Prev != expect:
+		return 0, true, writeError(errRemoved, true)
+	case successor.Prev != expect && doubt.unanswered:
+		return s.fateOfFirst(ctx, at, successor, doubt)
+	default:
+		return 0, true, errLostRace
+	}
+}
+
+// fateOfFirst is for a write that expected no record, on a timeline whose first records are gone.
+// It may have been one of them, unless they went with a cut, and it is too young for that.
+func (s *Store) fateOfFirst(ctx context.Context, at address, oldest Record, doubt doubt) (seq uint64, known bool, err error) {
+	last, err := s.readStored(ctx, at, oldest.Seq)
+	switch {
+	case err != nil || last.Seq < oldest.Seq:
+		return 0, false, nil
+	case oldest.Prev <= last.erasedThrough() || time.Since(doubt.since) > s.Retention():
 		return 0, true, writeError(errRemoved, true)
 	default:
 		return 0, true, errLostRace

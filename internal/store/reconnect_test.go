@@ -2,6 +2,7 @@ package store_test
 
 import (
 	"context"
+	"errors"
 	"net"
 	"strings"
 	"sync/atomic"
@@ -53,6 +54,36 @@ func TestAWriteInFlightAtAForcedReconnectKeepsItsOutcome(t *testing.T) {
 	proxy.Heal()
 	if got := testkit.Receive(t, outcome); got != action.Scheduled {
 		t.Errorf("the outcome is %q, want %q", got, action.Scheduled)
+	}
+}
+
+// A key's first write expects no record, so no link shows that it once stood before the erase's marker.
+func TestAFirstWriteThatWasErasedBeforeItsAnswerCameIsNotDecidedAgain(t *testing.T) {
+	t.Parallel()
+	broker := testkit.Broker(t, embedded.Config{Listen: "127.0.0.1:0"})
+	eraser, _ := kindOver(t, broker.URL())
+	proxy := testkit.Must(faultproxy.Start(strings.TrimPrefix(broker.URL(), "nats://")))(t)
+	t.Cleanup(proxy.Close)
+	expire, conn := kindOver(t, proxy.Addr())
+
+	proxy.SwallowAnswers()
+	returned := make(chan error, 1)
+	go func() {
+		_, err := expire.Schedule(context.WithoutCancel(t.Context()), "res-42", "hold", scheduler.After(time.Hour))
+		returned <- err
+	}()
+	testkit.Eventually(t, "the write lands", func() bool {
+		return len(testkit.Must(eraser.Timeline(t.Context(), "res-42"))(t).Actions) > 0
+	})
+	testkit.Must(eraser.Erase(t.Context(), "res-42"))(t)
+	testkit.Check(t, conn.ForceReconnect())
+	proxy.Heal()
+	err := testkit.Receive(t, returned)
+	if _, unknown := errors.AsType[*scheduler.UnknownOutcomeError](err); !unknown {
+		t.Errorf("the schedule returned the error %v, want an unknown outcome", err)
+	}
+	if back := testkit.Must(eraser.Timeline(t.Context(), "res-42"))(t).Actions; len(back) > 0 {
+		t.Errorf("the erased action is back: %v", back)
 	}
 }
 
