@@ -215,7 +215,14 @@ func TestGroupDownForLongerThanTheRetentionMissesWhatWasRemoved(t *testing.T) {
 
 	scheduleKeys(t, kind, "live", 1, 10*retention)
 	scheduleKeys(t, kind, "recent", 1, 3*retention)
-	env.Advance(3 * retention)
+	awaitCut := testkit.MarkLog(t, env.Scheduler())
+	env.Advance(time.Minute)
+	// Without records that no one needs, a cut would not pay.
+	for range 100 {
+		testkit.Must(kind.Retry(t.Context(), "unknown"))(t)
+	}
+	env.Advance(3*retention - time.Minute)
+	awaitCut()
 	join(t, env.Scheduler().Store(), config)
 	l.await(t, 5)
 	for key, want := range map[string]int{"old0": 1, "live0": 1, "recent0": 3} {

@@ -55,9 +55,12 @@ func TestStatsDropActionsWhoseEndWasRemovedUnseen(t *testing.T) {
 
 	r.duringOutage(func() {
 		testkit.Must(kind.Cancel(t.Context(), "k1"))(t)
-		testkit.Eventually(t, "retention removes the key", func() bool {
-			return testkit.Must(r.Store().Last(t.Context(), "job", "k1"))(t).Seq == 0
-		})
+		awaitCut := testkit.MarkLog(t, r.Scheduler)
+		// Without records that no one needs, a cut would not pay.
+		for range 40 {
+			testkit.Must(kind.Retry(t.Context(), "unknown"))(t)
+		}
+		awaitCut()
 	})
 	wantStates(t, readKind(t, stats, "job"), counts{action.StateWaiting: 2})
 }

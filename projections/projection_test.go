@@ -208,8 +208,11 @@ func TestBatchSaysWhenRetentionTookUnreadRecords(t *testing.T) {
 	if brief.catchUp(t, store); brief.missed || len(brief.actions["k0"]) != 0 {
 		t.Errorf("after a short downtime: missed is %t, and the erased key has %v", brief.missed, brief.actions["k0"])
 	}
+	env.Advance(time.Minute)
 	// The log now ends in records that are gone, so no tail reaches its end.
+	awaitCut := testkit.MarkLog(t, env.Scheduler())
 	env.Advance(2 * retention)
+	awaitCut()
 	if long.catchUp(t, store); !long.missed || long.events != 8 {
 		t.Errorf("after a long downtime: missed is %t, with %d events; want true and 8", long.missed, long.events)
 	}

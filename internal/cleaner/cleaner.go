@@ -59,6 +59,7 @@ func (c *Cleaner) clean(ctx context.Context, number int) {
 	sh := &shard{Cleaner: c, number: number}
 	var warned time.Time
 	for backoff := (retry.Backoff{}); ; {
+		began := c.Clock.Now()
 		err := sh.pass(ctx)
 		if ctx.Err() != nil {
 			c.setBlocked(number, nil)
@@ -79,7 +80,7 @@ func (c *Cleaner) clean(ctx context.Context, number int) {
 			_ = backoff.Wait(ctx)
 		default:
 			backoff = retry.Backoff{}
-			sh.sleep(ctx)
+			sh.sleep(ctx, began)
 		}
 	}
 }
@@ -110,13 +111,13 @@ func (c *Cleaner) syncDelay() time.Duration {
 }
 
 // sleep waits by both clocks: history ages by the one that decides, and disks sync in real time.
-func (sh *shard) sleep(ctx context.Context) {
+func (sh *shard) sleep(ctx context.Context, from time.Time) {
 	wait := pollInterval(sh.Store.Retention())
 	if len(sh.purges) > 0 {
 		wait = min(wait, max(time.Until(sh.purges[0].at), shortestPoll))
 	}
 	due := clock.NewBell()
-	defer sh.Clock.At(sh.Clock.Now().Add(wait), due.Ring)()
+	defer sh.Clock.At(from.Add(wait), due.Ring)()
 	defer time.AfterFunc(wait, due.Ring).Stop()
 	if stop, err := sh.Space.OnNudge(space.NudgeSettings, func([]byte) { due.Ring() }); err == nil {
 		defer stop()

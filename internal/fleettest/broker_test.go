@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"net"
 	"net/url"
+	"strings"
 	"testing"
 	"time"
 
@@ -143,6 +144,25 @@ func usageOf(t *testing.T, js jetstream.JetStream, subject string) (total usage)
 	}
 	testkit.Check(t, streams.Err())
 	return total
+}
+
+// timelineRecords counts the log's records without the store's own, such as the floors.
+func timelineRecords(t *testing.T, js jetstream.JetStream) (total uint64) {
+	t.Helper()
+	for name := range js.StreamNames(t.Context(), jetstream.WithStreamListSubject(allLogs)).Name() {
+		info := testkit.Must(testkit.Must(js.Stream(t.Context(), name))(t).Info(t.Context(), jetstream.WithSubjectFilter(">")))(t)
+		for subject, count := range info.State.Subjects {
+			if !strings.Contains(subject, ".$log.") {
+				total += count
+			}
+		}
+	}
+	return total
+}
+
+func awaitRecords(t *testing.T, js jetstream.JetStream, want uint64) {
+	t.Helper()
+	testkit.Eventually(t, fmt.Sprintf("the timelines have %d records", want), func() bool { return timelineRecords(t, js) == want })
 }
 
 const allLogs = "unless.default.log.>"

@@ -68,12 +68,12 @@ func TestFilesOnDiskLevelOff(t *testing.T) {
 				}
 				return scheduler.Snooze(step)
 			})
-			// Its record stays in the log's oldest block.
 			patient := p.schedule("patient", scheduler.After(5*year))
 			var samples []uint64
 			for round := range rounds {
 				load(p, round)
 				p.jump(step)
+				p.awaitCleaner()
 				samples = append(samples, bytesOnDisk(t, dir)>>20)
 			}
 			t.Logf("MiB on disk after each %d MiB of payloads: %v", 640*payloadBytes>>20, samples)
@@ -103,6 +103,7 @@ func TestFilesOnDiskLevelOffAmongManySmallActions(t *testing.T) {
 	for round := range *smallActions / perRound {
 		p.load(fmt.Sprint("round", round), perRound, 20, step)
 		p.jump(step)
+		p.awaitCleaner()
 		samples = append(samples, bytesOnDisk(t, dir)>>20)
 	}
 	t.Logf("MiB on disk after each %d actions: %v", perRound, samples)
@@ -114,7 +115,7 @@ func TestFilesOnDiskLevelOffAmongManySmallActions(t *testing.T) {
 
 // If a key's last record went before an older one, that one would be its state, and the action would run again.
 func TestRemovalThatLosesItsLeaderBringsNoActionBack(t *testing.T) {
-	const count = 2000
+	const count = 20_000
 	nodes, clk := startCluster(t), fakeTime()
 	js := connect(t, nodes[0].ClientURL()+","+nodes[1].ClientURL()+","+nodes[2].ClientURL())
 	p, runs := open(t, js, clk, scheduler.Config{Shards: 1, Retention: time.Hour}), newTally(t, clk.Now)
@@ -138,6 +139,6 @@ func TestRemovalThatLosesItsLeaderBringsNoActionBack(t *testing.T) {
 			n.stop()
 		}
 	}
-	testkit.Eventually(t, "the log is empty", fewerThan(1))
+	testkit.Eventually(t, "only the floor is left", fewerThan(2))
 	runs.wantOnce(keys...)
 }

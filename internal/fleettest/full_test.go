@@ -77,8 +77,8 @@ func TestNearlyFullStorageRefusesOnlyNewSchedules(t *testing.T) {
 				p.jump(time.Hour)
 				runs.wantOnce(accepted[len(accepted)/10:]...)
 
-				p.jump(day + time.Second)
-				equal(t, "what the log holds after the retention", usageOf(t, js, allLogs), usage{})
+				p.jump(2 * day)
+				awaitRecords(t, js, 0)
 				testkit.Check(t, p.Health(t.Context()))
 				if again := p.fill("second", padding); len(again) < len(accepted)/2 {
 					t.Fatalf("%d schedules were accepted after the retention, and %d at first", len(again), len(accepted))

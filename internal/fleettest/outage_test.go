@@ -177,7 +177,7 @@ func TestAWriteInDoubtEndsWhenItsTimelineIsRemovedMeanwhile(t *testing.T) {
 	}, func() {
 		testkit.Run(t, d.witness.Run)
 		d.witness.jump(8 * day)
-		equal(t, "what the log holds", usageOf(t, d.witnessJS, allLogs), usage{})
+		awaitRecords(t, d.witnessJS, 0)
 	})
 	wantError(t, err, "may or may not have been recorded")
 	d.schedule("key", scheduler.After(day))

@@ -20,6 +20,7 @@ import (
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/retry"
 	"github.com/unless/unless/internal/seam"
+	"github.com/unless/unless/internal/store"
 	"github.com/unless/unless/internal/testkit"
 	"github.com/unless/unless/scheduler"
 )
@@ -59,7 +60,7 @@ func open(t *testing.T, js jetstream.JetStream, clk clock.Clock, config schedule
 }
 
 func tryOpen(ctx context.Context, t *testing.T, js jetstream.JetStream, clk clock.Clock, config scheduler.Config) (_ *process, err error) {
-	p := &process{t: t, hooks: &seam.Seam{Clock: clk}, log: &logbook{}}
+	p := &process{t: t, hooks: &seam.Seam{Clock: clk, SyncDelay: time.Millisecond}, log: &logbook{}}
 	config.Logger = slog.New(slog.NewMultiHandler(slog.NewTextHandler(p.log, nil), testkit.Logger(t).Handler()))
 	ctx, cancel := context.WithTimeout(ctx, testkit.Patience)
 	defer cancel()
@@ -152,6 +153,22 @@ func (p *process) jump(d time.Duration) {
 	p.settle()
 	p.hooks.Clock.(*clock.Fake).Set(p.Now().Add(d))
 	p.settle()
+}
+
+// awaitCleaner waits until the log has no record that is over three retentions old, by fake time.
+func (p *process) awaitCleaner() {
+	p.t.Helper()
+	log := testkit.Engine(p.Scheduler)
+	for shard := range log.Shards() {
+		testkit.Eventually(p.t, "the cleaner catches up", func() (clean bool) {
+			clean = true
+			testkit.Check(p.t, log.Scan(p.t.Context(), shard, 1, func(record store.Record, err error) (bool, error) {
+				clean = record.IsOwn() || p.Now().Sub(record.At) < 3*log.Retention()
+				return record.IsOwn(), err
+			}))
+			return clean
+		})
+	}
 }
 
 // logbook keeps what a process has logged.

@@ -45,8 +45,8 @@ func TestRetentionSparesWhatIsLiveOrParked(t *testing.T) {
 	equal(t, "the outcome of the retry", testkit.Must(p.jobs.Retry(t.Context(), "parked"))(t).Outcome, action.Retried)
 	p.settle()
 	runs.wantOnce("waiting", "parked")
-	p.jump(3 * time.Second)
-	equal(t, "what the log holds at the end", usageOf(t, js, allLogs), usage{})
+	p.jump(4 * time.Second)
+	awaitRecords(t, js, 0)
 }
 
 func TestEveryWayToSettleIsRememberedForTheRetentionAndThenRemoved(t *testing.T) {
@@ -72,8 +72,8 @@ func TestEveryWayToSettleIsRememberedForTheRetentionAndThenRemoved(t *testing.T)
 	p.jump(2 * time.Second)
 	equal(t, "the outcome of a replay after it", replay(), action.Stale)
 	equal(t, "the number of events on record", len(p.timeline("cancelled").Events), 0)
-	p.jump(time.Hour)
-	equal(t, "what the log holds", usageOf(t, js, allLogs), usage{})
+	p.jump(2 * time.Hour)
+	awaitRecords(t, js, 0)
 }
 
 func logHas(t *testing.T, js jetstream.JetStream, text string) bool {
@@ -110,12 +110,13 @@ func TestEraseLeavesOnlyAMarkerAndThenNothing(t *testing.T) {
 
 	equal(t, "the outcome", testkit.Must(p.jobs.Erase(t.Context(), "key"))(t).Outcome, action.Erased)
 	equal(t, "whether the log has private text after the erase", logHas(t, js, "private"), false)
-	equal(t, "the number of records", usageOf(t, js, allLogs).messages, 1)
+	equal(t, "the number of records", timelineRecords(t, js), 1)
 	equal(t, "the outcome of a replay", schedule(day), action.Stale)
 	equal(t, "whether the replay stored its payload", logHas(t, js, "private"), false)
+	p.jump(time.Minute)
 	p.jump(8 * day)
 	runs.wantOnce("key")
-	equal(t, "what the log holds", usageOf(t, js, allLogs), usage{})
+	awaitRecords(t, js, 0)
 }
 
 func TestSetRetentionReachesEveryProcess(t *testing.T) {
@@ -138,7 +139,7 @@ func TestSetRetentionReachesEveryProcess(t *testing.T) {
 	p.jump(2 * time.Minute)
 	equal(t, "the number of actions kept by a shorter one", len(p.timeline("after").Actions), 0)
 	p.jump(day)
-	equal(t, "what the log holds", usageOf(t, js, allLogs), usage{})
+	awaitRecords(t, js, 0)
 
 	wantError(t, operator.SetRetention(t.Context(), 0), "between 1 second and 100 years")
 	equal(t, "the retention of a new process", open(t, js, clk, scheduler.Config{}).Store().Retention(), time.Minute)
@@ -160,7 +161,6 @@ func wantLevel(t *testing.T, what string, samples []uint64) {
 
 func TestStorageLevelsOffUnderSteadyLoad(t *testing.T) {
 	const step = time.Minute
-	// A sweep is planned at every 64th record, so with this many in a round the samples repeat.
 	const perRound = 32
 	for name, load := range map[string]func(p *process, round int){
 		"keys that come and go": func(p *process, round int) {
@@ -204,6 +204,7 @@ func TestStorageLevelsOffUnderSteadyLoad(t *testing.T) {
 			for round := range 18 {
 				load(p, round)
 				p.jump(step)
+				p.awaitCleaner()
 				used := usageOf(t, js, allLogs)
 				messages, size = append(messages, used.messages), append(size, used.bytes)
 			}
@@ -213,7 +214,7 @@ func TestStorageLevelsOffUnderSteadyLoad(t *testing.T) {
 			awake.Store(true)
 			p.jump(time.Hour)
 			p.jump(time.Hour)
-			equal(t, "the number of records once the load has ended", usageOf(t, js, allLogs).messages, 1)
+			awaitRecords(t, js, 1)
 			testkit.Eventually(t, "only the patient action's timer is left", func() bool {
 				return stream(t, js, "TIMERS").CachedInfo().State.Msgs == 1 && stream(t, js, "READY").CachedInfo().State.Msgs == 0
 			})

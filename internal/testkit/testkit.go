@@ -63,6 +63,24 @@ func Scheduler(t testing.TB, js jetstream.JetStream, config scheduler.Config) *s
 // Engine returns the whole of a scheduler's store, of which users get only the reads.
 func Engine(s *scheduler.Scheduler) *store.Store { return (*store.Store)(s.Store()) }
 
+// MarkLog notes where the log ends. The function that it returns waits until all up to there has been cut.
+func MarkLog(t testing.TB, s *scheduler.Scheduler) (awaitCut func()) {
+	t.Helper()
+	state := func(shard int) jetstream.StreamState {
+		return Must(Engine(s).Space().LogInfo(t.Context(), shard))(t).State
+	}
+	ends := make([]uint64, s.Store().Shards())
+	for shard := range ends {
+		ends[shard] = state(shard).LastSeq
+	}
+	return func() {
+		t.Helper()
+		for shard, end := range ends {
+			Eventually(t, "the log is cut", func() bool { return end == 0 || state(shard).FirstSeq > end })
+		}
+	}
+}
+
 // Run runs a loop, such as a scheduler's Run, until stop is called or the test
 // ends. Both wait for the loop to return, and fail the test on its error.
 func Run(t testing.TB, loop func(context.Context) error) (stop func()) {
