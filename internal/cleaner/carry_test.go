@@ -20,8 +20,6 @@ import (
 	"github.com/unless/unless/scheduler"
 )
 
-var add = scheduler.Mode(action.ModeAdd)
-
 // story gives a key a parked action with progress, a waiting one that was moved, and one that will be forgotten.
 func (p *process) story(key string) {
 	p.t.Helper()

@@ -47,7 +47,7 @@ func (s *stretch) add(record store.Record) {
 	if record.Floor != 0 {
 		return // A cut replaces it with another, so it frees nothing.
 	}
-	if s.bytes += record.Size(); s.oldest.IsZero() {
+	if s.bytes += record.Size(); s.oldest.IsZero() || record.At.Before(s.oldest) {
 		s.oldest = record.At
 	}
 	if record.IsOwn() {

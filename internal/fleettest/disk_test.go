@@ -73,7 +73,7 @@ func TestFilesOnDiskLevelOff(t *testing.T) {
 			for round := range rounds {
 				load(p, round)
 				p.jump(step)
-				p.awaitCleaner()
+				p.awaitCleaner(p.Store().Retention() + 2*step)
 				samples = append(samples, bytesOnDisk(t, dir)>>20)
 			}
 			t.Logf("MiB on disk after each %d MiB of payloads: %v", 640*payloadBytes>>20, samples)
@@ -103,7 +103,7 @@ func TestFilesOnDiskLevelOffAmongManySmallActions(t *testing.T) {
 	for round := range *smallActions / perRound {
 		p.load(fmt.Sprint("round", round), perRound, 20, step)
 		p.jump(step)
-		p.awaitCleaner()
+		p.awaitCleaner(p.Store().Retention() + 2*step)
 		samples = append(samples, bytesOnDisk(t, dir)>>20)
 	}
 	t.Logf("MiB on disk after each %d actions: %v", perRound, samples)

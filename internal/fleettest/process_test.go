@@ -155,15 +155,15 @@ func (p *process) jump(d time.Duration) {
 	p.settle()
 }
 
-// awaitCleaner waits until the log has no record that is over three retentions old, by fake time.
-func (p *process) awaitCleaner() {
+// awaitCleaner waits until the log has no record of this age, by fake time.
+func (p *process) awaitCleaner(age time.Duration) {
 	p.t.Helper()
 	log := testkit.Engine(p.Scheduler)
 	for shard := range log.Shards() {
 		testkit.Eventually(p.t, "the cleaner catches up", func() (clean bool) {
 			clean = true
 			testkit.Check(p.t, log.Scan(p.t.Context(), shard, 1, func(record store.Record, err error) (bool, error) {
-				clean = record.IsOwn() || p.Now().Sub(record.At) < 3*log.Retention()
+				clean = record.IsOwn() || p.Now().Sub(record.At) < age
 				return record.IsOwn(), err
 			}))
 			return clean

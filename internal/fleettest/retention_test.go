@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
@@ -204,7 +205,12 @@ func TestStorageLevelsOffUnderSteadyLoad(t *testing.T) {
 			for round := range 18 {
 				load(p, round)
 				p.jump(step)
-				p.awaitCleaner()
+				// A schedule is needed for as long as its action waits, and then for the retention.
+				if strings.Contains(name, "come and go") {
+					p.awaitCleaner(4 * step)
+				} else {
+					p.awaitCleaner(3 * step)
+				}
 				used := usageOf(t, js, allLogs)
 				messages, size = append(messages, used.messages), append(size, used.bytes)
 			}
@@ -213,7 +219,7 @@ func TestStorageLevelsOffUnderSteadyLoad(t *testing.T) {
 
 			awake.Store(true)
 			p.jump(time.Hour)
-			p.jump(time.Hour)
+			p.jump(90 * day) // What is left may be too little for a cut to pay.
 			awaitRecords(t, js, 1)
 			testkit.Eventually(t, "only the patient action's timer is left", func() bool {
 				return stream(t, js, "TIMERS").CachedInfo().State.Msgs == 1 && stream(t, js, "READY").CachedInfo().State.Msgs == 0
