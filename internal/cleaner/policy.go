@@ -35,8 +35,8 @@ func batchDelay(retention time.Duration) time.Duration { return retention / 8 }
 // tally weighs what cutting a stretch from the head would copy against what it would drop.
 type tally struct{ bytes, copied, settled int64 }
 
-func (t *tally) add(other tally) {
-	t.bytes, t.copied, t.settled = t.bytes+other.bytes, t.copied+other.copied, t.settled+other.settled
+func (t tally) plus(other tally) tally {
+	return tally{bytes: t.bytes + other.bytes, copied: t.copied + other.copied, settled: t.settled + other.settled}
 }
 
 // pays reports whether the log would shrink by at least as much as is copied.

@@ -126,13 +126,15 @@ func (sh *shard) scan(ctx context.Context) (again bool, err error) {
 		for _, passed := range append(ahead, record) {
 			s.add(passed)
 		}
-		if ahead, aheadBytes = nil, 0; s.bytes < sh.limits.stretchBytes {
+		// What lies past the target has not been weighed, so it belongs to the next stretch.
+		atTarget := s.start < sh.target && sh.target <= s.end
+		if ahead, aheadBytes = nil, 0; s.bytes < sh.limits.stretchBytes && !atTarget {
 			return true, nil
 		}
+		end := s.end
 		if err := sh.take(ctx, s); err != nil {
 			return false, err
 		}
-		end := s.end
 		s = sh.newStretch()
 		again = s.start != end || sh.Space.CleaningPaused(sh.Clock.Now())
 		return !again, nil
@@ -142,10 +144,11 @@ func (sh *shard) scan(ctx context.Context) (again bool, err error) {
 	}
 	overdue := s.bytes > 0 && (s.oldest.Before(oldBefore.Add(-batchDelay(retention))) || sh.limits.nearlyFull)
 	if s.end > s.start && (overdue || s.forced || s.start < sh.target) {
+		end := s.end
 		if err := sh.take(ctx, s); err != nil {
 			return false, err
 		}
-		again = sh.newStretch().start != s.end
+		again = sh.newStretch().start != end
 	}
 	if sh.survey.next != 0 && sh.survey.againAt.IsZero() {
 		sh.survey.againAt = sh.Clock.Now().Add(max(retention/64, resurveyRatio*min(sh.survey.took, time.Since(began))))
@@ -169,9 +172,10 @@ func (sh *shard) take(ctx context.Context, s *stretch) error {
 		return blocked
 	}
 	if s.start >= sh.target {
-		sh.survey.add(cost)
+		pays := func(t tally) bool { return sh.survey.plus(t).pays(sh.limits.nearlyFull) }
 		tooOld := s.bytes > 0 && s.oldest.Before(sh.Store.Horizon().Add(-longestStay))
-		if !s.forced && !tooOld && !sh.survey.pays(sh.limits.nearlyFull) {
+		if !s.forced && !tooOld && !pays(cost) && !s.shorten(pays) {
+			sh.survey.tally = sh.survey.plus(cost)
 			if blocked == nil {
 				sh.survey.next, sh.survey.took = s.end, sh.survey.took+time.Since(began)
 			} else {

@@ -3,6 +3,7 @@ package cleaner
 import (
 	"context"
 	"errors"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -77,6 +78,29 @@ func (s *stretch) assess(ctx context.Context, log *store.Store) (total tally, er
 		total.copied, total.settled = total.copied+t.need.Bytes, total.settled+t.need.Settled
 	}
 	return total, err
+}
+
+// shorten ends the stretch before the first action that will soon expire, if what lies before that pays.
+func (s *stretch) shorten(pays func(tally) bool) bool {
+	n := slices.IndexFunc(s.timelines, func(t *timeline) bool { return t.need.Settled > 0 })
+	if n <= 0 {
+		return false
+	}
+	var before tally
+	end := s.timelines[n].doomed[0].Seq
+	for _, t := range s.timelines[:n] {
+		before.copied += t.need.Bytes
+		for _, record := range t.doomed {
+			if record.Seq < end {
+				before.bytes += record.Size()
+			}
+		}
+	}
+	if !pays(before) {
+		return false
+	}
+	s.timelines, s.end = s.timelines[:n], end
+	return true
 }
 
 // carry moves forward what the timelines need.
