@@ -64,7 +64,7 @@ func (c *cursor) passRemoved(ctx context.Context) error {
 // all else that is removed so soon had no events.
 func (c *cursor) move(shard int, to place, overGap bool) {
 	from := c.places[shard]
-	if overGap && from.Seq > 0 && engine(c.store).Now().Sub(from.At) >= c.store.Retention() {
+	if overGap && from.Seq > 0 && !from.At.After(engine(c.store).Horizon()) {
 		if !c.batch.Missed {
 			c.batch.Missed, c.batch.missedAfter = true, make([]uint64, len(c.places))
 		}

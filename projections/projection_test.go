@@ -213,6 +213,7 @@ func TestBatchSaysWhenRetentionTookUnreadRecords(t *testing.T) {
 	awaitCut := testkit.MarkLog(t, env.Scheduler())
 	env.Advance(2 * retention)
 	awaitCut()
+	testkit.Check(t, env.Scheduler().SetRetention(t.Context(), 100*retention)) // It does not undo the miss.
 	if long.catchUp(t, store); !long.missed || long.events != 8 {
 		t.Errorf("after a long downtime: missed is %t, with %d events; want true and 8", long.missed, long.events)
 	}

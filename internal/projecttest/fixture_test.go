@@ -234,9 +234,10 @@ func TestFormat1OpensAndRunsToTheEnd(t *testing.T) {
 	expect(30*day, "run in a month: for in a month")
 	expect(720*day, "run in two years: for in two years")
 
+	expect(30 * day)
 	for shard := range w.s.Store().Shards() {
-		if testkit.Must(testkit.Engine(w.s).Space().HasAfter(ctx, shard, 0))(t) {
-			t.Errorf("shard %d has records after the last retention has ended", shard)
-		}
+		testkit.Eventually(t, "no record is left after the last retention has ended", func() bool {
+			return !testkit.Must(testkit.Engine(w.s).HasAfter(ctx, shard, 0))(t)
+		})
 	}
 }

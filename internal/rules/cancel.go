@@ -66,6 +66,9 @@ func (c Cancel) remembered(d *decider) action.RememberedCancel {
 			return old
 		}
 	}
+	if !c.Unstamped && !c.IssuedAt.After(d.Timeline.ErasedAt) {
+		c.Reason = "" // It was given before the erase, and only arrives after it.
+	}
 	return action.RememberedCancel{
 		IssuedAt: c.IssuedAt.UTC(), ArrivedAt: d.now, Arrival: d.Timeline.Arrivals + 1, Unstamped: c.Unstamped,
 		ID: c.ID, Force: c.Force, Seal: c.Seal, Reason: clip(c.Reason),
