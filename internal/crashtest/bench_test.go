@@ -5,8 +5,6 @@ import (
 	"flag"
 	"fmt"
 	"math/rand/v2"
-	"runtime"
-	"runtime/metrics"
 	"slices"
 	"strings"
 	"sync/atomic"
@@ -29,18 +27,15 @@ var (
 	sampleTime   = flag.Duration("sample", 10*time.Second, "how long a writer is timed alone, and beside erases")
 )
 
-// cutAll makes the whole log old, and returns how long Run takes to cut all but its last 2%, which need not pay.
-func cutAll(b *testing.B, c *client, end uint64, look func()) (took time.Duration, share float64) {
+// awaitMostCut waits for all but the last 2% of a log, which need not pay, and returns the share that is cut.
+func awaitMostCut(b *testing.B, c *client, end uint64, look func()) (share float64) {
 	b.Helper()
-	began := time.Now()
-	stop := testkit.Run(b, c.s.Run)
-	defer stop()
 	await(b, "the log is cut", func() bool {
 		look()
 		share = min(1, float64(c.stream(logStream).FirstSeq-1)/float64(end))
 		return share >= 0.98
 	})
-	return time.Since(began), share
+	return share
 }
 
 // BenchmarkCut times the cleaner on a log of which 1% still waits, with a writer beside it.
@@ -54,29 +49,31 @@ func BenchmarkCut(b *testing.B) {
 
 	testkit.Check(b, l.s.SetRetention(b.Context(), time.Second))
 	beside := l.writeDuring("beside", func() {
-		took, share := cutAll(b, l.client, filled.LastSeq, func() {})
+		began := time.Now()
+		testkit.Run(b, l.s.Run)
+		share := awaitMostCut(b, l.client, filled.LastSeq, func() {})
+		took := time.Since(began)
 		b.ReportMetric(share*float64(batches*(fillKeys-fillWaiting))/took.Seconds(), "keys/s")
 		b.ReportMetric(share*float64(filled.Bytes)/megabyte/took.Seconds(), "MB/s")
 	})
 	reportWriter(b, alone, beside)
 }
 
-// BenchmarkMemory has the broker in another process, so that the heap is that of Run alone.
+// BenchmarkMemory gives Run a process of its own, so that the heap has nothing of the broker's.
 func BenchmarkMemory(b *testing.B) {
 	for _, megabytes := range []int{*logMegabytes / 4, *logMegabytes} {
 		b.Run(fmt.Sprint(megabytes, "MB"), func(b *testing.B) {
 			dir, _ := fill(b, megabytes)
-			c := connect(b, start(b, nodeConfig{Dir: dir, Idle: true}).url)
+			broker := start(b, nodeConfig{Dir: dir, Idle: true})
+			c := connect(b, broker.url)
 			testkit.Check(b, c.s.SetRetention(b.Context(), time.Second))
-			live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
-			heap := func() float64 {
-				runtime.GC()
-				metrics.Read(live)
-				return float64(live[0].Value.Uint64()) / megabyte
-			}
-			before, peak := heap(), 0.0
-			cutAll(b, c, c.end(), func() { peak = max(peak, heap()) })
-			b.ReportMetric(peak-before, "peak-heap-MB")
+			cleaner := start(b, nodeConfig{URL: broker.url, Idle: true})
+			heap := func() float64 { return float64(testkit.Receive(b, cleaner.send(order{Verb: "weigh"})).Heap) / megabyte }
+			end, peak := c.end(), heap()
+			b.ReportMetric(peak, "idle-heap-MB")
+			cleaner.run()
+			awaitMostCut(b, c, end, func() { peak = max(peak, heap()) })
+			b.ReportMetric(peak, "peak-heap-MB")
 		})
 	}
 }

@@ -9,6 +9,8 @@ import (
 	"fmt"
 	"log"
 	"os"
+	"runtime"
+	"runtime/metrics"
 	"strings"
 	"sync"
 	"time"
@@ -55,6 +57,7 @@ type report struct {
 	Number  int
 	Outcome action.Outcome
 	Error   string
+	Heap    uint64
 }
 
 type run struct{ Key, Payload string }
@@ -114,19 +117,29 @@ func serveNode(ctx context.Context, config nodeConfig) {
 		if orders.Decode(&o) != nil {
 			return
 		}
-		if o.Verb == "run" {
+		switch o.Verb {
+		case "run":
 			begin()
-			continue
+		case "weigh":
+			say(report{Number: o.Number, Heap: liveHeap()})
+		default:
+			work.Go(func() {
+				outcome, err := obey(ctx, kind, o)
+				answer := report{Number: o.Number, Outcome: outcome}
+				if err != nil {
+					answer.Error = err.Error()
+				}
+				say(answer)
+			})
 		}
-		work.Go(func() {
-			outcome, err := obey(ctx, kind, o)
-			answer := report{Number: o.Number, Outcome: outcome}
-			if err != nil {
-				answer.Error = err.Error()
-			}
-			say(answer)
-		})
 	}
+}
+
+func liveHeap() uint64 {
+	runtime.GC()
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	metrics.Read(live)
+	return live[0].Value.Uint64()
 }
 
 func obey(ctx context.Context, kind *scheduler.Kind[string], o order) (action.Outcome, error) {
