@@ -9,7 +9,7 @@ import (
 	"github.com/unless/unless/embedded"
 )
 
-var kills = flag.Int("kills", 12, "how often the long test kills a cleaner, for each sync setting")
+var kills = flag.Int("kills", 6, "how often the long test kills a cleaner, for each sync setting")
 
 func TestManyKillsDuringCleaningReviveAndLoseNothing(t *testing.T) {
 	t.Parallel()

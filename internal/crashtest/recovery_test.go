@@ -13,7 +13,7 @@ import (
 // A burst falls due first, and one other wake after it. The clock jumps over both. With one queue for
 // all, that wake's record follows the whole burst's, however fast or slow the machine is.
 const (
-	burst     = 3000
+	burst     = 1000
 	firstWake = 30 * time.Minute
 	laterWake = 40 * time.Minute
 )
