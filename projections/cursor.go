@@ -53,9 +53,19 @@ func (c *cursor) passRemoved(ctx context.Context) error {
 		if err != nil {
 			return fmt.Errorf("unless: read the log: %w", err)
 		}
-		if !more {
-			c.move(shard, place{Seq: end, At: asked}, true)
+		if more {
+			continue
 		}
+		// A log that ends in the store's own records has lost nothing, unless it was cut past this reader.
+		floor, err := engine(c.store).Floor(ctx, shard)
+		if err != nil {
+			return fmt.Errorf("unless: read the log: %w", err)
+		}
+		own := floor.Seq != 0 && floor.Seq <= read.Seq+1
+		if own {
+			c.read[shard].At = asked
+		}
+		c.move(shard, place{Seq: end, At: asked}, !own)
 	}
 	return nil
 }

@@ -65,7 +65,7 @@ func (c *Cleaner) clean(ctx context.Context, number int) {
 			c.setBlocked(number, nil)
 			return
 		}
-		blocked := errors.Is(err, store.ErrNewerFormat) || errors.Is(err, store.ErrDamaged) || errors.Is(err, store.ErrStorageFull)
+		blocked := isFinal(err) || errors.Is(err, errFuture)
 		if err == nil || blocked {
 			c.setBlocked(number, err)
 		}

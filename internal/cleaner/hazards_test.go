@@ -9,6 +9,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/unless/unless/action"
@@ -305,5 +306,28 @@ func TestARecordFromTheFutureDoesNotStopTheCleaner(t *testing.T) {
 	ahead.schedule("key", "far", year)
 	p.run()
 	p.cutAll()
+	same(t, "its payload", p.payload("key", "far"), `"far"`)
+}
+
+func TestAKeyThatIsMovedWithoutAPauseIsStillCarried(t *testing.T) {
+	t.Parallel()
+	p := newProcess(t, embedded.Config{})
+	p.schedule("key", "far", year)
+	p.addGarbage(400 << 10)
+	awaitCut := testkit.MarkLog(t, p.Scheduler)
+	p.pass(2 * retention)
+	for range 100 {
+		p.execute("key", rules.Reschedule{When: rules.After(year)})
+	}
+	// The other process writes once for every ten records that the cleaner reads of the key's history.
+	var reads atomic.Int64
+	tap := testkit.Must(p.js.Conn().Subscribe("$JS.API.DIRECT.GET.UNLESS_default_LOG_0", func(*nats.Msg) {
+		if reads.Add(1)%10 == 0 {
+			_, _, _ = p.log.Execute(t.Context(), "k", "key", rules.Reschedule{When: rules.After(year)})
+		}
+	}))(t)
+	defer func() { testkit.Check(t, tap.Unsubscribe()) }()
+	p.open(p.js, scheduler.Config{}, time.Millisecond).run()
+	awaitCut()
 	same(t, "its payload", p.payload("key", "far"), `"far"`)
 }

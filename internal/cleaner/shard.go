@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -11,6 +12,8 @@ import (
 	"github.com/unless/unless/internal/retry"
 	"github.com/unless/unless/internal/store"
 )
+
+var errFuture = errors.New("the log has a long run of records from the future, so a clock is or was wrong")
 
 // shard is the cleaning of one shard. All of it can be found again from the log, so none of it is stored.
 type shard struct {
@@ -111,14 +114,17 @@ func (sh *shard) scan(ctx context.Context) (again bool, err error) {
 	s := sh.newStretch()
 	var ahead []store.Record
 	var aheadBytes int64
-	var unreadable error
+	var blocked error
 	err = sh.Store.Scan(ctx, sh.number, s.start, func(record store.Record, why error) (more bool, err error) {
 		switch {
 		case why == nil && record.At.After(future) && aheadBytes < sh.limits.stretchBytes:
 			ahead, aheadBytes = append(ahead, record), aheadBytes+record.Size()
 			return true, nil
+		case why == nil && record.At.After(future):
+			blocked = fmt.Errorf("%w: sequence %d is dated %s", errFuture, record.Seq, record.At.Format(time.RFC3339))
+			return false, nil
 		case why != nil || !record.At.Before(oldBefore):
-			if unreadable = why; len(ahead) == 0 {
+			if blocked = why; len(ahead) == 0 {
 				s.stopBefore(record.Seq)
 			}
 			return false, nil
@@ -156,7 +162,7 @@ func (sh *shard) scan(ctx context.Context) (again bool, err error) {
 	if again {
 		return true, nil
 	}
-	return false, unreadable
+	return false, blocked
 }
 
 func (sh *shard) newStretch() *stretch {

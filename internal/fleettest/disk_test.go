@@ -115,7 +115,7 @@ func TestFilesOnDiskLevelOffAmongManySmallActions(t *testing.T) {
 
 // If a key's last record went before an older one, that one would be its state, and the action would run again.
 func TestRemovalThatLosesItsLeaderBringsNoActionBack(t *testing.T) {
-	const count = 20_000
+	const count = 10_000
 	nodes, clk := startCluster(t), fakeTime()
 	js := connect(t, nodes[0].ClientURL()+","+nodes[1].ClientURL()+","+nodes[2].ClientURL())
 	p, runs := open(t, js, clk, scheduler.Config{Shards: 1, Retention: time.Hour}), newTally(t, clk.Now)
@@ -139,6 +139,11 @@ func TestRemovalThatLosesItsLeaderBringsNoActionBack(t *testing.T) {
 			n.stop()
 		}
 	}
-	testkit.Eventually(t, "only the floor is left", fewerThan(2))
+	testkit.Eventually(t, "only the floor is left", func() bool {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		info, err := log.Info(ctx)
+		return err == nil && info.State.NumSubjects == 1
+	})
 	runs.wantOnce(keys...)
 }

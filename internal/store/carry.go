@@ -3,7 +3,10 @@ package store
 import (
 	"context"
 	"errors"
+	"maps"
+	"math/rand/v2"
 	"slices"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -149,14 +152,20 @@ func (s *Store) carries(last Record, doomed Doomed) (carries []rules.Carry) {
 // Carry writes to a timeline until its state needs no doomed record, and returns the record that has that state.
 func (s *Store) Carry(ctx context.Context, doomed Doomed, last Record) (Record, error) {
 	at := s.locate(last.Timeline.Kind, last.Timeline.Key)
-	for backoff := (retry.Backoff{}); ; {
+	// A busy key would win every race against a carry that had to read its whole history each time.
+	read := map[uint64]Record{}
+	if err := at.locks.lock(ctx, at.name); err != nil {
+		return Record{}, err
+	}
+	defer at.locks.unlock(at.name)
+	for {
 		carries := s.carries(last, doomed)
 		if len(carries) == 0 {
 			return last, nil
 		}
-		next, err := s.carryOne(ctx, at, doomed, last, carries[0])
+		next, err := s.carryOne(ctx, at, doomed, last, carries[0], read)
 		if errors.Is(err, errLostRace) {
-			if err = backoff.Wait(ctx); err == nil {
+			if err = retry.Pause(ctx, rand.N(time.Millisecond)); err == nil {
 				next, err = s.readPast(ctx, at, last.Seq)
 			}
 		}
@@ -167,10 +176,10 @@ func (s *Store) Carry(ctx context.Context, doomed Doomed, last Record) (Record, 
 	}
 }
 
-func (s *Store) carryOne(ctx context.Context, at address, doomed Doomed, last Record, c rules.Carry) (_ Record, err error) {
+func (s *Store) carryOne(ctx context.Context, at address, doomed Doomed, last Record, c rules.Carry, read map[uint64]Record) (_ Record, err error) {
 	command := carry{Carry: c}
 	if c.ID != "" && !c.Progress {
-		if command.past, err = s.gatherPast(ctx, last, *doomed.at(last.Timeline.Pointers(c.ID).Payload), c.ID); err != nil {
+		if command.past, err = s.gatherPast(ctx, last, *doomed.at(last.Timeline.Pointers(c.ID).Payload), c.ID, read); err != nil {
 			return Record{}, err
 		}
 	}
@@ -183,7 +192,8 @@ func (s *Store) carryOne(ctx context.Context, at address, doomed Doomed, last Re
 }
 
 // gatherPast returns an action's history, which its payload's new record must have whole: no later cut looks at it again.
-func (s *Store) gatherPast(ctx context.Context, last, holder Record, id string) ([]pastEvent, error) {
+// Read has the records that the last call read, and gets those of this one.
+func (s *Store) gatherPast(ctx context.Context, last, holder Record, id string, read map[uint64]Record) ([]pastEvent, error) {
 	past := slices.Clone(holder.Past)
 	add := func(record Record) {
 		events := slices.DeleteFunc(record.ownEvents(), func(p pastEvent) bool { return p.Event.ActionID != id })
@@ -192,15 +202,22 @@ func (s *Store) gatherPast(ctx context.Context, last, holder Record, id string) 
 		}
 	}
 	add(holder)
-	if walked := 0; last.Seq != holder.Seq {
-		if err := s.walkBack(ctx, last, func(record Record) (bool, error) {
-			add(record)
-			walked++
-			return record.Prev > holder.Seq && last.Number-record.Number <= keptCommands && walked < maxWalk, nil
-		}); err != nil {
-			return nil, err
+	walked := map[uint64]Record{}
+	for record := last; record.Seq > holder.Seq && last.Number-record.Number <= keptCommands && len(walked) < maxWalk; {
+		record.data, record.Timeline.Entries = nil, nil
+		add(record)
+		walked[record.Seq] = record
+		earlier, known := read[record.Prev]
+		if !known && record.Prev > holder.Seq {
+			var err error
+			if earlier, err = s.at(ctx, last, record.Prev); err != nil {
+				return nil, err
+			}
 		}
+		record = earlier
 	}
+	clear(read)
+	maps.Copy(read, walked)
 	slices.SortFunc(past, comparePast)
 	noted := 0
 	for i, p := range slices.Backward(past) {

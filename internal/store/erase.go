@@ -65,7 +65,8 @@ func (s *Store) erase(ctx context.Context, at address, known Record, command rul
 		err = s.overwrite(ctx, at, record, overwrittenInCall)
 	}
 	if err == nil {
-		err = s.withdrawNotices(ctx, at, notice)
+		// An earlier notice must stay: it is all that tells of an erase that was cut short.
+		err = s.space.Timers.DeleteMsg(ctx, notice)
 	}
 	if err != nil {
 		s.space.Logger.InfoContext(ctx, "an erase is recorded, and will be finished in the background", "kind", known.Timeline.Kind, "cause", err)

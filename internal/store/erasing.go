@@ -57,6 +57,8 @@ type eraseWatch struct {
 	store *Store
 	shard *shard
 	sub   *nats.Subscription
+	// reconnects is the connection's count when the watch began. Notices are missed while it is down.
+	reconnects uint64
 
 	mu    sync.Mutex
 	names map[string]bool
@@ -64,7 +66,7 @@ type eraseWatch struct {
 }
 
 func (s *Store) watchErases(ctx context.Context, shard int) (_ *eraseWatch, err error) {
-	w, prefix := &eraseWatch{store: s, shard: s.shards[shard], names: map[string]bool{}}, s.space.ErasingPrefix(shard)
+	w, prefix := &eraseWatch{store: s, shard: s.shards[shard], names: map[string]bool{}, reconnects: s.space.Conn.Stats().Reconnects}, s.space.ErasingPrefix(shard)
 	w.sub, err = s.space.Conn.Subscribe(prefix+">", func(notice *nats.Msg) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
@@ -104,9 +106,15 @@ func (w *eraseWatch) covers(ctx context.Context, record Record, subject string) 
 	if overflowed {
 		return false, errManyNotices
 	}
+	if conn := w.store.space.Conn; !conn.IsConnected() || conn.Stats().Reconnects != w.reconnects {
+		return false, ErrInterrupted
+	}
 	if !announced {
 		return false, nil
 	}
 	last, err := w.store.read(ctx, at, record.Seq)
-	return last.Seq < record.Seq || record.Seq <= last.erasedThrough(), err
+	if err == nil && last.Seq < record.Seq {
+		err = errBehindScan // The read is stale, or the record is gone and will not come again.
+	}
+	return record.Seq <= last.erasedThrough(), err
 }

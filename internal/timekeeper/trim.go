@@ -4,13 +4,18 @@ import (
 	"context"
 	"fmt"
 	"slices"
+	"time"
 
 	"github.com/unless/unless/internal/hint"
 	"github.com/unless/unless/internal/space"
 )
 
-// pagesPerTrim keeps a trim from holding up the loading of buckets that are due.
-const pagesPerTrim = 500
+const (
+	// pagesPerTrim keeps a trim from holding up the loading of buckets that are due.
+	pagesPerTrim = 500
+	// noticeLife is when the notice of an erase is taken to be left over from a process that died before it erased.
+	noticeLife = 30 * 24 * time.Hour
+)
 
 // trim drops the shard's oldest messages in TIMERS whose hints are all of records that have been cut. Such a
 // hint is needless: its timeline is gone, or has a later record with hints of its own. It reports whether more may be left.
@@ -35,11 +40,15 @@ func (s *shelf) trim(ctx context.Context) (more bool, err error) {
 		}
 		dead = msg.Sequence
 	}
-	// A notice that is as old as those is left over from a process that died while it erased.
-	for _, subject := range []string{s.subject(">"), s.space.ErasingPrefix(s.shard) + ">"} {
-		if err := space.PurgeThrough(ctx, s.space.Timers, subject, dead); err != nil {
-			return false, fmt.Errorf("purge TIMERS: %w", err)
-		}
+	if err := space.PurgeThrough(ctx, s.space.Timers, s.subject(">"), dead); err != nil {
+		return false, fmt.Errorf("purge TIMERS: %w", err)
+	}
+	notice, err := space.Next(ctx, s.space.Timers, s.space.ErasingPrefix(s.shard)+">", 0)
+	if err == nil && notice != nil && info.TimeStamp.Sub(notice.Time) > noticeLife {
+		err = space.PurgeThrough(ctx, s.space.Timers, notice.Subject, notice.Sequence)
+	}
+	if err != nil {
+		return false, fmt.Errorf("drop an old notice of an erase: %w", err)
 	}
 	return pages == pagesPerTrim, nil
 }
