@@ -12,8 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"golang.org/x/sync/errgroup"
-
 	"github.com/unless/unless/internal/retry"
 	"github.com/unless/unless/internal/testkit"
 )
@@ -22,6 +20,8 @@ const (
 	// actionsPerKey is a little under what a near script has on average. It sets the pace.
 	actionsPerKey = 2.0
 	keysInFlight  = 4000
+	// bulkyInFlight is small, as hundreds of large writes that are sent again and again would keep a cluster from electing its leaders.
+	bulkyInFlight = 64
 	// leastBulkyKeys fills about six blocks of each shard.
 	leastBulkyKeys = 800
 	// shortestLoad spreads those keys out, however few the faults are.
@@ -33,8 +33,10 @@ const (
 
 // series is a run of keys with the same sort of script.
 type series struct {
-	name   string
-	script func(*rand.Rand, *key, time.Time)
+	name string
+	// inFlight is how many of its keys may have commands left.
+	inFlight int
+	script   func(*rand.Rand, *key, time.Time)
 	// starts says how long after the beginning of the load a key starts.
 	starts func(number int) time.Duration
 }
@@ -44,9 +46,9 @@ func allSeries(actions int, span time.Duration) []series {
 		return func(number int) time.Duration { return time.Duration(number) * gap }
 	}
 	return []series{
-		{"near", nearScript, every(time.Duration(float64(span) * actionsPerKey / float64(actions)))},
-		{"bulky", bulkyScript, every(min(span/leastBulkyKeys, 100*time.Millisecond))},
-		{"far", farScript, func(number int) time.Duration {
+		{"near", keysInFlight, nearScript, every(time.Duration(float64(span) * actionsPerKey / float64(actions)))},
+		{"bulky", bulkyInFlight, bulkyScript, every(min(span/leastBulkyKeys, 100*time.Millisecond))},
+		{"far", keysInFlight, farScript, func(number int) time.Duration {
 			return time.Duration(number/farBurst)*farBurstEvery + time.Duration(number%farBurst)*8*time.Millisecond
 		}},
 	}
@@ -55,11 +57,9 @@ func allSeries(actions int, span time.Duration) []series {
 // load starts keys until the faults are over and enough actions are acknowledged, and returns when all have had their commands.
 func (cs *clients) load(t *testing.T, seed uint64, actions int, span time.Duration, faultsOver context.Context) []*key {
 	var (
-		acknowledged       atomic.Int64
-		starting, watching sync.WaitGroup
-		playing            errgroup.Group
+		acknowledged                atomic.Int64
+		starting, playing, watching sync.WaitGroup
 	)
-	playing.SetLimit(keysInFlight)
 	watches, endWatches := context.WithCancel(t.Context())
 	defer watching.Wait()
 	defer endWatches()
@@ -70,16 +70,18 @@ func (cs *clients) load(t *testing.T, seed uint64, actions int, span time.Durati
 	keys := make([][]*key, len(all))
 	for i, s := range all {
 		starting.Go(func() {
+			slots := make(chan struct{}, s.inFlight)
 			for number := 0; retry.Pause(loading, time.Until(began.Add(s.starts(number)))) == nil && loading.Err() == nil; number++ {
+				slots <- struct{}{}
 				k := &key{kind: plainKind, name: fmt.Sprint(s.name, "-", number)}
 				s.script(rand.New(rand.NewPCG(seed, uint64(number*len(all)+i))), k, time.Now())
 				keys[i] = append(keys[i], k)
-				playing.Go(func() error {
+				playing.Go(func() {
 					played := make(chan struct{})
 					defer close(played)
 					watching.Go(func() { cs.watch(watches, k, played) })
 					acknowledged.Add(cs.play(t, k))
-					return nil
+					<-slots
 				})
 				if time.Since(began) > 4*span+5*testkit.Patience {
 					t.Errorf("only %d of %d actions were acknowledged in %s", acknowledged.Load(), actions, time.Since(began))
@@ -91,7 +93,7 @@ func (cs *clients) load(t *testing.T, seed uint64, actions int, span time.Durati
 		})
 	}
 	starting.Wait()
-	_ = playing.Wait()
+	playing.Wait()
 	return slices.Concat(keys...)
 }
 
