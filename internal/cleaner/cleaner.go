@@ -114,7 +114,7 @@ func (c *Cleaner) syncDelay() time.Duration {
 func (sh *shard) sleep(ctx context.Context, from time.Time) {
 	wait := pollInterval(sh.Store.Retention())
 	if len(sh.purges) > 0 {
-		wait = min(wait, max(time.Until(sh.purges[0].at), shortestPoll))
+		wait = min(wait, max(time.Until(sh.nextPurge()), shortestPoll))
 	}
 	due := clock.NewBell()
 	defer sh.Clock.At(from.Add(wait), due.Ring)()

@@ -3,6 +3,7 @@ package cleaner
 import (
 	"context"
 	"errors"
+	"slices"
 	"strconv"
 	"time"
 
@@ -11,8 +12,13 @@ import (
 	"github.com/unless/unless/internal/store"
 )
 
-// maxPurges bounds how far the floor runs ahead of the purges: 8 GiB, at a block each.
-const maxPurges = 1024
+const (
+	// maxPurges bounds how far the floor runs ahead of the purges: 8 GiB, at a block each.
+	maxPurges = 1024
+	// The shard's writes wait for a purge. Most of that is the broker writing its index of all keys, however
+	// little is dropped. So a purge takes several blocks if it can, and the next one rests for many times as long.
+	blocksPerPurge, purgeRest = 16, 10
+)
 
 var errPaused = errors.New("cleaning is paused")
 
@@ -24,45 +30,59 @@ type purge struct {
 	copied int64
 }
 
-func (sh *shard) purgeDue(ctx context.Context) error {
-	for len(sh.purges) > 0 && time.Until(sh.purges[0].at) <= 0 {
-		floor := sh.purges[0].floor
-		switch err := sh.purgeBelow(ctx, floor.Seq, floor.Record); {
-		case errors.Is(err, errPaused):
-			return nil
-		case err != nil:
-			sh.purges = nil // The next pass reads the floor again, in whatever log it then finds.
-			return err
-		}
-		sh.purges = sh.purges[1:]
+// nextPurge returns when a purge may next be made. There must be one to come.
+func (sh *shard) nextPurge() time.Time {
+	if sh.restUntil.After(sh.purges[0].at) {
+		return sh.restUntil
 	}
+	return sh.purges[0].at
+}
+
+// purgeDue makes one purge, if it is time for one.
+func (sh *shard) purgeDue(ctx context.Context) error {
+	if len(sh.purges) == 0 || time.Until(sh.nextPurge()) > 0 {
+		return nil
+	}
+	floor := sh.purges[0].floor
+	for _, p := range sh.purges {
+		if time.Until(p.at) <= 0 {
+			floor = p.floor
+		}
+	}
+	began := time.Now()
+	first, err := sh.purgeToward(ctx, floor.Seq, floor.Record)
+	switch {
+	case errors.Is(err, errPaused):
+		return nil
+	case err != nil:
+		sh.purges = nil // The next pass reads the floor again, in whatever log it then finds.
+		return err
+	}
+	sh.restUntil = time.Now().Add(purgeRest * min(time.Since(began), time.Second))
+	sh.purges = slices.DeleteFunc(sh.purges, func(p purge) bool { return p.floor.Seq <= first })
 	return nil
 }
 
-// purgeBelow drops about a block at a time, as the shard's writes wait for each purge.
-func (sh *shard) purgeBelow(ctx context.Context, seq uint64, allowedBy store.Position) error {
-	for {
-		info, err := sh.Space.LogInfo(ctx, sh.number)
-		if err != nil || info.State.FirstSeq >= seq {
-			return err
-		}
-		if err := sh.Space.Refresh(ctx); err != nil {
-			return err
-		}
-		if sh.Space.CleaningPaused(sh.Clock.Now()) {
-			return errPaused
-		}
-		state := info.State
-		step := 2 * store.BlockBytes * (state.LastSeq - state.FirstSeq + 1) / max(state.Bytes, 1)
-		below := min(state.FirstSeq+max(step, 1), seq)
-		if err := sh.Store.Purge(ctx, sh.number, below, allowedBy); err != nil {
-			return err
-		}
-		if below == seq {
-			sh.Space.Nudge(space.NudgeCut, []byte(strconv.Itoa(sh.number)))
-			return nil
-		}
+// purgeToward drops some or all of the records below seq, and returns the first sequence that is left.
+func (sh *shard) purgeToward(ctx context.Context, seq uint64, allowedBy store.Position) (first uint64, err error) {
+	info, err := sh.Space.LogInfo(ctx, sh.number)
+	if err != nil || info.State.FirstSeq >= seq {
+		return seq, err
 	}
+	if err := sh.Space.Refresh(ctx); err != nil {
+		return 0, err
+	}
+	if sh.Space.CleaningPaused(sh.Clock.Now()) {
+		return 0, errPaused
+	}
+	state := info.State
+	step := blocksPerPurge * store.BlockBytes * (state.LastSeq - state.FirstSeq + 1) / max(state.Bytes, 1)
+	first = min(state.FirstSeq+max(step, 1), seq)
+	if err := sh.Store.Purge(ctx, sh.number, first, allowedBy); err != nil {
+		return 0, err
+	}
+	sh.Space.Nudge(space.NudgeCut, []byte(strconv.Itoa(sh.number)))
+	return first, nil
 }
 
 // purgeFirst makes room for the floor's own record, in storage that is quite full.
@@ -70,7 +90,7 @@ func (sh *shard) purgeFirst(ctx context.Context, seq uint64, newest store.Positi
 	if err := retry.Pause(ctx, sh.syncDelay()); err != nil {
 		return err
 	}
-	if err := sh.purgeBelow(ctx, seq, newest); err != nil {
+	if _, err := sh.purgeToward(ctx, seq, newest); err != nil {
 		return err
 	}
 	return sh.raiseFloor(ctx, seq, 0)
@@ -86,7 +106,7 @@ func (sh *shard) awaitSpareRoom(ctx context.Context, bytes int64) error {
 		if waiting <= sh.limits.spareBytes && len(sh.purges) < maxPurges {
 			break
 		}
-		if err := retry.Pause(ctx, max(time.Until(sh.purges[0].at), shortestPoll)); err != nil {
+		if err := retry.Pause(ctx, max(time.Until(sh.nextPurge()), shortestPoll)); err != nil {
 			return err
 		}
 		if err := sh.purgeDue(ctx); err != nil {

@@ -23,7 +23,8 @@ type shard struct {
 
 	floor store.Floor
 	// purges has the floors whose records have not been dropped yet, oldest first.
-	purges []purge
+	purges    []purge
+	restUntil time.Time
 	// target is how far it has been decided to cut. The floor follows it, a stretch at a time.
 	target uint64
 	survey survey
