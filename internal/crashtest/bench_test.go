@@ -157,8 +157,8 @@ func BenchmarkCopying(b *testing.B) {
 	}
 	await(b, "the far actions are carried", func() bool { return look() > far.LastSeq })
 	// Carries whose cut is still to come would count as copied with nothing freed.
-	for before := int64(-1); before != copied.Load(); time.Sleep(*sampleTime) {
-		before = copied.Load()
+	for before := uint64(0); before != look(); time.Sleep(*sampleTime) {
+		before = look()
 	}
 	stop()
 	testkit.Check(b, conn.Flush())
