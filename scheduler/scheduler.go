@@ -18,7 +18,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/metric"
@@ -152,6 +151,7 @@ func (s *Scheduler) Run(ctx context.Context) error {
 	}
 	defer s.running.Store(false)
 	defer s.reportStorage(ctx)()
+	defer s.reportTrouble(ctx)()
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return s.keeper.Run(ctx) })
 	group.Go(func() error { return s.worker.Run(ctx) })
@@ -159,22 +159,6 @@ func (s *Scheduler) Run(ctx context.Context) error {
 	group.Go(func() error { return s.monitor.run(ctx) })
 	if err := group.Wait(); err != nil {
 		return fmt.Errorf("unless: run: %w", err)
-	}
-	return nil
-}
-
-// Health returns nil if the broker is reachable, every stream has a leader, there
-// is room for new actions, and Run, if it is running, is not stuck. Otherwise
-// it says what is wrong. It does not wait for the broker.
-func (s *Scheduler) Health(ctx context.Context) error {
-	if status := s.space.Conn.Status(); status != nats.CONNECTED {
-		return fmt.Errorf("unless: the broker is not reachable: the connection is %s", status)
-	}
-	if err := s.monitor.check(ctx); err != nil {
-		return err
-	}
-	if err := cmp.Or(s.keeper.Trouble(), s.worker.Trouble(), s.cleaner.Trouble()); err != nil {
-		return fmt.Errorf("unless: %w", err)
 	}
 	return nil
 }

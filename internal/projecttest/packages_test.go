@@ -50,7 +50,7 @@ func packages(t *testing.T) []listed {
 // layers lists the packages from the bottom up. A name covers the packages under it too.
 var layers = [][]string{
 	{"action", "embedded"},
-	{"internal/rules", "internal/clock", "internal/wheel", "internal/retry", "internal/bucket", "internal/hint"},
+	{"internal/rules", "internal/clock", "internal/wheel", "internal/retry", "internal/bucket", "internal/hint", "internal/health"},
 	{"internal/lease", "internal/ratelimit", "internal/pipeline", "internal/space", "internal/seam", "internal/telemetry"},
 	{"internal/store", "internal/request"},
 	{"eventstore"},

@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/unless/unless/internal/health"
 	"github.com/unless/unless/internal/rules"
 )
 
@@ -21,6 +22,7 @@ type Space struct {
 	JS       jetstream.JetStream
 	Conn     *nats.Conn
 	Logger   *slog.Logger
+	Health   *health.Tracker
 	Name     string
 	Replicas int
 
@@ -39,7 +41,7 @@ func Open(ctx context.Context, js jetstream.JetStream, name string, asked Settin
 	if err := cmp.Or(rules.ValidateName("namespace", name), asked.validate()); err != nil {
 		return nil, err
 	}
-	s := &Space{JS: js, Conn: js.Conn(), Logger: logger, Name: name}
+	s := &Space{JS: js, Conn: js.Conn(), Logger: logger, Health: health.New(logger), Name: name}
 	if err := s.open(ctx, asked); err != nil {
 		// A wrong password or a missing permission shows only here.
 		if last := s.Conn.LastError(); last != nil && !errors.Is(err, last) {
