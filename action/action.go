@@ -27,6 +27,11 @@ type Action struct {
 	LastError string `json:"last_error,omitempty"`
 	// Undoable says that the action has started and can be undone.
 	Undoable bool `json:"undoable,omitempty"`
+	// SnoozedSince is when the present series of snoozes began. It is zero once
+	// an attempt has succeeded or failed, or the action has been stopped.
+	SnoozedSince time.Time `json:"snoozed_since,omitzero"`
+	// SnoozeCause is the cause of the latest snooze of that series, if the handler gave one, cut to 256 bytes.
+	SnoozeCause string `json:"snooze_cause,omitempty"`
 }
 
 // BusinessKey names the action's effect, as "kind:key:fire time". It is the

@@ -101,7 +101,7 @@ type Event struct {
 	// longer be undone (TaskProgressed).
 	Saved    bool `json:"saved,omitempty"`
 	EndsUndo bool `json:"ends_undo,omitempty"`
-	// Error is what went wrong (the events that end an attempt).
+	// Error is what went wrong, or the cause of a snooze (the events that end an attempt).
 	Error string `json:"error,omitempty"`
 	// NextAt is the earliest time of the next attempt (TaskDeferred, CompensationDeferred).
 	NextAt time.Time `json:"next_at,omitzero"`

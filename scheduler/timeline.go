@@ -74,7 +74,10 @@ func (k *Kind[T]) recall(ctx context.Context, key, id string) (action.Action, er
 		for _, event := range history[i+1].Events {
 			if state, _ := found.State.Next(event.Type); state.Settled() && event.ActionID == id {
 				found.State, found.SettledAt, found.NextAt = state, event.At, time.Time{}
-				found.LastError = cmp.Or(event.Error, found.LastError)
+				found.SnoozedSince, found.SnoozeCause = time.Time{}, ""
+				if rules.Ending(event.Reason) != rules.EndSnooze {
+					found.LastError = cmp.Or(event.Error, found.LastError)
+				}
 				return found, nil
 			}
 		}

@@ -19,7 +19,7 @@ import (
 
 const (
 	// format changes with the schema. A file of another format is rebuilt.
-	format     = 2
+	format     = 3
 	maxReaders = 4
 )
 
@@ -33,13 +33,15 @@ const schema = `
 CREATE TABLE actions (
 	place INTEGER PRIMARY KEY, kind TEXT NOT NULL, key BLOB NOT NULL, id BLOB NOT NULL, state TEXT NOT NULL,
 	issued INTEGER NOT NULL, due INTEGER NOT NULL, next INTEGER NOT NULL, settled INTEGER NOT NULL,
-	attempt INTEGER NOT NULL, last_error BLOB, undoable INTEGER NOT NULL, changed INTEGER NOT NULL
+	attempt INTEGER NOT NULL, last_error BLOB, undoable INTEGER NOT NULL, changed INTEGER NOT NULL,
+	snoozed INTEGER NOT NULL, snooze_cause BLOB
 ) WITHOUT ROWID;
 CREATE INDEX by_due      ON actions (state, due, place, key);
 CREATE INDEX by_kind_due ON actions (kind, state, due, place, key);
 CREATE INDEX by_key      ON actions (state, key, due, place);
 CREATE INDEX by_kind_key ON actions (kind, state, key, due, place);
 CREATE INDEX by_settled  ON actions (settled) WHERE settled > 0;
+CREATE INDEX by_snoozed  ON actions (kind, snoozed) WHERE snoozed > 0;
 CREATE TABLE starts (
 	kind TEXT, minute INTEGER, bucket INTEGER, count INTEGER NOT NULL, PRIMARY KEY (kind, minute, bucket)
 ) WITHOUT ROWID;

@@ -107,6 +107,7 @@ func (e *entry) record(event *action.Event) {
 		e.endAttempt(event)
 	case action.TaskRetried, action.CompensationRequested, action.CompensationRetried:
 		e.Spent, e.NextAt = 0, event.At
+		e.endSnooze()
 	case action.TaskCancelled, action.TaskMissed, action.CancelRecorded, action.TimelineErased:
 	}
 }
@@ -119,7 +120,18 @@ func (e *entry) startGrace(arrival time.Time) {
 
 func (e *entry) endAttempt(event *action.Event) {
 	e.Lease, e.Stopping, e.UndoAsked = nil, false, false
-	if event.Error != "" {
+	ending := Ending(event.Reason)
+	if event.Error != "" && ending != EndSnooze {
 		e.LastError = event.Error
 	}
+	switch {
+	case !e.State.Live():
+		e.endSnooze()
+	case ending == EndSnooze:
+		e.SnoozedSince, e.SnoozeCause = orElse(e.SnoozedSince, event.At), event.Error
+	case ending != EndShutdown: // A shutdown says nothing of whether the cause has gone.
+		e.endSnooze()
+	}
 }
+
+func (e *entry) endSnooze() { e.SnoozedSince, e.SnoozeCause = time.Time{}, "" }

@@ -142,7 +142,8 @@ func (e Ending) spendsAttempt() bool { return e == EndError || e == EndLost }
 type Finish struct {
 	Claim  string
 	Ending Ending
-	Error  string
+	// Error is what went wrong, or the cause of a snooze.
+	Error string
 	// Snooze is the wait that the handler asked for.
 	Snooze time.Duration
 }
@@ -171,6 +172,9 @@ func (f Finish) end(d *decider, e *entry) {
 		completed, failed, deferred = action.CompensationCompleted, action.CompensationFailed, action.CompensationDeferred
 	}
 	ended := action.Event{ActionID: e.ID, Attempt: e.Attempt, Reason: string(f.Ending), Error: clip(f.Error)}
+	if f.Ending == EndSnooze {
+		ended.Error = clipTo(f.Error, maxCauseBytes)
+	}
 	thenUndo := e.Undoable && !undoing
 	switch {
 	case f.Ending == EndSuccess:

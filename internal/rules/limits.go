@@ -16,6 +16,7 @@ const (
 	maxPayloadBytes  = 256 << 10
 	maxProgressBytes = 16 << 10
 	maxNoteBytes     = 1 << 10
+	maxCauseBytes    = 256
 	maxTraceBytes    = 512
 	maxUnsettled     = 64
 	maxRemembered    = 16
@@ -85,7 +86,9 @@ func validateSpan(field string, span time.Duration) error {
 
 // clip cuts a reason or error text to its limit. Text that JSON would swell
 // more than twofold is cut sooner, so that the fullest timeline still fits in a message.
-func clip(text string) string {
+func clip(text string) string { return clipTo(text, maxNoteBytes) }
+
+func clipTo(text string, limit int) string {
 	text = strings.ToValidUTF8(text, "\uFFFD")
 	encoded := 0
 	for i, c := range text {
@@ -98,7 +101,7 @@ func clip(text string) string {
 		default:
 			encoded += size
 		}
-		if i+size > maxNoteBytes || encoded > 2*maxNoteBytes {
+		if i+size > limit || encoded > 2*limit {
 			return strings.Clone(text[:i])
 		}
 	}

@@ -140,6 +140,8 @@ func walkAction(c *codec, a *action.Action) {
 	number(c, "attempt", &a.Attempt, nonZero)
 	text(c, "last_error", &a.LastError, nonZero)
 	c.flag("undoable", &a.Undoable)
+	c.time("snoozed_since", &a.SnoozedSince, nonZero)
+	text(c, "snooze_cause", &a.SnoozeCause, nonZero)
 }
 
 func walkCancel(c *codec, r *action.RememberedCancel) {
