@@ -28,7 +28,7 @@ type InboxConfig struct {
 	Retention time.Duration
 	// PruneInterval is how often [Inbox.Run] prunes. The default is 10 minutes.
 	PruneInterval time.Duration
-	// Logger hears of a prune that fails. The default is [slog.Default].
+	// Logger hears of a prune that fails. The default is the scheduler's.
 	Logger *slog.Logger
 }
 
@@ -41,6 +41,7 @@ type Inbox[Tx any] struct {
 }
 
 // NewInbox opens the inbox of the scheduler's namespace, and makes the table unless_inbox if it is new.
+// A table that is there is used if it matches the [Schema].
 func NewInbox[Tx any](ctx context.Context, s *scheduler.Scheduler, database Database[Tx], config InboxConfig) (*Inbox[Tx], error) {
 	switch {
 	case config.Retention < 0:
@@ -53,7 +54,7 @@ func NewInbox[Tx any](ctx context.Context, s *scheduler.Scheduler, database Data
 		return nil, err
 	}
 	config.PruneInterval = cmp.Or(config.PruneInterval, defaultPruneInterval)
-	config.Logger = cmp.Or(config.Logger, slog.Default()).With("namespace", s.Namespace())
+	config.Logger = loggerFor(s, config.Logger)
 	return &Inbox[Tx]{scheduler: s, db: db, config: config}, nil
 }
 

@@ -29,7 +29,7 @@ type OutboxConfig struct {
 	PollInterval time.Duration
 	// SendTimeout is how long a relay waits for the broker's answer to one row. The default is 10 seconds.
 	SendTimeout time.Duration
-	// Logger hears of rows that fail and of cancels that come too late. The default is [slog.Default].
+	// Logger hears of rows that fail and of cancels that come too late. The default is the scheduler's.
 	Logger *slog.Logger
 }
 
@@ -45,6 +45,7 @@ type Outbox[Tx any] struct {
 }
 
 // NewOutbox opens the outbox of the scheduler's namespace, and makes the table unless_outbox if it is new.
+// A table that is there is used if it matches the [Schema].
 func NewOutbox[Tx any](ctx context.Context, s *scheduler.Scheduler, database Database[Tx], config OutboxConfig) (*Outbox[Tx], error) {
 	switch {
 	case config.PollInterval < 0:
@@ -62,7 +63,7 @@ func NewOutbox[Tx any](ctx context.Context, s *scheduler.Scheduler, database Dat
 	}
 	config.PollInterval = cmp.Or(config.PollInterval, defaultPollInterval)
 	config.SendTimeout = cmp.Or(config.SendTimeout, defaultSendTimeout)
-	config.Logger = cmp.Or(config.Logger, slog.Default()).With("namespace", s.Namespace())
+	config.Logger = loggerFor(s, config.Logger)
 	return &Outbox[Tx]{scheduler: s, db: db, config: config, stamper: stamper, bell: clock.NewBell()}, nil
 }
 

@@ -3,6 +3,7 @@
 package sqltx_test
 
 import (
+	"bytes"
 	"context"
 	"database/sql"
 	"fmt"
@@ -11,6 +12,7 @@ import (
 	"os/user"
 	"path/filepath"
 	"strconv"
+	"strings"
 	"sync/atomic"
 	"syscall"
 	"testing"
@@ -64,6 +66,32 @@ func postgresSuite[Tx any](t *testing.T, b backend[Tx], newSource func(*testing.
 			return nil
 		})
 		contains(t, fmt.Sprint(first, err), "false", "rollback")
+	})
+
+	t.Run("a role that may not make tables uses those of a migration or a dump", func(t *testing.T) {
+		for name, fill := range map[string]func(*pool[Tx], string){
+			"migration": func(owner *pool[Tx], _ string) { owner.migrate(t, owner.schema()) },
+			"dump": func(owner *pool[Tx], schema string) {
+				newInbox(t, owner, newShop(t, owner).Scheduler(), sqltx.InboxConfig{})
+				programs, server := postgresPrograms(t), strings.TrimSuffix(owner.source, " search_path="+schema)
+				dump := exec.CommandContext(t.Context(), filepath.Join(programs, "pg_dump"), "--schema-only", "--schema", schema, server)
+				restore := exec.CommandContext(t.Context(), filepath.Join(programs, "psql"), "--no-psqlrc", "--set", "ON_ERROR_STOP=1", server)
+				restore.Stdin = bytes.NewReader(testkit.Must(dump.Output())(t))
+				owner.run(t, `DROP SCHEMA `+schema+` CASCADE`)
+				testkit.Check(t, restore.Run())
+				equal(t, "stored formats", owner.count(t, "unless_format"), 0)
+			},
+		} {
+			owner, role := connect(t, b, newSource(t)), name+"_"+b.name
+			_, schema, _ := strings.Cut(owner.source, "search_path=")
+			fill(owner, schema)
+			owner.run(t, `CREATE ROLE `+role+` LOGIN`)
+			owner.run(t, `GRANT USAGE ON SCHEMA `+schema+` TO `+role)
+			owner.run(t, `GRANT SELECT, INSERT, UPDATE, DELETE ON ALL TABLES IN SCHEMA `+schema+` TO `+role)
+			p := testkit.Must(b.open(t.Context(), owner.source+" user="+role))(t)
+			t.Cleanup(func() { testkit.Check(t, p.close()) })
+			useBothTables(t, p)
+		}
 	})
 
 	t.Run("tables that exist need no right to make them", func(t *testing.T) {

@@ -1,12 +1,9 @@
 package sqltx
 
 import (
-	"context"
 	"fmt"
 	"strings"
 
-	"github.com/unless/unless/internal/rules"
-	"github.com/unless/unless/scheduler"
 	"github.com/unless/unless/sqltx/internal/driver"
 )
 
@@ -17,125 +14,106 @@ const (
 	eraseFormat = 2
 )
 
-// table is a table's name and the statements that make it. Keys are bytes, as
-// PostgreSQL's text cannot hold NUL. Times are Unix microseconds.
-type table struct{ name, create string }
+// Schema has the statements that make the tables, for a migration tool of your own.
+// Each ends with a semicolon. [NewOutbox] and [NewInbox] use tables that match them.
+type Schema struct {
+	// Outbox makes unless_outbox and its index, and Inbox does so for unless_inbox.
+	Outbox, Inbox string
+}
+
+// PostgresSchema returns the statements for PostgreSQL.
+func PostgresSchema() Schema { return schemaOf(dialectOf(driver.Postgres)) }
+
+// SQLiteSchema returns the statements for SQLite.
+func SQLiteSchema() Schema { return schemaOf(dialectOf(driver.SQLite)) }
+
+func schemaOf(flavour dialect) Schema {
+	return Schema{Outbox: outboxTable().statements(flavour), Inbox: inboxTable().statements(flavour)}
+}
+
+// table describes a table, both to make it and to check one that is there. Keys
+// are bytes, as PostgreSQL's text cannot hold NUL. Times are Unix microseconds.
+type table struct {
+	name    string
+	columns []column
+	// key names the columns that are unique together.
+	key   []string
+	index string
+}
+
+type column struct {
+	name     string
+	holds    columnType
+	nullable bool
+	// byDefault is the SQL of the column's default, if it has one.
+	byDefault string
+}
+
+type columnType int
+
+const (
+	textType columnType = iota
+	bytesType
+	integerType
+	bigintType
+	booleanType
+	// serialType is the primary key. A serial must never be used twice: a slow relay deletes by it, long after another may have.
+	serialType
+)
 
 func inboxTable() table {
-	return table{"unless_inbox", `
-		CREATE TABLE unless_inbox (
-			namespace    TEXT NOT NULL,
-			business_key {bytes} NOT NULL,
-			done_at      BIGINT NOT NULL,
-			PRIMARY KEY (namespace, business_key)
-		);
-		CREATE INDEX unless_inbox_age ON unless_inbox (namespace, done_at)`}
+	return table{
+		name: "unless_inbox",
+		columns: []column{
+			{name: "namespace", holds: textType},
+			{name: "business_key", holds: bytesType},
+			{name: "done_at", holds: bigintType},
+		},
+		key:   []string{"namespace", "business_key"},
+		index: "unless_inbox_age ON unless_inbox (namespace, done_at)",
+	}
 }
 
 func outboxTable() table {
-	return table{"unless_outbox", `
-		CREATE TABLE unless_outbox (
-			seq        {serial},
-			namespace  TEXT NOT NULL,
-			format     INTEGER NOT NULL,
-			kind       TEXT NOT NULL,
-			action_key {bytes} NOT NULL,
-			command    TEXT NOT NULL,
-			payload    {bytes},
-			written_at BIGINT NOT NULL,
-			retry_at   BIGINT NOT NULL DEFAULT 0,
-			attempts   INTEGER NOT NULL DEFAULT 0,
-			problem    TEXT NOT NULL DEFAULT '',
-			parked     BOOLEAN NOT NULL DEFAULT FALSE
-		);
-		CREATE INDEX unless_outbox_key ON unless_outbox (kind, action_key, seq)`}
-}
-
-// dialect is where the two databases differ.
-type dialect struct {
-	// types fills in a table's statements. A serial must never be used twice: a
-	// slow relay deletes by it, long after another may have.
-	types *strings.Replacer
-	// lock makes processes that start together take turns. In SQLite, the first write does.
-	lock string
-	// hasFormats selects a row if the table of formats exists.
-	hasFormats string
-	// numbers selects the numbers in $1, which is a JSON array.
-	numbers string
-}
-
-func dialectOf(d driver.Dialect) dialect {
-	if d == driver.SQLite {
-		return dialect{
-			types:      strings.NewReplacer("{bytes}", "BLOB", "{serial}", "INTEGER PRIMARY KEY AUTOINCREMENT"),
-			hasFormats: `SELECT 1 FROM sqlite_master WHERE name = 'unless_format'`,
-			numbers:    `SELECT value FROM json_each($1)`,
-		}
-	}
-	return dialect{
-		types:      strings.NewReplacer("{bytes}", "BYTEA", "{serial}", "BIGINT GENERATED ALWAYS AS IDENTITY PRIMARY KEY"),
-		lock:       `SET TRANSACTION ISOLATION LEVEL READ COMMITTED; SELECT pg_advisory_xact_lock(hashtext('unless_format'))`,
-		hasFormats: `SELECT 1 WHERE to_regclass('unless_format') IS NOT NULL`,
-		numbers:    `SELECT json_array_elements_text($1::text::json)::bigint`,
+	return table{
+		name: "unless_outbox",
+		columns: []column{
+			{name: "seq", holds: serialType},
+			{name: "namespace", holds: textType},
+			{name: "format", holds: integerType},
+			{name: "kind", holds: textType},
+			{name: "action_key", holds: bytesType},
+			{name: "command", holds: textType},
+			{name: "payload", holds: bytesType, nullable: true},
+			{name: "written_at", holds: bigintType},
+			{name: "retry_at", holds: bigintType, byDefault: "0"},
+			{name: "attempts", holds: integerType, byDefault: "0"},
+			{name: "problem", holds: textType, byDefault: "''"},
+			{name: "parked", holds: booleanType, byDefault: "FALSE"},
+		},
+		key:   []string{"seq"},
+		index: "unless_outbox_key ON unless_outbox (kind, action_key, seq)",
 	}
 }
 
-// open makes the table if it is new, and refuses one of another format. If the
-// table is there it only reads, so the service needs no right to make tables.
-func open[Tx any](ctx context.Context, s *scheduler.Scheduler, database Database[Tx], t table) (driver.Driver[Tx], error) {
-	db := driver.Unwrap(driver.Handle[Tx](database))
-	switch {
-	case s == nil:
-		return nil, rules.Refuse("scheduler", "is nil")
-	case db == nil:
-		return nil, rules.Refuse("database", "is nil")
+func (t table) statements(flavour dialect) string {
+	var lines []string
+	for _, c := range t.columns {
+		lines = append(lines, fmt.Sprintf("%-12s %s", c.name, c.definition(flavour)))
 	}
-	flavour := dialectOf(db.Dialect())
-	var stored int
-	err := db.Query(ctx, func(scan driver.Scan) error { return scan(&stored) }, flavour.hasFormats)
-	if err == nil && stored != 0 {
-		stored, err = t.storedFormat(ctx, db)
+	if t.columns[0].holds != serialType {
+		lines = append(lines, "PRIMARY KEY ("+strings.Join(t.key, ", ")+")")
 	}
-	if err == nil && stored == 0 {
-		err = db.Transact(ctx, func(tx Tx) (err error) {
-			stored, err = t.ensure(ctx, db.In(tx), flavour)
-			return err
-		})
-	}
-	if err == nil && stored != format {
-		err = fmt.Errorf("it has format %d, and this program knows only format %d; use a newer version", stored, format)
-	}
-	return db, describe("open the table "+t.name, err)
+	return fmt.Sprintf("CREATE TABLE %s (\n    %s\n);\nCREATE INDEX %s;\n", t.name, strings.Join(lines, ",\n    "), t.index)
 }
 
-// storedFormat returns 0 for a table that has not been made.
-func (t table) storedFormat(ctx context.Context, conn driver.Conn) (stored int, err error) {
-	err = conn.Query(ctx, func(scan driver.Scan) error { return scan(&stored) }, `SELECT format FROM unless_format WHERE name = $1`, t.name)
-	return stored, err
-}
-
-func (t table) ensure(ctx context.Context, tx driver.Conn, flavour dialect) (stored int, err error) {
-	const formats = `CREATE TABLE IF NOT EXISTS unless_format (name TEXT PRIMARY KEY, format INTEGER NOT NULL)`
-	if err := execAll(ctx, tx, flavour.lock+";"+formats); err != nil {
-		return 0, err
+func (c column) definition(flavour dialect) string {
+	text := flavour.types[c.holds].declared
+	if !c.nullable && c.holds != serialType {
+		text += " NOT NULL"
 	}
-	first, err := tx.Exec(ctx, `INSERT INTO unless_format (name, format) VALUES ($1, $2) ON CONFLICT DO NOTHING`, t.name, format)
-	switch {
-	case err != nil:
-		return 0, err
-	case first == 0:
-		return t.storedFormat(ctx, tx)
-	default:
-		return format, execAll(ctx, tx, flavour.types.Replace(t.create))
+	if c.byDefault != "" {
+		text += " DEFAULT " + c.byDefault
 	}
-}
-
-// execAll runs the statements one by one, as not every driver takes several.
-func execAll(ctx context.Context, conn driver.Conn, statements string) error {
-	for statement := range strings.SplitSeq(strings.Trim(statements, ";"), ";") {
-		if _, err := conn.Exec(ctx, statement); err != nil {
-			return err
-		}
-	}
-	return nil
+	return text
 }

@@ -70,6 +70,8 @@ func suite[Tx any](t *testing.T, b backend[Tx], newSource func(*testing.T) strin
 		"a wake saves the poll interval":                    wakeSavesThePoll[Tx],
 		"namespaces share the tables":                       namespacesShareTheTables[Tx],
 		"a newer format is left alone":                      newerFormatIsLeftAlone[Tx],
+		"tables from a migration are used":                  migratedTablesAreUsed[Tx],
+		"a table that does not match is refused":            mismatchIsRefused[Tx],
 		"processes may start together":                      startTogether[Tx],
 		"a redelivered action takes effect once":            redeliveredTakesEffectOnce[Tx],
 		"overlapping deliveries take effect once":           overlappingDeliveries[Tx],
