@@ -136,6 +136,9 @@ func TestAFinishedStepIsNotRepeatedAndItsOutputIsKept(t *testing.T) {
 		if got, err := compensate.Output[string](j, "a"); got != "output of a" || err != nil {
 			t.Errorf("the output of a is %q, %v", got, err)
 		}
+		if _, err := compensate.Output[time.Time](j, "a"); !strings.HasSuffix(fmt.Sprint(err), `"a": it is a JSON string that does not decode as time.Time`) {
+			t.Errorf("an output that is no time gave %v", err)
+		}
 		if _, err := compensate.Output[int](j, "b"); err == nil || errors.Is(err, compensate.ErrNotFinished) {
 			t.Errorf("a string was read as a number: %v", err)
 		}

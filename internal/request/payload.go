@@ -40,7 +40,7 @@ func DecodePayload[T any](data []byte, payload *T) error {
 	if len(data) == 0 {
 		return nil
 	}
-	if err := json.Unmarshal(data, payload); err != nil {
+	if err := Decode(data, payload); err != nil {
 		return fmt.Errorf("decode the payload: %w", err)
 	}
 	return nil
