@@ -172,7 +172,7 @@ func verdict(answer *http.Response) error {
 		return scheduler.Permanent(err)
 	case status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable:
 		if wait, ok := retryAfter(answer.Header); ok {
-			return scheduler.Snooze(min(max(wait, shortestSnooze), longestSnooze))
+			return fmt.Errorf("%w: %w", err, scheduler.Snooze(min(max(wait, shortestSnooze), longestSnooze)))
 		}
 	case status/100 == 3:
 		return fmt.Errorf("%w; redirects are not followed", err)

@@ -143,7 +143,8 @@ func TestTheAnswerDecidesWhatBecomesOfTheAction(t *testing.T) {
 		wait := got.NextAt.Sub(env.Now())
 		right := got.State == c.state
 		if c.snooze > 0 {
-			right = got.State == action.StateRetrying && wait == c.snooze && got.LastError == ""
+			right = got.State == action.StateRetrying && wait == c.snooze && got.LastError == "" &&
+				strings.HasSuffix(got.SnoozeCause, fmt.Sprint("answered ", c.status, " ", http.StatusText(c.status)))
 		} else if c.state == "" {
 			right = got.State == action.StateRetrying && wait > backoff/2 && strings.Contains(got.LastError, fmt.Sprint("answered ", c.status))
 		}

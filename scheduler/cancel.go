@@ -16,6 +16,9 @@ type CancelResult struct {
 	Outcome action.Outcome
 	// Actions has the outcome for each action that the cancel answers for.
 	Actions []Result
+	// Spared has the key's waiting actions that the cancel did not cover, because they
+	// were issued after its stamp or it has another's [ID]. They will still run.
+	Spared []action.Action
 }
 
 // Cancel takes back the actions of a key. It needs only the broker, and its answer is final.
@@ -53,7 +56,7 @@ func (k *Kind[T]) Cancel(ctx context.Context, key string, options ...CancelOptio
 	if err != nil {
 		return CancelResult{}, withRepeat(err, command.ID, command.IssuedAt)
 	}
-	result := CancelResult{Outcome: decision.Outcome}
+	result := CancelResult{Outcome: decision.Outcome, Spared: decision.Spared}
 	for _, answer := range decision.Answers {
 		result.Actions = append(result.Actions, Result(answer))
 	}

@@ -69,6 +69,11 @@ func Permanent(err error) error {
 }
 
 // Snooze, returned from a handler, runs the action again after d without using up an attempt.
+//
+// To say why, wrap it or join it with another error. The rest of the text is
+// logged, and is the action's SnoozeCause for as long as it keeps snoozing:
+//
+//	return errors.Join(err, scheduler.Snooze(time.Minute))
 func Snooze(d time.Duration) error { return &worker.SnoozeError{For: d} }
 
 func withRepeat(err error, id string, stamp time.Time) error {

@@ -57,7 +57,7 @@ func (s *Server) cancel(ctx context.Context, request wire.CancelRequest) (wire.C
 		options = append(options, scheduler.Seal())
 	}
 	result, err := kind.Cancel(ctx, request.Key, options...)
-	return wire.CancelResult{Outcome: result.Outcome, Actions: showAll(result.Actions, showResult)}, err
+	return wire.CancelResult{Outcome: result.Outcome, Actions: showAll(result.Actions, showResult), Spared: showAll(result.Spared, showAction)}, err
 }
 
 func (s *Server) reschedule(ctx context.Context, request wire.RescheduleRequest) (wire.Result, error) {

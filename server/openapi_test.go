@@ -104,7 +104,7 @@ func TestDocumentHasExactlyTheFieldsOfEachType(t *testing.T) {
 		wire.ScheduleRequest{}, wire.BatchRequest{}, wire.CancelRequest{}, wire.RescheduleRequest{}, wire.ActionRequest{}, wire.KeyRequest{},
 		wire.KindRequest{}, wire.Action{}, wire.ScheduleResult{}, wire.BatchResult{}, wire.ItemResult{}, wire.CancelResult{}, wire.Result{},
 		wire.PauseResult{}, wire.Status{}, wire.Timeline{}, wire.Event{}, wire.StreamEvent{}, wire.Page{}, wire.Stats{}, wire.KindStats{},
-		wire.CleaningPauseRequest{}, wire.CleaningPauseResult{}, wire.Storage{}, wire.Bucket{}, wire.Problem{},
+		wire.CleaningPauseRequest{}, wire.CleaningPauseResult{}, wire.Storage{}, wire.Snoozed{}, wire.Bucket{}, wire.Problem{},
 	} {
 		goType := reflect.TypeOf(value)
 		var all, required []string

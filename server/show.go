@@ -11,6 +11,7 @@ func showAction(a action.Action) wire.Action {
 		ID: a.ID, Kind: a.Kind, Key: a.Key, State: a.State, IssuedAt: a.IssuedAt.UTC(), DueAt: a.DueAt.UTC(),
 		BusinessKey: a.BusinessKey(), Attempt: a.Attempt, LastError: a.LastError,
 		NextAt: a.NextAt.UTC(), SettledAt: a.SettledAt.UTC(), Undoable: a.Undoable,
+		SnoozedSince: a.SnoozedSince.UTC(), SnoozeCause: a.SnoozeCause,
 	}
 }
 

@@ -129,6 +129,13 @@ func (s *Server) kindStats(ctx context.Context, f projections.KindStats) (wire.K
 		return stats, err
 	}
 	stats.DueNext, stats.Lateness = showHistogram(due), showHistogram(lateness)
+	snoozed, longest, err := s.index.Snoozed(ctx, f.Kind)
+	if err != nil {
+		return stats, err
+	}
+	if snoozed > 0 {
+		stats.Snoozed = &wire.Snoozed{Count: snoozed, Key: longest.Key, Since: longest.SnoozedSince, Cause: longest.SnoozeCause}
+	}
 	kind, err := s.kind(f.Kind)
 	if err == nil {
 		stats.Paused, err = kind.Paused(ctx)

@@ -3,11 +3,13 @@ package main
 import (
 	"context"
 	"errors"
+	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/cmd/unless/internal/client"
+	"github.com/unless/unless/cmd/unless/internal/terminal"
 	"github.com/unless/unless/internal/wire"
 )
 
@@ -71,12 +73,32 @@ func (a *app) cancel(ctx context.Context, request wire.CancelRequest) error {
 		}
 		if len(result.Actions) == 0 {
 			a.printOutcome(result.Outcome, request.Kind, request.Key, nil)
+		}
+		if len(result.Actions)+len(result.Spared) == 0 {
 			a.notef("There was nothing to cancel. The cancel is remembered, in case a schedule is still on its way.")
 		}
 		if stoppable {
 			a.notef("It has fired. To stop it anyway, add --force.")
 		}
+		for _, spared := range result.Spared {
+			a.printSpared(request, spared)
+		}
 	})
+}
+
+// printSpared tells of an action that still waits, and gives a command that cancels it.
+func (a *app) printSpared(request wire.CancelRequest, spared wire.Action) {
+	a.printf("spared: %s", describe(spared))
+	why := "It was issued at " + spared.IssuedAt.UTC().Format(time.RFC3339Nano) + ", after this cancel"
+	if request.ID != "" {
+		why = "It has another id"
+	}
+	// An id covers the action whatever its stamp, but only force takes it back after its fire time.
+	command := "cancel --id " + terminal.Word(spared.ID)
+	if !spared.DueAt.After(time.Now()) {
+		command += " --force"
+	}
+	a.notef("%s, so it will still run. To cancel it, run: %s", why, a.suggest(command, spared.Kind, spared.Key))
 }
 
 func (a *app) cancelMany(ctx context.Context, many bulk, template wire.CancelRequest) error {

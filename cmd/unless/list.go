@@ -80,7 +80,7 @@ func (a *app) list(ctx context.Context, query url.Values, all bool) error {
 		for _, listed := range page.Actions {
 			rows = append(rows, []string{
 				listed.Kind, listed.Key, string(listed.State), instant(listed.DueAt), relative(listed.DueAt),
-				strconv.Itoa(listed.Attempt), listed.ID, terminal.Shorten(listed.LastError, maxCellLength),
+				strconv.Itoa(listed.Attempt), listed.ID, problemCell(listed),
 			})
 		}
 		terminal.Table(a.stdout, rows)
@@ -89,6 +89,14 @@ func (a *app) list(ctx context.Context, query url.Values, all bool) error {
 		}
 		return all, nil
 	})
+}
+
+// problemCell prefers a snooze to the last error, which is older.
+func problemCell(listed wire.Action) string {
+	if listed.SnoozedSince.IsZero() {
+		return terminal.Shorten(listed.LastError, maxCellLength)
+	}
+	return "snoozed " + describeSnooze(listed.SnoozedSince, terminal.Shorten(listed.SnoozeCause, maxCellLength))
 }
 
 func (a *app) eachPage(ctx context.Context, query url.Values, visit func(wire.Page) (more bool, err error)) error {

@@ -69,6 +69,15 @@ func describe(about wire.Action) string {
 		about.Kind, terminal.Word(about.Key), about.State, instant(about.DueAt), relative(about.DueAt), terminal.Word(about.ID))
 }
 
+// describeSnooze says how long a series of snoozes has gone on, and why.
+func describeSnooze(since time.Time, cause string) string {
+	text := "for " + roughly(max(0, time.Since(since)))
+	if cause != "" {
+		text += ": " + cause
+	}
+	return text
+}
+
 // suggest returns a command that can be pasted into a shell.
 func (a *app) suggest(command string, args ...string) string {
 	words := []string{"unless", command}

@@ -69,6 +69,12 @@ func details(shown wire.Action) [][]string {
 	if !shown.NextAt.IsZero() {
 		rows = append(rows, []string{"", "next attempt", instant(shown.NextAt) + " (" + relative(shown.NextAt) + ")"})
 	}
+	if !shown.SnoozedSince.IsZero() {
+		rows = append(rows, []string{"", "snoozed since", instant(shown.SnoozedSince) + " (" + relative(shown.SnoozedSince) + ")"})
+	}
+	if shown.SnoozeCause != "" {
+		rows = append(rows, []string{"", "snooze cause", shown.SnoozeCause})
+	}
 	if shown.LastError != "" {
 		rows = append(rows, []string{"", "last error", shown.LastError})
 	}
@@ -106,6 +112,7 @@ func explain(event wire.Event) string {
 	add(event.Undo, "with undo")
 	add(!event.NextAt.IsZero(), "next attempt %s", preciseInstant(event.NextAt))
 	add(event.Reason != "" && event.Reason != "error", "reason: %s", event.Reason)
-	add(event.Error != "", "error: %s", event.Error)
+	add(event.Error != "" && event.Reason == "snooze", "cause: %s", event.Error)
+	add(event.Error != "" && event.Reason != "snooze", "error: %s", event.Error)
 	return strings.Join(parts, ", ")
 }

@@ -83,6 +83,11 @@ func (a *app) printStats(stats wire.Stats, otherKinds bool) {
 		})
 	}
 	terminal.Table(a.stdout, rows)
+	for _, kind := range stats.Kinds {
+		if s := kind.Snoozed; s != nil {
+			a.printf("Snoozed: %s of %s; the longest is %s, %s", count(s.Count, "action"), kind.Kind, terminal.Word(s.Key), describeSnooze(s.Since, s.Cause))
+		}
+	}
 }
 
 func (a *app) printStorage(storage *wire.Storage) {

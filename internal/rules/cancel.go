@@ -41,6 +41,11 @@ func (c Cancel) decide(d *decider) error {
 		d.answer(d.cancelOne(&cancel, e), e)
 	}
 	d.Outcome = overall(d.Answers)
+	for e := range d.entries {
+		if e.State == action.StateWaiting && !covers(&cancel, e) {
+			d.Spared = append(d.Spared, d.Timeline.view(e))
+		}
+	}
 
 	if len(d.Events) == firstEvent {
 		d.emit(action.Event{Type: action.CancelRecorded, IssuedAt: cancel.IssuedAt, Reason: cancel.Reason, Outcome: d.Outcome})

@@ -25,7 +25,9 @@ type Decision struct {
 	Answers []Answer
 	// Replaced has the waiting actions that a schedule cancelled.
 	Replaced []action.Action
-	Events   []action.Event
+	// Spared has the waiting actions that a cancel did not cover.
+	Spared []action.Action
+	Events []action.Event
 	// Data is the payload or progress to store beside the events.
 	Data []byte
 	// Timeline is the state after the events.

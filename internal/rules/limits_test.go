@@ -168,6 +168,20 @@ func TestRecordsThatHoldPayloadsAndProgressAreNeeded(t *testing.T) {
 	}
 }
 
+func TestASeriesOfSnoozesOutlastsOnlyAShutdown(t *testing.T) {
+	for ending, kept := range map[rules.Ending]bool{
+		rules.EndShutdown: true, rules.EndSuccess: false, rules.EndError: false, rules.EndPermanent: false, rules.EndLost: false,
+	} {
+		w := newWorld(t).run("schedule a due=0s; start")
+		w.must(rules.Finish{Claim: w.claim, Ending: rules.EndSnooze, Error: "busy"})
+		w.run("start")
+		w.must(rules.Finish{Claim: w.claim, Ending: ending})
+		if a := w.timeline.Actions()[0]; (a.SnoozeCause == "busy") != kept || a.SnoozedSince.IsZero() == kept || a.LastError != "" {
+			t.Errorf("after %s: %+v", ending, a)
+		}
+	}
+}
+
 // A broker takes messages of 1 MiB. The fullest timeline has 80 actions that have
 // run (64 unsettled, and 16 settled ones that were then asked to be undone), 16
 // that were cancelled on arrival, and 16 cancels. Its text is the kind that JSON swells most.

@@ -21,6 +21,9 @@ type Action struct {
 	NextAt      time.Time    `json:"next_at,omitzero"`
 	SettledAt   time.Time    `json:"settled_at,omitzero"`
 	Undoable    bool         `json:"undoable,omitempty"`
+	// SnoozedSince and SnoozeCause are set during a series of snoozes.
+	SnoozedSince time.Time `json:"snoozed_since,omitzero"`
+	SnoozeCause  string    `json:"snooze_cause,omitempty"`
 	// Payload is set only in a [Timeline].
 	Payload json.RawMessage `json:"payload,omitempty"`
 }
@@ -47,6 +50,8 @@ type ItemResult struct {
 type CancelResult struct {
 	Outcome action.Outcome `json:"outcome"`
 	Actions []Result       `json:"actions"`
+	// Spared has the key's waiting actions that the cancel did not cover.
+	Spared []Action `json:"spared"`
 }
 
 // Result answers POST /v1/reschedule, /v1/retry, /v1/compensate and /v1/erase.
@@ -156,6 +161,16 @@ type KindStats struct {
 	// DueNext counts waiting actions by the time left, and Lateness first starts by their delay.
 	DueNext  []Bucket `json:"due_next"`
 	Lateness []Bucket `json:"lateness"`
+	// Snoozed is nil if no action is in a series of snoozes.
+	Snoozed *Snoozed `json:"snoozed,omitempty"`
+}
+
+// Snoozed counts a kind's actions that keep snoozing. The other fields are of the one that began first.
+type Snoozed struct {
+	Count int       `json:"count"`
+	Key   string    `json:"key"`
+	Since time.Time `json:"since"`
+	Cause string    `json:"cause,omitempty"`
 }
 
 // Bucket counts what lies beyond the previous bucket and within UpTo. The last has no UpTo.

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
-	"time"
 
 	"github.com/unless/unless/internal/retry"
 	"github.com/unless/unless/internal/rules"
@@ -26,11 +25,6 @@ type PermanentError struct{ Err error }
 
 func (e *PermanentError) Error() string { return e.Err.Error() }
 func (e *PermanentError) Unwrap() error { return e.Err }
-
-// SnoozeError runs an action again later, without using up an attempt.
-type SnoozeError struct{ For time.Duration }
-
-func (e *SnoozeError) Error() string { return "snoozed for " + e.For.String() }
 
 // Attempt is one claimed run of a handler. Its exported fields do not change while the handler runs.
 type Attempt struct {
@@ -76,7 +70,11 @@ func (a *Attempt) run(seen store.Record, awaitTurn func(context.Context) error) 
 			finish.Error = fmt.Sprint("panic: ", panicked)
 			w.Space.Logger.ErrorContext(traced, "a handler panicked", a.logArgs("error", finish.Error, "stack", string(debug.Stack()))...)
 		}
-		span.EndAttempt(traced, finish.Ending, finish.Error)
+		problem := finish.Error
+		if finish.Ending == rules.EndSnooze {
+			problem = "" // A snooze is not a failure, whatever its cause.
+		}
+		span.EndAttempt(traced, finish.Ending, problem)
 	}()
 	finish = a.ending(ctx, a.handler()(traced, a))
 }
@@ -103,7 +101,7 @@ func (a *Attempt) ending(ctx context.Context, err error) rules.Finish {
 		return finish
 	}
 	if snooze, ok := errors.AsType[*SnoozeError](err); ok {
-		finish.Ending, finish.Snooze = rules.EndSnooze, snooze.For
+		finish.Ending, finish.Snooze, finish.Error = rules.EndSnooze, snooze.For, snooze.causeIn(err)
 		return finish
 	}
 	finish.Ending, finish.Error = rules.EndError, cmp.Or(err.Error(), "the handler returned an error with no text")
@@ -124,7 +122,9 @@ func (a *Attempt) record(finish rules.Finish) {
 	for backoff := (retry.Backoff{}); ; {
 		record, _, err := w.Store.ExecuteAfter(ctx, a.last, finish)
 		if err == nil {
-			if now, _ := record.Timeline.Action(a.Action.ID); finish.Error != "" {
+			if now, _ := record.Timeline.Action(a.Action.ID); finish.Ending == rules.EndSnooze {
+				a.logSnooze(ctx, now)
+			} else if finish.Error != "" {
 				w.Space.Logger.WarnContext(ctx, "an attempt failed", a.logArgs("state", now.State, "error", finish.Error)...)
 			}
 			return

@@ -23,6 +23,7 @@ type pool struct {
 	kind    string
 	limiter *ratelimit.Limiter
 	pause   pauseCache
+	snoozes snoozeLog
 }
 
 func (p *pool) queue(s *shift) *queue {

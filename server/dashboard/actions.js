@@ -29,6 +29,7 @@ function row(action, now) {
   return h('tr', { 'data-key': JSON.stringify([kind, key, id]) },
     h('td', { class: 'key' },
       h('a', { href: link('/key', { kind, key }) }, userText(key)),
+      action.snooze_cause && h('div', { class: 'soft brief' }, 'Snoozed: ', userText(action.snooze_cause)),
       action.last_error && h('div', { class: 'error brief' }, userText(action.last_error))),
     h('td', { class: 'kind' }, kind),
     h('td', { class: 'state' }, badge(action.state)),

@@ -35,6 +35,8 @@ function actionCard(action, name, now) {
       action.next_at && fact('Next attempt', moment(action.next_at, now)),
       fact('Issued', moment(action.issued_at, now)),
       action.attempt > 0 && fact('Attempt', action.attempt),
+      action.snoozed_since && fact('Snoozed since', moment(action.snoozed_since, now)),
+      action.snooze_cause && fact('Snooze cause', userText(action.snooze_cause)),
       action.last_error && fact('Last error', userText(action.last_error), 'error'),
       fact('Id', userText(action.id), 'mono'),
       fact('Business key', userText(action.business_key), 'mono')),
@@ -50,7 +52,7 @@ function history(events, names) {
       h('li', { class: toneOf(event) },
         h('div', { class: 'event-head' }, h('b', {}, event.type), h('span', { class: 'soft' }, instant(event.at))),
         h('div', { class: 'soft' }, detailsOf(event, names).flatMap((detail, i) => (i ? [' · ', detail] : [detail]))),
-        event.error && h('div', { class: 'error' }, userText(event.error))))));
+        event.error && h('div', { class: event.reason === 'snooze' ? 'soft' : 'error' }, userText(event.error))))));
 }
 
 function toneOf({ type }) {
