@@ -64,7 +64,7 @@ func (s *Store) ExecuteAll(ctx context.Context, kind string, calls []*Call) {
 // lockAndGuess returns nil if the call cannot be queued at once.
 func (s *Store) lockAndGuess(ctx context.Context, kind string, call *Call) *guessed {
 	at := s.locate(kind, call.Key)
-	if ctx.Err() != nil || !at.writer.gathers() || !at.locks.tryLock(at.name) {
+	if _, held := s.yields.find(at.name, call.Command); held || ctx.Err() != nil || !at.writer.gathers() || !at.locks.tryLock(at.name) {
 		return nil
 	}
 	if last, plausible := s.guess(at, blank(at, kind, call.Key), call.Command); plausible {

@@ -38,6 +38,7 @@ func (s *Store) execute(ctx context.Context, at address, known Record, command r
 	}
 	defer at.locks.unlock(at.name)
 
+	s.yields.wait(ctx, at.name, command)
 	// A guess is safe to try: the write fails if it is wrong.
 	guess, plausible := s.guess(at, known, command)
 	if plausible {
@@ -62,7 +63,9 @@ func (s *Store) guess(at address, known Record, command rules.Command) (last Rec
 
 // executeFresh reads, decides and appends, until no other write comes between. The key's lock is held.
 func (s *Store) executeFresh(ctx context.Context, at address, last Record, command rules.Command) (_ Record, _ rules.Decision, err error) {
-	for backoff := (retry.Backoff{}); ; {
+	var backoff retry.Backoff
+	for tries := 1; ; tries++ {
+		s.yields.wait(ctx, at.name, command)
 		if last, err = s.readKey(ctx, at, last.Timeline.Kind, last.Timeline.Key, last.Seq); err != nil {
 			return Record{}, rules.Decision{}, err
 		}
@@ -72,6 +75,15 @@ func (s *Store) executeFresh(ctx context.Context, at address, last Record, comma
 		}
 		if err := s.append(ctx, &d); !errors.Is(err, errLostRace) {
 			return d.result(err)
+		}
+		if hasPriority(command) {
+			s.space.Nudge(nudgeYield, []byte(yieldBegin+at.name))
+			if tries == 1 {
+				defer s.space.Nudge(nudgeYield, []byte(yieldEnd+at.name))
+			}
+			if tries < eagerTries {
+				continue
+			}
 		}
 		if backoff.Wait(ctx) != nil {
 			return Record{}, rules.Decision{}, retry.GaveUp(ctx, errLostRace)

@@ -20,6 +20,7 @@ type Store struct {
 	space  *space.Space
 	clock  clock.Clock
 	shards []*shard
+	yields *yields
 }
 
 type shard struct {
@@ -44,13 +45,18 @@ func (a address) subject() string { return a.prefix + a.name }
 
 // New returns the log of an open namespace.
 func New(sp *space.Space, clk clock.Clock) (*Store, error) {
-	s := &Store{space: sp, clock: clk}
+	s := &Store{space: sp, clock: clk, yields: &yields{byName: map[string]yield{}}}
+	stop, err := sp.OnNudge(nudgeYield, s.yields.hear)
+	if err != nil {
+		return nil, err
+	}
+	runtime.AddCleanup(s, func(stop func()) { stop() }, stop)
 	for number, log := range sp.Logs {
 		w, err := newWriter(sp.Conn, log)
 		if err != nil {
 			return nil, err
 		}
-		// A store needs no Close: all it holds on the connection is a reply subscription.
+		// A store needs no Close: all it holds on the connection is subscriptions.
 		runtime.AddCleanup(s, (*writer).close, w)
 		s.shards = append(s.shards, &shard{
 			number: number, prefix: sp.LogPrefix(number), writer: w, cache: newCache(cacheBytes / len(sp.Logs)),
