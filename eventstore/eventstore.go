@@ -19,6 +19,7 @@ var (
 	ErrNewerFormat = store.ErrNewerFormat
 	// ErrAheadOfLog says that a reader has seen records which the log does not have: the log was
 	// restored from a backup, or lost its end in a power cut. Read it again from the start.
+	// A reader also gets it after an upgrade, if it had skipped records of a newer format: see [Store.Tail].
 	ErrAheadOfLog = store.ErrAheadOfLog
 )
 
@@ -58,7 +59,11 @@ func (s *Store) Payload(ctx context.Context, record Record, actionID string) ([]
 }
 
 // Tail calls each for every record of a shard after the position, in order, and waits for
-// more. It returns only when the context ends, each fails, a record cannot be read, or with [ErrAheadOfLog].
+// more. It returns only when the context ends, each fails, or with [ErrAheadOfLog].
+//
+// It skips a record that is damaged or of a newer format, and the scheduler's health, log and metrics say so.
+// Later positions remember a skipped record of a newer format. Given such a position, a release
+// that can read the record returns [ErrAheadOfLog], so that the reader starts again and misses nothing.
 func (s *Store) Tail(ctx context.Context, shard int, after Position, each func(Record) error) error {
 	return s.engine().Tail(ctx, shard, store.Position(after), func(record store.Record) error { return each(newRecord(record)) })
 }

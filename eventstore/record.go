@@ -62,7 +62,7 @@ type Position struct {
 	// Op, if set, is that record's operation id. It tells the record from a
 	// later one with the same sequence, in a log that has lost its end.
 	Op string
-	// Unread is opaque text that says which records were removed before the reader got to them.
+	// Unread is opaque text that says which records were removed before the reader got to them, or skipped.
 	// Save it with the rest: the reader is still owed the events among those that outlive the retention.
 	Unread string
 }

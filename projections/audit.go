@@ -47,11 +47,11 @@ func (st *Stats) audit(ctx context.Context) error {
 	floors := make([]uint64, st.store.Shards())
 	suspects := st.takeSuspects()
 	for shard := range floors {
-		floor, err := engine(st.store).Floor(ctx, shard)
+		floor, err := engine(st.store).ReadersFloor(ctx, shard)
 		if err != nil {
 			return err
 		}
-		floors[shard] = floor.Seq
+		floors[shard] = floor
 	}
 	for _, s := range suspects {
 		if s.seq < floors[s.shard] {

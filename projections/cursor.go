@@ -23,14 +23,25 @@ func newCursor(store *eventstore.Store, from Checkpoint, places []place) *cursor
 	return &cursor{store: store, read: slices.Clone(places), places: slices.Clone(places), saved: from}
 }
 
-func (c *cursor) add(record eventstore.Record) {
-	shard := record.Shard
-	if record.Seq <= c.read[shard].Seq {
+// step is one record of a shard, and the place after it.
+type step struct {
+	shard int
+	to    place
+	// record is nil if it cannot be read. Its time is then unknown too.
+	record *eventstore.Record
+}
+
+func (c *cursor) add(s step) {
+	if s.to.Seq <= c.read[s.shard].Seq {
 		return
 	}
-	c.move(shard, placeAfter(record), record.Seq > c.places[shard].Seq+1)
-	c.read[shard] = c.places[shard]
-	c.batch.Records = append(c.batch.Records, record)
+	if s.record == nil {
+		s.to.At = c.read[s.shard].At
+	} else {
+		c.batch.Records = append(c.batch.Records, *s.record)
+	}
+	c.move(s.shard, s.to, s.to.Seq > c.places[s.shard].Seq+1)
+	c.read[s.shard] = c.places[s.shard]
 }
 
 // passRemoved moves to the end of each shard that has no record left to read.
@@ -57,11 +68,11 @@ func (c *cursor) passRemoved(ctx context.Context) error {
 			continue
 		}
 		// A log that ends in the store's own records has lost nothing, unless it was cut past this reader.
-		floor, err := engine(c.store).Floor(ctx, shard)
+		floor, err := engine(c.store).ReadersFloor(ctx, shard)
 		if err != nil {
 			return fmt.Errorf("unless: read the log: %w", err)
 		}
-		own := floor.Seq != 0 && floor.Seq <= read.Seq+1
+		own := floor != 0 && floor <= read.Seq+1
 		if own {
 			c.read[shard].At = asked
 		}

@@ -18,6 +18,7 @@ import (
 	"github.com/unless/unless/internal/lease"
 	"github.com/unless/unless/internal/retry"
 	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/store"
 )
 
 const (
@@ -116,9 +117,13 @@ func (g *Group) serve(ctx context.Context, mark *bookmark) error {
 		return err
 	}
 	for {
-		switch err := g.follow(ctx, mark); {
+		err := g.follow(ctx, mark)
+		switch skipped, isOwed := errors.AsType[*store.SkippedError](err); {
 		case ctx.Err() != nil:
 			return ctx.Err()
+		case isOwed:
+			g.logger.WarnContext(ctx, "delivering a part of a shard again", "shard", mark.shard, "cause", err)
+			mark.set(eventstore.Position(skipped.Before))
 		case errors.Is(err, eventstore.ErrAheadOfLog):
 			g.logger.WarnContext(ctx, "delivering a shard from its start again", "shard", mark.shard, "cause", err)
 			mark.set(eventstore.Position{})

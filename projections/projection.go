@@ -15,6 +15,7 @@ import (
 	"github.com/unless/unless/eventstore"
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/store"
 )
 
 const (
@@ -39,7 +40,7 @@ type Config struct {
 // Batch is the next stretch of the log.
 type Batch struct {
 	// Records are in order for each key. Each has its events, and all its key's
-	// actions after them. There may be none, when the log ends in removed records.
+	// actions after them. There may be none, when the log ends in removed or unreadable records.
 	Records []eventstore.Record
 	// Checkpoint is the place after these records, and Previous the place before them.
 	Checkpoint, Previous Checkpoint
@@ -109,34 +110,38 @@ func (p *Projection) run(ctx context.Context, from Checkpoint) error {
 	}
 	p.publish(places)
 
-	records := make(chan eventstore.Record, p.config.BatchSize)
+	steps := make(chan step, p.config.BatchSize)
 	group, ctx := errgroup.WithContext(ctx)
 	for shard, at := range places {
-		group.Go(func() error {
-			return p.store.Tail(ctx, shard, at.position(), func(record eventstore.Record) error {
-				select {
-				case records <- record:
-					return nil
-				case <-ctx.Done():
-					return ctx.Err()
-				}
-			})
-		})
+		group.Go(func() error { return p.tail(ctx, shard, at, steps) })
 	}
-	group.Go(func() error { return p.fold(ctx, newCursor(p.store, from, places), records) })
+	group.Go(func() error { return p.fold(ctx, newCursor(p.store, from, places), steps) })
 	return group.Wait()
 }
 
-func (p *Projection) fold(ctx context.Context, c *cursor, records <-chan eventstore.Record) error {
+func (p *Projection) tail(ctx context.Context, shard int, from place, steps chan<- step) error {
+	send := func(to place, record *eventstore.Record) error {
+		select {
+		case steps <- step{shard: shard, to: to, record: record}:
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	tailing := store.OnSkip(ctx, func(after store.Position) error { return send(placeAt(eventstore.Position(after)), nil) })
+	return p.store.Tail(tailing, shard, from.position(), func(record eventstore.Record) error { return send(placeAfter(record), &record) })
+}
+
+func (p *Projection) fold(ctx context.Context, c *cursor, steps <-chan step) error {
 	ticker := time.NewTicker(idleLook)
 	defer ticker.Stop()
 	for {
 		var err error
 		select {
-		case record := <-records:
-			c.add(record)
-			for range min(len(records), p.config.BatchSize-1) {
-				c.add(<-records)
+		case first := <-steps:
+			c.add(first)
+			for range min(len(steps), p.config.BatchSize-1) {
+				c.add(<-steps)
 			}
 		case <-ticker.C:
 			err = c.passRemoved(ctx)

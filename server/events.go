@@ -86,7 +86,10 @@ func (s *Server) firstPlaces(ctx context.Context, r *http.Request) (first places
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	for shard := range first {
-		switch end, err := log.End(ctx, shard, first[shard].Position); {
+		end, err := log.End(ctx, shard, first[shard].Position)
+		switch skipped, isOwed := errors.AsType[*store.SkippedError](err); {
+		case isOwed:
+			first[shard] = place{Position: eventstore.Position(skipped.Before)}
 		case errors.Is(err, eventstore.ErrAheadOfLog):
 			return nil, rules.Refuse(field, "is the id of an event that this log does not have; leave it out to begin now, or give \"start\"")
 		case err != nil:

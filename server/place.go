@@ -20,7 +20,7 @@ type place struct {
 // places is an event's id: a place for each shard.
 type places []place
 
-var placeSyntax = regexp.MustCompile(`^(\d{1,19})-([0-9A-Za-z]{0,64})-(\d{1,6})(?:-((?:\d{1,19}~\d{1,19}~){1,8}\d{1,19}))?$`)
+var placeSyntax = regexp.MustCompile(`^(\d{1,19})-([0-9A-Za-z]{0,64})-(\d{1,6})(?:-((?:(?:\d{1,19}~\d{1,19}~){1,8}\d{1,19})?(?:_\d{1,19}_\d{1,19})?))?$`)
 
 func (p places) String() string {
 	parts := make([]string, len(p))

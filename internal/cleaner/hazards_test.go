@@ -298,6 +298,20 @@ func TestATimelineOfANewerFormatIsNeitherCarriedNorCut(t *testing.T) {
 	same(t, "the first sequence", p.state().FirstSeq, 3)
 }
 
+func TestTheExpiredRecordsOfANewerTimelineAreNotCut(t *testing.T) {
+	t.Parallel()
+	p := newProcess(t, embedded.Config{})
+	p.addGarbage(100 << 10)
+	p.schedule("key", "far", year)
+	p.execute("key", rules.Cancel{IssuedAt: p.Now()})
+	testkit.AppendAltered(t, p.log, "k", "key", `"n":2`, `"n":2,"series":{}`)
+	p.pass(3 * retention)
+	p.run()
+	testkit.Eventually(t, "health says why", func() bool { return errors.Is(p.Health(t.Context()), eventstore.ErrNewerFormat) })
+	testkit.Eventually(t, "what lies before it is cut", func() bool { return p.state().FirstSeq >= 3 })
+	same(t, "the floor", p.floor(), 3)
+}
+
 func TestARecordFromTheFutureDoesNotStopTheCleaner(t *testing.T) {
 	t.Parallel()
 	p := newProcess(t, embedded.Config{})

@@ -5,6 +5,7 @@ package hint
 import (
 	"encoding/binary"
 	"errors"
+	"fmt"
 	"math"
 	"strconv"
 	"strings"
@@ -16,8 +17,12 @@ const Header = "Unless-Wake"
 
 const format = 1
 
-// ErrUnreadable says that a batch of hints is damaged, or of a newer format.
-var ErrUnreadable = errors.New("hints are damaged or of a newer format")
+var (
+	// ErrUnreadable says that a batch of hints is damaged, or of a newer format.
+	ErrUnreadable = errors.New("hints cannot be read")
+	// ErrNewerFormat is the [ErrUnreadable] of a batch that a later release wrote.
+	ErrNewerFormat = fmt.Errorf("%w: they are of a newer format than this program knows; upgrade it", ErrUnreadable)
+)
 
 // Hint is one wake of one timeline.
 type Hint struct {
@@ -131,6 +136,9 @@ func Encode(hints []Hint) []byte {
 
 // Decode unpacks what [Encode] made, for a namespace with this many shards.
 func Decode(data []byte, shards int) ([]Hint, error) {
+	if len(data) > 0 && data[0] > format {
+		return nil, ErrNewerFormat
+	}
 	if len(data) == 0 || data[0] != format {
 		return nil, ErrUnreadable
 	}

@@ -109,6 +109,9 @@ func (x *Index) dropGone(ctx context.Context, suspects []suspect) error {
 	for i, s := range suspects {
 		group.Go(func() error {
 			last, err := x.store.Last(reading, s.kind, s.key)
+			if (*store.Store)(x.store).ReportUnreadable(reading, err) {
+				return nil // Nothing shows that the action is gone.
+			}
 			if placeOf(last, s.id) != s.place {
 				gone[i] = s.place
 			}

@@ -33,7 +33,9 @@ var errBehindScan = errors.New("a timeline was read from before records that its
 func (s *Store) Scan(ctx context.Context, shard int, seq uint64, each func(record Record, unreadable error) (more bool, err error)) error {
 	errDone := errors.New("done")
 	visit := func(record Record, unreadable error, seq uint64, isLast bool) error {
-		record.Seq = seq
+		if record.Seq = seq; unreadable != nil {
+			s.shards[shard].hasUnreadable.Store(true)
+		}
 		more, err := each(record, unreadable)
 		if err == nil && (!more || isLast) {
 			return errDone
@@ -94,9 +96,12 @@ type Need struct {
 // no older record that an earlier state does not point to, and an action that has expired stays so. The
 // exception is one that can be undone, which a process with another clock could make live again. That is
 // why such an action counts as a need until a write, which proves that it is current, has forgotten it.
+//
+// A timeline that has expired is not read, which saves a request for nearly every key. But once the shard is known
+// to have a record that cannot be read, each is, so that the earlier records of that one's timeline stay too.
 func (s *Store) Assess(ctx context.Context, doomed Doomed) (need Need, err error) {
 	last := doomed[len(doomed)-1]
-	if len(s.carries(last, doomed)) > 0 {
+	if len(s.carries(last, doomed)) > 0 || s.shards[last.Shard].hasUnreadable.Load() {
 		at := s.locate(last.Timeline.Kind, last.Timeline.Key)
 		if last, err = s.readPast(ctx, at, last.Seq); err != nil {
 			return need, err

@@ -1,6 +1,7 @@
 package store
 
 import (
+	"bytes"
 	"encoding/json"
 	"slices"
 	"sync"
@@ -35,7 +36,7 @@ func (d *document) read(line []byte) error {
 	c := codec{text: line, reading: true}
 	if d.walk(&c); c.gaveUp || len(c.text) > 0 {
 		var general document
-		if err := json.Unmarshal(line, &general); err != nil {
+		if err := unmarshalStrictly(line, &general); err != nil {
 			return err
 		}
 		*d = general
@@ -44,6 +45,16 @@ func (d *document) read(line []byte) error {
 		d.Events[i].At = d.At
 	}
 	return nil
+}
+
+// unmarshalStrictly refuses a field that is unknown here, since the next write would drop it.
+func unmarshalStrictly(line []byte, d *document) error {
+	if !json.Valid(line) { // A decoder would overlook what follows the first value.
+		return ErrDamaged
+	}
+	decoder := json.NewDecoder(bytes.NewReader(line))
+	decoder.DisallowUnknownFields()
+	return decoder.Decode(d)
 }
 
 func (d *document) walk(c *codec) {

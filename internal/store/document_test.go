@@ -87,7 +87,7 @@ func FuzzReadingAgreesWithEncodingJSON(f *testing.F) {
 	}
 	f.Fuzz(func(t *testing.T, line []byte) {
 		var got, want document
-		gotErr, wantErr := got.read(line), json.Unmarshal(line, &want)
+		gotErr, wantErr := got.read(line), unmarshalStrictly(line, &want)
 		for i := range want.Events {
 			want.Events[i].At = want.At
 		}

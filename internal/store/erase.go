@@ -58,6 +58,10 @@ func (s *Store) erase(ctx context.Context, at address, known Record, command rul
 		return Record{}, rules.Decision{}, writeError(err, false)
 	}
 	record, decision, err := s.execute(ctx, at, known, command)
+	if errors.Is(err, ErrNewerFormat) {
+		// Nothing was erased. A notice that stayed would keep the key's earlier records from readers.
+		_ = s.space.Timers.DeleteMsg(ctx, notice)
+	}
 	if err != nil {
 		return record, decision, err
 	}
@@ -231,6 +235,9 @@ func (s *Store) overwrite(ctx context.Context, at address, last Record, limit in
 			return err
 		}
 		seq = msg.Sequence
+		if _, err := decode(at.number, seq, msg.Header, msg.Data); errors.Is(err, ErrNewerFormat) {
+			return err
+		}
 		if err := s.overwriteOne(ctx, at, last, seq); err != nil {
 			return err
 		}

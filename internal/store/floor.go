@@ -74,7 +74,7 @@ func (s *Store) recentFloor(ctx context.Context, sh *shard) (uint64, error) {
 
 // head returns the first sequence that counts, and then the last that was given out.
 func (s *Store) head(ctx context.Context, shard int) (first, end uint64, err error) {
-	floor, err := s.Floor(ctx, shard)
+	floor, err := s.ReadersFloor(ctx, shard)
 	if err != nil {
 		return 0, 0, err
 	}
@@ -82,7 +82,7 @@ func (s *Store) head(ctx context.Context, shard int) (first, end uint64, err err
 	if err != nil {
 		return 0, 0, err
 	}
-	return max(floor.Seq, info.State.FirstSeq), info.State.LastSeq, nil
+	return max(floor, info.State.FirstSeq), info.State.LastSeq, nil
 }
 
 // RaiseFloor replaces the floor, unless another process has. It is sent only once: a

@@ -66,7 +66,7 @@ func (s *Store) readKey(ctx context.Context, at address, kind, key string, known
 	case record.Seq == 0:
 		return blank(at, kind, key), nil
 	case record.Timeline.Key != key:
-		return Record{}, fmt.Errorf("%w: sequence %d of shard %d belongs to another key", ErrDamaged, record.Seq, at.number)
+		return Record{}, &unreadableError{why: fmt.Errorf("%w: it belongs to another key", ErrDamaged), shard: at.number, seq: record.Seq}
 	}
 	return record, nil
 }

@@ -2,9 +2,6 @@ package store
 
 import (
 	"bytes"
-	"encoding/json"
-	"errors"
-	"fmt"
 	"strconv"
 	"time"
 
@@ -15,16 +12,6 @@ import (
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/hint"
 	"github.com/unless/unless/internal/rules"
-)
-
-// format is the version of the records that this code writes.
-const format = 1
-
-var (
-	// ErrNewerFormat says that a record was written by a later release. It is left as it is.
-	ErrNewerFormat = errors.New("unless: a record is of a newer format than this program knows; upgrade it")
-	// ErrDamaged says that a record cannot be read.
-	ErrDamaged = errors.New("unless: a record is damaged")
 )
 
 // Record is one command as it was stored. Treat its slices as read-only.
@@ -121,7 +108,8 @@ func (r *Record) planWakes() {
 }
 
 func (r *Record) encode() []byte {
-	doc := document{Format: format, ledger: r.ledger, At: r.At, Events: r.Events, State: r.Timeline}
+	doc := document{ledger: r.ledger, At: r.At, Events: r.Events, State: r.Timeline}
+	doc.Format = doc.lowestFormat()
 	return doc.write(r.data)
 }
 
@@ -132,22 +120,12 @@ func decode(shard int, seq uint64, header nats.Header, body []byte) (Record, err
 func decodeBody(shard int, seq uint64, wakes hint.Wakes, body []byte) (Record, error) {
 	line, data, _ := bytes.Cut(body, []byte("\n"))
 	var doc document
-	if err := doc.read(line); err != nil || doc.Format != format {
-		return Record{}, fmt.Errorf("%w (shard %d, sequence %d)", whyUnreadable(line), shard, seq)
+	if err := doc.read(line); err != nil || !doc.isKnown() {
+		return Record{}, &unreadableError{why: whyUnreadable(line), shard: shard, seq: seq}
 	}
 	doc.State.Place(seq)
 	return Record{
 		Shard: shard, Seq: seq, At: doc.At, Events: doc.Events, Timeline: doc.State,
 		ledger: doc.ledger, wakes: wakes, data: data, size: len(body),
 	}, nil
-}
-
-func whyUnreadable(line []byte) error {
-	var doc struct {
-		Format int `json:"v"`
-	}
-	if json.Unmarshal(line, &doc) == nil && doc.Format > format {
-		return ErrNewerFormat
-	}
-	return ErrDamaged
 }

@@ -29,6 +29,8 @@ type shard struct {
 	writer *writer
 	cache  *cache
 	locks  keyLocks
+	// hasUnreadable says that this process has met a record here that it cannot read.
+	hasUnreadable atomic.Bool
 	// floor is the last one read.
 	floor atomic.Pointer[knownFloor]
 	// lastBlockClosed is the number of the connection, from 1, on which closeLastBlock did its work. The padding's lock guards it.

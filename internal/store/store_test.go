@@ -165,6 +165,8 @@ func TestARecordThatCannotBeReadIsRefusedAndLeftAsItIs(t *testing.T) {
 		`{"v":2,"op":"x","n":2,"state":{"kind":"k"}}` + "\npayload": true,
 		`{"v":99,"at":7,"state":"of another shape"}` + "\n":         true,
 		`{"v":1,"state":`: false,
+		`{"v":1,"at":7}`:  false,
+		`{"v":1} {}`:      false,
 	} {
 		key := body
 		known := w.execute(writer, key, w.schedule("a", "", time.Hour))
@@ -180,8 +182,7 @@ func TestARecordThatCannotBeReadIsRefusedAndLeftAsItIs(t *testing.T) {
 			}
 			_, lastErr := st.Last(ctx, kind, key)
 			_, historyErr := st.History(ctx, kind, key)
-			tailErr := st.Tail(ctx, 0, store.Position{Seq: known.Seq}, func(store.Record) error { return errors.New("it was read") })
-			for _, err := range append(errs, lastErr, historyErr, tailErr) {
+			for _, err := range append(errs, lastErr, historyErr) {
 				advice := map[bool]string{true: "upgrade", false: "damaged"}[newer]
 				if text := fmt.Sprint(err); errors.Is(err, store.ErrNewerFormat) != newer ||
 					!strings.Contains(text, advice) || !strings.Contains(text, fmt.Sprint("sequence ", foreign)) {

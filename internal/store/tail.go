@@ -29,42 +29,44 @@ type Position struct {
 	// Op, if set, is that of the record at Seq. It tells that record from a
 	// later one with the same sequence, in a log that has lost its end.
 	Op string
-	// Unread names the stretches before Seq that were cut before the reader got to them.
+	// Unread names the stretches before Seq that were cut before the reader got to them,
+	// and the first record that it skipped as being of a newer format.
 	Unread string
 }
 
 // Position returns the place just after the record.
 func (r Record) Position() Position { return Position{Seq: r.Seq, Op: r.Op, Unread: r.unread} }
 
-// Tail calls each for every record of a shard after the position, in order,
-// and waits for more. It waits out a broker that is away, and returns only when
-// the context ends, each fails, a record cannot be read, or with [ErrAheadOfLog].
+// Tail calls each for every record of a shard after the position, in order, and waits for more. It skips
+// and reports a record that it cannot read; see [SkippedError]. It waits out a broker that is
+// away, and returns only when the context ends, each fails, or with [ErrAheadOfLog].
 func (s *Store) Tail(ctx context.Context, shard int, after Position, each func(Record) error) error {
 	unread, err := parseUnread(after.Unread)
 	if err != nil {
 		return err
 	}
-	t := &tail{store: s, shard: shard, after: after, unread: unread}
-	for backoff := (retry.Backoff{}); ; {
+	t := &tail{store: s, shard: shard, after: after, unread: unread, health: tailHealth{store: s, shard: shard}}
+	t.health.unreadable.Store(unread.newer)
+	reporting, stop := context.WithCancel(ctx)
+	defer stop()
+	go t.health.keepReporting(reporting)
+	defer t.health.recovered(ctx)
+	for {
 		if _, err := s.End(ctx, shard, t.after); err != nil {
 			return cmp.Or(ctx.Err(), err)
 		}
-		var failed error
-		broken := t.follow(ctx, func(record Record) error {
-			failed, backoff = each(record), retry.Backoff{}
-			return failed
-		})
+		steady := time.AfterFunc(tailSteady, func() { t.health.recovered(ctx) })
+		broken := t.follow(ctx, each)
+		steady.Stop()
 		switch {
-		case failed != nil:
-			return failed
-		case errors.Is(broken, ErrNewerFormat) || errors.Is(broken, ErrDamaged):
-			return broken
+		case t.failed != nil:
+			return t.failed
 		case s.space.Conn.IsClosed():
 			return fmt.Errorf("unless: tail the log: %w", nats.ErrConnectionClosed)
-		case backoff.Wait(ctx) != nil:
+		case t.backoff.Wait(ctx) != nil:
 			return ctx.Err()
 		}
-		s.space.Logger.DebugContext(ctx, "following the log again", "shard", shard, "error", broken)
+		t.health.failed(ctx, broken)
 	}
 }
 
@@ -76,6 +78,11 @@ type tail struct {
 	unread unread
 	// No record between since and firstCarry, or the end if that is 0, is a carry.
 	since, firstCarry uint64
+
+	health  tailHealth
+	backoff retry.Backoff
+	// failed is the error of the reader's own function, which ends the tail.
+	failed error
 }
 
 // follow gives records to each until something goes wrong.
@@ -91,26 +98,50 @@ func (t *tail) follow(ctx context.Context, each func(Record) error) error {
 	}
 	t.since, t.firstCarry = t.after.Seq, 0
 	return s.space.Follow(ctx, t.shard, t.after.Seq, false, func(msg jetstream.Msg, meta *jetstream.MsgMetadata) error {
-		record, err := decode(t.shard, meta.Sequence.Stream, msg.Headers(), msg.Data())
-		if err == nil && record.Seq > t.after.Seq+1 {
-			err = t.skipCut(ctx, record.Seq)
+		seq := meta.Sequence.Stream
+		if seq > t.after.Seq+1 {
+			if err := t.skipCut(ctx, seq); err != nil {
+				return err
+			}
 		}
+		record, err := decode(t.shard, seq, msg.Headers(), msg.Data())
 		hidden := record.IsOwn()
 		if err == nil && !hidden {
 			hidden, err = erasing.covers(ctx, record, msg.Subject())
 		}
+		skipped := t.noteUnreadable(ctx, seq, err)
 		if err == nil && !hidden {
 			err = t.complete(ctx, &record)
 		}
-		if err != nil {
+		if err != nil && !skipped {
 			return err
 		}
-		t.after = Position{Seq: record.Seq, Op: record.Op}
-		if hidden {
-			return nil
+		t.after, t.backoff = Position{Seq: seq, Op: record.Op}, retry.Backoff{}
+		t.health.recovered(ctx)
+		switch {
+		case skipped:
+			t.firstCarry = cmp.Or(t.firstCarry, seq) // It may have been one.
+			t.failed = tellOfSkip(ctx, Position{Seq: seq, Unread: t.unread.text})
+		case !hidden:
+			t.failed = each(record)
 		}
-		return each(record)
+		return t.failed
 	})
+}
+
+// noteUnreadable reports whether err says that the record at seq, or one that it refers
+// to, cannot be read. If a later release can read it, the position says so from here on.
+func (t *tail) noteUnreadable(ctx context.Context, seq uint64, err error) bool {
+	found, ok := errors.AsType[*unreadableError](err)
+	if !ok {
+		return false
+	}
+	t.store.ReportUnreadable(ctx, found)
+	t.health.unreadable.Store(found.seq)
+	if errors.Is(found, ErrNewerFormat) {
+		t.unread.skip(seq, found.seq)
+	}
+	return true
 }
 
 // skipCut moves past what has been cut, short of next, and notes that it was never read.
@@ -123,31 +154,37 @@ func (t *tail) skipCut(ctx context.Context, next uint64) error {
 	return err
 }
 
-// complete gives a record what a carry has taken from its reader: origins, and the events before it that were cut.
+// complete gives a record what a carry has taken from its reader: origins, and the events
+// before it that were cut. The record does without those that lie in one which cannot be read.
 func (t *tail) complete(ctx context.Context, record *Record) error {
 	if t.firstCarry == 0 && len(record.Past) > 0 {
 		t.firstCarry = record.Seq
 	}
-	if err := t.store.findOrigins(ctx, record, func(seq uint64) bool {
+	err := t.store.findOrigins(ctx, record, func(seq uint64) bool {
 		return seq > t.since && (t.firstCarry == 0 || seq < t.firstCarry)
-	}); err != nil {
+	})
+	if t.noteUnreadable(ctx, record.Seq, err) {
+		err = t.store.findOrigins(ctx, record, func(uint64) bool { return true })
+	}
+	if err != nil {
 		return err
 	}
-	t.unread.reach(record.Seq)
-	record.unread = t.unread.text
-	if !t.unread.has(record.Prev) {
-		return nil
+	if t.unread.reach(record.Seq); t.unread.has(record.Prev) {
+		if err := t.store.restore(ctx, record, t.unread.has); err != nil && !t.noteUnreadable(ctx, record.Seq, err) {
+			return err
+		}
 	}
-	return t.store.restore(ctx, record, t.unread.has)
+	record.unread = t.unread.text
+	return nil
 }
 
 // HasAfter reports whether a tail at seq has a record to give.
 func (s *Store) HasAfter(ctx context.Context, shard int, seq uint64) (bool, error) {
-	floor, err := s.Floor(ctx, shard)
+	floor, err := s.ReadersFloor(ctx, shard)
 	if err != nil {
 		return false, err
 	}
-	for from := max(seq+1, floor.Seq); ; {
+	for from := max(seq+1, floor); ; {
 		msg, err := space.Next(ctx, s.space.Logs[shard], ">", from)
 		if err != nil || msg == nil || !strings.HasPrefix(msg.Subject, s.shards[shard].prefix+ownKind) {
 			return msg != nil, err
@@ -169,7 +206,10 @@ func (s *Store) End(ctx context.Context, shard int, seen Position) (uint64, erro
 		}
 		end, err = s.askEnd(ctx, shard, seen)
 	}
-	return end, err
+	if err != nil && !s.ReportUnreadable(ctx, err) { // The place may have been saved by a later release.
+		return end, err
+	}
+	return end, s.checkSkipped(ctx, shard, seen)
 }
 
 // LossConfirmedAfter is how long the log must seem to have lost its end. A deposed leader's

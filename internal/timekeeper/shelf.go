@@ -1,7 +1,9 @@
 package timekeeper
 
 import (
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strconv"
@@ -49,6 +51,9 @@ type bucketState struct {
 	exhausted      bool
 	// latestHeld is the latest time among the hints that went to the wheel.
 	latestHeld int64
+	// newer is the first page that is of a newer format, or 0. It stays for a later release, and so
+	// do the pages behind it, as a purge cannot leave one out. Loading those again only repeats hints.
+	newer uint64
 }
 
 // shelve writes far hints to buckets, loads buckets as they come near, and saves the checkpoint.
@@ -162,8 +167,12 @@ func (s *shelf) loadPage(ctx context.Context, id bucketID) error {
 	}
 	var hints []hint.Hint
 	if state.exhausted = msg == nil; !state.exhausted {
-		if hints, err = hint.Decode(msg.Data, len(s.space.Logs)); err != nil {
-			return fmt.Errorf("read TIMERS at sequence %d: %w; upgrade, or run a repair", msg.Sequence, err)
+		switch hints, err = hint.Decode(msg.Data, len(s.space.Logs)); {
+		case errors.Is(err, hint.ErrNewerFormat):
+			state.newer = cmp.Or(state.newer, msg.Sequence)
+			s.reportPage(ctx, msg.Sequence, err)
+		case err != nil:
+			return s.rebuildAfterDamage(ctx, msg.Sequence, err)
 		}
 		state.loaded = msg.Sequence
 		for i := range hints {
@@ -264,13 +273,17 @@ func (s *shelf) purge(ctx context.Context, heldAt int64) (allPurged bool, err er
 			allPurged = false
 			continue
 		}
-		if state.loaded > state.purged {
-			if err := space.PurgeThrough(ctx, s.space.Timers, s.subject(id.String()), state.loaded); err != nil {
+		through := state.loaded
+		if state.newer != 0 {
+			through = state.newer - 1
+		}
+		if through > state.purged {
+			if err := space.PurgeThrough(ctx, s.space.Timers, s.subject(id.String()), through); err != nil {
 				return false, fmt.Errorf("purge TIMERS: %w", err)
 			}
-			state.purged = state.loaded
+			state.purged = through
 		}
-		if state.exhausted {
+		if state.exhausted && state.newer == 0 {
 			delete(s.buckets, id)
 			finished = true
 		}
@@ -291,7 +304,11 @@ func (s *shelf) list(ctx context.Context) error {
 	}
 	for subject := range info.State.Subjects {
 		if id, ok := parseBucketID(strings.TrimPrefix(subject, s.subject(""))); ok {
-			s.know(id)
+			if state := s.know(id); state.newer != 0 {
+				// This bucket is never finished and found anew, so only another look shows what was added to it.
+				state.exhausted = false
+				s.reportPage(ctx, state.newer, hint.ErrNewerFormat)
+			}
 		}
 	}
 	return nil

@@ -2,6 +2,7 @@ package timekeeper
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -35,6 +36,9 @@ func (s *shelf) trim(ctx context.Context) (more bool, err error) {
 			break
 		}
 		hints, err := hint.Decode(msg.Data, len(s.space.Logs))
+		if errors.Is(err, hint.ErrNewerFormat) {
+			s.reportPage(ctx, msg.Sequence, err)
+		}
 		if err != nil || slices.ContainsFunc(hints, func(h hint.Hint) bool { return h.Seq >= info.State.FirstSeq }) {
 			break
 		}
