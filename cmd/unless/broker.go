@@ -25,7 +25,7 @@ type brokerFlags struct {
 	sync   embedded.Sync
 	listen string
 
-	urls                      string
+	urls, domain              string
 	credsFile, nkeyFile       string
 	caFile, certFile, keyFile string
 }
@@ -44,6 +44,7 @@ func (f *brokerFlags) addTo(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.listen, "broker-listen", "", "a loopback `host:port` on which workers and subscribers can reach the embedded broker")
 	flags.StringVar(&f.urls, "nats", "", "use the NATS server at this `URL`, or at several with commas between")
+	flags.StringVar(&f.domain, "nats-domain", "", "the JetStream `domain` that keeps the data, such as a hub's behind a leaf node")
 	flags.StringVar(&f.credsFile, "nats-creds", "", "a NATS credentials `file`")
 	flags.StringVar(&f.nkeyFile, "nats-nkey", "", "a `file` with an NKey seed")
 	flags.StringVar(&f.caFile, "nats-ca", "", "a `file` with the authorities to trust for NATS")
@@ -62,6 +63,9 @@ func (f *brokerFlags) check(flags *pflag.FlagSet) (err error) {
 			err = usagef("--%s is for the embedded broker, so it cannot go with --nats", flag.Name)
 		}
 	})
+	if err == nil && strings.ContainsAny(f.domain, ".*> \t\r\n") {
+		err = usagef("--nats-domain must be a name such as hub, with no dot, wildcard or space")
+	}
 	if err != nil || f.listen == "" {
 		return err
 	}
@@ -113,7 +117,12 @@ func (f *brokerFlags) connect(logger *slog.Logger) (*broker, error) {
 		return nil, withHint(fmt.Errorf("connect to NATS at %s: %w", hosts, err),
 			"Check --nats, the credentials (--nats-creds, --nats-nkey, UNLESS_NATS_TOKEN, UNLESS_NATS_USER) and, for TLS, --nats-ca.")
 	}
-	js, err := jetstream.New(conn)
+	var js jetstream.JetStream
+	if f.domain == "" {
+		js, err = jetstream.New(conn)
+	} else {
+		js, err = jetstream.NewWithDomain(conn, f.domain)
+	}
 	if err != nil {
 		conn.Close()
 		return nil, err

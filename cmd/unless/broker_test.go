@@ -83,6 +83,15 @@ func TestNATSWithTLSAndAPassword(t *testing.T) {
 	lacks(t, s.signal(syscall.SIGTERM).expect(0).output(), "hunter")
 }
 
+func TestNATSDomain(t *testing.T) {
+	t.Parallel()
+	url := startNATS(t, &natsserver.Options{JetStreamDomain: "hub"})
+	launchServer(t, nil, "--nats", url, "--nats-domain", "a.b").expect(2, "--nats-domain must be a name")
+	s := serve(t, nil, "--nats", url, "--nats-domain", "hub")
+	s.run("stats").expect(0)
+	s.signal(syscall.SIGTERM).expect(0)
+}
+
 func TestNATSCredentials(t *testing.T) {
 	t.Parallel()
 	operator, system := testkit.Must(nkeys.CreateOperator())(t), testkit.Must(nkeys.CreateAccount())(t)

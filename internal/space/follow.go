@@ -17,6 +17,10 @@ const (
 	quietSpell      = 2 * time.Second
 	prefetchBytes   = 4 << 20
 	prefetchHeaders = 2000
+	// prefetchRecords replaces the bound in bytes where that cannot be used. A record may be large, so it is low.
+	prefetchRecords = 64
+	// batchOfBytePull is how many messages the client asks for in a pull that is bounded in bytes.
+	batchOfBytePull = 1_000_000
 	followerLinger  = time.Minute
 )
 
@@ -37,11 +41,7 @@ func (s *Space) Follow(ctx context.Context, shard int, seq uint64, headersOnly b
 		return fmt.Errorf("follow shard %d: %w", shard, err)
 	}
 	defer s.dropConsumer(ctx, log, consumer.CachedInfo().Name)
-	// A bound in bytes makes the client set aside room for a million messages, so headers are bounded by count.
-	var prefetch jetstream.PullMessagesOpt = jetstream.PullMaxBytes(prefetchBytes)
-	if headersOnly {
-		prefetch = jetstream.PullMaxMessages(prefetchHeaders)
-	}
+	prefetch := prefetchWithin(consumer.CachedInfo().Config.MaxRequestBatch, headersOnly)
 	messages, err := consumer.Messages(prefetch, jetstream.PullHeartbeat(time.Second), jetstream.WithMessagesErrOnMissingHeartbeat(true))
 	if err != nil {
 		return fmt.Errorf("follow shard %d: %w", shard, err)
@@ -79,6 +79,21 @@ func (s *Space) Follow(ctx context.Context, shard int, seq uint64, headersOnly b
 			return err
 		}
 	}
+}
+
+// prefetchWithin bounds what a follower reads ahead, within the broker's max_request_batch, which is 0 if there is none.
+func prefetchWithin(maxBatch int, headersOnly bool) jetstream.PullMessagesOpt {
+	if maxBatch <= 0 {
+		maxBatch = batchOfBytePull
+	}
+	switch {
+	case headersOnly:
+		// A bound in bytes makes the client set aside room for a million messages, so headers are bounded by count.
+		return jetstream.PullMaxMessages(min(prefetchHeaders, maxBatch))
+	case maxBatch < batchOfBytePull:
+		return jetstream.PullMaxMessages(min(prefetchRecords, maxBatch))
+	}
+	return jetstream.PullMaxBytes(prefetchBytes)
 }
 
 // HasAfter reports whether a shard holds a record after seq.

@@ -3,6 +3,7 @@ package space
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"time"
 
@@ -11,7 +12,11 @@ import (
 	"github.com/unless/unless/internal/retry"
 )
 
-const clusterReplicas = 3
+const (
+	clusterReplicas = 3
+
+	codeNotClustered jetstream.ErrorCode = 10074
+)
 
 func (s *Space) openLogs(ctx context.Context, asked Settings) error {
 	first, err := s.find(ctx, s.logName(0))
@@ -19,7 +24,15 @@ func (s *Space) openLogs(ctx context.Context, asked Settings) error {
 		return err
 	}
 	if first == nil || first.CachedInfo().Config.Metadata[metaShards] == "" {
-		if first, err = s.makeLogs(ctx, asked, first); err != nil {
+		premade := first
+		first, err = s.makeLogs(ctx, asked, premade)
+		// A lone leaf node gives a cluster's name too. Only this refusal tells it from a cluster.
+		if refusal, ok := errors.AsType[*jetstream.APIError](err); ok && refusal.ErrorCode == codeNotClustered && asked.Replicas == 0 {
+			single := asked
+			single.Replicas = 1
+			first, err = s.makeLogs(ctx, single, premade)
+		}
+		if err != nil {
 			return err
 		}
 	}
@@ -63,7 +76,7 @@ func (s *Space) makeLogs(ctx context.Context, asked Settings, premade jetstream.
 			return nil, err
 		}
 		settings.Replicas = config.Replicas
-	} else if asked.Replicas == 0 && s.Conn.ConnectedClusterName() != "" {
+	} else if asked.Replicas == 0 && s.mayBeClustered() {
 		settings.Replicas = clusterReplicas
 	}
 
@@ -99,10 +112,16 @@ func (s *Space) findMadeLog(ctx context.Context, shard int) (jetstream.Stream, e
 		if err != nil || log != nil {
 			return log, err
 		}
-		if s.Conn.ConnectedClusterName() == "" || time.Since(began) > retry.Patience || backoff.Wait(ctx) != nil {
+		if !s.mayBeClustered() || time.Since(began) > retry.Patience || backoff.Wait(ctx) != nil {
 			return nil, missingLog(s.logName(shard))
 		}
 	}
+}
+
+// mayBeClustered is also true for a domain, whose servers need not be like the one that this process is connected to.
+func (s *Space) mayBeClustered() bool {
+	_, remote := s.apiPrefix()
+	return remote || s.Conn.ConnectedClusterName() != ""
 }
 
 func missingLog(name string) error {

@@ -1,6 +1,7 @@
 package space
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -22,21 +23,27 @@ const (
 
 func (s *Space) checkServer(ctx context.Context) error {
 	var version string
+	domain := s.JS.Options().Domain
 	err := retry.Do(ctx, func(ctx context.Context) error {
 		_, err := s.JS.AccountInfo(ctx)
 		if version = s.Conn.ConnectedServerVersion(); version == "" && !s.Conn.IsClosed() {
 			return nats.ErrDisconnected
 		}
-		if last := s.Conn.LastError(); err != nil && errors.Is(last, nats.ErrPermissionViolation) && strings.Contains(last.Error(), "$JS.API") {
-			return last
+		if refusal := s.apiRefusal(); err != nil && refusal != nil {
+			return refusal
 		}
 		// A cluster that is still starting looks like one without JetStream.
 		if enabled, _ := s.Conn.ConnectedServerJetStream(); enabled && errors.Is(err, jetstream.ErrJetStreamNotEnabled) {
+			if domain != "" {
+				return fmt.Errorf("domain %q: %w", domain, nats.ErrNoResponders)
+			}
 			return nats.ErrNoResponders
 		}
 		return err
 	})
 	switch {
+	case errors.Is(err, jetstream.ErrJetStreamNotEnabled) && domain != "":
+		return fmt.Errorf("no JetStream answers for the domain %q; check its name, and the leaf node's link to it: %w", domain, err)
 	case errors.Is(err, jetstream.ErrJetStreamNotEnabled) || errors.Is(err, jetstream.ErrJetStreamNotEnabledForAccount):
 		return fmt.Errorf("JetStream is not enabled on the server, or for this account; start nats-server with -js: %w", err)
 	case err != nil:
@@ -45,6 +52,20 @@ func (s *Space) checkServer(ctx context.Context) error {
 		return fmt.Errorf("nats-server %s is too old: %s or later is needed", version, oldestServer)
 	case s.Conn.MaxPayload() < neededPayload:
 		return fmt.Errorf("the server's max_payload is %d bytes: at least 1 MiB is needed", s.Conn.MaxPayload())
+	}
+	return nil
+}
+
+// apiRefusal names the missing permission, if one is why JetStream's API does not answer.
+func (s *Space) apiRefusal() error {
+	api, _ := s.apiPrefix()
+	// A server of the domain itself drops the domain from the subject before it checks.
+	if refusal := cmp.Or(s.Refusal(api), s.Refusal(jetstream.DefaultAPIPrefix)); refusal != nil {
+		return fmt.Errorf("the NATS user needs permission to publish to %s>: %w", api, refusal)
+	}
+	inbox := cmp.Or(s.Conn.Opts.InboxPrefix, "_INBOX")
+	if refusal := s.Refusal(`Subscription to "` + inbox); refusal != nil {
+		return fmt.Errorf("the NATS user needs permission to subscribe to %s.>: %w", inbox, refusal)
 	}
 	return nil
 }

@@ -34,6 +34,8 @@ type Space struct {
 	Control jetstream.KeyValue
 
 	policy atomic.Pointer[policy]
+	// cannotRun says that a permission which only Run needs was missing at start-up.
+	cannotRun bool
 }
 
 // Open finds the namespace on the broker, or makes it. Many processes may do so at once.
@@ -54,6 +56,9 @@ func Open(ctx context.Context, js jetstream.JetStream, name string, asked Settin
 
 func (s *Space) open(ctx context.Context, asked Settings) error {
 	if err := s.checkServer(ctx); err != nil {
+		return err
+	}
+	if err := s.checkPermissions(ctx); err != nil {
 		return err
 	}
 	if err := s.openLogs(ctx, asked); err != nil {
