@@ -18,7 +18,7 @@ func (s *Scheduler) Health(ctx context.Context) error {
 	if err := s.monitor.check(ctx); err != nil {
 		return err
 	}
-	if err := cmp.Or(s.space.Health.Err(), s.keeper.Trouble(), s.worker.Trouble(), s.cleaner.Trouble()); err != nil {
+	if err := cmp.Or(s.space.Health.Err(), s.keeper.Trouble(), s.cleaner.Trouble()); err != nil {
 		return fmt.Errorf("unless: %w", err)
 	}
 	return nil

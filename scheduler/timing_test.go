@@ -219,6 +219,45 @@ func TestKindsShareARateByName(t *testing.T) {
 	wantEvenlySpaced(t, loner.starts(), due, 4, time.Second)
 }
 
+func TestAKindsOwnRateAndItsSharedRateBothHold(t *testing.T) {
+	t.Parallel()
+	const ownGap, sharedGap = 200 * time.Millisecond, 100 * time.Millisecond
+	env, alone := onFakeTime(t)
+	own, shared := scheduler.Rate(5, time.Second), scheduler.SharedRate("provider", 10, time.Second)
+	wantRefusal(t, alone.Handle(succeed, shared, scheduler.SharedRate("other", 1, time.Second)), "rate name", "only one")
+
+	due := env.Now().Add(time.Minute)
+	alone.handle(succeed, own, shared).addMany("key", 5, allAfter(time.Minute))
+	env.Advance(time.Hour)
+	wantEvenlySpaced(t, alone.starts(), due, 5, ownGap)
+
+	// The kinds run out at different times, so the shared limit delays them by different amounts.
+	due = env.Now().Add(time.Minute)
+	var kinds []*probe
+	for i, name := range []string{"a", "b", "c", "d"} {
+		kinds = append(kinds, define(t, env.Scheduler(), name).handle(succeed, shared, own))
+		kinds[i].addMany("key", 2+3*i, allAfter(time.Minute))
+	}
+	env.Advance(time.Hour)
+	wantApart := func(starts []time.Time, gap time.Duration) {
+		t.Helper()
+		slices.SortFunc(starts, time.Time.Compare)
+		for i := 1; i < len(starts); i++ {
+			if got := starts[i].Sub(starts[i-1]); got < gap {
+				t.Fatalf("two starts are %s apart, want at least %s", got, gap)
+			}
+		}
+	}
+	var all []time.Time
+	for _, k := range kinds {
+		wantApart(k.starts(), ownGap)
+		all = append(all, k.starts()...)
+	}
+	wantApart(all, sharedGap)
+	equal(t, "the number of starts", len(all), 26)
+	wantEvenlySpaced(t, all[:20], due, 20, sharedGap) // No shared slot is wasted while several kinds wait.
+}
+
 func TestAProcessThatStopsWhileItWaitsForASlowRateSpendsNoSlot(t *testing.T) {
 	t.Parallel()
 	site := newSite(t)

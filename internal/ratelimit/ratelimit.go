@@ -6,7 +6,6 @@ import (
 	"context"
 	"math/rand/v2"
 	"strconv"
-	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -32,8 +31,9 @@ type Limiter struct {
 	key      string
 	clock    clock.Clock
 	interval time.Duration
+	// lead is how far ahead a slot may be reserved.
+	lead time.Duration
 
-	sleepsUntil atomic.Int64
 	// turn lets callers in one at a time, and guards the rest.
 	turn chan struct{}
 	// next to last are the slots that this process has reserved.
@@ -43,68 +43,74 @@ type Limiter struct {
 
 // New returns a limiter that shares its slots with all others on the key.
 func New(b jetstream.KeyValue, key string, clk clock.Clock, interval time.Duration) *Limiter {
-	return &Limiter{bucket: b, key: key, clock: clk, interval: interval, turn: make(chan struct{}, 1), next: time.Unix(0, 0)}
+	return &Limiter{bucket: b, key: key, clock: clk, interval: interval, lead: longestLead, turn: make(chan struct{}, 1), next: time.Unix(0, 0)}
 }
 
 // Interval is the time between slots.
 func (l *Limiter) Interval() time.Duration { return l.interval }
 
-// Wait returns a slot once its time has come.
-func (l *Limiter) Wait(ctx context.Context) (slot time.Time, err error) {
+// take gives out the next slot, which may be ahead. If it is too far ahead, take says when to try again.
+func (l *Limiter) take(ctx context.Context) (slot, comeBack time.Time, err error) {
 	select {
 	case l.turn <- struct{}{}:
 		defer func() { <-l.turn }()
 	case <-ctx.Done():
-		return slot, ctx.Err()
+		return slot, comeBack, ctx.Err()
 	}
 	for {
 		if l.next.After(l.last) {
-			comeBack, err := retry.Get(ctx, l.reserve)
-			if err == nil && !comeBack.IsZero() {
-				err = l.sleep(ctx, comeBack)
+			if comeBack, err = retry.Get(ctx, l.reserve); err != nil || !comeBack.IsZero() {
+				return slot, comeBack, err
 			}
-			if err != nil {
-				return slot, err
-			}
-			continue
 		}
-		slot = l.next
-		if err := l.sleep(ctx, slot); err != nil {
-			return slot, err
-		}
-		if l.next = slot.Add(l.interval); l.Fresh(slot) {
-			return slot, nil
+		if slot, l.next = l.next, l.next.Add(l.interval); l.fresh(slot) {
+			return slot, comeBack, nil
 		}
 	}
 }
 
-func (l *Limiter) sleep(ctx context.Context, until time.Time) error {
-	l.sleepsUntil.Store(until.UnixNano())
-	return clock.Sleep(ctx, l.clock, until)
-}
-
-// Fresh reports whether a slot may still be used. One that is used late would crowd the next.
-func (l *Limiter) Fresh(slot time.Time) bool {
+func (l *Limiter) fresh(slot time.Time) bool {
 	return l.clock.Now().Sub(slot) <= max(l.interval/5*4, leastTolerance)
 }
 
-// SleepsUntil returns the time that a caller last waited for.
-func (l *Limiter) SleepsUntil() time.Time { return time.Unix(0, l.sleepsUntil.Load()) }
+// postpone moves the slot that was just taken to a later time. It fails if another process has
+// since been given a slot that is not an interval before that time. Only the limiter's one gate may call it.
+func (l *Limiter) postpone(ctx context.Context, to time.Time) (moved bool, err error) {
+	if to.Before(l.last) {
+		return false, nil
+	}
+	return retry.Get(ctx, func(ctx context.Context) (bool, error) {
+		for revision := l.revision; ; {
+			written, err := l.store(ctx, to, revision)
+			if err == nil {
+				l.next, l.last, l.revision = to.Add(l.interval), to, written
+			}
+			if !retry.Conflict(err) {
+				return err == nil, err
+			}
+			given, found, err := l.load(ctx)
+			if err != nil || found == revision || to.Before(given.Add(l.interval)) {
+				return false, err
+			}
+			revision = found
+		}
+	})
+}
 
 // reserve takes the next free slots. If they are too far ahead, it says when to try again.
 func (l *Limiter) reserve(ctx context.Context) (comeBack time.Time, err error) {
 	given, revision := l.last, l.revision
 	for backoff, fresh := (retry.Backoff{}), false; ; fresh = true {
 		first, free := l.clock.Now(), given.Add(l.interval)
-		if free.Sub(first) > longestLead {
+		if free.Sub(first) > l.lead {
 			// At random, or the process whose clock is ahead would take every slot.
-			return free.Add(rand.N(longestLead/2) - longestLead), nil
+			return free.Add(rand.N(l.lead/2) - l.lead), nil
 		}
 		if free.After(first) {
 			first = free
 		}
 		last := first.Add(max(blockSpan/l.interval-1, 0) * l.interval)
-		written, err := bucket.Swap(ctx, l.bucket, l.key, strconv.AppendInt(nil, last.UnixNano(), 10), revision)
+		written, err := l.store(ctx, last, revision)
 		if err == nil {
 			l.next, l.last, l.revision = first, last, written
 			return time.Time{}, nil
@@ -117,11 +123,18 @@ func (l *Limiter) reserve(ctx context.Context) (comeBack time.Time, err error) {
 				return time.Time{}, err
 			}
 		}
-		var value []byte
-		if value, revision, err = bucket.Load(ctx, l.bucket, l.key); err != nil {
+		if given, revision, err = l.load(ctx); err != nil {
 			return time.Time{}, err
 		}
-		nanos, _ := strconv.ParseInt(string(value), 10, 64) // No value means no slot yet.
-		given = time.Unix(0, nanos)
 	}
+}
+
+func (l *Limiter) load(ctx context.Context) (given time.Time, revision uint64, err error) {
+	value, revision, err := bucket.Load(ctx, l.bucket, l.key)
+	nanos, _ := strconv.ParseInt(string(value), 10, 64) // No value means no slot yet.
+	return time.Unix(0, nanos), revision, err
+}
+
+func (l *Limiter) store(ctx context.Context, given time.Time, revision uint64) (uint64, error) {
+	return bucket.Swap(ctx, l.bucket, l.key, strconv.AppendInt(nil, given.UnixNano(), 10), revision)
 }

@@ -3,12 +3,14 @@ package worker
 import (
 	"context"
 	"errors"
+	"fmt"
 	"maps"
 	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/unless/unless/internal/health"
 	"github.com/unless/unless/internal/hint"
 )
 
@@ -62,24 +64,29 @@ func (t *ticket) settle(err error) {
 	}
 }
 
-// answer ignores errors: an answer that is lost only means another delivery.
+// answer ignores errors: an answer that is lost only means another delivery, and [Worker.checkAcks] notices if all are.
 func (q *queue) answer(p *parcel) {
 	switch {
 	case p.keep == nil:
 		_ = p.msg.Ack()
+		q.worker.sampleAck(p.msg.Reply())
 	case errors.Is(p.keep, errGiveBack) || errors.Is(p.keep, context.Canceled):
 		_ = p.msg.Nak()
 	default:
-		delay := time.Second
+		delay, deliveries := time.Second, uint64(failuresToReport)
 		if meta, err := p.msg.Metadata(); err == nil {
-			delay = min(time.Duration(meta.NumDelivered)*time.Second/4, longestPutBack)
+			delay, deliveries = min(time.Duration(meta.NumDelivered)*time.Second/4, longestPutBack), meta.NumDelivered
 		}
-		q.worker.Space.Logger.Warn("a timer is put back", "queue", q.subject, "for", delay, "error", p.keep)
+		if deliveries >= failuresToReport {
+			// The next delivery may go to another process, so nothing here would clear the trouble.
+			q.worker.Space.Health.ReportFor(context.Background(), delay+ackWait, health.Timers, q.name, fmt.Errorf("a timer is put back: %w", p.keep))
+		}
 		_ = p.msg.NakWithDelay(delay)
 	}
 }
 
-func (q *queue) keepAlive(ctx context.Context) {
+// keepAlive stops the broker from giving the parcels that this process holds to another.
+func (w *Worker) keepAlive(ctx context.Context) {
 	ticker := time.NewTicker(ackWait / 3)
 	defer ticker.Stop()
 	for {
@@ -88,11 +95,13 @@ func (q *queue) keepAlive(ctx context.Context) {
 		case <-ctx.Done():
 			return
 		}
-		q.mu.Lock()
-		held := slices.Collect(maps.Keys(q.held))
-		q.mu.Unlock()
-		for _, p := range held {
-			_ = p.msg.InProgress()
+		for _, q := range w.queues() {
+			q.mu.Lock()
+			held := slices.Collect(maps.Keys(q.held))
+			q.mu.Unlock()
+			for _, p := range held {
+				_ = p.msg.InProgress()
+			}
 		}
 	}
 }

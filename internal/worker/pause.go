@@ -2,10 +2,15 @@ package worker
 
 import (
 	"context"
+	"errors"
+	"fmt"
 	"sync"
 	"time"
 
+	"github.com/nats-io/nats.go/jetstream"
+
 	"github.com/unless/unless/internal/bucket"
+	"github.com/unless/unless/internal/health"
 	"github.com/unless/unless/internal/retry"
 )
 
@@ -25,8 +30,7 @@ func forever() time.Time { return time.Date(2262, time.January, 1, 0, 0, 0, 0, t
 
 // SetPaused stops or resumes the starting of a kind's actions, in every process.
 func (w *Worker) SetPaused(ctx context.Context, kind string, paused bool) error {
-	consumer, err := w.kindConsumer(ctx, kind)
-	if err != nil {
+	if _, err := w.kindConsumer(ctx, kind); err != nil {
 		return err
 	}
 	var mark []byte
@@ -42,7 +46,14 @@ func (w *Worker) SetPaused(ctx context.Context, kind string, paused bool) error 
 	w.forgetPause(kind)
 	// Another caller may set the key meanwhile. Whoever sets the consumer last then makes it agree.
 	for {
-		if err := w.pauseConsumer(ctx, consumer.CachedInfo().Name, paused); err != nil {
+		err := w.pauseConsumer(ctx, kindConsumerName(kind), paused)
+		if errors.Is(err, jetstream.ErrConsumerNotFound) {
+			// It was deleted meanwhile, to make room for another kind.
+			if _, err = w.kindConsumer(ctx, kind); err == nil {
+				continue
+			}
+		}
+		if err != nil {
 			return err
 		}
 		marked, err := w.Paused(ctx, kind)
@@ -94,10 +105,16 @@ func (p *pool) paused(ctx context.Context) bool {
 	p.pause.mu.Lock()
 	defer p.pause.mu.Unlock()
 	if p.worker.Clock.Now().Sub(p.pause.readAt).Abs() >= pauseMemory {
-		ctx, cancel := context.WithTimeout(ctx, pausePatience)
+		brief, cancel := context.WithTimeout(ctx, pausePatience)
 		defer cancel()
-		if paused, err := p.worker.Paused(ctx, p.kind); err == nil {
+		paused, err := p.worker.Paused(brief, p.kind)
+		if err == nil {
 			p.pause.paused = paused
+		} else {
+			err = fmt.Errorf("cannot be read, so the last answer holds: %w", err)
+		}
+		if ctx.Err() == nil {
+			p.worker.Space.Health.ReportFor(ctx, ackWait, health.Queue, "the pause of kind "+p.kind, err)
 		}
 		p.pause.readAt = p.worker.Clock.Now()
 	}

@@ -21,13 +21,13 @@ type pool struct {
 	Policy
 	worker  *Worker
 	kind    string
-	limiter *ratelimit.Limiter
+	limiter *ratelimit.Gate
 	pause   pauseCache
 	snoozes snoozeLog
 }
 
 func (p *pool) queue(s *shift) *queue {
-	q := p.worker.newQueue(p.worker.Space.RunQueue(p.kind), p.Concurrency)
+	q := p.worker.newQueue("kind "+p.kind, p.worker.Space.RunQueue(p.kind), p.Concurrency)
 	q.pool = p
 	q.consumer = func(ctx context.Context) (jetstream.Consumer, error) { return p.worker.kindConsumer(ctx, p.kind) }
 	q.process = func(t *ticket) { p.process(s, t) }

@@ -3,6 +3,7 @@ package worker
 import (
 	"context"
 	"errors"
+	"fmt"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -10,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/health"
 	"github.com/unless/unless/internal/hint"
 	"github.com/unless/unless/internal/retry"
 )
@@ -21,12 +23,15 @@ const (
 	pullLife       = 2 * time.Second
 	maxPull        = 256
 	longestPutBack = 30 * time.Second
+	// failuresToReport is how often in a row something must fail to count as trouble. An election explains fewer.
+	failuresToReport = 3
 )
 
 // queue serves one subject of READY. It pulls about as many hints as it has free slots.
 type queue struct {
-	worker  *Worker
-	subject string
+	worker *Worker
+	// name says which queue a trouble is in.
+	name, subject string
 	// pool is nil for the upkeep queue.
 	pool     *pool
 	consumer func(context.Context) (jetstream.Consumer, error)
@@ -40,15 +45,23 @@ type queue struct {
 	hungry  clock.Bell
 	// busy counts the slots in use, and throttled those that wait for the rate limit.
 	busy, throttled atomic.Int64
-	trouble         atomic.Pointer[error]
+	openPulls       atomic.Int64
+	// hintsWaiting and endLongPull let [Worker.watchIdle] keep the pulls short while READY has hints for this queue.
+	hintsWaiting atomic.Bool
+	endLongPull  atomic.Pointer[context.CancelFunc]
+
+	// Only the loop that pulls uses these: the size of the last parcel,
+	// how many pulls in a row have failed, and whether the last brought nothing.
+	parcelSize, failures int
+	idle                 bool
 
 	mu   sync.Mutex
 	held map[*parcel]struct{}
 }
 
-func (w *Worker) newQueue(subject string, concurrency int) *queue {
+func (w *Worker) newQueue(name, subject string, concurrency int) *queue {
 	return &queue{
-		worker: w, subject: subject, slots: make(chan struct{}, concurrency), arrived: make(chan *parcel, maxPull),
+		worker: w, name: name, parcelSize: 1, subject: subject, slots: make(chan struct{}, concurrency), arrived: make(chan *parcel, maxPull),
 		hungry: clock.NewBell(), held: make(map[*parcel]struct{}),
 	}
 }
@@ -57,111 +70,95 @@ func (w *Worker) newQueue(subject string, concurrency int) *queue {
 func (q *queue) oneAtATime() bool { return q.pool != nil && q.pool.limiter != nil }
 
 func (q *queue) serve(ctx context.Context, work *sync.WaitGroup) {
-	work.Go(func() { q.keepAlive(ctx) })
 	work.Go(func() { q.dispatch(ctx, work) })
 	defer close(q.arrived)
+	defer q.clearFailures(ctx)
 	for backoff := (retry.Backoff{}); ctx.Err() == nil; _ = backoff.Wait(ctx) {
 		consumer, err := q.consumer(ctx)
-		for parcelSize := 1; err == nil; {
-			q.trouble.Store(nil)
-			if parcelSize, err = q.pull(ctx, consumer, parcelSize); err == nil {
+		for q.idle = false; err == nil; {
+			if err = q.pull(ctx, consumer); err == nil {
 				backoff = retry.Backoff{}
+				q.clearFailures(ctx)
 			}
 		}
-		if ctx.Err() == nil {
-			q.trouble.Store(&err)
-			q.worker.Space.Logger.DebugContext(ctx, "pulling again", "queue", q.subject, "error", err)
+		if ctx.Err() != nil {
+			return
+		}
+		q.failures++
+		noRoom := errors.Is(err, errTooManyKinds)
+		if noRoom || q.failures >= failuresToReport {
+			q.worker.Space.Health.Report(ctx, health.Queue, q.name, fmt.Errorf("due actions cannot be fetched: %w", err))
+		}
+		if noRoom {
+			_ = retry.Pause(ctx, limitRetry)
 		}
 	}
 }
 
+func (q *queue) clearFailures(ctx context.Context) {
+	if q.failures > 0 {
+		q.failures = 0
+		q.worker.Space.Health.Report(ctx, health.Queue, q.name, nil)
+	}
+}
+
 // pull waits for free slots and fetches for them, guessing that parcels are as large as the last.
-func (q *queue) pull(ctx context.Context, consumer jetstream.Consumer, parcelSize int) (int, error) {
+func (q *queue) pull(ctx context.Context, consumer jetstream.Consumer) error {
 	for q.backlog.Load() > 0 || len(q.slots) == cap(q.slots) {
 		select {
 		case <-q.hungry:
 		case <-ctx.Done():
-			return 0, ctx.Err()
+			return ctx.Err()
 		}
 	}
-	want := min(max((cap(q.slots)-len(q.slots))/parcelSize, 1), maxPull)
-	if q.oneAtATime() {
+	want, life := min(max((cap(q.slots)-len(q.slots))/q.parcelSize, 1), maxPull), pullLife
+	if limit := consumer.CachedInfo().Config.MaxRequestBatch; limit > 0 {
+		want = min(want, limit)
+	}
+	if q.idle && !q.hintsWaiting.Load() {
+		life = q.worker.idlePullLife()
+	}
+	if q.oneAtATime() || life > pullLife {
 		want = 1
 	}
-	// The request expires a tenth sooner than this context, so none is dropped while it is open.
-	pulling, cancel := context.WithTimeout(ctx, pullLife)
+	// The request expires up to a tenth sooner than this context, so none is dropped while it is open.
+	pulling, cancel := context.WithTimeout(ctx, life)
 	defer cancel()
-	fetched, err := consumer.Fetch(want, jetstream.FetchContext(pulling))
-	if err != nil {
-		return 0, err
+	options := []jetstream.FetchOpt{jetstream.FetchContext(pulling)}
+	if life > pullLife {
+		// The client insists on heartbeats for a long pull, and by default on many.
+		options = append(options, jetstream.FetchHeartbeat(life*2/5))
+		q.endLongPull.Store(&cancel)
+		defer q.endLongPull.Store(nil)
 	}
+	q.openPulls.Add(1)
+	defer q.openPulls.Add(-1)
+	fetched, err := consumer.Fetch(want, options...)
+	if err != nil {
+		return err
+	}
+	q.idle = true
 	for msg := range fetched.Messages() {
+		q.idle = false
+		q.clearFailures(ctx)
 		p := &parcel{msg: msg}
 		switch p.hints, p.keep = hint.Decode(msg.Data(), q.worker.Store.Shards()); {
 		case len(p.hints) == 0:
 			q.answer(p)
 		case q.backlog.Load() >= int64(cap(q.slots)):
-			parcelSize, p.keep = len(p.hints), errGiveBack
+			q.parcelSize, p.keep = len(p.hints), errGiveBack
 			q.answer(p)
 		default:
-			parcelSize, p.unsettled = len(p.hints), len(p.hints)
+			q.parcelSize, p.unsettled = len(p.hints), len(p.hints)
 			q.mu.Lock()
 			q.held[p] = struct{}{}
 			q.mu.Unlock()
-			q.backlog.Add(int64(parcelSize))
+			q.backlog.Add(int64(q.parcelSize))
 			q.arrived <- p
 		}
 	}
-	if err := fetched.Error(); !errors.Is(err, context.DeadlineExceeded) {
-		return parcelSize, err
+	if err := fetched.Error(); !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, context.Canceled) {
+		return err
 	}
-	return parcelSize, ctx.Err()
-}
-
-func (q *queue) dispatch(ctx context.Context, work *sync.WaitGroup) {
-	// Once one hint has waited for a slot, so have all that are behind it, in whichever parcel.
-	waited := false
-	for p := range q.arrived {
-		for _, h := range p.hints {
-			waited = waited || q.oneAtATime() || len(q.slots) == cap(q.slots)
-			q.start(ctx, work, &ticket{queue: q, parcel: p, hint: h, waited: waited})
-			if q.backlog.Add(-1) == 0 {
-				waited = false
-				q.hungry.Ring()
-			}
-		}
-	}
-}
-
-func (q *queue) start(ctx context.Context, work *sync.WaitGroup, t *ticket) {
-	if ctx.Err() != nil {
-		t.settle(errGiveBack)
-		return
-	}
-	select {
-	case q.slots <- struct{}{}:
-	case <-ctx.Done():
-		t.settle(errGiveBack)
-		return
-	}
-	var underWay chan struct{}
-	if q.oneAtATime() {
-		underWay = make(chan struct{})
-		t.underWay = underWay
-	}
-	q.busy.Add(1)
-	work.Go(func() {
-		defer func() {
-			q.worker.finished.Add(1)
-			q.busy.Add(-1)
-			<-q.slots
-			if q.backlog.Load() == 0 {
-				q.hungry.Ring()
-			}
-		}()
-		q.process(t)
-	})
-	if underWay != nil {
-		<-underWay
-	}
+	return ctx.Err()
 }

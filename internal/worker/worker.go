@@ -53,9 +53,10 @@ type Policy struct {
 	MaxAttempts            int
 	Timeout                time.Duration
 	MinBackoff, MaxBackoff time.Duration
-	// RateKey names the limit that starts count against, one for each RateInterval. It may be empty.
-	RateKey      string
-	RateInterval time.Duration
+	// Interval and SharedInterval are the least times between starts, or 0 for no limit. The first
+	// is for this kind, and the second for all the kinds that have the same SharedRate.
+	Interval, SharedInterval time.Duration
+	SharedRate               string
 }
 
 // Handler runs one attempt.
@@ -67,7 +68,12 @@ type Worker struct {
 	// After times a shutdown. It is [time.After] outside tests.
 	After func(time.Duration) <-chan time.Time
 	// finished counts the hints that have been dealt with.
-	finished atomic.Uint64
+	finished   atomic.Uint64
+	queueCount atomic.Int64
+	// opening has a token for each kind that is looking for its consumer.
+	opening    chan struct{}
+	unused     unusedConsumers
+	ackSamples chan string
 
 	mu       sync.Mutex
 	pools    map[string]*pool
@@ -92,6 +98,7 @@ func New(config Config) *Worker {
 	return &Worker{
 		Config: config, pools: make(map[string]*pool), limiters: make(map[string]*ratelimit.Limiter),
 		attempts: make(map[*Attempt]struct{}), After: time.After,
+		opening: make(chan struct{}, maxOpening), unused: unusedConsumers{turn: make(chan struct{}, 1)}, ackSamples: make(chan string, 1),
 	}
 }
 
@@ -102,15 +109,22 @@ func (w *Worker) Handle(kind string, policy Policy) error {
 	if w.pools[kind] != nil {
 		return fmt.Errorf("unless: kind %q already has a handler", kind)
 	}
-	p := &pool{worker: w, kind: kind, Policy: policy}
-	if key := policy.RateKey; key != "" {
-		if w.limiters[key] == nil {
-			w.limiters[key] = ratelimit.New(w.Space.Control, key, w.Clock, policy.RateInterval)
+	if len(w.pools) >= maxKinds {
+		return &action.InputError{Field: "kind", Problem: fmt.Sprintf("is one too many: a namespace can handle %d kinds", maxKinds)}
+	}
+	var own, shared *ratelimit.Limiter
+	if policy.Interval != 0 {
+		own = ratelimit.New(w.Space.Control, "rate.kind."+kind, w.Clock, policy.Interval)
+	}
+	if name := policy.SharedRate; name != "" {
+		if w.limiters[name] == nil {
+			w.limiters[name] = ratelimit.New(w.Space.Control, "rate.shared."+name, w.Clock, policy.SharedInterval)
 		}
-		if p.limiter = w.limiters[key]; p.limiter.Interval() != policy.RateInterval {
+		if shared = w.limiters[name]; shared.Interval() != policy.SharedInterval {
 			return &action.InputError{Field: "rate", Problem: "differs from that of another kind which shares its name"}
 		}
 	}
+	p := &pool{worker: w, kind: kind, Policy: policy, limiter: ratelimit.NewGate(w.Clock, own, shared)}
 	w.pools[kind] = p
 	if w.shift != nil {
 		w.open(p.queue(w.shift))
@@ -120,6 +134,9 @@ func (w *Worker) Handle(kind string, policy Policy) error {
 
 // Run works until the context ends, and then waits for the running handlers.
 func (w *Worker) Run(ctx context.Context) error {
+	if err := w.Space.CheckMayRun(ctx); err != nil && ctx.Err() == nil {
+		return err
+	}
 	stopListening, err := w.Space.OnNudge(nudgeStop, w.lookAt)
 	if err != nil {
 		return err
@@ -140,6 +157,9 @@ func (w *Worker) Run(ctx context.Context) error {
 		w.open(p.queue(s))
 	}
 	w.mu.Unlock()
+	s.work.Go(func() { w.keepAlive(ctx) })
+	s.work.Go(func() { w.checkAcks(ctx) })
+	s.work.Go(func() { w.watchIdle(ctx) })
 	<-ctx.Done()
 	w.mu.Lock()
 	w.shift = nil
@@ -165,13 +185,14 @@ func (w *Worker) Run(ctx context.Context) error {
 func (w *Worker) open(q *queue) {
 	s := w.shift
 	s.queues[q.subject] = q
+	w.queueCount.Store(int64(len(s.queues)))
 	s.work.Go(func() { q.serve(s.taking, &s.work) })
 }
 
 func (w *Worker) upkeepQueue(s *shift, cause string) *queue {
-	q := w.newQueue(w.Space.UpkeepQueue(cause), upkeepConcurrency)
+	q := w.newQueue("queue "+cause, w.Space.UpkeepQueue(cause), upkeepConcurrency)
 	q.consumer = func(ctx context.Context) (jetstream.Consumer, error) {
-		return provideConsumer(ctx, w.Space, cause, q.subject, nil)
+		return w.provideConsumer(ctx, cause, q.subject, nil)
 	}
 	q.process = func(t *ticket) {
 		record, due, err := w.Store.Wake(s.taking, t.hint, true)
@@ -215,14 +236,4 @@ func (w *Worker) queues() []*queue {
 		return nil
 	}
 	return slices.Collect(maps.Values(w.shift.queues))
-}
-
-// Trouble returns what keeps a queue from being served.
-func (w *Worker) Trouble() error {
-	for _, q := range w.queues() {
-		if err := q.trouble.Load(); err != nil {
-			return fmt.Errorf("queue %s: %w", q.subject, *err)
-		}
-	}
-	return nil
 }

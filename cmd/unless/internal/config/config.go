@@ -96,7 +96,7 @@ func parse(path string, data []byte, from sources) (*Config, error) {
 		k := t.kind()
 		c.kinds[name] = k
 		if other := shared[k.rate.name]; other != nil && other.rate != k.rate {
-			t.blame("rate", "rate differs from that of kinds.%s, which has the same rate_name", other.name)
+			t.blame(t.sharedRateSetting(), "%s differs from that of kinds.%s, which has the same rate_name", t.sharedRateSetting(), other.name)
 		} else if k.rate.name != "" {
 			shared[k.rate.name] = k
 		}

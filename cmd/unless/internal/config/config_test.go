@@ -83,6 +83,8 @@ func TestEachMistakeHasItsLineAndNoSecret(t *testing.T) {
 		hook + "rate = '20'":                         "line 3: kinds.a: rate must be a count",
 		hook + "rate = '1/900d'":                     "line 3: kinds.a: rate must be between",
 		hook + "rate = '1/s'\nrate_name = 'a b'":     "line 4: kinds.a: rate name may hold only",
+		hook + "shared_rate = '1/s'":                 "line 3: kinds.a: shared_rate needs a rate_name",
+		hook + "shared_rate = '1'\nrate_name = 'x'":  "line 3: kinds.a: shared_rate must be a count",
 		hook + "rate_name = 'x'":                     "line 3: kinds.a: rate_name needs a rate",
 		hook + "secret = 'hunter2!'":                 "line 3: kinds.a: secret must be base64",
 		hook + "secret_env = 'hunter2'":              "line 3: kinds.a: secret_env names a variable that is not set",
@@ -106,6 +108,16 @@ func TestEachMistakeHasItsLineAndNoSecret(t *testing.T) {
 		if len(mistakes) != 1 || !strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "hunter2") || strings.Contains(err.Error(), "9999") {
 			t.Errorf("%q\n got %v\nwant %s", text, err, want)
 		}
+	}
+}
+
+func TestAKindMayHaveItsOwnRateBesideASharedOne(t *testing.T) {
+	const shared = "webhook = 'http://127.0.0.1/'\nrate_name = 'provider'\n"
+	text := "[kinds.a]\n" + shared + "shared_rate = '10/s'\nrate = '5/s'\n[kinds.b]\n" + shared + "rate = '10/s'\n"
+	c := testkit.Must(parse("unless.toml", []byte(text), sources{}))(t)
+	provider := rate{"provider", 10, time.Second}
+	if a, b := c.kinds["a"], c.kinds["b"]; a.rate != provider || a.ownRate != (rate{"", 5, time.Second}) || b.rate != provider || b.ownRate != (rate{}) {
+		t.Errorf("got %+v and %+v", a, b)
 	}
 }
 

@@ -25,7 +25,8 @@ type kind struct {
 	subject       string
 	requireStream bool
 	timeout       time.Duration
-	rate          rate
+	// rate is the shared one if it has a name. The kind may then have ownRate too.
+	rate, ownRate rate
 	options       []scheduler.HandleOption
 }
 
@@ -71,6 +72,9 @@ func (k *kind) install(s *scheduler.Scheduler, shared jetstream.JetStream) error
 	} else if k.rate.count != 0 {
 		options = append(options, scheduler.Rate(k.rate.count, k.rate.period))
 	}
+	if k.ownRate.count != 0 {
+		options = append(options, scheduler.Rate(k.ownRate.count, k.ownRate.period))
+	}
 	return defined.Handle(handler, options...)
 }
 
@@ -89,6 +93,9 @@ func (k *kind) handler(shared jetstream.JetStream) (scheduler.Handler[json.RawMe
 // setting returns the setting behind a field that the libraries refused.
 func (k *kind) setting(field string) string {
 	renamed := map[string]string{"backoff": "max_backoff", "rate name": "rate_name"}
+	if field == "rate" && k.ownRate.count == 0 {
+		return k.table.sharedRateSetting()
+	}
 	return k.table.given(cmp.Or(renamed[field], field))
 }
 

@@ -52,7 +52,7 @@ func (t *table) kind() *kind {
 	}
 
 	k.timeout = t.duration("timeout")
-	k.rate = t.rate()
+	k.rate, k.ownRate = t.rates()
 	if n, set := setting[int64](t, "concurrency", "a whole number"); set {
 		k.options = append(k.options, scheduler.Concurrency(int(n)))
 	}
@@ -145,15 +145,37 @@ func (t *table) duration(name string) time.Duration {
 	return duration
 }
 
-func (t *table) rate() rate {
-	const expected = `a count for a period, in quotes, such as "20/s", "600/m" or "5/10s"`
-	text, set := setting[string](t, "rate", expected)
-	r := rate{name: t.text("rate_name")}
-	if !set {
-		if r.name != "" && t.values["rate"] == nil {
-			t.blame("rate_name", "rate_name needs a rate")
+// sharedRateSetting returns the setting that rate_name applies to.
+func (t *table) sharedRateSetting() string {
+	if t.values["shared_rate"] != nil {
+		return "shared_rate"
+	}
+	return "rate"
+}
+
+// rates returns a kind's only rate, or else its shared rate and its own.
+func (t *table) rates() (first, own rate) {
+	first = t.rate("rate")
+	name, shared := t.text("rate_name"), t.rate("shared_rate")
+	switch given := t.sharedRateSetting(); {
+	case given == "shared_rate":
+		if first, own = shared, first; t.values["rate_name"] == nil {
+			t.blame(given, "shared_rate needs a rate_name")
 		}
-		return rate{}
+	case name != "" && t.values[given] == nil:
+		t.blame("rate_name", "rate_name needs a rate or a shared_rate")
+	}
+	if first.count != 0 {
+		first.name = name
+	}
+	return first, own
+}
+
+func (t *table) rate(name string) (r rate) {
+	const expected = `a count for a period, in quotes, such as "20/s", "600/m" or "5/10s"`
+	text, set := setting[string](t, name, expected)
+	if !set {
+		return r
 	}
 	count, period, _ := strings.Cut(text, "/")
 	if period = strings.TrimSpace(period); strings.IndexAny(period, "0123456789.") != 0 {
@@ -163,7 +185,7 @@ func (t *table) rate() rate {
 	r.count, countErr = strconv.Atoi(strings.TrimSpace(count))
 	r.period, periodErr = wire.ParseDuration(period)
 	if countErr != nil || periodErr != nil || r.count < 1 {
-		t.blame("rate", "rate must be %s", expected)
+		t.blame(name, "%s must be %s", name, expected)
 	}
 	return r
 }
