@@ -22,8 +22,9 @@ type parcel struct {
 	msg   jetstream.Msg
 	hints []hint.Hint
 	// unsettled, and the first reason to keep the message, are guarded by the queue's lock.
-	unsettled int
-	keep      error
+	unsettled  int
+	keep       error
+	unreadable unreadable
 }
 
 // ticket is one hint in a slot.
@@ -48,6 +49,7 @@ func (t *ticket) letNextGo() {
 // settle says that the hint has done its work. With an error, it is delivered again.
 func (t *ticket) settle(err error) {
 	t.letNextGo()
+	err = t.setAside(err)
 	q, p := t.queue, t.parcel
 	q.mu.Lock()
 	if p.keep == nil {
@@ -66,7 +68,7 @@ func (t *ticket) settle(err error) {
 
 // answer ignores errors: an answer that is lost only means another delivery, and [Worker.checkAcks] notices if all are.
 func (q *queue) answer(p *parcel) {
-	switch {
+	switch p.keep = q.keepUnreadable(p); {
 	case p.keep == nil:
 		_ = p.msg.Ack()
 		q.worker.sampleAck(p.msg.Reply())

@@ -1,0 +1,169 @@
+package scheduler_test
+
+import (
+	"bytes"
+	"fmt"
+	"log/slog"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+	"go.opentelemetry.io/otel/attribute"
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
+	"go.opentelemetry.io/otel/sdk/metric/metricdata"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/hint"
+	"github.com/unless/unless/internal/space"
+	"github.com/unless/unless/internal/testkit"
+	"github.com/unless/unless/scheduler"
+)
+
+// watched is a process with the log and the metrics that its operator sees.
+type watched struct {
+	*probe
+	space   *space.Space
+	metrics *sdkmetric.ManualReader
+
+	logMu sync.Mutex
+	log   bytes.Buffer
+}
+
+func (s *site) openWatched() *watched {
+	w := &watched{metrics: sdkmetric.NewManualReader()}
+	w.probe = s.open(scheduler.Config{
+		Logger: slog.New(slog.NewTextHandler(w, nil)), MeterProvider: sdkmetric.NewMeterProvider(sdkmetric.WithReader(w.metrics)),
+	}).handle(succeed)
+	w.space = testkit.Engine(w.s).Space()
+	return w
+}
+
+func (w *watched) Write(line []byte) (int, error) {
+	w.logMu.Lock()
+	defer w.logMu.Unlock()
+	return w.log.Write(line)
+}
+
+// wantTrouble wants the text in the health check, and the cause in the log and the gauge.
+func (w *watched) wantTrouble(cause, text string) {
+	w.t.Helper()
+	testkit.AwaitTrouble(w.t, w.s, text)
+	testkit.Eventually(w.t, "the log names the cause", func() bool {
+		w.logMu.Lock()
+		defer w.logMu.Unlock()
+		return strings.Contains(w.log.String(), "cause="+cause)
+	})
+	var collected metricdata.ResourceMetrics
+	testkit.Check(w.t, w.metrics.Collect(w.ctx(), &collected))
+	for _, m := range collected.ScopeMetrics[0].Metrics {
+		if gauge, ok := m.Data.(metricdata.Gauge[int64]); ok && m.Name == "unless.trouble" {
+			for _, point := range gauge.DataPoints {
+				if got, _ := point.Attributes.Value(attribute.Key("unless.cause")); got.AsString() == cause && point.Value > 0 {
+					return
+				}
+			}
+		}
+	}
+	w.t.Fatalf("the gauge lacks the cause %s", cause)
+}
+
+func (w *watched) hintTo(key string) hint.Hint {
+	last := testkit.Must(w.s.Store().Last(w.ctx(), "k", key))(w.t)
+	msg := testkit.Must(w.space.Logs[last.Shard].GetMsg(w.ctx(), last.Seq))(w.t)
+	return hint.Hint{
+		Shard: last.Shard, Name: strings.TrimPrefix(msg.Subject, w.space.LogPrefix(last.Shard)),
+		Seq: last.Seq, At: hint.ParseWakes(msg.Header.Get(hint.Header)).Run,
+	}
+}
+
+func (w *watched) publish(subject string, body []byte) uint64 {
+	return testkit.Must(w.space.JS.Publish(w.ctx(), subject, body))(w.t).Sequence
+}
+
+// awaitPage returns the first page in TIMERS.
+func (w *watched) awaitPage() (page *jetstream.RawStreamMsg) {
+	testkit.Eventually(w.t, "the hint is in TIMERS", func() bool {
+		page = testkit.Must(space.Next(w.ctx(), w.space.Timers, ">", 0))(w.t)
+		return page != nil
+	})
+	return page
+}
+
+func (w *watched) has(stream jetstream.Stream, seq uint64) bool {
+	msg := testkit.Must(space.Next(w.ctx(), stream, ">", seq))(w.t)
+	return msg != nil && msg.Sequence == seq
+}
+
+func TestAHintToANewerTimelineIsKeptAndHoldsBackNoOther(t *testing.T) {
+	t.Parallel()
+	w := newSite(t).openWatched()
+	w.add("newer", "", 0)
+	other := w.add("other", "", 0)
+	hints := []hint.Hint{w.hintTo("newer"), w.hintTo("other")}
+	testkit.AppendNewer(t, w.s, "k", "newer")
+	both := w.publish(w.space.RunQueue("k"), hint.Encode(hints))
+	w.start()
+
+	w.await(other, action.StateCompleted)
+	w.wantTrouble("newer_format", "newer format")
+	testkit.Eventually(t, "the message with both is acknowledged", func() bool { return !w.has(w.space.Ready, both) })
+	for seq := both; ; {
+		msg := testkit.Must(space.Next(w.ctx(), w.space.Ready, ">", seq+1))(t)
+		if msg == nil {
+			t.Fatal("the hint to the newer timeline is gone")
+		}
+		if seq = msg.Sequence; bytes.Equal(msg.Data, hint.Encode(hints[:1])) {
+			break
+		}
+	}
+	w.wantRuns("newer")
+}
+
+func TestANewerMessageInReadyIsKeptAndReported(t *testing.T) {
+	t.Parallel()
+	w := newSite(t).openWatched()
+	newer := w.publish(w.space.RunQueue("k"), []byte{2, 7})
+	w.start()
+	w.await(w.add("other", "", 0), action.StateCompleted)
+	w.wantTrouble("newer_format", "newer format")
+	equal(t, "whether it is kept", w.has(w.space.Ready, newer), true)
+}
+
+func TestANewerPageInTimersIsKeptAndTheOthersAreLoaded(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	w := s.openWatched()
+	a := w.add("far", "", time.Minute)
+	w.start()
+	first := w.awaitPage()
+	newer := w.publish(first.Subject, []byte{2, 7})
+	// A hint to no timeline shows, by reaching READY, that the page behind was loaded.
+	behind := w.hintTo("far")
+	behind.Name = "unhandled.x"
+	w.publish(first.Subject, hint.Encode([]hint.Hint{behind}))
+	s.jump(time.Minute)
+
+	w.await(a, action.StateCompleted)
+	w.wantTrouble("newer_format", fmt.Sprintf("sequence %d of TIMERS", newer))
+	testkit.Eventually(t, "the page behind it is loaded", func() bool {
+		return testkit.Must(space.Next(w.ctx(), w.space.Ready, w.space.RunQueue("unhandled"), 0))(t) != nil
+	})
+	testkit.Eventually(t, "the page before it is purged", func() bool { return !w.has(w.space.Timers, first.Sequence) })
+	equal(t, "whether it is kept", w.has(w.space.Timers, newer), true)
+}
+
+func TestAPageInTimersThatDoesNotDecodeStartsARebuild(t *testing.T) {
+	t.Parallel()
+	s := newSite(t)
+	w := s.openWatched()
+	a := w.add("far", "", time.Minute)
+	w.start()
+	page := w.awaitPage()
+	w.publish(page.Subject, page.Data[:len(page.Data)-1])
+	testkit.Check(t, w.space.Timers.DeleteMsg(w.ctx(), page.Sequence))
+	s.jump(time.Minute)
+	w.await(a, action.StateCompleted)
+	w.wantTrouble("damaged_record", "rebuilt from the log")
+}
