@@ -12,6 +12,7 @@ import (
 	"log/slog"
 	"net"
 	"strconv"
+	"strings"
 	"sync"
 	"time"
 
@@ -30,6 +31,9 @@ const (
 	// cut may lose the last second.
 	SyncInterval Sync = "interval"
 )
+
+// faultSubject is where a scheduler asks why its writes get no answer.
+const faultSubject = "unless.$broker.fault"
 
 // Config describes a broker. Only Dir is needed.
 type Config struct {
@@ -119,6 +123,10 @@ func (c Config) options() (*server.Options, error) {
 }
 
 func (b *Broker) start(ctx context.Context, options *server.Options, logger *slog.Logger) (err error) {
+	torn, err := findTornWrites(options.StoreDir, b.folder.wasUnsynced())
+	if err != nil {
+		return err
+	}
 	if b.server, err = server.NewServer(options); err != nil {
 		return err
 	}
@@ -152,7 +160,22 @@ func (b *Broker) start(ctx context.Context, options *server.Options, logger *slo
 	if b.js, err = jetstream.New(b.conn); err != nil {
 		return err
 	}
+	if _, err := b.conn.Subscribe(faultSubject, b.tellFault); err != nil {
+		return err
+	}
+	if err := noteTornWrites(ctx, b.js, torn); err != nil {
+		return err
+	}
 	return b.folder.recover(ctx, b.js, options.SyncAlways, logger)
+}
+
+// tellFault answers why a stream has stopped storing. The server gives its writers no answer at all.
+func (b *Broker) tellFault(ask *nats.Msg) {
+	status := b.server.Healthz(&server.HealthzOptions{Account: server.DEFAULT_GLOBAL_ACCOUNT, Stream: string(ask.Data)})
+	if !strings.Contains(status.Error, "write error") {
+		status.Error = ""
+	}
+	_ = ask.Respond([]byte(status.Error))
 }
 
 func (b *Broker) stop() {

@@ -43,10 +43,15 @@ func openFolder(dir string) (*folder, error) {
 
 func (f *folder) unlock() error { return f.lock.Unlock() }
 
+func (f *folder) wasUnsynced() bool {
+	_, err := os.Stat(f.unsynced)
+	return err == nil
+}
+
 // recover deals with a run that ended before all was synced. Streams sync
 // independently, so a checkpoint could vouch for writes that were lost.
 func (f *folder) recover(ctx context.Context, js jetstream.JetStream, syncsAlways bool, logger *slog.Logger) error {
-	if _, err := os.Stat(f.unsynced); err == nil {
+	if f.wasUnsynced() {
 		logger.WarnContext(ctx, "the broker was not closed, and does not sync every write: timers are rebuilt from the log")
 		if err := emptyCheckpoints(ctx, js); err != nil {
 			return err

@@ -94,7 +94,7 @@ func (g *Group) run(ctx context.Context) error {
 	member.Go(func() {
 		fail(lease.Set{
 			Bucket: bucket, Name: "lease." + g.config.Name, Count: g.store.Shards(),
-			Conn: sp.Conn, Subject: sp.Subject("group", g.config.Name), Logger: g.logger,
+			Conn: sp.Conn, Subject: sp.Subject("group", g.config.Name), Health: sp.Health,
 		}.Compete(ctx, func(holding context.Context, shard int) {
 			if err := g.serve(holding, newBookmark(bucket, g.config.Name, shard)); holding.Err() == nil {
 				fail(err)

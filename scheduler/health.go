@@ -3,33 +3,66 @@ package scheduler
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
+	"time"
 
 	"github.com/nats-io/nats.go"
+
+	"github.com/unless/unless/internal/health"
+	"github.com/unless/unless/internal/retry"
 )
 
-// Health returns nil if the broker is reachable, every stream has a leader, there
-// is room for new actions, and Run, if it is running, is not stuck. Otherwise
-// it says what is wrong. It does not wait for the broker.
+// healthEvery is how often Run looks at the health by itself, for the log and the metrics.
+const healthEvery = 10 * time.Second
+
+// Health returns nil if actions can run as promised. Otherwise it names the causes: the broker
+// is not reachable or does not store, storage is nearly full, a log has lost records, no process
+// serves a shard, or a part of this process keeps failing. It does not wait for the broker.
 func (s *Scheduler) Health(ctx context.Context) error {
-	if status := s.space.Conn.Status(); status != nats.CONNECTED {
-		return fmt.Errorf("unless: the broker is not reachable: the connection is %s", status)
+	tracker := s.space.Health
+	brokerErr := s.checkBroker(ctx)
+	if ctx.Err() == nil {
+		var full, away error
+		if errors.Is(brokerErr, ErrStorageFull) {
+			full = brokerErr
+		} else {
+			away = brokerErr
+		}
+		tracker.Report(ctx, health.StorageFull, "storage", full)
+		tracker.Report(ctx, health.Broker, "broker", away)
 	}
-	if err := s.monitor.check(ctx); err != nil {
-		return err
-	}
-	if err := cmp.Or(s.space.Health.Err(), s.keeper.Trouble(), s.cleaner.Trouble()); err != nil {
+	if err := cmp.Or(tracker.Err(), brokerErr); err != nil {
 		return fmt.Errorf("unless: %w", err)
 	}
 	return nil
 }
 
-// reportTrouble keeps the gauge of trouble on until stop is called.
-func (s *Scheduler) reportTrouble(ctx context.Context) (stop func()) {
-	gauge, err := s.telemetry.ObserveTrouble(s.space.Health)
-	if err != nil {
-		s.space.Logger.WarnContext(ctx, "the metrics will lack the causes of trouble", "error", err)
-		return func() {}
+// checkBroker also brings up to date what the tracker has from the broker.
+func (s *Scheduler) checkBroker(ctx context.Context) error {
+	if status := s.space.Conn.Status(); status != nats.CONNECTED {
+		return fmt.Errorf("the broker is not reachable: the connection is %s", status)
 	}
-	return func() { _ = gauge.Unregister() }
+	err := s.monitor.check(ctx)
+	if err != nil && !errors.Is(err, ErrStorageFull) {
+		return err
+	}
+	ctx, cancel := context.WithTimeout(ctx, retry.Patience)
+	defer cancel()
+	readErr := cmp.Or(s.store.Losses().Reload(ctx), s.keeper.CheckServed(ctx))
+	s.store.ProbeFailing(ctx)
+	return cmp.Or(err, readErr)
+}
+
+// watchHealth keeps the log and the gauge of trouble up to date, whether or not anyone calls Health.
+func (s *Scheduler) watchHealth(ctx context.Context) error {
+	if gauge, err := s.telemetry.ObserveTrouble(s.space.Health); err != nil {
+		s.space.Logger.WarnContext(ctx, "the metrics will lack the causes of trouble", "error", err)
+	} else {
+		defer func() { _ = gauge.Unregister() }()
+	}
+	for retry.Pause(ctx, healthEvery) == nil {
+		_ = s.Health(ctx)
+	}
+	return nil
 }

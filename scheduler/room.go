@@ -35,7 +35,7 @@ func (m *monitor) written(bytes int64) { m.answered.Add(bytes) }
 
 func (m *monitor) check(ctx context.Context) error {
 	if err := m.refresh(ctx, 0); err != nil {
-		return fmt.Errorf("unless: the broker is not ready: %w", err)
+		return fmt.Errorf("the broker is not ready: %w", err)
 	}
 	if m.ceiling.Load()-m.reserved.Load() < space.Cost(0, 0) {
 		return m.full()

@@ -128,7 +128,7 @@ func New(ctx context.Context, js jetstream.JetStream, config Config) (*Scheduler
 	if s.telemetry, err = telemetry.New(namespace, config.TracerProvider, config.MeterProvider); err != nil {
 		return nil, fmt.Errorf("unless: make the metrics: %w", err)
 	}
-	s.keeper = timekeeper.New(s.space, s.clock)
+	s.keeper = timekeeper.New(s.space, s.clock, s.store.Losses())
 	s.worker = worker.New(worker.Config{
 		Space: s.space, Store: s.store, Clock: s.clock, Telemetry: s.telemetry,
 		Lease: cmp.Or(config.Lease, defaultLease), Shutdown: cmp.Or(config.ShutdownTimeout, defaultShutdown),
@@ -151,12 +151,13 @@ func (s *Scheduler) Run(ctx context.Context) error {
 	}
 	defer s.running.Store(false)
 	defer s.reportStorage(ctx)()
-	defer s.reportTrouble(ctx)()
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return s.keeper.Run(ctx) })
 	group.Go(func() error { return s.worker.Run(ctx) })
 	group.Go(func() error { return s.cleaner.Run(ctx) })
+	group.Go(func() error { return s.store.Losses().Run(ctx) })
 	group.Go(func() error { return s.monitor.run(ctx) })
+	group.Go(func() error { return s.watchHealth(ctx) })
 	if err := group.Wait(); err != nil {
 		return fmt.Errorf("unless: run: %w", err)
 	}
@@ -165,11 +166,14 @@ func (s *Scheduler) Run(ctx context.Context) error {
 
 // Repair rebuilds the timers and queues from the log, which it leaves as it is.
 // It returns at once; the processes that are in Run, or the next to start, do
-// the work. It is safe at any time.
+// the work.
+//
+// It also accepts the loss on every shard that is held because its log has lost records, and lets
+// those shards run. An action whose cancel was lost then runs too, so repeat those cancels first.
 func (s *Scheduler) Repair(ctx context.Context) error {
 	ctx, cancel := withDeadline(ctx)
 	defer cancel()
-	return describe("repair", timekeeper.Repair(ctx, s.space))
+	return describe("repair", s.keeper.Repair(ctx))
 }
 
 // SetRetention changes the namespace's retention. Other processes take it up

@@ -12,18 +12,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"sync"
+	"strconv"
 	"time"
 
 	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/health"
 	"github.com/unless/unless/internal/lease"
+	"github.com/unless/unless/internal/loss"
 	"github.com/unless/unless/internal/retry"
 	"github.com/unless/unless/internal/space"
 	"github.com/unless/unless/internal/store"
 )
 
-// warnEvery bounds how often one shard's trouble is logged.
-const warnEvery = time.Minute
+// troubleAfter is how long passes must fail for that to be more than a broker's short absence.
+const troubleAfter = 30 * time.Second
 
 // Config is what a cleaner works with.
 type Config struct {
@@ -35,43 +37,38 @@ type Config struct {
 }
 
 // Cleaner is one process's cleaner.
-type Cleaner struct {
-	Config
-
-	mu sync.Mutex
-	// blocked has, for each shard that this process cannot cut, the reason.
-	blocked map[int]error
-}
+type Cleaner struct{ Config }
 
 // New returns a cleaner that is not yet running.
-func New(config Config) *Cleaner { return &Cleaner{Config: config, blocked: make(map[int]error)} }
+func New(config Config) *Cleaner { return &Cleaner{Config: config} }
 
 // Run cleans this process's share of the shards until the context ends. Two cleaners on one shard do no harm.
 func (c *Cleaner) Run(ctx context.Context) error {
 	return lease.Set{
 		Bucket: c.Space.Control, Name: "cleaner", Count: c.Store.Shards(),
-		Conn: c.Space.Conn, Subject: c.Space.Subject("lease", "cleaner"), Logger: c.Space.Logger,
+		Conn: c.Space.Conn, Subject: c.Space.Subject("lease", "cleaner"), Health: c.Space.Health,
 	}.Compete(ctx, c.clean)
 }
 
 // clean returns early if the shard needs a newer release, which leaves the lease to one.
 func (c *Cleaner) clean(ctx context.Context, number int) {
 	sh := &shard{Cleaner: c, number: number}
-	var warned time.Time
-	for backoff := (retry.Backoff{}); ; {
+	for backoff, passed := (retry.Backoff{}), time.Now(); ; {
 		began := c.Clock.Now()
 		err := sh.pass(ctx)
 		if ctx.Err() != nil {
-			c.setBlocked(number, nil)
+			sh.report(ctx, nil)
 			return
 		}
-		blocked := isFinal(err) || errors.Is(err, errFuture)
-		if err == nil || blocked {
-			c.setBlocked(number, err)
+		if errors.Is(err, loss.ErrHeld) {
+			err = nil // The hold is reported by itself.
 		}
-		if err != nil && !errors.Is(err, store.ErrFloorMoved) && time.Since(warned) > warnEvery {
-			warned = time.Now()
-			c.Space.Logger.WarnContext(ctx, "old history is not being removed", "shard", number, "error", err)
+		if err == nil || errors.Is(err, store.ErrFloorMoved) {
+			passed = time.Now()
+		}
+		blocked := isFinal(err) || errors.Is(err, errFuture)
+		if err == nil || blocked || time.Since(passed) > troubleAfter {
+			sh.report(ctx, err)
 		}
 		switch {
 		case errors.Is(err, store.ErrNewerFormat) && len(sh.purges) == 0:
@@ -85,22 +82,11 @@ func (c *Cleaner) clean(ctx context.Context, number int) {
 	}
 }
 
-func (c *Cleaner) setBlocked(number int, err error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	c.blocked[number] = err
-}
-
-// Trouble returns what keeps a shard from being cut until someone sees to it.
-func (c *Cleaner) Trouble() error {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	for number, err := range c.blocked {
-		if err != nil {
-			return fmt.Errorf("old history of shard %d is not being removed: %w", number, err)
-		}
+func (sh *shard) report(ctx context.Context, err error) {
+	if err != nil {
+		err = fmt.Errorf("old history is not being removed: %w", err)
 	}
-	return nil
+	sh.Space.Health.Report(ctx, health.Cleaner, "shard "+strconv.Itoa(sh.number), err)
 }
 
 func (c *Cleaner) syncDelay() time.Duration {
@@ -119,8 +105,10 @@ func (sh *shard) sleep(ctx context.Context, from time.Time) {
 	due := clock.NewBell()
 	defer sh.Clock.At(from.Add(wait), due.Ring)()
 	defer time.AfterFunc(wait, due.Ring).Stop()
-	if stop, err := sh.Space.OnNudge(space.NudgeSettings, func([]byte) { due.Ring() }); err == nil {
-		defer stop()
+	for _, topic := range []string{space.NudgeSettings, loss.Nudge} {
+		if stop, err := sh.Space.OnNudge(topic, func([]byte) { due.Ring() }); err == nil {
+			defer stop()
+		}
 	}
 	select {
 	case <-due:

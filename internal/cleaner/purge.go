@@ -75,6 +75,9 @@ func (sh *shard) purgeToward(ctx context.Context, seq uint64, allowedBy store.Po
 	if sh.Space.CleaningPaused(sh.Clock.Now()) {
 		return 0, errPaused
 	}
+	if err := sh.Store.Losses().Allow(ctx, sh.number); err != nil {
+		return 0, err
+	}
 	state := info.State
 	step := blocksPerPurge * store.BlockBytes * (state.LastSeq - state.FirstSeq + 1) / max(state.Bytes, 1)
 	first = min(state.FirstSeq+max(step, 1), seq)

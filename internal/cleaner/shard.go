@@ -42,6 +42,9 @@ type survey struct {
 
 // pass cuts all that is now to be cut.
 func (sh *shard) pass(ctx context.Context) error {
+	if err := sh.Store.Losses().Check(ctx, sh.number); err != nil {
+		return err
+	}
 	if err := sh.refresh(ctx); err != nil {
 		return err
 	}
@@ -116,7 +119,15 @@ func (sh *shard) scan(ctx context.Context) (again bool, err error) {
 	var ahead []store.Record
 	var aheadBytes int64
 	var blocked error
+	next := s.start
 	err = sh.Store.Scan(ctx, sh.number, s.start, func(record store.Record, why error) (more bool, err error) {
+		// A record that is damaged would otherwise be cut as if it had been deleted.
+		if record.Seq > next {
+			if err := sh.Store.Losses().CheckGap(ctx, sh.number, next, record.Seq-1); err != nil {
+				return false, err
+			}
+		}
+		next = record.Seq + 1
 		switch {
 		case why == nil && record.At.After(future) && aheadBytes < sh.limits.stretchBytes:
 			ahead, aheadBytes = append(ahead, record), aheadBytes+record.Size()
@@ -229,6 +240,9 @@ func (sh *shard) cut(ctx context.Context, s *stretch, copied int64) error {
 }
 
 func (sh *shard) raiseFloor(ctx context.Context, seq uint64, copied int64) error {
+	if err := sh.Store.Losses().Allow(ctx, sh.number); err != nil {
+		return err
+	}
 	floor, err := sh.Store.RaiseFloor(ctx, sh.number, sh.floor, seq)
 	if err == nil {
 		sh.floor, sh.purges = floor, append(sh.purges, purge{floor: floor, at: time.Now().Add(sh.syncDelay()), copied: copied})

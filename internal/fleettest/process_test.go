@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
 	"go.uber.org/goleak"
 
 	"github.com/unless/unless/action"
@@ -48,10 +49,11 @@ func realTime() *clock.System { return clock.NewSystem(time.Now) }
 // process stands for one replica of a service: a scheduler with a kind named "job".
 type process struct {
 	*scheduler.Scheduler
-	t     *testing.T
-	jobs  *scheduler.Kind[string]
-	hooks *seam.Seam
-	log   *logbook
+	t       *testing.T
+	jobs    *scheduler.Kind[string]
+	hooks   *seam.Seam
+	log     *logbook
+	metrics *sdkmetric.ManualReader
 }
 
 func open(t *testing.T, js jetstream.JetStream, clk clock.Clock, config scheduler.Config) *process {
@@ -60,7 +62,10 @@ func open(t *testing.T, js jetstream.JetStream, clk clock.Clock, config schedule
 }
 
 func tryOpen(ctx context.Context, t *testing.T, js jetstream.JetStream, clk clock.Clock, config scheduler.Config) (_ *process, err error) {
-	p := &process{t: t, hooks: &seam.Seam{Clock: clk, SyncDelay: time.Millisecond}, log: &logbook{}}
+	p := &process{t: t, hooks: &seam.Seam{Clock: clk, SyncDelay: time.Millisecond}, log: &logbook{}, metrics: sdkmetric.NewManualReader()}
+	if config.MeterProvider == nil {
+		config.MeterProvider = sdkmetric.NewMeterProvider(sdkmetric.WithReader(p.metrics))
+	}
 	config.Logger = slog.New(slog.NewMultiHandler(slog.NewTextHandler(p.log, nil), testkit.Logger(t).Handler()))
 	ctx, cancel := context.WithTimeout(ctx, testkit.Patience)
 	defer cancel()

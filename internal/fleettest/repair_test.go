@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/unless/unless/embedded"
+	"github.com/unless/unless/internal/loss"
 	"github.com/unless/unless/internal/space"
 	"github.com/unless/unless/internal/testkit"
 	"github.com/unless/unless/internal/timekeeper"
@@ -89,12 +90,14 @@ func TestRepairMendsStreamsThatWereOnlyEmptied(t *testing.T) {
 type folder struct {
 	t   *testing.T
 	dir string
+	// sync is by interval unless it is set.
+	sync embedded.Sync
 }
 
 // session starts the broker and a process, and stops both when use returns.
 func (f folder) session(use func(*process, jetstream.JetStream)) {
 	f.t.Helper()
-	broker := testkit.Broker(f.t, embedded.Config{Dir: f.dir})
+	broker := testkit.Broker(f.t, embedded.Config{Dir: f.dir, Sync: f.sync})
 	use(open(f.t, broker.JetStream(), fakeTime(), scheduler.Config{Shards: 1}), broker.JetStream())
 	testkit.Check(f.t, broker.Close())
 }
@@ -113,7 +116,7 @@ func (f folder) scheduleAndSave(prefix string) (keys []string) {
 }
 
 func (f folder) backUp() folder {
-	backup := folder{t: f.t, dir: f.t.TempDir()}
+	backup := folder{t: f.t, dir: f.t.TempDir(), sync: f.sync}
 	testkit.Check(f.t, os.CopyFS(backup.dir, os.DirFS(f.dir)))
 	return backup
 }
@@ -144,15 +147,6 @@ func TestTimersAreRebuiltWhenTheCheckpointDoesNotMatch(t *testing.T) {
 		// strike returns the keys that are left in the log, beside those from before the backup.
 		strike func(f, backup folder, since []string) []string
 	}{
-		{"the log lost its end", "the checkpoint is ahead of the log", func(f, backup folder, _ []string) []string {
-			f.rollBack("LOG_0", backup)
-			return nil
-		}},
-		{"the log lost its end and grew again", "the log has another record", func(f, backup folder, _ []string) (keys []string) {
-			f.rollBack("LOG_0", backup)
-			f.session(func(p *process, _ jetstream.JetStream) { keys = p.scheduleMany("reused", 70, everywhere) })
-			return keys
-		}},
 		{"TIMERS lost its end", "TIMERS is not as", func(f, backup folder, since []string) []string {
 			f.rollBack("TIMERS", backup)
 			return since
@@ -209,7 +203,7 @@ func TestTwoTimekeepersOnOneShardLoseNoTimer(t *testing.T) {
 			// With leases in a bucket of its own, the rival believes that it holds the shard.
 			sp := testkit.Must(space.Open(t.Context(), js, "default", space.Settings{}, testkit.Logger(t)))(t)
 			sp.Control = testkit.Must(sp.Bucket(t.Context(), "RIVAL", nil))(t)
-			rival := timekeeper.New(sp, clk)
+			rival := timekeeper.New(sp, clk, loss.New(sp))
 			stopRival := testkit.Run(t, rival.Run)
 
 			var keys []string

@@ -101,11 +101,14 @@ func nanos(t time.Time) int64 {
 func (w Wakes) String() string {
 	text := strconv.AppendInt(make([]byte, 0, 40), w.Run, 10)
 	text = strconv.AppendInt(append(text, ','), w.Upkeep, 10)
-	if w.Cause != Other {
-		text = append(append(text, ','), w.Cause.String()...)
+	if text = append(text, ','); w.Cause != Other {
+		text = append(text, w.Cause.String()...)
 	}
 	return string(text)
 }
+
+// IsFirstRelease reports whether a value of [Header] was written by the first release, which has no third field.
+func IsFirstRelease(header string) bool { return strings.Count(header, ",") == 1 }
 
 // ParseWakes reads the value of [Header]. What it cannot read is no wake.
 func ParseWakes(header string) (w Wakes) {

@@ -5,7 +5,7 @@ package lease
 import (
 	"context"
 	"errors"
-	"log/slog"
+	"fmt"
 	"strconv"
 	"sync"
 	"time"
@@ -16,6 +16,7 @@ import (
 
 	"github.com/unless/unless/internal/bucket"
 	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/health"
 	"github.com/unless/unless/internal/retry"
 )
 
@@ -40,7 +41,7 @@ type Set struct {
 	Conn  *nats.Conn
 	// Subject prefixes the messages by which rivals hear of a release, or of a death.
 	Subject string
-	Logger  *slog.Logger
+	Health  *health.Tracker
 }
 
 type rival struct {
@@ -94,10 +95,15 @@ func (s Set) Compete(ctx context.Context, job func(ctx context.Context, number i
 
 	ticker := time.NewTicker(round)
 	defer ticker.Stop()
-	for {
+	defer s.Health.Report(ctx, health.Leases, s.Name, nil)
+	for renewed := time.Now(); ; {
 		// While the broker is away the jobs go on: no one can have taken them.
-		if err := r.playRound(ctx); err != nil && ctx.Err() == nil {
-			s.Logger.DebugContext(ctx, "leases not renewed", "leases", s.Name, "error", err)
+		switch err := r.playRound(ctx); {
+		case err == nil:
+			renewed = time.Now()
+			s.Health.Report(ctx, health.Leases, s.Name, nil)
+		case ctx.Err() == nil && time.Since(renewed) > lapse:
+			s.Health.Report(ctx, health.Leases, s.Name, fmt.Errorf("leases cannot be taken or renewed: %w", err))
 		}
 		select {
 		case <-ticker.C:
@@ -106,6 +112,18 @@ func (s Set) Compete(ctx context.Context, job func(ctx context.Context, number i
 			return nil
 		}
 	}
+}
+
+// RenewedAt returns the broker's time on a lease's last renewal or release, or the zero time.
+func (s Set) RenewedAt(ctx context.Context, n int) (time.Time, error) {
+	entry, err := s.Bucket.Get(ctx, s.key(n))
+	if errors.Is(err, jetstream.ErrKeyNotFound) {
+		return time.Time{}, nil
+	}
+	if err != nil {
+		return time.Time{}, err
+	}
+	return entry.Created(), nil
 }
 
 func (r *rival) playRound(ctx context.Context) error {
@@ -211,4 +229,4 @@ func (r *rival) release(ctx context.Context) {
 	_ = r.Conn.Publish(r.Subject+".released", nil)
 }
 
-func (r *rival) key(n int) string { return r.Name + "." + strconv.Itoa(n) }
+func (s Set) key(n int) string { return s.Name + "." + strconv.Itoa(n) }

@@ -52,6 +52,7 @@ var layers = [][]string{
 	{"action", "embedded"},
 	{"internal/rules", "internal/clock", "internal/wheel", "internal/retry", "internal/bucket", "internal/hint", "internal/health"},
 	{"internal/lease", "internal/ratelimit", "internal/pipeline", "internal/space", "internal/seam", "internal/telemetry"},
+	{"internal/loss"},
 	{"internal/store", "internal/request"},
 	{"eventstore"},
 	{"projections"},

@@ -128,6 +128,12 @@ func Full(err error) bool {
 	return api.ErrorCode == codeAccountLimit || api.ErrorCode == codeServerLimit || api.ErrorCode == codeStorageLimit
 }
 
+// StoreFailed reports whether the broker could not store a write, for a cause other than a limit.
+func StoreFailed(err error) bool {
+	api, ok := errors.AsType[*jetstream.APIError](err)
+	return ok && api.ErrorCode == codeStoreFailed && !Full(err)
+}
+
 // Conflict reports whether a compare-and-set found another value, or another write in flight.
 func Conflict(err error) bool {
 	api, ok := errors.AsType[*jetstream.APIError](err)

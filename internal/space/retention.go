@@ -18,6 +18,8 @@ const (
 	longestCleaningPause = 24 * time.Hour
 	// unknownSyncDelay outlasts the 2 minutes for which nats-server lets a write go unsynced by default.
 	unknownSyncDelay = 130 * time.Second
+	// IntervalSyncDelay is that of an embedded broker that syncs every second.
+	IntervalSyncDelay = 3 * time.Second
 )
 
 // policy has the settings that may change while processes run.
@@ -123,7 +125,7 @@ func (s *Space) SyncDelay() time.Duration {
 	case "unless-embedded-sync-always":
 		return 0
 	case "unless-embedded-sync-interval":
-		return 3 * time.Second
+		return IntervalSyncDelay
 	}
 	return unknownSyncDelay
 }

@@ -4,8 +4,10 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
+	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/pipeline"
 	"github.com/unless/unless/internal/retry"
 )
@@ -23,6 +25,17 @@ var (
 func (s *Store) append(ctx context.Context, d *draft) error {
 	if ctx.Err() != nil {
 		return writeError(retry.GaveUp(ctx, nil), false)
+	}
+	if err := d.at.stopped(); err != nil {
+		if s.ProbeFailing(ctx); d.at.stopped() != nil {
+			return writeError(err, false)
+		}
+	}
+	// A shard that is held starts nothing. A claim may come long after its hint was looked at.
+	if slices.ContainsFunc(d.record.Events, func(e action.Event) bool { return e.Type == action.TaskStarted || e.Type == action.CompensationStarted }) {
+		if err := s.losses.Allow(ctx, d.at.number); err != nil {
+			return err
+		}
 	}
 	sentAt := time.Now()
 	return s.finishAppend(ctx, d, d.at.writer.write(ctx, d.write), sentAt)
@@ -59,6 +72,9 @@ func (s *Store) resolve(ctx context.Context, d *draft, ack pipeline.Ack, sentAt 
 		if !doubt.exists() && (doubt.unanswered || s.mayBeOverruled(ack.Err)) {
 			doubt.since = sentAt
 		}
+		if err := s.noteAnswer(ctx, d.at.shard, ack.Err); err != nil {
+			return 0, writeError(err, doubt.exists())
+		}
 		conflict := retry.Conflict(ack.Err)
 		if conflict && !doubt.exists() {
 			return 0, errLostRace
@@ -82,7 +98,7 @@ func (s *Store) resolve(ctx context.Context, d *draft, ack pipeline.Ack, sentAt 
 		sentAt = time.Now()
 		ack = d.at.writer.write(ctx, d.write)
 	}
-	return ack.Seq, nil
+	return ack.Seq, s.noteAnswer(ctx, d.at.shard, nil)
 }
 
 func writeError(cause error, inDoubt bool) error {

@@ -12,9 +12,6 @@ import (
 	"github.com/unless/unless/internal/space"
 )
 
-// deposedLeaderLasts is how long a leader that is cut off from its cluster may go on answering.
-const deposedLeaderLasts = 20 * time.Second
-
 var errRemoved = errors.New("the timeline was erased or removed meanwhile")
 
 // doubt says that a copy of a write may have landed.
@@ -85,7 +82,7 @@ func (s *Store) fateOfFirst(ctx context.Context, at address, oldest Record, doub
 // isGone must not believe a deposed leader, which has never seen the record. Only
 // a log that has lost its end goes on saying so for longer than such a leader lasts.
 func (s *Store) isGone(ctx context.Context, at address, seq uint64, inDoubtSince time.Time) bool {
-	if s.space.Replicas > 1 && time.Since(inDoubtSince) < deposedLeaderLasts {
+	if s.space.Replicas > 1 && time.Since(inDoubtSince) < space.DeposedLeaderLasts {
 		records, end, err := s.count(ctx, at)
 		return err == nil && end >= seq && records == 0
 	}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/loss"
 	"github.com/unless/unless/internal/space"
 )
 
@@ -21,6 +22,7 @@ type Store struct {
 	clock  clock.Clock
 	shards []*shard
 	yields *yields
+	losses *loss.Detector
 }
 
 type shard struct {
@@ -31,6 +33,8 @@ type shard struct {
 	locks  keyLocks
 	// hasUnreadable says that this process has met a record here that it cannot read.
 	hasUnreadable atomic.Bool
+	// failing says why writes fail, until one succeeds.
+	failing atomic.Pointer[error]
 	// floor is the last one read.
 	floor atomic.Pointer[knownFloor]
 	// lastBlockClosed is the number of the connection, from 1, on which closeLastBlock did its work. The padding's lock guards it.
@@ -47,7 +51,7 @@ func (a address) subject() string { return a.prefix + a.name }
 
 // New returns the log of an open namespace.
 func New(sp *space.Space, clk clock.Clock) (*Store, error) {
-	s := &Store{space: sp, clock: clk, yields: &yields{byName: map[string]yield{}}}
+	s := &Store{space: sp, clock: clk, losses: loss.New(sp), yields: &yields{byName: map[string]yield{}}}
 	stop, err := sp.OnNudge(nudgeYield, s.yields.hear)
 	if err != nil {
 		return nil, err
@@ -69,6 +73,9 @@ func New(sp *space.Space, clk clock.Clock) (*Store, error) {
 
 // Space returns the namespace.
 func (s *Store) Space() *space.Space { return s.space }
+
+// Losses returns what holds a shard whose log has lost records.
+func (s *Store) Losses() *loss.Detector { return s.losses }
 
 // Shards returns the number of log streams. Records are ordered within a shard.
 func (s *Store) Shards() int { return len(s.shards) }

@@ -200,7 +200,7 @@ func (s *Store) End(ctx context.Context, shard int, seen Position) (uint64, erro
 		return 0, &action.InputError{Field: "shard", Problem: fmt.Sprintf("must be 0 to %d, not %d", len(s.shards)-1, shard)}
 	}
 	end, err := s.askEnd(ctx, shard, seen)
-	for doubted, backoff := time.Now(), (retry.Backoff{}); errors.Is(err, ErrAheadOfLog) && time.Since(doubted) < s.LossConfirmedAfter(); {
+	for doubted, backoff := time.Now(), (retry.Backoff{}); errors.Is(err, ErrAheadOfLog) && time.Since(doubted) < s.space.LossConfirmedAfter(); {
 		if backoff.Wait(ctx) != nil {
 			return 0, fmt.Errorf("unless: find the end of shard %d: %w", shard, retry.GaveUp(ctx, errSeemsShort))
 		}
@@ -210,15 +210,6 @@ func (s *Store) End(ctx context.Context, shard int, seen Position) (uint64, erro
 		return end, err
 	}
 	return end, s.checkSkipped(ctx, shard, seen)
-}
-
-// LossConfirmedAfter is how long the log must seem to have lost its end. A deposed leader's
-// log seems so too, and a false report costs a rebuild, or a whole shard's events again.
-func (s *Store) LossConfirmedAfter() time.Duration {
-	if s.space.Replicas == 1 {
-		return 0
-	}
-	return deposedLeaderLasts + 10*time.Second
 }
 
 func (s *Store) askEnd(ctx context.Context, shard int, seen Position) (uint64, error) {

@@ -24,6 +24,11 @@ var errHintAhead = errors.New("the hint is ahead of this process's clock or view
 // hint is proved to be needless. After an error the hint must be kept.
 func (s *Store) Wake(ctx context.Context, h hint.Hint, trustCache bool) (record Record, due bool, err error) {
 	at := address{shard: s.shards[h.Shard], name: h.Name}
+	if !h.Upkeep {
+		if err := s.losses.Allow(ctx, h.Shard); err != nil {
+			return Record{}, false, err
+		}
+	}
 	found := false
 	if trustCache {
 		record, found = s.recall(at, h.Seq)
@@ -31,6 +36,11 @@ func (s *Store) Wake(ctx context.Context, h hint.Hint, trustCache bool) (record 
 	if !found {
 		if record, err = s.read(ctx, at, h.Seq); err != nil {
 			return Record{}, false, err
+		}
+	}
+	if record.Seq < h.Seq {
+		if accepted, err := s.checkMissing(ctx, at, h); err != nil || accepted && record.Seq == 0 {
+			return record, false, err
 		}
 	}
 	wake := record.wakes.Run
@@ -56,6 +66,26 @@ func (s *Store) Wake(ctx context.Context, h hint.Hint, trustCache bool) (record 
 	default:
 		return record, false, errHintAhead
 	}
+}
+
+// checkMissing holds the shard if nothing explains why a hint's record is gone. It reports whether that loss has been accepted.
+func (s *Store) checkMissing(ctx context.Context, at address, h hint.Hint) (accepted bool, err error) {
+	if floor, err := s.recentFloor(ctx, at.shard); err != nil || h.Seq < floor {
+		return false, err
+	}
+	// The read was stale if the timeline has a later record by now, as after an erase.
+	err = s.losses.CheckHint(ctx, h.Shard, h.Seq, func(ctx context.Context) (bool, error) {
+		floor, err := s.Floor(ctx, h.Shard)
+		if err != nil || h.Seq < floor.Seq {
+			return true, err
+		}
+		last, err := s.lastMessage(ctx, at)
+		return last != nil && last.Sequence >= h.Seq, err
+	})
+	if err != nil {
+		return false, err
+	}
+	return s.losses.Accepted(ctx, h.Shard, h.Seq)
 }
 
 // proveRemoved needs one answer that shows both the subject empty and the

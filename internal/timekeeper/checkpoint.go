@@ -1,15 +1,16 @@
 package timekeeper
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"strconv"
 
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/unless/unless/internal/bucket"
+	"github.com/unless/unless/internal/loss"
 	"github.com/unless/unless/internal/retry"
 	"github.com/unless/unless/internal/space"
 )
@@ -24,17 +25,18 @@ var errOvertaken = errors.New("the checkpoint was changed by another process")
 type checkpoint struct {
 	Format int    `json:"v"`
 	Seq    uint64 `json:"seq"`
-	// Seen is the last record that was read, and SeenAt the broker's time on it.
-	Seen   uint64 `json:"seen"`
-	SeenAt int64  `json:"seen_at"`
-	Timers span   `json:"timers"`
-	Ready  span   `json:"ready"`
+	loss.Mark
+	Timers span `json:"timers"`
+	Ready  span `json:"ready"`
+	// Held says that hints were dropped because the shard was held, so it is not to be trusted once that is released.
+	Held bool `json:"held,omitempty"`
 }
 
 // span has the sequence that a stream was made with, and the last that it acknowledged.
 type span struct {
 	First uint64 `json:"first"`
 	Last  uint64 `json:"last"`
+	damage
 }
 
 func (s span) within(stream jetstream.Stream) bool {
@@ -42,7 +44,13 @@ func (s span) within(stream jetstream.Stream) bool {
 	return s.First == info.Config.FirstSeq && s.Last <= info.State.LastSeq
 }
 
-func checkpointKey(shard int) string { return "shard." + strconv.Itoa(shard) }
+// dropCheckpoint has the shard's timers rebuilt.
+func dropCheckpoint(ctx context.Context, sp *space.Space, shard int) error {
+	return retry.Do(ctx, func(ctx context.Context) error {
+		_, err := sp.Checkpoints.Put(ctx, loss.CheckpointKey(shard), nil)
+		return err
+	})
+}
 
 // openCheckpoint reads the checkpoint. If it cannot be trusted, the shard's timers are rebuilt from the log.
 func (s *shelf) openCheckpoint(ctx context.Context) error {
@@ -51,7 +59,10 @@ func (s *shelf) openCheckpoint(ctx context.Context) error {
 		return err
 	}
 	s.saved, s.revision = stored.checkpoint, revision
+	s.held, s.rebuilding = stored.held, stored.doubt != ""
 	if s.catchUpTo = stored.logEnd; stored.doubt == "" {
+		// The first release does not keep this, and may have deleted any record so far.
+		s.saved.WholeFrom = cmp.Or(s.saved.WholeFrom, stored.logEnd+1)
 		return nil
 	}
 	if stored.logEnd > 0 && stored.checkpoint != (checkpoint{}) {
@@ -59,7 +70,8 @@ func (s *shelf) openCheckpoint(ctx context.Context) error {
 	}
 	timers, ready := stored.Timers.CachedInfo(), stored.Ready.CachedInfo()
 	err = s.writeCheckpoint(ctx, checkpoint{
-		Format: checkpointFormat, Timers: span{First: timers.Config.FirstSeq}, Ready: span{First: ready.Config.FirstSeq},
+		Format: checkpointFormat, Mark: loss.Mark{WholeFrom: 1},
+		Timers: span{First: timers.Config.FirstSeq, damage: stored.timersDamage}, Ready: span{First: ready.Config.FirstSeq, damage: stored.readyDamage},
 	})
 	if err != nil || timers.State.Msgs == 0 {
 		return err
@@ -71,8 +83,10 @@ func (s *shelf) openCheckpoint(ctx context.Context) error {
 // inspection is a stored checkpoint beside the streams as they are now.
 type inspection struct {
 	space.Derived
-	checkpoint checkpoint
-	logEnd     uint64
+	checkpoint                checkpoint
+	logEnd                    uint64
+	held                      bool
+	timersDamage, readyDamage damage
 	// doubt says why the checkpoint cannot be trusted, or is empty.
 	doubt string
 }
@@ -81,7 +95,7 @@ func (s *shelf) loadCheckpoint(ctx context.Context) (found inspection, revision 
 	// The streams are looked at last, so that they cannot seem to be behind the checkpoint.
 	brief, cancel := context.WithTimeout(ctx, retry.Patience)
 	defer cancel()
-	value, revision, loadErr := bucket.Load(brief, s.space.Checkpoints, checkpointKey(s.shard))
+	value, revision, loadErr := bucket.Load(brief, s.space.Checkpoints, loss.CheckpointKey(s.shard))
 	if found.Derived, err = s.space.Provide(ctx); err != nil {
 		return found, 0, err
 	}
@@ -95,6 +109,18 @@ func (s *shelf) loadCheckpoint(ctx context.Context) (found inspection, revision 
 	}
 	found.logEnd = info.State.LastSeq
 
+	// A checkpoint that is ahead of the log is the evidence of a loss, so this comes before it can be replaced.
+	err = s.losses.Check(ctx, s.shard)
+	if found.held = errors.Is(err, loss.ErrHeld); err != nil && !found.held {
+		return found, 0, err
+	}
+	if found.timersDamage, err = s.findDamage(ctx, found.Timers); err != nil {
+		return found, 0, fmt.Errorf("inspect TIMERS: %w", err)
+	}
+	if found.readyDamage, err = s.findDamage(ctx, found.Ready); err != nil {
+		return found, 0, fmt.Errorf("inspect READY: %w", err)
+	}
+
 	c := &found.checkpoint
 	switch {
 	case json.Unmarshal(value, c) != nil || c.Format != checkpointFormat:
@@ -103,6 +129,12 @@ func (s *shelf) loadCheckpoint(ctx context.Context) (found inspection, revision 
 		found.doubt = "TIMERS is not as the checkpoint left it"
 	case !c.Ready.within(found.Ready):
 		found.doubt = "READY is not as the checkpoint left it"
+	case found.timersDamage.isNew(c.Timers.damage):
+		found.doubt = "TIMERS is damaged"
+	case found.readyDamage.isNew(c.Ready.damage):
+		found.doubt = "READY is damaged"
+	case c.Held && !found.held:
+		found.doubt = "the shard was held"
 	case c.Seen > found.logEnd:
 		found.doubt = "the checkpoint is ahead of the log"
 	case c.SeenAt != 0:
@@ -124,8 +156,11 @@ func (s *shelf) audit(ctx context.Context) error {
 	switch {
 	case err != nil:
 		return err
-	case revision != s.revision || stored.doubt != "":
+	case revision != s.revision || stored.doubt != "" || stored.held != s.held:
 		return errOvertaken
+	}
+	if err := s.checkEnd(ctx, stored.logEnd); err != nil {
+		return err
 	}
 	return s.list(ctx)
 }
@@ -141,13 +176,14 @@ func (s *shelf) saveCheckpoint(ctx context.Context, reached checkpoint) error {
 }
 
 func (s *shelf) writeCheckpoint(ctx context.Context, c checkpoint) error {
+	c.Held = s.held
 	value, err := json.Marshal(c)
 	if err != nil {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, retry.Patience)
 	defer cancel()
-	revision, err := bucket.Swap(ctx, s.space.Checkpoints, checkpointKey(s.shard), value, s.revision)
+	revision, err := bucket.Swap(ctx, s.space.Checkpoints, loss.CheckpointKey(s.shard), value, s.revision)
 	switch {
 	case retry.Conflict(err):
 		return errOvertaken

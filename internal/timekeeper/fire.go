@@ -44,7 +44,7 @@ func (w *watch) fire(ctx context.Context) error {
 		}
 		fewest = hintsWhenBehind
 		w.mu.Lock()
-		w.firing, w.progress.Ready.Last = nil, last
+		w.firing, w.progress.Ready.Last = nil, max(w.progress.Ready.Last, last)
 		if w.wheel.Len()+len(due) >= w.wheelLimit {
 			w.roomBell.Ring()
 			w.shelfBell.Ring()
@@ -106,6 +106,9 @@ func (w *watch) readyMessages(due []timer, fewest int) (msgs []*nats.Msg) {
 	queues := map[queue][]hint.Hint{}
 	for _, t := range due {
 		q := queue{cause: t.Cause}
+		if !t.Upkeep && w.held {
+			continue // They would wait in READY, and take the places of other shards' hints.
+		}
 		if !t.Upkeep {
 			q.kind = t.Kind()
 		}

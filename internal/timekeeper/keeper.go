@@ -9,11 +9,14 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"sync"
 	"time"
 
 	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/health"
 	"github.com/unless/unless/internal/lease"
+	"github.com/unless/unless/internal/loss"
 	"github.com/unless/unless/internal/retry"
 	"github.com/unless/unless/internal/space"
 )
@@ -22,29 +25,59 @@ const (
 	nudgeRepair = "repair"
 	// steadyAfter is how long a watch must last for earlier trouble to count as over.
 	steadyAfter = 2 * time.Second
+	// unservedAfter is longer than a shard takes to move from a process that has frozen.
+	unservedAfter = 10 * time.Second
 )
+
+var errUnserved = errors.New("no process serves it, so its actions do not fire: at least one must be in Run")
 
 // Keeper is one process's timekeeper.
 type Keeper struct {
-	space *space.Space
-	clock clock.Clock
+	space  *space.Space
+	clock  clock.Clock
+	losses *loss.Detector
+	born   time.Time
 
 	mu      sync.Mutex
 	watches map[int]*watch
-	trouble map[int]error
 }
 
 // New returns a timekeeper that is not yet running.
-func New(sp *space.Space, clk clock.Clock) *Keeper {
-	return &Keeper{space: sp, clock: clk, watches: make(map[int]*watch), trouble: make(map[int]error)}
+func New(sp *space.Space, clk clock.Clock, losses *loss.Detector) *Keeper {
+	return &Keeper{space: sp, clock: clk, losses: losses, born: time.Now(), watches: make(map[int]*watch)}
 }
 
 // Run keeps time for this process's share of the shards until the context ends.
 func (k *Keeper) Run(ctx context.Context) error {
+	return k.leases().Compete(ctx, k.keep)
+}
+
+func (k *Keeper) leases() lease.Set {
 	return lease.Set{
 		Bucket: k.space.Control, Name: "lease", Count: len(k.space.Logs),
-		Conn: k.space.Conn, Subject: k.space.Subject("lease"), Logger: k.space.Logger,
-	}.Compete(ctx, k.keep)
+		Conn: k.space.Conn, Subject: k.space.Subject("lease"), Health: k.space.Health,
+	}
+}
+
+// CheckServed reports each shard whose lease no process has renewed for a while.
+func (k *Keeper) CheckServed(ctx context.Context) error {
+	first, err := k.space.LogInfo(ctx, 0)
+	if err != nil {
+		return err
+	}
+	for shard := range k.space.Logs {
+		renewed, err := k.leases().RenewedAt(ctx, shard)
+		if err != nil {
+			return fmt.Errorf("read the lease of shard %d: %w", shard, err)
+		}
+		var unserved error
+		// A process that has just started may be about to take the lease itself.
+		if first.TimeStamp.Sub(renewed) > unservedAfter && time.Since(k.born) > unservedAfter {
+			unserved = errUnserved
+		}
+		k.space.Health.Report(ctx, health.UnservedShard, "shard "+strconv.Itoa(shard), unserved)
+	}
+	return nil
 }
 
 // keep has one answer to every fault: start again from the checkpoint, as after a crash.
@@ -52,20 +85,24 @@ func (k *Keeper) keep(ctx context.Context, shard int) {
 	defer k.report(ctx, shard, nil)
 	for backoff := (retry.Backoff{}); ctx.Err() == nil; _ = backoff.Wait(ctx) {
 		began := time.Now()
-		err := k.watchOnce(ctx, shard)
+		opened, err := k.watchOnce(ctx, shard)
+		switch {
+		case ctx.Err() != nil || errors.Is(err, errOvertaken):
+		case time.Since(began) > steadyAfter && opened:
+			k.space.Logger.InfoContext(ctx, "timers are interrupted, and start again from their checkpoint", "shard", shard, "error", err)
+		default:
+			k.report(ctx, shard, err)
+		}
 		if time.Since(began) > steadyAfter {
 			backoff = retry.Backoff{}
-		}
-		if ctx.Err() == nil && !errors.Is(err, errOvertaken) {
-			k.report(ctx, shard, err)
 		}
 	}
 }
 
-func (k *Keeper) watchOnce(ctx context.Context, shard int) error {
-	w, err := openWatch(ctx, k.space, k.clock, shard)
+func (k *Keeper) watchOnce(ctx context.Context, shard int) (opened bool, err error) {
+	w, err := openWatch(ctx, k.space, k.clock, k.losses, shard)
 	if err != nil {
-		return err
+		return false, err
 	}
 	k.mu.Lock()
 	k.watches[shard] = w
@@ -79,28 +116,14 @@ func (k *Keeper) watchOnce(ctx context.Context, shard int) error {
 			delete(k.watches, shard)
 		}
 	}()
-	return w.run(ctx)
+	return true, w.run(ctx)
 }
 
 func (k *Keeper) report(ctx context.Context, shard int, err error) {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	if err != nil && k.trouble[shard] == nil {
-		k.space.Logger.WarnContext(ctx, "timers are interrupted, and will resume", "shard", shard, "error", err)
+	if err != nil {
+		err = fmt.Errorf("timers are interrupted, and will resume: %w", err)
 	}
-	k.trouble[shard] = err
-}
-
-// Trouble returns what keeps a shard that this process holds from being watched.
-func (k *Keeper) Trouble() error {
-	k.mu.Lock()
-	defer k.mu.Unlock()
-	for shard, err := range k.trouble {
-		if err != nil && k.watches[shard] == nil {
-			return fmt.Errorf("timers of shard %d: %w", shard, err)
-		}
-	}
-	return nil
+	k.space.Health.Report(ctx, health.Timers, "shard "+strconv.Itoa(shard), err)
 }
 
 // Rest reports whether this process watches every shard and has nothing to do before until.
@@ -121,19 +144,19 @@ func (k *Keeper) Rest(ctx context.Context) (resting bool, until time.Time, err e
 	return true, until, nil
 }
 
-// Repair has every shard's timers rebuilt from the log, by whoever holds it or takes it next.
-func Repair(ctx context.Context, sp *space.Space) error {
-	if _, err := sp.Provide(ctx); err != nil {
+// Repair accepts any loss, and has every shard's timers rebuilt from the log, by whoever holds it or takes it next.
+func (k *Keeper) Repair(ctx context.Context) error {
+	if _, err := k.space.Provide(ctx); err != nil {
 		return err
 	}
-	for shard := range sp.Logs {
-		if err := retry.Do(ctx, func(ctx context.Context) error {
-			_, err := sp.Checkpoints.Put(ctx, checkpointKey(shard), nil)
-			return err
-		}); err != nil {
+	for shard := range k.space.Logs {
+		if err := dropCheckpoint(ctx, k.space, shard); err != nil {
 			return err
 		}
 	}
-	sp.Nudge(nudgeRepair, nil)
+	if err := k.losses.Accept(ctx); err != nil {
+		return err
+	}
+	k.space.Nudge(nudgeRepair, nil)
 	return nil
 }

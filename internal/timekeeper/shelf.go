@@ -16,6 +16,7 @@ import (
 
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/hint"
+	"github.com/unless/unless/internal/loss"
 	"github.com/unless/unless/internal/pipeline"
 	"github.com/unless/unless/internal/retry"
 	"github.com/unless/unless/internal/space"
@@ -48,7 +49,9 @@ type shelf struct {
 type bucketState struct {
 	// loaded and purged are sequences in TIMERS.
 	loaded, purged uint64
-	exhausted      bool
+	// pages counts the messages that were loaded.
+	pages     uint64
+	exhausted bool
 	// latestHeld is the latest time among the hints that went to the wheel.
 	latestHeld int64
 	// newer is the first page that is of a newer format, or 0. It stays for a later release, and so
@@ -63,17 +66,23 @@ func (s *shelf) shelve(ctx context.Context) (err error) {
 	}
 	defer s.sender.Close()
 	auditBell := clock.NewBell()
-	stop, err := s.space.OnNudge(nudgeRepair, func([]byte) { auditBell.Ring() })
-	if err != nil {
-		return err
+	for _, topic := range []string{nudgeRepair, loss.Nudge} {
+		stop, err := s.space.OnNudge(topic, func([]byte) { auditBell.Ring() })
+		if err != nil {
+			return err
+		}
+		defer stop()
 	}
-	defer stop()
-	if stop, err = s.space.OnNudge(space.NudgeCut, func(shard []byte) {
+	if held := errors.Is(s.losses.Allow(ctx, s.shard), loss.ErrHeld); held != s.held {
+		auditBell.Ring() // That nudge came before anyone listened.
+	}
+	stop, err := s.space.OnNudge(space.NudgeCut, func(shard []byte) {
 		if string(shard) == strconv.Itoa(s.shard) {
 			s.mayTrim.Store(true)
 			s.shelfBell.Ring()
 		}
-	}); err != nil {
+	})
+	if err != nil {
 		return err
 	}
 	defer stop()
@@ -166,7 +175,12 @@ func (s *shelf) loadPage(ctx context.Context, id bucketID) error {
 		return fmt.Errorf("read TIMERS: %w", err)
 	}
 	var hints []hint.Hint
-	if state.exhausted = msg == nil; !state.exhausted {
+	if state.exhausted = msg == nil; state.exhausted {
+		if err := s.checkLoaded(ctx, id); err != nil {
+			return err
+		}
+	} else {
+		state.pages++
 		switch hints, err = hint.Decode(msg.Data, len(s.space.Logs)); {
 		case errors.Is(err, hint.ErrNewerFormat):
 			state.newer = cmp.Or(state.newer, msg.Sequence)
@@ -269,7 +283,8 @@ func (s *shelf) saveBeforeLeaving(ctx context.Context) {
 func (s *shelf) purge(ctx context.Context, heldAt int64) (allPurged bool, err error) {
 	allPurged, finished := true, false
 	for id, state := range s.buckets {
-		if state.latestHeld >= heldAt {
+		// Only a bucket that was read to its end is known to have no damaged page among those loaded.
+		if state.latestHeld >= heldAt || !state.exhausted && state.loaded > state.purged {
 			allPurged = false
 			continue
 		}

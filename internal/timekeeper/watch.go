@@ -11,6 +11,7 @@ import (
 
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/hint"
+	"github.com/unless/unless/internal/loss"
 	"github.com/unless/unless/internal/space"
 	"github.com/unless/unless/internal/wheel"
 )
@@ -32,7 +33,10 @@ type watch struct {
 	wheelLimit int
 	// catchUpTo is the end of the log when the watch began.
 	catchUpTo uint64
-	shelf     shelf
+	losses    *loss.Detector
+	// held says that the shard was held when the watch began, and rebuilding that it began from the start of the log.
+	held, rebuilding bool
+	shelf            shelf
 
 	fireBell, shelfBell, roomBell clock.Bell
 
@@ -66,9 +70,9 @@ type timer struct {
 	fromLog, fromBucket bool
 }
 
-func openWatch(ctx context.Context, sp *space.Space, clk clock.Clock, shard int) (*watch, error) {
+func openWatch(ctx context.Context, sp *space.Space, clk clock.Clock, losses *loss.Detector, shard int) (*watch, error) {
 	w := &watch{
-		space: sp, clock: clk, shard: shard, wheelLimit: nearHints / len(sp.Logs),
+		space: sp, clock: clk, losses: losses, shard: shard, wheelLimit: nearHints / len(sp.Logs),
 		fireBell: clock.NewBell(), shelfBell: clock.NewBell(), roomBell: clock.NewBell(),
 		wheel: wheel.New[timerKey, timer](), spill: make(map[timerKey]hint.Hint), alarmAt: math.MaxInt64,
 	}
@@ -77,10 +81,18 @@ func openWatch(ctx context.Context, sp *space.Space, clk clock.Clock, shard int)
 	if err := w.shelf.openCheckpoint(ctx); err != nil {
 		return nil, err
 	}
+	if w.held && !w.shelf.saved.Held {
+		if err := w.shelf.writeCheckpoint(ctx, w.shelf.saved); err != nil {
+			return nil, err
+		}
+	}
 	w.progress = w.shelf.saved
 	w.progress.Seen, w.progress.SeenAt = w.progress.Seq, 0
 	var err error
 	if w.catchingUp, err = sp.HasAfter(ctx, shard, w.progress.Seq); err != nil {
+		return nil, err
+	}
+	if err := w.shelf.checkEnd(ctx, w.catchUpTo); err != nil {
 		return nil, err
 	}
 	return w, w.shelf.list(ctx)
@@ -96,8 +108,23 @@ func (w *watch) run(ctx context.Context) error {
 
 func (w *watch) tail(ctx context.Context) error {
 	prefix := len(w.space.LogPrefix(w.shard))
-	return w.space.Follow(ctx, w.shard, w.progress.Seq, true, func(msg jetstream.Msg, meta *jetstream.MsgMetadata) error {
-		full := w.note(msg.Subject()[prefix:], hint.ParseWakes(msg.Headers().Get(hint.Header)), meta)
+	after := w.progress.Seq
+	return w.space.Follow(ctx, w.shard, after, true, func(msg jetstream.Msg, meta *jetstream.MsgMetadata) error {
+		seq, header := meta.Sequence.Stream, msg.Headers().Get(hint.Header)
+		gap := seq > after+1
+		if gap {
+			if err := w.checkGap(ctx, after, seq); err != nil {
+				return err
+			}
+		}
+		// READY may still have hints of what a rebuild finds gone, and of what the first release will delete.
+		if gap && w.rebuilding && after < w.catchUpTo || hint.IsFirstRelease(header) {
+			w.mu.Lock()
+			w.progress.WholeFrom = max(w.progress.WholeFrom, seq+1)
+			w.mu.Unlock()
+		}
+		after = seq
+		full := w.note(msg.Subject()[prefix:], hint.ParseWakes(header), meta)
 		for ; full; full = w.isFull() {
 			select {
 			case <-w.roomBell:

@@ -1,0 +1,150 @@
+package loss
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/unless/unless/internal/bucket"
+	"github.com/unless/unless/internal/retry"
+)
+
+// maxKnown bounds the stretches of missing records that a shard remembers. One that is forgotten may hold it again.
+const maxKnown = 1000
+
+// record is what the control bucket has for a shard. All but the hold outlasts a repair, so that no loss is raised twice.
+type record struct {
+	Hold *hold `json:"hold,omitempty"`
+	// Missing has the first and last sequence of each stretch that could not be read.
+	Missing [][2]uint64 `json:"missing,omitempty"`
+	// ReportedBytes is what the broker says that it has lost. It goes on saying so until it restarts.
+	ReportedBytes uint64 `json:"reported_bytes,omitempty"`
+}
+
+// hold says why a shard is held, and between which times the lost records were written.
+type hold struct {
+	Cause string    `json:"cause"`
+	From  time.Time `json:"from,omitzero"`
+	To    time.Time `json:"to"`
+}
+
+type evidence struct {
+	hold
+	// missing is zero if the sequences are not known, or may be used again.
+	missing       [2]uint64
+	reportedBytes uint64
+}
+
+func (h *hold) err() error {
+	if h == nil {
+		return nil
+	}
+	from := "the start of the log"
+	if !h.From.IsZero() {
+		from = h.From.UTC().Format(time.RFC3339)
+	}
+	// A time is cut to whole seconds, so the end is rounded up.
+	return fmt.Errorf("%w that were written between %s and %s (%s), and some may have been cancels. Nothing starts on this shard: "+
+		"repeat the schedules and cancels of that time, and then accept the loss with `unless repair`",
+		ErrHeld, from, h.To.Add(time.Second).UTC().Format(time.RFC3339), h.Cause)
+}
+
+func (r record) knows(seq uint64) bool {
+	return slices.ContainsFunc(r.Missing, func(stretch [2]uint64) bool { return stretch[0] <= seq && seq <= stretch[1] })
+}
+
+// hold stores the evidence. A hold that already stands grows to cover it.
+func (sh *shard) hold(ctx context.Context, found evidence) error {
+	var stored record
+	reconnects := sh.space.Conn.Stats().Reconnects
+	err := sh.update(ctx, func(r *record) bool {
+		defer func() { stored = *r }()
+		if found.missing[0] != 0 && r.knows(found.missing[0]) || found.reportedBytes != 0 && found.reportedBytes == r.ReportedBytes {
+			return false
+		}
+		before, grown := r.Hold, found.hold
+		if before != nil {
+			grown.Cause = before.Cause
+			grown.From = slices.MinFunc([]time.Time{before.From, found.From}, time.Time.Compare)
+			grown.To = slices.MaxFunc([]time.Time{before.To, found.To}, time.Time.Compare)
+		}
+		r.Hold = &grown
+		switch {
+		case found.missing[0] != 0:
+			r.Missing = append(r.Missing[max(len(r.Missing)+1-maxKnown, 0):], found.missing)
+		case found.reportedBytes != 0:
+			r.ReportedBytes = found.reportedBytes
+		case before != nil:
+			return !before.From.Equal(grown.From) || !before.To.Equal(grown.To)
+		}
+		return true
+	})
+	if err != nil {
+		stored.Hold = &found.hold // This process, at least, starts nothing.
+	}
+	if last := sh.verdict.Load(); stored.Hold != nil && (last == nil || last.held == nil) {
+		_ = sh.conclude(ctx, stored, reconnects)
+		sh.space.Nudge(Nudge, nil)
+	}
+	return err
+}
+
+func (sh *shard) key(name string) string { return name + "." + strconv.Itoa(sh.number) }
+
+func (sh *shard) load(ctx context.Context) (stored record, revision uint64, err error) {
+	value, revision, err := sh.read(ctx, sh.space.Control, sh.key("hold"))
+	if err == nil && len(value) > 0 {
+		err = json.Unmarshal(value, &stored)
+	}
+	if err != nil {
+		return record{}, 0, fmt.Errorf("look for a hold on shard %d: %w", sh.number, err)
+	}
+	return stored, revision, nil
+}
+
+// read makes the buckets again if it gets no answer, as one may have been deleted.
+func (sh *shard) read(ctx context.Context, from jetstream.KeyValue, key string) (value []byte, revision uint64, err error) {
+	once := func() error {
+		ctx, cancel := context.WithTimeout(ctx, retry.Patience)
+		defer cancel()
+		value, revision, err = bucket.Load(ctx, from, key)
+		return err
+	}
+	if once() == nil || !retry.Transient(err) && !errors.Is(err, jetstream.ErrStreamNotFound) {
+		return value, revision, err
+	}
+	if _, err := sh.space.Provide(ctx); err != nil {
+		return nil, 0, err
+	}
+	return value, revision, once()
+}
+
+// update stores what change makes of the shard's record, if it reports a change.
+func (sh *shard) update(ctx context.Context, change func(*record) bool) error {
+	for backoff := (retry.Backoff{}); ; {
+		stored, revision, err := sh.load(ctx)
+		if err != nil || !change(&stored) {
+			return err
+		}
+		value, err := json.Marshal(stored)
+		if err != nil {
+			return err
+		}
+		err = retry.Do(ctx, func(ctx context.Context) error {
+			_, err := bucket.Swap(ctx, sh.space.Control, sh.key("hold"), value, revision)
+			return err
+		})
+		if !retry.Conflict(err) {
+			return err
+		}
+		if err := backoff.Wait(ctx); err != nil {
+			return err
+		}
+	}
+}

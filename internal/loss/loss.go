@@ -1,0 +1,221 @@
+// Package loss finds out that a shard's log has lost acknowledged records, and holds that shard.
+//
+// Some of the lost records may have been cancels, so the log can no longer say which actions may run. A held shard
+// still takes commands, but starts nothing and is not cut, until an operator accepts the loss. A false
+// alarm stops a user's work, so only evidence that nothing else explains raises a hold.
+package loss
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/health"
+	"github.com/unless/unless/internal/retry"
+	"github.com/unless/unless/internal/space"
+)
+
+const (
+	// Nudge is the topic that says that a shard was held or released.
+	Nudge = "hold"
+
+	checkEvery = 2 * time.Second
+	// reportEvery is how often the broker is asked for its own report, which comes with a list of all deleted records.
+	reportEvery = 30 * time.Second
+)
+
+// ErrHeld says that nothing may start on a shard.
+var ErrHeld = errors.New("the log has lost records")
+
+var errSuspect = fmt.Errorf("%w, or so it seems: the answer may be a deposed leader's", ErrHeld)
+
+// Detector watches the shards of a namespace. It is safe for concurrent use.
+type Detector struct {
+	space  *space.Space
+	shards []*shard
+}
+
+type shard struct {
+	space  *space.Space
+	number int
+	// turn is held during a check. It guards askedAt, the time of the broker's last report.
+	turn    chan struct{}
+	askedAt time.Time
+	verdict atomic.Pointer[verdict]
+	// suspicions counts the evidence that is being confirmed.
+	suspicions atomic.Int64
+}
+
+// verdict is what the last check found, on the connection with this count of reconnects.
+type verdict struct {
+	held       error
+	reconnects uint64
+}
+
+// New returns a detector that has not looked yet.
+func New(sp *space.Space) *Detector {
+	d := &Detector{space: sp}
+	for number := range sp.Logs {
+		d.shards = append(d.shards, &shard{space: sp, number: number, turn: make(chan struct{}, 1)})
+	}
+	return d
+}
+
+// Run checks every shard from time to time, until the context ends.
+func (d *Detector) Run(ctx context.Context) error {
+	var checking sync.WaitGroup
+	for _, sh := range d.shards {
+		checking.Go(func() { sh.keepChecking(ctx) })
+	}
+	checking.Wait()
+	return nil
+}
+
+func (sh *shard) keepChecking(ctx context.Context) {
+	changed := clock.NewBell()
+	if stop, err := sh.space.OnNudge(Nudge, func([]byte) { changed.Ring() }); err == nil {
+		defer stop()
+	}
+	ticker := time.NewTicker(checkEvery)
+	defer ticker.Stop()
+	for synced := (syncedMarks{shard: sh}); ctx.Err() == nil; {
+		// A broker that cannot be asked is reported by others, and the last verdict stands meanwhile.
+		if err := sh.check(ctx); err == nil || errors.Is(err, ErrHeld) {
+			synced.advance(ctx)
+		}
+		select {
+		case <-ticker.C:
+		case <-changed:
+		case <-ctx.Done():
+		}
+	}
+}
+
+// Allow returns nil if an action of the shard may start. It asks the broker only if
+// that may have restarted since the last check, as that is when records go missing.
+func (d *Detector) Allow(ctx context.Context, number int) error {
+	sh := d.shards[number]
+	if known, err := sh.known(); known {
+		return err
+	}
+	return sh.withTurn(ctx, func() error {
+		if known, err := sh.known(); known {
+			return err
+		}
+		return sh.inspect(ctx)
+	})
+}
+
+func (sh *shard) known() (known bool, held error) {
+	if sh.suspicions.Load() > 0 {
+		return true, errSuspect
+	}
+	v := sh.verdict.Load()
+	// In a cluster, a new connection says only that one node has gone.
+	if v == nil || sh.space.Replicas == 1 && v.reconnects != sh.space.Conn.Stats().Reconnects {
+		return false, nil
+	}
+	return true, v.held
+}
+
+// Check looks at a shard now. It returns [ErrHeld] if that is held, and another error if it cannot tell.
+func (d *Detector) Check(ctx context.Context, number int) error { return d.shards[number].check(ctx) }
+
+func (sh *shard) check(ctx context.Context) error {
+	return sh.withTurn(ctx, func() error { return sh.inspect(ctx) })
+}
+
+func (sh *shard) withTurn(ctx context.Context, do func() error) error {
+	select {
+	case sh.turn <- struct{}{}:
+		defer func() { <-sh.turn }()
+		return do()
+	case <-ctx.Done():
+		return ctx.Err()
+	}
+}
+
+// inspect reads the hold last. A timekeeper stores a hold before it replaces the checkpoint that was the evidence.
+func (sh *shard) inspect(ctx context.Context) error {
+	reconnects := sh.space.Conn.Stats().Reconnects
+	if err := sh.confirm(ctx, sh.lostEnd); err != nil {
+		return err
+	}
+	if last := sh.verdict.Load(); last == nil || last.reconnects != reconnects || time.Since(sh.askedAt) > reportEvery {
+		if err := sh.takeReport(ctx); err != nil {
+			return err
+		}
+		sh.askedAt = time.Now()
+	}
+	stored, _, err := sh.load(ctx)
+	if err != nil {
+		return err
+	}
+	return sh.conclude(ctx, stored, reconnects)
+}
+
+func (sh *shard) conclude(ctx context.Context, stored record, reconnects uint64) error {
+	held := stored.Hold.err()
+	sh.verdict.Store(&verdict{held: held, reconnects: reconnects})
+	sh.space.Health.Report(ctx, health.LostRecords, "shard "+strconv.Itoa(sh.number), held)
+	return held
+}
+
+// confirm holds the shard if find keeps finding evidence for as long as a deposed leader could be the one that answers.
+func (sh *shard) confirm(ctx context.Context, find func(context.Context) (*evidence, error)) error {
+	found, err := find(ctx)
+	if found == nil || err != nil {
+		return err
+	}
+	sh.suspicions.Add(1)
+	defer sh.suspicions.Add(-1)
+	for since, backoff := time.Now(), (retry.Backoff{}); time.Since(since) < sh.space.LossConfirmedAfter(); {
+		if err := backoff.Wait(ctx); err != nil {
+			return err
+		}
+		if found, err = find(ctx); found == nil || err != nil {
+			return err
+		}
+	}
+	return sh.hold(ctx, *found)
+}
+
+// Reload reads the stored holds, for the health of a process that may not be running.
+func (d *Detector) Reload(ctx context.Context) error {
+	for _, sh := range d.shards {
+		stored, _, err := sh.load(ctx)
+		if err != nil {
+			return err
+		}
+		sh.space.Health.Report(ctx, health.LostRecords, "shard "+strconv.Itoa(sh.number), stored.Hold.err())
+	}
+	return nil
+}
+
+// Accept releases every shard, and keeps what has been found so far from holding it again. The
+// checkpoints are evidence too, so the caller must have emptied them.
+func (d *Detector) Accept(ctx context.Context) error {
+	for _, sh := range d.shards {
+		if err := sh.takeReport(ctx); err != nil {
+			return err
+		}
+		if err := sh.forgetSynced(ctx); err != nil {
+			return err
+		}
+		if err := sh.update(ctx, func(r *record) bool {
+			held := r.Hold != nil
+			r.Hold = nil
+			return held
+		}); err != nil {
+			return err
+		}
+		sh.verdict.Store(nil)
+	}
+	d.space.Nudge(Nudge, nil)
+	return nil
+}

@@ -1,0 +1,55 @@
+package loss
+
+import (
+	"context"
+	"encoding/json"
+	"time"
+
+	"github.com/unless/unless/internal/retry"
+	"github.com/unless/unless/internal/space"
+)
+
+// mayLoseLastSecond reports whether this is the embedded broker with sync by interval. After a crash it empties the
+// checkpoints, since its user has agreed to lose the last second. A mark that is some seconds old then shows a greater loss.
+func (sh *shard) mayLoseLastSecond() bool { return sh.space.SyncDelay() == space.IntervalSyncDelay }
+
+// syncedMarks keeps that mark up to date.
+type syncedMarks struct {
+	*shard
+	// next is where the log ended at nextAt, and stored the mark that was last written.
+	next, stored Mark
+	nextAt       time.Time
+	reconnects   uint64
+}
+
+// advance ignores errors: an older mark is only weaker evidence.
+func (s *syncedMarks) advance(ctx context.Context) {
+	if !s.mayLoseLastSecond() || time.Since(s.nextAt) < space.IntervalSyncDelay {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, retry.Patience)
+	defer cancel()
+	info, err := s.space.LogInfo(ctx, s.number)
+	if err != nil {
+		return
+	}
+	// A broker that has restarted may have lost what it had then.
+	reconnects := s.space.Conn.Stats().Reconnects
+	if s.next != s.stored && reconnects == s.reconnects && s.next.Seen <= info.State.LastSeq {
+		value, _ := json.Marshal(s.next) // It has only numbers.
+		if _, err := s.space.Control.Put(ctx, s.key("synced"), value); err == nil {
+			s.stored = s.next
+		}
+	}
+	s.next, s.nextAt, s.reconnects = Mark{Seen: info.State.LastSeq}, time.Now(), reconnects
+	if s.next.Seen != 0 {
+		s.next.SeenAt = info.State.LastTime.UnixNano()
+	}
+}
+
+func (sh *shard) forgetSynced(ctx context.Context) error {
+	return retry.Do(ctx, func(ctx context.Context) error {
+		_, err := sh.space.Control.Put(ctx, sh.key("synced"), nil)
+		return err
+	})
+}
