@@ -14,8 +14,9 @@ const (
 	settledWeight = 8
 	// pressedRatio is how many bytes may be copied for each that is freed, when storage is nearly full.
 	pressedRatio = 32
-	// resurveyRatio keeps the time spent looking again at records that did not pay to a twentieth.
-	resurveyRatio = 20
+	// resurveyPerByte spaces the looks at records that did not pay, so that they take about a twentieth of the time.
+	resurveyPerByte = time.Microsecond
+	maxSetbacks     = 4
 	// spareShare divides the storage limit to give what carries may take before their originals are dropped.
 	spareShare = 16
 )

@@ -20,6 +20,8 @@ type shard struct {
 	*Cleaner
 	number int
 	limits limits
+	// setbacks is how often the stretches have been halved, so that a broker that often fails can still finish one.
+	setbacks int
 
 	floor store.Floor
 	// purges has the floors whose records have not been dropped yet, oldest first.
@@ -37,7 +39,6 @@ type survey struct {
 	next uint64
 	// Actions end, so the look is taken again from againAt on. That is zero until it has reached the young records.
 	againAt time.Time
-	took    time.Duration
 }
 
 // pass cuts all that is now to be cut.
@@ -54,6 +55,9 @@ func (sh *shard) pass(ctx context.Context) error {
 		}
 		var err error
 		if again, err = sh.scan(ctx); err != nil {
+			if !isFinal(err) {
+				sh.setbacks = min(sh.setbacks+1, maxSetbacks)
+			}
 			return cmp.Or(sh.purgeDue(ctx), err)
 		}
 	}
@@ -69,6 +73,7 @@ func (sh *shard) refresh(ctx context.Context) error {
 		return err
 	}
 	sh.limits = storage
+	sh.limits.stretchBytes >>= sh.setbacks
 	floor, err := sh.Store.Floor(ctx, sh.number)
 	if err != nil {
 		return err
@@ -112,7 +117,7 @@ func (sh *shard) endsInGap(ctx context.Context, state jetstream.StreamState) (bo
 
 // scan reads the old records that it has not dealt with, a stretch at a time. It reports whether to scan again at once.
 func (sh *shard) scan(ctx context.Context) (again bool, err error) {
-	began, retention := time.Now(), sh.Store.Retention()
+	retention := sh.Store.Retention()
 	// A record from the future was written by a wrong clock, and must not keep the older ones behind it from being cut.
 	oldBefore, future := sh.Store.Horizon().Add(-margin(retention)), sh.Clock.Now().Add(time.Hour)
 	s := sh.newStretch()
@@ -169,7 +174,7 @@ func (sh *shard) scan(ctx context.Context) (again bool, err error) {
 		again = sh.newStretch().start != end
 	}
 	if sh.survey.next != 0 && sh.survey.againAt.IsZero() {
-		sh.survey.againAt = sh.Clock.Now().Add(max(retention/64, resurveyRatio*min(sh.survey.took, time.Since(began))))
+		sh.survey.againAt = sh.Clock.Now().Add(max(retention/64, time.Duration(sh.survey.bytes)*resurveyPerByte))
 	}
 	if again {
 		return true, nil
@@ -184,7 +189,6 @@ func (sh *shard) newStretch() *stretch {
 
 // take cuts a stretch, or adds it to the survey. If the survey then pays, the next scan goes back to the floor to cut it.
 func (sh *shard) take(ctx context.Context, s *stretch) error {
-	began := time.Now()
 	cost, blocked := s.assess(ctx, sh.Store)
 	if blocked != nil && !isFinal(blocked) {
 		return blocked
@@ -195,7 +199,7 @@ func (sh *shard) take(ctx context.Context, s *stretch) error {
 		if !s.forced && !tooOld && !pays(cost) && !s.shorten(pays) {
 			sh.survey.tally = sh.survey.plus(cost)
 			if blocked == nil {
-				sh.survey.next, sh.survey.took = s.end, sh.survey.took+time.Since(began)
+				sh.survey.next = s.end
 			} else {
 				sh.survey = survey{}
 			}
@@ -234,6 +238,9 @@ func (sh *shard) cut(ctx context.Context, s *stretch, copied int64) error {
 		err = sh.purgeFirst(ctx, end, newest)
 	}
 	if err == nil {
+		if sh.setbacks > 0 {
+			sh.setbacks, sh.limits.stretchBytes = sh.setbacks-1, 2*sh.limits.stretchBytes
+		}
 		err = sh.purgeDue(ctx)
 	}
 	return cmp.Or(err, blocked)

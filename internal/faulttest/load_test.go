@@ -24,6 +24,9 @@ const (
 	bulkyInFlight = 64
 	// leastBulkyKeys fills about six blocks of each shard.
 	leastBulkyKeys = 800
+	// erasingKeysPerSecond bounds the keys that may draw an erase, which about one in twelve does. Three
+	// nodes each rewrite a block for every erased record, so a dozen erases a second take two cores.
+	erasingKeysPerSecond = 15
 	// shortestLoad spreads those keys out, however few the faults are.
 	shortestLoad = time.Minute
 	// Far keys come in bursts, so that some blocks have many and others have none.
@@ -45,8 +48,12 @@ func allSeries(actions int, span time.Duration) []series {
 	every := func(gap time.Duration) func(int) time.Duration {
 		return func(number int) time.Duration { return time.Duration(number) * gap }
 	}
+	gap := time.Duration(float64(span) * actionsPerKey / float64(actions))
+	near := func(r *rand.Rand, k *key, start time.Time) {
+		nearScript(r, k, start, gap.Seconds()*erasingKeysPerSecond)
+	}
 	return []series{
-		{"near", keysInFlight, nearScript, every(time.Duration(float64(span) * actionsPerKey / float64(actions)))},
+		{"near", keysInFlight, near, every(gap)},
 		{"bulky", bulkyInFlight, bulkyScript, every(min(span/leastBulkyKeys, 100*time.Millisecond))},
 		{"far", keysInFlight, farScript, func(number int) time.Duration {
 			return time.Duration(number/farBurst)*farBurstEvery + time.Duration(number%farBurst)*8*time.Millisecond

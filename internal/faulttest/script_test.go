@@ -75,7 +75,7 @@ func (k *key) plan(r *rand.Rand, c command) {
 
 // nearScript makes a key whose actions fire within seconds. After the first schedule, each command is
 // aimed at a fire time or at another command. On one key in three, an operator's commands join the user's.
-func nearScript(r *rand.Rand, k *key, start time.Time) {
+func nearScript(r *rand.Rand, k *key, start time.Time, eraseShare float64) {
 	verbs := []verb{replace, replace, replace, add, add, keep, cancelKey, cancelKey, cancelKey, cancelOne}
 	operated := r.IntN(3) == 0
 	if operated {
@@ -89,6 +89,9 @@ func nearScript(r *rand.Rand, k *key, start time.Time) {
 		if place > 0 {
 			c.verb, c.target = pick(r, verbs...), pick(r, schedules...)
 			c.stamp, c.send = aim(r, k.commands[c.target].due, k.commands[place-1])
+			if c.verb == erase && r.Float64() >= eraseShare {
+				c.verb = cancelKey
+			}
 		}
 		c.due = c.send.Add(between(r, 50*time.Millisecond, 2*time.Second))
 		switch {

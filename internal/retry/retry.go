@@ -140,3 +140,11 @@ func Conflict(err error) bool {
 	return ok && (api.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequence ||
 		api.ErrorCode == jetstream.JSErrCodeStreamWrongLastSequenceConstant)
 }
+
+// LastSequence returns the sequence that a compare-and-set found in place of the one that it expected, or 0.
+func LastSequence(conflict error) (seq uint64) {
+	if api, ok := errors.AsType[*jetstream.APIError](conflict); ok {
+		_, _ = fmt.Sscanf(api.Description, "wrong last sequence: %d", &seq)
+	}
+	return seq
+}

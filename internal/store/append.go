@@ -77,7 +77,11 @@ func (s *Store) resolve(ctx context.Context, d *draft, ack pipeline.Ack, sentAt 
 		}
 		conflict := retry.Conflict(ack.Err)
 		if conflict && !doubt.exists() {
-			return 0, errLostRace
+			if !s.passDenied(ctx, d, ack.Err) {
+				return 0, errLostRace
+			}
+			ack = d.at.writer.write(ctx, d.write)
+			continue
 		}
 		if doubt.exists() && ctx.Err() == nil {
 			if seq, known, err := s.investigate(ctx, d, doubt, conflict); known {

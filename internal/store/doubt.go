@@ -46,7 +46,7 @@ func (s *Store) mayBeOverruled(err error) bool {
 
 // fate looks at the record that followed the expected one. While there is none, a copy may still land.
 func (s *Store) fate(ctx context.Context, at address, op string, expect uint64, doubt doubt) (seq uint64, known bool, err error) {
-	msg, err := space.Next(ctx, s.space.Logs[at.number], at.subject(), expect+1)
+	msg, err := s.next(ctx, at, expect+1)
 	if err != nil || msg == nil {
 		return 0, false, nil
 	}
@@ -86,7 +86,7 @@ func (s *Store) isGone(ctx context.Context, at address, seq uint64, inDoubtSince
 		records, end, err := s.count(ctx, at)
 		return err == nil && end >= seq && records == 0
 	}
-	msg, err := space.Next(ctx, s.space.Logs[at.number], at.subject(), seq)
+	msg, err := s.next(ctx, at, seq)
 	return err == nil && msg == nil
 }
 

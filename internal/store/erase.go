@@ -15,7 +15,6 @@ import (
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/retry"
 	"github.com/unless/unless/internal/rules"
-	"github.com/unless/unless/internal/space"
 )
 
 const (
@@ -230,7 +229,7 @@ func (s *Store) overwrite(ctx context.Context, at address, last Record, limit in
 		return err
 	}
 	for seq := uint64(0); ; {
-		msg, err := space.Next(ctx, s.space.Logs[at.number], at.subject(), seq+1)
+		msg, err := s.next(ctx, at, seq+1)
 		if err != nil || msg == nil || msg.Sequence > last.ErasedThrough {
 			return err
 		}

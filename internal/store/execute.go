@@ -97,6 +97,8 @@ type draft struct {
 	record   Record
 	decision rules.Decision
 	write    write
+	// afterAbsent says that it was decided on a read that found nothing.
+	afterAbsent bool
 }
 
 func (s *Store) draft(at address, last *Record, command rules.Command) (draft, error) {
@@ -105,7 +107,7 @@ func (s *Store) draft(at address, last *Record, command rules.Command) (draft, e
 	if err != nil {
 		return draft{}, err
 	}
-	d := draft{at: at, decision: decision, record: last.next(decision, now)}
+	d := draft{at: at, decision: decision, record: last.next(decision, now), afterAbsent: last.absent}
 	if own, ok := command.(amender); ok {
 		own.amend(&d.record)
 	}

@@ -46,7 +46,7 @@ func (s *Store) at(ctx context.Context, near Record, seq uint64) (Record, error)
 		return Record{}, nil
 	}
 	at := s.locate(near.Timeline.Kind, near.Timeline.Key)
-	msg, err := space.Read(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
+	msg, err := at.get(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
 		return s.space.Logs[at.number].GetMsg(ctx, seq)
 	})
 	if err != nil {
@@ -64,7 +64,8 @@ func (s *Store) readKey(ctx context.Context, at address, kind, key string, known
 	case err != nil:
 		return Record{}, err
 	case record.Seq == 0:
-		return blank(at, kind, key), nil
+		record = blank(at, kind, key)
+		record.absent = true
 	case record.Timeline.Key != key:
 		return Record{}, &unreadableError{why: fmt.Errorf("%w: it belongs to another key", ErrDamaged), shard: at.number, seq: record.Seq}
 	}
@@ -118,7 +119,7 @@ func (s *Store) readStored(ctx context.Context, at address, known uint64) (Recor
 }
 
 func (s *Store) lastMessage(ctx context.Context, at address) (*jetstream.RawStreamMsg, error) {
-	msg, err := space.Read(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
+	msg, err := at.get(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
 		return s.space.Logs[at.number].GetLastMsgForSubject(ctx, at.subject())
 	})
 	if err != nil {
@@ -136,4 +137,23 @@ func (s *Store) count(ctx context.Context, at address) (records, end uint64, err
 		return 0, 0, err
 	}
 	return info.State.Subjects[at.subject()], info.State.LastSeq, nil
+}
+
+// get makes one read. A replicated stream's reads wait in the broker's one queue for all requests. If more were
+// sent than it can answer in time, each would be sent again, and the queue would never get shorter.
+func (sh *shard) get(ctx context.Context, request func(context.Context) (*jetstream.RawStreamMsg, error)) (*jetstream.RawStreamMsg, error) {
+	if sh.reads != nil {
+		if err := sh.reads.Acquire(ctx, 1); err != nil {
+			return nil, retry.GaveUp(ctx, nil)
+		}
+		defer sh.reads.Release(1)
+	}
+	return space.Read(ctx, request)
+}
+
+// next returns a timeline's first record at or after seq, or nil.
+func (s *Store) next(ctx context.Context, at address, seq uint64) (*jetstream.RawStreamMsg, error) {
+	return at.get(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
+		return s.space.Logs[at.number].GetMsg(ctx, seq, jetstream.WithGetMsgSubject(at.subject()))
+	})
 }

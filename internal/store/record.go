@@ -31,6 +31,8 @@ type Record struct {
 	// data is the payload or the progress that came with the command.
 	data []byte
 	size int
+	// absent says that a read found no record of the timeline.
+	absent bool
 	// eventIDs is set if Events is not just what this record stores.
 	eventIDs []string
 	// unread is what the tail that gave this record has skipped.

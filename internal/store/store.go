@@ -11,10 +11,15 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/loss"
 	"github.com/unless/unless/internal/space"
 )
+
+// readsAtOnce bounds what one process asks of a replicated shard.
+const readsAtOnce = 48
 
 // Store is the log of one namespace. It is safe for concurrent use.
 type Store struct {
@@ -33,6 +38,8 @@ type shard struct {
 	locks  keyLocks
 	// hasUnreadable says that this process has met a record here that it cannot read.
 	hasUnreadable atomic.Bool
+	// reads is nil unless the shard is replicated.
+	reads *semaphore.Weighted
 	// failing says why writes fail, until one succeeds.
 	failing atomic.Pointer[error]
 	// floor is the last one read.
@@ -67,6 +74,9 @@ func New(sp *space.Space, clk clock.Clock) (*Store, error) {
 		s.shards = append(s.shards, &shard{
 			number: number, prefix: sp.LogPrefix(number), writer: w, cache: newCache(cacheBytes / len(sp.Logs)),
 		})
+		if sp.Replicas > 1 {
+			s.shards[number].reads = semaphore.NewWeighted(readsAtOnce)
+		}
 	}
 	return s, nil
 }

@@ -39,7 +39,7 @@ func (s *Store) Wake(ctx context.Context, h hint.Hint, trustCache bool) (record 
 		}
 	}
 	if record.Seq < h.Seq {
-		if accepted, err := s.checkMissing(ctx, at, h); err != nil || accepted && record.Seq == 0 {
+		if gone, err := s.checkMissing(ctx, at, h); err != nil || gone && record.Seq == 0 {
 			return record, false, err
 		}
 	}
@@ -68,10 +68,10 @@ func (s *Store) Wake(ctx context.Context, h hint.Hint, trustCache bool) (record 
 	}
 }
 
-// checkMissing holds the shard if nothing explains why a hint's record is gone. It reports whether that loss has been accepted.
-func (s *Store) checkMissing(ctx context.Context, at address, h hint.Hint) (accepted bool, err error) {
+// checkMissing holds the shard if nothing explains why a hint's record is gone. It reports whether it is known to be gone for good.
+func (s *Store) checkMissing(ctx context.Context, at address, h hint.Hint) (gone bool, err error) {
 	if floor, err := s.recentFloor(ctx, at.shard); err != nil || h.Seq < floor {
-		return false, err
+		return true, err
 	}
 	// The read was stale if the timeline has a later record by now, as after an erase.
 	err = s.losses.CheckHint(ctx, h.Shard, h.Seq, func(ctx context.Context) (bool, error) {

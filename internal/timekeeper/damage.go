@@ -58,11 +58,7 @@ func (s *shelf) checkLoaded(ctx context.Context, id bucketID) error {
 		state.exhausted = false
 		return err
 	}
-	s.space.Logger.WarnContext(ctx, "rebuilding timers from the log", "shard", s.shard, "cause", "a message in TIMERS cannot be read")
-	if err := dropCheckpoint(ctx, s.space, s.shard); err != nil {
-		return err
-	}
-	return errOvertaken
+	return s.rebuildAfterDamage(ctx, state.loaded+1, errors.New("a message in TIMERS cannot be read"))
 }
 
 // checkGap looks at the records before seq that the tail did not get.
