@@ -63,19 +63,14 @@ func (p *process) troubled(cause string) int64 {
 	return -1
 }
 
-// awaitTrouble waits until health, the log and the gauge all tell of a cause, and returns what health says.
-func (p *process) awaitTrouble(cause, saying string) (said string) {
+// awaitReport waits until health, the log and the gauge all tell of a cause, and returns what health says.
+func (p *process) awaitReport(cause, saying string) (said string) {
 	p.t.Helper()
 	testkit.Eventually(p.t, "health, the log and the gauge say: "+saying, func() bool {
 		said = fmt.Sprint(p.Health(p.t.Context()))
 		return strings.Contains(said, saying) && p.log.has(saying) && p.log.has("cause="+cause) && p.troubled(cause) > 0
 	})
 	return said
-}
-
-func (p *process) awaitHealth() {
-	p.t.Helper()
-	testkit.Eventually(p.t, "health is restored", func() bool { return p.Health(p.t.Context()) == nil })
 }
 
 // wantHeld runs the folder twice, and expects nothing to start or be cut, while commands go on. Then it repairs.
@@ -87,7 +82,7 @@ func (f folder) wantHeld(cause string, lostAt time.Time, check func(runs *tally,
 			runs, first := newTally(t, p.Now), stream(t, js, "LOG_0").CachedInfo().State.FirstSeq
 			defer p.work(runs.handle)()
 			p.hooks.Clock.(*clock.Fake).Set(p.Now().Add(3 * year))
-			said := p.awaitTrouble("lost_records", cause)
+			said := p.awaitReport("lost_records", cause)
 			equal(t, "whether the log has it as an error", p.log.has("level=ERROR"), true)
 			span := regexp.MustCompile(`between (the start of the log|\S+) and (\S+)`).FindStringSubmatch(said)
 			from, _ := time.Parse(time.RFC3339, span[1])
@@ -182,7 +177,7 @@ func TestAShardIsHeldWhenATimerNamesARecordThatWasRemoved(t *testing.T) {
 	testkit.Check(t, stream(t, js, "LOG_0").DeleteMsg(t.Context(), 2))
 	p.settle()
 	clk.Set(clk.Now().Add(time.Hour))
-	p.awaitTrouble("lost_records", "a timer names record 2, which is gone")
+	p.awaitReport("lost_records", "a timer names record 2, which is gone")
 	testkit.Check(t, p.Repair(t.Context()))
 	p.await(p.schedule("later", scheduler.After(0)))
 	p.awaitHealth()

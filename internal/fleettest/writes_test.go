@@ -29,7 +29,7 @@ func TestAFailingDiskFailsHealthAndCommandsWithItsCause(t *testing.T) {
 
 		_, err = p.jobs.Cancel(t.Context(), "key")
 		wantError(t, err, "nothing was recorded: the broker has stopped storing")
-		p.awaitTrouble("writes", "is a directory")
+		p.awaitReport("writes", "is a directory")
 	})
 	f.session(func(p *process, _ jetstream.JetStream) {
 		defer p.work(newTally(t, p.Now).handle)()

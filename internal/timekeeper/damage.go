@@ -1,6 +1,7 @@
 package timekeeper
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -58,7 +59,8 @@ func (s *shelf) checkLoaded(ctx context.Context, id bucketID) error {
 		state.exhausted = false
 		return err
 	}
-	return s.rebuildAfterDamage(ctx, state.loaded+1, errors.New("a message in TIMERS cannot be read"))
+	s.space.Logger.WarnContext(ctx, "rebuilding timers from the log", "shard", s.shard, "cause", "a message in TIMERS cannot be read")
+	return cmp.Or(s.writeCheckpoint(ctx, checkpoint{}), errOvertaken)
 }
 
 // checkGap looks at the records before seq that the tail did not get.

@@ -12,6 +12,7 @@ import (
 
 	"github.com/unless/unless/internal/health"
 	"github.com/unless/unless/internal/hint"
+	"github.com/unless/unless/internal/loss"
 )
 
 // errGiveBack returns a hint to its queue at once, for whoever can take it.
@@ -74,6 +75,8 @@ func (q *queue) answer(p *parcel) {
 		q.worker.sampleAck(p.msg.Reply())
 	case errors.Is(p.keep, errGiveBack) || errors.Is(p.keep, context.Canceled):
 		_ = p.msg.Nak()
+	case errors.Is(p.keep, loss.ErrHeld):
+		_ = p.msg.NakWithDelay(ackWait) // The hold is reported by itself.
 	default:
 		delay, deliveries := time.Second, uint64(failuresToReport)
 		if meta, err := p.msg.Metadata(); err == nil {
