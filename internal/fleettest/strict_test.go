@@ -183,6 +183,35 @@ func TestAQueueThatCannotBeServedFailsHealth(t *testing.T) {
 	p.awaitHealth()
 }
 
+func TestATimerThatKeepsBeingPutBackFailsHealth(t *testing.T) {
+	t.Parallel()
+	js := newBroker(t)
+	p := open(t, js, realTime(), scheduler.Config{Shards: 1})
+	p.schedule("key", scheduler.After(0))
+	log := stream(t, js, "LOG_0").CachedInfo()
+	full := log.Config
+	full.MaxMsgs = int64(log.State.Msgs)
+	testkit.Must(js.UpdateStream(t.Context(), full))(t)
+	runs := newTally(t, p.Now)
+	p.work(runs.handle)
+	p.awaitTrouble("a timer is put back")
+	testkit.Must(js.UpdateStream(t.Context(), log.Config))(t)
+	runs.await(1)
+}
+
+func TestAPauseThatCannotBeReadFailsHealth(t *testing.T) {
+	t.Parallel()
+	const pauses = "$JS.API.DIRECT.GET.*.$KV.*.pause.>"
+	n := nodeFromFile(t, `jetstream: {}, authorization: {users: [{user: admin, password: secret},
+		{user: app, password: secret, permissions: {publish: {deny: "`+pauses+`"}}}]}`)
+	admin := open(t, connect(t, n.ClientURL(), nats.UserInfo("admin", "secret")), realTime(), scheduler.Config{})
+	testkit.Check(t, admin.jobs.Resume(t.Context())) // This makes the kind's consumer, which needs the pause.
+	p := open(t, connectAsApp(t, n), realTime(), scheduler.Config{})
+	p.work(newTally(t, p.Now).handle, scheduler.Rate(1, 10*time.Second))
+	p.schedule("key", scheduler.After(0))
+	p.awaitTrouble("cannot be read, so the last answer holds")
+}
+
 func TestABusyWorkerHandsItsDueActionsToAnIdleOne(t *testing.T) {
 	t.Parallel()
 	js, clk := newBroker(t), fakeTime()
