@@ -22,7 +22,10 @@ func storageGauges(t *testing.T, reader sdkmetric.Reader) map[string]float64 {
 	gauges := map[string]float64{}
 	for _, scope := range collected.ScopeMetrics {
 		for _, metric := range scope.Metrics {
-			name := strings.TrimPrefix(metric.Name, "unless.storage.")
+			name, ofStorage := strings.CutPrefix(metric.Name, "unless.storage.")
+			if !ofStorage {
+				continue
+			}
 			switch data := metric.Data.(type) {
 			case metricdata.Gauge[int64]:
 				gauges[name] = float64(data.DataPoints[0].Value)
