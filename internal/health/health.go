@@ -28,7 +28,6 @@ type Cause string
 const (
 	LostRecords   Cause = "lost_records"
 	Writes        Cause = "writes"
-	Permissions   Cause = "permissions"
 	Acks          Cause = "acks"
 	Queue         Cause = "queue"
 	Timers        Cause = "timers"
@@ -45,7 +44,7 @@ const (
 // Causes lists every cause.
 func Causes() []Cause {
 	return []Cause{
-		LostRecords, Writes, Permissions, Acks, Queue, Timers, UnservedShard, Leases,
+		LostRecords, Writes, Acks, Queue, Timers, UnservedShard, Leases,
 		NewerFormat, DamagedRecord, Cleaner, Reader, Broker, StorageFull,
 	}
 }
