@@ -279,6 +279,21 @@ func TestDamagedTimersAreRebuilt(t *testing.T) {
 	}
 }
 
+func TestAMessageInREADYThatDoesNotDecodeStartsARebuild(t *testing.T) {
+	t.Parallel()
+	js, clk := newBroker(t), fakeTime()
+	p, runs := open(t, js, clk, scheduler.Config{}), newTally(t, clk.Now)
+	testkit.Run(t, p.Run)
+	made := p.schedule("key", scheduler.After(0))
+	p.settle()
+	testkit.Check(t, stream(t, js, "READY").Purge(t.Context()))
+	testkit.Must(js.Publish(t.Context(), "unless.default.ready.run.job", []byte{1, 0x80}))(t)
+	testkit.Check(t, p.jobs.Handle(runs.handle))
+	equal(t, "the action's state", p.await(made).State, action.StateCompleted)
+	equal(t, "whether the cause is logged", p.log.has("a message in READY is damaged"), true)
+	p.settle()
+}
+
 func TestHealthSeesShardsThatNoProcessServes(t *testing.T) {
 	t.Parallel()
 	js, clk := newBroker(t), fakeTime()

@@ -30,9 +30,6 @@ type Mark struct {
 	WholeFrom uint64 `json:"whole_from,omitempty"`
 }
 
-// CheckpointKey is where a shard's checkpoint lies in its bucket.
-func CheckpointKey(shard int) string { return "shard." + strconv.Itoa(shard) }
-
 // mark takes a value that it cannot read as no mark.
 func (sh *shard) mark(ctx context.Context, from jetstream.KeyValue, key string) (m Mark, err error) {
 	value, _, err := sh.read(ctx, from, key)
@@ -46,7 +43,7 @@ func (sh *shard) mark(ctx context.Context, from jetstream.KeyValue, key string) 
 }
 
 func (sh *shard) checkpoint(ctx context.Context) (Mark, error) {
-	return sh.mark(ctx, sh.space.Checkpoints, CheckpointKey(sh.number))
+	return sh.mark(ctx, sh.space.Checkpoints, space.CheckpointKey(sh.number))
 }
 
 // lostEnd finds a log that no longer has a record that it once had at its end. The log is read last, so that it cannot seem behind.
@@ -67,10 +64,11 @@ func (sh *shard) lostEnd(ctx context.Context) (*evidence, error) {
 	}
 	for _, m := range marks {
 		// Records may have been written after the mark, up to the moment of the loss.
-		found := &evidence{hold: hold{From: info.State.LastTime, To: info.TimeStamp}}
+		found := &evidence{hold: hold{To: info.TimeStamp}}
 		if m.Seen > info.State.LastSeq {
 			found.Cause = fmt.Sprintf("it ends at record %d, and once reached %d", info.State.LastSeq, m.Seen)
-			return found, nil
+			found.From, err = sh.lastTimeBefore(ctx, info.State.FirstSeq, info.State.LastSeq+1, time.Unix(0, m.SeenAt))
+			return found, err
 		}
 		if m.SeenAt == 0 {
 			continue

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -62,4 +63,24 @@ func (s *Space) Bucket(ctx context.Context, part string, metadata map[string]str
 		return nil, fmt.Errorf("bucket %s: %w", name, err)
 	}
 	return bucket, nil
+}
+
+// CheckpointKey is where a shard's checkpoint lies in its bucket.
+func CheckpointKey(shard int) string { return "shard." + strconv.Itoa(shard) }
+
+// RebuildTimers empties the checkpoints, so that whoever keeps each shard's timers reads the whole log again.
+func (s *Space) RebuildTimers(ctx context.Context) error {
+	if _, err := s.Provide(ctx); err != nil {
+		return err
+	}
+	for shard := range s.Logs {
+		if err := retry.Do(ctx, func(ctx context.Context) error {
+			_, err := s.Checkpoints.Put(ctx, CheckpointKey(shard), nil)
+			return err
+		}); err != nil {
+			return err
+		}
+	}
+	s.Nudge(NudgeRepair, nil)
+	return nil
 }

@@ -6,6 +6,8 @@ import "github.com/nats-io/nats.go"
 const (
 	// NudgeCut has the number of a shard whose head was cut.
 	NudgeCut = "cut"
+	// NudgeRepair says that the checkpoints have been emptied.
+	NudgeRepair = "repair"
 	// NudgeSettings says that the retention, or the pause of cleaning, has changed.
 	NudgeSettings = "settings"
 )

@@ -44,14 +44,6 @@ func (s span) within(stream jetstream.Stream) bool {
 	return s.First == info.Config.FirstSeq && s.Last <= info.State.LastSeq
 }
 
-// dropCheckpoint has the shard's timers rebuilt.
-func dropCheckpoint(ctx context.Context, sp *space.Space, shard int) error {
-	return retry.Do(ctx, func(ctx context.Context) error {
-		_, err := sp.Checkpoints.Put(ctx, loss.CheckpointKey(shard), nil)
-		return err
-	})
-}
-
 // openCheckpoint reads the checkpoint. If it cannot be trusted, the shard's timers are rebuilt from the log.
 func (s *shelf) openCheckpoint(ctx context.Context) error {
 	stored, revision, err := s.loadCheckpoint(ctx)
@@ -95,7 +87,7 @@ func (s *shelf) loadCheckpoint(ctx context.Context) (found inspection, revision 
 	// The streams are looked at last, so that they cannot seem to be behind the checkpoint.
 	brief, cancel := context.WithTimeout(ctx, retry.Patience)
 	defer cancel()
-	value, revision, loadErr := bucket.Load(brief, s.space.Checkpoints, loss.CheckpointKey(s.shard))
+	value, revision, loadErr := bucket.Load(brief, s.space.Checkpoints, space.CheckpointKey(s.shard))
 	if found.Derived, err = s.space.Provide(ctx); err != nil {
 		return found, 0, err
 	}
@@ -183,7 +175,7 @@ func (s *shelf) writeCheckpoint(ctx context.Context, c checkpoint) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, retry.Patience)
 	defer cancel()
-	revision, err := bucket.Swap(ctx, s.space.Checkpoints, loss.CheckpointKey(s.shard), value, s.revision)
+	revision, err := bucket.Swap(ctx, s.space.Checkpoints, space.CheckpointKey(s.shard), value, s.revision)
 	switch {
 	case retry.Conflict(err):
 		return errOvertaken

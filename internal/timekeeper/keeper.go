@@ -22,7 +22,6 @@ import (
 )
 
 const (
-	nudgeRepair = "repair"
 	// steadyAfter is how long a watch must last for earlier trouble to count as over.
 	steadyAfter = 2 * time.Second
 	// unservedAfter is longer than a shard takes to move from a process that has frozen.
@@ -146,17 +145,8 @@ func (k *Keeper) Rest(ctx context.Context) (resting bool, until time.Time, err e
 
 // Repair accepts any loss, and has every shard's timers rebuilt from the log, by whoever holds it or takes it next.
 func (k *Keeper) Repair(ctx context.Context) error {
-	if _, err := k.space.Provide(ctx); err != nil {
+	if err := k.space.RebuildTimers(ctx); err != nil {
 		return err
 	}
-	for shard := range k.space.Logs {
-		if err := dropCheckpoint(ctx, k.space, shard); err != nil {
-			return err
-		}
-	}
-	if err := k.losses.Accept(ctx); err != nil {
-		return err
-	}
-	k.space.Nudge(nudgeRepair, nil)
-	return nil
+	return k.losses.Accept(ctx)
 }

@@ -66,7 +66,7 @@ func (s *shelf) shelve(ctx context.Context) (err error) {
 	}
 	defer s.sender.Close()
 	auditBell := clock.NewBell()
-	for _, topic := range []string{nudgeRepair, loss.Nudge} {
+	for _, topic := range []string{space.NudgeRepair, loss.Nudge} {
 		stop, err := s.space.OnNudge(topic, func([]byte) { auditBell.Ring() })
 		if err != nil {
 			return err

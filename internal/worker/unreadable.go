@@ -31,18 +31,24 @@ func (t *ticket) setAside(err error) error {
 // keepUnreadable keeps in READY what only a later release can read, and returns the reason to put the message
 // back, if any. Hints that were set aside get a message of their own, so that the others do not come again with them.
 func (q *queue) keepUnreadable(p *parcel) error {
-	ctx, sp := context.Background(), q.worker.Space
-	if errors.Is(p.keep, hint.ErrNewerFormat) {
-		sp.Health.ReportFor(ctx, 2*longestPutBack, health.NewerFormat, "queue "+q.subject, p.keep)
+	if p.keep == nil && len(p.unreadable.hints) == 0 {
+		return nil
 	}
+	sp := q.worker.Space
+	ctx, cancel := context.WithTimeout(context.Background(), retry.Patience)
+	defer cancel()
 	switch {
-	case p.keep != nil || len(p.unreadable.hints) == 0:
+	case errors.Is(p.keep, hint.ErrNewerFormat):
+		sp.Health.ReportFor(ctx, 2*longestPutBack, health.NewerFormat, "queue "+q.subject, p.keep)
+		return p.keep
+	case errors.Is(p.keep, hint.ErrUnreadable):
+		sp.Logger.WarnContext(ctx, "rebuilding timers from the log", "cause", "a message in READY is damaged")
+		return sp.RebuildTimers(ctx)
+	case p.keep != nil:
 		return p.keep
 	case len(p.unreadable.hints) == len(p.hints):
 		return p.unreadable.why
 	}
-	ctx, cancel := context.WithTimeout(ctx, retry.Patience)
-	defer cancel()
 	if _, err := sp.JS.Publish(ctx, q.subject, hint.Encode(p.unreadable.hints)); err != nil {
 		return fmt.Errorf("keep the hints to timelines that cannot be read: %w", err)
 	}
