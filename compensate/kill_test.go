@@ -18,7 +18,7 @@ import (
 	"github.com/unless/unless/embedded"
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/seam"
-	"github.com/unless/unless/internal/testkit"
+	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/scheduler"
 )
 

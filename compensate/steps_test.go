@@ -16,7 +16,7 @@ import (
 	"github.com/unless/unless/compensate"
 	"github.com/unless/unless/embedded"
 	"github.com/unless/unless/internal/rules"
-	"github.com/unless/unless/internal/testkit"
+	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/scheduler"
 	"github.com/unless/unless/schedulertest"
 )

@@ -13,7 +13,7 @@ import (
 
 	"github.com/unless/unless/deliver"
 	"github.com/unless/unless/embedded"
-	"github.com/unless/unless/internal/testkit"
+	"github.com/unless/unless/internal/test/testkit"
 )
 
 func publish(t *testing.T, js jetstream.JetStream, config deliver.SubjectConfig, key string) error {

@@ -20,7 +20,7 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/deliver"
-	"github.com/unless/unless/internal/testkit"
+	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/scheduler"
 	"github.com/unless/unless/schedulertest"
 )

@@ -15,7 +15,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/unless/unless/embedded"
-	"github.com/unless/unless/internal/testkit"
+	"github.com/unless/unless/internal/test/testkit"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }

@@ -9,25 +9,25 @@ import (
 	"context"
 	"time"
 
-	"github.com/unless/unless/internal/store"
+	"github.com/unless/unless/internal/eventlog"
 )
 
 var (
 	// ErrNotFound says that an action or its payload is not, or no longer, remembered.
-	ErrNotFound = store.ErrNotFound
+	ErrNotFound = eventlog.ErrNotFound
 	// ErrNewerFormat says that a record was written by a later release. It is left as it is.
-	ErrNewerFormat = store.ErrNewerFormat
+	ErrNewerFormat = eventlog.ErrNewerFormat
 	// ErrAheadOfLog says that a reader has seen records which the log does not have: the log was
 	// restored from a backup, or lost its end in a power cut. Read it again from the start.
 	// A reader also gets it after an upgrade, if it had skipped records of a newer format: see [Store.Tail].
-	ErrAheadOfLog = store.ErrAheadOfLog
+	ErrAheadOfLog = eventlog.ErrAheadOfLog
 )
 
 // Store is the log of one namespace, for reading. It is safe for concurrent use.
 // Its calls wait for a broker that is away, until their context ends.
-type Store store.Store
+type Store eventlog.Store
 
-func (s *Store) engine() *store.Store { return (*store.Store)(s) }
+func (s *Store) engine() *eventlog.Store { return (*eventlog.Store)(s) }
 
 // Shards returns the number of log streams.
 func (s *Store) Shards() int { return s.engine().Shards() }
@@ -65,12 +65,12 @@ func (s *Store) Payload(ctx context.Context, record Record, actionID string) ([]
 // Later positions remember a skipped record of a newer format. Given such a position, a release
 // that can read the record returns [ErrAheadOfLog], so that the reader starts again and misses nothing.
 func (s *Store) Tail(ctx context.Context, shard int, after Position, each func(Record) error) error {
-	return s.engine().Tail(ctx, shard, store.Position(after), func(record store.Record) error { return each(newRecord(record)) })
+	return s.engine().Tail(ctx, shard, eventlog.Position(after), func(record eventlog.Record) error { return each(newRecord(record)) })
 }
 
 // End returns the last sequence that a shard has given out; that record may have
 // been removed since. It returns [ErrAheadOfLog] if seen is no place in this log. On a
 // cluster it first keeps asking for 30 seconds, as a deposed leader may answer from an old copy.
 func (s *Store) End(ctx context.Context, shard int, seen Position) (uint64, error) {
-	return s.engine().End(ctx, shard, store.Position(seen))
+	return s.engine().End(ctx, shard, eventlog.Position(seen))
 }

@@ -5,7 +5,7 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
-	"github.com/unless/unless/internal/store"
+	"github.com/unless/unless/internal/eventlog"
 )
 
 // Record is one command as it was stored. Treat its slices as read-only.
@@ -24,10 +24,10 @@ type Record struct {
 	// Actions has all that the key remembers after the events, in the order of their arrival.
 	Actions []action.Action
 
-	stored store.Record
+	stored eventlog.Record
 }
 
-func newRecord(r store.Record) Record {
+func newRecord(r eventlog.Record) Record {
 	return Record{
 		Shard: r.Shard, Seq: r.Seq, At: r.At, Kind: r.Timeline.Kind, Key: r.Timeline.Key,
 		Events: r.Events, Actions: r.Timeline.Actions(), stored: r,

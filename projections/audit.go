@@ -9,7 +9,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/unless/unless/internal/space"
+	"github.com/unless/unless/internal/broker"
 )
 
 const auditReaders = 16
@@ -59,8 +59,8 @@ func (st *Stats) audit(ctx context.Context) error {
 			continue
 		}
 		group.Go(func() error {
-			msg, err := space.Read(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
-				return engine(st.store).Space().Logs[s.shard].GetMsg(ctx, s.seq)
+			msg, err := broker.Read(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
+				return engine(st.store).Namespace().Logs[s.shard].GetMsg(ctx, s.seq)
 			})
 			if err == nil && msg == nil {
 				st.drop(s)

@@ -12,9 +12,9 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/unless/unless/eventstore"
-	"github.com/unless/unless/internal/bucket"
+	"github.com/unless/unless/internal/broker/kv"
+	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/clock"
-	"github.com/unless/unless/internal/retry"
 )
 
 // saveEvery bounds the writes of a busy group, and so what it repeats after a crash.
@@ -65,7 +65,7 @@ func (b *bookmark) read(ctx context.Context) (_ eventstore.Position, revision ui
 	var value []byte
 	var stored place
 	err = retry.Do(ctx, func(ctx context.Context) (err error) {
-		value, revision, err = bucket.Load(ctx, b.bucket, b.key)
+		value, revision, err = kv.Load(ctx, b.bucket, b.key)
 		return err
 	})
 	if err == nil && len(value) > 0 {
@@ -109,7 +109,7 @@ func (b *bookmark) save(ctx context.Context) error {
 	}
 	for backoff := (retry.Backoff{}); ; {
 		revision, err := retry.Get(ctx, func(ctx context.Context) (uint64, error) {
-			return bucket.Swap(ctx, b.bucket, b.key, value, b.revision)
+			return kv.Swap(ctx, b.bucket, b.key, value, b.revision)
 		})
 		if err == nil {
 			b.saved, b.revision = reached, revision

@@ -43,7 +43,7 @@ type storedCheckpoint struct {
 }
 
 func formatCheckpoint(store *eventstore.Store, places []place) (Checkpoint, error) {
-	text, err := json.Marshal(storedCheckpoint{Format: checkpointFormat, Namespace: engine(store).Space().Name, Shards: places})
+	text, err := json.Marshal(storedCheckpoint{Format: checkpointFormat, Namespace: engine(store).Namespace().Name, Shards: places})
 	return Checkpoint(text), err
 }
 
@@ -55,8 +55,8 @@ func (c Checkpoint) places(store *eventstore.Store) ([]place, error) {
 	switch err := json.Unmarshal([]byte(c), &stored); {
 	case err != nil || stored.Format != checkpointFormat:
 		return nil, rules.Refuse("checkpoint", "is damaged, or of a newer format: %.40q", c)
-	case stored.Namespace != engine(store).Space().Name:
-		return nil, rules.Refuse("checkpoint", "is of namespace %.64q, not %q", stored.Namespace, engine(store).Space().Name)
+	case stored.Namespace != engine(store).Namespace().Name:
+		return nil, rules.Refuse("checkpoint", "is of namespace %.64q, not %q", stored.Namespace, engine(store).Namespace().Name)
 	case len(stored.Shards) != store.Shards():
 		return nil, fmt.Errorf("%w: it is of a log with %d shards, not %d", eventstore.ErrAheadOfLog, len(stored.Shards), store.Shards())
 	}

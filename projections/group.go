@@ -15,10 +15,10 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/eventstore"
+	"github.com/unless/unless/internal/broker/retry"
+	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/lease"
-	"github.com/unless/unless/internal/retry"
 	"github.com/unless/unless/internal/rules"
-	"github.com/unless/unless/internal/store"
 )
 
 const (
@@ -69,7 +69,7 @@ func NewGroup(store *eventstore.Store, config GroupConfig) (*Group, error) {
 		}
 	}
 	config.Kinds, config.Types = slices.Clone(config.Kinds), slices.Clone(config.Types)
-	return &Group{store: store, config: config, logger: engine(store).Space().Logger.With("group", config.Name)}, nil
+	return &Group{store: store, config: config, logger: engine(store).Namespace().Logger.With("group", config.Name)}, nil
 }
 
 // Run handles this member's share of the events until the context ends. Then it waits for
@@ -83,8 +83,8 @@ func (g *Group) Run(ctx context.Context) error {
 }
 
 func (g *Group) run(ctx context.Context) error {
-	sp := engine(g.store).Space()
-	bucket, err := sp.Bucket(ctx, "GROUPS", nil)
+	ns := engine(g.store).Namespace()
+	bucket, err := ns.Bucket(ctx, "GROUPS", nil)
 	if err != nil {
 		return err
 	}
@@ -94,7 +94,7 @@ func (g *Group) run(ctx context.Context) error {
 	member.Go(func() {
 		fail(lease.Set{
 			Bucket: bucket, Name: "lease." + g.config.Name, Count: g.store.Shards(),
-			Conn: sp.Conn, Subject: sp.Subject("group", g.config.Name), Health: sp.Health,
+			Conn: ns.Conn, Subject: ns.Subject("group", g.config.Name), Health: ns.Health,
 		}.Compete(ctx, func(holding context.Context, shard int) {
 			if err := g.serve(holding, newBookmark(bucket, g.config.Name, shard)); holding.Err() == nil {
 				fail(err)
@@ -103,7 +103,7 @@ func (g *Group) run(ctx context.Context) error {
 	})
 	// A member with no shard has nothing else that would notice.
 	for retry.Pause(ctx, time.Second) == nil {
-		if sp.Conn.IsClosed() {
+		if ns.Conn.IsClosed() {
 			fail(nats.ErrConnectionClosed)
 		}
 	}
@@ -118,7 +118,7 @@ func (g *Group) serve(ctx context.Context, mark *bookmark) error {
 	}
 	for {
 		err := g.follow(ctx, mark)
-		switch skipped, isOwed := errors.AsType[*store.SkippedError](err); {
+		switch skipped, isOwed := errors.AsType[*eventlog.SkippedError](err); {
 		case ctx.Err() != nil:
 			return ctx.Err()
 		case isOwed:

@@ -12,8 +12,8 @@ import (
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/embedded"
 	"github.com/unless/unless/eventstore"
-	"github.com/unless/unless/internal/faultproxy"
-	"github.com/unless/unless/internal/testkit"
+	"github.com/unless/unless/internal/test/faultproxy"
+	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/projections"
 	"github.com/unless/unless/scheduler"
 )

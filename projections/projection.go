@@ -14,8 +14,8 @@ import (
 
 	"github.com/unless/unless/eventstore"
 	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/rules"
-	"github.com/unless/unless/internal/store"
 )
 
 const (
@@ -128,7 +128,7 @@ func (p *Projection) tail(ctx context.Context, shard int, from place, steps chan
 			return ctx.Err()
 		}
 	}
-	tailing := store.OnSkip(ctx, func(after store.Position) error { return send(placeAt(eventstore.Position(after)), nil) })
+	tailing := eventlog.OnSkip(ctx, func(after eventlog.Position) error { return send(placeAt(eventstore.Position(after)), nil) })
 	return p.store.Tail(tailing, shard, from.position(), func(record eventstore.Record) error { return send(placeAfter(record), &record) })
 }
 

@@ -17,8 +17,8 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/eventstore"
+	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/clock"
-	"github.com/unless/unless/internal/retry"
 )
 
 // KindStats is how one kind stands.
@@ -83,7 +83,7 @@ func (st *Stats) Run(ctx context.Context) error {
 		return errors.New("unless: Run is already running on these stats")
 	}
 	defer st.running.Store(false)
-	gauges, err := registerGauges(st.meters, engine(st.store).Space().Name, func() []KindStats {
+	gauges, err := registerGauges(st.meters, engine(st.store).Namespace().Name, func() []KindStats {
 		stats, _ := st.snapshot()
 		return stats
 	})
@@ -104,7 +104,7 @@ func (st *Stats) Run(ctx context.Context) error {
 		if !errors.Is(err, eventstore.ErrAheadOfLog) {
 			return err
 		}
-		engine(st.store).Space().Logger.WarnContext(ctx, "rebuilding the stats from the log", "cause", err)
+		engine(st.store).Namespace().Logger.WarnContext(ctx, "rebuilding the stats from the log", "cause", err)
 	}
 }
 

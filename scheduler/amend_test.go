@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
-	"github.com/unless/unless/internal/testkit"
+	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/scheduler"
 )
 

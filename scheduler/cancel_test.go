@@ -10,7 +10,7 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/eventstore"
-	"github.com/unless/unless/internal/testkit"
+	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/scheduler"
 )
 

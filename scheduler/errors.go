@@ -5,27 +5,27 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/unless/unless/internal/dispatch"
+	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/rules"
-	"github.com/unless/unless/internal/store"
-	"github.com/unless/unless/internal/worker"
 )
 
 // Errors of commands. Input that breaks a limit gets an [*action.InputError].
 var (
 	// ErrStorageFull says that the broker has no room for the command. New schedules
 	// get it early, so that cancels and completions still go through.
-	ErrStorageFull = store.ErrStorageFull
+	ErrStorageFull = eventlog.ErrStorageFull
 	// ErrNotFound says that an action is not, or no longer, remembered.
-	ErrNotFound = store.ErrNotFound
+	ErrNotFound = eventlog.ErrNotFound
 )
 
 // Causes with which a handler's context ends, as [context.Cause] gives them.
 // After a timeout, the cause matches [context.DeadlineExceeded].
 var (
 	// ErrStopped says that a cancel or a request for the undo has stopped the action.
-	ErrStopped = worker.ErrStopped
+	ErrStopped = dispatch.ErrStopped
 	// ErrShutdown says that Run's shutdown timeout has passed.
-	ErrShutdown = worker.ErrShutdown
+	ErrShutdown = dispatch.ErrShutdown
 	// ErrLeaseLost says that the lease could not be renewed, so another worker may take the action.
 	ErrLeaseLost = rules.ErrLeaseLost
 )
@@ -65,7 +65,7 @@ func Permanent(err error) error {
 	if err == nil {
 		return nil
 	}
-	return &worker.PermanentError{Err: err}
+	return &dispatch.PermanentError{Err: err}
 }
 
 // Snooze, returned from a handler, runs the action again after d without using up an attempt.
@@ -74,10 +74,10 @@ func Permanent(err error) error {
 // logged, and is the action's SnoozeCause for as long as it keeps snoozing:
 //
 //	return errors.Join(err, scheduler.Snooze(time.Minute))
-func Snooze(d time.Duration) error { return &worker.SnoozeError{For: d} }
+func Snooze(d time.Duration) error { return &dispatch.SnoozeError{For: d} }
 
 func withRepeat(err error, id string, stamp time.Time) error {
-	if errors.Is(err, store.ErrUnknownOutcome) {
+	if errors.Is(err, eventlog.ErrUnknownOutcome) {
 		return &UnknownOutcomeError{ID: id, IssuedAt: stamp, Err: err}
 	}
 	return err

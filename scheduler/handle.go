@@ -4,9 +4,9 @@ import (
 	"context"
 	"time"
 
+	"github.com/unless/unless/internal/dispatch"
 	"github.com/unless/unless/internal/request"
 	"github.com/unless/unless/internal/rules"
-	"github.com/unless/unless/internal/worker"
 )
 
 const (
@@ -32,7 +32,7 @@ type Handler[T any] func(ctx context.Context, job *Job[T]) error
 // Handle sets this process's handler for the kind. It may be called before or
 // during [Scheduler.Run], once for each kind. A namespace can handle 2,000 kinds.
 func (k *Kind[T]) Handle(handler Handler[T], options ...HandleOption) error {
-	return k.handle(worker.Policy{Do: handler.untyped()}, options)
+	return k.handle(dispatch.Policy{Do: handler.untyped()}, options)
 }
 
 // HandleWithUndo is [Kind.Handle] for actions that can be undone. The undo runs,
@@ -43,10 +43,10 @@ func (k *Kind[T]) HandleWithUndo(handler, undo Handler[T], options ...HandleOpti
 	if undo == nil {
 		return rules.Refuse("undo", "is nil")
 	}
-	return k.handle(worker.Policy{Do: handler.untyped(), Undo: undo.untyped()}, options)
+	return k.handle(dispatch.Policy{Do: handler.untyped(), Undo: undo.untyped()}, options)
 }
 
-func (k *Kind[T]) handle(policy worker.Policy, options []HandleOption) error {
+func (k *Kind[T]) handle(policy dispatch.Policy, options []HandleOption) error {
 	if policy.Do == nil {
 		return rules.Refuse("handler", "is nil")
 	}
@@ -63,11 +63,11 @@ func (k *Kind[T]) handle(policy worker.Policy, options []HandleOption) error {
 	return k.scheduler.worker.Handle(k.name, policy)
 }
 
-func (h Handler[T]) untyped() worker.Handler {
+func (h Handler[T]) untyped() dispatch.Handler {
 	if h == nil {
 		return nil
 	}
-	return func(ctx context.Context, attempt *worker.Attempt) error {
+	return func(ctx context.Context, attempt *dispatch.Attempt) error {
 		job := &Job[T]{Action: attempt.Action, attempt: attempt, progress: attempt.Progress}
 		if err := request.DecodePayload(attempt.Payload, &job.Payload); err != nil {
 			return err
@@ -78,12 +78,12 @@ func (h Handler[T]) untyped() worker.Handler {
 
 // HandleOption is an option of [Kind.Handle]. Its zero value changes nothing.
 type HandleOption struct {
-	apply func(policy *worker.Policy) error
+	apply func(policy *dispatch.Policy) error
 }
 
 // Concurrency is how many of the kind's handlers this process runs at once. The default is 32.
 func Concurrency(n int) HandleOption {
-	return HandleOption{func(p *worker.Policy) error {
+	return HandleOption{func(p *dispatch.Policy) error {
 		if p.Concurrency = n; n < 1 || n > maxConcurrency {
 			return rules.Refuse("concurrency", "must be 1 to %d, not %d", maxConcurrency, n)
 		}
@@ -94,7 +94,7 @@ func Concurrency(n int) HandleOption {
 // MaxAttempts is how often an action is tried before it is parked as failed: 25
 // by default, or [UnlimitedAttempts]. A snooze or a shutdown uses up no attempt; a worker that dies does.
 func MaxAttempts(n int) HandleOption {
-	return HandleOption{func(p *worker.Policy) error {
+	return HandleOption{func(p *dispatch.Policy) error {
 		if p.MaxAttempts = max(n, 0); n < 1 && n != UnlimitedAttempts {
 			return rules.Refuse("max_attempts", "must be at least 1, or unlimited, not %d", n)
 		}
@@ -105,7 +105,7 @@ func MaxAttempts(n int) HandleOption {
 // Backoff is the wait after a failed attempt. It doubles from minimum to maximum,
 // less up to a tenth at random. The default is from 1 second to 6 hours.
 func Backoff(minimum, maximum time.Duration) HandleOption {
-	return HandleOption{func(p *worker.Policy) error {
+	return HandleOption{func(p *dispatch.Policy) error {
 		if p.MinBackoff, p.MaxBackoff = minimum, maximum; minimum <= 0 || maximum < minimum {
 			return rules.Refuse("backoff", "must start above 0 and not shrink, unlike %s to %s", minimum, maximum)
 		}
@@ -116,7 +116,7 @@ func Backoff(minimum, maximum time.Duration) HandleOption {
 // Timeout ends a handler's context after d: 1 minute by default, or never if d
 // is 0. A handler that carries on regardless loses its lease.
 func Timeout(d time.Duration) HandleOption {
-	return HandleOption{func(p *worker.Policy) error {
+	return HandleOption{func(p *dispatch.Policy) error {
 		if p.Timeout = d; d < 0 {
 			return rules.Refuse("timeout", "must not be negative")
 		}
@@ -128,7 +128,7 @@ func Timeout(d time.Duration) HandleOption {
 // included. Starts are evenly spaced, and being idle stores up no burst.
 // Give every process the same rate.
 func Rate(n int, per time.Duration) HandleOption {
-	return HandleOption{func(p *worker.Policy) (err error) {
+	return HandleOption{func(p *dispatch.Policy) (err error) {
 		p.Interval, err = rateInterval(n, per)
 		return err
 	}}
@@ -137,7 +137,7 @@ func Rate(n int, per time.Duration) HandleOption {
 // SharedRate is a [Rate] that all kinds with this name share, such as those that call one API.
 // A kind may have one shared rate, and a Rate of its own beside it. Both then hold.
 func SharedRate(name string, n int, per time.Duration) HandleOption {
-	return HandleOption{func(p *worker.Policy) (err error) {
+	return HandleOption{func(p *dispatch.Policy) (err error) {
 		if err := rules.ValidateName("rate name", name); err != nil {
 			return err
 		}

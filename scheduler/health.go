@@ -9,8 +9,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/health"
-	"github.com/unless/unless/internal/retry"
 )
 
 // healthEvery is how often Run looks at the health by itself, for the log and the metrics.
@@ -20,7 +20,7 @@ const healthEvery = 10 * time.Second
 // is not reachable or does not store, storage is nearly full, a log has lost records, no process
 // serves a shard, or a part of this process keeps failing. It does not wait for the broker.
 func (s *Scheduler) Health(ctx context.Context) error {
-	tracker := s.space.Health
+	tracker := s.ns.Health
 	brokerErr := s.checkBroker(ctx)
 	if ctx.Err() == nil {
 		var full, away error
@@ -40,7 +40,7 @@ func (s *Scheduler) Health(ctx context.Context) error {
 
 // checkBroker also brings up to date what the tracker has from the broker.
 func (s *Scheduler) checkBroker(ctx context.Context) error {
-	if status := s.space.Conn.Status(); status != nats.CONNECTED {
+	if status := s.ns.Conn.Status(); status != nats.CONNECTED {
 		return fmt.Errorf("the broker is not reachable: the connection is %s", status)
 	}
 	err := s.monitor.check(ctx)
@@ -56,8 +56,8 @@ func (s *Scheduler) checkBroker(ctx context.Context) error {
 
 // watchHealth keeps the log and the gauge of trouble up to date, whether or not anyone calls Health.
 func (s *Scheduler) watchHealth(ctx context.Context) error {
-	if gauge, err := s.telemetry.ObserveTrouble(s.space.Health); err != nil {
-		s.space.Logger.WarnContext(ctx, "the metrics will lack the causes of trouble", "error", err)
+	if gauge, err := s.telemetry.ObserveTrouble(s.ns.Health); err != nil {
+		s.ns.Logger.WarnContext(ctx, "the metrics will lack the causes of trouble", "error", err)
 	} else {
 		defer func() { _ = gauge.Unregister() }()
 	}

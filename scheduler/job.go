@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/unless/unless/action"
-	"github.com/unless/unless/internal/worker"
+	"github.com/unless/unless/internal/dispatch"
 )
 
 var errNotRunning = errors.New("unless: this job was not made by a scheduler, so it has nowhere to save")
@@ -18,7 +18,7 @@ type Job[T any] struct {
 	// Payload is as it was scheduled.
 	Payload T
 
-	attempt  *worker.Attempt
+	attempt  *dispatch.Attempt
 	progress []byte
 }
 

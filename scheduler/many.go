@@ -8,7 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/unless/unless/internal/store"
+	"github.com/unless/unless/internal/eventlog"
 )
 
 const (
@@ -82,7 +82,7 @@ func roundsOfDistinctKeys[T any](items []Item[T]) (rounds [][]int) {
 func (k *Kind[T]) scheduleFirst(ctx context.Context, items []Item[T], results []ItemResult, window []int) (count int) {
 	ctx, cancel := k.scheduler.beginCall(ctx)
 	defer cancel()
-	schedules, calls := make([]scheduling, len(window)), make([]*store.Call, 0, len(window))
+	schedules, calls := make([]scheduling, len(window)), make([]*eventlog.Call, 0, len(window))
 	for bytes := int64(0); count < len(window) && bytes < sendBytes; count++ {
 		s := &schedules[count]
 		if *s = k.beginSchedule(ctx, &items[window[count]]); s.Err == nil {

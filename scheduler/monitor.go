@@ -8,9 +8,9 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/unless/unless/internal/broker"
+	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/clock"
-	"github.com/unless/unless/internal/retry"
-	"github.com/unless/unless/internal/space"
 )
 
 const (
@@ -27,7 +27,7 @@ const (
 // monitor keeps what this process knows of the broker's clock and free storage
 // up to date. It needs no goroutine in a process that only gives commands.
 type monitor struct {
-	space *space.Space
+	ns *broker.Namespace
 	// system is nil if the clock is not the machine's.
 	system *clock.System
 	born   time.Time
@@ -45,8 +45,8 @@ type monitor struct {
 	limit                                atomic.Int64
 }
 
-func newMonitor(ctx context.Context, sp *space.Space, clk clock.Clock) (*monitor, error) {
-	m := &monitor{space: sp, born: time.Now(), turn: make(chan struct{}, 1)}
+func newMonitor(ctx context.Context, sp *broker.Namespace, clk clock.Clock) (*monitor, error) {
+	m := &monitor{ns: sp, born: time.Now(), turn: make(chan struct{}, 1)}
 	m.system, _ = clk.(*clock.System)
 	return m, retry.Do(ctx, m.survey)
 }
@@ -60,7 +60,7 @@ func (m *monitor) run(ctx context.Context) error {
 		case <-ctx.Done():
 			return nil
 		}
-		if m.space.Conn.IsClosed() {
+		if m.ns.Conn.IsClosed() {
 			return nats.ErrConnectionClosed
 		}
 		if m.age() > idleSurveyAge || m.clockJumped() {
@@ -118,7 +118,7 @@ func (m *monitor) survey(ctx context.Context) error {
 		now = m.system.Uncorrected
 	}
 	answered, began := m.answered.Load(), clock.Reading{Wall: now(), Monotonic: time.Now()}
-	survey, err := m.space.Survey(ctx, now)
+	survey, err := m.ns.Survey(ctx, now)
 	if err != nil {
 		return err
 	}

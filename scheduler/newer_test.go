@@ -15,16 +15,16 @@ import (
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
 	"github.com/unless/unless/action"
-	"github.com/unless/unless/internal/hint"
-	"github.com/unless/unless/internal/space"
-	"github.com/unless/unless/internal/testkit"
+	"github.com/unless/unless/internal/broker"
+	"github.com/unless/unless/internal/test/testkit"
+	"github.com/unless/unless/internal/timers/hint"
 	"github.com/unless/unless/scheduler"
 )
 
 // watched is a process with the log and the metrics that its operator sees.
 type watched struct {
 	*probe
-	space   *space.Space
+	ns      *broker.Namespace
 	metrics *sdkmetric.ManualReader
 
 	logMu sync.Mutex
@@ -36,7 +36,7 @@ func (s *site) openWatched() *watched {
 	w.probe = s.open(scheduler.Config{
 		Logger: slog.New(slog.NewTextHandler(w, nil)), MeterProvider: sdkmetric.NewMeterProvider(sdkmetric.WithReader(w.metrics)),
 	}).handle(succeed)
-	w.space = testkit.Engine(w.s).Space()
+	w.ns = testkit.Engine(w.s).Namespace()
 	return w
 }
 
@@ -71,28 +71,28 @@ func (w *watched) wantTrouble(cause, text string) {
 
 func (w *watched) hintTo(key string) hint.Hint {
 	last := testkit.Must(w.s.Store().Last(w.ctx(), "k", key))(w.t)
-	msg := testkit.Must(w.space.Logs[last.Shard].GetMsg(w.ctx(), last.Seq))(w.t)
+	msg := testkit.Must(w.ns.Logs[last.Shard].GetMsg(w.ctx(), last.Seq))(w.t)
 	return hint.Hint{
-		Shard: last.Shard, Name: strings.TrimPrefix(msg.Subject, w.space.LogPrefix(last.Shard)),
+		Shard: last.Shard, Name: strings.TrimPrefix(msg.Subject, w.ns.LogPrefix(last.Shard)),
 		Seq: last.Seq, At: hint.ParseWakes(msg.Header.Get(hint.Header)).Run,
 	}
 }
 
 func (w *watched) publish(subject string, body []byte) uint64 {
-	return testkit.Must(w.space.JS.Publish(w.ctx(), subject, body))(w.t).Sequence
+	return testkit.Must(w.ns.JS.Publish(w.ctx(), subject, body))(w.t).Sequence
 }
 
 // awaitPage returns the first page in TIMERS.
 func (w *watched) awaitPage() (page *jetstream.RawStreamMsg) {
 	testkit.Eventually(w.t, "the hint is in TIMERS", func() bool {
-		page = testkit.Must(space.Next(w.ctx(), w.space.Timers, ">", 0))(w.t)
+		page = testkit.Must(broker.Next(w.ctx(), w.ns.Timers, ">", 0))(w.t)
 		return page != nil
 	})
 	return page
 }
 
 func (w *watched) has(stream jetstream.Stream, seq uint64) bool {
-	msg := testkit.Must(space.Next(w.ctx(), stream, ">", seq))(w.t)
+	msg := testkit.Must(broker.Next(w.ctx(), stream, ">", seq))(w.t)
 	return msg != nil && msg.Sequence == seq
 }
 
@@ -103,14 +103,14 @@ func TestAHintToANewerTimelineIsKeptAndHoldsBackNoOther(t *testing.T) {
 	other := w.add("other", "", 0)
 	hints := []hint.Hint{w.hintTo("newer"), w.hintTo("other")}
 	testkit.AppendNewer(t, w.s, "k", "newer")
-	both := w.publish(w.space.RunQueue("k"), hint.Encode(hints))
+	both := w.publish(w.ns.RunQueue("k"), hint.Encode(hints))
 	w.start()
 
 	w.await(other, action.StateCompleted)
 	w.wantTrouble("newer_format", "newer format")
-	testkit.Eventually(t, "the message with both is acknowledged", func() bool { return !w.has(w.space.Ready, both) })
+	testkit.Eventually(t, "the message with both is acknowledged", func() bool { return !w.has(w.ns.Ready, both) })
 	for seq := both; ; {
-		msg := testkit.Must(space.Next(w.ctx(), w.space.Ready, ">", seq+1))(t)
+		msg := testkit.Must(broker.Next(w.ctx(), w.ns.Ready, ">", seq+1))(t)
 		if msg == nil {
 			t.Fatal("the hint to the newer timeline is gone")
 		}
@@ -124,11 +124,11 @@ func TestAHintToANewerTimelineIsKeptAndHoldsBackNoOther(t *testing.T) {
 func TestANewerMessageInReadyIsKeptAndReported(t *testing.T) {
 	t.Parallel()
 	w := newSite(t).openWatched()
-	newer := w.publish(w.space.RunQueue("k"), []byte{2, 7})
+	newer := w.publish(w.ns.RunQueue("k"), []byte{2, 7})
 	w.start()
 	w.await(w.add("other", "", 0), action.StateCompleted)
 	w.wantTrouble("newer_format", "newer format")
-	equal(t, "whether it is kept", w.has(w.space.Ready, newer), true)
+	equal(t, "whether it is kept", w.has(w.ns.Ready, newer), true)
 }
 
 func TestANewerPageInTimersIsKeptAndTheOthersAreLoaded(t *testing.T) {
@@ -148,10 +148,10 @@ func TestANewerPageInTimersIsKeptAndTheOthersAreLoaded(t *testing.T) {
 	w.await(a, action.StateCompleted)
 	w.wantTrouble("newer_format", fmt.Sprintf("sequence %d of TIMERS", newer))
 	testkit.Eventually(t, "the page behind it is loaded", func() bool {
-		return testkit.Must(space.Next(w.ctx(), w.space.Ready, w.space.RunQueue("unhandled"), 0))(t) != nil
+		return testkit.Must(broker.Next(w.ctx(), w.ns.Ready, w.ns.RunQueue("unhandled"), 0))(t) != nil
 	})
-	testkit.Eventually(t, "the page before it is purged", func() bool { return !w.has(w.space.Timers, first.Sequence) })
-	equal(t, "whether it is kept", w.has(w.space.Timers, newer), true)
+	testkit.Eventually(t, "the page before it is purged", func() bool { return !w.has(w.ns.Timers, first.Sequence) })
+	equal(t, "whether it is kept", w.has(w.ns.Timers, newer), true)
 }
 
 func TestAPageInTimersThatDoesNotDecodeStartsARebuild(t *testing.T) {
@@ -162,7 +162,7 @@ func TestAPageInTimersThatDoesNotDecodeStartsARebuild(t *testing.T) {
 	w.start()
 	page := w.awaitPage()
 	w.publish(page.Subject, page.Data[:len(page.Data)-1])
-	testkit.Check(t, w.space.Timers.DeleteMsg(w.ctx(), page.Sequence))
+	testkit.Check(t, w.ns.Timers.DeleteMsg(w.ctx(), page.Sequence))
 	s.jump(time.Minute)
 	w.await(a, action.StateCompleted)
 	w.wantTrouble("damaged_record", "rebuilt from the log")

@@ -18,9 +18,9 @@ import (
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/embedded"
 	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/seam"
-	"github.com/unless/unless/internal/store"
-	"github.com/unless/unless/internal/testkit"
+	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/scheduler"
 	"github.com/unless/unless/schedulertest"
 )
@@ -167,7 +167,7 @@ func (p *probe) await(a action.Action, want action.State) action.Action {
 // awaitRetry returns an action once the given attempt has failed and another is to follow.
 func (p *probe) awaitRetry(a action.Action, attempt int) (found action.Action) {
 	p.t.Helper()
-	testkit.Check(p.t, testkit.Engine(p.s).Watch(p.ctx(), p.Name(), a.Key, func(last store.Record) (bool, error) {
+	testkit.Check(p.t, testkit.Engine(p.s).Watch(p.ctx(), p.Name(), a.Key, func(last eventlog.Record) (bool, error) {
 		found, _ = last.Timeline.Action(a.ID)
 		return found.State == action.StateRetrying && found.Attempt == attempt, nil
 	}))

@@ -4,7 +4,7 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/unless/unless/internal/space"
+	"github.com/unless/unless/internal/broker"
 )
 
 // reserve takes room for a new action, or says that there is none. Call written once its write is over.
@@ -37,7 +37,7 @@ func (m *monitor) check(ctx context.Context) error {
 	if err := m.refresh(ctx, 0); err != nil {
 		return fmt.Errorf("the broker is not ready: %w", err)
 	}
-	if m.ceiling.Load()-m.reserved.Load() < space.Cost(0, 0) {
+	if m.ceiling.Load()-m.reserved.Load() < broker.Cost(0, 0) {
 		return m.full()
 	}
 	return nil

@@ -4,10 +4,10 @@ import (
 	"context"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/broker"
+	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/request"
 	"github.com/unless/unless/internal/rules"
-	"github.com/unless/unless/internal/space"
-	"github.com/unless/unless/internal/store"
 	"github.com/unless/unless/internal/telemetry"
 )
 
@@ -43,7 +43,7 @@ func (k *Kind[T]) Schedule(ctx context.Context, key string, payload T, when When
 
 // scheduling is a schedule between its call and its answer.
 type scheduling struct {
-	store.Call
+	eventlog.Call
 	span     telemetry.Span
 	reserved int64
 }
@@ -52,10 +52,10 @@ type scheduling struct {
 func (k *Kind[T]) beginSchedule(ctx context.Context, item *Item[T]) (s scheduling) {
 	ctx, s.span = k.scheduler.telemetry.StartCommand(ctx, "schedule", k.name, item.Key)
 	command, err := request.Schedule(ctx, k, item.Key, item.Payload, rules.When(item.When), item.Options, k.scheduler.Now())
-	if s.Call = (store.Call{Key: item.Key, Command: command, Err: err}); err != nil {
+	if s.Call = (eventlog.Call{Key: item.Key, Command: command, Err: err}); err != nil {
 		return s
 	}
-	cost := space.Cost(len(item.Key), len(command.Payload))
+	cost := broker.Cost(len(item.Key), len(command.Payload))
 	if s.Err = k.scheduler.monitor.reserve(ctx, cost); s.Err == nil {
 		s.reserved = cost
 	}

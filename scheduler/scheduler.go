@@ -26,15 +26,15 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/eventstore"
+	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/cleaner"
 	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/dispatch"
+	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/seam"
-	"github.com/unless/unless/internal/space"
-	"github.com/unless/unless/internal/store"
 	"github.com/unless/unless/internal/telemetry"
-	"github.com/unless/unless/internal/timekeeper"
-	"github.com/unless/unless/internal/worker"
+	"github.com/unless/unless/internal/timers"
 )
 
 const (
@@ -78,13 +78,13 @@ type Config struct {
 // Scheduler is one process's handle on a namespace. It is safe for concurrent use.
 // It needs no closing, and never closes the connection that it was given.
 type Scheduler struct {
-	space     *space.Space
+	ns        *broker.Namespace
 	clock     clock.Clock
-	store     *store.Store
+	store     *eventlog.Store
 	monitor   *monitor
 	telemetry *telemetry.Telemetry
-	keeper    *timekeeper.Keeper
-	worker    *worker.Worker
+	keeper    *timers.Keeper
+	worker    *dispatch.Worker
 	cleaner   *cleaner.Cleaner
 	running   atomic.Bool
 }
@@ -114,26 +114,26 @@ func New(ctx context.Context, js jetstream.JetStream, config Config) (*Scheduler
 	defer cancel()
 
 	s := &Scheduler{clock: hooks.Clock}
-	settings := space.Settings{Shards: config.Shards, Replicas: config.Replicas, Retention: config.Retention}
+	settings := broker.Settings{Shards: config.Shards, Replicas: config.Replicas, Retention: config.Retention}
 	var err error
-	if s.space, err = space.Open(ctx, js, namespace, settings, cmp.Or(config.Logger, slog.Default()).With("namespace", namespace)); err != nil {
+	if s.ns, err = broker.Open(ctx, js, namespace, settings, cmp.Or(config.Logger, slog.Default()).With("namespace", namespace)); err != nil {
 		return nil, err
 	}
-	if s.monitor, err = newMonitor(ctx, s.space, s.clock); err != nil {
+	if s.monitor, err = newMonitor(ctx, s.ns, s.clock); err != nil {
 		return nil, fmt.Errorf("unless: open namespace %q: %w", namespace, err)
 	}
-	if s.store, err = store.New(s.space, s.clock); err != nil {
+	if s.store, err = eventlog.New(s.ns, s.clock); err != nil {
 		return nil, fmt.Errorf("unless: open the log: %w", err)
 	}
 	if s.telemetry, err = telemetry.New(namespace, config.TracerProvider, config.MeterProvider); err != nil {
 		return nil, fmt.Errorf("unless: make the metrics: %w", err)
 	}
-	s.keeper = timekeeper.New(s.space, s.clock, s.store.Losses())
-	s.worker = worker.New(worker.Config{
-		Space: s.space, Store: s.store, Clock: s.clock, Telemetry: s.telemetry,
+	s.keeper = timers.New(s.ns, s.clock, s.store.Losses())
+	s.worker = dispatch.New(dispatch.Config{
+		Namespace: s.ns, Store: s.store, Clock: s.clock, Telemetry: s.telemetry,
 		Lease: cmp.Or(config.Lease, defaultLease), Shutdown: cmp.Or(config.ShutdownTimeout, defaultShutdown),
 	})
-	s.cleaner = cleaner.New(cleaner.Config{Space: s.space, Store: s.store, Clock: s.clock, SyncDelay: hooks.SyncDelay})
+	s.cleaner = cleaner.New(cleaner.Config{Namespace: s.ns, Store: s.store, Clock: s.clock, SyncDelay: hooks.SyncDelay})
 	hooks.Rest = s.rest
 	return s, nil
 }
@@ -181,7 +181,7 @@ func (s *Scheduler) Repair(ctx context.Context) error {
 func (s *Scheduler) SetRetention(ctx context.Context, retention time.Duration) error {
 	ctx, cancel := withDeadline(ctx)
 	defer cancel()
-	return describe("set the retention", s.space.SetRetention(ctx, retention, s.Now()))
+	return describe("set the retention", s.ns.SetRetention(ctx, retention, s.Now()))
 }
 
 // PauseCleaning stops every process from removing records from the log for d, which is
@@ -190,11 +190,11 @@ func (s *Scheduler) SetRetention(ctx context.Context, retention time.Duration) e
 func (s *Scheduler) PauseCleaning(ctx context.Context, d time.Duration) error {
 	ctx, cancel := withDeadline(ctx)
 	defer cancel()
-	return describe("pause cleaning", s.space.PauseCleaning(ctx, d, s.Now()))
+	return describe("pause cleaning", s.ns.PauseCleaning(ctx, d, s.Now()))
 }
 
 // Namespace returns the name of the scheduler's namespace.
-func (s *Scheduler) Namespace() string { return s.space.Name }
+func (s *Scheduler) Namespace() string { return s.ns.Name }
 
 // Store returns the namespace's log, for reading and for projections.
 func (s *Scheduler) Store() *eventstore.Store { return (*eventstore.Store)(s.store) }

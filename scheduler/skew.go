@@ -4,8 +4,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/clock"
-	"github.com/unless/unless/internal/space"
 )
 
 const (
@@ -15,7 +15,7 @@ const (
 	clockNoise = 20 * time.Millisecond
 )
 
-func (m *monitor) correctClock(ctx context.Context, survey space.Survey, began clock.Reading) {
+func (m *monitor) correctClock(ctx context.Context, survey broker.Survey, began clock.Reading) {
 	trip := survey.Answered.Sub(survey.Asked)
 	if trip < 0 || m.system.JumpedSince(began) {
 		return
@@ -31,6 +31,6 @@ func (m *monitor) correctClock(ctx context.Context, survey space.Survey, began c
 	}
 	m.system.Correct(skew, began)
 	if skew != current {
-		m.space.Logger.WarnContext(ctx, "this machine's clock is corrected to the broker's", "by", skew.Round(time.Millisecond))
+		m.ns.Logger.WarnContext(ctx, "this machine's clock is corrected to the broker's", "by", skew.Round(time.Millisecond))
 	}
 }

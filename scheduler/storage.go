@@ -15,7 +15,7 @@ const storageTimeout = 2 * time.Second
 func (s *Scheduler) reportStorage(ctx context.Context) (stop func()) {
 	gauges, err := s.telemetry.ObserveStorage(s.readStorage)
 	if err != nil {
-		s.space.Logger.WarnContext(ctx, "the metrics will lack the storage", "error", err)
+		s.ns.Logger.WarnContext(ctx, "the metrics will lack the storage", "error", err)
 		return func() {}
 	}
 	return func() { _ = gauges.Unregister() }
@@ -24,9 +24,9 @@ func (s *Scheduler) reportStorage(ctx context.Context) (stop func()) {
 func (s *Scheduler) readStorage(ctx context.Context) (_ telemetry.Storage, ok bool) {
 	ctx, cancel := context.WithTimeout(ctx, storageTimeout)
 	defer cancel()
-	storage, err := s.space.Storage(ctx)
+	storage, err := s.ns.Storage(ctx)
 	if err != nil {
-		s.space.Logger.WarnContext(ctx, "the metrics lack the storage, which could not be read", "error", err)
+		s.ns.Logger.WarnContext(ctx, "the metrics lack the storage, which could not be read", "error", err)
 	}
 	return telemetry.Storage(storage), err == nil
 }

@@ -10,7 +10,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
 	"github.com/unless/unless/embedded"
-	"github.com/unless/unless/internal/testkit"
+	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/scheduler"
 )
 
@@ -63,7 +63,7 @@ func TestStorageIsCountedAgainstTheTightestLimit(t *testing.T) {
 	js := testkit.Broker(t, embedded.Config{Sync: embedded.SyncInterval}).JetStream()
 	s := testkit.Scheduler(t, js, scheduler.Config{Shards: 2})
 	define(t, s, "k").addMany("key", 20, allAfter(time.Hour))
-	sp := testkit.Engine(s).Space()
+	sp := testkit.Engine(s).Namespace()
 	second := testkit.Must(sp.Logs[1].Info(t.Context()))(t)
 	second.Config.MaxBytes = 1 << 20
 	testkit.Must(js.UpdateStream(t.Context(), second.Config))(t)
@@ -75,7 +75,7 @@ func TestStorageIsCountedAgainstTheTightestLimit(t *testing.T) {
 func TestBookkeepingIsNotTheOldestRecord(t *testing.T) {
 	t.Parallel()
 	js := testkit.Broker(t, embedded.Config{Sync: embedded.SyncInterval}).JetStream()
-	sp := testkit.Engine(testkit.Scheduler(t, js, scheduler.Config{Shards: 1})).Space()
+	sp := testkit.Engine(testkit.Scheduler(t, js, scheduler.Config{Shards: 1})).Namespace()
 	age := func() time.Duration { return testkit.Must(sp.Storage(t.Context()))(t).OldestAge }
 	for range 3 {
 		testkit.Must(js.Publish(t.Context(), sp.LogPrefix(0)+"$log.floor", nil))(t)

@@ -7,8 +7,8 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/rules"
-	"github.com/unless/unless/internal/store"
 )
 
 // Timeline is what is on record for one key.
@@ -43,7 +43,7 @@ func (k *Kind[T]) Await(ctx context.Context, key, id string) (final action.Actio
 	if err := rules.ValidateID(id); err != nil {
 		return final, err
 	}
-	err = k.scheduler.store.Watch(ctx, k.name, key, func(last store.Record) (done bool, err error) {
+	err = k.scheduler.store.Watch(ctx, k.name, key, func(last eventlog.Record) (done bool, err error) {
 		var remembered bool
 		if final, remembered = last.Timeline.Action(id); !remembered {
 			final, err = k.recall(ctx, key, id)

@@ -17,8 +17,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/unless/unless/embedded"
+	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/clock"
-	"github.com/unless/unless/internal/retry"
 	"github.com/unless/unless/internal/seam"
 	"github.com/unless/unless/scheduler"
 )

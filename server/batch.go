@@ -8,7 +8,7 @@ import (
 	"sync"
 	"time"
 
-	"github.com/unless/unless/internal/wire"
+	"github.com/unless/unless/internal/api/wire"
 	"github.com/unless/unless/scheduler"
 )
 

@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/unless/unless/internal/testkit"
-	"github.com/unless/unless/internal/wire"
+	"github.com/unless/unless/internal/api/wire"
+	"github.com/unless/unless/internal/test/testkit"
 )
 
 func TestAPauseOfCleaningKeepsEndedRecordsUntilItIsResumed(t *testing.T) {
@@ -28,7 +28,7 @@ func TestAPauseOfCleaningKeepsEndedRecordsUntilItIsResumed(t *testing.T) {
 		r.Advance(20 * time.Hour)
 	}
 	equal(t, "actions that are remembered", len(r.timeline("pay", "key").Actions), 0)
-	equal(t, "cleaning is paused", testkit.Engine(r.Scheduler()).Space().CleaningPaused(r.Now()), true)
+	equal(t, "cleaning is paused", testkit.Engine(r.Scheduler()).Namespace().CleaningPaused(r.Now()), true)
 	equal(t, "the log has records", hasRecords(), true)
 
 	equal(t, "the answer to 0", post[wire.CleaningPauseResult](r, path, `{"for":"0"}`), wire.CleaningPauseResult{})

@@ -5,8 +5,8 @@ import (
 	"encoding/json"
 	"time"
 
+	"github.com/unless/unless/internal/api/wire"
 	"github.com/unless/unless/internal/rules"
-	"github.com/unless/unless/internal/wire"
 	"github.com/unless/unless/scheduler"
 )
 

@@ -12,9 +12,9 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/unless/unless/eventstore"
+	"github.com/unless/unless/internal/api/wire"
+	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/rules"
-	"github.com/unless/unless/internal/store"
-	"github.com/unless/unless/internal/wire"
 )
 
 const (
@@ -81,13 +81,13 @@ func (s *Server) firstPlaces(ctx context.Context, r *http.Request) (first places
 			return nil, err
 		}
 		// Or a client with an id from before a restore would be told to try again for ever.
-		timeout += (*store.Store)(log).Space().LossConfirmedAfter()
+		timeout += (*eventlog.Store)(log).Namespace().LossConfirmedAfter()
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
 	for shard := range first {
 		end, err := log.End(ctx, shard, first[shard].Position)
-		switch skipped, isOwed := errors.AsType[*store.SkippedError](err); {
+		switch skipped, isOwed := errors.AsType[*eventlog.SkippedError](err); {
 		case isOwed:
 			first[shard] = place{Position: eventstore.Position(skipped.Before)}
 		case errors.Is(err, eventstore.ErrAheadOfLog):

@@ -11,8 +11,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/unless/unless/internal/testkit"
-	"github.com/unless/unless/internal/wire"
+	"github.com/unless/unless/internal/api/wire"
+	"github.com/unless/unless/internal/test/testkit"
 )
 
 type listener struct {

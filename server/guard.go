@@ -10,8 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/unless/unless/internal/api/wire"
 	"github.com/unless/unless/internal/rules"
-	"github.com/unless/unless/internal/wire"
 )
 
 // guard decides who may use the server.

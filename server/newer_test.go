@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/unless/unless/embedded"
-	"github.com/unless/unless/internal/testkit"
+	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/scheduler"
 )
 

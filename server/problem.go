@@ -12,9 +12,9 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/unless/unless/action"
-	"github.com/unless/unless/internal/index"
-	"github.com/unless/unless/internal/store"
-	"github.com/unless/unless/internal/wire"
+	"github.com/unless/unless/internal/api/index"
+	"github.com/unless/unless/internal/api/wire"
+	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/scheduler"
 )
 
@@ -48,7 +48,7 @@ func problemOf(err error) *wire.Problem {
 	case errors.Is(err, scheduler.ErrStorageFull):
 		return newProblem(http.StatusInsufficientStorage, wire.CodeStorageFull, "%s", detail)
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled), errors.Is(err, nats.ErrConnectionClosed),
-		errors.Is(err, index.ErrRebuilding), errors.Is(err, store.ErrBrokerStopped):
+		errors.Is(err, index.ErrRebuilding), errors.Is(err, eventlog.ErrBrokerStopped):
 		return newProblem(http.StatusServiceUnavailable, wire.CodeUnavailable, "%s", detail)
 	}
 	return newProblem(http.StatusInternalServerError, wire.CodeInternal, "%s", detail)

@@ -17,8 +17,8 @@ import (
 	"unicode/utf8"
 
 	"github.com/unless/unless/action"
-	"github.com/unless/unless/internal/testkit"
-	"github.com/unless/unless/internal/wire"
+	"github.com/unless/unless/internal/api/wire"
+	"github.com/unless/unless/internal/test/testkit"
 )
 
 func nested(depth int) string { return strings.Repeat("[", depth) + strings.Repeat("]", depth) }

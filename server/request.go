@@ -10,8 +10,8 @@ import (
 	"slices"
 	"unicode/utf8"
 
+	"github.com/unless/unless/internal/api/wire"
 	"github.com/unless/unless/internal/rules"
-	"github.com/unless/unless/internal/wire"
 )
 
 // readBody fills the struct that request points to from a body of at most limit bytes.

@@ -22,7 +22,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/unless/unless/internal/index"
+	"github.com/unless/unless/internal/api/index"
 	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/scheduler"
 )

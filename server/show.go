@@ -2,7 +2,7 @@ package server
 
 import (
 	"github.com/unless/unless/action"
-	"github.com/unless/unless/internal/wire"
+	"github.com/unless/unless/internal/api/wire"
 	"github.com/unless/unless/scheduler"
 )
 

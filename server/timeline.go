@@ -6,7 +6,7 @@ import (
 	"net/url"
 
 	"github.com/unless/unless/eventstore"
-	"github.com/unless/unless/internal/wire"
+	"github.com/unless/unless/internal/api/wire"
 )
 
 // timeline reads the log itself, so it is never behind and needs no index.

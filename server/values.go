@@ -11,8 +11,8 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
+	"github.com/unless/unless/internal/api/wire"
 	"github.com/unless/unless/internal/rules"
-	"github.com/unless/unless/internal/wire"
 )
 
 func decodeField(name string, value json.RawMessage, field any) (err error) {

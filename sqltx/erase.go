@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/rules"
-	"github.com/unless/unless/internal/store"
 	"github.com/unless/unless/sqltx/internal/driver"
 )
 
@@ -149,6 +149,6 @@ func (o *Outbox[Tx]) giveCancel(ctx context.Context, r *row) (action.Outcome, er
 
 // erasedAt returns the stamp of the newest erase that the row's key remembers, or zero.
 func (o *Outbox[Tx]) erasedAt(ctx context.Context, r *row) (time.Time, error) {
-	last, err := (*store.Store)(o.scheduler.Store()).Last(ctx, r.Kind, r.Key)
+	last, err := (*eventlog.Store)(o.scheduler.Store()).Last(ctx, r.Kind, r.Key)
 	return last.Timeline.ErasedAt, err
 }

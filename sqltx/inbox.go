@@ -6,7 +6,7 @@ import (
 	"log/slog"
 	"time"
 
-	"github.com/unless/unless/internal/retry"
+	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/scheduler"
 	"github.com/unless/unless/sqltx/internal/driver"

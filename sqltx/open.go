@@ -6,8 +6,8 @@ import (
 	"log/slog"
 	"strings"
 
+	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/rules"
-	"github.com/unless/unless/internal/store"
 	"github.com/unless/unless/scheduler"
 	"github.com/unless/unless/sqltx/internal/driver"
 )
@@ -88,7 +88,7 @@ func execAll(ctx context.Context, conn driver.Conn, statements string) error {
 // loggerFor returns the given logger, or else the scheduler's. Either names the namespace.
 func loggerFor(s *scheduler.Scheduler, given *slog.Logger) *slog.Logger {
 	if given == nil {
-		return (*store.Store)(s.Store()).Space().Logger
+		return (*eventlog.Store)(s.Store()).Namespace().Logger
 	}
 	return given.With("namespace", s.Namespace())
 }

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/unless/unless/internal/testkit"
+	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/scheduler"
 	"github.com/unless/unless/schedulertest"
 	"github.com/unless/unless/sqltx"

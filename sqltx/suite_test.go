@@ -19,7 +19,7 @@ import (
 	_ "modernc.org/sqlite"
 
 	"github.com/unless/unless/action"
-	"github.com/unless/unless/internal/testkit"
+	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/scheduler"
 	"github.com/unless/unless/schedulertest"
 	"github.com/unless/unless/sqltx"

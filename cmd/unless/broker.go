@@ -30,8 +30,8 @@ type brokerFlags struct {
 	caFile, certFile, keyFile string
 }
 
-// broker is the embedded one, or a connection to another.
-type broker struct {
+// connection leads to the embedded broker, or to another.
+type connection struct {
 	js jetstream.JetStream
 	// shared is js if other programs can connect to the broker too.
 	shared jetstream.JetStream
@@ -78,7 +78,7 @@ func (f *brokerFlags) check(flags *pflag.FlagSet) (err error) {
 	return nil
 }
 
-func (f *brokerFlags) open(ctx context.Context, dir string, logger *slog.Logger) (*broker, error) {
+func (f *brokerFlags) open(ctx context.Context, dir string, logger *slog.Logger) (*connection, error) {
 	if f.urls != "" {
 		return f.connect(logger)
 	}
@@ -88,7 +88,7 @@ func (f *brokerFlags) open(ctx context.Context, dir string, logger *slog.Logger)
 	} else if err != nil {
 		return nil, err
 	}
-	b := &broker{js: started.JetStream(), close: started.Close}
+	b := &connection{js: started.JetStream(), close: started.Close}
 	if f.listen != "" {
 		b.shared = b.js
 		logger.Info("the embedded broker listens", "url", started.URL())
@@ -96,7 +96,7 @@ func (f *brokerFlags) open(ctx context.Context, dir string, logger *slog.Logger)
 	return b, nil
 }
 
-func (f *brokerFlags) connect(logger *slog.Logger) (*broker, error) {
+func (f *brokerFlags) connect(logger *slog.Logger) (*connection, error) {
 	hosts, err := natsHosts(f.urls)
 	if err != nil {
 		return nil, err
@@ -127,7 +127,7 @@ func (f *brokerFlags) connect(logger *slog.Logger) (*broker, error) {
 		conn.Close()
 		return nil, err
 	}
-	return &broker{js: js, shared: js, close: func() error {
+	return &connection{js: js, shared: js, close: func() error {
 		// Acknowledgements that are still buffered would otherwise be delivered again.
 		_ = conn.FlushTimeout(time.Second)
 		conn.Close()

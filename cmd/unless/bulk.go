@@ -12,7 +12,7 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/cmd/unless/internal/client"
-	"github.com/unless/unless/internal/wire"
+	"github.com/unless/unless/internal/api/wire"
 )
 
 // matched stands in for the outcome in a dry run.

@@ -13,7 +13,7 @@ import (
 	"github.com/unless/unless/cmd/unless/internal/client"
 	"github.com/unless/unless/cmd/unless/internal/config"
 	"github.com/unless/unless/cmd/unless/internal/terminal"
-	"github.com/unless/unless/internal/wire"
+	"github.com/unless/unless/internal/api/wire"
 )
 
 const (

@@ -20,8 +20,8 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/unless/unless/action"
-	"github.com/unless/unless/internal/testkit"
-	"github.com/unless/unless/internal/wire"
+	"github.com/unless/unless/internal/api/wire"
+	"github.com/unless/unless/internal/test/testkit"
 )
 
 // binary is the program under test, built once.

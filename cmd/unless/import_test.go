@@ -12,7 +12,7 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/unless/unless/action"
-	"github.com/unless/unless/internal/testkit"
+	"github.com/unless/unless/internal/test/testkit"
 )
 
 func TestImportChecksFirstAndSchedulesOnce(t *testing.T) {

@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/unless/unless/cmd/unless/internal/client"
-	"github.com/unless/unless/internal/wire"
+	"github.com/unless/unless/internal/api/wire"
 )
 
 func (a *app) pauseCommand() *cobra.Command {

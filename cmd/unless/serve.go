@@ -15,7 +15,7 @@ import (
 
 	"github.com/unless/unless/cmd/unless/internal/config"
 	"github.com/unless/unless/cmd/unless/internal/telemetry"
-	"github.com/unless/unless/internal/space"
+	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/scheduler"
 	"github.com/unless/unless/server"
 )
@@ -172,19 +172,19 @@ func (f serveFlags) kinds() (kinds *config.Config, err error) {
 	return kinds, nil
 }
 
-func (f serveFlags) openScheduler(ctx context.Context, broker *broker, kinds *config.Config) (*scheduler.Scheduler, error) {
+func (f serveFlags) openScheduler(ctx context.Context, conn *connection, kinds *config.Config) (*scheduler.Scheduler, error) {
 	f.scheduler.Lease, f.scheduler.ShutdownTimeout = f.lease.orZero(), f.shutdown.orZero()
 	// A new namespace is made with its retention. If that were raised afterwards, it would take no stamp from before the default's end.
 	f.scheduler.Retention = f.retention.orZero()
-	s, err := scheduler.New(ctx, broker.js, f.scheduler)
-	if errors.Is(err, space.ErrSettingDiffers) {
+	s, err := scheduler.New(ctx, conn.js, f.scheduler)
+	if errors.Is(err, broker.ErrSettingDiffers) {
 		f.scheduler.Retention = 0
-		s, err = scheduler.New(ctx, broker.js, f.scheduler)
+		s, err = scheduler.New(ctx, conn.js, f.scheduler)
 	}
 	if err != nil {
 		return nil, err
 	}
-	if err := kinds.Install(s, broker.shared); err != nil {
+	if err := kinds.Install(s, conn.shared); err != nil {
 		return nil, err
 	}
 	// The retention is the namespace's, so it changes only when the operator says so.

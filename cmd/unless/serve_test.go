@@ -18,7 +18,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/unless/unless/action"
-	"github.com/unless/unless/internal/testkit"
+	"github.com/unless/unless/internal/test/testkit"
 )
 
 func TestScheduleCancelAndReceiveTheWebhook(t *testing.T) {

@@ -6,7 +6,7 @@ import (
 	"testing"
 
 	"github.com/unless/unless/examples/internal/demo/demotest"
-	"github.com/unless/unless/internal/testkit"
+	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/schedulertest"
 	"github.com/unless/unless/sqltx"
 )

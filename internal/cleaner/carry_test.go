@@ -15,7 +15,7 @@ import (
 	"github.com/unless/unless/embedded"
 	"github.com/unless/unless/eventstore"
 	"github.com/unless/unless/internal/rules"
-	"github.com/unless/unless/internal/testkit"
+	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/projections"
 	"github.com/unless/unless/scheduler"
 )

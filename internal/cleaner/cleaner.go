@@ -15,13 +15,13 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/unless/unless/internal/broker"
+	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/health"
 	"github.com/unless/unless/internal/lease"
 	"github.com/unless/unless/internal/loss"
-	"github.com/unless/unless/internal/retry"
-	"github.com/unless/unless/internal/space"
-	"github.com/unless/unless/internal/store"
 )
 
 // troubleAfter is how long passes must fail for that to be more than a broker's short absence.
@@ -29,9 +29,9 @@ const troubleAfter = 30 * time.Second
 
 // Config is what a cleaner works with.
 type Config struct {
-	Space *space.Space
-	Store *store.Store
-	Clock clock.Clock
+	Namespace *broker.Namespace
+	Store     *eventlog.Store
+	Clock     clock.Clock
 	// SyncDelay, if it is not zero, replaces what is known of the broker.
 	SyncDelay time.Duration
 }
@@ -45,8 +45,8 @@ func New(config Config) *Cleaner { return &Cleaner{Config: config} }
 // Run cleans this process's share of the shards until the context ends. Two cleaners on one shard do no harm.
 func (c *Cleaner) Run(ctx context.Context) error {
 	return lease.Set{
-		Bucket: c.Space.Control, Name: "cleaner", Count: c.Store.Shards(),
-		Conn: c.Space.Conn, Subject: c.Space.Subject("lease", "cleaner"), Health: c.Space.Health,
+		Bucket: c.Namespace.Control, Name: "cleaner", Count: c.Store.Shards(),
+		Conn: c.Namespace.Conn, Subject: c.Namespace.Subject("lease", "cleaner"), Health: c.Namespace.Health,
 	}.Compete(ctx, c.clean)
 }
 
@@ -63,7 +63,7 @@ func (c *Cleaner) clean(ctx context.Context, number int) {
 		if errors.Is(err, loss.ErrHeld) {
 			err = nil // The hold is reported by itself.
 		}
-		if err == nil || errors.Is(err, store.ErrFloorMoved) {
+		if err == nil || errors.Is(err, eventlog.ErrFloorMoved) {
 			passed = time.Now()
 		}
 		blocked := isFinal(err) || errors.Is(err, errFuture)
@@ -71,7 +71,7 @@ func (c *Cleaner) clean(ctx context.Context, number int) {
 			sh.report(ctx, err)
 		}
 		switch {
-		case errors.Is(err, store.ErrNewerFormat) && len(sh.purges) == 0:
+		case errors.Is(err, eventlog.ErrNewerFormat) && len(sh.purges) == 0:
 			return
 		case err != nil && !blocked:
 			_ = backoff.Wait(ctx)
@@ -86,14 +86,14 @@ func (sh *shard) report(ctx context.Context, err error) {
 	if err != nil {
 		err = fmt.Errorf("old history is not being removed: %w", err)
 	}
-	sh.Space.Health.Report(ctx, health.Cleaner, "shard "+strconv.Itoa(sh.number), err)
+	sh.Namespace.Health.Report(ctx, health.Cleaner, "shard "+strconv.Itoa(sh.number), err)
 }
 
 func (c *Cleaner) syncDelay() time.Duration {
 	if c.SyncDelay != 0 {
 		return c.SyncDelay
 	}
-	return c.Space.SyncDelay()
+	return c.Namespace.SyncDelay()
 }
 
 // sleep waits by both clocks: history ages by the one that decides, and disks sync in real time.
@@ -105,8 +105,8 @@ func (sh *shard) sleep(ctx context.Context, from time.Time) {
 	due := clock.NewBell()
 	defer sh.Clock.At(from.Add(wait), due.Ring)()
 	defer time.AfterFunc(wait, due.Ring).Stop()
-	for _, topic := range []string{space.NudgeSettings, loss.Nudge} {
-		if stop, err := sh.Space.OnNudge(topic, func([]byte) { due.Ring() }); err == nil {
+	for _, topic := range []string{broker.NudgeSettings, loss.Nudge} {
+		if stop, err := sh.Namespace.OnNudge(topic, func([]byte) { due.Ring() }); err == nil {
 			defer stop()
 		}
 	}

@@ -16,9 +16,9 @@ import (
 	"github.com/unless/unless/embedded"
 	"github.com/unless/unless/eventstore"
 	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/rules"
-	"github.com/unless/unless/internal/store"
-	"github.com/unless/unless/internal/testkit"
+	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/scheduler"
 )
 
@@ -160,7 +160,7 @@ func TestAPurgeSparesALogThatWasRestoredMeanwhile(t *testing.T) {
 	for range 5 {
 		p.addGarbage(1)
 	}
-	floor := testkit.Must(p.log.RaiseFloor(t.Context(), 0, store.Floor{}, 11))(t)
+	floor := testkit.Must(p.log.RaiseFloor(t.Context(), 0, eventlog.Floor{}, 11))(t)
 	config := p.stream().CachedInfo().Config
 	testkit.Check(t, p.js.DeleteStream(t.Context(), config.Name))
 	testkit.Must(p.js.CreateStream(t.Context(), config))(t)
@@ -169,7 +169,7 @@ func TestAPurgeSparesALogThatWasRestoredMeanwhile(t *testing.T) {
 		for i := range 8 {
 			p.schedule(fmt.Sprint(round, i), "far", year)
 		}
-		if err := p.log.Purge(t.Context(), 0, floor.Seq, floor.Record); !errors.Is(err, store.ErrAheadOfLog) {
+		if err := p.log.Purge(t.Context(), 0, floor.Seq, floor.Record); !errors.Is(err, eventlog.ErrAheadOfLog) {
 			t.Fatalf("the purge gave %v", err)
 		}
 		same(t, "the number of records", p.state().Msgs, 8*(round+1))

@@ -3,7 +3,7 @@ package cleaner
 import (
 	"time"
 
-	"github.com/unless/unless/internal/store"
+	"github.com/unless/unless/internal/eventlog"
 )
 
 const (
@@ -58,8 +58,8 @@ type limits struct {
 
 func newLimits(limit, room int64, shards, replicas int) limits {
 	if limit == 0 {
-		return limits{stretchBytes: store.BlockBytes, spareBytes: 1<<63 - 1}
+		return limits{stretchBytes: eventlog.BlockBytes, spareBytes: 1<<63 - 1}
 	}
 	spare := limit / spareShare / int64(shards*replicas)
-	return limits{nearlyFull: room < limit/spareShare/int64(replicas), stretchBytes: min(spare/2, store.BlockBytes), spareBytes: spare}
+	return limits{nearlyFull: room < limit/spareShare/int64(replicas), stretchBytes: min(spare/2, eventlog.BlockBytes), spareBytes: spare}
 }

@@ -7,9 +7,9 @@ import (
 	"strconv"
 	"time"
 
-	"github.com/unless/unless/internal/retry"
-	"github.com/unless/unless/internal/space"
-	"github.com/unless/unless/internal/store"
+	"github.com/unless/unless/internal/broker"
+	"github.com/unless/unless/internal/broker/retry"
+	"github.com/unless/unless/internal/eventlog"
 )
 
 const (
@@ -24,7 +24,7 @@ var errPaused = errors.New("cleaning is paused")
 
 // purge is the dropping of the records below a floor.
 type purge struct {
-	floor store.Floor
+	floor eventlog.Floor
 	// at is when the carries are surely on disk. Until then a power cut could lose both copies.
 	at     time.Time
 	copied int64
@@ -64,32 +64,32 @@ func (sh *shard) purgeDue(ctx context.Context) error {
 }
 
 // purgeToward drops some or all of the records below seq, and returns the first sequence that is left.
-func (sh *shard) purgeToward(ctx context.Context, seq uint64, allowedBy store.Position) (first uint64, err error) {
-	info, err := sh.Space.LogInfo(ctx, sh.number)
+func (sh *shard) purgeToward(ctx context.Context, seq uint64, allowedBy eventlog.Position) (first uint64, err error) {
+	info, err := sh.Namespace.LogInfo(ctx, sh.number)
 	if err != nil || info.State.FirstSeq >= seq {
 		return seq, err
 	}
-	if err := sh.Space.Refresh(ctx); err != nil {
+	if err := sh.Namespace.Refresh(ctx); err != nil {
 		return 0, err
 	}
-	if sh.Space.CleaningPaused(sh.Clock.Now()) {
+	if sh.Namespace.CleaningPaused(sh.Clock.Now()) {
 		return 0, errPaused
 	}
 	if err := sh.Store.Losses().Allow(ctx, sh.number); err != nil {
 		return 0, err
 	}
 	state := info.State
-	step := blocksPerPurge * store.BlockBytes * (state.LastSeq - state.FirstSeq + 1) / max(state.Bytes, 1)
+	step := blocksPerPurge * eventlog.BlockBytes * (state.LastSeq - state.FirstSeq + 1) / max(state.Bytes, 1)
 	first = min(state.FirstSeq+max(step, 1), seq)
 	if err := sh.Store.Purge(ctx, sh.number, first, allowedBy); err != nil {
 		return 0, err
 	}
-	sh.Space.Nudge(space.NudgeCut, []byte(strconv.Itoa(sh.number)))
+	sh.Namespace.Nudge(broker.NudgeCut, []byte(strconv.Itoa(sh.number)))
 	return first, nil
 }
 
 // purgeFirst makes room for the floor's own record, in storage that is quite full.
-func (sh *shard) purgeFirst(ctx context.Context, seq uint64, newest store.Position) error {
+func (sh *shard) purgeFirst(ctx context.Context, seq uint64, newest eventlog.Position) error {
 	if err := retry.Pause(ctx, sh.syncDelay()); err != nil {
 		return err
 	}

@@ -16,10 +16,10 @@ import (
 	"github.com/unless/unless/embedded"
 	"github.com/unless/unless/eventstore"
 	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/seam"
-	"github.com/unless/unless/internal/store"
-	"github.com/unless/unless/internal/testkit"
+	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/scheduler"
 )
 
@@ -37,7 +37,7 @@ type process struct {
 	js    jetstream.JetStream
 	clock *clock.Fake
 	kind  *scheduler.Kind[string]
-	log   *store.Store
+	log   *eventlog.Store
 }
 
 func newProcess(t *testing.T, broker embedded.Config) *process {
@@ -73,7 +73,7 @@ func (p *process) schedule(key, id string, after time.Duration, options ...sched
 	testkit.Must(p.kind.Schedule(p.t.Context(), key, id, scheduler.After(after), append(options, scheduler.ID(id))...))(p.t)
 }
 
-func (p *process) execute(key string, commands ...rules.Command) (last store.Record) {
+func (p *process) execute(key string, commands ...rules.Command) (last eventlog.Record) {
 	p.t.Helper()
 	for _, command := range commands {
 		var err error

@@ -9,8 +9,8 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/unless/unless/internal/retry"
-	"github.com/unless/unless/internal/store"
+	"github.com/unless/unless/internal/broker/retry"
+	"github.com/unless/unless/internal/eventlog"
 )
 
 var errFuture = errors.New("the log has a long run of records from the future, so a clock is or was wrong")
@@ -23,7 +23,7 @@ type shard struct {
 	// setbacks is how often the stretches have been halved, so that a broker that often fails can still finish one.
 	setbacks int
 
-	floor store.Floor
+	floor eventlog.Floor
 	// purges has the floors whose records have not been dropped yet, oldest first.
 	purges    []purge
 	restUntil time.Time
@@ -50,7 +50,7 @@ func (sh *shard) pass(ctx context.Context) error {
 		return err
 	}
 	for again := true; again; {
-		if err := sh.purgeDue(ctx); err != nil || sh.Space.CleaningPaused(sh.Clock.Now()) {
+		if err := sh.purgeDue(ctx); err != nil || sh.Namespace.CleaningPaused(sh.Clock.Now()) {
 			return err
 		}
 		var err error
@@ -66,8 +66,8 @@ func (sh *shard) pass(ctx context.Context) error {
 
 func (sh *shard) refresh(ctx context.Context) error {
 	storage, err := retry.Get(ctx, func(ctx context.Context) (limits, error) {
-		found, err := sh.Space.Survey(ctx, time.Now)
-		return newLimits(found.Limit, found.Room, sh.Store.Shards(), sh.Space.Replicas), err
+		found, err := sh.Namespace.Survey(ctx, time.Now)
+		return newLimits(found.Limit, found.Room, sh.Store.Shards(), sh.Namespace.Replicas), err
 	})
 	if err != nil {
 		return err
@@ -78,7 +78,7 @@ func (sh *shard) refresh(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	info, err := sh.Space.LogInfo(ctx, sh.number)
+	info, err := sh.Namespace.LogInfo(ctx, sh.number)
 	if err != nil {
 		return err
 	}
@@ -97,7 +97,7 @@ func (sh *shard) refresh(ctx context.Context) error {
 	if floor.Seq == 0 && first > 1 || endsInGap {
 		// The first release has deleted the head or the end record by record, and a crash could bring some back.
 		// A scan sees a gap only by the record after it, which on a quiet log is this one.
-		if err := sh.raiseFloor(ctx, max(first, floor.Seq), 0); !errors.Is(err, store.ErrStorageFull) {
+		if err := sh.raiseFloor(ctx, max(first, floor.Seq), 0); !errors.Is(err, eventlog.ErrStorageFull) {
 			return err
 		}
 	}
@@ -111,7 +111,7 @@ func (sh *shard) endsInGap(ctx context.Context, state jetstream.StreamState) (bo
 	if state.FirstSeq+state.Msgs > state.LastSeq || state.Msgs == 0 {
 		return false, nil
 	}
-	hasLast, err := sh.Space.HasAfter(ctx, sh.number, state.LastSeq-1)
+	hasLast, err := sh.Namespace.HasAfter(ctx, sh.number, state.LastSeq-1)
 	return !hasLast, err
 }
 
@@ -121,11 +121,11 @@ func (sh *shard) scan(ctx context.Context) (again bool, err error) {
 	// A record from the future was written by a wrong clock, and must not keep the older ones behind it from being cut.
 	oldBefore, future := sh.Store.Horizon().Add(-margin(retention)), sh.Clock.Now().Add(time.Hour)
 	s := sh.newStretch()
-	var ahead []store.Record
+	var ahead []eventlog.Record
 	var aheadBytes int64
 	var blocked error
 	next := s.start
-	err = sh.Store.Scan(ctx, sh.number, s.start, func(record store.Record, why error) (more bool, err error) {
+	err = sh.Store.Scan(ctx, sh.number, s.start, func(record eventlog.Record, why error) (more bool, err error) {
 		// A record that is damaged would otherwise be cut as if it had been deleted.
 		if record.Seq > next {
 			if err := sh.Store.Losses().CheckGap(ctx, sh.number, next, record.Seq-1); err != nil {
@@ -159,7 +159,7 @@ func (sh *shard) scan(ctx context.Context) (again bool, err error) {
 			return false, err
 		}
 		s = sh.newStretch()
-		again = s.start != end || sh.Space.CleaningPaused(sh.Clock.Now())
+		again = s.start != end || sh.Namespace.CleaningPaused(sh.Clock.Now())
 		return !again, nil
 	})
 	if err != nil || again {
@@ -184,7 +184,7 @@ func (sh *shard) scan(ctx context.Context) (again bool, err error) {
 
 func (sh *shard) newStretch() *stretch {
 	start := max(sh.floor.Seq, sh.survey.next, 1)
-	return &stretch{start: start, end: start, byKey: map[[2]string]*timeline{}, reconnects: sh.Space.Conn.Stats().Reconnects}
+	return &stretch{start: start, end: start, byKey: map[[2]string]*timeline{}, reconnects: sh.Namespace.Conn.Stats().Reconnects}
 }
 
 // take cuts a stretch, or adds it to the survey. If the survey then pays, the next scan goes back to the floor to cut it.
@@ -230,11 +230,11 @@ func (sh *shard) cut(ctx context.Context, s *stretch, copied int64) error {
 	if err := sh.Store.Has(ctx, sh.number, newest); err != nil {
 		return err
 	}
-	if sh.Space.Conn.Stats().Reconnects != s.reconnects {
-		return store.ErrInterrupted
+	if sh.Namespace.Conn.Stats().Reconnects != s.reconnects {
+		return eventlog.ErrInterrupted
 	}
 	err := sh.raiseFloor(ctx, end, copied)
-	if errors.Is(err, store.ErrStorageFull) {
+	if errors.Is(err, eventlog.ErrStorageFull) {
 		err = sh.purgeFirst(ctx, end, newest)
 	}
 	if err == nil {

@@ -8,7 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/unless/unless/internal/store"
+	"github.com/unless/unless/internal/eventlog"
 )
 
 const (
@@ -29,19 +29,19 @@ type stretch struct {
 	// forced says that it is to be cut whether or not that pays.
 	forced bool
 	// newest is the latest record that is known to have been in the log.
-	newest store.Position
+	newest eventlog.Position
 	// reconnects is the connection's count from before any of it was read.
 	reconnects uint64
 }
 
 type timeline struct {
-	doomed store.Doomed
-	need   store.Need
+	doomed eventlog.Doomed
+	need   eventlog.Need
 	// safe says that a stored state needs nothing of the stretch.
 	safe bool
 }
 
-func (s *stretch) add(record store.Record) {
+func (s *stretch) add(record eventlog.Record) {
 	// The deleted records of a gap may still be on disk, where only dropping their block gets at them.
 	s.forced = s.forced || record.Seq > s.end || record.MustBeCut()
 	s.end, s.newest = record.Seq+1, record.Position()
@@ -67,7 +67,7 @@ func (s *stretch) add(record store.Record) {
 func (s *stretch) stopBefore(seq uint64) { s.forced, s.end = s.forced || seq > s.end, seq }
 
 // assess finds what each timeline needs. The stretch ends before one that cannot be read, which the error then tells of.
-func (s *stretch) assess(ctx context.Context, log *store.Store) (total tally, err error) {
+func (s *stretch) assess(ctx context.Context, log *eventlog.Store) (total tally, err error) {
 	err = s.each(ctx, readers, func(ctx context.Context, t *timeline) (err error) {
 		t.need, err = log.Assess(ctx, t.doomed)
 		t.safe = err == nil && t.need.Bytes == 0
@@ -104,7 +104,7 @@ func (s *stretch) shorten(pays func(tally) bool) bool {
 }
 
 // carry moves forward what the timelines need.
-func (s *stretch) carry(ctx context.Context, log *store.Store) error {
+func (s *stretch) carry(ctx context.Context, log *eventlog.Store) error {
 	return s.each(ctx, carriers, func(ctx context.Context, t *timeline) error {
 		if t.need.Bytes == 0 {
 			return nil
@@ -118,7 +118,7 @@ func (s *stretch) carry(ctx context.Context, log *store.Store) error {
 }
 
 // safeEnd returns how far the stretch may be cut, and the newest record on which that rests.
-func (s *stretch) safeEnd() (end uint64, newest store.Position) {
+func (s *stretch) safeEnd() (end uint64, newest eventlog.Position) {
 	end, newest = s.end, s.newest
 	for _, t := range s.timelines {
 		if !t.safe {
@@ -165,5 +165,5 @@ func (s *stretch) each(ctx context.Context, workers int, do func(context.Context
 
 // isFinal reports whether an error is the broker's or a record's clear answer, which casts no doubt on the other timelines.
 func isFinal(err error) bool {
-	return errors.Is(err, store.ErrNewerFormat) || errors.Is(err, store.ErrDamaged) || errors.Is(err, store.ErrStorageFull)
+	return errors.Is(err, eventlog.ErrNewerFormat) || errors.Is(err, eventlog.ErrDamaged) || errors.Is(err, eventlog.ErrStorageFull)
 }

@@ -14,10 +14,10 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/nats-io/nuid"
 
-	"github.com/unless/unless/internal/bucket"
+	"github.com/unless/unless/internal/broker/kv"
+	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/health"
-	"github.com/unless/unless/internal/retry"
 )
 
 const (
@@ -162,7 +162,7 @@ func (r *rival) take(ctx context.Context, n int) error {
 	l := &r.leases[n]
 	brief, cancel := context.WithTimeout(ctx, round)
 	defer cancel()
-	revision, err := bucket.Swap(brief, r.Bucket, r.key(n), []byte(r.id), l.revision)
+	revision, err := kv.Swap(brief, r.Bucket, r.key(n), []byte(r.id), l.revision)
 	switch {
 	case err == nil:
 		l.holder, l.revision = r.id, revision
@@ -188,7 +188,7 @@ func (r *rival) take(ctx context.Context, n int) error {
 func (r *rival) look(ctx context.Context, n int) error {
 	ctx, cancel := context.WithTimeout(ctx, round)
 	defer cancel()
-	holder, revision, err := bucket.Load(ctx, r.Bucket, r.key(n))
+	holder, revision, err := kv.Load(ctx, r.Bucket, r.key(n))
 	if l := &r.leases[n]; err == nil && (revision != l.revision || l.unchanged.IsZero()) {
 		l.holder, l.revision, l.unchanged = string(holder), revision, time.Now()
 	}
@@ -217,7 +217,7 @@ func (r *rival) release(ctx context.Context) {
 			// The stop may have cut short a write that landed, or is about to.
 			for range releaseTries {
 				if l := &r.leases[n]; r.look(ctx, n) == nil && l.holder == r.id {
-					if _, err := bucket.Swap(ctx, r.Bucket, r.key(n), nil, l.revision); retry.Conflict(err) {
+					if _, err := kv.Swap(ctx, r.Bucket, r.key(n), nil, l.revision); retry.Conflict(err) {
 						continue
 					}
 				}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/unless/unless/internal/space"
+	"github.com/unless/unless/internal/broker"
 )
 
 const (
@@ -43,7 +43,7 @@ func (sh *shard) mark(ctx context.Context, from jetstream.KeyValue, key string) 
 }
 
 func (sh *shard) checkpoint(ctx context.Context) (Mark, error) {
-	return sh.mark(ctx, sh.space.Checkpoints, space.CheckpointKey(sh.number))
+	return sh.mark(ctx, sh.ns.Checkpoints, broker.CheckpointKey(sh.number))
 }
 
 // lostEnd finds a log that no longer has a record that it once had at its end. The log is read last, so that it cannot seem behind.
@@ -52,13 +52,13 @@ func (sh *shard) lostEnd(ctx context.Context) (*evidence, error) {
 	marks := []Mark{checkpoint}
 	if err == nil && sh.mayLoseLastSecond() {
 		var synced Mark
-		synced, err = sh.mark(ctx, sh.space.Control, sh.key("synced"))
+		synced, err = sh.mark(ctx, sh.ns.Control, sh.key("synced"))
 		marks = append(marks, synced)
 	}
 	if err != nil {
 		return nil, err
 	}
-	info, err := sh.space.LogInfo(ctx, sh.number)
+	info, err := sh.ns.LogInfo(ctx, sh.number)
 	if err != nil {
 		return nil, err
 	}
@@ -88,8 +88,8 @@ func (sh *shard) lostEnd(ctx context.Context) (*evidence, error) {
 }
 
 func (sh *shard) get(ctx context.Context, seq uint64) (*jetstream.RawStreamMsg, error) {
-	return space.Read(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
-		return sh.space.Logs[sh.number].GetMsg(ctx, seq)
+	return broker.Read(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
+		return sh.ns.Logs[sh.number].GetMsg(ctx, seq)
 	})
 }
 
@@ -97,7 +97,7 @@ func (sh *shard) get(ctx context.Context, seq uint64) (*jetstream.RawStreamMsg, 
 func (sh *shard) lastTimeBefore(ctx context.Context, first, end uint64, t time.Time) (found time.Time, err error) {
 	for first < end {
 		middle := first + (end-first)/2
-		msg, err := space.Next(ctx, sh.space.Logs[sh.number], ">", middle)
+		msg, err := broker.Next(ctx, sh.ns.Logs[sh.number], ">", middle)
 		switch {
 		case err != nil:
 			return found, err
@@ -112,14 +112,14 @@ func (sh *shard) lastTimeBefore(ctx context.Context, first, end uint64, t time.T
 
 // takeReport asks the broker what it has lost. A replica's loss is no loss, as it gets the records again from the others.
 func (sh *shard) takeReport(ctx context.Context) error {
-	if sh.space.Replicas > 1 {
+	if sh.ns.Replicas > 1 {
 		return nil
 	}
-	info, err := sh.space.Details(ctx, sh.space.Logs[sh.number])
+	info, err := sh.ns.Details(ctx, sh.ns.Logs[sh.number])
 	if err != nil {
 		return err
 	}
-	lost := space.LostBytes(info)
+	lost := broker.LostBytes(info)
 	if lost == 0 || strconv.FormatUint(lost, 10) == info.Config.Metadata[metaTornBytes] {
 		return sh.update(ctx, func(r *record) bool {
 			known := r.ReportedBytes != 0
@@ -155,12 +155,12 @@ func (d *Detector) CheckGap(ctx context.Context, number int, first, last uint64)
 
 func (sh *shard) unreadable(ctx context.Context, first, last uint64) (*evidence, error) {
 	counted := func() (seq uint64, _ *jetstream.StreamInfo, err error) {
-		info, err := sh.space.LogInfo(ctx, sh.number)
+		info, err := sh.ns.LogInfo(ctx, sh.number)
 		if err != nil || info.State.FirstSeq > last || info.State.NumDeleted > maxDeleted {
 			return 0, nil, err
 		}
 		if info.State.NumDeleted > 0 {
-			if info, err = sh.space.Details(ctx, sh.space.Logs[sh.number]); err != nil {
+			if info, err = sh.ns.Details(ctx, sh.ns.Logs[sh.number]); err != nil {
 				return 0, nil, err
 			}
 		}
@@ -192,7 +192,7 @@ func (sh *shard) unreadable(ctx context.Context, first, last uint64) (*evidence,
 // around returns the evidence of missing records, with the times of their neighbours.
 func (sh *shard) around(ctx context.Context, info *jetstream.StreamInfo, first, last uint64, cause string) (*evidence, error) {
 	found := &evidence{hold: hold{Cause: cause, To: info.TimeStamp}, missing: [2]uint64{first, last}}
-	next, err := space.Next(ctx, sh.space.Logs[sh.number], ">", last+1)
+	next, err := broker.Next(ctx, sh.ns.Logs[sh.number], ">", last+1)
 	if err != nil {
 		return nil, err
 	}
@@ -219,7 +219,7 @@ func (d *Detector) CheckHint(ctx context.Context, number int, seq uint64, explai
 		if harmless, err := explained(ctx); err != nil || harmless {
 			return nil, err
 		}
-		info, err := sh.space.LogInfo(ctx, sh.number)
+		info, err := sh.ns.LogInfo(ctx, sh.number)
 		if err != nil || seq > info.State.LastSeq {
 			return nil, err
 		}

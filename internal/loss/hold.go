@@ -11,8 +11,8 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/unless/unless/internal/bucket"
-	"github.com/unless/unless/internal/retry"
+	"github.com/unless/unless/internal/broker/kv"
+	"github.com/unless/unless/internal/broker/retry"
 )
 
 // maxKnown bounds the stretches of missing records that a shard remembers. One that is forgotten may hold it again.
@@ -62,7 +62,7 @@ func (r record) knows(seq uint64) bool {
 // hold stores the evidence. A hold that already stands grows to cover it.
 func (sh *shard) hold(ctx context.Context, found evidence) error {
 	var stored record
-	reconnects := sh.space.Conn.Stats().Reconnects
+	reconnects := sh.ns.Conn.Stats().Reconnects
 	err := sh.update(ctx, func(r *record) bool {
 		defer func() { stored = *r }()
 		if found.missing[0] != 0 && r.knows(found.missing[0]) || found.reportedBytes != 0 && found.reportedBytes == r.ReportedBytes {
@@ -90,7 +90,7 @@ func (sh *shard) hold(ctx context.Context, found evidence) error {
 	}
 	if last := sh.verdict.Load(); stored.Hold != nil && (last == nil || last.held == nil) {
 		_ = sh.conclude(ctx, stored, reconnects)
-		sh.space.Nudge(Nudge, nil)
+		sh.ns.Nudge(Nudge, nil)
 	}
 	return err
 }
@@ -98,7 +98,7 @@ func (sh *shard) hold(ctx context.Context, found evidence) error {
 func (sh *shard) key(name string) string { return name + "." + strconv.Itoa(sh.number) }
 
 func (sh *shard) load(ctx context.Context) (stored record, revision uint64, err error) {
-	value, revision, err := sh.read(ctx, sh.space.Control, sh.key("hold"))
+	value, revision, err := sh.read(ctx, sh.ns.Control, sh.key("hold"))
 	if err == nil && len(value) > 0 {
 		err = json.Unmarshal(value, &stored)
 	}
@@ -113,13 +113,13 @@ func (sh *shard) read(ctx context.Context, from jetstream.KeyValue, key string) 
 	once := func() error {
 		ctx, cancel := context.WithTimeout(ctx, retry.Patience)
 		defer cancel()
-		value, revision, err = bucket.Load(ctx, from, key)
+		value, revision, err = kv.Load(ctx, from, key)
 		return err
 	}
 	if once() == nil || !retry.Transient(err) && !errors.Is(err, jetstream.ErrStreamNotFound) {
 		return value, revision, err
 	}
-	if _, err := sh.space.Provide(ctx); err != nil {
+	if _, err := sh.ns.Provide(ctx); err != nil {
 		return nil, 0, err
 	}
 	return value, revision, once()
@@ -137,7 +137,7 @@ func (sh *shard) update(ctx context.Context, change func(*record) bool) error {
 			return err
 		}
 		err = retry.Do(ctx, func(ctx context.Context) error {
-			_, err := bucket.Swap(ctx, sh.space.Control, sh.key("hold"), value, revision)
+			_, err := kv.Swap(ctx, sh.ns.Control, sh.key("hold"), value, revision)
 			return err
 		})
 		if !retry.Conflict(err) {

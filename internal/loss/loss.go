@@ -14,10 +14,10 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/unless/unless/internal/broker"
+	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/health"
-	"github.com/unless/unless/internal/retry"
-	"github.com/unless/unless/internal/space"
 )
 
 const (
@@ -36,12 +36,12 @@ var errSuspect = fmt.Errorf("%w, or so it seems: the answer may be a deposed lea
 
 // Detector watches the shards of a namespace. It is safe for concurrent use.
 type Detector struct {
-	space  *space.Space
+	ns     *broker.Namespace
 	shards []*shard
 }
 
 type shard struct {
-	space  *space.Space
+	ns     *broker.Namespace
 	number int
 	// turn is held during a check. It guards askedAt, the time of the broker's last report.
 	turn    chan struct{}
@@ -58,10 +58,10 @@ type verdict struct {
 }
 
 // New returns a detector that has not looked yet.
-func New(sp *space.Space) *Detector {
-	d := &Detector{space: sp}
-	for number := range sp.Logs {
-		d.shards = append(d.shards, &shard{space: sp, number: number, turn: make(chan struct{}, 1)})
+func New(ns *broker.Namespace) *Detector {
+	d := &Detector{ns: ns}
+	for number := range ns.Logs {
+		d.shards = append(d.shards, &shard{ns: ns, number: number, turn: make(chan struct{}, 1)})
 	}
 	return d
 }
@@ -78,7 +78,7 @@ func (d *Detector) Run(ctx context.Context) error {
 
 func (sh *shard) keepChecking(ctx context.Context) {
 	changed := clock.NewBell()
-	if stop, err := sh.space.OnNudge(Nudge, func([]byte) { changed.Ring() }); err == nil {
+	if stop, err := sh.ns.OnNudge(Nudge, func([]byte) { changed.Ring() }); err == nil {
 		defer stop()
 	}
 	ticker := time.NewTicker(checkEvery)
@@ -117,7 +117,7 @@ func (sh *shard) known() (known bool, held error) {
 	}
 	v := sh.verdict.Load()
 	// In a cluster, a new connection says only that one node has gone.
-	if v == nil || sh.space.Replicas == 1 && v.reconnects != sh.space.Conn.Stats().Reconnects {
+	if v == nil || sh.ns.Replicas == 1 && v.reconnects != sh.ns.Conn.Stats().Reconnects {
 		return false, nil
 	}
 	return true, v.held
@@ -142,7 +142,7 @@ func (sh *shard) withTurn(ctx context.Context, do func() error) error {
 
 // inspect reads the hold last. A timekeeper stores a hold before it replaces the checkpoint that was the evidence.
 func (sh *shard) inspect(ctx context.Context) error {
-	reconnects := sh.space.Conn.Stats().Reconnects
+	reconnects := sh.ns.Conn.Stats().Reconnects
 	if err := sh.confirm(ctx, sh.lostEnd); err != nil {
 		return err
 	}
@@ -162,7 +162,7 @@ func (sh *shard) inspect(ctx context.Context) error {
 func (sh *shard) conclude(ctx context.Context, stored record, reconnects uint64) error {
 	held := stored.Hold.err()
 	sh.verdict.Store(&verdict{held: held, reconnects: reconnects})
-	sh.space.Health.Report(ctx, health.LostRecords, "shard "+strconv.Itoa(sh.number), held)
+	sh.ns.Health.Report(ctx, health.LostRecords, "shard "+strconv.Itoa(sh.number), held)
 	return held
 }
 
@@ -174,7 +174,7 @@ func (sh *shard) confirm(ctx context.Context, find func(context.Context) (*evide
 	}
 	sh.suspicions.Add(1)
 	defer sh.suspicions.Add(-1)
-	for since, backoff := time.Now(), (retry.Backoff{}); time.Since(since) < sh.space.LossConfirmedAfter(); {
+	for since, backoff := time.Now(), (retry.Backoff{}); time.Since(since) < sh.ns.LossConfirmedAfter(); {
 		if err := backoff.Wait(ctx); err != nil {
 			return err
 		}
@@ -192,7 +192,7 @@ func (d *Detector) Reload(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		sh.space.Health.Report(ctx, health.LostRecords, "shard "+strconv.Itoa(sh.number), stored.Hold.err())
+		sh.ns.Health.Report(ctx, health.LostRecords, "shard "+strconv.Itoa(sh.number), stored.Hold.err())
 	}
 	return nil
 }
@@ -216,6 +216,6 @@ func (d *Detector) Accept(ctx context.Context) error {
 		}
 		sh.verdict.Store(nil)
 	}
-	d.space.Nudge(Nudge, nil)
+	d.ns.Nudge(Nudge, nil)
 	return nil
 }

@@ -5,13 +5,13 @@ import (
 	"encoding/json"
 	"time"
 
-	"github.com/unless/unless/internal/retry"
-	"github.com/unless/unless/internal/space"
+	"github.com/unless/unless/internal/broker"
+	"github.com/unless/unless/internal/broker/retry"
 )
 
 // mayLoseLastSecond reports whether this is the embedded broker with sync by interval. After a crash it empties the
 // checkpoints, since its user has agreed to lose the last second. A mark that is some seconds old then shows a greater loss.
-func (sh *shard) mayLoseLastSecond() bool { return sh.space.SyncDelay() == space.IntervalSyncDelay }
+func (sh *shard) mayLoseLastSecond() bool { return sh.ns.SyncDelay() == broker.IntervalSyncDelay }
 
 // syncedMarks keeps that mark up to date.
 type syncedMarks struct {
@@ -24,20 +24,20 @@ type syncedMarks struct {
 
 // advance ignores errors: an older mark is only weaker evidence.
 func (s *syncedMarks) advance(ctx context.Context) {
-	if !s.mayLoseLastSecond() || time.Since(s.nextAt) < space.IntervalSyncDelay {
+	if !s.mayLoseLastSecond() || time.Since(s.nextAt) < broker.IntervalSyncDelay {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, retry.Patience)
 	defer cancel()
-	info, err := s.space.LogInfo(ctx, s.number)
+	info, err := s.ns.LogInfo(ctx, s.number)
 	if err != nil {
 		return
 	}
 	// A broker that has restarted may have lost what it had then.
-	reconnects := s.space.Conn.Stats().Reconnects
+	reconnects := s.ns.Conn.Stats().Reconnects
 	if s.next != s.stored && reconnects == s.reconnects && s.next.Seen <= info.State.LastSeq {
 		value, _ := json.Marshal(s.next) // It has only numbers.
-		if _, err := s.space.Control.Put(ctx, s.key("synced"), value); err == nil {
+		if _, err := s.ns.Control.Put(ctx, s.key("synced"), value); err == nil {
 			s.stored = s.next
 		}
 	}
@@ -49,7 +49,7 @@ func (s *syncedMarks) advance(ctx context.Context) {
 
 func (sh *shard) forgetSynced(ctx context.Context) error {
 	return retry.Do(ctx, func(ctx context.Context) error {
-		_, err := sh.space.Control.Put(ctx, sh.key("synced"), nil)
+		_, err := sh.ns.Control.Put(ctx, sh.key("synced"), nil)
 		return err
 	})
 }

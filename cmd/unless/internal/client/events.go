@@ -12,7 +12,7 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/unless/unless/internal/wire"
+	"github.com/unless/unless/internal/api/wire"
 )
 
 const maxEventBytes = 1 << 20

@@ -11,7 +11,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/unless/unless/embedded"
-	"github.com/unless/unless/internal/testkit"
+	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/scheduler"
 )
 

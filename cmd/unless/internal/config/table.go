@@ -12,7 +12,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/unless/unless/internal/wire"
+	"github.com/unless/unless/internal/api/wire"
 	"github.com/unless/unless/scheduler"
 )
 

@@ -11,7 +11,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/unless/unless/internal/wire"
+	"github.com/unless/unless/internal/api/wire"
 )
 
 const (

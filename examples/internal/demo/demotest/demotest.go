@@ -12,7 +12,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/unless/unless/embedded"
-	"github.com/unless/unless/internal/testkit"
+	"github.com/unless/unless/internal/test/testkit"
 )
 
 const asExample = "UNLESS_TEST_AS_EXAMPLE"

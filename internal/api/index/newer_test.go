@@ -1,0 +1,40 @@
+package index
+
+import (
+	"database/sql"
+	"testing"
+	"time"
+
+	"github.com/unless/unless/internal/test/testkit"
+)
+
+func TestTheIndexCarriesOnPastANewerRecordAndIsRebuiltAfterAnUpgrade(t *testing.T) {
+	t.Parallel()
+	w, dir := newWorld(t, "default"), t.TempDir()
+	w.schedule("newer", "", 1000*time.Hour)
+	testkit.AppendNewer(t, w.Scheduler(), "mail", "newer")
+	w.schedule("other", "", 2000*time.Hour)
+	x, stop := w.open(dir)
+	expect(t, x, "newer waiting, other waiting")
+	testkit.Check(t, x.dropGone(t.Context(), testkit.Must(allOf(t, x))(t)))
+	expect(t, x, "newer waiting, other waiting")
+
+	// This is the file of a release that could not read the key's first record either.
+	testkit.Check(t, x.write(t.Context(), func(tx *sql.Tx) error {
+		_, err := tx.Exec(`DELETE FROM actions; UPDATE progress SET checkpoint = replace(checkpoint, '_2_2', '_1_1')`)
+		return err
+	}))
+	stop()
+	x, _ = w.open(dir)
+	expect(t, x, "newer waiting, other waiting")
+}
+
+func allOf(t *testing.T, x *Index) ([]suspect, error) {
+	if err := x.write(t.Context(), func(tx *sql.Tx) error {
+		_, err := tx.Exec(`UPDATE actions SET changed = 0`)
+		return err
+	}); err != nil {
+		return nil, err
+	}
+	return x.suspects(t.Context(), -1)
+}

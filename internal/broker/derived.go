@@ -1,0 +1,86 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/unless/unless/internal/broker/retry"
+)
+
+// metaEmptyAfterCrash asks the embedded broker to empty a stream if it may have
+// lost writes that were not synced. Without checkpoints, the timekeepers rebuild.
+const metaEmptyAfterCrash = "unless.empty_after_crash"
+
+// Derived is what can be rebuilt from the log, with fresh stream information.
+type Derived struct {
+	Timers, Ready        jetstream.Stream
+	checkpoints, control jetstream.KeyValue
+}
+
+// Provide makes whichever of TIMERS, READY and the buckets is missing.
+func (s *Namespace) Provide(ctx context.Context) (d Derived, err error) {
+	config := func(part, token string, retention jetstream.RetentionPolicy) jetstream.StreamConfig {
+		return jetstream.StreamConfig{
+			Name: s.StreamName(part), Subjects: []string{s.Subject(token, ">")}, Retention: retention,
+			Discard: jetstream.DiscardNew, Replicas: s.Replicas, AllowDirect: s.Replicas == 1,
+			// A stream that is made anew starts above every sequence of the old one. That
+			// tells the two apart, and a purge meant for the old one takes nothing from it.
+			FirstSeq: uint64(time.Now().UnixMicro()),
+		}
+	}
+	if d.Timers, err = s.provide(ctx, config("TIMERS", "timers", jetstream.LimitsPolicy)); err != nil {
+		return d, err
+	}
+	if d.Ready, err = s.provide(ctx, config("READY", "ready", jetstream.WorkQueuePolicy)); err != nil {
+		return d, err
+	}
+	if d.checkpoints, err = s.Bucket(ctx, "CHECKPOINTS", map[string]string{metaEmptyAfterCrash: "true"}); err != nil {
+		return d, err
+	}
+	d.control, err = s.Bucket(ctx, "CONTROL", nil)
+	return d, err
+}
+
+// Bucket returns one of the namespace's key-value buckets, which it makes if it is missing.
+func (s *Namespace) Bucket(ctx context.Context, part string, metadata map[string]string) (jetstream.KeyValue, error) {
+	name := s.StreamName(part)
+	bucket, err := retry.Get(ctx, func(ctx context.Context) (jetstream.KeyValue, error) {
+		bucket, err := s.JS.KeyValue(ctx, name)
+		if errors.Is(err, jetstream.ErrBucketNotFound) {
+			bucket, err = s.JS.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: name, Replicas: s.Replicas, Metadata: metadata})
+		}
+		if errors.Is(err, jetstream.ErrBucketExists) {
+			return s.JS.KeyValue(ctx, name)
+		}
+		return bucket, err
+	})
+	if err != nil {
+		return nil, fmt.Errorf("bucket %s: %w", name, err)
+	}
+	return bucket, nil
+}
+
+// CheckpointKey is where a shard's checkpoint lies in its bucket.
+func CheckpointKey(shard int) string { return "shard." + strconv.Itoa(shard) }
+
+// RebuildTimers empties the checkpoints, so that whoever keeps each shard's timers reads the whole log again.
+func (s *Namespace) RebuildTimers(ctx context.Context) error {
+	if _, err := s.Provide(ctx); err != nil {
+		return err
+	}
+	for shard := range s.Logs {
+		if err := retry.Do(ctx, func(ctx context.Context) error {
+			_, err := s.Checkpoints.Put(ctx, CheckpointKey(shard), nil)
+			return err
+		}); err != nil {
+			return err
+		}
+	}
+	s.Nudge(NudgeRepair, nil)
+	return nil
+}

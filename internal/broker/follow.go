@@ -1,0 +1,113 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/unless/unless/internal/broker/retry"
+)
+
+const (
+	// quietSpell is how long a follower trusts silence before it asks the stream itself.
+	quietSpell      = 2 * time.Second
+	prefetchBytes   = 4 << 20
+	prefetchHeaders = 2000
+	// prefetchRecords replaces the bound in bytes where that cannot be used. A record may be large, so it is low.
+	prefetchRecords = 64
+	// batchOfBytePull is how many messages the client asks for in a pull that is bounded in bytes.
+	batchOfBytePull = 1_000_000
+	followerLinger  = time.Minute
+)
+
+var errFellBehind = errors.New("records did not arrive")
+
+// Follow calls each for every record of a shard after seq, in order and with no
+// gap. It returns when the context ends, or at the first doubt: the broker may
+// have restarted, so the caller decides where it is safe to go on from.
+func (s *Namespace) Follow(ctx context.Context, shard int, seq uint64, headersOnly bool, each func(jetstream.Msg, *jetstream.MsgMetadata) error) error {
+	log := s.Logs[shard]
+	consumer, err := retry.Get(ctx, func(ctx context.Context) (jetstream.Consumer, error) {
+		return log.CreateConsumer(ctx, jetstream.ConsumerConfig{
+			DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: seq + 1, HeadersOnly: headersOnly,
+			AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1, InactiveThreshold: followerLinger,
+		})
+	})
+	if err != nil {
+		return fmt.Errorf("follow shard %d: %w", shard, err)
+	}
+	defer s.dropConsumer(ctx, log, consumer.CachedInfo().Name)
+	prefetch := prefetchWithin(consumer.CachedInfo().Config.MaxRequestBatch, headersOnly)
+	messages, err := consumer.Messages(prefetch, jetstream.PullHeartbeat(time.Second), jetstream.WithMessagesErrOnMissingHeartbeat(true))
+	if err != nil {
+		return fmt.Errorf("follow shard %d: %w", shard, err)
+	}
+	defer messages.Stop()
+	defer context.AfterFunc(ctx, messages.Stop)()
+
+	for delivered := uint64(0); ; {
+		msg, err := messages.Next(jetstream.NextMaxWait(quietSpell))
+		if errors.Is(err, nats.ErrTimeout) {
+			var behind bool
+			if behind, err = s.HasAfter(ctx, shard, seq); err == nil && !behind {
+				continue
+			}
+			if err == nil {
+				// The record may have been written just now.
+				msg, err = messages.Next(jetstream.NextMaxWait(quietSpell / 4))
+			}
+		}
+		var meta *jetstream.MsgMetadata
+		if err == nil {
+			meta, err = msg.Metadata()
+		}
+		if delivered++; errors.Is(err, nats.ErrTimeout) || err == nil && meta.Sequence.Consumer != delivered {
+			err = errFellBehind
+		}
+		if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if err != nil {
+			return fmt.Errorf("follow shard %d: %w", shard, err)
+		}
+		seq = meta.Sequence.Stream
+		if err := each(msg, meta); err != nil {
+			return err
+		}
+	}
+}
+
+// prefetchWithin bounds what a follower reads ahead, within the broker's max_request_batch, which is 0 if there is none.
+func prefetchWithin(maxBatch int, headersOnly bool) jetstream.PullMessagesOpt {
+	if maxBatch <= 0 {
+		maxBatch = batchOfBytePull
+	}
+	switch {
+	case headersOnly:
+		// A bound in bytes makes the client set aside room for a million messages, so headers are bounded by count.
+		return jetstream.PullMaxMessages(min(prefetchHeaders, maxBatch))
+	case maxBatch < batchOfBytePull:
+		return jetstream.PullMaxMessages(min(prefetchRecords, maxBatch))
+	}
+	return jetstream.PullMaxBytes(prefetchBytes)
+}
+
+// HasAfter reports whether a shard holds a record after seq.
+func (s *Namespace) HasAfter(ctx context.Context, shard int, seq uint64) (bool, error) {
+	msg, err := Next(ctx, s.Logs[shard], ">", seq+1)
+	return msg != nil, err
+}
+
+// dropConsumer only saves the broker from waiting for the consumer to expire.
+func (s *Namespace) dropConsumer(ctx context.Context, stream jetstream.Stream, name string) {
+	if !s.Conn.IsConnected() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 250*time.Millisecond)
+	defer cancel()
+	_ = stream.DeleteConsumer(ctx, name)
+}

@@ -1,0 +1,117 @@
+package eventlog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/broker/pipeline"
+	"github.com/unless/unless/internal/broker/retry"
+)
+
+var (
+	// ErrUnknownOutcome says that a write was sent, and that it may or may not have landed.
+	ErrUnknownOutcome = errors.New("unless: the command may or may not have been recorded")
+	// ErrStorageFull says that a write was refused for lack of room. Nothing was dropped.
+	ErrStorageFull = errors.New("unless: storage is full")
+
+	errLostRace = errors.New("another write came first")
+)
+
+// append stores a draft if its predecessor is still the timeline's last record.
+func (s *Store) append(ctx context.Context, d *draft) error {
+	if ctx.Err() != nil {
+		return writeError(retry.GaveUp(ctx, nil), false)
+	}
+	if err := d.at.stopped(); err != nil {
+		if s.ProbeFailing(ctx); d.at.stopped() != nil {
+			return writeError(err, false)
+		}
+	}
+	// A shard that is held starts nothing. A claim may come long after its hint was looked at.
+	if slices.ContainsFunc(d.record.Events, func(e action.Event) bool { return e.Type == action.TaskStarted || e.Type == action.CompensationStarted }) {
+		if err := s.losses.Allow(ctx, d.at.number); err != nil {
+			return err
+		}
+	}
+	sentAt := time.Now()
+	return s.finishAppend(ctx, d, d.at.writer.write(ctx, d.write), sentAt)
+}
+
+// finishAppend takes the first answer to a draft's write. It gives the record its sequence.
+func (s *Store) finishAppend(ctx context.Context, d *draft, ack pipeline.Ack, sentAt time.Time) error {
+	seq, err := s.resolve(ctx, d, ack, sentAt)
+	if err != nil {
+		if !errors.Is(err, errLostRace) {
+			d.at.cache.drop(d.at.name)
+		}
+		return err
+	}
+	record, body := &d.record, d.write.body
+	record.Seq = seq
+	record.Timeline.Place(seq)
+	// The caller may reuse its buffer; the body is ours.
+	record.data = body[len(body)-len(record.data):]
+	d.at.cache.put(d.at.name, record, body)
+	return nil
+}
+
+// resolve sends the same bytes until it knows their fate. At most one copy can
+// land, as all expect the same predecessor.
+func (s *Store) resolve(ctx context.Context, d *draft, ack pipeline.Ack, sentAt time.Time) (uint64, error) {
+	var (
+		backoff retry.Backoff
+		doubt   doubt
+		cause   error
+	)
+	for ack.Err != nil {
+		doubt.unanswered = doubt.unanswered || mayHaveLanded(ack.Err)
+		if !doubt.exists() && (doubt.unanswered || s.mayBeOverruled(ack.Err)) {
+			doubt.since = sentAt
+		}
+		if err := s.noteAnswer(ctx, d.at.shard, ack.Err); err != nil {
+			return 0, writeError(err, doubt.exists())
+		}
+		conflict := retry.Conflict(ack.Err)
+		if conflict && !doubt.exists() {
+			if !s.passDenied(ctx, d, ack.Err) {
+				return 0, errLostRace
+			}
+			ack = d.at.writer.write(ctx, d.write)
+			continue
+		}
+		if doubt.exists() && ctx.Err() == nil {
+			if seq, known, err := s.investigate(ctx, d, doubt, conflict); known {
+				return seq, err
+			}
+		}
+		if ctx.Err() == nil {
+			cause = ack.Err
+			// By now the record could have been removed with its timeline, and a copy would bring it back.
+			tooLate := doubt.exists() && time.Since(doubt.since) > s.Retention()
+			if tooLate || !conflict && !retry.Transient(cause) {
+				return 0, writeError(cause, doubt.exists())
+			}
+		}
+		if backoff.Wait(ctx) != nil {
+			return 0, writeError(retry.GaveUp(ctx, cause), doubt.exists())
+		}
+		sentAt = time.Now()
+		ack = d.at.writer.write(ctx, d.write)
+	}
+	return ack.Seq, s.noteAnswer(ctx, d.at.shard, nil)
+}
+
+func writeError(cause error, inDoubt bool) error {
+	switch {
+	case inDoubt:
+		return fmt.Errorf("%w: %w", ErrUnknownOutcome, cause)
+	case retry.Full(cause):
+		return fmt.Errorf("%w: %w", ErrStorageFull, cause)
+	default:
+		return fmt.Errorf("unless: nothing was recorded: %w", cause)
+	}
+}

@@ -1,0 +1,109 @@
+package eventlog
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/unless/unless/internal/broker/pipeline"
+	"github.com/unless/unless/internal/rules"
+)
+
+// maxSideCalls bounds the calls of one ExecuteAll that have a goroutine. The broker
+// drops all the reads in its queue once there are 10,000.
+const maxSideCalls = 1000
+
+// Call is one command of [Store.ExecuteAll], and then its result.
+type Call struct {
+	Key      string
+	Command  rules.Command
+	Decision rules.Decision
+	Err      error
+}
+
+// guessed is a call that was decided on a guess. Its key's lock is held.
+type guessed struct {
+	call   *Call
+	draft  draft
+	queued queued
+}
+
+// ExecuteAll is [Store.Execute] for commands on different keys. It queues all that it can
+// decide on a guess before it waits, so that they fill the writers' flights. Only
+// a call that needs more than that one write gets a goroutine.
+func (s *Store) ExecuteAll(ctx context.Context, kind string, calls []*Call) {
+	var rest []*Call
+	byShard := make([][]*guessed, len(s.shards))
+	for _, call := range calls {
+		if g := s.lockAndGuess(ctx, kind, call); g != nil {
+			byShard[g.draft.at.number] = append(byShard[g.draft.at.number], g)
+		} else {
+			rest = append(rest, call)
+		}
+	}
+	var side errgroup.Group
+	side.SetLimit(maxSideCalls)
+	var shards sync.WaitGroup
+	for number, sent := range byShard {
+		shards.Go(func() { s.sendGuessed(ctx, s.shards[number].writer, sent, &side) })
+	}
+	shards.Wait()
+	// These may wait for a lock, so they come only when no holder of one can be waiting for their place.
+	for _, call := range rest {
+		side.Go(func() error {
+			_, call.Decision, call.Err = s.Execute(ctx, kind, call.Key, call.Command)
+			return nil
+		})
+	}
+	_ = side.Wait()
+}
+
+// lockAndGuess returns nil if the call cannot be queued at once.
+func (s *Store) lockAndGuess(ctx context.Context, kind string, call *Call) *guessed {
+	at := s.locate(kind, call.Key)
+	if _, held := s.yields.find(at.name, call.Command); held || ctx.Err() != nil || !at.writer.gathers() || !at.locks.tryLock(at.name) {
+		return nil
+	}
+	if last, plausible := s.guess(at, blank(at, kind, call.Key), call.Command); plausible {
+		if d, err := s.draft(at, &last, call.Command); err == nil {
+			return &guessed{call: call, draft: d, queued: newQueued(ctx, d.write)}
+		}
+	}
+	at.locks.unlock(at.name)
+	return nil
+}
+
+func (s *Store) sendGuessed(ctx context.Context, w *writer, sent []*guessed, side *errgroup.Group) {
+	queue := make([]*queued, len(sent))
+	for i, g := range sent {
+		queue[i] = &g.queued
+	}
+	sentAt := time.Now()
+	w.enqueue(queue...)
+	for _, g := range sent {
+		if ack := g.queued.await(ctx); ack.Err == nil {
+			s.finishGuessed(ctx, g, ack, sentAt)
+		} else {
+			side.Go(func() error {
+				s.finishGuessed(ctx, g, ack, sentAt)
+				return nil
+			})
+		}
+	}
+}
+
+func (s *Store) finishGuessed(ctx context.Context, g *guessed, ack pipeline.Ack, sentAt time.Time) {
+	d, call := &g.draft, g.call
+	defer d.at.locks.unlock(d.at.name)
+	err := s.finishAppend(ctx, d, ack, sentAt)
+	if errors.Is(err, errLostRace) {
+		last := blank(d.at, d.record.Timeline.Kind, call.Key)
+		last.Seq = d.record.Prev
+		_, call.Decision, call.Err = s.executeFresh(ctx, d.at, last, call.Command)
+	} else {
+		_, call.Decision, call.Err = d.result(err)
+	}
+}

@@ -1,0 +1,256 @@
+package eventlog
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"math/rand/v2"
+	"slices"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/unless/unless/internal/broker"
+	"github.com/unless/unless/internal/broker/retry"
+	"github.com/unless/unless/internal/rules"
+)
+
+const (
+	// pastBytes is about what a carry adds to the record that it copies.
+	pastBytes = 300
+	// maxCarryBytes leaves room for the headers, in a message of 1 MiB.
+	maxCarryBytes = 1<<20 - 16<<10
+	// maxNoted is how many records with no event of the action a carry notes, for readers that have fallen behind twice.
+	maxNoted = 4
+	// maxWalk bounds the records that a carry reads. Those between two commands are other carries.
+	maxWalk = 1000
+)
+
+var errBehindScan = errors.New("a timeline was read from before records that its log has")
+
+// Scan calls each with the records of a shard from seq on, until it returns false or the log ends. A
+// record that cannot be read has only its sequence, and comes with the reason.
+func (s *Store) Scan(ctx context.Context, shard int, seq uint64, each func(record Record, unreadable error) (more bool, err error)) error {
+	errDone := errors.New("done")
+	visit := func(record Record, unreadable error, seq uint64, isLast bool) error {
+		if record.Seq = seq; unreadable != nil {
+			s.shards[shard].hasUnreadable.Store(true)
+		}
+		more, err := each(record, unreadable)
+		if err == nil && (!more || isLast) {
+			return errDone
+		}
+		return err
+	}
+	// Most scans of a quiet log end within two records, and so need no consumer.
+	var err error
+	for i := 0; i < 2 && err == nil; i++ {
+		var msg *jetstream.RawStreamMsg
+		if msg, err = broker.Next(ctx, s.ns.Logs[shard], ">", seq); err != nil || msg == nil {
+			return err
+		}
+		record, unreadable := decode(shard, msg.Sequence, msg.Header, msg.Data)
+		seq, err = msg.Sequence+1, visit(record, unreadable, msg.Sequence, false)
+	}
+	if err == nil {
+		var more bool
+		if more, err = s.ns.HasAfter(ctx, shard, seq-1); more {
+			err = s.ns.Follow(ctx, shard, seq-1, false, func(msg jetstream.Msg, meta *jetstream.MsgMetadata) error {
+				record, unreadable := decode(shard, meta.Sequence.Stream, msg.Headers(), msg.Data())
+				return visit(record, unreadable, meta.Sequence.Stream, meta.NumPending == 0)
+			})
+		}
+	}
+	if errors.Is(err, errDone) {
+		return nil
+	}
+	return err
+}
+
+// MustBeCut reports whether the record stands where deleted records may have left their bytes on disk.
+func (r Record) MustBeCut() bool { return r.CutPast || r.Sweeps }
+
+// Doomed is all the records of one timeline in a stretch that is to be cut, oldest first.
+type Doomed []Record
+
+func (d Doomed) at(seq uint64) *Record {
+	if i, found := slices.BinarySearchFunc(d, seq, func(r Record, seq uint64) int { return int(int64(r.Seq - seq)) }); found {
+		return &d[i]
+	}
+	return nil
+}
+
+// Need is what a timeline needs of its doomed records.
+type Need struct {
+	// Bytes is about what carrying it would write, and 0 if it needs nothing.
+	Bytes int64
+	// Settled is the part of Bytes for actions whose retention is running.
+	Settled int64
+	// Last is the record that says so.
+	Last Record
+}
+
+// Assess finds what a timeline needs.
+//
+// A stale read is safe here, as long as it is not older than the doomed records. A later state points to
+// no older record that an earlier state does not point to, and an action that has expired stays so. The
+// exception is one that can be undone, which a process with another clock could make live again. That is
+// why such an action counts as a need until a write, which proves that it is current, has forgotten it.
+//
+// A timeline that has expired is not read, which saves a request for nearly every key. But once the shard is known
+// to have a record that cannot be read, each is, so that the earlier records of that one's timeline stay too.
+func (s *Store) Assess(ctx context.Context, doomed Doomed) (need Need, err error) {
+	last := doomed[len(doomed)-1]
+	if len(s.carries(last, doomed)) > 0 || s.shards[last.Shard].hasUnreadable.Load() {
+		at := s.locate(last.Timeline.Kind, last.Timeline.Key)
+		if last, err = s.readPast(ctx, at, last.Seq); err != nil {
+			return need, err
+		}
+	}
+	for _, c := range s.carries(last, doomed) {
+		bytes := int64(last.size-len(last.data)+len(c.Data)) + pastBytes
+		if a, _ := last.Timeline.Action(c.ID); a.State.Settled() {
+			need.Settled += bytes
+		}
+		need.Bytes += bytes
+	}
+	need.Last, need.Last.data = last, nil
+	return need, nil
+}
+
+// readPast reads a timeline's last record, which must be at seq or later. It spares the cache, which is for busy keys.
+func (s *Store) readPast(ctx context.Context, at address, seq uint64) (Record, error) {
+	msg, err := s.lastMessage(ctx, at)
+	if err != nil {
+		return Record{}, err
+	}
+	if msg == nil || msg.Sequence < seq {
+		return Record{}, errBehindScan
+	}
+	return decode(at.number, msg.Sequence, msg.Header, msg.Data)
+}
+
+// carries returns the writes after which a timeline whose last record is given needs no doomed record.
+func (s *Store) carries(last Record, doomed Doomed) (carries []rules.Carry) {
+	remembered := last.Timeline.Since(s.Horizon())
+	rewrite := doomed.at(last.Seq) != nil && (!remembered.Empty() || !last.OverwriteAt.IsZero())
+	for i := range last.Timeline.Entries {
+		e := &last.Timeline.Entries[i]
+		payload, progress := doomed.at(e.PayloadSeq), doomed.at(e.ProgressSeq)
+		if remembered.Pointers(e.ID).Payload == 0 {
+			rewrite = rewrite || e.Undoable && (payload != nil || progress != nil)
+			continue
+		}
+		if payload != nil {
+			carries = append(carries, rules.Carry{ID: e.ID, Origin: payload.Timeline.Pointers(e.ID).Origin, Data: payload.data})
+		}
+		if progress != nil {
+			carries = append(carries, rules.Carry{ID: e.ID, Progress: true, Data: progress.data})
+		}
+	}
+	if len(carries) == 0 && rewrite {
+		return []rules.Carry{{}}
+	}
+	return carries
+}
+
+// Carry writes to a timeline until its state needs no doomed record, and returns the record that has that state.
+func (s *Store) Carry(ctx context.Context, doomed Doomed, last Record) (Record, error) {
+	at := s.locate(last.Timeline.Kind, last.Timeline.Key)
+	// A busy key would win every race against a carry that had to read its whole history each time.
+	read := map[uint64]Record{}
+	if err := at.locks.lock(ctx, at.name); err != nil {
+		return Record{}, err
+	}
+	defer at.locks.unlock(at.name)
+	for {
+		carries := s.carries(last, doomed)
+		if len(carries) == 0 {
+			return last, nil
+		}
+		next, err := s.carryOne(ctx, at, doomed, last, carries[0], read)
+		if errors.Is(err, errLostRace) {
+			if err = retry.Pause(ctx, rand.N(time.Millisecond)); err == nil {
+				next, err = s.readPast(ctx, at, last.Seq)
+			}
+		}
+		if err != nil {
+			return Record{}, err
+		}
+		last = next
+	}
+}
+
+func (s *Store) carryOne(ctx context.Context, at address, doomed Doomed, last Record, c rules.Carry, read map[uint64]Record) (_ Record, err error) {
+	command := carry{Carry: c}
+	if c.ID != "" && !c.Progress {
+		if command.past, err = s.gatherPast(ctx, last, *doomed.at(last.Timeline.Pointers(c.ID).Payload), c.ID, read); err != nil {
+			return Record{}, err
+		}
+	}
+	d, err := s.draft(at, &last, command)
+	if err != nil {
+		return Record{}, err
+	}
+	err = s.append(ctx, &d)
+	return d.record, err
+}
+
+// gatherPast returns an action's history, which its payload's new record must have whole: no later cut looks at it again.
+// Read has the records that the last call read, and gets those of this one.
+func (s *Store) gatherPast(ctx context.Context, last, holder Record, id string, read map[uint64]Record) ([]pastEvent, error) {
+	past := slices.Clone(holder.Past)
+	add := func(record Record) {
+		events := slices.DeleteFunc(record.ownEvents(), func(p pastEvent) bool { return p.Event.ActionID != id })
+		if past = append(past, events...); len(events) == 0 {
+			past = append(past, pastEvent{Seq: record.Seq})
+		}
+	}
+	add(holder)
+	walked := map[uint64]Record{}
+	for record := last; record.Seq > holder.Seq && last.Number-record.Number <= keptCommands && len(walked) < maxWalk; {
+		record.data, record.Timeline.Entries = nil, nil
+		add(record)
+		walked[record.Seq] = record
+		earlier, known := read[record.Prev]
+		if !known && record.Prev > holder.Seq {
+			var err error
+			if earlier, err = s.at(ctx, last, record.Prev); err != nil {
+				return nil, err
+			}
+		}
+		record = earlier
+	}
+	clear(read)
+	maps.Copy(read, walked)
+	slices.SortFunc(past, comparePast)
+	noted := 0
+	for i, p := range slices.Backward(past) {
+		if p.Event == nil {
+			noted++
+		}
+		if p.Event == nil && noted > maxNoted || p.Event != nil && !last.keeps(p) {
+			past = slices.Delete(past, i, i+1)
+		}
+	}
+	return past, nil
+}
+
+// carry is a [rules.Carry] with the history that goes along.
+type carry struct {
+	rules.Carry
+	past []pastEvent
+}
+
+func (c carry) amend(next *Record) {
+	if len(next.Events) == 0 {
+		next.Number--
+	}
+	if next.Timeline.Pointers(c.ID) == (rules.Pointers{}) {
+		return // The action has just expired.
+	}
+	// Only the fullest of timelines comes near the limit. It keeps the first event, which scheduled the action.
+	for next.Past = c.past; len(next.Past) > 1 && len(next.encode()) > maxCarryBytes; {
+		next.Past = slices.Delete(next.Past, 1, 2)
+	}
+}

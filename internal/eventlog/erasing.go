@@ -1,0 +1,120 @@
+package eventlog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/unless/unless/internal/broker"
+	"github.com/unless/unless/internal/broker/retry"
+)
+
+// A tail meets a key's records before it meets their erase, and may have fetched them before they
+// were overwritten. So an erase is announced first, by a notice in TIMERS that stays until the overwriting is done.
+// A tail looks up each key that has had a notice, and leaves out what is erased.
+
+// maxNoticesHeard is how many notices a tail keeps before it starts again with those that still stand.
+const maxNoticesHeard = 10_000
+
+var errManyNotices = errors.New("many keys were erased")
+
+func (s *Store) noticeSubject(at address) string { return s.ns.ErasingPrefix(at.number) + at.name }
+
+func (s *Store) announceErase(ctx context.Context, at address) (seq uint64, err error) {
+	return retry.Get(ctx, func(ctx context.Context) (uint64, error) {
+		ack, err := s.ns.JS.Publish(ctx, s.noticeSubject(at), nil)
+		switch {
+		case err == nil:
+			return ack.Sequence, nil
+		case retry.Full(err):
+			return 0, err
+		}
+		_, _ = s.ns.Provide(ctx) // TIMERS may have been deleted. If this fails, so does the next try.
+		return 0, err
+	})
+}
+
+func (s *Store) lastNotice(ctx context.Context, at address) (seq uint64, err error) {
+	msg, err := broker.Read(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
+		return s.ns.Timers.GetLastMsgForSubject(ctx, s.noticeSubject(at))
+	})
+	if err != nil || msg == nil {
+		return 0, err
+	}
+	return msg.Sequence, nil
+}
+
+func (s *Store) withdrawNotices(ctx context.Context, at address, through uint64) error {
+	return broker.PurgeThrough(ctx, s.ns.Timers, s.noticeSubject(at), through)
+}
+
+// eraseWatch has the timelines of a shard whose erase was announced.
+type eraseWatch struct {
+	store *Store
+	shard *shard
+	sub   *nats.Subscription
+	// reconnects is the connection's count when the watch began. Notices are missed while it is down.
+	reconnects uint64
+
+	mu    sync.Mutex
+	names map[string]bool
+	heard int
+}
+
+func (s *Store) watchErases(ctx context.Context, shard int) (_ *eraseWatch, err error) {
+	w, prefix := &eraseWatch{store: s, shard: s.shards[shard], names: map[string]bool{}, reconnects: s.ns.Conn.Stats().Reconnects}, s.ns.ErasingPrefix(shard)
+	w.sub, err = s.ns.Conn.Subscribe(prefix+">", func(notice *nats.Msg) {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		if w.heard++; w.heard <= maxNoticesHeard {
+			w.names[notice.Subject[len(prefix):]] = true
+		}
+	})
+	if err != nil {
+		return nil, err
+	}
+	info, err := retry.Get(ctx, func(ctx context.Context) (*jetstream.StreamInfo, error) {
+		return s.ns.Timers.Info(ctx, jetstream.WithSubjectFilter(prefix+">"))
+	})
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return w, nil
+	}
+	if err != nil {
+		w.stop()
+		return nil, fmt.Errorf("look for erases under way: %w", err)
+	}
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for subject := range info.State.Subjects {
+		w.names[subject[len(prefix):]] = true
+	}
+	return w, nil
+}
+
+func (w *eraseWatch) stop() { _ = w.sub.Unsubscribe() }
+
+// covers reports whether a record has been erased.
+func (w *eraseWatch) covers(ctx context.Context, record Record, subject string) (bool, error) {
+	at := address{shard: w.shard, name: subject[len(w.shard.prefix):]}
+	w.mu.Lock()
+	announced, overflowed := w.names[at.name], w.heard > maxNoticesHeard
+	w.mu.Unlock()
+	if overflowed {
+		return false, errManyNotices
+	}
+	if conn := w.store.ns.Conn; !conn.IsConnected() || conn.Stats().Reconnects != w.reconnects {
+		return false, ErrInterrupted
+	}
+	if !announced {
+		return false, nil
+	}
+	last, err := w.store.read(ctx, at, record.Seq)
+	if err == nil && last.Seq < record.Seq {
+		err = errBehindScan // The read is stale, or the record is gone and will not come again.
+	}
+	return record.Seq <= last.erasedThrough(), err
+}

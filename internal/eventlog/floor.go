@@ -1,0 +1,126 @@
+package eventlog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+	"github.com/nats-io/nuid"
+
+	"github.com/unless/unless/internal/broker/retry"
+	"github.com/unless/unless/internal/rules"
+)
+
+// floorMemory is how long reads trust the floor that they last saw.
+const floorMemory = time.Second
+
+var (
+	// ErrFloorMoved says that another cleaner has raised the floor.
+	ErrFloorMoved = errors.New("another process has cut the log")
+	// ErrInterrupted says that the broker was away, so what was read before may no longer hold.
+	ErrInterrupted = errors.New("the connection to the broker was lost meanwhile")
+)
+
+// Floor says where a shard's log begins.
+//
+// The broker can bring back a removed message after a crash, and may bring back an old
+// state without the later one. So removal is not left to its memory: every record below the floor counts
+// as gone, whether or not its bytes are. The floor is itself a record of the log, written after the carries
+// that it relies on, so no backup or lost end can have the floor without them.
+type Floor struct {
+	// Seq is the lowest sequence that counts. It is 0 until the first cut.
+	Seq uint64
+	// Record is the place of the record that says so, and StoredAt the broker's time on it.
+	Record   Position
+	StoredAt time.Time
+}
+
+type knownFloor struct {
+	seq, reconnects uint64
+	readAt          time.Time
+}
+
+func (sh *shard) own(name string) address { return address{shard: sh, name: ownKind + "." + name} }
+
+// ownRecord returns a record that every release can read, and that asks nothing of it.
+func (s *Store) ownRecord(name string) Record {
+	return Record{At: s.clock.Now(), Timeline: rules.Timeline{Kind: ownKind, Key: name}, ledger: ledger{Op: nuid.Next()}}
+}
+
+// Floor reads a shard's floor.
+func (s *Store) Floor(ctx context.Context, shard int) (Floor, error) {
+	msg, err := s.lastMessage(ctx, s.shards[shard].own("floor"))
+	if err != nil || msg == nil {
+		return Floor{}, err
+	}
+	record, err := decode(shard, msg.Sequence, msg.Header, msg.Data)
+	return Floor{Seq: record.Floor, Record: record.Position(), StoredAt: msg.Time}, err
+}
+
+// recentFloor is recent enough for a reader: removed records come back only when the broker restarts.
+func (s *Store) recentFloor(ctx context.Context, sh *shard) (uint64, error) {
+	now := knownFloor{reconnects: s.ns.Conn.Stats().Reconnects, readAt: time.Now()}
+	if known := sh.floor.Load(); known != nil && known.reconnects == now.reconnects && now.readAt.Sub(known.readAt) < floorMemory {
+		return known.seq, nil
+	}
+	floor, err := s.Floor(ctx, sh.number)
+	if now.seq = floor.Seq; err == nil {
+		sh.floor.Store(&now)
+	}
+	return floor.Seq, err
+}
+
+// head returns the first sequence that counts, and then the last that was given out.
+func (s *Store) head(ctx context.Context, shard int) (first, end uint64, err error) {
+	floor, err := s.ReadersFloor(ctx, shard)
+	if err != nil {
+		return 0, 0, err
+	}
+	info, err := s.ns.LogInfo(ctx, shard)
+	if err != nil {
+		return 0, 0, err
+	}
+	return max(floor, info.State.FirstSeq), info.State.LastSeq, nil
+}
+
+// RaiseFloor replaces the floor, unless another process has. It is sent only once: a
+// copy that waited for the broker to come back could land in a log that has lost the carries.
+func (s *Store) RaiseFloor(ctx context.Context, shard int, old Floor, seq uint64) (Floor, error) {
+	at, record := s.shards[shard].own("floor"), s.ownRecord("floor")
+	record.Floor = seq
+	ack := at.writer.write(ctx, write{subject: at.subject(), expect: old.Record.Seq, body: record.encode()})
+	switch {
+	case retry.Conflict(ack.Err):
+		return Floor{}, ErrFloorMoved
+	case ack.Err != nil:
+		return Floor{}, writeError(ack.Err, mayHaveLanded(ack.Err))
+	}
+	return Floor{Seq: seq, Record: Position{Seq: ack.Seq, Op: record.Op}}, nil
+}
+
+// Has returns [ErrAheadOfLog] unless the log still reaches to a place.
+func (s *Store) Has(ctx context.Context, shard int, place Position) error {
+	_, err := s.askEnd(ctx, shard, place)
+	return err
+}
+
+// Purge drops the records below seq, provided that the log still has the record which allows it.
+// A purge takes no condition, and one past the end empties the stream. So it is sent once, just after the check.
+func (s *Store) Purge(ctx context.Context, shard int, seq uint64, allowedBy Position) error {
+	ctx, cancel := context.WithTimeout(ctx, retry.Patience)
+	defer cancel()
+	conn := s.ns.Conn
+	reconnects := conn.Stats().Reconnects
+	if err := s.Has(ctx, shard, allowedBy); err != nil || seq <= 1 {
+		return err
+	}
+	if !conn.IsConnected() || conn.Stats().Reconnects != reconnects {
+		return ErrInterrupted
+	}
+	if err := s.ns.Logs[shard].Purge(ctx, jetstream.WithPurgeSequence(seq)); err != nil {
+		return fmt.Errorf("unless: cut the head of shard %d: %w", shard, err)
+	}
+	return nil
+}

@@ -1,0 +1,102 @@
+package eventlog
+
+import (
+	"bytes"
+	"maps"
+	"reflect"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/unless/unless/action"
+)
+
+// storedFields notes the JSON names of a struct, and of those within it, under each type's name.
+func storedFields(found map[string]string, of reflect.Type) (names []string) {
+	for field := range of.Fields() {
+		name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		inner := field.Type
+		for inner.Kind() == reflect.Pointer || inner.Kind() == reflect.Slice {
+			inner = inner.Elem()
+		}
+		switch {
+		case field.Anonymous:
+			names = append(names, storedFields(found, inner)...)
+			continue
+		case name == "-":
+			continue
+		case inner.Kind() == reflect.Struct && inner != reflect.TypeFor[time.Time]():
+			found[inner.Name()] = strings.Join(storedFields(found, inner), " ")
+		}
+		names = append(names, name)
+	}
+	return slices.Sorted(slices.Values(names))
+}
+
+func TestFormat1HasTheseFieldsForGood(t *testing.T) {
+	want := map[string]string{
+		"document":  "at cut_past erased_through events floor n op overwrite_at past prev state sweep_at sweeps v",
+		"pastEvent": "at event index n op seq",
+		"Event": "action_id at attempt cancel due_at ends_undo error grace issued_at lease mode next_at outcome reason saved " +
+			"start_within traceparent tracestate type undo unstamped",
+		"Timeline": "actions arrivals cancels erased_at forgotten key kind",
+		"entry": "arrival attempt due_at first_due_at grace has_progress id issued_at key kind last_error lease mode next_at origin " +
+			"payload_seq progress_seq rank settled_at snooze_cause snoozed_since spent start_within state stopping " +
+			"undo_asked undo_ended undoable unstamped",
+		"Lease":            "backoff claim last until",
+		"RememberedCancel": "arrival arrived_at force id issued_at reason seal unstamped",
+	}
+	got := map[string]string{}
+	got["document"] = strings.Join(storedFields(got, reflect.TypeFor[document]()), " ")
+	if !maps.Equal(got, want) {
+		t.Errorf("the stored fields are\n%q\nbut those of format 1 are\n%q\n"+
+			"Released code refuses a record with a new field. Make lowestFormat return a new format when the field "+
+			"is set, raise newestFormat, and list the field here under that format.", got, want)
+	}
+}
+
+func TestARecordIsWrittenInTheLowestFormatThatHoldsIt(t *testing.T) {
+	formatOf := func(state action.State, event action.Event) string {
+		var doc document
+		if err := doc.read([]byte(`{"state":{"actions":[{"state":"` + state + `"}]}}`)); err != nil {
+			t.Fatal(err)
+		}
+		record := Record{Timeline: doc.State, Events: []action.Event{event}}
+		version, _, _ := bytes.Cut(record.encode(), []byte(","))
+		return string(version)
+	}
+	for _, state := range action.States() {
+		for _, eventType := range action.EventTypes() {
+			if got := formatOf(state, action.Event{Type: eventType}); got != `{"v":1` {
+				t.Errorf("%s with %s is written as %s, which this code cannot read", state, eventType, got)
+			}
+		}
+	}
+	for _, event := range []action.Event{{Type: "TaskPondered"}, {Type: action.TaskScheduled, Mode: "ponder"}} {
+		if got := formatOf(action.StateWaiting, event); got != `{"v":2` {
+			t.Errorf("%+v is written as %s", event, got)
+		}
+	}
+}
+
+func TestAPositionKeepsItsStretchesAndItsFirstSkip(t *testing.T) {
+	var u unread
+	u.add(1, 4, 9)
+	u.skip(7, 6)
+	u.reach(10)
+	u.skip(11, 11)
+	u.add(12, 20, 30)
+	back, err := parseUnread(u.text)
+	if err != nil || !reflect.DeepEqual(back, u) || u.text != "1~4~12~20~30_7_6" {
+		t.Fatalf("%q gave %+v, %v", u.text, back, err)
+	}
+	if got := u.beforeSkipped(); got != (Position{Seq: 6, Unread: "1~4~30"}) {
+		t.Errorf("the position before the skip is %+v", got)
+	}
+	for _, damaged := range []string{"_", "_7", "_0_1", "_1_2_3", "1~2_7_7", "x"} {
+		if _, err := parseUnread(damaged); err == nil {
+			t.Errorf("%q was accepted", damaged)
+		}
+	}
+}

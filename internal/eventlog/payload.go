@@ -1,0 +1,131 @@
+package eventlog
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/rules"
+)
+
+// ErrNotFound says that an action or its payload is not, or no longer, remembered.
+var ErrNotFound = errors.New("unless: no such action is remembered")
+
+func payloadOf(p rules.Pointers) uint64  { return p.Payload }
+func progressOf(p rules.Pointers) uint64 { return p.Progress }
+
+// Payload returns the payload of an action that the record remembers or schedules,
+// byte for byte. It returns [ErrNotFound] once retention or an erase has ended the action.
+func (s *Store) Payload(ctx context.Context, record Record, id string) ([]byte, error) {
+	seq := record.Timeline.Pointers(id).Payload
+	if seq == 0 && record.eventIDs == nil && record.scheduled(id) != nil {
+		seq = record.Seq // The key forgot it in the same write.
+	}
+	if seq == 0 {
+		return nil, ErrNotFound
+	}
+	// The record may be from before an erase, so the last one decides, and the bytes that the caller holds do not.
+	last, err := s.lastWhole(ctx, record.Timeline.Kind, record.Timeline.Key)
+	if err != nil {
+		return nil, err
+	}
+	var holder Record
+	switch now, horizon := last.Timeline.Pointers(id), s.Horizon(); {
+	case now.Payload != 0 && now.Origin <= record.Seq:
+		holder, err = s.holder(ctx, last, id, now.Payload, payloadOf)
+	case last.Seq == 0 || seq <= last.erasedThrough() || record.At.Before(horizon):
+	case seq == record.Seq || record.Timeline.Since(horizon).Pointers(id).Payload != 0:
+		holder, err = s.at(ctx, last, seq) // A busy key has forgotten it, but its history has not ended.
+	}
+	if err == nil && holder.Seq == 0 {
+		err = ErrNotFound
+	}
+	return slices.Clone(holder.data), err
+}
+
+// Input is what a handler needs beside its action.
+type Input struct {
+	Payload, Progress []byte
+	// Scheduled is the event that made the action.
+	Scheduled action.Event
+}
+
+// Load returns the input of an attempt. Near is any record of its timeline, which saves a read if it has the payload.
+func (s *Store) Load(ctx context.Context, near Record, attempt rules.Attempt) (input Input, err error) {
+	load := func(what string, seq uint64, pointer func(rules.Pointers) uint64) (Record, error) {
+		holder, err := s.holder(ctx, near, attempt.Action.ID, seq, pointer)
+		if err == nil && holder.Seq == 0 {
+			err = ErrNotFound
+		}
+		if err != nil {
+			err = fmt.Errorf("load the %s: %w", what, err)
+		}
+		return holder, err
+	}
+	holder, err := load("payload", attempt.PayloadSeq, payloadOf)
+	if err != nil {
+		return input, err
+	}
+	input.Payload = slices.Clone(holder.data)
+	if scheduled := holder.scheduled(attempt.Action.ID); scheduled != nil {
+		input.Scheduled = *scheduled
+	}
+	if attempt.ProgressSeq != 0 {
+		holder, err = load("progress", attempt.ProgressSeq, progressOf)
+		input.Progress = slices.Clone(holder.data)
+	}
+	return input, err
+}
+
+// scheduled returns the event that made an action, if the record has or carries it.
+func (r *Record) scheduled(id string) *action.Event {
+	for _, p := range append(r.ownEvents(), r.Past...) {
+		if p.Event != nil && p.Event.Type == action.TaskScheduled && p.Event.ActionID == id {
+			return p.Event
+		}
+	}
+	return nil
+}
+
+// holder returns the record at seq, which holds an action's payload or progress. If that has
+// been cut, the timeline's last record says where it was carried. Its Seq is 0 if there is none.
+func (s *Store) holder(ctx context.Context, near Record, id string, seq uint64, pointer func(rules.Pointers) uint64) (Record, error) {
+	if near.Seq == seq && near.data != nil {
+		return near, nil
+	}
+	for {
+		holder, err := s.at(ctx, near, seq)
+		if err != nil || holder.Seq != 0 {
+			return holder, err
+		}
+		last, err := s.read(ctx, s.locate(near.Timeline.Kind, near.Timeline.Key), 0)
+		moved := pointer(last.Timeline.Pointers(id))
+		if err != nil || moved <= seq {
+			return Record{}, err
+		}
+		seq = moved
+	}
+}
+
+// findOrigins fills in the origins that a write of the first release has dropped.
+// It reads no record of which notCarry, if it is given, says that it is no carry.
+func (s *Store) findOrigins(ctx context.Context, record *Record, notCarry func(seq uint64) bool) error {
+	for i := range record.Timeline.Entries {
+		e := &record.Timeline.Entries[i]
+		if e.Origin != 0 {
+			continue
+		}
+		if e.Origin = e.PayloadSeq; notCarry != nil && notCarry(e.PayloadSeq) {
+			continue
+		}
+		holder, err := s.holder(ctx, *record, e.ID, e.PayloadSeq, payloadOf)
+		if err != nil {
+			return err
+		}
+		e.Origin = min(e.Origin, cmp.Or(holder.Timeline.Pointers(e.ID).Origin, e.Origin))
+	}
+	return nil
+}

@@ -1,0 +1,159 @@
+package eventlog
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/unless/unless/internal/broker"
+	"github.com/unless/unless/internal/broker/retry"
+	"github.com/unless/unless/internal/rules"
+)
+
+// staleReads is how often a read is repeated that is older than a record known to exist.
+const staleReads = 6
+
+// Last returns a timeline's newest record, without what has outlived the retention.
+// Its Seq is 0 if the timeline remembers nothing.
+func (s *Store) Last(ctx context.Context, kind, key string) (Record, error) {
+	last, err := s.lastWhole(ctx, kind, key)
+	if err != nil || last.Seq == 0 {
+		return last, err
+	}
+	return last.visible(&last, s.Horizon()), nil
+}
+
+// lastWhole is [Store.Last] with all of the record's events.
+func (s *Store) lastWhole(ctx context.Context, kind, key string) (Record, error) {
+	if err := rules.Validate(kind, key, rules.Upkeep{}, s.clock.Now()); err != nil {
+		return Record{}, err
+	}
+	at := s.locate(kind, key)
+	last, err := s.readKey(ctx, at, kind, key, 0)
+	if err != nil {
+		return Record{}, err
+	}
+	if last.Timeline = last.Timeline.Since(s.Horizon()); last.Timeline.Empty() {
+		return blank(at, kind, key), nil
+	}
+	return last, s.findOrigins(ctx, &last, nil)
+}
+
+// at returns the record at seq on the same timeline as near. Its Seq is 0 if there is none.
+func (s *Store) at(ctx context.Context, near Record, seq uint64) (Record, error) {
+	if seq == 0 {
+		return Record{}, nil
+	}
+	at := s.locate(near.Timeline.Kind, near.Timeline.Key)
+	msg, err := at.get(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
+		return s.ns.Logs[at.number].GetMsg(ctx, seq)
+	})
+	if err != nil {
+		return Record{}, fmt.Errorf("unless: read a record: %w", err)
+	}
+	if msg == nil || msg.Subject != at.subject() {
+		return Record{}, nil
+	}
+	return decode(at.number, msg.Sequence, msg.Header, msg.Data)
+}
+
+func (s *Store) readKey(ctx context.Context, at address, kind, key string, known uint64) (Record, error) {
+	record, err := s.read(ctx, at, known)
+	switch {
+	case err != nil:
+		return Record{}, err
+	case record.Seq == 0:
+		record = blank(at, kind, key)
+		record.absent = true
+	case record.Timeline.Key != key:
+		return Record{}, &unreadableError{why: fmt.Errorf("%w: it belongs to another key", ErrDamaged), shard: at.number, seq: record.Seq}
+	}
+	return record, nil
+}
+
+// read returns a timeline's last record. One that lies below the floor has only its
+// sequence and key left, which the next write needs.
+func (s *Store) read(ctx context.Context, at address, known uint64) (Record, error) {
+	record, err := s.readStored(ctx, at, known)
+	if err != nil || record.Seq == 0 || !record.At.Before(s.Horizon()) {
+		return record, err
+	}
+	floor, err := s.recentFloor(ctx, at.shard)
+	if err != nil || record.Seq >= floor {
+		return record, err
+	}
+	// A carry comes before its floor, so only a read after the floor's shows that there was none.
+	if record, err = s.readStored(ctx, at, record.Seq); err != nil || record.Seq == 0 || record.Seq >= floor {
+		return record, err
+	}
+	gone := blank(at, record.Timeline.Kind, record.Timeline.Key)
+	gone.Seq = record.Seq
+	return gone, nil
+}
+
+// readStored asks the broker for the last record. It gives a lagging replica a moment to reach known.
+func (s *Store) readStored(ctx context.Context, at address, known uint64) (Record, error) {
+	var backoff retry.Backoff
+	for tries := 1; ; tries++ {
+		msg, err := s.lastMessage(ctx, at)
+		if err != nil {
+			return Record{}, err
+		}
+		if msg == nil {
+			at.cache.drop(at.name)
+			return Record{}, nil
+		}
+		if msg.Sequence < known {
+			if tries < staleReads && backoff.Wait(ctx) == nil {
+				continue
+			}
+			at.cache.drop(at.name)
+		}
+		record, err := decode(at.number, msg.Sequence, msg.Header, msg.Data)
+		if err == nil {
+			at.cache.put(at.name, &record, msg.Data)
+		}
+		return record, err
+	}
+}
+
+func (s *Store) lastMessage(ctx context.Context, at address) (*jetstream.RawStreamMsg, error) {
+	msg, err := at.get(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
+		return s.ns.Logs[at.number].GetLastMsgForSubject(ctx, at.subject())
+	})
+	if err != nil {
+		return nil, fmt.Errorf("unless: read a timeline: %w", err)
+	}
+	return msg, nil
+}
+
+// count returns how many records a timeline has and where its shard ends, from one answer of the broker.
+func (s *Store) count(ctx context.Context, at address) (records, end uint64, err error) {
+	info, err := retry.Get(ctx, func(ctx context.Context) (*jetstream.StreamInfo, error) {
+		return s.ns.Logs[at.number].Info(ctx, jetstream.WithSubjectFilter(at.subject()))
+	})
+	if err != nil {
+		return 0, 0, err
+	}
+	return info.State.Subjects[at.subject()], info.State.LastSeq, nil
+}
+
+// get makes one read. A replicated stream's reads wait in the broker's one queue for all requests. If more were
+// sent than it can answer in time, each would be sent again, and the queue would never get shorter.
+func (sh *shard) get(ctx context.Context, request func(context.Context) (*jetstream.RawStreamMsg, error)) (*jetstream.RawStreamMsg, error) {
+	if sh.reads != nil {
+		if err := sh.reads.Acquire(ctx, 1); err != nil {
+			return nil, retry.GaveUp(ctx, nil)
+		}
+		defer sh.reads.Release(1)
+	}
+	return broker.Read(ctx, request)
+}
+
+// next returns a timeline's first record at or after seq, or nil.
+func (s *Store) next(ctx context.Context, at address, seq uint64) (*jetstream.RawStreamMsg, error) {
+	return at.get(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
+		return s.ns.Logs[at.number].GetMsg(ctx, seq, jetstream.WithGetMsgSubject(at.subject()))
+	})
+}

@@ -1,0 +1,54 @@
+package eventlog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+)
+
+// SkippedError says that a position was reached by skipping records of a newer format, and that the
+// first of them is no longer in the way, as after an upgrade. The reader is owed them. It is an
+// [ErrAheadOfLog], as the remedy that readers have for that, to read the log again, serves here too.
+type SkippedError struct {
+	// Before is the position before the first such record, for a reader that can bear repeats.
+	Before Position
+	shard  int
+}
+
+func (e *SkippedError) Error() string {
+	return fmt.Sprintf("unless: an older release skipped records of shard %d from sequence %d on, so the log must be read again",
+		e.shard, e.Before.Seq+1)
+}
+
+func (e *SkippedError) Unwrap() error { return ErrAheadOfLog }
+
+// checkSkipped returns a [SkippedError] unless the reader would only skip the same records again.
+func (s *Store) checkSkipped(ctx context.Context, shard int, seen Position) error {
+	u, err := parseUnread(seen.Unread)
+	if err != nil || u.skippedFrom == 0 {
+		return err
+	}
+	switch err := s.tryRecord(ctx, shard, u.newer); {
+	case errors.Is(err, ErrNewerFormat):
+		s.ReportUnreadable(ctx, err)
+		return nil
+	case err != nil && !errors.Is(err, ErrDamaged):
+		return err
+	}
+	return &SkippedError{shard: shard, Before: u.beforeSkipped()}
+}
+
+type onSkipKey struct{}
+
+// OnSkip returns a context in which [Store.Tail] calls skipped with the position after each record that it
+// cannot read. A projection needs that to know that it has caught up, and the public Tail has no room for it.
+func OnSkip(ctx context.Context, skipped func(Position) error) context.Context {
+	return context.WithValue(ctx, onSkipKey{}, skipped)
+}
+
+func tellOfSkip(ctx context.Context, after Position) error {
+	if skipped, ok := ctx.Value(onSkipKey{}).(func(Position) error); ok {
+		return skipped(after)
+	}
+	return nil
+}

@@ -1,0 +1,109 @@
+// Package eventlog keeps timelines in JetStream. A timeline is one subject of one of
+// a namespace's log streams, a command is one record, and every write is a
+// compare-and-set on the subject's last sequence. Package eventstore is its public face.
+package eventlog
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"encoding/binary"
+	"runtime"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sync/semaphore"
+
+	"github.com/unless/unless/internal/broker"
+	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/loss"
+)
+
+// readsAtOnce bounds what one process asks of a replicated shard.
+const readsAtOnce = 48
+
+// Store is the log of one namespace. It is safe for concurrent use.
+type Store struct {
+	ns     *broker.Namespace
+	clock  clock.Clock
+	shards []*shard
+	yields *yields
+	losses *loss.Detector
+}
+
+type shard struct {
+	number int
+	prefix string
+	writer *writer
+	cache  *cache
+	locks  keyLocks
+	// hasUnreadable says that this process has met a record here that it cannot read.
+	hasUnreadable atomic.Bool
+	// reads is nil unless the shard is replicated.
+	reads *semaphore.Weighted
+	// failing says why writes fail, until one succeeds.
+	failing atomic.Pointer[error]
+	// floor is the last one read.
+	floor atomic.Pointer[knownFloor]
+	// lastBlockClosed is the number of the connection, from 1, on which closeLastBlock did its work. The padding's lock guards it.
+	lastBlockClosed uint64
+}
+
+// address is where a timeline lies.
+type address struct {
+	*shard
+	name string
+}
+
+func (a address) subject() string { return a.prefix + a.name }
+
+// New returns the log of an open namespace.
+func New(ns *broker.Namespace, clk clock.Clock) (*Store, error) {
+	s := &Store{ns: ns, clock: clk, losses: loss.New(ns), yields: &yields{byName: map[string]yield{}}}
+	stop, err := ns.OnNudge(nudgeYield, s.yields.hear)
+	if err != nil {
+		return nil, err
+	}
+	runtime.AddCleanup(s, func(stop func()) { stop() }, stop)
+	for number, log := range ns.Logs {
+		w, err := newWriter(ns.Conn, log)
+		if err != nil {
+			return nil, err
+		}
+		// A store needs no Close: all it holds on the connection is subscriptions.
+		runtime.AddCleanup(s, (*writer).close, w)
+		s.shards = append(s.shards, &shard{
+			number: number, prefix: ns.LogPrefix(number), writer: w, cache: newCache(cacheBytes / len(ns.Logs)),
+		})
+		if ns.Replicas > 1 {
+			s.shards[number].reads = semaphore.NewWeighted(readsAtOnce)
+		}
+	}
+	return s, nil
+}
+
+// Namespace returns the namespace.
+func (s *Store) Namespace() *broker.Namespace { return s.ns }
+
+// Losses returns what holds a shard whose log has lost records.
+func (s *Store) Losses() *loss.Detector { return s.losses }
+
+// Shards returns the number of log streams. Records are ordered within a shard.
+func (s *Store) Shards() int { return len(s.shards) }
+
+// Retention returns how long a settled action is remembered.
+func (s *Store) Retention() time.Duration { return s.ns.Retention() }
+
+// Horizon returns the time before which what has settled is forgotten.
+func (s *Store) Horizon() time.Time { return s.ns.Horizon(s.clock.Now()) }
+
+// Now returns the time by the clock that decides.
+func (s *Store) Now() time.Time { return s.clock.Now() }
+
+// locate hashes the key, since a subject cannot hold arbitrary text.
+func (s *Store) locate(kind, key string) address {
+	sum := sha256.Sum256(append(append(append(make([]byte, 0, 128), kind...), 0), key...))
+	return address{
+		shard: s.shards[binary.BigEndian.Uint32(sum[28:])%uint32(len(s.shards))],
+		name:  kind + "." + base64.RawURLEncoding.EncodeToString(sum[:16]),
+	}
+}

@@ -1,0 +1,349 @@
+package eventlog_test
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"math/rand/v2"
+	"slices"
+	"strconv"
+	"strings"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"go.uber.org/goleak"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/embedded"
+	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/eventlog"
+	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/seam"
+	"github.com/unless/unless/internal/test/testkit"
+	"github.com/unless/unless/scheduler"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+const kind = "k"
+
+// world is a namespace of one shard, on a fake clock.
+type world struct {
+	t     testing.TB
+	js    jetstream.JetStream
+	clock *clock.Fake
+}
+
+func newWorld(t testing.TB, sync embedded.Sync) *world {
+	t.Helper()
+	return &world{t: t, js: testkit.Broker(t, embedded.Config{Sync: sync}).JetStream(), clock: clock.NewFake(time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC))}
+}
+
+// store stands for one more process, with its own cache.
+func (w *world) store() *eventlog.Store {
+	w.t.Helper()
+	ctx := seam.With(w.t.Context(), &seam.Seam{Clock: w.clock})
+	return testkit.Engine(testkit.Must(scheduler.New(ctx, w.js, scheduler.Config{Shards: 1, Logger: testkit.Logger(w.t)}))(w.t))
+}
+
+func (w *world) log() jetstream.Stream {
+	w.t.Helper()
+	return testkit.Must(w.js.Stream(w.t.Context(), "UNLESS_default_LOG_0"))(w.t)
+}
+
+// schedule has its id as its payload.
+func (w *world) schedule(id string, mode action.Mode, delay time.Duration) rules.Schedule {
+	return rules.Schedule{ID: id, IssuedAt: w.clock.Now(), Unstamped: true, When: rules.After(delay), Mode: mode, Payload: []byte(id)}
+}
+
+func (w *world) execute(st *eventlog.Store, key string, command rules.Command) eventlog.Record {
+	w.t.Helper()
+	record, _, err := st.Execute(w.t.Context(), kind, key, command)
+	testkit.Check(w.t, err)
+	return record
+}
+
+func asJSON(t *testing.T, value any) string {
+	t.Helper()
+	return string(testkit.Must(json.Marshal(value))(t))
+}
+
+func TestReplayingTheStoredEventsGivesTheStoredState(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "")
+	writers, reader := []*eventlog.Store{w.store(), w.store()}, w.store()
+	seen := map[action.EventType]bool{}
+	for seed := range uint64(12) {
+		key, random := fmt.Sprint("seed ", seed), rand.New(rand.NewPCG(seed, 0))
+		written := []eventlog.Record{w.execute(writers[0], key, w.schedule("first", "", time.Second))}
+		claim := "none"
+		for step := range 150 {
+			w.clock.Set(w.clock.Now().Add(time.Duration(random.IntN(3)) * time.Second))
+			command := w.randomCommand(random, strconv.Itoa(step), claim)
+			record, _, err := writers[random.IntN(2)].Execute(t.Context(), kind, key, command)
+			if _, refused := errors.AsType[*action.InputError](err); refused || errors.Is(err, rules.ErrNothingDue) || errors.Is(err, rules.ErrLeaseLost) {
+				continue
+			}
+			testkit.Check(t, err)
+			if start, ok := command.(rules.Start); ok {
+				claim = start.Claim
+			}
+			written = append(written, record)
+		}
+
+		history := testkit.Must(reader.History(t.Context(), kind, key))(t)
+		if len(history) != len(written) {
+			t.Fatalf("%s: %d records were written, and %d read", key, len(written), len(history))
+		}
+		replayed := rules.Timeline{Kind: kind, Key: key}
+		for i, record := range history {
+			replayed = testkit.Must(replayed.Replay(record.Events, record.At, reader.Retention()))(t)
+			replayed.Place(record.Seq)
+			if got, want := asJSON(t, replayed), asJSON(t, record.Timeline); got != want {
+				t.Fatalf("%s: record %d replays to\n%s\nbut holds\n%s", key, i, got, want)
+			}
+			if got, want := asJSON(t, record), asJSON(t, written[i]); got != want {
+				t.Fatalf("%s: record %d reads as\n%s\nbut was written as\n%s", key, i, got, want)
+			}
+			for _, event := range record.Events {
+				seen[event.Type] = true
+			}
+		}
+		for _, a := range replayed.Actions() {
+			if payload := testkit.Must(reader.Payload(t.Context(), history[len(history)-1], a.ID))(t); string(payload) != a.ID {
+				t.Fatalf("%s: action %s has the payload %q", key, a.ID, payload)
+			}
+		}
+	}
+	for _, eventType := range action.EventTypes() {
+		// An erase removes the history that would be replayed.
+		if !seen[eventType] && eventType != action.TimelineErased {
+			t.Errorf("no history had a %s", eventType)
+		}
+	}
+}
+
+func (w *world) randomCommand(random *rand.Rand, name, claim string) rules.Command {
+	seconds := func(n int) time.Duration { return time.Duration(random.IntN(n)) * time.Second }
+	coin := func() bool { return random.IntN(2) == 0 }
+	stamp := w.clock.Now().Add(-seconds(4))
+	switch random.IntN(16) {
+	case 0, 1, 2:
+		s := w.schedule(name, []action.Mode{action.ModeReplace, action.ModeAdd, action.ModeKeep}[random.IntN(3)], seconds(8))
+		s.IssuedAt, s.Unstamped, s.Grace, s.StartWithin = stamp, coin(), seconds(2), 10*seconds(3)
+		return s
+	case 3:
+		return rules.Cancel{IssuedAt: stamp, Unstamped: coin(), Force: coin(), Reason: name}
+	case 4:
+		return rules.Reschedule{When: rules.After(seconds(8))}
+	case 5:
+		return rules.Retry{}
+	case 6:
+		return rules.Compensate{}
+	case 7:
+		return rules.Upkeep{}
+	case 8:
+		return rules.Progress{Claim: claim, Lease: 10 * time.Second, Data: []byte(name), EndUndo: coin()}
+	case 9, 10, 11:
+		endings := []rules.Ending{rules.EndSuccess, rules.EndError, rules.EndPermanent, rules.EndSnooze, rules.EndShutdown}
+		return rules.Finish{Claim: claim, Ending: endings[random.IntN(len(endings))], Error: name}
+	default:
+		return rules.Start{Claim: name, Lease: 10 * time.Second, Undoable: coin(), MaxAttempts: 2, MinBackoff: time.Second, MaxBackoff: time.Minute}
+	}
+}
+
+func TestARecordThatCannotBeReadIsRefusedAndLeftAsItIs(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "")
+	writer, log, ctx := w.store(), w.log(), t.Context()
+	for body, newer := range map[string]bool{
+		`{"v":2,"op":"x","n":2,"state":{"kind":"k"}}` + "\npayload": true,
+		`{"v":99,"at":7,"state":"of another shape"}` + "\n":         true,
+		`{"v":1,"state":`: false,
+		`{"v":1,"at":7}`:  false,
+		`{"v":1} {}`:      false,
+	} {
+		key := body
+		known := w.execute(writer, key, w.schedule("a", "", time.Hour))
+		subject := testkit.Must(log.GetMsg(ctx, known.Seq))(t).Subject
+		foreign := testkit.Must(w.js.Publish(ctx, subject, []byte(body)))(t).Sequence
+
+		// The writer has the older record in its cache, and a new process has nothing.
+		for _, st := range []*eventlog.Store{writer, w.store()} {
+			var errs []error
+			for _, command := range []rules.Command{w.schedule("b", "", 0), rules.Cancel{IssuedAt: w.clock.Now()}, rules.Erase{}, rules.Upkeep{}} {
+				_, _, err := st.Execute(ctx, kind, key, command)
+				errs = append(errs, err)
+			}
+			_, lastErr := st.Last(ctx, kind, key)
+			_, historyErr := st.History(ctx, kind, key)
+			for _, err := range append(errs, lastErr, historyErr) {
+				advice := map[bool]string{true: "upgrade", false: "damaged"}[newer]
+				if text := fmt.Sprint(err); errors.Is(err, eventlog.ErrNewerFormat) != newer ||
+					!strings.Contains(text, advice) || !strings.Contains(text, fmt.Sprint("sequence ", foreign)) {
+					t.Errorf("%q gave %v", body, err)
+				}
+			}
+		}
+		if last := testkit.Must(log.GetLastMsgForSubject(ctx, subject))(t); last.Sequence != foreign || !bytes.Equal(last.Data, []byte(body)) {
+			t.Errorf("%q was written over with %q", body, last.Data)
+		}
+		testkit.Must(log.GetMsg(ctx, known.Seq))(t)
+	}
+}
+
+func TestTailGivesEachRecordOnceInOrderAndWaitsForMore(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "")
+	st := w.store()
+	var written []eventlog.Record
+	write := func(n int) {
+		for range n {
+			id := strconv.Itoa(len(written))
+			written = append(written, w.execute(st, strconv.Itoa(len(written)%7), w.schedule(id, "", time.Hour)))
+		}
+	}
+	const skipped = 5
+	write(20)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	after, records, returned := written[skipped-1].Seq, make(chan eventlog.Record, 100), make(chan error, 1)
+	go func() {
+		returned <- st.Tail(ctx, 0, eventlog.Position{Seq: after}, func(record eventlog.Record) error {
+			records <- record
+			return nil
+		})
+	}()
+	for next := skipped; next < 60; next++ {
+		if next == len(written) {
+			write(20)
+		}
+		record := testkit.Receive(t, records)
+		if got, want := asJSON(t, record), asJSON(t, written[next]); got != want {
+			t.Fatalf("got\n%s\nwant\n%s", got, want)
+		}
+		if id := strconv.Itoa(next); string(testkit.Must(st.Payload(ctx, record, id))(t)) != id {
+			t.Fatalf("record %d has another's payload", next)
+		}
+	}
+	cancel()
+	if err := testkit.Receive(t, returned); !errors.Is(err, context.Canceled) || len(records) > 0 {
+		t.Fatalf("Tail returned %v, after %d records too many", err, len(records))
+	}
+}
+
+func TestTailEndsWithItsCallbacksErrorOrAClosedConnection(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "")
+	st, errEnough, calls := w.store(), errors.New("enough"), 0
+	w.execute(st, "a", w.schedule("a", "", 0))
+	w.execute(st, "b", w.schedule("b", "", 0))
+	refuse := func(eventlog.Record) error {
+		calls++
+		return errEnough
+	}
+	if err := st.Tail(t.Context(), 0, eventlog.Position{}, refuse); !errors.Is(err, errEnough) || calls != 1 {
+		t.Errorf("Tail returned %v after %d calls", err, calls)
+	}
+	for _, shard := range []int{-1, st.Shards()} {
+		if refusal, ok := errors.AsType[*action.InputError](st.Tail(t.Context(), shard, eventlog.Position{}, refuse)); !ok || refusal.Field != "shard" {
+			t.Errorf("shard %d gave %v", shard, refusal)
+		}
+	}
+	if err := st.Tail(t.Context(), 0, eventlog.Position{}, func(eventlog.Record) error {
+		w.js.Conn().Close()
+		return nil
+	}); !errors.Is(err, nats.ErrConnectionClosed) {
+		t.Errorf("Tail returned %v", err)
+	}
+}
+
+func TestConcurrentAppendsEachLearnTheirOwnSequenceAndOutcome(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, embedded.SyncAlways)
+	stores, log := []*eventlog.Store{w.store(), w.store()}, w.log()
+	type answer struct {
+		key, id  string
+		record   eventlog.Record
+		decision rules.Decision
+	}
+	var all []answer
+	// Only writes that happen to wait together make a batch, so the rounds go on until both fates were met.
+	batches := watchBatches(w)
+	const callers, leastRounds, mostRounds = 100, 6, 500
+	for round, stored, refused := 0, 0, 0; round < leastRounds || stored == 0 || refused == 0; round++ {
+		if round == mostRounds {
+			t.Fatalf("%d batches were stored and %d refused", stored, refused)
+		}
+		stores[0].PreferBatches()
+		stores[1].PreferBatches()
+		contended := round%2 == 1 && refused == 0 || stored > 0
+		answers := make([]answer, callers)
+		var group sync.WaitGroup
+		for caller := range callers {
+			a := &answers[caller]
+			a.id = fmt.Sprint(round, "/", caller)
+			// A fifth of the callers meet another process on their key.
+			if a.key = a.id; contended && caller%10 < 2 {
+				a.key = fmt.Sprint(round, "/shared/", caller/10)
+			}
+			group.Go(func() {
+				var err error
+				if a.record, a.decision, err = stores[caller%2].Execute(t.Context(), kind, a.key, w.schedule(a.id, action.ModeKeep, time.Hour)); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		group.Wait()
+		all = append(all, answers...)
+		stored, refused = batches()
+	}
+
+	reader := w.store()
+	for _, a := range all {
+		history := testkit.Must(reader.History(t.Context(), kind, a.key))(t)
+		place := slices.IndexFunc(history, func(r eventlog.Record) bool { return r.Op == a.record.Op })
+		if place < 0 || asJSON(t, history[place]) != asJSON(t, a.record) {
+			t.Fatalf("%s was told\n%s\nbut the log has\n%s", a.id, asJSON(t, a.record), asJSON(t, history))
+		}
+		winner, want := history[0].Events[0].ActionID, action.Duplicate
+		if place == 0 {
+			want = action.Scheduled
+		}
+		if a.decision.Outcome != want || a.decision.Answers[0].Action.ID != winner || (winner == a.id) != (place == 0) {
+			t.Fatalf("%s came in place %d behind %s, and was told %+v", a.id, place, winner, a.decision.Answers)
+		}
+	}
+	if stored := testkit.Must(log.Info(t.Context()))(t).State.Msgs; stored != uint64(len(all)) {
+		t.Fatalf("%d commands left %d records", len(all), stored)
+	}
+}
+
+// watchBatches returns a count of the atomic batches sent so far, by whether the log has them.
+func watchBatches(w *world) (count func() (stored, refused int)) {
+	const header = "Nats-Batch-Id"
+	t, log := w.t, w.log()
+	tap := testkit.Must(w.js.Conn().SubscribeSync(log.CachedInfo().Config.Subjects[0]))(t)
+	isStored, read := map[string]bool{}, uint64(0)
+	return func() (stored, refused int) {
+		testkit.Check(t, w.js.Conn().Flush())
+		for msg, err := tap.NextMsg(0); err == nil; msg, err = tap.NextMsg(0) {
+			isStored[msg.Header.Get(header)] = false
+		}
+		for end := testkit.Must(log.Info(t.Context()))(t).State.LastSeq; read < end; read++ {
+			isStored[testkit.Must(log.GetMsg(t.Context(), read+1))(t).Header.Get(header)] = true
+		}
+		delete(isStored, "")
+		for _, landed := range isStored {
+			if landed {
+				stored++
+			}
+		}
+		return stored, len(isStored) - stored
+	}
+}

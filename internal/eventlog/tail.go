@@ -1,0 +1,240 @@
+package eventlog
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"math"
+	"strings"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/broker"
+	"github.com/unless/unless/internal/broker/retry"
+)
+
+// ErrAheadOfLog says that a reader has seen records which the log does not have.
+// The log was restored from a backup, or lost its end in a power cut.
+var ErrAheadOfLog = errors.New("unless: the checkpoint is ahead of the log")
+
+var errSeemsShort = errors.New("the log seems to have lost its end, but the answer may be a deposed leader's")
+
+// Position is how far a shard has been read. Its zero value is the start.
+type Position struct {
+	Seq uint64
+	// Op, if set, is that of the record at Seq. It tells that record from a
+	// later one with the same sequence, in a log that has lost its end.
+	Op string
+	// Unread names the stretches before Seq that were cut before the reader got to them,
+	// and the first record that it skipped as being of a newer format.
+	Unread string
+}
+
+// Position returns the place just after the record.
+func (r Record) Position() Position { return Position{Seq: r.Seq, Op: r.Op, Unread: r.unread} }
+
+// Tail calls each for every record of a shard after the position, in order, and waits for more. It skips
+// and reports a record that it cannot read; see [SkippedError]. It waits out a broker that is
+// away, and returns only when the context ends, each fails, or with [ErrAheadOfLog].
+func (s *Store) Tail(ctx context.Context, shard int, after Position, each func(Record) error) error {
+	unread, err := parseUnread(after.Unread)
+	if err != nil {
+		return err
+	}
+	t := &tail{store: s, shard: shard, after: after, unread: unread, health: tailHealth{store: s, shard: shard}}
+	t.health.unreadable.Store(unread.newer)
+	reporting, stop := context.WithCancel(ctx)
+	defer stop()
+	go t.health.keepReporting(reporting)
+	defer t.health.recovered(ctx)
+	for {
+		if _, err := s.End(ctx, shard, t.after); err != nil {
+			return cmp.Or(ctx.Err(), err)
+		}
+		steady := time.AfterFunc(tailSteady, func() { t.health.recovered(ctx) })
+		broken := t.follow(ctx, each)
+		steady.Stop()
+		switch {
+		case t.failed != nil:
+			return t.failed
+		case s.ns.Conn.IsClosed():
+			return fmt.Errorf("unless: tail the log: %w", nats.ErrConnectionClosed)
+		case t.backoff.Wait(ctx) != nil:
+			return ctx.Err()
+		}
+		t.health.failed(ctx, broken)
+	}
+}
+
+// tail is one reader of a shard.
+type tail struct {
+	store  *Store
+	shard  int
+	after  Position
+	unread unread
+	// No record between since and firstCarry, or the end if that is 0, is a carry.
+	since, firstCarry uint64
+
+	health  tailHealth
+	backoff retry.Backoff
+	// failed is the error of the reader's own function, which ends the tail.
+	failed error
+}
+
+// follow gives records to each until something goes wrong.
+func (t *tail) follow(ctx context.Context, each func(Record) error) error {
+	s := t.store
+	erasing, err := s.watchErases(ctx, t.shard)
+	if err != nil {
+		return err
+	}
+	defer erasing.stop()
+	if err := t.skipCut(ctx, math.MaxUint64); err != nil {
+		return err
+	}
+	t.since, t.firstCarry = t.after.Seq, 0
+	return s.ns.Follow(ctx, t.shard, t.after.Seq, false, func(msg jetstream.Msg, meta *jetstream.MsgMetadata) error {
+		seq := meta.Sequence.Stream
+		if seq > t.after.Seq+1 {
+			if err := t.skipCut(ctx, seq); err != nil {
+				return err
+			}
+		}
+		record, err := decode(t.shard, seq, msg.Headers(), msg.Data())
+		hidden := record.IsOwn()
+		if err == nil && !hidden {
+			hidden, err = erasing.covers(ctx, record, msg.Subject())
+		}
+		skipped := t.noteUnreadable(ctx, seq, err)
+		if err == nil && !hidden {
+			err = t.complete(ctx, &record)
+		}
+		if err != nil && !skipped {
+			return err
+		}
+		t.after, t.backoff = Position{Seq: seq, Op: record.Op}, retry.Backoff{}
+		t.health.recovered(ctx)
+		switch {
+		case skipped:
+			t.firstCarry = cmp.Or(t.firstCarry, seq) // It may have been one.
+			t.failed = tellOfSkip(ctx, Position{Seq: seq, Unread: t.unread.text})
+		case !hidden:
+			t.failed = each(record)
+		}
+		return t.failed
+	})
+}
+
+// noteUnreadable reports whether err says that the record at seq, or one that it refers
+// to, cannot be read. If a later release can read it, the position says so from here on.
+func (t *tail) noteUnreadable(ctx context.Context, seq uint64, err error) bool {
+	found, ok := errors.AsType[*unreadableError](err)
+	if !ok {
+		return false
+	}
+	t.store.ReportUnreadable(ctx, found)
+	t.health.unreadable.Store(found.seq)
+	if errors.Is(found, ErrNewerFormat) {
+		t.unread.skip(seq, found.seq)
+	}
+	return true
+}
+
+// skipCut moves past what has been cut, short of next, and notes that it was never read.
+func (t *tail) skipCut(ctx context.Context, next uint64) error {
+	head, end, err := t.store.head(ctx, t.shard)
+	if head = min(head, next); err == nil && head > t.after.Seq+1 {
+		t.unread.add(t.after.Seq+1, head-1, end)
+		t.after, t.since = Position{Seq: head - 1}, head-1
+	}
+	return err
+}
+
+// complete gives a record what a carry has taken from its reader: origins, and the events
+// before it that were cut. The record does without those that lie in one which cannot be read.
+func (t *tail) complete(ctx context.Context, record *Record) error {
+	if t.firstCarry == 0 && len(record.Past) > 0 {
+		t.firstCarry = record.Seq
+	}
+	err := t.store.findOrigins(ctx, record, func(seq uint64) bool {
+		return seq > t.since && (t.firstCarry == 0 || seq < t.firstCarry)
+	})
+	if t.noteUnreadable(ctx, record.Seq, err) {
+		err = t.store.findOrigins(ctx, record, func(uint64) bool { return true })
+	}
+	if err != nil {
+		return err
+	}
+	if t.unread.reach(record.Seq); t.unread.has(record.Prev) {
+		if err := t.store.restore(ctx, record, t.unread.has); err != nil && !t.noteUnreadable(ctx, record.Seq, err) {
+			return err
+		}
+	}
+	record.unread = t.unread.text
+	return nil
+}
+
+// HasAfter reports whether a tail at seq has a record to give.
+func (s *Store) HasAfter(ctx context.Context, shard int, seq uint64) (bool, error) {
+	floor, err := s.ReadersFloor(ctx, shard)
+	if err != nil {
+		return false, err
+	}
+	for from := max(seq+1, floor); ; {
+		msg, err := broker.Next(ctx, s.ns.Logs[shard], ">", from)
+		if err != nil || msg == nil || !strings.HasPrefix(msg.Subject, s.shards[shard].prefix+ownKind) {
+			return msg != nil, err
+		}
+		from = msg.Sequence + 1
+	}
+}
+
+// End returns the last sequence that a shard has given out; that record may have
+// been removed since. It returns [ErrAheadOfLog] if seen is no place in this log.
+func (s *Store) End(ctx context.Context, shard int, seen Position) (uint64, error) {
+	if shard < 0 || shard >= len(s.shards) {
+		return 0, &action.InputError{Field: "shard", Problem: fmt.Sprintf("must be 0 to %d, not %d", len(s.shards)-1, shard)}
+	}
+	end, err := s.askEnd(ctx, shard, seen)
+	for doubted, backoff := time.Now(), (retry.Backoff{}); errors.Is(err, ErrAheadOfLog) && time.Since(doubted) < s.ns.LossConfirmedAfter(); {
+		if backoff.Wait(ctx) != nil {
+			return 0, fmt.Errorf("unless: find the end of shard %d: %w", shard, retry.GaveUp(ctx, errSeemsShort))
+		}
+		end, err = s.askEnd(ctx, shard, seen)
+	}
+	if err != nil && !s.ReportUnreadable(ctx, err) { // The place may have been saved by a later release.
+		return end, err
+	}
+	return end, s.checkSkipped(ctx, shard, seen)
+}
+
+func (s *Store) askEnd(ctx context.Context, shard int, seen Position) (uint64, error) {
+	log := s.ns.Logs[shard]
+	info, err := s.ns.LogInfo(ctx, shard)
+	if err != nil {
+		return 0, fmt.Errorf("unless: find the end of shard %d: %w", shard, err)
+	}
+	end := info.State.LastSeq
+	if seen.Seq > end {
+		return 0, fmt.Errorf("%w: it is at %d, and shard %d ends at %d", ErrAheadOfLog, seen.Seq, shard, end)
+	}
+	if seen.Seq == 0 || seen.Op == "" {
+		return end, nil
+	}
+	msg, err := broker.Read(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) { return log.GetMsg(ctx, seen.Seq) })
+	if err != nil {
+		return 0, fmt.Errorf("unless: read a record: %w", err)
+	}
+	if msg == nil {
+		return end, nil
+	}
+	record, err := decode(shard, msg.Sequence, msg.Header, msg.Data)
+	if err == nil && record.Op != seen.Op {
+		err = fmt.Errorf("%w: shard %d has another record at %d", ErrAheadOfLog, shard, seen.Seq)
+	}
+	return end, err
+}

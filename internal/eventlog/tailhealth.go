@@ -1,0 +1,57 @@
+package eventlog
+
+import (
+	"context"
+	"fmt"
+	"sync/atomic"
+	"time"
+
+	"github.com/unless/unless/internal/broker/retry"
+	"github.com/unless/unless/internal/health"
+)
+
+const (
+	// A tail is in trouble once it has failed this often in a row, and for this long. Less is a broker's restart.
+	tailFailures, tailFailsFor = 3, 3 * time.Second
+	// tailSteady is how long a tail must last, on a log with no new record, to count as recovered.
+	// It is longer than a follower takes to notice that records do not arrive.
+	tailSteady = 5 * time.Second
+)
+
+// tailHealth tells the operator of one tail's trouble.
+type tailHealth struct {
+	store *Store
+	shard int
+	// unreadable is the sequence of the last record that could not be read, or 0.
+	unreadable atomic.Uint64
+	// failures counts those in a row. Only the tail's own goroutine uses failingSince.
+	failures     atomic.Int64
+	failingSince time.Time
+}
+
+func (h *tailHealth) failed(ctx context.Context, err error) {
+	failures := h.failures.Add(1)
+	if failures == 1 {
+		h.failingSince = time.Now()
+	}
+	h.store.ns.Logger.DebugContext(ctx, "following the log again", "shard", h.shard, "error", err)
+	if failures >= tailFailures && time.Since(h.failingSince) >= tailFailsFor {
+		h.store.ns.Health.Report(ctx, health.Reader, shardPart(h.shard), fmt.Errorf("the log cannot be followed: %w", err))
+	}
+}
+
+// recovered may clear the report of another tail of the shard, which makes it again at its next failure.
+func (h *tailHealth) recovered(ctx context.Context) {
+	if h.failures.Swap(0) >= tailFailures {
+		h.store.ns.Health.Report(ctx, health.Reader, shardPart(h.shard), nil)
+	}
+}
+
+// keepReporting renews the report of a skipped record for as long as that is in the log.
+func (h *tailHealth) keepReporting(ctx context.Context) {
+	for retry.Pause(ctx, unreadableLasts/2) == nil {
+		if seq := h.unreadable.Load(); seq != 0 {
+			h.store.ReportUnreadable(ctx, h.store.tryRecord(ctx, h.shard, seq))
+		}
+	}
+}

@@ -1,0 +1,66 @@
+package eventlog
+
+import "time"
+
+const (
+	// The broker makes, syncs and deletes a staging store for each atomic batch. That
+	// takes about this many syncs and this much time besides, and each write is stored twice.
+	batchSyncs    = 12
+	batchOverhead = 4 * time.Millisecond
+	batchPerWrite = 40 * time.Microsecond
+
+	// A sample is a flight of single writes whose time in the broker is then looked up.
+	sampleSize = 32
+	// firstSamples are taken before any batch, as a stream's first writes are slow.
+	firstSamples = 3
+	// batchesPerSample is how many batches go between later samples.
+	batchesPerSample = 16
+	// restAfterRefusal is how many flights go singly after a batch had a conflict in it.
+	restAfterRefusal = 8
+)
+
+// manner is how a flight is sent.
+type manner int
+
+const (
+	singly manner = iota
+	asSample
+	asBatch
+)
+
+// tuner says whether an atomic batch pays. A batch shares one sync but has a high fixed
+// cost, so the answer depends on the disk and on the broker's sync setting, which a client
+// cannot ask for. It goes by the best time that the broker has taken to store a
+// single write: a busy machine makes that slow, but nothing makes it fast.
+type tuner struct {
+	best                      time.Duration
+	samples, batches, resting int
+}
+
+// plan says how many of the waiting writes leave in the next flight, and how.
+func (t *tuner) plan(waiting int) (size int, how manner) {
+	switch {
+	case waiting <= batchSyncs:
+		return waiting, singly
+	case t.samples < firstSamples || t.batches == batchesPerSample:
+		t.batches = 0
+		return min(waiting, sampleSize), asSample
+	case time.Duration(waiting)*(t.best-batchPerWrite) <= batchOverhead+batchSyncs*t.best:
+		return waiting, singly
+	case t.resting > 0:
+		t.resting--
+		return waiting, singly
+	}
+	t.batches++
+	return waiting, asBatch
+}
+
+func (t *tuner) refused() { t.resting = restAfterRefusal }
+
+// observe takes the time for each write of a sample.
+func (t *tuner) observe(each time.Duration) {
+	if t.samples == 0 || each < t.best {
+		t.best = each
+	}
+	t.samples = min(t.samples+1, firstSamples)
+}

@@ -1,0 +1,124 @@
+package eventlog
+
+import (
+	"slices"
+	"strconv"
+	"strings"
+
+	"github.com/unless/unless/internal/rules"
+)
+
+// maxStretches bounds a position. Beyond it the two oldest are joined, which may repeat events and loses none.
+const maxStretches = 8
+
+// unread has the stretches of a shard that were cut before a reader got to them. The reader is
+// owed what the cleaner carried out of those, and gets it with the first record that it reads of each key.
+type unread struct {
+	// bounds has the first and last sequence of each stretch, in order.
+	bounds []uint64
+	// until is where the log ended when the last stretch was skipped. Every carry out of
+	// that stretch was written by then, so a reader that is past it is owed nothing.
+	until uint64
+	// skippedFrom is the first record that the reader did not get, or not whole, because the
+	// one at newer is of a newer format. They are the same record, unless the one refers to the other.
+	skippedFrom, newer uint64
+	// text is all of that, as in [Position.Unread].
+	text string
+}
+
+func parseUnread(text string) (u unread, err error) {
+	cut, skipped, hasSkipped := strings.Cut(text, "_")
+	ok := true
+	if cut != "" {
+		numbers := parseNumbers(cut, "~")
+		last := len(numbers) - 1
+		if ok = last >= 2 && last%2 == 0 && last <= 2*maxStretches; ok {
+			u.bounds, u.until = numbers[:last], numbers[last]
+		}
+	}
+	if hasSkipped {
+		numbers := parseNumbers(skipped, "_")
+		if ok = ok && len(numbers) == 2 && slices.Min(numbers) > 0; ok {
+			u.skippedFrom, u.newer = numbers[0], numbers[1]
+		}
+	}
+	if !ok {
+		return unread{}, rules.Refuse("position", "has a damaged list of unread records: %.40q", text)
+	}
+	u.text = text
+	return u, nil
+}
+
+// parseNumbers returns nil if any part is no number.
+func parseNumbers(text, separator string) (numbers []uint64) {
+	for part := range strings.SplitSeq(text, separator) {
+		number, err := strconv.ParseUint(part, 10, 64)
+		if err != nil {
+			return nil
+		}
+		numbers = append(numbers, number)
+	}
+	return numbers
+}
+
+func (u *unread) updateText() {
+	u.text = ""
+	for _, seq := range u.bounds {
+		u.text += strconv.FormatUint(seq, 10) + "~"
+	}
+	if len(u.bounds) > 0 {
+		u.text += strconv.FormatUint(u.until, 10)
+	}
+	if u.skippedFrom != 0 {
+		u.text += "_" + strconv.FormatUint(u.skippedFrom, 10) + "_" + strconv.FormatUint(u.newer, 10)
+	}
+}
+
+func (u *unread) add(first, last, end uint64) {
+	if n := len(u.bounds); n > 0 && u.bounds[n-1]+1 >= first {
+		u.bounds[n-1] = max(u.bounds[n-1], last)
+	} else {
+		u.bounds = append(u.bounds, first, last)
+	}
+	if len(u.bounds) > 2*maxStretches {
+		u.bounds = slices.Delete(u.bounds, 1, 3)
+	}
+	u.until = end
+	u.updateText()
+}
+
+// skip notes only the first such record, as a later release reads all from there on again.
+func (u *unread) skip(seq, newer uint64) {
+	if u.skippedFrom == 0 {
+		u.skippedFrom, u.newer = seq, newer
+		u.updateText()
+	}
+}
+
+// beforeSkipped returns the position that the reader had before it first skipped a record.
+func (u *unread) beforeSkipped() Position {
+	before := unread{until: u.until}
+	for stretch := range slices.Chunk(u.bounds, 2) {
+		if stretch[0] < u.skippedFrom {
+			before.bounds = append(before.bounds, stretch...)
+		}
+	}
+	before.updateText()
+	return Position{Seq: u.skippedFrom - 1, Unread: before.text}
+}
+
+// reach keeps the stretches of a reader that has skipped a record, since it may go back to there.
+func (u *unread) reach(seq uint64) {
+	if seq > u.until && u.skippedFrom == 0 {
+		*u = unread{}
+	}
+}
+
+func (u *unread) has(seq uint64) bool {
+	for stretch := range slices.Chunk(u.bounds, 2) {
+		if stretch[0] <= seq && seq <= stretch[1] {
+			return true
+		}
+	}
+	return false
+}

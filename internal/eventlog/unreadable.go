@@ -1,0 +1,79 @@
+package eventlog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/unless/unless/internal/broker"
+	"github.com/unless/unless/internal/health"
+)
+
+// unreadableLasts is how long a record that cannot be read counts as trouble, unless it is met again.
+const unreadableLasts = 2 * time.Minute
+
+var (
+	// ErrNewerFormat says that a record was written by a later release. It is left as it is.
+	ErrNewerFormat = errors.New("unless: a record is of a newer format than this program knows; upgrade it")
+	// ErrDamaged says that a record cannot be read.
+	ErrDamaged = errors.New("unless: a record is damaged")
+)
+
+// unreadableError is [ErrNewerFormat] or [ErrDamaged] with the record's place.
+type unreadableError struct {
+	why   error
+	shard int
+	seq   uint64
+}
+
+func (e *unreadableError) Error() string {
+	return fmt.Sprintf("%v (shard %d, sequence %d)", e.why, e.shard, e.seq)
+}
+
+func (e *unreadableError) Unwrap() error { return e.why }
+
+// ReportUnreadable reports whether err is about a record that cannot be read. If so it tells the
+// operator, which is the duty of whoever carries on past such a record and returns the error to no one.
+func (s *Store) ReportUnreadable(ctx context.Context, err error) bool {
+	found, ok := errors.AsType[*unreadableError](err)
+	if !ok {
+		return false
+	}
+	cause := health.DamagedRecord
+	if errors.Is(found, ErrNewerFormat) {
+		cause = health.NewerFormat
+	}
+	s.shards[found.shard].hasUnreadable.Store(true)
+	s.ns.Health.ReportFor(ctx, unreadableLasts, cause, shardPart(found.shard), found)
+	return true
+}
+
+func shardPart(shard int) string { return "shard " + strconv.Itoa(shard) }
+
+// tryRecord returns the error of reading the record at seq, or nil if there is none.
+func (s *Store) tryRecord(ctx context.Context, shard int, seq uint64) error {
+	msg, err := broker.Read(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
+		return s.ns.Logs[shard].GetMsg(ctx, seq)
+	})
+	if err != nil {
+		return fmt.Errorf("unless: read a record: %w", err)
+	}
+	if msg != nil {
+		_, err = decode(shard, msg.Sequence, msg.Header, msg.Data)
+	}
+	return err
+}
+
+// ReadersFloor returns the floor's sequence, or 0 if its record cannot be read. A reader runs
+// no action, so it does better to see some records that should be gone than to stop.
+func (s *Store) ReadersFloor(ctx context.Context, shard int) (uint64, error) {
+	floor, err := s.Floor(ctx, shard)
+	if s.ReportUnreadable(ctx, err) {
+		return 0, nil
+	}
+	return floor.Seq, err
+}

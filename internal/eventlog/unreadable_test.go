@@ -1,0 +1,135 @@
+package eventlog_test
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/eventlog"
+	"github.com/unless/unless/internal/health"
+	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/test/testkit"
+)
+
+func TestWhatIsUnknownInARecordOfFormat1IsRefusedAsNewer(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "")
+	st, ctx := w.store(), t.Context()
+	for key, change := range map[string][2]string{
+		"a field of the record": {`"n":1`, `"n":1,"series":{}`},
+		"a field of the state":  {`"actions":`, `"series":{},"actions":`},
+		"a field of an action":  {`"state":"waiting"`, `"state":"waiting","tags":["a"]`},
+		"a field of a lease":    {`"state":"waiting"`, `"state":"waiting","lease":{"place":1}`},
+		"a field of an event":   {`"action_id":`, `"tenant":"a","action_id":`},
+		"a state":               {`"state":"waiting"`, `"state":"paused"`},
+		"a type of event":       {`TaskScheduled`, `TaskUpdated`},
+		"a carried event":       {`"n":1`, `"n":1,"past":[{"seq":1,"event":{"type":"TaskUpdated"}}]`},
+		"an event's mode":       {`"mode":"add"`, `"mode":"debounce"`},
+		"an action's mode":      {`"arrival":1,"mode":"add"`, `"arrival":1,"mode":"debounce"`},
+	} {
+		w.execute(st, key, w.schedule("a", action.ModeAdd, time.Hour))
+		testkit.AppendAltered(t, st, kind, key, change[0], change[1])
+		before := testkit.Must(w.log().Info(ctx))(t).State
+		for _, command := range []rules.Command{
+			w.schedule("b", "", 0), rules.Cancel{IssuedAt: w.clock.Now()}, rules.Reschedule{When: rules.After(0)}, rules.Erase{}, rules.Upkeep{},
+		} {
+			if _, _, err := st.Execute(ctx, kind, key, command); !errors.Is(err, eventlog.ErrNewerFormat) {
+				t.Errorf("%s: %T gave %v", key, command, err)
+			}
+		}
+		if after := testkit.Must(w.log().Info(ctx))(t).State; after.LastSeq != before.LastSeq || after.Msgs != before.Msgs {
+			t.Errorf("%s: the log was changed", key)
+		}
+	}
+	if notices := testkit.Must(st.Namespace().Timers.Info(ctx))(t).State.Msgs; notices != 0 {
+		t.Errorf("the refused erases left %d notices", notices)
+	}
+}
+
+// tail follows shard 0 until the test ends.
+func (w *world) tail(t *testing.T, st *eventlog.Store, after eventlog.Position) <-chan eventlog.Record {
+	records := make(chan eventlog.Record, 16)
+	testkit.Run(t, func(ctx context.Context) error {
+		err := st.Tail(ctx, 0, after, func(record eventlog.Record) error {
+			records <- record
+			return nil
+		})
+		if ctx.Err() != nil {
+			return nil
+		}
+		close(records)
+		return err
+	})
+	return records
+}
+
+func TestTailSkipsAndReportsWhatItCannotRead(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "")
+	st, ctx := w.store(), t.Context()
+	w.execute(st, "damaged", w.schedule("a", "", time.Hour))
+	first := w.execute(st, "newer", w.schedule("a", "", time.Hour))
+	testkit.AppendAltered(t, st, kind, "damaged", `"v":1`, `"v"`)
+	newer := testkit.AppendAltered(t, st, kind, "newer", `"v":1`, `"v":2`)
+	testkit.Must(w.js.Publish(ctx, st.Namespace().LogPrefix(0)+"$log.floor", []byte(`{"v":2}`)))(t)
+	w.execute(st, "other", w.schedule("a", "", time.Hour))
+
+	record := testkit.Receive(t, w.tail(t, st, first.Position()))
+	if record.Timeline.Key != "other" {
+		t.Fatalf("the tail gave %q", record.Timeline.Key)
+	}
+	trouble := st.Namespace().Health
+	if counts, err := trouble.Counts(), trouble.Err(); counts[health.NewerFormat] != 1 || counts[health.DamagedRecord] != 1 ||
+		!errors.Is(err, eventlog.ErrNewerFormat) || !strings.Contains(err.Error(), "damaged (shard 0, sequence 3)") {
+		t.Errorf("the trouble is %v: %v", counts, err)
+	}
+
+	// The same release goes on from there, and still says that it has skipped something.
+	restarted := w.store()
+	w.execute(st, "later", w.schedule("a", "", time.Hour))
+	record = testkit.Receive(t, w.tail(t, restarted, record.Position()))
+	if want := fmt.Sprintf("_%d_%d", newer, newer); record.Position().Unread != want || restarted.Namespace().Health.Err() == nil {
+		t.Errorf("the position is %+v, and the trouble %v", record.Position(), restarted.Namespace().Health.Err())
+	}
+	// A later release may have saved its place at its own record.
+	testkit.Must(st.End(ctx, 0, eventlog.Position{Seq: newer, Op: "op"}))(t)
+
+	// This is the position of a release that could not read the second record.
+	err := st.Tail(ctx, 0, eventlog.Position{Seq: record.Seq, Unread: "_2_2"}, func(eventlog.Record) error { return nil })
+	if skipped, ok := errors.AsType[*eventlog.SkippedError](err); !ok || skipped.Before.Seq != 1 || !errors.Is(err, eventlog.ErrAheadOfLog) {
+		t.Errorf("a release that can read what was skipped got %v", err)
+	}
+}
+
+func TestATailThatKeepsFailingIsTroubleUntilItRecovers(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "")
+	st, log, ctx := w.store(), w.log(), t.Context()
+	w.execute(st, "key", w.schedule("a", "", time.Hour))
+	config := log.CachedInfo().Config
+	config.MaxConsumers = 1
+	testkit.Must(w.js.UpdateStream(ctx, config))(t)
+	testkit.Must(log.CreateConsumer(ctx, jetstream.ConsumerConfig{Durable: "other"}))(t)
+	tries := testkit.Must(w.js.Conn().SubscribeSync("$JS.API.CONSUMER.CREATE.>"))(t)
+
+	records, trouble := w.tail(t, st, eventlog.Position{}), st.Namespace().Health
+	for range 2 {
+		testkit.Must(tries.NextMsg(testkit.Patience))(t)
+	}
+	if err := trouble.Err(); err != nil {
+		t.Errorf("one failure is trouble: %v", err)
+	}
+	testkit.Eventually(t, "it is trouble", func() bool { return trouble.Counts()[health.Reader] == 1 })
+	if err := trouble.Err(); !strings.Contains(err.Error(), "maximum consumers") {
+		t.Errorf("the trouble is %v", err)
+	}
+	testkit.Check(t, log.DeleteConsumer(ctx, "other"))
+	testkit.Receive(t, records)
+	testkit.Check(t, trouble.Err())
+}

@@ -1,0 +1,119 @@
+package eventlog
+
+import (
+	"context"
+	"errors"
+	"strconv"
+	"time"
+
+	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/timers/hint"
+)
+
+// clockSlack is how far behind a timekeeper's clock a worker waits in place.
+const clockSlack = time.Second
+
+// probeKeys is how many keys are tried to find one of a given shard.
+const probeKeys = 4096
+
+var errHintAhead = errors.New("the hint is ahead of this process's clock or view of the log")
+
+// Wake looks at the timeline that a hint names.
+// If something is due, it returns the record. If not, and there is no error, the
+// hint is proved to be needless. After an error the hint must be kept.
+func (s *Store) Wake(ctx context.Context, h hint.Hint, trustCache bool) (record Record, due bool, err error) {
+	at := address{shard: s.shards[h.Shard], name: h.Name}
+	if !h.Upkeep {
+		if err := s.losses.Allow(ctx, h.Shard); err != nil {
+			return Record{}, false, err
+		}
+	}
+	found := false
+	if trustCache {
+		record, found = s.recall(at, h.Seq)
+	}
+	if !found {
+		if record, err = s.read(ctx, at, h.Seq); err != nil {
+			return Record{}, false, err
+		}
+	}
+	if record.Seq < h.Seq {
+		if gone, err := s.checkMissing(ctx, at, h); err != nil || gone && record.Seq == 0 {
+			return record, false, err
+		}
+	}
+	wake := record.wakes.Run
+	if h.Upkeep {
+		wake = record.wakes.Upkeep
+	}
+	wakeAt := time.Unix(0, wake)
+	switch early := wakeAt.Sub(s.clock.Now()); {
+	case record.Seq == 0:
+		return record, false, s.proveRemoved(ctx, at, h)
+	case h.Upkeep && record.Seq >= h.Seq && record.upkeepAt().IsZero():
+		return record, false, nil // The first release also asked for a wake when a retention ended.
+	case wake != 0 && early <= 0:
+		return record, true, nil
+	case record.Seq < h.Seq:
+		// The read is stale, or the log has lost its end. A write tells which, and brings hints of its own.
+		_, _, err = s.Execute(ctx, record.Timeline.Kind, record.Timeline.Key, rules.Upkeep{})
+		return record, false, err
+	case record.Seq > h.Seq || wake != h.At:
+		return record, false, nil
+	case early <= clockSlack:
+		return record, true, clock.Sleep(ctx, s.clock, wakeAt)
+	default:
+		return record, false, errHintAhead
+	}
+}
+
+// checkMissing holds the shard if nothing explains why a hint's record is gone. It reports whether it is known to be gone for good.
+func (s *Store) checkMissing(ctx context.Context, at address, h hint.Hint) (gone bool, err error) {
+	if floor, err := s.recentFloor(ctx, at.shard); err != nil || h.Seq < floor {
+		return true, err
+	}
+	// The read was stale if the timeline has a later record by now, as after an erase.
+	err = s.losses.CheckHint(ctx, h.Shard, h.Seq, func(ctx context.Context) (bool, error) {
+		floor, err := s.Floor(ctx, h.Shard)
+		if err != nil || h.Seq < floor.Seq {
+			return true, err
+		}
+		last, err := s.lastMessage(ctx, at)
+		return last != nil && last.Sequence >= h.Seq, err
+	})
+	if err != nil {
+		return false, err
+	}
+	return s.losses.Accepted(ctx, h.Shard, h.Seq)
+}
+
+// proveRemoved needs one answer that shows both the subject empty and the
+// stream past the hint. "Not found" alone could come from a replica that lags.
+func (s *Store) proveRemoved(ctx context.Context, at address, h hint.Hint) error {
+	switch records, end, err := s.count(ctx, at); {
+	case err != nil:
+		return err
+	case records > 0:
+		return errHintAhead
+	case end < h.Seq:
+		return s.proveLost(ctx, h)
+	}
+	return nil
+}
+
+// proveLost tells a log that has lost its end, as after a restore, from a stale
+// view of it: only there does a write get a sequence that the hint has already seen.
+// The hint has no key, so the write is an upkeep of any key of the shard, which is always harmless.
+func (s *Store) proveLost(ctx context.Context, h hint.Hint) error {
+	for n := range probeKeys {
+		if key := "probe-" + strconv.Itoa(n); s.locate(h.Kind(), key).number == h.Shard {
+			written, _, err := s.Execute(ctx, h.Kind(), key, rules.Upkeep{})
+			if err != nil || written.Seq <= h.Seq {
+				return err
+			}
+			break
+		}
+	}
+	return errHintAhead
+}

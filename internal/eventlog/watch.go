@@ -1,0 +1,58 @@
+package eventlog
+
+import (
+	"context"
+	"fmt"
+	"time"
+
+	"github.com/nats-io/nats.go"
+
+	"github.com/unless/unless/internal/rules"
+)
+
+const (
+	firstLook   = time.Millisecond
+	longestLook = 2 * time.Second
+)
+
+// Watch calls done with a timeline's last record, at once and then after each
+// change, until it returns true or an error. Changes in quick succession may be seen as one.
+func (s *Store) Watch(ctx context.Context, kind, key string, done func(Record) (bool, error)) error {
+	// A plain subscriber hears of a write before the stream has judged or stored
+	// it, and may miss one. So it only says when to look, at growing intervals.
+	heard := make(chan struct{}, 1)
+	if err := rules.Validate(kind, key, rules.Upkeep{}, s.clock.Now()); err != nil {
+		return err
+	}
+	sub, err := s.ns.Conn.Subscribe(s.locate(kind, key).subject(), func(*nats.Msg) {
+		select {
+		case heard <- struct{}{}:
+		default:
+		}
+	})
+	if err != nil {
+		return fmt.Errorf("unless: watch a timeline: %w", err)
+	}
+	defer func() { _ = sub.Unsubscribe() }()
+
+	timer := time.NewTimer(firstLook)
+	defer timer.Stop()
+	for interval := firstLook; ; {
+		record, err := s.Last(ctx, kind, key)
+		if err != nil {
+			return err
+		}
+		if finished, err := done(record); finished || err != nil {
+			return err
+		}
+		timer.Reset(interval)
+		select {
+		case <-heard:
+			interval = firstLook
+		case <-timer.C:
+			interval = min(4*interval, longestLook)
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}

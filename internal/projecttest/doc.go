@@ -1,3 +1,0 @@
-// Package projecttest holds the tests of the project as a whole: the order of
-// imports, the listing of the public API, and the Go in the docs.
-package projecttest

@@ -1,0 +1,178 @@
+//go:build fault && linux
+
+package fault
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/eventstore"
+	"github.com/unless/unless/internal/broker/retry"
+	"github.com/unless/unless/internal/test/testkit"
+	"github.com/unless/unless/scheduler"
+)
+
+const clientCount = 3
+
+// key is a script, and all that its clients were told.
+type key struct {
+	kind, name string
+	commands   []command
+
+	mu    sync.Mutex
+	calls []call
+	readings
+}
+
+// call is one try of a command. With an error it has no answer, and took no effect unless it is in doubt.
+type call struct {
+	place          int
+	sent, returned time.Time
+	answer         answer
+	// attempts has the attempt that a cancel found each action in.
+	attempts [maxCommands]int
+	err      error
+	inDoubt  bool
+}
+
+// answer is an outcome, and what it said of each action.
+type answer struct {
+	outcome string
+	each    [maxCommands]string
+}
+
+// clients are processes that only give commands, each with its own connection and cache.
+type clients struct {
+	kinds   []map[string]*scheduler.Kind[task]
+	uplinks []uplink
+	// store goes round the proxies. It only reads.
+	store *eventstore.Store
+}
+
+func startClients(t *testing.T, dir string, c *cluster) *clients {
+	start := func(name, urls string) (*scheduler.Scheduler, func()) {
+		log := testkit.Must(openLog(dir, name+".log"))(t)
+		t.Cleanup(func() { log.Close() })
+		s, conn, err := open(t.Context(), name, urls, log)
+		testkit.Check(t, err)
+		t.Cleanup(conn.Close)
+		return s, func() { _ = conn.ForceReconnect() } // It fails only on a closed connection.
+	}
+	reader, _ := start("reader", c.urls())
+	cs := &clients{store: reader.Store()}
+	for i := range clientCount {
+		u := c.newUplink(t, fmt.Sprint("client-", i))
+		s, reconnect := start(u.owner, u.urls())
+		u.reconnect = reconnect
+		kinds := map[string]*scheduler.Kind[task]{}
+		for _, name := range []string{plainKind, undoKind} {
+			kinds[name] = testkit.Must(scheduler.Define[task](s, name))(t)
+		}
+		cs.kinds, cs.uplinks = append(cs.kinds, kinds), append(cs.uplinks, u)
+	}
+	return cs
+}
+
+// give sends a command at its time, and repeats it after an error.
+func (cs *clients) give(t *testing.T, k *key, place int) {
+	c := k.commands[place]
+	var before []eventstore.Record
+	if c.verb == erase {
+		before = cs.historyBefore(t.Context(), k, c.send)
+	}
+	_ = retry.Pause(t.Context(), time.Until(c.send))
+	for range c.tries {
+		ctx, cancel := context.WithTimeout(t.Context(), c.patience)
+		try := call{place: place, sent: time.Now()}
+		try.err = cs.send(ctx, k, &try)
+		try.returned = time.Now()
+		cancel()
+		_, try.inDoubt = errors.AsType[*scheduler.UnknownOutcomeError](try.err)
+		k.mu.Lock()
+		k.calls = append(k.calls, try)
+		k.mu.Unlock()
+		if try.err == nil {
+			if try.answer.outcome == erased {
+				cs.seekErased(t.Context(), k, before)
+			}
+			return
+		}
+	}
+}
+
+// send makes one call, and notes its answer.
+func (cs *clients) send(ctx context.Context, k *key, try *call) (err error) {
+	c, a := k.commands[try.place], &try.answer
+	kind, target := cs.kinds[c.client][k.kind], scheduler.ID(actionID(k.name, c.target))
+	var result scheduler.Result
+	switch c.verb {
+	case replace, add, keep:
+		result, err := kind.Schedule(ctx, k.name, c.task.padded(), scheduler.At(c.due),
+			scheduler.ID(c.task.ID), scheduler.IssuedAt(c.stamp), scheduler.Mode(action.Mode(c.verb)))
+		a.outcome = string(result.Outcome)
+		if result.Action.ID == c.task.ID {
+			a.each[try.place] = a.outcome
+		}
+		for _, replaced := range result.Replaced {
+			a.each[k.place(replaced.ID)] = string(replaced.State)
+		}
+		return err
+	case cancelKey, cancelOne:
+		options := []scheduler.CancelOption{scheduler.IssuedAt(c.stamp)}
+		if c.verb == cancelOne {
+			options = append(options, target)
+		}
+		if c.force {
+			options = append(options, scheduler.Force())
+		}
+		result, err := kind.Cancel(ctx, k.name, options...)
+		a.outcome = string(result.Outcome)
+		for _, one := range result.Actions {
+			place := k.place(one.Action.ID)
+			a.each[place], try.attempts[place] = string(one.Outcome), one.Action.Attempt
+		}
+		return err
+	case erase:
+		result, err = kind.Erase(ctx, k.name)
+		a.outcome = string(result.Outcome)
+		return err
+	case reschedule:
+		result, err = kind.Reschedule(ctx, k.name, scheduler.At(c.due), target)
+	case retryParked:
+		result, err = kind.Retry(ctx, k.name, target)
+	case compensate:
+		result, err = kind.Compensate(ctx, k.name, target)
+	}
+	if a.outcome = string(result.Outcome); result.Action.ID != "" {
+		a.each[k.place(result.Action.ID)] = a.outcome
+	}
+	return err
+}
+
+func (k *key) place(id string) int {
+	return slices.IndexFunc(k.commands, func(c command) bool { return c.task.ID == id })
+}
+
+// isAcknowledged reports whether a client was told that the action it asked for is on record.
+func (k *key) isAcknowledged(place int) bool {
+	return k.commands[place].schedules() &&
+		slices.ContainsFunc(k.calls, func(c call) bool { return c.place == place && c.err == nil && c.answer.each[place] != "" })
+}
+
+// wasTold reports whether any answer said this of an action.
+func (k *key) wasTold(place int, outcome string) bool {
+	return slices.ContainsFunc(k.calls, func(c call) bool { return c.err == nil && c.answer.each[place] == outcome })
+}
+
+// mayHave reports whether a command with this verb was given that answer, or none.
+func (k *key) mayHave(v verb, outcome string) bool {
+	return slices.ContainsFunc(k.calls, func(c call) bool {
+		return k.commands[c.place].verb == v && (c.inDoubt || c.err == nil && c.answer.outcome == outcome)
+	})
+}

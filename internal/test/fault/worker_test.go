@@ -1,0 +1,201 @@
+//go:build fault && linux
+
+package fault
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"log/slog"
+	"os"
+	"os/exec"
+	"os/signal"
+	"strings"
+	"sync"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/unless/unless/embedded"
+	"github.com/unless/unless/internal/broker/retry"
+	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/seam"
+	"github.com/unless/unless/internal/test/testkit"
+	"github.com/unless/unless/scheduler"
+)
+
+const (
+	workerCount = 3
+	// workerEnv makes the test binary a worker. It holds a workerConfig.
+	workerEnv         = "UNLESS_FAULT_WORKER"
+	workerConcurrency = 128
+)
+
+// workerConfig has the URLs of a cluster, or else the data folder and the port of an embedded broker.
+type workerConfig struct{ Name, Dir, URLs, DataDir, Listen string }
+
+// task is an action's payload.
+type task struct {
+	// ID repeats the action's id, to show that payloads are not mixed up.
+	ID         string
+	Takes      time.Duration
+	FailsFirst bool
+	// GivesUp parks the action once. Saved progress tells the handler that it has.
+	GivesUp bool
+	// Size is the length of Padding, which is made only when the task is sent.
+	Size    int
+	Padding string `json:",omitempty"`
+}
+
+func (t task) padded() task {
+	t.Padding = strings.Repeat(t.ID+" ", t.Size/(len(t.ID)+1)+1)[:t.Size]
+	return t
+}
+
+type fleet []*worker
+
+type worker struct {
+	*process
+	uplink uplink
+}
+
+func startFleet(t *testing.T, dir string, c *cluster) (f fleet) {
+	for i := range workerCount {
+		u := c.newUplink(t, fmt.Sprint("worker-", i))
+		f = append(f, &worker{uplink: u, process: startWorker(t, workerConfig{Name: u.owner, URLs: u.urls(), Dir: dir})})
+	}
+	return f
+}
+
+func startWorker(t *testing.T, config workerConfig) *process {
+	self, encoded := testkit.Must(os.Executable())(t), testkit.Must(json.Marshal(config))(t)
+	return startProcess(t, config.Dir, config.Name, func() *exec.Cmd {
+		cmd := exec.Command(self)
+		cmd.Env = append(os.Environ(), workerEnv+"="+string(encoded))
+		return cmd
+	})
+}
+
+func (f fleet) uplinks() (uplinks []uplink) {
+	for _, w := range f {
+		uplinks = append(uplinks, w.uplink)
+	}
+	return uplinks
+}
+
+func (f fleet) stop() {
+	var stopping sync.WaitGroup
+	for _, w := range f {
+		stopping.Go(w.stop)
+	}
+	stopping.Wait()
+}
+
+func open(ctx context.Context, name, urls string, log *os.File) (*scheduler.Scheduler, *nats.Conn, error) {
+	js, err := connect(name, urls)
+	if err != nil {
+		return nil, nil, err
+	}
+	s, err := newScheduler(ctx, js, log)
+	if err != nil {
+		js.Conn().Close()
+		return nil, nil, err
+	}
+	return s, js.Conn(), nil
+}
+
+// newScheduler waits for as long as faults may keep a process from the cluster.
+func newScheduler(ctx context.Context, js jetstream.JetStream, log *os.File) (*scheduler.Scheduler, error) {
+	ctx, cancel := context.WithTimeout(ctx, 3*testkit.Patience)
+	defer cancel()
+	return scheduler.New(ctx, js, scheduler.Config{
+		Namespace: namespace, Shards: shards, Lease: lease, Retention: retention,
+		Logger: slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelDebug})),
+	})
+}
+
+// workerMain is a service as a user would write it, whose handler keeps a journal.
+func workerMain(encodedConfig string) error {
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
+	defer stop()
+	var config workerConfig
+	if err := json.Unmarshal([]byte(encodedConfig), &config); err != nil {
+		return err
+	}
+	notes, err := openJournal(config.Dir, config.Name)
+	if err != nil {
+		return err
+	}
+	if config.DataDir != "" {
+		broker, err := embedded.Start(ctx, embedded.Config{Dir: config.DataDir, Listen: config.Listen})
+		if err != nil {
+			return err
+		}
+		return errors.Join(serve(ctx, broker.JetStream(), notes), broker.Close())
+	}
+	js, err := connect(config.Name, config.URLs)
+	if err != nil {
+		return err
+	}
+	defer js.Conn().Close()
+	// A killed process loses no write, so the cleaner need not wait for the nodes' disks.
+	return serve(seam.With(ctx, &seam.Seam{Clock: clock.NewSystem(time.Now), SyncDelay: time.Second}), js, notes)
+}
+
+func serve(ctx context.Context, js jetstream.JetStream, notes *journal) error {
+	s, err := newScheduler(ctx, js, os.Stderr)
+	if err != nil {
+		return err
+	}
+	plain, plainErr := scheduler.Define[task](s, plainKind)
+	undoable, undoErr := scheduler.Define[task](s, undoKind)
+	if err := errors.Join(plainErr, undoErr); err != nil {
+		return err
+	}
+	options := []scheduler.HandleOption{
+		scheduler.Concurrency(workerConcurrency),
+		scheduler.MaxAttempts(scheduler.UnlimitedAttempts), scheduler.Backoff(100*time.Millisecond, time.Second),
+	}
+	do, undo := notes.handler(false), notes.handler(true)
+	if err := errors.Join(plain.Handle(do, options...), undoable.HandleWithUndo(do, undo, options...)); err != nil {
+		return err
+	}
+	return s.Run(ctx)
+}
+
+func (j *journal) handler(undo bool) scheduler.Handler[task] {
+	return func(ctx context.Context, job *scheduler.Job[task]) (err error) {
+		r := run{
+			Worker: j.worker, Number: j.runs.Add(1), ID: job.ID, PayloadID: job.Payload.ID, BusinessKey: job.BusinessKey(),
+			Attempt: job.Attempt, Undo: undo, Resumed: len(job.Progress()) > 0, Began: time.Now(),
+		}
+		if job.Payload != job.Payload.padded() {
+			r.PayloadID += ", damaged"
+		}
+		j.note(r)
+		r.Ending, err = perform(ctx, job, r)
+		r.Ended = time.Now()
+		j.note(r)
+		return err
+	}
+}
+
+func perform(ctx context.Context, job *scheduler.Job[task], r run) (ending, error) {
+	switch err := retry.Pause(ctx, job.Payload.Takes); {
+	case err != nil:
+		return interrupted, err
+	case job.Payload.FailsFirst && job.Attempt == 1:
+		return failed, errors.New("the first attempt fails, as the payload asks")
+	case job.Payload.GivesUp && !r.Undo && !r.Resumed:
+		if err := job.SaveProgress(ctx, []byte("gave up")); err != nil {
+			return interrupted, err
+		}
+		return gaveUp, scheduler.Permanent(errors.New("the handler gives up, as the payload asks"))
+	default:
+		return succeeded, nil
+	}
+}

@@ -1,0 +1,86 @@
+package fleet
+
+import (
+	"context"
+	"fmt"
+	"testing"
+
+	"github.com/unless/unless/internal/test/testkit"
+	"github.com/unless/unless/scheduler"
+)
+
+// handleKinds gives a process kinds named prefix-0 and so on.
+func (p *process) handleKinds(prefix string, count int, handler scheduler.Handler[string]) (kinds []*scheduler.Kind[string]) {
+	p.t.Helper()
+	for i := range count {
+		kind := testkit.Must(scheduler.Define[string](p.Scheduler, fmt.Sprint(prefix, "-", i)))(p.t)
+		testkit.Check(p.t, kind.Handle(handler))
+		kinds = append(kinds, kind)
+	}
+	return kinds
+}
+
+// scheduleOnEach makes one action due for each kind, and returns their keys.
+func scheduleOnEach(t *testing.T, prefix string, kinds []*scheduler.Kind[string]) (keys []string) {
+	t.Helper()
+	for i, kind := range kinds {
+		keys = append(keys, fmt.Sprint(prefix, "-", i))
+		testkit.Must(kind.Schedule(t.Context(), keys[i], keys[i], scheduler.After(0)))(t)
+	}
+	return keys
+}
+
+func TestAProcessIsRefusedAKindPastTheLimit(t *testing.T) {
+	t.Parallel()
+	p := open(t, newBroker(t), fakeTime(), scheduler.Config{})
+	succeed := func(context.Context, *scheduler.Job[string]) error { return nil }
+	p.handleKinds("kind", 2000, succeed)
+	wantError(t, p.jobs.Handle(succeed), "a namespace can handle 2000 kinds")
+}
+
+// With this many kinds the idle pulls are long, too.
+func TestKindsAreNotBoundByTheServersDefaultLimitOfConsumers(t *testing.T) {
+	js := connect(t, nodeFromFile(t, `jetstream: {limits: {default_max_consumers: 10}}`).ClientURL())
+	p := open(t, js, realTime(), scheduler.Config{})
+	runs := newTally(t, p.Now)
+	kinds := p.handleKinds("kind", 60, runs.handle)
+	testkit.Run(t, p.Run)
+	keys := scheduleOnEach(t, "key", kinds)
+	runs.await(len(keys))
+	runs.wantOnce(keys...)
+	testkit.Check(t, p.Health(t.Context()))
+}
+
+func TestARetiredKindMakesRoomAndKeepsItsActionsAndItsPause(t *testing.T) {
+	t.Parallel()
+	// There is room for the three queues of upkeep, and for one kind.
+	js := connectAsApp(t, nodeFromFile(t, `jetstream: {}, accounts: {APP: {jetstream: {max_consumers: 4}, `+appUser+`}}`))
+	config := scheduler.Config{Shards: 1}
+	old, next := open(t, js, realTime(), config), open(t, js, realTime(), config)
+	runs := newTally(t, old.Now)
+	stopOld := old.work(runs.handle)
+	testkit.Check(t, old.jobs.Pause(t.Context()))
+	old.schedule("paused", scheduler.After(0))
+	testkit.Eventually(t, "the action is due, and the consumers are made", func() bool {
+		state := stream(t, js, "READY").CachedInfo().State
+		return state.Msgs > 0 && state.Consumers == 4
+	})
+
+	keys := scheduleOnEach(t, "new", next.handleKinds("new", 1, runs.handle))
+	stopNext := testkit.Run(t, next.Run)
+	next.awaitTrouble("there is no room for another kind")
+	stopOld()
+	runs.await(1)
+	next.awaitHealth()
+	stopNext()
+
+	testkit.Run(t, old.Run)
+	testkit.Eventually(t, "the first kind is back, and paused", func() bool {
+		consumer, err := stream(t, js, "READY").Consumer(t.Context(), "run_job")
+		return err == nil && consumer.CachedInfo().Paused
+	})
+	runs.wantOnce(keys...)
+	testkit.Check(t, old.jobs.Resume(t.Context()))
+	runs.await(2)
+	runs.wantOnce(append(keys, "paused")...)
+}

@@ -1,0 +1,123 @@
+package project
+
+import (
+	"bytes"
+	"encoding/json"
+	"os/exec"
+	"slices"
+	"strings"
+	"sync"
+	"testing"
+)
+
+const (
+	module = "github.com/unless/unless/"
+	root   = "../../.."
+)
+
+type listed struct {
+	ImportPath, Name, Export string
+	GoFiles, Imports, Deps   []string
+}
+
+// publicName gives the path within the module of a package that users can import.
+func (p listed) publicName() (name string, public bool) {
+	name, ours := strings.CutPrefix(p.ImportPath, module)
+	return name, ours && p.Name != "main" && len(p.GoFiles) > 0 && !strings.Contains(name+"/", "internal/")
+}
+
+var listPackages = sync.OnceValues(func() (packages []listed, err error) {
+	cmd := exec.Command("go", "list", "-deps", "-export", "-json=ImportPath,Name,Export,GoFiles,Imports,Deps", "./...")
+	cmd.Dir = root
+	printed, err := cmd.Output()
+	for decoder := json.NewDecoder(bytes.NewReader(printed)); err == nil && decoder.More(); {
+		var p listed
+		err = decoder.Decode(&p)
+		packages = append(packages, p)
+	}
+	return packages, err
+})
+
+func packages(t *testing.T) []listed {
+	t.Helper()
+	all, err := listPackages()
+	if err != nil {
+		t.Fatalf("go list: %v", err)
+	}
+	return all
+}
+
+// layers lists the packages from the bottom up. A name covers the packages under it too, unless they are listed themselves.
+var layers = [][]string{
+	{"action", "embedded"},
+	{"internal/rules", "internal/clock", "internal/health", "internal/timers/wheel", "internal/timers/hint"},
+	{"internal/record", "internal/broker/retry", "internal/broker/kv", "internal/telemetry"},
+	{"internal/command", "internal/request", "internal/seam", "internal/lease", "internal/dispatch/ratelimit", "internal/broker/pipeline"},
+	{"internal/broker"},
+	{"internal/loss"},
+	{"internal/eventlog"},
+	{"eventstore", "internal/attempt"},
+	{"projections", "internal/timers", "internal/dispatch", "internal/cleaner"},
+	{"internal/engine"},
+	{"scheduler"},
+	{"compensate", "sqltx", "deliver", "schedulertest", "internal/api", "internal/test/testkit"},
+	{"server"},
+	{"cmd", "examples", "internal/test"},
+}
+
+// placeOf goes by the longest name that covers the package.
+func placeOf(path string) (layer int, name string) {
+	layer = -1
+	for i, names := range layers {
+		for _, candidate := range names {
+			if strings.HasPrefix(path+"/", module+candidate+"/") && len(candidate) > len(name) {
+				layer, name = i, candidate
+			}
+		}
+	}
+	return layer, name
+}
+
+func TestPackagesImportOnlyLowerLayers(t *testing.T) {
+	for _, p := range packages(t) {
+		if !strings.HasPrefix(p.ImportPath, module) {
+			continue
+		}
+		layer, name := placeOf(p.ImportPath)
+		if layer < 0 {
+			t.Errorf("%s has no layer", p.ImportPath)
+		}
+		for _, imported := range p.Imports {
+			if theirLayer, theirName := placeOf(imported); theirLayer >= layer && layer >= 0 && theirName != name {
+				t.Errorf("%s imports %s, which is not in a lower layer", p.ImportPath, imported)
+			}
+			if strings.Contains(imported, "nats-server") && name != "embedded" {
+				t.Errorf("%s imports %s, which only embedded may", p.ImportPath, imported)
+			}
+		}
+	}
+}
+
+func TestLibrariesLinkOnlyWhatTheyNeed(t *testing.T) {
+	heavy := []string{"nats-io/nats-server", "sqlite", "jackc/pgx", "spf13/cobra", "otel/sdk"}
+	for name, barred := range map[string][]string{
+		"action":         append([]string{"nats-io"}, heavy...),
+		"internal/rules": append([]string{"nats-io", "internal/clock"}, heavy...),
+		"scheduler":      heavy,
+		"projections":    heavy,
+		"compensate":     heavy,
+		"deliver":        heavy,
+		"sqltx":          heavy,
+	} {
+		all := packages(t)
+		i := slices.IndexFunc(all, func(p listed) bool { return p.ImportPath == module+name })
+		if i < 0 {
+			t.Fatalf("there is no package %s", name)
+		}
+		for _, dependency := range all[i].Deps {
+			if slices.ContainsFunc(barred, func(part string) bool { return strings.Contains(dependency, part) }) {
+				t.Errorf("%s links %s", name, dependency)
+			}
+		}
+	}
+}

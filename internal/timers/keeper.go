@@ -1,0 +1,152 @@
+// Package timers turns the wake times in the log into hints in READY, when they are due.
+//
+// For each shard that it holds, it tails the log. Near hints wait in a timing
+// wheel, and far ones in time buckets in TIMERS. It needs no handlers, and two
+// timekeepers on one shard only repeat each other.
+package timers
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/unless/unless/internal/broker"
+	"github.com/unless/unless/internal/broker/retry"
+	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/health"
+	"github.com/unless/unless/internal/lease"
+	"github.com/unless/unless/internal/loss"
+)
+
+const (
+	// steadyAfter is how long a watch must last for earlier trouble to count as over.
+	steadyAfter = 2 * time.Second
+	// unservedAfter is longer than a shard takes to move from a process that has frozen.
+	unservedAfter = 10 * time.Second
+)
+
+var errUnserved = errors.New("no process serves it, so its actions do not fire: at least one must be in Run")
+
+// Keeper is one process's timekeeper.
+type Keeper struct {
+	ns     *broker.Namespace
+	clock  clock.Clock
+	losses *loss.Detector
+	born   time.Time
+
+	mu      sync.Mutex
+	watches map[int]*watch
+}
+
+// New returns a timekeeper that is not yet running.
+func New(ns *broker.Namespace, clk clock.Clock, losses *loss.Detector) *Keeper {
+	return &Keeper{ns: ns, clock: clk, losses: losses, born: time.Now(), watches: make(map[int]*watch)}
+}
+
+// Run keeps time for this process's share of the shards until the context ends.
+func (k *Keeper) Run(ctx context.Context) error {
+	return k.leases().Compete(ctx, k.keep)
+}
+
+func (k *Keeper) leases() lease.Set {
+	return lease.Set{
+		Bucket: k.ns.Control, Name: "lease", Count: len(k.ns.Logs),
+		Conn: k.ns.Conn, Subject: k.ns.Subject("lease"), Health: k.ns.Health,
+	}
+}
+
+// CheckServed reports each shard whose lease no process has renewed for a while.
+func (k *Keeper) CheckServed(ctx context.Context) error {
+	first, err := k.ns.LogInfo(ctx, 0)
+	if err != nil {
+		return err
+	}
+	for shard := range k.ns.Logs {
+		renewed, err := k.leases().RenewedAt(ctx, shard)
+		if err != nil {
+			return fmt.Errorf("read the lease of shard %d: %w", shard, err)
+		}
+		var unserved error
+		// A process that has just started may be about to take the lease itself.
+		if first.TimeStamp.Sub(renewed) > unservedAfter && time.Since(k.born) > unservedAfter {
+			unserved = errUnserved
+		}
+		k.ns.Health.Report(ctx, health.UnservedShard, "shard "+strconv.Itoa(shard), unserved)
+	}
+	return nil
+}
+
+// keep has one answer to every fault: start again from the checkpoint, as after a crash.
+func (k *Keeper) keep(ctx context.Context, shard int) {
+	defer k.report(ctx, shard, nil)
+	for backoff := (retry.Backoff{}); ctx.Err() == nil; _ = backoff.Wait(ctx) {
+		began := time.Now()
+		opened, err := k.watchOnce(ctx, shard)
+		switch {
+		case ctx.Err() != nil || errors.Is(err, errOvertaken):
+		case time.Since(began) > steadyAfter && opened:
+			k.ns.Logger.InfoContext(ctx, "timers are interrupted, and start again from their checkpoint", "shard", shard, "error", err)
+		default:
+			k.report(ctx, shard, err)
+		}
+		if time.Since(began) > steadyAfter {
+			backoff = retry.Backoff{}
+		}
+	}
+}
+
+func (k *Keeper) watchOnce(ctx context.Context, shard int) (opened bool, err error) {
+	w, err := openWatch(ctx, k.ns, k.clock, k.losses, shard)
+	if err != nil {
+		return false, err
+	}
+	k.mu.Lock()
+	k.watches[shard] = w
+	k.mu.Unlock()
+	steady := time.AfterFunc(steadyAfter, func() { k.report(ctx, shard, nil) })
+	defer func() {
+		steady.Stop()
+		k.mu.Lock()
+		defer k.mu.Unlock()
+		if k.watches[shard] == w {
+			delete(k.watches, shard)
+		}
+	}()
+	return true, w.run(ctx)
+}
+
+func (k *Keeper) report(ctx context.Context, shard int, err error) {
+	if err != nil {
+		err = fmt.Errorf("timers are interrupted, and will resume: %w", err)
+	}
+	k.ns.Health.Report(ctx, health.Timers, "shard "+strconv.Itoa(shard), err)
+}
+
+// Rest reports whether this process watches every shard and has nothing to do before until.
+func (k *Keeper) Rest(ctx context.Context) (resting bool, until time.Time, err error) {
+	for shard := range k.ns.Logs {
+		k.mu.Lock()
+		w := k.watches[shard]
+		k.mu.Unlock()
+		if w == nil {
+			return false, until, nil
+		}
+		resting, next, err := w.rest(ctx)
+		if !resting || err != nil {
+			return false, until, err
+		}
+		until = clock.Sooner(until, next)
+	}
+	return true, until, nil
+}
+
+// Repair accepts any loss, and has every shard's timers rebuilt from the log, by whoever holds it or takes it next.
+func (k *Keeper) Repair(ctx context.Context) error {
+	if err := k.ns.RebuildTimers(ctx); err != nil {
+		return err
+	}
+	return k.losses.Accept(ctx)
+}

@@ -1,0 +1,341 @@
+package timers
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"strconv"
+	"strings"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/unless/unless/internal/broker"
+	"github.com/unless/unless/internal/broker/pipeline"
+	"github.com/unless/unless/internal/broker/retry"
+	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/loss"
+	"github.com/unless/unless/internal/timers/hint"
+)
+
+const (
+	// saveDelay gathers far hints into batches. It is well under the 16 seconds that makes a hint far.
+	saveDelay = time.Second
+	// auditEvery is the net under a lost nudge or a stale listing.
+	auditEvery   = 30 * time.Second
+	hintsPerPage = 4096
+	// partingSave bounds the last save, which only spares the successor some reading.
+	partingSave = 500 * time.Millisecond
+)
+
+// shelf is the part of a watch that is on disk. Only the shelve loop touches it.
+type shelf struct {
+	*watch
+	sender  *pipeline.Sender
+	buckets map[bucketID]*bucketState
+	// outgoing has hints on their way to a bucket.
+	outgoing      map[bucketID][]hint.Hint
+	outgoingHints int
+	saved         checkpoint
+	revision      uint64
+	// mayTrim says that the log may have been cut. A nudge sets it too.
+	mayTrim atomic.Bool
+}
+
+type bucketState struct {
+	// loaded and purged are sequences in TIMERS.
+	loaded, purged uint64
+	// pages counts the messages that were loaded.
+	pages     uint64
+	exhausted bool
+	// latestHeld is the latest time among the hints that went to the wheel.
+	latestHeld int64
+	// newer is the first page that is of a newer format, or 0. It stays for a later release, and so
+	// do the pages behind it, as a purge cannot leave one out. Loading those again only repeats hints.
+	newer uint64
+}
+
+// shelve writes far hints to buckets, loads buckets as they come near, and saves the checkpoint.
+func (s *shelf) shelve(ctx context.Context) (err error) {
+	if s.sender, err = pipeline.New(s.ns.Conn); err != nil {
+		return err
+	}
+	defer s.sender.Close()
+	auditBell := clock.NewBell()
+	for _, topic := range []string{broker.NudgeRepair, loss.Nudge} {
+		stop, err := s.ns.OnNudge(topic, func([]byte) { auditBell.Ring() })
+		if err != nil {
+			return err
+		}
+		defer stop()
+	}
+	if held := errors.Is(s.losses.Allow(ctx, s.shard), loss.ErrHeld); held != s.held {
+		auditBell.Ring() // That nudge came before anyone listened.
+	}
+	stop, err := s.ns.OnNudge(broker.NudgeCut, func(shard []byte) {
+		if string(shard) == strconv.Itoa(s.shard) {
+			s.mayTrim.Store(true)
+			s.shelfBell.Ring()
+		}
+	})
+	if err != nil {
+		return err
+	}
+	defer stop()
+	audits := time.NewTicker(auditEvery)
+	defer audits.Stop()
+
+	var saveAt time.Time
+	for err == nil {
+		id, loadAt := s.nextBucket()
+		s.mu.Lock()
+		hurry, hasRoom := s.hurry, s.wheel.Len() < s.wheelLimit
+		if s.unsaved && saveAt.IsZero() {
+			saveAt = time.Now().Add(saveDelay)
+		}
+		s.mu.Unlock()
+		switch due := !loadAt.IsZero() && !loadAt.After(s.clock.Now()); {
+		case hurry || !saveAt.IsZero() && time.Until(saveAt) <= 0:
+			err, saveAt = s.save(ctx), time.Time{}
+			// A steady flood of far hints must not keep due buckets from loading.
+			if err == nil && due && hasRoom && s.buckets[id] != nil {
+				err = s.loadPage(ctx, id)
+			}
+		case due && hasRoom && s.outgoingHints < spillBatch:
+			err = s.loadPage(ctx, id)
+		case s.outgoingHints > 0:
+			err = s.writeOutgoing(ctx)
+		case s.mayTrim.Swap(false):
+			var more bool
+			if more, err = s.trim(ctx); more {
+				s.mayTrim.Store(true)
+			}
+		default:
+			if s.sleep(ctx, loadAt, !due, saveAt, auditBell, audits.C) {
+				s.mayTrim.Store(true)
+				err = s.audit(ctx)
+			} else if err = ctx.Err(); err != nil {
+				s.saveBeforeLeaving(ctx)
+			}
+		}
+	}
+	return err
+}
+
+// sleep waits for the next thing to do, and reports whether that is an audit.
+func (s *shelf) sleep(ctx context.Context, loadAt time.Time, setAlarm bool, saveAt time.Time, nudged clock.Bell, audits <-chan time.Time) bool {
+	s.setResting(true, loadAt)
+	defer s.setResting(false, loadAt)
+	if setAlarm && !loadAt.IsZero() {
+		defer s.clock.At(loadAt, s.shelfBell.Ring)()
+	}
+	if !saveAt.IsZero() {
+		defer time.AfterFunc(time.Until(saveAt), s.shelfBell.Ring).Stop()
+	}
+	select {
+	case <-nudged:
+		return true
+	case <-audits:
+		return true
+	case <-s.shelfBell:
+	case <-ctx.Done():
+	}
+	return false
+}
+
+func (s *shelf) setResting(resting bool, nextLoad time.Time) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.shelfRests, s.nextLoad = resting, nextLoad
+}
+
+// nextBucket picks the bucket to load: of those that are due, the one whose hints may come first.
+func (s *shelf) nextBucket() (next bucketID, loadAt time.Time) {
+	now, anyDue := s.clock.Now(), false
+	for id, state := range s.buckets {
+		at := id.loadAt()
+		switch due := !at.After(now); {
+		case state.exhausted:
+		case due && (!anyDue || id.start < next.start), !anyDue && (loadAt.IsZero() || at.Before(loadAt)):
+			next, loadAt, anyDue = id, at, due
+		}
+	}
+	return next, loadAt
+}
+
+// loadPage moves one message of a bucket into the wheel or finer buckets.
+func (s *shelf) loadPage(ctx context.Context, id bucketID) error {
+	state := s.buckets[id]
+	msg, err := broker.Next(ctx, s.ns.Timers, s.subject(id.String()), state.loaded+1)
+	if err != nil {
+		return fmt.Errorf("read TIMERS: %w", err)
+	}
+	var hints []hint.Hint
+	if state.exhausted = msg == nil; state.exhausted {
+		if err := s.checkLoaded(ctx, id); err != nil {
+			return err
+		}
+	} else {
+		state.pages++
+		switch hints, err = hint.Decode(msg.Data, len(s.ns.Logs)); {
+		case errors.Is(err, hint.ErrNewerFormat):
+			state.newer = cmp.Or(state.newer, msg.Sequence)
+			s.reportPage(ctx, msg.Sequence, err)
+		case err != nil:
+			return s.rebuildAfterDamage(ctx, msg.Sequence, err)
+		}
+		state.loaded = msg.Sequence
+		for i := range hints {
+			hints[i].Cause = hint.ParseCause(msg.Header.Get(hint.CauseHeader))
+		}
+	}
+	now := s.clock.Now().UnixNano()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.unsaved = true
+	for _, h := range hints {
+		if isNear(h, now) {
+			s.hold(timer{Hint: h, fromBucket: true})
+			state.latestHeld = max(state.latestHeld, h.At)
+		} else {
+			s.send(h, now)
+		}
+	}
+	return nil
+}
+
+func (s *shelf) send(h hint.Hint, now int64) {
+	id := bucketFor(h, now)
+	s.outgoing[id] = append(s.outgoing[id], h)
+	s.outgoingHints++
+}
+
+func (s *shelf) writeOutgoing(ctx context.Context) error {
+	var msgs []*nats.Msg
+	for id, hints := range s.outgoing {
+		for _, cause := range hint.Causes() {
+			var header nats.Header
+			if cause != hint.Other {
+				header = nats.Header{hint.CauseHeader: {cause.String()}}
+			}
+			alike := slices.DeleteFunc(slices.Clone(hints), func(h hint.Hint) bool { return h.Cause != cause })
+			for page := range slices.Chunk(alike, hintsPerPage) {
+				msgs = append(msgs, &nats.Msg{Subject: s.subject(id.String()), Header: header, Data: hint.Encode(page)})
+			}
+		}
+		s.know(id).exhausted = false
+	}
+	last, err := s.sender.SendAll(ctx, msgs)
+	if err != nil {
+		return fmt.Errorf("publish to TIMERS: %w", err)
+	}
+	s.outgoing, s.outgoingHints = make(map[bucketID][]hint.Hint), 0
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.progress.Timers.Last = max(s.progress.Timers.Last, last)
+	return nil
+}
+
+// save makes the far hints safe, and only then lets go of where they came from.
+func (s *shelf) save(ctx context.Context) error {
+	s.mu.Lock()
+	spill, reached := s.spill, s.progress
+	s.spill, s.unsaved, s.hurry = make(map[timerKey]hint.Hint), false, false
+	heldSeq, heldAt := s.oldestHeld()
+	s.mu.Unlock()
+	s.roomBell.Ring()
+
+	now := s.clock.Now().UnixNano()
+	for _, h := range spill {
+		s.send(h, now)
+	}
+	if err := s.writeOutgoing(ctx); err != nil {
+		return err
+	}
+	reached.Seq = min(reached.Seen, heldSeq-1)
+	if err := s.saveCheckpoint(ctx, reached); err != nil {
+		return err
+	}
+	allPurged, err := s.purge(ctx, heldAt)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.unsaved = s.unsaved || reached.Seq < reached.Seen || !allPurged
+	return err
+}
+
+func (s *shelf) saveBeforeLeaving(ctx context.Context) {
+	s.mu.Lock()
+	unsaved := s.unsaved
+	s.mu.Unlock()
+	if unsaved && s.ns.Conn.IsConnected() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), partingSave)
+		defer cancel()
+		_ = s.save(ctx)
+	}
+}
+
+// purge deletes what was loaded and has been handed on, and no more: a former
+// holder of the shard may still be adding to a bucket.
+func (s *shelf) purge(ctx context.Context, heldAt int64) (allPurged bool, err error) {
+	allPurged, finished := true, false
+	for id, state := range s.buckets {
+		// Only a bucket that was read to its end is known to have no damaged page among those loaded.
+		if state.latestHeld >= heldAt || !state.exhausted && state.loaded > state.purged {
+			allPurged = false
+			continue
+		}
+		through := state.loaded
+		if state.newer != 0 {
+			through = state.newer - 1
+		}
+		if through > state.purged {
+			if err := broker.PurgeThrough(ctx, s.ns.Timers, s.subject(id.String()), through); err != nil {
+				return false, fmt.Errorf("purge TIMERS: %w", err)
+			}
+			state.purged = through
+		}
+		if state.exhausted && state.newer == 0 {
+			delete(s.buckets, id)
+			finished = true
+		}
+	}
+	if finished {
+		// That holder may also have moved a bucket's hints to buckets that are not known here.
+		err = s.list(ctx)
+	}
+	return allPurged, err
+}
+
+func (s *shelf) list(ctx context.Context) error {
+	info, err := retry.Get(ctx, func(ctx context.Context) (*jetstream.StreamInfo, error) {
+		return s.ns.Timers.Info(ctx, jetstream.WithSubjectFilter(s.subject(">")))
+	})
+	if err != nil {
+		return fmt.Errorf("list TIMERS: %w", err)
+	}
+	for subject := range info.State.Subjects {
+		if id, ok := parseBucketID(strings.TrimPrefix(subject, s.subject(""))); ok {
+			if state := s.know(id); state.newer != 0 {
+				// This bucket is never finished and found anew, so only another look shows what was added to it.
+				state.exhausted = false
+				s.reportPage(ctx, state.newer, hint.ErrNewerFormat)
+			}
+		}
+	}
+	return nil
+}
+
+func (s *shelf) know(id bucketID) *bucketState {
+	if s.buckets[id] == nil {
+		s.buckets[id] = &bucketState{}
+	}
+	return s.buckets[id]
+}
+
+func (s *shelf) subject(rest string) string {
+	return s.ns.Subject("timers", strconv.Itoa(s.shard), rest)
+}
