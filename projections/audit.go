@@ -14,8 +14,8 @@ import (
 
 const auditReaders = 16
 
-// suspect is a timeline with unsettled actions, whose end may have been removed unseen.
-type suspect struct {
+// candidate is a timeline with unsettled actions, whose end may have been removed unseen.
+type candidate struct {
 	tally *tally
 	key   keyHash
 	shard uint8
@@ -32,20 +32,20 @@ func (st *Stats) keepAuditing(ctx context.Context) error {
 			return fmt.Errorf("unless: check the stats against the log: %w", err)
 		}
 		select {
-		case <-st.doubted:
+		case <-st.auditDue:
 		case <-ctx.Done():
 			return nil
 		}
 	}
 }
 
-// audit drops the suspects whose last known record has left the log. Either the
+// audit drops the candidates whose last known record has left the log. Either the
 // timeline went with it, or a newer record is on its way and brings it back.
 func (st *Stats) audit(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(auditReaders)
 	floors := make([]uint64, st.store.Shards())
-	suspects := st.takeSuspects()
+	candidates := st.takeCandidates()
 	for shard := range floors {
 		floor, err := engine(st.store).ReadersFloor(ctx, shard)
 		if err != nil {
@@ -53,17 +53,17 @@ func (st *Stats) audit(ctx context.Context) error {
 		}
 		floors[shard] = floor
 	}
-	for _, s := range suspects {
-		if s.seq < floors[s.shard] {
-			st.drop(s)
+	for _, c := range candidates {
+		if c.seq < floors[c.shard] {
+			st.drop(c)
 			continue
 		}
 		group.Go(func() error {
 			msg, err := broker.Read(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
-				return engine(st.store).Namespace().Logs[s.shard].GetMsg(ctx, s.seq)
+				return engine(st.store).Namespace().Logs[c.shard].GetMsg(ctx, c.seq)
 			})
 			if err == nil && msg == nil {
-				st.drop(s)
+				st.drop(c)
 			}
 			return err
 		})
@@ -77,30 +77,30 @@ func (st *Stats) audit(ctx context.Context) error {
 	return nil
 }
 
-func (st *Stats) takeSuspects() (suspects []suspect) {
+func (st *Stats) takeCandidates() (candidates []candidate) {
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	if slices.Max(st.doubts) == 0 {
+	if slices.Max(st.auditThrough) == 0 {
 		return nil
 	}
 	for _, t := range st.kinds {
 		for key, first := range t.timelines {
-			if first.seq <= st.doubts[first.shard] && first.anyUnsettled() {
-				suspects = append(suspects, suspect{tally: t, key: key, shard: first.shard, seq: first.seq})
+			if first.seq <= st.auditThrough[first.shard] && first.anyUnsettled() {
+				candidates = append(candidates, candidate{tally: t, key: key, shard: first.shard, seq: first.seq})
 			}
 		}
 	}
-	clear(st.doubts)
+	clear(st.auditThrough)
 	st.auditing = true
 	// The broker reads a block at a time, so order saves it from reading one twice.
-	slices.SortFunc(suspects, func(a, b suspect) int { return cmp.Compare(a.seq, b.seq) })
-	return suspects
+	slices.SortFunc(candidates, func(a, b candidate) int { return cmp.Compare(a.seq, b.seq) })
+	return candidates
 }
 
-func (st *Stats) drop(s suspect) {
+func (st *Stats) drop(c candidate) {
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	if first := s.tally.timelines[s.key]; first != nil && first.seq == s.seq {
-		s.tally.forget(s.key)
+	if first := c.tally.timelines[c.key]; first != nil && first.seq == c.seq {
+		c.tally.forget(c.key)
 	}
 }

@@ -52,19 +52,19 @@ type Stats struct {
 	meters     metric.MeterProvider
 	projection *Projection
 	running    atomic.Bool
-	doubted    clock.Bell
+	auditDue   clock.Bell
 
 	mu    sync.Mutex
 	kinds map[string]*tally
-	// doubts has, for each shard, the sequence up to which timelines may have been removed unseen.
-	doubts []uint64
-	// ready says that the log has been read once, and auditing that doubts are being settled.
+	// auditThrough has, for each shard, the sequence up to which timelines may have been removed unseen.
+	auditThrough []uint64
+	// ready says that the log has been read once, and auditing that an audit is under way.
 	ready, auditing bool
 }
 
 // NewStats returns stats that are not yet running.
 func NewStats(store *eventstore.Store, config StatsConfig) (*Stats, error) {
-	st := &Stats{store: store, meters: config.MeterProvider, doubted: clock.NewBell()}
+	st := &Stats{store: store, meters: config.MeterProvider, auditDue: clock.NewBell()}
 	if st.meters == nil {
 		st.meters = otel.GetMeterProvider()
 	}
@@ -128,7 +128,7 @@ func (st *Stats) Read(ctx context.Context) ([]KindStats, error) {
 func (st *Stats) reset() {
 	st.mu.Lock()
 	defer st.mu.Unlock()
-	st.kinds, st.doubts = make(map[string]*tally), make([]uint64, st.store.Shards())
+	st.kinds, st.auditThrough = make(map[string]*tally), make([]uint64, st.store.Shards())
 	st.ready, st.auditing = false, false
 }
 
@@ -148,8 +148,8 @@ func (st *Stats) apply(_ context.Context, batch Batch) error {
 		}
 	}
 	for shard, seq := range batch.missedAfter {
-		st.doubts[shard] = max(st.doubts[shard], seq)
-		st.doubted.Ring()
+		st.auditThrough[shard] = max(st.auditThrough[shard], seq)
+		st.auditDue.Ring()
 	}
 	return nil
 }
@@ -171,5 +171,5 @@ func (st *Stats) snapshot() (stats []KindStats, sure bool) {
 		stats = append(stats, t.stats(kind, now))
 	}
 	slices.SortFunc(stats, func(a, b KindStats) int { return cmp.Compare(a.Kind, b.Kind) })
-	return stats, !st.auditing && slices.Max(st.doubts) == 0
+	return stats, !st.auditing && slices.Max(st.auditThrough) == 0
 }

@@ -31,6 +31,7 @@ import (
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/dispatch"
 	"github.com/unless/unless/internal/eventlog"
+	"github.com/unless/unless/internal/loss"
 	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/seam"
 	"github.com/unless/unless/internal/telemetry"
@@ -122,18 +123,20 @@ func New(ctx context.Context, js jetstream.JetStream, config Config) (*Scheduler
 	if s.monitor, err = newMonitor(ctx, s.ns, s.clock); err != nil {
 		return nil, fmt.Errorf("unless: open namespace %q: %w", namespace, err)
 	}
-	if s.store, err = eventlog.New(s.ns, s.clock); err != nil {
+	ns, conn := s.ns, js.Conn()
+	losses := loss.New(ns, loss.Handles{Conn: conn, Logs: ns.Logs, Checkpoints: ns.Checkpoints, Control: ns.Control})
+	if s.store, err = eventlog.New(ns, eventlog.Handles{JS: js, Logs: ns.Logs, Timers: ns.Timers}, s.clock, losses); err != nil {
 		return nil, fmt.Errorf("unless: open the log: %w", err)
 	}
 	if s.telemetry, err = telemetry.New(namespace, config.TracerProvider, config.MeterProvider); err != nil {
 		return nil, fmt.Errorf("unless: make the metrics: %w", err)
 	}
-	s.keeper = timers.New(s.ns, s.clock, s.store.Losses())
+	s.keeper = timers.New(ns, timers.Handles{Conn: conn, Logs: ns.Logs, Timers: ns.Timers, Checkpoints: ns.Checkpoints, Control: ns.Control}, s.clock, losses)
 	s.worker = dispatch.New(dispatch.Config{
 		Namespace: s.ns, Store: s.store, Clock: s.clock, Telemetry: s.telemetry,
 		Lease: cmp.Or(config.Lease, defaultLease), Shutdown: cmp.Or(config.ShutdownTimeout, defaultShutdown),
 	})
-	s.cleaner = cleaner.New(cleaner.Config{Namespace: s.ns, Store: s.store, Clock: s.clock, SyncDelay: hooks.SyncDelay})
+	s.cleaner = cleaner.New(cleaner.Config{Namespace: ns, Conn: conn, Control: ns.Control, Store: s.store, Clock: s.clock, SyncDelay: hooks.SyncDelay})
 	hooks.Rest = s.rest
 	return s, nil
 }

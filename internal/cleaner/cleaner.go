@@ -15,6 +15,9 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
 	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/clock"
@@ -30,8 +33,11 @@ const troubleAfter = 30 * time.Second
 // Config is what a cleaner works with.
 type Config struct {
 	Namespace *broker.Namespace
-	Store     *eventlog.Store
-	Clock     clock.Clock
+	Conn      *nats.Conn
+	// Control says which process cleans each shard.
+	Control jetstream.KeyValue
+	Store   *eventlog.Store
+	Clock   clock.Clock
 	// SyncDelay, if it is not zero, replaces what is known of the broker.
 	SyncDelay time.Duration
 }
@@ -45,8 +51,8 @@ func New(config Config) *Cleaner { return &Cleaner{Config: config} }
 // Run cleans this process's share of the shards until the context ends. Two cleaners on one shard do no harm.
 func (c *Cleaner) Run(ctx context.Context) error {
 	return lease.Set{
-		Bucket: c.Namespace.Control, Name: "cleaner", Count: c.Store.Shards(),
-		Conn: c.Namespace.Conn, Subject: c.Namespace.Subject("lease", "cleaner"), Health: c.Namespace.Health,
+		Bucket: c.Control, Name: "cleaner", Count: c.Store.Shards(),
+		Conn: c.Conn, Subject: c.Namespace.Subject("lease", "cleaner"), Health: c.Namespace.Health,
 	}.Compete(ctx, c.clean)
 }
 

@@ -16,7 +16,7 @@ const (
 	pressedRatio = 32
 	// resurveyPerByte spaces the looks at records that did not pay, so that they take about a twentieth of the time.
 	resurveyPerByte = time.Microsecond
-	maxSetbacks     = 4
+	maxHalvings     = 4
 	// spareShare divides the storage limit to give what carries may take before their originals are dropped.
 	spareShare = 16
 )

@@ -20,8 +20,8 @@ type shard struct {
 	*Cleaner
 	number int
 	limits limits
-	// setbacks is how often the stretches have been halved, so that a broker that often fails can still finish one.
-	setbacks int
+	// halvings is how often the stretches have been halved, so that a broker that often fails can still finish one.
+	halvings int
 
 	floor eventlog.Floor
 	// purges has the floors whose records have not been dropped yet, oldest first.
@@ -56,7 +56,7 @@ func (sh *shard) pass(ctx context.Context) error {
 		var err error
 		if again, err = sh.scan(ctx); err != nil {
 			if !isFinal(err) {
-				sh.setbacks = min(sh.setbacks+1, maxSetbacks)
+				sh.halvings = min(sh.halvings+1, maxHalvings)
 			}
 			return cmp.Or(sh.purgeDue(ctx), err)
 		}
@@ -73,7 +73,7 @@ func (sh *shard) refresh(ctx context.Context) error {
 		return err
 	}
 	sh.limits = storage
-	sh.limits.stretchBytes >>= sh.setbacks
+	sh.limits.stretchBytes >>= sh.halvings
 	floor, err := sh.Store.Floor(ctx, sh.number)
 	if err != nil {
 		return err
@@ -184,7 +184,7 @@ func (sh *shard) scan(ctx context.Context) (again bool, err error) {
 
 func (sh *shard) newStretch() *stretch {
 	start := max(sh.floor.Seq, sh.survey.next, 1)
-	return &stretch{start: start, end: start, byKey: map[[2]string]*timeline{}, reconnects: sh.Namespace.Conn.Stats().Reconnects}
+	return &stretch{start: start, end: start, byKey: map[[2]string]*timeline{}, reconnects: sh.Conn.Stats().Reconnects}
 }
 
 // take cuts a stretch, or adds it to the survey. If the survey then pays, the next scan goes back to the floor to cut it.
@@ -230,7 +230,7 @@ func (sh *shard) cut(ctx context.Context, s *stretch, copied int64) error {
 	if err := sh.Store.Has(ctx, sh.number, newest); err != nil {
 		return err
 	}
-	if sh.Namespace.Conn.Stats().Reconnects != s.reconnects {
+	if sh.Conn.Stats().Reconnects != s.reconnects {
 		return eventlog.ErrInterrupted
 	}
 	err := sh.raiseFloor(ctx, end, copied)
@@ -238,8 +238,8 @@ func (sh *shard) cut(ctx context.Context, s *stretch, copied int64) error {
 		err = sh.purgeFirst(ctx, end, newest)
 	}
 	if err == nil {
-		if sh.setbacks > 0 {
-			sh.setbacks, sh.limits.stretchBytes = sh.setbacks-1, 2*sh.limits.stretchBytes
+		if sh.halvings > 0 {
+			sh.halvings, sh.limits.stretchBytes = sh.halvings-1, 2*sh.limits.stretchBytes
 		}
 		err = sh.purgeDue(ctx)
 	}

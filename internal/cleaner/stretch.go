@@ -14,8 +14,8 @@ import (
 const (
 	// readers and carriers are how many timelines are dealt with at once. Carries that wait together share a sync.
 	readers, carriers = 32, 256
-	// stepPatience is less than a broker takes to come back from a power cut, which may have lost the carries before it.
-	stepPatience = 10 * time.Second
+	// stepTimeout is less than a broker takes to come back from a power cut, which may have lost the carries before it.
+	stepTimeout = 10 * time.Second
 )
 
 // stretch is a run of records that are old enough to be cut.
@@ -35,8 +35,8 @@ type stretch struct {
 }
 
 type timeline struct {
-	doomed eventlog.Doomed
-	need   eventlog.Need
+	old  eventlog.OldRecords
+	need eventlog.Need
 	// safe says that a stored state needs nothing of the stretch.
 	safe bool
 }
@@ -60,7 +60,7 @@ func (s *stretch) add(record eventlog.Record) {
 		t = &timeline{}
 		s.byKey[key], s.timelines = t, append(s.timelines, t)
 	}
-	t.doomed = append(t.doomed, record)
+	t.old = append(t.old, record)
 }
 
 // stopBefore ends the stretch at a record that must stay.
@@ -69,7 +69,7 @@ func (s *stretch) stopBefore(seq uint64) { s.forced, s.end = s.forced || seq > s
 // assess finds what each timeline needs. The stretch ends before one that cannot be read, which the error then tells of.
 func (s *stretch) assess(ctx context.Context, log *eventlog.Store) (total tally, err error) {
 	err = s.each(ctx, readers, func(ctx context.Context, t *timeline) (err error) {
-		t.need, err = log.Assess(ctx, t.doomed)
+		t.need, err = log.Assess(ctx, t.old)
 		t.safe = err == nil && t.need.Bytes == 0
 		return err
 	})
@@ -87,10 +87,10 @@ func (s *stretch) shorten(pays func(tally) bool) bool {
 		return false
 	}
 	var before tally
-	end := s.timelines[n].doomed[0].Seq
+	end := s.timelines[n].old[0].Seq
 	for _, t := range s.timelines[:n] {
 		before.copied += t.need.Bytes
-		for _, record := range t.doomed {
+		for _, record := range t.old {
 			if record.Seq < end {
 				before.bytes += record.Size()
 			}
@@ -109,7 +109,7 @@ func (s *stretch) carry(ctx context.Context, log *eventlog.Store) error {
 		if t.need.Bytes == 0 {
 			return nil
 		}
-		last, err := log.Carry(ctx, t.doomed, t.need.Last)
+		last, err := log.Carry(ctx, t.old, t.need.Last)
 		if t.safe = err == nil; t.safe {
 			t.need.Last = last
 		}
@@ -122,7 +122,7 @@ func (s *stretch) safeEnd() (end uint64, newest eventlog.Position) {
 	end, newest = s.end, s.newest
 	for _, t := range s.timelines {
 		if !t.safe {
-			end = min(end, t.doomed[0].Seq)
+			end = min(end, t.old[0].Seq)
 		} else if t.need.Last.Seq > newest.Seq {
 			newest = t.need.Last.Position()
 		}
@@ -145,7 +145,7 @@ func (s *stretch) each(ctx context.Context, workers int, do func(context.Context
 				if i >= len(s.timelines) {
 					return
 				}
-				step, cancel := context.WithTimeout(ctx, stepPatience)
+				step, cancel := context.WithTimeout(ctx, stepTimeout)
 				errs[w] = do(step, s.timelines[i])
 				if cancel(); errs[w] != nil {
 					failed.Store(true)

@@ -37,7 +37,7 @@ func (p *pool) queue(s *shift) *queue {
 // process takes a hint all the way: look, wait for the rate limit, claim, run, record.
 func (p *pool) process(s *shift, t *ticket) {
 	// A cached record could spend the rate limit on an action that was cancelled elsewhere.
-	seen, due, err := p.worker.Store.Wake(s.taking, t.hint, p.limiter == nil)
+	seen, due, err := p.worker.Store.ResolveHint(s.taking, t.hint, p.limiter == nil)
 	if err != nil || !due {
 		t.settle(err)
 		return

@@ -195,7 +195,7 @@ func (w *Worker) upkeepQueue(s *shift, cause string) *queue {
 		return w.provideConsumer(ctx, cause, q.subject, nil)
 	}
 	q.process = func(t *ticket) {
-		record, due, err := w.Store.Wake(s.taking, t.hint, true)
+		record, due, err := w.Store.ResolveHint(s.taking, t.hint, true)
 		if due && err == nil {
 			err = w.Store.Upkeep(s.taking, record)
 		}

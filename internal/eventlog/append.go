@@ -59,45 +59,45 @@ func (s *Store) finishAppend(ctx context.Context, d *draft, ack pipeline.Ack, se
 	return nil
 }
 
-// resolve sends the same bytes until it knows their fate. At most one copy can
+// resolve sends the same bytes until it knows their outcome. At most one copy can
 // land, as all expect the same predecessor.
 func (s *Store) resolve(ctx context.Context, d *draft, ack pipeline.Ack, sentAt time.Time) (uint64, error) {
 	var (
 		backoff retry.Backoff
-		doubt   doubt
+		unsure  uncertainty
 		cause   error
 	)
 	for ack.Err != nil {
-		doubt.unanswered = doubt.unanswered || mayHaveLanded(ack.Err)
-		if !doubt.exists() && (doubt.unanswered || s.mayBeOverruled(ack.Err)) {
-			doubt.since = sentAt
+		unsure.unanswered = unsure.unanswered || mayHaveLanded(ack.Err)
+		if !unsure.exists() && (unsure.unanswered || s.mayBeOverruled(ack.Err)) {
+			unsure.since = sentAt
 		}
 		if err := s.noteAnswer(ctx, d.at.shard, ack.Err); err != nil {
-			return 0, writeError(err, doubt.exists())
+			return 0, writeError(err, unsure.exists())
 		}
 		conflict := retry.Conflict(ack.Err)
-		if conflict && !doubt.exists() {
-			if !s.passDenied(ctx, d, ack.Err) {
+		if conflict && !unsure.exists() {
+			if !s.expectDamaged(ctx, d, ack.Err) {
 				return 0, errLostRace
 			}
 			ack = d.at.writer.write(ctx, d.write)
 			continue
 		}
-		if doubt.exists() && ctx.Err() == nil {
-			if seq, known, err := s.investigate(ctx, d, doubt, conflict); known {
+		if unsure.exists() && ctx.Err() == nil {
+			if seq, known, err := s.findOutcome(ctx, d, unsure, conflict); known {
 				return seq, err
 			}
 		}
 		if ctx.Err() == nil {
 			cause = ack.Err
 			// By now the record could have been removed with its timeline, and a copy would bring it back.
-			tooLate := doubt.exists() && time.Since(doubt.since) > s.Retention()
+			tooLate := unsure.exists() && time.Since(unsure.since) > s.Retention()
 			if tooLate || !conflict && !retry.Transient(cause) {
-				return 0, writeError(cause, doubt.exists())
+				return 0, writeError(cause, unsure.exists())
 			}
 		}
 		if backoff.Wait(ctx) != nil {
-			return 0, writeError(retry.GaveUp(ctx, cause), doubt.exists())
+			return 0, writeError(retry.GaveUp(ctx, cause), unsure.exists())
 		}
 		sentAt = time.Now()
 		ack = d.at.writer.write(ctx, d.write)
@@ -105,9 +105,9 @@ func (s *Store) resolve(ctx context.Context, d *draft, ack pipeline.Ack, sentAt 
 	return ack.Seq, s.noteAnswer(ctx, d.at.shard, nil)
 }
 
-func writeError(cause error, inDoubt bool) error {
+func writeError(cause error, uncertain bool) error {
 	switch {
-	case inDoubt:
+	case uncertain:
 		return fmt.Errorf("%w: %w", ErrUnknownOutcome, cause)
 	case retry.Full(cause):
 		return fmt.Errorf("%w: %w", ErrStorageFull, cause)

@@ -32,7 +32,7 @@ type guessed struct {
 }
 
 // ExecuteAll is [Store.Execute] for commands on different keys. It queues all that it can
-// decide on a guess before it waits, so that they fill the writers' flights. Only
+// decide on a guess before it waits, so that they fill the writers' groups. Only
 // a call that needs more than that one write gets a goroutine.
 func (s *Store) ExecuteAll(ctx context.Context, kind string, calls []*Call) {
 	var rest []*Call

@@ -46,7 +46,7 @@ func (s *Store) Scan(ctx context.Context, shard int, seq uint64, each func(recor
 	var err error
 	for i := 0; i < 2 && err == nil; i++ {
 		var msg *jetstream.RawStreamMsg
-		if msg, err = broker.Next(ctx, s.ns.Logs[shard], ">", seq); err != nil || msg == nil {
+		if msg, err = broker.Next(ctx, s.shards[shard].log, ">", seq); err != nil || msg == nil {
 			return err
 		}
 		record, unreadable := decode(shard, msg.Sequence, msg.Header, msg.Data)
@@ -70,17 +70,17 @@ func (s *Store) Scan(ctx context.Context, shard int, seq uint64, each func(recor
 // MustBeCut reports whether the record stands where deleted records may have left their bytes on disk.
 func (r Record) MustBeCut() bool { return r.CutPast || r.Sweeps }
 
-// Doomed is all the records of one timeline in a stretch that is to be cut, oldest first.
-type Doomed []Record
+// OldRecords is all the records of one timeline in a stretch that is to be cut, oldest first.
+type OldRecords []Record
 
-func (d Doomed) at(seq uint64) *Record {
+func (d OldRecords) at(seq uint64) *Record {
 	if i, found := slices.BinarySearchFunc(d, seq, func(r Record, seq uint64) int { return int(int64(r.Seq - seq)) }); found {
 		return &d[i]
 	}
 	return nil
 }
 
-// Need is what a timeline needs of its doomed records.
+// Need is what a timeline needs of its old records.
 type Need struct {
 	// Bytes is about what carrying it would write, and 0 if it needs nothing.
 	Bytes int64
@@ -92,22 +92,22 @@ type Need struct {
 
 // Assess finds what a timeline needs.
 //
-// A stale read is safe here, as long as it is not older than the doomed records. A later state points to
+// A stale read is safe here, as long as it is not older than the old records. A later state points to
 // no older record that an earlier state does not point to, and an action that has expired stays so. The
 // exception is one that can be undone, which a process with another clock could make live again. That is
 // why such an action counts as a need until a write, which proves that it is current, has forgotten it.
 //
 // A timeline that has expired is not read, which saves a request for nearly every key. But once the shard is known
 // to have a record that cannot be read, each is, so that the earlier records of that one's timeline stay too.
-func (s *Store) Assess(ctx context.Context, doomed Doomed) (need Need, err error) {
-	last := doomed[len(doomed)-1]
-	if len(s.carries(last, doomed)) > 0 || s.shards[last.Shard].hasUnreadable.Load() {
+func (s *Store) Assess(ctx context.Context, old OldRecords) (need Need, err error) {
+	last := old[len(old)-1]
+	if len(s.carries(last, old)) > 0 || s.shards[last.Shard].hasUnreadable.Load() {
 		at := s.locate(last.Timeline.Kind, last.Timeline.Key)
 		if last, err = s.readPast(ctx, at, last.Seq); err != nil {
 			return need, err
 		}
 	}
-	for _, c := range s.carries(last, doomed) {
+	for _, c := range s.carries(last, old) {
 		bytes := int64(last.size-len(last.data)+len(c.Data)) + pastBytes
 		if a, _ := last.Timeline.Action(c.ID); a.State.Settled() {
 			need.Settled += bytes
@@ -130,13 +130,13 @@ func (s *Store) readPast(ctx context.Context, at address, seq uint64) (Record, e
 	return decode(at.number, msg.Sequence, msg.Header, msg.Data)
 }
 
-// carries returns the writes after which a timeline whose last record is given needs no doomed record.
-func (s *Store) carries(last Record, doomed Doomed) (carries []rules.Carry) {
+// carries returns the writes after which a timeline whose last record is given needs no old record.
+func (s *Store) carries(last Record, old OldRecords) (carries []rules.Carry) {
 	remembered := last.Timeline.Since(s.Horizon())
-	rewrite := doomed.at(last.Seq) != nil && (!remembered.Empty() || !last.OverwriteAt.IsZero())
+	rewrite := old.at(last.Seq) != nil && (!remembered.Empty() || !last.OverwriteAt.IsZero())
 	for i := range last.Timeline.Entries {
 		e := &last.Timeline.Entries[i]
-		payload, progress := doomed.at(e.PayloadSeq), doomed.at(e.ProgressSeq)
+		payload, progress := old.at(e.PayloadSeq), old.at(e.ProgressSeq)
 		if remembered.Pointers(e.ID).Payload == 0 {
 			rewrite = rewrite || e.Undoable && (payload != nil || progress != nil)
 			continue
@@ -154,8 +154,8 @@ func (s *Store) carries(last Record, doomed Doomed) (carries []rules.Carry) {
 	return carries
 }
 
-// Carry writes to a timeline until its state needs no doomed record, and returns the record that has that state.
-func (s *Store) Carry(ctx context.Context, doomed Doomed, last Record) (Record, error) {
+// Carry writes to a timeline until its state needs no old record, and returns the record that has that state.
+func (s *Store) Carry(ctx context.Context, old OldRecords, last Record) (Record, error) {
 	at := s.locate(last.Timeline.Kind, last.Timeline.Key)
 	// A busy key would win every race against a carry that had to read its whole history each time.
 	read := map[uint64]Record{}
@@ -164,11 +164,11 @@ func (s *Store) Carry(ctx context.Context, doomed Doomed, last Record) (Record, 
 	}
 	defer at.locks.unlock(at.name)
 	for {
-		carries := s.carries(last, doomed)
+		carries := s.carries(last, old)
 		if len(carries) == 0 {
 			return last, nil
 		}
-		next, err := s.carryOne(ctx, at, doomed, last, carries[0], read)
+		next, err := s.carryOne(ctx, at, old, last, carries[0], read)
 		if errors.Is(err, errLostRace) {
 			if err = retry.Pause(ctx, rand.N(time.Millisecond)); err == nil {
 				next, err = s.readPast(ctx, at, last.Seq)
@@ -181,10 +181,10 @@ func (s *Store) Carry(ctx context.Context, doomed Doomed, last Record) (Record, 
 	}
 }
 
-func (s *Store) carryOne(ctx context.Context, at address, doomed Doomed, last Record, c rules.Carry, read map[uint64]Record) (_ Record, err error) {
+func (s *Store) carryOne(ctx context.Context, at address, old OldRecords, last Record, c rules.Carry, read map[uint64]Record) (_ Record, err error) {
 	command := carry{Carry: c}
 	if c.ID != "" && !c.Progress {
-		if command.past, err = s.gatherPast(ctx, last, *doomed.at(last.Timeline.Pointers(c.ID).Payload), c.ID, read); err != nil {
+		if command.past, err = s.gatherPast(ctx, last, *old.at(last.Timeline.Pointers(c.ID).Payload), c.ID, read); err != nil {
 			return Record{}, err
 		}
 	}

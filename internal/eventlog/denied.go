@@ -8,9 +8,9 @@ import (
 	"github.com/unless/unless/internal/loss"
 )
 
-// passDenied has a draft expect the timeline's last record, if that is damaged, and reports whether it is. The broker
+// expectDamaged has a draft expect the timeline's last record, if that is damaged, and reports whether it is. The broker
 // denies such a record to a reader, but holds it against a writer, so the key could otherwise never take a command again.
-func (s *Store) passDenied(ctx context.Context, d *draft, conflict error) bool {
+func (s *Store) expectDamaged(ctx context.Context, d *draft, conflict error) bool {
 	seq := retry.LastSequence(conflict)
 	if !d.afterAbsent || seq == 0 || d.write.expect != 0 {
 		return false

@@ -24,8 +24,8 @@ const (
 	pauseRetry, roomRetry = 30 * time.Second, time.Hour
 	// overwrittenInCall bounds a caller's wait, as the broker rewrites a block for each record.
 	overwrittenInCall = 128
-	// deletePatience is less than a machine takes to come back from a power cut.
-	deletePatience = 10 * time.Second
+	// deleteTimeout is less than a machine takes to come back from a power cut.
+	deleteTimeout = 10 * time.Second
 
 	// BlockBytes is the size of the largest file in which the broker keeps a stream's messages.
 	BlockBytes   = 8 << 20
@@ -59,7 +59,7 @@ func (s *Store) erase(ctx context.Context, at address, known Record, command rul
 	record, decision, err := s.execute(ctx, at, known, command)
 	if errors.Is(err, ErrNewerFormat) {
 		// Nothing was erased. A notice that stayed would keep the key's earlier records from readers.
-		_ = s.ns.Timers.DeleteMsg(ctx, notice)
+		_ = s.timers.DeleteMsg(ctx, notice)
 	}
 	if err != nil {
 		return record, decision, err
@@ -69,7 +69,7 @@ func (s *Store) erase(ctx context.Context, at address, known Record, command rul
 	}
 	if err == nil {
 		// An earlier notice must stay: it is all that tells of an erase that was cut short.
-		err = s.ns.Timers.DeleteMsg(ctx, notice)
+		err = s.timers.DeleteMsg(ctx, notice)
 	}
 	if err != nil {
 		s.ns.Logger.InfoContext(ctx, "an erase is recorded, and will be finished in the background", "kind", known.Timeline.Kind, "cause", err)
@@ -154,7 +154,7 @@ func (s *Store) closeLastBlock(ctx context.Context, sh *shard) error {
 		return err
 	}
 	defer at.locks.unlock(at.name)
-	connection := s.ns.Conn.Stats().Reconnects + 1
+	connection := s.conn.Stats().Reconnects + 1
 	if sh.lastBlockClosed == connection {
 		return nil
 	}
@@ -194,7 +194,7 @@ func (s *Store) pad(ctx context.Context, at address, missing int64) error {
 		record := s.ownRecord("padding")
 		record.data = make([]byte, paddingBytes)
 		if err := retry.Do(ctx, func(ctx context.Context) error {
-			_, err := s.ns.JS.Publish(ctx, at.subject(), record.encode())
+			_, err := s.js.Publish(ctx, at.subject(), record.encode())
 			return err
 		}); err != nil {
 			return writeError(err, false)
@@ -246,9 +246,9 @@ func (s *Store) overwrite(ctx context.Context, at address, last Record, limit in
 // overwriteOne takes care, as a delete names only a sequence, which a log that has lost its end gives to another
 // key. So it is sent once, just after a look at the erase's own record, and never across an outage.
 func (s *Store) overwriteOne(ctx context.Context, at address, last Record, seq uint64) error {
-	ctx, cancel := context.WithTimeout(ctx, deletePatience)
+	ctx, cancel := context.WithTimeout(ctx, deleteTimeout)
 	defer cancel()
-	conn := s.ns.Conn
+	conn := s.conn
 	reconnects := conn.Stats().Reconnects
 	// A backup that is under way may have an older record of the key, and would miss this one and the marker.
 	if err := s.ns.Refresh(ctx); err != nil {
@@ -265,7 +265,7 @@ func (s *Store) overwriteOne(ctx context.Context, at address, last Record, seq u
 	case !conn.IsConnected() || conn.Stats().Reconnects != reconnects:
 		return nats.ErrDisconnected
 	}
-	err := s.ns.Logs[at.number].SecureDeleteMsg(ctx, seq)
+	err := at.log.SecureDeleteMsg(ctx, seq)
 	if errors.Is(err, jetstream.ErrMsgDeleteUnsuccessful) {
 		// Another process may have been at it too.
 		if still, readErr := s.at(ctx, last, seq); readErr == nil && still.Seq == 0 {

@@ -26,7 +26,7 @@ func (s *Store) noticeSubject(at address) string { return s.ns.ErasingPrefix(at.
 
 func (s *Store) announceErase(ctx context.Context, at address) (seq uint64, err error) {
 	return retry.Get(ctx, func(ctx context.Context) (uint64, error) {
-		ack, err := s.ns.JS.Publish(ctx, s.noticeSubject(at), nil)
+		ack, err := s.js.Publish(ctx, s.noticeSubject(at), nil)
 		switch {
 		case err == nil:
 			return ack.Sequence, nil
@@ -40,7 +40,7 @@ func (s *Store) announceErase(ctx context.Context, at address) (seq uint64, err 
 
 func (s *Store) lastNotice(ctx context.Context, at address) (seq uint64, err error) {
 	msg, err := broker.Read(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
-		return s.ns.Timers.GetLastMsgForSubject(ctx, s.noticeSubject(at))
+		return s.timers.GetLastMsgForSubject(ctx, s.noticeSubject(at))
 	})
 	if err != nil || msg == nil {
 		return 0, err
@@ -49,15 +49,15 @@ func (s *Store) lastNotice(ctx context.Context, at address) (seq uint64, err err
 }
 
 func (s *Store) withdrawNotices(ctx context.Context, at address, through uint64) error {
-	return broker.PurgeThrough(ctx, s.ns.Timers, s.noticeSubject(at), through)
+	return broker.PurgeThrough(ctx, s.timers, s.noticeSubject(at), through)
 }
 
-// eraseWatch has the timelines of a shard whose erase was announced.
-type eraseWatch struct {
+// eraseFilter has the timelines of a shard whose erase was announced.
+type eraseFilter struct {
 	store *Store
 	shard *shard
 	sub   *nats.Subscription
-	// reconnects is the connection's count when the watch began. Notices are missed while it is down.
+	// reconnects is the connection's count when the filter was made. Notices are missed while it is down.
 	reconnects uint64
 
 	mu    sync.Mutex
@@ -65,9 +65,9 @@ type eraseWatch struct {
 	heard int
 }
 
-func (s *Store) watchErases(ctx context.Context, shard int) (_ *eraseWatch, err error) {
-	w, prefix := &eraseWatch{store: s, shard: s.shards[shard], names: map[string]bool{}, reconnects: s.ns.Conn.Stats().Reconnects}, s.ns.ErasingPrefix(shard)
-	w.sub, err = s.ns.Conn.Subscribe(prefix+">", func(notice *nats.Msg) {
+func (s *Store) newEraseFilter(ctx context.Context, shard int) (_ *eraseFilter, err error) {
+	w, prefix := &eraseFilter{store: s, shard: s.shards[shard], names: map[string]bool{}, reconnects: s.conn.Stats().Reconnects}, s.ns.ErasingPrefix(shard)
+	w.sub, err = s.conn.Subscribe(prefix+">", func(notice *nats.Msg) {
 		w.mu.Lock()
 		defer w.mu.Unlock()
 		if w.heard++; w.heard <= maxNoticesHeard {
@@ -78,7 +78,7 @@ func (s *Store) watchErases(ctx context.Context, shard int) (_ *eraseWatch, err 
 		return nil, err
 	}
 	info, err := retry.Get(ctx, func(ctx context.Context) (*jetstream.StreamInfo, error) {
-		return s.ns.Timers.Info(ctx, jetstream.WithSubjectFilter(prefix+">"))
+		return s.timers.Info(ctx, jetstream.WithSubjectFilter(prefix+">"))
 	})
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		return w, nil
@@ -95,10 +95,10 @@ func (s *Store) watchErases(ctx context.Context, shard int) (_ *eraseWatch, err 
 	return w, nil
 }
 
-func (w *eraseWatch) stop() { _ = w.sub.Unsubscribe() }
+func (w *eraseFilter) stop() { _ = w.sub.Unsubscribe() }
 
 // covers reports whether a record has been erased.
-func (w *eraseWatch) covers(ctx context.Context, record Record, subject string) (bool, error) {
+func (w *eraseFilter) covers(ctx context.Context, record Record, subject string) (bool, error) {
 	at := address{shard: w.shard, name: subject[len(w.shard.prefix):]}
 	w.mu.Lock()
 	announced, overflowed := w.names[at.name], w.heard > maxNoticesHeard
@@ -106,7 +106,7 @@ func (w *eraseWatch) covers(ctx context.Context, record Record, subject string) 
 	if overflowed {
 		return false, errManyNotices
 	}
-	if conn := w.store.ns.Conn; !conn.IsConnected() || conn.Stats().Reconnects != w.reconnects {
+	if conn := w.store.conn; !conn.IsConnected() || conn.Stats().Reconnects != w.reconnects {
 		return false, ErrInterrupted
 	}
 	if !announced {

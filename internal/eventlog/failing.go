@@ -25,7 +25,7 @@ func (s *Store) noteAnswer(ctx context.Context, sh *shard, answer error) error {
 		if sh.failing.Load() == nil {
 			return nil
 		}
-	case ctx.Err() != nil || !s.ns.Conn.IsConnected() || retry.Conflict(answer) || retry.Full(answer):
+	case ctx.Err() != nil || !s.conn.IsConnected() || retry.Conflict(answer) || retry.Full(answer):
 		return nil // These are the caller's own, or are reported elsewhere.
 	case errors.Is(answer, nats.ErrTimeout) || errors.Is(answer, context.DeadlineExceeded):
 		trouble = errUnanswered
@@ -62,7 +62,7 @@ func (s *Store) ProbeFailing(ctx context.Context) {
 		}
 		record := s.ownRecord("probe")
 		brief, cancel := context.WithTimeout(ctx, retry.Patience/3)
-		_, err := s.ns.JS.Publish(brief, sh.own("probe").subject(), record.encode())
+		_, err := s.js.Publish(brief, sh.own("probe").subject(), record.encode())
 		if cancel(); err == nil {
 			_ = s.noteAnswer(ctx, sh, nil)
 		}

@@ -61,7 +61,7 @@ func (s *Store) Floor(ctx context.Context, shard int) (Floor, error) {
 
 // recentFloor is recent enough for a reader: removed records come back only when the broker restarts.
 func (s *Store) recentFloor(ctx context.Context, sh *shard) (uint64, error) {
-	now := knownFloor{reconnects: s.ns.Conn.Stats().Reconnects, readAt: time.Now()}
+	now := knownFloor{reconnects: s.conn.Stats().Reconnects, readAt: time.Now()}
 	if known := sh.floor.Load(); known != nil && known.reconnects == now.reconnects && now.readAt.Sub(known.readAt) < floorMemory {
 		return known.seq, nil
 	}
@@ -111,7 +111,7 @@ func (s *Store) Has(ctx context.Context, shard int, place Position) error {
 func (s *Store) Purge(ctx context.Context, shard int, seq uint64, allowedBy Position) error {
 	ctx, cancel := context.WithTimeout(ctx, retry.Patience)
 	defer cancel()
-	conn := s.ns.Conn
+	conn := s.conn
 	reconnects := conn.Stats().Reconnects
 	if err := s.Has(ctx, shard, allowedBy); err != nil || seq <= 1 {
 		return err
@@ -119,7 +119,7 @@ func (s *Store) Purge(ctx context.Context, shard int, seq uint64, allowedBy Posi
 	if !conn.IsConnected() || conn.Stats().Reconnects != reconnects {
 		return ErrInterrupted
 	}
-	if err := s.ns.Logs[shard].Purge(ctx, jetstream.WithPurgeSequence(seq)); err != nil {
+	if err := s.shards[shard].log.Purge(ctx, jetstream.WithPurgeSequence(seq)); err != nil {
 		return fmt.Errorf("unless: cut the head of shard %d: %w", shard, err)
 	}
 	return nil

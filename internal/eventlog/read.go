@@ -47,7 +47,7 @@ func (s *Store) at(ctx context.Context, near Record, seq uint64) (Record, error)
 	}
 	at := s.locate(near.Timeline.Kind, near.Timeline.Key)
 	msg, err := at.get(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
-		return s.ns.Logs[at.number].GetMsg(ctx, seq)
+		return at.log.GetMsg(ctx, seq)
 	})
 	if err != nil {
 		return Record{}, fmt.Errorf("unless: read a record: %w", err)
@@ -120,7 +120,7 @@ func (s *Store) readStored(ctx context.Context, at address, known uint64) (Recor
 
 func (s *Store) lastMessage(ctx context.Context, at address) (*jetstream.RawStreamMsg, error) {
 	msg, err := at.get(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
-		return s.ns.Logs[at.number].GetLastMsgForSubject(ctx, at.subject())
+		return at.log.GetLastMsgForSubject(ctx, at.subject())
 	})
 	if err != nil {
 		return nil, fmt.Errorf("unless: read a timeline: %w", err)
@@ -131,7 +131,7 @@ func (s *Store) lastMessage(ctx context.Context, at address) (*jetstream.RawStre
 // count returns how many records a timeline has and where its shard ends, from one answer of the broker.
 func (s *Store) count(ctx context.Context, at address) (records, end uint64, err error) {
 	info, err := retry.Get(ctx, func(ctx context.Context) (*jetstream.StreamInfo, error) {
-		return s.ns.Logs[at.number].Info(ctx, jetstream.WithSubjectFilter(at.subject()))
+		return at.log.Info(ctx, jetstream.WithSubjectFilter(at.subject()))
 	})
 	if err != nil {
 		return 0, 0, err
@@ -154,6 +154,6 @@ func (sh *shard) get(ctx context.Context, request func(context.Context) (*jetstr
 // next returns a timeline's first record at or after seq, or nil.
 func (s *Store) next(ctx context.Context, at address, seq uint64) (*jetstream.RawStreamMsg, error) {
 	return at.get(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
-		return s.ns.Logs[at.number].GetMsg(ctx, seq, jetstream.WithGetMsgSubject(at.subject()))
+		return at.log.GetMsg(ctx, seq, jetstream.WithGetMsgSubject(at.subject()))
 	})
 }

@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/unless/unless/internal/broker"
@@ -24,6 +26,9 @@ const readsAtOnce = 48
 // Store is the log of one namespace. It is safe for concurrent use.
 type Store struct {
 	ns     *broker.Namespace
+	js     jetstream.JetStream
+	conn   *nats.Conn
+	timers jetstream.Stream
 	clock  clock.Clock
 	shards []*shard
 	yields *yields
@@ -32,6 +37,7 @@ type Store struct {
 
 type shard struct {
 	number int
+	log    jetstream.Stream
 	prefix string
 	writer *writer
 	cache  *cache
@@ -56,23 +62,30 @@ type address struct {
 
 func (a address) subject() string { return a.prefix + a.name }
 
+// Handles is what a store uses on the broker. TIMERS has the notices of erases.
+type Handles struct {
+	JS     jetstream.JetStream
+	Logs   []jetstream.Stream
+	Timers jetstream.Stream
+}
+
 // New returns the log of an open namespace.
-func New(ns *broker.Namespace, clk clock.Clock) (*Store, error) {
-	s := &Store{ns: ns, clock: clk, losses: loss.New(ns), yields: &yields{byName: map[string]yield{}}}
+func New(ns *broker.Namespace, h Handles, clk clock.Clock, losses *loss.Detector) (*Store, error) {
+	s := &Store{ns: ns, js: h.JS, conn: h.JS.Conn(), timers: h.Timers, clock: clk, losses: losses, yields: &yields{byName: map[string]yield{}}}
 	stop, err := ns.OnNudge(nudgeYield, s.yields.hear)
 	if err != nil {
 		return nil, err
 	}
 	runtime.AddCleanup(s, func(stop func()) { stop() }, stop)
-	for number, log := range ns.Logs {
-		w, err := newWriter(ns.Conn, log)
+	for number, log := range h.Logs {
+		w, err := newWriter(s.conn, log)
 		if err != nil {
 			return nil, err
 		}
 		// A store needs no Close: all it holds on the connection is subscriptions.
 		runtime.AddCleanup(s, (*writer).close, w)
 		s.shards = append(s.shards, &shard{
-			number: number, prefix: ns.LogPrefix(number), writer: w, cache: newCache(cacheBytes / len(ns.Logs)),
+			number: number, log: log, prefix: ns.LogPrefix(number), writer: w, cache: newCache(cacheBytes / len(h.Logs)),
 		})
 		if ns.Replicas > 1 {
 			s.shards[number].reads = semaphore.NewWeighted(readsAtOnce)

@@ -61,7 +61,7 @@ func (s *Store) Tail(ctx context.Context, shard int, after Position, each func(R
 		switch {
 		case t.failed != nil:
 			return t.failed
-		case s.ns.Conn.IsClosed():
+		case s.conn.IsClosed():
 			return fmt.Errorf("unless: tail the log: %w", nats.ErrConnectionClosed)
 		case t.backoff.Wait(ctx) != nil:
 			return ctx.Err()
@@ -88,7 +88,7 @@ type tail struct {
 // follow gives records to each until something goes wrong.
 func (t *tail) follow(ctx context.Context, each func(Record) error) error {
 	s := t.store
-	erasing, err := s.watchErases(ctx, t.shard)
+	erasing, err := s.newEraseFilter(ctx, t.shard)
 	if err != nil {
 		return err
 	}
@@ -185,7 +185,7 @@ func (s *Store) HasAfter(ctx context.Context, shard int, seq uint64) (bool, erro
 		return false, err
 	}
 	for from := max(seq+1, floor); ; {
-		msg, err := broker.Next(ctx, s.ns.Logs[shard], ">", from)
+		msg, err := broker.Next(ctx, s.shards[shard].log, ">", from)
 		if err != nil || msg == nil || !strings.HasPrefix(msg.Subject, s.shards[shard].prefix+ownKind) {
 			return msg != nil, err
 		}
@@ -200,7 +200,7 @@ func (s *Store) End(ctx context.Context, shard int, seen Position) (uint64, erro
 		return 0, &action.InputError{Field: "shard", Problem: fmt.Sprintf("must be 0 to %d, not %d", len(s.shards)-1, shard)}
 	}
 	end, err := s.askEnd(ctx, shard, seen)
-	for doubted, backoff := time.Now(), (retry.Backoff{}); errors.Is(err, ErrAheadOfLog) && time.Since(doubted) < s.ns.LossConfirmedAfter(); {
+	for began, backoff := time.Now(), (retry.Backoff{}); errors.Is(err, ErrAheadOfLog) && time.Since(began) < s.ns.LossConfirmedAfter(); {
 		if backoff.Wait(ctx) != nil {
 			return 0, fmt.Errorf("unless: find the end of shard %d: %w", shard, retry.GaveUp(ctx, errSeemsShort))
 		}
@@ -213,7 +213,7 @@ func (s *Store) End(ctx context.Context, shard int, seen Position) (uint64, erro
 }
 
 func (s *Store) askEnd(ctx context.Context, shard int, seen Position) (uint64, error) {
-	log := s.ns.Logs[shard]
+	log := s.shards[shard].log
 	info, err := s.ns.LogInfo(ctx, shard)
 	if err != nil {
 		return 0, fmt.Errorf("unless: find the end of shard %d: %w", shard, err)

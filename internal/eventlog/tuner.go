@@ -9,21 +9,21 @@ const (
 	batchOverhead = 4 * time.Millisecond
 	batchPerWrite = 40 * time.Microsecond
 
-	// A sample is a flight of single writes whose time in the broker is then looked up.
+	// A sample is a group of single writes whose time in the broker is then looked up.
 	sampleSize = 32
 	// firstSamples are taken before any batch, as a stream's first writes are slow.
 	firstSamples = 3
 	// batchesPerSample is how many batches go between later samples.
 	batchesPerSample = 16
-	// restAfterRefusal is how many flights go singly after a batch had a conflict in it.
+	// restAfterRefusal is how many groups go singly after a batch had a conflict in it.
 	restAfterRefusal = 8
 )
 
-// manner is how a flight is sent.
-type manner int
+// manner is how a group is sent.
+type sendMode int
 
 const (
-	singly manner = iota
+	singly sendMode = iota
 	asSample
 	asBatch
 )
@@ -37,8 +37,8 @@ type tuner struct {
 	samples, batches, resting int
 }
 
-// plan says how many of the waiting writes leave in the next flight, and how.
-func (t *tuner) plan(waiting int) (size int, how manner) {
+// plan says how many of the waiting writes leave in the next group, and how.
+func (t *tuner) plan(waiting int) (size int, mode sendMode) {
 	switch {
 	case waiting <= batchSyncs:
 		return waiting, singly

@@ -6,18 +6,18 @@ import (
 )
 
 // batched gives the percentage of writes that go in batches, when this many are always waiting.
-// The machine is busy for the first flights, and every tenth flight stalls.
-func batched(waiting int, eachSingle time.Duration, busyFlights int) int {
+// The machine is busy for the first groups, and every tenth group stalls.
+func batched(waiting int, eachSingle time.Duration, busyGroups int) int {
 	var t tuner
 	all, inBatches := 0, 0
-	for flight := range 1000 {
-		size, how := t.plan(waiting)
+	for group := range 1000 {
+		size, mode := t.plan(waiting)
 		switch all += size; {
-		case how == asBatch:
+		case mode == asBatch:
 			inBatches += size
-		case how == asSample && (flight < busyFlights || flight%10 == 0):
+		case mode == asSample && (group < busyGroups || group%10 == 0):
 			t.observe(eachSingle + time.Millisecond)
-		case how == asSample:
+		case mode == asSample:
 			t.observe(eachSingle)
 		}
 	}

@@ -57,7 +57,7 @@ func shardPart(shard int) string { return "shard " + strconv.Itoa(shard) }
 // tryRecord returns the error of reading the record at seq, or nil if there is none.
 func (s *Store) tryRecord(ctx context.Context, shard int, seq uint64) error {
 	msg, err := broker.Read(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
-		return s.ns.Logs[shard].GetMsg(ctx, seq)
+		return s.shards[shard].log.GetMsg(ctx, seq)
 	})
 	if err != nil {
 		return fmt.Errorf("unless: read a record: %w", err)

@@ -47,7 +47,7 @@ func TestWhatIsUnknownInARecordOfFormat1IsRefusedAsNewer(t *testing.T) {
 			t.Errorf("%s: the log was changed", key)
 		}
 	}
-	if notices := testkit.Must(st.Namespace().Timers.Info(ctx))(t).State.Msgs; notices != 0 {
+	if notices := testkit.Must(w.js.Stream(ctx, "UNLESS_default_TIMERS"))(t).CachedInfo().State.Msgs; notices != 0 {
 		t.Errorf("the refused erases left %d notices", notices)
 	}
 }

@@ -11,8 +11,8 @@ import (
 )
 
 const (
-	firstLook   = time.Millisecond
-	longestLook = 2 * time.Second
+	firstPoll   = time.Millisecond
+	longestPoll = 2 * time.Second
 )
 
 // Watch calls done with a timeline's last record, at once and then after each
@@ -24,7 +24,7 @@ func (s *Store) Watch(ctx context.Context, kind, key string, done func(Record) (
 	if err := rules.Validate(kind, key, rules.Upkeep{}, s.clock.Now()); err != nil {
 		return err
 	}
-	sub, err := s.ns.Conn.Subscribe(s.locate(kind, key).subject(), func(*nats.Msg) {
+	sub, err := s.conn.Subscribe(s.locate(kind, key).subject(), func(*nats.Msg) {
 		select {
 		case heard <- struct{}{}:
 		default:
@@ -35,9 +35,9 @@ func (s *Store) Watch(ctx context.Context, kind, key string, done func(Record) (
 	}
 	defer func() { _ = sub.Unsubscribe() }()
 
-	timer := time.NewTimer(firstLook)
+	timer := time.NewTimer(firstPoll)
 	defer timer.Stop()
-	for interval := firstLook; ; {
+	for interval := firstPoll; ; {
 		record, err := s.Last(ctx, kind, key)
 		if err != nil {
 			return err
@@ -48,9 +48,9 @@ func (s *Store) Watch(ctx context.Context, kind, key string, done func(Record) (
 		timer.Reset(interval)
 		select {
 		case <-heard:
-			interval = firstLook
+			interval = firstPoll
 		case <-timer.C:
-			interval = min(4*interval, longestLook)
+			interval = min(4*interval, longestPoll)
 		case <-ctx.Done():
 			return ctx.Err()
 		}

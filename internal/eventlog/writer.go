@@ -17,7 +17,7 @@ import (
 	"github.com/unless/unless/internal/timers/hint"
 )
 
-const maxFlightBytes = 4 << 20
+const maxGroupBytes = 4 << 20
 
 var errClosedInFlight = fmt.Errorf("%w while a write was on its way", nats.ErrConnectionClosed)
 
@@ -39,7 +39,7 @@ func (w write) fill(msg *nats.Msg) *nats.Msg {
 }
 
 // writer sends one shard's writes. With one replica, those that arrive while a
-// flight is out leave together in the next, where they can share a sync. A lone
+// group is out leave together in the next, where they can share a sync. A lone
 // write leaves at once. A replicated stream gathers writes by itself.
 type writer struct {
 	conn *nats.Conn
@@ -47,13 +47,13 @@ type writer struct {
 	// sender is nil for a replicated stream.
 	sender *pipeline.Sender
 	tuner  tuner
-	// spare messages are used again by each flight, as the client copies what it sends.
+	// spare messages are used again by each group, as the client copies what it sends.
 	spare []*nats.Msg
 
 	mu sync.Mutex
 	// queue has one entry for each caller that waits, or has just given up.
-	queue  []*queued
-	flying bool
+	queue   []*queued
+	sending bool
 }
 
 type queued struct {
@@ -114,9 +114,9 @@ func (w *writer) enqueue(writes ...*queued) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.queue = append(w.queue, writes...)
-	if !w.flying {
-		w.flying = true
-		go w.fly()
+	if !w.sending {
+		w.sending = true
+		go w.sendQueued()
 	}
 }
 
@@ -133,41 +133,41 @@ func (w *writer) request(ctx context.Context, one write) pipeline.Ack {
 	return pipeline.Parse(reply)
 }
 
-func (w *writer) fly() {
-	for flight, how := w.board(); len(flight) > 0; flight, how = w.board() {
-		if how != asBatch || !w.sendAtomic(flight) {
-			if acks := w.sendSingly(flight); how == asSample {
+func (w *writer) sendQueued() {
+	for group, mode := w.takeGroup(); len(group) > 0; group, mode = w.takeGroup() {
+		if mode != asBatch || !w.sendAtomic(group) {
+			if acks := w.sendSingly(group); mode == asSample {
 				w.timeSample(acks)
 			}
 		}
-		for _, msg := range w.spare[:len(flight)] {
+		for _, msg := range w.spare[:len(group)] {
 			msg.Data = nil
 		}
 	}
 }
 
-func (w *writer) board() (flight []*queued, how manner) {
+func (w *writer) takeGroup() (group []*queued, mode sendMode) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	seats, how := w.tuner.plan(min(len(w.queue), pipeline.Window))
+	limit, mode := w.tuner.plan(min(len(w.queue), pipeline.Window))
 	size := 0
-	for len(w.queue) > 0 && len(flight) < seats && size < maxFlightBytes {
+	for len(w.queue) > 0 && len(group) < limit && size < maxGroupBytes {
 		q := w.queue[0]
 		w.queue[0], w.queue = nil, w.queue[1:]
 		select {
 		case <-q.gaveUp:
 		default:
-			flight, size = append(flight, q), size+len(q.body)
+			group, size = append(group, q), size+len(q.body)
 		}
 	}
-	w.flying = len(flight) > 0
-	return flight, how
+	w.sending = len(group) > 0
+	return group, mode
 }
 
-func (w *writer) sendSingly(flight []*queued) []pipeline.Ack {
-	acks := w.sender.Send(context.Background(), w.messages(flight))
+func (w *writer) sendSingly(group []*queued) []pipeline.Ack {
+	acks := w.sender.Send(context.Background(), w.messages(group))
 	for i, ack := range acks {
-		flight[i].ack <- ack
+		group[i].ack <- ack
 	}
 	return acks
 }
@@ -190,28 +190,28 @@ func (w *writer) timeSample(acks []pipeline.Ack) {
 }
 
 // sendAtomic reports false if the broker refused the batch, as one failed condition makes it do.
-func (w *writer) sendAtomic(flight []*queued) bool {
-	ack := w.sender.SendAtomic(context.Background(), w.messages(flight))
+func (w *writer) sendAtomic(group []*queued) bool {
+	ack := w.sender.SendAtomic(context.Background(), w.messages(group))
 	if _, refused := errors.AsType[*jetstream.APIError](ack.Err); refused {
 		w.tuner.refused()
 		return false
 	}
-	for i, q := range flight {
+	for i, q := range group {
 		own := ack
 		if ack.Err == nil {
-			own.Seq -= uint64(len(flight) - 1 - i)
+			own.Seq -= uint64(len(group) - 1 - i)
 		}
 		q.ack <- own
 	}
 	return true
 }
 
-func (w *writer) messages(flight []*queued) []*nats.Msg {
-	for i, q := range flight {
+func (w *writer) messages(group []*queued) []*nats.Msg {
+	for i, q := range group {
 		if i == len(w.spare) {
 			w.spare = append(w.spare, nats.NewMsg(""))
 		}
 		q.fill(w.spare[i])
 	}
-	return w.spare[:len(flight)]
+	return w.spare[:len(group)]
 }

@@ -43,7 +43,7 @@ func (sh *shard) mark(ctx context.Context, from jetstream.KeyValue, key string) 
 }
 
 func (sh *shard) checkpoint(ctx context.Context) (Mark, error) {
-	return sh.mark(ctx, sh.ns.Checkpoints, broker.CheckpointKey(sh.number))
+	return sh.mark(ctx, sh.Checkpoints, broker.CheckpointKey(sh.number))
 }
 
 // lostEnd finds a log that no longer has a record that it once had at its end. The log is read last, so that it cannot seem behind.
@@ -52,7 +52,7 @@ func (sh *shard) lostEnd(ctx context.Context) (*evidence, error) {
 	marks := []Mark{checkpoint}
 	if err == nil && sh.mayLoseLastSecond() {
 		var synced Mark
-		synced, err = sh.mark(ctx, sh.ns.Control, sh.key("synced"))
+		synced, err = sh.mark(ctx, sh.Control, sh.key("synced"))
 		marks = append(marks, synced)
 	}
 	if err != nil {
@@ -89,7 +89,7 @@ func (sh *shard) lostEnd(ctx context.Context) (*evidence, error) {
 
 func (sh *shard) get(ctx context.Context, seq uint64) (*jetstream.RawStreamMsg, error) {
 	return broker.Read(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
-		return sh.ns.Logs[sh.number].GetMsg(ctx, seq)
+		return sh.log.GetMsg(ctx, seq)
 	})
 }
 
@@ -97,7 +97,7 @@ func (sh *shard) get(ctx context.Context, seq uint64) (*jetstream.RawStreamMsg, 
 func (sh *shard) lastTimeBefore(ctx context.Context, first, end uint64, t time.Time) (found time.Time, err error) {
 	for first < end {
 		middle := first + (end-first)/2
-		msg, err := broker.Next(ctx, sh.ns.Logs[sh.number], ">", middle)
+		msg, err := broker.Next(ctx, sh.log, ">", middle)
 		switch {
 		case err != nil:
 			return found, err
@@ -115,13 +115,13 @@ func (sh *shard) takeReport(ctx context.Context) error {
 	if sh.ns.Replicas > 1 {
 		return nil
 	}
-	info, err := sh.ns.Details(ctx, sh.ns.Logs[sh.number])
+	info, err := sh.ns.Details(ctx, sh.log)
 	if err != nil {
 		return err
 	}
 	lost := broker.LostBytes(info)
 	if lost == 0 || strconv.FormatUint(lost, 10) == info.Config.Metadata[metaTornBytes] {
-		return sh.update(ctx, func(r *record) bool {
+		return sh.update(ctx, func(r *holdState) bool {
 			known := r.ReportedBytes != 0
 			r.ReportedBytes = 0
 			return known
@@ -160,7 +160,7 @@ func (sh *shard) unreadable(ctx context.Context, first, last uint64) (*evidence,
 			return 0, nil, err
 		}
 		if info.State.NumDeleted > 0 {
-			if info, err = sh.ns.Details(ctx, sh.ns.Logs[sh.number]); err != nil {
+			if info, err = sh.ns.Details(ctx, sh.log); err != nil {
 				return 0, nil, err
 			}
 		}
@@ -192,7 +192,7 @@ func (sh *shard) unreadable(ctx context.Context, first, last uint64) (*evidence,
 // around returns the evidence of missing records, with the times of their neighbours.
 func (sh *shard) around(ctx context.Context, info *jetstream.StreamInfo, first, last uint64, cause string) (*evidence, error) {
 	found := &evidence{hold: hold{Cause: cause, To: info.TimeStamp}, missing: [2]uint64{first, last}}
-	next, err := broker.Next(ctx, sh.ns.Logs[sh.number], ">", last+1)
+	next, err := broker.Next(ctx, sh.log, ">", last+1)
 	if err != nil {
 		return nil, err
 	}

@@ -18,8 +18,8 @@ import (
 // maxKnown bounds the stretches of missing records that a shard remembers. One that is forgotten may hold it again.
 const maxKnown = 1000
 
-// record is what the control bucket has for a shard. All but the hold outlasts a repair, so that no loss is raised twice.
-type record struct {
+// holdState is what the control bucket has for a shard. All but the hold outlasts a repair, so that no loss is raised twice.
+type holdState struct {
 	Hold *hold `json:"hold,omitempty"`
 	// Missing has the first and last sequence of each stretch that could not be read.
 	Missing [][2]uint64 `json:"missing,omitempty"`
@@ -55,15 +55,15 @@ func (h *hold) err() error {
 		ErrHeld, from, h.To.Add(time.Second).UTC().Format(time.RFC3339), h.Cause)
 }
 
-func (r record) knows(seq uint64) bool {
+func (r holdState) knows(seq uint64) bool {
 	return slices.ContainsFunc(r.Missing, func(stretch [2]uint64) bool { return stretch[0] <= seq && seq <= stretch[1] })
 }
 
 // hold stores the evidence. A hold that already stands grows to cover it.
 func (sh *shard) hold(ctx context.Context, found evidence) error {
-	var stored record
-	reconnects := sh.ns.Conn.Stats().Reconnects
-	err := sh.update(ctx, func(r *record) bool {
+	var stored holdState
+	reconnects := sh.Conn.Stats().Reconnects
+	err := sh.update(ctx, func(r *holdState) bool {
 		defer func() { stored = *r }()
 		if found.missing[0] != 0 && r.knows(found.missing[0]) || found.reportedBytes != 0 && found.reportedBytes == r.ReportedBytes {
 			return false
@@ -97,13 +97,13 @@ func (sh *shard) hold(ctx context.Context, found evidence) error {
 
 func (sh *shard) key(name string) string { return name + "." + strconv.Itoa(sh.number) }
 
-func (sh *shard) load(ctx context.Context) (stored record, revision uint64, err error) {
-	value, revision, err := sh.read(ctx, sh.ns.Control, sh.key("hold"))
+func (sh *shard) load(ctx context.Context) (stored holdState, revision uint64, err error) {
+	value, revision, err := sh.read(ctx, sh.Control, sh.key("hold"))
 	if err == nil && len(value) > 0 {
 		err = json.Unmarshal(value, &stored)
 	}
 	if err != nil {
-		return record{}, 0, fmt.Errorf("look for a hold on shard %d: %w", sh.number, err)
+		return holdState{}, 0, fmt.Errorf("look for a hold on shard %d: %w", sh.number, err)
 	}
 	return stored, revision, nil
 }
@@ -125,8 +125,8 @@ func (sh *shard) read(ctx context.Context, from jetstream.KeyValue, key string) 
 	return value, revision, once()
 }
 
-// update stores what change makes of the shard's record, if it reports a change.
-func (sh *shard) update(ctx context.Context, change func(*record) bool) error {
+// update stores what change makes of the shard's state, if it reports a change.
+func (sh *shard) update(ctx context.Context, change func(*holdState) bool) error {
 	for backoff := (retry.Backoff{}); ; {
 		stored, revision, err := sh.load(ctx)
 		if err != nil || !change(&stored) {
@@ -137,7 +137,7 @@ func (sh *shard) update(ctx context.Context, change func(*record) bool) error {
 			return err
 		}
 		err = retry.Do(ctx, func(ctx context.Context) error {
-			_, err := kv.Swap(ctx, sh.ns.Control, sh.key("hold"), value, revision)
+			_, err := kv.Swap(ctx, sh.Control, sh.key("hold"), value, revision)
 			return err
 		})
 		if !retry.Conflict(err) {

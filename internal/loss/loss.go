@@ -14,6 +14,9 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
 	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/clock"
@@ -32,23 +35,33 @@ const (
 // ErrHeld says that nothing may start on a shard.
 var ErrHeld = errors.New("the log has lost records")
 
-var errSuspect = fmt.Errorf("%w, or so it seems: the answer may be a deposed leader's", ErrHeld)
+var errUnconfirmed = fmt.Errorf("%w, or so it seems: the answer may be a deposed leader's", ErrHeld)
 
-// Detector watches the shards of a namespace. It is safe for concurrent use.
+// Handles is what a detector uses on the broker.
+type Handles struct {
+	Conn *nats.Conn
+	Logs []jetstream.Stream
+	// Checkpoints says what each log once had, and Control stores the holds.
+	Checkpoints, Control jetstream.KeyValue
+}
+
+// Detector checks the shards of a namespace. It is safe for concurrent use.
 type Detector struct {
 	ns     *broker.Namespace
 	shards []*shard
 }
 
 type shard struct {
+	Handles
+	log    jetstream.Stream
 	ns     *broker.Namespace
 	number int
 	// turn is held during a check. It guards askedAt, the time of the broker's last report.
 	turn    chan struct{}
 	askedAt time.Time
 	verdict atomic.Pointer[verdict]
-	// suspicions counts the evidence that is being confirmed.
-	suspicions atomic.Int64
+	// unconfirmed counts the evidence that is being confirmed.
+	unconfirmed atomic.Int64
 }
 
 // verdict is what the last check found, on the connection with this count of reconnects.
@@ -58,10 +71,10 @@ type verdict struct {
 }
 
 // New returns a detector that has not looked yet.
-func New(ns *broker.Namespace) *Detector {
+func New(ns *broker.Namespace, h Handles) *Detector {
 	d := &Detector{ns: ns}
-	for number := range ns.Logs {
-		d.shards = append(d.shards, &shard{ns: ns, number: number, turn: make(chan struct{}, 1)})
+	for number, log := range h.Logs {
+		d.shards = append(d.shards, &shard{Handles: h, log: log, ns: ns, number: number, turn: make(chan struct{}, 1)})
 	}
 	return d
 }
@@ -112,12 +125,12 @@ func (d *Detector) Allow(ctx context.Context, number int) error {
 }
 
 func (sh *shard) known() (known bool, held error) {
-	if sh.suspicions.Load() > 0 {
-		return true, errSuspect
+	if sh.unconfirmed.Load() > 0 {
+		return true, errUnconfirmed
 	}
 	v := sh.verdict.Load()
 	// In a cluster, a new connection says only that one node has gone.
-	if v == nil || sh.ns.Replicas == 1 && v.reconnects != sh.ns.Conn.Stats().Reconnects {
+	if v == nil || sh.ns.Replicas == 1 && v.reconnects != sh.Conn.Stats().Reconnects {
 		return false, nil
 	}
 	return true, v.held
@@ -142,7 +155,7 @@ func (sh *shard) withTurn(ctx context.Context, do func() error) error {
 
 // inspect reads the hold last. A timekeeper stores a hold before it replaces the checkpoint that was the evidence.
 func (sh *shard) inspect(ctx context.Context) error {
-	reconnects := sh.ns.Conn.Stats().Reconnects
+	reconnects := sh.Conn.Stats().Reconnects
 	if err := sh.confirm(ctx, sh.lostEnd); err != nil {
 		return err
 	}
@@ -159,7 +172,7 @@ func (sh *shard) inspect(ctx context.Context) error {
 	return sh.conclude(ctx, stored, reconnects)
 }
 
-func (sh *shard) conclude(ctx context.Context, stored record, reconnects uint64) error {
+func (sh *shard) conclude(ctx context.Context, stored holdState, reconnects uint64) error {
 	held := stored.Hold.err()
 	sh.verdict.Store(&verdict{held: held, reconnects: reconnects})
 	sh.ns.Health.Report(ctx, health.LostRecords, "shard "+strconv.Itoa(sh.number), held)
@@ -172,8 +185,8 @@ func (sh *shard) confirm(ctx context.Context, find func(context.Context) (*evide
 	if found == nil || err != nil {
 		return err
 	}
-	sh.suspicions.Add(1)
-	defer sh.suspicions.Add(-1)
+	sh.unconfirmed.Add(1)
+	defer sh.unconfirmed.Add(-1)
 	for since, backoff := time.Now(), (retry.Backoff{}); time.Since(since) < sh.ns.LossConfirmedAfter(); {
 		if err := backoff.Wait(ctx); err != nil {
 			return err
@@ -207,7 +220,7 @@ func (d *Detector) Accept(ctx context.Context) error {
 		if err := sh.forgetSynced(ctx); err != nil {
 			return err
 		}
-		if err := sh.update(ctx, func(r *record) bool {
+		if err := sh.update(ctx, func(r *holdState) bool {
 			held := r.Hold != nil
 			r.Hold = nil
 			return held

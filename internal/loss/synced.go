@@ -34,10 +34,10 @@ func (s *syncedMarks) advance(ctx context.Context) {
 		return
 	}
 	// A broker that has restarted may have lost what it had then.
-	reconnects := s.ns.Conn.Stats().Reconnects
+	reconnects := s.Conn.Stats().Reconnects
 	if s.next != s.stored && reconnects == s.reconnects && s.next.Seen <= info.State.LastSeq {
 		value, _ := json.Marshal(s.next) // It has only numbers.
-		if _, err := s.ns.Control.Put(ctx, s.key("synced"), value); err == nil {
+		if _, err := s.Control.Put(ctx, s.key("synced"), value); err == nil {
 			s.stored = s.next
 		}
 	}
@@ -49,7 +49,7 @@ func (s *syncedMarks) advance(ctx context.Context) {
 
 func (sh *shard) forgetSynced(ctx context.Context) error {
 	return retry.Do(ctx, func(ctx context.Context) error {
-		_, err := sh.ns.Control.Put(ctx, sh.key("synced"), nil)
+		_, err := sh.Control.Put(ctx, sh.key("synced"), nil)
 		return err
 	})
 }

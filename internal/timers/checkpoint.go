@@ -45,20 +45,20 @@ func (s span) within(stream jetstream.Stream) bool {
 }
 
 // openCheckpoint reads the checkpoint. If it cannot be trusted, the shard's timers are rebuilt from the log.
-func (s *shelf) openCheckpoint(ctx context.Context) error {
+func (s *timerStore) openCheckpoint(ctx context.Context) error {
 	stored, revision, err := s.loadCheckpoint(ctx)
 	if err != nil {
 		return err
 	}
 	s.saved, s.revision = stored.checkpoint, revision
-	s.held, s.rebuilding = stored.held, stored.doubt != ""
-	if s.catchUpTo = stored.logEnd; stored.doubt == "" {
+	s.held, s.rebuilding = stored.held, stored.rebuildCause != ""
+	if s.catchUpTo = stored.logEnd; stored.rebuildCause == "" {
 		// The first release does not keep this, and may have deleted any record so far.
 		s.saved.WholeFrom = cmp.Or(s.saved.WholeFrom, stored.logEnd+1)
 		return nil
 	}
 	if stored.logEnd > 0 && stored.checkpoint != (checkpoint{}) {
-		s.ns.Logger.WarnContext(ctx, "rebuilding timers from the log", "shard", s.shard, "cause", stored.doubt)
+		s.ns.Logger.WarnContext(ctx, "rebuilding timers from the log", "shard", s.shard, "cause", stored.rebuildCause)
 	}
 	timers, ready := stored.Timers.CachedInfo(), stored.Ready.CachedInfo()
 	err = s.writeCheckpoint(ctx, checkpoint{
@@ -69,7 +69,7 @@ func (s *shelf) openCheckpoint(ctx context.Context) error {
 		return err
 	}
 	// This bound is from before the new checkpoint, so it spares all that is written after it.
-	return broker.PurgeThrough(ctx, s.ns.Timers, s.subject(">"), timers.State.LastSeq)
+	return broker.PurgeThrough(ctx, s.Timers, s.subject(">"), timers.State.LastSeq)
 }
 
 // inspection is a stored checkpoint beside the streams as they are now.
@@ -79,22 +79,22 @@ type inspection struct {
 	logEnd                    uint64
 	held                      bool
 	timersDamage, readyDamage damage
-	// doubt says why the checkpoint cannot be trusted, or is empty.
-	doubt string
+	// rebuildCause says why the checkpoint cannot be trusted, or is empty.
+	rebuildCause string
 }
 
-func (s *shelf) loadCheckpoint(ctx context.Context) (found inspection, revision uint64, err error) {
+func (s *timerStore) loadCheckpoint(ctx context.Context) (found inspection, revision uint64, err error) {
 	// The streams are looked at last, so that they cannot seem to be behind the checkpoint.
 	brief, cancel := context.WithTimeout(ctx, retry.Patience)
 	defer cancel()
-	value, revision, loadErr := kv.Load(brief, s.ns.Checkpoints, broker.CheckpointKey(s.shard))
+	value, revision, loadErr := kv.Load(brief, s.Checkpoints, broker.CheckpointKey(s.shard))
 	if found.Derived, err = s.ns.Provide(ctx); err != nil {
 		return found, 0, err
 	}
 	if loadErr != nil {
 		return found, 0, fmt.Errorf("read the checkpoint: %w", loadErr)
 	}
-	log := s.ns.Logs[s.shard]
+	log := s.Logs[s.shard]
 	info, err := retry.Get(ctx, func(ctx context.Context) (*jetstream.StreamInfo, error) { return log.Info(ctx) })
 	if err != nil {
 		return found, 0, fmt.Errorf("inspect the log: %w", err)
@@ -116,19 +116,19 @@ func (s *shelf) loadCheckpoint(ctx context.Context) (found inspection, revision 
 	c := &found.checkpoint
 	switch {
 	case json.Unmarshal(value, c) != nil || c.Format != checkpointFormat:
-		found.doubt = "there is no checkpoint of a known format"
+		found.rebuildCause = "there is no checkpoint of a known format"
 	case !c.Timers.within(found.Timers):
-		found.doubt = "TIMERS is not as the checkpoint left it"
+		found.rebuildCause = "TIMERS is not as the checkpoint left it"
 	case !c.Ready.within(found.Ready):
-		found.doubt = "READY is not as the checkpoint left it"
+		found.rebuildCause = "READY is not as the checkpoint left it"
 	case found.timersDamage.isNew(c.Timers.damage):
-		found.doubt = "TIMERS is damaged"
+		found.rebuildCause = "TIMERS is damaged"
 	case found.readyDamage.isNew(c.Ready.damage):
-		found.doubt = "READY is damaged"
+		found.rebuildCause = "READY is damaged"
 	case c.Held && !found.held:
-		found.doubt = "the shard was held"
+		found.rebuildCause = "the shard was held"
 	case c.Seen > found.logEnd:
-		found.doubt = "the checkpoint is ahead of the log"
+		found.rebuildCause = "the checkpoint is ahead of the log"
 	case c.SeenAt != 0:
 		// A log that lost its end uses those sequences again.
 		msg, err := broker.Next(ctx, log, ">", c.Seen)
@@ -136,19 +136,19 @@ func (s *shelf) loadCheckpoint(ctx context.Context) (found inspection, revision 
 			return found, 0, fmt.Errorf("inspect the log: %w", err)
 		}
 		if msg != nil && msg.Sequence == c.Seen && msg.Time.UnixNano() != c.SeenAt {
-			found.doubt = "the log has another record where the checkpoint stopped"
+			found.rebuildCause = "the log has another record where the checkpoint stopped"
 		}
 	}
 	return found, revision, nil
 }
 
-// audit ends the watch if its checkpoint was overtaken or no longer holds.
-func (s *shelf) audit(ctx context.Context) error {
+// audit ends the run if its checkpoint was overtaken or no longer holds.
+func (s *timerStore) audit(ctx context.Context) error {
 	stored, revision, err := s.loadCheckpoint(ctx)
 	switch {
 	case err != nil:
 		return err
-	case revision != s.revision || stored.doubt != "" || stored.held != s.held:
+	case revision != s.revision || stored.rebuildCause != "" || stored.held != s.held:
 		return errOvertaken
 	}
 	if err := s.checkEnd(ctx, stored.logEnd); err != nil {
@@ -157,7 +157,7 @@ func (s *shelf) audit(ctx context.Context) error {
 	return s.list(ctx)
 }
 
-func (s *shelf) saveCheckpoint(ctx context.Context, reached checkpoint) error {
+func (s *timerStore) saveCheckpoint(ctx context.Context, reached checkpoint) error {
 	if reached.Seq <= s.saved.Seq && reached.Seen <= s.saved.Seen {
 		return nil
 	}
@@ -167,7 +167,7 @@ func (s *shelf) saveCheckpoint(ctx context.Context, reached checkpoint) error {
 	return s.writeCheckpoint(ctx, reached)
 }
 
-func (s *shelf) writeCheckpoint(ctx context.Context, c checkpoint) error {
+func (s *timerStore) writeCheckpoint(ctx context.Context, c checkpoint) error {
 	c.Held = s.held
 	value, err := json.Marshal(c)
 	if err != nil {
@@ -175,7 +175,7 @@ func (s *shelf) writeCheckpoint(ctx context.Context, c checkpoint) error {
 	}
 	ctx, cancel := context.WithTimeout(ctx, retry.Patience)
 	defer cancel()
-	revision, err := kv.Swap(ctx, s.ns.Checkpoints, broker.CheckpointKey(s.shard), value, s.revision)
+	revision, err := kv.Swap(ctx, s.Checkpoints, broker.CheckpointKey(s.shard), value, s.revision)
 	switch {
 	case retry.Conflict(err):
 		return errOvertaken

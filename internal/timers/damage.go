@@ -27,7 +27,7 @@ func (d damage) isNew(known damage) bool {
 	return d.LostBytes != 0 && d.LostBytes != known.LostBytes || d.Unreadable != 0 && d.Unreadable != known.Unreadable
 }
 
-func (s *shelf) findDamage(ctx context.Context, stream jetstream.Stream) (found damage, err error) {
+func (s *timerStore) findDamage(ctx context.Context, stream jetstream.Stream) (found damage, err error) {
 	state := stream.CachedInfo().State
 	if s.ns.Replicas > 1 || state.NumDeleted > maxDeleted {
 		return found, nil
@@ -47,15 +47,15 @@ func (s *shelf) findDamage(ctx context.Context, stream jetstream.Stream) (found 
 	return found, nil
 }
 
-// checkLoaded is for a bucket that seems to have no page left. The broker passes over a damaged message, but still counts it.
-func (s *shelf) checkLoaded(ctx context.Context, id bucketID) error {
-	state, subject := s.buckets[id], s.subject(id.String())
-	info, err := s.ns.Timers.Info(ctx, jetstream.WithSubjectFilter(subject))
+// checkLoaded is for a window that seems to have no page left. The broker passes over a damaged message, but still counts it.
+func (s *timerStore) checkLoaded(ctx context.Context, id windowID) error {
+	state, subject := s.windows[id], s.subject(id.String())
+	info, err := s.Timers.Info(ctx, jetstream.WithSubjectFilter(subject))
 	if err != nil || info.State.Subjects[subject] <= state.pages {
 		return err
 	}
 	// Another timekeeper may have added one just now.
-	if added, err := broker.Next(ctx, s.ns.Timers, subject, state.loaded+1); err != nil || added != nil {
+	if added, err := broker.Next(ctx, s.Timers, subject, state.loaded+1); err != nil || added != nil {
 		state.exhausted = false
 		return err
 	}
@@ -64,15 +64,15 @@ func (s *shelf) checkLoaded(ctx context.Context, id bucketID) error {
 }
 
 // checkGap looks at the records before seq that the tail did not get.
-func (w *watch) checkGap(ctx context.Context, after, seq uint64) error {
-	if err := w.losses.CheckGap(ctx, w.shard, after+1, seq-1); !errors.Is(err, loss.ErrHeld) {
+func (k *shardKeeper) checkGap(ctx context.Context, after, seq uint64) error {
+	if err := k.losses.CheckGap(ctx, k.shard, after+1, seq-1); !errors.Is(err, loss.ErrHeld) {
 		return err
 	}
-	return nil // The hold is stored, and ends this watch.
+	return nil // The hold is stored, and ends this run.
 }
 
 // checkEnd finds damage in the log's last records, which no later one shows as a gap.
-func (s *shelf) checkEnd(ctx context.Context, end uint64) error {
+func (s *timerStore) checkEnd(ctx context.Context, end uint64) error {
 	s.mu.Lock()
 	seen := s.progress.Seen
 	s.mu.Unlock()

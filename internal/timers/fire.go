@@ -24,63 +24,63 @@ const (
 )
 
 // fire hands each timer to READY when it is due, and sleeps in between.
-func (w *watch) fire(ctx context.Context) error {
-	sender, err := pipeline.New(w.ns.Conn)
+func (k *shardKeeper) fire(ctx context.Context) error {
+	sender, err := pipeline.New(k.Conn)
 	if err != nil {
 		return err
 	}
 	defer sender.Close()
 	for fewest := 1; ctx.Err() == nil; {
-		w.awaitCatchUp(ctx)
-		due, next := w.takeDue()
+		k.awaitCatchUp(ctx)
+		due, next := k.takeDue()
 		if len(due) == 0 {
-			w.sleepUntil(ctx, next)
+			k.sleepUntil(ctx, next)
 			fewest = 1
 			continue
 		}
-		last, err := sender.SendAll(ctx, w.readyMessages(due, fewest))
+		last, err := sender.SendAll(ctx, k.readyMessages(due, fewest))
 		if err != nil {
 			return fmt.Errorf("publish to READY: %w", err)
 		}
 		fewest = hintsWhenBehind
-		w.mu.Lock()
-		w.firing, w.progress.Ready.Last = nil, max(w.progress.Ready.Last, last)
-		if w.wheel.Len()+len(due) >= w.wheelLimit {
-			w.roomBell.Ring()
-			w.shelfBell.Ring()
+		k.mu.Lock()
+		k.firing, k.progress.Ready.Last = nil, max(k.progress.Ready.Last, last)
+		if k.wheel.Len()+len(due) >= k.wheelLimit {
+			k.roomFreed.Ring()
+			k.wakePersist.Ring()
 		}
-		w.mu.Unlock()
+		k.mu.Unlock()
 	}
 	return ctx.Err()
 }
 
-func (w *watch) takeDue() (due []timer, next int64) {
-	now := w.clock.Now().UnixNano()
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.firing, w.alarmAt = w.wheel.PopDue(now), math.MaxInt64
-	if at, ok := w.wheel.Next(); ok {
-		w.alarmAt = at
+func (k *shardKeeper) takeDue() (due []timer, next int64) {
+	now := k.clock.Now().UnixNano()
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	k.firing, k.alarmAt = k.wheel.PopDue(now), math.MaxInt64
+	if at, ok := k.wheel.Next(); ok {
+		k.alarmAt = at
 	}
-	return w.firing, w.alarmAt
+	return k.firing, k.alarmAt
 }
 
-func (w *watch) sleepUntil(ctx context.Context, at int64) {
+func (k *shardKeeper) sleepUntil(ctx context.Context, at int64) {
 	if at != math.MaxInt64 {
-		defer w.clock.At(time.Unix(0, at), w.fireBell.Ring)()
+		defer k.clock.At(time.Unix(0, at), k.wakeFire.Ring)()
 	}
 	select {
-	case <-w.fireBell:
+	case <-k.wakeFire:
 	case <-ctx.Done():
 	}
 }
 
-func (w *watch) awaitCatchUp(ctx context.Context) {
+func (k *shardKeeper) awaitCatchUp(ctx context.Context) {
 	var enough <-chan time.Time
 	for {
-		w.mu.Lock()
-		wait := w.catchingUp && w.wheel.Len() < w.wheelLimit
-		w.mu.Unlock()
+		k.mu.Lock()
+		wait := k.catchingUp && k.wheel.Len() < k.wheelLimit
+		k.mu.Unlock()
 		if !wait {
 			return
 		}
@@ -88,7 +88,7 @@ func (w *watch) awaitCatchUp(ctx context.Context) {
 			enough = time.After(catchUpDelay)
 		}
 		select {
-		case <-w.fireBell:
+		case <-k.wakeFire:
 		case <-enough:
 			return
 		case <-ctx.Done():
@@ -97,7 +97,7 @@ func (w *watch) awaitCatchUp(ctx context.Context) {
 	}
 }
 
-func (w *watch) readyMessages(due []timer, fewest int) (msgs []*nats.Msg) {
+func (k *shardKeeper) readyMessages(due []timer, fewest int) (msgs []*nats.Msg) {
 	type queue struct {
 		// kind is empty for upkeep.
 		kind  string
@@ -106,7 +106,7 @@ func (w *watch) readyMessages(due []timer, fewest int) (msgs []*nats.Msg) {
 	queues := map[queue][]hint.Hint{}
 	for _, t := range due {
 		q := queue{cause: t.Cause}
-		if !t.Upkeep && w.held {
+		if !t.Upkeep && k.held {
 			continue // They would wait in READY, and take the places of other shards' hints.
 		}
 		if !t.Upkeep {
@@ -115,9 +115,9 @@ func (w *watch) readyMessages(due []timer, fewest int) (msgs []*nats.Msg) {
 		queues[q] = append(queues[q], t.Hint)
 	}
 	for q, hints := range queues {
-		subject, share := w.ns.UpkeepQueue(q.cause.String()), 1
+		subject, share := k.ns.UpkeepQueue(q.cause.String()), 1
 		if q.kind != "" {
-			subject, share = w.ns.RunQueue(q.kind), shareOfBurst
+			subject, share = k.ns.RunQueue(q.kind), shareOfBurst
 		}
 		for len(hints) > 0 {
 			n := min(max(len(hints)/share, fewest), hintsPerMessage, len(hints))

@@ -9,14 +9,14 @@ import (
 )
 
 func TestABurstEndsInSmallMessagesUnlessReadyIsBehind(t *testing.T) {
-	w := &watch{ns: &broker.Namespace{Name: "n"}}
+	k := &shardKeeper{ns: &broker.Namespace{Name: "n"}}
 	due := make([]timer, 18)
 	for i := range due {
 		due[i].Hint = hint.Hint{Name: fmt.Sprint("kind.", i)}
 	}
 	for fewest, want := range map[int]string{1: "[2 2 1 1 1 1 1 1 1 1 1 1 1 1 1 1]", hintsWhenBehind: "[8 8 2]"} {
 		var sizes []int
-		for _, msg := range w.readyMessages(due, fewest) {
+		for _, msg := range k.readyMessages(due, fewest) {
 			hints, err := hint.Decode(msg.Data, 1)
 			if err != nil {
 				t.Fatal(err)

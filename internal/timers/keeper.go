@@ -1,7 +1,7 @@
 // Package timers turns the wake times in the log into hints in READY, when they are due.
 //
 // For each shard that it holds, it tails the log. Near hints wait in a timing
-// wheel, and far ones in time buckets in TIMERS. It needs no handlers, and two
+// wheel, and far ones in time windows in TIMERS. It needs no handlers, and two
 // timekeepers on one shard only repeat each other.
 package timers
 
@@ -13,6 +13,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
 	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/clock"
@@ -22,7 +25,7 @@ import (
 )
 
 const (
-	// steadyAfter is how long a watch must last for earlier trouble to count as over.
+	// steadyAfter is how long a shard's run must last for earlier trouble to count as over.
 	steadyAfter = 2 * time.Second
 	// unservedAfter is longer than a shard takes to move from a process that has frozen.
 	unservedAfter = 10 * time.Second
@@ -30,20 +33,30 @@ const (
 
 var errUnserved = errors.New("no process serves it, so its actions do not fire: at least one must be in Run")
 
+// Handles is what a timekeeper uses on the broker. It publishes to READY through Conn.
+type Handles struct {
+	Conn   *nats.Conn
+	Logs   []jetstream.Stream
+	Timers jetstream.Stream
+	// Control says which process keeps each shard.
+	Checkpoints, Control jetstream.KeyValue
+}
+
 // Keeper is one process's timekeeper.
 type Keeper struct {
+	Handles
 	ns     *broker.Namespace
 	clock  clock.Clock
 	losses *loss.Detector
 	born   time.Time
 
-	mu      sync.Mutex
-	watches map[int]*watch
+	mu     sync.Mutex
+	shards map[int]*shardKeeper
 }
 
 // New returns a timekeeper that is not yet running.
-func New(ns *broker.Namespace, clk clock.Clock, losses *loss.Detector) *Keeper {
-	return &Keeper{ns: ns, clock: clk, losses: losses, born: time.Now(), watches: make(map[int]*watch)}
+func New(ns *broker.Namespace, h Handles, clk clock.Clock, losses *loss.Detector) *Keeper {
+	return &Keeper{Handles: h, ns: ns, clock: clk, losses: losses, born: time.Now(), shards: make(map[int]*shardKeeper)}
 }
 
 // Run keeps time for this process's share of the shards until the context ends.
@@ -53,8 +66,8 @@ func (k *Keeper) Run(ctx context.Context) error {
 
 func (k *Keeper) leases() lease.Set {
 	return lease.Set{
-		Bucket: k.ns.Control, Name: "lease", Count: len(k.ns.Logs),
-		Conn: k.ns.Conn, Subject: k.ns.Subject("lease"), Health: k.ns.Health,
+		Bucket: k.Control, Name: "lease", Count: len(k.Logs),
+		Conn: k.Conn, Subject: k.ns.Subject("lease"), Health: k.ns.Health,
 	}
 }
 
@@ -64,7 +77,7 @@ func (k *Keeper) CheckServed(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	for shard := range k.ns.Logs {
+	for shard := range k.Logs {
 		renewed, err := k.leases().RenewedAt(ctx, shard)
 		if err != nil {
 			return fmt.Errorf("read the lease of shard %d: %w", shard, err)
@@ -84,7 +97,7 @@ func (k *Keeper) keep(ctx context.Context, shard int) {
 	defer k.report(ctx, shard, nil)
 	for backoff := (retry.Backoff{}); ctx.Err() == nil; _ = backoff.Wait(ctx) {
 		began := time.Now()
-		opened, err := k.watchOnce(ctx, shard)
+		opened, err := k.keepOnce(ctx, shard)
 		switch {
 		case ctx.Err() != nil || errors.Is(err, errOvertaken):
 		case time.Since(began) > steadyAfter && opened:
@@ -98,24 +111,24 @@ func (k *Keeper) keep(ctx context.Context, shard int) {
 	}
 }
 
-func (k *Keeper) watchOnce(ctx context.Context, shard int) (opened bool, err error) {
-	w, err := openWatch(ctx, k.ns, k.clock, k.losses, shard)
+func (k *Keeper) keepOnce(ctx context.Context, shard int) (opened bool, err error) {
+	sk, err := openShard(ctx, k.ns, k.Handles, k.clock, k.losses, shard)
 	if err != nil {
 		return false, err
 	}
 	k.mu.Lock()
-	k.watches[shard] = w
+	k.shards[shard] = sk
 	k.mu.Unlock()
 	steady := time.AfterFunc(steadyAfter, func() { k.report(ctx, shard, nil) })
 	defer func() {
 		steady.Stop()
 		k.mu.Lock()
 		defer k.mu.Unlock()
-		if k.watches[shard] == w {
-			delete(k.watches, shard)
+		if k.shards[shard] == sk {
+			delete(k.shards, shard)
 		}
 	}()
-	return true, w.run(ctx)
+	return true, sk.run(ctx)
 }
 
 func (k *Keeper) report(ctx context.Context, shard int, err error) {
@@ -125,16 +138,16 @@ func (k *Keeper) report(ctx context.Context, shard int, err error) {
 	k.ns.Health.Report(ctx, health.Timers, "shard "+strconv.Itoa(shard), err)
 }
 
-// Rest reports whether this process watches every shard and has nothing to do before until.
+// Rest reports whether this process keeps every shard and has nothing to do before until.
 func (k *Keeper) Rest(ctx context.Context) (resting bool, until time.Time, err error) {
-	for shard := range k.ns.Logs {
+	for shard := range k.Logs {
 		k.mu.Lock()
-		w := k.watches[shard]
+		sk := k.shards[shard]
 		k.mu.Unlock()
-		if w == nil {
+		if sk == nil {
 			return false, until, nil
 		}
-		resting, next, err := w.rest(ctx)
+		resting, next, err := sk.rest(ctx)
 		if !resting || err != nil {
 			return false, until, err
 		}

@@ -29,12 +29,12 @@ func TestTheIndexCarriesOnPastANewerRecordAndIsRebuiltAfterAnUpgrade(t *testing.
 	expect(t, x, "newer waiting, other waiting")
 }
 
-func allOf(t *testing.T, x *Index) ([]suspect, error) {
+func allOf(t *testing.T, x *Index) ([]candidate, error) {
 	if err := x.write(t.Context(), func(tx *sql.Tx) error {
 		_, err := tx.Exec(`UPDATE actions SET changed = 0`)
 		return err
 	}); err != nil {
 		return nil, err
 	}
-	return x.suspects(t.Context(), -1)
+	return x.candidates(t.Context(), -1)
 }

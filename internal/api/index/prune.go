@@ -43,77 +43,77 @@ func (x *Index) prune(ctx context.Context) error {
 	})
 }
 
-// suspect is an unsettled action that has not changed for so long that it may
+// candidate is an unsettled action that has not changed for so long that it may
 // have settled, and expired, in a stretch of the log that the index missed.
-type suspect struct {
+type candidate struct {
 	place     int64
 	kind, key string
 	id        string
 }
 
-// audit asks the log about every suspect, if a stretch was missed.
+// audit asks the log about every candidate, if a stretch was missed.
 func (x *Index) audit(ctx context.Context) error {
-	var doubts int
-	readDoubts := func(tx *sql.Tx) error { return tx.QueryRow(`SELECT doubts FROM progress`).Scan(&doubts) }
-	if err := x.read(ctx, readDoubts); err != nil || doubts == 0 {
+	var misses int
+	readMisses := func(tx *sql.Tx) error { return tx.QueryRow(`SELECT doubts FROM progress`).Scan(&misses) }
+	if err := x.read(ctx, readMisses); err != nil || misses == 0 {
 		return err
 	}
 	// One audit at the end of a long catching up does for all of it.
 	if err := x.Sync(ctx); err != nil {
 		return err
 	}
-	if err := x.read(ctx, readDoubts); err != nil {
+	if err := x.read(ctx, readMisses); err != nil {
 		return err
 	}
 	for after := int64(-1); ; {
-		suspects, err := x.suspects(ctx, after)
+		candidates, err := x.candidates(ctx, after)
 		if err != nil {
 			return err
 		}
-		if len(suspects) == 0 {
+		if len(candidates) == 0 {
 			break
 		}
-		if err := x.dropGone(ctx, suspects); err != nil {
+		if err := x.dropGone(ctx, candidates); err != nil {
 			return err
 		}
-		after = suspects[len(suspects)-1].place
+		after = candidates[len(candidates)-1].place
 	}
 	// The missed stretch may have held an erase, whose settled actions are expired by now.
 	if err := x.prune(ctx); err != nil {
 		return err
 	}
 	return x.write(ctx, func(tx *sql.Tx) error {
-		_, err := tx.Exec(`UPDATE progress SET doubts = doubts - ?, must_rewrite = TRUE`, doubts)
+		_, err := tx.Exec(`UPDATE progress SET doubts = doubts - ?, must_rewrite = TRUE`, misses)
 		return err
 	})
 }
 
-func (x *Index) suspects(ctx context.Context, after int64) (suspects []suspect, err error) {
+func (x *Index) candidates(ctx context.Context, after int64) (candidates []candidate, err error) {
 	const query = `SELECT place, kind, key, id FROM actions WHERE place > ? AND settled = 0 AND changed < ? ORDER BY place LIMIT ?`
 	err = x.read(ctx, func(tx *sql.Tx) error {
 		return eachRow(tx, query, []any{after, x.horizon().UnixNano(), chunk}, func(rows *sql.Rows) (bool, error) {
-			var s suspect
-			err := rows.Scan(&s.place, &s.kind, &s.key, &s.id)
-			suspects = append(suspects, s)
+			var c candidate
+			err := rows.Scan(&c.place, &c.kind, &c.key, &c.id)
+			candidates = append(candidates, c)
 			return true, err
 		})
 	})
-	return suspects, err
+	return candidates, err
 }
 
-func (x *Index) dropGone(ctx context.Context, suspects []suspect) error {
+func (x *Index) dropGone(ctx context.Context, candidates []candidate) error {
 	// No action has the place 0, which stands for those that stay.
-	gone := make([]int64, len(suspects))
+	gone := make([]int64, len(candidates))
 	group, reading := errgroup.WithContext(ctx)
 	group.SetLimit(auditReaders)
-	for i, s := range suspects {
+	for i, c := range candidates {
 		group.Go(func() error {
-			last, err := x.store.Last(reading, s.kind, s.key)
+			last, err := x.store.Last(reading, c.kind, c.key)
 			if (*eventlog.Store)(x.store).ReportUnreadable(reading, err) {
 				return nil // Nothing shows that the action is gone.
 			}
-			if placeOf(last, s.id) != s.place {
-				gone[i] = s.place
+			if placeOf(last, c.id) != c.place {
+				gone[i] = c.place
 			}
 			return err
 		})

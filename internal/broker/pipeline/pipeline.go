@@ -2,7 +2,6 @@
 package pipeline
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -117,11 +116,6 @@ func (s *Sender) send(ctx context.Context, msgs []*nats.Msg, acks []Ack) {
 func Parse(reply *nats.Msg) Ack {
 	if len(reply.Data) == 0 {
 		return Ack{Err: nats.ErrNoResponders}
-	}
-	if _, rest, ok := bytes.Cut(reply.Data, []byte(`,"seq":`)); ok && bytes.HasPrefix(reply.Data, []byte(`{"stream":`)) {
-		if seq, err := strconv.ParseUint(string(bytes.TrimSuffix(rest, []byte("}"))), 10, 64); err == nil {
-			return Ack{Seq: seq}
-		}
 	}
 	var answer struct {
 		Seq   uint64              `json:"seq"`

@@ -202,8 +202,9 @@ func TestTwoTimekeepersOnOneShardLoseNoTimer(t *testing.T) {
 			stop := p.work(runs.handle)
 			// With leases in a bucket of its own, the rival believes that it holds the shard.
 			ns := testkit.Must(broker.Open(t.Context(), js, "default", broker.Settings{}, testkit.Logger(t)))(t)
-			ns.Control = testkit.Must(ns.Bucket(t.Context(), "RIVAL", nil))(t)
-			rival := timers.New(ns, clk, loss.New(ns))
+			control := testkit.Must(ns.Bucket(t.Context(), "RIVAL", nil))(t)
+			losses := loss.New(ns, loss.Handles{Conn: js.Conn(), Logs: ns.Logs, Checkpoints: ns.Checkpoints, Control: control})
+			rival := timers.New(ns, timers.Handles{Conn: js.Conn(), Logs: ns.Logs, Timers: ns.Timers, Checkpoints: ns.Checkpoints, Control: control}, clk, losses)
 			stopRival := testkit.Run(t, rival.Run)
 
 			var keys []string

@@ -28,17 +28,17 @@ const (
 	// auditEvery is the net under a lost nudge or a stale listing.
 	auditEvery   = 30 * time.Second
 	hintsPerPage = 4096
-	// partingSave bounds the last save, which only spares the successor some reading.
-	partingSave = 500 * time.Millisecond
+	// finalSaveTimeout bounds the last save, which only spares the successor some reading.
+	finalSaveTimeout = 500 * time.Millisecond
 )
 
-// shelf is the part of a watch that is on disk. Only the shelve loop touches it.
-type shelf struct {
-	*watch
+// shelf is the part of a watch that is on disk. Only the persist loop touches it.
+type timerStore struct {
+	*shardKeeper
 	sender  *pipeline.Sender
-	buckets map[bucketID]*bucketState
-	// outgoing has hints on their way to a bucket.
-	outgoing      map[bucketID][]hint.Hint
+	windows map[windowID]*windowState
+	// outgoing has hints on their way to a window.
+	outgoing      map[windowID][]hint.Hint
 	outgoingHints int
 	saved         checkpoint
 	revision      uint64
@@ -46,40 +46,40 @@ type shelf struct {
 	mayTrim atomic.Bool
 }
 
-type bucketState struct {
+type windowState struct {
 	// loaded and purged are sequences in TIMERS.
 	loaded, purged uint64
 	// pages counts the messages that were loaded.
 	pages     uint64
 	exhausted bool
-	// latestHeld is the latest time among the hints that went to the wheel.
-	latestHeld int64
+	// latestInWheel is the latest time among the hints that went to the wheel.
+	latestInWheel int64
 	// newer is the first page that is of a newer format, or 0. It stays for a later release, and so
 	// do the pages behind it, as a purge cannot leave one out. Loading those again only repeats hints.
 	newer uint64
 }
 
-// shelve writes far hints to buckets, loads buckets as they come near, and saves the checkpoint.
-func (s *shelf) shelve(ctx context.Context) (err error) {
-	if s.sender, err = pipeline.New(s.ns.Conn); err != nil {
+// persist writes far hints to windows, loads windows as they come near, and saves the checkpoint.
+func (s *timerStore) persist(ctx context.Context) (err error) {
+	if s.sender, err = pipeline.New(s.Conn); err != nil {
 		return err
 	}
 	defer s.sender.Close()
-	auditBell := clock.NewBell()
+	auditDue := clock.NewBell()
 	for _, topic := range []string{broker.NudgeRepair, loss.Nudge} {
-		stop, err := s.ns.OnNudge(topic, func([]byte) { auditBell.Ring() })
+		stop, err := s.ns.OnNudge(topic, func([]byte) { auditDue.Ring() })
 		if err != nil {
 			return err
 		}
 		defer stop()
 	}
 	if held := errors.Is(s.losses.Allow(ctx, s.shard), loss.ErrHeld); held != s.held {
-		auditBell.Ring() // That nudge came before anyone listened.
+		auditDue.Ring() // That nudge came before anyone listened.
 	}
 	stop, err := s.ns.OnNudge(broker.NudgeCut, func(shard []byte) {
 		if string(shard) == strconv.Itoa(s.shard) {
 			s.mayTrim.Store(true)
-			s.shelfBell.Ring()
+			s.wakePersist.Ring()
 		}
 	})
 	if err != nil {
@@ -91,7 +91,7 @@ func (s *shelf) shelve(ctx context.Context) (err error) {
 
 	var saveAt time.Time
 	for err == nil {
-		id, loadAt := s.nextBucket()
+		id, loadAt := s.nextWindow()
 		s.mu.Lock()
 		hurry, hasRoom := s.hurry, s.wheel.Len() < s.wheelLimit
 		if s.unsaved && saveAt.IsZero() {
@@ -101,11 +101,11 @@ func (s *shelf) shelve(ctx context.Context) (err error) {
 		switch due := !loadAt.IsZero() && !loadAt.After(s.clock.Now()); {
 		case hurry || !saveAt.IsZero() && time.Until(saveAt) <= 0:
 			err, saveAt = s.save(ctx), time.Time{}
-			// A steady flood of far hints must not keep due buckets from loading.
-			if err == nil && due && hasRoom && s.buckets[id] != nil {
+			// A steady flood of far hints must not keep due windows from loading.
+			if err == nil && due && hasRoom && s.windows[id] != nil {
 				err = s.loadPage(ctx, id)
 			}
-		case due && hasRoom && s.outgoingHints < spillBatch:
+		case due && hasRoom && s.outgoingHints < farBatch:
 			err = s.loadPage(ctx, id)
 		case s.outgoingHints > 0:
 			err = s.writeOutgoing(ctx)
@@ -115,7 +115,7 @@ func (s *shelf) shelve(ctx context.Context) (err error) {
 				s.mayTrim.Store(true)
 			}
 		default:
-			if s.sleep(ctx, loadAt, !due, saveAt, auditBell, audits.C) {
+			if s.sleep(ctx, loadAt, !due, saveAt, auditDue, audits.C) {
 				s.mayTrim.Store(true)
 				err = s.audit(ctx)
 			} else if err = ctx.Err(); err != nil {
@@ -127,36 +127,36 @@ func (s *shelf) shelve(ctx context.Context) (err error) {
 }
 
 // sleep waits for the next thing to do, and reports whether that is an audit.
-func (s *shelf) sleep(ctx context.Context, loadAt time.Time, setAlarm bool, saveAt time.Time, nudged clock.Bell, audits <-chan time.Time) bool {
-	s.setResting(true, loadAt)
-	defer s.setResting(false, loadAt)
+func (s *timerStore) sleep(ctx context.Context, loadAt time.Time, setAlarm bool, saveAt time.Time, nudged clock.Bell, audits <-chan time.Time) bool {
+	s.setIdle(true, loadAt)
+	defer s.setIdle(false, loadAt)
 	if setAlarm && !loadAt.IsZero() {
-		defer s.clock.At(loadAt, s.shelfBell.Ring)()
+		defer s.clock.At(loadAt, s.wakePersist.Ring)()
 	}
 	if !saveAt.IsZero() {
-		defer time.AfterFunc(time.Until(saveAt), s.shelfBell.Ring).Stop()
+		defer time.AfterFunc(time.Until(saveAt), s.wakePersist.Ring).Stop()
 	}
 	select {
 	case <-nudged:
 		return true
 	case <-audits:
 		return true
-	case <-s.shelfBell:
+	case <-s.wakePersist:
 	case <-ctx.Done():
 	}
 	return false
 }
 
-func (s *shelf) setResting(resting bool, nextLoad time.Time) {
+func (s *timerStore) setIdle(resting bool, nextLoad time.Time) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.shelfRests, s.nextLoad = resting, nextLoad
+	s.persistIdle, s.nextLoad = resting, nextLoad
 }
 
-// nextBucket picks the bucket to load: of those that are due, the one whose hints may come first.
-func (s *shelf) nextBucket() (next bucketID, loadAt time.Time) {
+// nextWindow picks the window to load: of those that are due, the one whose hints may come first.
+func (s *timerStore) nextWindow() (next windowID, loadAt time.Time) {
 	now, anyDue := s.clock.Now(), false
-	for id, state := range s.buckets {
+	for id, state := range s.windows {
 		at := id.loadAt()
 		switch due := !at.After(now); {
 		case state.exhausted:
@@ -167,10 +167,10 @@ func (s *shelf) nextBucket() (next bucketID, loadAt time.Time) {
 	return next, loadAt
 }
 
-// loadPage moves one message of a bucket into the wheel or finer buckets.
-func (s *shelf) loadPage(ctx context.Context, id bucketID) error {
-	state := s.buckets[id]
-	msg, err := broker.Next(ctx, s.ns.Timers, s.subject(id.String()), state.loaded+1)
+// loadPage moves one message of a window into the wheel or finer windows.
+func (s *timerStore) loadPage(ctx context.Context, id windowID) error {
+	state := s.windows[id]
+	msg, err := broker.Next(ctx, s.Timers, s.subject(id.String()), state.loaded+1)
 	if err != nil {
 		return fmt.Errorf("read TIMERS: %w", err)
 	}
@@ -181,7 +181,7 @@ func (s *shelf) loadPage(ctx context.Context, id bucketID) error {
 		}
 	} else {
 		state.pages++
-		switch hints, err = hint.Decode(msg.Data, len(s.ns.Logs)); {
+		switch hints, err = hint.Decode(msg.Data, len(s.Logs)); {
 		case errors.Is(err, hint.ErrNewerFormat):
 			state.newer = cmp.Or(state.newer, msg.Sequence)
 			s.reportPage(ctx, msg.Sequence, err)
@@ -199,8 +199,8 @@ func (s *shelf) loadPage(ctx context.Context, id bucketID) error {
 	s.unsaved = true
 	for _, h := range hints {
 		if isNear(h, now) {
-			s.hold(timer{Hint: h, fromBucket: true})
-			state.latestHeld = max(state.latestHeld, h.At)
+			s.addTimer(timer{Hint: h, fromWindow: true})
+			state.latestInWheel = max(state.latestInWheel, h.At)
 		} else {
 			s.send(h, now)
 		}
@@ -208,13 +208,13 @@ func (s *shelf) loadPage(ctx context.Context, id bucketID) error {
 	return nil
 }
 
-func (s *shelf) send(h hint.Hint, now int64) {
-	id := bucketFor(h, now)
+func (s *timerStore) send(h hint.Hint, now int64) {
+	id := windowFor(h, now)
 	s.outgoing[id] = append(s.outgoing[id], h)
 	s.outgoingHints++
 }
 
-func (s *shelf) writeOutgoing(ctx context.Context) error {
+func (s *timerStore) writeOutgoing(ctx context.Context) error {
 	var msgs []*nats.Msg
 	for id, hints := range s.outgoing {
 		for _, cause := range hint.Causes() {
@@ -233,7 +233,7 @@ func (s *shelf) writeOutgoing(ctx context.Context) error {
 	if err != nil {
 		return fmt.Errorf("publish to TIMERS: %w", err)
 	}
-	s.outgoing, s.outgoingHints = make(map[bucketID][]hint.Hint), 0
+	s.outgoing, s.outgoingHints = make(map[windowID][]hint.Hint), 0
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.progress.Timers.Last = max(s.progress.Timers.Last, last)
@@ -241,50 +241,50 @@ func (s *shelf) writeOutgoing(ctx context.Context) error {
 }
 
 // save makes the far hints safe, and only then lets go of where they came from.
-func (s *shelf) save(ctx context.Context) error {
+func (s *timerStore) save(ctx context.Context) error {
 	s.mu.Lock()
-	spill, reached := s.spill, s.progress
-	s.spill, s.unsaved, s.hurry = make(map[timerKey]hint.Hint), false, false
-	heldSeq, heldAt := s.oldestHeld()
+	far, reached := s.far, s.progress
+	s.far, s.unsaved, s.hurry = make(map[timerKey]hint.Hint), false, false
+	neededSeq, neededAt := s.oldestNeeded()
 	s.mu.Unlock()
-	s.roomBell.Ring()
+	s.roomFreed.Ring()
 
 	now := s.clock.Now().UnixNano()
-	for _, h := range spill {
+	for _, h := range far {
 		s.send(h, now)
 	}
 	if err := s.writeOutgoing(ctx); err != nil {
 		return err
 	}
-	reached.Seq = min(reached.Seen, heldSeq-1)
+	reached.Seq = min(reached.Seen, neededSeq-1)
 	if err := s.saveCheckpoint(ctx, reached); err != nil {
 		return err
 	}
-	allPurged, err := s.purge(ctx, heldAt)
+	allPurged, err := s.purge(ctx, neededAt)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.unsaved = s.unsaved || reached.Seq < reached.Seen || !allPurged
 	return err
 }
 
-func (s *shelf) saveBeforeLeaving(ctx context.Context) {
+func (s *timerStore) saveBeforeLeaving(ctx context.Context) {
 	s.mu.Lock()
 	unsaved := s.unsaved
 	s.mu.Unlock()
-	if unsaved && s.ns.Conn.IsConnected() {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), partingSave)
+	if unsaved && s.Conn.IsConnected() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), finalSaveTimeout)
 		defer cancel()
 		_ = s.save(ctx)
 	}
 }
 
 // purge deletes what was loaded and has been handed on, and no more: a former
-// holder of the shard may still be adding to a bucket.
-func (s *shelf) purge(ctx context.Context, heldAt int64) (allPurged bool, err error) {
+// holder of the shard may still be adding to a window.
+func (s *timerStore) purge(ctx context.Context, neededAt int64) (allPurged bool, err error) {
 	allPurged, finished := true, false
-	for id, state := range s.buckets {
-		// Only a bucket that was read to its end is known to have no damaged page among those loaded.
-		if state.latestHeld >= heldAt || !state.exhausted && state.loaded > state.purged {
+	for id, state := range s.windows {
+		// Only a window that was read to its end is known to have no damaged page among those loaded.
+		if state.latestInWheel >= neededAt || !state.exhausted && state.loaded > state.purged {
 			allPurged = false
 			continue
 		}
@@ -293,34 +293,34 @@ func (s *shelf) purge(ctx context.Context, heldAt int64) (allPurged bool, err er
 			through = state.newer - 1
 		}
 		if through > state.purged {
-			if err := broker.PurgeThrough(ctx, s.ns.Timers, s.subject(id.String()), through); err != nil {
+			if err := broker.PurgeThrough(ctx, s.Timers, s.subject(id.String()), through); err != nil {
 				return false, fmt.Errorf("purge TIMERS: %w", err)
 			}
 			state.purged = through
 		}
 		if state.exhausted && state.newer == 0 {
-			delete(s.buckets, id)
+			delete(s.windows, id)
 			finished = true
 		}
 	}
 	if finished {
-		// That holder may also have moved a bucket's hints to buckets that are not known here.
+		// That holder may also have moved a window's hints to windows that are not known here.
 		err = s.list(ctx)
 	}
 	return allPurged, err
 }
 
-func (s *shelf) list(ctx context.Context) error {
+func (s *timerStore) list(ctx context.Context) error {
 	info, err := retry.Get(ctx, func(ctx context.Context) (*jetstream.StreamInfo, error) {
-		return s.ns.Timers.Info(ctx, jetstream.WithSubjectFilter(s.subject(">")))
+		return s.Timers.Info(ctx, jetstream.WithSubjectFilter(s.subject(">")))
 	})
 	if err != nil {
 		return fmt.Errorf("list TIMERS: %w", err)
 	}
 	for subject := range info.State.Subjects {
-		if id, ok := parseBucketID(strings.TrimPrefix(subject, s.subject(""))); ok {
+		if id, ok := parseWindowID(strings.TrimPrefix(subject, s.subject(""))); ok {
 			if state := s.know(id); state.newer != 0 {
-				// This bucket is never finished and found anew, so only another look shows what was added to it.
+				// This window is never finished and found anew, so only another look shows what was added to it.
 				state.exhausted = false
 				s.reportPage(ctx, state.newer, hint.ErrNewerFormat)
 			}
@@ -329,13 +329,13 @@ func (s *shelf) list(ctx context.Context) error {
 	return nil
 }
 
-func (s *shelf) know(id bucketID) *bucketState {
-	if s.buckets[id] == nil {
-		s.buckets[id] = &bucketState{}
+func (s *timerStore) know(id windowID) *windowState {
+	if s.windows[id] == nil {
+		s.windows[id] = &windowState{}
 	}
-	return s.buckets[id]
+	return s.windows[id]
 }
 
-func (s *shelf) subject(rest string) string {
+func (s *timerStore) subject(rest string) string {
 	return s.ns.Subject("timers", strconv.Itoa(s.shard), rest)
 }

@@ -22,7 +22,7 @@ var errHintAhead = errors.New("the hint is ahead of this process's clock or view
 // Wake looks at the timeline that a hint names.
 // If something is due, it returns the record. If not, and there is no error, the
 // hint is proved to be needless. After an error the hint must be kept.
-func (s *Store) Wake(ctx context.Context, h hint.Hint, trustCache bool) (record Record, due bool, err error) {
+func (s *Store) ResolveHint(ctx context.Context, h hint.Hint, trustCache bool) (record Record, due bool, err error) {
 	at := address{shard: s.shards[h.Shard], name: h.Name}
 	if !h.Upkeep {
 		if err := s.losses.Allow(ctx, h.Shard); err != nil {
