@@ -15,6 +15,7 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/eventstore"
+	"github.com/unless/unless/internal/backoff"
 	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/lease"
@@ -164,12 +165,13 @@ func admits[T comparable](filter []T, value T) bool {
 
 // deliver returns nil once Handle has, or else the context's error.
 func (g *Group) deliver(ctx context.Context, record eventstore.Record, index int) error {
-	for wait := firstRetry; ctx.Err() == nil; wait = min(2*wait, longestRetry) {
+	for failures := 0; ctx.Err() == nil; failures++ {
 		event := newEvent(g.store, record, index)
 		err := g.handle(ctx, event)
 		if err == nil {
 			return nil
 		}
+		wait := backoff.Doubled(firstRetry, longestRetry, failures)
 		if ctx.Err() == nil {
 			g.logger.WarnContext(ctx, "an event was not handled, and holds up its shard until it is",
 				"kind", event.Kind, "key", event.Key, "type", event.Type, "retry_in", wait, "error", err)

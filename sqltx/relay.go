@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/backoff"
 )
 
 const (
@@ -175,7 +176,7 @@ func (o *Outbox[Tx]) settle(ctx context.Context, deliveries []delivery, result *
 func (o *Outbox[Tx]) report(ctx context.Context, d delivery, result *RelayResult) error {
 	var retryAt time.Time
 	if d.fate == failed {
-		retryAt = o.scheduler.Now().Add(backoff(d.attempts))
+		retryAt = o.scheduler.Now().Add(backoff.Doubled(shortestRetry, longestRetry, d.attempts))
 	}
 	noted, err := o.noteFailure(ctx, d.seq, d.problem, retryAt, d.fate == hopeless)
 	if err != nil || !noted {
@@ -190,8 +191,4 @@ func (o *Outbox[Tx]) report(ctx context.Context, d delivery, result *RelayResult
 		logger.WarnContext(ctx, "a row of the outbox could not be sent, and will be tried again")
 	}
 	return nil
-}
-
-func backoff(failures int) time.Duration {
-	return min(shortestRetry<<min(max(failures, 0), 10), longestRetry)
 }

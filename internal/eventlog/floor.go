@@ -46,7 +46,7 @@ func (sh *shard) own(name string) address { return address{shard: sh, name: ownK
 
 // ownRecord returns a record that every release can read, and that asks nothing of it.
 func (s *Store) ownRecord(name string) Record {
-	return Record{At: s.clock.Now(), Timeline: rules.Timeline{Kind: ownKind, Key: name}, ledger: ledger{Op: nuid.Next()}}
+	return Record{At: s.clock.Now(), Timeline: rules.Timeline{Kind: ownKind, Key: name}, metadata: metadata{Op: nuid.Next()}}
 }
 
 // Floor reads a shard's floor.

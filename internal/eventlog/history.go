@@ -16,18 +16,6 @@ const (
 	keptCommands = 64
 )
 
-// pastEvent is an event as a carry keeps it, with the record that it came from.
-// One with no event only notes that the timeline had a record at that sequence.
-type pastEvent struct {
-	Seq    uint64    `json:"seq"`
-	Op     string    `json:"op,omitempty"`
-	Number uint64    `json:"n,omitempty"`
-	At     time.Time `json:"at,omitzero"`
-	Index  int       `json:"index,omitempty"`
-	// Event is stored without its time, which is At.
-	Event *action.Event `json:"event,omitempty"`
-}
-
 func comparePast(a, b pastEvent) int {
 	return cmp.Or(cmp.Compare(a.Seq, b.Seq), cmp.Compare(a.Index, b.Index))
 }
@@ -109,7 +97,7 @@ func (s *Store) History(ctx context.Context, kind, key string) ([]Record, error)
 	for len(past) > 0 {
 		first := past[0]
 		n := slices.IndexFunc(append(past, pastEvent{}), func(p pastEvent) bool { return p.Seq != first.Seq })
-		record := Record{Shard: last.Shard, Seq: first.Seq, At: first.At, Timeline: last.Timeline, ledger: ledger{Op: first.Op, Number: first.Number}}
+		record := Record{Shard: last.Shard, Seq: first.Seq, At: first.At, Timeline: last.Timeline, metadata: metadata{Op: first.Op, Number: first.Number}}
 		record.setEvents(past[:n])
 		found[first.Seq], past = record, past[n:]
 	}

@@ -1,7 +1,6 @@
 package eventlog
 
 import (
-	"bytes"
 	"strconv"
 	"time"
 
@@ -10,6 +9,7 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/record"
 	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/timers/hint"
 )
@@ -26,7 +26,7 @@ type Record struct {
 	// Timeline is the state after the events.
 	Timeline rules.Timeline
 
-	ledger
+	metadata
 	wakes hint.Wakes
 	// data is the payload or the progress that came with the command.
 	data []byte
@@ -39,27 +39,10 @@ type Record struct {
 	unread string
 }
 
-// ledger is the store's own part of a record.
-type ledger struct {
-	// Op tells a writer whose answer was lost whether the record is its own.
-	Op string `json:"op"`
-	// Prev is the sequence of the timeline's previous record. Number counts its commands, and no carry.
-	Prev   uint64 `json:"prev,omitempty"`
-	Number uint64 `json:"n"`
-	// SweepAt and Sweeps are written only by the first release, which deleted old records one by one.
-	SweepAt time.Time `json:"sweep_at,omitzero"`
-	Sweeps  bool      `json:"sweeps,omitempty"`
-	// ErasedThrough is the timeline's newest erased record. OverwriteAt is set until all
-	// of those are known to be overwritten, and says when to see to that.
-	ErasedThrough uint64    `json:"erased_through,omitempty"`
-	OverwriteAt   time.Time `json:"overwrite_at,omitzero"`
-	// CutPast asks the cleaner to cut past this record whether or not that pays.
-	CutPast bool `json:"cut_past,omitempty"`
-	// Floor is set on the record of a shard's [Floor].
-	Floor uint64 `json:"floor,omitempty"`
-	// Past is the history of the action whose payload this record carries.
-	Past []pastEvent `json:"past,omitempty"`
-}
+type (
+	metadata  = record.Metadata
+	pastEvent = record.PastEvent
+)
 
 // ownKind is the kind of the store's own records. No user's kind can have this name.
 const ownKind = "$log"
@@ -88,7 +71,7 @@ func blank(at address, kind, key string) Record {
 func (r *Record) next(decision rules.Decision, now time.Time) Record {
 	next := Record{
 		Shard: r.Shard, At: now, Events: decision.Events, Timeline: decision.Timeline, data: decision.Data,
-		ledger: ledger{Op: nuid.Next(), Prev: r.Seq, Number: r.Number + 1, ErasedThrough: r.erasedThrough(), OverwriteAt: r.OverwriteAt},
+		metadata: metadata{Op: nuid.Next(), Prev: r.Seq, Number: r.Number + 1, ErasedThrough: r.erasedThrough(), OverwriteAt: r.OverwriteAt},
 	}
 	if next.isEraseMarker() {
 		next.ErasedThrough, next.OverwriteAt = r.Seq, now.Add(overwriteGrace)
@@ -110,9 +93,7 @@ func (r *Record) planWakes() {
 }
 
 func (r *Record) encode() []byte {
-	doc := document{ledger: r.ledger, At: r.At, Events: r.Events, State: r.Timeline}
-	doc.Format = doc.lowestFormat()
-	return doc.write(r.data)
+	return record.Encode(record.Document{Metadata: r.metadata, At: r.At, Events: r.Events, State: r.Timeline}, r.data)
 }
 
 func decode(shard int, seq uint64, header nats.Header, body []byte) (Record, error) {
@@ -120,14 +101,13 @@ func decode(shard int, seq uint64, header nats.Header, body []byte) (Record, err
 }
 
 func decodeBody(shard int, seq uint64, wakes hint.Wakes, body []byte) (Record, error) {
-	line, data, _ := bytes.Cut(body, []byte("\n"))
-	var doc document
-	if err := doc.read(line); err != nil || !doc.isKnown() {
-		return Record{}, &unreadableError{why: whyUnreadable(line), shard: shard, seq: seq}
+	doc, data, err := record.Decode(body)
+	if err != nil {
+		return Record{}, &unreadableError{why: err, shard: shard, seq: seq}
 	}
 	doc.State.Place(seq)
 	return Record{
 		Shard: shard, Seq: seq, At: doc.At, Events: doc.Events, Timeline: doc.State,
-		ledger: doc.ledger, wakes: wakes, data: data, size: len(body),
+		metadata: doc.Metadata, wakes: wakes, data: data, size: len(body),
 	}, nil
 }

@@ -11,16 +11,16 @@ import (
 
 	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/health"
+	"github.com/unless/unless/internal/record"
 )
 
 // unreadableLasts is how long a record that cannot be read counts as trouble, unless it is met again.
 const unreadableLasts = 2 * time.Minute
 
+// The reasons why a record cannot be read.
 var (
-	// ErrNewerFormat says that a record was written by a later release. It is left as it is.
-	ErrNewerFormat = errors.New("unless: a record is of a newer format than this program knows; upgrade it")
-	// ErrDamaged says that a record cannot be read.
-	ErrDamaged = errors.New("unless: a record is damaged")
+	ErrNewerFormat = record.ErrNewerFormat
+	ErrDamaged     = record.ErrDamaged
 )
 
 // unreadableError is [ErrNewerFormat] or [ErrDamaged] with the record's place.

@@ -7,6 +7,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/unless/unless/internal/backoff"
 	"github.com/unless/unless/internal/rules"
 )
 
@@ -37,7 +38,7 @@ func (s *Store) Watch(ctx context.Context, kind, key string, done func(Record) (
 
 	timer := time.NewTimer(firstPoll)
 	defer timer.Stop()
-	for interval := firstPoll; ; {
+	for doublings := 0; ; {
 		record, err := s.Last(ctx, kind, key)
 		if err != nil {
 			return err
@@ -45,12 +46,12 @@ func (s *Store) Watch(ctx context.Context, kind, key string, done func(Record) (
 		if finished, err := done(record); finished || err != nil {
 			return err
 		}
-		timer.Reset(interval)
+		timer.Reset(backoff.Doubled(firstPoll, longestPoll, doublings))
 		select {
 		case <-heard:
-			interval = firstPoll
+			doublings = 0
 		case <-timer.C:
-			interval = min(4*interval, longestPoll)
+			doublings += 2
 		case <-ctx.Done():
 			return ctx.Err()
 		}

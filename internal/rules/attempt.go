@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/backoff"
 )
 
 var (
@@ -82,11 +83,7 @@ func (s Start) decide(d *decider) error {
 }
 
 func (s Start) backoff(attempt int) time.Duration {
-	limit := min(s.MaxBackoff, maxSpan)
-	wait := min(s.MinBackoff, limit)
-	for n := 1; n < attempt && wait > 0 && wait < limit; n++ {
-		wait = min(2*wait, limit)
-	}
+	wait := backoff.Doubled(s.MinBackoff, min(s.MaxBackoff, maxSpan), attempt-1)
 	return (wait - time.Duration(float64(wait)*s.Jitter/10)).Truncate(time.Microsecond)
 }
 

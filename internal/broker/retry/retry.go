@@ -14,6 +14,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/unless/unless/internal/backoff"
 )
 
 // Patience is how long one request to the broker may take before it is made again.
@@ -38,12 +40,13 @@ const (
 var ErrNoLeader = errors.New("has no leader")
 
 // Backoff is a wait that doubles, with jitter. Its zero value is ready for use.
-type Backoff struct{ limit time.Duration }
+type Backoff struct{ waits int }
 
 // Wait sleeps for the next interval, or returns the context's error.
 func (b *Backoff) Wait(ctx context.Context) error {
-	b.limit = min(max(2*b.limit, shortestWait), longestWait)
-	return Pause(ctx, b.limit/2+rand.N(b.limit/2))
+	limit := backoff.Doubled(shortestWait, longestWait, b.waits)
+	b.waits++
+	return Pause(ctx, limit/2+rand.N(limit/2))
 }
 
 // Pause sleeps in real time, or returns the context's error.
@@ -60,7 +63,7 @@ func Pause(ctx context.Context, d time.Duration) error {
 
 // Get makes a repeatable request until it succeeds, fails for good, or the context ends.
 func Get[T any](ctx context.Context, request func(context.Context) (T, error)) (T, error) {
-	var backoff Backoff
+	var pause Backoff
 	var cause error
 	for {
 		attempt, cancel := context.WithTimeout(ctx, Patience)
@@ -72,7 +75,7 @@ func Get[T any](ctx context.Context, request func(context.Context) (T, error)) (
 		if ctx.Err() == nil {
 			cause = err
 		}
-		if backoff.Wait(ctx) != nil {
+		if pause.Wait(ctx) != nil {
 			return value, GaveUp(ctx, cause)
 		}
 	}

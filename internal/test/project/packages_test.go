@@ -49,7 +49,7 @@ func packages(t *testing.T) []listed {
 
 // layers lists the packages from the bottom up. A name covers the packages under it too, unless they are listed themselves.
 var layers = [][]string{
-	{"action", "embedded"},
+	{"action", "embedded", "internal/backoff"},
 	{"internal/rules", "internal/clock", "internal/health", "internal/timers/wheel", "internal/timers/hint"},
 	{"internal/record", "internal/broker/retry", "internal/broker/kv", "internal/telemetry"},
 	{"internal/command", "internal/request", "internal/seam", "internal/lease", "internal/dispatch/ratelimit", "internal/broker/pipeline"},
@@ -101,13 +101,14 @@ func TestPackagesImportOnlyLowerLayers(t *testing.T) {
 func TestLibrariesLinkOnlyWhatTheyNeed(t *testing.T) {
 	heavy := []string{"nats-io/nats-server", "sqlite", "jackc/pgx", "spf13/cobra", "otel/sdk"}
 	for name, barred := range map[string][]string{
-		"action":         append([]string{"nats-io"}, heavy...),
-		"internal/rules": append([]string{"nats-io", "internal/clock"}, heavy...),
-		"scheduler":      heavy,
-		"projections":    heavy,
-		"compensate":     heavy,
-		"deliver":        heavy,
-		"sqltx":          heavy,
+		"action":          append([]string{"nats-io"}, heavy...),
+		"internal/rules":  append([]string{"nats-io", "internal/clock"}, heavy...),
+		"internal/record": append([]string{"nats-io"}, heavy...),
+		"scheduler":       heavy,
+		"projections":     heavy,
+		"compensate":      heavy,
+		"deliver":         heavy,
+		"sqltx":           heavy,
 	} {
 		all := packages(t)
 		i := slices.IndexFunc(all, func(p listed) bool { return p.ImportPath == module+name })

@@ -1,4 +1,4 @@
-package eventlog
+package record
 
 import (
 	"bytes"
@@ -36,8 +36,8 @@ func storedFields(found map[string]string, of reflect.Type) (names []string) {
 
 func TestFormat1HasTheseFieldsForGood(t *testing.T) {
 	want := map[string]string{
-		"document":  "at cut_past erased_through events floor n op overwrite_at past prev state sweep_at sweeps v",
-		"pastEvent": "at event index n op seq",
+		"Document":  "at cut_past erased_through events floor n op overwrite_at past prev state sweep_at sweeps v",
+		"PastEvent": "at event index n op seq",
 		"Event": "action_id at attempt cancel due_at ends_undo error grace issued_at lease mode next_at outcome reason saved " +
 			"start_within traceparent tracestate type undo unstamped",
 		"Timeline": "actions arrivals cancels erased_at forgotten key kind",
@@ -48,7 +48,7 @@ func TestFormat1HasTheseFieldsForGood(t *testing.T) {
 		"RememberedCancel": "arrival arrived_at force id issued_at reason seal unstamped",
 	}
 	got := map[string]string{}
-	got["document"] = strings.Join(storedFields(got, reflect.TypeFor[document]()), " ")
+	got["Document"] = strings.Join(storedFields(got, reflect.TypeFor[Document]()), " ")
 	if !maps.Equal(got, want) {
 		t.Errorf("the stored fields are\n%q\nbut those of format 1 are\n%q\n"+
 			"Released code refuses a record with a new field. Make lowestFormat return a new format when the field "+
@@ -58,12 +58,12 @@ func TestFormat1HasTheseFieldsForGood(t *testing.T) {
 
 func TestARecordIsWrittenInTheLowestFormatThatHoldsIt(t *testing.T) {
 	formatOf := func(state action.State, event action.Event) string {
-		var doc document
+		var doc Document
 		if err := doc.read([]byte(`{"state":{"actions":[{"state":"` + state + `"}]}}`)); err != nil {
 			t.Fatal(err)
 		}
-		record := Record{Timeline: doc.State, Events: []action.Event{event}}
-		version, _, _ := bytes.Cut(record.encode(), []byte(","))
+		doc.Events = []action.Event{event}
+		version, _, _ := bytes.Cut(Encode(doc, nil), []byte(","))
 		return string(version)
 	}
 	for _, state := range action.States() {
@@ -76,27 +76,6 @@ func TestARecordIsWrittenInTheLowestFormatThatHoldsIt(t *testing.T) {
 	for _, event := range []action.Event{{Type: "TaskPondered"}, {Type: action.TaskScheduled, Mode: "ponder"}} {
 		if got := formatOf(action.StateWaiting, event); got != `{"v":2` {
 			t.Errorf("%+v is written as %s", event, got)
-		}
-	}
-}
-
-func TestAPositionKeepsItsStretchesAndItsFirstSkip(t *testing.T) {
-	var u unread
-	u.add(1, 4, 9)
-	u.skip(7, 6)
-	u.reach(10)
-	u.skip(11, 11)
-	u.add(12, 20, 30)
-	back, err := parseUnread(u.text)
-	if err != nil || !reflect.DeepEqual(back, u) || u.text != "1~4~12~20~30_7_6" {
-		t.Fatalf("%q gave %+v, %v", u.text, back, err)
-	}
-	if got := u.beforeSkipped(); got != (Position{Seq: 6, Unread: "1~4~30"}) {
-		t.Errorf("the position before the skip is %+v", got)
-	}
-	for _, damaged := range []string{"_", "_7", "_0_1", "_1_2_3", "1~2_7_7", "x"} {
-		if _, err := parseUnread(damaged); err == nil {
-			t.Errorf("%q was accepted", damaged)
 		}
 	}
 }

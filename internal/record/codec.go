@@ -1,4 +1,4 @@
-package eventlog
+package record
 
 import (
 	"bytes"
@@ -8,7 +8,7 @@ import (
 	"unicode/utf8"
 )
 
-// codec writes or reads JSON by walking a fixed list of fields, several times
+// codec writes or reads JSON by walking the fields that walks.go lists, several times
 // faster than reflection. It writes the very bytes that encoding/json would. It
 // reads only those: at anything else it gives up, and encoding/json takes over.
 type codec struct {

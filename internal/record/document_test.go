@@ -1,4 +1,4 @@
-package eventlog
+package record
 
 import (
 	"bytes"
@@ -7,6 +7,8 @@ import (
 	"reflect"
 	"testing"
 	"time"
+
+	"github.com/unless/unless/internal/rules"
 )
 
 // fill sets every stored field at random, so that one which the walks have missed shows.
@@ -44,7 +46,7 @@ func fill(t testing.TB, r *rand.Rand, v reflect.Value) {
 	}
 }
 
-func randomDocument(t testing.TB, seed uint64) (doc document) {
+func randomDocument(t testing.TB, seed uint64) (doc Document) {
 	fill(t, rand.New(rand.NewPCG(seed, 0)), reflect.ValueOf(&doc).Elem())
 	for i := range doc.Events {
 		doc.Events[i].At = time.Time{}
@@ -69,7 +71,7 @@ func TestTheCodecAgreesWithTheJSONTags(t *testing.T) {
 		if got := doc.write(nil); !bytes.Equal(got, want.Bytes()) {
 			t.Fatalf("seed %d wrote\n%s, want\n%s", seed, got, &want)
 		}
-		var back document
+		var back Document
 		c := codec{text: bytes.TrimSpace(want.Bytes()), reading: true}
 		if back.walk(&c); c.gaveUp || len(c.text) > 0 || !reflect.DeepEqual(back, doc) {
 			t.Fatalf("seed %d read\n%+v from\n%s", seed, back, &want)
@@ -86,7 +88,7 @@ func FuzzReadingAgreesWithEncodingJSON(f *testing.F) {
 		f.Add(bytes.ReplaceAll(line, []byte(`,"n":`), []byte(`, "added":[1], "n":`)))
 	}
 	f.Fuzz(func(t *testing.T, line []byte) {
-		var got, want document
+		var got, want Document
 		gotErr, wantErr := got.read(line), unmarshalStrictly(line, &want)
 		for i := range want.Events {
 			want.Events[i].At = want.At
@@ -95,4 +97,30 @@ func FuzzReadingAgreesWithEncodingJSON(f *testing.F) {
 			t.Fatalf("read %+v, %v; want %+v, %v", got, gotErr, want, wantErr)
 		}
 	})
+}
+
+// BenchmarkCodec shows what the codec saves over encoding/json, on the record of a schedule.
+func BenchmarkCodec(b *testing.B) {
+	now := time.Date(2030, time.January, 1, 0, 0, 0, 1000, time.UTC)
+	schedule := rules.Schedule{ID: "an-id", IssuedAt: now, When: rules.After(time.Hour)}
+	decision, err := rules.Decide(rules.Timeline{Kind: "timeout", Key: "order-1"}, schedule, now, time.Hour)
+	if err != nil {
+		b.Fatal(err)
+	}
+	doc := Document{Format: 1, Metadata: Metadata{Op: "op", Number: 1}, At: now, Events: decision.Events, State: decision.Timeline}
+	line := bytes.TrimSpace(doc.write(nil))
+	run := func(name string, do func() error) {
+		b.Run(name, func(b *testing.B) {
+			b.ReportAllocs()
+			for b.Loop() {
+				if err := do(); err != nil {
+					b.Fatal(err)
+				}
+			}
+		})
+	}
+	run("write/codec", func() error { doc.write(nil); return nil })
+	run("write/json", func() error { _, err := json.Marshal(&doc); return err })
+	run("read/codec", func() error { return new(Document).read(line) })
+	run("read/json", func() error { return unmarshalStrictly(line, new(Document)) })
 }

@@ -1,10 +1,18 @@
-package eventlog
+package record
 
 import (
 	"encoding/json"
+	"errors"
 	"slices"
 
 	"github.com/unless/unless/action"
+)
+
+var (
+	// ErrNewerFormat says that a record was written by a later release. It is left as it is.
+	ErrNewerFormat = errors.New("unless: a record is of a newer format than this program knows; upgrade it")
+	// ErrDamaged says that a record cannot be read.
+	ErrDamaged = errors.New("unless: a record is damaged")
 )
 
 // newestFormat is the newest format of a record that this code can read.
@@ -14,9 +22,9 @@ const newestFormat = 1
 // in that one, so a timeline stays open to older releases until it uses something new.
 //
 // What format 1 can hold is fixed for good. A later field that is set must make this return its format.
-func (d *document) lowestFormat() int {
+func (d *Document) lowestFormat() int {
 	fits := !slices.ContainsFunc(d.Events, func(e action.Event) bool { return !isFormat1Event(&e) }) &&
-		!slices.ContainsFunc(d.Past, func(p pastEvent) bool { return p.Event != nil && !isFormat1Event(p.Event) })
+		!slices.ContainsFunc(d.Past, func(p PastEvent) bool { return p.Event != nil && !isFormat1Event(p.Event) })
 	for i := range d.State.Entries {
 		e := &d.State.Entries[i]
 		fits = fits && isFormat1State(e.State) && isFormat1Mode(e.Mode)
@@ -56,7 +64,7 @@ func isFormat1Mode(mode action.Mode) bool {
 }
 
 // isKnown reports whether this code understands all of a document that it has read.
-func (d *document) isKnown() bool {
+func (d *Document) isKnown() bool {
 	return d.Format >= 1 && d.Format <= newestFormat && d.lowestFormat() <= d.Format
 }
 
@@ -69,7 +77,7 @@ func whyUnreadable(line []byte) error {
 	if json.Unmarshal(line, &version) != nil || version.Format < 1 {
 		return ErrDamaged
 	}
-	if version.Format > newestFormat || json.Unmarshal(line, new(document)) == nil {
+	if version.Format > newestFormat || json.Unmarshal(line, new(Document)) == nil {
 		return ErrNewerFormat
 	}
 	return ErrDamaged
