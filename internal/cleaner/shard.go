@@ -226,7 +226,8 @@ func (sh *shard) cut(ctx context.Context, s *stretch, copied int64) error {
 	if end <= s.start {
 		return blocked
 	}
-	// The floor outlasts a power cut only with all that was written before it, unless the power cut came in between.
+	// A floor must never be stored without the carries that it relies on, or payloads would be lost. It follows them in
+	// the same log, which is enough unless the broker crashed and lost them since. These two checks rule that out.
 	if err := sh.Store.Has(ctx, sh.number, newest); err != nil {
 		return err
 	}

@@ -10,6 +10,7 @@ import (
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/broker/pipeline"
 	"github.com/unless/unless/internal/broker/retry"
+	"github.com/unless/unless/internal/loss"
 )
 
 var (
@@ -31,7 +32,7 @@ func (s *Store) append(ctx context.Context, d *draft) error {
 			return writeError(err, false)
 		}
 	}
-	// A shard that is held starts nothing. A claim may come long after its hint was looked at.
+	// A held shard must start nothing, and the hold may have begun since the hint was resolved.
 	if slices.ContainsFunc(d.record.Events, func(e action.Event) bool { return e.Type == action.TaskStarted || e.Type == action.CompensationStarted }) {
 		if err := s.losses.Allow(ctx, d.at.number); err != nil {
 			return err
@@ -53,14 +54,17 @@ func (s *Store) finishAppend(ctx context.Context, d *draft, ack pipeline.Ack, se
 	record, body := &d.record, d.write.body
 	record.Seq = seq
 	record.Timeline.Place(seq)
-	// The caller may reuse its buffer; the body is ours.
+	// Point into the encoded body, as the caller may reuse its own buffer.
 	record.data = body[len(body)-len(record.data):]
 	d.at.cache.put(d.at.name, record, body)
 	return nil
 }
 
-// resolve sends the same bytes until it knows their outcome. At most one copy can
-// land, as all expect the same predecessor.
+// resolve sends a write again until it knows the outcome.
+//
+// A command must never be stored twice, and a caller must never be told that it failed when it was stored. Every copy expects the
+// same predecessor, so at most one can land. Once a copy may have landed, a conflict could be with that very copy. It then counts
+// as a lost race only if the log shows another write in its place.
 func (s *Store) resolve(ctx context.Context, d *draft, ack pipeline.Ack, sentAt time.Time) (uint64, error) {
 	var (
 		backoff retry.Backoff
@@ -114,4 +118,24 @@ func writeError(cause error, uncertain bool) error {
 	default:
 		return fmt.Errorf("unless: nothing was recorded: %w", cause)
 	}
+}
+
+// expectDamaged makes a draft expect the timeline's last record if that is damaged, and reports whether it did. The broker tells a
+// reader that such a record does not exist, yet fails the condition of a write, so the key would take no more commands.
+func (s *Store) expectDamaged(ctx context.Context, d *draft, conflict error) bool {
+	seq := retry.LastSequence(conflict)
+	if !d.afterAbsent || seq == 0 || d.write.expect != 0 {
+		return false
+	}
+	if last, err := s.lastMessage(ctx, d.at); err != nil || last != nil {
+		return false
+	}
+	if err := s.losses.CheckGap(ctx, d.at.number, seq, seq); err != nil && !errors.Is(err, loss.ErrHeld) {
+		return false
+	}
+	known, _ := s.losses.Accepted(ctx, d.at.number, seq) // After an error the command is tried again.
+	if known {
+		d.write.expect = seq
+	}
+	return known
 }

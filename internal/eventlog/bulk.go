@@ -51,7 +51,7 @@ func (s *Store) ExecuteAll(ctx context.Context, kind string, calls []*Call) {
 		shards.Go(func() { s.sendGuessed(ctx, s.shards[number].writer, sent, &side) })
 	}
 	shards.Wait()
-	// These may wait for a lock, so they come only when no holder of one can be waiting for their place.
+	// These may wait for a key's lock. Started sooner, they could use up the goroutines that the lock's holder needs.
 	for _, call := range rest {
 		side.Go(func() error {
 			_, call.Decision, call.Err = s.Execute(ctx, kind, call.Key, call.Command)

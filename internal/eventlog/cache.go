@@ -12,7 +12,7 @@ import (
 const (
 	// cacheBytes bounds the memory of a store's cache, over all shards.
 	cacheBytes = 64 << 20
-	// Timelines at rest get an eighth of it, so that they cannot push out those that will be written again.
+	// restingShare gives timelines with nothing to run an eighth of it, so that they cannot push out those that will be written again.
 	restingShare = 8
 	// cachedOverhead is about what an entry takes beside its body.
 	cachedOverhead = 240

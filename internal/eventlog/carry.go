@@ -90,15 +90,14 @@ type Need struct {
 	Last Record
 }
 
-// Assess finds what a timeline needs.
+// Assess finds what a timeline needs of its old records.
 //
-// A stale read is safe here, as long as it is not older than the old records. A later state points to
-// no older record that an earlier state does not point to, and an action that has expired stays so. The
-// exception is one that can be undone, which a process with another clock could make live again. That is
-// why such an action counts as a need until a write, which proves that it is current, has forgotten it.
+// A stale read is safe here, provided that it is no older than those records: a later state never points further back than an
+// earlier one, and an expired action stays expired. The exception is an action with an undo, which a process with a slow clock
+// could make live again. Such an action counts as needed until a write has forgotten it.
 //
-// A timeline that has expired is not read, which saves a request for nearly every key. But once the shard is known
-// to have a record that cannot be read, each is, so that the earlier records of that one's timeline stay too.
+// A timeline that has expired is not read, which saves a request for nearly every key. Once the shard is known to have an
+// unreadable record, every timeline is read, since that record may need the earlier ones of its timeline.
 func (s *Store) Assess(ctx context.Context, old OldRecords) (need Need, err error) {
 	last := old[len(old)-1]
 	if len(s.carries(last, old)) > 0 || s.shards[last.Shard].hasUnreadable.Load() {
@@ -196,8 +195,8 @@ func (s *Store) carryOne(ctx context.Context, at address, old OldRecords, last R
 	return d.record, err
 }
 
-// gatherPast returns an action's history, which its payload's new record must have whole: no later cut looks at it again.
-// Read has the records that the last call read, and gets those of this one.
+// gatherPast collects an action's whole history for the record that carries its payload, as no later cut collects it again. The
+// map read keeps the records between tries, so that a lost race does not fetch them all again.
 func (s *Store) gatherPast(ctx context.Context, last, holder Record, id string, read map[uint64]Record) ([]pastEvent, error) {
 	past := slices.Clone(holder.Past)
 	add := func(record Record) {

@@ -243,13 +243,13 @@ func (s *Store) overwrite(ctx context.Context, at address, last Record, limit in
 	}
 }
 
-// overwriteOne takes care, as a delete names only a sequence, which a log that has lost its end gives to another
-// key. So it is sent once, just after a look at the erase's own record, and never across an outage.
+// overwriteOne has the broker overwrite one record. A delete names only a sequence, and a log that has lost its end reuses
+// sequences for other keys. So the delete is sent once, just after checking that the erase's record is still there, and never
+// across an outage.
 func (s *Store) overwriteOne(ctx context.Context, at address, last Record, seq uint64) error {
 	ctx, cancel := context.WithTimeout(ctx, deleteTimeout)
 	defer cancel()
-	conn := s.conn
-	reconnects := conn.Stats().Reconnects
+	reconnects := s.conn.Stats().Reconnects
 	// A backup that is under way may have an older record of the key, and would miss this one and the marker.
 	if err := s.ns.Refresh(ctx); err != nil {
 		return err
@@ -262,7 +262,7 @@ func (s *Store) overwriteOne(ctx context.Context, at address, last Record, seq u
 		return err
 	case still.Op != last.Op:
 		return errRemoved
-	case !conn.IsConnected() || conn.Stats().Reconnects != reconnects:
+	case s.interruptedSince(reconnects):
 		return nats.ErrDisconnected
 	}
 	err := at.log.SecureDeleteMsg(ctx, seq)

@@ -66,12 +66,12 @@ type eraseFilter struct {
 }
 
 func (s *Store) newEraseFilter(ctx context.Context, shard int) (_ *eraseFilter, err error) {
-	w, prefix := &eraseFilter{store: s, shard: s.shards[shard], names: map[string]bool{}, reconnects: s.conn.Stats().Reconnects}, s.ns.ErasingPrefix(shard)
-	w.sub, err = s.conn.Subscribe(prefix+">", func(notice *nats.Msg) {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		if w.heard++; w.heard <= maxNoticesHeard {
-			w.names[notice.Subject[len(prefix):]] = true
+	f, prefix := &eraseFilter{store: s, shard: s.shards[shard], names: map[string]bool{}, reconnects: s.conn.Stats().Reconnects}, s.ns.ErasingPrefix(shard)
+	f.sub, err = s.conn.Subscribe(prefix+">", func(notice *nats.Msg) {
+		f.mu.Lock()
+		defer f.mu.Unlock()
+		if f.heard++; f.heard <= maxNoticesHeard {
+			f.names[notice.Subject[len(prefix):]] = true
 		}
 	})
 	if err != nil {
@@ -81,38 +81,38 @@ func (s *Store) newEraseFilter(ctx context.Context, shard int) (_ *eraseFilter, 
 		return s.timers.Info(ctx, jetstream.WithSubjectFilter(prefix+">"))
 	})
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
-		return w, nil
+		return f, nil
 	}
 	if err != nil {
-		w.stop()
+		f.stop()
 		return nil, fmt.Errorf("look for erases under way: %w", err)
 	}
-	w.mu.Lock()
-	defer w.mu.Unlock()
+	f.mu.Lock()
+	defer f.mu.Unlock()
 	for subject := range info.State.Subjects {
-		w.names[subject[len(prefix):]] = true
+		f.names[subject[len(prefix):]] = true
 	}
-	return w, nil
+	return f, nil
 }
 
-func (w *eraseFilter) stop() { _ = w.sub.Unsubscribe() }
+func (f *eraseFilter) stop() { _ = f.sub.Unsubscribe() }
 
 // covers reports whether a record has been erased.
-func (w *eraseFilter) covers(ctx context.Context, record Record, subject string) (bool, error) {
-	at := address{shard: w.shard, name: subject[len(w.shard.prefix):]}
-	w.mu.Lock()
-	announced, overflowed := w.names[at.name], w.heard > maxNoticesHeard
-	w.mu.Unlock()
+func (f *eraseFilter) covers(ctx context.Context, record Record, subject string) (bool, error) {
+	at := address{shard: f.shard, name: subject[len(f.shard.prefix):]}
+	f.mu.Lock()
+	announced, overflowed := f.names[at.name], f.heard > maxNoticesHeard
+	f.mu.Unlock()
 	if overflowed {
 		return false, errManyNotices
 	}
-	if conn := w.store.conn; !conn.IsConnected() || conn.Stats().Reconnects != w.reconnects {
+	if f.store.interruptedSince(f.reconnects) {
 		return false, ErrInterrupted
 	}
 	if !announced {
 		return false, nil
 	}
-	last, err := w.store.read(ctx, at, record.Seq)
+	last, err := f.store.read(ctx, at, record.Seq)
 	if err == nil && last.Seq < record.Seq {
 		err = errBehindScan // The read is stale, or the record is gone and will not come again.
 	}

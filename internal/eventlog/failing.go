@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"strconv"
 
 	"github.com/nats-io/nats.go"
 
@@ -42,7 +41,7 @@ func (s *Store) noteAnswer(ctx context.Context, sh *shard, answer error) error {
 		}
 		sh.failing.Store(&trouble)
 	}
-	s.ns.Health.Report(ctx, health.Writes, "shard "+strconv.Itoa(sh.number), trouble)
+	s.ns.Health.Report(ctx, health.Writes, shardPart(sh.number), trouble)
 	return sh.stopped()
 }
 

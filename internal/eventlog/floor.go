@@ -59,7 +59,7 @@ func (s *Store) Floor(ctx context.Context, shard int) (Floor, error) {
 	return Floor{Seq: record.Floor, Record: record.Position(), StoredAt: msg.Time}, err
 }
 
-// recentFloor is recent enough for a reader: removed records come back only when the broker restarts.
+// recentFloor caches the floor briefly, and only for one connection, as removed records come back only when the broker restarts.
 func (s *Store) recentFloor(ctx context.Context, sh *shard) (uint64, error) {
 	now := knownFloor{reconnects: s.conn.Stats().Reconnects, readAt: time.Now()}
 	if known := sh.floor.Load(); known != nil && known.reconnects == now.reconnects && now.readAt.Sub(known.readAt) < floorMemory {
@@ -111,12 +111,11 @@ func (s *Store) Has(ctx context.Context, shard int, place Position) error {
 func (s *Store) Purge(ctx context.Context, shard int, seq uint64, allowedBy Position) error {
 	ctx, cancel := context.WithTimeout(ctx, retry.Patience)
 	defer cancel()
-	conn := s.conn
-	reconnects := conn.Stats().Reconnects
+	reconnects := s.conn.Stats().Reconnects
 	if err := s.Has(ctx, shard, allowedBy); err != nil || seq <= 1 {
 		return err
 	}
-	if !conn.IsConnected() || conn.Stats().Reconnects != reconnects {
+	if s.interruptedSince(reconnects) {
 		return ErrInterrupted
 	}
 	if err := s.shards[shard].log.Purge(ctx, jetstream.WithPurgeSequence(seq)); err != nil {

@@ -19,9 +19,11 @@ const probeKeys = 4096
 
 var errHintAhead = errors.New("the hint is ahead of this process's clock or view of the log")
 
-// Wake looks at the timeline that a hint names.
-// If something is due, it returns the record. If not, and there is no error, the
-// hint is proved to be needless. After an error the hint must be kept.
+// ResolveHint finds out whether a hint's timeline has something due, and returns the record if so. It is more than a read: it
+// sleeps up to a second for a hint that is early, and writes an upkeep if only a write can show that the read was current.
+//
+// A hint may be dropped only on proof that it is needless, as nothing else would wake its timeline. A result of not due with no
+// error is that proof. After an error the caller must keep the hint.
 func (s *Store) ResolveHint(ctx context.Context, h hint.Hint, trustCache bool) (record Record, due bool, err error) {
 	at := address{shard: s.shards[h.Shard], name: h.Name}
 	if !h.Upkeep {
@@ -102,9 +104,9 @@ func (s *Store) proveRemoved(ctx context.Context, at address, h hint.Hint) error
 	return nil
 }
 
-// proveLost tells a log that has lost its end, as after a restore, from a stale
-// view of it: only there does a write get a sequence that the hint has already seen.
-// The hint has no key, so the write is an upkeep of any key of the shard, which is always harmless.
+// proveLost tells a log that has lost its end, as after a restore, from a stale view of it. It writes a record: if that gets a
+// sequence no higher than the hint's, the end is lost. The hint has only its key's hash, so the write is an upkeep of some other
+// key of the shard, which is harmless.
 func (s *Store) proveLost(ctx context.Context, h hint.Hint) error {
 	for n := range probeKeys {
 		if key := "probe-" + strconv.Itoa(n); s.locate(h.Kind(), key).number == h.Shard {

@@ -136,7 +136,7 @@ func (s *Store) past(ctx context.Context, last Record) (past []pastEvent, err er
 	return past, nil
 }
 
-// restore puts before a record's events those of its key that the reader never got, because they were cut.
+// restore prepends to a record's events the earlier ones of its key that were cut before the reader got them.
 func (s *Store) restore(ctx context.Context, record *Record, unread func(seq uint64) bool) error {
 	past := record.Past
 	if len(past) == 0 || len(record.Timeline.Entries) > 1 {

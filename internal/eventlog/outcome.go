@@ -14,10 +14,10 @@ import (
 
 var errRemoved = errors.New("the timeline was erased or removed meanwhile")
 
-// doubt says that a copy of a write may have landed.
+// uncertainty says since when a copy of a write may have landed. Its zero value says that none has.
 type uncertainty struct {
 	since time.Time
-	// unanswered says that there is more to it than a refusal that might be wrong.
+	// unanswered says that a copy got no answer. Otherwise all were refused, but perhaps by a deposed leader.
 	unanswered bool
 }
 
@@ -37,8 +37,8 @@ func (s *Store) findOutcome(ctx context.Context, d *draft, unsure uncertainty, r
 	return seq, known, err
 }
 
-// mayBeOverruled reports whether a refusal leaves the write in doubt. Until a deposed
-// leader hears of its successor, both get each write, and only the first answer is read.
+// mayBeOverruled reports whether a refused write may still have landed. Until a deposed leader hears of its successor, both get
+// each write. The client reads only the first answer, which may be the deposed one's refusal.
 func (s *Store) mayBeOverruled(err error) bool {
 	_, refused := errors.AsType[*jetstream.APIError](err)
 	return s.ns.Replicas > 1 && refused && (retry.Conflict(err) || retry.Transient(err))
@@ -65,8 +65,8 @@ func (s *Store) outcome(ctx context.Context, at address, op string, expect uint6
 	}
 }
 
-// outcomeOfFirst is for a write that expected no record, on a timeline whose first records are gone.
-// It may have been one of them, unless they went with a cut, and it is too young for that.
+// outcomeOfFirst is for a write that expected no record, on a timeline whose first records are gone. If an erase removed them, or
+// the write is old enough to have been cut, it may have been among them. Otherwise it lost the race.
 func (s *Store) outcomeOfFirst(ctx context.Context, at address, oldest Record, unsure uncertainty) (seq uint64, known bool, err error) {
 	last, err := s.readStored(ctx, at, oldest.Seq)
 	switch {
@@ -79,8 +79,8 @@ func (s *Store) outcomeOfFirst(ctx context.Context, at address, oldest Record, u
 	}
 }
 
-// isGone must not believe a deposed leader, which has never seen the record. Only
-// a log that has lost its end goes on saying so for longer than such a leader lasts.
+// isGone reports whether the record at seq has been removed with all that followed it. A deposed leader may never have seen the
+// record, so while one could be answering, the same answer must also show a log that reaches seq.
 func (s *Store) isGone(ctx context.Context, at address, seq uint64, uncertainSince time.Time) bool {
 	if s.ns.Replicas > 1 && time.Since(uncertainSince) < broker.DeposedLeaderLasts {
 		records, end, err := s.count(ctx, at)

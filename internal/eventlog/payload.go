@@ -110,8 +110,8 @@ func (s *Store) holder(ctx context.Context, near Record, id string, seq uint64, 
 	}
 }
 
-// findOrigins fills in the origins that a write of the first release has dropped.
-// It reads no record of which notCarry, if it is given, says that it is no carry.
+// findOrigins fills in the sequence at which each action was scheduled, where a write of the first release has dropped it. That
+// takes a read of the payload's record, unless the optional notCarry says that this is the original.
 func (s *Store) findOrigins(ctx context.Context, record *Record, notCarry func(seq uint64) bool) error {
 	for i := range record.Timeline.Entries {
 		e := &record.Timeline.Entries[i]

@@ -32,9 +32,8 @@ func hasPriority(command rules.Command) bool {
 	switch command.(type) {
 	case rules.Cancel, rules.Erase:
 		return true
-	default:
-		return false
 	}
+	return false
 }
 
 // yields has the timelines on which a cancel has asked for its turn.
@@ -102,11 +101,9 @@ func (y *yields) wait(ctx context.Context, name string, command rules.Command) {
 	if !held {
 		return
 	}
-	timer := time.NewTimer(time.Until(found.until))
-	defer timer.Stop()
 	select {
 	case <-found.ended:
-	case <-timer.C:
+	case <-time.After(time.Until(found.until)):
 	case <-ctx.Done():
 	}
 }

@@ -81,7 +81,8 @@ func (r *Record) next(decision rules.Decision, now time.Time) Record {
 
 func (r *Record) upkeepAt() time.Time { return clock.Sooner(r.Timeline.UpkeepAt(), r.OverwriteAt) }
 
-// planWakes names the most urgent cause that the timeline has, whichever comes first in time.
+// planWakes sets the record's wake times. The upkeep wake goes to the queue of the timeline's most urgent cause, even if another
+// is due first.
 func (r *Record) planWakes() {
 	r.wakes = hint.NewWakes(r.Timeline.RunAt(), r.upkeepAt())
 	switch {

@@ -6,9 +6,9 @@ import (
 	"fmt"
 )
 
-// SkippedError says that a position was reached by skipping records of a newer format, and that the
-// first of them is no longer in the way, as after an upgrade. The reader is owed them. It is an
-// [ErrAheadOfLog], as the remedy that readers have for that, to read the log again, serves here too.
+// SkippedError says that a position was reached by skipping records of a newer format, and that the first of them is no longer
+// unreadable, as after an upgrade. The reader has yet to get them. It wraps [ErrAheadOfLog], because the remedy is the same: to
+// read the log again.
 type SkippedError struct {
 	// Before is the position before the first such record, for a reader that can bear repeats.
 	Before Position
@@ -28,7 +28,7 @@ func (s *Store) checkSkipped(ctx context.Context, shard int, seen Position) erro
 	if err != nil || u.skippedFrom == 0 {
 		return err
 	}
-	switch err := s.tryRecord(ctx, shard, u.newer); {
+	switch _, err := s.recordAt(ctx, shard, u.newer); {
 	case errors.Is(err, ErrNewerFormat):
 		s.ReportUnreadable(ctx, err)
 		return nil

@@ -112,6 +112,11 @@ func (s *Store) Horizon() time.Time { return s.ns.Horizon(s.clock.Now()) }
 // Now returns the time by the clock that decides.
 func (s *Store) Now() time.Time { return s.clock.Now() }
 
+// interruptedSince reports whether the connection has been down since it had this count of reconnects.
+func (s *Store) interruptedSince(reconnects uint64) bool {
+	return !s.conn.IsConnected() || s.conn.Stats().Reconnects != reconnects
+}
+
 // locate hashes the key, since a subject cannot hold arbitrary text.
 func (s *Store) locate(kind, key string) address {
 	sum := sha256.Sum256(append(append(append(make([]byte, 0, 128), kind...), 0), key...))

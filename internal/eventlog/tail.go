@@ -213,7 +213,6 @@ func (s *Store) End(ctx context.Context, shard int, seen Position) (uint64, erro
 }
 
 func (s *Store) askEnd(ctx context.Context, shard int, seen Position) (uint64, error) {
-	log := s.shards[shard].log
 	info, err := s.ns.LogInfo(ctx, shard)
 	if err != nil {
 		return 0, fmt.Errorf("unless: find the end of shard %d: %w", shard, err)
@@ -225,15 +224,8 @@ func (s *Store) askEnd(ctx context.Context, shard int, seen Position) (uint64, e
 	if seen.Seq == 0 || seen.Op == "" {
 		return end, nil
 	}
-	msg, err := broker.Read(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) { return log.GetMsg(ctx, seen.Seq) })
-	if err != nil {
-		return 0, fmt.Errorf("unless: read a record: %w", err)
-	}
-	if msg == nil {
-		return end, nil
-	}
-	record, err := decode(shard, msg.Sequence, msg.Header, msg.Data)
-	if err == nil && record.Op != seen.Op {
+	record, err := s.recordAt(ctx, shard, seen.Seq)
+	if record.Seq != 0 && record.Op != seen.Op {
 		err = fmt.Errorf("%w: shard %d has another record at %d", ErrAheadOfLog, shard, seen.Seq)
 	}
 	return end, err

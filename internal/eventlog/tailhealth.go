@@ -51,7 +51,8 @@ func (h *tailHealth) recovered(ctx context.Context) {
 func (h *tailHealth) keepReporting(ctx context.Context) {
 	for retry.Pause(ctx, unreadableLasts/2) == nil {
 		if seq := h.unreadable.Load(); seq != 0 {
-			h.store.ReportUnreadable(ctx, h.store.tryRecord(ctx, h.shard, seq))
+			_, err := h.store.recordAt(ctx, h.shard, seq)
+			h.store.ReportUnreadable(ctx, err)
 		}
 	}
 }

@@ -19,7 +19,7 @@ const (
 	restAfterRefusal = 8
 )
 
-// manner is how a group is sent.
+// sendMode is how a group is sent.
 type sendMode int
 
 const (
@@ -31,7 +31,7 @@ const (
 // tuner says whether an atomic batch pays. A batch shares one sync but has a high fixed
 // cost, so the answer depends on the disk and on the broker's sync setting, which a client
 // cannot ask for. It goes by the best time that the broker has taken to store a
-// single write: a busy machine makes that slow, but nothing makes it fast.
+// single write: load can only lengthen a sample, so the shortest is the truest.
 type tuner struct {
 	best                      time.Duration
 	samples, batches, resting int

@@ -11,13 +11,13 @@ import (
 // maxStretches bounds a position. Beyond it the two oldest are joined, which may repeat events and loses none.
 const maxStretches = 8
 
-// unread has the stretches of a shard that were cut before a reader got to them. The reader is
-// owed what the cleaner carried out of those, and gets it with the first record that it reads of each key.
+// unread has the stretches of a shard that were cut before a reader got to them. The reader must still get the events that the
+// cleaner carried out of those, and does so with the first record that it reads of each key.
 type unread struct {
 	// bounds has the first and last sequence of each stretch, in order.
 	bounds []uint64
 	// until is where the log ended when the last stretch was skipped. Every carry out of
-	// that stretch was written by then, so a reader that is past it is owed nothing.
+	// that stretch was written by then, so a reader that is past it has missed nothing.
 	until uint64
 	// skippedFrom is the first record that the reader did not get, or not whole, because the
 	// one at newer is of a newer format. They are the same record, unless the one refers to the other.

@@ -54,18 +54,18 @@ func (s *Store) ReportUnreadable(ctx context.Context, err error) bool {
 
 func shardPart(shard int) string { return "shard " + strconv.Itoa(shard) }
 
-// tryRecord returns the error of reading the record at seq, or nil if there is none.
-func (s *Store) tryRecord(ctx context.Context, shard int, seq uint64) error {
+// recordAt returns a shard's record at seq, whichever timeline it is of. Its Seq is 0 if there is none.
+func (s *Store) recordAt(ctx context.Context, shard int, seq uint64) (Record, error) {
 	msg, err := broker.Read(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
 		return s.shards[shard].log.GetMsg(ctx, seq)
 	})
 	if err != nil {
-		return fmt.Errorf("unless: read a record: %w", err)
+		return Record{}, fmt.Errorf("unless: read a record: %w", err)
 	}
-	if msg != nil {
-		_, err = decode(shard, msg.Sequence, msg.Header, msg.Data)
+	if msg == nil {
+		return Record{}, nil
 	}
-	return err
+	return decode(shard, msg.Sequence, msg.Header, msg.Data)
 }
 
 // ReadersFloor returns the floor's sequence, or 0 if its record cannot be read. A reader runs

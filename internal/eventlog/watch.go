@@ -8,6 +8,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/unless/unless/internal/backoff"
+	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/rules"
 )
 
@@ -21,23 +22,16 @@ const (
 func (s *Store) Watch(ctx context.Context, kind, key string, done func(Record) (bool, error)) error {
 	// A plain subscriber hears of a write before the stream has judged or stored
 	// it, and may miss one. So it only says when to look, at growing intervals.
-	heard := make(chan struct{}, 1)
+	heard := clock.NewBell()
 	if err := rules.Validate(kind, key, rules.Upkeep{}, s.clock.Now()); err != nil {
 		return err
 	}
-	sub, err := s.conn.Subscribe(s.locate(kind, key).subject(), func(*nats.Msg) {
-		select {
-		case heard <- struct{}{}:
-		default:
-		}
-	})
+	sub, err := s.conn.Subscribe(s.locate(kind, key).subject(), func(*nats.Msg) { heard.Ring() })
 	if err != nil {
 		return fmt.Errorf("unless: watch a timeline: %w", err)
 	}
 	defer func() { _ = sub.Unsubscribe() }()
 
-	timer := time.NewTimer(firstPoll)
-	defer timer.Stop()
 	for doublings := 0; ; {
 		record, err := s.Last(ctx, kind, key)
 		if err != nil {
@@ -46,11 +40,10 @@ func (s *Store) Watch(ctx context.Context, kind, key string, done func(Record) (
 		if finished, err := done(record); finished || err != nil {
 			return err
 		}
-		timer.Reset(backoff.Doubled(firstPoll, longestPoll, doublings))
 		select {
 		case <-heard:
 			doublings = 0
-		case <-timer.C:
+		case <-time.After(backoff.Doubled(firstPoll, longestPoll, doublings)):
 			doublings += 2
 		case <-ctx.Done():
 			return ctx.Err()

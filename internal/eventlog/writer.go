@@ -38,9 +38,9 @@ func (w write) fill(msg *nats.Msg) *nats.Msg {
 	return msg
 }
 
-// writer sends one shard's writes. With one replica, those that arrive while a
-// group is out leave together in the next, where they can share a sync. A lone
-// write leaves at once. A replicated stream gathers writes by itself.
+// writer sends one shard's writes. With one replica it does group commit: writes that arrive while one group awaits its answers
+// leave together in the next, where they can share a sync. A lone write leaves at once. A replicated stream groups writes by
+// itself.
 type writer struct {
 	conn *nats.Conn
 	log  jetstream.Stream
@@ -72,7 +72,7 @@ func (q *queued) await(ctx context.Context) pipeline.Ack {
 		return ack
 	case <-ctx.Done():
 		if len(q.ack) > 0 {
-			return <-q.ack // An answer that has come leaves no doubt.
+			return <-q.ack // Prefer the answer, which spares the caller an unknown outcome.
 		}
 		return pipeline.Ack{Err: ctx.Err()}
 	}

@@ -83,13 +83,13 @@ func New(ns *broker.Namespace, h Handles) *Detector {
 func (d *Detector) Run(ctx context.Context) error {
 	var checking sync.WaitGroup
 	for _, sh := range d.shards {
-		checking.Go(func() { sh.keepChecking(ctx) })
+		checking.Go(func() { d.keepChecking(ctx, sh) })
 	}
 	checking.Wait()
 	return nil
 }
 
-func (sh *shard) keepChecking(ctx context.Context) {
+func (d *Detector) keepChecking(ctx context.Context, sh *shard) {
 	changed := clock.NewBell()
 	if stop, err := sh.ns.OnNudge(Nudge, func([]byte) { changed.Ring() }); err == nil {
 		defer stop()
@@ -98,7 +98,7 @@ func (sh *shard) keepChecking(ctx context.Context) {
 	defer ticker.Stop()
 	for synced := (syncedMarks{shard: sh}); ctx.Err() == nil; {
 		// A broker that cannot be asked is reported by others, and the last verdict stands meanwhile.
-		if err := sh.check(ctx); err == nil || errors.Is(err, ErrHeld) {
+		if err := d.Check(ctx, sh.number); err == nil || errors.Is(err, ErrHeld) {
 			synced.advance(ctx)
 		}
 		select {
@@ -137,9 +137,8 @@ func (sh *shard) known() (known bool, held error) {
 }
 
 // Check looks at a shard now. It returns [ErrHeld] if that is held, and another error if it cannot tell.
-func (d *Detector) Check(ctx context.Context, number int) error { return d.shards[number].check(ctx) }
-
-func (sh *shard) check(ctx context.Context) error {
+func (d *Detector) Check(ctx context.Context, number int) error {
+	sh := d.shards[number]
 	return sh.withTurn(ctx, func() error { return sh.inspect(ctx) })
 }
 
@@ -153,7 +152,8 @@ func (sh *shard) withTurn(ctx context.Context, do func() error) error {
 	}
 }
 
-// inspect reads the hold last. A timekeeper stores a hold before it replaces the checkpoint that was the evidence.
+// inspect looks for evidence of a loss, and reads the stored hold last. A timekeeper stores a hold before it replaces the
+// checkpoint that was the evidence, so in this order at least one of the two is seen.
 func (sh *shard) inspect(ctx context.Context) error {
 	reconnects := sh.Conn.Stats().Reconnects
 	if err := sh.confirm(ctx, sh.lostEnd); err != nil {

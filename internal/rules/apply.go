@@ -129,7 +129,7 @@ func (e *entry) endAttempt(event *action.Event) {
 		e.endSnooze()
 	case ending == EndSnooze:
 		e.SnoozedSince, e.SnoozeCause = orElse(e.SnoozedSince, event.At), event.Error
-	case ending != EndShutdown: // A shutdown says nothing of whether the cause has gone.
+	case ending != EndShutdown: // A shutdown does not show that the cause of a snooze has gone.
 		e.endSnooze()
 	}
 }

@@ -64,7 +64,7 @@ func (s Start) decide(d *decider) error {
 	e := d.Timeline.next()
 	if e == nil || d.now.Before(e.readyAt()) {
 		if len(d.Events) > 0 {
-			return nil // What was missed is worth recording.
+			return nil // Nothing starts, but the events of missed actions must still be stored.
 		}
 		return ErrNothingDue
 	}

@@ -55,16 +55,17 @@ func (c Cancel) decide(d *decider) error {
 	return nil
 }
 
-// standsInFor reports whether the answers would mislead without the latest action: there are none,
-// or it has run in place of them all, as after "send now", and "cancelled" would hide that.
+// standsInFor reports whether a cancel must also answer for the latest action that it covers. That is so if it has no other
+// answer, or if that action has started and supersedes all those answered for, as after "send now". The caller would otherwise be
+// told "cancelled" though the work was done.
 func (d *decider) standsInFor(latest *entry, answers []Answer) bool {
 	return !slices.ContainsFunc(answers, func(a Answer) bool {
 		return !latest.hasStarted() || !latest.supersedes(d.Timeline.find(a.Action.ID))
 	})
 }
 
-// remembered returns the cancel as the timeline keeps it. A repeat keeps the
-// place of the original, so it covers nothing that came unstamped in between.
+// remembered returns the cancel as the timeline keeps it. A repeated cancel keeps the arrival number of the original, so that it
+// does not cover an unstamped schedule that arrived between the two.
 func (c Cancel) remembered(d *decider) action.RememberedCancel {
 	for _, old := range slices.Backward(d.Timeline.Cancels) {
 		if !c.Unstamped && old.IssuedAt.Equal(c.IssuedAt) && old.ID == c.ID && old.Force == c.Force && old.Seal == c.Seal {
@@ -72,7 +73,7 @@ func (c Cancel) remembered(d *decider) action.RememberedCancel {
 		}
 	}
 	if !c.Unstamped && !c.IssuedAt.After(d.Timeline.ErasedAt) {
-		c.Reason = "" // It was given before the erase, and only arrives after it.
+		c.Reason = "" // The cancel was issued before the erase, so its text counts as erased too.
 	}
 	return action.RememberedCancel{
 		IssuedAt: c.IssuedAt.UTC(), ArrivedAt: d.now, Arrival: d.Timeline.Arrivals + 1, Unstamped: c.Unstamped,

@@ -25,7 +25,7 @@ func (t *Timeline) forgetExpired(horizon time.Time) {
 			t.forgetCancel(i)
 		}
 	}
-	// A stamp this old is stale anyway, so the mark has no more to say.
+	// Commands with a stamp this old are stale anyway, so the mark is no longer needed.
 	if t.Forgotten.Before(horizon) {
 		t.Forgotten = time.Time{}
 	}
@@ -33,7 +33,7 @@ func (t *Timeline) forgetExpired(horizon time.Time) {
 		t.ErasedAt = time.Time{}
 	}
 	if t.Empty() {
-		t.Arrivals = 0 // Its records may or may not have been removed, and that must make no difference.
+		t.Arrivals = 0 // An empty timeline must act the same whether or not its records have been removed.
 	}
 }
 
@@ -68,7 +68,7 @@ func (t *Timeline) forgetSurplusCancels() {
 		case seals < maxRemembered:
 			seals, nextSeal = seals+1, i
 		default:
-			// The next seal takes over its work: it nullifies all that either did, for as long as either would.
+			// Merge it into the next seal, which then cancels all that either would, for as long as either would.
 			heir := &t.Cancels[nextSeal]
 			heir.IssuedAt, heir.ArrivedAt = sooner(heir.IssuedAt, c.IssuedAt), later(heir.ArrivedAt, c.ArrivedAt)
 			heir.Force = heir.Force || c.Force

@@ -83,7 +83,7 @@ func (s Schedule) decide(d *decider) error {
 	return d.admit(t.find(s.ID))
 }
 
-// admit settles who wins between a new action and all that is remembered.
+// admit cancels the waiting actions that a new one supersedes, and the new one if a remembered cancel or schedule overrides it.
 func (d *decider) admit(made *entry) error {
 	t := &d.Timeline
 	for e := range d.entries {
@@ -134,7 +134,7 @@ func (s Schedule) repeatOf(t *Timeline, scheduled *action.Event) *entry {
 		return e
 	}
 	return t.latest(func(e *entry) bool {
-		// A replace is no repeat of an add: dropping it would make their order matter.
+		// A replace also cancels earlier actions. Dropped as a repeat of an add, its effect would depend on which came first.
 		doesAsMuch := e.replaces() || scheduled.Mode != ""
 		return doesAsMuch && e.IssuedAt.Equal(scheduled.IssuedAt) && orElse(e.FirstDueAt, e.DueAt).Equal(scheduled.DueAt)
 	})

@@ -21,7 +21,7 @@ const checkpointFormat = 1
 var errOvertaken = errors.New("the checkpoint was changed by another process")
 
 // checkpoint says that every hint of the records up to Seq is in TIMERS or READY,
-// or is needless. The other fields show whether those streams are still the ones that it vouches for.
+// or is needless. The other fields show whether those streams are still the ones that hold those hints.
 type checkpoint struct {
 	Format int    `json:"v"`
 	Seq    uint64 `json:"seq"`

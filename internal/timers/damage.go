@@ -5,17 +5,20 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strconv"
 
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/unless/unless/internal/broker"
+	"github.com/unless/unless/internal/health"
 	"github.com/unless/unless/internal/loss"
+	"github.com/unless/unless/internal/timers/hint"
 )
 
 // maxDeleted is the longest list of deleted messages that an audit asks for.
 const maxDeleted = 100_000
 
-// damage is what is known to be wrong with a stream. A checkpoint keeps what its rebuild has made up for.
+// damage is what is known to be wrong with a stream. The checkpoint records it, so that the same damage causes only one rebuild.
 type damage struct {
 	// LostBytes is the broker's own report.
 	LostBytes uint64 `json:"lost_bytes,omitempty"`
@@ -86,4 +89,22 @@ func (s *timerStore) checkEnd(ctx context.Context, end uint64) error {
 		return nil
 	}
 	return s.checkGap(ctx, seen, end+1)
+}
+
+// reportPage tells of a page in TIMERS that cannot be read. Each audit renews the report of one that stays.
+func (s *timerStore) reportPage(ctx context.Context, seq uint64, why error) {
+	cause := health.DamagedRecord
+	if errors.Is(why, hint.ErrNewerFormat) {
+		cause = health.NewerFormat
+	}
+	s.ns.Health.ReportFor(ctx, 2*auditEvery, cause, "timers of shard "+strconv.Itoa(s.shard), fmt.Errorf("sequence %d of TIMERS: %w", seq, why))
+}
+
+// rebuildAfterDamage ends the run with no checkpoint, so that the next one finds the page's hints in the log.
+func (s *timerStore) rebuildAfterDamage(ctx context.Context, seq uint64, why error) error {
+	s.reportPage(ctx, seq, fmt.Errorf("%w, so the timers are rebuilt from the log", why))
+	if err := s.writeCheckpoint(ctx, checkpoint{}); err != nil {
+		return err
+	}
+	return errOvertaken
 }

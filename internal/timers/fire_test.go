@@ -9,7 +9,7 @@ import (
 )
 
 func TestABurstEndsInSmallMessagesUnlessReadyIsBehind(t *testing.T) {
-	k := &shardKeeper{ns: &broker.Namespace{Name: "n"}}
+	k := &shardKeeper{shared: shared{ns: &broker.Namespace{Name: "n"}}}
 	due := make([]timer, 18)
 	for i := range due {
 		due[i].Hint = hint.Hint{Name: fmt.Sprint("kind.", i)}

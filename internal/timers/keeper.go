@@ -42,13 +42,18 @@ type Handles struct {
 	Checkpoints, Control jetstream.KeyValue
 }
 
-// Keeper is one process's timekeeper.
-type Keeper struct {
+// shared is what a timekeeper's shards have in common.
+type shared struct {
 	Handles
 	ns     *broker.Namespace
 	clock  clock.Clock
 	losses *loss.Detector
-	born   time.Time
+}
+
+// Keeper is one process's timekeeper.
+type Keeper struct {
+	shared
+	born time.Time
 
 	mu     sync.Mutex
 	shards map[int]*shardKeeper
@@ -56,7 +61,7 @@ type Keeper struct {
 
 // New returns a timekeeper that is not yet running.
 func New(ns *broker.Namespace, h Handles, clk clock.Clock, losses *loss.Detector) *Keeper {
-	return &Keeper{Handles: h, ns: ns, clock: clk, losses: losses, born: time.Now(), shards: make(map[int]*shardKeeper)}
+	return &Keeper{shared: shared{Handles: h, ns: ns, clock: clk, losses: losses}, born: time.Now(), shards: make(map[int]*shardKeeper)}
 }
 
 // Run keeps time for this process's share of the shards until the context ends.
@@ -92,7 +97,7 @@ func (k *Keeper) CheckServed(ctx context.Context) error {
 	return nil
 }
 
-// keep has one answer to every fault: start again from the checkpoint, as after a crash.
+// keep runs one shard. After any error it starts again from the checkpoint, as after a crash, so there is one way to recover.
 func (k *Keeper) keep(ctx context.Context, shard int) {
 	defer k.report(ctx, shard, nil)
 	for backoff := (retry.Backoff{}); ctx.Err() == nil; _ = backoff.Wait(ctx) {
@@ -112,7 +117,7 @@ func (k *Keeper) keep(ctx context.Context, shard int) {
 }
 
 func (k *Keeper) keepOnce(ctx context.Context, shard int) (opened bool, err error) {
-	sk, err := openShard(ctx, k.ns, k.Handles, k.clock, k.losses, shard)
+	sk, err := openShard(ctx, k.shared, shard)
 	if err != nil {
 		return false, err
 	}

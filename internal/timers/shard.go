@@ -9,9 +9,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/clock"
-	"github.com/unless/unless/internal/loss"
 	"github.com/unless/unless/internal/timers/hint"
 	"github.com/unless/unless/internal/timers/wheel"
 )
@@ -23,18 +21,15 @@ const (
 	farBatch = 16_384
 )
 
-// watch is one spell of keeping time for one shard. Its three loops are tail,
-// fire and persist. It ends at the first error of any.
+// shardKeeper keeps time for one shard, in three loops: tail reads the log, fire publishes due hints, and persist moves far hints
+// to and from TIMERS. Its run ends at the first error of any, and a new one starts from the checkpoint.
 type shardKeeper struct {
-	Handles
-	ns    *broker.Namespace
-	clock clock.Clock
+	shared
 	shard int
 	// wheelLimit is this shard's share of nearHints.
 	wheelLimit int
 	// catchUpTo is the end of the log when this run began.
 	catchUpTo uint64
-	losses    *loss.Detector
 	// held says that the shard was held when this run began, and rebuilding that it began from the start of the log.
 	held, rebuilding bool
 	store            timerStore
@@ -71,9 +66,9 @@ type timer struct {
 	fromLog, fromWindow bool
 }
 
-func openShard(ctx context.Context, ns *broker.Namespace, h Handles, clk clock.Clock, losses *loss.Detector, shard int) (*shardKeeper, error) {
+func openShard(ctx context.Context, common shared, shard int) (*shardKeeper, error) {
 	k := &shardKeeper{
-		Handles: h, ns: ns, clock: clk, losses: losses, shard: shard, wheelLimit: nearHints / len(h.Logs),
+		shared: common, shard: shard, wheelLimit: nearHints / len(common.Logs),
 		wakeFire: clock.NewBell(), wakePersist: clock.NewBell(), roomFreed: clock.NewBell(),
 		wheel: wheel.New[timerKey, timer](), far: make(map[timerKey]hint.Hint), alarmAt: math.MaxInt64,
 	}
@@ -90,7 +85,7 @@ func openShard(ctx context.Context, ns *broker.Namespace, h Handles, clk clock.C
 	k.progress = k.store.saved
 	k.progress.Seen, k.progress.SeenAt = k.progress.Seq, 0
 	var err error
-	if k.catchingUp, err = ns.HasAfter(ctx, shard, k.progress.Seq); err != nil {
+	if k.catchingUp, err = k.ns.HasAfter(ctx, shard, k.progress.Seq); err != nil {
 		return nil, err
 	}
 	if err := k.store.checkEnd(ctx, k.catchUpTo); err != nil {

@@ -25,14 +25,14 @@ import (
 const (
 	// saveDelay gathers far hints into batches. It is well under the 16 seconds that makes a hint far.
 	saveDelay = time.Second
-	// auditEvery is the net under a lost nudge or a stale listing.
+	// auditEvery bounds how long a lost nudge or a stale listing goes unnoticed.
 	auditEvery   = 30 * time.Second
 	hintsPerPage = 4096
 	// finalSaveTimeout bounds the last save, which only spares the successor some reading.
 	finalSaveTimeout = 500 * time.Millisecond
 )
 
-// shelf is the part of a watch that is on disk. Only the persist loop touches it.
+// timerStore manages a shard's windows in TIMERS, and its checkpoint. Only the persist loop touches it.
 type timerStore struct {
 	*shardKeeper
 	sender  *pipeline.Sender
@@ -240,7 +240,11 @@ func (s *timerStore) writeOutgoing(ctx context.Context) error {
 	return nil
 }
 
-// save makes the far hints safe, and only then lets go of where they came from.
+// save writes the far hints, then the checkpoint, and then purges loaded windows.
+//
+// The order keeps hints from being lost, which would leave an action that never runs. A hint in memory must be recoverable after a
+// crash, from the log after the checkpoint or from its window. So the checkpoint never passes a record, and a window is never
+// purged, while one of its hints is only in memory.
 func (s *timerStore) save(ctx context.Context) error {
 	s.mu.Lock()
 	far, reached := s.far, s.progress
