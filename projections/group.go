@@ -18,7 +18,7 @@ import (
 	"github.com/unless/unless/internal/backoff"
 	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/eventlog"
-	"github.com/unless/unless/internal/lease"
+	"github.com/unless/unless/internal/owner"
 	"github.com/unless/unless/internal/rules"
 )
 
@@ -93,7 +93,7 @@ func (g *Group) run(ctx context.Context) error {
 	defer fail(nil)
 	var member sync.WaitGroup
 	member.Go(func() {
-		fail(lease.Set{
+		fail(owner.Set{
 			Bucket: bucket, Name: "lease." + g.config.Name, Count: g.store.Shards(),
 			Conn: ns.Conn, Subject: ns.Subject("group", g.config.Name), Health: ns.Health,
 		}.Compete(ctx, func(holding context.Context, shard int) {

@@ -23,8 +23,8 @@ import (
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/health"
-	"github.com/unless/unless/internal/lease"
 	"github.com/unless/unless/internal/loss"
+	"github.com/unless/unless/internal/owner"
 )
 
 // troubleAfter is how long passes must fail for that to be more than a broker's short absence.
@@ -50,13 +50,13 @@ func New(config Config) *Cleaner { return &Cleaner{Config: config} }
 
 // Run cleans this process's share of the shards until the context ends. Two cleaners on one shard do no harm.
 func (c *Cleaner) Run(ctx context.Context) error {
-	return lease.Set{
+	return owner.Set{
 		Bucket: c.Control, Name: "cleaner", Count: c.Store.Shards(),
 		Conn: c.Conn, Subject: c.Namespace.Subject("lease", "cleaner"), Health: c.Namespace.Health,
 	}.Compete(ctx, c.clean)
 }
 
-// clean returns early if the shard needs a newer release, which leaves the lease to one.
+// clean returns early if the shard needs a newer release, which leaves the shard to one.
 func (c *Cleaner) clean(ctx context.Context, number int) {
 	sh := &shard{Cleaner: c, number: number}
 	for backoff, passed := (retry.Backoff{}), time.Now(); ; {

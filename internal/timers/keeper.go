@@ -20,8 +20,8 @@ import (
 	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/health"
-	"github.com/unless/unless/internal/lease"
 	"github.com/unless/unless/internal/loss"
+	"github.com/unless/unless/internal/owner"
 )
 
 const (
@@ -66,11 +66,11 @@ func New(ns *broker.Namespace, h Handles, clk clock.Clock, losses *loss.Detector
 
 // Run keeps time for this process's share of the shards until the context ends.
 func (k *Keeper) Run(ctx context.Context) error {
-	return k.leases().Compete(ctx, k.keep)
+	return k.owners().Compete(ctx, k.keep)
 }
 
-func (k *Keeper) leases() lease.Set {
-	return lease.Set{
+func (k *Keeper) owners() owner.Set {
+	return owner.Set{
 		Bucket: k.Control, Name: "lease", Count: len(k.Logs),
 		Conn: k.Conn, Subject: k.ns.Subject("lease"), Health: k.ns.Health,
 	}
@@ -83,7 +83,7 @@ func (k *Keeper) CheckServed(ctx context.Context) error {
 		return err
 	}
 	for shard := range k.Logs {
-		renewed, err := k.leases().RenewedAt(ctx, shard)
+		renewed, err := k.owners().RenewedAt(ctx, shard)
 		if err != nil {
 			return fmt.Errorf("read the lease of shard %d: %w", shard, err)
 		}
