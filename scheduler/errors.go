@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"time"
 
-	"github.com/unless/unless/internal/dispatch"
+	"github.com/unless/unless/internal/attempt"
 	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/rules"
 )
@@ -23,9 +23,9 @@ var (
 // After a timeout, the cause matches [context.DeadlineExceeded].
 var (
 	// ErrStopped says that a cancel or a request for the undo has stopped the action.
-	ErrStopped = dispatch.ErrStopped
+	ErrStopped = attempt.ErrStopped
 	// ErrShutdown says that Run's shutdown timeout has passed.
-	ErrShutdown = dispatch.ErrShutdown
+	ErrShutdown = attempt.ErrShutdown
 	// ErrLeaseLost says that the lease could not be renewed, so another worker may take the action.
 	ErrLeaseLost = rules.ErrLeaseLost
 )
@@ -65,7 +65,7 @@ func Permanent(err error) error {
 	if err == nil {
 		return nil
 	}
-	return &dispatch.PermanentError{Err: err}
+	return &attempt.PermanentError{Err: err}
 }
 
 // Snooze, returned from a handler, runs the action again after d without using up an attempt.
@@ -74,7 +74,7 @@ func Permanent(err error) error {
 // logged, and is the action's SnoozeCause for as long as it keeps snoozing:
 //
 //	return errors.Join(err, scheduler.Snooze(time.Minute))
-func Snooze(d time.Duration) error { return &dispatch.SnoozeError{For: d} }
+func Snooze(d time.Duration) error { return &attempt.SnoozeError{For: d} }
 
 func withRepeat(err error, id string, stamp time.Time) error {
 	if errors.Is(err, eventlog.ErrUnknownOutcome) {

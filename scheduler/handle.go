@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/unless/unless/internal/attempt"
 	"github.com/unless/unless/internal/dispatch"
 	"github.com/unless/unless/internal/request"
 	"github.com/unless/unless/internal/rules"
@@ -32,7 +33,7 @@ type Handler[T any] func(ctx context.Context, job *Job[T]) error
 // Handle sets this process's handler for the kind. It may be called before or
 // during [Scheduler.Run], once for each kind. A namespace can handle 2,000 kinds.
 func (k *Kind[T]) Handle(handler Handler[T], options ...HandleOption) error {
-	return k.handle(dispatch.Policy{Do: handler.untyped()}, options)
+	return k.handle(handler, nil, options)
 }
 
 // HandleWithUndo is [Kind.Handle] for actions that can be undone. The undo runs,
@@ -43,13 +44,15 @@ func (k *Kind[T]) HandleWithUndo(handler, undo Handler[T], options ...HandleOpti
 	if undo == nil {
 		return rules.Refuse("undo", "is nil")
 	}
-	return k.handle(dispatch.Policy{Do: handler.untyped(), Undo: undo.untyped()}, options)
+	return k.handle(handler, undo, options)
 }
 
-func (k *Kind[T]) handle(policy dispatch.Policy, options []HandleOption) error {
-	if policy.Do == nil {
+func (k *Kind[T]) handle(handler, undo Handler[T], options []HandleOption) error {
+	if handler == nil {
 		return rules.Refuse("handler", "is nil")
 	}
+	var policy dispatch.Policy
+	policy.Do, policy.Undo, policy.Undoable = handler.untyped(), undo.untyped(), undo != nil
 	policy.Concurrency, policy.MaxAttempts, policy.Timeout = defaultConcurrency, defaultAttempts, defaultTimeout
 	policy.MinBackoff, policy.MaxBackoff = defaultMinBackoff, defaultMaxBackoff
 	for _, option := range options {
@@ -63,13 +66,13 @@ func (k *Kind[T]) handle(policy dispatch.Policy, options []HandleOption) error {
 	return k.scheduler.worker.Handle(k.name, policy)
 }
 
-func (h Handler[T]) untyped() dispatch.Handler {
+func (h Handler[T]) untyped() attempt.Handler {
 	if h == nil {
 		return nil
 	}
-	return func(ctx context.Context, attempt *dispatch.Attempt) error {
-		job := &Job[T]{Action: attempt.Action, attempt: attempt, progress: attempt.Progress}
-		if err := request.DecodePayload(attempt.Payload, &job.Payload); err != nil {
+	return func(ctx context.Context, running *attempt.Running) error {
+		job := &Job[T]{Action: running.Action, attempt: running, progress: running.Progress}
+		if err := request.DecodePayload(running.Payload, &job.Payload); err != nil {
 			return err
 		}
 		return h(ctx, job)

@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/unless/unless/action"
-	"github.com/unless/unless/internal/dispatch"
+	"github.com/unless/unless/internal/attempt"
 )
 
 var errNotRunning = errors.New("unless: this job was not made by a scheduler, so it has nowhere to save")
@@ -18,7 +18,7 @@ type Job[T any] struct {
 	// Payload is as it was scheduled.
 	Payload T
 
-	attempt  *dispatch.Attempt
+	attempt  *attempt.Running
 	progress []byte
 }
 

@@ -133,7 +133,7 @@ func New(ctx context.Context, js jetstream.JetStream, config Config) (*Scheduler
 	}
 	s.keeper = timers.New(ns, timers.Handles{Conn: conn, Logs: ns.Logs, Timers: ns.Timers, Checkpoints: ns.Checkpoints, Control: ns.Control}, s.clock, losses)
 	s.worker = dispatch.New(dispatch.Config{
-		Namespace: s.ns, Store: s.store, Clock: s.clock, Telemetry: s.telemetry,
+		Namespace: s.ns, JS: js, Ready: s.ns.Ready, Control: s.ns.Control, Store: s.store, Clock: s.clock, Telemetry: s.telemetry,
 		Lease: cmp.Or(config.Lease, defaultLease), Shutdown: cmp.Or(config.ShutdownTimeout, defaultShutdown),
 	})
 	s.cleaner = cleaner.New(cleaner.Config{Namespace: ns, Conn: conn, Control: ns.Control, Store: s.store, Clock: s.clock, SyncDelay: hooks.SyncDelay})

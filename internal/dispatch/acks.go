@@ -37,9 +37,9 @@ func (w *Worker) checkAcks(ctx context.Context) {
 			return
 		}
 		brief, cancel := context.WithTimeout(ctx, retry.Patience)
-		_, err := w.Namespace.Conn.RequestWithContext(brief, subject, []byte("+WPI"))
+		_, err := w.JS.Conn().RequestWithContext(brief, subject, []byte("+WPI"))
 		cancel()
-		if err == nil || ctx.Err() != nil || !w.Namespace.Conn.IsConnected() {
+		if err == nil || ctx.Err() != nil || !w.JS.Conn().IsConnected() {
 			failures = 0
 			report(nil)
 			continue

@@ -14,7 +14,7 @@ import (
 )
 
 const (
-	// maxUnanswered bounds the parcels that a kind's workers may hold between them.
+	// maxUnanswered bounds the batches that a kind's workers may hold between them.
 	maxUnanswered = 65_536
 	// maxOpening bounds the kinds that look for their consumers at once, as the broker drops requests when too many wait.
 	maxOpening = 8
@@ -28,13 +28,18 @@ const (
 
 func kindConsumerName(kind string) string { return kindConsumerPrefix + broker.StorageName(kind) }
 
+func (q *queue) openConsumer(ctx context.Context) (jetstream.Consumer, error) {
+	if q.kind == nil {
+		return q.worker.provideConsumer(ctx, q.consumer, q.subject, nil)
+	}
+	return q.worker.kindConsumer(ctx, q.kind.name)
+}
+
 func (w *Worker) kindConsumer(ctx context.Context, kind string) (jetstream.Consumer, error) {
-	select {
-	case w.opening <- struct{}{}:
-		defer func() { <-w.opening }()
-	case <-ctx.Done():
+	if w.opening.Acquire(ctx, 1) != nil {
 		return nil, retry.GaveUp(ctx, nil)
 	}
+	defer w.opening.Release(1)
 	return w.provideConsumer(ctx, kindConsumerName(kind), w.Namespace.RunQueue(kind),
 		func(ctx context.Context) (bool, error) { return w.Paused(ctx, kind) })
 }
@@ -43,7 +48,7 @@ func (w *Worker) kindConsumer(ctx context.Context, kind string) (jetstream.Consu
 func (w *Worker) provideConsumer(ctx context.Context, name, subject string, startsPaused func(context.Context) (bool, error)) (jetstream.Consumer, error) {
 	ctx, cancel := context.WithTimeout(ctx, openPatience)
 	defer cancel()
-	consumer, err := retry.Get(ctx, func(ctx context.Context) (jetstream.Consumer, error) { return w.Namespace.Ready.Consumer(ctx, name) })
+	consumer, err := retry.Get(ctx, func(ctx context.Context) (jetstream.Consumer, error) { return w.Ready.Consumer(ctx, name) })
 	if !errors.Is(err, jetstream.ErrConsumerNotFound) && !errors.Is(err, jetstream.ErrStreamNotFound) {
 		return consumer, err
 	}
@@ -76,9 +81,9 @@ func (w *Worker) provideConsumer(ctx context.Context, name, subject string, star
 func (w *Worker) createConsumer(ctx context.Context, config jetstream.ConsumerConfig) (jetstream.Consumer, error) {
 	for {
 		consumer, err := retry.Get(ctx, func(ctx context.Context) (jetstream.Consumer, error) {
-			consumer, err := w.Namespace.Ready.CreateConsumer(ctx, config)
+			consumer, err := w.Ready.CreateConsumer(ctx, config)
 			if errors.Is(err, jetstream.ErrConsumerExists) {
-				return w.Namespace.Ready.Consumer(ctx, config.Durable)
+				return w.Ready.Consumer(ctx, config.Durable)
 			}
 			return consumer, err
 		})

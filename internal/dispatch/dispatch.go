@@ -2,13 +2,15 @@ package dispatch
 
 import (
 	"context"
-	"sync"
+	"errors"
 	"time"
 
 	"github.com/nats-io/nats.go"
 
 	"github.com/unless/unless/internal/broker/pipeline"
 	"github.com/unless/unless/internal/broker/retry"
+	"github.com/unless/unless/internal/eventlog"
+	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/timers/hint"
 )
 
@@ -18,6 +20,8 @@ const (
 	longestIdleCheck = time.Second
 )
 
+var errStaleRead = errors.New("the log was read from before the hint")
+
 // slotWait is the state of a backlog that has had to wait for a slot.
 type slotWait struct {
 	interval  time.Duration
@@ -26,26 +30,26 @@ type slotWait struct {
 	othersIdle bool
 }
 
-// dispatch gives each hint that has arrived a slot, or hands it to a worker that has one.
-func (q *queue) dispatch(ctx context.Context, work *sync.WaitGroup) {
-	// Once one hint has waited for a slot, so have all that are behind it, in whichever parcel.
+// dispatchLoop gives each hint that has arrived a slot, or hands it to a worker that has one.
+func (q *queue) dispatchLoop(ctx context.Context) {
+	// Once one hint has waited for a slot, so have all that are behind it, in whichever batch.
 	waited, wait := false, slotWait{}
-	for p := range q.arrived {
-		for rest := p.hints; len(rest) > 0; {
-			waited = waited || q.oneAtATime() || len(q.slots) == cap(q.slots)
+	for b := range q.arrived {
+		for rest := b.hints; len(rest) > 0; {
+			waited = waited || q.gate.RateLimited() || q.gate.Free() == 0
 			done := 1
 			if q.takeSlot(ctx, &wait) {
-				q.start(work, &ticket{queue: q, parcel: p, hint: rest[0], waited: waited})
+				q.start(&item{queue: q, batch: b, hint: rest[0], waited: waited})
 			} else {
 				done = len(rest)
 				err := q.requeue(ctx, rest)
 				for range done {
-					(&ticket{queue: q, parcel: p}).settle(err)
+					(&item{queue: q, batch: b}).settle(err)
 				}
 			}
 			if rest = rest[done:]; q.backlog.Add(-int64(done)) == 0 {
 				waited, wait = false, slotWait{}
-				q.hungry.Ring()
+				q.canPull.Ring()
 			}
 		}
 	}
@@ -55,7 +59,7 @@ func (q *queue) dispatch(ctx context.Context, work *sync.WaitGroup) {
 func (q *queue) takeSlot(ctx context.Context, wait *slotWait) bool {
 	for ctx.Err() == nil {
 		select {
-		case q.slots <- struct{}{}:
+		case q.gate.Acquire() <- struct{}{}:
 			wait.othersIdle = false
 			return true
 		default:
@@ -63,12 +67,12 @@ func (q *queue) takeSlot(ctx context.Context, wait *slotWait) bool {
 		if wait.othersIdle {
 			break
 		}
-		if wait.nextCheck == nil && q.pool != nil {
+		if wait.nextCheck == nil && q.kind != nil {
 			wait.interval = min(max(2*wait.interval, firstIdleCheck), longestIdleCheck)
 			wait.nextCheck = time.After(wait.interval)
 		}
 		select {
-		case q.slots <- struct{}{}:
+		case q.gate.Acquire() <- struct{}{}:
 			return true
 		case <-wait.nextCheck:
 			wait.nextCheck, wait.othersIdle = nil, q.othersIdle(ctx)
@@ -83,7 +87,7 @@ func (q *queue) othersIdle(ctx context.Context) bool {
 	ctx, cancel := context.WithTimeout(ctx, longestIdleCheck)
 	defer cancel()
 	own := q.openPulls.Load()
-	consumer, err := q.worker.Namespace.Ready.Consumer(ctx, kindConsumerName(q.pool.kind))
+	consumer, err := q.worker.Ready.Consumer(ctx, q.consumer)
 	if err != nil {
 		return false
 	}
@@ -92,12 +96,12 @@ func (q *queue) othersIdle(ctx context.Context) bool {
 }
 
 // requeue stores hints in READY again, one to a message so that they spread over the workers.
-// It returns what they are to be settled with: if it fails, their whole parcel goes back.
+// It returns what they are to be settled with: if it fails, their whole batch goes back.
 func (q *queue) requeue(ctx context.Context, hints []hint.Hint) error {
 	if ctx.Err() != nil {
 		return errGiveBack
 	}
-	sender, err := pipeline.New(q.worker.Namespace.Conn)
+	sender, err := pipeline.New(q.worker.JS.Conn())
 	if err != nil {
 		return errGiveBack
 	}
@@ -114,26 +118,55 @@ func (q *queue) requeue(ctx context.Context, hints []hint.Hint) error {
 	return nil
 }
 
-// start deals with a hint in the slot that was taken for it.
-func (q *queue) start(work *sync.WaitGroup, t *ticket) {
-	var underWay chan struct{}
-	if q.oneAtATime() {
-		underWay = make(chan struct{})
-		t.underWay = underWay
+// start processes a hint in the slot that was taken for it. With a rate limit,
+// it returns only once the hint has passed that limit, so that hints start in order.
+func (q *queue) start(it *item) {
+	var admitted chan struct{}
+	if q.gate.RateLimited() {
+		admitted = make(chan struct{})
+		it.admitted = admitted
 	}
-	q.busy.Add(1)
-	work.Go(func() {
+	q.run.work.Go(func() {
 		defer func() {
 			q.worker.finished.Add(1)
-			q.busy.Add(-1)
-			<-q.slots
+			q.gate.Release()
 			if q.backlog.Load() == 0 {
-				q.hungry.Ring()
+				q.canPull.Ring()
 			}
 		}()
-		q.process(t)
+		q.process(q.run.taking, it)
 	})
-	if underWay != nil {
-		<-underWay
+	if admitted != nil {
+		<-admitted
 	}
+}
+
+// process takes a hint all the way: read its timeline, pass admission, then claim, run and record.
+//
+// A hint may be all that will ever start its action. So it is settled without an error only after
+// a write, which makes hints of its own, or when the log shows that a newer record has replaced it.
+func (q *queue) process(ctx context.Context, it *item) {
+	// A cached record could spend the rate limit on an action that was cancelled elsewhere.
+	seen, due, err := q.worker.Store.ResolveHint(ctx, it.hint, !q.gate.RateLimited())
+	var start time.Time
+	if due && err == nil {
+		if q.kind == nil {
+			err = q.worker.Store.Upkeep(ctx, seen)
+		} else {
+			start, err = q.gate.Admit(ctx, it.waited)
+		}
+	}
+	if !due || err != nil || q.kind == nil {
+		it.settle(err)
+		return
+	}
+	it.letNextStart()
+	q.kind.runner.Run(q.run.handling, q.run.recording, seen, func(record eventlog.Record, err error) {
+		if errors.Is(err, rules.ErrNothingDue) {
+			if err = nil; record.Seq <= it.hint.Seq {
+				err = errStaleRead
+			}
+		}
+		it.settle(err)
+	}, func(ctx context.Context) error { return q.gate.Confirm(ctx, start) })
 }

@@ -30,7 +30,7 @@ func (w *Worker) watchIdle(ctx context.Context) {
 			continue
 		}
 		brief, cancel := context.WithTimeout(ctx, retry.Patience)
-		info, err := w.Namespace.Ready.Info(brief, jetstream.WithSubjectFilter(">"))
+		info, err := w.Ready.Info(brief, jetstream.WithSubjectFilter(">"))
 		cancel()
 		if err != nil {
 			if failures++; failures >= failuresToReport && ctx.Err() == nil {

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/timers/hint"
@@ -27,8 +28,7 @@ var errTooManyKinds = errors.New("there is no room for another kind")
 
 // unusedConsumers remembers a listing of READY's consumers, as one serves many new kinds.
 type unusedConsumers struct {
-	// turn lets callers in one at a time, and guards the rest.
-	turn     chan struct{}
+	lock     *semaphore.Weighted
 	names    []string
 	listedAt time.Time
 }
@@ -37,12 +37,10 @@ type unusedConsumers struct {
 // and then deletes the consumers of retired kinds. That loses nothing: their hints stay in READY,
 // their pauses stay in the control bucket, and a worker that wants such a consumer makes it again.
 func (w *Worker) createAtLimit(ctx context.Context, create func(context.Context) (jetstream.Consumer, error)) (jetstream.Consumer, error) {
-	select {
-	case w.unused.turn <- struct{}{}:
-		defer func() { <-w.unused.turn }()
-	case <-ctx.Done():
+	if w.unused.lock.Acquire(ctx, 1) != nil {
 		return nil, retry.GaveUp(ctx, nil)
 	}
+	defer w.unused.lock.Release(1)
 	consumers, err := retry.Get(ctx, w.liftDefaultLimit)
 	for freed := true; err == nil && freed; freed, err = w.deleteUnused(ctx) {
 		if consumer, err := create(ctx); !errors.Is(err, jetstream.ErrMaximumConsumersLimit) {
@@ -58,7 +56,7 @@ func (w *Worker) createAtLimit(ctx context.Context, create func(context.Context)
 
 // liftDefaultLimit gives READY a limit of its own, unless it or the account has one. It returns the number of consumers.
 func (w *Worker) liftDefaultLimit(ctx context.Context) (consumers int, err error) {
-	ready, err := w.Namespace.JS.Stream(ctx, w.Namespace.StreamName("READY"))
+	ready, err := w.JS.Stream(ctx, w.Namespace.StreamName("READY"))
 	if err != nil {
 		return 0, err
 	}
@@ -66,12 +64,12 @@ func (w *Worker) liftDefaultLimit(ctx context.Context) (consumers int, err error
 	if config.MaxConsumers > 0 {
 		return consumers, nil
 	}
-	account, err := w.Namespace.JS.AccountInfo(ctx)
+	account, err := w.JS.AccountInfo(ctx)
 	if err != nil || account.Limits.MaxConsumers > 0 || account.Tiers[fmt.Sprint("R", config.Replicas)].Limits.MaxConsumers > 0 {
 		return consumers, err
 	}
 	config.MaxConsumers = maxKinds + len(hint.Causes())
-	_, err = w.Namespace.JS.UpdateStream(ctx, config)
+	_, err = w.JS.UpdateStream(ctx, config)
 	return consumers, err
 }
 
@@ -87,13 +85,13 @@ func (w *Worker) deleteUnused(ctx context.Context) (freed bool, err error) {
 	for len(u.names) > 0 {
 		name := u.names[0]
 		u.names = u.names[1:]
-		consumer, err := retry.Get(ctx, func(ctx context.Context) (jetstream.Consumer, error) { return w.Namespace.Ready.Consumer(ctx, name) })
+		consumer, err := retry.Get(ctx, func(ctx context.Context) (jetstream.Consumer, error) { return w.Ready.Consumer(ctx, name) })
 		if err == nil {
 			if !isUnused(consumer.CachedInfo()) {
 				continue
 			}
 			w.Namespace.Logger.InfoContext(ctx, "deleting the consumer of a kind that no process handles, to make room", "consumer", name)
-			err = retry.Do(ctx, func(ctx context.Context) error { return w.Namespace.Ready.DeleteConsumer(ctx, name) })
+			err = retry.Do(ctx, func(ctx context.Context) error { return w.Ready.DeleteConsumer(ctx, name) })
 		}
 		if errors.Is(err, jetstream.ErrConsumerNotFound) {
 			err = nil // Another process was first.
@@ -106,12 +104,10 @@ func (w *Worker) deleteUnused(ctx context.Context) (freed bool, err error) {
 func (w *Worker) listUnused(ctx context.Context) (names []string, err error) {
 	handled := map[string]bool{}
 	for _, q := range w.queues() {
-		if q.pool != nil {
-			handled[kindConsumerName(q.pool.kind)] = true
-		}
+		handled[q.consumer] = true
 	}
 	var unused []*jetstream.ConsumerInfo
-	listing := w.Namespace.Ready.ListConsumers(ctx)
+	listing := w.Ready.ListConsumers(ctx)
 	for info := range listing.Info() {
 		if strings.HasPrefix(info.Name, kindConsumerPrefix) && !handled[info.Name] && isUnused(info) {
 			unused = append(unused, info)

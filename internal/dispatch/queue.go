@@ -12,6 +12,7 @@ import (
 
 	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/dispatch/admission"
 	"github.com/unless/unless/internal/health"
 	"github.com/unless/unless/internal/timers/hint"
 )
@@ -30,51 +31,45 @@ const (
 // queue serves one subject of READY. It pulls about as many hints as it has free slots.
 type queue struct {
 	worker *Worker
+	run    *run
 	// name says which queue a trouble is in.
-	name, subject string
-	// pool is nil for the upkeep queue.
-	pool     *pool
-	consumer func(context.Context) (jetstream.Consumer, error)
-	// process deals with one hint in a slot of its own, and must settle the ticket.
-	process func(*ticket)
+	name, subject, consumer string
+	// kind is nil for an upkeep queue, whose hints need no handler.
+	kind *kind
+	gate *admission.Gate
 
-	slots   chan struct{}
-	arrived chan *parcel
-	// backlog counts the hints that are here but not yet under way.
-	backlog atomic.Int64
-	hungry  clock.Bell
-	// busy counts the slots in use, and throttled those that wait for the rate limit.
-	busy, throttled atomic.Int64
-	openPulls       atomic.Int64
+	arrived chan *batch
+	// backlog counts the hints that are here but have no slot yet. The next pull waits on canPull until it is 0 and a slot is free.
+	backlog, openPulls atomic.Int64
+	canPull            clock.Bell
 	// hintsWaiting and endLongPull let [Worker.watchIdle] keep the pulls short while READY has hints for this queue.
 	hintsWaiting atomic.Bool
 	endLongPull  atomic.Pointer[context.CancelFunc]
 
-	// Only the loop that pulls uses these: the size of the last parcel,
+	// Only the loop that pulls uses these: the size of the last batch,
 	// how many pulls in a row have failed, and whether the last brought nothing.
-	parcelSize, failures int
-	idle                 bool
+	batchSize, failures int
+	idle                bool
 
 	mu   sync.Mutex
-	held map[*parcel]struct{}
+	held map[*batch]struct{}
 }
 
-func (w *Worker) newQueue(name, subject string, concurrency int) *queue {
-	return &queue{
-		worker: w, name: name, parcelSize: 1, subject: subject, slots: make(chan struct{}, concurrency), arrived: make(chan *parcel, maxPull),
-		hungry: clock.NewBell(), held: make(map[*parcel]struct{}),
-	}
+// serve adds a queue to the present run. The worker's lock is held.
+func (w *Worker) serve(q *queue) {
+	q.worker, q.run, q.batchSize = w, w.run, 1
+	q.arrived, q.canPull, q.held = make(chan *batch, maxPull), clock.NewBell(), make(map[*batch]struct{})
+	w.run.queues = append(w.run.queues, q)
+	w.queueCount.Store(int64(len(w.run.queues)))
+	q.run.work.Go(func() { q.pullLoop(q.run.taking) })
+	q.run.work.Go(func() { q.dispatchLoop(q.run.taking) })
 }
 
-// oneAtATime says that hints must pass a rate limit, so that taking more would only hoard them.
-func (q *queue) oneAtATime() bool { return q.pool != nil && q.pool.limiter != nil }
-
-func (q *queue) serve(ctx context.Context, work *sync.WaitGroup) {
-	work.Go(func() { q.dispatch(ctx, work) })
+func (q *queue) pullLoop(ctx context.Context) {
 	defer close(q.arrived)
 	defer q.clearFailures(ctx)
 	for backoff := (retry.Backoff{}); ctx.Err() == nil; _ = backoff.Wait(ctx) {
-		consumer, err := q.consumer(ctx)
+		consumer, err := q.openConsumer(ctx)
 		for q.idle = false; err == nil; {
 			if err = q.pull(ctx, consumer); err == nil {
 				backoff = retry.Backoff{}
@@ -102,23 +97,24 @@ func (q *queue) clearFailures(ctx context.Context) {
 	}
 }
 
-// pull waits for free slots and fetches for them, guessing that parcels are as large as the last.
+// pull waits for free slots and fetches for them, guessing that batches are as large as the last.
 func (q *queue) pull(ctx context.Context, consumer jetstream.Consumer) error {
-	for q.backlog.Load() > 0 || len(q.slots) == cap(q.slots) {
+	for q.backlog.Load() > 0 || q.gate.Free() == 0 {
 		select {
-		case <-q.hungry:
+		case <-q.canPull:
 		case <-ctx.Done():
 			return ctx.Err()
 		}
 	}
-	want, life := min(max((cap(q.slots)-len(q.slots))/q.parcelSize, 1), maxPull), pullLife
+	want, life := min(max(q.gate.Free()/q.batchSize, 1), maxPull), pullLife
 	if limit := consumer.CachedInfo().Config.MaxRequestBatch; limit > 0 {
 		want = min(want, limit)
 	}
 	if q.idle && !q.hintsWaiting.Load() {
 		life = q.worker.idlePullLife()
 	}
-	if q.oneAtATime() || life > pullLife {
+	// Hints pass a rate limit one at a time, so taking more would only keep them from other workers.
+	if q.gate.RateLimited() || life > pullLife {
 		want = 1
 	}
 	// The request expires up to a tenth sooner than this context, so none is dropped while it is open.
@@ -141,20 +137,20 @@ func (q *queue) pull(ctx context.Context, consumer jetstream.Consumer) error {
 	for msg := range fetched.Messages() {
 		q.idle = false
 		q.clearFailures(ctx)
-		p := &parcel{msg: msg}
-		switch p.hints, p.keep = hint.Decode(msg.Data(), q.worker.Store.Shards()); {
-		case len(p.hints) == 0:
-			q.answer(p)
-		case q.backlog.Load() >= int64(cap(q.slots)):
-			q.parcelSize, p.keep = len(p.hints), errGiveBack
-			q.answer(p)
+		b := &batch{msg: msg}
+		switch b.hints, b.keep = hint.Decode(msg.Data(), q.worker.Store.Shards()); {
+		case len(b.hints) == 0:
+			q.answer(b)
+		case q.backlog.Load() >= int64(q.gate.Size()):
+			q.batchSize, b.keep = len(b.hints), errGiveBack
+			q.answer(b)
 		default:
-			q.parcelSize, p.unsettled = len(p.hints), len(p.hints)
+			q.batchSize, b.unsettled = len(b.hints), len(b.hints)
 			q.mu.Lock()
-			q.held[p] = struct{}{}
+			q.held[b] = struct{}{}
 			q.mu.Unlock()
-			q.backlog.Add(int64(q.parcelSize))
-			q.arrived <- p
+			q.backlog.Add(int64(q.batchSize))
+			q.arrived <- b
 		}
 	}
 	if err := fetched.Error(); !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, context.Canceled) {

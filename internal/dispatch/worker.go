@@ -1,239 +1,140 @@
-// Package dispatch takes hints from READY, claims the actions that are due, runs
-// their handlers and records how they ended.
+// Package dispatch decides who may start next. It pulls hints from READY, passes
+// them through package admission, and gives those that are due to package attempt.
 package dispatch
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"maps"
-	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/semaphore"
 
-	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/attempt"
 	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/clock"
-	"github.com/unless/unless/internal/dispatch/ratelimit"
+	"github.com/unless/unless/internal/dispatch/admission"
 	"github.com/unless/unless/internal/eventlog"
+	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/telemetry"
-	"github.com/unless/unless/internal/timers/hint"
 )
 
-const (
-	upkeepConcurrency = 16
-	nudgeStop         = "stop"
-	// lastWords is how long handlers get to return, and be recorded, once their contexts have ended.
-	lastWords = 3 * time.Second
-)
-
-// ErrShutdown is the cause with which a handler's context ends when its process stops.
-var ErrShutdown = errors.New("unless: the worker is shutting down")
+const nudgeStop = "stop"
 
 // Config is what all kinds share.
 type Config struct {
-	Namespace *broker.Namespace
-	Store     *eventlog.Store
-	Clock     clock.Clock
-	Telemetry *telemetry.Telemetry
-	Lease     time.Duration
-	Shutdown  time.Duration
+	Namespace       *broker.Namespace
+	JS              jetstream.JetStream
+	Ready           jetstream.Stream
+	Control         jetstream.KeyValue
+	Store           *eventlog.Store
+	Clock           clock.Clock
+	Telemetry       *telemetry.Telemetry
+	Lease, Shutdown time.Duration
 }
 
-// Policy says how one kind is run.
+// Policy says when and how one kind is run.
 type Policy struct {
-	// Undo is nil if the kind has none.
-	Do, Undo    Handler
-	Concurrency int
-	// MaxAttempts and Timeout are 0 for no limit.
-	MaxAttempts            int
-	Timeout                time.Duration
-	MinBackoff, MaxBackoff time.Duration
-	// Interval and SharedInterval are the least times between starts, or 0 for no limit. The first
-	// is for this kind, and the second for all the kinds that have the same SharedRate.
-	Interval, SharedInterval time.Duration
-	SharedRate               string
+	admission.Limits
+	attempt.Policy
 }
 
-// Handler runs one attempt.
-type Handler func(context.Context, *Attempt) error
-
-// Worker is one process's pools.
+// Worker serves READY in one process.
 type Worker struct {
 	Config
 	// After times a shutdown. It is [time.After] outside tests.
-	After func(time.Duration) <-chan time.Time
-	// finished counts the hints that have been dealt with.
+	After      func(time.Duration) <-chan time.Time
+	admission  admission.Controller
 	finished   atomic.Uint64
 	queueCount atomic.Int64
-	// opening has a token for each kind that is looking for its consumer.
-	opening    chan struct{}
+	// opening bounds the kinds that are looking for their consumers.
+	opening    *semaphore.Weighted
 	unused     unusedConsumers
 	ackSamples chan string
 
-	mu       sync.Mutex
-	pools    map[string]*pool
-	limiters map[string]*ratelimit.Limiter
-	shift    *shift
-
-	attemptsMu sync.Mutex
-	attempts   map[*Attempt]struct{}
+	mu    sync.Mutex
+	kinds map[string]*kind
+	// run is nil unless the worker is taking work.
+	run *run
 }
 
-// shift is one call of Run. It ends in three steps, each with its context.
-type shift struct {
-	// taking ends first: no new work. Then handling, which ends the handlers'
-	// contexts. Then recording: what is not recorded by then is left to its lease.
-	taking, handling, recording context.Context
-	queues                      map[string]*queue
-	work                        sync.WaitGroup
+// kind is one that this process handles.
+type kind struct {
+	name   string
+	limits admission.Kind
+	runner *attempt.Runner
 }
 
 // New returns a worker with no kinds.
 func New(config Config) *Worker {
 	return &Worker{
-		Config: config, pools: make(map[string]*pool), limiters: make(map[string]*ratelimit.Limiter),
-		attempts: make(map[*Attempt]struct{}), After: time.After,
-		opening: make(chan struct{}, maxOpening), unused: unusedConsumers{turn: make(chan struct{}, 1)}, ackSamples: make(chan string, 1),
+		Config: config, After: time.After, kinds: make(map[string]*kind), ackSamples: make(chan string, 1),
+		admission: admission.Controller{Control: config.Control, Clock: config.Clock, Health: config.Namespace.Health},
+		opening:   semaphore.NewWeighted(maxOpening), unused: unusedConsumers{lock: semaphore.NewWeighted(1)},
 	}
 }
 
 // Handle adds a kind, also while the worker runs.
-func (w *Worker) Handle(kind string, policy Policy) error {
+func (w *Worker) Handle(name string, policy Policy) error {
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.pools[kind] != nil {
-		return fmt.Errorf("unless: kind %q already has a handler", kind)
+	if w.kinds[name] != nil {
+		return fmt.Errorf("unless: kind %q already has a handler", name)
 	}
-	if len(w.pools) >= maxKinds {
-		return &action.InputError{Field: "kind", Problem: fmt.Sprintf("is one too many: a namespace can handle %d kinds", maxKinds)}
+	if len(w.kinds) >= maxKinds {
+		return rules.Refuse("kind", "is one too many: a namespace can handle %d kinds", maxKinds)
 	}
-	var own, shared *ratelimit.Limiter
-	if policy.Interval != 0 {
-		own = ratelimit.New(w.Namespace.Control, "rate.kind."+kind, w.Clock, policy.Interval)
-	}
-	if name := policy.SharedRate; name != "" {
-		if w.limiters[name] == nil {
-			w.limiters[name] = ratelimit.New(w.Namespace.Control, "rate.shared."+name, w.Clock, policy.SharedInterval)
-		}
-		if shared = w.limiters[name]; shared.Interval() != policy.SharedInterval {
-			return &action.InputError{Field: "rate", Problem: "differs from that of another kind which shares its name"}
-		}
-	}
-	p := &pool{worker: w, kind: kind, Policy: policy, limiter: ratelimit.NewGate(w.Clock, own, shared)}
-	w.pools[kind] = p
-	if w.shift != nil {
-		w.open(p.queue(w.shift))
-	}
-	return nil
-}
-
-// Run works until the context ends, and then waits for the running handlers.
-func (w *Worker) Run(ctx context.Context) error {
-	if err := w.Namespace.CheckMayRun(ctx); err != nil && ctx.Err() == nil {
-		return err
-	}
-	stopListening, err := w.Namespace.OnNudge(nudgeStop, w.lookAt)
+	limits, err := w.admission.Add(name, policy.Limits)
 	if err != nil {
 		return err
 	}
-	defer stopListening()
-	recording, stopRecording := context.WithCancel(context.WithoutCancel(ctx))
-	defer stopRecording()
-	handling, stopHandling := context.WithCancelCause(context.WithoutCancel(ctx))
-	defer stopHandling(ErrShutdown)
-	s := &shift{taking: ctx, handling: handling, recording: recording, queues: make(map[string]*queue)}
-
-	w.mu.Lock()
-	w.shift = s
-	for _, cause := range hint.Causes() {
-		w.open(w.upkeepQueue(s, cause.String()))
+	w.kinds[name] = &kind{name: name, limits: limits, runner: &attempt.Runner{
+		Claims: attempt.Claims{Store: w.Store, Conn: w.JS.Conn(), Lease: w.Lease},
+		Policy: policy.Policy, Clock: w.Clock, Logger: w.Namespace.Logger, Telemetry: w.Telemetry,
+	}}
+	if w.run != nil {
+		w.serveKind(w.kinds[name])
 	}
-	for _, p := range w.pools {
-		w.open(p.queue(s))
-	}
-	w.mu.Unlock()
-	s.work.Go(func() { w.keepAlive(ctx) })
-	s.work.Go(func() { w.checkAcks(ctx) })
-	s.work.Go(func() { w.watchIdle(ctx) })
-	<-ctx.Done()
-	w.mu.Lock()
-	w.shift = nil
-	w.mu.Unlock()
-
-	idle := make(chan struct{})
-	go func() {
-		s.work.Wait()
-		close(idle)
-	}()
-	for _, patience := range [...]time.Duration{w.Shutdown, lastWords} {
-		select {
-		case <-idle:
-			return nil
-		case <-w.After(patience):
-			stopHandling(ErrShutdown)
-		}
-	}
-	w.Namespace.Logger.WarnContext(ctx, "stopped with attempts unfinished; they run again when their leases lapse")
 	return nil
-}
-
-func (w *Worker) open(q *queue) {
-	s := w.shift
-	s.queues[q.subject] = q
-	w.queueCount.Store(int64(len(s.queues)))
-	s.work.Go(func() { q.serve(s.taking, &s.work) })
-}
-
-func (w *Worker) upkeepQueue(s *shift, cause string) *queue {
-	q := w.newQueue("queue "+cause, w.Namespace.UpkeepQueue(cause), upkeepConcurrency)
-	q.consumer = func(ctx context.Context) (jetstream.Consumer, error) {
-		return w.provideConsumer(ctx, cause, q.subject, nil)
-	}
-	q.process = func(t *ticket) {
-		record, due, err := w.Store.ResolveHint(s.taking, t.hint, true)
-		if due && err == nil {
-			err = w.Store.Upkeep(s.taking, record)
-		}
-		t.settle(err)
-	}
-	return q
 }
 
 // AskToStop tells whoever runs a timeline's action to look at the log now, not at its next renewal.
 func (w *Worker) AskToStop(kind, key string) { w.Namespace.Nudge(nudgeStop, []byte(kind+" "+key)) }
 
-func (w *Worker) lookAt(nudge []byte) {
-	kind, key, _ := strings.Cut(string(nudge), " ")
-	w.attemptsMu.Lock()
-	defer w.attemptsMu.Unlock()
-	for a := range w.attempts {
-		if a.pool.kind == kind && a.key == key {
-			a.renewSoon()
-		}
-	}
-}
-
-func (w *Worker) track(a *Attempt) (untrack func()) {
-	w.attemptsMu.Lock()
-	defer w.attemptsMu.Unlock()
-	w.attempts[a] = struct{}{}
-	return func() {
-		w.attemptsMu.Lock()
-		defer w.attemptsMu.Unlock()
-		delete(w.attempts, a)
-	}
-}
-
-func (w *Worker) queues() []*queue {
+func (w *Worker) onAskedToStop(nudge []byte) {
+	name, key, _ := strings.Cut(string(nudge), " ")
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.shift == nil {
-		return nil
+	if k := w.kinds[name]; k != nil {
+		k.runner.RenewNow(key)
 	}
-	return slices.Collect(maps.Values(w.shift.queues))
+}
+
+// Finished counts the hints dealt with. If it has changed, the log may have too.
+func (w *Worker) Finished() uint64 { return w.finished.Load() }
+
+// Rest reports whether no handler runs, and no hint that this process could take
+// waits for anything but a rate limit. The first such wait ends at until.
+func (w *Worker) Rest(ctx context.Context) (resting bool, until time.Time, err error) {
+	queues := w.queues()
+	info, err := w.Ready.Info(ctx, jetstream.WithSubjectFilter(">"))
+	if err != nil || len(queues) == 0 {
+		return false, until, err
+	}
+	for _, q := range queues {
+		resting, throttledUntil := q.gate.Rest(w.Clock.Now())
+		if resting && throttledUntil.IsZero() && info.State.Subjects[q.subject] > 0 {
+			if resting = q.kind != nil; resting {
+				resting, err = w.Paused(ctx, q.kind.name)
+			}
+		}
+		if !resting || err != nil {
+			return false, until, err
+		}
+		until = clock.Sooner(until, throttledUntil)
+	}
+	return true, until, nil
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/unless/unless/internal/broker/kv"
 	"github.com/unless/unless/internal/broker/retry"
@@ -34,8 +35,7 @@ type Limiter struct {
 	// lead is how far ahead a slot may be reserved.
 	lead time.Duration
 
-	// turn lets callers in one at a time, and guards the rest.
-	turn chan struct{}
+	lock *semaphore.Weighted // It guards the rest.
 	// next to last are the slots that this process has reserved.
 	next, last time.Time
 	revision   uint64
@@ -43,7 +43,7 @@ type Limiter struct {
 
 // New returns a limiter that shares its slots with all others on the key.
 func New(b jetstream.KeyValue, key string, clk clock.Clock, interval time.Duration) *Limiter {
-	return &Limiter{bucket: b, key: key, clock: clk, interval: interval, lead: longestLead, turn: make(chan struct{}, 1), next: time.Unix(0, 0)}
+	return &Limiter{bucket: b, key: key, clock: clk, interval: interval, lead: longestLead, lock: semaphore.NewWeighted(1), next: time.Unix(0, 0)}
 }
 
 // Interval is the time between slots.
@@ -51,12 +51,10 @@ func (l *Limiter) Interval() time.Duration { return l.interval }
 
 // take gives out the next slot, which may be ahead. If it is too far ahead, take says when to try again.
 func (l *Limiter) take(ctx context.Context) (slot, comeBack time.Time, err error) {
-	select {
-	case l.turn <- struct{}{}:
-		defer func() { <-l.turn }()
-	case <-ctx.Done():
-		return slot, comeBack, ctx.Err()
+	if err := l.lock.Acquire(ctx, 1); err != nil {
+		return slot, comeBack, err
 	}
+	defer l.lock.Release(1)
 	for {
 		if l.next.After(l.last) {
 			if comeBack, err = retry.Get(ctx, l.reserve); err != nil || !comeBack.IsZero() {
@@ -74,7 +72,7 @@ func (l *Limiter) fresh(slot time.Time) bool {
 }
 
 // postpone moves the slot that was just taken to a later time. It fails if another process has
-// since been given a slot that is not an interval before that time. Only the limiter's one gate may call it.
+// since been given a slot that is not an interval before that time. Only the limiter's one pacer may call it.
 func (l *Limiter) postpone(ctx context.Context, to time.Time) (moved bool, err error) {
 	if to.Before(l.last) {
 		return false, nil

@@ -1,0 +1,149 @@
+package attempt
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"runtime/debug"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nuid"
+
+	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/eventlog"
+	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/telemetry"
+)
+
+// Handler runs one attempt.
+type Handler func(context.Context, *Running) error
+
+// Policy says how a kind's attempts are run.
+type Policy struct {
+	Terms
+	// Undo is needed only if the terms are undoable.
+	Do, Undo Handler
+	// Timeout is 0 for no limit.
+	Timeout time.Duration
+}
+
+// Runner runs one kind's handlers in this process, each under a lease that it renews.
+type Runner struct {
+	Claims
+	Policy
+	Clock     clock.Clock
+	Logger    *slog.Logger
+	Telemetry *telemetry.Telemetry
+
+	running sync.Map // Its keys are *Running.
+	snoozes snoozeLog
+}
+
+// Running is one attempt in this process. Its exported fields do not change while the handler runs.
+type Running struct {
+	rules.Attempt
+	Payload, Progress []byte
+
+	runner    *Runner
+	token     Token
+	recording context.Context
+	lease
+}
+
+// Run claims what is due on a timeline, runs the handler and records the result. The handler's context ends
+// with handling. The writes after the claim go on until recording ends, so that a shutdown can still be recorded.
+// Run gives the claim's outcome to claimed, and calls beforeStart just before the handler, whose place an error takes.
+func (r *Runner) Run(handling, recording context.Context, seen eventlog.Record, claimed func(eventlog.Record, error), beforeStart func(context.Context) error) {
+	a := &Running{runner: r, recording: recording, token: Token{Kind: seen.Timeline.Kind, Key: seen.Timeline.Key, Claim: nuid.Next()}}
+	r.running.Store(a, nil) // Before the claim, so that no request to stop is missed.
+	defer r.running.Delete(a)
+	record, err := r.Claim(handling, a.token, seen, r.Terms)
+	claimed(record, err)
+	if attempt, ok := record.Timeline.Attempt(a.token.Claim); ok {
+		a.Attempt, a.last = attempt, record
+		a.run(handling, seen, beforeStart)
+	}
+}
+
+// RenewNow renews a key's attempts ahead of time. A renewal is how an attempt learns that a cancel has asked it to stop.
+func (r *Runner) RenewNow(key string) {
+	for running := range r.running.Range {
+		if a := running.(*Running); a.token.Key == key {
+			a.renewSoon()
+		}
+	}
+}
+
+func (a *Running) run(ctx context.Context, seen eventlog.Record, beforeStart func(context.Context) error) {
+	r := a.runner
+	ctx, end := context.WithCancelCause(ctx)
+	defer end(nil)
+	a.startRenewing(end)
+
+	result := rules.Finish{Ending: rules.EndError, Error: "the handler ended its goroutine"}
+	defer func() {
+		a.stopRenewing()
+		a.finish(result)
+	}()
+	input, err := r.Store.Load(ctx, seen, a.Attempt)
+	if a.Payload, a.Progress = input.Payload, input.Progress; err == nil {
+		err = beforeStart(ctx)
+	}
+	if err = errors.Join(err, context.Cause(ctx)); err != nil {
+		result = r.resultOf(ctx, err)
+		return
+	}
+
+	if r.Timeout > 0 {
+		var cancel context.CancelFunc
+		ctx, cancel = context.WithTimeoutCause(ctx, r.Timeout, errTimedOut)
+		defer cancel()
+	}
+	a.renewUntilDeadline(ctx)
+	traced, span := r.Telemetry.StartAttempt(ctx, a.Attempt, input.Scheduled, r.Clock.Now().Sub(seen.Timeline.RunAt()))
+	defer func() {
+		if panicked := recover(); panicked != nil {
+			result.Error = fmt.Sprint("panic: ", panicked)
+			r.Logger.ErrorContext(traced, "a handler panicked", a.logArgs("error", result.Error, "stack", string(debug.Stack()))...)
+		}
+		problem := result.Error
+		if result.Ending == rules.EndSnooze {
+			problem = "" // A snooze is not a failure, whatever its cause.
+		}
+		span.EndAttempt(traced, result.Ending, problem)
+	}()
+	result = r.resultOf(ctx, a.callHandler(traced))
+}
+
+func (a *Running) callHandler(ctx context.Context) error {
+	switch {
+	case !a.Undo:
+		return a.runner.Do(ctx, a)
+	case a.runner.Undo != nil:
+		return a.runner.Undo(ctx, a)
+	}
+	return errors.New("this worker's handler has no undo")
+}
+
+func (a *Running) finish(result rules.Finish) {
+	ctx, r := a.recording, a.runner
+	record, err := r.Finish(ctx, a.token, a.last, result)
+	switch after, _ := record.Timeline.Action(a.Action.ID); {
+	case err != nil:
+		r.Logger.WarnContext(ctx, "the end of an attempt was not recorded", a.logArgs("ending", result.Ending, "error", err)...)
+	case result.Ending != rules.EndSnooze && result.Error != "":
+		r.Logger.WarnContext(ctx, "an attempt failed", a.logArgs("state", after.State, "error", result.Error)...)
+	case result.Ending == rules.EndSnooze && after.SnoozeCause != "": // A snooze with no cause is just a way to wait.
+		now := r.Clock.Now()
+		if count := r.snoozes.add(now); count > 0 {
+			r.Logger.WarnContext(ctx, "an action is snoozed", a.logArgs(
+				"cause", after.SnoozeCause, "snoozed_for", max(0, now.Sub(after.SnoozedSince)).Round(time.Second), "snoozes_of_kind", count)...)
+		}
+	}
+}
+
+func (a *Running) logArgs(more ...any) []any {
+	return append([]any{"kind", a.token.Kind, "key", a.token.Key, "id", a.Action.ID, "attempt", a.Action.Attempt}, more...)
+}

@@ -1,0 +1,127 @@
+// Package admission says when a kind's next action may start: it needs a free
+// slot in this process, the kind must not be paused, and its rate limits must allow it.
+package admission
+
+import (
+	"context"
+	"errors"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/dispatch/ratelimit"
+	"github.com/unless/unless/internal/health"
+	"github.com/unless/unless/internal/rules"
+)
+
+// Limits are one kind's.
+type Limits struct {
+	Concurrency int
+	// Interval and SharedInterval are the least times between starts, or 0 for no limit. The first
+	// is for this kind, and the second for all the kinds that have the same SharedRate.
+	Interval, SharedInterval time.Duration
+	SharedRate               string
+}
+
+// Controller is one process's view of the pauses and rates, which the fleet shares through the control bucket.
+type Controller struct {
+	Control jetstream.KeyValue
+	Clock   clock.Clock
+	Health  *health.Tracker
+
+	shared, pauses sync.Map // A *ratelimit.Limiter for each shared rate, and a *pauseCache for each kind.
+}
+
+// Kind is a kind's limits, as they last for the life of the process.
+type Kind struct {
+	concurrency int
+	rate        *ratelimit.Pacer // It is nil if there is no rate limit.
+	paused      func(context.Context) bool
+}
+
+// Add sets a kind's limits. Call it once for each kind.
+func (c *Controller) Add(kind string, limits Limits) (Kind, error) {
+	var own, shared *ratelimit.Limiter
+	if limits.Interval != 0 {
+		own = ratelimit.New(c.Control, "rate.kind."+kind, c.Clock, limits.Interval)
+	}
+	if name := limits.SharedRate; name != "" {
+		first, _ := c.shared.LoadOrStore(name, ratelimit.New(c.Control, "rate.shared."+name, c.Clock, limits.SharedInterval))
+		if shared = first.(*ratelimit.Limiter); shared.Interval() != limits.SharedInterval {
+			return Kind{}, rules.Refuse("rate", "differs from that of another kind which shares its name")
+		}
+	}
+	return Kind{limits.Concurrency, ratelimit.NewPacer(c.Clock, own, shared), c.cachePause(kind)}, nil
+}
+
+// Gate admits a kind's actions. Each takes a slot, passes [Gate.Admit], is claimed, passes [Gate.Confirm], runs, and releases its slot.
+type Gate struct {
+	Kind
+	slots chan struct{}
+	// throttled counts the slots whose actions wait for the rate limit.
+	throttled atomic.Int64
+}
+
+// Open returns a gate whose slots are all free, so a handler that outlived one run of the worker takes none from the next.
+func (k Kind) Open() *Gate { return &Gate{Kind: k, slots: make(chan struct{}, k.concurrency)} }
+
+// Slots returns a gate for work that no pause or rate applies to.
+func Slots(n int) *Gate { return Kind{concurrency: n}.Open() }
+
+// Size is the number of slots.
+func (g *Gate) Size() int { return cap(g.slots) }
+
+// Free is the number of slots that are not taken.
+func (g *Gate) Free() int { return cap(g.slots) - len(g.slots) }
+
+// Acquire returns a channel on which a send takes a slot, so that the caller can wait for other things too.
+func (g *Gate) Acquire() chan<- struct{} { return g.slots }
+
+// Release frees a slot.
+func (g *Gate) Release() { <-g.slots }
+
+// RateLimited reports whether the kind has a rate limit.
+func (g *Gate) RateLimited() bool { return g.rate != nil }
+
+// Admit waits for the rate limit, and returns the time of the start that it was given, or [ErrPaused].
+//
+// The broker delivers nothing for a paused kind, so an action that starts at once needs no check. One
+// that has waited in this process, for a slot or for the rate limit, may have been overtaken by a pause.
+func (g *Gate) Admit(ctx context.Context, waited bool) (start time.Time, err error) {
+	if waited && g.paused != nil && g.paused(ctx) {
+		return start, ErrPaused
+	}
+	if g.rate != nil {
+		if start, err = g.awaitRate(ctx); err == nil && g.paused(ctx) {
+			err = ErrPaused
+		}
+	}
+	return start, errors.Join(err, ctx.Err())
+}
+
+// Confirm waits for the rate limit again if the claim took so long that this start would crowd the next.
+func (g *Gate) Confirm(ctx context.Context, start time.Time) (err error) {
+	if g.rate != nil && !g.rate.Fresh(start) {
+		_, err = g.awaitRate(ctx)
+	}
+	return err
+}
+
+func (g *Gate) awaitRate(ctx context.Context) (time.Time, error) {
+	g.throttled.Add(1)
+	defer g.throttled.Add(-1)
+	return g.rate.Wait(ctx)
+}
+
+// Rest reports whether every slot is free or waits for the rate limit. If any waits, until says for when.
+func (g *Gate) Rest(now time.Time) (resting bool, until time.Time) {
+	throttled := int(g.throttled.Load())
+	if resting = len(g.slots) <= throttled; !resting || throttled == 0 {
+		return resting, until
+	}
+	until = g.rate.SleepsUntil()
+	return until.After(now), until
+}
