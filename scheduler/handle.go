@@ -51,10 +51,9 @@ func (k *Kind[T]) handle(handler, undo Handler[T], options []HandleOption) error
 	if handler == nil {
 		return rules.Refuse("handler", "is nil")
 	}
-	var policy dispatch.Policy
-	policy.Do, policy.Undo, policy.Undoable = handler.untyped(), undo.untyped(), undo != nil
-	policy.Concurrency, policy.MaxAttempts, policy.Timeout = defaultConcurrency, defaultAttempts, defaultTimeout
-	policy.MinBackoff, policy.MaxBackoff = defaultMinBackoff, defaultMaxBackoff
+	policy := dispatch.Policy{Policy: attempt.Policy{Do: handler.untyped(), Undo: undo.untyped(), Timeout: defaultTimeout}}
+	policy.Terms = rules.Start{Undoable: undo != nil, MaxAttempts: defaultAttempts, MinBackoff: defaultMinBackoff, MaxBackoff: defaultMaxBackoff}
+	policy.Concurrency = defaultConcurrency
 	for _, option := range options {
 		if option.apply == nil {
 			continue
@@ -98,7 +97,7 @@ func Concurrency(n int) HandleOption {
 // by default, or [UnlimitedAttempts]. A snooze or a shutdown uses up no attempt; a worker that dies does.
 func MaxAttempts(n int) HandleOption {
 	return HandleOption{func(p *dispatch.Policy) error {
-		if p.MaxAttempts = max(n, 0); n < 1 && n != UnlimitedAttempts {
+		if p.Terms.MaxAttempts = max(n, 0); n < 1 && n != UnlimitedAttempts {
 			return rules.Refuse("max_attempts", "must be at least 1, or unlimited, not %d", n)
 		}
 		return nil
@@ -109,7 +108,7 @@ func MaxAttempts(n int) HandleOption {
 // less up to a tenth at random. The default is from 1 second to 6 hours.
 func Backoff(minimum, maximum time.Duration) HandleOption {
 	return HandleOption{func(p *dispatch.Policy) error {
-		if p.MinBackoff, p.MaxBackoff = minimum, maximum; minimum <= 0 || maximum < minimum {
+		if p.Terms.MinBackoff, p.Terms.MaxBackoff = minimum, maximum; minimum <= 0 || maximum < minimum {
 			return rules.Refuse("backoff", "must start above 0 and not shrink, unlike %s to %s", minimum, maximum)
 		}
 		return nil

@@ -23,14 +23,6 @@ type Token struct {
 	Claim string `json:"claim"`
 }
 
-// Terms are fixed by the claim, so that any process can record a failure, even one that does not handle the kind.
-type Terms struct {
-	Undoable bool
-	// MaxAttempts is 0 for no limit.
-	MaxAttempts            int
-	MinBackoff, MaxBackoff time.Duration
-}
-
 // Claims writes the steps of attempts to the log. It remembers nothing, so each step may be taken in
 // a different process. The log alone says whether a token still holds its action: once the action has
 // been taken back, every step fails with [rules.ErrLeaseLost], and cannot disturb the next attempt.
@@ -45,11 +37,11 @@ type Claims struct {
 
 // Claim starts the action that is due, or fails with [rules.ErrNothingDue]. It may instead
 // record that an action was missed, so ask the record's timeline whether the claim is in it.
-func (c Claims) Claim(ctx context.Context, t Token, known eventlog.Record, terms Terms) (eventlog.Record, error) {
-	return c.execute(ctx, t, known, rules.Start{
-		Claim: t.Claim, Lease: c.Lease, Undoable: terms.Undoable, MaxAttempts: terms.MaxAttempts,
-		MinBackoff: terms.MinBackoff, MaxBackoff: terms.MaxBackoff, Jitter: rand.Float64(),
-	})
+//
+// The terms are stored with the claim, so that any process can record a failure, even one that does not handle the kind.
+func (c Claims) Claim(ctx context.Context, t Token, known eventlog.Record, terms rules.Start) (eventlog.Record, error) {
+	terms.Claim, terms.Lease, terms.Jitter = t.Claim, c.Lease, rand.Float64()
+	return c.execute(ctx, t, known, terms)
 }
 
 // Renew extends the lease, and saves the progress's Data and EndUndo. It tries until it is refused or the context ends.

@@ -60,7 +60,7 @@ func wantState(t *testing.T, c attempt.Claims, key string, want action.State) {
 
 func TestEachStepWorksInAnotherProcessFromTheTokenAlone(t *testing.T) {
 	js, _ := withDueAction(t)
-	testkit.Must(process(t, js, time.Minute).Claim(t.Context(), token, unknown, attempt.Terms{}))(t)
+	testkit.Must(process(t, js, time.Minute).Claim(t.Context(), token, unknown, rules.Start{}))(t)
 	var sent attempt.Token
 	testkit.Check(t, json.Unmarshal(testkit.Must(json.Marshal(token))(t), &sent))
 
@@ -76,7 +76,7 @@ func TestEachStepWorksInAnotherProcessFromTheTokenAlone(t *testing.T) {
 
 func TestTheClaimsTermsHoldWhereverItIsFinished(t *testing.T) {
 	js, _ := withDueAction(t)
-	testkit.Must(process(t, js, time.Minute).Claim(t.Context(), token, unknown, attempt.Terms{MaxAttempts: 1}))(t)
+	testkit.Must(process(t, js, time.Minute).Claim(t.Context(), token, unknown, rules.Start{MaxAttempts: 1}))(t)
 	other := process(t, js, time.Minute)
 	testkit.Must(other.Finish(t.Context(), token, unknown, rules.Finish{Ending: rules.EndError, Error: "no"}))(t)
 	wantState(t, other, token.Key, action.StateFailed)
@@ -86,11 +86,11 @@ func TestAKnownRecordNeverChangesTheResult(t *testing.T) {
 	js, outdated := withDueAction(t)
 	c := process(t, js, time.Minute)
 	ofAnotherKey := scheduleNow(t, c, "other")
-	testkit.Must(c.Claim(t.Context(), token, ofAnotherKey, attempt.Terms{}))(t)
+	testkit.Must(c.Claim(t.Context(), token, ofAnotherKey, rules.Start{}))(t)
 	wantState(t, c, token.Key, action.StateStarted)
 
 	second := attempt.Token{Kind: token.Kind, Key: token.Key, Claim: "second"}
-	if _, err := process(t, js, time.Minute).Claim(t.Context(), second, outdated, attempt.Terms{}); !errors.Is(err, rules.ErrNothingDue) {
+	if _, err := process(t, js, time.Minute).Claim(t.Context(), second, outdated, rules.Start{}); !errors.Is(err, rules.ErrNothingDue) {
 		t.Fatalf("a second claim gave %v", err)
 	}
 	testkit.Must(process(t, js, time.Minute).Finish(t.Context(), token, outdated, success))(t)
@@ -99,7 +99,7 @@ func TestAKnownRecordNeverChangesTheResult(t *testing.T) {
 func TestARefusedStepReturnsAtOnceAndWritesNothing(t *testing.T) {
 	js, _ := withDueAction(t)
 	worker, other := process(t, js, time.Microsecond), process(t, js, time.Minute)
-	claimed := testkit.Must(worker.Claim(t.Context(), token, unknown, attempt.Terms{}))(t)
+	claimed := testkit.Must(worker.Claim(t.Context(), token, unknown, rules.Start{}))(t)
 	takenBack, _, err := other.Store.Execute(t.Context(), token.Kind, token.Key, rules.Upkeep{})
 	testkit.Check(t, err)
 

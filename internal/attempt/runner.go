@@ -22,11 +22,9 @@ type Handler func(context.Context, *Running) error
 
 // Policy says how a kind's attempts are run.
 type Policy struct {
-	Terms
-	// Undo is needed only if the terms are undoable.
-	Do, Undo Handler
-	// Timeout is 0 for no limit.
-	Timeout time.Duration
+	Terms    rules.Start
+	Do, Undo Handler       // Undo is nil unless the terms are undoable.
+	Timeout  time.Duration // It is 0 for no limit.
 }
 
 // Runner runs one kind's handlers in this process, each under a lease that it renews.
@@ -54,7 +52,7 @@ type Running struct {
 
 // Run claims what is due on a timeline, runs the handler and records the result. The handler's context ends
 // with handling. The writes after the claim go on until recording ends, so that a shutdown can still be recorded.
-// Run gives the claim's outcome to claimed, and calls beforeStart just before the handler, whose place an error takes.
+// Run passes the claim's outcome to claimed. It calls beforeStart just before the handler; an error from it fails the attempt.
 func (r *Runner) Run(handling, recording context.Context, seen eventlog.Record, claimed func(eventlog.Record, error), beforeStart func(context.Context) error) {
 	a := &Running{runner: r, recording: recording, token: Token{Kind: seen.Timeline.Kind, Key: seen.Timeline.Key, Claim: nuid.Next()}}
 	r.running.Store(a, nil) // Before the claim, so that no request to stop is missed.

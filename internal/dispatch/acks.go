@@ -16,14 +16,6 @@ const (
 	ackTroubleLife = 3 * ackWait
 )
 
-// sampleAck offers the subject of an ack that was just sent to [Worker.checkAcks].
-func (w *Worker) sampleAck(subject string) {
-	select {
-	case w.ackSamples <- subject:
-	default:
-	}
-}
-
 // checkAcks finds out whether acks reach the broker. An ack gets no answer, so from time to
 // time a progress report follows one as a request. That changes nothing once the ack has arrived.
 func (w *Worker) checkAcks(ctx context.Context) {

@@ -33,33 +33,12 @@ type batch struct {
 	whyUnreadable error
 }
 
-// item is one hint in a slot.
-type item struct {
-	queue *queue
-	batch *batch
-	hint  hint.Hint
-	// waited says that the hint sat in this process for a while.
-	waited bool
-	// admitted, if not nil, holds the next hint back until it is closed.
-	admitted chan struct{}
-}
-
-// letNextStart tells the dispatcher that this hint has passed the rate limit.
-func (it *item) letNextStart() {
-	if it.admitted != nil {
-		close(it.admitted)
-		it.admitted = nil
-	}
-}
-
-// settle says that the hint has done its work. With an error, it is delivered again.
-func (it *item) settle(err error) {
-	it.letNextStart()
-	q, b := it.queue, it.batch
+// settle says that a hint has done its work. With an error, it is delivered again.
+func (q *queue) settle(b *batch, h hint.Hint, err error) {
 	unreadable := q.worker.Store.ReportUnreadable(context.Background(), err)
 	q.mu.Lock()
 	if unreadable {
-		b.unreadable, b.whyUnreadable = append(b.unreadable, it.hint), err
+		b.unreadable, b.whyUnreadable = append(b.unreadable, h), err
 	} else if b.keep == nil {
 		b.keep = err
 	}
@@ -79,7 +58,10 @@ func (q *queue) answer(b *batch) {
 	switch b.keep = q.keepUnreadable(b); {
 	case b.keep == nil:
 		_ = b.msg.Ack()
-		q.worker.sampleAck(b.msg.Reply())
+		select {
+		case q.worker.ackSamples <- b.msg.Reply():
+		default:
+		}
 	case errors.Is(b.keep, errGiveBack) || errors.Is(b.keep, admission.ErrPaused) || errors.Is(b.keep, context.Canceled):
 		_ = b.msg.Nak()
 	case errors.Is(b.keep, loss.ErrHeld):

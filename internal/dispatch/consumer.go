@@ -28,24 +28,14 @@ const (
 
 func kindConsumerName(kind string) string { return kindConsumerPrefix + broker.StorageName(kind) }
 
-func (q *queue) openConsumer(ctx context.Context) (jetstream.Consumer, error) {
-	if q.kind == nil {
-		return q.worker.provideConsumer(ctx, q.consumer, q.subject, nil)
+// provideConsumer returns a consumer of READY, and makes it if it is missing. The kind is empty for an upkeep queue.
+func (w *Worker) provideConsumer(ctx context.Context, name, subject, kind string) (jetstream.Consumer, error) {
+	if kind != "" {
+		if w.opening.Acquire(ctx, 1) != nil {
+			return nil, retry.GaveUp(ctx, nil)
+		}
+		defer w.opening.Release(1)
 	}
-	return q.worker.kindConsumer(ctx, q.kind.name)
-}
-
-func (w *Worker) kindConsumer(ctx context.Context, kind string) (jetstream.Consumer, error) {
-	if w.opening.Acquire(ctx, 1) != nil {
-		return nil, retry.GaveUp(ctx, nil)
-	}
-	defer w.opening.Release(1)
-	return w.provideConsumer(ctx, kindConsumerName(kind), w.Namespace.RunQueue(kind),
-		func(ctx context.Context) (bool, error) { return w.Paused(ctx, kind) })
-}
-
-// provideConsumer returns a consumer of READY, and makes it if it is missing.
-func (w *Worker) provideConsumer(ctx context.Context, name, subject string, startsPaused func(context.Context) (bool, error)) (jetstream.Consumer, error) {
 	ctx, cancel := context.WithTimeout(ctx, openPatience)
 	defer cancel()
 	consumer, err := retry.Get(ctx, func(ctx context.Context) (jetstream.Consumer, error) { return w.Ready.Consumer(ctx, name) })
@@ -59,8 +49,8 @@ func (w *Worker) provideConsumer(ctx context.Context, name, subject string, star
 		Durable: name, FilterSubject: subject, AckPolicy: jetstream.AckExplicitPolicy, AckWait: ackWait, MaxAckPending: maxUnanswered,
 	}
 	create := func(ctx context.Context) (jetstream.Consumer, error) {
-		if startsPaused != nil {
-			paused, err := startsPaused(ctx)
+		if kind != "" {
+			paused, err := w.Paused(ctx, kind)
 			if err != nil {
 				return nil, err
 			}

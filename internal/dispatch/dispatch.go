@@ -39,12 +39,12 @@ func (q *queue) dispatchLoop(ctx context.Context) {
 			waited = waited || q.gate.RateLimited() || q.gate.Free() == 0
 			done := 1
 			if q.takeSlot(ctx, &wait) {
-				q.start(&item{queue: q, batch: b, hint: rest[0], waited: waited})
+				q.start(b, rest[0], waited)
 			} else {
 				done = len(rest)
 				err := q.requeue(ctx, rest)
-				for range done {
-					(&item{queue: q, batch: b}).settle(err)
+				for _, h := range rest {
+					q.settle(b, h, err)
 				}
 			}
 			if rest = rest[done:]; q.backlog.Add(-int64(done)) == 0 {
@@ -67,7 +67,7 @@ func (q *queue) takeSlot(ctx context.Context, wait *slotWait) bool {
 		if wait.othersIdle {
 			break
 		}
-		if wait.nextCheck == nil && q.kind != nil {
+		if wait.nextCheck == nil && q.kind.runner != nil {
 			wait.interval = min(max(2*wait.interval, firstIdleCheck), longestIdleCheck)
 			wait.nextCheck = time.After(wait.interval)
 		}
@@ -118,13 +118,12 @@ func (q *queue) requeue(ctx context.Context, hints []hint.Hint) error {
 	return nil
 }
 
-// start processes a hint in the slot that was taken for it. With a rate limit,
-// it returns only once the hint has passed that limit, so that hints start in order.
-func (q *queue) start(it *item) {
-	var admitted chan struct{}
+// start deals with a hint in the slot that was taken for it. Waited says that the hint sat in this process for a while.
+// With a rate limit, the dispatch loop itself waits for admission, so that hints start in order and reserve one start at a time.
+func (q *queue) start(b *batch, h hint.Hint, waited bool) {
+	var next func()
 	if q.gate.RateLimited() {
-		admitted = make(chan struct{})
-		it.admitted = admitted
+		next = q.admit(b, h, waited)
 	}
 	q.run.work.Go(func() {
 		defer func() {
@@ -134,39 +133,39 @@ func (q *queue) start(it *item) {
 				q.canPull.Ring()
 			}
 		}()
-		q.process(q.run.taking, it)
+		if next == nil {
+			next = q.admit(b, h, waited)
+		}
+		next()
 	})
-	if admitted != nil {
-		<-admitted
-	}
 }
 
-// process takes a hint all the way: read its timeline, pass admission, then claim, run and record.
+// admit reads a hint's timeline and, if its action is due, waits for admission. It returns the rest of the work.
 //
 // A hint may be all that will ever start its action. So it is settled without an error only after
-// a write, which makes hints of its own, or when the log shows that a newer record has replaced it.
-func (q *queue) process(ctx context.Context, it *item) {
+// a write, which makes hints of its own, or when the log shows that the hint is no longer needed.
+func (q *queue) admit(b *batch, h hint.Hint, waited bool) (next func()) {
+	ctx, store := q.run.taking, q.worker.Store
 	// A cached record could spend the rate limit on an action that was cancelled elsewhere.
-	seen, due, err := q.worker.Store.ResolveHint(ctx, it.hint, !q.gate.RateLimited())
-	var start time.Time
-	if due && err == nil {
-		if q.kind == nil {
-			err = q.worker.Store.Upkeep(ctx, seen)
-		} else {
-			start, err = q.gate.Admit(ctx, it.waited)
-		}
+	seen, due, err := store.ResolveHint(ctx, h, !q.gate.RateLimited())
+	if !due || err != nil {
+		return func() { q.settle(b, h, err) }
 	}
-	if !due || err != nil || q.kind == nil {
-		it.settle(err)
-		return
+	if q.kind.runner == nil {
+		return func() { q.settle(b, h, store.Upkeep(ctx, seen)) }
 	}
-	it.letNextStart()
-	q.kind.runner.Run(q.run.handling, q.run.recording, seen, func(record eventlog.Record, err error) {
-		if errors.Is(err, rules.ErrNothingDue) {
-			if err = nil; record.Seq <= it.hint.Seq {
-				err = errStaleRead
+	start, refusal := q.gate.Admit(ctx, waited)
+	if refusal != nil {
+		return func() { q.settle(b, h, refusal) }
+	}
+	return func() {
+		q.kind.runner.Run(q.run.handling, q.run.recording, seen, func(record eventlog.Record, err error) {
+			if errors.Is(err, rules.ErrNothingDue) {
+				if err = nil; record.Seq <= h.Seq {
+					err = errStaleRead
+				}
 			}
-		}
-		it.settle(err)
-	}, func(ctx context.Context) error { return q.gate.Confirm(ctx, start) })
+			q.settle(b, h, err)
+		}, func(ctx context.Context) error { return q.gate.Confirm(ctx, start) })
+	}
 }

@@ -16,7 +16,7 @@ const idlePullSpacing = 40 * time.Millisecond
 
 // idlePullLife is how long a pull stays open after one that brought nothing.
 func (w *Worker) idlePullLife() time.Duration {
-	return max(pullLife, time.Duration(w.queueCount.Load())*idlePullSpacing)
+	return max(pullLife, time.Duration(len(w.queues()))*idlePullSpacing)
 }
 
 // watchIdle ends the long pulls of queues that have hints waiting, since a pull can be lost with its server.

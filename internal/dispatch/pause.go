@@ -18,7 +18,8 @@ func forever() time.Time { return time.Date(2262, time.January, 1, 0, 0, 0, 0, t
 // A pause is kept twice. The consumer's pause stops deliveries at once. The key in the control
 // bucket stops the hints that were already delivered, and outlasts a rebuilt READY, so it is the truth.
 func (w *Worker) SetPaused(ctx context.Context, kind string, paused bool) error {
-	if _, err := w.kindConsumer(ctx, kind); err != nil {
+	name, subject := kindConsumerName(kind), w.Namespace.RunQueue(kind)
+	if _, err := w.provideConsumer(ctx, name, subject, kind); err != nil {
 		return err
 	}
 	if err := w.admission.SetPaused(ctx, kind, paused); err != nil {
@@ -26,10 +27,17 @@ func (w *Worker) SetPaused(ctx context.Context, kind string, paused bool) error 
 	}
 	// Another caller may set the key meanwhile. Whoever sets the consumer last then makes it agree.
 	for {
-		err := w.pauseConsumer(ctx, kindConsumerName(kind), paused)
+		err := retry.Do(ctx, func(ctx context.Context) (err error) {
+			if paused {
+				_, err = w.Ready.PauseConsumer(ctx, name, forever())
+			} else {
+				_, err = w.Ready.ResumeConsumer(ctx, name)
+			}
+			return err
+		})
 		if errors.Is(err, jetstream.ErrConsumerNotFound) {
 			// It was deleted meanwhile, to make room for another kind.
-			if _, err = w.kindConsumer(ctx, kind); err == nil {
+			if _, err = w.provideConsumer(ctx, name, subject, kind); err == nil {
 				continue
 			}
 		}
@@ -42,17 +50,6 @@ func (w *Worker) SetPaused(ctx context.Context, kind string, paused bool) error 
 		}
 		paused = marked
 	}
-}
-
-func (w *Worker) pauseConsumer(ctx context.Context, name string, paused bool) error {
-	return retry.Do(ctx, func(ctx context.Context) (err error) {
-		if paused {
-			_, err = w.Ready.PauseConsumer(ctx, name, forever())
-		} else {
-			_, err = w.Ready.ResumeConsumer(ctx, name)
-		}
-		return err
-	})
 }
 
 // Paused reports whether a kind is paused.

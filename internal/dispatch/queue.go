@@ -34,8 +34,8 @@ type queue struct {
 	run    *run
 	// name says which queue a trouble is in.
 	name, subject, consumer string
-	// kind is nil for an upkeep queue, whose hints need no handler.
-	kind *kind
+	// kind is zero for an upkeep queue, whose hints need no handler.
+	kind kind
 	gate *admission.Gate
 
 	arrived chan *batch
@@ -60,7 +60,6 @@ func (w *Worker) serve(q *queue) {
 	q.worker, q.run, q.batchSize = w, w.run, 1
 	q.arrived, q.canPull, q.held = make(chan *batch, maxPull), clock.NewBell(), make(map[*batch]struct{})
 	w.run.queues = append(w.run.queues, q)
-	w.queueCount.Store(int64(len(w.run.queues)))
 	q.run.work.Go(func() { q.pullLoop(q.run.taking) })
 	q.run.work.Go(func() { q.dispatchLoop(q.run.taking) })
 }
@@ -69,7 +68,7 @@ func (q *queue) pullLoop(ctx context.Context) {
 	defer close(q.arrived)
 	defer q.clearFailures(ctx)
 	for backoff := (retry.Backoff{}); ctx.Err() == nil; _ = backoff.Wait(ctx) {
-		consumer, err := q.openConsumer(ctx)
+		consumer, err := q.worker.provideConsumer(ctx, q.consumer, q.subject, q.kind.name)
 		for q.idle = false; err == nil; {
 			if err = q.pull(ctx, consumer); err == nil {
 				backoff = retry.Backoff{}

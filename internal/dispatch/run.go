@@ -2,7 +2,6 @@ package dispatch
 
 import (
 	"context"
-	"slices"
 	"sync"
 	"time"
 
@@ -79,7 +78,7 @@ func (w *Worker) Run(ctx context.Context) error {
 }
 
 func (w *Worker) serveKind(k *kind) {
-	w.serve(&queue{name: "kind " + k.name, subject: w.Namespace.RunQueue(k.name), consumer: kindConsumerName(k.name), kind: k, gate: k.limits.Open()})
+	w.serve(&queue{name: "kind " + k.name, subject: w.Namespace.RunQueue(k.name), consumer: kindConsumerName(k.name), kind: *k, gate: k.limits.Open()})
 }
 
 func (w *Worker) queues() []*queue {
@@ -88,5 +87,5 @@ func (w *Worker) queues() []*queue {
 	if w.run == nil {
 		return nil
 	}
-	return slices.Clone(w.run.queues)
+	return w.run.queues // It is only appended to, so this view stays as it is.
 }

@@ -46,10 +46,9 @@ type Policy struct {
 type Worker struct {
 	Config
 	// After times a shutdown. It is [time.After] outside tests.
-	After      func(time.Duration) <-chan time.Time
-	admission  admission.Controller
-	finished   atomic.Uint64
-	queueCount atomic.Int64
+	After     func(time.Duration) <-chan time.Time
+	admission admission.Controller
+	finished  atomic.Uint64
 	// opening bounds the kinds that are looking for their consumers.
 	opening    *semaphore.Weighted
 	unused     unusedConsumers
@@ -127,7 +126,7 @@ func (w *Worker) Rest(ctx context.Context) (resting bool, until time.Time, err e
 	for _, q := range queues {
 		resting, throttledUntil := q.gate.Rest(w.Clock.Now())
 		if resting && throttledUntil.IsZero() && info.State.Subjects[q.subject] > 0 {
-			if resting = q.kind != nil; resting {
+			if resting = q.kind.runner != nil; resting {
 				resting, err = w.Paused(ctx, q.kind.name)
 			}
 		}
