@@ -11,6 +11,7 @@ import (
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/encoding/unicode/utf32"
 
 	"github.com/unless/unless/cmd/unless/internal/moment"
 	"github.com/unless/unless/cmd/unless/internal/sheet"
@@ -79,6 +80,10 @@ func TestFilesAsPeopleSaveThemGiveTheSameRows(t *testing.T) {
 		"UTF-16":           encode(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), replace(",", "\t", "\n", "\r\n")),
 		"big-endian":       encode(unicode.UTF16(unicode.BigEndian, unicode.UseBOM), clean),
 		"unmarked UTF-16":  encode(unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), clean),
+		"unmarked, big":    encode(unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM), "春の発売\n"+clean),
+		"UTF-32":           encode(utf32.UTF32(utf32.LittleEndian, utf32.UseBOM), clean),
+		"UTF-32, big":      encode(utf32.UTF32(utf32.BigEndian, utf32.UseBOM), clean),
+		"U+FFFD in UTF-8":  "A title with \uFFFD\n" + clean,
 		"CR":               replace("\n", "\r"),
 		"semicolons":       "sep=;\n" + replace(",", ";"),
 		"spaces":           replace(",", ", "),
@@ -213,6 +218,8 @@ func TestUnreadableFilesGetTheCause(t *testing.T) {
 		"\nkey,at\n":                       "line 2: the header has no kind column",
 		"kind,key,at,Key\n":                `two columns are named "key"`,
 		encode(charmap.Windows1252, clean): "line 2 is not UTF-8",
+		"\uFEFFkey\n\xE9":                  "line 2 is not UTF-8",
+		"\xFF\xFE\x00\x00k":                "line 1 has bytes that are not UTF-32",
 		"\xFF\xFEk\x00\n\x00e":             "line 2 has bytes that are not UTF-16",
 	} {
 		if _, err := sheet.Read(strings.NewReader(text), options()); err == nil || !strings.Contains(err.Error(), want) {
