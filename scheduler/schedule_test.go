@@ -259,17 +259,33 @@ func TestALoadAsksForRoomOnlyNowAndThen(t *testing.T) {
 	}
 }
 
+// largePayload tells the test when it is encoded, which is when it begins to take up memory.
+type largePayload struct{ onEncode func() }
+
+func (p largePayload) MarshalJSON() ([]byte, error) {
+	if p.onEncode != nil {
+		p.onEncode()
+	}
+	return []byte(`"` + strings.Repeat("x", 250<<10) + `"`), nil
+}
+
 func TestALoadOfLargePayloadsGoesInParts(t *testing.T) {
 	t.Parallel()
-	k := newSite(t).open(scheduler.Config{})
-	items := make([]scheduler.Item[string], 140)
+	p := newSite(t).open(scheduler.Config{})
+	k := testkit.Must(scheduler.Define[largePayload](p.s, "large"))(t)
+	items := make([]scheduler.Item[largePayload], 140)
 	for i := range items {
-		items[i] = scheduler.Item[string]{Key: strconv.Itoa(i), Payload: strings.Repeat("x", 250<<10), When: scheduler.After(time.Hour)}
+		items[i] = scheduler.Item[largePayload]{Key: strconv.Itoa(i), When: scheduler.After(time.Hour)}
 	}
-	for i, result := range testkit.Must(k.ScheduleMany(k.ctx(), items))(t) {
+	var first scheduler.Timeline
+	var readErr error
+	items[len(items)-1].Payload.onEncode = func() { first, readErr = k.Timeline(t.Context(), items[0].Key) }
+	for i, result := range testkit.Must(k.ScheduleMany(p.ctx(), items))(t) {
 		equal(t, "the outcome", result.Outcome, action.Scheduled)
 		equal(t, "the key", result.Action.Key, items[i].Key)
 	}
+	testkit.Check(t, readErr)
+	equal(t, "whether the first item was stored before the last was encoded", len(first.Actions) == 1, true)
 }
 
 func TestAnEndedContextWritesNothingAndSaysSo(t *testing.T) {

@@ -30,6 +30,11 @@ func TestAPauseOfCleaningKeepsEndedRecordsUntilItIsResumed(t *testing.T) {
 	equal(t, "actions that are remembered", len(r.timeline("pay", "key").Actions), 0)
 	equal(t, "cleaning is paused", testkit.Engine(r.Scheduler()).Namespace().CleaningPaused(r.Now()), true)
 	equal(t, "the log has records", hasRecords(), true)
+	// Records go only some real seconds after the floor has passed them, so the floor shows a cut much sooner.
+	log := testkit.Engine(r.Scheduler())
+	for shard := range log.Shards() {
+		equal(t, "the floor", testkit.Must(log.Floor(t.Context(), shard))(t).Seq, 0)
+	}
 
 	equal(t, "the answer to 0", post[wire.CleaningPauseResult](r, path, `{"for":"0"}`), wire.CleaningPauseResult{})
 	testkit.Eventually(t, "the records are removed", func() bool { return !hasRecords() })

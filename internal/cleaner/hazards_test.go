@@ -344,4 +344,8 @@ func TestAKeyThatIsMovedWithoutAPauseIsStillCarried(t *testing.T) {
 	p.open(p.js, scheduler.Config{}, time.Millisecond).run()
 	awaitCut()
 	same(t, "its payload", p.payload("key", "far"), `"far"`)
+	// A cleaner that began again after each lost race would win in the end too, but only by luck. A history keeps 64 commands.
+	if n := reads.Load(); n >= 2*64 {
+		t.Errorf("the cleaner made %d reads, so it read the history more than once", n)
+	}
 }

@@ -73,6 +73,16 @@ func (p *process) awaitReport(cause, saying string) (said string) {
 	return said
 }
 
+// scheduleHeld schedules an action that is due at once. It returns when a later one is missed, which shows that the timers have got past it.
+func (p *process) scheduleHeld(prefix string) action.Action {
+	p.t.Helper()
+	held := p.schedule(prefix+" held", scheduler.After(0))
+	missed := p.schedule(prefix+" missed", scheduler.After(0), scheduler.StartWithin(time.Second))
+	p.hooks.Clock.(*clock.Fake).Set(p.Now().Add(time.Second))
+	equal(p.t, "the state of an action that may not wait", p.await(missed).State, action.StateMissed)
+	return held
+}
+
 // wantHeld runs the folder twice, and expects nothing to start or be cut, while commands go on. Then it repairs.
 func (f folder) wantHeld(cause string, lostAt time.Time, check func(runs *tally, p *process)) {
 	f.t.Helper()
@@ -90,11 +100,7 @@ func (f folder) wantHeld(cause string, lostAt time.Time, check func(runs *tally,
 				t.Fatalf("the loss was at %s, which is not in the span of: %s", lostAt, said)
 			}
 
-			// A missed action shows that the shard's timers have got past one that is due before it.
-			p.schedule(restart+" held", scheduler.After(0))
-			missed := p.schedule(restart+" missed", scheduler.After(0), scheduler.StartWithin(time.Second))
-			p.hooks.Clock.(*clock.Fake).Set(p.Now().Add(time.Second))
-			equal(t, "the state of an action that may not wait", p.await(missed).State, action.StateMissed)
+			p.scheduleHeld(restart)
 			p.cancel(p.schedule(restart+" cancelled", scheduler.After(time.Hour)).Key)
 			equal(t, "the number of runs", runs.keys(), 0)
 			equal(t, "the first sequence", stream(t, js, "LOG_0").CachedInfo().State.FirstSeq, first)
@@ -167,8 +173,8 @@ func TestAShardWithARecordThatCannotBeReadIsHeld(t *testing.T) {
 func TestAShardIsHeldWhenATimerNamesARecordThatWasRemoved(t *testing.T) {
 	t.Parallel()
 	js, clk := newBroker(t), fakeTime()
-	p := open(t, js, clk, scheduler.Config{Shards: 1})
-	p.work(newTally(t, clk.Now).handle)
+	p, runs := open(t, js, clk, scheduler.Config{Shards: 1}), newTally(t, clk.Now)
+	p.work(runs.handle)
 	for _, key := range []string{"before", "gone", "erased"} {
 		p.schedule(key, scheduler.After(time.Hour))
 	}
@@ -178,7 +184,10 @@ func TestAShardIsHeldWhenATimerNamesARecordThatWasRemoved(t *testing.T) {
 	p.settle()
 	clk.Set(clk.Now().Add(time.Hour))
 	p.awaitReport("lost_records", "a timer names record 2, which is gone")
+	held := p.scheduleHeld("meanwhile")
+	equal(t, "whether an action ran on the held shard", runs.ran(held.Key), false)
 	testkit.Check(t, p.Repair(t.Context()))
+	equal(t, "its state after the repair", p.await(held).State, action.StateCompleted)
 	p.await(p.schedule("later", scheduler.After(0)))
 	p.awaitHealth()
 }

@@ -72,7 +72,8 @@ func TestRepairRebuildsAllThatIsDerivedFromTheLog(t *testing.T) {
 func TestRepairMendsStreamsThatWereOnlyEmptied(t *testing.T) {
 	t.Parallel()
 	js, clk := newBroker(t), fakeTime()
-	p, runs := open(t, js, clk, scheduler.Config{}), newTally(t, clk.Now)
+	// With a shorter retention the cleaner would carry the actions, which gives them new timers with no repair.
+	p, runs := open(t, js, clk, scheduler.Config{Retention: 10 * year}), newTally(t, clk.Now)
 	stop := testkit.Run(t, p.Run)
 	keys := p.scheduleMany("key", 70, everywhere)
 	p.settle()
@@ -132,6 +133,8 @@ func (f folder) rollBack(part string, backup folder) {
 func (f folder) wantAllRun(keys []string, cause string) {
 	f.t.Helper()
 	f.session(func(p *process, _ jetstream.JetStream) {
+		// The cleaner must not carry the actions, as that would give them new timers too.
+		testkit.Check(f.t, p.SetRetention(f.t.Context(), 10*year))
 		runs := newTally(f.t, p.Now)
 		defer p.work(runs.handle)()
 		p.jump(3 * year)
@@ -176,7 +179,10 @@ func TestTimersAreRebuiltWhenTheCheckpointDoesNotMatch(t *testing.T) {
 	} {
 		t.Run(fault.name, func(t *testing.T) {
 			f := folder{t: t, dir: t.TempDir()}
-			keys := f.scheduleAndSave("before")
+			// A near timer holds the checkpoint back, and all after it is read again in any case. So these come first.
+			var keys []string
+			f.session(func(p *process, _ jetstream.JetStream) { keys = p.scheduleMany("far", 3, allAfter(2*day)) })
+			keys = append(keys, f.scheduleAndSave("before")...)
 			backup := f.backUp()
 			left := fault.strike(f, backup, f.scheduleAndSave("since"))
 			f.wantAllRun(append(keys, left...), fault.cause)
