@@ -5,7 +5,7 @@ import (
 	"fmt"
 
 	"github.com/unless/unless/action"
-	"github.com/unless/unless/internal/request"
+	"github.com/unless/unless/internal/command"
 )
 
 // ErrNotFinished says that a step has no output because it has not finished.
@@ -41,7 +41,7 @@ func Output[V, T any](job *Job[T], step string) (output V, err error) {
 	case !e.Finished:
 		err = ErrNotFinished
 	case e.Output != nil:
-		err = request.Decode(e.Output, &output)
+		err = command.Decode(e.Output, &output)
 	}
 	if err != nil {
 		return output, fmt.Errorf("the output of step %q: %w", step, err)

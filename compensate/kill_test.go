@@ -17,7 +17,7 @@ import (
 	"github.com/unless/unless/compensate"
 	"github.com/unless/unless/embedded"
 	"github.com/unless/unless/internal/clock"
-	"github.com/unless/unless/internal/seam"
+	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/scheduler"
 )
@@ -66,7 +66,7 @@ func workUntilKilled(url, point string) error {
 	ctx, cancel := context.WithTimeout(context.Background(), testkit.Patience)
 	defer cancel()
 	conn := must(nats.Connect(url, nats.Timeout(testkit.Patience)))
-	s := must(scheduler.New(seam.With(ctx, &seam.Seam{Clock: clock.NewFake(noon)}), must(jetstream.New(conn)), scheduler.Config{}))
+	s := must(testkit.Open(ctx, engine.Options{Clock: clock.NewFake(noon)}, must(jetstream.New(conn)), scheduler.Config{}))
 	halt := func(at string) {
 		if at == point {
 			fmt.Println("halted")
@@ -113,7 +113,7 @@ func TestAKilledProcessIsCarriedOnFromTheRightStepOrUndo(t *testing.T) {
 			broker := testkit.Broker(t, embedded.Config{Listen: "127.0.0.1:0"})
 			fake := clock.NewFake(noon)
 			config := scheduler.Config{Shards: 1, Logger: testkit.Logger(t)}
-			survivor := testkit.Must(scheduler.New(seam.With(t.Context(), &seam.Seam{Clock: fake}), broker.JetStream(), config))(t)
+			survivor := testkit.Must(testkit.Open(t.Context(), engine.Options{Clock: fake}, broker.JetStream(), config))(t)
 			// The survivor keeps time from the start, so no shard has to wait for the dead one's lease.
 			testkit.Run(t, survivor.Run)
 			s := newSaga(t, survivor)

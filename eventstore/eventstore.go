@@ -25,26 +25,27 @@ var (
 
 // Store is the log of one namespace, for reading. It is safe for concurrent use.
 // Its calls wait for a broker that is away, until their context ends.
-type Store eventlog.Store
+type Store struct{ logHandle }
 
-func (s *Store) engine() *eventlog.Store { return (*eventlog.Store)(s) }
+// logHandle is an alias, so that the embedded field is not exported.
+type logHandle = eventlog.Handle
 
 // Shards returns the number of log streams.
-func (s *Store) Shards() int { return s.engine().Shards() }
+func (s *Store) Shards() int { return eventlog.Of(s).Shards() }
 
 // Retention returns how long a settled action is remembered.
-func (s *Store) Retention() time.Duration { return s.engine().Retention() }
+func (s *Store) Retention() time.Duration { return eventlog.Of(s).Retention() }
 
 // Last returns a key's newest record. Its Seq is 0 if the key remembers nothing.
 func (s *Store) Last(ctx context.Context, kind, key string) (Record, error) {
-	last, err := s.engine().Last(ctx, kind, key)
+	last, err := eventlog.Of(s).Last(ctx, kind, key)
 	return newRecord(last), err
 }
 
 // History returns a key's records, oldest first, up to the newest 10,000. One that is older
 // than the retention has only the events of actions that are still remembered, and the Actions of the last.
 func (s *Store) History(ctx context.Context, kind, key string) ([]Record, error) {
-	stored, err := s.engine().History(ctx, kind, key)
+	stored, err := eventlog.Of(s).History(ctx, kind, key)
 	var history []Record
 	for _, record := range stored {
 		history = append(history, newRecord(record))
@@ -55,7 +56,7 @@ func (s *Store) History(ctx context.Context, kind, key string) ([]Record, error)
 // Payload returns the payload of an action that the record remembers or schedules,
 // byte for byte. It returns [ErrNotFound] once retention or an erase has removed it.
 func (s *Store) Payload(ctx context.Context, record Record, actionID string) ([]byte, error) {
-	return s.engine().Payload(ctx, record.stored, actionID)
+	return eventlog.Of(s).Payload(ctx, record.stored, actionID)
 }
 
 // Tail calls each for every record of a shard after the position, in order, and waits for
@@ -65,12 +66,12 @@ func (s *Store) Payload(ctx context.Context, record Record, actionID string) ([]
 // Later positions remember a skipped record of a newer format. Given such a position, a release
 // that can read the record returns [ErrAheadOfLog], so that the reader starts again and misses nothing.
 func (s *Store) Tail(ctx context.Context, shard int, after Position, each func(Record) error) error {
-	return s.engine().Tail(ctx, shard, eventlog.Position(after), func(record eventlog.Record) error { return each(newRecord(record)) })
+	return eventlog.Of(s).Tail(ctx, shard, eventlog.Position(after), func(record eventlog.Record) error { return each(newRecord(record)) })
 }
 
 // End returns the last sequence that a shard has given out; that record may have
 // been removed since. It returns [ErrAheadOfLog] if seen is no place in this log. On a
 // cluster it first keeps asking for 30 seconds, as a deposed leader may answer from an old copy.
 func (s *Store) End(ctx context.Context, shard int, seen Position) (uint64, error) {
-	return s.engine().End(ctx, shard, eventlog.Position(seen))
+	return eventlog.Of(s).End(ctx, shard, eventlog.Position(seen))
 }

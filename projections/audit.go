@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/unless/unless/internal/broker"
+	"github.com/unless/unless/internal/eventlog"
 )
 
 const auditReaders = 16
@@ -47,7 +48,7 @@ func (st *Stats) audit(ctx context.Context) error {
 	floors := make([]uint64, st.store.Shards())
 	candidates := st.takeCandidates()
 	for shard := range floors {
-		floor, err := engine(st.store).ReadersFloor(ctx, shard)
+		floor, err := eventlog.Of(st.store).ReadersFloor(ctx, shard)
 		if err != nil {
 			return err
 		}
@@ -60,7 +61,7 @@ func (st *Stats) audit(ctx context.Context) error {
 		}
 		group.Go(func() error {
 			msg, err := broker.Read(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
-				return engine(st.store).Namespace().Logs[c.shard].GetMsg(ctx, c.seq)
+				return eventlog.Of(st.store).Namespace().Logs[c.shard].GetMsg(ctx, c.seq)
 			})
 			if err == nil && msg == nil {
 				st.drop(c)

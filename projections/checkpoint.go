@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/unless/unless/eventstore"
+	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/rules"
 )
 
@@ -43,7 +44,7 @@ type storedCheckpoint struct {
 }
 
 func formatCheckpoint(store *eventstore.Store, places []place) (Checkpoint, error) {
-	text, err := json.Marshal(storedCheckpoint{Format: checkpointFormat, Namespace: engine(store).Namespace().Name, Shards: places})
+	text, err := json.Marshal(storedCheckpoint{Format: checkpointFormat, Namespace: eventlog.Of(store).Namespace().Name, Shards: places})
 	return Checkpoint(text), err
 }
 
@@ -55,8 +56,8 @@ func (c Checkpoint) places(store *eventstore.Store) ([]place, error) {
 	switch err := json.Unmarshal([]byte(c), &stored); {
 	case err != nil || stored.Format != checkpointFormat:
 		return nil, rules.Refuse("checkpoint", "is damaged, or of a newer format: %.40q", c)
-	case stored.Namespace != engine(store).Namespace().Name:
-		return nil, rules.Refuse("checkpoint", "is of namespace %.64q, not %q", stored.Namespace, engine(store).Namespace().Name)
+	case stored.Namespace != eventlog.Of(store).Namespace().Name:
+		return nil, rules.Refuse("checkpoint", "is of namespace %.64q, not %q", stored.Namespace, eventlog.Of(store).Namespace().Name)
 	case len(stored.Shards) != store.Shards():
 		return nil, fmt.Errorf("%w: it is of a log with %d shards, not %d", eventstore.ErrAheadOfLog, len(stored.Shards), store.Shards())
 	}

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/unless/unless/eventstore"
+	"github.com/unless/unless/internal/eventlog"
 )
 
 // cursor gathers a projection's next batch, and notices what retention took from it.
@@ -47,7 +48,7 @@ func (c *cursor) add(s step) {
 // passRemoved moves to the end of each shard that has no record left to read.
 func (c *cursor) passRemoved(ctx context.Context) error {
 	for shard, read := range c.read {
-		asked := engine(c.store).Now()
+		asked := eventlog.Of(c.store).Now()
 		// Without the record's id this takes one request, not two.
 		end, err := c.store.End(ctx, shard, eventstore.Position{Seq: read.Seq})
 		if err != nil {
@@ -60,7 +61,7 @@ func (c *cursor) passRemoved(ctx context.Context) error {
 			c.places[shard].At = asked
 			continue
 		}
-		more, err := engine(c.store).HasAfter(ctx, shard, read.Seq)
+		more, err := eventlog.Of(c.store).HasAfter(ctx, shard, read.Seq)
 		if err != nil {
 			return fmt.Errorf("unless: read the log: %w", err)
 		}
@@ -68,7 +69,7 @@ func (c *cursor) passRemoved(ctx context.Context) error {
 			continue
 		}
 		// A log that ends in the store's own records has lost nothing, unless it was cut past this reader.
-		floor, err := engine(c.store).ReadersFloor(ctx, shard)
+		floor, err := eventlog.Of(c.store).ReadersFloor(ctx, shard)
 		if err != nil {
 			return fmt.Errorf("unless: read the log: %w", err)
 		}
@@ -85,7 +86,7 @@ func (c *cursor) passRemoved(ctx context.Context) error {
 // all else that is removed so soon had no events.
 func (c *cursor) move(shard int, to place, overGap bool) {
 	from := c.places[shard]
-	if overGap && from.Seq > 0 && !from.At.After(engine(c.store).Horizon()) {
+	if overGap && from.Seq > 0 && !from.At.After(eventlog.Of(c.store).Horizon()) {
 		if !c.batch.Missed {
 			c.batch.Missed, c.batch.missedAfter = true, make([]uint64, len(c.places))
 		}

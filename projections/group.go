@@ -70,7 +70,7 @@ func NewGroup(store *eventstore.Store, config GroupConfig) (*Group, error) {
 		}
 	}
 	config.Kinds, config.Types = slices.Clone(config.Kinds), slices.Clone(config.Types)
-	return &Group{store: store, config: config, logger: engine(store).Namespace().Logger.With("group", config.Name)}, nil
+	return &Group{store: store, config: config, logger: eventlog.Of(store).Namespace().Logger.With("group", config.Name)}, nil
 }
 
 // Run handles this member's share of the events until the context ends. Then it waits for
@@ -84,7 +84,7 @@ func (g *Group) Run(ctx context.Context) error {
 }
 
 func (g *Group) run(ctx context.Context) error {
-	ns := engine(g.store).Namespace()
+	ns := eventlog.Of(g.store).Namespace()
 	bucket, err := ns.Bucket(ctx, "GROUPS", nil)
 	if err != nil {
 		return err

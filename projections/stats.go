@@ -19,6 +19,7 @@ import (
 	"github.com/unless/unless/eventstore"
 	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/eventlog"
 )
 
 // KindStats is how one kind stands.
@@ -83,7 +84,7 @@ func (st *Stats) Run(ctx context.Context) error {
 		return errors.New("unless: Run is already running on these stats")
 	}
 	defer st.running.Store(false)
-	gauges, err := registerGauges(st.meters, engine(st.store).Namespace().Name, func() []KindStats {
+	gauges, err := registerGauges(st.meters, eventlog.Of(st.store).Namespace().Name, func() []KindStats {
 		stats, _ := st.snapshot()
 		return stats
 	})
@@ -104,7 +105,7 @@ func (st *Stats) Run(ctx context.Context) error {
 		if !errors.Is(err, eventstore.ErrAheadOfLog) {
 			return err
 		}
-		engine(st.store).Namespace().Logger.WarnContext(ctx, "rebuilding the stats from the log", "cause", err)
+		eventlog.Of(st.store).Namespace().Logger.WarnContext(ctx, "rebuilding the stats from the log", "cause", err)
 	}
 }
 
@@ -133,7 +134,7 @@ func (st *Stats) reset() {
 }
 
 func (st *Stats) apply(_ context.Context, batch Batch) error {
-	now, horizon := engine(st.store).Now(), engine(st.store).Horizon()
+	now, horizon := eventlog.Of(st.store).Now(), eventlog.Of(st.store).Horizon()
 	st.mu.Lock()
 	defer st.mu.Unlock()
 	for _, record := range batch.Records {
@@ -157,7 +158,7 @@ func (st *Stats) apply(_ context.Context, batch Batch) error {
 // snapshot returns nothing until the log has been read once: half a log would
 // show finished actions as overdue.
 func (st *Stats) snapshot() (stats []KindStats, sure bool) {
-	now, horizon := engine(st.store).Now(), engine(st.store).Horizon()
+	now, horizon := eventlog.Of(st.store).Now(), eventlog.Of(st.store).Horizon()
 	st.mu.Lock()
 	defer st.mu.Unlock()
 	if !st.ready {

@@ -2,12 +2,10 @@ package scheduler
 
 import (
 	"context"
-	"time"
 
 	"github.com/unless/unless/action"
-	"github.com/unless/unless/internal/request"
+	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/rules"
-	"github.com/unless/unless/internal/seam"
 )
 
 // Result is the answer to a command about one action.
@@ -25,20 +23,20 @@ type Result struct {
 // [action.Duplicate] if another action of the key has that fire time; or
 // [action.NotFound] if there is none or it was cancelled.
 func (k *Kind[T]) Reschedule(ctx context.Context, key string, when When, options ...ActionOption) (Result, error) {
-	return k.amend(ctx, "reschedule", key, options, func(id string) rules.Command { return rules.Reschedule{ID: id, When: rules.When(when)} })
+	return k.amend(ctx, command.Command{Operation: command.Reschedule, Key: key, When: rules.When(when)}, options)
 }
 
 // Retry puts a parked action back, with fresh attempts. With several, it needs
 // an [ID]. The outcome is [action.Retried] or [action.NotFound].
 func (k *Kind[T]) Retry(ctx context.Context, key string, options ...ActionOption) (Result, error) {
-	return k.amend(ctx, "retry", key, options, func(id string) rules.Command { return rules.Retry{ID: id} })
+	return k.amend(ctx, command.Command{Operation: command.Retry, Key: key}, options)
 }
 
 // Compensate asks for the undo of an action that has started. With several, it
 // needs an [ID]. The outcome is [action.Compensating], also if that was asked for
 // before; [action.NotCompensable]; or [action.NotFound].
 func (k *Kind[T]) Compensate(ctx context.Context, key string, options ...ActionOption) (Result, error) {
-	return k.amend(ctx, "compensate", key, options, func(id string) rules.Command { return rules.Compensate{ID: id} })
+	return k.amend(ctx, command.Command{Operation: command.Compensate, Key: key}, options)
 }
 
 // Erase cancels what waits on a key, and removes its history and payloads. Only
@@ -46,16 +44,10 @@ func (k *Kind[T]) Compensate(ctx context.Context, key string, options ...ActionO
 // The outcome is [action.Erased]; [action.TooLate] while an action is started,
 // retrying or compensating; or [action.NotFound], which leaves the marker too.
 func (k *Kind[T]) Erase(ctx context.Context, key string) (Result, error) {
-	return k.amend(ctx, "erase", key, nil, func(string) rules.Command { return rules.Erase{IssuedAt: seam.EraseStamp(ctx)} })
+	return k.amend(ctx, command.Command{Operation: command.Erase, Key: key}, nil)
 }
 
-func (k *Kind[T]) amend(ctx context.Context, operation, key string, options []ActionOption, command func(id string) rules.Command) (Result, error) {
-	o, err := request.Apply(request.Options{}, options)
-	decision, err := k.scheduler.execute(ctx, operation, k.name, key, func(time.Time) (rules.Command, error) {
-		return command(o.ID), err
-	})
-	if err != nil {
-		return Result{}, withRepeat(err, o.ID, time.Time{})
-	}
-	return Result{Outcome: decision.Outcome, Action: answered(decision)}, nil
+func (k *Kind[T]) amend(ctx context.Context, c command.Command, options []ActionOption) (Result, error) {
+	decision, err := execute(ctx, k, c, options)
+	return Result{Outcome: decision.Outcome, Action: decision.Action()}, err
 }

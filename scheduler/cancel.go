@@ -2,11 +2,9 @@ package scheduler
 
 import (
 	"context"
-	"time"
 
 	"github.com/unless/unless/action"
-	"github.com/unless/unless/internal/request"
-	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/command"
 )
 
 // CancelResult is the answer to a cancel.
@@ -47,14 +45,9 @@ type CancelResult struct {
 // If nothing is covered, the outcome is [action.Registered]. Every cancel is
 // remembered, and also nullifies a covered schedule that arrives after it.
 func (k *Kind[T]) Cancel(ctx context.Context, key string, options ...CancelOption) (CancelResult, error) {
-	var command rules.Cancel
-	decision, err := k.scheduler.execute(ctx, "cancel", k.name, key, func(now time.Time) (rules.Command, error) {
-		var err error
-		command, err = request.Cancel(k, key, options, now)
-		return command, err
-	})
+	decision, err := execute(ctx, k, command.Command{Operation: command.Cancel, Key: key}, options)
 	if err != nil {
-		return CancelResult{}, withRepeat(err, command.ID, command.IssuedAt)
+		return CancelResult{}, err
 	}
 	result := CancelResult{Outcome: decision.Outcome, Spared: decision.Spared}
 	for _, answer := range decision.Answers {

@@ -2,10 +2,10 @@ package scheduler
 
 import (
 	"errors"
-	"fmt"
 	"time"
 
 	"github.com/unless/unless/internal/attempt"
+	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/rules"
 )
@@ -45,16 +45,7 @@ type UnknownOutcomeError struct {
 }
 
 // Error says how to repeat the command.
-func (e *UnknownOutcomeError) Error() string {
-	if e.IssuedAt.IsZero() {
-		return e.Err.Error() + "; look at the key's timeline before you repeat it"
-	}
-	text := e.Err.Error() + "; it is safe to repeat"
-	if e.ID != "" {
-		text += fmt.Sprintf(" with id %q", e.ID)
-	}
-	return text + " with issued_at " + e.IssuedAt.UTC().Format(time.RFC3339Nano)
-}
+func (e *UnknownOutcomeError) Error() string { return new(engine.UnknownOutcomeError(*e)).Error() }
 
 // Unwrap returns Err.
 func (e *UnknownOutcomeError) Unwrap() error { return e.Err }
@@ -76,9 +67,9 @@ func Permanent(err error) error {
 //	return errors.Join(err, scheduler.Snooze(time.Minute))
 func Snooze(d time.Duration) error { return &attempt.SnoozeError{For: d} }
 
-func withRepeat(err error, id string, stamp time.Time) error {
-	if errors.Is(err, eventlog.ErrUnknownOutcome) {
-		return &UnknownOutcomeError{ID: id, IssuedAt: stamp, Err: err}
+func publicError(err error) error {
+	if unknown, ok := errors.AsType[*engine.UnknownOutcomeError](err); ok {
+		return &UnknownOutcomeError{ID: unknown.ID, IssuedAt: unknown.IssuedAt, Err: unknown.Err}
 	}
 	return err
 }

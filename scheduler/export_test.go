@@ -4,5 +4,5 @@ import "time"
 
 // TimeShutdownWith replaces the real time by which Run's shutdown goes.
 func TimeShutdownWith(s *Scheduler, after func(time.Duration) <-chan time.Time) {
-	s.worker.After = after
+	s.engine().Worker.After = after
 }

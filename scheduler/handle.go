@@ -5,8 +5,8 @@ import (
 	"time"
 
 	"github.com/unless/unless/internal/attempt"
+	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/dispatch"
-	"github.com/unless/unless/internal/request"
 	"github.com/unless/unless/internal/rules"
 )
 
@@ -62,7 +62,7 @@ func (k *Kind[T]) handle(handler, undo Handler[T], options []HandleOption) error
 			return err
 		}
 	}
-	return k.scheduler.worker.Handle(k.name, policy)
+	return k.scheduler.engine().Worker.Handle(k.name, policy)
 }
 
 func (h Handler[T]) untyped() attempt.Handler {
@@ -71,7 +71,7 @@ func (h Handler[T]) untyped() attempt.Handler {
 	}
 	return func(ctx context.Context, running *attempt.Running) error {
 		job := &Job[T]{Action: running.Action, attempt: running, progress: running.Progress}
-		if err := request.DecodePayload(running.Payload, &job.Payload); err != nil {
+		if err := command.DecodePayload(running.Payload, &job.Payload); err != nil {
 			return err
 		}
 		return h(ctx, job)

@@ -1,7 +1,9 @@
 package scheduler
 
 import (
-	"github.com/unless/unless/internal/request"
+	"context"
+
+	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/rules"
 )
 
@@ -14,7 +16,7 @@ type Kind[T any] struct {
 }
 
 // scheduleDefaults is an alias, so that the embedded field is not exported.
-type scheduleDefaults = request.Defaults
+type scheduleDefaults = command.Defaults
 
 // Define returns the kind with this name: 1 to 64 letters, digits, '_' or '-'.
 // The name is stored with every action, so keep it for good. Define touches
@@ -23,7 +25,7 @@ func Define[T any](s *Scheduler, name string, defaults ...KindOption) (*Kind[T],
 	if s == nil {
 		return nil, rules.Refuse("scheduler", "is nil")
 	}
-	checked, err := request.NewDefaults(name, defaults, s.Now())
+	checked, err := command.NewDefaults(name, defaults, s.Now())
 	if err != nil {
 		return nil, err
 	}
@@ -35,3 +37,10 @@ func (k *Kind[T]) Name() string { return k.name }
 
 // Scheduler returns the scheduler that the kind was defined on.
 func (k *Kind[T]) Scheduler() *Scheduler { return k.scheduler }
+
+// execute gives a command, other than a schedule, on a key of this kind.
+func execute[T any, O command.Option](ctx context.Context, k *Kind[T], c command.Command, options []O) (rules.Decision, error) {
+	c.Kind = k.name
+	decision, err := k.scheduler.engine().Execute(ctx, command.With(c, options))
+	return decision, publicError(err)
+}

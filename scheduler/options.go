@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
-	"github.com/unless/unless/internal/request"
+	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/rules"
 )
 
@@ -20,13 +20,13 @@ func After(d time.Duration) When { return When(rules.After(d)) }
 
 // ScheduleOption is an option of [Kind.Schedule].
 type ScheduleOption interface {
-	request.Option
+	command.Option
 	forSchedule()
 }
 
 // CancelOption is an option of [Kind.Cancel].
 type CancelOption interface {
-	request.Option
+	command.Option
 	forCancel()
 }
 
@@ -49,7 +49,7 @@ type ActionOption interface {
 }
 
 // setter is every kind of option. Each constructor's result type says where it may go.
-type setter struct{ request.Setter }
+type setter struct{ command.Setter }
 
 func (setter) forSchedule() {}
 func (setter) forCancel()   {}
@@ -59,7 +59,7 @@ func (setter) forAction()   {}
 // ID names an action, in 1 to 128 bytes of text. On a schedule it makes a repeat
 // harmless; without it, the action gets a UUIDv7. On other commands it picks that action alone.
 func ID(id string) ActionOption {
-	return setter{func(o *request.Options) { o.ID, o.HasID = id, true }}
+	return setter{func(c *command.Command) { c.ID, c.HasID = id, true }}
 }
 
 // IssuedAt stamps a command with the time at which the user gave it. Stamps,
@@ -67,33 +67,33 @@ func ID(id string) ActionOption {
 //
 // A command without one is stamped now, and counts as later than all that came before it.
 func IssuedAt(t time.Time) StampOption {
-	return setter{func(o *request.Options) { o.IssuedAt, o.Stamped = t, true }}
+	return setter{func(c *command.Command) { c.IssuedAt, c.Stamped = t, true }}
 }
 
 // Mode says what a schedule does about the other actions of its key. The default is [action.ModeReplace].
 func Mode(mode action.Mode) KindOption {
-	return setter{func(o *request.Options) { o.Mode = mode }}
+	return setter{func(c *command.Command) { c.Mode = mode }}
 }
 
 // Grace holds the start back until d after the fire time, or after the schedule's
 // arrival if that is later. A cancel that was issued in time but travels slowly
 // then still wins. The cut-off for cancels stays the fire time.
 func Grace(d time.Duration) KindOption {
-	return setter{func(o *request.Options) { o.Grace = d }}
+	return setter{func(c *command.Command) { c.Grace = d }}
 }
 
 // StartWithin gives an action up as missed if it has not started within d of its
 // fire time. It must be longer than the grace. Zero, the default, means no limit.
 func StartWithin(d time.Duration) KindOption {
-	return setter{func(o *request.Options) { o.StartWithin = d }}
+	return setter{func(c *command.Command) { c.StartWithin = d }}
 }
 
 // Force makes a cancel also stop actions that have fired, are running or are parked.
-func Force() CancelOption { return setter{func(o *request.Options) { o.Force = true }} }
+func Force() CancelOption { return setter{func(c *command.Command) { c.Force = true }} }
 
 // Seal makes a cancel cover every action of the key, later ones too, for as long
 // as the cancel is remembered: "this order is paid".
-func Seal() CancelOption { return setter{func(o *request.Options) { o.Seal = true }} }
+func Seal() CancelOption { return setter{func(c *command.Command) { c.Seal = true }} }
 
 // Reason is recorded with a cancel, cut to 1 KiB.
-func Reason(text string) CancelOption { return setter{func(o *request.Options) { o.Reason = text }} }
+func Reason(text string) CancelOption { return setter{func(c *command.Command) { c.Reason = text }} }

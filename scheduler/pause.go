@@ -1,6 +1,10 @@
 package scheduler
 
-import "context"
+import (
+	"context"
+
+	"github.com/unless/unless/internal/engine"
+)
 
 // Pause stops every process from starting this kind's actions, within a fraction
 // of a second, until [Kind.Resume]. Running handlers finish, commands work as
@@ -12,14 +16,14 @@ func (k *Kind[T]) Resume(ctx context.Context) error { return k.setPaused(ctx, "r
 
 // Paused reports whether the kind is paused.
 func (k *Kind[T]) Paused(ctx context.Context) (bool, error) {
-	ctx, cancel := withDeadline(ctx)
+	ctx, cancel := engine.WithDeadline(ctx)
 	defer cancel()
-	paused, err := k.scheduler.worker.Paused(ctx, k.name)
+	paused, err := k.scheduler.engine().Worker.Paused(ctx, k.name)
 	return paused, describe("look for a pause", err)
 }
 
 func (k *Kind[T]) setPaused(ctx context.Context, doing string, paused bool) error {
-	ctx, cancel := withDeadline(ctx)
+	ctx, cancel := engine.WithDeadline(ctx)
 	defer cancel()
-	return describe(doing, k.scheduler.worker.SetPaused(ctx, k.name, paused))
+	return describe(doing, k.scheduler.engine().Worker.SetPaused(ctx, k.name, paused))
 }

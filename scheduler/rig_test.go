@@ -18,8 +18,8 @@ import (
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/embedded"
 	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/eventlog"
-	"github.com/unless/unless/internal/seam"
 	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/scheduler"
 	"github.com/unless/unless/schedulertest"
@@ -69,8 +69,8 @@ func newSite(t *testing.T) *site {
 func (s *site) open(config scheduler.Config) *probe {
 	s.t.Helper()
 	config.Shards, config.Lease, config.Logger = 2, cmp.Or(config.Lease, longLease), cmp.Or(config.Logger, testkit.Logger(s.t))
-	ctx := seam.With(s.t.Context(), &seam.Seam{Clock: s.clock})
-	return define(s.t, testkit.Must(scheduler.New(ctx, s.broker.JetStream(), config))(s.t), "k")
+	ctx, options := s.t.Context(), engine.Options{Clock: s.clock}
+	return define(s.t, testkit.Must(testkit.Open(ctx, options, s.broker.JetStream(), config))(s.t), "k")
 }
 
 func (s *site) jump(d time.Duration) { s.clock.Set(s.clock.Now().Add(d)) }

@@ -4,11 +4,8 @@ import (
 	"context"
 
 	"github.com/unless/unless/action"
-	"github.com/unless/unless/internal/broker"
-	"github.com/unless/unless/internal/eventlog"
-	"github.com/unless/unless/internal/request"
+	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/rules"
-	"github.com/unless/unless/internal/telemetry"
 )
 
 // ScheduleResult is the answer to a schedule.
@@ -32,43 +29,10 @@ type ScheduleResult struct {
 //   - [action.Cancelled]: a cancel or a later schedule overtook it. It is recorded, and will not run.
 //   - [action.Scheduled]: it waits for its fire time.
 func (k *Kind[T]) Schedule(ctx context.Context, key string, payload T, when When, options ...ScheduleOption) (ScheduleResult, error) {
-	ctx, cancel := k.scheduler.beginCall(ctx)
-	defer cancel()
-	s := k.beginSchedule(ctx, &Item[T]{Key: key, Payload: payload, When: when, Options: options})
-	if s.Err == nil {
-		_, s.Decision, s.Err = k.scheduler.store.Execute(ctx, k.name, key, s.Command)
-	}
-	return k.endSchedule(ctx, &s)
+	decision, err := k.scheduler.engine().Execute(ctx, command.NewSchedule(k, key, payload, rules.When(when), options))
+	return scheduleResult(decision), publicError(err)
 }
 
-// scheduling is a schedule between its call and its answer.
-type scheduling struct {
-	eventlog.Call
-	span     telemetry.Span
-	reserved int64
-}
-
-// beginSchedule starts the span, makes the command and reserves room for it.
-func (k *Kind[T]) beginSchedule(ctx context.Context, item *Item[T]) (s scheduling) {
-	ctx, s.span = k.scheduler.telemetry.StartCommand(ctx, "schedule", k.name, item.Key)
-	command, err := request.Schedule(ctx, k, item.Key, item.Payload, rules.When(item.When), item.Options, k.scheduler.Now())
-	if s.Call = (eventlog.Call{Key: item.Key, Command: command, Err: err}); err != nil {
-		return s
-	}
-	cost := broker.Cost(len(item.Key), len(command.Payload))
-	if s.Err = k.scheduler.monitor.reserve(ctx, cost); s.Err == nil {
-		s.reserved = cost
-	}
-	return s
-}
-
-func (k *Kind[T]) endSchedule(ctx context.Context, s *scheduling) (ScheduleResult, error) {
-	k.scheduler.monitor.written(s.reserved)
-	made := answered(s.Decision)
-	s.span.EndCommand(ctx, s.Decision.Outcome, made.ID, s.Err)
-	if s.Err != nil {
-		command, _ := s.Command.(rules.Schedule)
-		return ScheduleResult{}, withRepeat(s.Err, command.ID, command.IssuedAt)
-	}
-	return ScheduleResult{Outcome: s.Decision.Outcome, Action: made, Replaced: s.Decision.Replaced}, nil
+func scheduleResult(decision rules.Decision) ScheduleResult {
+	return ScheduleResult{Outcome: decision.Outcome, Action: decision.Action(), Replaced: decision.Replaced}
 }

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/rules"
 )
@@ -21,9 +22,9 @@ type Timeline struct {
 
 // Timeline reads a key's actions and history. Both are empty for an unknown key.
 func (k *Kind[T]) Timeline(ctx context.Context, key string) (Timeline, error) {
-	ctx, cancel := withDeadline(ctx)
+	ctx, cancel := engine.WithDeadline(ctx)
 	defer cancel()
-	history, err := k.scheduler.store.History(ctx, k.name, key)
+	history, err := k.scheduler.engine().Log.History(ctx, k.name, key)
 	if err != nil || len(history) == 0 {
 		return Timeline{}, err
 	}
@@ -43,7 +44,7 @@ func (k *Kind[T]) Await(ctx context.Context, key, id string) (final action.Actio
 	if err := rules.ValidateID(id); err != nil {
 		return final, err
 	}
-	err = k.scheduler.store.Watch(ctx, k.name, key, func(last eventlog.Record) (done bool, err error) {
+	err = k.scheduler.engine().Log.Watch(ctx, k.name, key, func(last eventlog.Record) (done bool, err error) {
 		var remembered bool
 		if final, remembered = last.Timeline.Action(id); !remembered {
 			final, err = k.recall(ctx, key, id)
@@ -58,7 +59,7 @@ func (k *Kind[T]) Await(ctx context.Context, key, id string) (final action.Actio
 
 // recall finds an action that a busy key has already pushed out of its memory.
 func (k *Kind[T]) recall(ctx context.Context, key, id string) (action.Action, error) {
-	history, err := k.scheduler.store.History(ctx, k.name, key)
+	history, err := k.scheduler.engine().Log.History(ctx, k.name, key)
 	if err != nil {
 		return action.Action{}, err
 	}

@@ -10,7 +10,7 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/embedded"
-	"github.com/unless/unless/internal/seam"
+	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/scheduler"
 	"github.com/unless/unless/schedulertest"
@@ -265,12 +265,12 @@ func TestAProcessThatStopsWhileItWaitsForASlowRateSpendsNoSlot(t *testing.T) {
 	site.open(scheduler.Config{}).addMany("key", 4, allAfter(0))
 	// deploy runs a new process until it has nothing to do but wait, and returns when its handlers started.
 	deploy := func(rate scheduler.HandleOption) []time.Duration {
-		hooks := &seam.Seam{Clock: site.clock}
-		s := testkit.Must(scheduler.New(seam.With(t.Context(), hooks), site.broker.JetStream(), scheduler.Config{Logger: testkit.Logger(t)}))(t)
+		options := engine.Options{Clock: site.clock}
+		s := testkit.Must(testkit.Open(t.Context(), options, site.broker.JetStream(), scheduler.Config{Logger: testkit.Logger(t)}))(t)
 		k := define(t, s, "k").handle(succeed, rate)
 		defer k.start()()
 		testkit.Eventually(t, "the process is at rest", func() bool {
-			resting, _, _ := hooks.Rest(t.Context())
+			resting, _, _ := engine.Of(s).Rest(t.Context())
 			return resting
 		})
 		return each(k.starts(), func(at time.Time) time.Duration { return at.Sub(start) })

@@ -19,7 +19,7 @@ import (
 	"github.com/unless/unless/embedded"
 	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/clock"
-	"github.com/unless/unless/internal/seam"
+	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/scheduler"
 )
 
@@ -45,7 +45,6 @@ type Config struct {
 type Env struct {
 	t         testing.TB
 	clock     *clock.Fake
-	hooks     *seam.Seam
 	broker    *embedded.Broker
 	scheduler *scheduler.Scheduler
 }
@@ -60,14 +59,14 @@ func New(t testing.TB, config Config) *Env {
 	config.Scheduler.ShutdownTimeout = cmp.Or(config.Scheduler.ShutdownTimeout, time.Millisecond)
 	e := &Env{t: t, clock: clock.NewFake(config.Start)}
 	e.checkYear(config.Start)
-	e.hooks = &seam.Seam{Clock: e.clock}
 
 	var err error
 	e.broker, err = embedded.Start(t.Context(), embedded.Config{Dir: t.TempDir(), Sync: embedded.SyncInterval, Logger: config.Scheduler.Logger})
 	e.check("start the broker", err)
 	t.Cleanup(func() { e.check("close the broker", e.broker.Close()) })
-	e.scheduler, err = scheduler.New(seam.With(t.Context(), e.hooks), e.broker.JetStream(), config.Scheduler)
+	opened, err := engine.Open(t.Context(), e.broker.JetStream(), engine.Config(config.Scheduler), engine.Options{Clock: e.clock})
 	e.check("open the scheduler", err)
+	e.scheduler = engine.Attach(new(scheduler.Scheduler), opened)
 
 	stopped := make(chan error, 1)
 	go func() { stopped <- e.scheduler.Run(t.Context()) }()
@@ -124,7 +123,7 @@ func (e *Env) settle() time.Time {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	defer cancel()
 	for looks := 0; ; looks++ {
-		resting, until, err := e.hooks.Rest(ctx)
+		resting, until, err := engine.Of(e.scheduler).Rest(ctx)
 		if resting {
 			return until
 		}

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"cmp"
 	"context"
 	"encoding/json"
 	"net/http"
@@ -9,7 +10,9 @@ import (
 	"time"
 
 	"github.com/unless/unless/internal/api/wire"
-	"github.com/unless/unless/scheduler"
+	"github.com/unless/unless/internal/command"
+	"github.com/unless/unless/internal/engine"
+	"github.com/unless/unless/internal/rules"
 )
 
 const (
@@ -28,9 +31,8 @@ type batchRequest struct {
 
 // kindBatch has the items of one kind, and their places in the request.
 type kindBatch struct {
-	kind   *rawKind
-	items  []scheduler.Item[json.RawMessage]
-	places []int
+	commands []command.Command
+	places   []int
 }
 
 func (s *Server) serveBatch(w http.ResponseWriter, r *http.Request) error {
@@ -55,22 +57,25 @@ func (s *Server) scheduleAll(ctx context.Context, items []json.RawMessage) []wir
 	results := make([]wire.ItemResult, len(items))
 	batches := make(map[string]*kindBatch)
 	for place, raw := range items {
-		if err := s.addItem(batches, place, raw); err != nil {
+		if err := addItem(batches, place, raw); err != nil {
 			results[place].Error = problemOf(err)
 		}
 	}
 	var kinds sync.WaitGroup
 	for _, batch := range batches {
 		kinds.Go(func() {
-			// The error only sums up those of the items.
-			answers, _ := batch.kind.ScheduleMany(ctx, batch.items)
-			for i, answer := range answers {
-				if result := &results[batch.places[i]]; answer.Err != nil {
-					result.Error = problemOf(answer.Err)
-				} else {
-					result.ScheduleResult = showSchedule(answer.ScheduleResult)
-				}
-			}
+			engine.Of(s.scheduler).ScheduleMany(ctx, engine.Schedules{
+				Count: len(batch.commands),
+				Key:   func(i int) string { return batch.commands[i].Key },
+				Build: func(i int) command.Command { return batch.commands[i] },
+				Answer: func(i int, decision rules.Decision, err error) {
+					if result := &results[batch.places[i]]; err != nil {
+						result.Error = problemOf(err)
+					} else {
+						result.ScheduleResult = showSchedule(decision)
+					}
+				},
+			})
 		})
 	}
 	kinds.Wait()
@@ -81,20 +86,20 @@ func (s *Server) scheduleAll(ctx context.Context, items []json.RawMessage) []wir
 	return results
 }
 
-func (s *Server) addItem(batches map[string]*kindBatch, place int, raw json.RawMessage) error {
+func addItem(batches map[string]*kindBatch, place int, raw json.RawMessage) error {
 	var request wire.ScheduleRequest
 	if err := decodeObject("item", raw, &request); err != nil {
 		return err
 	}
-	kind, item, err := s.itemOf(request)
-	if err != nil {
+	c := request.Command()
+	if err := cmp.Or(rules.ValidateName("kind", c.Kind), c.Invalid); err != nil {
 		return err
 	}
 	batch := batches[request.Kind]
 	if batch == nil {
-		batch = &kindBatch{kind: kind}
+		batch = &kindBatch{}
 		batches[request.Kind] = batch
 	}
-	batch.items, batch.places = append(batch.items, item), append(batch.places, place)
+	batch.commands, batch.places = append(batch.commands, c), append(batch.places, place)
 	return nil
 }

@@ -81,7 +81,7 @@ func (s *Server) firstPlaces(ctx context.Context, r *http.Request) (first places
 			return nil, err
 		}
 		// Or a client with an id from before a restore would be told to try again for ever.
-		timeout += (*eventlog.Store)(log).Namespace().LossConfirmedAfter()
+		timeout += eventlog.Of(log).Namespace().LossConfirmedAfter()
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()

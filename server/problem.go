@@ -14,6 +14,7 @@ import (
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/api/index"
 	"github.com/unless/unless/internal/api/wire"
+	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/scheduler"
 )
@@ -39,7 +40,7 @@ func problemOf(err error) *wire.Problem {
 		return problem
 	}
 	detail := strings.TrimPrefix(err.Error(), "unless: ")
-	if unknown, ok := errors.AsType[*scheduler.UnknownOutcomeError](err); ok {
+	if unknown, ok := errors.AsType[*engine.UnknownOutcomeError](err); ok {
 		problem := newProblem(http.StatusGatewayTimeout, wire.CodeUnknownOutcome, "%s", detail)
 		problem.ID, problem.IssuedAt = unknown.ID, unknown.IssuedAt.UTC()
 		return problem

@@ -40,17 +40,17 @@ func (s *Server) apiRoutes() map[string]route {
 		return route{method: http.MethodGet, serve: serve, parameters: parameters}
 	}
 	return map[string]route{
-		"/v1/schedule":       post(command(s.schedule)),
+		"/v1/schedule":       post(posting(s.schedule)),
 		"/v1/schedule/batch": post(s.serveBatch),
-		"/v1/cancel":         post(command(s.cancel)),
-		"/v1/reschedule":     post(command(s.reschedule)),
-		"/v1/retry":          post(command(s.retry)),
-		"/v1/compensate":     post(command(s.compensate)),
-		"/v1/erase":          post(command(s.erase)),
-		"/v1/pause":          post(command(s.pause)),
-		"/v1/resume":         post(command(s.resume)),
-		"/v1/cleaning/pause": post(command(s.pauseCleaning)),
-		"/v1/repair":         post(command(s.repair)),
+		"/v1/cancel":         post(posting(s.cancel)),
+		"/v1/reschedule":     post(posting(s.reschedule)),
+		"/v1/retry":          post(posting(s.retry)),
+		"/v1/compensate":     post(posting(s.compensate)),
+		"/v1/erase":          post(posting(s.erase)),
+		"/v1/pause":          post(posting(s.pause)),
+		"/v1/resume":         post(posting(s.resume)),
+		"/v1/cleaning/pause": post(posting(s.pauseCleaning)),
+		"/v1/repair":         post(posting(s.repair)),
 		"/v1/timeline":       get(reading(s, s.timeline), "kind", "key"),
 		"/v1/actions":        get(reading(s, s.list), "kind", "state", "key_prefix", "due_from", "due_to", "limit", "cursor"),
 		"/v1/stats":          get(reading(s, s.stats)),
@@ -72,7 +72,7 @@ func file(contentType string, content []byte) handler {
 	}
 }
 
-func command[Request, Answer any](do func(context.Context, Request) (Answer, error)) handler {
+func posting[Request, Answer any](do func(context.Context, Request) (Answer, error)) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		var request Request
 		if err := readBody(w, r, wire.MaxBodyBytes, &request); err != nil {

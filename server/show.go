@@ -3,7 +3,7 @@ package server
 import (
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/api/wire"
-	"github.com/unless/unless/scheduler"
+	"github.com/unless/unless/internal/rules"
 )
 
 func showAction(a action.Action) wire.Action {
@@ -22,12 +22,12 @@ func showIfAny(a action.Action) *wire.Action {
 	return new(showAction(a))
 }
 
-func showResult(result scheduler.Result) wire.Result {
+func showAnswer(result rules.Answer) wire.Result {
 	return wire.Result{Outcome: result.Outcome, Action: showIfAny(result.Action)}
 }
 
-func showSchedule(result scheduler.ScheduleResult) *wire.ScheduleResult {
-	return &wire.ScheduleResult{Outcome: result.Outcome, Action: showIfAny(result.Action), Replaced: showAll(result.Replaced, showAction)}
+func showSchedule(result rules.Decision) *wire.ScheduleResult {
+	return &wire.ScheduleResult{Outcome: result.Outcome, Action: showIfAny(result.Action()), Replaced: showAll(result.Replaced, showAction)}
 }
 
 // showEvent leaves out leases and trace state, which are the workers' own business.

@@ -95,7 +95,7 @@ func (s *Server) stats(ctx context.Context, _ url.Values) (wire.Stats, error) {
 
 // storage returns nil if the broker does not answer. The other stats are still worth having.
 func (s *Server) storage(ctx context.Context) *wire.Storage {
-	read, err := (*eventlog.Store)(s.scheduler.Store()).Namespace().Storage(ctx)
+	read, err := eventlog.Of(s.scheduler.Store()).Namespace().Storage(ctx)
 	if err != nil {
 		if !errors.Is(err, context.Canceled) {
 			s.logger.WarnContext(ctx, "the stats lack the storage, which could not be read", "error", err)

@@ -4,14 +4,13 @@ import (
 	"context"
 	"encoding/json"
 	"fmt"
+	"slices"
 	"time"
 
-	"go.opentelemetry.io/otel/propagation"
-
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/command"
+	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/rules"
-	"github.com/unless/unless/internal/seam"
-	"github.com/unless/unless/scheduler"
 )
 
 // Operation says which command a row holds.
@@ -26,111 +25,55 @@ const (
 	OperationErase Operation = "erase"
 )
 
-// command is a schedule, a cancel or an erase in which nothing is left to the relay's clock
-// or defaults. Its JSON is a row's command column, which keeps nanoseconds and NUL.
-type command struct {
-	Kind    string `json:"-"`
-	Key     string `json:"-"`
-	Payload []byte `json:"-"`
-
-	Operation   Operation     `json:"operation"`
-	ID          string        `json:"id,omitempty"`
-	IssuedAt    time.Time     `json:"issued_at"`
-	DueAt       time.Time     `json:"due_at,omitzero"`
-	Mode        action.Mode   `json:"mode,omitempty"`
-	Grace       time.Duration `json:"grace,omitempty"`
-	StartWithin time.Duration `json:"start_within,omitempty"`
-	Force       bool          `json:"force,omitempty"`
-	Seal        bool          `json:"seal,omitempty"`
-	Reason      string        `json:"reason,omitempty"`
-	TraceParent string        `json:"traceparent,omitempty"`
-	TraceState  string        `json:"tracestate,omitempty"`
-}
-
-// decode reads the command column, and fails if no broker could ever take the command.
-func (c *command) decode(column []byte) error {
+// decode reads a row's command column into c, and returns it as the rules take it. It fails if no broker could ever take it.
+func decode(column []byte, c *command.Command) (rules.Command, error) {
 	if err := json.Unmarshal(column, c); err != nil {
-		return fmt.Errorf("the command does not decode: %w", err)
+		return nil, fmt.Errorf("the command does not decode: %w", err)
 	}
 	switch {
-	case c.Operation != OperationSchedule && c.Operation != OperationCancel && c.Operation != OperationErase:
-		return rules.Refuse("operation", "must be schedule, cancel or erase, not %.32q", c.Operation)
-	case c.Operation == OperationErase && c.IssuedAt.IsZero():
-		return rules.Refuse("issued_at", "is missing, so the erase is not safe to repeat")
+	case c.Operation != command.Schedule && c.Operation != command.Cancel && c.Operation != command.Erase:
+		return nil, rules.Refuse("operation", "must be schedule, cancel or erase, not %.32q", c.Operation)
+	case c.Operation == command.Erase && c.IssuedAt.IsZero():
+		return nil, rules.Refuse("issued_at", "is missing, so the erase is not safe to repeat")
 	case len(c.Payload) > 0 && !json.Valid(c.Payload):
-		return rules.Refuse("payload", "is not valid JSON")
+		return nil, rules.Refuse("payload", "is not valid JSON")
 	}
+	// A row leaves nothing to the relay, or a repeat would be another command.
+	c.HasID, c.Stamped = c.Operation == command.Schedule, true
 	// A limit that depends on the clock may yet be met, so it is not held against the row here.
-	now := c.IssuedAt
-	if c.DueAt.After(now) {
-		now = c.DueAt
-	}
-	return rules.Validate(c.Kind, c.Key, c.asAction(), now)
+	return c.Check(later(c.IssuedAt, c.DueAt))
 }
 
-func (c *command) format() int {
-	if c.Operation == OperationErase {
+func later(a, b time.Time) time.Time { return slices.MaxFunc([]time.Time{a, b}, time.Time.Compare) }
+
+func formatOf(c *command.Command) int {
+	if c.Operation == command.Erase {
 		return eraseFormat
 	}
 	return format
 }
 
-func (c *command) asAction() rules.Command {
-	if c.Operation == OperationErase {
-		return rules.Erase{IssuedAt: c.IssuedAt}
-	}
-	if c.Operation == OperationCancel {
-		return rules.Cancel{ID: c.ID, IssuedAt: c.IssuedAt, Force: c.Force, Seal: c.Seal, Reason: c.Reason}
-	}
-	return rules.Schedule{
-		ID: c.ID, IssuedAt: c.IssuedAt, When: rules.At(c.DueAt),
-		Mode: c.Mode, Grace: c.Grace, StartWithin: c.StartWithin, Payload: c.Payload,
-	}
+// execute sends a command to the broker.
+func (o *Outbox[Tx]) execute(ctx context.Context, c command.Command) (action.Outcome, error) {
+	decision, err := engine.Of(o.scheduler).Execute(ctx, c)
+	return decision.Outcome, err
 }
 
-// give sends the command, as part of the trace that wrote it.
-func (c *command) give(ctx context.Context, s *scheduler.Scheduler) (action.Outcome, error) {
-	kind, err := scheduler.Define[json.RawMessage](s, c.Kind)
-	if err != nil {
-		return "", err
-	}
-	ctx = propagation.TraceContext{}.Extract(ctx, propagation.MapCarrier{"traceparent": c.TraceParent, "tracestate": c.TraceState})
-	if c.Operation == OperationSchedule {
-		result, err := kind.Schedule(ctx, c.Key, c.Payload, scheduler.At(c.DueAt), scheduler.ID(c.ID), scheduler.IssuedAt(c.IssuedAt),
-			scheduler.Mode(c.Mode), scheduler.Grace(c.Grace), scheduler.StartWithin(c.StartWithin))
-		return result.Outcome, err
-	}
-	if c.Operation == OperationErase {
-		result, err := kind.Erase(seam.WithEraseStamp(ctx, c.IssuedAt), c.Key)
-		return result.Outcome, err
-	}
-	options := []scheduler.CancelOption{scheduler.IssuedAt(c.IssuedAt), scheduler.Reason(c.Reason)}
-	if c.ID != "" {
-		options = append(options, scheduler.ID(c.ID))
-	}
-	if c.Force {
-		options = append(options, scheduler.Force())
-	}
-	if c.Seal {
-		options = append(options, scheduler.Seal())
-	}
-	result, err := kind.Cancel(ctx, c.Key, options...)
-	return result.Outcome, err
-}
-
-// defeats reports whether c, once it arrives, cancels what the schedule made.
-func (c *command) defeats(schedule *command) bool {
+// defeats reports whether the command in a later row's column, once it arrives, cancels what the schedule made.
+func defeats(column []byte, schedule command.Command) bool {
+	c := command.Command{Kind: schedule.Kind, Key: schedule.Key}
+	second, err := decode(column, &c)
 	// The rules are asked at a time when neither is ahead of the clock, and nothing is stale or missed.
-	now := c.IssuedAt
-	if schedule.IssuedAt.After(now) {
-		now = schedule.IssuedAt
-	}
 	const forever = 1<<63 - 1
-	patient := *schedule
-	patient.StartWithin = 0
+	now := later(c.IssuedAt, schedule.IssuedAt)
+	schedule.StartWithin = 0
+	first, firstErr := schedule.Check(now)
+	if err != nil || firstErr != nil {
+		return false
+	}
 	timeline := rules.Timeline{Kind: c.Kind, Key: c.Key}
-	for _, next := range [...]*command{&patient, c} {
-		decision, err := rules.Decide(timeline, next.asAction(), now, forever)
+	for _, next := range [...]rules.Command{first, second} {
+		decision, err := rules.Decide(timeline, next, now, forever)
 		if err != nil {
 			return false
 		}

@@ -8,8 +8,8 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/eventlog"
-	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/sqltx/internal/driver"
 )
 
@@ -28,13 +28,11 @@ var (
 // While an action of the key is started, retrying or compensating, the erase counts as a cancel, and
 // is tried again until it succeeds. [Outbox.Problems] lists it meanwhile, and the key's later schedules wait.
 func (k *Kind[T, Tx]) Erase(ctx context.Context, tx Tx, key string) (Receipt, error) {
-	now := k.outbox.scheduler.Now()
-	if err := rules.Validate(k.kind.Name(), key, rules.Erase{}, now); err != nil {
+	c := command.Command{Operation: command.Erase, Kind: k.kind.Name(), Key: key}
+	if err := k.outbox.fix(&c); err != nil {
 		return Receipt{}, err
 	}
-	return k.outbox.write(ctx, tx, &command{
-		Kind: k.kind.Name(), Key: key, Operation: OperationErase, IssuedAt: k.outbox.stamper.stamp(address{k.kind.Name(), key}, now, true),
-	})
+	return k.outbox.write(ctx, tx, &c)
 }
 
 // findErases tells each row of the erases of its key that are still in the outbox.
@@ -63,7 +61,8 @@ func (o *Outbox[Tx]) findErases(ctx context.Context, rows []*row) error {
 			return err
 		}
 		// A damaged erase will be parked, so nothing may wait for it.
-		if erase.Key = string(key); erase.decode(column) == nil && erase.Operation == OperationErase {
+		erase.Key = string(key)
+		if _, err := decode(column, &erase.Command); err == nil && erase.Operation == command.Erase {
 			for _, r := range byKey[address{erase.Kind, erase.Key}] {
 				r.eraseFollows = r.eraseFollows || erase.seq > r.seq
 				if erase.seq < r.seq && (r.behind == nil || erase.seq > r.behind.seq) {
@@ -83,7 +82,7 @@ func (o *Outbox[Tx]) findErases(ctx context.Context, rows []*row) error {
 // reaches rows that no relay is about to read. Cancels stay: one may be a seal, or stop the handler that holds the erase up.
 func (o *Outbox[Tx]) dropErased(ctx context.Context, rows []*row, result *RelayResult) error {
 	for _, r := range rows {
-		if r.Operation != OperationErase || r.unreadable != nil {
+		if r.Operation != command.Erase || r.unreadable != nil {
 			continue
 		}
 		deleted, err := o.db.Exec(ctx, `
@@ -109,12 +108,12 @@ func (o *Outbox[Tx]) countDropped(ctx context.Context, rows int64, result *Relay
 // giveErase fails while a handler holds the erase up. It cancels what waits
 // then, which would otherwise start between that handler's end and the next try.
 func (o *Outbox[Tx]) giveErase(ctx context.Context, erase *row) (action.Outcome, error) {
-	outcome, err := erase.give(ctx, o.scheduler)
+	outcome, err := o.execute(ctx, erase.Command)
 	if err != nil || outcome != action.TooLate {
 		return outcome, err
 	}
-	cancel := command{Kind: erase.Kind, Key: erase.Key, Operation: OperationCancel, IssuedAt: erase.IssuedAt, Reason: "erased"}
-	if _, err := cancel.give(ctx, o.scheduler); err != nil {
+	cancel := command.Command{Kind: erase.Kind, Key: erase.Key, Operation: command.Cancel, IssuedAt: erase.IssuedAt, Reason: "erased"}
+	if _, err := o.execute(ctx, cancel); err != nil {
 		return "", err
 	}
 	return "", errStillRuns
@@ -122,12 +121,12 @@ func (o *Outbox[Tx]) giveErase(ctx context.Context, erase *row) (action.Outcome,
 
 // giveCancel keeps a cancel's reason from outliving an erase, and an erase from undoing a later cancel.
 func (o *Outbox[Tx]) giveCancel(ctx context.Context, r *row) (action.Outcome, error) {
-	cancel := r.command
+	cancel := r.Command
 	if r.behind != nil {
 		// It cannot wait, as it may be what stops the handler. It goes under the erase's stamp, because a key
 		// takes no schedule from before a cancel that it has forgotten, and the erase makes it forget this one.
 		cancel.IssuedAt, cancel.Reason = r.behind.IssuedAt, ""
-		if _, err := cancel.give(ctx, o.scheduler); err != nil {
+		if _, err := o.execute(ctx, cancel); err != nil {
 			return "", err
 		}
 		return "", errBehindErase
@@ -144,11 +143,11 @@ func (o *Outbox[Tx]) giveCancel(ctx context.Context, r *row) (action.Outcome, er
 			cancel.Reason = ""
 		}
 	}
-	return cancel.give(ctx, o.scheduler)
+	return o.execute(ctx, cancel)
 }
 
 // erasedAt returns the stamp of the newest erase that the row's key remembers, or zero.
 func (o *Outbox[Tx]) erasedAt(ctx context.Context, r *row) (time.Time, error) {
-	last, err := (*eventlog.Store)(o.scheduler.Store()).Last(ctx, r.Kind, r.Key)
+	last, err := eventlog.Of(o.scheduler.Store()).Last(ctx, r.Kind, r.Key)
 	return last.Timeline.ErasedAt, err
 }

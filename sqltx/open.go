@@ -88,7 +88,7 @@ func execAll(ctx context.Context, conn driver.Conn, statements string) error {
 // loggerFor returns the given logger, or else the scheduler's. Either names the namespace.
 func loggerFor(s *scheduler.Scheduler, given *slog.Logger) *slog.Logger {
 	if given == nil {
-		return (*eventlog.Store)(s.Store()).Namespace().Logger
+		return eventlog.Of(s.Store()).Namespace().Logger
 	}
 	return given.With("namespace", s.Namespace())
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/clock"
-	"github.com/unless/unless/internal/request"
+	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/telemetry"
 	"github.com/unless/unless/scheduler"
@@ -104,20 +104,12 @@ type Receipt struct {
 // outbox has written for the key. Mode keep is refused: its outcome depends on
 // when it arrives, so a repeat could schedule what the first arrival did not.
 func (k *Kind[T, Tx]) Schedule(ctx context.Context, tx Tx, key string, payload T, when scheduler.When, options ...scheduler.ScheduleOption) (Receipt, error) {
-	asked, err := request.Schedule(ctx, k.kind, key, payload, rules.When(when), options, k.outbox.scheduler.Now())
-	if err != nil {
+	c := command.NewSchedule(k.kind, key, payload, rules.When(when), options)
+	derive := c.Stamped && !c.HasID
+	if err := k.outbox.fix(&c); err != nil {
 		return Receipt{}, err
 	}
-	if asked.Mode == action.ModeKeep {
-		return Receipt{}, rules.Refuse("mode", "keep depends on the time of arrival, which an outbox cannot fix; "+
-			"use add, with the same id or fire time for schedules that are to count as one")
-	}
-	c := command{
-		Kind: k.kind.Name(), Key: key, Payload: asked.Payload, Operation: OperationSchedule, ID: asked.ID,
-		IssuedAt: k.outbox.stamper.stamp(address{k.kind.Name(), key}, asked.IssuedAt, asked.Unstamped),
-		DueAt:    asked.When.From(asked.IssuedAt), Mode: cmp.Or(asked.Mode, action.ModeReplace), Grace: asked.Grace, StartWithin: asked.StartWithin,
-	}
-	if asked.GeneratedID && !asked.Unstamped {
+	if derive {
 		c.ID = derivedID(&c)
 	}
 	return k.outbox.write(ctx, tx, &c)
@@ -129,18 +121,32 @@ func (k *Kind[T, Tx]) Schedule(ctx context.Context, tx Tx, key string, payload T
 // brought the cancel to the broker. Give the kind a [scheduler.Grace], and let
 // its handler change a row only if that row still calls for it.
 func (k *Kind[T, Tx]) Cancel(ctx context.Context, tx Tx, key string, options ...scheduler.CancelOption) (Receipt, error) {
-	asked, err := request.Cancel(k.kind, key, options, k.outbox.scheduler.Now())
-	if err != nil {
+	c := command.With(command.Command{Operation: command.Cancel, Kind: k.kind.Name(), Key: key}, options)
+	if err := k.outbox.fix(&c); err != nil {
 		return Receipt{}, err
 	}
-	return k.outbox.write(ctx, tx, &command{
-		Kind: k.kind.Name(), Key: key, Operation: OperationCancel, ID: asked.ID,
-		IssuedAt: k.outbox.stamper.stamp(address{k.kind.Name(), key}, asked.IssuedAt, asked.Unstamped),
-		Force:    asked.Force, Seal: asked.Seal, Reason: clip(asked.Reason),
-	})
+	return k.outbox.write(ctx, tx, &c)
 }
 
-func (o *Outbox[Tx]) write(ctx context.Context, tx Tx, c *command) (Receipt, error) {
+// fix checks a command, and settles all that would otherwise depend on when a relay sends it.
+func (o *Outbox[Tx]) fix(c *command.Command) error {
+	now := o.scheduler.Now()
+	switch _, err := c.Check(now); {
+	case err != nil:
+		return err
+	case c.Mode == action.ModeKeep:
+		return rules.Refuse("mode", "keep depends on the time of arrival, which an outbox cannot fix; "+
+			"use add, with the same id or fire time for schedules that are to count as one")
+	case c.Operation == command.Schedule:
+		c.DueAt, c.Mode = c.When.From(c.IssuedAt), cmp.Or(c.Mode, action.ModeReplace)
+	case c.Operation == command.Erase:
+		c.IssuedAt = now
+	}
+	c.IssuedAt, c.Reason = o.stamper.stamp(address{c.Kind, c.Key}, c.IssuedAt, !c.Stamped), clip(c.Reason)
+	return nil
+}
+
+func (o *Outbox[Tx]) write(ctx context.Context, tx Tx, c *command.Command) (Receipt, error) {
 	conn := o.db.In(tx)
 	if conn == nil {
 		return Receipt{}, rules.Refuse("transaction", "is nil")
@@ -150,7 +156,7 @@ func (o *Outbox[Tx]) write(ctx context.Context, tx Tx, c *command) (Receipt, err
 	if err == nil {
 		_, err = conn.Exec(ctx, `
 			INSERT INTO unless_outbox (namespace, format, kind, action_key, command, payload, written_at) VALUES ($1, $2, $3, $4, $5, $6, $7)`,
-			o.scheduler.Namespace(), c.format(), c.Kind, []byte(c.Key), string(column), c.Payload, o.scheduler.Now().UnixMicro())
+			o.scheduler.Namespace(), formatOf(c), c.Kind, []byte(c.Key), string(column), c.Payload, o.scheduler.Now().UnixMicro())
 	}
 	if err != nil {
 		return Receipt{}, describe("write to the outbox", err)

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"time"
 
+	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/sqltx/internal/driver"
 )
 
@@ -59,8 +60,8 @@ func (o *Outbox[Tx]) Problems(ctx context.Context, after int64) (problems []Prob
 			return err
 		}
 		p.Key, p.Payload = string(key), payload
-		if c := (command{}); json.Unmarshal(column, &c) == nil {
-			p.Operation, p.Receipt = c.Operation, Receipt{ID: c.ID, IssuedAt: c.IssuedAt, DueAt: c.DueAt}
+		if c := (command.Command{}); json.Unmarshal(column, &c) == nil {
+			p.Operation, p.Receipt = Operation(c.Operation), Receipt{ID: c.ID, IssuedAt: c.IssuedAt, DueAt: c.DueAt}
 		}
 		problems = append(problems, p)
 		return nil

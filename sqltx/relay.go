@@ -10,6 +10,7 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/backoff"
+	"github.com/unless/unless/internal/command"
 )
 
 const (
@@ -120,7 +121,7 @@ func (o *Outbox[Tx]) sendInOrder(ctx context.Context, lane []*delivery) {
 		switch o.send(ctx, d); {
 		case d.fate == unanswered:
 			return
-		case d.fate == sent && d.Operation == OperationErase:
+		case d.fate == sent && d.Operation == command.Erase:
 			erased = d.seq
 		}
 	}

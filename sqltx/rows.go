@@ -6,6 +6,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/sqltx/internal/driver"
 )
 
@@ -18,7 +19,7 @@ const (
 
 // row is a row of the outbox, as a relay sees it.
 type row struct {
-	command
+	command.Command
 	seq      int64
 	attempts int
 	// followed says that its key has later rows.
@@ -46,7 +47,7 @@ func (o *Outbox[Tx]) ready(ctx context.Context, after, last int64) (rows []*row,
 			return err
 		}
 		r.Key = string(key)
-		r.unreadable = r.decode(column)
+		_, r.unreadable = decode(column, &r.Command)
 		rows = append(rows, &r)
 		return nil
 	}, `
@@ -69,8 +70,7 @@ func (o *Outbox[Tx]) doomed(ctx context.Context, schedule *row) (doomed bool, er
 		if err := scan(&column); err != nil {
 			return err
 		}
-		later := command{Kind: schedule.Kind, Key: schedule.Key}
-		doomed = doomed || later.decode(column) == nil && later.defeats(&schedule.command)
+		doomed = doomed || defeats(column, schedule.Command)
 		return nil
 	}, `
 		SELECT command FROM unless_outbox

@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/command"
 )
 
 // doomedGrace is how long a schedule waits for the later row that cancels it.
@@ -43,11 +44,11 @@ func (o *Outbox[Tx]) send(ctx context.Context, d *delivery) {
 		d.fate, d.problem = hopeless, d.unreadable
 		return
 	}
-	if d.Operation == OperationSchedule && d.eraseFollows {
+	if d.Operation == command.Schedule && d.eraseFollows {
 		d.fate = dropped // If it were sent, it could start before the erase arrives.
 		return
 	}
-	if d.Operation != OperationCancel && d.behind != nil {
+	if d.Operation != command.Cancel && d.behind != nil {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, o.config.SendTimeout)
@@ -68,9 +69,9 @@ func (o *Outbox[Tx]) send(ctx context.Context, d *delivery) {
 
 func (o *Outbox[Tx]) give(ctx context.Context, r *row) (action.Outcome, error) {
 	switch r.Operation {
-	case OperationErase:
+	case command.Erase:
 		return o.giveErase(ctx, r)
-	case OperationCancel:
+	case command.Cancel:
 		return o.giveCancel(ctx, r)
 	default:
 		return o.giveSchedule(ctx, r)
@@ -81,7 +82,7 @@ func (o *Outbox[Tx]) giveSchedule(ctx context.Context, r *row) (action.Outcome, 
 	if err := o.holdIfDoomed(ctx, r); err != nil {
 		return "", err
 	}
-	outcome, err := r.give(ctx, o.scheduler)
+	outcome, err := o.execute(ctx, r.Command)
 	if err != nil || outcome != action.Stale {
 		return outcome, err
 	}
@@ -112,7 +113,7 @@ func (r *row) made(event action.Event) bool {
 // holdIfDoomed lengthens the grace of a schedule that a later row cancels. After
 // an outage it may be overdue, and would start in the moment between the two.
 func (o *Outbox[Tx]) holdIfDoomed(ctx context.Context, r *row) error {
-	if r.Operation != OperationSchedule || !r.followed || r.DueAt.After(o.scheduler.Now().Add(doomedGrace)) {
+	if r.Operation != command.Schedule || !r.followed || r.DueAt.After(o.scheduler.Now().Add(doomedGrace)) {
 		return nil
 	}
 	doomed, err := o.doomed(ctx, r)

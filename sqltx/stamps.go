@@ -9,6 +9,8 @@ import (
 
 	"github.com/google/uuid"
 	"github.com/hashicorp/golang-lru/v2/simplelru"
+
+	"github.com/unless/unless/internal/command"
 )
 
 const (
@@ -49,7 +51,7 @@ func (s *stamper) stamp(at address, issuedAt time.Time, unstamped bool) time.Tim
 
 // derivedID is the id of a schedule that has the caller's stamp and no id: a
 // UUIDv7 with a hash for its random bits, so that writing it twice makes a duplicate.
-func derivedID(c *command) string {
+func derivedID(c *command.Command) string {
 	name := fmt.Appendf(nil, "%q %q %s %s %s", c.Kind, c.Key, c.IssuedAt.Format(time.RFC3339Nano), c.DueAt.Format(time.RFC3339Nano), c.Mode)
 	id := uuid.NewHash(sha256.New(), uuid.Nil, name, 7)
 	copy(id[:6], binary.BigEndian.AppendUint64(nil, uint64(c.IssuedAt.UnixMilli()))[2:])

@@ -16,9 +16,9 @@ import (
 	"github.com/unless/unless/embedded"
 	"github.com/unless/unless/eventstore"
 	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/rules"
-	"github.com/unless/unless/internal/seam"
 	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/scheduler"
 )
@@ -50,7 +50,7 @@ func newProcess(t *testing.T, broker embedded.Config) *process {
 func (p *process) open(js jetstream.JetStream, config scheduler.Config, syncDelay time.Duration) *process {
 	p.t.Helper()
 	config.Shards, config.Logger = 1, testkit.Logger(p.t)
-	s := testkit.Must(scheduler.New(seam.With(p.t.Context(), &seam.Seam{Clock: p.clock, SyncDelay: syncDelay}), js, config))(p.t)
+	s := testkit.Must(testkit.Open(p.t.Context(), engine.Options{Clock: p.clock, SyncDelay: syncDelay}, js, config))(p.t)
 	return &process{Scheduler: s, t: p.t, js: p.js, clock: p.clock, kind: testkit.Must(scheduler.Define[string](s, "k"))(p.t), log: testkit.Engine(s)}
 }
 

@@ -21,9 +21,9 @@ import (
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/embedded"
 	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/rules"
-	"github.com/unless/unless/internal/seam"
 	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/scheduler"
 )
@@ -47,8 +47,8 @@ func newWorld(t testing.TB, sync embedded.Sync) *world {
 // store stands for one more process, with its own cache.
 func (w *world) store() *eventlog.Store {
 	w.t.Helper()
-	ctx := seam.With(w.t.Context(), &seam.Seam{Clock: w.clock})
-	return testkit.Engine(testkit.Must(scheduler.New(ctx, w.js, scheduler.Config{Shards: 1, Logger: testkit.Logger(w.t)}))(w.t))
+	ctx, options := w.t.Context(), engine.Options{Clock: w.clock}
+	return testkit.Engine(testkit.Must(testkit.Open(ctx, options, w.js, scheduler.Config{Shards: 1, Logger: testkit.Logger(w.t)}))(w.t))
 }
 
 func (w *world) log() jetstream.Stream {

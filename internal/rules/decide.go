@@ -34,6 +34,14 @@ type Decision struct {
 	Timeline Timeline
 }
 
+// Action returns the first action that the decision is about, or the zero action.
+func (d Decision) Action() action.Action {
+	if len(d.Answers) == 0 {
+		return action.Action{}
+	}
+	return d.Answers[0].Action
+}
+
 // Validate checks all that can be checked without the timeline. It returns an [*InputError].
 func Validate(kind, key string, command Command, now time.Time) error {
 	if err := ValidateName("kind", kind); err != nil {

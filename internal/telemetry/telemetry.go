@@ -107,8 +107,8 @@ func (t *Telemetry) StartAttempt(ctx context.Context, attempt rules.Attempt, sch
 	}
 	options := []trace.SpanStartOption{trace.WithNewRoot(), trace.WithSpanKind(trace.SpanKindConsumer)}
 	if scheduled.TraceParent != "" {
-		carrier := propagation.MapCarrier{"traceparent": scheduled.TraceParent, "tracestate": scheduled.TraceState}
-		options = append(options, trace.WithLinks(trace.LinkFromContext(propagation.TraceContext{}.Extract(context.Background(), carrier))))
+		scheduling := WithTraceContext(context.Background(), scheduled.TraceParent, scheduled.TraceState)
+		options = append(options, trace.WithLinks(trace.LinkFromContext(scheduling)))
 	}
 	ctx, s := t.start(ctx, operation, attempt.Action.Kind, attempt.Action.Key, options...)
 	if s.span.IsRecording() {
@@ -139,6 +139,14 @@ func TraceContext(ctx context.Context) (parent, state string) {
 	carrier := propagation.MapCarrier{}
 	propagation.TraceContext{}.Inject(ctx, carrier)
 	return carrier["traceparent"], carrier["tracestate"]
+}
+
+// WithTraceContext returns a context that continues a stored trace, if there is one.
+func WithTraceContext(ctx context.Context, parent, state string) context.Context {
+	if parent == "" {
+		return ctx
+	}
+	return propagation.TraceContext{}.Extract(ctx, propagation.MapCarrier{"traceparent": parent, "tracestate": state})
 }
 
 func (t *Telemetry) start(ctx context.Context, operation, kind, key string, options ...trace.SpanStartOption) (context.Context, Span) {

@@ -21,7 +21,7 @@ const (
 )
 
 // horizon is the time before which what settled is forgotten.
-func (x *Index) horizon() time.Time { return (*eventlog.Store)(x.store).Horizon() }
+func (x *Index) horizon() time.Time { return eventlog.Of(x.store).Horizon() }
 
 // prune goes by the clock, as the log removes an expired key without leaving a record.
 func (x *Index) prune(ctx context.Context) error {
@@ -109,7 +109,7 @@ func (x *Index) dropGone(ctx context.Context, candidates []candidate) error {
 	for i, c := range candidates {
 		group.Go(func() error {
 			last, err := x.store.Last(reading, c.kind, c.key)
-			if (*eventlog.Store)(x.store).ReportUnreadable(reading, err) {
+			if eventlog.Of(x.store).ReportUnreadable(reading, err) {
 				return nil // Nothing shows that the action is gone.
 			}
 			if placeOf(last, c.id) != c.place {

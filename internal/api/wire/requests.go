@@ -2,10 +2,13 @@
 package wire
 
 import (
+	"cmp"
 	"encoding/json"
 	"time"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/command"
+	"github.com/unless/unless/internal/rules"
 )
 
 // The limits of a request.
@@ -85,3 +88,41 @@ type CleaningPauseRequest struct {
 
 // RepairRequest is the body of POST /v1/repair, which may also have none.
 type RepairRequest struct{}
+
+// Command returns what the request asks for.
+func (r ScheduleRequest) Command() command.Command {
+	c := command.Command{
+		Operation: command.Schedule, Kind: r.Kind, Key: r.Key, ID: r.ID, IssuedAt: r.IssuedAt, Payload: r.Payload,
+		Mode: r.Mode, Grace: r.Grace.orZero(), StartWithin: r.StartWithin.orZero(),
+	}
+	c.When, c.Invalid = fireTime(r.At, r.After)
+	return c
+}
+
+// Command returns what the request asks for.
+func (r CancelRequest) Command() command.Command {
+	return command.Command{
+		Operation: command.Cancel, Kind: r.Kind, Key: r.Key, ID: r.ID, IssuedAt: r.IssuedAt, Force: r.Force, Seal: r.Seal, Reason: r.Reason,
+	}
+}
+
+// Command returns what the request asks for.
+func (r RescheduleRequest) Command() command.Command {
+	c := command.Command{Operation: command.Reschedule, Kind: r.Kind, Key: r.Key, ID: r.ID}
+	c.When, c.Invalid = fireTime(r.At, r.After)
+	return c
+}
+
+func (d *Duration) orZero() time.Duration { return time.Duration(*cmp.Or(d, new(Duration))) }
+
+func fireTime(at time.Time, after *Duration) (rules.When, error) {
+	switch {
+	case after == nil && at.IsZero():
+		return rules.When{}, rules.Refuse("at", "or after is needed, to give the fire time")
+	case after == nil:
+		return rules.At(at), nil
+	case at.IsZero():
+		return rules.After(time.Duration(*after)), nil
+	}
+	return rules.When{}, rules.Refuse("at", "and after are both given; give only one")
+}

@@ -4,10 +4,12 @@ import (
 	"context"
 	"os"
 	"testing"
-	"time"
 
-	"github.com/unless/unless/internal/clock"
-	"github.com/unless/unless/internal/seam"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/unless/unless/internal/engine"
+	"github.com/unless/unless/internal/test/testkit"
+	"github.com/unless/unless/scheduler"
 )
 
 func TestMain(m *testing.M) {
@@ -15,5 +17,7 @@ func TestMain(m *testing.M) {
 		os.Exit(m.Run())
 	}
 	config := readNodeConfig()
-	serveNode(seam.With(context.Background(), &seam.Seam{Clock: clock.NewSystem(time.Now), SyncDelay: config.SyncDelay}), config)
+	serveNode(context.Background(), config, func(ctx context.Context, js jetstream.JetStream, asked scheduler.Config) (*scheduler.Scheduler, error) {
+		return testkit.Open(ctx, engine.Options{SyncDelay: config.SyncDelay}, js, asked)
+	})
 }

@@ -75,7 +75,7 @@ func readNodeConfig() (config nodeConfig) {
 }
 
 // serveNode obeys the orders on its input, many at once. When that ends, it stops cleanly.
-func serveNode(ctx context.Context, config nodeConfig) {
+func serveNode(ctx context.Context, config nodeConfig, open func(context.Context, jetstream.JetStream, scheduler.Config) (*scheduler.Scheduler, error)) {
 	var js jetstream.JetStream
 	if config.Dir == "" {
 		conn := must(nats.Connect(config.URL, nats.MaxReconnects(-1), nats.ReconnectWait(50*time.Millisecond)))
@@ -93,7 +93,7 @@ func serveNode(ctx context.Context, config nodeConfig) {
 		must(0, json.NewEncoder(os.Stdout).Encode(r))
 	}
 
-	s := must(scheduler.New(ctx, js, scheduler.Config{Shards: 1, Retention: config.Retention, Lease: config.Lease}))
+	s := must(open(ctx, js, scheduler.Config{Shards: 1, Retention: config.Retention, Lease: config.Lease}))
 	kind := must(scheduler.Define[string](s, kindName))
 	must(0, kind.Handle(func(ctx context.Context, job *scheduler.Job[string]) error {
 		say(report{Ran: &run{job.Key, job.Payload}})

@@ -20,9 +20,13 @@ const (
 
 const nodeMain = `package main
 
-import "context"
+import (
+	"context"
 
-func main() { serveNode(context.Background(), readNodeConfig()) }
+	"github.com/unless/unless/scheduler"
+)
+
+func main() { serveNode(context.Background(), readNodeConfig(), scheduler.New) }
 `
 
 func command(t *testing.T, dir, name string, args ...string) {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/unless/unless/embedded"
 	"github.com/unless/unless/internal/clock"
-	"github.com/unless/unless/internal/seam"
+	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/scheduler"
 )
@@ -18,16 +18,15 @@ import (
 type site struct {
 	*client
 	clock *clock.Fake
-	hooks *seam.Seam
 }
 
 func openAhead(t *testing.T, dir string, ahead time.Duration) *site {
 	t.Helper()
 	js := testkit.Broker(t, embedded.Config{Dir: dir, Sync: embedded.SyncAlways}).JetStream()
 	fake := clock.NewFake(time.Now().Add(ahead))
-	hooks := &seam.Seam{Clock: fake}
-	s := testkit.Must(scheduler.New(seam.With(t.Context(), hooks), js, scheduler.Config{Logger: testkit.Logger(t)}))(t)
-	return &site{client: newClient(t, js, s), clock: fake, hooks: hooks}
+	options := engine.Options{Clock: fake}
+	s := testkit.Must(testkit.Open(t.Context(), options, js, scheduler.Config{Logger: testkit.Logger(t)}))(t)
+	return &site{client: newClient(t, js, s), clock: fake}
 }
 
 // handle sets a handler that succeeds, and returns a function that gives its calls so far.
@@ -50,7 +49,7 @@ func (s *site) handle() (ran func() []run) {
 func (s *site) awaitRest() {
 	s.t.Helper()
 	testkit.Eventually(s.t, "the scheduler has nothing to do", func() bool {
-		resting, _, err := s.hooks.Rest(s.t.Context())
+		resting, _, err := engine.Of(s.s).Rest(s.t.Context())
 		testkit.Check(s.t, err)
 		return resting
 	})

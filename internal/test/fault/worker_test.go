@@ -22,8 +22,7 @@ import (
 
 	"github.com/unless/unless/embedded"
 	"github.com/unless/unless/internal/broker/retry"
-	"github.com/unless/unless/internal/clock"
-	"github.com/unless/unless/internal/seam"
+	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/scheduler"
 )
@@ -100,7 +99,7 @@ func open(ctx context.Context, name, urls string, log *os.File) (*scheduler.Sche
 	if err != nil {
 		return nil, nil, err
 	}
-	s, err := newScheduler(ctx, js, log)
+	s, err := newScheduler(ctx, engine.Options{}, js, log)
 	if err != nil {
 		js.Conn().Close()
 		return nil, nil, err
@@ -109,10 +108,10 @@ func open(ctx context.Context, name, urls string, log *os.File) (*scheduler.Sche
 }
 
 // newScheduler waits for as long as faults may keep a process from the cluster.
-func newScheduler(ctx context.Context, js jetstream.JetStream, log *os.File) (*scheduler.Scheduler, error) {
+func newScheduler(ctx context.Context, options engine.Options, js jetstream.JetStream, log *os.File) (*scheduler.Scheduler, error) {
 	ctx, cancel := context.WithTimeout(ctx, 3*testkit.Patience)
 	defer cancel()
-	return scheduler.New(ctx, js, scheduler.Config{
+	return testkit.Open(ctx, options, js, scheduler.Config{
 		Namespace: namespace, Shards: shards, Lease: lease, Retention: retention,
 		Logger: slog.New(slog.NewTextHandler(log, &slog.HandlerOptions{Level: slog.LevelDebug})),
 	})
@@ -135,7 +134,7 @@ func workerMain(encodedConfig string) error {
 		if err != nil {
 			return err
 		}
-		return errors.Join(serve(ctx, broker.JetStream(), notes), broker.Close())
+		return errors.Join(serve(ctx, engine.Options{}, broker.JetStream(), notes), broker.Close())
 	}
 	js, err := connect(config.Name, config.URLs)
 	if err != nil {
@@ -143,11 +142,11 @@ func workerMain(encodedConfig string) error {
 	}
 	defer js.Conn().Close()
 	// A killed process loses no write, so the cleaner need not wait for the nodes' disks.
-	return serve(seam.With(ctx, &seam.Seam{Clock: clock.NewSystem(time.Now), SyncDelay: time.Second}), js, notes)
+	return serve(ctx, engine.Options{SyncDelay: time.Second}, js, notes)
 }
 
-func serve(ctx context.Context, js jetstream.JetStream, notes *journal) error {
-	s, err := newScheduler(ctx, js, os.Stderr)
+func serve(ctx context.Context, tuning engine.Options, js jetstream.JetStream, notes *journal) error {
+	s, err := newScheduler(ctx, tuning, js, os.Stderr)
 	if err != nil {
 		return err
 	}

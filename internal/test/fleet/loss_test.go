@@ -78,7 +78,7 @@ func (p *process) scheduleHeld(prefix string) action.Action {
 	p.t.Helper()
 	held := p.schedule(prefix+" held", scheduler.After(0))
 	missed := p.schedule(prefix+" missed", scheduler.After(0), scheduler.StartWithin(time.Second))
-	p.hooks.Clock.(*clock.Fake).Set(p.Now().Add(time.Second))
+	p.options.Clock.(*clock.Fake).Set(p.Now().Add(time.Second))
 	equal(p.t, "the state of an action that may not wait", p.await(missed).State, action.StateMissed)
 	return held
 }
@@ -91,7 +91,7 @@ func (f folder) wantHeld(cause string, lostAt time.Time, check func(runs *tally,
 		f.session(func(p *process, js jetstream.JetStream) {
 			runs, first := newTally(t, p.Now), stream(t, js, "LOG_0").CachedInfo().State.FirstSeq
 			defer p.work(runs.handle)()
-			p.hooks.Clock.(*clock.Fake).Set(p.Now().Add(3 * year))
+			p.options.Clock.(*clock.Fake).Set(p.Now().Add(3 * year))
 			said := p.awaitReport("lost_records", cause)
 			equal(t, "whether the log has it as an error", p.log.has("level=ERROR"), true)
 			span := regexp.MustCompile(`between (the start of the log|\S+) and (\S+)`).FindStringSubmatch(said)
@@ -278,7 +278,7 @@ func TestDamagedTimersAreRebuilt(t *testing.T) {
 			f.session(func(p *process, _ jetstream.JetStream) {
 				runs := newTally(t, p.Now)
 				defer p.work(runs.handle)()
-				p.hooks.Clock.(*clock.Fake).Set(p.Now().Add(3 * year))
+				p.options.Clock.(*clock.Fake).Set(p.Now().Add(3 * year))
 				runs.await(len(keys))
 				runs.wantOnce(keys...)
 				equal(t, fmt.Sprintf("whether %q was logged", damage.cause), p.log.has(damage.cause), true)

@@ -20,8 +20,8 @@ import (
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/eventlog"
-	"github.com/unless/unless/internal/seam"
 	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/scheduler"
 )
@@ -51,7 +51,7 @@ type process struct {
 	*scheduler.Scheduler
 	t       *testing.T
 	jobs    *scheduler.Kind[string]
-	hooks   *seam.Seam
+	options engine.Options
 	log     *logbook
 	metrics *sdkmetric.ManualReader
 }
@@ -62,14 +62,14 @@ func open(t *testing.T, js jetstream.JetStream, clk clock.Clock, config schedule
 }
 
 func tryOpen(ctx context.Context, t *testing.T, js jetstream.JetStream, clk clock.Clock, config scheduler.Config) (_ *process, err error) {
-	p := &process{t: t, hooks: &seam.Seam{Clock: clk, SyncDelay: time.Millisecond}, log: &logbook{}, metrics: sdkmetric.NewManualReader()}
+	p := &process{t: t, options: engine.Options{Clock: clk, SyncDelay: time.Millisecond}, log: &logbook{}, metrics: sdkmetric.NewManualReader()}
 	if config.MeterProvider == nil {
 		config.MeterProvider = sdkmetric.NewMeterProvider(sdkmetric.WithReader(p.metrics))
 	}
 	config.Logger = slog.New(slog.NewMultiHandler(slog.NewTextHandler(p.log, nil), testkit.Logger(t).Handler()))
 	ctx, cancel := context.WithTimeout(ctx, testkit.Patience)
 	defer cancel()
-	if p.Scheduler, err = scheduler.New(seam.With(ctx, p.hooks), js, config); err != nil {
+	if p.Scheduler, err = testkit.Open(ctx, p.options, js, config); err != nil {
 		return nil, err
 	}
 	p.jobs, err = scheduler.Define[string](p.Scheduler, "job")
@@ -141,7 +141,7 @@ func (p *process) countEvents(key string, eventType action.EventType) (n int) {
 func (p *process) settle() time.Time {
 	p.t.Helper()
 	for began := time.Now(); ; {
-		resting, until, err := p.hooks.Rest(p.t.Context())
+		resting, until, err := engine.Of(p.Scheduler).Rest(p.t.Context())
 		if resting {
 			return until
 		}
@@ -156,7 +156,7 @@ func (p *process) settle() time.Time {
 func (p *process) jump(d time.Duration) {
 	p.t.Helper()
 	p.settle()
-	p.hooks.Clock.(*clock.Fake).Set(p.Now().Add(d))
+	p.options.Clock.(*clock.Fake).Set(p.Now().Add(d))
 	p.settle()
 }
 

@@ -19,7 +19,7 @@ import (
 	"github.com/unless/unless/compensate"
 	"github.com/unless/unless/embedded"
 	"github.com/unless/unless/internal/clock"
-	"github.com/unless/unless/internal/seam"
+	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/scheduler"
 	"github.com/unless/unless/sqltx"
@@ -37,7 +37,7 @@ var fixtureStart = time.Date(2030, time.January, 1, 12, 0, 0, 0, time.UTC)
 // site is a service on a data folder, on fake time. Every key names the state in which the fixture has it.
 type site struct {
 	t                  *testing.T
-	hooks              *seam.Seam
+	options            engine.Options
 	clock              *clock.Fake
 	broker             *embedded.Broker
 	db                 *sql.DB
@@ -50,9 +50,9 @@ type site struct {
 
 func openSite(t *testing.T, dir string, now time.Time) *site {
 	w := &site{t: t, clock: clock.NewFake(now), broker: testkit.Broker(t, embedded.Config{Dir: filepath.Join(dir, "broker")})}
-	w.hooks = &seam.Seam{Clock: w.clock}
+	w.options = engine.Options{Clock: w.clock}
 	config := scheduler.Config{Namespace: "Shop", Logger: testkit.Logger(t), ShutdownTimeout: time.Millisecond}
-	w.s = testkit.Must(scheduler.New(seam.With(t.Context(), w.hooks), w.broker.JetStream(), config))(t)
+	w.s = testkit.Must(testkit.Open(t.Context(), w.options, w.broker.JetStream(), config))(t)
 	define := func(name string) *scheduler.Kind[string] { return testkit.Must(scheduler.Define[string](w.s, name))(t) }
 	w.plain, w.undo, w.steps, w.held = define("plain"), define("undo"), define("steps"), define("Held")
 	w.db = testkit.Must(sql.Open("sqlite", filepath.Join(dir, "shop.db")+"?_txlock=immediate"))(t)
@@ -88,7 +88,7 @@ func (w *site) advance(d time.Duration) {
 	for reached := false; !reached; {
 		var next time.Time
 		testkit.Eventually(w.t, "the scheduler rests", func() (resting bool) {
-			resting, next, _ = w.hooks.Rest(w.t.Context())
+			resting, next, _ = engine.Of(w.s).Rest(w.t.Context())
 			return resting
 		})
 		reached = w.clock.Now().Equal(target)

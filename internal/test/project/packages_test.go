@@ -52,7 +52,7 @@ var layers = [][]string{
 	{"action", "embedded", "internal/backoff"},
 	{"internal/rules", "internal/clock", "internal/health", "internal/timers/wheel", "internal/timers/hint"},
 	{"internal/record", "internal/broker/retry", "internal/broker/kv", "internal/telemetry"},
-	{"internal/command", "internal/request", "internal/seam", "internal/owner", "internal/dispatch/ratelimit", "internal/broker/pipeline"},
+	{"internal/command", "internal/owner", "internal/dispatch/ratelimit", "internal/broker/pipeline"},
 	{"internal/broker"},
 	{"internal/loss"},
 	{"internal/eventlog"},

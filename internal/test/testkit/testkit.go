@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/unless/unless/embedded"
+	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/scheduler"
 )
@@ -60,8 +61,17 @@ func Scheduler(t testing.TB, js jetstream.JetStream, config scheduler.Config) *s
 	return Must(scheduler.New(t.Context(), js, config))(t)
 }
 
+// Open is [scheduler.New] with the options that only tests have.
+func Open(ctx context.Context, options engine.Options, js jetstream.JetStream, config scheduler.Config) (*scheduler.Scheduler, error) {
+	opened, err := engine.Open(ctx, js, engine.Config(config), options)
+	if err != nil {
+		return nil, err
+	}
+	return engine.Attach(new(scheduler.Scheduler), opened), nil
+}
+
 // Engine returns the whole of a scheduler's store, of which users get only the reads.
-func Engine(s *scheduler.Scheduler) *eventlog.Store { return (*eventlog.Store)(s.Store()) }
+func Engine(s *scheduler.Scheduler) *eventlog.Store { return eventlog.Of(s.Store()) }
 
 // MarkLog notes where the log ends. The function that it returns waits until all up to there has been cut.
 func MarkLog(t testing.TB, s *scheduler.Scheduler) (awaitCut func()) {

@@ -1,10 +1,11 @@
-package scheduler
+package engine
 
 import (
 	"context"
 	"fmt"
 
 	"github.com/unless/unless/internal/broker"
+	"github.com/unless/unless/internal/eventlog"
 )
 
 // reserve takes room for a new action, or says that there is none. Call written once its write is over.
@@ -45,5 +46,5 @@ func (m *monitor) check(ctx context.Context) error {
 
 func (m *monitor) full() error {
 	return fmt.Errorf("%w, or nearly: what is left of the broker's %d bytes is kept for the actions already scheduled; "+
-		"raise the limit or shorten the retention", ErrStorageFull, m.limit.Load())
+		"raise the limit or shorten the retention", eventlog.ErrStorageFull, m.limit.Load())
 }

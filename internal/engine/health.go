@@ -1,4 +1,4 @@
-package scheduler
+package engine
 
 import (
 	"cmp"
@@ -10,21 +10,20 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/unless/unless/internal/broker/retry"
+	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/health"
 )
 
 // healthEvery is how often Run looks at the health by itself, for the log and the metrics.
 const healthEvery = 10 * time.Second
 
-// Health returns nil if actions can run as promised. Otherwise it names the causes: the broker
-// is not reachable or does not store, storage is nearly full, a log has lost records, no process
-// serves a shard, or a part of this process keeps failing. It does not wait for the broker.
-func (s *Scheduler) Health(ctx context.Context) error {
-	tracker := s.ns.Health
-	brokerErr := s.checkBroker(ctx)
+// Health looks at the broker, and returns all that is wrong.
+func (e *Engine) Health(ctx context.Context) error {
+	tracker := e.Namespace.Health
+	brokerErr := e.checkBroker(ctx)
 	if ctx.Err() == nil {
 		var full, away error
-		if errors.Is(brokerErr, ErrStorageFull) {
+		if errors.Is(brokerErr, eventlog.ErrStorageFull) {
 			full = brokerErr
 		} else {
 			away = brokerErr
@@ -39,30 +38,30 @@ func (s *Scheduler) Health(ctx context.Context) error {
 }
 
 // checkBroker also brings up to date what the tracker has from the broker.
-func (s *Scheduler) checkBroker(ctx context.Context) error {
-	if status := s.ns.Conn.Status(); status != nats.CONNECTED {
+func (e *Engine) checkBroker(ctx context.Context) error {
+	if status := e.Namespace.Conn.Status(); status != nats.CONNECTED {
 		return fmt.Errorf("the broker is not reachable: the connection is %s", status)
 	}
-	err := s.monitor.check(ctx)
-	if err != nil && !errors.Is(err, ErrStorageFull) {
+	err := e.monitor.check(ctx)
+	if err != nil && !errors.Is(err, eventlog.ErrStorageFull) {
 		return err
 	}
 	ctx, cancel := context.WithTimeout(ctx, retry.Patience)
 	defer cancel()
-	readErr := cmp.Or(s.store.Losses().Reload(ctx), s.keeper.CheckServed(ctx))
-	s.store.ProbeFailing(ctx)
+	readErr := cmp.Or(e.Log.Losses().Reload(ctx), e.Timers.CheckServed(ctx))
+	e.Log.ProbeFailing(ctx)
 	return cmp.Or(err, readErr)
 }
 
 // watchHealth keeps the log and the gauge of trouble up to date, whether or not anyone calls Health.
-func (s *Scheduler) watchHealth(ctx context.Context) error {
-	if gauge, err := s.telemetry.ObserveTrouble(s.ns.Health); err != nil {
-		s.ns.Logger.WarnContext(ctx, "the metrics will lack the causes of trouble", "error", err)
+func (e *Engine) watchHealth(ctx context.Context) error {
+	if gauge, err := e.telemetry.ObserveTrouble(e.Namespace.Health); err != nil {
+		e.Namespace.Logger.WarnContext(ctx, "the metrics will lack the causes of trouble", "error", err)
 	} else {
 		defer func() { _ = gauge.Unregister() }()
 	}
 	for retry.Pause(ctx, healthEvery) == nil {
-		_ = s.Health(ctx)
+		_ = e.Health(ctx)
 	}
 	return nil
 }

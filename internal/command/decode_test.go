@@ -1,4 +1,4 @@
-package request
+package command
 
 import (
 	"fmt"
@@ -40,9 +40,9 @@ func TestADecodeErrorNamesTheFieldAndQuotesNothing(t *testing.T) {
 		`{"by_name":{"secret":{"born":1}}}`:   "field by_name[*].born is a JSON number that does not decode as time.Time",
 		`{"by_number":{"secret":""}}`:         "a key of field by_number is a JSON string that does not decode as int",
 		`{"by_host":{"secret":true}}`:         "a key of field by_host is a JSON string that does not decode as netip.Addr",
-		`{"custom":{"secret":1}}`:             "field Custom is a JSON object that does not decode as request.quoting",
-		`{"panics":"secret"}`:                 "field Panics is a JSON string that does not decode as request.panicking: its unmarshaller panicked",
-		` ["secret"]`:                         "it is a JSON array that does not decode as request.form",
+		`{"custom":{"secret":1}}`:             "field Custom is a JSON object that does not decode as command.quoting",
+		`{"panics":"secret"}`:                 "field Panics is a JSON string that does not decode as command.panicking: its unmarshaller panicked",
+		` ["secret"]`:                         "it is a JSON array that does not decode as command.form",
 		`{"age":secret}`:                      "it is not valid JSON, at byte 8",
 		` `:                                   "it is not valid JSON, at byte 1",
 	} {

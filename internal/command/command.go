@@ -1,0 +1,101 @@
+// Package command has the one form of a user's command. Go options, HTTP bodies and
+// outbox rows all become a [Command], which is checked once and handed to the rules.
+package command
+
+import (
+	"cmp"
+	"fmt"
+	"time"
+
+	"github.com/google/uuid"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/rules"
+)
+
+// Operation says what a command asks for.
+type Operation string
+
+// The operations.
+const (
+	Schedule   Operation = "schedule"
+	Cancel     Operation = "cancel"
+	Reschedule Operation = "reschedule"
+	Retry      Operation = "retry"
+	Compensate Operation = "compensate"
+	Erase      Operation = "erase"
+)
+
+// Command is what a user asks of one key. Its JSON is the command column of an outbox row.
+type Command struct {
+	Kind    string `json:"-"`
+	Key     string `json:"-"`
+	Payload []byte `json:"-"`
+
+	Operation   Operation     `json:"operation"`
+	ID          string        `json:"id,omitempty"`
+	IssuedAt    time.Time     `json:"issued_at"`
+	DueAt       time.Time     `json:"due_at,omitzero"`
+	Mode        action.Mode   `json:"mode,omitempty"`
+	Grace       time.Duration `json:"grace,omitempty"`
+	StartWithin time.Duration `json:"start_within,omitempty"`
+	Force       bool          `json:"force,omitempty"`
+	Seal        bool          `json:"seal,omitempty"`
+	Reason      string        `json:"reason,omitempty"`
+	TraceParent string        `json:"traceparent,omitempty"`
+	TraceState  string        `json:"tracestate,omitempty"`
+
+	// When is the fire time as the user gave it. DueAt replaces it, if that is set.
+	When rules.When `json:"-"`
+	// HasID and Stamped tell an id or a stamp that was given as the zero value, which is refused, from none.
+	HasID   bool `json:"-"`
+	Stamped bool `json:"-"`
+	// Invalid is a refusal that was found while the command was built. [Command.Check] returns it.
+	Invalid error `json:"-"`
+}
+
+// Check gives the command the id and stamp that it lacks, and returns it as the rules take it, if they accept it.
+func (c *Command) Check(now time.Time) (rules.Command, error) {
+	if c.HasID && c.ID == "" {
+		// Taken for no id, it would widen a cancel to the whole key.
+		return nil, rules.Refuse("id", "must be 1 to 128 bytes long, not 0")
+	}
+	c.HasID, c.Stamped = c.ID != "", c.Stamped || !c.IssuedAt.IsZero()
+	if !c.Stamped && (c.Operation == Schedule || c.Operation == Cancel) {
+		c.IssuedAt = now
+	}
+	if !c.HasID && c.Operation == Schedule {
+		id, err := uuid.NewV7()
+		if err != nil {
+			return nil, fmt.Errorf("unless: make an id: %w", err)
+		}
+		c.ID = id.String()
+	}
+	checked := c.forRules()
+	return checked, cmp.Or(c.Invalid, rules.Validate(c.Kind, c.Key, checked, now))
+}
+
+func (c *Command) forRules() rules.Command {
+	when := c.When
+	if !c.DueAt.IsZero() {
+		when = rules.At(c.DueAt)
+	}
+	switch c.Operation {
+	case Schedule:
+		return rules.Schedule{
+			ID: c.ID, GeneratedID: !c.HasID, IssuedAt: c.IssuedAt, Unstamped: !c.Stamped, When: when, Mode: c.Mode,
+			Grace: c.Grace, StartWithin: c.StartWithin, Payload: c.Payload, TraceParent: c.TraceParent, TraceState: c.TraceState,
+		}
+	case Cancel:
+		return rules.Cancel{ID: c.ID, IssuedAt: c.IssuedAt, Unstamped: !c.Stamped, Force: c.Force, Seal: c.Seal, Reason: c.Reason}
+	case Reschedule:
+		return rules.Reschedule{ID: c.ID, When: when}
+	case Retry:
+		return rules.Retry{ID: c.ID}
+	case Compensate:
+		return rules.Compensate{ID: c.ID}
+	case Erase:
+		return rules.Erase{IssuedAt: c.IssuedAt}
+	}
+	return nil
+}

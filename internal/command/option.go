@@ -1,0 +1,47 @@
+package command
+
+import (
+	"time"
+
+	"github.com/unless/unless/internal/rules"
+)
+
+// Option is what all of a scheduler's options have in common.
+type Option interface{ apply(*Command) }
+
+// Setter is the one implementation of [Option].
+type Setter func(*Command)
+
+func (s Setter) apply(c *Command) { s(c) }
+
+// With returns the command after the options. A nil option is skipped.
+func With[O Option](c Command, options []O) Command {
+	for _, option := range options {
+		if Option(option) != nil {
+			option.apply(&c)
+		}
+	}
+	return c
+}
+
+// Defaults is embedded in a scheduler's kind, to which it adds nothing that users can see.
+type Defaults struct{ schedule Command }
+
+func (d *Defaults) defaults() Command { return d.schedule }
+
+// NewDefaults checks a kind's name and the defaults of its schedules.
+func NewDefaults[O Option](kind string, options []O, now time.Time) (Defaults, error) {
+	schedule := With(Command{Operation: Schedule, Kind: kind}, options)
+	sample := schedule
+	sample.Key, sample.ID, sample.When = kind, "sample", rules.At(now)
+	_, err := sample.Check(now)
+	return Defaults{schedule}, err
+}
+
+// NewSchedule returns a schedule of a scheduler's kind.
+func NewSchedule[T any, O Option](kind interface{ defaults() Command }, key string, payload T, when rules.When, options []O) Command {
+	c := With(kind.defaults(), options)
+	c.Key, c.When = key, when
+	c.Payload, c.Invalid = encodePayload(payload)
+	return c
+}

@@ -1,0 +1,167 @@
+// Package engine puts the parts of a scheduler together. It opens them, runs their loops, passes
+// users' commands to the log, and watches their health. Package scheduler is its typed, public face.
+package engine
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"sync/atomic"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+	"go.opentelemetry.io/otel"
+	"go.opentelemetry.io/otel/metric"
+	"go.opentelemetry.io/otel/trace"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/unless/unless/eventstore"
+	"github.com/unless/unless/internal/broker"
+	"github.com/unless/unless/internal/cleaner"
+	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/dispatch"
+	"github.com/unless/unless/internal/eventlog"
+	"github.com/unless/unless/internal/loss"
+	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/telemetry"
+	"github.com/unless/unless/internal/timers"
+)
+
+const (
+	defaultDeadline = 30 * time.Second
+	defaultLease    = 15 * time.Second
+	shortestLease   = 100 * time.Millisecond
+	longestLease    = 100 * 365 * 24 * time.Hour
+	defaultShutdown = 20 * time.Second
+)
+
+// Config has the fields of scheduler.Config, which explains them.
+type Config struct {
+	Namespace                         string
+	Shards, Replicas                  int
+	Retention, Lease, ShutdownTimeout time.Duration
+	Logger                            *slog.Logger
+	TracerProvider                    trace.TracerProvider
+	MeterProvider                     metric.MeterProvider
+}
+
+// Options is what only tests change.
+type Options struct {
+	// Clock is the machine's by default.
+	Clock clock.Clock
+	// SyncDelay, if it is not zero, is how long the broker is taken to need to get a write onto its disk.
+	SyncDelay time.Duration
+}
+
+// Engine is one process's share of a namespace. It is safe for concurrent use.
+type Engine struct {
+	Namespace *broker.Namespace
+	Log       *eventlog.Store
+	// Reader is the log as users get it.
+	Reader *eventstore.Store
+	Timers *timers.Keeper
+	Worker *dispatch.Worker
+
+	clock     clock.Clock
+	monitor   *monitor
+	telemetry *telemetry.Telemetry
+	cleaner   *cleaner.Cleaner
+	running   atomic.Bool
+}
+
+// Open opens a namespace on the broker, and makes it if it is new.
+func Open(ctx context.Context, js jetstream.JetStream, config Config, options Options) (*Engine, error) {
+	switch {
+	case js == nil:
+		return nil, rules.Refuse("JetStream", "is nil")
+	case config.Lease != 0 && config.Lease < shortestLease:
+		return nil, rules.Refuse("lease", "must be at least %s, not %s", shortestLease, config.Lease)
+	case config.Lease > longestLease:
+		return nil, rules.Refuse("lease", "must be at most 100 years, not %s", config.Lease)
+	case config.ShutdownTimeout < 0:
+		return nil, rules.Refuse("shutdown timeout", "must not be negative")
+	}
+	if config.TracerProvider == nil {
+		config.TracerProvider = otel.GetTracerProvider()
+	}
+	if config.MeterProvider == nil {
+		config.MeterProvider = otel.GetMeterProvider()
+	}
+	namespace := cmp.Or(config.Namespace, "default")
+	if options.Clock == nil {
+		options.Clock = clock.NewSystem(time.Now)
+	}
+	ctx, cancel := WithDeadline(ctx)
+	defer cancel()
+
+	e := &Engine{clock: options.Clock}
+	settings := broker.Settings{Shards: config.Shards, Replicas: config.Replicas, Retention: config.Retention}
+	var err error
+	if e.Namespace, err = broker.Open(ctx, js, namespace, settings, cmp.Or(config.Logger, slog.Default()).With("namespace", namespace)); err != nil {
+		return nil, err
+	}
+	if e.monitor, err = newMonitor(ctx, e.Namespace, e.clock); err != nil {
+		return nil, fmt.Errorf("unless: open namespace %q: %w", namespace, err)
+	}
+	ns, conn := e.Namespace, js.Conn()
+	losses := loss.New(ns, loss.Handles{Conn: conn, Logs: ns.Logs, Checkpoints: ns.Checkpoints, Control: ns.Control})
+	if e.Log, err = eventlog.New(ns, eventlog.Handles{JS: js, Logs: ns.Logs, Timers: ns.Timers}, e.clock, losses); err != nil {
+		return nil, fmt.Errorf("unless: open the log: %w", err)
+	}
+	if e.telemetry, err = telemetry.New(namespace, config.TracerProvider, config.MeterProvider); err != nil {
+		return nil, fmt.Errorf("unless: make the metrics: %w", err)
+	}
+	e.Timers = timers.New(ns, timers.Handles{Conn: conn, Logs: ns.Logs, Timers: ns.Timers, Checkpoints: ns.Checkpoints, Control: ns.Control}, e.clock, losses)
+	e.Worker = dispatch.New(dispatch.Config{
+		Namespace: ns, JS: js, Ready: ns.Ready, Control: ns.Control, Store: e.Log, Clock: e.clock, Telemetry: e.telemetry,
+		Lease: cmp.Or(config.Lease, defaultLease), Shutdown: cmp.Or(config.ShutdownTimeout, defaultShutdown),
+	})
+	e.cleaner = cleaner.New(cleaner.Config{Namespace: ns, Conn: conn, Control: ns.Control, Store: e.Log, Clock: e.clock, SyncDelay: options.SyncDelay})
+	e.Reader = eventlog.Attach(new(eventstore.Store), e.Log)
+	return e, nil
+}
+
+// Run runs every loop until the context ends.
+func (e *Engine) Run(ctx context.Context) error {
+	if e.running.Swap(true) {
+		return errors.New("unless: Run is already running on this scheduler")
+	}
+	defer e.running.Store(false)
+	defer e.reportStorage(ctx)()
+	group, ctx := errgroup.WithContext(ctx)
+	group.Go(func() error { return e.Timers.Run(ctx) })
+	group.Go(func() error { return e.Worker.Run(ctx) })
+	group.Go(func() error { return e.cleaner.Run(ctx) })
+	group.Go(func() error { return e.Log.Losses().Run(ctx) })
+	group.Go(func() error { return e.monitor.run(ctx) })
+	group.Go(func() error { return e.watchHealth(ctx) })
+	if err := group.Wait(); err != nil {
+		return fmt.Errorf("unless: run: %w", err)
+	}
+	return nil
+}
+
+// Now returns the time by which commands are stamped and actions fire.
+func (e *Engine) Now() time.Time { return e.clock.Now().Truncate(time.Microsecond) }
+
+// Rest reports whether there is nothing to do until the clock moves, and the earliest time at which
+// there may be (zero for never). It looks at the timers first: only a hint that finishes meanwhile can give it more to do.
+func (e *Engine) Rest(ctx context.Context) (resting bool, until time.Time, err error) {
+	finished := e.Worker.Finished()
+	resting, timers, err := e.Timers.Rest(ctx)
+	if !resting {
+		return false, until, err
+	}
+	resting, limits, err := e.Worker.Rest(ctx)
+	return resting && e.Worker.Finished() == finished, clock.Sooner(timers, limits), err
+}
+
+// WithDeadline gives a context that has no deadline the default one.
+func WithDeadline(ctx context.Context) (context.Context, context.CancelFunc) {
+	if _, ok := ctx.Deadline(); ok {
+		return ctx, func() {}
+	}
+	return context.WithTimeout(ctx, defaultDeadline)
+}

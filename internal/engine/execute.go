@@ -1,0 +1,96 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/broker"
+	"github.com/unless/unless/internal/command"
+	"github.com/unless/unless/internal/eventlog"
+	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/telemetry"
+)
+
+// UnknownOutcomeError says that a command may have been recorded, and how to repeat it. Package scheduler has its public form.
+type UnknownOutcomeError struct {
+	ID       string
+	IssuedAt time.Time
+	Err      error
+}
+
+func (e *UnknownOutcomeError) Error() string {
+	if e.IssuedAt.IsZero() {
+		return e.Err.Error() + "; look at the key's timeline before you repeat it"
+	}
+	text := e.Err.Error() + "; it is safe to repeat"
+	if e.ID != "" {
+		text += fmt.Sprintf(" with id %q", e.ID)
+	}
+	return text + " with issued_at " + e.IssuedAt.UTC().Format(time.RFC3339Nano)
+}
+
+func (e *UnknownOutcomeError) Unwrap() error { return e.Err }
+
+// Execute is the way of every user's command: check it, have the log decide and record it, and return the decision.
+func (e *Engine) Execute(ctx context.Context, c command.Command) (rules.Decision, error) {
+	ctx, cancel := e.beginCall(ctx)
+	defer cancel()
+	call := e.begin(ctx, &c)
+	if call.Err == nil {
+		_, call.Decision, call.Err = e.Log.Execute(ctx, c.Kind, c.Key, call.Command)
+	}
+	return e.end(ctx, &call)
+}
+
+// beginCall gives a command its deadline, and a clock that can be trusted.
+func (e *Engine) beginCall(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := WithDeadline(ctx)
+	e.monitor.beforeCommand(ctx)
+	return ctx, cancel
+}
+
+// call is a command between its check and its answer.
+type call struct {
+	eventlog.Call
+	kind, id string
+	issuedAt time.Time
+	span     telemetry.Span
+	// reserved is the storage that was set aside for a schedule.
+	reserved int64
+}
+
+// begin starts the span, checks the command, and reserves room for a schedule.
+func (e *Engine) begin(ctx context.Context, c *command.Command) (begun call) {
+	// A command from the outbox belongs to the trace that wrote it.
+	ctx = telemetry.WithTraceContext(ctx, c.TraceParent, c.TraceState)
+	ctx, begun.span = e.telemetry.StartCommand(ctx, string(c.Operation), c.Kind, c.Key)
+	c.TraceParent, c.TraceState = telemetry.TraceContext(ctx)
+	begun.Command, begun.Err = c.Check(e.Now())
+	begun.kind, begun.Key, begun.id, begun.issuedAt = c.Kind, c.Key, c.ID, c.IssuedAt
+	if begun.Err == nil && c.Operation == command.Schedule {
+		cost := broker.Cost(len(c.Key), len(c.Payload))
+		if begun.Err = e.monitor.reserve(ctx, cost); begun.Err == nil {
+			begun.reserved = cost
+		}
+	}
+	return begun
+}
+
+// end ends the span, and tells a running handler if it is to stop.
+func (e *Engine) end(ctx context.Context, c *call) (rules.Decision, error) {
+	e.monitor.written(c.reserved)
+	c.span.EndCommand(ctx, c.Decision.Outcome, c.Decision.Action().ID, c.Err)
+	switch {
+	case errors.Is(c.Err, eventlog.ErrUnknownOutcome):
+		return rules.Decision{}, &UnknownOutcomeError{ID: c.id, IssuedAt: c.issuedAt, Err: c.Err}
+	case c.Err != nil:
+		return rules.Decision{}, c.Err
+	case slices.ContainsFunc(c.Decision.Events, func(event action.Event) bool { return event.Type == action.TaskStopRequested }):
+		e.Worker.AskToStop(c.kind, c.Key)
+	}
+	return c.Decision, nil
+}

@@ -1,0 +1,86 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/unless/unless/internal/command"
+	"github.com/unless/unless/internal/eventlog"
+	"github.com/unless/unless/internal/rules"
+)
+
+const (
+	// windowItems are sent together. They fill one atomic batch on each of four shards.
+	windowItems = 3800
+	// While some windows are with the broker, another is prepared.
+	windowsAtOnce = 3
+	// sendBytes bounds what a window holds in memory, and gives to the broker under one deadline.
+	sendBytes = 32 << 20
+)
+
+// Schedules is a list of schedules of one kind. Each is built only when its turn
+// comes, so that a long list's payloads are not all in memory at once.
+type Schedules struct {
+	Count int
+	Key   func(i int) string
+	// Build and Answer are called once for each, from several goroutines.
+	Build  func(i int) command.Command
+	Answer func(i int, decision rules.Decision, err error)
+}
+
+// ScheduleMany is [Engine.Execute] for each, in order for those with the same key.
+func (e *Engine) ScheduleMany(ctx context.Context, list Schedules) {
+	// One window that outwaits the default deadline ends them all, or an outage would be waited for once by each.
+	ctx, giveUp := context.WithCancel(ctx)
+	defer giveUp()
+	for _, round := range roundsOfDistinctKeys(list) {
+		var windows errgroup.Group
+		windows.SetLimit(windowsAtOnce)
+		for window := range slices.Chunk(round, windowItems) {
+			windows.Go(func() error {
+				for len(window) > 0 {
+					window = window[e.scheduleFirst(ctx, list, window, giveUp):]
+				}
+				return nil
+			})
+		}
+		_ = windows.Wait()
+	}
+}
+
+// roundsOfDistinctKeys gives the indexes of each key's first item, then those of each one's second, and so on.
+func roundsOfDistinctKeys(list Schedules) (rounds [][]int) {
+	seen := make(map[string]int, list.Count)
+	for i := range list.Count {
+		round := seen[list.Key(i)]
+		if seen[list.Key(i)]++; round == len(rounds) {
+			rounds = append(rounds, nil)
+		}
+		rounds[round] = append(rounds[round], i)
+	}
+	return rounds
+}
+
+// scheduleFirst schedules as many of a window's items as fit in sendBytes, and returns their number.
+func (e *Engine) scheduleFirst(ctx context.Context, list Schedules, window []int, giveUp func()) (count int) {
+	ctx, cancel := e.beginCall(ctx)
+	defer cancel()
+	calls, checked := make([]call, len(window)), make([]*eventlog.Call, 0, len(window))
+	for bytes := int64(0); count < len(window) && bytes < sendBytes; count++ {
+		c, begun := list.Build(window[count]), &calls[count]
+		if *begun = e.begin(ctx, &c); begun.Err == nil {
+			checked, bytes = append(checked, &begun.Call), bytes+begun.reserved
+		}
+	}
+	e.Log.ExecuteAll(ctx, calls[0].kind, checked)
+	for n, i := range window[:count] {
+		decision, err := e.end(ctx, &calls[n])
+		if list.Answer(i, decision, err); errors.Is(err, context.DeadlineExceeded) {
+			giveUp()
+		}
+	}
+	return count
+}
