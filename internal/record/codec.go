@@ -3,119 +3,102 @@ package record
 import (
 	"bytes"
 	"encoding/json"
+	"reflect"
 	"strconv"
+	"strings"
 	"time"
 	"unicode/utf8"
+
+	"github.com/unless/unless/action"
 )
 
-// codec writes or reads JSON by walking the fields that walks.go lists, several times
-// faster than reflection. It writes the very bytes that encoding/json would. It
-// reads only those: at anything else it gives up, and encoding/json takes over.
+// field is a stored field of a struct, as its JSON tag describes it.
+type field struct {
+	// key is the quoted name and its colon.
+	key      string
+	index    []int
+	omitZero bool
+	// inner has the fields of the struct that this one is, points to or lists.
+	inner []field
+}
+
+var documentFields = fieldsOf(reflect.TypeFor[Document]())
+
+func fieldsOf(t reflect.Type) (fields []field) {
+	if t.Kind() == reflect.Pointer || t.Kind() == reflect.Slice {
+		t = t.Elem()
+	}
+	if t.Kind() != reflect.Struct {
+		return nil
+	}
+	for _, f := range reflect.VisibleFields(t) {
+		name, option, _ := strings.Cut(f.Tag.Get("json"), ",")
+		isEventTime := t == reflect.TypeFor[action.Event]() && name == "at" // The record has that.
+		if name != "" && name != "-" && !isEventTime {
+			fields = append(fields, field{key: `"` + name + `":`, index: f.Index, omitZero: option != "", inner: fieldsOf(f.Type)})
+		}
+	}
+	return fields
+}
+
+// codec writes or reads a document in under half the time of encoding/json. It writes the very bytes
+// that encoding/json would. It reads only those: at anything else it gives up, and encoding/json takes over.
 type codec struct {
 	// text is the output so far, or the input that is left.
-	text    []byte
-	reading bool
-	// first says that the object being walked has had no field yet.
-	first  bool
+	text   []byte
 	gaveUp bool
 }
 
-// presence says whether a field is written when it is zero.
-type presence bool
+func (c *codec) put(s string) { c.text = append(c.text, s...) }
 
-const (
-	always  presence = true
-	nonZero presence = false
-)
-
-// literal writes s, or reads it if it is next.
-func (c *codec) literal(s string) bool {
-	if !c.reading {
-		c.text = append(c.text, s...)
-		return true
-	}
-	if len(c.text) < len(s) || string(c.text[:len(s)]) != s {
-		return false
-	}
-	c.text = c.text[len(s):]
-	return true
-}
-
-func (c *codec) need(ok bool) {
-	if !ok {
-		c.gaveUp, c.text = true, nil
-	}
-}
-
-// field passes a field's name, and reports whether its value follows.
-func (c *codec) field(name string, write bool) bool {
-	if !c.reading && !write {
-		return false
-	}
-	before := c.text
-	if (c.first || c.literal(",")) && c.literal(`"`) && c.literal(name) && c.literal(`":`) {
-		c.first = false
-		return true
-	}
-	c.text = before
-	return false
-}
-
-func (c *codec) object(fields func()) {
-	c.need(c.literal("{"))
-	c.first = true
-	fields()
-	c.first = false
-	c.need(c.literal("}"))
-}
-
-func (c *codec) flag(name string, value *bool) {
-	if c.field(name, *value) {
-		c.need(c.literal("true"))
-		if c.reading {
-			*value = true
+// write takes a struct with no stored fields to be a time, as read does.
+func (c *codec) write(v reflect.Value, fields []field) {
+	switch kind := v.Kind(); {
+	case kind == reflect.String:
+		c.writeString(v.String())
+	case kind == reflect.Bool:
+		c.text = strconv.AppendBool(c.text, v.Bool())
+	case v.CanInt():
+		c.text = strconv.AppendInt(c.text, v.Int(), 10)
+	case v.CanUint():
+		c.text = strconv.AppendUint(c.text, v.Uint(), 10)
+	case kind == reflect.Pointer:
+		c.write(v.Elem(), fields)
+	case kind == reflect.Slice:
+		c.put("[")
+		for i := range v.Len() {
+			c.writeComma()
+			c.write(v.Index(i), fields)
 		}
-	}
-}
-
-func (c *codec) time(name string, value *time.Time, when presence) {
-	switch {
-	case !c.field(name, when == always || !value.IsZero()):
-	case c.reading:
-		c.need(value.UnmarshalJSON(c.quoted()) == nil)
+		c.put("]")
+	case fields == nil:
+		c.text = append(timeIn(v).AppendFormat(append(c.text, '"'), time.RFC3339Nano), '"')
 	default:
-		c.text = append(value.AppendFormat(append(c.text, '"'), time.RFC3339Nano), '"')
-	}
-}
-
-// quoted reads a string, and returns it with its quotes.
-func (c *codec) quoted() (token []byte) {
-	for i := 1; i < len(c.text) && c.text[0] == '"'; i++ {
-		switch c.text[i] {
-		case '\\':
-			i++
-		case '"':
-			token, c.text = c.text[:i+1], c.text[i+1:]
-			return token
+		c.put("{")
+		for i := range fields {
+			if f, value := &fields[i], v.FieldByIndex(fields[i].index); !f.omitZero || !isEmpty(value, f) {
+				c.writeComma()
+				c.put(f.key)
+				c.write(value, f.inner)
+			}
 		}
+		c.put("}")
 	}
-	c.need(false)
-	return nil
 }
 
-func text[T ~string](c *codec, name string, value *T, when presence) {
-	if !c.field(name, when == always || *value != "") {
-		return
+func (c *codec) writeComma() {
+	if last := c.text[len(c.text)-1]; last != '{' && last != '[' {
+		c.put(",")
 	}
-	if !c.reading {
-		c.writeString(string(*value))
-	} else if token := c.quoted(); len(token) >= 2 && isPlain(token[1:len(token)-1]) {
-		*value = T(token[1 : len(token)-1])
-	} else {
-		var unescaped string
-		c.need(json.Unmarshal(token, &unescaped) == nil)
-		*value = T(unescaped)
+}
+
+func timeIn(v reflect.Value) *time.Time { return v.Addr().Interface().(*time.Time) }
+
+func isEmpty(v reflect.Value, f *field) bool {
+	if v.Kind() == reflect.Struct && f.inner == nil {
+		return timeIn(v).IsZero()
 	}
+	return v.IsZero() || v.Kind() == reflect.Slice && v.Len() == 0
 }
 
 func (c *codec) writeString(s string) {
@@ -139,48 +122,93 @@ func isPlain[T string | []byte](s T) bool {
 	return true
 }
 
-// number reads only what is not negative, as no stored number is.
-func number[T ~int | ~int64 | ~uint64](c *codec, name string, value *T, when presence) {
-	switch {
-	case !c.field(name, when == always || *value != 0):
-	case c.reading:
-		digits := 0
-		for digits < len(c.text) && c.text[digits] >= '0' && c.text[digits] <= '9' {
-			digits++
+// take reads s if it is next.
+func (c *codec) take(s string) bool {
+	found := len(c.text) >= len(s) && string(c.text[:len(s)]) == s
+	if found {
+		c.text = c.text[len(s):]
+	}
+	return found
+}
+
+func (c *codec) need(ok bool) {
+	if !ok {
+		c.gaveUp, c.text = true, nil
+	}
+}
+
+func (c *codec) read(v reflect.Value, fields []field) {
+	switch kind := v.Kind(); {
+	case kind == reflect.String:
+		v.SetString(c.readString())
+	case kind == reflect.Bool:
+		c.need(c.take("true"))
+		v.SetBool(true)
+	case v.CanInt():
+		v.SetInt(c.readNumber())
+	case v.CanUint():
+		v.SetUint(uint64(c.readNumber()))
+	case kind == reflect.Pointer:
+		v.Set(reflect.New(v.Type().Elem()))
+		c.read(v.Elem(), fields)
+	case kind == reflect.Slice:
+		c.need(c.take("["))
+		for i := 0; i == 0 || c.take(","); i++ {
+			v.Grow(1)
+			v.SetLen(i + 1)
+			c.read(v.Index(i), fields)
 		}
-		n, err := strconv.ParseUint(string(c.text[:digits]), 10, 63)
-		leadingZero := digits > 1 && c.text[0] == '0'
-		*value, c.text = T(n), c.text[digits:]
-		c.need(err == nil && !leadingZero)
-	case *value < 0:
-		c.text = strconv.AppendInt(c.text, int64(*value), 10)
+		c.need(c.take("]"))
+	case fields == nil:
+		c.need(timeIn(v).UnmarshalJSON(c.quoted()) == nil)
 	default:
-		c.text = strconv.AppendUint(c.text, uint64(*value), 10)
-	}
-}
-
-// optional walks an object that may be nil.
-func optional[T any](c *codec, name string, value **T, fields func(*codec, *T)) {
-	if !c.field(name, *value != nil) {
-		return
-	}
-	if c.reading {
-		*value = new(T)
-	}
-	c.object(func() { fields(c, *value) })
-}
-
-// list walks a list of objects, which is left out if it is empty.
-func list[T any](c *codec, name string, values *[]T, fields func(i int)) {
-	if !c.field(name, len(*values) > 0) {
-		return
-	}
-	c.need(c.literal("["))
-	for i := 0; i == 0 || (c.reading || i < len(*values)) && c.literal(","); i++ {
-		if c.reading {
-			*values = append(*values, *new(T))
+		more := c.take("{")
+		for i := 0; more && i < len(fields); i++ {
+			if f := &fields[i]; c.take(f.key) {
+				c.read(v.FieldByIndex(f.index), f.inner)
+				if more = c.take(","); !more && c.take("}") {
+					return
+				}
+			}
 		}
-		c.object(func() { fields(i) })
+		c.need(false)
 	}
-	c.need(c.literal("]"))
+}
+
+func (c *codec) readString() string {
+	token := c.quoted()
+	if len(token) >= 2 && isPlain(token[1:len(token)-1]) {
+		return string(token[1 : len(token)-1])
+	}
+	var unescaped string
+	c.need(json.Unmarshal(token, &unescaped) == nil)
+	return unescaped
+}
+
+// quoted reads a string, and returns it with its quotes.
+func (c *codec) quoted() (token []byte) {
+	for i := 1; i < len(c.text) && c.text[0] == '"'; i++ {
+		switch c.text[i] {
+		case '\\':
+			i++
+		case '"':
+			token, c.text = c.text[:i+1], c.text[i+1:]
+			return token
+		}
+	}
+	c.need(false)
+	return nil
+}
+
+// readNumber reads only what is not negative, as no stored number is.
+func (c *codec) readNumber() int64 {
+	digits := 0
+	for digits < len(c.text) && c.text[digits] >= '0' && c.text[digits] <= '9' {
+		digits++
+	}
+	n, err := strconv.ParseInt(string(c.text[:digits]), 10, 64)
+	leadingZero := digits > 1 && c.text[0] == '0'
+	c.text = c.text[digits:]
+	c.need(err == nil && !leadingZero)
+	return n
 }

@@ -1,14 +1,13 @@
 // Package record is the stored form of a record: one line of JSON, a line feed, and then the payload or
 // progress unchanged. It knows nothing of the broker.
 //
-// The JSON tags define the form. After a change to a stored type, run go generate here, and see lowestFormat.
+// The JSON tags define the form. Before adding a field to a stored type, see lowestFormat.
 package record
-
-//go:generate go test -run TestTheWalksAreCurrent -update
 
 import (
 	"bytes"
 	"encoding/json"
+	"reflect"
 	"slices"
 	"sync"
 	"time"
@@ -80,15 +79,15 @@ func (d *Document) write(data []byte) []byte {
 	line := lines.Get().(*codec)
 	defer lines.Put(line)
 	line.text = line.text[:0]
-	d.walk(line)
+	line.write(reflect.ValueOf(d).Elem(), documentFields)
 	return slices.Concat(line.text, []byte("\n"), data)
 }
 
 var lines = sync.Pool{New: func() any { return new(codec) }}
 
 func (d *Document) read(line []byte) error {
-	c := codec{text: line, reading: true}
-	if d.walk(&c); c.gaveUp || len(c.text) > 0 {
+	c := codec{text: line}
+	if c.read(reflect.ValueOf(d).Elem(), documentFields); c.gaveUp || len(c.text) > 0 {
 		var general Document
 		if err := unmarshalStrictly(line, &general); err != nil {
 			return err

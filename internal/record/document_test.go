@@ -11,7 +11,7 @@ import (
 	"github.com/unless/unless/internal/rules"
 )
 
-// fill sets every stored field at random, so that one which the walks have missed shows.
+// fill sets every stored field at random, so that one which the codec has missed shows.
 func fill(t testing.TB, r *rand.Rand, v reflect.Value) {
 	if v.CanSet() && r.IntN(4) == 0 {
 		return
@@ -72,8 +72,8 @@ func TestTheCodecAgreesWithTheJSONTags(t *testing.T) {
 			t.Fatalf("seed %d wrote\n%s, want\n%s", seed, got, &want)
 		}
 		var back Document
-		c := codec{text: bytes.TrimSpace(want.Bytes()), reading: true}
-		if back.walk(&c); c.gaveUp || len(c.text) > 0 || !reflect.DeepEqual(back, doc) {
+		c := codec{text: bytes.TrimSpace(want.Bytes())}
+		if c.read(reflect.ValueOf(&back).Elem(), documentFields); c.gaveUp || len(c.text) > 0 || !reflect.DeepEqual(back, doc) {
 			t.Fatalf("seed %d read\n%+v from\n%s", seed, back, &want)
 		}
 	}
