@@ -6,10 +6,8 @@ import (
 	"fmt"
 	"slices"
 
-	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
 
-	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/eventlog"
 )
 
@@ -60,10 +58,8 @@ func (st *Stats) audit(ctx context.Context) error {
 			continue
 		}
 		group.Go(func() error {
-			msg, err := broker.Read(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
-				return eventlog.Of(st.store).Namespace().Logs[c.shard].GetMsg(ctx, c.seq)
-			})
-			if err == nil && msg == nil {
+			stored, err := eventlog.Of(st.store).IsStored(ctx, int(c.shard), c.seq)
+			if err == nil && !stored {
 				st.drop(c)
 			}
 			return err

@@ -85,7 +85,7 @@ func (g *Group) Run(ctx context.Context) error {
 
 func (g *Group) run(ctx context.Context) error {
 	ns := eventlog.Of(g.store).Namespace()
-	bucket, err := ns.Bucket(ctx, "GROUPS", nil)
+	bucket, conn, err := ns.Groups(ctx)
 	if err != nil {
 		return err
 	}
@@ -95,7 +95,7 @@ func (g *Group) run(ctx context.Context) error {
 	member.Go(func() {
 		fail(owner.Set{
 			Bucket: bucket, Name: "lease." + g.config.Name, Count: g.store.Shards(),
-			Conn: ns.Conn, Subject: ns.Subject("group", g.config.Name), Health: ns.Health,
+			Conn: conn, Subject: ns.Subject("group", g.config.Name), Health: ns.Health,
 		}.Compete(ctx, func(holding context.Context, shard int) {
 			if err := g.serve(holding, newBookmark(bucket, g.config.Name, shard)); holding.Err() == nil {
 				fail(err)
@@ -104,7 +104,7 @@ func (g *Group) run(ctx context.Context) error {
 	})
 	// A member with no shard has nothing else that would notice.
 	for retry.Pause(ctx, time.Second) == nil {
-		if ns.Conn.IsClosed() {
+		if conn.IsClosed() {
 			fail(nats.ErrConnectionClosed)
 		}
 	}

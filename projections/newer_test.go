@@ -10,6 +10,7 @@ import (
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/embedded"
 	"github.com/unless/unless/eventstore"
+	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/projections"
 	"github.com/unless/unless/scheduler"
@@ -74,7 +75,7 @@ func TestAGroupCarriesOnPastANewerRecordAndGoesBackAfterAnUpgrade(t *testing.T) 
 		}
 	}
 	hear("a0", "a1", "b0")
-	places := testkit.Must(testkit.Engine(s).Namespace().JS.KeyValue(t.Context(), "UNLESS_default_GROUPS"))(t)
+	places := testkit.Must(engine.Of(s).Handles.JS.KeyValue(t.Context(), "UNLESS_default_GROUPS"))(t)
 	saved := string(testkit.Must(places.Get(t.Context(), "place.g.0"))(t).Value())
 	if !strings.Contains(saved, "_3_3") {
 		t.Fatalf("the place %s does not say what was skipped", saved)

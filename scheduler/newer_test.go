@@ -16,6 +16,7 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/broker"
+	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/internal/timers/hint"
 	"github.com/unless/unless/scheduler"
@@ -71,7 +72,7 @@ func (w *watched) wantTrouble(cause, text string) {
 
 func (w *watched) hintTo(key string) hint.Hint {
 	last := testkit.Must(w.s.Store().Last(w.ctx(), "k", key))(w.t)
-	msg := testkit.Must(w.ns.Logs[last.Shard].GetMsg(w.ctx(), last.Seq))(w.t)
+	msg := testkit.Must(engine.Of(w.s).Handles.Logs[last.Shard].GetMsg(w.ctx(), last.Seq))(w.t)
 	return hint.Hint{
 		Shard: last.Shard, Name: strings.TrimPrefix(msg.Subject, w.ns.LogPrefix(last.Shard)),
 		Seq: last.Seq, At: hint.ParseWakes(msg.Header.Get(hint.Header)).Run,
@@ -79,13 +80,13 @@ func (w *watched) hintTo(key string) hint.Hint {
 }
 
 func (w *watched) publish(subject string, body []byte) uint64 {
-	return testkit.Must(w.ns.JS.Publish(w.ctx(), subject, body))(w.t).Sequence
+	return testkit.Must(engine.Of(w.s).Handles.JS.Publish(w.ctx(), subject, body))(w.t).Sequence
 }
 
 // awaitPage returns the first page in TIMERS.
 func (w *watched) awaitPage() (page *jetstream.RawStreamMsg) {
 	testkit.Eventually(w.t, "the hint is in TIMERS", func() bool {
-		page = testkit.Must(broker.Next(w.ctx(), w.ns.Timers, ">", 0))(w.t)
+		page = testkit.Must(broker.Next(w.ctx(), engine.Of(w.s).Handles.Timers, ">", 0))(w.t)
 		return page != nil
 	})
 	return page
@@ -108,9 +109,9 @@ func TestAHintToANewerTimelineIsKeptAndHoldsBackNoOther(t *testing.T) {
 
 	w.await(other, action.StateCompleted)
 	w.wantTrouble("newer_format", "newer format")
-	testkit.Eventually(t, "the message with both is acknowledged", func() bool { return !w.has(w.ns.Ready, both) })
+	testkit.Eventually(t, "the message with both is acknowledged", func() bool { return !w.has(engine.Of(w.s).Handles.Ready, both) })
 	for seq := both; ; {
-		msg := testkit.Must(broker.Next(w.ctx(), w.ns.Ready, ">", seq+1))(t)
+		msg := testkit.Must(broker.Next(w.ctx(), engine.Of(w.s).Handles.Ready, ">", seq+1))(t)
 		if msg == nil {
 			t.Fatal("the hint to the newer timeline is gone")
 		}
@@ -128,7 +129,7 @@ func TestANewerMessageInReadyIsKeptAndReported(t *testing.T) {
 	w.start()
 	w.await(w.add("other", "", 0), action.StateCompleted)
 	w.wantTrouble("newer_format", "newer format")
-	equal(t, "whether it is kept", w.has(w.ns.Ready, newer), true)
+	equal(t, "whether it is kept", w.has(engine.Of(w.s).Handles.Ready, newer), true)
 }
 
 func TestANewerPageInTimersIsKeptAndTheOthersAreLoaded(t *testing.T) {
@@ -148,10 +149,10 @@ func TestANewerPageInTimersIsKeptAndTheOthersAreLoaded(t *testing.T) {
 	w.await(a, action.StateCompleted)
 	w.wantTrouble("newer_format", fmt.Sprintf("sequence %d of TIMERS", newer))
 	testkit.Eventually(t, "the page behind it is loaded", func() bool {
-		return testkit.Must(broker.Next(w.ctx(), w.ns.Ready, w.ns.RunQueue("unhandled"), 0))(t) != nil
+		return testkit.Must(broker.Next(w.ctx(), engine.Of(w.s).Handles.Ready, w.ns.RunQueue("unhandled"), 0))(t) != nil
 	})
-	testkit.Eventually(t, "the page before it is purged", func() bool { return !w.has(w.ns.Timers, first.Sequence) })
-	equal(t, "whether it is kept", w.has(w.ns.Timers, newer), true)
+	testkit.Eventually(t, "the page before it is purged", func() bool { return !w.has(engine.Of(w.s).Handles.Timers, first.Sequence) })
+	equal(t, "whether it is kept", w.has(engine.Of(w.s).Handles.Timers, newer), true)
 }
 
 func TestAPageInTimersThatDoesNotDecodeStartsARebuild(t *testing.T) {
@@ -162,7 +163,7 @@ func TestAPageInTimersThatDoesNotDecodeStartsARebuild(t *testing.T) {
 	w.start()
 	page := w.awaitPage()
 	w.publish(page.Subject, page.Data[:len(page.Data)-1])
-	testkit.Check(t, w.ns.Timers.DeleteMsg(w.ctx(), page.Sequence))
+	testkit.Check(t, engine.Of(w.s).Handles.Timers.DeleteMsg(w.ctx(), page.Sequence))
 	s.jump(time.Minute)
 	w.await(a, action.StateCompleted)
 	w.wantTrouble("damaged_record", "rebuilt from the log")

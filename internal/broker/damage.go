@@ -51,7 +51,7 @@ func (s *Namespace) StoreFault(ctx context.Context, shard int) string {
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Second)
 	defer cancel()
-	answer, err := s.Conn.RequestWithContext(ctx, faultSubject, []byte(s.logName(shard)))
+	answer, err := s.handles.Conn.RequestWithContext(ctx, faultSubject, []byte(s.logName(shard)))
 	if err != nil {
 		return ""
 	}

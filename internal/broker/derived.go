@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/unless/unless/internal/broker/retry"
@@ -46,16 +47,22 @@ func (s *Namespace) Provide(ctx context.Context) (d Derived, err error) {
 	return d, err
 }
 
+// Groups returns what subscriber groups need: their bucket, which it makes if it is missing, and the connection.
+func (s *Namespace) Groups(ctx context.Context) (jetstream.KeyValue, *nats.Conn, error) {
+	places, err := s.Bucket(ctx, "GROUPS", nil)
+	return places, s.handles.Conn, err
+}
+
 // Bucket returns one of the namespace's key-value buckets, which it makes if it is missing.
 func (s *Namespace) Bucket(ctx context.Context, part string, metadata map[string]string) (jetstream.KeyValue, error) {
 	name := s.StreamName(part)
 	bucket, err := retry.Get(ctx, func(ctx context.Context) (jetstream.KeyValue, error) {
-		bucket, err := s.JS.KeyValue(ctx, name)
+		bucket, err := s.handles.JS.KeyValue(ctx, name)
 		if errors.Is(err, jetstream.ErrBucketNotFound) {
-			bucket, err = s.JS.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: name, Replicas: s.Replicas, Metadata: metadata})
+			bucket, err = s.handles.JS.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: name, Replicas: s.Replicas, Metadata: metadata})
 		}
 		if errors.Is(err, jetstream.ErrBucketExists) {
-			return s.JS.KeyValue(ctx, name)
+			return s.handles.JS.KeyValue(ctx, name)
 		}
 		return bucket, err
 	})
@@ -73,9 +80,9 @@ func (s *Namespace) RebuildTimers(ctx context.Context) error {
 	if _, err := s.Provide(ctx); err != nil {
 		return err
 	}
-	for shard := range s.Logs {
+	for shard := range s.handles.Logs {
 		if err := retry.Do(ctx, func(ctx context.Context) error {
-			_, err := s.Checkpoints.Put(ctx, CheckpointKey(shard), nil)
+			_, err := s.handles.Checkpoints.Put(ctx, CheckpointKey(shard), nil)
 			return err
 		}); err != nil {
 			return err

@@ -30,7 +30,7 @@ var errFellBehind = errors.New("records did not arrive")
 // gap. It returns when the context ends, or at the first doubt: the broker may
 // have restarted, so the caller decides where it is safe to go on from.
 func (s *Namespace) Follow(ctx context.Context, shard int, seq uint64, headersOnly bool, each func(jetstream.Msg, *jetstream.MsgMetadata) error) error {
-	log := s.Logs[shard]
+	log := s.handles.Logs[shard]
 	consumer, err := retry.Get(ctx, func(ctx context.Context) (jetstream.Consumer, error) {
 		return log.CreateConsumer(ctx, jetstream.ConsumerConfig{
 			DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: seq + 1, HeadersOnly: headersOnly,
@@ -98,13 +98,13 @@ func prefetchWithin(maxBatch int, headersOnly bool) jetstream.PullMessagesOpt {
 
 // HasAfter reports whether a shard holds a record after seq.
 func (s *Namespace) HasAfter(ctx context.Context, shard int, seq uint64) (bool, error) {
-	msg, err := Next(ctx, s.Logs[shard], ">", seq+1)
+	msg, err := Next(ctx, s.handles.Logs[shard], ">", seq+1)
 	return msg != nil, err
 }
 
 // dropConsumer only saves the broker from waiting for the consumer to expire.
 func (s *Namespace) dropConsumer(ctx context.Context, stream jetstream.Stream, name string) {
-	if !s.Conn.IsConnected() {
+	if !s.handles.Conn.IsConnected() {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), 250*time.Millisecond)

@@ -58,7 +58,7 @@ func (s *Namespace) openLogs(ctx context.Context, asked Settings) error {
 		if err := checkKeepsData(log.CachedInfo().Config, s.logConfig(shard, stored)); err != nil {
 			return err
 		}
-		s.Logs = append(s.Logs, log)
+		s.handles.Logs = append(s.handles.Logs, log)
 	}
 	return nil
 }
@@ -121,7 +121,7 @@ func (s *Namespace) findMadeLog(ctx context.Context, shard int) (jetstream.Strea
 // mayBeClustered is also true for a domain, whose servers need not be like the one that this process is connected to.
 func (s *Namespace) mayBeClustered() bool {
 	_, remote := s.apiPrefix()
-	return remote || s.Conn.ConnectedClusterName() != ""
+	return remote || s.handles.Conn.ConnectedClusterName() != ""
 }
 
 func missingLog(name string) error {

@@ -15,12 +15,12 @@ const (
 // Nudge tells the running processes to look at something now. It may be lost,
 // so whoever listens also looks by itself from time to time.
 func (s *Namespace) Nudge(topic string, data []byte) {
-	_ = s.Conn.Publish(s.Subject("nudge", topic), data)
+	_ = s.handles.Conn.Publish(s.Subject("nudge", topic), data)
 }
 
 // OnNudge calls heard, which must not block, for each nudge until stop is called.
 func (s *Namespace) OnNudge(topic string, heard func(data []byte)) (stop func(), err error) {
-	sub, err := s.Conn.Subscribe(s.Subject("nudge", topic), func(msg *nats.Msg) { heard(msg.Data) })
+	sub, err := s.handles.Conn.Subscribe(s.Subject("nudge", topic), func(msg *nats.Msg) { heard(msg.Data) })
 	if err != nil {
 		return nil, err
 	}

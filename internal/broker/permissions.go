@@ -29,7 +29,7 @@ func (p permission) String() string {
 
 // apiPrefix is what the subjects of JetStream's API begin with. With a domain, so do a bucket's.
 func (s *Namespace) apiPrefix() (prefix string, custom bool) {
-	switch options := s.JS.Options(); {
+	switch options := s.handles.JS.Options(); {
 	case options.Domain != "":
 		return "$JS." + options.Domain + ".API.", true
 	case options.APIPrefix != "":
@@ -98,7 +98,7 @@ func (s *Namespace) require(ctx context.Context, needed []permission) error {
 func (s *Namespace) try(ctx context.Context, p permission) (refused bool, err error) {
 	token := "probe-" + nuid.Next()
 	if p.subscribe {
-		sub, err := s.Conn.SubscribeSync(p.stem + token)
+		sub, err := s.handles.Conn.SubscribeSync(p.stem + token)
 		if err != nil {
 			return false, err
 		}
@@ -106,12 +106,12 @@ func (s *Namespace) try(ctx context.Context, p permission) (refused bool, err er
 	} else {
 		// No stream has the expected name, so none stores the message.
 		msg := &nats.Msg{Subject: p.stem + token, Header: nats.Header{jetstream.ExpectedStreamHeader: {token}}}
-		if err := s.Conn.PublishMsg(msg); err != nil {
+		if err := s.handles.Conn.PublishMsg(msg); err != nil {
 			return false, err
 		}
 	}
-	err = s.Conn.FlushWithContext(ctx)
-	if errors.Is(err, nats.ErrConnectionClosed) && !s.Conn.IsClosed() {
+	err = s.handles.Conn.FlushWithContext(ctx)
+	if errors.Is(err, nats.ErrConnectionClosed) && !s.handles.Conn.IsClosed() {
 		err = nats.ErrDisconnected // A flush that a reconnect cuts short gets the wrong error.
 	}
 	return s.Refusal(token) != nil, err
@@ -119,7 +119,7 @@ func (s *Namespace) try(ctx context.Context, p permission) (refused bool, err er
 
 // Refusal returns the connection's last error if that is a missing permission for a subject with this text in it.
 func (s *Namespace) Refusal(text string) error {
-	if last := s.Conn.LastError(); errors.Is(last, nats.ErrPermissionViolation) && strings.Contains(last.Error(), text) {
+	if last := s.handles.Conn.LastError(); errors.Is(last, nats.ErrPermissionViolation) && strings.Contains(last.Error(), text) {
 		return last
 	}
 	return nil

@@ -56,7 +56,7 @@ func (s *Namespace) Refresh(ctx context.Context) error {
 // LogInfo asks a shard's leader how it stands, and waits for there to be one.
 func (s *Namespace) LogInfo(ctx context.Context, shard int) (*jetstream.StreamInfo, error) {
 	info, err := retry.Get(ctx, func(ctx context.Context) (*jetstream.StreamInfo, error) {
-		info, err := s.Logs[shard].Info(ctx)
+		info, err := s.handles.Logs[shard].Info(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -112,7 +112,7 @@ func (s *Namespace) PauseCleaning(ctx context.Context, d time.Duration, now time
 }
 
 func (s *Namespace) change(ctx context.Context, metadata map[string]string) error {
-	first, err := s.amendMetadata(ctx, s.Logs[0], metadata)
+	first, err := s.amendMetadata(ctx, s.handles.Logs[0], metadata)
 	if err == nil {
 		s.adopt(first.CachedInfo().Config)
 		s.Nudge(NudgeSettings, nil)
@@ -123,7 +123,7 @@ func (s *Namespace) change(ctx context.Context, metadata map[string]string) erro
 // SyncDelay is how long after its acknowledgement a write is surely on disk.
 // A client cannot ask a server for that setting, so the embedded broker says it in its name.
 func (s *Namespace) SyncDelay() time.Duration {
-	switch s.Conn.ConnectedServerName() {
+	switch s.handles.Conn.ConnectedServerName() {
 	case "unless-embedded-sync-always":
 		return 0
 	case "unless-embedded-sync-interval":

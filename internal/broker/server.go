@@ -23,17 +23,17 @@ const (
 
 func (s *Namespace) checkServer(ctx context.Context) error {
 	var version string
-	domain := s.JS.Options().Domain
+	domain := s.handles.JS.Options().Domain
 	err := retry.Do(ctx, func(ctx context.Context) error {
-		_, err := s.JS.AccountInfo(ctx)
-		if version = s.Conn.ConnectedServerVersion(); version == "" && !s.Conn.IsClosed() {
+		_, err := s.handles.JS.AccountInfo(ctx)
+		if version = s.handles.Conn.ConnectedServerVersion(); version == "" && !s.handles.Conn.IsClosed() {
 			return nats.ErrDisconnected
 		}
 		if refusal := s.apiRefusal(); err != nil && refusal != nil {
 			return refusal
 		}
 		// A cluster that is still starting looks like one without JetStream.
-		if enabled, _ := s.Conn.ConnectedServerJetStream(); enabled && errors.Is(err, jetstream.ErrJetStreamNotEnabled) {
+		if enabled, _ := s.handles.Conn.ConnectedServerJetStream(); enabled && errors.Is(err, jetstream.ErrJetStreamNotEnabled) {
 			if domain != "" {
 				return fmt.Errorf("domain %q: %w", domain, nats.ErrNoResponders)
 			}
@@ -50,8 +50,8 @@ func (s *Namespace) checkServer(ctx context.Context) error {
 		return err
 	case slices.Compare(versionNumbers(version), versionNumbers(oldestServer)) < 0:
 		return fmt.Errorf("nats-server %s is too old: %s or later is needed", version, oldestServer)
-	case s.Conn.MaxPayload() < neededPayload:
-		return fmt.Errorf("the server's max_payload is %d bytes: at least 1 MiB is needed", s.Conn.MaxPayload())
+	case s.handles.Conn.MaxPayload() < neededPayload:
+		return fmt.Errorf("the server's max_payload is %d bytes: at least 1 MiB is needed", s.handles.Conn.MaxPayload())
 	}
 	return nil
 }
@@ -63,7 +63,7 @@ func (s *Namespace) apiRefusal() error {
 	if refusal := cmp.Or(s.Refusal(api), s.Refusal(jetstream.DefaultAPIPrefix)); refusal != nil {
 		return fmt.Errorf("the NATS user needs permission to publish to %s>: %w", api, refusal)
 	}
-	inbox := cmp.Or(s.Conn.Opts.InboxPrefix, "_INBOX")
+	inbox := cmp.Or(s.handles.Conn.Opts.InboxPrefix, "_INBOX")
 	if refusal := s.Refusal(`Subscription to "` + inbox); refusal != nil {
 		return fmt.Errorf("the NATS user needs permission to subscribe to %s.>: %w", inbox, refusal)
 	}

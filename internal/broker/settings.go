@@ -88,6 +88,6 @@ func (s *Namespace) amendMetadata(ctx context.Context, stream jetstream.Stream, 
 		config.Metadata = map[string]string{}
 		maps.Copy(config.Metadata, info.Config.Metadata)
 		maps.Copy(config.Metadata, changes)
-		return s.JS.UpdateStream(ctx, config)
+		return s.handles.JS.UpdateStream(ctx, config)
 	})
 }

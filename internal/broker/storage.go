@@ -54,7 +54,7 @@ func (s *Namespace) oldestRecord(ctx context.Context, shard int, state jetstream
 	if state.Msgs == 0 {
 		return time.Time{}, nil
 	}
-	log, bookkeeping := s.Logs[shard], s.LogPrefix(shard)+"$log."
+	log, bookkeeping := s.handles.Logs[shard], s.LogPrefix(shard)+"$log."
 	// Asking for bookkeeping alone spares the usual case the reading of a payload.
 	msg, err := Next(ctx, log, bookkeeping+">", state.FirstSeq)
 	if err != nil || msg == nil || msg.Sequence != state.FirstSeq {

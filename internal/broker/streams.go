@@ -13,7 +13,7 @@ import (
 
 // find returns nil if there is no such stream.
 func (s *Namespace) find(ctx context.Context, name string) (jetstream.Stream, error) {
-	stream, err := retry.Get(ctx, func(ctx context.Context) (jetstream.Stream, error) { return s.JS.Stream(ctx, name) })
+	stream, err := retry.Get(ctx, func(ctx context.Context) (jetstream.Stream, error) { return s.handles.JS.Stream(ctx, name) })
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		return nil, nil
 	}
@@ -25,7 +25,7 @@ func (s *Namespace) provide(ctx context.Context, config jetstream.StreamConfig) 
 	for backoff := (retry.Backoff{}); ; {
 		stream, err := s.find(ctx, config.Name)
 		if err == nil && stream == nil {
-			stream, err = retry.Get(ctx, func(ctx context.Context) (jetstream.Stream, error) { return s.JS.CreateStream(ctx, config) })
+			stream, err = retry.Get(ctx, func(ctx context.Context) (jetstream.Stream, error) { return s.handles.JS.CreateStream(ctx, config) })
 		}
 		if errors.Is(err, jetstream.ErrStreamNameAlreadyInUse) && backoff.Wait(ctx) == nil {
 			continue

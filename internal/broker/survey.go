@@ -59,8 +59,8 @@ func (s *Namespace) survey(ctx context.Context, now func() time.Time) (Survey, [
 	// All are asked at once, so that a survey takes one round trip however many shards there are.
 	var asking errgroup.Group
 	var account *jetstream.AccountInfo
-	infos := make([]*jetstream.StreamInfo, len(s.Logs))
-	for shard, log := range s.Logs {
+	infos := make([]*jetstream.StreamInfo, len(s.handles.Logs))
+	for shard, log := range s.handles.Logs {
 		asking.Go(func() (err error) {
 			if shard == 0 {
 				survey.Asked = now()
@@ -73,7 +73,7 @@ func (s *Namespace) survey(ctx context.Context, now func() time.Time) (Survey, [
 		})
 	}
 	asking.Go(func() (err error) {
-		if account, err = s.JS.AccountInfo(ctx); err != nil {
+		if account, err = s.handles.JS.AccountInfo(ctx); err != nil {
 			return fmt.Errorf("account: %w", err)
 		}
 		return nil

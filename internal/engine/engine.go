@@ -58,6 +58,7 @@ type Options struct {
 // Engine is one process's share of a namespace. It is safe for concurrent use.
 type Engine struct {
 	Namespace *broker.Namespace
+	Handles   broker.Handles
 	Log       *eventlog.Store
 	// Reader is the log as users get it.
 	Reader *eventstore.Store
@@ -99,26 +100,26 @@ func Open(ctx context.Context, js jetstream.JetStream, config Config, options Op
 	e := &Engine{clock: options.Clock}
 	settings := broker.Settings{Shards: config.Shards, Replicas: config.Replicas, Retention: config.Retention}
 	var err error
-	if e.Namespace, err = broker.Open(ctx, js, namespace, settings, cmp.Or(config.Logger, slog.Default()).With("namespace", namespace)); err != nil {
+	if e.Namespace, e.Handles, err = broker.Open(ctx, js, namespace, settings, cmp.Or(config.Logger, slog.Default()).With("namespace", namespace)); err != nil {
 		return nil, err
 	}
-	if e.monitor, err = newMonitor(ctx, e.Namespace, e.clock); err != nil {
+	if e.monitor, err = newMonitor(ctx, e.Namespace, js.Conn(), e.clock); err != nil {
 		return nil, fmt.Errorf("unless: open namespace %q: %w", namespace, err)
 	}
-	ns, conn := e.Namespace, js.Conn()
-	losses := loss.New(ns, loss.Handles{Conn: conn, Logs: ns.Logs, Checkpoints: ns.Checkpoints, Control: ns.Control})
-	if e.Log, err = eventlog.New(ns, eventlog.Handles{JS: js, Logs: ns.Logs, Timers: ns.Timers}, e.clock, losses); err != nil {
+	ns, h := e.Namespace, e.Handles
+	losses := loss.New(ns, loss.Handles{Conn: h.Conn, Logs: h.Logs, Checkpoints: h.Checkpoints, Control: h.Control})
+	if e.Log, err = eventlog.New(ns, eventlog.Handles{JS: js, Logs: h.Logs, Timers: h.Timers}, e.clock, losses); err != nil {
 		return nil, fmt.Errorf("unless: open the log: %w", err)
 	}
 	if e.telemetry, err = telemetry.New(namespace, config.TracerProvider, config.MeterProvider); err != nil {
 		return nil, fmt.Errorf("unless: make the metrics: %w", err)
 	}
-	e.Timers = timers.New(ns, timers.Handles{Conn: conn, Logs: ns.Logs, Timers: ns.Timers, Checkpoints: ns.Checkpoints, Control: ns.Control}, e.clock, losses)
+	e.Timers = timers.New(ns, timers.Handles{Conn: h.Conn, Logs: h.Logs, Timers: h.Timers, Checkpoints: h.Checkpoints, Control: h.Control}, e.clock, losses)
 	e.Worker = dispatch.New(dispatch.Config{
-		Namespace: ns, JS: js, Ready: ns.Ready, Control: ns.Control, Store: e.Log, Clock: e.clock, Telemetry: e.telemetry,
+		Namespace: ns, JS: js, Ready: h.Ready, Control: h.Control, Store: e.Log, Clock: e.clock, Telemetry: e.telemetry,
 		Lease: cmp.Or(config.Lease, defaultLease), Shutdown: cmp.Or(config.ShutdownTimeout, defaultShutdown),
 	})
-	e.cleaner = cleaner.New(cleaner.Config{Namespace: ns, Conn: conn, Control: ns.Control, Store: e.Log, Clock: e.clock, SyncDelay: options.SyncDelay})
+	e.cleaner = cleaner.New(cleaner.Config{Namespace: ns, Conn: h.Conn, Control: h.Control, Store: e.Log, Clock: e.clock, SyncDelay: options.SyncDelay})
 	e.Reader = eventlog.Attach(new(eventstore.Store), e.Log)
 	return e, nil
 }

@@ -39,7 +39,7 @@ func (e *Engine) Health(ctx context.Context) error {
 
 // checkBroker also brings up to date what the tracker has from the broker.
 func (e *Engine) checkBroker(ctx context.Context) error {
-	if status := e.Namespace.Conn.Status(); status != nats.CONNECTED {
+	if status := e.Handles.Conn.Status(); status != nats.CONNECTED {
 		return fmt.Errorf("the broker is not reachable: the connection is %s", status)
 	}
 	err := e.monitor.check(ctx)

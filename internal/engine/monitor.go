@@ -27,7 +27,8 @@ const (
 // monitor keeps what this process knows of the broker's clock and free storage
 // up to date. It needs no goroutine in a process that only gives commands.
 type monitor struct {
-	ns *broker.Namespace
+	ns   *broker.Namespace
+	conn *nats.Conn
 	// system is nil if the clock is not the machine's.
 	system *clock.System
 	born   time.Time
@@ -45,8 +46,8 @@ type monitor struct {
 	limit                                atomic.Int64
 }
 
-func newMonitor(ctx context.Context, sp *broker.Namespace, clk clock.Clock) (*monitor, error) {
-	m := &monitor{ns: sp, born: time.Now(), turn: make(chan struct{}, 1)}
+func newMonitor(ctx context.Context, ns *broker.Namespace, conn *nats.Conn, clk clock.Clock) (*monitor, error) {
+	m := &monitor{ns: ns, conn: conn, born: time.Now(), turn: make(chan struct{}, 1)}
 	m.system, _ = clk.(*clock.System)
 	return m, retry.Do(ctx, m.survey)
 }
@@ -60,7 +61,7 @@ func (m *monitor) run(ctx context.Context) error {
 		case <-ctx.Done():
 			return nil
 		}
-		if m.ns.Conn.IsClosed() {
+		if m.conn.IsClosed() {
 			return nats.ErrConnectionClosed
 		}
 		if m.age() > idleSurveyAge || m.clockJumped() {

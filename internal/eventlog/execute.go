@@ -13,7 +13,7 @@ import (
 // even if nothing changes, since only an acknowledged write proves that the
 // state it decided on was current. Conflicts are retried until the context ends.
 //
-// If the rules refuse the command, the record is the one that they refused it on.
+// The kind must be a valid name, as it becomes part of a subject. If the rules refuse the command, the record is the one that they refused it on.
 func (s *Store) Execute(ctx context.Context, kind, key string, command rules.Command) (Record, rules.Decision, error) {
 	return s.ExecuteAfter(ctx, Record{Timeline: rules.Timeline{Kind: kind, Key: key}}, command)
 }
@@ -22,9 +22,6 @@ func (s *Store) Execute(ctx context.Context, kind, key string, command rules.Com
 // holds. It saves a read if that is still the last record.
 func (s *Store) ExecuteAfter(ctx context.Context, known Record, command rules.Command) (Record, rules.Decision, error) {
 	kind, key := known.Timeline.Kind, known.Timeline.Key
-	if err := rules.Validate(kind, key, command, s.clock.Now()); err != nil {
-		return Record{}, rules.Decision{}, err
-	}
 	at := s.locate(kind, key)
 	if _, erasing := command.(rules.Erase); erasing {
 		return s.erase(ctx, at, known, command)

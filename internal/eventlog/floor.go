@@ -9,6 +9,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/nats-io/nuid"
 
+	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/rules"
 )
@@ -98,6 +99,14 @@ func (s *Store) RaiseFloor(ctx context.Context, shard int, old Floor, seq uint64
 		return Floor{}, writeError(ack.Err, mayHaveLanded(ack.Err))
 	}
 	return Floor{Seq: seq, Record: Position{Seq: ack.Seq, Op: record.Op}}, nil
+}
+
+// IsStored reports whether the broker has a record at seq.
+func (s *Store) IsStored(ctx context.Context, shard int, seq uint64) (bool, error) {
+	msg, err := broker.Read(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
+		return s.shards[shard].log.GetMsg(ctx, seq)
+	})
+	return msg != nil, err
 }
 
 // Has returns [ErrAheadOfLog] unless the log still reaches to a place.

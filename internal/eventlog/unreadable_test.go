@@ -34,7 +34,7 @@ func TestWhatIsUnknownInARecordOfFormat1IsRefusedAsNewer(t *testing.T) {
 		"an action's mode":      {`"arrival":1,"mode":"add"`, `"arrival":1,"mode":"debounce"`},
 	} {
 		w.execute(st, key, w.schedule("a", action.ModeAdd, time.Hour))
-		testkit.AppendAltered(t, st, kind, key, change[0], change[1])
+		testkit.AppendAltered(t, w.js, st, kind, key, change[0], change[1])
 		before := testkit.Must(w.log().Info(ctx))(t).State
 		for _, command := range []rules.Command{
 			w.schedule("b", "", 0), rules.Cancel{IssuedAt: w.clock.Now()}, rules.Reschedule{When: rules.After(0)}, rules.Erase{}, rules.Upkeep{},
@@ -75,8 +75,8 @@ func TestTailSkipsAndReportsWhatItCannotRead(t *testing.T) {
 	st, ctx := w.store(), t.Context()
 	w.execute(st, "damaged", w.schedule("a", "", time.Hour))
 	first := w.execute(st, "newer", w.schedule("a", "", time.Hour))
-	testkit.AppendAltered(t, st, kind, "damaged", `"v":1`, `"v"`)
-	newer := testkit.AppendAltered(t, st, kind, "newer", `"v":1`, `"v":2`)
+	testkit.AppendAltered(t, w.js, st, kind, "damaged", `"v":1`, `"v"`)
+	newer := testkit.AppendAltered(t, w.js, st, kind, "newer", `"v":1`, `"v":2`)
 	testkit.Must(w.js.Publish(ctx, st.Namespace().LogPrefix(0)+"$log.floor", []byte(`{"v":2}`)))(t)
 	w.execute(st, "other", w.schedule("a", "", time.Hour))
 

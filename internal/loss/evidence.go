@@ -140,7 +140,7 @@ func (sh *shard) takeReport(ctx context.Context) error {
 	if found.From, err = sh.lastTimeBefore(ctx, info.State.FirstSeq, end, before); err != nil {
 		return err
 	}
-	return sh.hold(ctx, found)
+	return sh.hold(ctx, found, nil)
 }
 
 // CheckGap looks at sequences that a reader of the log did not get. A deleted record is no loss,

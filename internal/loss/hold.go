@@ -60,11 +60,17 @@ func (r holdState) knows(seq uint64) bool {
 }
 
 // hold stores the evidence. A hold that already stands grows to cover it.
-func (sh *shard) hold(ctx context.Context, found evidence) error {
+func (sh *shard) hold(ctx context.Context, found evidence, findAgain func(context.Context) (*evidence, error)) error {
 	var stored holdState
 	reconnects := sh.Conn.Stats().Reconnects
 	err := sh.update(ctx, func(r *holdState) bool {
 		defer func() { stored = *r }()
+		// A repair may have removed the evidence since it was found. A later one makes this write fail.
+		if findAgain != nil {
+			if still, err := findAgain(ctx); still == nil && err == nil {
+				return false
+			}
+		}
 		if found.missing[0] != 0 && r.knows(found.missing[0]) || found.reportedBytes != 0 && found.reportedBytes == r.ReportedBytes {
 			return false
 		}

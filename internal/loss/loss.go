@@ -195,7 +195,7 @@ func (sh *shard) confirm(ctx context.Context, find func(context.Context) (*evide
 			return err
 		}
 	}
-	return sh.hold(ctx, *found)
+	return sh.hold(ctx, *found, find)
 }
 
 // Reload reads the stored holds, for the health of a process that may not be running.
@@ -220,10 +220,10 @@ func (d *Detector) Accept(ctx context.Context) error {
 		if err := sh.forgetSynced(ctx); err != nil {
 			return err
 		}
+		// This is written even with no hold, so that a check which is about to store one looks at its evidence again.
 		if err := sh.update(ctx, func(r *holdState) bool {
-			held := r.Hold != nil
 			r.Hold = nil
-			return held
+			return true
 		}); err != nil {
 			return err
 		}

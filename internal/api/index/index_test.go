@@ -16,6 +16,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/scheduler"
 	"github.com/unless/unless/schedulertest"
@@ -65,7 +66,7 @@ func (w world) open(dir string) (x *Index, stop func()) {
 // outliveTheLog lets time pass until all the records so far are removed, which the cleaner does in the background.
 func (w world) outliveTheLog() {
 	w.t.Helper()
-	logs := testkit.Engine(w.Scheduler()).Namespace().Logs
+	logs := engine.Of(w.Scheduler()).Handles.Logs
 	ends := make([]uint64, len(logs))
 	for shard, log := range logs {
 		ends[shard] = testkit.Must(log.Info(w.t.Context()))(w.t).State.LastSeq

@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sync/semaphore"
+
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/eventstore"
 	"github.com/unless/unless/internal/broker/retry"
@@ -52,7 +54,8 @@ type clients struct {
 	kinds   []map[string]*scheduler.Kind[task]
 	uplinks []uplink
 	// store goes round the proxies. It only reads.
-	store *eventstore.Store
+	store      *eventstore.Store
+	watchTurns *semaphore.Weighted
 }
 
 func startClients(t *testing.T, dir string, c *cluster) *clients {
@@ -65,7 +68,7 @@ func startClients(t *testing.T, dir string, c *cluster) *clients {
 		return s, func() { _ = conn.ForceReconnect() } // It fails only on a closed connection.
 	}
 	reader, _ := start("reader", c.urls())
-	cs := &clients{store: reader.Store()}
+	cs := &clients{store: reader.Store(), watchTurns: semaphore.NewWeighted(4 * readers)}
 	for i := range clientCount {
 		u := c.newUplink(t, fmt.Sprint("client-", i))
 		s, reconnect := start(u.owner, u.urls())

@@ -68,8 +68,13 @@ func (cs *clients) watch(ctx context.Context, k *key, played <-chan struct{}) {
 			last = true
 		default:
 		}
+		// The time begins with the turn. Or a backlog of watches would send reads that are all given up, and so keep growing.
+		if cs.watchTurns.Acquire(ctx, 1) != nil {
+			return
+		}
 		brief, cancel := context.WithTimeout(ctx, watchEvery)
 		r, _, err := cs.read(brief, k)
+		cs.watchTurns.Release(1)
 		if cancel(); err == nil && r.atRest && last {
 			return
 		}

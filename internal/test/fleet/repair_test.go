@@ -207,10 +207,11 @@ func TestTwoTimekeepersOnOneShardLoseNoTimer(t *testing.T) {
 			p, runs := open(t, js, clk, scheduler.Config{Shards: 1, Lease: 10 * year, Retention: 10 * year}), newTally(t, clk.Now)
 			stop := p.work(runs.handle)
 			// With leases in a bucket of its own, the rival believes that it holds the shard.
-			ns := testkit.Must(broker.Open(t.Context(), js, "default", broker.Settings{}, testkit.Logger(t)))(t)
+			ns, h, err := broker.Open(t.Context(), js, "default", broker.Settings{}, testkit.Logger(t))
+			testkit.Check(t, err)
 			control := testkit.Must(ns.Bucket(t.Context(), "RIVAL", nil))(t)
-			losses := loss.New(ns, loss.Handles{Conn: js.Conn(), Logs: ns.Logs, Checkpoints: ns.Checkpoints, Control: control})
-			rival := timers.New(ns, timers.Handles{Conn: js.Conn(), Logs: ns.Logs, Timers: ns.Timers, Checkpoints: ns.Checkpoints, Control: control}, clk, losses)
+			losses := loss.New(ns, loss.Handles{Conn: js.Conn(), Logs: h.Logs, Checkpoints: h.Checkpoints, Control: control})
+			rival := timers.New(ns, timers.Handles{Conn: js.Conn(), Logs: h.Logs, Timers: h.Timers, Checkpoints: h.Checkpoints, Control: control}, clk, losses)
 			stopRival := testkit.Run(t, rival.Run)
 
 			var keys []string

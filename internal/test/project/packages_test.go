@@ -122,3 +122,22 @@ func TestLibrariesLinkOnlyWhatTheyNeed(t *testing.T) {
 		}
 	}
 }
+
+// mayImportNATS lists the packages at the boundary to the broker, and those that users hand a connection to or get its errors from.
+var mayImportNATS = []string{
+	"embedded", "internal/broker", "internal/broker/kv", "internal/broker/pipeline", "internal/broker/retry", "internal/owner",
+	"internal/loss", "internal/eventlog", "internal/attempt", "internal/timers", "internal/cleaner", "internal/engine",
+	"internal/dispatch", "internal/dispatch/admission", "internal/dispatch/ratelimit",
+	"scheduler", "schedulertest", "projections", "deliver", "sqltx", "server",
+	"cmd/unless", "cmd/unless/internal/config", "examples/internal/demo", "internal/test/testkit",
+}
+
+func TestOnlyTheListedPackagesImportNATS(t *testing.T) {
+	for _, p := range packages(t) {
+		name, ours := strings.CutPrefix(p.ImportPath, module)
+		imports := slices.ContainsFunc(p.Imports, func(path string) bool { return strings.HasPrefix(path, "github.com/nats-io/nats.go") })
+		if listed := slices.Contains(mayImportNATS, name); ours && imports != listed {
+			t.Errorf("%s: imports nats.go is %t, but listed is %t", name, imports, listed)
+		}
+	}
+}

@@ -17,41 +17,44 @@ import (
 	"github.com/unless/unless/internal/rules"
 )
 
-// Namespace is an open namespace. Its handles go by name, so they outlast a stream that is made anew.
+// Handles lead to what a namespace has on the broker. The engine gives each part only those that
+// it uses. They go by name, so they outlast a stream that is made anew.
+type Handles struct {
+	JS            jetstream.JetStream
+	Conn          *nats.Conn
+	Logs          []jetstream.Stream
+	Timers, Ready jetstream.Stream
+	// Control has the shards' owners and holds, the pauses and the rate limits.
+	Checkpoints, Control jetstream.KeyValue
+}
+
+// Namespace is an open namespace: its names and settings, and what several parts ask of the broker.
 type Namespace struct {
-	JS       jetstream.JetStream
-	Conn     *nats.Conn
 	Logger   *slog.Logger
 	Health   *health.Tracker
 	Name     string
 	Replicas int
 
-	Logs        []jetstream.Stream
-	Timers      jetstream.Stream
-	Ready       jetstream.Stream
-	Checkpoints jetstream.KeyValue
-	// Control has the leases, pauses and rate limits.
-	Control jetstream.KeyValue
-
-	policy atomic.Pointer[policy]
+	handles Handles
+	policy  atomic.Pointer[policy]
 	// cannotRun says that a permission which only Run needs was missing at start-up.
 	cannotRun bool
 }
 
 // Open finds the namespace on the broker, or makes it. Many processes may do so at once.
-func Open(ctx context.Context, js jetstream.JetStream, name string, asked Settings, logger *slog.Logger) (*Namespace, error) {
+func Open(ctx context.Context, js jetstream.JetStream, name string, asked Settings, logger *slog.Logger) (*Namespace, Handles, error) {
 	if err := cmp.Or(rules.ValidateName("namespace", name), asked.validate()); err != nil {
-		return nil, err
+		return nil, Handles{}, err
 	}
-	s := &Namespace{JS: js, Conn: js.Conn(), Logger: logger, Health: health.New(logger), Name: name}
+	s := &Namespace{handles: Handles{JS: js, Conn: js.Conn()}, Logger: logger, Health: health.New(logger), Name: name}
 	if err := s.open(ctx, asked); err != nil {
 		// A wrong password or a missing permission shows only here.
-		if last := s.Conn.LastError(); last != nil && !errors.Is(err, last) {
+		if last := s.handles.Conn.LastError(); last != nil && !errors.Is(err, last) {
 			err = fmt.Errorf("%w (the connection's last error: %w)", err, last)
 		}
-		return nil, fmt.Errorf("unless: open namespace %q: %w", name, err)
+		return nil, Handles{}, fmt.Errorf("unless: open namespace %q: %w", name, err)
 	}
-	return s, nil
+	return s, s.handles, nil
 }
 
 func (s *Namespace) open(ctx context.Context, asked Settings) error {
@@ -65,6 +68,6 @@ func (s *Namespace) open(ctx context.Context, asked Settings) error {
 		return err
 	}
 	derived, err := s.Provide(ctx)
-	s.Timers, s.Ready, s.Checkpoints, s.Control = derived.Timers, derived.Ready, derived.checkpoints, derived.control
+	s.handles.Timers, s.handles.Ready, s.handles.Checkpoints, s.handles.Control = derived.Timers, derived.Ready, derived.checkpoints, derived.control
 	return err
 }
