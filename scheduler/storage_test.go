@@ -10,6 +10,7 @@ import (
 	"go.opentelemetry.io/otel/sdk/metric/metricdata"
 
 	"github.com/unless/unless/embedded"
+	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/scheduler"
 )
@@ -64,7 +65,7 @@ func TestStorageIsCountedAgainstTheTightestLimit(t *testing.T) {
 	s := testkit.Scheduler(t, js, scheduler.Config{Shards: 2})
 	define(t, s, "k").addMany("key", 20, allAfter(time.Hour))
 	sp := testkit.Engine(s).Namespace()
-	second := testkit.Must(sp.Logs[1].Info(t.Context()))(t)
+	second := testkit.Must(engine.Of(s).Handles.Logs[1].Info(t.Context()))(t)
 	second.Config.MaxBytes = 1 << 20
 	testkit.Must(js.UpdateStream(t.Context(), second.Config))(t)
 	got := testkit.Must(sp.Storage(t.Context()))(t)

@@ -6,6 +6,7 @@ import (
 	"testing"
 
 	"github.com/unless/unless/embedded"
+	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/scheduler"
 )
@@ -18,7 +19,7 @@ func TestAServerStartsOnALogWithRecordsThatItCannotRead(t *testing.T) {
 		testkit.Must(kind.Schedule(t.Context(), key, 0, scheduler.After(day), scheduler.ID("a")))(t)
 	}
 	testkit.AppendNewer(t, s, "pay", "newer")
-	testkit.AppendAltered(t, testkit.Engine(s), "pay", "damaged", `"v":1`, `"v"`)
+	testkit.AppendAltered(t, engine.Of(s).Handles.JS, testkit.Engine(s), "pay", "damaged", `"v":1`, `"v"`)
 	r := serve(t, s, Config{}, atRoot)
 	other := r.schedule("pay", "other", day, "1")
 

@@ -22,7 +22,7 @@ type Handler func(context.Context, *Running) error
 
 // Policy says how a kind's attempts are run.
 type Policy struct {
-	Terms    rules.Start
+	Terms    rules.Start   // What every claim records, so that any process can end the attempt.
 	Do, Undo Handler       // Undo is nil unless the terms are undoable.
 	Timeout  time.Duration // It is 0 for no limit.
 }
@@ -52,13 +52,13 @@ type Running struct {
 
 // Run claims what is due on a timeline, runs the handler and records the result. The handler's context ends
 // with handling. The writes after the claim go on until recording ends, so that a shutdown can still be recorded.
-// Run passes the claim's outcome to claimed. It calls beforeStart just before the handler; an error from it fails the attempt.
-func (r *Runner) Run(handling, recording context.Context, seen eventlog.Record, claimed func(eventlog.Record, error), beforeStart func(context.Context) error) {
+// Run passes the claim's outcome to afterClaim. It calls beforeStart just before the handler; an error from it fails the attempt.
+func (r *Runner) Run(handling, recording context.Context, seen eventlog.Record, afterClaim func(eventlog.Record, error), beforeStart func(context.Context) error) {
 	a := &Running{runner: r, recording: recording, token: Token{Kind: seen.Timeline.Kind, Key: seen.Timeline.Key, Claim: nuid.Next()}}
 	r.running.Store(a, nil) // Before the claim, so that no request to stop is missed.
 	defer r.running.Delete(a)
 	record, err := r.Claim(handling, a.token, seen, r.Terms)
-	claimed(record, err)
+	afterClaim(record, err)
 	if attempt, ok := record.Timeline.Attempt(a.token.Claim); ok {
 		a.Attempt, a.last = attempt, record
 		a.run(handling, seen, beforeStart)

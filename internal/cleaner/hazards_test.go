@@ -304,7 +304,7 @@ func TestTheExpiredRecordsOfANewerTimelineAreNotCut(t *testing.T) {
 	p.addGarbage(100 << 10)
 	p.schedule("key", "far", year)
 	p.execute("key", rules.Cancel{IssuedAt: p.Now()})
-	testkit.AppendAltered(t, p.log, "k", "key", `"n":2`, `"n":2,"series":{}`)
+	testkit.AppendAltered(t, p.js, p.log, "k", "key", `"n":2`, `"n":2,"series":{}`)
 	p.pass(3 * retention)
 	p.run()
 	testkit.Eventually(t, "health says why", func() bool { return errors.Is(p.Health(t.Context()), eventstore.ErrNewerFormat) })

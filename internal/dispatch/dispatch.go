@@ -39,7 +39,7 @@ func (q *queue) dispatchLoop(ctx context.Context) {
 			waited = waited || q.gate.RateLimited() || q.gate.Free() == 0
 			done := 1
 			if q.takeSlot(ctx, &wait) {
-				q.start(b, rest[0], waited)
+				q.serveHint(b, rest[0], waited)
 			} else {
 				done = len(rest)
 				err := q.requeue(ctx, rest)
@@ -118,12 +118,12 @@ func (q *queue) requeue(ctx context.Context, hints []hint.Hint) error {
 	return nil
 }
 
-// start deals with a hint in the slot that was taken for it. Waited says that the hint sat in this process for a while.
+// serveHint deals with a hint in the slot that was taken for it. Waited says that the hint sat in this process for a while.
 // With a rate limit, the dispatch loop itself waits for admission, so that hints start in order and reserve one start at a time.
-func (q *queue) start(b *batch, h hint.Hint, waited bool) {
+func (q *queue) serveHint(b *batch, h hint.Hint, waited bool) {
 	var next func()
 	if q.gate.RateLimited() {
-		next = q.admit(b, h, waited)
+		next = q.prepare(b, h, waited)
 	}
 	q.run.work.Go(func() {
 		defer func() {
@@ -134,17 +134,17 @@ func (q *queue) start(b *batch, h hint.Hint, waited bool) {
 			}
 		}()
 		if next == nil {
-			next = q.admit(b, h, waited)
+			next = q.prepare(b, h, waited)
 		}
 		next()
 	})
 }
 
-// admit reads a hint's timeline and, if its action is due, waits for admission. It returns the rest of the work.
+// prepare reads a hint's timeline and, if its action is due, waits for admission. It returns the rest of the work.
 //
 // A hint may be all that will ever start its action. So it is settled without an error only after
 // a write, which makes hints of its own, or when the log shows that the hint is no longer needed.
-func (q *queue) admit(b *batch, h hint.Hint, waited bool) (next func()) {
+func (q *queue) prepare(b *batch, h hint.Hint, waited bool) (next func()) {
 	ctx, store := q.run.taking, q.worker.Store
 	// A cached record could spend the rate limit on an action that was cancelled elsewhere.
 	seen, due, err := store.ResolveHint(ctx, h, !q.gate.RateLimited())
@@ -160,6 +160,7 @@ func (q *queue) admit(b *batch, h hint.Hint, waited bool) (next func()) {
 	}
 	return func() {
 		q.kind.runner.Run(q.run.handling, q.run.recording, seen, func(record eventlog.Record, err error) {
+			// Only a record that is newer than the hint proves that the hint is no longer needed.
 			if errors.Is(err, rules.ErrNothingDue) {
 				if err = nil; record.Seq <= h.Seq {
 					err = errStaleRead

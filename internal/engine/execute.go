@@ -37,7 +37,7 @@ func (e *UnknownOutcomeError) Unwrap() error { return e.Err }
 
 // Execute is the way of every user's command: check it, have the log decide and record it, and return the decision.
 func (e *Engine) Execute(ctx context.Context, c command.Command) (rules.Decision, error) {
-	ctx, cancel := e.beginCall(ctx)
+	ctx, cancel := e.commandContext(ctx)
 	defer cancel()
 	call := e.begin(ctx, &c)
 	if call.Err == nil {
@@ -46,8 +46,8 @@ func (e *Engine) Execute(ctx context.Context, c command.Command) (rules.Decision
 	return e.end(ctx, &call)
 }
 
-// beginCall gives a command its deadline, and a clock that can be trusted.
-func (e *Engine) beginCall(ctx context.Context) (context.Context, context.CancelFunc) {
+// commandContext gives a command its deadline, and a clock that can be trusted.
+func (e *Engine) commandContext(ctx context.Context) (context.Context, context.CancelFunc) {
 	ctx, cancel := WithDeadline(ctx)
 	e.monitor.beforeCommand(ctx)
 	return ctx, cancel
@@ -82,7 +82,7 @@ func (e *Engine) begin(ctx context.Context, c *command.Command) (begun call) {
 
 // end ends the span, and tells a running handler if it is to stop.
 func (e *Engine) end(ctx context.Context, c *call) (rules.Decision, error) {
-	e.monitor.written(c.reserved)
+	e.monitor.release(c.reserved)
 	c.span.EndCommand(ctx, c.Decision.Outcome, c.Decision.Action().ID, c.Err)
 	switch {
 	case errors.Is(c.Err, eventlog.ErrUnknownOutcome):

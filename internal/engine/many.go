@@ -66,7 +66,7 @@ func roundsOfDistinctKeys(list Schedules) (rounds [][]int) {
 
 // scheduleFirst schedules as many of a window's items as fit in sendBytes, and returns their number.
 func (e *Engine) scheduleFirst(ctx context.Context, list Schedules, window []int, giveUp func()) (count int) {
-	ctx, cancel := e.beginCall(ctx)
+	ctx, cancel := e.commandContext(ctx)
 	defer cancel()
 	calls, checked := make([]call, len(window)), make([]*eventlog.Call, 0, len(window))
 	for bytes := int64(0); count < len(window) && bytes < sendBytes; count++ {

@@ -8,7 +8,7 @@ import (
 	"github.com/unless/unless/internal/eventlog"
 )
 
-// reserve takes room for a new action, or says that there is none. Call written once its write is over.
+// reserve takes room for a new action, or says that there is none. Call release once its write is over.
 func (m *monitor) reserve(ctx context.Context, bytes int64) error {
 	if next := m.reserved.Load() + bytes; next > m.trusted.Load() && next <= m.ceiling.Load() {
 		_ = m.refresh(ctx, 0)
@@ -32,7 +32,7 @@ func (m *monitor) take(bytes int64) bool {
 	return false
 }
 
-func (m *monitor) written(bytes int64) { m.answered.Add(bytes) }
+func (m *monitor) release(bytes int64) { m.answered.Add(bytes) }
 
 func (m *monitor) check(ctx context.Context) error {
 	if err := m.refresh(ctx, 0); err != nil {

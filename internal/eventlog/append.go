@@ -44,7 +44,7 @@ func (s *Store) append(ctx context.Context, d *draft) error {
 
 // finishAppend takes the first answer to a draft's write. It gives the record its sequence.
 func (s *Store) finishAppend(ctx context.Context, d *draft, ack pipeline.Ack, sentAt time.Time) error {
-	seq, err := s.resolve(ctx, d, ack, sentAt)
+	seq, err := s.resendUntilKnown(ctx, d, ack, sentAt)
 	if err != nil {
 		if !errors.Is(err, errLostRace) {
 			d.at.cache.drop(d.at.name)
@@ -60,12 +60,12 @@ func (s *Store) finishAppend(ctx context.Context, d *draft, ack pipeline.Ack, se
 	return nil
 }
 
-// resolve sends a write again until it knows the outcome.
+// resendUntilKnown sends a write again until it knows the outcome.
 //
 // A command must never be stored twice, and a caller must never be told that it failed when it was stored. Every copy expects the
 // same predecessor, so at most one can land. Once a copy may have landed, a conflict could be with that very copy. It then counts
 // as a lost race only if the log shows another write in its place.
-func (s *Store) resolve(ctx context.Context, d *draft, ack pipeline.Ack, sentAt time.Time) (uint64, error) {
+func (s *Store) resendUntilKnown(ctx context.Context, d *draft, ack pipeline.Ack, sentAt time.Time) (uint64, error) {
 	var (
 		backoff retry.Backoff
 		unsure  uncertainty

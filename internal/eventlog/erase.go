@@ -77,32 +77,6 @@ func (s *Store) erase(ctx context.Context, at address, known Record, command rul
 	return record, decision, nil
 }
 
-// Upkeep does what is due on a timeline and needs no handler.
-func (s *Store) Upkeep(ctx context.Context, last Record) error {
-	var command rules.Command = rules.Upkeep{}
-	// A lapsed lease must not wait for the overwriting. The write below asks for another wake.
-	if now := s.clock.Now(); isDue(last.OverwriteAt, now) && !isDue(last.Timeline.UpkeepAt(), now) {
-		finished := eraseFinished{through: last.ErasedThrough}
-		var err error
-		switch finished.cutPast, err = s.finishErase(ctx, last); {
-		case errors.Is(err, errCleaningPaused):
-			finished.againAt = now.Add(pauseRetry).Truncate(time.Microsecond)
-		case errors.Is(err, ErrStorageFull):
-			finished.againAt = now.Add(roomRetry).Truncate(time.Microsecond)
-			fallthrough
-		case errors.Is(err, errLimitTooSmall):
-			s.ns.Logger.WarnContext(ctx, "an erase cannot reach the copies that a cut or a crash may have left on disk", "error", err)
-		case err != nil:
-			return fmt.Errorf("finish an erase: %w", err)
-		}
-		command = finished
-	}
-	_, _, err := s.ExecuteAfter(ctx, last, command)
-	return err
-}
-
-func isDue(t, now time.Time) bool { return !t.IsZero() && !t.After(now) }
-
 // eraseFinished is the upkeep that records how far finishing an erase has come.
 type eraseFinished struct {
 	rules.Upkeep

@@ -162,6 +162,7 @@ func (f Finish) decide(d *decider) error {
 	return nil
 }
 
+// end records how an attempt ended: completed, failed for good, or deferred to another attempt.
 func (f Finish) end(d *decider, e *entry) {
 	completed, failed, deferred := action.TaskCompleted, action.TaskFailed, action.TaskDeferred
 	undoing := e.State == action.StateCompensating

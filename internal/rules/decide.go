@@ -6,7 +6,7 @@ import (
 	"github.com/unless/unless/action"
 )
 
-// Command is something asked of a timeline. Only this package implements it.
+// Command is something asked of a timeline, by a user (through package command) or by a worker. Only this package implements it.
 type Command interface {
 	validate(now time.Time) error
 	decide(d *decider) error

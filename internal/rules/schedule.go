@@ -80,11 +80,11 @@ func (s Schedule) decide(d *decider) error {
 	if d.broken != nil {
 		return d.broken
 	}
-	return d.admit(t.find(s.ID))
+	return d.applyOverrides(t.find(s.ID))
 }
 
-// admit cancels the waiting actions that a new one supersedes, and the new one if a remembered cancel or schedule overrides it.
-func (d *decider) admit(made *entry) error {
+// applyOverrides cancels the waiting actions that a new one supersedes, and the new one if a remembered cancel or schedule overrides it.
+func (d *decider) applyOverrides(made *entry) error {
 	t := &d.Timeline
 	for e := range d.entries {
 		if e.State == action.StateWaiting && made.supersedes(e) {

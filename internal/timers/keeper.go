@@ -76,7 +76,7 @@ func (k *Keeper) owners() owner.Set {
 	}
 }
 
-// CheckServed reports each shard whose lease no process has renewed for a while.
+// CheckServed reports each shard that no process has owned for a while.
 func (k *Keeper) CheckServed(ctx context.Context) error {
 	first, err := k.ns.LogInfo(ctx, 0)
 	if err != nil {
@@ -85,10 +85,10 @@ func (k *Keeper) CheckServed(ctx context.Context) error {
 	for shard := range k.Logs {
 		renewed, err := k.owners().RenewedAt(ctx, shard)
 		if err != nil {
-			return fmt.Errorf("read the lease of shard %d: %w", shard, err)
+			return fmt.Errorf("read the owner of shard %d: %w", shard, err)
 		}
 		var unserved error
-		// A process that has just started may be about to take the lease itself.
+		// A process that has just started may be about to take the shard itself.
 		if first.TimeStamp.Sub(renewed) > unservedAfter && time.Since(k.born) > unservedAfter {
 			unserved = errUnserved
 		}
