@@ -25,10 +25,10 @@ var (
 
 // Store is the log of one namespace, for reading. It is safe for concurrent use.
 // Its calls wait for a broker that is away, until their context ends.
-type Store struct{ logHandle }
+type Store struct{ logHandle } //nolint:unused // eventlog.Of uses it, through an interface.
 
 // logHandle is an alias, so that the embedded field is not exported.
-type logHandle = eventlog.Handle
+type logHandle = eventlog.Handle //nolint:unused // eventlog.Of uses it, through an interface.
 
 // Shards returns the number of log streams.
 func (s *Store) Shards() int { return eventlog.Of(s).Shards() }

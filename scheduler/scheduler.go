@@ -57,10 +57,10 @@ type Config struct {
 
 // Scheduler is one process's handle on a namespace. It is safe for concurrent use.
 // It needs no closing, and never closes the connection that it was given.
-type Scheduler struct{ engineHandle }
+type Scheduler struct{ engineHandle } //nolint:unused // engine.Of uses it, through an interface.
 
 // engineHandle is an alias, so that the embedded field is not exported.
-type engineHandle = engine.Handle
+type engineHandle = engine.Handle //nolint:unused // engine.Of uses it, through an interface.
 
 func (s *Scheduler) engine() *engine.Engine { return engine.Of(s) }
 
