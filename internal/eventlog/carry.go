@@ -191,6 +191,10 @@ func (s *Store) carryOne(ctx context.Context, at address, old OldRecords, last R
 	if err != nil {
 		return Record{}, err
 	}
+	// The timeline may have expired while its history was read. A write would keep its key on record for another retention.
+	if len(s.carries(last, old)) == 0 {
+		return last, nil
+	}
 	err = s.append(ctx, &d)
 	return d.record, err
 }

@@ -1,0 +1,48 @@
+package eventlog_test
+
+import (
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/embedded"
+	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/engine"
+	"github.com/unless/unless/internal/eventlog"
+	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/test/testkit"
+	"github.com/unless/unless/scheduler"
+)
+
+// steppingClock moves on by step just after its next reading.
+type steppingClock struct {
+	*clock.Fake
+	step atomic.Int64
+}
+
+func (c *steppingClock) Now() time.Time {
+	now := c.Fake.Now()
+	if step := c.step.Swap(0); step != 0 {
+		c.Set(now.Add(time.Duration(step)))
+	}
+	return now
+}
+
+func TestATimelineThatExpiresDuringItsCarryIsNotWrittenAgain(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, embedded.SyncInterval)
+	clk := &steppingClock{Fake: w.clock}
+	config := scheduler.Config{Shards: 1, Retention: time.Hour, Logger: testkit.Logger(t)}
+	st := testkit.Engine(testkit.Must(testkit.Open(t.Context(), engine.Options{Clock: clk}, w.js, config))(t))
+	old := eventlog.OldRecords{w.execute(st, "key", w.schedule("a", action.ModeReplace, time.Minute))}
+	last := w.execute(st, "key", rules.Cancel{IssuedAt: w.clock.Now(), Unstamped: true})
+	if need := testkit.Must(st.Assess(t.Context(), old))(t); need.Bytes == 0 {
+		t.Fatal("a cancelled action needs no carry within its retention")
+	}
+
+	clk.step.Store(int64(2 * time.Hour))
+	if got := testkit.Must(st.Carry(t.Context(), old, last))(t); got.Seq != last.Seq {
+		t.Errorf("the expired timeline was written again, at sequence %d", got.Seq)
+	}
+}
