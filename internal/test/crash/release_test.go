@@ -58,7 +58,7 @@ func build(t *testing.T, source, pkg string) (program string) {
 func buildOldNode(t *testing.T) (program string) {
 	t.Helper()
 	source := oldSource(t)
-	node := bytes.Replace(testkit.Must(os.ReadFile("node_test.go"))(t), []byte("package crashtest"), []byte("package main"), 1)
+	node := bytes.Replace(testkit.Must(os.ReadFile("node_test.go"))(t), []byte("package crash"), []byte("package main"), 1)
 	testkit.Check(t, os.Mkdir(filepath.Join(source, "node"), 0o700))
 	testkit.Check(t, os.WriteFile(filepath.Join(source, "node", "node.go"), node, 0o600))
 	testkit.Check(t, os.WriteFile(filepath.Join(source, "node", "main.go"), []byte(nodeMain), 0o600))
