@@ -1,0 +1,63 @@
+package calendar
+
+import (
+	"regexp"
+	"sort"
+	"time"
+)
+
+// Instants and wall times are both counted in seconds here. A wall time is an instant plus the zone's offset.
+const (
+	day = 24 * 60 * 60
+	// reach is longer than any change of a clock, and shorter than the time between two changes in one zone.
+	reach = 2 * day
+)
+
+// The capitals keep out the other files of a zone directory, such as "localtime", which differ between machines.
+var zoneName = regexp.MustCompile(`^[A-Z][\w+-]{0,31}(/[A-Z][\w+-]{0,31}){0,2}$`)
+
+type zone struct{ *time.Location }
+
+func loadZone(name string) (zone, error) {
+	if name == "Local" {
+		return zone{}, refuse("tz", `cannot be "Local", which differs between machines; use an IANA name, such as "Europe/Berlin"`)
+	}
+	if name == "" || zoneName.MatchString(name) {
+		if location, err := time.LoadLocation(name); err == nil {
+			return zone{location}, nil
+		}
+	}
+	return zone{}, refuse("tz", `%.100q is not a known zone; use an IANA name, such as "Europe/Berlin". `+
+		`A Go program on a machine with no zone database needs import _ "time/tzdata"`, name)
+}
+
+func (z zone) offset(instant int64) int64 {
+	_, offset := time.Unix(instant, 0).In(z.Location).Zone()
+	return int64(offset)
+}
+
+// change looks in (from, from+reach] for the first instant with a new offset. If there is none, it gives the range's end.
+// It does not use Time.ZoneBounds, whose answers are not exact in the years that a zone gives by a rule.
+func (z zone) change(from int64) (at, before, after int64) {
+	before, after = z.offset(from), z.offset(from+reach)
+	if before == after {
+		return from + reach, before, after
+	}
+	n := sort.Search(reach, func(i int) bool { return z.offset(from+int64(i)) != before })
+	return from + int64(n), before, after
+}
+
+// bounds gives two instants between which lies every instant that a wall time can stand for.
+func (z zone) bounds(wall int64) (low, high int64) {
+	before, after := z.offset(wall-day), z.offset(wall+day)
+	return wall - max(before, after), wall - min(before, after)
+}
+
+// instant gives the first time that the clock shows a wall time or, if the clock skips it, the end of the gap.
+func (z zone) instant(wall int64) (instant int64, skipped bool) {
+	at, before, after := z.change(wall - day)
+	if wall-before < at {
+		return wall - before, false
+	}
+	return max(wall-after, at), wall-after < at
+}
