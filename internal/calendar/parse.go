@@ -85,12 +85,23 @@ func parseCron(text string) (*wallRule, error) {
 		return nil, refuse("cron", "restricts both the day of the month and the day of the week, which cron programs read in different ways; "+
 			"put * in one of them, write MON#1 for the first Monday, or use two series")
 	}
+	// The library tests every W and # item on every day, so repeats would only slow it down.
+	schedule.DomConstraints, schedule.DowConstraints = distinct(schedule.DomConstraints), distinct(schedule.DowConstraints)
 	schedule.Location, schedule.DSTSkip = time.UTC, true
 	rule := &wallRule{schedule, strings.ContainsAny(strings.Join(parts[:3], ""), "*-/")}
 	if _, fires := rule.atOrAfter(0); !fires {
 		return nil, refuse("cron", "%q never fires, since none of its months has that day; write L for the last day of a month", text)
 	}
 	return rule, nil
+}
+
+func distinct[T comparable](all []T) (kept []T) {
+	for _, one := range all {
+		if !slices.Contains(kept, one) {
+			kept = append(kept, one)
+		}
+	}
+	return kept
 }
 
 // splitCron gives the six fields of a rule, in upper case.
