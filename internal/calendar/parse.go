@@ -15,7 +15,7 @@ const (
 	searchYears = 41
 )
 
-var parser = cron.NewParser(cron.Second | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Extended).
+var parser = cron.MustNewParser(cron.Second | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Extended).
 	WithMaxSearchYears(searchYears)
 
 var shorthands = map[string]string{
