@@ -32,6 +32,8 @@ type Action struct {
 	SnoozedSince time.Time `json:"snoozed_since,omitzero"`
 	// SnoozeCause is the cause of the latest snooze of that series, if the handler gave one, cut to 256 bytes.
 	SnoozeCause string `json:"snooze_cause,omitempty"`
+	// SeriesID is set if the action is an occurrence of a series.
+	SeriesID string `json:"series_id,omitempty"`
 }
 
 // BusinessKey names the action's effect, as "kind:key:fire time". It is the

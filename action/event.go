@@ -13,6 +13,10 @@ const (
 	TaskScheduled EventType = "TaskScheduled"
 	// TaskRescheduled moves its fire time.
 	TaskRescheduled EventType = "TaskRescheduled"
+	// TaskDebounced is a schedule that changed a debounced action in place.
+	TaskDebounced EventType = "TaskDebounced"
+	// TaskUpdated changes its payload.
+	TaskUpdated EventType = "TaskUpdated"
 	// TaskCancelled takes it back before it starts.
 	TaskCancelled EventType = "TaskCancelled"
 	// TaskMissed gives it up, as it did not start in time.
@@ -29,6 +33,8 @@ const (
 	TaskFailed EventType = "TaskFailed"
 	// TaskRetried puts a failed action back.
 	TaskRetried EventType = "TaskRetried"
+	// TaskExpedited ends a backoff or a snooze.
+	TaskExpedited EventType = "TaskExpedited"
 	// TaskStopRequested asks the running attempt to end.
 	TaskStopRequested EventType = "TaskStopRequested"
 	// TaskAborted ends an action that was stopped.
@@ -51,13 +57,34 @@ const (
 	TimelineErased EventType = "TimelineErased"
 )
 
+// The events of a series. None has an ActionID.
+const (
+	// SeriesDeclared makes a series, in place of any that the key had.
+	SeriesDeclared EventType = "SeriesDeclared"
+	// SeriesRedeclared is the same declaration again, which raises the series' stamp.
+	SeriesRedeclared EventType = "SeriesRedeclared"
+	// SeriesPaused begins a pause.
+	SeriesPaused EventType = "SeriesPaused"
+	// SeriesResumed ends it.
+	SeriesResumed EventType = "SeriesResumed"
+	// SeriesCancelled says that no occurrence is due after its IssuedAt.
+	SeriesCancelled EventType = "SeriesCancelled"
+	// SeriesEnded says that no further occurrence is to come.
+	SeriesEnded EventType = "SeriesEnded"
+	// SkipRecorded remembers that no occurrence is to run at its DueAt.
+	SkipRecorded EventType = "SkipRecorded"
+	// OccurrencesLeftOut says that the occurrences from its DueAt to its Through do not run.
+	OccurrencesLeftOut EventType = "OccurrencesLeftOut"
+)
+
 // EventTypes lists every type of event.
 func EventTypes() []EventType {
 	var types []EventType
 	for _, row := range transitionTable() {
 		types = append(types, EventType(row.Name))
 	}
-	return append(slices.Compact(types), CancelRecorded, TimelineErased)
+	return append(slices.Compact(types), CancelRecorded, TimelineErased,
+		SeriesDeclared, SeriesRedeclared, SeriesPaused, SeriesResumed, SeriesCancelled, SeriesEnded, SkipRecorded, OccurrencesLeftOut)
 }
 
 // Event is one fact in a timeline's history. Beyond the first three, a field is
@@ -73,15 +100,17 @@ type Event struct {
 	IssuedAt time.Time `json:"issued_at,omitzero"`
 	// Reason is the reason of the cancel that caused the event, or "replaced" when a schedule did.
 	// After an attempt that did not succeed it is "error", "permanent", "snooze", "shutdown" or "lost".
+	// An action that the rules abort has "deadline" or "too_many_failed". Occurrences that are left out have
+	// "catch_up", "missed", "paused", "skipped", "displaced", "replaced" or "cancelled".
 	Reason string `json:"reason,omitempty"`
 	// Cancel is the cancel itself, on the first event that it caused.
 	Cancel *RememberedCancel `json:"cancel,omitempty"`
 	// Outcome is the answer that the cancel got (CancelRecorded).
 	Outcome Outcome `json:"outcome,omitempty"`
 
-	// DueAt is the fire time (TaskScheduled, TaskRescheduled).
+	// DueAt is the fire time (TaskScheduled, TaskRescheduled, TaskDebounced, SkipRecorded, OccurrencesLeftOut).
 	DueAt time.Time `json:"due_at,omitzero"`
-	// Mode, Grace and StartWithin are as scheduled (TaskScheduled). No mode means replace.
+	// Mode, Grace and StartWithin are as scheduled (TaskScheduled, TaskDebounced, SeriesDeclared). No mode means replace.
 	Mode        Mode          `json:"mode,omitempty"`
 	Grace       time.Duration `json:"grace,omitempty"`
 	StartWithin time.Duration `json:"start_within,omitempty"`
@@ -103,8 +132,20 @@ type Event struct {
 	EndsUndo bool `json:"ends_undo,omitempty"`
 	// Error is what went wrong, or the cause of a snooze (the events that end an attempt).
 	Error string `json:"error,omitempty"`
-	// NextAt is the earliest time of the next attempt (TaskDeferred, CompensationDeferred).
+	// NextAt is the earliest time of the next attempt (TaskDeferred, CompensationDeferred, and the TaskScheduled of an occurrence).
 	NextAt time.Time `json:"next_at,omitzero"`
+
+	// GiveUpAfter and MaxWait are as scheduled (TaskScheduled, TaskDebounced, SeriesDeclared).
+	GiveUpAfter time.Duration `json:"give_up_after,omitempty"`
+	MaxWait     time.Duration `json:"max_wait,omitempty"`
+	// SeriesID names the series (its own events, and the TaskScheduled of an occurrence).
+	SeriesID string `json:"series_id,omitempty"`
+	// Recurrence is as declared, and PayloadHash tells whether a later declaration has the same payload (SeriesDeclared).
+	Recurrence  *Recurrence `json:"recurrence,omitempty"`
+	PayloadHash string      `json:"payload_hash,omitempty"`
+	// Through is the fire time of the last occurrence that is left out. Count is their number, or 0 if it is over 1,000 (OccurrencesLeftOut).
+	Through time.Time `json:"through,omitzero"`
+	Count   int       `json:"count,omitempty"`
 }
 
 // Lease is a worker's claim on one attempt. It says what follows a failure, so

@@ -4,10 +4,12 @@ package action
 type Mode string
 
 const (
-	// ModeReplace cancels the earlier actions that have not fired: a debounce. It is the default.
+	// ModeReplace cancels the earlier actions that have not fired: a hold that is extended. It is the default.
 	ModeReplace Mode = "replace"
 	// ModeAdd leaves actions with other fire times alone: three reminders for one appointment.
 	ModeAdd Mode = "add"
 	// ModeKeep schedules only if no action is waiting.
 	ModeKeep Mode = "keep"
+	// ModeDebounce changes the key's debounced action in place for as long as that has not started.
+	ModeDebounce Mode = "debounce"
 )

@@ -23,7 +23,13 @@ const (
 	TooLate Outcome = "too_late"
 	// Rescheduled says that the action has its new fire time.
 	Rescheduled Outcome = "rescheduled"
-	// Retried says that a parked action is back, with fresh attempts.
+	// Updated says that the action has its new payload, and that no handler sees the old one.
+	Updated Outcome = "updated"
+	// Paused says that the series leaves its occurrences out.
+	Paused Outcome = "paused"
+	// Resumed says that the series makes occurrences again.
+	Resumed Outcome = "resumed"
+	// Retried says that a parked action is back, with fresh attempts, or that the wait for an attempt has ended.
 	Retried Outcome = "retried"
 	// NotCompensable says that the action has not started, or cannot be undone.
 	NotCompensable Outcome = "not_compensable"

@@ -28,9 +28,9 @@ const (
 	StateCompleted State = "completed"
 	// StateCancelled was taken back or replaced before it started.
 	StateCancelled State = "cancelled"
-	// StateMissed did not start within its time limit.
+	// StateMissed did not start within its time limit, or is an occurrence that its series left out.
 	StateMissed State = "missed"
-	// StateAborted was stopped after it had started.
+	// StateAborted was stopped after it had started, or ran past its deadline.
 	StateAborted State = "aborted"
 	// StateCompensated was undone.
 	StateCompensated State = "compensated"
@@ -77,6 +77,8 @@ func transitionTable() fsm.Events {
 	return fsm.Events{
 		row(TaskScheduled, StateWaiting, unborn),
 		row(TaskRescheduled, StateWaiting, StateWaiting),
+		row(TaskDebounced, StateWaiting, StateWaiting),
+		row(TaskUpdated, StateWaiting, StateWaiting),
 		row(TaskCancelled, StateCancelled, StateWaiting),
 		row(TaskMissed, StateMissed, StateWaiting),
 		row(TaskStarted, StateStarted, StateWaiting, StateRetrying),
@@ -86,6 +88,8 @@ func transitionTable() fsm.Events {
 		row(TaskDeferred, StateRetrying, StateStarted),
 		row(TaskFailed, StateFailed, StateStarted),
 		row(TaskRetried, StateRetrying, StateFailed),
+		row(TaskExpedited, StateRetrying, StateRetrying),
+		row(TaskExpedited, StateCompensating, StateCompensating),
 		row(TaskStopRequested, StateStarted, StateStarted),
 		row(TaskAborted, StateAborted, StateStarted, StateRetrying, StateFailed, StateCompensationFailed),
 		row(CompensationRequested, StateCompensating, StateCompleted, StateRetrying, StateFailed, StateAborted),

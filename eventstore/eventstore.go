@@ -54,9 +54,10 @@ func (s *Store) History(ctx context.Context, kind, key string) ([]Record, error)
 }
 
 // Payload returns the payload of an action that the record remembers or schedules,
-// byte for byte. It returns [ErrNotFound] once retention or an erase has removed it.
+// byte for byte. It returns [ErrNotFound] once retention or an erase has removed it. With the id of the record's
+// Series, it returns the payload that the series gives to its occurrences.
 func (s *Store) Payload(ctx context.Context, record Record, actionID string) ([]byte, error) {
-	return eventlog.Of(s).Payload(ctx, record.stored, actionID)
+	return eventlog.Of(s).Payload(ctx, eventlog.RecordOf(record), actionID)
 }
 
 // Tail calls each for every record of a shard after the position, in order, and waits for

@@ -23,14 +23,19 @@ type Record struct {
 	Events []action.Event
 	// Actions has all that the key remembers after the events, in the order of their arrival.
 	Actions []action.Action
+	// Series is the key's series after the events, or zero.
+	Series action.Series
 
-	stored eventlog.Record
+	storedRecord
 }
+
+// storedRecord is an alias, so that the embedded field is not exported.
+type storedRecord = eventlog.Stored
 
 func newRecord(r eventlog.Record) Record {
 	return Record{
 		Shard: r.Shard, Seq: r.Seq, At: r.At, Kind: r.Timeline.Kind, Key: r.Timeline.Key,
-		Events: r.Events, Actions: r.Timeline.Actions(), stored: r,
+		Events: r.Events, Actions: r.Timeline.Actions(), Series: r.Timeline.SeriesView(), storedRecord: eventlog.NewStored(r),
 	}
 }
 
@@ -43,16 +48,19 @@ func (r Record) Action(id string) (action.Action, bool) {
 }
 
 // ScheduledSeq returns the Seq of the record that scheduled one of Actions, or 0
-// for another id. With Shard, it gives a read model an order that never changes.
-func (r Record) ScheduledSeq(id string) uint64 { return r.stored.Timeline.Pointers(id).Origin }
+// for another id. With Shard, it gives a read model an order that never changes. A
+// write that makes an occurrence of a series may also make one other action.
+func (r Record) ScheduledSeq(id string) uint64 {
+	return eventlog.RecordOf(r).Timeline.Pointers(id).Origin
+}
 
 // EventID returns the id of the event at an index of Events. No other event has it,
 // and it is the same each time that the event is read.
-func (r Record) EventID(index int) string { return r.stored.EventID(index) }
+func (r Record) EventID(index int) string { return eventlog.RecordOf(r).EventID(index) }
 
 // Position returns the place just after the record.
 func (r Record) Position() Position {
-	return Position{Seq: r.Seq, Op: r.stored.Op, Unread: r.stored.Position().Unread}
+	return Position{Seq: r.Seq, Op: eventlog.RecordOf(r).Op, Unread: eventlog.RecordOf(r).Position().Unread}
 }
 
 // Position is how far a shard has been read. Its zero value is the start.

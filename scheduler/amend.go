@@ -27,9 +27,14 @@ func (k *Kind[T]) Reschedule(ctx context.Context, key string, when When, options
 }
 
 // Retry puts a parked action back, with fresh attempts. With several, it needs
-// an [ID]. The outcome is [action.Retried] or [action.NotFound].
+// an [ID]. The outcome is [action.Retried]; [action.TooLate] once [GiveUpAfter] has passed; or [action.NotFound].
 func (k *Kind[T]) Retry(ctx context.Context, key string, options ...ActionOption) (Result, error) {
 	return k.amend(ctx, command.Command{Operation: command.Retry, Key: key}, options)
+}
+
+// RetryNow is [Kind.Retry] that also ends a backoff or a snooze, so that the next attempt starts at once.
+func (k *Kind[T]) RetryNow(ctx context.Context, key string, options ...ActionOption) (Result, error) {
+	return k.amend(ctx, command.Command{Operation: command.Retry, Key: key, Now: true}, options)
 }
 
 // Compensate asks for the undo of an action that has started. With several, it

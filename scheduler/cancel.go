@@ -10,13 +10,15 @@ import (
 // CancelResult is the answer to a cancel.
 type CancelResult struct {
 	// Outcome is the first of too_late, stopping, compensating and cancelled that
-	// occurs in Actions, or registered if there are none.
+	// occurs in Actions. If there are none, it is cancelled if SeriesEnded is set, and otherwise registered.
 	Outcome action.Outcome
 	// Actions has the outcome for each action that the cancel answers for.
 	Actions []Result
 	// Spared has the key's waiting actions that the cancel did not cover, because they
 	// were issued after its stamp or it has another's [ID]. They will still run.
 	Spared []action.Action
+	// SeriesEnded says that the cancel covers the key's series: no occurrence that is due after its stamp starts from now on.
+	SeriesEnded bool
 }
 
 // Cancel takes back the actions of a key. It needs only the broker, and its answer is final.
@@ -42,6 +44,8 @@ type CancelResult struct {
 // [action.Stopping] its context ends and no attempt follows: the action ends
 // aborted, or completed if the handler succeeds anyway.
 //
+// A cancel ends the key's series, unless it has an [ID]. With that of an occurrence, it skips that one.
+//
 // If nothing is covered, the outcome is [action.Registered]. Every cancel is
 // remembered, and also nullifies a covered schedule that arrives after it.
 func (k *Kind[T]) Cancel(ctx context.Context, key string, options ...CancelOption) (CancelResult, error) {
@@ -49,7 +53,7 @@ func (k *Kind[T]) Cancel(ctx context.Context, key string, options ...CancelOptio
 	if err != nil {
 		return CancelResult{}, err
 	}
-	result := CancelResult{Outcome: decision.Outcome, Spared: decision.Spared}
+	result := CancelResult{Outcome: decision.Outcome, Spared: decision.Spared, SeriesEnded: decision.SeriesEnded}
 	for _, answer := range decision.Answers {
 		result.Actions = append(result.Actions, Result(answer))
 	}

@@ -33,7 +33,7 @@ var (
 // UnknownOutcomeError says that a command was sent, and that the call ended
 // before it could learn whether the command was recorded.
 //
-// Give a schedule or a cancel again, with [ID] and [IssuedAt] set to whichever of these
+// Give a schedule, a cancel or a skip again, with [ID] and [IssuedAt] set to whichever of these
 // are not zero. That does nothing twice. The other commands have no stamp, so a repeat
 // counts as a new one: first look at [Kind.Timeline].
 type UnknownOutcomeError struct {

@@ -8,7 +8,7 @@ import (
 	"github.com/unless/unless/internal/rules"
 )
 
-// When is a fire time, as [At] and [After] make it. Its zero value is refused.
+// When is a fire time, as [At] and [After] make it, or a series of them, as [Cron], [Every] and [EveryMonths] do. Its zero value is refused.
 type When rules.When
 
 // At is the fire time t. A time in the past runs at once.
@@ -36,13 +36,13 @@ type KindOption interface {
 	forDefine()
 }
 
-// StampOption is an option of both [Kind.Schedule] and [Kind.Cancel].
+// StampOption is an option of [Kind.Schedule], [Kind.Cancel] and [Kind.Skip].
 type StampOption interface {
 	ScheduleOption
 	CancelOption
 }
 
-// ActionOption names one action. Every command but Erase takes it.
+// ActionOption names one action. Schedule, Cancel and the commands about one action take it.
 type ActionOption interface {
 	StampOption
 	forAction()
@@ -86,6 +86,19 @@ func Grace(d time.Duration) KindOption {
 // fire time. It must be longer than the grace. Zero, the default, means no limit.
 func StartWithin(d time.Duration) KindOption {
 	return setter{func(c *command.Command) { c.StartWithin = d }}
+}
+
+// GiveUpAfter starts no attempt once d has passed since the fire time, retries and snoozes included. The action is
+// then missed, or aborted if it had started. An attempt that is running may finish, and undos are exempt.
+// It must be longer than the grace. Zero, the default, means no limit.
+func GiveUpAfter(d time.Duration) KindOption {
+	return setter{func(c *command.Command) { c.GiveUpAfter = d }}
+}
+
+// MaxWait makes a debounced action fire at most d after the stamp of its first trigger, however many
+// follow. It needs [action.ModeDebounce]. Zero, the default, means no limit.
+func MaxWait(d time.Duration) KindOption {
+	return setter{func(c *command.Command) { c.MaxWait = d }}
 }
 
 // Force makes a cancel also stop actions that have fired, are running or are parked.

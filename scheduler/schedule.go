@@ -16,6 +16,8 @@ type ScheduleResult struct {
 	Action action.Action
 	// Replaced has the waiting actions that this schedule cancelled.
 	Replaced []action.Action
+	// Series is the key's series after a schedule that repeats. Action is then its next occurrence, if it has one.
+	Series action.Series
 }
 
 // Schedule records an action for a key, which is the caller's own id for the
@@ -28,11 +30,15 @@ type ScheduleResult struct {
 //     or the mode is keep, and an action is waiting.
 //   - [action.Cancelled]: a cancel or a later schedule overtook it. It is recorded, and will not run.
 //   - [action.Scheduled]: it waits for its fire time.
+//
+// With [action.ModeDebounce] it changes the key's debounced action in place, until that starts. With
+// [Cron], [Every] or [EveryMonths] it declares the key's series. The outcome is then duplicate if the key has
+// that very series, cancelled if a cancel or a later declaration overtook it, and stale if it has no occurrence left.
 func (k *Kind[T]) Schedule(ctx context.Context, key string, payload T, when When, options ...ScheduleOption) (ScheduleResult, error) {
 	decision, err := k.scheduler.engine().Execute(ctx, command.NewSchedule(k, key, payload, rules.When(when), options))
 	return scheduleResult(decision), publicError(err)
 }
 
 func scheduleResult(decision rules.Decision) ScheduleResult {
-	return ScheduleResult{Outcome: decision.Outcome, Action: decision.Action(), Replaced: decision.Replaced}
+	return ScheduleResult{Outcome: decision.Outcome, Action: decision.Action(), Replaced: decision.Replaced, Series: decision.Series}
 }

@@ -18,6 +18,10 @@ type Timeline struct {
 	Actions []action.Action
 	// Events is the history, oldest first, as far back as the retention and the last 10,000 commands.
 	Events []action.Event
+	// Series is zero if the key has none.
+	Series action.Series
+	// Skips has the instants at which no occurrence is to run, in order. Some may have passed.
+	Skips []time.Time
 }
 
 // Timeline reads a key's actions and history. Both are empty for an unknown key.
@@ -28,7 +32,8 @@ func (k *Kind[T]) Timeline(ctx context.Context, key string) (Timeline, error) {
 	if err != nil || len(history) == 0 {
 		return Timeline{}, err
 	}
-	timeline := Timeline{Actions: history[len(history)-1].Timeline.Actions()}
+	state := history[len(history)-1].Timeline
+	timeline := Timeline{Actions: state.Actions(), Series: state.SeriesView(), Skips: state.Skips}
 	for _, record := range history {
 		timeline.Events = append(timeline.Events, record.Events...)
 	}

@@ -22,6 +22,8 @@ const (
 	largeRecordBytes = 2000
 	// usableShare of a storage limit is open to new schedules.
 	usableShare = 0.85
+	// triggerShare of it more is open to triggers that change a debounced action. The rest is for cancels and results.
+	triggerShare = 0.07
 )
 
 // Survey is what the broker says of itself.
@@ -29,6 +31,8 @@ type Survey struct {
 	// Room is how many more bytes new schedules may take. It leaves a margin,
 	// and room for the actions that are already waiting to run or be cancelled.
 	Room int64
+	// TriggerRoom is what triggers may take beyond that.
+	TriggerRoom int64
 	// Limit is the storage limit that gives the least room, or 0 if none is set.
 	Limit int64
 	// Used is the bytes that count against Limit: a shard's, or the whole account's.
@@ -54,6 +58,7 @@ func (s *Namespace) survey(ctx context.Context, now func() time.Time) (Survey, [
 	consider := func(limit, used, owed, copies int64) {
 		if room := (int64(float64(limit)*usableShare) - used - owed*copies) / copies; limit > 0 && room < survey.Room {
 			survey.Room, survey.Limit, survey.Used = room, limit, used
+			survey.TriggerRoom = int64(float64(limit)*triggerShare) / copies
 		}
 	}
 	// All are asked at once, so that a survey takes one round trip however many shards there are.
@@ -121,4 +126,9 @@ func owedTo(log jetstream.StreamState) int64 {
 // Cost is about the room that a new action takes, over its life.
 func Cost(keyBytes, payloadBytes int) int64 {
 	return int64(recordsPerKey*(recordBytes+keyBytes) + payloadBytes)
+}
+
+// TriggerCost is about the room that one change of a debounced action takes.
+func TriggerCost(keyBytes, payloadBytes int) int64 {
+	return int64(2*recordBytes + keyBytes + payloadBytes)
 }

@@ -24,6 +24,11 @@ const (
 	Retry      Operation = "retry"
 	Compensate Operation = "compensate"
 	Erase      Operation = "erase"
+	Update     Operation = "update"
+	Skip       Operation = "skip"
+	// Pause and Resume are about a key's series. The pause of a whole kind is not in the log.
+	Pause  Operation = "pause"
+	Resume Operation = "resume"
 )
 
 // Command is what a user asks of one key. Its JSON is the command column of an outbox row.
@@ -44,8 +49,16 @@ type Command struct {
 	Reason      string        `json:"reason,omitempty"`
 	TraceParent string        `json:"traceparent,omitempty"`
 	TraceState  string        `json:"tracestate,omitempty"`
+	GiveUpAfter time.Duration `json:"give_up_after,omitempty"`
+	MaxWait     time.Duration `json:"max_wait,omitempty"`
+	// Recurrence replaces When, if it is set.
+	Recurrence *action.Recurrence `json:"recurrence,omitempty"`
 
-	// When is the fire time as the user gave it. DueAt replaces it, if that is set.
+	// Now makes a retry also end a backoff or a snooze.
+	Now bool `json:"-"`
+	// IfPayloadAt, unless it is zero, is the condition of an update: see [rules.Update].
+	IfPayloadAt uint64 `json:"-"`
+	// When is the fire time as the user gave it. DueAt replaces it, if that is set. A skip may have neither.
 	When rules.When `json:"-"`
 	// HasID and Stamped tell an id or a stamp that was given as the zero value, which is refused, from none.
 	HasID   bool `json:"-"`
@@ -61,37 +74,54 @@ func (c *Command) Check(now time.Time) (rules.Command, error) {
 		return nil, rules.Refuse("id", "must be 1 to 128 bytes long, not 0")
 	}
 	c.HasID, c.Stamped = c.ID != "", c.Stamped || !c.IssuedAt.IsZero()
-	if !c.Stamped && (c.Operation == Schedule || c.Operation == Cancel) {
+	if !c.Stamped && (c.Operation == Schedule || c.Operation == Cancel || c.Operation == Skip) {
 		c.IssuedAt = now
 	}
+	id := c.ID
 	if !c.HasID && c.Operation == Schedule {
-		id, err := uuid.NewV7()
+		generated, err := uuid.NewV7()
 		if err != nil {
 			return nil, fmt.Errorf("unless: make an id: %w", err)
 		}
-		c.ID = id.String()
+		// The id of a series is not kept in the command. A repeat must bring a new one, so that no occurrence's id is used twice.
+		if id = generated.String(); !c.Repeats() {
+			c.ID = id
+		}
 	}
-	checked := c.forRules()
+	checked := c.forRules(id)
 	return checked, cmp.Or(c.Invalid, rules.Validate(c.Kind, c.Key, checked, now))
 }
 
-func (c *Command) forRules() rules.Command {
+// Repeats reports whether the command declares a series.
+func (c *Command) Repeats() bool { return c.Recurrence != nil || c.When.Repeats() }
+
+func (c *Command) forRules(id string) rules.Command {
 	when := c.When
-	if !c.DueAt.IsZero() {
+	switch {
+	case c.Recurrence != nil:
+		when = rules.Repeat(*c.Recurrence)
+	case !c.DueAt.IsZero():
 		when = rules.At(c.DueAt)
 	}
 	switch c.Operation {
 	case Schedule:
 		return rules.Schedule{
-			ID: c.ID, GeneratedID: !c.HasID, IssuedAt: c.IssuedAt, Unstamped: !c.Stamped, When: when, Mode: c.Mode,
-			Grace: c.Grace, StartWithin: c.StartWithin, Payload: c.Payload, TraceParent: c.TraceParent, TraceState: c.TraceState,
+			ID: id, GeneratedID: !c.HasID, IssuedAt: c.IssuedAt, Unstamped: !c.Stamped, When: when, Mode: c.Mode,
+			Grace: c.Grace, StartWithin: c.StartWithin, GiveUpAfter: c.GiveUpAfter, MaxWait: c.MaxWait,
+			Payload: c.Payload, TraceParent: c.TraceParent, TraceState: c.TraceState,
 		}
+	case Update:
+		return rules.Update{ID: c.ID, Payload: c.Payload, IfPayloadAt: c.IfPayloadAt}
+	case Skip:
+		return rules.Skip{IssuedAt: c.IssuedAt, At: c.DueAt}
+	case Pause, Resume:
+		return rules.Pause{Resume: c.Operation == Resume}
 	case Cancel:
 		return rules.Cancel{ID: c.ID, IssuedAt: c.IssuedAt, Unstamped: !c.Stamped, Force: c.Force, Seal: c.Seal, Reason: c.Reason}
 	case Reschedule:
 		return rules.Reschedule{ID: c.ID, When: when}
 	case Retry:
-		return rules.Retry{ID: c.ID}
+		return rules.Retry{ID: c.ID, Now: c.Now}
 	case Compensate:
 		return rules.Compensate{ID: c.ID}
 	case Erase:

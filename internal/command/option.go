@@ -3,6 +3,7 @@ package command
 import (
 	"time"
 
+	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/rules"
 )
 
@@ -40,8 +41,16 @@ func NewDefaults[O Option](kind string, options []O, now time.Time) (Defaults, e
 
 // NewSchedule returns a schedule of a scheduler's kind.
 func NewSchedule[T any, O Option](kind interface{ defaults() Command }, key string, payload T, when rules.When, options []O) Command {
-	c := With(kind.defaults(), options)
+	defaults := kind.defaults()
+	if when.Repeats() {
+		defaults.Mode = ""
+	}
+	// The default of max_wait is only for schedules that debounce.
+	if With(defaults, options).Mode != action.ModeDebounce {
+		defaults.MaxWait = 0
+	}
+	c := With(defaults, options)
 	c.Key, c.When = key, when
-	c.Payload, c.Invalid = encodePayload(payload)
+	c.Payload, c.Invalid = EncodePayload(payload)
 	return c
 }

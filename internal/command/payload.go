@@ -8,8 +8,8 @@ import (
 	"github.com/unless/unless/internal/rules"
 )
 
-// encodePayload hands raw JSON over byte for byte.
-func encodePayload[T any](payload T) (_ []byte, err error) {
+// EncodePayload hands raw JSON over byte for byte.
+func EncodePayload[T any](payload T) (_ []byte, err error) {
 	if raw, ok := any(payload).(json.RawMessage); ok {
 		if len(raw) > 0 && !json.Valid(raw) {
 			return nil, rules.Refuse("payload", "is not valid JSON")

@@ -71,18 +71,33 @@ func (e *Engine) begin(ctx context.Context, c *command.Command) (begun call) {
 	c.TraceParent, c.TraceState = telemetry.TraceContext(ctx)
 	begun.Command, begun.Err = c.Check(e.Now())
 	begun.kind, begun.Key, begun.id, begun.issuedAt = c.Kind, c.Key, c.ID, c.IssuedAt
-	if begun.Err == nil && c.Operation == command.Schedule {
-		cost := broker.Cost(len(c.Key), len(c.Payload))
-		if begun.Err = e.monitor.reserve(ctx, cost); begun.Err == nil {
-			begun.reserved = cost
-		}
+	if begun.Err == nil && (c.Operation == command.Schedule || c.Operation == command.Update) {
+		begun.Err = e.reserve(ctx, c, &begun)
 	}
 	return begun
+}
+
+func (e *Engine) reserve(ctx context.Context, c *command.Command, begun *call) error {
+	cost := broker.Cost(len(c.Key), len(c.Payload))
+	err := e.monitor.reserve(ctx, cost)
+	if trigger, ok := begun.Command.(rules.Schedule); ok && err != nil && c.Mode == action.ModeDebounce {
+		if cost = broker.TriggerCost(len(c.Key), len(c.Payload)); e.monitor.reserveTrigger(cost) {
+			trigger.InPlaceOnly = true
+			begun.Command, err = trigger, nil
+		}
+	}
+	if err == nil {
+		begun.reserved = cost
+	}
+	return err
 }
 
 // end ends the span, and tells a running handler if it is to stop.
 func (e *Engine) end(ctx context.Context, c *call) (rules.Decision, error) {
 	e.monitor.release(c.reserved)
+	if errors.Is(c.Err, rules.ErrNewAction) {
+		c.Err = e.monitor.full()
+	}
 	c.span.EndCommand(ctx, c.Decision.Outcome, c.Decision.Action().ID, c.Err)
 	switch {
 	case errors.Is(c.Err, eventlog.ErrUnknownOutcome):

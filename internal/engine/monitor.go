@@ -43,7 +43,7 @@ type monitor struct {
 	// over. A survey may not see the rest. Reserved may grow to trusted
 	// before the next survey, and to ceiling at all.
 	reserved, answered, trusted, ceiling atomic.Int64
-	limit                                atomic.Int64
+	limit, triggerRoom                   atomic.Int64
 }
 
 func newMonitor(ctx context.Context, ns *broker.Namespace, conn *nats.Conn, clk clock.Clock) (*monitor, error) {
@@ -129,6 +129,7 @@ func (m *monitor) survey(ctx context.Context) error {
 		m.trusted.Store(m.reserved.Load() + survey.Limit/trustedShare)
 	}
 	m.limit.Store(survey.Limit)
+	m.triggerRoom.Store(survey.TriggerRoom)
 	m.soundAt = began.Monotonic
 	if m.system != nil {
 		m.correctClock(ctx, survey, began)

@@ -13,19 +13,23 @@ func (m *monitor) reserve(ctx context.Context, bytes int64) error {
 	if next := m.reserved.Load() + bytes; next > m.trusted.Load() && next <= m.ceiling.Load() {
 		_ = m.refresh(ctx, 0)
 	}
-	if m.take(bytes) {
+	if m.take(bytes, 0) {
 		return nil
 	}
 	// The count since the last survey is generous, and retention may have made room.
 	_ = m.refresh(ctx, urgentSurveyAge)
-	if m.take(bytes) {
+	if m.take(bytes, 0) {
 		return nil
 	}
 	return m.full()
 }
 
-func (m *monitor) take(bytes int64) bool {
-	if m.reserved.Add(bytes) <= m.ceiling.Load() {
+// reserveTrigger takes room for a change of a debounced action, after reserve has found none.
+// A dead man's switch that could not be put off would fire, and nothing could take that back.
+func (m *monitor) reserveTrigger(bytes int64) bool { return m.take(bytes, m.triggerRoom.Load()) }
+
+func (m *monitor) take(bytes, beyond int64) bool {
+	if m.reserved.Add(bytes)-beyond <= m.ceiling.Load() {
 		return true
 	}
 	m.reserved.Add(-bytes)

@@ -133,18 +133,24 @@ func (s *Store) readPast(ctx context.Context, at address, seq uint64) (Record, e
 func (s *Store) carries(last Record, old OldRecords) (carries []rules.Carry) {
 	remembered := last.Timeline.Since(s.Horizon())
 	rewrite := old.at(last.Seq) != nil && (!remembered.Empty() || !last.OverwriteAt.IsZero())
-	for i := range last.Timeline.Entries {
-		e := &last.Timeline.Entries[i]
-		payload, progress := old.at(e.PayloadSeq), old.at(e.ProgressSeq)
-		if remembered.Pointers(e.ID).Payload == 0 {
-			rewrite = rewrite || e.Undoable && (payload != nil || progress != nil)
+	var copied []uint64
+	for _, id := range last.Timeline.IDs() {
+		pointers := last.Timeline.Pointers(id)
+		payload, progress := old.at(pointers.Payload), old.at(pointers.Progress)
+		if remembered.Pointers(id).Payload == 0 {
+			a, _ := last.Timeline.Action(id)
+			rewrite = rewrite || a.Undoable && (payload != nil || progress != nil)
 			continue
 		}
-		if payload != nil {
-			carries = append(carries, rules.Carry{ID: e.ID, Origin: payload.Timeline.Pointers(e.ID).Origin, Data: payload.data})
+		// A series comes before its occurrences, and its carry takes their pointers along.
+		if payload != nil && !slices.Contains(copied, payload.Seq) {
+			carries, copied = append(carries, rules.Carry{ID: id, Origin: payload.Timeline.Pointers(id).Origin, Data: payload.data}), append(copied, payload.Seq)
 		}
 		if progress != nil {
-			carries = append(carries, rules.Carry{ID: e.ID, Progress: true, Data: progress.data})
+			carries = append(carries, rules.Carry{ID: id, Part: rules.PartProgress, Data: progress.data})
+		}
+		if pointers.HistoryApart && old.at(pointers.History) != nil {
+			carries = append(carries, rules.Carry{ID: id, Part: rules.PartHistory})
 		}
 	}
 	if len(carries) == 0 && rewrite {
@@ -182,8 +188,8 @@ func (s *Store) Carry(ctx context.Context, old OldRecords, last Record) (Record,
 
 func (s *Store) carryOne(ctx context.Context, at address, old OldRecords, last Record, c rules.Carry, read map[uint64]Record) (_ Record, err error) {
 	command := carry{Carry: c}
-	if c.ID != "" && !c.Progress {
-		if command.past, err = s.gatherPast(ctx, last, *old.at(last.Timeline.Pointers(c.ID).Payload), c.ID, read); err != nil {
+	if pointers := last.Timeline.Pointers(c.ID); c.Part == rules.PartHistory || c.ID != "" && c.Part == rules.PartPayload && !pointers.HistoryApart {
+		if command.past, err = s.gatherPast(ctx, last, *old.at(pointers.History), c.ID, read); err != nil {
 			return Record{}, err
 		}
 	}
@@ -199,12 +205,12 @@ func (s *Store) carryOne(ctx context.Context, at address, old OldRecords, last R
 	return d.record, err
 }
 
-// gatherPast collects an action's whole history for the record that carries its payload, as no later cut collects it again. The
+// gatherPast collects an action's whole history for the record that carries it, as no later cut collects it again. The
 // map read keeps the records between tries, so that a lost race does not fetch them all again.
 func (s *Store) gatherPast(ctx context.Context, last, holder Record, id string, read map[uint64]Record) ([]pastEvent, error) {
-	past := slices.Clone(holder.Past)
+	past := slices.DeleteFunc(slices.Clone(holder.Past), func(p pastEvent) bool { return p.Event != nil && subjectOf(p.Event) != id })
 	add := func(record Record) {
-		events := slices.DeleteFunc(record.ownEvents(), func(p pastEvent) bool { return p.Event.ActionID != id })
+		events := slices.DeleteFunc(record.ownEvents(), func(p pastEvent) bool { return subjectOf(p.Event) != id })
 		if past = append(past, events...); len(events) == 0 {
 			past = append(past, pastEvent{Seq: record.Seq})
 		}

@@ -17,3 +17,14 @@ func Attach[H Holder](h H, log *Store) H {
 	h.handle().log = log
 	return h
 }
+
+// Stored is embedded in the record that users get, for the same purpose as [Handle].
+type Stored struct{ record Record }
+
+func (s Stored) stored() Record { return s.record }
+
+// NewStored wraps a record.
+func NewStored(r Record) Stored { return Stored{r} }
+
+// RecordOf returns the whole of a record that embeds a [Stored].
+func RecordOf[R interface{ stored() Record }](r R) Record { return r.stored() }

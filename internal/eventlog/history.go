@@ -29,6 +29,9 @@ func (r *Record) ownEvents() []pastEvent {
 	return events
 }
 
+// subjectOf returns the id of the action or the series to whose history an event belongs.
+func subjectOf(event *action.Event) string { return cmp.Or(event.ActionID, event.SeriesID) }
+
 // keeps reports whether an event outlives the retention, on a timeline whose last record is r. The
 // same rule says what a carry takes along and what a reader sees, so a carry changes nothing for readers.
 func (r *Record) keeps(p pastEvent) bool {
@@ -36,9 +39,9 @@ func (r *Record) keeps(p pastEvent) bool {
 		return false
 	}
 	// An id that was forgotten may have been used again, for an action with a later origin.
-	pointers := r.Timeline.Pointers(p.Event.ActionID)
+	pointers := r.Timeline.Pointers(subjectOf(p.Event))
 	return pointers.Payload != 0 && pointers.Origin <= p.Seq &&
-		(p.Event.Type == action.TaskScheduled || r.Number-p.Number <= keptCommands)
+		(p.Event.Type == action.TaskScheduled || p.Event.Type == action.SeriesDeclared || r.Number-p.Number <= keptCommands)
 }
 
 func (r *Record) setEvents(events []pastEvent) {
@@ -119,15 +122,15 @@ func (s *Store) walkBack(ctx context.Context, record Record, visit func(Record) 
 	return nil
 }
 
-// past returns, in order, what the records that hold the payloads say of the remembered actions' history.
+// past returns, in order, what the records in which their histories begin say of the remembered actions and the series.
 func (s *Store) past(ctx context.Context, last Record) (past []pastEvent, err error) {
-	for _, a := range last.Timeline.Actions() {
-		holder, err := s.holder(ctx, last, a.ID, last.Timeline.Pointers(a.ID).Payload, payloadOf)
+	for _, id := range last.Timeline.IDs() {
+		holder, err := s.holder(ctx, last, id, last.Timeline.Pointers(id).History, historyOf)
 		if err != nil {
 			return nil, err
 		}
 		for _, p := range append(holder.ownEvents(), holder.Past...) {
-			if p.Event == nil || p.Event.ActionID == a.ID {
+			if p.Event == nil || subjectOf(p.Event) == id {
 				past = append(past, p)
 			}
 		}
@@ -139,7 +142,7 @@ func (s *Store) past(ctx context.Context, last Record) (past []pastEvent, err er
 // restore prepends to a record's events the earlier ones of its key that were cut before the reader got them.
 func (s *Store) restore(ctx context.Context, record *Record, unread func(seq uint64) bool) error {
 	past := record.Past
-	if len(past) == 0 || len(record.Timeline.Entries) > 1 {
+	if len(past) == 0 || len(record.Timeline.IDs()) > 1 {
 		last, err := s.lastWhole(ctx, record.Timeline.Kind, record.Timeline.Key)
 		if err == nil {
 			past, err = s.past(ctx, last)

@@ -16,8 +16,9 @@ var ErrNotFound = errors.New("unless: no such action is remembered")
 
 func payloadOf(p rules.Pointers) uint64  { return p.Payload }
 func progressOf(p rules.Pointers) uint64 { return p.Progress }
+func historyOf(p rules.Pointers) uint64  { return p.History }
 
-// Payload returns the payload of an action that the record remembers or schedules,
+// Payload returns the payload of a series or an action that the record remembers or schedules,
 // byte for byte. It returns [ErrNotFound] once retention or an erase has ended the action.
 func (s *Store) Payload(ctx context.Context, record Record, id string) ([]byte, error) {
 	seq := record.Timeline.Pointers(id).Payload
@@ -70,7 +71,15 @@ func (s *Store) Load(ctx context.Context, near Record, attempt rules.Attempt) (i
 		return input, err
 	}
 	input.Payload = slices.Clone(holder.data)
-	if scheduled := holder.scheduled(attempt.Action.ID); scheduled != nil {
+	// The latest trigger of a debounce is beside its payload, and so is the declaration of a series.
+	scheduled := cmp.Or(holder.scheduled(attempt.Action.SeriesID), holder.scheduled(attempt.Action.ID))
+	if scheduled == nil && attempt.HistorySeq != attempt.PayloadSeq {
+		if holder, err = load("history", attempt.HistorySeq, historyOf); err != nil {
+			return input, err
+		}
+		scheduled = holder.scheduled(attempt.Action.ID)
+	}
+	if scheduled != nil {
 		input.Scheduled = *scheduled
 	}
 	if attempt.ProgressSeq != 0 {
@@ -80,11 +89,11 @@ func (s *Store) Load(ctx context.Context, near Record, attempt rules.Attempt) (i
 	return input, err
 }
 
-// scheduled returns the event that made an action, if the record has or carries it.
+// scheduled returns the event that made a series, or made or debounced an action, if the record has or carries it.
 func (r *Record) scheduled(id string) *action.Event {
 	for _, p := range append(r.ownEvents(), r.Past...) {
-		if p.Event != nil && p.Event.Type == action.TaskScheduled && p.Event.ActionID == id {
-			return p.Event
+		if e := p.Event; e != nil && subjectOf(e) == id && (e.Type == action.TaskScheduled || e.Type == action.TaskDebounced || e.Type == action.SeriesDeclared) {
+			return e
 		}
 	}
 	return nil

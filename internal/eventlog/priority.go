@@ -30,7 +30,7 @@ const (
 
 func hasPriority(command rules.Command) bool {
 	switch command.(type) {
-	case rules.Cancel, rules.Erase:
+	case rules.Cancel, rules.Erase, rules.Skip:
 		return true
 	}
 	return false

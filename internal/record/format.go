@@ -3,7 +3,6 @@ package record
 import (
 	"encoding/json"
 	"errors"
-	"slices"
 
 	"github.com/unless/unless/action"
 )
@@ -16,35 +15,54 @@ var (
 )
 
 // newestFormat is the newest format of a record that this code can read.
-const newestFormat = 1
+const newestFormat = 2
 
 // lowestFormat returns the oldest format that can hold the document. A record is written
 // in that one, so a timeline stays open to older releases until it uses something new.
 //
 // What format 1 can hold is fixed for good. A later field that is set must make this return its format.
 func (d *Document) lowestFormat() int {
-	fits := !slices.ContainsFunc(d.Events, func(e action.Event) bool { return !isFormat1Event(&e) }) &&
-		!slices.ContainsFunc(d.Past, func(p PastEvent) bool { return p.Event != nil && !isFormat1Event(p.Event) })
+	format := 1
+	for i := range d.Events {
+		format = max(format, formatOfEvent(&d.Events[i]))
+	}
+	for _, past := range d.Past {
+		if past.Event != nil {
+			format = max(format, formatOfEvent(past.Event))
+		}
+	}
+	if d.State.Series != nil || len(d.State.Skips) > 0 {
+		format = max(format, 2)
+	}
 	for i := range d.State.Entries {
 		e := &d.State.Entries[i]
-		fits = fits && isFormat1State(e.State) && isFormat1Mode(e.Mode)
+		switch {
+		case !isFormat1State(e.State):
+			return newestFormat + 1
+		case e.SeriesID != "" || e.GiveUpAfter != 0 || e.MaxWait != 0 || !e.FirstIssuedAt.IsZero() || e.HistoryApart || e.HistorySeq != 0:
+			format = max(format, 2)
+		}
+		format = max(format, formatOfMode(e.Mode))
 	}
-	if fits {
-		return 1
-	}
-	return 2
+	return format
 }
 
-func isFormat1Event(e *action.Event) bool {
+func formatOfEvent(e *action.Event) int {
 	switch e.Type {
 	case action.TaskScheduled, action.TaskRescheduled, action.TaskCancelled, action.TaskMissed, action.TaskStarted,
 		action.TaskProgressed, action.TaskCompleted, action.TaskDeferred, action.TaskFailed, action.TaskRetried,
 		action.TaskStopRequested, action.TaskAborted, action.CompensationRequested, action.CompensationStarted,
 		action.CompensationDeferred, action.CompensationCompleted, action.CompensationFailed, action.CompensationRetried,
 		action.CancelRecorded, action.TimelineErased:
-		return isFormat1Mode(e.Mode)
+		if e.GiveUpAfter != 0 || e.MaxWait != 0 || e.SeriesID != "" || e.Recurrence != nil || e.PayloadHash != "" || !e.Through.IsZero() || e.Count != 0 {
+			return max(2, formatOfMode(e.Mode))
+		}
+		return formatOfMode(e.Mode)
+	case action.TaskDebounced, action.TaskUpdated, action.TaskExpedited, action.SeriesDeclared, action.SeriesRedeclared, action.SeriesPaused,
+		action.SeriesResumed, action.SeriesCancelled, action.SeriesEnded, action.SkipRecorded, action.OccurrencesLeftOut:
+		return max(2, formatOfMode(e.Mode))
 	default:
-		return false
+		return newestFormat + 1
 	}
 }
 
@@ -59,8 +77,15 @@ func isFormat1State(state action.State) bool {
 	}
 }
 
-func isFormat1Mode(mode action.Mode) bool {
-	return mode == "" || mode == action.ModeReplace || mode == action.ModeAdd || mode == action.ModeKeep
+func formatOfMode(mode action.Mode) int {
+	switch mode {
+	case "", action.ModeReplace, action.ModeAdd, action.ModeKeep:
+		return 1
+	case action.ModeDebounce:
+		return 2
+	default:
+		return newestFormat + 1
+	}
 }
 
 // isKnown reports whether this code understands all of a document that it has read.

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"maps"
 	"reflect"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -34,7 +35,7 @@ func storedFields(found map[string]string, of reflect.Type) (names []string) {
 	return slices.Sorted(slices.Values(names))
 }
 
-func TestFormat1HasTheseFieldsForGood(t *testing.T) {
+func TestEachFormatHasTheseFieldsForGood(t *testing.T) {
 	want := map[string]string{
 		"Document":  "at cut_past erased_through events floor n op overwrite_at past prev state sweep_at sweeps v",
 		"PastEvent": "at event index n op seq",
@@ -47,10 +48,21 @@ func TestFormat1HasTheseFieldsForGood(t *testing.T) {
 		"Lease":            "backoff claim last until",
 		"RememberedCancel": "arrival arrived_at force id issued_at reason seal unstamped",
 	}
+	format2 := map[string]string{
+		"Event":      "count give_up_after max_wait payload_hash recurrence series_id through",
+		"Timeline":   "series skips",
+		"entry":      "first_issued_at give_up_after history_apart history_seq max_wait series_id",
+		"Recurrence": "catch_up cron every from jitter months tz until",
+		"series": "arrival arrived_at cancelled_at catch_up cron ended_at every fired first_issued_at from give_up_after grace id issued_at " +
+			"jitter made months origin paused payload_hash payload_seq rank start_within through tz unstamped until",
+	}
+	for name, fields := range format2 {
+		want[name] = strings.Join(slices.Sorted(slices.Values(strings.Fields(want[name]+" "+fields))), " ")
+	}
 	got := map[string]string{}
 	got["Document"] = strings.Join(storedFields(got, reflect.TypeFor[Document]()), " ")
 	if !maps.Equal(got, want) {
-		t.Errorf("the stored fields are\n%q\nbut those of format 1 are\n%q\n"+
+		t.Errorf("the stored fields are\n%q\nbut those of the formats so far are\n%q\n"+
 			"Released code refuses a record with a new field. Make lowestFormat return a new format when the field "+
 			"is set, raise newestFormat, and list the field here under that format.", got, want)
 	}
@@ -68,14 +80,28 @@ func TestARecordIsWrittenInTheLowestFormatThatHoldsIt(t *testing.T) {
 	}
 	for _, state := range action.States() {
 		for _, eventType := range action.EventTypes() {
-			if got := formatOf(state, action.Event{Type: eventType}); got != `{"v":1` {
-				t.Errorf("%s with %s is written as %s, which this code cannot read", state, eventType, got)
+			want := `{"v":1`
+			if regexp.MustCompile(`^(Series|Skip|Occurrences|Task(Debounced|Updated|Expedited))`).MatchString(string(eventType)) {
+				want = `{"v":2`
+			}
+			if got := formatOf(state, action.Event{Type: eventType}); got != want {
+				t.Errorf("%s with %s is written as %s, not %s", state, eventType, got, want)
 			}
 		}
 	}
 	for _, event := range []action.Event{{Type: "TaskPondered"}, {Type: action.TaskScheduled, Mode: "ponder"}} {
-		if got := formatOf(action.StateWaiting, event); got != `{"v":2` {
+		if got := formatOf(action.StateWaiting, event); got != `{"v":3` {
 			t.Errorf("%+v is written as %s", event, got)
+		}
+	}
+	for _, line := range []string{
+		`{"events":[{"type":"TaskScheduled","give_up_after":1}]}`, `{"events":[{"type":"TaskScheduled","mode":"debounce"}]}`,
+		`{"state":{"actions":[{"state":"waiting","history_apart":true}]}}`, `{"state":{"actions":[{"state":"waiting","give_up_after":1}]}}`,
+		`{"state":{"series":{}}}`, `{"state":{"skips":["2030-01-01T00:00:00Z"]}}`, `{"past":[{"event":{"type":"TaskUpdated"}}]}`,
+	} {
+		var doc Document
+		if err := doc.read([]byte(line)); err != nil || doc.lowestFormat() != 2 {
+			t.Errorf("%s is of format %d: %v", line, doc.lowestFormat(), err)
 		}
 	}
 }

@@ -15,6 +15,9 @@ type Reschedule struct {
 }
 
 func (r Reschedule) validate(now time.Time) error {
+	if r.When.repeats {
+		return Refuse("at", "must be one fire time; to change a series, schedule it again")
+	}
 	return cmp.Or(validateOptionalID(r.ID), r.When.validate(now, now))
 }
 
@@ -24,39 +27,66 @@ func (r Reschedule) decide(d *decider) error {
 		return err
 	}
 	if e == nil {
-		last := d.Timeline.latest(func(e *entry) bool { return r.ID == "" || e.ID == r.ID })
-		if last == nil || last.State == action.StateCancelled {
-			d.answer(action.NotFound, nil)
-		} else {
-			d.answer(action.TooLate, last)
-		}
+		d.answerNotWaiting(r.ID)
 		return nil
 	}
 	due := r.When.From(d.now)
-	if d.Timeline.first(func(o *entry) bool { return o != e && o.DueAt.Equal(due) && o.State != action.StateCancelled }) != nil {
+	if d.Timeline.holderOf(due, e) != nil {
 		d.answer(action.Duplicate, e)
 		return nil
+	}
+	// The series makes its next occurrence once this one has been moved.
+	if e == d.Timeline.nextOccurrence() {
+		if err := d.Timeline.checkRoom(1); err != nil {
+			return err
+		}
 	}
 	d.emit(action.Event{Type: action.TaskRescheduled, ActionID: e.ID, DueAt: due})
 	d.answer(action.Rescheduled, e)
 	return nil
 }
 
+// answerNotWaiting answers a command that has found no waiting action to change.
+func (d *decider) answerNotWaiting(id string) {
+	if last := d.Timeline.latest(func(e *entry) bool { return id == "" || e.ID == id }); last == nil || last.State == action.StateCancelled {
+		d.answer(action.NotFound, nil)
+	} else {
+		d.answer(action.TooLate, last)
+	}
+}
+
 // Retry is the command that puts a parked action back, with fresh attempts.
 type Retry struct {
-	// ID is needed only if several actions are parked.
+	// ID is needed only if several actions are candidates.
 	ID string
+	// Now also makes an action that waits for its next attempt a candidate, and ends its wait.
+	Now bool
 }
 
 func (r Retry) validate(time.Time) error { return validateOptionalID(r.ID) }
 
 func (r Retry) decide(d *decider) error {
-	e, err := d.choose(r.ID, func(e *entry) bool { return e.State.Parked() })
+	e, err := d.choose(r.ID, func(e *entry) bool {
+		return e.State.Parked() || r.Now && e.State.Live() && e.hasStarted() && e.Lease == nil
+	})
 	switch {
 	case err != nil:
 		return err
 	case e == nil:
-		d.answer(action.NotFound, nil)
+		// The deadline may have just ended what the caller saw retrying.
+		if last := d.Timeline.latest(func(e *entry) bool { return (r.ID == "" || e.ID == r.ID) && e.hasStarted() }); last != nil &&
+			last.State == action.StateAborted && d.hasPassed(last.deadline()) {
+			d.answer(action.TooLate, last)
+		} else {
+			d.answer(action.NotFound, nil)
+		}
+		return nil
+	case e.State.Live():
+		if e.NextAt.After(d.now) {
+			d.emit(action.Event{Type: action.TaskExpedited, ActionID: e.ID})
+		}
+	case e.State == action.StateFailed && d.hasPassed(e.deadline()):
+		d.answer(action.TooLate, e)
 		return nil
 	case e.State == action.StateFailed:
 		d.emit(action.Event{Type: action.TaskRetried, ActionID: e.ID})
@@ -124,7 +154,7 @@ func (e Erase) validate(now time.Time) error {
 
 func (e Erase) decide(d *decider) error {
 	outcome := action.Erased
-	if d.Timeline.Arrivals == 0 {
+	if d.Timeline.Arrivals == 0 && len(d.Timeline.Skips) == 0 {
 		outcome = action.NotFound
 	}
 	if !e.IssuedAt.IsZero() && !e.IssuedAt.After(d.Timeline.ErasedAt) {

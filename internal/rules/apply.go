@@ -16,18 +16,26 @@ func (t Timeline) Replay(events []action.Event, at time.Time, retention time.Dur
 			return Timeline{}, err
 		}
 	}
-	t.forgetSurplus()
+	t.forgetSurplus(at)
 	return t, nil
 }
 
 // apply is the only way in which an event changes a timeline.
 func (t *Timeline) apply(event *action.Event) error {
 	t.remember(event.Cancel)
-	if event.Type == action.CancelRecorded {
+	switch {
+	case event.Type == action.CancelRecorded:
 		return nil
-	}
-	if event.Type == action.TimelineErased {
+	case event.Type == action.TimelineErased:
 		t.erase(orElse(event.IssuedAt, event.At))
+		return nil
+	case event.Type == action.SkipRecorded:
+		t.rememberSkip(event.DueAt)
+		return nil
+	case event.SeriesID != "" && event.Recurrence == nil && t.Series == nil:
+		return fmt.Errorf("unless: %s cannot happen to a key with no series", event.Type)
+	case event.SeriesID != "" && event.ActionID == "":
+		t.applyToSeries(event)
 		return nil
 	}
 
@@ -42,11 +50,19 @@ func (t *Timeline) apply(event *action.Event) error {
 	}
 	if e == nil {
 		t.Entries = append(t.Entries, t.newEntry(event))
-		t.Arrivals++
+		if event.SeriesID == "" { // An occurrence has the number of its declaration.
+			t.Arrivals++
+		}
 		e = &t.Entries[len(t.Entries)-1]
 	}
 	e.State = to
 	e.record(event)
+	if event.Type == action.TaskDebounced {
+		t.applyTrigger(e, event)
+	}
+	if e.SeriesID != "" {
+		t.followOccurrence(e, event)
+	}
 	e.SettledAt = time.Time{}
 	if to.Settled() {
 		e.SettledAt, e.NextAt = event.At, time.Time{}
@@ -55,24 +71,32 @@ func (t *Timeline) apply(event *action.Event) error {
 }
 
 func (t *Timeline) newEntry(scheduled *action.Event) entry {
-	e := entry{
-		Action:      action.Action{ID: scheduled.ActionID, IssuedAt: scheduled.IssuedAt, DueAt: scheduled.DueAt},
+	return entry{
+		Action:      action.Action{ID: scheduled.ActionID, IssuedAt: scheduled.IssuedAt, DueAt: scheduled.DueAt, SeriesID: scheduled.SeriesID},
 		Arrival:     t.Arrivals + 1,
 		Mode:        scheduled.Mode,
 		Unstamped:   scheduled.Unstamped,
+		Rank:        t.rankOf(scheduled),
 		Grace:       scheduled.Grace,
 		StartWithin: scheduled.StartWithin,
+		GiveUpAfter: scheduled.GiveUpAfter,
+		MaxWait:     scheduled.MaxWait,
 	}
-	if e.Unstamped {
-		newest := t.Forgotten
-		for i := range t.Entries {
-			newest = later(newest, t.Entries[i].rank())
-		}
-		if !e.IssuedAt.After(newest) {
-			e.Rank = newest.Add(time.Nanosecond)
-		}
+}
+
+// rankOf returns the rank that an unstamped schedule needs to sort after all on the timeline, or zero if its own time does that.
+func (t *Timeline) rankOf(scheduled *action.Event) time.Time {
+	if !scheduled.Unstamped {
+		return time.Time{}
 	}
-	return e
+	newest := t.Forgotten
+	for i := range t.Entries {
+		newest = later(newest, t.Entries[i].rank())
+	}
+	if scheduled.IssuedAt.After(newest) {
+		return time.Time{}
+	}
+	return newest.Add(time.Nanosecond)
 }
 
 // record notes what an event says besides the change of state.
@@ -108,7 +132,11 @@ func (e *entry) record(event *action.Event) {
 	case action.TaskRetried, action.CompensationRequested, action.CompensationRetried:
 		e.Spent, e.NextAt = 0, event.At
 		e.endSnooze()
-	case action.TaskCancelled, action.TaskMissed, action.CancelRecorded, action.TimelineErased:
+	case action.TaskExpedited:
+		e.NextAt = event.At
+	case action.TaskUpdated:
+		e.replacePayload()
+	default:
 	}
 }
 

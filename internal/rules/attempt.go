@@ -1,6 +1,7 @@
 package rules
 
 import (
+	"cmp"
 	"errors"
 	"time"
 
@@ -25,6 +26,8 @@ type Attempt struct {
 	LeaseUntil time.Time
 	// PayloadSeq and ProgressSeq name the records that hold those bytes. No progress is 0.
 	PayloadSeq, ProgressSeq uint64
+	// HistorySeq names the record that has the event which scheduled the action.
+	HistorySeq uint64
 }
 
 // Attempt returns the attempt that holds this claim.
@@ -35,7 +38,7 @@ func (t Timeline) Attempt(claim string) (Attempt, bool) {
 	}
 	return Attempt{
 		Action: t.view(e), Undo: e.State == action.StateCompensating, Stopping: e.Stopping,
-		LeaseUntil: e.Lease.Until, PayloadSeq: e.PayloadSeq, ProgressSeq: e.ProgressSeq,
+		LeaseUntil: e.Lease.Until, PayloadSeq: e.PayloadSeq, ProgressSeq: e.ProgressSeq, HistorySeq: cmp.Or(e.HistorySeq, e.PayloadSeq),
 	}, true
 }
 
@@ -61,6 +64,12 @@ type Start struct {
 func (s Start) validate(time.Time) error { return validateText("claim", s.Claim, maxIDBytes) }
 
 func (s Start) decide(d *decider) error {
+	// Behind an action that runs or retries, the series waits. It catches up once, when its turn has come.
+	if e := d.Timeline.next(); e != nil && e == d.Timeline.nextOccurrence() {
+		if err := d.catchUp(d.now); err != nil {
+			return err
+		}
+	}
 	e := d.Timeline.next()
 	if e == nil || d.now.Before(e.readyAt()) {
 		if len(d.Events) > 0 {
@@ -190,6 +199,7 @@ func (f Finish) end(d *decider, e *entry) {
 	if thenUndo {
 		d.emit(action.Event{Type: action.CompensationRequested, ActionID: e.ID})
 	}
+	d.expire() // The attempt may have run past the deadline.
 }
 
 // Upkeep is the command for what falls due and needs no handler: it gives up

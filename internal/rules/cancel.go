@@ -32,15 +32,31 @@ func (c Cancel) validate(now time.Time) error {
 func (c Cancel) decide(d *decider) error {
 	cancel := c.remembered(d)
 	firstEvent := len(d.Events)
+	series := d.Timeline.Series
+	if d.SeriesEnded = series != nil && c.ID == "" && covers(&cancel, series.asEntry()); d.SeriesEnded {
+		if err := d.cancelSeries(&cancel); err != nil {
+			return err
+		}
+	}
+	if err := d.moveOn(); err != nil {
+		return err
+	}
+	if !d.SeriesEnded {
+		firstEvent = len(d.Events)
+	}
+	// A paused series has nothing to take back, and the occurrence that ran before the pause says nothing of this cancel.
+	wasPaused := d.SeriesEnded && series.Paused
 	for e := range d.entries {
 		if covers(&cancel, e) && (e.State.Live() || predates(&cancel, e) || cancel.Force && e.State.Parked()) {
 			d.answer(d.cancelOne(&cancel, e), e)
 		}
 	}
-	if e := d.Timeline.latest(func(e *entry) bool { return covers(&cancel, e) }); e != nil && d.standsInFor(e, d.Answers) {
+	if e := d.Timeline.latest(func(e *entry) bool { return covers(&cancel, e) && (!wasPaused || e.SeriesID == "") }); e != nil && d.standsInFor(e, d.Answers) {
 		d.answer(d.cancelOne(&cancel, e), e)
 	}
-	d.Outcome = overall(d.Answers)
+	if d.Outcome = overall(d.Answers); d.Outcome == action.Registered && d.SeriesEnded {
+		d.Outcome = action.Cancelled
+	}
 	for e := range d.entries {
 		if e.State == action.StateWaiting && !covers(&cancel, e) {
 			d.Spared = append(d.Spared, d.Timeline.view(e))
@@ -96,6 +112,9 @@ func (d *decider) cancelOne(c *action.RememberedCancel, e *entry) action.Outcome
 		return action.Cancelled
 	case e.State == action.StateWaiting && nullifies(c, e):
 		d.emitAs(action.TaskCancelled, cause)
+		if c.ID != "" && e.SeriesID != "" {
+			d.rememberSkipOf(e, c.IssuedAt)
+		}
 		return action.Cancelled
 	case e.State == action.StateCompensating || e.State == action.StateCompensated:
 		return action.Compensating
@@ -139,6 +158,16 @@ func covers(c *action.RememberedCancel, e *entry) bool {
 	default:
 		return !e.IssuedAt.After(c.IssuedAt)
 	}
+}
+
+// nullifier returns a remembered cancel that nullifies the action, or nil.
+func (t *Timeline) nullifier(e *entry) *action.RememberedCancel {
+	for i := range t.Cancels {
+		if c := &t.Cancels[i]; covers(c, e) && nullifies(c, e) {
+			return c
+		}
+	}
+	return nil
 }
 
 func predates(c *action.RememberedCancel, e *entry) bool { return c.IssuedAt.Before(e.DueAt) }

@@ -27,7 +27,13 @@ type Decision struct {
 	Replaced []action.Action
 	// Spared has the waiting actions that a cancel did not cover.
 	Spared []action.Action
-	Events []action.Event
+	// Series is the key's after a declaration, a pause or a resume.
+	Series action.Series
+	// SeriesEnded says that a cancel covers the key's series.
+	SeriesEnded bool
+	// SkippedAt is the instant that a skip names.
+	SkippedAt time.Time
+	Events    []action.Event
 	// Data is the payload or progress to store beside the events.
 	Data []byte
 	// Timeline is the state after the events.
@@ -65,18 +71,23 @@ func Decide(t Timeline, command Command, now time.Time, retention time.Duration)
 	d := &decider{now: now, retention: retention}
 	d.Timeline = t.Since(now.Add(-retention))
 	// Every command sees a missed action as missed, whether or not a timer got there first.
-	for e := range d.entries {
-		if at := e.missedAt(); !at.IsZero() && !now.Before(at) {
-			d.emit(action.Event{Type: action.TaskMissed, ActionID: e.ID})
+	d.expire()
+	// A cancel catches the series up as of its own stamp, so it must come first.
+	if _, cancelling := command.(Cancel); !cancelling && len(d.Events) > 0 {
+		if err := d.moveSeriesOn(); err != nil {
+			return Decision{}, err
 		}
 	}
 	if err := command.decide(d); err != nil {
 		return Decision{}, err
 	}
+	if err := d.moveOn(); err != nil {
+		return Decision{}, err
+	}
 	if d.broken != nil {
 		return Decision{}, d.broken
 	}
-	d.Timeline.forgetSurplus()
+	d.Timeline.forgetSurplus(now)
 	return d.Decision, nil
 }
 
@@ -87,6 +98,15 @@ type decider struct {
 	retention time.Duration
 	// broken is the first event that the state machine refused.
 	broken error
+}
+
+// moveOn does what follows from a command's events by itself. It may move the entries in memory, so pointers to them are then invalid.
+func (d *decider) moveOn() error {
+	d.abortSurplusFailed()
+	if d.Timeline.Series == nil {
+		return nil
+	}
+	return d.moveSeriesOn()
 }
 
 func (d *decider) emit(event action.Event) {

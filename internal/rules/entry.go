@@ -35,6 +35,15 @@ type entry struct {
 	// Origin is the record that scheduled the action, which a carry leaves behind. The first
 	// release does not store it: if it is zero, the record at PayloadSeq has it.
 	Origin uint64 `json:"origin,omitempty"`
+
+	GiveUpAfter time.Duration `json:"give_up_after,omitempty"`
+	// MaxWait counts from FirstIssuedAt, which is the earliest stamp of a debounced action once it has had a second.
+	MaxWait       time.Duration `json:"max_wait,omitempty"`
+	FirstIssuedAt time.Time     `json:"first_issued_at,omitzero"`
+	// HistoryApart says that the action's events begin in the record at HistorySeq, and not in that of its
+	// payload. That is so for an occurrence, and once the payload has been changed.
+	HistoryApart bool   `json:"history_apart,omitempty"`
+	HistorySeq   uint64 `json:"history_seq,omitempty"`
 }
 
 func (e *entry) rank() time.Time { return orElse(e.Rank, e.IssuedAt) }
@@ -46,14 +55,6 @@ func (e *entry) replaces() bool { return e.Mode == "" }
 
 func (e *entry) hasStarted() bool {
 	return e.State != action.StateWaiting && e.State != action.StateCancelled && e.State != action.StateMissed
-}
-
-// missedAt is when a waiting action is given up, or zero.
-func (e *entry) missedAt() time.Time {
-	if e.State != action.StateWaiting || e.StartWithin == 0 {
-		return time.Time{}
-	}
-	return e.DueAt.Add(e.StartWithin)
 }
 
 // compare orders schedules by stamp, then fire time, then arrival.

@@ -25,6 +25,10 @@ func (t *Timeline) forgetExpired(horizon time.Time) {
 			t.forgetCancel(i)
 		}
 	}
+	t.forgetSkips(t.passedSkips(horizon))
+	if s := t.Series; s != nil && !s.open() && s.EndedAt.Before(horizon) {
+		t.forgetSeries()
+	}
 	// Commands with a stamp this old are stale anyway, so the mark is no longer needed.
 	if t.Forgotten.Before(horizon) {
 		t.Forgotten = time.Time{}
@@ -39,7 +43,8 @@ func (t *Timeline) forgetExpired(horizon time.Time) {
 
 // forgetSurplus drops the oldest of what is beyond the limits. It runs after a
 // command's last event, so that the command can still answer for those actions.
-func (t *Timeline) forgetSurplus() {
+func (t *Timeline) forgetSurplus(now time.Time) {
+	t.forgetSkips(t.passedSkips(now) - maxRemembered)
 	t.forgetSurplusCancels()
 	for settled := t.count(func(e *entry) bool { return e.State.Settled() }); settled > maxRemembered; settled-- {
 		oldest := -1
@@ -80,6 +85,9 @@ func (t *Timeline) forgetSurplusCancels() {
 
 // erase forgets all but the seals, which lose their reasons.
 func (t *Timeline) erase(stamp time.Time) {
+	if t.Skips = nil; t.Series != nil {
+		t.forgetSeries()
+	}
 	for len(t.Entries) > 0 {
 		t.forgetEntry(0)
 	}
@@ -92,8 +100,15 @@ func (t *Timeline) erase(stamp time.Time) {
 }
 
 func (t *Timeline) forgetEntry(i int) {
-	t.Forgotten = later(t.Forgotten, t.Entries[i].rank())
+	// The series remembers an occurrence's stamp. Were that forgotten, a busy series would make the key's other schedules stale.
+	if t.Entries[i].SeriesID == "" {
+		t.Forgotten = later(t.Forgotten, t.Entries[i].rank())
+	}
 	t.Entries = slices.Delete(t.Entries, i, i+1)
+}
+
+func (t *Timeline) forgetSeries() {
+	t.Forgotten, t.Series = later(t.Forgotten, t.Series.rank()), nil
 }
 
 func (t *Timeline) forgetCancel(i int) {

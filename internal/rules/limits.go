@@ -10,18 +10,22 @@ import (
 )
 
 const (
-	maxNameBytes     = 64
-	maxKeyBytes      = 512
-	maxIDBytes       = 128
-	maxPayloadBytes  = 256 << 10
-	maxProgressBytes = 16 << 10
-	maxNoteBytes     = 1 << 10
-	maxCauseBytes    = 256
-	maxTraceBytes    = 512
-	maxUnsettled     = 64
-	maxRemembered    = 16
-	maxYearsAhead    = 100
-	maxStampLead     = time.Minute
+	maxNameBytes         = 64
+	maxKeyBytes          = 512
+	maxIDBytes           = 128
+	maxPayloadBytes      = 256 << 10
+	maxProgressBytes     = 16 << 10
+	maxNoteBytes         = 1 << 10
+	maxCauseBytes        = 256
+	maxTraceBytes        = 512
+	maxUnsettled         = 64
+	maxRemembered        = 16
+	maxSkips             = 64
+	maxCatchUp           = 1000
+	maxPreview           = 1000
+	maxFailedOccurrences = 16
+	maxYearsAhead        = 100
+	maxStampLead         = time.Minute
 	// maxSpan bounds a grace, a start window or a wait, so that sums of times cannot overflow.
 	maxSpan = maxYearsAhead * 365 * 24 * time.Hour
 )
@@ -73,6 +77,13 @@ func validateStamp(stamp, now time.Time) error {
 	}
 	if stamp.After(now.Add(maxStampLead)) {
 		return Refuse("issued_at", "is %s ahead of the clock; the limit is 1 minute", stamp.Sub(now).Round(time.Millisecond))
+	}
+	return nil
+}
+
+func validatePayload(payload []byte) error {
+	if len(payload) > maxPayloadBytes {
+		return Refuse("payload", "is %d bytes; the limit is 256 KiB", len(payload))
 	}
 	return nil
 }

@@ -10,9 +10,9 @@ import (
 // reasonReplaced is the reason of a cancellation that a schedule caused.
 const reasonReplaced = "replaced"
 
-// Schedule is the command that makes an action.
+// Schedule is the command that makes an action, or declares a series if its When repeats.
 type Schedule struct {
-	// ID is the action's id. GeneratedID says that it is not the caller's own.
+	// ID is the action's id, or the series'. GeneratedID says that it is not the caller's own.
 	ID          string
 	GeneratedID bool
 	// IssuedAt is the stamp. Unstamped says that it is only the time of the
@@ -23,9 +23,13 @@ type Schedule struct {
 	Mode        action.Mode
 	Grace       time.Duration
 	StartWithin time.Duration
+	GiveUpAfter time.Duration
+	MaxWait     time.Duration
 	Payload     []byte
 	TraceParent string
 	TraceState  string
+	// InPlaceOnly says that storage has room only for a change of a debounced action. A new one gets [ErrNewAction].
+	InPlaceOnly bool
 }
 
 func (s Schedule) validate(now time.Time) error {
@@ -35,44 +39,58 @@ func (s Schedule) validate(now time.Time) error {
 		s.When.validate(s.IssuedAt, now),
 		validateSpan("grace", s.Grace),
 		validateSpan("start_within", s.StartWithin),
+		validateSpan("give_up_after", s.GiveUpAfter),
+		validateSpan("max_wait", s.MaxWait),
+		validatePayload(s.Payload),
 	); err != nil {
 		return err
 	}
 	switch {
-	case s.Mode != "" && s.Mode != action.ModeReplace && s.Mode != action.ModeAdd && s.Mode != action.ModeKeep:
-		return Refuse("mode", "must be replace, add or keep, not %.32q", s.Mode)
+	case s.Mode != "" && s.Mode != action.ModeReplace && s.Mode != action.ModeAdd && s.Mode != action.ModeKeep && s.Mode != action.ModeDebounce:
+		return Refuse("mode", "must be replace, add, keep or debounce, not %.32q", s.Mode)
 	case s.StartWithin > 0 && s.Grace >= s.StartWithin:
 		return Refuse("grace", "(%s) must be shorter than start_within (%s)", s.Grace, s.StartWithin)
-	case len(s.Payload) > maxPayloadBytes:
-		return Refuse("payload", "is %d bytes; the limit is 256 KiB", len(s.Payload))
+	case s.GiveUpAfter > 0 && s.Grace >= s.GiveUpAfter:
+		return Refuse("grace", "(%s) must be shorter than give_up_after (%s)", s.Grace, s.GiveUpAfter)
+	case s.MaxWait > 0 && s.Mode != action.ModeDebounce:
+		return Refuse("max_wait", "goes only with the mode debounce")
+	case s.When.repeats:
+		return s.validateSeries()
 	}
 	return nil
 }
 
 func (s Schedule) decide(d *decider) error {
+	if s.When.repeats {
+		return s.declare(d)
+	}
 	t := &d.Timeline
 	scheduled := s.event()
 	if original := s.repeatOf(t, &scheduled); original != nil {
-		if original.State == action.StateCancelled {
-			d.answer(action.Cancelled, original)
-		} else {
-			d.answer(action.Duplicate, original)
-		}
+		d.answerRepeat(original)
 		return nil
 	}
-	if !s.Unstamped && (s.IssuedAt.Before(d.now.Add(-d.retention)) || !s.IssuedAt.After(t.Forgotten)) {
+	if s.isStale(d) {
 		d.answer(action.Stale, nil)
 		return nil
+	}
+	if s.Mode == action.ModeDebounce {
+		if done, err := s.debounce(d, scheduled); done {
+			return err
+		}
 	}
 	standing := t.first(func(e *entry) bool {
 		return e.DueAt.Equal(scheduled.DueAt) && e.State != action.StateWaiting && e.State != action.StateCancelled
 	})
 	if standing == nil && s.Mode == action.ModeKeep {
-		standing = t.first(func(e *entry) bool { return e.State == action.StateWaiting })
+		standing = t.first(func(e *entry) bool { return e.State == action.StateWaiting && e.SeriesID == "" })
 	}
 	if standing != nil {
 		d.answer(action.Duplicate, standing)
 		return nil
+	}
+	if s.InPlaceOnly {
+		return ErrNewAction
 	}
 
 	d.Data = s.Payload
@@ -81,6 +99,18 @@ func (s Schedule) decide(d *decider) error {
 		return d.broken
 	}
 	return d.applyOverrides(t.find(s.ID))
+}
+
+func (s Schedule) isStale(d *decider) bool {
+	return !s.Unstamped && (s.IssuedAt.Before(d.now.Add(-d.retention)) || !s.IssuedAt.After(d.Timeline.Forgotten))
+}
+
+func (d *decider) answerRepeat(original *entry) {
+	if original.State == action.StateCancelled {
+		d.answer(action.Cancelled, original)
+	} else {
+		d.answer(action.Duplicate, original)
+	}
 }
 
 // applyOverrides cancels the waiting actions that a new one supersedes, and the new one if a remembered cancel or schedule overrides it.
@@ -92,29 +122,38 @@ func (d *decider) applyOverrides(made *entry) error {
 			d.Replaced = append(d.Replaced, t.view(e))
 		}
 	}
-	for i := range t.Cancels {
-		if c := &t.Cancels[i]; covers(c, made) && nullifies(c, made) {
-			d.emit(action.Event{Type: action.TaskCancelled, ActionID: made.ID, IssuedAt: c.IssuedAt, Reason: c.Reason})
-			d.answer(action.Cancelled, made)
-			return nil
-		}
+	if c := t.nullifier(made); c != nil {
+		d.emit(action.Event{Type: action.TaskCancelled, ActionID: made.ID, IssuedAt: c.IssuedAt, Reason: c.Reason})
+		d.answer(action.Cancelled, made)
+		return nil
 	}
 	if winner := t.first(func(e *entry) bool { return e.supersedes(made) }); winner != nil {
 		d.emit(action.Event{Type: action.TaskCancelled, ActionID: made.ID, IssuedAt: winner.IssuedAt, Reason: reasonReplaced})
 		d.answer(action.Cancelled, made)
 		return nil
 	}
-	if t.count(func(e *entry) bool { return !e.State.Settled() }) > maxUnsettled {
-		return Refuse("key", "already has %d unsettled actions, which is the limit", maxUnsettled)
+	// An occurrence that was moved here gives way, as the series' next one does.
+	if moved := t.holderOf(made.DueAt, made); moved != nil && moved.State == action.StateWaiting {
+		d.emit(action.Event{Type: action.TaskCancelled, ActionID: moved.ID, IssuedAt: made.IssuedAt, Reason: reasonReplaced})
+		d.Replaced = append(d.Replaced, t.view(moved))
 	}
 	d.answer(action.Scheduled, made)
+	return t.checkRoom(0)
+}
+
+// checkRoom refuses a command after which the key has too many actions, if that many more are made.
+func (t *Timeline) checkRoom(more int) error {
+	if t.count(func(e *entry) bool { return !e.State.Settled() })+more > maxUnsettled {
+		return Refuse("key", "already has %d unsettled actions, which is the limit", maxUnsettled)
+	}
 	return nil
 }
 
 func (s Schedule) event() action.Event {
 	event := action.Event{
 		Type: action.TaskScheduled, ActionID: s.ID, IssuedAt: s.IssuedAt.UTC(), Unstamped: s.Unstamped,
-		DueAt: s.When.From(s.IssuedAt), Grace: s.Grace, StartWithin: s.StartWithin,
+		DueAt: capped(s.When.From(s.IssuedAt), s.IssuedAt.UTC(), s.MaxWait),
+		Grace: s.Grace, StartWithin: s.StartWithin, GiveUpAfter: s.GiveUpAfter, MaxWait: s.MaxWait,
 	}
 	if s.Mode != action.ModeReplace {
 		event.Mode = s.Mode
@@ -130,18 +169,18 @@ func (s Schedule) event() action.Event {
 
 // repeatOf finds the remembered action that this schedule only repeats.
 func (s Schedule) repeatOf(t *Timeline, scheduled *action.Event) *entry {
-	if e := t.find(s.ID); e != nil || !s.GeneratedID || s.Unstamped {
+	if e := t.find(s.ID); e != nil || !s.GeneratedID || s.Unstamped || s.Mode == action.ModeDebounce {
 		return e
 	}
 	return t.latest(func(e *entry) bool {
 		// A replace also cancels earlier actions. Dropped as a repeat of an add, its effect would depend on which came first.
 		doesAsMuch := e.replaces() || scheduled.Mode != ""
-		return doesAsMuch && e.IssuedAt.Equal(scheduled.IssuedAt) && orElse(e.FirstDueAt, e.DueAt).Equal(scheduled.DueAt)
+		return e.SeriesID == "" && doesAsMuch && e.IssuedAt.Equal(scheduled.IssuedAt) && orElse(e.FirstDueAt, e.DueAt).Equal(scheduled.DueAt)
 	})
 }
 
 func (e *entry) supersedes(earlier *entry) bool {
-	if e.compare(earlier) <= 0 {
+	if e.compare(earlier) <= 0 || e.SeriesID != "" || earlier.SeriesID != "" {
 		return false
 	}
 	return e.DueAt.Equal(earlier.DueAt) || e.replaces() && e.IssuedAt.Before(earlier.DueAt)

@@ -21,6 +21,10 @@ type Timeline struct {
 	Forgotten time.Time `json:"forgotten,omitzero"`
 	// ErasedAt is the stamp of the newest erase within the retention.
 	ErasedAt time.Time `json:"erased_at,omitzero"`
+
+	Series *series `json:"series,omitempty"`
+	// Skips has the instants at which no occurrence is to run, in order.
+	Skips []time.Time `json:"skips,omitempty"`
 }
 
 // Actions returns the remembered actions in the order of their arrival.
@@ -42,7 +46,7 @@ func (t Timeline) Action(id string) (action.Action, bool) {
 
 // Empty reports whether the timeline remembers nothing, so that it may be removed.
 func (t Timeline) Empty() bool {
-	return len(t.Entries) == 0 && len(t.Cancels) == 0 && t.Forgotten.IsZero()
+	return len(t.Entries) == 0 && len(t.Cancels) == 0 && t.Forgotten.IsZero() && t.Series == nil && len(t.Skips) == 0
 }
 
 // Place tells a timeline that was just decided or decoded the sequence of the record that holds it.
@@ -55,18 +59,43 @@ func (t *Timeline) Place(seq uint64) {
 		if e.HasProgress && e.ProgressSeq == 0 {
 			e.ProgressSeq = seq
 		}
+		if e.HistoryApart && e.HistorySeq == 0 {
+			e.HistorySeq, e.Origin = seq, cmp.Or(e.Origin, seq)
+		}
+	}
+	if s := t.Series; s != nil && s.PayloadSeq == 0 {
+		s.PayloadSeq, s.Origin = seq, cmp.Or(s.Origin, seq)
 	}
 }
 
-// Pointers says which records hold an action's bytes, and which scheduled it. Zero means none, or not known.
-type Pointers struct{ Payload, Progress, Origin uint64 }
+// Pointers says which records hold an action's bytes and the start of its history, and which scheduled it. Zero means none, or not known.
+type Pointers struct {
+	Payload, Progress, History, Origin uint64
+	// HistoryApart says that the payload is carried without the history.
+	HistoryApart bool
+}
 
-// Pointers returns those of a remembered action, or else the zero value.
+// Pointers returns those of a remembered action or series, or else the zero value.
 func (t Timeline) Pointers(id string) Pointers {
 	if e := t.find(id); e != nil {
-		return Pointers{Payload: e.PayloadSeq, Progress: e.ProgressSeq, Origin: e.Origin}
+		return Pointers{Payload: e.PayloadSeq, Progress: e.ProgressSeq, History: cmp.Or(e.HistorySeq, e.PayloadSeq), Origin: e.Origin, HistoryApart: e.HistoryApart}
+	}
+	if s := t.Series; s != nil && s.ID == id {
+		return Pointers{Payload: s.PayloadSeq, History: s.PayloadSeq, Origin: s.Origin}
 	}
 	return Pointers{}
+}
+
+// IDs lists all that has [Pointers]: the series first, and then the actions.
+func (t Timeline) IDs() []string {
+	ids := make([]string, 0, len(t.Entries)+1)
+	if t.Series != nil {
+		ids = append(ids, t.Series.ID)
+	}
+	for i := range t.Entries {
+		ids = append(ids, t.Entries[i].ID)
+	}
+	return ids
 }
 
 // RunAt returns when a handler is next needed, or the zero time. It is rounded
@@ -78,10 +107,11 @@ func (t Timeline) RunAt() time.Time {
 	return time.Time{}
 }
 
-// MissedAt returns when a waiting action is next given up, or the zero time.
+// MissedAt returns when an action that waits for an attempt is next given up, or the zero time.
 func (t Timeline) MissedAt() (at time.Time) {
 	for i := range t.Entries {
-		at = sooner(at, roundUp(t.Entries[i].missedAt()))
+		expiry, _ := t.expiry(&t.Entries[i])
+		at = sooner(at, roundUp(expiry))
 	}
 	return at
 }
@@ -104,6 +134,7 @@ func (t Timeline) next() *entry {
 		switch e := &t.Entries[i]; {
 		case e.Lease != nil:
 			return nil
+		case e.State == action.StateWaiting && e.SeriesID != "" && t.Series != nil && t.Series.Paused:
 		case e.State == action.StateWaiting:
 			if waiting == nil || e.DueAt.Before(waiting.DueAt) {
 				waiting = e
@@ -144,6 +175,14 @@ func (t Timeline) latest(match func(*entry) bool) *entry {
 	return found
 }
 
+// holderOf returns the action that has the business key onto which another is to move, or nil. A waiting occurrence gives way.
+func (t Timeline) holderOf(due time.Time, mover *entry) *entry {
+	next := t.nextOccurrence()
+	return t.first(func(e *entry) bool {
+		return e != mover && e != next && e.DueAt.Equal(due) && e.State != action.StateCancelled
+	})
+}
+
 func (t Timeline) count(match func(*entry) bool) int {
 	n := 0
 	for i := range t.Entries {
@@ -162,5 +201,8 @@ func (t Timeline) view(e *entry) action.Action {
 
 func (t Timeline) clone() Timeline {
 	t.Entries, t.Cancels = slices.Clone(t.Entries), slices.Clone(t.Cancels)
+	if t.Skips = slices.Clone(t.Skips); t.Series != nil {
+		t.Series = new(*t.Series)
+	}
 	return t
 }

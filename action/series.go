@@ -1,0 +1,59 @@
+package action
+
+import "time"
+
+// CatchUp says which occurrences of a series run when several are overdue.
+type CatchUp string
+
+const (
+	// CatchUpLatest runs only the newest. It is the default.
+	CatchUpLatest CatchUp = "latest"
+	// CatchUpAll runs each in order, up to the last 1,000.
+	CatchUpAll CatchUp = "all"
+)
+
+// Recurrence says when the occurrences of a series are due. It has one of Cron, Every and Months.
+type Recurrence struct {
+	// Cron is a rule of 5 fields, or of 6 with the seconds first.
+	Cron string `json:"cron,omitempty"`
+	// Every is a fixed interval, and Months is one of calendar months.
+	Every  time.Duration `json:"every,omitempty"`
+	Months int           `json:"months,omitempty"`
+	// TimeZone is the IANA zone in which Cron and Months count. Empty means UTC.
+	TimeZone string `json:"tz,omitempty"`
+	// From and Until, unless they are zero, are the first and last instants that may have an occurrence.
+	// An interval counts from From.
+	From  time.Time `json:"from,omitzero"`
+	Until time.Time `json:"until,omitzero"`
+	// CatchUp is empty for [CatchUpLatest].
+	CatchUp CatchUp `json:"catch_up,omitempty"`
+	// Jitter is the longest that a start is held back.
+	Jitter time.Duration `json:"jitter,omitempty"`
+}
+
+// SeriesState says whether a series makes occurrences.
+type SeriesState string
+
+const (
+	// SeriesStateActive makes occurrences.
+	SeriesStateActive SeriesState = "active"
+	// SeriesStatePaused leaves its occurrences out until it is resumed.
+	SeriesStatePaused SeriesState = "paused"
+	// SeriesStateEnded was cancelled, or has had its last occurrence.
+	SeriesStateEnded SeriesState = "ended"
+)
+
+// Series is a key's repeating schedule, as it stood at some moment. Its zero value means that the key has none.
+type Series struct {
+	// ID is new each time that the series is replaced or restarted. Its occurrences have it as their SeriesID.
+	ID string
+	// Kind and Key name its timeline.
+	Kind, Key string
+	Recurrence
+	// State says whether it makes occurrences.
+	State SeriesState
+	// IssuedAt is the newest stamp with which it was declared.
+	IssuedAt time.Time
+	// NextDueAt is the fire time of the next occurrence that has not started. It is zero if none is to come.
+	NextDueAt time.Time
+}

@@ -1,0 +1,90 @@
+package rules
+
+import (
+	"errors"
+	"time"
+
+	"github.com/unless/unless/action"
+)
+
+// ErrNewAction refuses a schedule that may only change an action in place, and would make one.
+var ErrNewAction = errors.New("unless: the schedule would make a new action")
+
+// debounce changes the key's debounced action in place. It reports false if the trigger is to make a new action instead.
+func (s Schedule) debounce(d *decider, trigger action.Event) (done bool, err error) {
+	t := &d.Timeline
+	isLater := func(e *entry) bool { return s.Unstamped || s.IssuedAt.After(e.rank()) }
+	var waiting *entry
+	for e := range d.entries {
+		switch {
+		case e.Mode != action.ModeDebounce:
+		case e.State == action.StateWaiting:
+			waiting = e
+		case !isLater(e):
+			// Had it arrived in order, it would have become a part of that action.
+			d.answerRepeat(e)
+			return true, nil
+		}
+	}
+	if waiting == nil {
+		return false, nil
+	}
+	trigger.Type, trigger.ActionID, trigger.Mode = action.TaskDebounced, waiting.ID, ""
+	first := waiting.firstIssuedAt()
+	switch {
+	case isLater(waiting):
+		trigger.DueAt = capped(s.When.From(s.IssuedAt), first, s.MaxWait)
+	case s.IssuedAt.Equal(waiting.IssuedAt):
+		d.answer(action.Duplicate, waiting)
+		return true, nil
+	case t.nullifier(&entry{Action: action.Action{ID: s.ID, IssuedAt: s.IssuedAt, DueAt: trigger.DueAt}, Arrival: t.Arrivals + 1}) != nil:
+		d.answer(action.Cancelled, nil)
+		return true, nil
+	case !s.IssuedAt.Before(first):
+		d.answer(action.Scheduled, waiting)
+		return true, nil
+	default:
+		// It is the first trigger after all, and max_wait counts from it.
+		trigger = action.Event{Type: trigger.Type, ActionID: waiting.ID, IssuedAt: trigger.IssuedAt, DueAt: capped(waiting.DueAt, trigger.IssuedAt, waiting.MaxWait)}
+	}
+	if t.holderOf(trigger.DueAt, waiting) != nil {
+		d.answer(action.Duplicate, waiting)
+		return true, nil
+	}
+	if isLater(waiting) {
+		d.Data = s.Payload
+	}
+	d.emit(trigger)
+	if c := t.nullifier(waiting); c != nil {
+		d.emit(action.Event{Type: action.TaskCancelled, ActionID: waiting.ID, IssuedAt: c.IssuedAt, Reason: c.Reason})
+		d.answer(action.Cancelled, waiting)
+	} else {
+		d.answer(action.Scheduled, waiting)
+	}
+	return true, nil
+}
+
+func capped(due, firstStamp time.Time, maxWait time.Duration) time.Time {
+	if maxWait == 0 {
+		return due
+	}
+	return sooner(due, roundUp(firstStamp.Add(maxWait)))
+}
+
+func (e *entry) firstIssuedAt() time.Time { return orElse(e.FirstIssuedAt, e.IssuedAt) }
+
+func (t *Timeline) applyTrigger(e *entry, trigger *action.Event) {
+	e.FirstIssuedAt = sooner(e.firstIssuedAt(), trigger.IssuedAt)
+	if trigger.Unstamped || trigger.IssuedAt.After(e.rank()) {
+		t.Arrivals++
+		e.Rank = t.rankOf(trigger)
+		e.IssuedAt, e.Unstamped, e.Arrival = later(e.IssuedAt, trigger.IssuedAt), trigger.Unstamped, t.Arrivals
+		e.MaxWait, e.Grace, e.StartWithin, e.GiveUpAfter = trigger.MaxWait, trigger.Grace, trigger.StartWithin, trigger.GiveUpAfter
+		e.replacePayload()
+	}
+	// If every trigger began the grace anew, steady triggers would hold the action back past its max_wait, for ever.
+	if !e.DueAt.Equal(trigger.DueAt) {
+		e.DueAt, e.NextAt = trigger.DueAt, time.Time{}
+		e.startGrace(trigger.At)
+	}
+}

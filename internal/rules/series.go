@@ -1,0 +1,228 @@
+package rules
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/calendar"
+)
+
+// series is a key's repeating schedule, with all that the rules keep about it.
+// It is shared between copies of a timeline until one of them is cloned.
+type series struct {
+	ID string `json:"id"`
+	action.Recurrence
+	PayloadHash string        `json:"payload_hash"`
+	Grace       time.Duration `json:"grace,omitempty"`
+	StartWithin time.Duration `json:"start_within,omitempty"`
+	GiveUpAfter time.Duration `json:"give_up_after,omitempty"`
+
+	// IssuedAt, Unstamped, Rank and Arrival are those of the newest declaration, as in an [entry].
+	IssuedAt  time.Time `json:"issued_at"`
+	Unstamped bool      `json:"unstamped,omitempty"`
+	Rank      time.Time `json:"rank,omitzero"`
+	Arrival   int       `json:"arrival"`
+	// FirstIssuedAt and ArrivedAt are those of the declaration that made it, and fix its times.
+	FirstIssuedAt time.Time `json:"first_issued_at"`
+	ArrivedAt     time.Time `json:"arrived_at"`
+
+	// Through is the instant up to which every occurrence has been made or left out.
+	Through time.Time `json:"through"`
+	// Made counts the occurrences, and so gives their ids.
+	Made int `json:"made,omitempty"`
+	// Fired is the newest fire time at which an occurrence may have started, also of an earlier series of the key.
+	// A late declaration brings no occurrence up to it, so none runs twice even after the key has forgotten the action.
+	Fired  time.Time `json:"fired,omitzero"`
+	Paused bool      `json:"paused,omitempty"`
+	// CancelledAt is the stamp of the earliest cancel that covers it. No occurrence is due after that.
+	CancelledAt time.Time `json:"cancelled_at,omitzero"`
+	// EndedAt is set once no occurrence is to come. Its retention runs from then.
+	EndedAt time.Time `json:"ended_at,omitzero"`
+
+	// PayloadSeq and Origin are as in an [entry].
+	PayloadSeq uint64 `json:"payload_seq,omitempty"`
+	Origin     uint64 `json:"origin,omitempty"`
+}
+
+// SeriesView returns the key's series, or the zero value.
+func (t Timeline) SeriesView() action.Series {
+	s := t.Series
+	if s == nil {
+		return action.Series{}
+	}
+	view := action.Series{ID: s.ID, Kind: t.Kind, Key: t.Key, Recurrence: s.Recurrence, State: action.SeriesStateActive, IssuedAt: s.IssuedAt}
+	if next := t.nextOccurrence(); next != nil {
+		view.NextDueAt = next.DueAt
+	} else if s.open() && !s.Paused {
+		// Another action stands in for it. With no zone database, the time stays unknown.
+		if times, err := s.times(); err == nil {
+			view.NextDueAt = times.after(s.Through)
+		}
+	}
+	switch {
+	case s.ended():
+		view.State = action.SeriesStateEnded
+	case s.Paused:
+		view.State, view.NextDueAt = action.SeriesStatePaused, time.Time{}
+	}
+	return view
+}
+
+// nextOccurrence returns the series' waiting occurrence, of which there is at most one. One that has been moved does not count.
+func (t Timeline) nextOccurrence() *entry {
+	if t.Series == nil {
+		return nil
+	}
+	return t.first(func(e *entry) bool {
+		return e.SeriesID == t.Series.ID && e.State == action.StateWaiting && e.FirstDueAt.IsZero()
+	})
+}
+
+// ended reports whether the series is over for its user. One that is cancelled may still have overdue occurrences to make.
+func (s *series) ended() bool { return !s.CancelledAt.IsZero() || !s.EndedAt.IsZero() }
+
+// open reports whether there is a series that may still make an occurrence.
+func (s *series) open() bool { return s != nil && s.EndedAt.IsZero() }
+
+func (s *series) rank() time.Time { return orElse(s.Rank, s.IssuedAt) }
+
+// asEntry lets a cancel be held against the series by the rules for an action.
+func (s *series) asEntry() *entry {
+	return &entry{Action: action.Action{IssuedAt: s.IssuedAt}, Arrival: s.Arrival, Unstamped: s.Unstamped}
+}
+
+func (s *series) times() (times, error) {
+	t, err := timesOf(s.Recurrence, s.FirstIssuedAt)
+	t.first, t.last = later(t.first, s.FirstIssuedAt), sooner(t.last, s.CancelledAt)
+	return t, err
+}
+
+// times is the fire times of a series: those of a calendar from first to last. A zero last means no end.
+type times struct {
+	calendar    calendar.Calendar
+	first, last time.Time
+}
+
+// timesOf gives the times of a recurrence that is declared with this stamp, those before the stamp included if it has a From.
+func timesOf(r action.Recurrence, stamp time.Time) (times, error) {
+	parsed, err := calendar.Parse(calendar.Spec{Cron: r.Cron, Every: r.Every, Months: r.Months, Zone: r.TimeZone, Anchor: orElse(r.From, stamp)})
+	t := times{calendar: parsed, first: orElse(r.From, stamp), last: r.Until}
+	if r.Cron == "" && r.From.IsZero() {
+		t.first = stamp.Add(1) // The stamp anchors an interval, and is itself no occurrence.
+	}
+	return t, err
+}
+
+// after returns the first time that is later than t, or zero.
+func (ts times) after(t time.Time) time.Time {
+	next := ts.calendar.After(later(t, ts.first.Add(-1)))
+	if !ts.last.IsZero() && next.After(ts.last) {
+		return time.Time{}
+	}
+	return next
+}
+
+// lastOf returns the earliest of the last n times between from and to, or zero.
+func (ts times) lastOf(n int, from, to time.Time) time.Time {
+	if from, to = later(from, ts.first), sooner(to, ts.last); to.Before(from) {
+		return time.Time{}
+	}
+	return ts.calendar.Last(n, from, to)
+}
+
+func (ts times) has(t time.Time) bool { return ts.after(t.Add(-1)).Equal(t) }
+
+// applyToSeries applies an event of the series' own.
+func (t *Timeline) applyToSeries(event *action.Event) {
+	s := t.Series
+	switch event.Type {
+	case action.SeriesDeclared:
+		t.Series = &series{
+			ID: event.SeriesID, Recurrence: *event.Recurrence, PayloadHash: event.PayloadHash,
+			Grace: event.Grace, StartWithin: event.StartWithin, GiveUpAfter: event.GiveUpAfter,
+			FirstIssuedAt: event.IssuedAt, ArrivedAt: event.At, Through: event.IssuedAt.Add(-1),
+		}
+		if s != nil {
+			t.Series.Fired, t.Series.Through = s.Fired, later(t.Series.Through, s.Fired)
+			t.Series.Paused, t.Series.Rank = s.Paused && !s.ended(), s.rank()
+		}
+		t.stampSeries(event)
+	case action.SeriesRedeclared:
+		t.stampSeries(event)
+	case action.SeriesPaused, action.SeriesResumed:
+		s.Paused = event.Type == action.SeriesPaused
+	case action.SeriesCancelled:
+		s.CancelledAt = event.IssuedAt
+	case action.SeriesEnded:
+		s.EndedAt = event.At
+	case action.OccurrencesLeftOut:
+		s.Through = later(s.Through, event.Through)
+	default:
+	}
+}
+
+// stampSeries gives the series and its waiting occurrences the stamp of a declaration.
+func (t *Timeline) stampSeries(declared *action.Event) {
+	s, newest := t.Series, t.Series.rank()
+	t.Arrivals++
+	s.IssuedAt, s.Unstamped, s.Arrival, s.Rank = later(s.IssuedAt, declared.IssuedAt), declared.Unstamped, t.Arrivals, time.Time{}
+	if s.Unstamped && !s.IssuedAt.After(newest) {
+		s.Rank = newest.Add(1)
+	}
+	for i := range t.Entries {
+		if e := &t.Entries[i]; e.SeriesID == s.ID && e.State == action.StateWaiting {
+			e.IssuedAt, e.Unstamped, e.Arrival, e.Rank = s.IssuedAt, s.Unstamped, s.Arrival, s.Rank
+		}
+	}
+}
+
+// followOccurrence keeps the series in step with an event of one of its occurrences.
+func (t *Timeline) followOccurrence(e *entry, event *action.Event) {
+	s := t.Series
+	switch {
+	case s == nil:
+	case event.Type == action.TaskScheduled:
+		e.IssuedAt, e.Unstamped, e.Arrival, e.Rank = s.IssuedAt, s.Unstamped, s.Arrival, s.Rank
+		e.NextAt, e.PayloadSeq, e.HistoryApart = event.NextAt, s.PayloadSeq, true
+		s.Through, s.Made = e.DueAt, s.Made+1
+	case event.Type == action.TaskStarted:
+		s.Fired = later(s.Fired, e.DueAt)
+	case event.Type == action.TaskCancelled && event.Reason == reasonDisplaced:
+		s.Through = e.DueAt.Add(-1) // It comes back if the action that displaced it is cancelled or moved.
+	}
+}
+
+// Pause is the command that pauses or resumes a key's series.
+type Pause struct{ Resume bool }
+
+func (Pause) validate(time.Time) error { return nil }
+
+func (p Pause) decide(d *decider) error {
+	s := d.Timeline.Series
+	switch {
+	case s == nil || s.ended():
+		d.Outcome = action.NotFound
+	case p.Resume:
+		if d.Outcome = action.Resumed; s.Paused {
+			if err := d.leaveOutThrough(d.now, reasonPaused); err != nil {
+				return err
+			}
+			d.emit(action.Event{Type: action.SeriesResumed, SeriesID: s.ID})
+		}
+	default:
+		if d.Outcome = action.Paused; !s.Paused {
+			d.emit(action.Event{Type: action.SeriesPaused, SeriesID: s.ID})
+			d.expire()
+		}
+	}
+	err := d.moveOn()
+	d.Series = d.Timeline.SeriesView()
+	return err
+}
+
+// limit is how long after its fire time an occurrence may still start, or 0.
+func (s *series) limit() time.Duration { return shorter(s.StartWithin, s.GiveUpAfter) }
+
+// shorter treats 0 as no limit.
+func shorter(a, b time.Duration) time.Duration { return min(cmp.Or(a, b), cmp.Or(b, a)) }

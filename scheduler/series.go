@@ -1,0 +1,114 @@
+package scheduler
+
+import (
+	"context"
+	"time"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/command"
+	"github.com/unless/unless/internal/rules"
+)
+
+// Cron is a series of fire times by a rule of 5 fields, or of 6 with the seconds first, such as "30 9 * * MON-FRI".
+// It takes names, "?", "@daily" and the like, and "L", "15W", "5L" and "MON#1". Only one of the two day fields may be restricted.
+func Cron(rule string, options ...SeriesOption) When {
+	return repeat(action.Recurrence{Cron: rule}, options)
+}
+
+// Every is a series of fire times that lie d apart, which is at least a second. The first is at
+// [From], or else d after the stamp. Each counts from the first, so they never drift.
+func Every(d time.Duration, options ...SeriesOption) When {
+	return repeat(action.Recurrence{Every: d}, options)
+}
+
+// EveryMonths is [Every] in calendar months. A month that is too short has its last day: 31 January, 28 February, 31 March.
+func EveryMonths(n int, options ...SeriesOption) When {
+	return repeat(action.Recurrence{Months: n}, options)
+}
+
+func repeat(r action.Recurrence, options []SeriesOption) When {
+	for _, option := range options {
+		if option.apply != nil {
+			option.apply(&r)
+		}
+	}
+	return When(rules.Repeat(r))
+}
+
+// SeriesOption is an option of [Cron], [Every] and [EveryMonths]. Its zero value changes nothing.
+type SeriesOption struct{ apply func(*action.Recurrence) }
+
+// TimeZone is the IANA zone, such as "Europe/Berlin", in which a rule or months count. The default is UTC.
+// Every process that handles the kind needs a zone database. If a machine may have none, import _ "time/tzdata".
+func TimeZone(name string) SeriesOption {
+	return SeriesOption{func(r *action.Recurrence) { r.TimeZone = name }}
+}
+
+// From is the first instant that may have an occurrence, and the one from which an interval counts.
+// A time in the past brings no occurrence from before the stamp.
+func From(t time.Time) SeriesOption { return SeriesOption{func(r *action.Recurrence) { r.From = t }} }
+
+// Until is the last instant that may have an occurrence.
+func Until(t time.Time) SeriesOption { return SeriesOption{func(r *action.Recurrence) { r.Until = t }} }
+
+// CatchUp says which occurrences run when several are overdue. The default is [action.CatchUpLatest].
+func CatchUp(policy action.CatchUp) SeriesOption {
+	return SeriesOption{func(r *action.Recurrence) { r.CatchUp = policy }}
+}
+
+// Jitter holds each start back by up to d, by a hash of its business key, so that the series
+// of many keys do not start together. The fire time stays.
+func Jitter(d time.Duration) SeriesOption {
+	return SeriesOption{func(r *action.Recurrence) { r.Jitter = d }}
+}
+
+// Preview returns the first count fire times of a series, in UTC, for a count of 1 to 1,000. It begins at [From] if that
+// is given, even in the past. Otherwise it gives the times of a series that is declared at now. It needs no broker.
+func Preview(series When, now time.Time, count int) ([]time.Time, error) {
+	return rules.When(series).Preview(now, count)
+}
+
+// SkipResult is the answer to a skip.
+type SkipResult struct {
+	// Outcome is cancelled, too_late or not_found.
+	Outcome action.Outcome
+	// At is the instant that the skip names. It is zero if none was given and the series has none left.
+	At time.Time
+	// Action is the occurrence at that instant, or zero if the series has not made it.
+	Action action.Action
+}
+
+// Skip leaves out the occurrence of the key's series at an instant, which may be months ahead. With the zero time
+// it means the first after its stamp, even if that is skipped already. So it is safe to repeat with the same [IssuedAt].
+//
+// The outcome is [action.Cancelled], which is final; [action.TooLate] if the occurrence has started, or was due
+// by the stamp; or [action.NotFound] if the series has no such occurrence. A skip outlasts its series, and one with an instant
+// is remembered even when it is not found. A key holds 64 coming skips, and refuses more.
+func (k *Kind[T]) Skip(ctx context.Context, key string, at time.Time, options ...StampOption) (SkipResult, error) {
+	decision, err := execute(ctx, k, command.Command{Operation: command.Skip, Key: key, DueAt: at}, options)
+	return SkipResult{Outcome: decision.Outcome, At: decision.SkippedAt, Action: decision.Action()}, err
+}
+
+// SeriesResult is the answer to a command about a series.
+type SeriesResult struct {
+	// Outcome is one of those that the command's doc comment lists.
+	Outcome action.Outcome
+	// Series is as it stood after the command. It is zero if the key has none.
+	Series action.Series
+}
+
+// PauseSeries leaves out the occurrences of the key's series until [Kind.ResumeSeries]. One that has started goes on.
+// Declaring the series again does not resume it. The outcome is [action.Paused], or [action.NotFound] if there is none or it has ended.
+func (k *Kind[T]) PauseSeries(ctx context.Context, key string) (SeriesResult, error) {
+	return k.changeSeries(ctx, command.Pause, key)
+}
+
+// ResumeSeries ends a pause. The next occurrence is the first after now. The outcome is [action.Resumed] or [action.NotFound].
+func (k *Kind[T]) ResumeSeries(ctx context.Context, key string) (SeriesResult, error) {
+	return k.changeSeries(ctx, command.Resume, key)
+}
+
+func (k *Kind[T]) changeSeries(ctx context.Context, operation command.Operation, key string) (SeriesResult, error) {
+	decision, err := execute[T, command.Option](ctx, k, command.Command{Operation: operation, Key: key}, nil)
+	return SeriesResult{Outcome: decision.Outcome, Series: decision.Series}, err
+}

@@ -1,0 +1,34 @@
+package scheduler
+
+import (
+	"context"
+
+	"github.com/unless/unless/internal/command"
+	"github.com/unless/unless/internal/rules"
+)
+
+// Update changes the payload of an action that has not started, even if it is overdue. With several, it needs an [ID].
+// On a series it changes the next occurrence alone.
+//
+// The function edits the present payload. It is run again, on the newer payload, if another write came in between, so it should
+// do nothing else. If it returns an error, nothing changes and Update returns that error.
+//
+// The outcome is [action.Updated], after which no handler sees the old payload; [action.TooLate] if the action
+// has started or was missed; or [action.NotFound] if there is none or it was cancelled.
+func (k *Kind[T]) Update(ctx context.Context, key string, edit func(payload *T) error, options ...ActionOption) (Result, error) {
+	if edit == nil {
+		return Result{}, rules.Refuse("edit", "is nil")
+	}
+	c := command.With(command.Command{Operation: command.Update, Kind: k.name, Key: key}, options)
+	decision, err := k.scheduler.engine().Edit(ctx, c, func(stored []byte) ([]byte, error) {
+		var payload T
+		if err := command.DecodePayload(stored, &payload); err != nil {
+			return nil, describe("update", err)
+		}
+		if err := edit(&payload); err != nil {
+			return nil, err
+		}
+		return command.EncodePayload(payload)
+	})
+	return Result{Outcome: decision.Outcome, Action: decision.Action()}, publicError(err)
+}
