@@ -23,6 +23,8 @@ const (
 	OperationCancel Operation = "cancel"
 	// OperationErase is a row of [Kind.Erase].
 	OperationErase Operation = "erase"
+	// OperationSkip is a row of [Kind.Skip].
+	OperationSkip Operation = "skip"
 )
 
 // decode reads a row's command column into c, and returns it as the rules take it. It fails if no broker could ever take it.
@@ -31,26 +33,40 @@ func decode(column []byte, c *command.Command) (rules.Command, error) {
 		return nil, fmt.Errorf("the command does not decode: %w", err)
 	}
 	switch {
-	case c.Operation != command.Schedule && c.Operation != command.Cancel && c.Operation != command.Erase:
-		return nil, rules.Refuse("operation", "must be schedule, cancel or erase, not %.32q", c.Operation)
+	case !slices.Contains([]command.Operation{command.Schedule, command.Cancel, command.Skip, command.Erase}, c.Operation):
+		return nil, rules.Refuse("operation", "must be schedule, cancel, skip or erase, not %.32q", c.Operation)
 	case c.Operation == command.Erase && c.IssuedAt.IsZero():
 		return nil, rules.Refuse("issued_at", "is missing, so the erase is not safe to repeat")
+	case c.Operation == command.Skip && c.DueAt.IsZero():
+		return nil, rules.Refuse("due_at", "is missing, so the skip is not safe to repeat")
 	case len(c.Payload) > 0 && !json.Valid(c.Payload):
 		return nil, rules.Refuse("payload", "is not valid JSON")
 	}
 	// A row leaves nothing to the relay, or a repeat would be another command.
-	c.HasID, c.Stamped = c.Operation == command.Schedule, true
+	c.HasID, c.Stamped = c.Operation == command.Schedule && !c.Repeats(), true
 	// A limit that depends on the clock may yet be met, so it is not held against the row here.
-	return c.Check(later(c.IssuedAt, c.DueAt))
+	now := later(c.IssuedAt, c.DueAt)
+	if c.Repeats() {
+		now = later(now, c.Recurrence.From)
+	}
+	return c.Check(now)
 }
 
 func later(a, b time.Time) time.Time { return slices.MaxFunc([]time.Time{a, b}, time.Time.Compare) }
 
 func formatOf(c *command.Command) int {
-	if c.Operation == command.Erase {
-		return eraseFormat
+	if c.Operation == command.Erase || c.Operation == command.Skip || c.Repeats() || c.Mode == action.ModeDebounce || c.GiveUpAfter != 0 {
+		return laterFormat
 	}
 	return format
+}
+
+func receiptOf(c *command.Command) Receipt {
+	receipt := Receipt{ID: c.ID, IssuedAt: c.IssuedAt, DueAt: c.DueAt}
+	if c.Mode == action.ModeDebounce {
+		receipt.ID = "" // The row's id is used only if the key has no debounced action to change.
+	}
+	return receipt
 }
 
 // execute sends a command to the broker.
@@ -59,17 +75,20 @@ func (o *Outbox[Tx]) execute(ctx context.Context, c command.Command) (action.Out
 	return decision.Outcome, err
 }
 
-// defeats reports whether the command in a later row's column, once it arrives, cancels what the schedule made.
+// defeats reports whether the command in a later row's column, once it arrives, cancels or debounces the single action that the schedule made.
 func defeats(column []byte, schedule command.Command) bool {
 	c := command.Command{Kind: schedule.Kind, Key: schedule.Key}
 	second, err := decode(column, &c)
 	// The rules are asked at a time when neither is ahead of the clock, and nothing is stale or missed.
 	const forever = 1<<63 - 1
 	now := later(c.IssuedAt, schedule.IssuedAt)
-	schedule.StartWithin = 0
+	schedule.StartWithin, schedule.GiveUpAfter = 0, 0
 	first, firstErr := schedule.Check(now)
 	if err != nil || firstErr != nil {
 		return false
+	}
+	if schedule.Mode == action.ModeDebounce && c.Mode == action.ModeDebounce {
+		return c.IssuedAt.After(schedule.IssuedAt)
 	}
 	timeline := rules.Timeline{Kind: c.Kind, Key: c.Key}
 	for _, next := range [...]rules.Command{first, second} {

@@ -17,7 +17,7 @@ import (
 // is the one row whose order matters: no later row of its key may be done with until it is done.
 
 var (
-	errErased      = errors.New("the key was erased after this schedule was written")
+	errErased      = errors.New("the key was erased after this row was written")
 	errStillRuns   = errors.New("too_late: an action of the key is started, retrying or compensating; wait for it, or write a cancel with force to the outbox")
 	errBehindErase = errors.New("an earlier erase of the key is not done; this cancel was sent, and is kept to be sent again after it")
 )
@@ -26,7 +26,7 @@ var (
 // removes the key's earlier schedules from the outbox, parked ones too. Rows that are written after it are kept.
 //
 // While an action of the key is started, retrying or compensating, the erase counts as a cancel, and
-// is tried again until it succeeds. [Outbox.Problems] lists it meanwhile, and the key's later schedules wait.
+// is tried again until it succeeds. [Outbox.Problems] lists it meanwhile, and the key's later schedules and skips wait.
 func (k *Kind[T, Tx]) Erase(ctx context.Context, tx Tx, key string) (Receipt, error) {
 	c := command.Command{Operation: command.Erase, Kind: k.kind.Name(), Key: key}
 	if err := k.outbox.fix(&c); err != nil {
@@ -37,7 +37,7 @@ func (k *Kind[T, Tx]) Erase(ctx context.Context, tx Tx, key string) (Receipt, er
 
 // findErases tells each row of the erases of its key that are still in the outbox.
 func (o *Outbox[Tx]) findErases(ctx context.Context, rows []*row) error {
-	args := []any{o.scheduler.Namespace(), eraseFormat}
+	args := []any{o.scheduler.Namespace(), laterFormat}
 	parameter := func(value any) string {
 		args = append(args, value)
 		return "$" + strconv.Itoa(len(args))
@@ -73,7 +73,7 @@ func (o *Outbox[Tx]) findErases(ctx context.Context, rows []*row) error {
 		return nil
 	}, `
 		SELECT seq, kind, action_key, command FROM unless_outbox
-		WHERE namespace = $1 AND format = $2 AND NOT parked
+		WHERE namespace = $1 AND format = $2 AND NOT parked AND COALESCE(length(payload), 0) = 0
 			AND kind IN (`+strings.Join(kinds, ", ")+`) AND action_key IN (`+strings.Join(keys, ", ")+`)`, args...)
 	return describe("read the outbox", err)
 }
@@ -88,7 +88,7 @@ func (o *Outbox[Tx]) dropErased(ctx context.Context, rows []*row, result *RelayR
 		deleted, err := o.db.Exec(ctx, `
 			DELETE FROM unless_outbox
 			WHERE kind = $1 AND action_key = $2 AND seq < $3 AND namespace = $4 AND format <= $5 AND (parked OR length(payload) > 0)`,
-			r.Kind, []byte(r.Key), r.seq, o.scheduler.Namespace(), eraseFormat)
+			r.Kind, []byte(r.Key), r.seq, o.scheduler.Namespace(), laterFormat)
 		if err != nil {
 			return describe("delete erased rows from the outbox", err)
 		}

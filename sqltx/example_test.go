@@ -66,6 +66,26 @@ func ExampleKind_Erase() {
 	// Output: 0 actions
 }
 
+// A subscription begins with a free month.
+func ExampleKind_Skip() {
+	ctx := context.Background()
+	s, db, stop := start()
+	defer stop()
+	outbox := must(sqltx.NewOutbox(ctx, s, sqltx.SQLite(db), sqltx.OutboxConfig{}))
+	kind := must(scheduler.Define[Order](s, "bill"))
+	billing := must(sqltx.Bind(outbox, kind))
+	first := time.Date(time.Now().Year()+2, time.March, 31, 9, 0, 0, 0, time.UTC)
+
+	tx := must(db.BeginTx(ctx, nil))
+	must(billing.Schedule(ctx, tx, "ada", Order{Cents: 900}, scheduler.EveryMonths(1, scheduler.From(first))))
+	must(billing.Skip(ctx, tx, "ada", first))
+	check(tx.Commit())
+
+	must(outbox.Relay(ctx))
+	fmt.Println(must(kind.Timeline(ctx, "ada")).Series.NextDueAt.Format("2 January"))
+	// Output: 30 April
+}
+
 // A relayed cancel can arrive late. A grace makes that rare, and a conditional update makes it harmless.
 func ExampleKind_Cancel() {
 	ctx := context.Background()

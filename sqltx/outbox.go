@@ -33,7 +33,7 @@ type OutboxConfig struct {
 	Logger *slog.Logger
 }
 
-// Outbox holds schedules, cancels and erases as rows of the caller's own database, and
+// Outbox holds schedules, cancels, skips and erases as rows of the caller's own database, and
 // relays the committed ones to the broker. [Bind] gives the means to write them.
 // It is safe for concurrent use. Make one for each process, and keep [Outbox.Run] running in at least one.
 type Outbox[Tx any] struct {
@@ -67,7 +67,7 @@ func NewOutbox[Tx any](ctx context.Context, s *scheduler.Scheduler, database Dat
 	return &Outbox[Tx]{scheduler: s, db: db, config: config, stamper: stamper, bell: clock.NewBell()}, nil
 }
 
-// Kind schedules, cancels and erases the actions of one kind inside transactions.
+// Kind schedules, cancels, skips and erases the actions of one kind inside transactions.
 type Kind[T, Tx any] struct {
 	outbox *Outbox[Tx]
 	kind   *scheduler.Kind[T]
@@ -89,10 +89,11 @@ func Bind[T, Tx any](outbox *Outbox[Tx], kind *scheduler.Kind[T]) (*Kind[T, Tx],
 // Receipt is what was fixed when a row was written. It is no outcome: the broker has not seen the row yet.
 type Receipt struct {
 	// ID is the action's id. For a cancel, it is the id that was asked for, if any.
+	// A series has none. Nor has a debounce, as the action that it changes keeps its first id.
 	ID string
 	// IssuedAt is the stamp.
 	IssuedAt time.Time
-	// DueAt is the fire time, and zero for a cancel or an erase.
+	// DueAt is the fire time that was asked for, or the instant of a skip. It is zero for a series, a cancel or an erase.
 	DueAt time.Time
 }
 
@@ -105,7 +106,7 @@ type Receipt struct {
 // when it arrives, so a repeat could schedule what the first arrival did not.
 func (k *Kind[T, Tx]) Schedule(ctx context.Context, tx Tx, key string, payload T, when scheduler.When, options ...scheduler.ScheduleOption) (Receipt, error) {
 	c := command.NewSchedule(k.kind, key, payload, rules.When(when), options)
-	derive := c.Stamped && !c.HasID
+	derive := c.Stamped && !c.HasID && !c.Repeats()
 	if err := k.outbox.fix(&c); err != nil {
 		return Receipt{}, err
 	}
@@ -137,6 +138,10 @@ func (o *Outbox[Tx]) fix(c *command.Command) error {
 	case c.Mode == action.ModeKeep:
 		return rules.Refuse("mode", "keep depends on the time of arrival, which an outbox cannot fix; "+
 			"use add, with the same id or fire time for schedules that are to count as one")
+	case c.Repeats():
+		recurrence := c.When.Recurrence()
+		recurrence.From, recurrence.Until = recurrence.From.UTC(), recurrence.Until.UTC()
+		c.Recurrence = &recurrence
 	case c.Operation == command.Schedule:
 		c.DueAt, c.Mode = c.When.From(c.IssuedAt), cmp.Or(c.Mode, action.ModeReplace)
 	case c.Operation == command.Erase:
@@ -161,7 +166,7 @@ func (o *Outbox[Tx]) write(ctx context.Context, tx Tx, c *command.Command) (Rece
 	if err != nil {
 		return Receipt{}, describe("write to the outbox", err)
 	}
-	return Receipt{ID: c.ID, IssuedAt: c.IssuedAt, DueAt: c.DueAt}, nil
+	return receiptOf(c), nil
 }
 
 // clip cuts a reason or a problem to whole characters within the limit.

@@ -61,7 +61,7 @@ func (o *Outbox[Tx]) Problems(ctx context.Context, after int64) (problems []Prob
 		}
 		p.Key, p.Payload = string(key), payload
 		if c := (command.Command{}); json.Unmarshal(column, &c) == nil {
-			p.Operation, p.Receipt = Operation(c.Operation), Receipt{ID: c.ID, IssuedAt: c.IssuedAt, DueAt: c.DueAt}
+			p.Operation, p.Receipt = Operation(c.Operation), receiptOf(&c)
 		}
 		problems = append(problems, p)
 		return nil

@@ -25,7 +25,7 @@ const (
 type RelayResult struct {
 	// Sent rows were answered by the broker, and are deleted.
 	Sent int
-	// TooLate is how many of those were cancels whose outcome was too_late.
+	// TooLate is how many of those were cancels or skips whose outcome was too_late.
 	TooLate int
 	// Failed rows will be tried again.
 	Failed int
@@ -137,10 +137,7 @@ func (o *Outbox[Tx]) settle(ctx context.Context, deliveries []delivery, result *
 		switch d.fate {
 		case sent:
 			done = append(done, d.seq)
-			if d.outcome == action.TooLate {
-				result.TooLate++
-				o.config.Logger.WarnContext(ctx, "a cancel from the outbox came too late", "kind", d.Kind, "key", d.Key, "issued_at", d.IssuedAt)
-			}
+			o.reportOutcome(ctx, d, result)
 		case dropped:
 			erased = append(erased, d.seq)
 		case unanswered:
@@ -172,6 +169,25 @@ func (o *Outbox[Tx]) settle(ctx context.Context, deliveries []delivery, result *
 		return describe("relay", silence)
 	}
 	return nil
+}
+
+// reportOutcome logs the answers that the writer of a row would have wanted to hear.
+func (o *Outbox[Tx]) reportOutcome(ctx context.Context, d delivery, result *RelayResult) {
+	var message string
+	switch {
+	case d.outcome == action.TooLate:
+		result.TooLate++
+		message = "a " + string(d.Operation) + " from the outbox came too late"
+	case d.outcome == action.NotFound && d.Operation == command.Skip:
+		message = "a skip from the outbox names no occurrence of the key's series"
+	default:
+		return
+	}
+	fields := []any{"kind", d.Kind, "key", d.Key, "issued_at", d.IssuedAt}
+	if d.Operation == command.Skip {
+		fields = append(fields, "at", d.DueAt)
+	}
+	o.config.Logger.WarnContext(ctx, message, fields...)
 }
 
 func (o *Outbox[Tx]) report(ctx context.Context, d delivery, result *RelayResult) error {

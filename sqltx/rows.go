@@ -56,14 +56,14 @@ func (o *Outbox[Tx]) ready(ctx context.Context, after, last int64) (rows []*row,
 		FROM unless_outbox this
 		WHERE seq > $1 AND seq <= $2 AND namespace = $3 AND format BETWEEN $4 AND $5 AND retry_at <= $6 AND NOT parked
 		ORDER BY seq LIMIT $7`,
-		after, last, o.scheduler.Namespace(), format, eraseFormat, o.scheduler.Now().UnixMicro(), batchRows)
+		after, last, o.scheduler.Namespace(), format, laterFormat, o.scheduler.Now().UnixMicro(), batchRows)
 	if err != nil || len(rows) == 0 {
 		return nil, describe("read the outbox", err)
 	}
 	return rows, o.findErases(ctx, rows)
 }
 
-// doomed reports whether a later row that is still in the outbox cancels or replaces the schedule.
+// doomed reports whether a later row that is still in the outbox cancels, replaces or debounces the schedule.
 func (o *Outbox[Tx]) doomed(ctx context.Context, schedule *row) (doomed bool, err error) {
 	err = o.db.Query(ctx, func(scan driver.Scan) error {
 		var column []byte
@@ -74,9 +74,9 @@ func (o *Outbox[Tx]) doomed(ctx context.Context, schedule *row) (doomed bool, er
 		return nil
 	}, `
 		SELECT command FROM unless_outbox
-		WHERE kind = $1 AND action_key = $2 AND seq > $3 AND namespace = $4 AND format = $5 AND NOT parked
-		ORDER BY seq LIMIT $6`,
-		schedule.Kind, []byte(schedule.Key), schedule.seq, o.scheduler.Namespace(), format, lookahead)
+		WHERE kind = $1 AND action_key = $2 AND seq > $3 AND namespace = $4 AND format BETWEEN $5 AND $6 AND NOT parked
+		ORDER BY seq LIMIT $7`,
+		schedule.Kind, []byte(schedule.Key), schedule.seq, o.scheduler.Namespace(), format, laterFormat, lookahead)
 	return doomed, describe("read the outbox", err)
 }
 

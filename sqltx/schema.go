@@ -8,10 +8,10 @@ import (
 )
 
 const (
-	// format is the version of the tables, and of the outbox's schedules and cancels.
+	// format is the version of the tables, and of the outbox's rows that the first release can send.
 	format = 1
-	// eraseFormat is that of a row with an erase. A relay that knows no erase leaves it alone, where it would park one of format 1.
-	eraseFormat = 2
+	// laterFormat is that of every other row. A relay of the first release leaves it alone, where it would park or misread one of format 1.
+	laterFormat = 2
 )
 
 // Schema has the statements that make the tables, for a migration tool of your own.

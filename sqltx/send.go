@@ -3,16 +3,18 @@ package sqltx
 import (
 	"context"
 	"errors"
+	"fmt"
 	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/command"
 )
 
-// doomedGrace is how long a schedule waits for the later row that cancels it.
+// doomedGrace is how long a schedule waits for the later row that cancels or debounces it.
 const doomedGrace = time.Minute
 
 var errStale = errors.New("stale: the stamp is older than the retention or than what the key remembers, so nothing was scheduled")
@@ -28,7 +30,7 @@ const (
 	// failed may mend, as when storage or the key is full, or the writer's clock is ahead.
 	failed
 	hopeless
-	// dropped is a schedule whose key was erased after it.
+	// dropped is a schedule or a skip whose key was erased after it.
 	dropped
 )
 
@@ -42,6 +44,10 @@ type delivery struct {
 func (o *Outbox[Tx]) send(ctx context.Context, d *delivery) {
 	if d.unreadable != nil {
 		d.fate, d.problem = hopeless, d.unreadable
+		// The writer knew the zone, so another relay may, or this one once it has a zone database.
+		if refusal, ok := errors.AsType[*action.InputError](d.unreadable); ok && refusal.Field == "tz" {
+			d.fate = failed
+		}
 		return
 	}
 	if d.Operation == command.Schedule && d.eraseFollows {
@@ -73,13 +79,19 @@ func (o *Outbox[Tx]) give(ctx context.Context, r *row) (action.Outcome, error) {
 		return o.giveErase(ctx, r)
 	case command.Cancel:
 		return o.giveCancel(ctx, r)
+	case command.Skip:
+		return o.giveSkip(ctx, r)
 	default:
 		return o.giveSchedule(ctx, r)
 	}
 }
 
 func (o *Outbox[Tx]) giveSchedule(ctx context.Context, r *row) (action.Outcome, error) {
-	if err := o.holdIfDoomed(ctx, r); err != nil {
+	prepare := o.holdIfDoomed
+	if r.Repeats() {
+		prepare = o.sendOverridesFirst
+	}
+	if err := prepare(ctx, r); err != nil {
 		return "", err
 	}
 	outcome, err := o.execute(ctx, r.Command)
@@ -103,24 +115,42 @@ func (o *Outbox[Tx]) giveSchedule(ctx context.Context, r *row) (action.Outcome, 
 			return action.Duplicate, nil
 		}
 	}
+	if r.Repeats() {
+		return outcome, fmt.Errorf("%w; a series is also stale if it has no occurrence left", errStale)
+	}
 	return outcome, errStale
 }
 
+// made reports whether the event shows that the row has taken effect. For a series or a
+// debounce the latest stamp wins, so the event of a later one leaves the row nothing to do either.
 func (r *row) made(event action.Event) bool {
+	switch {
+	case r.Repeats():
+		return (event.Type == action.SeriesDeclared || event.Type == action.SeriesRedeclared) && !event.IssuedAt.Before(r.IssuedAt)
+	case r.Mode == action.ModeDebounce:
+		debounces := event.Type == action.TaskDebounced || event.Type == action.TaskScheduled && event.Mode == action.ModeDebounce
+		return debounces && !event.IssuedAt.Before(r.IssuedAt)
+	}
 	return event.Type == action.TaskScheduled && event.ActionID == r.ID && event.IssuedAt.Equal(r.IssuedAt)
 }
 
-// holdIfDoomed lengthens the grace of a schedule that a later row cancels. After
+// holdIfDoomed lengthens the grace of a schedule that a later row cancels or debounces. After
 // an outage it may be overdue, and would start in the moment between the two.
 func (o *Outbox[Tx]) holdIfDoomed(ctx context.Context, r *row) error {
-	if r.Operation != command.Schedule || !r.followed || r.DueAt.After(o.scheduler.Now().Add(doomedGrace)) {
+	dueAt := r.DueAt
+	if r.MaxWait > 0 {
+		dueAt = clock.Sooner(dueAt, r.IssuedAt.Add(r.MaxWait))
+	}
+	if !r.followed || dueAt.After(o.scheduler.Now().Add(doomedGrace)) {
 		return nil
 	}
 	doomed, err := o.doomed(ctx, r)
 	if doomed {
 		r.Grace = max(r.Grace, doomedGrace)
-		if r.StartWithin > 0 {
-			r.Grace = min(r.Grace, r.StartWithin-1)
+		for _, limit := range [...]time.Duration{r.StartWithin, r.GiveUpAfter} {
+			if limit > 0 {
+				r.Grace = min(r.Grace, limit-1)
+			}
 		}
 	}
 	return err
