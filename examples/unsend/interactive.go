@@ -19,7 +19,7 @@ func interact(ctx context.Context, a *app) error {
 			lines <- input.Text()
 		}
 	}()
-	fmt.Println("Type a message and press Enter. Ctrl-D quits.")
+	fmt.Println("Type a message and press Enter. While it waits, Enter alone undoes it, and a new text edits it. Ctrl-D quits.")
 	for n := 1; ; n++ {
 		fmt.Print("\n> ")
 		select {
@@ -46,10 +46,27 @@ func sendOne(ctx context.Context, a *app, mailID, text string, lines <-chan stri
 	if err != nil {
 		return err
 	}
-	if countDown(ctx, a, sent.Action.DueAt, lines) {
-		if _, err := a.outbox.Undo(ctx, mailID, a.now()); err != nil {
+	for {
+		line, typed := countDown(ctx, a, sent.Action.DueAt, lines)
+		if !typed {
+			break
+		}
+		if line == "" {
+			if _, err := a.outbox.Undo(ctx, mailID, a.now()); err != nil {
+				return err
+			}
+			break
+		}
+		outcome, err := a.outbox.Edit(ctx, mailID, line)
+		if err != nil {
 			return err
 		}
+		if outcome != action.Updated {
+			show("Too late to edit", line)
+			break
+		}
+		text = line
+		show("Edited", text)
 	}
 	state, err := a.outbox.Await(ctx, sent.Action)
 	if err != nil {
@@ -58,24 +75,29 @@ func sendOne(ctx context.Context, a *app, mailID, text string, lines <-chan stri
 	verdict := map[action.State]string{
 		action.StateCompleted: "Sent", action.StateCancelled: "Undone", action.StateCompensated: "Recalled",
 	}[state]
-	fmt.Printf("\r%-40s\n", fmt.Sprintf("%s: %q", verdict, text))
+	show(verdict, text)
 	return nil
 }
 
-// countDown reports whether Enter was pressed before the time was up.
-func countDown(ctx context.Context, a *app, until time.Time, lines <-chan string) bool {
+// show writes over the countdown, and over a text that was typed but not entered.
+func show(verdict, text string) { fmt.Printf("\r\x1b[K%s: %q\n", verdict, text) }
+
+// countDown returns the next line, if one is entered before the time is up.
+func countDown(ctx context.Context, a *app, until time.Time, lines <-chan string) (line string, typed bool) {
+	fmt.Print("Sending in  ... press Enter to undo, or type a new text: ")
 	for left := until.Sub(a.now()); left > 0; left = until.Sub(a.now()) {
-		fmt.Printf("\rSending in %.0f... press Enter to undo ", math.Ceil(left.Seconds()))
+		// The cursor is saved and restored, so that it stays behind what is being typed.
+		fmt.Printf("\x1b7\rSending in %.0f\x1b8", math.Ceil(left.Seconds()))
 		select {
-		case _, open := <-lines:
+		case line, open := <-lines:
 			if open {
-				return true
+				return line, true
 			}
 			lines = nil
 		case <-time.After(left % time.Second):
 		case <-ctx.Done():
-			return false
+			return "", false
 		}
 	}
-	return false
+	return "", false
 }

@@ -1,7 +1,7 @@
 // Unsend is "undo send" for mail: each mail waits for a moment, and goes out unless it is undone.
 //
 //	go run ./examples/unsend      tells the story, and checks it
-//	go run ./examples/unsend -i   lets you send and undo
+//	go run ./examples/unsend -i   lets you send, edit and undo
 //
 // The code to copy is in outbox.go.
 package main
@@ -17,7 +17,7 @@ import (
 )
 
 func main() {
-	interactive := flag.Bool("i", false, "type a message, and undo it before the countdown ends")
+	interactive := flag.Bool("i", false, "type a message, and edit or undo it before the countdown ends")
 	demo.Main(func(ctx context.Context, broker *demo.Broker) error {
 		a, play := &app{broker: broker, window: 2 * time.Second}, tellStory
 		if *interactive {

@@ -11,15 +11,15 @@ func TestMain(m *testing.M) { demotest.Main(m, main) }
 
 func TestStory(t *testing.T) {
 	t.Parallel()
-	demotest.RunBothWays(t, nil, "too_late", "registered", "CompensationCompleted", "The inbox has just what it should")
+	demotest.RunBothWays(t, nil, "updated", "too_late", "registered", "CompensationCompleted", "The inbox has just what it should")
 }
 
-func TestTypedMailIsSentUnlessEnterIsPressed(t *testing.T) {
+func TestTypedMailIsUndoneOrEditedAndSent(t *testing.T) {
 	t.Parallel()
 	cmd := demotest.Command(t, "-i")
-	cmd.Stdin = strings.NewReader("oops\n\n\nhello \x1b[2J\n")
+	cmd.Stdin = strings.NewReader("oops\n\n\nhelo\nhello \x1b[2J\n")
 	output, err := cmd.CombinedOutput()
-	for _, want := range []string{"press Enter to undo", `Undone: "oops"`, `Sent: "hello \x1b[2J"`, `The inbox has ["hello \x1b[2J"]`} {
+	for _, want := range []string{"press Enter to undo", `Undone: "oops"`, `Edited: "hello \x1b[2J"`, `Sent: "hello \x1b[2J"`, `The inbox has ["hello \x1b[2J"]`} {
 		if err != nil || !strings.Contains(string(output), want) {
 			t.Fatalf("the error is %v; want none, and %q in:\n%s", err, want, output)
 		}

@@ -13,7 +13,7 @@ type Mail struct {
 	Text string `json:"text"`
 }
 
-// Outbox holds each mail back for a window, in which it can be undone.
+// Outbox holds each mail back for a window, in which it can be edited or undone.
 // This file is all that a mail service needs.
 type Outbox struct {
 	sends  *scheduler.Kind[Mail]
@@ -47,6 +47,16 @@ func (o *Outbox) Send(ctx context.Context, mailID string, mail Mail, clickedAt t
 // Undo takes a mail back. The time of the click decides, not the time at which it arrives.
 func (o *Outbox) Undo(ctx context.Context, mailID string, clickedAt time.Time) (action.Outcome, error) {
 	result, err := o.sends.Cancel(ctx, mailID, scheduler.IssuedAt(clickedAt))
+	return result.Outcome, err
+}
+
+// Edit changes a mail's text, and leaves its window as it is. The answer is
+// final: after "updated" the old text never goes out, and after "too_late" the new one never does.
+func (o *Outbox) Edit(ctx context.Context, mailID, text string) (action.Outcome, error) {
+	result, err := o.sends.Update(ctx, mailID, func(mail *Mail) error {
+		mail.Text = text
+		return nil
+	})
 	return result.Outcome, err
 }
 

@@ -19,13 +19,19 @@ func tellStory(ctx context.Context, a *app) error {
 	lunch := s.send("lunch", "Lunch at noon?", s.now(), action.Scheduled)
 	s.await(lunch, action.StateCompleted)
 
-	s.scene("Now it is too late to undo it")
+	s.scene("Now it is too late to edit or undo it")
+	s.edit("lunch", "Lunch at one?", action.TooLate)
 	s.undo("lunch", s.now(), action.TooLate)
 
 	s.scene("A mail is undone in time")
 	s.send("rant", "I quit!", s.now(), action.Scheduled)
 	time.Sleep(moment)
 	s.undo("rant", s.now(), action.Cancelled)
+
+	s.scene("A mail is edited in its window: it goes out once, with the new text")
+	meeting := s.send("meeting", "See you on Monday", s.now(), action.Scheduled)
+	s.edit("meeting", "See you on Tuesday", action.Updated)
+	s.await(meeting, action.StateCompleted)
 
 	s.scene("Send, undo, send again: the second gets its full window")
 	s.send("report", "Report atached", s.now(), action.Scheduled)
@@ -58,7 +64,7 @@ func tellStory(ctx context.Context, a *app) error {
 	s.scene("The history of that last mail")
 	s.history("photo")
 
-	got, want := a.inbox.Texts(), []string{"Lunch at noon?", "Report attached", "Invoice 42"}
+	got, want := a.inbox.Texts(), []string{"Lunch at noon?", "See you on Tuesday", "Report attached", "Invoice 42"}
 	s.check(slices.Equal(got, want), "the inbox has %q, not %q", got, want)
 	s.scene(fmt.Sprintf("The inbox has just what it should: %q", got))
 	return s.err
@@ -81,6 +87,16 @@ func (s *story) send(mailID, text string, clickedAt time.Time, want action.Outco
 	s.say("send", fmt.Sprintf("%q", text), string(result.Outcome))
 	s.check(result.Outcome == want, "the send of %q is %s, not %s", mailID, result.Outcome, want)
 	return result.Action
+}
+
+func (s *story) edit(mailID, text string, want action.Outcome) {
+	if s.err != nil {
+		return
+	}
+	outcome, err := s.outbox.Edit(s.ctx, mailID, text)
+	s.err = err
+	s.say("edit", fmt.Sprintf("%q", text), string(outcome))
+	s.check(outcome == want, "the edit of %q is %s, not %s", mailID, outcome, want)
 }
 
 func (s *story) undo(mailID string, clickedAt time.Time, want action.Outcome) {
