@@ -1,0 +1,30 @@
+package main
+
+import (
+	"slices"
+	"sync"
+)
+
+// Mailer stands in for a mail service.
+type Mailer struct {
+	mu    sync.Mutex
+	mails []mail
+}
+
+type mail struct{ idempotencyKey, to, text string }
+
+// Send sends a mail, unless it has sent one with this key.
+func (m *Mailer) Send(idempotencyKey, to, text string) {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	if !slices.ContainsFunc(m.mails, func(sent mail) bool { return sent.idempotencyKey == idempotencyKey }) {
+		m.mails = append(m.mails, mail{idempotencyKey, to, text})
+	}
+}
+
+// sent returns the mails, oldest first.
+func (m *Mailer) sent() []mail {
+	m.mu.Lock()
+	defer m.mu.Unlock()
+	return slices.Clone(m.mails)
+}
