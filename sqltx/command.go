@@ -27,6 +27,9 @@ const (
 	OperationSkip Operation = "skip"
 )
 
+// forever is a retention under which nothing is stale.
+const forever = 1<<63 - 1
+
 // decode reads a row's command column into c, and returns it as the rules take it. It fails if no broker could ever take it.
 func decode(column []byte, c *command.Command) (rules.Command, error) {
 	if err := json.Unmarshal(column, c); err != nil {
@@ -80,7 +83,6 @@ func defeats(column []byte, schedule command.Command) bool {
 	c := command.Command{Kind: schedule.Kind, Key: schedule.Key}
 	second, err := decode(column, &c)
 	// The rules are asked at a time when neither is ahead of the clock, and nothing is stale or missed.
-	const forever = 1<<63 - 1
 	now := later(c.IssuedAt, schedule.IssuedAt)
 	schedule.StartWithin, schedule.GiveUpAfter = 0, 0
 	first, firstErr := schedule.Check(now)

@@ -87,14 +87,11 @@ func (o *Outbox[Tx]) give(ctx context.Context, r *row) (action.Outcome, error) {
 }
 
 func (o *Outbox[Tx]) giveSchedule(ctx context.Context, r *row) (action.Outcome, error) {
-	prepare := o.holdIfDoomed
+	give := o.giveSingle
 	if r.Repeats() {
-		prepare = o.sendOverridesFirst
+		give = o.giveSeries
 	}
-	if err := prepare(ctx, r); err != nil {
-		return "", err
-	}
-	outcome, err := o.execute(ctx, r.Command)
+	outcome, err := give(ctx, r)
 	if err != nil || outcome != action.Stale {
 		return outcome, err
 	}
@@ -132,6 +129,13 @@ func (r *row) made(event action.Event) bool {
 		return debounces && !event.IssuedAt.Before(r.IssuedAt)
 	}
 	return event.Type == action.TaskScheduled && event.ActionID == r.ID && event.IssuedAt.Equal(r.IssuedAt)
+}
+
+func (o *Outbox[Tx]) giveSingle(ctx context.Context, r *row) (action.Outcome, error) {
+	if err := o.holdIfDoomed(ctx, r); err != nil {
+		return "", err
+	}
+	return o.execute(ctx, r.Command)
 }
 
 // holdIfDoomed lengthens the grace of a schedule that a later row cancels or debounces. After

@@ -40,35 +40,50 @@ func (o *Outbox[Tx]) giveSkip(ctx context.Context, r *row) (action.Outcome, erro
 	return o.execute(ctx, r.Command)
 }
 
-// sendOverridesFirst sends the later rows that skip, cancel or replace an overdue series, whose occurrence could
-// otherwise start before they arrive. They stay in the outbox, and are sent again in their turn.
-// A longer grace would not do here: it would last as long as the series, and make a repeat a different declaration.
-func (o *Outbox[Tx]) sendOverridesFirst(ctx context.Context, series *row) error {
+// giveSeries keeps an overdue occurrence from starting before the later rows that take it back. It sends the key's skips and
+// cancels first. They stay in the outbox, and are sent again in their turn. A longer grace, as a single action gets,
+// would last as long as the series, and would make a repeat of the row a different declaration.
+func (o *Outbox[Tx]) giveSeries(ctx context.Context, series *row) (action.Outcome, error) {
 	if !series.followed {
-		return nil
+		return o.execute(ctx, series.Command)
 	}
-	first, err := rules.Repeat(*series.Recurrence).Preview(series.IssuedAt, 1)
-	if err != nil || len(first) == 0 || first[0].After(o.scheduler.Now().Add(doomedGrace)) {
-		return err
-	}
-	overrides, err := o.overrides(ctx, series)
+	first, err := firstOccurrence(series.Command)
 	if err != nil {
-		return err
+		return "", err
+	}
+	if first.IsZero() || first.After(o.scheduler.Now().Add(doomedGrace)) {
+		return o.execute(ctx, series.Command)
+	}
+	overrides, replaced, err := o.overrides(ctx, series, first)
+	if err != nil {
+		return "", err
+	}
+	if replaced {
+		return action.Cancelled, nil // None of its occurrences is to run, so it is not sent.
 	}
 	for _, r := range overrides {
 		// A row that is refused or dropped is reported in its turn, and must not hold the series up.
 		_, err := o.give(ctx, r)
-		if _, refused := errors.AsType[*action.InputError](err); err != nil && !refused && !errors.Is(err, errErased) && !errors.Is(err, errStale) {
-			return err
+		if _, refused := errors.AsType[*action.InputError](err); err != nil && !refused && !errors.Is(err, errErased) {
+			return "", err
 		}
 	}
-	return nil
+	return o.execute(ctx, series.Command)
 }
 
-// overrides returns the key's later skips and cancels, and then its newest declaration if the series has been changed.
-func (o *Outbox[Tx]) overrides(ctx context.Context, series *row) (overrides []*row, err error) {
-	var newest *row
-	var changed, erased bool
+// firstOccurrence returns the first fire time that the declaration would have on a new key, or zero.
+func firstOccurrence(c command.Command) (time.Time, error) {
+	declaration, err := c.Check(later(c.IssuedAt, c.Recurrence.From))
+	if err != nil {
+		return time.Time{}, err
+	}
+	decision, err := rules.Decide(rules.Timeline{Kind: c.Kind, Key: c.Key}, declaration, c.IssuedAt, forever)
+	return decision.Series.NextDueAt, err
+}
+
+// overrides returns the key's later skips and cancels, and whether a later row replaces the series before its first occurrence.
+func (o *Outbox[Tx]) overrides(ctx context.Context, series *row, first time.Time) (overrides []*row, replaced bool, err error) {
+	var erased bool
 	err = o.db.Query(ctx, func(scan driver.Scan) error {
 		r := &row{Command: command.Command{Kind: series.Kind, Key: series.Key}}
 		var column []byte
@@ -81,11 +96,8 @@ func (o *Outbox[Tx]) overrides(ctx context.Context, series *row) (overrides []*r
 			erased = true // It was committed after the batch was read, and no row may overtake it.
 		case r.Operation == command.Skip, r.Operation == command.Cancel && r.ID == "":
 			overrides = append(overrides, r)
-		case r.Repeats() && r.IssuedAt.After(series.IssuedAt):
-			changed = changed || !sameSeries(r, series)
-			if newest == nil || r.IssuedAt.After(newest.IssuedAt) {
-				newest = r
-			}
+		case r.Repeats() && r.IssuedAt.After(series.IssuedAt) && r.IssuedAt.Before(first):
+			replaced = replaced || !sameSeries(r, series)
 		}
 		return nil
 	}, `
@@ -93,10 +105,7 @@ func (o *Outbox[Tx]) overrides(ctx context.Context, series *row) (overrides []*r
 		WHERE kind = $1 AND action_key = $2 AND seq > $3 AND namespace = $4 AND format BETWEEN $5 AND $6 AND NOT parked
 		ORDER BY seq LIMIT $7`,
 		series.Kind, []byte(series.Key), series.seq, o.scheduler.Namespace(), format, laterFormat, lookahead)
-	if changed {
-		overrides = append(overrides, newest)
-	}
-	return overrides, describe("read the outbox", err)
+	return overrides, replaced, describe("read the outbox", err)
 }
 
 func sameSeries(a, b *row) bool {

@@ -61,6 +61,7 @@ func overdueSeriesWaits[Tx any](t *testing.T, p *pool[Tx]) {
 		for _, key := range []string{"cancelled", "skipped", "replaced", "redeclared"} {
 			s.schedule(t, tx, key, key, hourly)
 		}
+		s.schedule(t, tx, "changed", "before the change", scheduler.Every(24*time.Hour, scheduler.From(s.Now())))
 	})
 	s.Advance(45 * time.Minute)
 	p.commit(t, func(tx Tx) {
@@ -68,17 +69,18 @@ func overdueSeriesWaits[Tx any](t *testing.T, p *pool[Tx]) {
 		s.skip(t, tx, "skipped", first)
 		s.schedule(t, tx, "replaced", "replacement", hourly)
 		s.schedule(t, tx, "redeclared", "redeclared", hourly)
+		s.schedule(t, tx, "changed", "after the change", scheduler.Every(24*time.Hour))
 	})
 	s.Advance(30 * time.Minute)
 
 	// The later rows are held back, as if the relay had died just before them.
-	p.run(t, `UPDATE unless_outbox SET retry_at = $1 WHERE seq > 4`, s.Now().Add(time.Second).UnixMicro())
-	s.relay(t, sqltx.RelayResult{Sent: 4})
+	p.run(t, `UPDATE unless_outbox SET retry_at = $1 WHERE seq > 5`, s.Now().Add(time.Second).UnixMicro())
+	s.relay(t, sqltx.RelayResult{Sent: 5})
 	s.Advance(time.Second)
-	s.wantRan(t, "redeclared")
-	s.relay(t, sqltx.RelayResult{Sent: 4})
+	s.wantRan(t, "before the change", "redeclared")
+	s.relay(t, sqltx.RelayResult{Sent: 5})
 	s.Advance(45 * time.Minute)
-	s.wantRan(t, "redeclared", "redeclared", "replacement", "skipped")
+	s.wantRan(t, "before the change", "redeclared", "redeclared", "replacement", "skipped")
 }
 
 func finishedSeriesIsParked[Tx any](t *testing.T, p *pool[Tx]) {
