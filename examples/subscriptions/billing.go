@@ -51,7 +51,7 @@ func (b *Billing) StartTrial(ctx context.Context, customer string, plan Plan) (a
 
 // convert bills from the trial's end. After an outage, every month that was missed is still billed.
 func (b *Billing) convert(ctx context.Context, job *scheduler.Job[Plan]) error {
-	end := job.Action.DueAt
+	end := job.DueAt
 	monthly := scheduler.EveryMonths(1, scheduler.From(end), scheduler.CatchUp(action.CatchUpAll))
 	// With this stamp the handler is safe to repeat, and a later cancel wins even if it arrives first.
 	_, err := b.bills.Schedule(ctx, job.Key, job.Payload, monthly, scheduler.IssuedAt(end))
@@ -59,7 +59,7 @@ func (b *Billing) convert(ctx context.Context, job *scheduler.Job[Plan]) error {
 }
 
 func (b *Billing) bill(ctx context.Context, job *scheduler.Job[Plan]) error {
-	invoice := job.Key + "-" + job.Action.DueAt.Format(time.DateOnly)
+	invoice := job.Key + "-" + job.DueAt.Format(time.DateOnly)
 	b.mail.Send(job.Action.BusinessKey(), job.Key, fmt.Sprintf("invoice %s for %d cents", invoice, job.Payload.Cents))
 	// The id makes a repeat of this handler harmless.
 	_, err := b.dunning.Schedule(ctx, invoice, job.Key, scheduler.After(paymentTerm), scheduler.ID(invoice))
