@@ -26,6 +26,9 @@ const clientCount = 3
 type key struct {
 	kind, name string
 	commands   []command
+	// recurrence is that of all the key's declarations, and maxWait that of all its triggers.
+	recurrence action.Recurrence
+	maxWait    time.Duration
 
 	mu    sync.Mutex
 	calls []call
@@ -39,8 +42,10 @@ type call struct {
 	answer         answer
 	// attempts has the attempt that a cancel found each action in.
 	attempts [maxCommands]int
-	err      error
-	inDoubt  bool
+	// told stands in for answer.each on a key that is not modelled.
+	told    told
+	err     error
+	inDoubt bool
 }
 
 // answer is an outcome, and what it said of each action.
@@ -111,6 +116,9 @@ func (cs *clients) give(t *testing.T, k *key, place int) {
 
 // send makes one call, and notes its answer.
 func (cs *clients) send(ctx context.Context, k *key, try *call) (err error) {
+	if !k.isModelled() {
+		return cs.sendUnmodelled(ctx, k, try)
+	}
 	c, a := k.commands[try.place], &try.answer
 	kind, target := cs.kinds[c.client][k.kind], scheduler.ID(actionID(k.name, c.target))
 	var result scheduler.Result

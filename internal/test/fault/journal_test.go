@@ -27,6 +27,9 @@ type run struct {
 	Number        int64
 	ID, PayloadID string
 	BusinessKey   string
+	Key           string
+	Due           time.Time
+	SeriesID      string `json:",omitempty"`
 	Attempt       int
 	Undo          bool `json:",omitempty"`
 	// Resumed says that an earlier run had saved progress.

@@ -28,11 +28,13 @@ const (
 	farActionsStay   rule = "a far or parked action stays as it was"
 	historyEnds      rule = "nothing is shown after its retention"
 	erasedIsGone     rule = "nothing erased can be read"
+	occursOnce       rule = "each occurrence runs once or is on record as left out"
+	latestPayload    rule = "a series or a debounce runs with its latest payload"
 )
 
 var rules = []rule{
 	answerIsFinal, neverEarly, nothingLost, repeatsExplained, sameAction, linearizable, brokerAwaited,
-	stopIsFinal, nothingReturns, farActionsStay, historyEnds, erasedIsGone,
+	stopIsFinal, nothingReturns, farActionsStay, historyEnds, erasedIsGone, occursOnce, latestPayload,
 }
 
 // aftermath is how long a worker may need, once a fault is healed, to reconnect and repeat a request.
@@ -40,6 +42,7 @@ const aftermath = 4 * time.Second
 
 type verdict struct {
 	runs       map[string][]run
+	runsOfKey  map[string][]run
 	faults     []fault
 	violations map[rule][]string
 	counts     map[string]int
@@ -53,7 +56,12 @@ func judge(keys []*key, runs map[string][]run, faults []fault) *verdict {
 	for _, f := range faults {
 		v.counts["faults: "+f.kind]++
 	}
+	v.runsOfKey = groupByKey(runs)
 	for _, k := range keys {
+		if !k.isModelled() {
+			v.judgeUnmodelled(k)
+			continue
+		}
 		for place, c := range k.commands {
 			if c.schedules() {
 				v.judgeAction(k, place)
@@ -207,6 +215,13 @@ func (v *verdict) judgeRuns(k *key, place int) {
 		if r.PayloadID != r.ID || !asked {
 			v.report(sameAction, k, fmt.Sprintf("%s ran as %s with the payload of %s", r.ID, r.BusinessKey, r.PayloadID))
 		}
+	}
+	v.judgeRepeats(k, runs)
+}
+
+// judgeRepeats takes the runs of one action, in the order of their attempts.
+func (v *verdict) judgeRepeats(k *key, runs []run) {
+	for i, r := range runs {
 		excuse := v.excuse(r)
 		if excuse == "" {
 			v.counts["runs: clear of every fault"]++
@@ -222,7 +237,7 @@ func (v *verdict) judgeRuns(k *key, place int) {
 			v.report(repeatsExplained, k, fmt.Sprintf("%s ran twice as attempt %d", r.ID, next.Attempt))
 		case r.Ending == failed:
 			v.counts["repeats: after a handler's error"]++
-		case next.Began.Before(due.Add(lease)):
+		case next.Began.Before(r.Due.Add(lease)):
 			v.report(repeatsExplained, k, r.ID+" ran again before a lease could have lapsed")
 		case excuse == "":
 			v.report(repeatsExplained, k, fmt.Sprintf("%s ran again, and no fault touched attempt %d", r.ID, r.Attempt))
@@ -260,12 +275,15 @@ func (v *verdict) report(broken rule, k *key, what string) {
 		if c.force {
 			line += ", forced"
 		}
-		if c.schedules() || c.verb == reschedule {
+		if c.verb == declare {
+			line += ", with the payload " + c.task.ID
+		}
+		if c.schedules() || c.verb == reschedule || c.verb == skip || c.verb == trigger {
 			line += fmt.Sprintf(", due %s %s", c.due.Format(time.DateOnly), clockTime(c.due))
 		}
 		if c.schedules() {
 			line += fmt.Sprintf(", read as %q at the end and %q after the last kill", k.final.states[place], k.afterKill.states[place])
-		} else if c.verb != cancelKey && c.verb != erase {
+		} else if k.isModelled() && c.verb != cancelKey && c.verb != erase {
 			line += fmt.Sprintf(", of #%d", c.target)
 		}
 		lines = append(lines, line)
@@ -273,6 +291,9 @@ func (v *verdict) report(broken rule, k *key, what string) {
 			if try.place == place {
 				lines = append(lines, fmt.Sprintf("    client-%d %s", c.client, try))
 			}
+		}
+		if !k.isModelled() {
+			continue
 		}
 		for _, r := range v.runs[c.task.ID] {
 			lines = append(lines, "    "+r.String())
@@ -283,6 +304,9 @@ func (v *verdict) report(broken rule, k *key, what string) {
 			}
 		}
 	}
+	if !k.isModelled() {
+		lines = append(lines, v.evidence(k)...)
+	}
 	v.violations[broken] = append(v.violations[broken], strings.Join(lines, "\n"))
 }
 
@@ -292,6 +316,9 @@ func (c call) String() string {
 		return text + c.err.Error()
 	}
 	text += c.answer.outcome
+	if c.told.actionID != "" || c.told.cancelled != nil || c.told.seriesEnded {
+		text += fmt.Sprintf(" %+v", c.told)
+	}
 	for place, outcome := range c.answer.each {
 		if outcome != "" {
 			text += fmt.Sprintf(", #%d %s", place, outcome)

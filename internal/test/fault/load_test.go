@@ -34,8 +34,8 @@ const (
 	farBurstEvery = time.Minute
 )
 
-// series is a run of keys with the same sort of script.
-type series struct {
+// group is a run of keys with the same sort of script.
+type group struct {
 	name string
 	// inFlight is how many of its keys may have commands left.
 	inFlight int
@@ -44,7 +44,7 @@ type series struct {
 	starts func(number int) time.Duration
 }
 
-func allSeries(actions int, span time.Duration) []series {
+func allGroups(actions int, span time.Duration) []group {
 	every := func(gap time.Duration) func(int) time.Duration {
 		return func(number int) time.Duration { return time.Duration(number) * gap }
 	}
@@ -52,9 +52,11 @@ func allSeries(actions int, span time.Duration) []series {
 	near := func(r *rand.Rand, k *key, start time.Time) {
 		nearScript(r, k, start, gap.Seconds()*erasingKeysPerSecond)
 	}
-	return []series{
+	return []group{
 		{"near", keysInFlight, near, every(gap)},
 		{"bulky", bulkyInFlight, bulkyScript, every(min(span/leastBulkyKeys, 100*time.Millisecond))},
+		{"series", keysInFlight, seriesScript, every(time.Second)},
+		{"debounce", keysInFlight, debounceScript, every(250 * time.Millisecond)},
 		{"far", keysInFlight, farScript, func(number int) time.Duration {
 			return time.Duration(number/farBurst)*farBurstEvery + time.Duration(number%farBurst)*8*time.Millisecond
 		}},
@@ -73,7 +75,7 @@ func (cs *clients) load(t *testing.T, seed uint64, actions int, span time.Durati
 	loading, endLoad := context.WithCancel(t.Context())
 	defer endLoad()
 
-	began, all := time.Now(), allSeries(actions, span)
+	began, all := time.Now(), allGroups(actions, span)
 	keys := make([][]*key, len(all))
 	for i, s := range all {
 		starting.Go(func() {

@@ -35,6 +35,7 @@ type readings struct {
 	expired []string
 	// erasures has a search for what each erase removed.
 	erasures []erasure
+	logged
 	// final is taken after the faults. afterKill is taken a retention later, once every broker has been killed again.
 	final, afterKill reading
 }
@@ -82,6 +83,10 @@ func (cs *clients) watch(ctx context.Context, k *key, played <-chan struct{}) {
 }
 
 func (cs *clients) read(ctx context.Context, k *key) (reading, eventstore.Record, error) {
+	if !k.isModelled() {
+		r, err := cs.readEvents(ctx, k)
+		return r, eventstore.Record{}, err
+	}
 	r := reading{sent: time.Now(), atRest: true}
 	record, err := cs.store.Last(ctx, k.kind, k.name)
 	if err != nil {

@@ -29,13 +29,16 @@ const (
 	retryParked verb = "retry"
 	compensate  verb = "compensate"
 	erase       verb = "erase"
+	declare     verb = "declare"
+	skip        verb = "skip"
+	trigger     verb = "debounce"
 )
 
 // command is one thing that a user asks of a key. A schedule's place among the key's commands names its action.
 type command struct {
 	verb        verb
 	stamp, send time.Time
-	// due belongs to a schedule or a reschedule, task to a schedule, and force to a cancel.
+	// due belongs to a schedule, a trigger, a reschedule or a skip, task to whatever has a payload, and force to a cancel.
 	due   time.Time
 	task  task
 	force bool

@@ -38,7 +38,7 @@ func about(outcome string) answer {
 func (s *story) ran(attempt int, at float64) {
 	s.runs = append(s.runs, run{
 		Worker: "worker-0", ID: "k/0", PayloadID: "k/0", BusinessKey: s.kind + ":k:2027-01-15T08:00:10Z",
-		Attempt: attempt, Began: second(at), Ended: second(at + 1), Ending: succeeded,
+		Due: second(10), Attempt: attempt, Began: second(at), Ended: second(at + 1), Ending: succeeded,
 	})
 }
 

@@ -39,7 +39,7 @@ type workerConfig struct{ Name, Dir, URLs, DataDir, Listen string }
 
 // task is an action's payload.
 type task struct {
-	// ID repeats the action's id, to show that payloads are not mixed up.
+	// ID names the command that gave the payload, to show that payloads are not mixed up.
 	ID         string
 	Takes      time.Duration
 	FailsFirst bool
@@ -170,6 +170,7 @@ func (j *journal) handler(undo bool) scheduler.Handler[task] {
 	return func(ctx context.Context, job *scheduler.Job[task]) (err error) {
 		r := run{
 			Worker: j.worker, Number: j.runs.Add(1), ID: job.ID, PayloadID: job.Payload.ID, BusinessKey: job.BusinessKey(),
+			Key: job.Key, Due: job.DueAt, SeriesID: job.SeriesID,
 			Attempt: job.Attempt, Undo: undo, Resumed: len(job.Progress()) > 0, Began: time.Now(),
 		}
 		if job.Payload != job.Payload.padded() {
