@@ -37,6 +37,7 @@ var fixtureStart = time.Date(2030, time.January, 1, 12, 0, 0, 0, time.UTC)
 // site is a service on a data folder, on fake time. Every key names the state in which the fixture has it.
 type site struct {
 	t                  *testing.T
+	dir                string
 	options            engine.Options
 	clock              *clock.Fake
 	broker             *embedded.Broker
@@ -49,7 +50,7 @@ type site struct {
 }
 
 func openSite(t *testing.T, dir string, now time.Time) *site {
-	w := &site{t: t, clock: clock.NewFake(now), broker: testkit.Broker(t, embedded.Config{Dir: filepath.Join(dir, "broker")})}
+	w := &site{t: t, dir: dir, clock: clock.NewFake(now), broker: testkit.Broker(t, embedded.Config{Dir: filepath.Join(dir, "broker")})}
 	w.options = engine.Options{Clock: w.clock}
 	config := scheduler.Config{Namespace: "Shop", Logger: testkit.Logger(t), ShutdownTimeout: time.Millisecond}
 	w.s = testkit.Must(testkit.Open(t.Context(), w.options, w.broker.JetStream(), config))(t)
@@ -167,23 +168,43 @@ func makeFixture(t *testing.T, path string) {
 	}))(t)
 	w.schedule(w.plain, "started", 0)
 	testkit.Receive(t, started)
+	w.crashInto(path, stopped)
+}
+
+// crashInto stops the site, whose Run reports to stopped, and writes its folder to a new archive.
+func (w *site) crashInto(path string, stopped <-chan error) {
+	t := w.t
 	testkit.Check(t, errors.Join(w.broker.Close(), w.db.Close()))
 	_ = testkit.Receive(t, stopped) // Its connection was closed under it, as in a crash.
 
 	file := testkit.Must(os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644))(t)
 	archive := zip.NewWriter(file)
-	testkit.Check(t, errors.Join(archive.AddFS(os.DirFS(dir)), archive.Close(), file.Close()))
+	testkit.Check(t, errors.Join(archive.AddFS(os.DirFS(w.dir)), archive.Close(), file.Close()))
+}
+
+// openFixture opens a copy of an archive, at the time when it was written.
+func openFixture(t *testing.T, path string) *site {
+	dir, archive := t.TempDir(), testkit.Must(zip.OpenReader(path))(t)
+	testkit.Check(t, errors.Join(os.CopyFS(dir, archive), archive.Close()))
+	return openSite(t, dir, fixtureStart.Add(time.Minute))
+}
+
+// awaitEmptyLog is for when the last retention has ended.
+func (w *site) awaitEmptyLog() {
+	for shard := range w.s.Store().Shards() {
+		testkit.Eventually(w.t, "no record is left after the last retention has ended", func() bool {
+			return !testkit.Must(testkit.Engine(w.s).HasAfter(w.t.Context(), shard, 0))(w.t)
+		})
+	}
 }
 
 func TestFormat1OpensAndRunsToTheEnd(t *testing.T) {
-	path, dir, ctx := format1, t.TempDir(), t.Context()
+	path, ctx := format1, t.Context()
 	if *writeFixture != "" {
 		path = *writeFixture
 		makeFixture(t, path)
 	}
-	archive := testkit.Must(zip.OpenReader(path))(t)
-	testkit.Check(t, errors.Join(os.CopyFS(dir, archive), archive.Close()))
-	w := openSite(t, dir, fixtureStart.Add(time.Minute))
+	w := openFixture(t, path)
 
 	for _, state := range action.States() {
 		if got := w.state(w.kindFor(state), string(state)); got != state {
@@ -235,9 +256,5 @@ func TestFormat1OpensAndRunsToTheEnd(t *testing.T) {
 	expect(720*day, "run in two years: for in two years")
 
 	expect(30 * day)
-	for shard := range w.s.Store().Shards() {
-		testkit.Eventually(t, "no record is left after the last retention has ended", func() bool {
-			return !testkit.Must(testkit.Engine(w.s).HasAfter(ctx, shard, 0))(t)
-		})
-	}
+	w.awaitEmptyLog()
 }
