@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"time"
 
+	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/api/wire"
 	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/engine"
@@ -32,15 +33,31 @@ func (s *Server) schedule(ctx context.Context, r wire.ScheduleRequest) (*wire.Sc
 
 func (s *Server) cancel(ctx context.Context, r wire.CancelRequest) (wire.CancelResult, error) {
 	decision, err := s.execute(ctx, r.Command())
-	return wire.CancelResult{Outcome: decision.Outcome, Actions: showAll(decision.Answers, showAnswer), Spared: showAll(decision.Spared, showAction)}, err
+	return wire.CancelResult{
+		Outcome: decision.Outcome, Actions: showAll(decision.Answers, showAnswer), Spared: showAll(decision.Spared, showAction),
+		SeriesEnded: decision.SeriesEnded,
+	}, err
 }
 
 func (s *Server) reschedule(ctx context.Context, r wire.RescheduleRequest) (wire.Result, error) {
 	return s.amend(ctx, r.Command())
 }
 
-func (s *Server) retry(ctx context.Context, r wire.ActionRequest) (wire.Result, error) {
-	return s.amend(ctx, command.Command{Operation: command.Retry, Kind: r.Kind, Key: r.Key, ID: r.ID})
+func (s *Server) update(ctx context.Context, r wire.UpdateRequest) (wire.Result, error) {
+	return s.amend(ctx, r.Command())
+}
+
+func (s *Server) skip(ctx context.Context, r wire.SkipRequest) (wire.SkipResult, error) {
+	decision, err := s.execute(ctx, r.Command())
+	return wire.SkipResult{Outcome: decision.Outcome, At: decision.SkippedAt.UTC(), Action: showIfAny(decision.Action())}, err
+}
+
+func (s *Server) preview(_ context.Context, r wire.PreviewRequest) (wire.PreviewResult, error) {
+	return r.Answer(s.scheduler.Now())
+}
+
+func (s *Server) retry(ctx context.Context, r wire.RetryRequest) (wire.Result, error) {
+	return s.amend(ctx, r.Command())
 }
 
 func (s *Server) compensate(ctx context.Context, r wire.ActionRequest) (wire.Result, error) {
@@ -57,6 +74,9 @@ func (s *Server) amend(ctx context.Context, c command.Command) (wire.Result, err
 }
 
 func (s *Server) pause(ctx context.Context, request wire.KindRequest) (wire.PauseResult, error) {
+	if request.Key != nil {
+		return s.pauseOrResumeSeries(ctx, command.Pause, request.Kind, *request.Key)
+	}
 	kind, err := s.kind(request.Kind)
 	if err == nil {
 		err = kind.Pause(ctx)
@@ -65,11 +85,21 @@ func (s *Server) pause(ctx context.Context, request wire.KindRequest) (wire.Paus
 }
 
 func (s *Server) resume(ctx context.Context, request wire.KindRequest) (wire.PauseResult, error) {
+	if request.Key != nil {
+		return s.pauseOrResumeSeries(ctx, command.Resume, request.Kind, *request.Key)
+	}
 	kind, err := s.kind(request.Kind)
 	if err == nil {
 		err = kind.Resume(ctx)
 	}
 	return wire.PauseResult{Kind: request.Kind}, err
+}
+
+func (s *Server) pauseOrResumeSeries(ctx context.Context, operation command.Operation, kind, key string) (wire.PauseResult, error) {
+	decision, err := s.execute(ctx, command.Command{Operation: operation, Kind: kind, Key: key})
+	return wire.PauseResult{
+		Kind: kind, Paused: decision.Outcome == action.Paused, Key: key, Outcome: decision.Outcome, Series: showSeriesIfAny(decision.Series),
+	}, err
 }
 
 func (s *Server) pauseCleaning(ctx context.Context, request wire.CleaningPauseRequest) (result wire.CleaningPauseResult, _ error) {

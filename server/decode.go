@@ -40,7 +40,7 @@ func whyNotJSON(body []byte) error {
 	return rules.Refuse("body", "is not valid JSON: %v, at byte %d", syntax, syntax.Offset)
 }
 
-// decodeObject reads valid JSON. A field that is null counts as left out, but for a payload.
+// decodeObject reads valid JSON. A field that is null counts as left out, but for a payload and the key of a pause.
 func decodeObject(what string, object []byte, request any) error {
 	if got := typeOf(object); got != "an object" {
 		return rules.Refuse(what, "must be a JSON object, not %s", got)
@@ -72,7 +72,7 @@ func decodeObject(what string, object []byte, request any) error {
 		if err := decodeField(name, value, target.Field(i).Addr().Interface()); err != nil {
 			return err
 		}
-		seen[i], required[i] = true, required[i] && typeOf(value) == "null"
+		seen[i], required[i] = true, required[i] && target.Field(i).IsZero() && typeOf(value) == "null"
 	}
 	if i := slices.Index(required, true); i >= 0 {
 		return rules.Refuse(names[i], "is missing")

@@ -18,22 +18,38 @@ func (s *Server) list(ctx context.Context, query url.Values) (wire.Page, error) 
 	if err != nil {
 		return wire.Page{}, err
 	}
-	waiting, cancel := context.WithTimeout(ctx, s.catchUpTimeout)
-	defer cancel()
-	behind := s.index.Sync(waiting) != nil
+	behind := s.indexLags(ctx)
 	page, err := s.index.List(ctx, filter)
 	return wire.Page{Actions: showAll(page.Actions, showAction), NextCursor: page.Cursor, CatchingUp: behind}, err
+}
+
+func (s *Server) listSeries(ctx context.Context, query url.Values) (wire.SeriesPage, error) {
+	limit, err := limitParameter(query)
+	if err != nil {
+		return wire.SeriesPage{}, err
+	}
+	behind := s.indexLags(ctx)
+	page, err := s.index.ListSeries(ctx, index.SeriesFilter{
+		Kind: query.Get("kind"), State: action.SeriesState(query.Get("state")), KeyPrefix: query.Get("key_prefix"),
+		Limit: limit, Cursor: query.Get("cursor"),
+	})
+	return wire.SeriesPage{Series: showAll(page.Series, showSeries), NextCursor: page.Cursor, CatchingUp: behind}, err
+}
+
+// indexLags waits a while for the index to get the commands so far, and reports whether it still lacks some.
+func (s *Server) indexLags(ctx context.Context) bool {
+	waiting, cancel := context.WithTimeout(ctx, s.catchUpTimeout)
+	defer cancel()
+	return s.index.Sync(waiting) != nil
 }
 
 func filterOf(query url.Values) (filter index.Filter, err error) {
 	filter = index.Filter{
 		Kind: query.Get("kind"), State: action.State(query.Get("state")), KeyPrefix: query.Get("key_prefix"),
-		Limit: wire.DefaultPageSize, Cursor: query.Get("cursor"),
+		Cursor: query.Get("cursor"),
 	}
-	if text := query.Get("limit"); text != "" {
-		if filter.Limit, err = strconv.Atoi(text); err != nil || filter.Limit < 1 || filter.Limit > wire.MaxPageSize {
-			return filter, rules.Refuse("limit", "must be a whole number from 1 to %d, not %.20q", wire.MaxPageSize, text)
-		}
+	if filter.Limit, err = limitParameter(query); err != nil {
+		return filter, err
 	}
 	if filter.DueFrom, err = timeParameter(query, "due_from"); err != nil {
 		return filter, err
@@ -45,6 +61,18 @@ func filterOf(query url.Values) (filter index.Filter, err error) {
 		return filter, rules.Refuse("due_from", "is after due_to")
 	}
 	return filter, nil
+}
+
+func limitParameter(query url.Values) (int, error) {
+	text := query.Get("limit")
+	if text == "" {
+		return wire.DefaultPageSize, nil
+	}
+	limit, err := strconv.Atoi(text)
+	if err != nil || limit < 1 || limit > wire.MaxPageSize {
+		return 0, rules.Refuse("limit", "must be a whole number from 1 to %d, not %.20q", wire.MaxPageSize, text)
+	}
+	return limit, nil
 }
 
 func timeParameter(query url.Values, name string) (*time.Time, error) {

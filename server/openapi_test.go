@@ -105,6 +105,8 @@ func TestDocumentHasExactlyTheFieldsOfEachType(t *testing.T) {
 		wire.KindRequest{}, wire.Action{}, wire.ScheduleResult{}, wire.BatchResult{}, wire.ItemResult{}, wire.CancelResult{}, wire.Result{},
 		wire.PauseResult{}, wire.Status{}, wire.Timeline{}, wire.Event{}, wire.StreamEvent{}, wire.Page{}, wire.Stats{}, wire.KindStats{},
 		wire.CleaningPauseRequest{}, wire.CleaningPauseResult{}, wire.Storage{}, wire.Snoozed{}, wire.Bucket{}, wire.Problem{},
+		wire.UpdateRequest{}, wire.RetryRequest{}, wire.SkipRequest{}, wire.SkipResult{}, wire.PreviewRequest{}, wire.PreviewResult{},
+		wire.Recurrence{}, wire.Series{}, wire.SeriesPage{},
 	} {
 		goType := reflect.TypeOf(value)
 		var all, required []string

@@ -57,7 +57,39 @@ func badBodies() []badBody {
 		{"schedule", with(`"at":"2030-01-02T0:00:00Z"`), "at", "RFC 3339"},
 		{"schedule", with(`"after":"1h","issued_at":"0001-01-01T00:00:00Z"`), "issued_at", "1970"},
 		{"schedule", with(`"after":"1h","issued_at":"2030-01-01T12:02:00Z"`), "issued_at", "ahead"},
-		{"schedule", with(`"after":"1h","mode":"ADD"`), "mode", "replace, add or keep"},
+		{"schedule", with(`"after":"1h","tz":"UTC"`), "tz", "only for a series"},
+		{"schedule", with(`"after":"1h","until":"2031-01-01T00:00:00Z"`), "until", "only for a series"},
+		{"schedule", with(`"after":"1h","catch_up":"all"`), "catch_up", "only for a series"},
+		{"schedule", with(`"after":"1h","jitter":"0s"`), "jitter", "only for a series"},
+		{"schedule", with(`"after":"1h","cron":""`), "cron", "empty"},
+		{"schedule", with(`"cron":"@daily","after":"1h"`), "after", "not for a series"},
+		{"schedule", with(`"cron":"@daily","every":"1h"`), "every", "cron"},
+		{"schedule", with(`"cron":"0 0 30 2 *"`), "cron", "never"},
+		{"schedule", with(`"every":60`), "every", "not a number"},
+		{"schedule", with(`"every":"0s"`), "every", "positive"},
+		{"schedule", with(`"every":"1.5mo"`), "every", "whole months"},
+		{"schedule", with(`"every":"10ms"`), "every", "from 1s"},
+		{"schedule", with(`"every":"1h","tz":"Mars/Base"`), "tz", "Mars/Base"},
+		{"schedule", with(`"every":"1h","catch_up":"some"`), "catch_up", "latest"},
+		{"schedule", with(`"every":"1h","jitter":"-1s"`), "jitter", ""},
+		{"schedule", with(`"every":"1h","until":"9999-12-31T23:00:00-05:00"`), "until", ""},
+		{"schedule", with(`"every":"1h","id":"x"`), "id", "series"},
+		{"schedule", with(`"every":"1h","mode":"add"`), "mode", "series"},
+		{"schedule", with(`"after":"1h","max_wait":"1h"`), "max_wait", "debounce"},
+		{"schedule", with(`"after":"1h","give_up_after":"-1h"`), "give_up_after", ""},
+		{"update", with(`"id":"x"`), "payload", "missing"},
+		{"skip", with(`"at":"tomorrow"`), "at", "RFC 3339"},
+		{"skip", with(`"issued_at":"2030-01-01T12:02:00Z"`), "issued_at", "ahead"},
+		{"retry", with(`"now":"yes"`), "now", "true or false"},
+		{"compensate", with(`"now":true`), "now", "unknown field"},
+		{"pause", `{"kind":"k","key":""}`, "key", ""},
+		{"resume", `{"kind":"k","key":""}`, "key", ""},
+		{"resume", `{"kind":"k","key":null}`, "key", "not null"},
+		{"preview", `{}`, "every", "cron"},
+		{"preview", `{"every":"1h","count":0}`, "count", "1"},
+		{"preview", `{"every":"1h","count":1001}`, "count", "1"},
+		{"preview", `{"every":"1h","count":"3"}`, "count", "whole number"},
+		{"schedule", with(`"after":"1h","mode":"ADD"`), "mode", "replace, add, keep or debounce"},
 		{"schedule", with(`"after":"1h","grace":"1m","start_within":"1m"`), "grace", "shorter"},
 		{"schedule", with(`"after":"1h","payload":` + nested(wire.MaxDepth+1)), "payload", "too deep"},
 		{"schedule", with(`"after":"1h","payload":` + nested(100_000)), "body", "too deep"},
@@ -169,6 +201,8 @@ func FuzzDecodeBody(f *testing.F) {
 	f.Fuzz(func(t *testing.T, body []byte) {
 		checkDecoding[wire.ScheduleRequest](t, body)
 		checkDecoding[wire.CancelRequest](t, body)
+		checkDecoding[wire.UpdateRequest](t, body)
+		checkDecoding[wire.KindRequest](t, body)
 		checkDecoding[batchRequest](t, body)
 	})
 }

@@ -4,16 +4,17 @@ import (
 	"context"
 	"errors"
 	"net/url"
+	"time"
 
 	"github.com/unless/unless/eventstore"
 	"github.com/unless/unless/internal/api/wire"
+	"github.com/unless/unless/internal/eventlog"
 )
 
 // timeline reads the log itself, so it is never behind and needs no index.
 func (s *Server) timeline(ctx context.Context, query url.Values) (wire.Timeline, error) {
 	timeline := wire.Timeline{Actions: []wire.Action{}, Events: []wire.Event{}}
-	store := s.scheduler.Store()
-	history, err := store.History(ctx, query.Get("kind"), query.Get("key"))
+	history, err := s.scheduler.Store().History(ctx, query.Get("kind"), query.Get("key"))
 	if err != nil || len(history) == 0 {
 		return timeline, err
 	}
@@ -24,10 +25,22 @@ func (s *Server) timeline(ctx context.Context, query url.Values) (wire.Timeline,
 	timeline.Actions = showAll(last.Actions, showAction)
 	for i := range timeline.Actions {
 		shown := &timeline.Actions[i]
-		// An erase or the retention may have removed it since.
-		if shown.Payload, err = store.Payload(ctx, last, shown.ID); err != nil && !errors.Is(err, eventstore.ErrNotFound) {
+		if shown.Payload, err = s.payload(ctx, last, shown.ID); err != nil {
 			return timeline, err
 		}
 	}
-	return timeline, nil
+	timeline.Skips = showAll(eventlog.RecordOf(last).Timeline.Skips, time.Time.UTC)
+	if timeline.Series = showSeriesIfAny(last.Series); timeline.Series != nil {
+		timeline.Series.Payload, err = s.payload(ctx, last, last.Series.ID)
+	}
+	return timeline, err
+}
+
+// payload returns none if an erase or the retention has removed it since the record was read.
+func (s *Server) payload(ctx context.Context, record eventstore.Record, id string) ([]byte, error) {
+	payload, err := s.scheduler.Store().Payload(ctx, record, id)
+	if errors.Is(err, eventstore.ErrNotFound) {
+		return nil, nil
+	}
+	return payload, err
 }

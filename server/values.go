@@ -2,6 +2,7 @@ package server
 
 import (
 	"bytes"
+	"encoding"
 	"encoding/json"
 	"reflect"
 	"regexp"
@@ -20,6 +21,12 @@ func decodeField(name string, value json.RawMessage, field any) (err error) {
 		*payload = value
 		return checkPayload(name, value)
 	}
+	if text, ok := field.(**string); ok {
+		// Taken for no key, a null would widen the pause of a series to the whole kind.
+		*text = new(string)
+		**text, err = decodeText(name, value, "a string")
+		return err
+	}
 	got := typeOf(value)
 	if got == "null" {
 		return nil
@@ -30,6 +37,13 @@ func decodeField(name string, value json.RawMessage, field any) (err error) {
 			return rules.Refuse(name, "must be true or false, not %s", got)
 		}
 		*field = value[0] == 't'
+		return nil
+	case **int:
+		number, err := strconv.Atoi(string(value))
+		if err != nil {
+			return rules.Refuse(name, "must be a small whole number, not %.20s", value)
+		}
+		*field = &number
 		return nil
 	case *[]json.RawMessage:
 		*field, err = decodeItems(name, value)
@@ -53,19 +67,19 @@ func decodeTextField(name string, value json.RawMessage, field any) error {
 	case **wire.Duration:
 		*field = new(wire.Duration)
 		return decodeTextField(name, value, *field)
-	case *wire.Duration:
+	case *wire.Duration, *wire.Interval:
 		text, err := decodeText(name, value, `a string such as "90s" or "7d"`)
 		if err != nil {
 			return err
 		}
-		if err := field.UnmarshalText([]byte(text)); err != nil {
+		if err := field.(encoding.TextUnmarshaler).UnmarshalText([]byte(text)); err != nil {
 			return rules.Refuse(name, "cannot be read: %v", err)
 		}
 		return nil
 	}
 	text, err := decodeText(name, value, "a string")
-	if err == nil && name == "id" && text == "" {
-		// Taken for no id, it would widen a cancel to the whole key.
+	if err == nil && (name == "id" || name == "cron") && text == "" {
+		// Taken for none, an id would widen a cancel to the whole key, and a rule would make a series run only once.
 		return rules.Refuse(name, "must not be empty; leave it out instead")
 	}
 	reflect.ValueOf(field).Elem().SetString(text)

@@ -13,13 +13,13 @@ import (
 )
 
 const saveAction = `
-INSERT INTO actions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+INSERT INTO actions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
 ON CONFLICT DO UPDATE SET
-	state = excluded.state, due = excluded.due, next = excluded.next, settled = excluded.settled, attempt = excluded.attempt,
-	last_error = excluded.last_error, undoable = excluded.undoable, changed = excluded.changed,
+	state = excluded.state, issued = excluded.issued, due = excluded.due, next = excluded.next, settled = excluded.settled,
+	attempt = excluded.attempt, last_error = excluded.last_error, undoable = excluded.undoable, changed = excluded.changed,
 	snoozed = excluded.snoozed, snooze_cause = excluded.snooze_cause
-WHERE (state, due, next, settled, attempt, last_error, undoable, snoozed, snooze_cause) IS NOT
-	(excluded.state, excluded.due, excluded.next, excluded.settled, excluded.attempt, excluded.last_error, excluded.undoable,
+WHERE (state, issued, due, next, settled, attempt, last_error, undoable, snoozed, snooze_cause) IS NOT
+	(excluded.state, excluded.issued, excluded.due, excluded.next, excluded.settled, excluded.attempt, excluded.last_error, excluded.undoable,
 	excluded.snoozed, excluded.snooze_cause)`
 
 func dropForgotten() string {
@@ -33,7 +33,11 @@ func (x *Index) apply(ctx context.Context, batch projections.Batch) error {
 		if err := countStarts(tx, batch.Records, x.now()); err != nil {
 			return err
 		}
-		if err := mirror(tx, batch.Records); err != nil {
+		last := lastOfEachKey(batch.Records)
+		if err := mirror(tx, last); err != nil {
+			return err
+		}
+		if err := mirrorSeries(tx, last); err != nil {
 			return err
 		}
 		// The need for a rewrite is committed with the erase, so that it outlasts a crash.
@@ -47,9 +51,19 @@ func erases(record eventstore.Record) bool {
 	return slices.ContainsFunc(record.Events, func(e action.Event) bool { return e.Type == action.TimelineErased })
 }
 
+func lastOfEachKey(records []eventstore.Record) (last []eventstore.Record) {
+	seen := make(map[[2]string]bool, len(records))
+	for _, record := range slices.Backward(records) {
+		if name := [2]string{record.Kind, record.Key}; !seen[name] {
+			seen[name], last = true, append(last, record)
+		}
+	}
+	return last
+}
+
 // mirror makes each key's rows equal to its last record. It goes by states, not
 // events, so what a key forgets or erases leaves the index with it.
-func mirror(tx *sql.Tx, records []eventstore.Record) error {
+func mirror(tx *sql.Tx, lastRecords []eventstore.Record) error {
 	save, err := tx.Prepare(saveAction)
 	if err != nil {
 		return err
@@ -61,13 +75,7 @@ func mirror(tx *sql.Tx, records []eventstore.Record) error {
 	}
 	defer drop.Close()
 
-	done := make(map[[2]string]bool, len(records))
-	for _, record := range slices.Backward(records) {
-		kind, key := record.Kind, record.Key
-		if done[[2]string{kind, key}] {
-			continue
-		}
-		done[[2]string{kind, key}] = true
+	for _, record := range lastRecords {
 		places := []int64{}
 		for _, a := range record.Actions {
 			place := placeOf(record, a.ID)
@@ -76,7 +84,7 @@ func mirror(tx *sql.Tx, records []eventstore.Record) error {
 				return err
 			}
 		}
-		if _, err := drop.Exec(kind, []byte(key), jsonList(places)); err != nil {
+		if _, err := drop.Exec(record.Kind, []byte(record.Key), jsonList(places)); err != nil {
 			return err
 		}
 	}
@@ -87,12 +95,19 @@ func rowOf(place int64, a action.Action, changed time.Time) []any {
 	return []any{
 		place, a.Kind, []byte(a.Key), []byte(a.ID), string(a.State), a.IssuedAt.UnixNano(), a.DueAt.UnixNano(),
 		toNanos(a.NextAt), toNanos(a.SettledAt), a.Attempt, []byte(a.LastError), a.Undoable, changed.UnixNano(),
-		toNanos(a.SnoozedSince), []byte(a.SnoozeCause),
+		toNanos(a.SnoozedSince), []byte(a.SnoozeCause), a.SeriesID,
 	}
 }
 
+// occurrenceBit tells apart the two actions that one write may make: an occurrence and one other. It lies above every shard's number.
+const occurrenceBit = 1 << 7
+
 func placeOf(record eventstore.Record, id string) int64 {
-	return int64(record.ScheduledSeq(id))<<8 | int64(record.Shard)
+	place := int64(record.ScheduledSeq(id))<<8 | int64(record.Shard)
+	if a, _ := record.Action(id); a.SeriesID != "" {
+		place |= occurrenceBit
+	}
+	return place
 }
 
 // jsonList hands a list to SQLite as one parameter, for json_each.

@@ -4,6 +4,7 @@ import (
 	"encoding/base64"
 	"encoding/binary"
 	"hash/crc32"
+	"strings"
 
 	"github.com/unless/unless/action"
 )
@@ -36,5 +37,22 @@ func parseCursor(cursor string, byKey bool) (position, error) {
 			return p, nil
 		}
 	}
-	return position{}, &action.InputError{Field: "cursor", Problem: "is not a next_cursor of this search; leave it out to start again"}
+	return position{}, foreignCursor()
+}
+
+// seriesCursor begins with a letter, so that neither list takes the other's cursor. No kind has a slash.
+func seriesCursor(kind, key string) string {
+	return "s" + position{key: []byte(kind + "/" + key)}.cursor(true)
+}
+
+func parseSeriesCursor(cursor string) (kind, key string, err error) {
+	p, _ := parseCursor(strings.TrimPrefix(cursor, "s"), true)
+	if kind, key, _ = strings.Cut(string(p.key), "/"); seriesCursor(kind, key) != cursor {
+		return "", "", foreignCursor()
+	}
+	return kind, key, nil
+}
+
+func foreignCursor() error {
+	return &action.InputError{Field: "cursor", Problem: "is not a next_cursor of this search; leave it out to start again"}
 }

@@ -13,13 +13,11 @@ import (
 
 	"modernc.org/sqlite"
 	sqlite3 "modernc.org/sqlite/lib"
-
-	"github.com/unless/unless/action"
 )
 
 const (
 	// format changes with the schema. A file of another format is rebuilt.
-	format     = 3
+	format     = 4
 	maxReaders = 4
 )
 
@@ -34,7 +32,7 @@ CREATE TABLE actions (
 	place INTEGER PRIMARY KEY, kind TEXT NOT NULL, key BLOB NOT NULL, id BLOB NOT NULL, state TEXT NOT NULL,
 	issued INTEGER NOT NULL, due INTEGER NOT NULL, next INTEGER NOT NULL, settled INTEGER NOT NULL,
 	attempt INTEGER NOT NULL, last_error BLOB, undoable INTEGER NOT NULL, changed INTEGER NOT NULL,
-	snoozed INTEGER NOT NULL, snooze_cause BLOB
+	snoozed INTEGER NOT NULL, snooze_cause BLOB, series_id TEXT NOT NULL
 ) WITHOUT ROWID;
 CREATE INDEX by_due      ON actions (state, due, place, key);
 CREATE INDEX by_kind_due ON actions (kind, state, due, place, key);
@@ -42,6 +40,13 @@ CREATE INDEX by_key      ON actions (state, key, due, place);
 CREATE INDEX by_kind_key ON actions (kind, state, key, due, place);
 CREATE INDEX by_settled  ON actions (settled) WHERE settled > 0;
 CREATE INDEX by_snoozed  ON actions (kind, snoozed) WHERE snoozed > 0;
+CREATE TABLE series (
+	key BLOB, kind TEXT, id TEXT NOT NULL, state TEXT NOT NULL, recurrence BLOB NOT NULL,
+	issued INTEGER NOT NULL, next INTEGER NOT NULL, ended INTEGER NOT NULL, changed INTEGER NOT NULL, PRIMARY KEY (key, kind)
+) WITHOUT ROWID;
+CREATE INDEX series_by_key      ON series (state, key, kind);
+CREATE INDEX series_by_kind_key ON series (kind, state, key);
+CREATE INDEX series_by_ended    ON series (ended) WHERE ended > 0;
 CREATE TABLE starts (
 	kind TEXT, minute INTEGER, bucket INTEGER, count INTEGER NOT NULL, PRIMARY KEY (kind, minute, bucket)
 ) WITHOUT ROWID;
@@ -184,7 +189,7 @@ func isDamage(err error) bool {
 }
 
 // stateList is for an IN clause, which lets a query step over the state in an index.
-func stateList(states []action.State) string {
+func stateList[State ~string](states []State) string {
 	quoted := make([]string, len(states))
 	for i, state := range states {
 		quoted[i] = "'" + string(state) + "'"

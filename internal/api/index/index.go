@@ -1,5 +1,5 @@
-// Package index is a read model of the log in SQLite, which lists actions a page
-// at a time. It holds what the timelines remember, and can always be rebuilt.
+// Package index is a read model of the log in SQLite, which lists actions and series a
+// page at a time. It holds what the timelines remember, and can always be rebuilt.
 package index
 
 import (

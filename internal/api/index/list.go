@@ -96,7 +96,8 @@ func (s search) choose(tx *sql.Tx, budget int) (query string, err error) {
 }
 
 const fetchActions = `
-SELECT a.kind, a.key, a.id, a.state, a.issued, a.due, a.next, a.settled, a.attempt, a.last_error, a.undoable, a.snoozed, a.snooze_cause
+SELECT a.kind, a.key, a.id, a.state, a.issued, a.due, a.next, a.settled, a.attempt, a.last_error, a.undoable, a.snoozed, a.snooze_cause,
+	a.series_id
 FROM json_each(?) AS wanted CROSS JOIN actions AS a ON a.place = wanted.value ORDER BY wanted.rowid`
 
 func fetch(tx *sql.Tx, places []int64) (actions []action.Action, err error) {
@@ -104,7 +105,8 @@ func fetch(tx *sql.Tx, places []int64) (actions []action.Action, err error) {
 		var a action.Action
 		var issued, due, next, settled, snoozed int64
 		var lastError, cause []byte
-		err := rows.Scan(&a.Kind, &a.Key, &a.ID, &a.State, &issued, &due, &next, &settled, &a.Attempt, &lastError, &a.Undoable, &snoozed, &cause)
+		err := rows.Scan(&a.Kind, &a.Key, &a.ID, &a.State, &issued, &due, &next, &settled, &a.Attempt, &lastError, &a.Undoable,
+			&snoozed, &cause, &a.SeriesID)
 		a.IssuedAt, a.DueAt = time.Unix(0, issued).UTC(), time.Unix(0, due).UTC()
 		a.NextAt, a.SettledAt, a.LastError = fromNanos(next), fromNanos(settled), string(lastError)
 		a.SnoozedSince, a.SnoozeCause = fromNanos(snoozed), string(cause)

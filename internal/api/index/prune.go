@@ -18,6 +18,8 @@ const (
 
 	dropExpired = `DELETE FROM actions WHERE place IN (
 		SELECT place FROM actions INDEXED BY by_settled WHERE settled > 0 AND settled < ? LIMIT ?)`
+	dropExpiredSeries = `DELETE FROM series WHERE (key, kind) IN (
+		SELECT key, kind FROM series INDEXED BY series_by_ended WHERE ended > 0 AND ended < ? LIMIT ?)`
 )
 
 // horizon is the time before which what settled is forgotten.
@@ -25,9 +27,21 @@ func (x *Index) horizon() time.Time { return eventlog.Of(x.store).Horizon() }
 
 // prune goes by the clock, as the log removes an expired key without leaving a record.
 func (x *Index) prune(ctx context.Context) error {
+	for _, drop := range []string{dropExpired, dropExpiredSeries} {
+		if err := x.dropInChunks(ctx, drop); err != nil {
+			return err
+		}
+	}
+	return x.write(ctx, func(tx *sql.Tx) error {
+		_, err := tx.Exec(`DELETE FROM starts WHERE minute < ?`, oldestMinute(x.now()))
+		return err
+	})
+}
+
+func (x *Index) dropInChunks(ctx context.Context, drop string) error {
 	for dropped := int64(chunk); dropped == chunk; {
 		err := x.write(ctx, func(tx *sql.Tx) error {
-			result, err := tx.Exec(dropExpired, x.horizon().UnixNano(), chunk)
+			result, err := tx.Exec(drop, x.horizon().UnixNano(), chunk)
 			if err == nil {
 				dropped, err = result.RowsAffected()
 			}
@@ -37,10 +51,7 @@ func (x *Index) prune(ctx context.Context) error {
 			return err
 		}
 	}
-	return x.write(ctx, func(tx *sql.Tx) error {
-		_, err := tx.Exec(`DELETE FROM starts WHERE minute < ?`, oldestMinute(x.now()))
-		return err
-	})
+	return nil
 }
 
 // candidate is an unsettled action that has not changed for so long that it may
@@ -77,6 +88,9 @@ func (x *Index) audit(ctx context.Context) error {
 			return err
 		}
 		after = candidates[len(candidates)-1].place
+	}
+	if err := x.auditSeries(ctx); err != nil {
+		return err
 	}
 	// The missed stretch may have held an erase, whose settled actions are expired by now.
 	if err := x.prune(ctx); err != nil {

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"time"
 )
 
 // Marshal writes one of this package's types as JSON. Unlike [json.Marshal], it
@@ -13,6 +14,10 @@ func Marshal(value any) ([]byte, error) {
 	case ScheduleRequest:
 		return v.marshal()
 	case *ScheduleRequest:
+		return v.marshal()
+	case UpdateRequest:
+		return v.marshal()
+	case *UpdateRequest:
 		return v.marshal()
 	case BatchRequest:
 		return v.marshal()
@@ -37,6 +42,19 @@ func (r ScheduleRequest) marshal() ([]byte, error) {
 	return marshalWithPayload(plain(r), payload)
 }
 
+func (r UpdateRequest) marshal() ([]byte, error) {
+	return marshalWithPayload(ActionRequest{Kind: r.Kind, Key: r.Key, ID: r.ID}, r.Payload)
+}
+
+func (s *Series) marshal() ([]byte, error) {
+	if s == nil {
+		return []byte("null"), nil
+	}
+	bare := *s
+	bare.Payload = nil
+	return marshalWithPayload(bare, s.Payload)
+}
+
 func (a Action) marshal() ([]byte, error) {
 	payload := a.Payload
 	a.Payload = nil
@@ -54,6 +72,15 @@ func (t Timeline) marshal() ([]byte, error) {
 		return nil, err
 	}
 	out, err = appendList(append(out, `,"events":`...), t.Events, func(e Event) ([]byte, error) { return Marshal(e) })
+	if err != nil {
+		return nil, err
+	}
+	series, err := t.Series.marshal()
+	if err != nil {
+		return nil, err
+	}
+	out = append(append(out, `,"series":`...), series...)
+	out, err = appendList(append(out, `,"skips":`...), t.Skips, time.Time.MarshalJSON)
 	return append(out, '}'), err
 }
 

@@ -23,7 +23,7 @@ const (
 	MaxPageSize     = 1000
 )
 
-// ScheduleRequest is the body of POST /v1/schedule. It needs one of At and After.
+// ScheduleRequest is the body of POST /v1/schedule. A single action needs one of At and After, and a series one of Cron and Every.
 // Write it with [Marshal], which keeps the payload byte for byte.
 type ScheduleRequest struct {
 	Kind        string          `json:"kind"`
@@ -35,7 +35,16 @@ type ScheduleRequest struct {
 	Mode        action.Mode     `json:"mode,omitempty"`
 	Grace       *Duration       `json:"grace,omitempty"`
 	StartWithin *Duration       `json:"start_within,omitempty"`
+	GiveUpAfter *Duration       `json:"give_up_after,omitempty"`
+	MaxWait     *Duration       `json:"max_wait,omitempty"`
 	Payload     json.RawMessage `json:"payload,omitempty"`
+
+	Cron     string         `json:"cron,omitempty"`
+	Every    Interval       `json:"every,omitzero"`
+	TimeZone string         `json:"tz,omitempty"`
+	Until    time.Time      `json:"until,omitzero"`
+	CatchUp  action.CatchUp `json:"catch_up,omitempty"`
+	Jitter   *Duration      `json:"jitter,omitempty"`
 }
 
 // BatchRequest is the body of POST /v1/schedule/batch. Write it with [Marshal].
@@ -63,7 +72,24 @@ type RescheduleRequest struct {
 	After *Duration `json:"after,omitempty"`
 }
 
-// ActionRequest is the body of POST /v1/retry and /v1/compensate.
+// UpdateRequest is the body of POST /v1/update. Write it with [Marshal], which keeps the payload byte for byte.
+type UpdateRequest struct {
+	Kind    string          `json:"kind"`
+	Key     string          `json:"key"`
+	ID      string          `json:"id,omitempty"`
+	Payload json.RawMessage `json:"payload"`
+}
+
+// RetryRequest is the body of POST /v1/retry.
+type RetryRequest struct {
+	Kind string `json:"kind"`
+	Key  string `json:"key"`
+	ID   string `json:"id,omitempty"`
+	// Now also ends a backoff or a snooze.
+	Now bool `json:"now,omitempty"`
+}
+
+// ActionRequest is the body of POST /v1/compensate.
 type ActionRequest struct {
 	Kind string `json:"kind"`
 	Key  string `json:"key"`
@@ -79,6 +105,8 @@ type KeyRequest struct {
 // KindRequest is the body of POST /v1/pause and /v1/resume.
 type KindRequest struct {
 	Kind string `json:"kind"`
+	// Key narrows it to one key's series. It is a pointer so that an empty key is sent and refused, and never means the whole kind.
+	Key *string `json:"key,omitempty"`
 }
 
 // CleaningPauseRequest is the body of POST /v1/cleaning/pause. A For of 0 resumes.
@@ -93,9 +121,9 @@ type RepairRequest struct{}
 func (r ScheduleRequest) Command() command.Command {
 	c := command.Command{
 		Operation: command.Schedule, Kind: r.Kind, Key: r.Key, ID: r.ID, IssuedAt: r.IssuedAt, Payload: r.Payload,
-		Mode: r.Mode, Grace: r.Grace.orZero(), StartWithin: r.StartWithin.orZero(),
+		Mode: r.Mode, Grace: r.Grace.orZero(), StartWithin: r.StartWithin.orZero(), GiveUpAfter: r.GiveUpAfter.orZero(), MaxWait: r.MaxWait.orZero(),
 	}
-	c.When, c.Invalid = fireTime(r.At, r.After)
+	c.When, c.Invalid = r.when()
 	return c
 }
 
@@ -111,6 +139,16 @@ func (r RescheduleRequest) Command() command.Command {
 	c := command.Command{Operation: command.Reschedule, Kind: r.Kind, Key: r.Key, ID: r.ID}
 	c.When, c.Invalid = fireTime(r.At, r.After)
 	return c
+}
+
+// Command returns what the request asks for.
+func (r UpdateRequest) Command() command.Command {
+	return command.Command{Operation: command.Update, Kind: r.Kind, Key: r.Key, ID: r.ID, Payload: r.Payload}
+}
+
+// Command returns what the request asks for.
+func (r RetryRequest) Command() command.Command {
+	return command.Command{Operation: command.Retry, Kind: r.Kind, Key: r.Key, ID: r.ID, Now: r.Now}
 }
 
 func (d *Duration) orZero() time.Duration { return time.Duration(*cmp.Or(d, new(Duration))) }

@@ -24,15 +24,19 @@ type Action struct {
 	// SnoozedSince and SnoozeCause are set during a series of snoozes.
 	SnoozedSince time.Time `json:"snoozed_since,omitzero"`
 	SnoozeCause  string    `json:"snooze_cause,omitempty"`
+	// SeriesID is set on an occurrence of a series.
+	SeriesID string `json:"series_id,omitempty"`
 	// Payload is set only in a [Timeline].
 	Payload json.RawMessage `json:"payload,omitempty"`
 }
 
-// ScheduleResult answers POST /v1/schedule. Action is nil if the outcome is stale.
+// ScheduleResult answers POST /v1/schedule. Action is nil if the outcome is stale, or a series has no next occurrence.
 type ScheduleResult struct {
 	Outcome  action.Outcome `json:"outcome"`
 	Action   *Action        `json:"action"`
 	Replaced []Action       `json:"replaced"`
+	// Series is nil for a single action.
+	Series *Series `json:"series,omitempty"`
 }
 
 // BatchResult answers POST /v1/schedule/batch, with a result at the index of each item.
@@ -52,9 +56,11 @@ type CancelResult struct {
 	Actions []Result       `json:"actions"`
 	// Spared has the key's waiting actions that the cancel did not cover.
 	Spared []Action `json:"spared"`
+	// SeriesEnded says that the cancel covers the key's series.
+	SeriesEnded bool `json:"series_ended"`
 }
 
-// Result answers POST /v1/reschedule, /v1/retry, /v1/compensate and /v1/erase.
+// Result answers POST /v1/reschedule, /v1/update, /v1/retry, /v1/compensate and /v1/erase.
 // Action is nil if the outcome is not_found or erased.
 type Result struct {
 	Outcome action.Outcome `json:"outcome"`
@@ -65,6 +71,10 @@ type Result struct {
 type PauseResult struct {
 	Kind   string `json:"kind"`
 	Paused bool   `json:"paused"`
+	// The rest is set only if the request had a key. Series is nil if the key has none.
+	Key     string         `json:"key,omitempty"`
+	Outcome action.Outcome `json:"outcome,omitempty"`
+	Series  *Series        `json:"series,omitempty"`
 }
 
 // CleaningPauseResult answers POST /v1/cleaning/pause. Until is zero unless it is Paused.
@@ -78,13 +88,17 @@ type Status struct {
 	Status string `json:"status"`
 }
 
-// Timeline answers GET /v1/timeline?kind=&key=. Both lists are oldest first.
+// Timeline answers GET /v1/timeline?kind=&key=. The lists are oldest first.
 type Timeline struct {
 	Actions []Action `json:"actions"`
 	Events  []Event  `json:"events"`
+	// Series is nil if the key has none.
+	Series *Series `json:"series"`
+	// Skips has the instants at which no occurrence is to run. Some may have passed.
+	Skips []time.Time `json:"skips"`
 }
 
-// Event is one fact in a key's history. ActionID is empty on CancelRecorded and TimelineErased.
+// Event is one fact in a key's history. ActionID is empty on CancelRecorded, TimelineErased and the events of a series.
 type Event struct {
 	Type     action.EventType `json:"type"`
 	ActionID string           `json:"action_id"`
@@ -103,6 +117,13 @@ type Event struct {
 	Force       bool           `json:"force,omitempty"`
 	Seal        bool           `json:"seal,omitempty"`
 	Undo        bool           `json:"undo,omitempty"`
+
+	GiveUpAfter Duration    `json:"give_up_after,omitempty"`
+	MaxWait     Duration    `json:"max_wait,omitempty"`
+	SeriesID    string      `json:"series_id,omitempty"`
+	Recurrence  *Recurrence `json:"recurrence,omitempty"`
+	Through     time.Time   `json:"through,omitzero"`
+	Count       int         `json:"count,omitempty"`
 }
 
 // StreamEvent is the data of one unnamed server-sent event of GET /v1/events?kind=&key=&cursor=.

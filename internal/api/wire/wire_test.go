@@ -34,6 +34,19 @@ func TestDurationsAreWrittenShort(t *testing.T) {
 	}
 }
 
+func TestIntervalsAreDurationsOrMonths(t *testing.T) {
+	for text, want := range map[string]Interval{"1m": {Duration: time.Minute}, "1d12h": {Duration: 36 * time.Hour}, "1mo": {Months: 1}, "18mo": {Months: 18}} {
+		if got, err := ParseInterval(text); err != nil || got != want || got.String() != text {
+			t.Errorf("%q is %s, %v", text, got, err)
+		}
+	}
+	for _, text := range []string{"", "0", "-1h", "mo", "0mo", "-1mo", "1.5mo", "1mo1d", "1d1mo", "1y", "99999999999999999999mo"} {
+		if got, err := ParseInterval(text); err == nil {
+			t.Errorf("%q was read as %s", text, got)
+		}
+	}
+}
+
 func FuzzParseDuration(f *testing.F) {
 	for _, seed := range []string{"1h30m", "-1.5w", "0", "2562047h47m16.854775807s", "15250w", ".5d.5d", "1μs"} {
 		f.Add(seed)
@@ -56,7 +69,8 @@ func TestMarshalKeepsPayloads(t *testing.T) {
 	request := ScheduleRequest{Kind: "k", Key: "a", Payload: payload}
 	batch := BatchRequest{Items: []ScheduleRequest{request, {Kind: "k", Key: "none"}}}
 	timeline := Timeline{Actions: []Action{{Payload: payload}, {}}, Events: []Event{{}, {}}}
-	for _, value := range []any{request, &request, batch, &batch, timeline, &timeline} {
+	update, series := UpdateRequest{Payload: payload}, Timeline{Series: &Series{Payload: payload}, Skips: []time.Time{{}, {}}}
+	for _, value := range []any{update, &update, series, request, &request, batch, &batch, timeline, &timeline} {
 		if encoded, err := Marshal(value); err != nil || !json.Valid(encoded) || bytes.Count(encoded, payload) != 1 {
 			t.Errorf("%T gave %s, %v", value, encoded, err)
 		}
