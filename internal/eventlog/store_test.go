@@ -162,8 +162,8 @@ func TestARecordThatCannotBeReadIsRefusedAndLeftAsItIs(t *testing.T) {
 	w := newWorld(t, "")
 	writer, log, ctx := w.store(), w.log(), t.Context()
 	for body, newer := range map[string]bool{
-		`{"v":2,"op":"x","n":2,"state":{"kind":"k"}}` + "\npayload": true,
-		`{"v":99,"at":7,"state":"of another shape"}` + "\n":         true,
+		`{"v":99,"op":"x","n":2,"state":{"kind":"k"}}` + "\npayload": true,
+		`{"v":99,"at":7,"state":"of another shape"}` + "\n":          true,
 		`{"v":1,"state":`: false,
 		`{"v":1,"at":7}`:  false,
 		`{"v":1} {}`:      false,

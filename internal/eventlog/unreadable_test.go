@@ -76,8 +76,8 @@ func TestTailSkipsAndReportsWhatItCannotRead(t *testing.T) {
 	w.execute(st, "damaged", w.schedule("a", "", time.Hour))
 	first := w.execute(st, "newer", w.schedule("a", "", time.Hour))
 	testkit.AppendAltered(t, w.js, st, kind, "damaged", `"v":1`, `"v"`)
-	newer := testkit.AppendAltered(t, w.js, st, kind, "newer", `"v":1`, `"v":2`)
-	testkit.Must(w.js.Publish(ctx, st.Namespace().LogPrefix(0)+"$log.floor", []byte(`{"v":2}`)))(t)
+	newer := testkit.AppendAltered(t, w.js, st, kind, "newer", `"v":1`, `"v":99`)
+	testkit.Must(w.js.Publish(ctx, st.Namespace().LogPrefix(0)+"$log.floor", []byte(`{"v":99}`)))(t)
 	w.execute(st, "other", w.schedule("a", "", time.Hour))
 
 	record := testkit.Receive(t, w.tail(t, st, first.Position()))

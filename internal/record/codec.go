@@ -162,6 +162,9 @@ func (c *codec) read(v reflect.Value, fields []field) {
 	case fields == nil:
 		c.need(timeIn(v).UnmarshalJSON(c.quoted()) == nil)
 	default:
+		if c.take("{}") {
+			return
+		}
 		more := c.take("{")
 		for i := 0; more && i < len(fields); i++ {
 			if f := &fields[i]; c.take(f.key) {

@@ -51,13 +51,14 @@ func (d *decider) moveSeriesOn() error {
 		case due.IsZero():
 			d.emit(action.Event{Type: action.SeriesEnded, SeriesID: s.ID})
 			return nil
-		case s.Paused, other != nil && other.State == action.StateWaiting:
-			// The write that resumes the series, or that moves the action on which stands in for this occurrence, comes here again.
+		case s.Paused:
 			return nil
-		case other != nil:
-			d.leaveOut(times, due, due, reasonDisplaced)
 		case t.skips(due):
 			d.leaveOut(times, due, due, reasonSkipped)
+		case other != nil && other.State == action.StateWaiting:
+			return nil // That action stands in for the occurrence, and the write that moves it on comes here again.
+		case other != nil:
+			d.leaveOut(times, due, due, reasonDisplaced)
 		case d.leaveOutOverdue(times, due, d.now):
 		default:
 			d.makeOccurrence(due)

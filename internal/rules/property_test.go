@@ -86,10 +86,15 @@ func anyCommand(t *rapid.T, w *world, n int) string {
 	for _, a := range w.timeline.Actions() {
 		ids = append(ids, " "+a.ID)
 	}
-	switch verb := oneOf(t, "schedule", "start", "finish", "cancel", "schedule", "start", "finish", "amend", "progress", "at", "upkeep", "burst"); verb {
+	switch verb := oneOf(t, "schedule", "start", "finish", "cancel", "schedule", "start", "finish", "amend", "progress", "at", "upkeep", "burst", "series", "steer"); verb {
+	case "series":
+		return "series" + oneOf(t, " every=1s", " every=3s", " every=3s"+near("until", 0, 9)) + oneOf(t, "", near("stamp", -6, 2)) +
+			oneOf(t, "", " catchup=all") + oneOf(t, "", "", " grace=1s", " within=2s", " giveup=3s", " jitter=2s")
+	case "steer":
+		return oneOf(t, "skip", "skip"+near("due", -2, 6), "pause", "resume", "resume", "update"+oneOf(t, ids...), "retry now")
 	case "schedule":
 		return fmt.Sprint("schedule a", n, near("due", -3, 3), oneOf(t, "", near("stamp", -6, 2)), oneOf(t, "", " noid"),
-			oneOf(t, "", " mode=add", " mode=keep"), oneOf(t, "", "", " grace=1s", " within=2s"))
+			oneOf(t, "", " mode=add", " mode=keep", " mode=debounce", " mode=debounce maxwait=2s"), oneOf(t, "", "", " grace=1s", " within=2s", " giveup=2s"))
 	case "start":
 		return "start" + oneOf(t, " undoable", "") + oneOf(t, "", " attempts=1")
 	case "finish":
@@ -113,7 +118,7 @@ func anyCommand(t *rapid.T, w *world, n int) string {
 // Every command is also replayed, and compared with the state that it gave: see world.decide.
 func TestAnyHistoryReplaysToItsStateAndKeepsThePromises(t *testing.T) {
 	seen := map[action.EventType]bool{}
-	check(t, 100, func(t *rapid.T) {
+	check(t, 300, func(t *rapid.T) {
 		w := newWorld(t)
 		cancelled, started, owedUndo := map[string]bool{}, map[string]bool{}, map[string]bool{}
 		for n := range 80 {
@@ -146,6 +151,9 @@ func TestAnyHistoryReplaysToItsStateAndKeepsThePromises(t *testing.T) {
 					t.Fatalf("after %q, %s is both started and cancelled", command, id)
 				}
 			}
+			if series := w.timeline.SeriesView(); series.State == action.SeriesStateActive && series.NextDueAt.IsZero() {
+				t.Fatalf("after %q, the series has lost its next occurrence", command)
+			}
 			checkTimeline(t, w, cancelled, owedUndo)
 		}
 	})
@@ -177,7 +185,7 @@ func checkTimeline(t *rapid.T, w *world, cancelled, owedUndo map[string]bool) {
 			live++
 		}
 	}
-	if _, claimed := w.timeline.Attempt(w.claim); running > 1 || live > 0 && !claimed && w.timeline.RunAt().IsZero() {
+	if _, claimed := w.timeline.Attempt(w.claim); running > 1 || live > 0 && !claimed && w.timeline.RunAt().IsZero() && w.timeline.UpkeepAt().IsZero() {
 		t.Fatalf("two actions run, or a live one will never be woken: %s", w.do("show"))
 	}
 }

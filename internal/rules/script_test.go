@@ -34,6 +34,10 @@ var epoch = time.Date(2030, time.January, 1, 12, 0, 0, 0, time.UTC)
 //
 //	at TIME                          sets the clock
 //	schedule ID due=TIME | after=D   [stamp=TIME mode=M grace=D within=D noid]
+//	                                 [giveup=D maxwait=D payload=TEXT]
+//	series every=D | cron=M_H_D_M_W  [from=TIME until=TIME catchup=all jitter=D, and as for schedule]
+//	skip [due=TIME stamp=TIME], pause, resume, update [ID] payload=TEXT
+//	waiting, leftout, state          print fire times and payloads, the last ranges left out, the series' state
 //	cancel [ID]                      [stamp=TIME force seal reason=TEXT]
 //	reschedule [ID] due=TIME | after=D, retry [ID], compensate [ID], erase [stamp=TIME]
 //	start [undoable attempts=N]      claims for 15s, with a backoff from 1s to 6h
@@ -73,11 +77,14 @@ type world struct {
 	// claim is that of the latest attempt, and running its action.
 	claim, running string
 	quick          bool
+	// data has what each record holds. Series are named s1, s2 and so on.
+	data     map[uint64]string
+	declared int
 }
 
 func newWorld(t failer) *world {
 	_, isProperty := t.(*rapid.T)
-	return &world{t: t, quick: isProperty, now: epoch, timeline: rules.Timeline{Kind: "k", Key: "key"}}
+	return &world{t: t, quick: isProperty, data: map[uint64]string{}, now: epoch, timeline: rules.Timeline{Kind: "k", Key: "key"}}
 }
 
 // decide gives a command as the store would, and checks that its events replay to
@@ -105,6 +112,7 @@ func (w *world) decide(command rules.Command) error {
 		w.t.Fatalf("%+v replays to\n%+v, %v, not\n%+v", command, replayed, err, decision.Timeline)
 	}
 	w.seq++
+	w.data[w.seq] = string(decision.Data)
 	decision.Timeline.Place(w.seq)
 	w.last, w.timeline = decision, decision.Timeline
 	return nil
@@ -166,6 +174,19 @@ func (w *world) do(line string) string {
 		return join(w.last.Events, func(e action.Event) string { return strings.TrimSuffix(string(e.Type)+":"+e.ActionID, ":") })
 	case "causes":
 		return join(w.last.Events, func(e action.Event) string { return strings.TrimSuffix(span(e.IssuedAt)+":"+e.Reason, ":") })
+	case "waiting":
+		waiting := slices.DeleteFunc(w.timeline.Actions(), func(a action.Action) bool { return a.State != action.StateWaiting })
+		slices.SortFunc(waiting, func(a, b action.Action) int { return a.DueAt.Compare(b.DueAt) })
+		return join(waiting, func(a action.Action) string {
+			return strings.TrimSuffix(span(a.DueAt)+":"+w.data[w.timeline.Pointers(a.ID).Payload], ":")
+		})
+	case "leftout":
+		ranges := slices.DeleteFunc(slices.Clone(w.last.Events), func(e action.Event) bool { return e.Type != action.OccurrencesLeftOut })
+		return join(ranges, func(e action.Event) string {
+			return fmt.Sprintf("%s..%s:%d:%s", span(e.DueAt), span(e.Through), e.Count, e.Reason)
+		})
+	case "state":
+		return string(w.timeline.SeriesView().State)
 	case "wakes":
 		return "run=" + span(w.timeline.RunAt()) + " upkeep=" + span(w.timeline.UpkeepAt())
 	}
@@ -189,9 +210,25 @@ func (w *world) command(a arguments) rules.Command {
 		when = rules.At(epoch.Add(a.span("due")))
 	}
 	switch a.words[0] {
-	case "schedule":
+	case "skip":
+		return rules.Skip{IssuedAt: stamp, At: a.instant("due")}
+	case "pause", "resume":
+		return rules.Pause{Resume: a.words[0] == "resume"}
+	case "update":
+		return rules.Update{ID: a.id(), Payload: []byte(a.value("payload"))}
+	case "schedule", "series":
+		id, generated := a.id(), a.has("noid")
+		if a.words[0] == "series" {
+			w.declared++
+			id, generated = fmt.Sprint("s", w.declared), true
+			when = rules.Repeat(action.Recurrence{
+				Every: a.span("every"), Cron: strings.ReplaceAll(a.value("cron"), "_", " "), From: a.instant("from"), Until: a.instant("until"),
+				CatchUp: action.CatchUp(a.value("catchup")), Jitter: a.span("jitter"),
+			})
+		}
 		return rules.Schedule{
-			ID: a.id(), GeneratedID: a.has("noid"), IssuedAt: stamp, Unstamped: !stamped, When: when,
+			GiveUpAfter: a.span("giveup"), MaxWait: a.span("maxwait"), Payload: []byte(a.value("payload")),
+			ID: id, GeneratedID: generated, IssuedAt: stamp, Unstamped: !stamped, When: when,
 			Mode: action.Mode(a.value("mode")), Grace: a.span("grace"), StartWithin: a.span("within"),
 		}
 	case "cancel":
@@ -199,7 +236,7 @@ func (w *world) command(a arguments) rules.Command {
 	case "reschedule":
 		return rules.Reschedule{ID: a.id(), When: when}
 	case "retry":
-		return rules.Retry{ID: a.id()}
+		return rules.Retry{ID: a.id(), Now: a.has("now")}
 	case "compensate":
 		return rules.Compensate{ID: a.id()}
 	case "erase":
@@ -245,7 +282,11 @@ func (w *world) describe(command rules.Command) string {
 		ended, _ := w.timeline.Action(w.running)
 		return string(ended.State)
 	case rules.Cancel:
-		return strings.TrimSpace(string(w.last.Outcome) + " " + join(w.last.Answers, func(a rules.Answer) string { return a.Action.ID + ":" + string(a.Outcome) }))
+		text := strings.TrimSpace(string(w.last.Outcome) + " " + join(w.last.Answers, func(a rules.Answer) string { return a.Action.ID + ":" + string(a.Outcome) }))
+		if w.last.SeriesEnded {
+			text += ", ended"
+		}
+		return text
 	}
 	text := string(w.last.Outcome) + " " + join(w.last.Answers, func(a rules.Answer) string { return a.Action.ID })
 	if len(w.last.Replaced) > 0 {
@@ -275,7 +316,7 @@ type arguments struct {
 }
 
 func (a arguments) id() string {
-	if len(a.words) < 2 || strings.Contains(a.words[1], "=") || a.words[1] == "force" || a.words[1] == "seal" {
+	if len(a.words) < 2 || strings.Contains(a.words[1], "=") || a.words[1] == "force" || a.words[1] == "seal" || a.words[1] == "now" {
 		return ""
 	}
 	return a.words[1]
@@ -293,6 +334,13 @@ func (a arguments) value(name string) string {
 }
 
 func (a arguments) span(name string) time.Duration { return a.parse(cmp.Or(a.value(name), "0")) }
+
+func (a arguments) instant(name string) time.Time {
+	if a.value(name) == "" {
+		return time.Time{}
+	}
+	return epoch.Add(a.span(name))
+}
 
 func (a arguments) parse(text string) time.Duration {
 	d, err := time.ParseDuration(text)
