@@ -63,8 +63,10 @@ func (s Schedule) changeSeries(d *decider, declared action.Event) (action.Outcom
 	if err != nil {
 		return "", err
 	}
+	// One with no occurrence left is recorded too, since it must win over an earlier declaration that is still on its way.
+	outcome := action.Scheduled
 	if times.after(time.Time{}).IsZero() && !old.open() {
-		return action.Stale, nil
+		outcome = action.Stale
 	}
 	if err := d.replaceSeries(declared.IssuedAt); err != nil {
 		return "", err
@@ -72,7 +74,7 @@ func (s Schedule) changeSeries(d *decider, declared action.Event) (action.Outcom
 	d.Data = s.Payload
 	d.emit(declared)
 	if cancel == nil {
-		return action.Scheduled, nil
+		return outcome, nil
 	}
 	for i := range t.Cancels {
 		if c := &t.Cancels[i]; c.ID == "" && covers(c, t.Series.asEntry()) {

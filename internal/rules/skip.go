@@ -43,7 +43,8 @@ func (s Skip) decide(d *decider) error {
 		d.answer(action.TooLate, nil)
 		return nil
 	}
-	if inTime && !t.skips(at) {
+	// A late declaration could bring the instant back, so every answer of cancelled needs the skip.
+	if (inTime || outcome == action.Cancelled) && !t.skips(at) {
 		if t.comingSkips(d.now) >= maxSkips {
 			return Refuse("key", "already has %d coming skips, which is the limit; to leave out more, pause the series", maxSkips)
 		}
