@@ -26,8 +26,21 @@ type bulk struct {
 	dryRun bool
 }
 
-// bulkCommand gives a command for one listed action.
-type bulkCommand func(context.Context, wire.Action) (wire.Result, error)
+// bulkJob is what to do with the actions that match.
+type bulkJob struct {
+	// states are those to take unless --state names one.
+	states  []action.State
+	command func(context.Context, wire.Action) (bulkResult, error)
+	// endsSeries, if set, tells a dry run whether the command would end the action's series.
+	endsSeries func(wire.Action) bool
+	// finish, if set, runs after the last action, also in a dry run.
+	finish func(context.Context, *bulkReport) error
+}
+
+type bulkResult struct {
+	wire.Result
+	seriesEnded bool
+}
 
 func (a *app) addBulkFlags(cmd *cobra.Command, b *bulk, states []action.State) {
 	a.addFilterFlags(cmd, &b.filter, states)
@@ -46,46 +59,31 @@ func (b *bulk) checkArguments(singleFlags ...string) cobra.PositionalArgs {
 		case len(args) == 2:
 			return nil
 		}
-		for _, name := range singleFlags {
-			if cmd.Flags().Changed(name) {
-				return fmt.Errorf("--%s needs KIND and KEY", name)
-			}
+		if name := firstGiven(cmd, singleFlags...); name != "" {
+			return fmt.Errorf("--%s needs KIND and KEY", name)
 		}
 		return b.takeKind(args)
 	}
 }
 
-// runBulk gives a command for each action that matches, in the given states unless --state names one.
-func (a *app) runBulk(ctx context.Context, b bulk, states []action.State, command bulkCommand) error {
+// runBulk gives a command for each action that matches.
+func (a *app) runBulk(ctx context.Context, b bulk, job bulkJob) error {
 	if b.state != "" {
-		states = []action.State{b.state}
+		job.states = []action.State{b.state}
 	}
 	if b.dryRun {
-		command = func(_ context.Context, listed wire.Action) (wire.Result, error) {
-			return wire.Result{Outcome: matched, Action: &listed}, nil
+		job.command = func(_ context.Context, listed wire.Action) (bulkResult, error) {
+			return bulkResult{wire.Result{Outcome: matched, Action: &listed}, job.endsSeries != nil && job.endsSeries(listed)}, nil
 		}
 	}
 	behind, err := a.awaitIndex(ctx)
 	if err != nil {
 		return err
 	}
-	report := bulkReport{app: a, dryRun: b.dryRun, outcomes: tally{}}
+	report := bulkReport{app: a, dryRun: b.dryRun, outcomes: tally{}, ended: map[wire.KeyRequest]bool{}}
 	report.begin()
-	for _, b.state = range states {
-		query := b.query()
-		query.Set("limit", strconv.Itoa(wire.MaxPageSize))
-		err = a.eachPage(ctx, query, func(page wire.Page) (more bool, err error) {
-			results, err := commandEach(ctx, page.Actions, command)
-			for i, result := range results {
-				if result.Outcome != "" {
-					err = cmp.Or(err, report.add(page.Actions[i], result))
-				}
-			}
-			return true, err
-		})
-		if err != nil {
-			return withHint(cmp.Or(err, report.end()), "It stopped part of the way. Run the command again for the rest.")
-		}
+	if err := a.runJob(ctx, b.filter, job, &report); err != nil {
+		return withHint(cmp.Or(err, report.end()), "It stopped part of the way. Run the command again for the rest.")
 	}
 	if err := report.end(); err != nil {
 		return err
@@ -95,6 +93,32 @@ func (a *app) runBulk(ctx context.Context, b bulk, states []action.State, comman
 			"Run the command again in a moment.")
 	}
 	return report.outcomes.verdict()
+}
+
+func (a *app) runJob(ctx context.Context, by filter, job bulkJob, report *bulkReport) error {
+	for _, by.state = range job.states {
+		query := by.query()
+		query.Set("limit", strconv.Itoa(wire.MaxPageSize))
+		err := a.eachPage(ctx, query, func(page wire.Page) (more bool, err error) {
+			results, err := commandEach(ctx, page.Actions, job.command)
+			for i, listed := range page.Actions {
+				if results[i].Outcome != "" {
+					err = cmp.Or(err, report.add(listed, results[i].Result))
+				}
+				if results[i].seriesEnded {
+					report.addSeries(listed.Kind, listed.Key)
+				}
+			}
+			return true, err
+		})
+		if err != nil {
+			return err
+		}
+	}
+	if job.finish != nil {
+		return job.finish(ctx, report)
+	}
+	return nil
 }
 
 // awaitIndex gives the index time to take in all earlier commands. Under heavy load it may
@@ -113,11 +137,11 @@ func (a *app) awaitIndex(ctx context.Context) (behind bool, err error) {
 }
 
 // commandEach stops at the first error, and lets the commands under way finish so that they are reported.
-func commandEach(ctx context.Context, actions []wire.Action, command bulkCommand) ([]wire.Result, error) {
-	results := make([]wire.Result, len(actions))
+func commandEach[Item, Result any](ctx context.Context, items []Item, command func(context.Context, Item) (Result, error)) ([]Result, error) {
+	results := make([]Result, len(items))
 	group, failed := errgroup.WithContext(ctx)
 	group.SetLimit(client.Parallelism)
-	for i, listed := range actions {
+	for i, listed := range items {
 		group.Go(func() (err error) {
 			if err = failed.Err(); err == nil {
 				results[i], err = command(ctx, listed)
@@ -126,52 +150,4 @@ func commandEach(ctx context.Context, actions []wire.Action, command bulkCommand
 		})
 	}
 	return results, group.Wait()
-}
-
-// bulkReport prints results as they come, so that a million of them need no memory.
-type bulkReport struct {
-	*app
-	dryRun   bool
-	total    int
-	outcomes tally
-}
-
-func (r *bulkReport) begin() {
-	if r.asJSON {
-		fmt.Fprintf(r.stdout, `{"dry_run":%t,"results":[`, r.dryRun)
-	}
-}
-
-func (r *bulkReport) add(listed wire.Action, result wire.Result) error {
-	r.total++
-	r.outcomes[result.Outcome]++
-	if !r.asJSON {
-		r.printOutcome(result.Outcome, listed.Kind, listed.Key, result.Action)
-		return nil
-	}
-	if result.Action == nil {
-		result.Action = &listed
-	}
-	text, err := toJSON(result)
-	if r.total > 1 {
-		text = "," + text
-	}
-	fmt.Fprint(r.stdout, text)
-	return err
-}
-
-func (r *bulkReport) end() error {
-	switch {
-	case r.asJSON:
-		outcomes, err := toJSON(r.outcomes)
-		fmt.Fprintf(r.stdout, `],"outcomes":%s}`+"\n", outcomes)
-		return err
-	case r.total == 0:
-		r.printf("No action matched.")
-	case r.dryRun:
-		r.printf("%s matched. Nothing was changed; leave out --dry-run to go ahead.", count(r.total, "action"))
-	default:
-		r.printf("%s: %s", count(r.total, "action"), r.outcomes)
-	}
-	return nil
 }

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -22,13 +21,15 @@ func (a *app) cancelCommand() *cobra.Command {
 	)
 	cmd := &cobra.Command{
 		Use:   "cancel KIND KEY",
-		Short: "Cancel a key's actions, or many by kind, state and key prefix",
+		Short: "Cancel a key's actions and series, or many by kind, state and key prefix",
 		Long: `Cancel a key's actions. The answer is final: "cancelled" means that the handler
-never started and never will.
+never started and never will. The key's series ends too; with --id, only that
+occurrence is left out.
 
 With --kind, --state or --key-prefix in place of a key, cancel every action that
 matches. Without --state, those are the waiting ones; with --force, also the
-started, retrying and parked ones.`,
+started, retrying and parked ones. The series that match end, unless --state
+names another state than waiting.`,
 		Example: `  unless cancel expire res-42 --reason paid
   unless cancel --kind launch --key-prefix spring- --dry-run`,
 		Args:              many.checkArguments("id", "seal"),
@@ -66,16 +67,22 @@ func (a *app) cancel(ctx context.Context, request wire.CancelRequest) error {
 		return a.aboutKey(err, request.Kind, request.Key)
 	}
 	return a.answer(result, result.Outcome, func() {
-		stoppable := false
+		stoppable, skipped := false, false
 		for _, answer := range result.Actions {
 			a.printOutcome(answer.Outcome, request.Kind, request.Key, answer.Action)
+			skipped = skipped || request.ID != "" && answer.Outcome == action.Cancelled && answer.Action != nil && answer.Action.SeriesID != ""
 			stoppable = stoppable || answer.Outcome == action.TooLate && answer.Action != nil && !answer.Action.State.Settled()
 		}
 		if len(result.Actions) == 0 {
 			a.printOutcome(result.Outcome, request.Kind, request.Key, nil)
 		}
-		if len(result.Actions)+len(result.Spared) == 0 {
+		if result.SeriesEnded {
+			a.printf("ended: the series of %s %s", request.Kind, terminal.Word(request.Key))
+		} else if len(result.Actions)+len(result.Spared) == 0 {
 			a.notef("There was nothing to cancel. The cancel is remembered, in case a schedule is still on its way.")
+		}
+		if skipped {
+			a.notef("That was one occurrence. To end its series, run: %s", a.suggest("cancel", request.Kind, request.Key))
 		}
 		if stoppable {
 			a.notef("It has fired. To stop it anyway, add --force.")
@@ -89,6 +96,10 @@ func (a *app) cancel(ctx context.Context, request wire.CancelRequest) error {
 // printSpared tells of an action that still waits, and gives a command that cancels it.
 func (a *app) printSpared(request wire.CancelRequest, spared wire.Action) {
 	a.printf("spared: %s", describe(spared))
+	if spared.SeriesID != "" {
+		a.notef("The series goes on. To end it, run: %s", a.suggest("cancel", spared.Kind, spared.Key))
+		return
+	}
 	why := "It was issued at " + spared.IssuedAt.UTC().Format(time.RFC3339Nano) + ", after this cancel"
 	if request.ID != "" {
 		why = "It has another id"
@@ -99,25 +110,4 @@ func (a *app) printSpared(request wire.CancelRequest, spared wire.Action) {
 		command += " --force"
 	}
 	a.notef("%s, so it will still run. To cancel it, run: %s", why, a.suggest(command, spared.Kind, spared.Key))
-}
-
-func (a *app) cancelMany(ctx context.Context, many bulk, template wire.CancelRequest) error {
-	states := []action.State{action.StateWaiting}
-	if template.Force {
-		states = append(states, stoppableStates()...)
-	}
-	err := a.runBulk(ctx, many, states, func(ctx context.Context, listed wire.Action) (wire.Result, error) {
-		// By id, so that the key's actions that do not match are left alone.
-		request := template
-		request.Kind, request.Key, request.ID = listed.Kind, listed.Key, listed.ID
-		result, err := client.Post[wire.CancelResult](ctx, a.client, "v1/cancel", request)
-		if len(result.Actions) == 0 {
-			return wire.Result{Outcome: result.Outcome}, err
-		}
-		return result.Actions[0], err
-	})
-	if errors.Is(err, errDeclined) && !template.Force && !a.asJSON {
-		a.notef("Some have fired. To stop those that have not ended, add --force.")
-	}
-	return err
 }

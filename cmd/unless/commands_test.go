@@ -21,11 +21,7 @@ func TestEachCommandAndExitCode(t *testing.T) {
 	t.Parallel()
 	hook, deliveries := receiver(t)
 	s := serve(t, nil, "--sync", "interval", "--webhook", "expire="+hook)
-	do := func(line string, code int, texts ...string) *process {
-		t.Helper()
-		s.awaitIndex()
-		return s.run(strings.Fields(line)...).expect(code, texts...)
-	}
+	do := s.do
 
 	do(`schedule expire res-1 --after 30m --id first --payload {"seats":2}`, 0, "scheduled: expire res-1 is waiting")
 	do("schedule expire res-1 --after 30m --id first", 0, "duplicate")
@@ -113,6 +109,18 @@ func TestUsageErrorsSendNothing(t *testing.T) {
 		"cancel a k --dry-run":                                "cannot go with a KEY",
 		"cancel --kind a --seal":                              "--seal needs KIND and KEY",
 		"retry --state waiting":                               "failed, compensation_failed",
+		"retry --state retrying":                              "needs --now",
+		"schedule a k --cron @daily --every 1h":               "one of --cron and --every",
+		"schedule a k --cron @daily --after 1h":               "--after is for a single action",
+		"schedule a k --cron @daily --mode add":               "--mode is for a single action",
+		"schedule a k --cron @daily --tz Local":               "zone's name",
+		"schedule a k --every 1mo --tz +02:00":                "zone's name",
+		"schedule a k --every 0s":                             "not a positive duration",
+		"schedule a k --after 1h --jitter 1m":                 "--jitter is for a series",
+		"update a k":                                          "give --payload",
+		"pause a k more":                                      "takes KIND, or KIND and KEY",
+		"preview":                                             "one of --cron and --every",
+		"preview --every 1h --count 1001":                     "count",
 		"list --limit 1001":                                   "--all",
 		"completion bsh":                                      "takes one of bash, fish, powershell, zsh",
 		"import":                                              "takes FILE",
@@ -196,6 +204,7 @@ func TestUsersTextStaysTextInATerminal(t *testing.T) {
 		{"schedule", "a", text, "--after", "1h", "--id", text, "--payload", "\"\u009b\u202e\\u001b\"\r"},
 		{"list"}, {"cancel", "--kind", "a", "--dry-run"}, {"cancel", "a", text, "--reason", text},
 		{"show", "a", text}, {"watch", "--from-start", "--limit", "2"},
+		{"schedule", "b", text, "--every", "1h"}, {"series"}, {"skip", "b", text}, {"pause", "b", text}, {"cancel", "--kind", "b"},
 	} {
 		s.awaitIndex()
 		output += s.run(args...).expect(0, `x\x1b[2J\u009b\u202e\rx`).output()

@@ -111,6 +111,14 @@ func (f *whenFlags) when() (at time.Time, after *wire.Duration, err error) {
 	return at, f.after.value, err
 }
 
+// firstGiven returns the first of the named flags that is on the command line, or else nothing.
+func firstGiven(cmd *cobra.Command, names ...string) string {
+	if i := slices.IndexFunc(names, cmd.Flags().Changed); i >= 0 {
+		return names[i]
+	}
+	return ""
+}
+
 // takes checks that a command has exactly the named arguments.
 func takes(names ...string) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {

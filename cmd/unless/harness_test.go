@@ -169,6 +169,13 @@ func (s *instance) run(args ...string) *process {
 	return launch(s.t, s.env, "", args...)
 }
 
+// do runs a line of words once the index has caught up, and checks it as expect does.
+func (s *instance) do(line string, code int, texts ...string) *process {
+	s.t.Helper()
+	s.awaitIndex()
+	return s.run(strings.Fields(line)...).expect(code, texts...)
+}
+
 func (s *instance) pipe(stdin string, args ...string) *process {
 	s.t.Helper()
 	return launch(s.t, s.env, stdin, args...)

@@ -20,9 +20,7 @@ func (a *app) listCommand() *cobra.Command {
 		by             filter
 		times          timeFlags
 		dueFrom, dueTo string
-		limit          int
-		cursor         string
-		all            bool
+		pages          pageFlags
 	)
 	cmd := &cobra.Command{
 		Use:   "list [KIND]",
@@ -32,13 +30,10 @@ func (a *app) listCommand() *cobra.Command {
 		Args:              cobra.MatchAll(cobra.MaximumNArgs(1), func(_ *cobra.Command, args []string) error { return by.takeKind(args) }),
 		ValidArgsFunction: a.completeKind,
 		RunE: a.remote(func(cmd *cobra.Command, _ []string) error {
-			if limit < 1 || limit > wire.MaxPageSize {
-				return usagef("--limit must be 1 to %d; for more, give --all", wire.MaxPageSize)
+			query := by.query()
+			if err := pages.addToQuery(cmd, query); err != nil {
+				return err
 			}
-			if all && !cmd.Flags().Changed("limit") {
-				limit = wire.MaxPageSize
-			}
-			query := by.query("limit", strconv.Itoa(limit), "cursor", cursor)
 			for _, bound := range [...]struct{ flag, parameter, text string }{{"due-from", "due_from", dueFrom}, {"due-to", "due_to", dueTo}} {
 				if at, err := times.read(bound.flag, bound.text); err != nil {
 					return err
@@ -46,49 +41,42 @@ func (a *app) listCommand() *cobra.Command {
 					query.Set(bound.parameter, at.Format(time.RFC3339Nano))
 				}
 			}
-			return a.list(cmd.Context(), query, all)
+			return a.list(cmd.Context(), query, pages.all)
 		}),
 	}
 	a.addFilterFlags(cmd, &by, action.States())
 	flags := cmd.Flags()
 	flags.StringVar(&dueFrom, "due-from", "", "only actions that are due at or after this `time`")
 	flags.StringVar(&dueTo, "due-to", "", "only actions that are due at or before this `time`")
-	flags.IntVar(&limit, "limit", wire.DefaultPageSize, "the size of a page")
-	flags.StringVar(&cursor, "cursor", "", "go on where an earlier page ended")
-	flags.BoolVar(&all, "all", false, "print every page")
+	pages.addTo(cmd)
 	times.addTo(cmd)
 	return cmd
 }
 
 func (a *app) list(ctx context.Context, query url.Values, all bool) error {
-	first := true
+	table := pagedTable{app: a, noun: "action", all: all, header: []string{"KIND", "KEY", "STATE", "DUE", "", "ATTEMPT", "ID", "LAST ERROR"}}
 	return a.eachPage(ctx, query, func(page wire.Page) (more bool, err error) {
 		if a.asJSON {
 			return all, a.printJSON(page)
 		}
-		if page.CatchingUp {
-			a.notef("The server's index is still catching up with the log, so the list may be out of date.")
-		}
-		if len(page.Actions) == 0 {
-			if first {
-				a.notef("No action matches.")
-			}
-			return all, nil
-		}
-		first = false
-		rows := [][]string{{"KIND", "KEY", "STATE", "DUE", "", "ATTEMPT", "ID", "LAST ERROR"}}
+		var rows [][]string
 		for _, listed := range page.Actions {
 			rows = append(rows, []string{
-				listed.Kind, listed.Key, string(listed.State), instant(listed.DueAt), relative(listed.DueAt),
+				listed.Kind, listed.Key, stateCell(listed), instant(listed.DueAt), relative(listed.DueAt),
 				strconv.Itoa(listed.Attempt), listed.ID, problemCell(listed),
 			})
 		}
-		terminal.Table(a.stdout, rows)
-		if !all && page.NextCursor != "" {
-			a.notef("There are more. Add --all, or --cursor %s for the next page.", terminal.Word(page.NextCursor))
-		}
+		table.print(rows, page.NextCursor, page.CatchingUp)
 		return all, nil
 	})
+}
+
+// stateCell marks the occurrences of a series.
+func stateCell(listed wire.Action) string {
+	if listed.SeriesID != "" {
+		return string(listed.State) + " (series)"
+	}
+	return string(listed.State)
 }
 
 // problemCell prefers a snooze to the last error, which is older.
@@ -137,8 +125,8 @@ func (f *filter) takeKind(args []string) error {
 	return nil
 }
 
-func (f filter) query(more ...string) url.Values {
-	return query(append(more, "kind", f.kind, "state", string(f.state), "key_prefix", f.keyPrefix)...)
+func (f filter) query() url.Values {
+	return query("kind", f.kind, "state", string(f.state), "key_prefix", f.keyPrefix)
 }
 
 // query takes names and values in turn, and leaves out the empty values.

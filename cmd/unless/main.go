@@ -77,10 +77,12 @@ Exit codes: 0 done, 1 error, 2 usage, 3 too_late, stale, not_found or not_compen
 		commands []*cobra.Command
 	}{
 		{"Act:", []*cobra.Command{
-			a.scheduleCommand(), a.cancelCommand(), a.rescheduleCommand(), a.retryCommand(),
+			a.scheduleCommand(), a.cancelCommand(), a.skipCommand(), a.rescheduleCommand(), a.updateCommand(), a.retryCommand(),
 			a.compensateCommand(), a.eraseCommand(), a.importCommand(),
 		}},
-		{"Look:", []*cobra.Command{a.showCommand(), a.listCommand(), a.watchCommand(), a.statsCommand()}},
+		{"Look:", []*cobra.Command{
+			a.showCommand(), a.listCommand(), a.seriesCommand(), a.previewCommand(), a.watchCommand(), a.statsCommand(),
+		}},
 		{"Operate:", []*cobra.Command{
 			a.serveCommand(), a.pauseCommand(), a.resumeCommand(), a.pauseCleaningCommand(), a.repairCommand(), a.versionCommand(),
 		}},

@@ -69,7 +69,7 @@ func describe(about wire.Action) string {
 		about.Kind, terminal.Word(about.Key), about.State, instant(about.DueAt), relative(about.DueAt), terminal.Word(about.ID))
 }
 
-// describeSnooze says how long a series of snoozes has gone on, and why.
+// describeSnooze says how long an action has kept snoozing, and why.
 func describeSnooze(since time.Time, cause string) string {
 	text := "for " + roughly(max(0, time.Since(since)))
 	if cause != "" {
@@ -94,6 +94,9 @@ func (a *app) suggest(command string, args ...string) string {
 }
 
 func instant(t time.Time) string { return t.UTC().Format(time.RFC3339) }
+
+// exactInstant keeps the fraction of a second, for a time that a skip must match.
+func exactInstant(t time.Time) string { return t.UTC().Format(time.RFC3339Nano) }
 
 // preciseInstant is for histories, in which a race is decided within a second.
 func preciseInstant(t time.Time) string { return t.UTC().Format("2006-01-02T15:04:05.000Z") }
@@ -140,6 +143,17 @@ func count(n int, noun string) string {
 	}
 	return fmt.Sprintf("%d %ss", n, noun)
 }
+
+// phrases makes a list of those that apply.
+type phrases []string
+
+func (p *phrases) add(applies bool, format string, args ...any) {
+	if applies {
+		*p = append(*p, fmt.Sprintf(format, args...))
+	}
+}
+
+func (p *phrases) String() string { return strings.Join(*p, ", ") }
 
 // tally counts outcomes.
 type tally map[action.Outcome]int

@@ -2,30 +2,44 @@ package main
 
 import (
 	"context"
+	"fmt"
 	"slices"
 
 	"github.com/spf13/cobra"
 
+	"github.com/unless/unless/action"
 	"github.com/unless/unless/cmd/unless/internal/client"
 	"github.com/unless/unless/internal/api/wire"
 )
 
 func (a *app) pauseCommand() *cobra.Command {
-	return a.switchCommand("pause", "Stop every worker from starting a kind's actions")
+	return a.switchCommand("pause", "Stop every worker from starting a kind's actions, or pause a key's series")
 }
 
 func (a *app) resumeCommand() *cobra.Command {
-	return a.switchCommand("resume", "End a pause; what fell due meanwhile runs now")
+	return a.switchCommand("resume", "End the pause of a kind, or of a key's series")
 }
 
 func (a *app) switchCommand(name, short string) *cobra.Command {
 	return &cobra.Command{
-		Use:               name + " KIND",
-		Short:             short,
-		Example:           "  unless " + name + " expire",
-		Args:              takes("KIND"),
-		ValidArgsFunction: a.completeKind,
+		Use: name + " KIND [KEY]",
+		Long: short + `.
+
+What falls due while a kind is paused runs when it is resumed. The occurrences that
+fall due while a series is paused are left out.`,
+		Short:   short,
+		Example: "  unless " + name + " expire\n  unless " + name + " report clinic-7",
+		Args: func(_ *cobra.Command, args []string) error {
+			if len(args) < 1 || len(args) > 2 {
+				return fmt.Errorf("%s takes KIND, or KIND and KEY, but got %s", name, count(len(args), "argument"))
+			}
+			return nil
+		},
+		ValidArgsFunction: a.completeKindAndKey,
 		RunE: a.remote(func(cmd *cobra.Command, args []string) error {
+			if len(args) == 2 {
+				return a.switchSeries(cmd.Context(), name, args[0], args[1])
+			}
 			result, err := client.Post[wire.PauseResult](cmd.Context(), a.client, "v1/"+name, wire.KindRequest{Kind: args[0]})
 			if err != nil {
 				return err
@@ -41,6 +55,22 @@ func (a *app) switchCommand(name, short string) *cobra.Command {
 			})
 		}),
 	}
+}
+
+func (a *app) switchSeries(ctx context.Context, name, kind, key string) error {
+	result, err := client.Post[wire.PauseResult](ctx, a.client, "v1/"+name, wire.KindRequest{Kind: kind, Key: &key})
+	if err != nil {
+		return a.aboutKey(err, kind, key)
+	}
+	return a.answer(result, result.Outcome, func() {
+		a.printSeriesOutcome(result.Outcome, kind, key, result.Series)
+		switch result.Outcome {
+		case action.Paused:
+			a.notef("Its occurrences are left out until you run: %s", a.suggest("resume", kind, key))
+		case action.NotFound:
+			a.notef("The key has no series, or it has ended. For the kind's series, run: %s", a.suggest("series", kind))
+		}
+	})
 }
 
 // checkKind points out a slip of the finger: any name can be paused, while the kind that was meant runs on.

@@ -21,21 +21,26 @@ import (
 
 func (a *app) scheduleCommand() *cobra.Command {
 	var (
-		request            wire.ScheduleRequest
-		when               whenFlags
-		grace, startWithin durationFlag
-		payload, issuedAt  string
+		request                                          wire.ScheduleRequest
+		when                                             whenFlags
+		rule                                             ruleFlags
+		grace, startWithin, giveUpAfter, maxWait, jitter durationFlag
+		payload, issuedAt                                string
 	)
 	cmd := &cobra.Command{
-		Use:   "schedule KIND KEY (--at TIME | --after DURATION)",
-		Short: "Schedule an action",
+		Use:   "schedule KIND KEY (--at TIME | --after DURATION | --cron RULE | --every INTERVAL)",
+		Short: "Schedule an action, or a series of them",
 		Example: `  unless schedule expire res-42 --after 30m --payload '{"seats":2}'
-  unless schedule remind visit-7 --at '2027-03-25 09:00' --tz Europe/Berlin --mode add`,
+  unless schedule remind visit-7 --at '2027-03-25 09:00' --tz Europe/Berlin --mode add
+  unless schedule reindex doc-3 --after 10s --mode debounce --max-wait 1m
+  unless schedule report clinic-7 --cron '0 2 * * *' --tz Europe/Berlin
+  unless schedule bill user-9 --every 1mo --at 2027-01-31T09:00Z`,
 		Args:              takes("KIND", "KEY"),
 		ValidArgsFunction: a.completeKindAndKey,
 		RunE: a.remote(func(cmd *cobra.Command, args []string) (err error) {
 			request.Kind, request.Key, request.Grace, request.StartWithin = args[0], args[1], grace.value, startWithin.value
-			if request.At, request.After, err = when.when(); err != nil {
+			request.GiveUpAfter, request.MaxWait, request.Jitter = giveUpAfter.value, maxWait.value, jitter.value
+			if err = readFireTimes(cmd, &request, when, rule); err != nil {
 				return err
 			}
 			if request.IssuedAt, err = when.read("issued-at", issuedAt); err != nil {
@@ -44,19 +49,66 @@ func (a *app) scheduleCommand() *cobra.Command {
 			if request.Payload, err = a.readPayload(cmd.Context(), payload); err != nil {
 				return err
 			}
+			if rule.given() {
+				return a.declare(cmd.Context(), request)
+			}
 			return a.schedule(cmd, request)
 		}),
 	}
 	when.addTo(cmd)
+	rule.addTo(cmd)
 	flags := cmd.Flags()
+	flags.Lookup("at").Usage += "; a series has none earlier, and --every counts from it"
 	flags.StringVar(&payload, "payload", "", "the payload: `JSON`, @FILE, or @- for standard input")
 	flags.StringVar(&request.ID, "id", "", "the action's id, which makes a repeat harmless")
 	flags.StringVar(&issuedAt, "issued-at", "", "the `time` at which the user gave the command (default now)")
 	flags.Var(&grace, "grace", "how long to hold the start back, for cancels that travel slowly")
 	flags.Var(&startWithin, "start-within", "give the action up as missed if it cannot start this soon after its fire time")
+	flags.Var(&giveUpAfter, "give-up-after", "start no attempt later than this after the fire time, retries included")
+	flags.Var(&maxWait, "max-wait", "with --mode debounce, fire at most this long after the first trigger")
+	flags.Var(&jitter, "jitter", "hold each start of a series back by up to this long")
+	addChoice(cmd, &request.CatchUp, "catch-up", "which occurrences run when several are overdue (default latest)", action.CatchUpLatest, action.CatchUpAll)
 	addChoice(cmd, &request.Mode, "mode", "what to do about the key's other actions (default replace)",
-		action.ModeReplace, action.ModeAdd, action.ModeKeep)
+		action.ModeReplace, action.ModeAdd, action.ModeKeep, action.ModeDebounce)
 	return cmd
+}
+
+// readFireTimes fills in one fire time or a rule, and refuses the flags that belong to the other.
+func readFireTimes(cmd *cobra.Command, request *wire.ScheduleRequest, when whenFlags, flags ruleFlags) (err error) {
+	if !flags.given() {
+		if name := firstGiven(cmd, "until", "catch-up", "jitter"); name != "" {
+			return usagef("--%s is for a series, so it needs --cron or --every", name)
+		}
+		request.At, request.After, err = when.when()
+		return err
+	}
+	if name := firstGiven(cmd, "after", "id", "mode", "max-wait"); name != "" {
+		return usagef("--%s is for a single action, so it cannot go with --cron or --every", name)
+	}
+	rule, err := flags.read(when.timeFlags, when.at)
+	request.Cron, request.Every, request.TimeZone, request.At, request.Until = rule.Cron, rule.Every, rule.TimeZone, rule.At, rule.Until
+	return err
+}
+
+func (a *app) declare(ctx context.Context, request wire.ScheduleRequest) error {
+	result, err := client.Post[wire.ScheduleResult](ctx, a.client, "v1/schedule", request)
+	if err != nil {
+		return a.aboutKey(err, request.Kind, request.Key)
+	}
+	return a.answer(result, result.Outcome, func() {
+		a.printSeriesOutcome(result.Outcome, request.Kind, request.Key, result.Series)
+		for _, replaced := range result.Replaced {
+			a.printf("replaced: %s", describe(replaced))
+		}
+		switch {
+		case result.Outcome == action.Stale:
+			a.notef("Nothing was scheduled: the rule has no occurrence left, or the stamp is older than what the key remembers.")
+		case result.Outcome == action.Cancelled:
+			a.notef("It will not run: a cancel or a later series overtook it. To see which, run: %s", a.suggest("show", request.Kind, request.Key))
+		case result.Series != nil && result.Series.State == action.SeriesStatePaused:
+			a.notef("It stays paused until you run: %s", a.suggest("resume", request.Kind, request.Key))
+		}
+	})
 }
 
 func (a *app) schedule(cmd *cobra.Command, request wire.ScheduleRequest) error {

@@ -3,9 +3,8 @@ package main
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
 	"strconv"
-	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -20,7 +19,7 @@ const maxShownPayload = 2000
 func (a *app) showCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:               "show KIND KEY",
-		Short:             "Show a key's actions and history",
+		Short:             "Show a key's series, actions and history",
 		Example:           "  unless show expire res-42",
 		Args:              takes("KIND", "KEY"),
 		ValidArgsFunction: a.completeKindAndKey,
@@ -30,7 +29,7 @@ func (a *app) showCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			if len(timeline.Actions)+len(timeline.Events) > 0 {
+			if len(timeline.Actions)+len(timeline.Events)+len(timeline.Skips) > 0 || timeline.Series != nil {
 				return a.answer(timeline, "", func() { a.printTimeline(kind, key, timeline) })
 			}
 			return a.answer(timeline, action.NotFound, func() {
@@ -43,12 +42,13 @@ func (a *app) showCommand() *cobra.Command {
 
 func (a *app) printTimeline(kind, key string, timeline wire.Timeline) {
 	a.printf("%s %s", kind, terminal.Word(key))
+	a.printSeries(timeline.Series, timeline.Skips)
 	// Ids are long, so the history calls actions by number.
 	numbers := map[string]string{"": ""}
 	for i, shown := range timeline.Actions {
 		numbers[shown.ID] = "#" + strconv.Itoa(i+1)
 		a.printf("")
-		a.printf("%s %s, due %s (%s)", numbers[shown.ID], shown.State, instant(shown.DueAt), relative(shown.DueAt))
+		a.printf("%s %s, due %s (%s)", numbers[shown.ID], stateCell(shown), instant(shown.DueAt), relative(shown.DueAt))
 		terminal.Table(a.stdout, details(shown))
 	}
 	var rows [][]string
@@ -62,6 +62,28 @@ func (a *app) printTimeline(kind, key string, timeline wire.Timeline) {
 	a.printf("")
 	a.printf("History")
 	terminal.Table(a.stdout, rows)
+}
+
+func (a *app) printSeries(series *wire.Series, skips []time.Time) {
+	if series != nil {
+		rows := [][]string{{"", "rule", describeRule(series.Recurrence)}}
+		if bounds := describeBounds(series.Recurrence); bounds != "" {
+			rows = append(rows, []string{"", "options", bounds})
+		}
+		if len(series.Payload) > 0 {
+			rows = append(rows, []string{"", "payload", terminal.Shorten(compact(series.Payload), maxShownPayload)})
+		}
+		a.printf("")
+		a.printf("Series %s", describeProgress(*series))
+		terminal.Table(a.stdout, rows)
+	}
+	if len(skips) > 0 {
+		a.printf("")
+		a.printf("Skips")
+	}
+	for _, skip := range skips {
+		a.printf("  %s (%s)", exactInstant(skip), relative(skip))
+	}
 }
 
 func details(shown wire.Action) [][]string {
@@ -94,25 +116,31 @@ func compact(payload json.RawMessage) string {
 
 // explain says in words what an event has beyond its type.
 func explain(event wire.Event) string {
-	var parts []string
-	add := func(present bool, format string, args ...any) {
-		if present {
-			parts = append(parts, fmt.Sprintf(format, args...))
-		}
+	var parts phrases
+	add := parts.add
+	if rule := event.Recurrence; rule != nil {
+		add(true, "%s", describeRule(*rule))
+		add(describeBounds(*rule) != "", "%s", describeBounds(*rule))
 	}
 	add(event.Outcome != "", "answered %s", event.Outcome)
 	add(!event.DueAt.IsZero(), "due %s", preciseInstant(event.DueAt))
+	add(event.Through.After(event.DueAt), "through %s", preciseInstant(event.Through))
+	add(event.Count > 0, "%s", count(event.Count, "occurrence"))
+	add(event.Count == 0 && event.Type == action.OccurrencesLeftOut, "over 1000 occurrences")
 	add(event.Mode != "" && event.Mode != action.ModeReplace, "mode %s", event.Mode)
 	add(event.Grace != 0, "grace %s", event.Grace)
 	add(event.StartWithin != 0, "start within %s", event.StartWithin)
+	add(event.GiveUpAfter != 0, "give up after %s", event.GiveUpAfter)
+	add(event.MaxWait != 0, "max wait %s", event.MaxWait)
 	add(!event.IssuedAt.IsZero() && event.At.Sub(event.IssuedAt).Abs().Seconds() >= 1, "issued %s", preciseInstant(event.IssuedAt))
 	add(event.Attempt != 0, "attempt %d", event.Attempt)
 	add(event.Force, "forced")
 	add(event.Seal, "sealed")
 	add(event.Undo, "with undo")
+	add(event.Type == action.TaskScheduled && event.SeriesID != "", "of the series")
 	add(!event.NextAt.IsZero(), "next attempt %s", preciseInstant(event.NextAt))
 	add(event.Reason != "" && event.Reason != "error", "reason: %s", event.Reason)
 	add(event.Error != "" && event.Reason == "snooze", "cause: %s", event.Error)
 	add(event.Error != "" && event.Reason != "snooze", "error: %s", event.Error)
-	return strings.Join(parts, ", ")
+	return parts.String()
 }

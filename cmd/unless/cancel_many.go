@@ -1,0 +1,106 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/cmd/unless/internal/client"
+	"github.com/unless/unless/internal/api/wire"
+)
+
+// bulkCancel cancels the actions that match, and ends the series that match.
+type bulkCancel struct {
+	*app
+	bulk
+	template wire.CancelRequest
+}
+
+func (a *app) cancelMany(ctx context.Context, many bulk, template wire.CancelRequest) error {
+	c := bulkCancel{app: a, bulk: many, template: template}
+	job := bulkJob{states: []action.State{action.StateWaiting}, command: c.cancelListed, endsSeries: isWaitingOccurrence}
+	if template.Force {
+		job.states = append(job.states, stoppableStates()...)
+	}
+	if many.state == "" {
+		job.finish = c.endRemainingSeries
+	}
+	err := a.runBulk(ctx, many, job)
+	if errors.Is(err, errDeclined) && !template.Force && !a.asJSON {
+		a.notef("Some have fired. To stop those that have not ended, add --force.")
+	}
+	return err
+}
+
+func isWaitingOccurrence(listed wire.Action) bool {
+	return listed.SeriesID != "" && listed.State == action.StateWaiting
+}
+
+// cancelListed goes by id, so that the key's actions that do not match are left alone. That would only
+// skip a waiting occurrence, and the next would match in its turn, so there it cancels the key.
+func (c bulkCancel) cancelListed(ctx context.Context, listed wire.Action) (result bulkResult, err error) {
+	if isWaitingOccurrence(listed) {
+		whole, err := c.cancelKey(ctx, listed.Kind, listed.Key)
+		if err != nil {
+			return result, err
+		}
+		result.seriesEnded = whole.SeriesEnded
+		i := slices.IndexFunc(whole.Actions, func(answer wire.Result) bool { return answer.Action != nil && answer.Action.ID == listed.ID })
+		switch {
+		case i >= 0 && (whole.Actions[i].Outcome != action.TooLate || !c.template.Force):
+			result.Result = whole.Actions[i]
+			return result, nil
+		case slices.ContainsFunc(whole.Spared, isWaitingOccurrence) && !whole.SeriesEnded:
+			// The series was declared after --issued-at, so it goes on.
+			result.Result = wire.Result{Outcome: action.Registered, Action: &listed}
+			return result, nil
+		}
+	}
+	request := c.template
+	request.Kind, request.Key, request.ID = listed.Kind, listed.Key, listed.ID
+	single, err := client.Post[wire.CancelResult](ctx, c.client, "v1/cancel", request)
+	if result.Outcome = single.Outcome; len(single.Actions) > 0 {
+		result.Result = single.Actions[0]
+	}
+	return result, err
+}
+
+// cancelKey ends a key's series. With --state it has no force, which would also stop actions in other states.
+func (c bulkCancel) cancelKey(ctx context.Context, kind, key string) (wire.CancelResult, error) {
+	request := c.template
+	request.Kind, request.Key, request.Force = kind, key, request.Force && c.state == ""
+	return client.Post[wire.CancelResult](ctx, c.client, "v1/cancel", request)
+}
+
+// endRemainingSeries ends the series that had no waiting occurrence, such as those that have long been paused.
+func (c bulkCancel) endRemainingSeries(ctx context.Context, report *bulkReport) error {
+	end := func(ctx context.Context, listed wire.Series) (ended bool, err error) {
+		if c.dryRun || report.ended[wire.KeyRequest{Kind: listed.Kind, Key: listed.Key}] {
+			return true, nil
+		}
+		result, err := c.cancelKey(ctx, listed.Kind, listed.Key)
+		return result.SeriesEnded, err
+	}
+	for _, state := range [...]action.SeriesState{action.SeriesStatePaused, action.SeriesStateActive} {
+		query := c.seriesQuery(state)
+		query.Set("limit", strconv.Itoa(wire.MaxPageSize))
+		err := c.eachSeriesPage(ctx, query, func(page wire.SeriesPage) (more bool, err error) {
+			ended, err := commandEach(ctx, page.Series, end)
+			for i, listed := range page.Series {
+				if ended[i] {
+					report.addSeries(listed.Kind, listed.Key)
+				}
+			}
+			return true, err
+		})
+		// A server from before there were series has no such route, and none to end.
+		if problem, ok := errors.AsType[*wire.Problem](err); ok && problem.Code == wire.CodeNoRoute {
+			return nil
+		} else if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,62 @@
+package main
+
+import (
+	"net/url"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/unless/unless/cmd/unless/internal/terminal"
+	"github.com/unless/unless/internal/api/wire"
+)
+
+// pageFlags says which pages of a list to print.
+type pageFlags struct {
+	limit  int
+	cursor string
+	all    bool
+}
+
+func (f *pageFlags) addTo(cmd *cobra.Command) {
+	cmd.Flags().IntVar(&f.limit, "limit", wire.DefaultPageSize, "the size of a page")
+	cmd.Flags().StringVar(&f.cursor, "cursor", "", "go on where an earlier page ended")
+	cmd.Flags().BoolVar(&f.all, "all", false, "print every page")
+}
+
+func (f *pageFlags) addToQuery(cmd *cobra.Command, query url.Values) error {
+	if f.limit < 1 || f.limit > wire.MaxPageSize {
+		return usagef("--limit must be 1 to %d; for more, give --all", wire.MaxPageSize)
+	}
+	if f.all && !cmd.Flags().Changed("limit") {
+		f.limit = wire.MaxPageSize
+	}
+	query.Set("limit", strconv.Itoa(f.limit))
+	if f.cursor != "" {
+		query.Set("cursor", f.cursor)
+	}
+	return nil
+}
+
+// pagedTable prints the pages of a list as they come.
+type pagedTable struct {
+	*app
+	noun       string
+	header     []string
+	all, begun bool
+}
+
+func (t *pagedTable) print(rows [][]string, nextCursor string, catchingUp bool) {
+	if catchingUp {
+		t.notef("The server's index is still catching up with the log, so the list may be out of date.")
+	}
+	if len(rows) > 0 {
+		t.begun = true
+		terminal.Table(t.stdout, append([][]string{t.header}, rows...))
+	}
+	switch {
+	case nextCursor != "" && !t.all:
+		t.notef("There are more. Add --all, or --cursor %s for the next page.", terminal.Word(nextCursor))
+	case nextCursor == "" && !t.begun:
+		t.notef("No %s matches.", t.noun)
+	}
+}

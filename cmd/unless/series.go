@@ -1,0 +1,96 @@
+package main
+
+import (
+	"context"
+	"fmt"
+	"net/url"
+
+	"github.com/spf13/cobra"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/cmd/unless/internal/client"
+	"github.com/unless/unless/cmd/unless/internal/terminal"
+	"github.com/unless/unless/internal/api/wire"
+)
+
+func (a *app) seriesCommand() *cobra.Command {
+	var (
+		by    filter
+		state action.SeriesState
+		pages pageFlags
+	)
+	cmd := &cobra.Command{
+		Use:   "series [KIND]",
+		Short: "List series",
+		Example: `  unless series --state paused
+  unless series report --key-prefix clinic- --all --json`,
+		Args:              cobra.MatchAll(cobra.MaximumNArgs(1), func(_ *cobra.Command, args []string) error { return by.takeKind(args) }),
+		ValidArgsFunction: a.completeKind,
+		RunE: a.remote(func(cmd *cobra.Command, _ []string) error {
+			query := by.seriesQuery(state)
+			if err := pages.addToQuery(cmd, query); err != nil {
+				return err
+			}
+			return a.listSeries(cmd.Context(), query, pages.all)
+		}),
+	}
+	cmd.Flags().StringVar(&by.kind, "kind", "", "only series of this kind")
+	cmd.Flags().StringVar(&by.keyPrefix, "key-prefix", "", "only series whose key begins with this")
+	addChoice(cmd, &state, "state", "only series in this state", action.SeriesStateActive, action.SeriesStatePaused, action.SeriesStateEnded)
+	completeFlag(cmd, "kind", a.completeKind)
+	pages.addTo(cmd)
+	return cmd
+}
+
+func (f filter) seriesQuery(state action.SeriesState) url.Values {
+	return query("kind", f.kind, "key_prefix", f.keyPrefix, "state", string(state))
+}
+
+func (a *app) listSeries(ctx context.Context, query url.Values, all bool) error {
+	table := pagedTable{app: a, noun: "series", all: all, header: []string{"KIND", "KEY", "STATE", "RULE", "NEXT"}}
+	return a.eachSeriesPage(ctx, query, func(page wire.SeriesPage) (more bool, err error) {
+		if a.asJSON {
+			return all, a.printJSON(page)
+		}
+		var rows [][]string
+		for _, listed := range page.Series {
+			row := []string{listed.Kind, listed.Key, string(listed.State), terminal.Shorten(describeRule(listed.Recurrence), maxCellLength)}
+			if !listed.NextDueAt.IsZero() {
+				row = append(row, instant(listed.NextDueAt), relative(listed.NextDueAt))
+			}
+			rows = append(rows, row)
+		}
+		table.print(rows, page.NextCursor, page.CatchingUp)
+		return all, nil
+	})
+}
+
+func (a *app) eachSeriesPage(ctx context.Context, query url.Values, visit func(wire.SeriesPage) (more bool, err error)) error {
+	for {
+		page, err := client.Get[wire.SeriesPage](ctx, a.client, "v1/series", query)
+		if err != nil {
+			return err
+		}
+		if more, err := visit(page); err != nil || !more || page.NextCursor == "" {
+			return err
+		}
+		query.Set("cursor", page.NextCursor)
+	}
+}
+
+// printSeriesOutcome prints what became of a key's series, or of the key if there is none.
+func (a *app) printSeriesOutcome(outcome action.Outcome, kind, key string, series *wire.Series) {
+	if series == nil {
+		a.printOutcome(outcome, kind, key, nil)
+	} else {
+		a.printf("%s: the series of %s %s (%s) is %s", outcome, kind, terminal.Word(key), describeRule(series.Recurrence), describeProgress(*series))
+	}
+}
+
+// describeProgress gives a series' state, and its next fire time if that is going to be kept.
+func describeProgress(series wire.Series) string {
+	if series.NextDueAt.IsZero() || series.State == action.SeriesStatePaused {
+		return string(series.State)
+	}
+	return fmt.Sprintf("%s, next due %s (%s)", series.State, instant(series.NextDueAt), relative(series.NextDueAt))
+}

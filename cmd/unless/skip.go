@@ -1,0 +1,69 @@
+package main
+
+import (
+	"context"
+
+	"github.com/spf13/cobra"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/cmd/unless/internal/client"
+	"github.com/unless/unless/cmd/unless/internal/terminal"
+	"github.com/unless/unless/internal/api/wire"
+)
+
+func (a *app) skipCommand() *cobra.Command {
+	var times timeFlags
+	var at, issuedAt string
+	cmd := &cobra.Command{
+		Use:   "skip KIND KEY",
+		Short: "Leave out one occurrence of a series",
+		Long: `Leave out one occurrence of a series. The answer is final: "cancelled" means that
+it never started and never will.
+
+Without --at it is the first occurrence from now, even if that is skipped already.
+So giving the command twice does not skip two.`,
+		Example: `  unless skip report clinic-7
+  unless skip report clinic-7 --at '2027-12-24 02:00' --tz Europe/Berlin`,
+		Args:              takes("KIND", "KEY"),
+		ValidArgsFunction: a.completeKindAndKey,
+		RunE: a.remote(func(cmd *cobra.Command, args []string) (err error) {
+			request := wire.SkipRequest{Kind: args[0], Key: args[1]}
+			if request.At, err = times.read("at", at); err != nil {
+				return err
+			}
+			if request.IssuedAt, err = times.read("issued-at", issuedAt); err != nil {
+				return err
+			}
+			return a.skip(cmd.Context(), request)
+		}),
+	}
+	cmd.Flags().StringVar(&at, "at", "", "the occurrence's fire `time` (default the next)")
+	cmd.Flags().StringVar(&issuedAt, "issued-at", "", "the `time` at which the user gave the command (default now)")
+	times.addTo(cmd)
+	return cmd
+}
+
+func (a *app) skip(ctx context.Context, request wire.SkipRequest) error {
+	result, err := client.Post[wire.SkipResult](ctx, a.client, "v1/skip", request)
+	if err != nil {
+		return a.aboutKey(err, request.Kind, request.Key)
+	}
+	return a.answer(result, result.Outcome, func() {
+		if result.Action != nil || result.At.IsZero() {
+			a.printOutcome(result.Outcome, request.Kind, request.Key, result.Action)
+		} else {
+			a.printf("%s: %s %s at %s (%s)", result.Outcome, request.Kind, terminal.Word(request.Key), exactInstant(result.At), relative(result.At))
+		}
+		show := a.suggest("show", request.Kind, request.Key)
+		switch {
+		case result.Outcome == action.TooLate:
+			a.notef("It has fired. For the key's history, run: %s", show)
+		case result.Outcome != action.NotFound:
+		case request.At.IsZero():
+			a.notef("The key has no series with an occurrence to come. For its history, run: %s", show)
+		default:
+			a.notef("No occurrence is due at exactly that time. The skip is remembered, in case a series is still on its way. "+
+				"For the series, run: %s", show)
+		}
+	})
+}
