@@ -258,11 +258,22 @@ func TestEveryPageFitsADesktopAndAPhone(t *testing.T) {
 	look("dialog")
 	visit("unknown-key", keyPage("close-order", "none"), "#view", "Nothing is on record")
 
+	visit("no-series", "/#/series", "#view", "No series matches")
+	post[wire.ScheduleResult](r, "/v1/schedule", `{"kind":"send-reminder","key":"team-4","cron":"30 9 * * MON-FRI","tz":"America/Argentina/Buenos_Aires","jitter":"1m","payload":{"channel": "chat"}}`)
+	post[wire.ScheduleResult](r, "/v1/schedule", `{"kind":"close-order","key":"standing-order-7","every":"1mo"}`)
+	post[wire.Result](r, "/v1/skip", `{"kind":"send-reminder","key":"team-4","at":"2030-01-03T12:30:00Z"}`)
+	visit("series", "/#/series", "td.key", "standing-order-7")
+	visit("series-key", keyPage("send-reminder", "team-4"), ".times", "skipped")
+	b.tabTo("[data-command=update]", kb.Enter)
+	look("edit")
+
 	kind, key := strings.Repeat("k", 64), strings.Repeat("W", 512)
 	r.schedule(kind, key, time.Hour, `"`+key+`"`)
 	visit("long-overview", "/", "h2", kind)
 	visit("long-actions", "/#/actions?kind="+kind, "td.key", key)
 	visit("long-key", keyPage(kind, key), ".payload", key)
+	post[wire.ScheduleResult](r, "/v1/schedule", fmt.Sprintf(`{"kind":%q,"key":%q,"cron":"%s0 3 * * *"}`, kind, key, strings.Repeat("1,", 59)))
+	visit("long-series", "/#/series", "td.key", key)
 
 	b.do(chromedp.Navigate("about:blank"), chromedp.Navigate(r.url+"/#/actions?key_prefix=order-"))
 	b.see("td.key", "order-1049")

@@ -1,26 +1,19 @@
 import { get } from './api.js';
 import { h } from './dom.js';
-import { badge, catchingUp, empty, link, moment, userText } from './format.js';
+import { badge, catchingUp, empty, link, moment, pager, table, userText } from './format.js';
 
 export const actions = {
   title: () => 'Actions',
   load: ({ key_prefix, kind, state, cursor }) => get('v1/actions', { key_prefix, kind, state, cursor, limit: 50 }),
   render(filter, stats, page) {
-    const pager = h('nav', { class: 'buttons', 'aria-label': 'More results' },
-      filter.cursor && h('a', { class: 'button', 'data-key': 'first', href: link('/actions', { ...filter, cursor: '' }) }, 'First page'),
-      page.next_cursor && h('a', { class: 'button', 'data-key': 'next', href: link('/actions', { ...filter, cursor: page.next_cursor }) }, 'Next page'));
+    const more = pager('/actions', filter, page.next_cursor);
     if (!page.actions.length && page.catching_up) return catchingUp();
     if (!page.actions.length) {
       return [empty('No action matches',
         h('p', {}, 'A search matches the beginning of a key, letter case included. Settled actions go when their retention ends.'),
-        h('a', { href: link('/actions') }, 'Show all actions')), pager];
+        h('a', { href: link('/actions') }, 'Show all actions')), more];
     }
-    return [
-      h('div', { class: 'card flush' }, h('table', {},
-        h('thead', {}, h('tr', {}, ['Key', 'Kind', 'State', 'Fire time (UTC)', 'Attempt'].map((name) => h('th', { scope: 'col' }, name)))),
-        h('tbody', {}, page.actions.map((action) => row(action, stats.now))))),
-      pager,
-    ];
+    return [table(['Key', 'Kind', 'State', 'Fire time (UTC)', 'Attempt'], page.actions.map((action) => row(action, stats.now))), more];
   },
 };
 
@@ -29,6 +22,7 @@ function row(action, now) {
   return h('tr', { 'data-key': JSON.stringify([kind, key, id]) },
     h('td', { class: 'key' },
       h('a', { href: link('/key', { kind, key }) }, userText(key)),
+      action.series_id && h('div', { class: 'soft brief' }, 'An occurrence of a series'),
       action.snooze_cause && h('div', { class: 'soft brief' }, 'Snoozed: ', userText(action.snooze_cause)),
       action.last_error && h('div', { class: 'error brief' }, userText(action.last_error))),
     h('td', { class: 'kind' }, kind),

@@ -17,28 +17,42 @@ async function request(path, options) {
 
 export const get = async (path, parameters = {}) => (await request(`${path}?${query(parameters)}`)).json();
 
-export async function post(path, body) {
-  return (await request(path, { method: 'POST', headers: { 'Content-Type': 'application/json' }, body: JSON.stringify(body) })).json();
+// post takes the payload as JSON text, and sends it as it is.
+export async function post(path, { payload, ...fields }) {
+  let body = JSON.stringify(fields);
+  if (payload !== undefined) {
+    // Text that is not exactly one value could add fields to the request.
+    try {
+      JSON.parse(payload);
+    } catch (error) {
+      throw new Error(`The payload is not JSON: ${error.message}`);
+    }
+    body = `${body.slice(0, -1)},"payload":${payload}}`;
+  }
+  return (await request(path, { method: 'POST', headers: { 'Content-Type': 'application/json' }, body })).json();
 }
 
 // getTimeline gives each payload as its own text: JSON.parse would round large numbers.
 export async function getTimeline(kind, key) {
   const text = await (await request(`v1/timeline?${query({ kind, key })}`)).text();
   const timeline = JSON.parse(text);
-  const actionDepth = 3;
-  let depth = 0;
-  let index = 0;
+  // The path has the present field or index of each object or array that is open.
+  const path = [];
   let start = 0;
-  for (const token of text.matchAll(/"[^"\\]*(?:\\.[^"\\]*)*":?|[[\]{}]/g)) {
-    if (index === timeline.actions.length) break;
-    if (token[0] === '{' || token[0] === '[') {
-      depth++;
-    } else if (token[0] === '"payload":' && depth === actionDepth) {
-      start = token.index + token[0].length;
-    } else if ((token[0] === '}' || token[0] === ']') && depth-- === actionDepth) {
-      // The payload is an action's last field.
-      timeline.actions[index++].payload = start ? text.slice(start, token.index) : '';
-      start = 0;
+  for (const { 0: token, index } of text.matchAll(/"[^"\\]*(?:\\.[^"\\]*)*":?|[[\]{},]/g)) {
+    const last = path.length - 1;
+    if (token === '{' || token === '[') {
+      path.push(0);
+      continue;
+    }
+    const owner = (last === 1 && path[0] === '"series":' && timeline.series) || (last === 2 && path[0] === '"actions":' && timeline.actions[path[1]]);
+    if (token.endsWith(':')) {
+      path[last] = token;
+      if (owner) start = index + token.length;
+    } else if (token[0] !== '"') {
+      if (owner && path[last] === '"payload":') owner.payload = text.slice(start, index);
+      if (token !== ',') path.pop();
+      else if (typeof path[last] === 'number') path[last]++;
     }
   }
   return timeline;

@@ -1,12 +1,13 @@
 import { actions } from './actions.js';
 import { get } from './api.js';
 import { h, show } from './dom.js';
-import { link, states, userText, words } from './format.js';
+import { link, seriesStates, states, userText, words } from './format.js';
 import { keyPage } from './key.js';
 import { overview } from './overview.js';
+import { seriesList } from './series-list.js';
 
 const refreshEvery = 2000;
-const pages = new Map([['/', overview], ['/actions', actions], ['/key', keyPage]]);
+const pages = new Map([['/', overview], ['/actions', actions], ['/series', seriesList], ['/key', keyPage]]);
 const [heading, trouble, notice, pulse, search, view, dialog] =
   ['heading', 'trouble', 'notice', 'pulse', 'search', 'view', 'dialog'].map((id) => document.getElementById(id));
 
@@ -33,7 +34,7 @@ function navigate() {
   view.replaceChildren();
   search.hidden = page === keyPage;
   search.elements.key_prefix.value = parameters.key_prefix ?? '';
-  offer(search.elements.state, Object.keys(states), parameters.state, words);
+  offer(search.elements.state, Object.keys(page === seriesList ? seriesStates : states), parameters.state, words);
   offer(search.elements.kind, [], parameters.kind);
   if (previous && (search.hidden || !search.contains(document.activeElement))) heading.focus();
   refresh();
@@ -68,7 +69,7 @@ async function refresh() {
 
 search.addEventListener('submit', (event) => {
   event.preventDefault();
-  location.hash = link('/actions', Object.fromEntries(new FormData(search)));
+  location.hash = link(page === seriesList ? '/series' : '/actions', Object.fromEntries(new FormData(search)));
 });
 document.addEventListener('commanded', ({ detail }) => {
   notice.className = `notice ${detail.tone}`;

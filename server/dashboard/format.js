@@ -8,11 +8,13 @@ export const states = {
   completed: 'good', cancelled: 'plain', missed: 'warn', aborted: 'plain', compensated: 'plain',
 };
 
+export const seriesStates = { active: 'calm', paused: 'warn', ended: 'plain' };
+
 export const words = (name) => name.replaceAll('_', ' ');
 export const number = (n) => n.toLocaleString('en');
 export const compact = (n) => n.toLocaleString('en', { notation: 'compact' });
 export const link = (page, parameters = {}) => `#${page}?${query(parameters)}`;
-export const badge = (state) => h('span', { class: `badge ${states[state]}` }, words(state));
+export const badge = (state) => h('span', { class: `badge ${states[state] ?? seriesStates[state]}` }, words(state));
 export const userText = (text) => h('bdi', { class: 'user' }, text);
 
 const units = { d: 86400, h: 3600, m: 60, s: 1, ms: 1e-3, µs: 1e-6, ns: 1e-9 };
@@ -33,9 +35,8 @@ export function span(total) {
   return `${total}s`;
 }
 
-export function instant(time) {
-  return h('time', { datetime: time, title: time }, `${time.slice(0, 10)} ${time.slice(11, 19)}`);
-}
+export const timeText = (time) => `${time.slice(0, 10)} ${time.slice(11, 19)}`;
+export const instant = (time) => h('time', { datetime: time, title: time }, timeText(time));
 
 // moment is a time in UTC, and how far it is from the server's clock.
 export function moment(time, now) {
@@ -43,6 +44,17 @@ export function moment(time, now) {
   const distance = Math.abs(ahead) < 1 ? 'now' : ahead > 0 ? `in ${span(ahead)}` : `${span(-ahead)} ago`;
   return [instant(time), ' ', h('span', { class: 'soft distance' }, distance)];
 }
+
+export const rule = ({ cron, every }) => (cron ? h('span', { class: 'mono' }, userText(cron)) : `every ${every}`);
+export const payloadBox = (payload) => payload && h('pre', { class: 'payload', tabindex: 0, role: 'group', 'aria-label': 'Payload' }, payload);
+
+export const table = (columns, rows) => h('div', { class: 'card flush' }, h('table', {},
+  h('thead', {}, h('tr', {}, columns.map((name) => h('th', { scope: 'col' }, name)))),
+  h('tbody', {}, rows)));
+
+export const pager = (path, filter, nextCursor) => h('nav', { class: 'buttons', 'aria-label': 'More results' },
+  filter.cursor && h('a', { class: 'button', 'data-key': 'first', href: link(path, { ...filter, cursor: '' }) }, 'First page'),
+  nextCursor && h('a', { class: 'button', 'data-key': 'next', href: link(path, { ...filter, cursor: nextCursor }) }, 'Next page'));
 
 export const fact = (name, value, tone) => h('div', { 'data-key': name }, h('dt', {}, name), h('dd', { class: tone }, value));
 export const empty = (title, ...advice) => h('section', { class: 'card empty', 'data-key': 'empty' }, h('h2', {}, title), advice);

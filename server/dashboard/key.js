@@ -1,24 +1,29 @@
 import { getTimeline } from './api.js';
 import { commandsFor } from './commands.js';
+import { commandButton } from './dialog.js';
 import { h } from './dom.js';
-import { badge, empty, fact, instant, link, moment, number, userText, words } from './format.js';
-
-const maxEvents = 500;
+import { badge, empty, fact, link, moment, payloadBox, userText } from './format.js';
+import { history } from './history.js';
+import { comingTimes, seriesCard } from './series.js';
 
 export const keyPage = {
   title: ({ key }) => key ?? 'Key',
-  load: ({ kind, key }) => getTimeline(kind, key),
-  render({ kind }, stats, { actions, events }) {
+  async load({ kind, key }) {
+    const timeline = await getTimeline(kind, key);
+    return { ...timeline, coming: await comingTimes(timeline) };
+  },
+  render({ kind }, stats, { actions, events, series, skips, coming }) {
     const about = h('p', { class: 'about soft' }, 'A key of the kind ', h('a', { href: link('/actions', { kind }) }, kind), '. Times are in UTC. ',
       stats.kinds.some((figures) => figures.kind === kind && figures.paused) && h('span', { class: 'badge warn' }, 'kind is paused'));
-    if (!events.length && !actions.length) {
+    if (!events.length && !actions.length && !series && !skips.length) {
       return [about, empty('Nothing is on record for this key', h('p', {}, 'It was never scheduled, or its retention has ended.'))];
     }
     const names = new Map(actions.map((action, i) => [action.id, `Action ${i + 1}`]));
     return [about, h('div', { class: 'columns' },
-      h('div', {}, actions.length
-        ? actions.map((action) => actionCard(action, names.get(action.id), stats.now)).reverse()
-        : empty('No action is remembered')),
+      h('div', {},
+        seriesCard(series, skips, coming, stats.now),
+        actions.map((action) => actionCard(action, names.get(action.id), stats.now)).reverse(),
+        !actions.length && !series && empty('No action is remembered')),
       history(events, names))];
   },
 };
@@ -28,8 +33,8 @@ function actionCard(action, name, now) {
     h('div', { class: 'card-head' },
       h('h2', {}, name),
       badge(action.state),
-      h('div', { class: 'buttons' }, commandsFor(action, now).map(({ command, label, run }) =>
-        h('button', { 'data-key': command, 'data-command': command, onclick: run }, label)))),
+      action.series_id && h('span', { class: 'badge plain', 'data-key': 'occurrence' }, 'occurrence'),
+      h('div', { class: 'buttons' }, commandsFor(action, now).map(commandButton))),
     h('dl', { class: 'facts' },
       fact('Fire time', moment(action.due_at, now)),
       action.next_at && fact('Next attempt', moment(action.next_at, now)),
@@ -40,38 +45,5 @@ function actionCard(action, name, now) {
       action.last_error && fact('Last error', userText(action.last_error), 'error'),
       fact('Id', userText(action.id), 'mono'),
       fact('Business key', userText(action.business_key), 'mono')),
-    action.payload && h('pre', { class: 'payload', tabindex: 0, role: 'group', 'aria-label': 'Payload' }, action.payload));
-}
-
-function history(events, names) {
-  const first = Math.max(0, events.length - maxEvents);
-  return h('section', { class: 'card' },
-    h('h2', {}, 'Timeline'),
-    first > 0 && h('p', { class: 'soft' }, `${number(first)} older events are left out. The command "unless show" prints them all.`),
-    h('ol', { class: 'timeline' }, events.slice(first).map((event) =>
-      h('li', { class: toneOf(event) },
-        h('div', { class: 'event-head' }, h('b', {}, event.type), h('span', { class: 'soft' }, instant(event.at))),
-        h('div', { class: 'soft' }, detailsOf(event, names).flatMap((detail, i) => (i ? [' · ', detail] : [detail]))),
-        event.error && h('div', { class: event.reason === 'snooze' ? 'soft' : 'error' }, userText(event.error))))));
-}
-
-function toneOf({ type }) {
-  if (type.endsWith('Failed')) return 'bad';
-  if (type.endsWith('Completed')) return 'good';
-  if (type.endsWith('Deferred') || type === 'TaskMissed') return 'warn';
-  return /Cancel|Abort|Erase/.test(type) ? 'plain' : 'calm';
-}
-
-function detailsOf(event, names) {
-  return [
-    event.action_id && (names.get(event.action_id) ?? userText(event.action_id)),
-    event.due_at && ['for ', instant(event.due_at)],
-    event.mode && `mode ${event.mode}`,
-    event.attempt && `attempt ${event.attempt}`,
-    event.outcome && `answer: ${words(event.outcome)}`,
-    event.force && 'forced',
-    event.seal && 'sealed',
-    event.reason && ['reason: ', userText(event.reason)],
-    event.next_at && ['next at ', instant(event.next_at)],
-  ].filter(Boolean);
+    payloadBox(action.payload));
 }

@@ -1,0 +1,79 @@
+import { h } from './dom.js';
+import { instant, number, rule, userText, words } from './format.js';
+
+const maxEvents = 500;
+
+const meanings = {
+  TaskDebounced: 'triggered again before it started',
+  TaskUpdated: 'its payload was changed',
+  TaskExpedited: 'its wait was cut short',
+  SeriesRedeclared: 'declared again with no change',
+  SeriesPaused: 'occurrences are left out until it is resumed',
+  SeriesResumed: 'occurrences run again',
+  SeriesCancelled: 'no later occurrence starts',
+  SeriesEnded: 'no further occurrence is to come',
+  SkipRecorded: 'a skip',
+};
+
+// The reasons that the rules give, as opposed to the free text of a cancel.
+const causes = new Map(Object.entries({
+  deadline: 'given up, as its deadline had passed',
+  too_many_failed: 'given up, as the series has too many failed occurrences',
+  catch_up: 'a newer occurrence was already due',
+  missed: 'the time to start had passed',
+  paused: 'the series was paused',
+  skipped: 'skipped on request',
+  displaced: 'another action has that fire time',
+  replaced: 'the series was replaced',
+  cancelled: 'the series was cancelled',
+}));
+
+export function history(events, names) {
+  const first = Math.max(0, events.length - maxEvents);
+  return h('section', { class: 'card' },
+    h('h2', {}, 'Timeline'),
+    first > 0 && h('p', { class: 'soft' }, `${number(first)} older events are left out. The command "unless show" prints them all.`),
+    h('ol', { class: 'timeline' }, events.slice(first).map((event) =>
+      h('li', { class: toneOf(event) },
+        h('div', { class: 'event-head' }, h('b', {}, event.type), h('span', { class: 'soft' }, instant(event.at))),
+        h('div', { class: 'soft' }, detailsOf(event, names).flatMap((detail, i) => (i ? [' · ', detail] : [detail]))),
+        event.error && h('div', { class: event.reason === 'snooze' ? 'soft' : 'error' }, userText(event.error))))));
+}
+
+function toneOf({ type }) {
+  if (type.endsWith('Failed')) return 'bad';
+  if (type.endsWith('Completed')) return 'good';
+  if (type.endsWith('Deferred') || /Missed|LeftOut|Paused/.test(type)) return 'warn';
+  return /Cancel|Abort|Erase|Skip|Ended/.test(type) ? 'plain' : 'calm';
+}
+
+function detailsOf(event, names) {
+  return [
+    event.action_id && (names.get(event.action_id) ?? userText(event.action_id)),
+    meanings[event.type],
+    event.type === 'TaskScheduled' && event.series_id && 'an occurrence',
+    event.recurrence && [rule(event.recurrence), event.recurrence.tz && [' in ', userText(event.recurrence.tz)]],
+    event.type === 'OccurrencesLeftOut' ? leftOut(event) : event.due_at && ['for ', instant(event.due_at)],
+    event.mode && `mode ${event.mode}`,
+    event.max_wait && `waits at most ${event.max_wait}`,
+    event.give_up_after && `gives up ${event.give_up_after} after the fire time`,
+    event.attempt && `attempt ${event.attempt}`,
+    event.outcome && `answer: ${words(event.outcome)}`,
+    event.force && 'forced',
+    event.seal && 'sealed',
+    event.reason && reasonOf(event),
+    event.next_at && [event.type === 'TaskScheduled' ? 'starts at ' : 'next at ', instant(event.next_at)],
+  ].filter(Boolean);
+}
+
+// The count is absent when it is over 1,000.
+function leftOut({ due_at: first, through, count }) {
+  if (count === 1) return ['the occurrence at ', instant(first), ' does not run'];
+  return [`${count ? number(count) : 'over 1,000'} occurrences from `, instant(first), ' to ', instant(through), ' do not run'];
+}
+
+function reasonOf({ type, reason, issued_at: stamp }) {
+  // An abort with a stamp comes from a cancel.
+  const byRules = type === 'OccurrencesLeftOut' || type === 'TaskMissed' || (type === 'TaskAborted' && !stamp);
+  return (byRules && causes.get(reason)) || ['reason: ', userText(reason)];
+}

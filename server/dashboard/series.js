@@ -1,0 +1,109 @@
+import { post } from './api.js';
+import { cancelAnswer, outcomes, reasonField } from './commands.js';
+import { announce, commandButton } from './dialog.js';
+import { h } from './dom.js';
+import { badge, fact, instant, moment, payloadBox, rule, timeText, userText } from './format.js';
+
+const shownTimes = 5;
+const maxPreview = 1000;
+
+// comingTimes gives the next fire times of a series, or the error that kept it from them, as the rest of the page is still of use.
+export async function comingTimes({ series, events }) {
+  if (series?.state !== 'active' || !series.next_due_at) return { times: [] };
+  const { cron, every, tz, until, next_due_at: next } = series;
+  const request = { cron, every, tz, until, at: next, count: shownTimes };
+  if (every?.endsWith('mo')) {
+    // Months must count from the anchor: 28 February does not tell that 31 March follows.
+    // With no at, that is the stamp of the first declaration, which a key's history may no longer have.
+    const anchor = series.at ?? events.findLast((event) => event.type === 'SeriesDeclared' && event.series_id === series.id)?.issued_at;
+    if (!anchor) return { times: [next] };
+    const monthsPast = 12 * (new Date(next).getUTCFullYear() - new Date(anchor).getUTCFullYear() + 1);
+    request.at = anchor;
+    request.count = Math.min(maxPreview, shownTimes + Math.ceil(monthsPast / parseInt(every, 10)));
+  }
+  try {
+    const { times } = await post('v1/preview', request);
+    return { times: times.filter((time) => Date.parse(time) >= Date.parse(next)).slice(0, shownTimes) };
+  } catch (error) {
+    return { times: [], error };
+  }
+}
+
+// seriesCard also shows the skips of a key that has no series, since they hold for a later one.
+export function seriesCard(series, skips, { times, error }, now) {
+  const ahead = (time) => Date.parse(time) > Date.parse(now);
+  const skipped = skips.filter(ahead);
+  if (!series && !skipped.length) return null;
+  const target = { kind: series?.kind, key: series?.key };
+  const live = series && series.state !== 'ended';
+  const paused = series?.state === 'paused';
+  const skippable = times.filter((time) => ahead(time) && !skipped.includes(time));
+  const listed = [...new Set([...times, ...skipped])].sort((a, b) => Date.parse(a) - Date.parse(b));
+  return h('section', { class: 'card series', 'data-key': 'the series', 'aria-label': 'Series' },
+    h('div', { class: 'card-head' },
+      h('h2', {}, series ? 'Series' : 'Skips'),
+      series && badge(series.state),
+      live && h('div', { class: 'buttons' },
+        commandButton({ ...skipOffer(target, skippable[0]), label: 'Skip next' }),
+        h('button', { 'data-key': 'pause', 'data-command': 'pause', onclick: () => setSeriesPaused(target, !paused) }, paused ? 'Resume' : 'Pause'),
+        commandButton(endOffer(target)))),
+    series ? facts(series, now) : h('p', { class: 'soft' }, 'The key has no series. One that is declared later leaves these times out.'),
+    error && h('p', { class: 'error' }, `The coming times cannot be shown: ${error.message}`),
+    listed.length > 0 && h('h3', {}, times.length ? 'Coming times' : 'Coming skips'),
+    h('ol', { class: 'times' }, listed.map((time) => h('li', { 'data-key': time },
+      moment(time, now),
+      skipped.includes(time) && h('span', { class: 'badge plain', 'data-key': 'skipped' }, 'skipped'),
+      skippable.includes(time) && commandButton({ ...skipOffer(target, time), name: `Skip ${timeText(time)}` })))),
+    payloadBox(series?.payload));
+}
+
+function facts(series, now) {
+  return h('dl', { class: 'facts' },
+    fact('Rule', rule(series)),
+    fact('Zone', userText(series.tz || 'UTC')),
+    series.at && fact('From', instant(series.at)),
+    series.until && fact('Until', moment(series.until, now)),
+    fact('When overdue', series.catch_up === 'all' ? 'each occurrence runs, in order' : 'only the newest occurrence runs'),
+    series.jitter && fact('Jitter', `up to ${series.jitter}`),
+    fact('Issued', moment(series.issued_at, now)));
+}
+
+// A skip always names its time, so that it cannot hit a later occurrence than the one that the dialog showed.
+const skipOffer = (target, time) => ({
+  target, command: 'skip', label: 'Skip', title: 'Skip an occurrence of', confirm: 'Skip the occurrence',
+  explain: 'It will never run, and a skip cannot be taken back. The series goes on.',
+  fields: () => h('label', {}, 'Fire time of the occurrence', h('input', { name: 'at', value: time, required: true, pattern: '.*\\S.*', autocomplete: 'off' })),
+  body: (form) => ({ at: form.get('at').trim() }),
+  answer: ({ outcome, at }) => ({
+    cancelled: ['good', `Skipped. The occurrence at ${timeText(at)} never starts.`],
+    too_late: ['warn', `Too late: the occurrence at ${timeText(at)} has fired.`],
+    not_found: ['warn', `The series has no occurrence at ${timeText(at)}. The skip is remembered.`],
+  })[outcome],
+});
+
+const endOffer = (target) => ({
+  target, command: 'cancel', label: 'End', title: 'End the series of', confirm: 'End the series',
+  explain: 'This cancels the key: no later occurrence starts, and its other waiting actions are cancelled too. What has already fired goes on.',
+  fields: reasonField,
+  body: (form) => ({ reason: form.get('reason') }),
+  answer(result) {
+    if (!result.series_ended) return cancelAnswer(result, ['warn', 'This did not end the series. It may no longer be on record.']);
+    return cancelAnswer(result, {
+      cancelled: ['good', 'No later occurrence starts.'],
+      too_late: ['warn', 'An action that had already fired is not taken back.'],
+    }[result.outcome] ?? outcomes[result.outcome]);
+  },
+});
+
+async function setSeriesPaused(target, paused) {
+  try {
+    const { outcome } = await post(paused ? 'v1/pause' : 'v1/resume', target);
+    announce(...{
+      paused: ['good', 'Paused. Occurrences are left out until you resume the series.'],
+      resumed: ['good', 'Resumed. Occurrences run again from now on.'],
+      not_found: ['warn', 'The series has ended.'],
+    }[outcome]);
+  } catch (error) {
+    announce('bad', error.message);
+  }
+}
