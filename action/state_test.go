@@ -13,6 +13,9 @@ func TestEveryPairOfStateAndEvent(t *testing.T) {
 	want := map[EventType]string{
 		TaskScheduled:         ">waiting",
 		TaskRescheduled:       "waiting>waiting",
+		TaskDebounced:         "waiting>waiting",
+		TaskUpdated:           "waiting>waiting",
+		TaskExpedited:         "retrying>retrying compensating>compensating",
 		TaskCancelled:         "waiting>cancelled",
 		TaskMissed:            "waiting>missed",
 		TaskStarted:           "waiting>started retrying>started",

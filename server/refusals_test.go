@@ -89,7 +89,7 @@ func badBodies() []badBody {
 		{"preview", `{"every":"1h","count":0}`, "count", "1"},
 		{"preview", `{"every":"1h","count":1001}`, "count", "1"},
 		{"preview", `{"every":"1h","count":"3"}`, "count", "whole number"},
-		{"schedule", with(`"after":"1h","mode":"ADD"`), "mode", "replace, add, keep or debounce"},
+		{"schedule", with(`"after":"1h","mode":"ADD"`), "mode", "debounce, replace, add or keep"},
 		{"schedule", with(`"after":"1h","grace":"1m","start_within":"1m"`), "grace", "shorter"},
 		{"schedule", with(`"after":"1h","payload":` + nested(wire.MaxDepth+1)), "payload", "too deep"},
 		{"schedule", with(`"after":"1h","payload":` + nested(100_000)), "body", "too deep"},

@@ -2,6 +2,7 @@ package eventlog_test
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -73,18 +74,33 @@ func asJSON(t *testing.T, value any) string {
 	return string(testkit.Must(json.Marshal(value))(t))
 }
 
+func (w *world) randomFormat2Command(random *rand.Rand, id string) rules.Command {
+	series := w.schedule(id, "", 0)
+	series.GeneratedID, series.When = true, rules.Repeat(action.Recurrence{Every: 2 * time.Second})
+	same := series
+	same.Payload = []byte("same")
+	commands := []rules.Command{
+		series, same, same, w.schedule(id, action.ModeDebounce, 9*time.Second), w.schedule(id, action.ModeDebounce, 9*time.Second),
+		rules.Update{Payload: []byte(id)}, rules.Skip{IssuedAt: w.clock.Now()}, rules.Pause{}, rules.Pause{Resume: true}, rules.Retry{Now: true},
+	}
+	return commands[random.IntN(len(commands))]
+}
+
 func TestReplayingTheStoredEventsGivesTheStoredState(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, "")
 	writers, reader := []*eventlog.Store{w.store(), w.store()}, w.store()
 	seen := map[action.EventType]bool{}
-	for seed := range uint64(12) {
+	for seed := range uint64(18) {
 		key, random := fmt.Sprint("seed ", seed), rand.New(rand.NewPCG(seed, 0))
 		written := []eventlog.Record{w.execute(writers[0], key, w.schedule("first", "", time.Second))}
-		claim := "none"
+		claim, payloads := "none", map[string]string{"first": "first"}
 		for step := range 150 {
 			w.clock.Set(w.clock.Now().Add(time.Duration(random.IntN(3)) * time.Second))
 			command := w.randomCommand(random, strconv.Itoa(step), claim)
+			if seed >= 12 && random.IntN(3) == 0 {
+				command = w.randomFormat2Command(random, strconv.Itoa(step))
+			}
 			record, _, err := writers[random.IntN(2)].Execute(t.Context(), kind, key, command)
 			if _, refused := errors.AsType[*action.InputError](err); refused || errors.Is(err, rules.ErrNothingDue) || errors.Is(err, rules.ErrLeaseLost) {
 				continue
@@ -92,6 +108,18 @@ func TestReplayingTheStoredEventsGivesTheStoredState(t *testing.T) {
 			testkit.Check(t, err)
 			if start, ok := command.(rules.Start); ok {
 				claim = start.Claim
+			}
+			for _, event := range record.Events {
+				switch command := command.(type) {
+				case rules.Schedule:
+					if event.Type == action.SeriesDeclared || event.Type == action.TaskDebounced && event.IssuedAt.Equal(command.IssuedAt) || event.ActionID == command.ID {
+						payloads[cmp.Or(event.ActionID, event.SeriesID)] = string(command.Payload)
+					}
+				case rules.Update:
+					if event.Type == action.TaskUpdated {
+						payloads[event.ActionID] = string(command.Payload)
+					}
+				}
 			}
 			written = append(written, record)
 		}
@@ -115,7 +143,7 @@ func TestReplayingTheStoredEventsGivesTheStoredState(t *testing.T) {
 			}
 		}
 		for _, a := range replayed.Actions() {
-			if payload := testkit.Must(reader.Payload(t.Context(), history[len(history)-1], a.ID))(t); string(payload) != a.ID {
+			if payload := testkit.Must(reader.Payload(t.Context(), history[len(history)-1], a.ID))(t); string(payload) != cmp.Or(payloads[a.ID], payloads[a.SeriesID]) {
 				t.Fatalf("%s: action %s has the payload %q", key, a.ID, payload)
 			}
 		}

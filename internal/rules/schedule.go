@@ -47,7 +47,7 @@ func (s Schedule) validate(now time.Time) error {
 	}
 	switch {
 	case s.Mode != "" && s.Mode != action.ModeReplace && s.Mode != action.ModeAdd && s.Mode != action.ModeKeep && s.Mode != action.ModeDebounce:
-		return Refuse("mode", "must be replace, add, keep or debounce, not %.32q", s.Mode)
+		return Refuse("mode", "must be debounce, replace, add or keep, not %.32q", s.Mode)
 	case s.StartWithin > 0 && s.Grace >= s.StartWithin:
 		return Refuse("grace", "(%s) must be shorter than start_within (%s)", s.Grace, s.StartWithin)
 	case s.GiveUpAfter > 0 && s.Grace >= s.GiveUpAfter:
