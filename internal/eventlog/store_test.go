@@ -101,6 +101,10 @@ func TestReplayingTheStoredEventsGivesTheStoredState(t *testing.T) {
 			if seed >= 12 && random.IntN(3) == 0 {
 				command = w.randomFormat2Command(random, strconv.Itoa(step))
 			}
+			if finish, ok := command.(rules.Finish); ok && seed >= 12 {
+				finish.Snooze = 10 * time.Second // Long enough for a retry to end it.
+				command = finish
+			}
 			record, _, err := writers[random.IntN(2)].Execute(t.Context(), kind, key, command)
 			if _, refused := errors.AsType[*action.InputError](err); refused || errors.Is(err, rules.ErrNothingDue) || errors.Is(err, rules.ErrLeaseLost) {
 				continue
