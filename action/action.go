@@ -34,6 +34,9 @@ type Action struct {
 	SnoozeCause string `json:"snooze_cause,omitempty"`
 	// SeriesID is set if the action is an occurrence of a series.
 	SeriesID string `json:"series_id,omitempty"`
+	// Tenant and Tags are as scheduled.
+	Tenant string `json:"tenant,omitempty"`
+	Tags   Tags   `json:"tags,omitzero"`
 }
 
 // BusinessKey names the action's effect, as "kind:key:fire time". It is the

@@ -138,6 +138,9 @@ type Event struct {
 	// GiveUpAfter and MaxWait are as scheduled (TaskScheduled, TaskDebounced, SeriesDeclared).
 	GiveUpAfter time.Duration `json:"give_up_after,omitempty"`
 	MaxWait     time.Duration `json:"max_wait,omitempty"`
+	// Tenant and Tags are as scheduled too.
+	Tenant string `json:"tenant,omitempty"`
+	Tags   Tags   `json:"tags,omitzero"`
 	// SeriesID names the series (its own events, and the TaskScheduled of an occurrence).
 	SeriesID string `json:"series_id,omitempty"`
 	// Recurrence is as declared, and PayloadHash tells whether a later declaration has the same payload (SeriesDeclared).

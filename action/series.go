@@ -50,6 +50,9 @@ type Series struct {
 	// Kind and Key name its timeline.
 	Kind, Key string
 	Recurrence
+	// Tenant and Tags are those of each occurrence.
+	Tenant string
+	Tags   Tags
 	// State says whether it makes occurrences.
 	State SeriesState
 	// IssuedAt is the newest stamp with which it was declared.

@@ -67,6 +67,15 @@ func Permanent(err error) error {
 //	return errors.Join(err, scheduler.Snooze(time.Minute))
 func Snooze(d time.Duration) error { return &attempt.SnoozeError{For: d} }
 
+// KindBusy is a [Snooze] that also holds back the kind's other actions for d, in every process.
+// Return it when the service that the handler calls has asked for a rest.
+func KindBusy(d time.Duration) error { return &attempt.SnoozeError{For: d, Holds: attempt.HoldKind} }
+
+// TenantBusy is [KindBusy] for the actions of the kind that have this one's [Tenant].
+func TenantBusy(d time.Duration) error {
+	return &attempt.SnoozeError{For: d, Holds: attempt.HoldTenant}
+}
+
 func publicError(err error) error {
 	if unknown, ok := errors.AsType[*engine.UnknownOutcomeError](err); ok {
 		return &UnknownOutcomeError{ID: unknown.ID, IssuedAt: unknown.IssuedAt, Err: unknown.Err}

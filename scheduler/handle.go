@@ -13,6 +13,7 @@ import (
 const (
 	defaultConcurrency = 32
 	maxConcurrency     = 100_000
+	maxPlaces          = 4096
 	defaultAttempts    = 25
 	defaultTimeout     = time.Minute
 	defaultMinBackoff  = time.Second
@@ -131,7 +132,7 @@ func Timeout(d time.Duration) HandleOption {
 // Give every process the same rate.
 func Rate(n int, per time.Duration) HandleOption {
 	return HandleOption{func(p *dispatch.Policy) (err error) {
-		p.Interval, err = rateInterval(n, per)
+		p.Interval, err = rateInterval("rate", n, per)
 		return err
 	}}
 }
@@ -147,15 +148,49 @@ func SharedRate(name string, n int, per time.Duration) HandleOption {
 			return rules.Refuse("rate name", "is given as both %q and %q, but a kind can share only one rate", p.SharedRate, name)
 		}
 		p.SharedRate = name
-		p.SharedInterval, err = rateInterval(n, per)
+		p.SharedInterval, err = rateInterval("rate", n, per)
 		return err
 	}}
 }
 
-func rateInterval(n int, per time.Duration) (time.Duration, error) {
+// FleetConcurrency is how many of the kind's handlers run at once in all processes together, from 1 to 4,096.
+// A dead worker's places come back with its leases. Give every process the same limit.
+func FleetConcurrency(n int) HandleOption {
+	return HandleOption{func(p *dispatch.Policy) error {
+		p.FleetConcurrency = n
+		return checkPlaces("fleet_concurrency", n)
+	}}
+}
+
+// TenantConcurrency is a [FleetConcurrency] for each [Tenant]. The actions with no tenant count as one.
+// A tenant that is at its limit holds back no other.
+func TenantConcurrency(n int) HandleOption {
+	return HandleOption{func(p *dispatch.Policy) error {
+		p.TenantConcurrency = n
+		return checkPlaces("tenant_concurrency", n)
+	}}
+}
+
+// TenantRate is a [Rate] for each [Tenant]. The actions with no tenant count as one.
+// It holds together with the kind's other rates, and a tenant that waits for it holds back no other.
+func TenantRate(n int, per time.Duration) HandleOption {
+	return HandleOption{func(p *dispatch.Policy) (err error) {
+		p.TenantInterval, err = rateInterval("tenant_rate", n, per)
+		return err
+	}}
+}
+
+func checkPlaces(field string, n int) error {
+	if n < 1 || n > maxPlaces {
+		return rules.Refuse(field, "must be 1 to %d, not %d", maxPlaces, n)
+	}
+	return nil
+}
+
+func rateInterval(field string, n int, per time.Duration) (time.Duration, error) {
 	const year = 365 * 24 * time.Hour
 	if n < 1 || per > year || per/time.Duration(n) < time.Microsecond {
-		return 0, rules.Refuse("rate", "must be between one a year and a million a second, not %d per %s", n, per)
+		return 0, rules.Refuse(field, "must be between one a year and a million a second, not %d per %s", n, per)
 	}
 	return (per + time.Duration(n) - 1) / time.Duration(n), nil
 }

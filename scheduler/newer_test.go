@@ -125,7 +125,7 @@ func TestAHintToANewerTimelineIsKeptAndHoldsBackNoOther(t *testing.T) {
 func TestANewerMessageInReadyIsKeptAndReported(t *testing.T) {
 	t.Parallel()
 	w := newSite(t).openWatched()
-	newer := w.publish(w.ns.RunQueue("k"), []byte{2, 7})
+	newer := w.publish(w.ns.RunQueue("k"), []byte{99, 7})
 	w.start()
 	w.await(w.add("other", "", 0), action.StateCompleted)
 	w.wantTrouble("newer_format", "newer format")
@@ -139,7 +139,7 @@ func TestANewerPageInTimersIsKeptAndTheOthersAreLoaded(t *testing.T) {
 	a := w.add("far", "", time.Minute)
 	w.start()
 	first := w.awaitPage()
-	newer := w.publish(first.Subject, []byte{2, 7})
+	newer := w.publish(first.Subject, []byte{99, 7})
 	// A hint to no timeline shows, by reaching READY, that the page behind was loaded.
 	behind := w.hintTo("far")
 	behind.Name = "unhandled.x"

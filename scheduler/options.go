@@ -101,6 +101,16 @@ func MaxWait(d time.Duration) KindOption {
 	return setter{func(c *command.Command) { c.MaxWait = d }}
 }
 
+// Tenant names the customer for whom the action is, in up to 128 bytes of text. A kind's due actions are shared
+// fairly among its tenants. The tenant is no part of the key, so two tenants need different keys.
+func Tenant(name string) ScheduleOption { return setter{func(c *command.Command) { c.Tenant = name }} }
+
+// Tags adds tags, such as "patient:7", by which actions can be listed, cancelled and erased across kinds and keys.
+// An action may have 8, each of 1 to 128 bytes of text.
+func Tags(tags ...string) ScheduleOption {
+	return setter{func(c *command.Command) { c.Tags = action.NewTags(append(c.Tags.List(), tags...)...) }}
+}
+
 // Force makes a cancel also stop actions that have fired, are running or are parked.
 func Force() CancelOption { return setter{func(c *command.Command) { c.Force = true }} }
 

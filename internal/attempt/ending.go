@@ -53,7 +53,20 @@ func (e *PermanentError) Error() string { return e.Err.Error() }
 func (e *PermanentError) Unwrap() error { return e.Err }
 
 // SnoozeError runs an action again later, without using up an attempt.
-type SnoozeError struct{ For time.Duration }
+type SnoozeError struct {
+	For   time.Duration
+	Holds Scope
+}
+
+// Scope says which other actions a snooze holds back.
+type Scope uint8
+
+// The scopes.
+const (
+	HoldAction Scope = iota
+	HoldTenant
+	HoldKind
+)
 
 func (e *SnoozeError) Error() string { return "snoozed for " + e.For.String() }
 

@@ -51,6 +51,8 @@ type Command struct {
 	TraceState  string        `json:"tracestate,omitempty"`
 	GiveUpAfter time.Duration `json:"give_up_after,omitempty"`
 	MaxWait     time.Duration `json:"max_wait,omitempty"`
+	Tenant      string        `json:"tenant,omitempty"`
+	Tags        action.Tags   `json:"tags,omitzero"`
 	// Recurrence replaces When, if it is set.
 	Recurrence *action.Recurrence `json:"recurrence,omitempty"`
 
@@ -108,7 +110,7 @@ func (c *Command) forRules(id string) rules.Command {
 		return rules.Schedule{
 			ID: id, GeneratedID: !c.HasID, IssuedAt: c.IssuedAt, Unstamped: !c.Stamped, When: when, Mode: c.Mode,
 			Grace: c.Grace, StartWithin: c.StartWithin, GiveUpAfter: c.GiveUpAfter, MaxWait: c.MaxWait,
-			Payload: c.Payload, TraceParent: c.TraceParent, TraceState: c.TraceState,
+			Tenant: c.Tenant, Tags: c.Tags, Payload: c.Payload, TraceParent: c.TraceParent, TraceState: c.TraceState,
 		}
 	case Update:
 		return rules.Update{ID: c.ID, Payload: c.Payload, IfPayloadAt: c.IfPayloadAt}

@@ -85,6 +85,7 @@ func (r *Record) upkeepAt() time.Time { return clock.Sooner(r.Timeline.UpkeepAt(
 // is due first.
 func (r *Record) planWakes() {
 	r.wakes = hint.NewWakes(r.Timeline.RunAt(), r.upkeepAt())
+	r.wakes.Tenant = hint.TenantOf(r.Timeline.Next().Tenant)
 	switch {
 	case !r.Timeline.LeaseUntil().IsZero():
 		r.wakes.Cause = hint.Lease

@@ -22,7 +22,10 @@ type field struct {
 	inner []field
 }
 
-var documentFields = fieldsOf(reflect.TypeFor[Document]())
+var (
+	documentFields = fieldsOf(reflect.TypeFor[Document]())
+	tagsType       = reflect.TypeFor[action.Tags]()
+)
 
 func fieldsOf(t reflect.Type) (fields []field) {
 	if t.Kind() == reflect.Pointer || t.Kind() == reflect.Slice {
@@ -51,7 +54,7 @@ type codec struct {
 
 func (c *codec) put(s string) { c.text = append(c.text, s...) }
 
-// write takes a struct with no stored fields to be a time, as read does.
+// write takes a struct with no stored fields to be tags or a time, as read does.
 func (c *codec) write(v reflect.Value, fields []field) {
 	switch kind := v.Kind(); {
 	case kind == reflect.String:
@@ -71,6 +74,9 @@ func (c *codec) write(v reflect.Value, fields []field) {
 			c.write(v.Index(i), fields)
 		}
 		c.put("]")
+	case v.Type() == tagsType:
+		encoded, _ := v.Addr().Interface().(*action.Tags).MarshalJSON() // Strings cannot fail.
+		c.text = append(c.text, encoded...)
 	case fields == nil:
 		c.text = append(timeIn(v).AppendFormat(append(c.text, '"'), time.RFC3339Nano), '"')
 	default:
@@ -95,7 +101,7 @@ func (c *codec) writeComma() {
 func timeIn(v reflect.Value) *time.Time { return v.Addr().Interface().(*time.Time) }
 
 func isEmpty(v reflect.Value, f *field) bool {
-	if v.Kind() == reflect.Struct && f.inner == nil {
+	if v.Kind() == reflect.Struct && f.inner == nil && v.Type() != tagsType {
 		return timeIn(v).IsZero()
 	}
 	return v.IsZero() || v.Kind() == reflect.Slice && v.Len() == 0
@@ -159,6 +165,10 @@ func (c *codec) read(v reflect.Value, fields []field) {
 			c.read(v.Index(i), fields)
 		}
 		c.need(c.take("]"))
+	case v.Type() == tagsType:
+		var tags []string
+		c.read(reflect.ValueOf(&tags).Elem(), nil)
+		*v.Addr().Interface().(*action.Tags) = action.NewTags(tags...)
 	case fields == nil:
 		c.need(timeIn(v).UnmarshalJSON(c.quoted()) == nil)
 	default:

@@ -8,6 +8,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/rules"
 )
 
@@ -19,6 +20,10 @@ func fill(t testing.TB, r *rand.Rand, v reflect.Value) {
 	switch {
 	case v.Type() == reflect.TypeFor[time.Time]():
 		v.Set(reflect.ValueOf(time.Unix(r.Int64N(1<<33), r.Int64N(1e9)*r.Int64N(2)).UTC()))
+	case v.Type() == tagsType:
+		var tags []string
+		fill(t, r, reflect.ValueOf(&tags).Elem())
+		v.Set(reflect.ValueOf(action.NewTags(tags...)))
 	case v.Kind() == reflect.Struct:
 		for i := range v.NumField() {
 			fill(t, r, v.Field(i))

@@ -72,7 +72,10 @@ func (t *Timeline) apply(event *action.Event) error {
 
 func (t *Timeline) newEntry(scheduled *action.Event) entry {
 	return entry{
-		Action:      action.Action{ID: scheduled.ActionID, IssuedAt: scheduled.IssuedAt, DueAt: scheduled.DueAt, SeriesID: scheduled.SeriesID},
+		Action: action.Action{
+			ID: scheduled.ActionID, IssuedAt: scheduled.IssuedAt, DueAt: scheduled.DueAt,
+			SeriesID: scheduled.SeriesID, Tenant: scheduled.Tenant, Tags: scheduled.Tags,
+		},
 		Arrival:     t.Arrivals + 1,
 		Mode:        scheduled.Mode,
 		Unstamped:   scheduled.Unstamped,

@@ -94,7 +94,7 @@ func (s *series) isDeclaredBy(declared *action.Event) bool {
 	a, b := s.Recurrence, *declared.Recurrence
 	sameTimes := a.From.Equal(b.From) && a.Until.Equal(b.Until)
 	a.From, a.Until = b.From, b.Until
-	return sameTimes && a == b && s.PayloadHash == declared.PayloadHash &&
+	return sameTimes && a == b && s.PayloadHash == declared.PayloadHash && s.Tenant == declared.Tenant && s.Tags == declared.Tags &&
 		s.Grace == declared.Grace && s.StartWithin == declared.StartWithin && s.GiveUpAfter == declared.GiveUpAfter
 }
 

@@ -85,7 +85,7 @@ func (d *decider) makeOccurrence(due time.Time) {
 	}
 	made := action.Event{
 		Type: action.TaskScheduled, ActionID: id, SeriesID: s.ID, IssuedAt: s.IssuedAt, DueAt: due,
-		StartWithin: s.StartWithin, GiveUpAfter: s.GiveUpAfter, Grace: s.Grace,
+		StartWithin: s.StartWithin, GiveUpAfter: s.GiveUpAfter, Grace: s.Grace, Tenant: s.Tenant, Tags: s.Tags,
 	}
 	if ready := t.occurrenceReadyAt(due); ready.After(due) {
 		made.NextAt = ready

@@ -25,6 +25,8 @@ type Schedule struct {
 	StartWithin time.Duration
 	GiveUpAfter time.Duration
 	MaxWait     time.Duration
+	Tenant      string
+	Tags        action.Tags
 	Payload     []byte
 	TraceParent string
 	TraceState  string
@@ -42,6 +44,7 @@ func (s Schedule) validate(now time.Time) error {
 		validateSpan("give_up_after", s.GiveUpAfter),
 		validateSpan("max_wait", s.MaxWait),
 		validatePayload(s.Payload),
+		validateLabels(s.Tenant, s.Tags),
 	); err != nil {
 		return err
 	}
@@ -153,7 +156,7 @@ func (s Schedule) event() action.Event {
 	event := action.Event{
 		Type: action.TaskScheduled, ActionID: s.ID, IssuedAt: s.IssuedAt.UTC(), Unstamped: s.Unstamped,
 		DueAt: capped(s.When.From(s.IssuedAt), s.IssuedAt.UTC(), s.MaxWait),
-		Grace: s.Grace, StartWithin: s.StartWithin, GiveUpAfter: s.GiveUpAfter, MaxWait: s.MaxWait,
+		Grace: s.Grace, StartWithin: s.StartWithin, GiveUpAfter: s.GiveUpAfter, MaxWait: s.MaxWait, Tenant: s.Tenant, Tags: s.Tags,
 	}
 	if s.Mode != action.ModeReplace {
 		event.Mode = s.Mode

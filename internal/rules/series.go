@@ -17,6 +17,8 @@ type series struct {
 	Grace       time.Duration `json:"grace,omitempty"`
 	StartWithin time.Duration `json:"start_within,omitempty"`
 	GiveUpAfter time.Duration `json:"give_up_after,omitempty"`
+	Tenant      string        `json:"tenant,omitempty"`
+	Tags        action.Tags   `json:"tags,omitzero"`
 
 	// IssuedAt, Unstamped, Rank and Arrival are those of the newest declaration, as in an [entry].
 	IssuedAt  time.Time `json:"issued_at"`
@@ -51,7 +53,9 @@ func (t Timeline) SeriesView() action.Series {
 	if s == nil {
 		return action.Series{}
 	}
-	view := action.Series{ID: s.ID, Kind: t.Kind, Key: t.Key, Recurrence: s.Recurrence, State: action.SeriesStateActive, IssuedAt: s.IssuedAt}
+	view := action.Series{
+		ID: s.ID, Kind: t.Kind, Key: t.Key, Recurrence: s.Recurrence, Tenant: s.Tenant, Tags: s.Tags, State: action.SeriesStateActive, IssuedAt: s.IssuedAt,
+	}
 	if next := t.nextOccurrence(); next != nil {
 		view.NextDueAt = next.DueAt
 	} else if s.open() && !s.Paused {
@@ -140,7 +144,7 @@ func (t *Timeline) applyToSeries(event *action.Event) {
 	case action.SeriesDeclared:
 		t.Series = &series{
 			ID: event.SeriesID, Recurrence: *event.Recurrence, PayloadHash: event.PayloadHash,
-			Grace: event.Grace, StartWithin: event.StartWithin, GiveUpAfter: event.GiveUpAfter,
+			Grace: event.Grace, StartWithin: event.StartWithin, GiveUpAfter: event.GiveUpAfter, Tenant: event.Tenant, Tags: event.Tags,
 			FirstIssuedAt: event.IssuedAt, ArrivedAt: event.At, Through: event.IssuedAt.Add(-1),
 		}
 		if s != nil {

@@ -137,7 +137,7 @@ func (k *shardKeeper) note(name string, wakes hint.Wakes, meta *jetstream.MsgMet
 	now := k.clock.Now().UnixNano()
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	for _, h := range [...]hint.Hint{{At: wakes.Run}, {At: wakes.Upkeep, Upkeep: true, Cause: wakes.Cause}} {
+	for _, h := range [...]hint.Hint{{At: wakes.Run, Tenant: wakes.Tenant}, {At: wakes.Upkeep, Upkeep: true, Cause: wakes.Cause}} {
 		h.Shard, h.Name, h.Seq = k.shard, name, meta.Sequence.Stream
 		key := timerKey{name, h.Upkeep}
 		if old, ok := k.wheel.Get(key); ok && old.Seq <= h.Seq {

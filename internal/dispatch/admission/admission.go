@@ -24,6 +24,10 @@ type Limits struct {
 	// is for this kind, and the second for all the kinds that have the same SharedRate.
 	Interval, SharedInterval time.Duration
 	SharedRate               string
+	// FleetConcurrency and TenantConcurrency bound the handlers that run in all processes, and TenantInterval is the least
+	// time between one tenant's starts. Each is 0 for no limit. Package fair holds to them, not a [Gate].
+	FleetConcurrency, TenantConcurrency int
+	TenantInterval                      time.Duration
 }
 
 // Controller is one process's view of the pauses and rates, which the fleet shares through the control bucket.

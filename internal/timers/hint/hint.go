@@ -3,10 +3,12 @@
 package hint
 
 import (
+	"crypto/sha256"
 	"encoding/binary"
 	"errors"
 	"fmt"
 	"math"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -15,7 +17,11 @@ import (
 // Header carries a record's wake times, so that a timekeeper need not read its body.
 const Header = "Unless-Wake"
 
-const format = 1
+// A message is of format 2 only if one of its hints has a tenant.
+const (
+	plainFormat  = 1
+	tenantFormat = 2
+)
 
 var (
 	// ErrUnreadable says that a batch of hints is damaged, or of a newer format.
@@ -33,10 +39,33 @@ type Hint struct {
 	Seq uint64
 	// At is in Unix nanoseconds.
 	At int64
+	// Tenant is that of the action which is due. It is zero on upkeep.
+	Tenant Tenant
 	// Upkeep says that the wake needs no handler.
 	Upkeep bool
 	// Cause is set only on upkeep. [Encode] leaves it out: a message has hints of one cause, named in [CauseHeader].
 	Cause Cause
+}
+
+// Tenant is the hash of a tenant's name, or 0 for none. A hash has a fixed size, and is safe in a subject or a header.
+type Tenant uint64
+
+// TenantOf returns the hash of a name.
+func TenantOf(name string) Tenant {
+	if name == "" {
+		return 0
+	}
+	sum := sha256.Sum256([]byte(name))
+	return Tenant(max(binary.BigEndian.Uint64(sum[:]), 1))
+}
+
+// String gives the hash as one token of a subject.
+func (t Tenant) String() string { return strconv.FormatUint(uint64(t), 16) }
+
+// ParseTenant takes what it cannot read as no tenant.
+func ParseTenant(token string) Tenant {
+	n, _ := strconv.ParseUint(token, 16, 64)
+	return Tenant(n)
 }
 
 // CauseHeader carries the cause of a message's hints.
@@ -78,6 +107,8 @@ func (h Hint) Kind() string {
 type Wakes struct {
 	Run, Upkeep int64
 	Cause       Cause
+	// Tenant is that of the action which is due at Run.
+	Tenant Tenant
 }
 
 // NewWakes takes the zero time for none.
@@ -104,6 +135,9 @@ func (w Wakes) String() string {
 	if text = append(text, ','); w.Cause != Other {
 		text = append(text, w.Cause.String()...)
 	}
+	if w.Tenant != 0 {
+		text = append(append(text, ','), w.Tenant.String()...)
+	}
 	return string(text)
 }
 
@@ -114,7 +148,10 @@ func IsFirstRelease(header string) bool { return strings.Count(header, ",") == 1
 func ParseWakes(header string) (w Wakes) {
 	run, rest, _ := strings.Cut(header, ",")
 	upkeep, rest, _ := strings.Cut(rest, ",")
-	cause, _, _ := strings.Cut(rest, ",")
+	cause, rest, _ := strings.Cut(rest, ",")
+	if tenant, _, _ := strings.Cut(rest, ","); tenant != "" {
+		w.Tenant = ParseTenant(tenant)
+	}
 	w.Cause = ParseCause(cause)
 	w.Run, _ = strconv.ParseInt(run, 10, 64)
 	w.Upkeep, _ = strconv.ParseInt(upkeep, 10, 64)
@@ -123,6 +160,10 @@ func ParseWakes(header string) (w Wakes) {
 
 // Encode packs hints into the body of a message.
 func Encode(hints []Hint) []byte {
+	format := byte(plainFormat)
+	if slices.ContainsFunc(hints, func(h Hint) bool { return h.Tenant != 0 }) {
+		format = tenantFormat
+	}
 	data := append(make([]byte, 0, 1+56*len(hints)), format)
 	for _, h := range hints {
 		shardAndType := uint64(h.Shard) << 1
@@ -132,19 +173,22 @@ func Encode(hints []Hint) []byte {
 		for _, number := range [...]uint64{shardAndType, h.Seq, uint64(h.At), uint64(len(h.Name))} {
 			data = binary.AppendUvarint(data, number)
 		}
-		data = append(data, h.Name...)
+		if data = append(data, h.Name...); format == tenantFormat {
+			data = binary.BigEndian.AppendUint64(data, uint64(h.Tenant))
+		}
 	}
 	return data
 }
 
 // Decode unpacks what [Encode] made, for a namespace with this many shards.
 func Decode(data []byte, shards int) ([]Hint, error) {
-	if len(data) > 0 && data[0] > format {
+	if len(data) > 0 && data[0] > tenantFormat {
 		return nil, ErrNewerFormat
 	}
-	if len(data) == 0 || data[0] != format {
+	if len(data) == 0 || data[0] < plainFormat {
 		return nil, ErrUnreadable
 	}
+	format := data[0]
 	var hints []Hint
 	for data = data[1:]; len(data) > 0; {
 		var numbers [4]uint64
@@ -162,7 +206,12 @@ func Decode(data []byte, shards int) ([]Hint, error) {
 		hints = append(hints, Hint{
 			Shard: int(shard), Upkeep: numbers[0]&1 == 1, Seq: numbers[1], At: int64(numbers[2]), Name: string(data[:nameBytes]),
 		})
-		data = data[nameBytes:]
+		if data = data[nameBytes:]; format == tenantFormat {
+			if len(data) < 8 {
+				return nil, ErrUnreadable
+			}
+			hints[len(hints)-1].Tenant, data = Tenant(binary.BigEndian.Uint64(data)), data[8:]
+		}
 	}
 	return hints, nil
 }

@@ -28,7 +28,7 @@ func TestHintsComeBackAsTheyWerePacked(t *testing.T) {
 
 func TestDamagedHintsAreRefused(t *testing.T) {
 	whole := hint.Encode(samples[:1])
-	damaged := [][]byte{nil, append([]byte{2}, whole[1:]...), hint.Encode([]hint.Hint{{Shard: 64}})}
+	damaged := [][]byte{nil, append([]byte{99}, whole[1:]...), hint.Encode([]hint.Hint{{Shard: 64}})}
 	for cut := 2; cut < len(whole); cut++ {
 		damaged = append(damaged, whole[:cut])
 	}
