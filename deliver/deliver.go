@@ -6,6 +6,7 @@
 //	Idempotency-Key   the business key, the same on every attempt
 //	Unless-Kind       the kind
 //	Unless-Key        the key
+//	Unless-Tenant     the tenant, if the action has one
 //	Unless-Action-Id  the action's id
 //	Unless-Due-At     the fire time, in RFC 3339
 //	Unless-Attempt    1 on the first attempt
@@ -34,7 +35,7 @@ const defaultTimeout = 30 * time.Second
 
 type job = scheduler.Job[json.RawMessage]
 
-// headers describes a job, and the trace of its attempt if there is one.
+// headers describes a job, and the trace and the baggage of its attempt if there are any.
 func headers(ctx context.Context, job *job) map[string]string {
 	all := propagation.MapCarrier{
 		"Idempotency-Key":  escape(job.BusinessKey()),
@@ -44,7 +45,11 @@ func headers(ctx context.Context, job *job) map[string]string {
 		"Unless-Due-At":    job.DueAt.UTC().Format(time.RFC3339Nano),
 		"Unless-Attempt":   strconv.Itoa(job.Attempt),
 	}
+	if job.Tenant != "" {
+		all["Unless-Tenant"] = escape(job.Tenant)
+	}
 	propagation.TraceContext{}.Inject(ctx, all)
+	propagation.Baggage{}.Inject(ctx, all)
 	return all
 }
 

@@ -116,3 +116,15 @@ func TestSubjectRefusesABadConfig(t *testing.T) {
 	_, err = deliver.Subject(nil, deliver.SubjectConfig{Subject: "a"})
 	checkRefused(t, err, "JetStream")
 }
+
+func TestASubjectIsToldTheTenant(t *testing.T) {
+	t.Parallel()
+	js := testkit.Broker(t, embedded.Config{}).JetStream()
+	subscription := testkit.Must(js.Conn().SubscribeSync("holds.expired"))(t)
+	job := newJob("k")
+	job.Tenant = "a\r\nNats-Rollup: all"
+	testkit.Check(t, testkit.Must(deliver.Subject(js, deliver.SubjectConfig{Subject: "holds.expired"}))(t)(t.Context(), job))
+	if got := testkit.Must(subscription.NextMsg(testkit.Patience))(t).Header; got.Get("Unless-Tenant") != "a%0D%0ANats%2DRollup:%20all" {
+		t.Errorf("got %v", got)
+	}
+}

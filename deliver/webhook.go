@@ -33,6 +33,18 @@ const (
 	idleConnTime   = 30 * time.Second
 )
 
+// RetryScope says which actions wait when a receiver answers with Retry-After.
+type RetryScope string
+
+const (
+	// RetryScopeAction snoozes only the action that got the answer.
+	RetryScopeAction RetryScope = "action"
+	// RetryScopeTenant also holds back the kind's actions that have the same tenant. See [scheduler.TenantBusy].
+	RetryScopeTenant RetryScope = "tenant"
+	// RetryScopeKind also holds back all of the kind's actions. See [scheduler.KindBusy].
+	RetryScopeKind RetryScope = "kind"
+)
+
 // WebhookConfig describes a webhook. Only URL is needed.
 type WebhookConfig struct {
 	// URL is an http or https address. A user and password in it are sent as basic authentication.
@@ -45,6 +57,8 @@ type WebhookConfig struct {
 	// Transport is for private certificates and the like. The default trusts the
 	// system's certificates and takes its proxy from the environment.
 	Transport http.RoundTripper
+	// RetryAfter says which actions wait after a 429 or 503 with Retry-After. The default is [RetryScopeAction].
+	RetryAfter RetryScope
 }
 
 // Webhook returns a handler that POSTs each payload to a URL.
@@ -65,6 +79,16 @@ func Webhook(config WebhookConfig) (scheduler.Handler[json.RawMessage], error) {
 		return nil, rules.Refuse("timeout", "must not be negative")
 	}
 	w := &webhook{target: target, timeout: cmp.Or(config.Timeout, defaultTimeout), transport: config.Transport}
+	switch config.RetryAfter {
+	case "", RetryScopeAction:
+		w.snooze = scheduler.Snooze
+	case RetryScopeTenant:
+		w.snooze = scheduler.TenantBusy
+	case RetryScopeKind:
+		w.snooze = scheduler.KindBusy
+	default:
+		return nil, rules.Refuse("retry_after", `must be "action", "tenant" or "kind"`)
+	}
 	if config.Secret != "" {
 		if w.signer, err = standardwebhooks.NewWebhook(config.Secret); err != nil {
 			return nil, rules.Refuse("secret", `must be base64, with or without the prefix "whsec_"; "openssl rand -base64 32" makes one`)
@@ -102,6 +126,7 @@ type webhook struct {
 	timeout   time.Duration
 	signer    *standardwebhooks.Webhook
 	transport http.RoundTripper
+	snooze    func(time.Duration) error
 }
 
 func (w *webhook) handle(ctx context.Context, job *job) error {
@@ -124,13 +149,13 @@ func (w *webhook) post(ctx context.Context, job *job) error {
 		return cmp.Or(context.Cause(ctx), discreet(err))
 	}
 	if answer.Body == nil {
-		return verdict(answer)
+		return w.verdict(answer)
 	}
 	defer answer.Body.Close()
 	// The body is read only so that the connection can be used again.
 	defer time.AfterFunc(maxDrainTime, cancel).Stop()
 	_, _ = io.CopyN(io.Discard, answer.Body, maxAnswerBytes)
-	return verdict(answer)
+	return w.verdict(answer)
 }
 
 func (w *webhook) request(ctx context.Context, job *job) (*http.Request, error) {
@@ -161,7 +186,7 @@ func (w *webhook) request(ctx context.Context, job *job) (*http.Request, error) 
 	return request, err
 }
 
-func verdict(answer *http.Response) error {
+func (w *webhook) verdict(answer *http.Response) error {
 	status := answer.StatusCode
 	if status/100 == 2 {
 		return nil
@@ -172,7 +197,7 @@ func verdict(answer *http.Response) error {
 		return scheduler.Permanent(err)
 	case status == http.StatusTooManyRequests || status == http.StatusServiceUnavailable:
 		if wait, ok := retryAfter(answer.Header); ok {
-			return fmt.Errorf("%w: %w", err, scheduler.Snooze(min(max(wait, shortestSnooze), longestSnooze)))
+			return fmt.Errorf("%w: %w", err, w.snooze(min(max(wait, shortestSnooze), longestSnooze)))
 		}
 	case status/100 == 3:
 		return fmt.Errorf("%w; redirects are not followed", err)

@@ -254,6 +254,7 @@ func TestWebhookRefusesABadConfigWithoutQuotingIt(t *testing.T) {
 		{"url", deliver.WebhookConfig{URL: "http://localhost/?hush hush"}},
 		{"secret", deliver.WebhookConfig{URL: "http://localhost/", Secret: "hush!"}},
 		{"secret", deliver.WebhookConfig{URL: "http://localhost/", Secret: "whsec_"}},
+		{"retry_after", deliver.WebhookConfig{URL: "http://localhost/", RetryAfter: "hush"}},
 		{"timeout", deliver.WebhookConfig{URL: "http://localhost/", Timeout: -1}},
 	} {
 		_, err := deliver.Webhook(c.config)

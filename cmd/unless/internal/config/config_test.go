@@ -24,6 +24,10 @@ secret_file = "secret.txt"
 rate = "600/m"
 rate_name = "partner"
 concurrency = 8
+fleet_concurrency = 20
+tenant_concurrency = 2
+tenant_rate = "5/s"
+retry_after = "tenant"
 max_attempts = "unlimited"
 min_backoff = "1d"
 timeout = "2m"
@@ -50,7 +54,7 @@ func TestSettingsAreRead(t *testing.T) {
 	c := testkit.Must(read("\uFEFF" + strings.ReplaceAll(example, "\n", "\r\n")))(t)
 	expire, launch := c.kinds["expire"], c.kinds["launch"]
 	if expire.url != "http://127.0.0.1/hook" || expire.secret != "c2VjcmV0" || expire.timeout != 2*time.Minute ||
-		expire.rate != (rate{"partner", 600, time.Minute}) || len(expire.options) != 3 {
+		expire.rate != (rate{"partner", 600, time.Minute}) || len(expire.options) != 6 || expire.retryAfter != "tenant" {
 		t.Errorf("expire is %+v", expire)
 	}
 	if launch.subject != "shop.launch" || !launch.requireStream || launch.rate != (rate{"", 5, 10 * time.Second}) {
@@ -69,35 +73,41 @@ func TestEachMistakeHasItsLineAndNoSecret(t *testing.T) {
 	js := testkit.Broker(t, embedded.Config{}).JetStream()
 	s := testkit.Scheduler(t, js, scheduler.Config{Shards: 1})
 	for text, want := range map[string]string{
-		hook + "secret = hunter2":                    "line 3: is not valid TOML",
-		hook + "secret = 'hunter2":                   "line 3: is not valid TOML",
-		hook + "secret = 99999999999999999999999":    "line 3: is not valid TOML",
-		hook + "webhook = 'hunter2'":                 "line 3: is not valid TOML",
-		hook + "\n\nconcurency = 3":                  `line 5: kinds.a: "concurency" is unknown`,
-		hook + "concurrency = '3'":                   "line 3: kinds.a: concurrency must be a whole number",
-		hook + "concurrency = 0":                     "line 3: kinds.a: concurrency must be 1 to",
-		hook + "max_attempts = 0":                    "line 3: kinds.a: max_attempts must be at least 1",
-		hook + "max_attempts = [1]":                  "line 3: kinds.a: max_attempts must be a whole number",
-		hook + "timeout = 30":                        "line 3: kinds.a: timeout must be a duration",
-		hook + "min_backoff='2m'\nmax_backoff='1m'":  "line 4: kinds.a: backoff must",
-		hook + "rate = '20'":                         "line 3: kinds.a: rate must be a count",
-		hook + "rate = '1/900d'":                     "line 3: kinds.a: rate must be between",
-		hook + "rate = '1/s'\nrate_name = 'a b'":     "line 4: kinds.a: rate name may hold only",
-		hook + "shared_rate = '1/s'":                 "line 3: kinds.a: shared_rate needs a rate_name",
-		hook + "shared_rate = '1'\nrate_name = 'x'":  "line 3: kinds.a: shared_rate must be a count",
-		hook + "rate_name = 'x'":                     "line 3: kinds.a: rate_name needs a rate",
-		hook + "secret = 'hunter2!'":                 "line 3: kinds.a: secret must be base64",
-		hook + "secret_env = 'hunter2'":              "line 3: kinds.a: secret_env names a variable that is not set",
-		hook + "secret_file = 'hunter2'":             "line 3: kinds.a: secret_file cannot be read",
-		hook + "secret='hunter2'\nsecret_env='HOOK'": "line 4: kinds.a: keep only one",
-		hook + "subject = 'b'":                       "line 3: kinds.a: has both",
-		"\n[kinds.a]\nconcurrency = 2":               "line 2: kinds.a: a target is missing",
-		"[kinds.a]\nsubject = 'b'":                   "line 2: kinds.a: subject can have no listener",
-		"[kinds.a]\nwebhook = 'ftp://hunter2'":       "line 2: kinds.a: the webhook's url must begin",
-		"\n[kinds.'a b']":                            "line 2: kinds.a b: the name may hold only",
-		"\nlisten = ':80'":                           `line 2: "listen" is unknown`,
-		"\n[[kinds]]":                                "line 2: kinds must hold a table",
-		"[kinds]\n\na = { rate = 3 }":                "line 3: kinds.a: rate must be",
+		hook + "secret = hunter2":                     "line 3: is not valid TOML",
+		hook + "secret = 'hunter2":                    "line 3: is not valid TOML",
+		hook + "secret = 99999999999999999999999":     "line 3: is not valid TOML",
+		hook + "webhook = 'hunter2'":                  "line 3: is not valid TOML",
+		hook + "\n\nconcurency = 3":                   `line 5: kinds.a: "concurency" is unknown`,
+		hook + "concurrency = '3'":                    "line 3: kinds.a: concurrency must be a whole number",
+		hook + "concurrency = 0":                      "line 3: kinds.a: concurrency must be 1 to",
+		hook + "fleet_concurrency = 0":                "line 3: kinds.a: fleet_concurrency must be 1 to",
+		hook + "tenant_concurrency = 5000":            "line 3: kinds.a: tenant_concurrency must be 1 to",
+		hook + "tenant_rate = 5":                      "line 3: kinds.a: tenant_rate must be a count",
+		hook + "rate = '1/s'\ntenant_rate = '1/900d'": "line 4: kinds.a: tenant_rate must be between",
+		hook + "retry_after = 'hunter2'":              `line 3: kinds.a: retry_after must be "action", "tenant" or "kind"`,
+		"[kinds.a]\nsubject='b'\nretry_after='kind'":  "line 3: kinds.a: retry_after is about a webhook",
+		hook + "max_attempts = 0":                     "line 3: kinds.a: max_attempts must be at least 1",
+		hook + "max_attempts = [1]":                   "line 3: kinds.a: max_attempts must be a whole number",
+		hook + "timeout = 30":                         "line 3: kinds.a: timeout must be a duration",
+		hook + "min_backoff='2m'\nmax_backoff='1m'":   "line 4: kinds.a: backoff must",
+		hook + "rate = '20'":                          "line 3: kinds.a: rate must be a count",
+		hook + "rate = '1/900d'":                      "line 3: kinds.a: rate must be between",
+		hook + "rate = '1/s'\nrate_name = 'a b'":      "line 4: kinds.a: rate name may hold only",
+		hook + "shared_rate = '1/s'":                  "line 3: kinds.a: shared_rate needs a rate_name",
+		hook + "shared_rate = '1'\nrate_name = 'x'":   "line 3: kinds.a: shared_rate must be a count",
+		hook + "rate_name = 'x'":                      "line 3: kinds.a: rate_name needs a rate",
+		hook + "secret = 'hunter2!'":                  "line 3: kinds.a: secret must be base64",
+		hook + "secret_env = 'hunter2'":               "line 3: kinds.a: secret_env names a variable that is not set",
+		hook + "secret_file = 'hunter2'":              "line 3: kinds.a: secret_file cannot be read",
+		hook + "secret='hunter2'\nsecret_env='HOOK'":  "line 4: kinds.a: keep only one",
+		hook + "subject = 'b'":                        "line 3: kinds.a: has both",
+		"\n[kinds.a]\nconcurrency = 2":                "line 2: kinds.a: a target is missing",
+		"[kinds.a]\nsubject = 'b'":                    "line 2: kinds.a: subject can have no listener",
+		"[kinds.a]\nwebhook = 'ftp://hunter2'":        "line 2: kinds.a: the webhook's url must begin",
+		"\n[kinds.'a b']":                             "line 2: kinds.a b: the name may hold only",
+		"\nlisten = ':80'":                            `line 2: "listen" is unknown`,
+		"\n[[kinds]]":                                 "line 2: kinds must hold a table",
+		"[kinds]\n\na = { rate = 3 }":                 "line 3: kinds.a: rate must be",
 		"kinds.a.rate='1/s'\nkinds.a.rate_name='x'\nkinds.b.rate='2/s'\nkinds.b.rate_name='x'": "line 3: kinds.b: rate differs",
 	} {
 		c, err := read(text)

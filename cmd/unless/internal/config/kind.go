@@ -22,6 +22,7 @@ type kind struct {
 	byFlag bool
 
 	url, secret   string
+	retryAfter    deliver.RetryScope
 	subject       string
 	requireStream bool
 	timeout       time.Duration
@@ -81,7 +82,7 @@ func (k *kind) install(s *scheduler.Scheduler, shared jetstream.JetStream) error
 func (k *kind) handler(shared jetstream.JetStream) (scheduler.Handler[json.RawMessage], error) {
 	switch {
 	case k.url != "":
-		return deliver.Webhook(deliver.WebhookConfig{URL: k.url, Secret: k.secret, Timeout: k.timeout})
+		return deliver.Webhook(deliver.WebhookConfig{URL: k.url, Secret: k.secret, Timeout: k.timeout, RetryAfter: k.retryAfter})
 	case k.subject == "":
 		return nil, &action.InputError{Field: "a target", Problem: "is missing; set webhook or subject, or give --webhook " + k.name + "=URL"}
 	case shared == nil:

@@ -12,6 +12,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/unless/unless/deliver"
 	"github.com/unless/unless/internal/api/wire"
 	"github.com/unless/unless/scheduler"
 )
@@ -40,6 +41,7 @@ func (t *table) kind() *kind {
 		}
 	}
 	k.secret = t.secret("secret")
+	k.retryAfter = deliver.RetryScope(t.text("retry_after"))
 	k.subject = t.text("subject")
 	k.requireStream, _ = setting[bool](t, "require_stream", "true or false")
 	switch {
@@ -47,14 +49,24 @@ func (t *table) kind() *kind {
 		t.blame("subject", "has both a webhook and a subject, but a kind has one target")
 	case k.subject != "" && k.secret != "":
 		t.blame(t.given("secret"), "a secret signs webhooks, but the target is a subject")
+	case k.subject != "" && k.retryAfter != "":
+		t.blame("retry_after", "retry_after is about a webhook's answers, but the target is a subject")
 	case k.subject == "" && k.requireStream:
 		t.blame("require_stream", "require_stream needs a subject")
 	}
 
 	k.timeout = t.duration("timeout")
 	k.rate, k.ownRate = t.rates()
-	if n, set := setting[int64](t, "concurrency", "a whole number"); set {
-		k.options = append(k.options, scheduler.Concurrency(int(n)))
+	if each := t.rate("tenant_rate"); each.count != 0 {
+		k.options = append(k.options, scheduler.TenantRate(each.count, each.period))
+	}
+	for _, limit := range [...]struct {
+		name   string
+		option func(int) scheduler.HandleOption
+	}{{"concurrency", scheduler.Concurrency}, {"fleet_concurrency", scheduler.FleetConcurrency}, {"tenant_concurrency", scheduler.TenantConcurrency}} {
+		if n, set := setting[int64](t, limit.name, "a whole number"); set {
+			k.options = append(k.options, limit.option(int(n)))
+		}
 	}
 	if t.values["max_attempts"] == "unlimited" {
 		t.values["max_attempts"] = int64(scheduler.UnlimitedAttempts)
