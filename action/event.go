@@ -146,6 +146,12 @@ type Event struct {
 	// Recurrence is as declared, and PayloadHash tells whether a later declaration has the same payload (SeriesDeclared).
 	Recurrence  *Recurrence `json:"recurrence,omitempty"`
 	PayloadHash string      `json:"payload_hash,omitempty"`
+
+	// Baggage is the W3C baggage of a schedule, if its scheduler was set to keep that.
+	Baggage string `json:"baggage,omitempty"`
+	// Encoded says that a codec made the payload or the progress that was stored with the event.
+	Encoded bool `json:"encoded,omitempty"`
+
 	// Through is the fire time of the last occurrence that is left out. Count is their number, or 0 if it is over 1,000 (OccurrencesLeftOut).
 	Through time.Time `json:"through,omitzero"`
 	Count   int       `json:"count,omitempty"`

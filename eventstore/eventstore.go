@@ -9,12 +9,15 @@ import (
 	"context"
 	"time"
 
+	"github.com/unless/unless/internal/coding"
 	"github.com/unless/unless/internal/eventlog"
 )
 
 var (
 	// ErrNotFound says that an action or its payload is not, or no longer, remembered.
 	ErrNotFound = eventlog.ErrNotFound
+	// ErrEncrypted says that a codec made a payload, and that this process has no codec or no key that decodes it.
+	ErrEncrypted = coding.ErrEncrypted
 	// ErrNewerFormat says that a record was written by a later release. It is left as it is.
 	ErrNewerFormat = eventlog.ErrNewerFormat
 	// ErrAheadOfLog says that a reader has seen records which the log does not have: the log was
@@ -56,8 +59,10 @@ func (s *Store) History(ctx context.Context, kind, key string) ([]Record, error)
 // Payload returns the payload of an action that the record remembers or schedules,
 // byte for byte. It returns [ErrNotFound] once retention or an erase has removed it. With the id of the record's
 // Series, it returns the payload that the series gives to its occurrences.
+//
+// The scheduler's codec decodes it. If that cannot be done, the error wraps [ErrEncrypted].
 func (s *Store) Payload(ctx context.Context, record Record, actionID string) ([]byte, error) {
-	return eventlog.Of(s).Payload(ctx, eventlog.RecordOf(record), actionID)
+	return eventlog.Of(s).PlainPayload(ctx, eventlog.RecordOf(record), actionID)
 }
 
 // Tail calls each for every record of a shard after the position, in order, and waits for

@@ -32,7 +32,8 @@ func newEvent(store *eventstore.Store, record eventstore.Record, index int) *Eve
 }
 
 // Payload returns the JSON payload of the event's action. It returns [eventstore.ErrNotFound]
-// once that has been forgotten or erased, which no retry will change.
+// once that has been forgotten or erased, which no retry will change. Its error wraps
+// [eventstore.ErrEncrypted] if the scheduler's codec cannot decode the payload.
 func (e *Event) Payload(ctx context.Context) ([]byte, error) {
 	return e.store.Payload(ctx, e.record, e.ActionID)
 }

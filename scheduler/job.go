@@ -37,12 +37,12 @@ func (j *Job[T]) Progress() []byte { return j.progress }
 // SaveProgress records up to 16 KiB for later attempts, and for the undo. The end of
 // the context does not stop it, so that finished work is not forgotten. It takes
 // no longer than the lease. Do not call it concurrently.
-func (j *Job[T]) SaveProgress(_ context.Context, progress []byte) error {
+func (j *Job[T]) SaveProgress(ctx context.Context, progress []byte) error {
 	if j.attempt == nil {
 		return errNotRunning
 	}
 	progress = append([]byte{}, progress...)
-	if err := j.attempt.Save(progress, false); err != nil {
+	if err := j.attempt.Save(ctx, progress, false); err != nil {
 		return err
 	}
 	j.progress = slices.Clip(progress)
@@ -59,7 +59,7 @@ func (j *Job[T]) EndUndo(ctx context.Context) error {
 	if err := context.Cause(ctx); err != nil {
 		return err
 	}
-	if err := j.attempt.Save(nil, true); err != nil {
+	if err := j.attempt.Save(ctx, nil, true); err != nil {
 		return err
 	}
 	j.Undoable = false

@@ -21,6 +21,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/encryption"
 	"github.com/unless/unless/eventstore"
 	"github.com/unless/unless/internal/engine"
 )
@@ -53,7 +54,17 @@ type Config struct {
 	Logger         *slog.Logger
 	TracerProvider trace.TracerProvider
 	MeterProvider  metric.MeterProvider
+
+	// Codec encodes payloads and saved progress before they are stored, also in an outbox.
+	// Package encryption has one. What was stored without a codec can still be read.
+	Codec Codec
+	// Baggage stores up to 1 KiB of the W3C baggage in a schedule's context, and puts it into the
+	// handler's. Set it where actions are scheduled and where they are handled. The codec does not cover it.
+	Baggage bool
 }
+
+// Codec turns payloads and saved progress into the bytes that are stored, and back.
+type Codec = encryption.Codec
 
 // Scheduler is one process's handle on a namespace. It is safe for concurrent use.
 // It needs no closing, and never closes the connection that it was given.

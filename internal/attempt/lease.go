@@ -87,19 +87,26 @@ func (a *Running) renew() {
 	// A handler that ignores its timeout must not hold the action for ever.
 	// The cause of its context does not show a timeout that came after a stop, so the time is compared.
 	if a.timesOutAt.IsZero() || time.Now().Before(a.timesOutAt) {
-		_, _ = a.progress(nil, false)
+		_, _ = a.progress(rules.Progress{})
 	}
 }
 
 // Save records progress, or the end of the chance to undo. It works also after
 // the handler's context has ended, so that a finished step is not forgotten.
-func (a *Running) Save(data []byte, endUndo bool) error {
+func (a *Running) Save(ctx context.Context, data []byte, endUndo bool) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), max(a.runner.Lease, leastPatience))
+	defer cancel()
+	progress, err := a.runner.Store.Coder.EncodeProgress(ctx, a.token.Kind, a.token.Key, data)
+	if err != nil {
+		return err
+	}
+	progress.EndUndo = endUndo
 	a.mu.Lock()
 	defer a.mu.Unlock()
 	if a.end == nil {
 		return rules.ErrLeaseLost
 	}
-	stopping, err := a.progress(data, endUndo)
+	stopping, err := a.progress(progress)
 	if stopping && endUndo {
 		return ErrStopped
 	}
@@ -108,10 +115,10 @@ func (a *Running) Save(data []byte, endUndo bool) error {
 
 // progress renews the lease, and ends the handler's context if a stop was asked for. A lease that cannot
 // be renewed before it runs out counts as lost, since another worker may be running the action by then.
-func (a *Running) progress(data []byte, endUndo bool) (stopping bool, err error) {
+func (a *Running) progress(progress rules.Progress) (stopping bool, err error) {
 	ctx, cancel := context.WithTimeout(a.recording, max(a.until.Sub(a.runner.Clock.Now()), leastPatience))
 	defer cancel()
-	record, err := a.runner.Renew(ctx, a.token, a.last, rules.Progress{Data: data, EndUndo: endUndo})
+	record, err := a.runner.Renew(ctx, a.token, a.last, progress)
 	if invalid(err) {
 		return false, err
 	} else if err != nil {

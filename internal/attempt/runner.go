@@ -115,7 +115,19 @@ func (a *Running) run(ctx context.Context, seen eventlog.Record, beforeStart fun
 	result = r.resultOf(ctx, a.callHandler(traced))
 }
 
+// decode replaces the payload and the progress as they are stored with what the user gave.
+func (a *Running) decode(ctx context.Context) (err error) {
+	coder := a.runner.Store.Coder
+	if a.Payload, err = coder.DecodePayload(ctx, a.token.Kind, a.token.Key, a.Payload); err == nil && a.ProgressEncoded {
+		a.Progress, err = coder.DecodeProgress(ctx, a.token.Kind, a.token.Key, a.Progress)
+	}
+	return err
+}
+
 func (a *Running) callHandler(ctx context.Context) error {
+	if err := a.decode(ctx); err != nil {
+		return err
+	}
 	switch {
 	case !a.Undo:
 		return a.runner.Do(ctx, a)

@@ -49,6 +49,7 @@ type Command struct {
 	Reason      string        `json:"reason,omitempty"`
 	TraceParent string        `json:"traceparent,omitempty"`
 	TraceState  string        `json:"tracestate,omitempty"`
+	Baggage     string        `json:"baggage,omitempty"`
 	GiveUpAfter time.Duration `json:"give_up_after,omitempty"`
 	MaxWait     time.Duration `json:"max_wait,omitempty"`
 	Tenant      string        `json:"tenant,omitempty"`
@@ -110,10 +111,11 @@ func (c *Command) forRules(id string) rules.Command {
 		return rules.Schedule{
 			ID: id, GeneratedID: !c.HasID, IssuedAt: c.IssuedAt, Unstamped: !c.Stamped, When: when, Mode: c.Mode,
 			Grace: c.Grace, StartWithin: c.StartWithin, GiveUpAfter: c.GiveUpAfter, MaxWait: c.MaxWait,
-			Tenant: c.Tenant, Tags: c.Tags, Payload: c.Payload, TraceParent: c.TraceParent, TraceState: c.TraceState,
+			Tenant: c.Tenant, Tags: c.Tags, Payload: c.Payload, Encoded: IsEncoded(c.Payload),
+			TraceParent: c.TraceParent, TraceState: c.TraceState, Baggage: c.Baggage,
 		}
 	case Update:
-		return rules.Update{ID: c.ID, Payload: c.Payload, IfPayloadAt: c.IfPayloadAt}
+		return rules.Update{ID: c.ID, Payload: c.Payload, Encoded: IsEncoded(c.Payload), IfPayloadAt: c.IfPayloadAt}
 	case Skip:
 		return rules.Skip{IssuedAt: c.IssuedAt, At: c.DueAt}
 	case Pause, Resume:

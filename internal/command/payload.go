@@ -5,8 +5,12 @@ import (
 	"encoding/json"
 	"fmt"
 
+	"github.com/unless/unless/internal/coding"
 	"github.com/unless/unless/internal/rules"
 )
+
+// IsEncoded reports whether a codec made a stored payload, which is then not JSON.
+func IsEncoded(stored []byte) bool { return coding.IsEncoded(stored) }
 
 // EncodePayload hands raw JSON over byte for byte.
 func EncodePayload[T any](payload T) (_ []byte, err error) {

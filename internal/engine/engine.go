@@ -17,6 +17,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"golang.org/x/sync/errgroup"
 
+	"github.com/unless/unless/encryption"
 	"github.com/unless/unless/eventstore"
 	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/cleaner"
@@ -45,6 +46,8 @@ type Config struct {
 	Logger                            *slog.Logger
 	TracerProvider                    trace.TracerProvider
 	MeterProvider                     metric.MeterProvider
+	Codec                             encryption.Codec
+	Baggage                           bool
 }
 
 // Options is what only tests change.
@@ -111,9 +114,11 @@ func Open(ctx context.Context, js jetstream.JetStream, config Config, options Op
 	if e.Log, err = eventlog.New(ns, eventlog.Handles{JS: js, Logs: h.Logs, Timers: h.Timers}, e.clock, losses); err != nil {
 		return nil, fmt.Errorf("unless: open the log: %w", err)
 	}
+	e.Log.Coder.Codec = config.Codec
 	if e.telemetry, err = telemetry.New(namespace, config.TracerProvider, config.MeterProvider); err != nil {
 		return nil, fmt.Errorf("unless: make the metrics: %w", err)
 	}
+	e.telemetry.Baggage = config.Baggage
 	e.Timers = timers.New(ns, timers.Handles{Conn: h.Conn, Logs: h.Logs, Timers: h.Timers, Checkpoints: h.Checkpoints, Control: h.Control}, e.clock, losses)
 	e.Worker = dispatch.New(dispatch.Config{
 		Namespace: ns, JS: js, Ready: h.Ready, Control: h.Control, Store: e.Log, Clock: e.clock, Telemetry: e.telemetry,

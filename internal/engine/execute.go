@@ -42,6 +42,7 @@ func (e *Engine) Execute(ctx context.Context, c command.Command) (rules.Decision
 	call := e.begin(ctx, &c)
 	if call.Err == nil {
 		_, call.Decision, call.Err = e.Log.Execute(ctx, c.Kind, c.Key, call.Command)
+		e.compareAndDeclare(ctx, &call)
 	}
 	return e.end(ctx, &call)
 }
@@ -69,12 +70,45 @@ func (e *Engine) begin(ctx context.Context, c *command.Command) (begun call) {
 	ctx = telemetry.WithTraceContext(ctx, c.TraceParent, c.TraceState)
 	ctx, begun.span = e.telemetry.StartCommand(ctx, string(c.Operation), c.Kind, c.Key)
 	c.TraceParent, c.TraceState = telemetry.TraceContext(ctx)
-	begun.Command, begun.Err = c.Check(e.Now())
+	if c.Baggage == "" {
+		c.Baggage = e.BaggageOf(ctx, c)
+	}
+	begun.Command, begun.Err = e.checkAndEncode(ctx, c)
 	begun.kind, begun.Key, begun.id, begun.issuedAt = c.Kind, c.Key, c.ID, c.IssuedAt
 	if begun.Err == nil && (c.Operation == command.Schedule || c.Operation == command.Update) {
 		begun.Err = e.reserve(ctx, c, &begun)
 	}
 	return begun
+}
+
+// checkAndEncode checks first, so that the codec never gets a kind or a key that is refused.
+func (e *Engine) checkAndEncode(ctx context.Context, c *command.Command) (rules.Command, error) {
+	checked, err := c.Check(e.Now())
+	if err != nil || e.Log.Coder.Codec == nil {
+		return checked, err
+	}
+	c.Payload, err = e.EncodePayload(ctx, c.Kind, c.Key, c.Payload)
+	switch with := checked.(type) {
+	case rules.Schedule:
+		with.Payload, with.Encoded = c.Payload, command.IsEncoded(c.Payload)
+		return with, err
+	case rules.Update:
+		with.Payload, with.Encoded = c.Payload, command.IsEncoded(c.Payload)
+		return with, err
+	}
+	return checked, err
+}
+
+// BaggageOf returns the baggage to store with a command. It is empty unless the command is a schedule and the user has turned baggage on.
+func (e *Engine) BaggageOf(ctx context.Context, c *command.Command) string {
+	if !e.telemetry.Baggage || c.Operation != command.Schedule {
+		return ""
+	}
+	kept, dropped := telemetry.Baggage(ctx, rules.MaxBaggageBytes)
+	if dropped > 0 {
+		e.Namespace.Logger.WarnContext(ctx, "a schedule's baggage is over 1 KiB, so some of it is left out", "kind", c.Kind, "key", c.Key, "members_left_out", dropped)
+	}
+	return kept
 }
 
 func (e *Engine) reserve(ctx context.Context, c *command.Command, begun *call) error {

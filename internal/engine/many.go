@@ -17,6 +17,8 @@ const (
 	windowItems = 3800
 	// While some windows are with the broker, another is prepared.
 	windowsAtOnce = 3
+	// comparisonsAtOnce bounds the declarations of a window whose encoded payloads are being compared.
+	comparisonsAtOnce = 32
 	// sendBytes bounds what a window holds in memory, and gives to the broker under one deadline.
 	sendBytes = 32 << 20
 )
@@ -76,6 +78,17 @@ func (e *Engine) scheduleFirst(ctx context.Context, list Schedules, window []int
 		}
 	}
 	e.Log.ExecuteAll(ctx, calls[0].kind, checked)
+	var comparisons errgroup.Group
+	comparisons.SetLimit(comparisonsAtOnce)
+	for n := range count {
+		if errors.Is(calls[n].Err, rules.ErrComparePayloads) {
+			comparisons.Go(func() error {
+				e.compareAndDeclare(ctx, &calls[n])
+				return nil
+			})
+		}
+	}
+	_ = comparisons.Wait()
 	for n, i := range window[:count] {
 		decision, err := e.end(ctx, &calls[n])
 		if list.Answer(i, decision, err); errors.Is(err, context.DeadlineExceeded) {

@@ -47,6 +47,15 @@ func (s *Store) Payload(ctx context.Context, record Record, id string) ([]byte, 
 	return slices.Clone(holder.data), err
 }
 
+// PlainPayload is [Store.Payload], decoded if a codec made it.
+func (s *Store) PlainPayload(ctx context.Context, record Record, id string) ([]byte, error) {
+	stored, err := s.Payload(ctx, record, id)
+	if err != nil {
+		return nil, err
+	}
+	return s.Coder.DecodePayload(ctx, record.Timeline.Kind, record.Timeline.Key, stored)
+}
+
 // Input is what a handler needs beside its action.
 type Input struct {
 	Payload, Progress []byte
@@ -92,11 +101,16 @@ func (s *Store) Load(ctx context.Context, near Record, attempt rules.Attempt) (i
 // scheduled returns the event that made a series, or made or debounced an action, if the record has or carries it.
 func (r *Record) scheduled(id string) *action.Event {
 	for _, p := range append(r.ownEvents(), r.Past...) {
-		if e := p.Event; e != nil && subjectOf(e) == id && (e.Type == action.TaskScheduled || e.Type == action.TaskDebounced || e.Type == action.SeriesDeclared) {
+		if e := p.Event; e != nil && subjectOf(e) == id && isSchedule(e) {
 			return e
 		}
 	}
 	return nil
+}
+
+// isSchedule counts a repeated declaration only if it has brought the payload anew.
+func isSchedule(e *action.Event) bool {
+	return e.Type == action.TaskScheduled || e.Type == action.TaskDebounced || e.Type == action.SeriesDeclared || e.Type == action.SeriesRedeclared && e.Encoded
 }
 
 // holder returns the record at seq, which holds an action's payload or progress. If that has

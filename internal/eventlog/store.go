@@ -17,6 +17,7 @@ import (
 
 	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/coding"
 	"github.com/unless/unless/internal/loss"
 )
 
@@ -25,6 +26,9 @@ const readsAtOnce = 48
 
 // Store is the log of one namespace. It is safe for concurrent use.
 type Store struct {
+	// Coder is the user's codec. It is set before the store is used. The log itself stores the bytes that it is given.
+	Coder coding.Coder
+
 	ns     *broker.Namespace
 	js     jetstream.JetStream
 	conn   *nats.Conn

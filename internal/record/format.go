@@ -40,7 +40,7 @@ func (d *Document) lowestFormat() int {
 		case !isFormat1State(e.State):
 			return newestFormat + 1
 		case e.SeriesID != "" || e.GiveUpAfter != 0 || e.MaxWait != 0 || !e.FirstIssuedAt.IsZero() || e.HistoryApart || e.HistorySeq != 0,
-			e.Tenant != "" || e.Tags != action.Tags{}:
+			e.Encoded || e.ProgressEncoded, e.Tenant != "" || e.Tags != action.Tags{}:
 			format = max(format, 2)
 		}
 		format = max(format, formatOfMode(e.Mode))
@@ -56,7 +56,7 @@ func formatOfEvent(e *action.Event) int {
 		action.CompensationDeferred, action.CompensationCompleted, action.CompensationFailed, action.CompensationRetried,
 		action.CancelRecorded, action.TimelineErased:
 		if e.GiveUpAfter != 0 || e.MaxWait != 0 || e.SeriesID != "" || e.Recurrence != nil || e.PayloadHash != "" || !e.Through.IsZero() || e.Count != 0 ||
-			e.Tenant != "" || e.Tags != (action.Tags{}) {
+			e.Encoded || e.Baggage != "" || e.Tenant != "" || e.Tags != (action.Tags{}) {
 			return max(2, formatOfMode(e.Mode))
 		}
 		return formatOfMode(e.Mode)

@@ -49,11 +49,11 @@ func TestEachFormatHasTheseFieldsForGood(t *testing.T) {
 		"RememberedCancel": "arrival arrived_at force id issued_at reason seal unstamped",
 	}
 	format2 := map[string]string{
-		"Event":      "count give_up_after max_wait payload_hash recurrence series_id through tags tenant",
+		"Event":      "baggage encoded count give_up_after max_wait payload_hash recurrence series_id through tags tenant",
 		"Timeline":   "series skips",
-		"entry":      "first_issued_at give_up_after history_apart history_seq max_wait series_id tags tenant",
+		"entry":      "encoded progress_encoded first_issued_at give_up_after history_apart history_seq max_wait series_id tags tenant",
 		"Recurrence": "catch_up cron every from jitter months tz until",
-		"series": "arrival arrived_at cancelled_at catch_up cron ended_at every fired first_issued_at from give_up_after grace id issued_at " +
+		"series": "arrival arrived_at cancelled_at catch_up cron encoded ended_at every fired first_issued_at from give_up_after grace id issued_at " +
 			"jitter made months origin paused payload_hash payload_seq rank start_within through tz unstamped until tags tenant",
 	}
 	for name, fields := range format2 {

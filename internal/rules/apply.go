@@ -81,7 +81,7 @@ func (t *Timeline) newEntry(scheduled *action.Event) entry {
 		Unstamped:   scheduled.Unstamped,
 		Rank:        t.rankOf(scheduled),
 		Grace:       scheduled.Grace,
-		StartWithin: scheduled.StartWithin,
+		StartWithin: scheduled.StartWithin, Encoded: scheduled.Encoded,
 		GiveUpAfter: scheduled.GiveUpAfter,
 		MaxWait:     scheduled.MaxWait,
 	}
@@ -117,7 +117,7 @@ func (e *entry) record(event *action.Event) {
 	case action.TaskProgressed:
 		e.Lease = event.Lease
 		if event.Saved {
-			e.HasProgress, e.ProgressSeq = true, 0
+			e.HasProgress, e.ProgressSeq, e.ProgressEncoded = true, 0, event.Encoded
 		}
 		if event.EndsUndo {
 			e.Undoable, e.UndoEnded = false, true
@@ -138,7 +138,7 @@ func (e *entry) record(event *action.Event) {
 	case action.TaskExpedited:
 		e.NextAt = event.At
 	case action.TaskUpdated:
-		e.replacePayload()
+		e.replacePayload(event.Encoded)
 	default:
 	}
 }

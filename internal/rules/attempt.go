@@ -28,6 +28,10 @@ type Attempt struct {
 	PayloadSeq, ProgressSeq uint64
 	// HistorySeq names the record that has the event which scheduled the action.
 	HistorySeq uint64
+	// ProgressEncoded says that a codec made the progress.
+	ProgressEncoded bool
+	// Last says that no attempt follows if this one fails.
+	Last bool
 }
 
 // Attempt returns the attempt that holds this claim.
@@ -39,6 +43,7 @@ func (t Timeline) Attempt(claim string) (Attempt, bool) {
 	return Attempt{
 		Action: t.view(e), Undo: e.State == action.StateCompensating, Stopping: e.Stopping,
 		LeaseUntil: e.Lease.Until, PayloadSeq: e.PayloadSeq, ProgressSeq: e.ProgressSeq, HistorySeq: cmp.Or(e.HistorySeq, e.PayloadSeq),
+		ProgressEncoded: e.ProgressEncoded, Last: e.Lease.Last,
 	}, true
 }
 
@@ -102,17 +107,14 @@ type Progress struct {
 	Lease time.Duration
 	// Data replaces the saved progress, unless it is nil.
 	Data []byte
+	// Encoded says that a codec made Data.
+	Encoded bool
 	// EndUndo ends the chance to undo. It has no effect on an attempt that is
 	// stopping, since a caller may have been promised the undo.
 	EndUndo bool
 }
 
-func (p Progress) validate(time.Time) error {
-	if len(p.Data) > maxProgressBytes {
-		return Refuse("progress", "is %d bytes; the limit is 16 KiB", len(p.Data))
-	}
-	return nil
-}
+func (p Progress) validate(time.Time) error { return ValidateProgress(p.Data, p.Encoded) }
 
 func (p Progress) decide(d *decider) error {
 	e := d.Timeline.claimed(p.Claim)
@@ -124,7 +126,7 @@ func (p Progress) decide(d *decider) error {
 	d.Data = p.Data
 	d.emit(action.Event{
 		Type: action.TaskProgressed, ActionID: e.ID, Lease: &lease,
-		Saved: p.Data != nil, EndsUndo: p.EndUndo && e.State == action.StateStarted && !e.Stopping,
+		Saved: p.Data != nil, Encoded: p.Encoded, EndsUndo: p.EndUndo && e.State == action.StateStarted && !e.Stopping,
 	})
 	return nil
 }

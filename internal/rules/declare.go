@@ -5,10 +5,24 @@ import (
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/json"
+	"errors"
 	"time"
 
 	"github.com/unless/unless/action"
 )
+
+// ErrComparePayloads refuses a declaration that differs from the key's series only in a payload that a codec has made.
+// The caller is to decode both payloads, and give the declaration again with a [Comparison].
+var ErrComparePayloads = errors.New("unless: the series' payload must be decoded to be compared")
+
+// Comparison says whether a declaration has the same JSON as the series with this id.
+type Comparison struct {
+	SeriesID string
+	Same     bool
+}
+
+// SamePayload reports whether two plain payloads count as the same in a declaration.
+func SamePayload(a, b []byte) bool { return hashPayload(a) == hashPayload(b) }
 
 func (s Schedule) validateSeries() error {
 	switch {
@@ -45,11 +59,17 @@ func (s Schedule) changeSeries(d *decider, declared action.Event) (action.Outcom
 	old := t.Series
 	cancel := t.cancelOfSeries(&entry{Action: action.Action{IssuedAt: s.IssuedAt}, Arrival: t.Arrivals + 1, Unstamped: s.Unstamped})
 	isLater := old == nil || s.Unstamped || s.IssuedAt.After(old.rank())
-	same := old != nil && old.isDeclaredBy(&declared)
+	same := old != nil && old.hasTermsOf(&declared)
+	if same && old.PayloadHash != declared.PayloadHash {
+		if (old.Encoded || s.Encoded) && s.Compared.SeriesID != old.ID {
+			return "", ErrComparePayloads
+		}
+		same = s.Compared == Comparison{SeriesID: old.ID, Same: true}
+	}
 	switch {
 	case same && old.CancelledAt.IsZero():
 		if isLater {
-			d.emit(action.Event{Type: action.SeriesRedeclared, SeriesID: old.ID, IssuedAt: declared.IssuedAt, Unstamped: s.Unstamped})
+			s.redeclare(d, declared)
 		}
 		return action.Duplicate, nil
 	case same && (cancel != nil || !isLater):
@@ -90,11 +110,23 @@ func (s Schedule) changeSeries(d *decider, declared action.Event) (action.Outcom
 	return action.Cancelled, nil
 }
 
-func (s *series) isDeclaredBy(declared *action.Event) bool {
+// redeclare gives the series a later stamp. It also stores a payload that is newly encoded, so that the old key can be retired.
+func (s Schedule) redeclare(d *decider, declared action.Event) {
+	old := d.Timeline.Series
+	event := action.Event{Type: action.SeriesRedeclared, SeriesID: old.ID, IssuedAt: declared.IssuedAt, Unstamped: s.Unstamped}
+	if s.Encoded && old.PayloadHash != declared.PayloadHash {
+		d.Data, event.Encoded, event.PayloadHash = s.Payload, true, declared.PayloadHash
+		event.TraceParent, event.TraceState, event.Baggage = declared.TraceParent, declared.TraceState, declared.Baggage
+	}
+	d.emit(event)
+}
+
+// hasTermsOf reports whether a declaration is the series' own in all but the payload.
+func (s *series) hasTermsOf(declared *action.Event) bool {
 	a, b := s.Recurrence, *declared.Recurrence
 	sameTimes := a.From.Equal(b.From) && a.Until.Equal(b.Until)
 	a.From, a.Until = b.From, b.Until
-	return sameTimes && a == b && s.PayloadHash == declared.PayloadHash && s.Tenant == declared.Tenant && s.Tags == declared.Tags &&
+	return sameTimes && a == b && s.Tenant == declared.Tenant && s.Tags == declared.Tags &&
 		s.Grace == declared.Grace && s.StartWithin == declared.StartWithin && s.GiveUpAfter == declared.GiveUpAfter
 }
 

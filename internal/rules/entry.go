@@ -44,6 +44,9 @@ type entry struct {
 	// payload. That is so for an occurrence, and once the payload has been changed.
 	HistoryApart bool   `json:"history_apart,omitempty"`
 	HistorySeq   uint64 `json:"history_seq,omitempty"`
+	// Encoded and ProgressEncoded say that a codec made the payload and the progress.
+	Encoded         bool `json:"encoded,omitempty"`
+	ProgressEncoded bool `json:"progress_encoded,omitempty"`
 }
 
 func (e *entry) rank() time.Time { return orElse(e.Rank, e.IssuedAt) }

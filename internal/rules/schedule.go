@@ -10,6 +10,9 @@ import (
 // reasonReplaced is the reason of a cancellation that a schedule caused.
 const reasonReplaced = "replaced"
 
+// MaxBaggageBytes bounds the W3C baggage that a schedule keeps.
+const MaxBaggageBytes = 1 << 10
+
 // Schedule is the command that makes an action, or declares a series if its When repeats.
 type Schedule struct {
 	// ID is the action's id, or the series'. GeneratedID says that it is not the caller's own.
@@ -30,6 +33,11 @@ type Schedule struct {
 	Payload     []byte
 	TraceParent string
 	TraceState  string
+	Baggage     string
+	// Encoded says that a codec made the payload.
+	Encoded bool
+	// Compared answers [ErrComparePayloads].
+	Compared Comparison
 	// InPlaceOnly says that storage has room only for a change of a debounced action. A new one gets [ErrNewAction].
 	InPlaceOnly bool
 }
@@ -43,7 +51,7 @@ func (s Schedule) validate(now time.Time) error {
 		validateSpan("start_within", s.StartWithin),
 		validateSpan("give_up_after", s.GiveUpAfter),
 		validateSpan("max_wait", s.MaxWait),
-		validatePayload(s.Payload),
+		ValidatePayload(s.Payload, s.Encoded),
 		validateLabels(s.Tenant, s.Tags),
 	); err != nil {
 		return err
@@ -157,6 +165,10 @@ func (s Schedule) event() action.Event {
 		Type: action.TaskScheduled, ActionID: s.ID, IssuedAt: s.IssuedAt.UTC(), Unstamped: s.Unstamped,
 		DueAt: capped(s.When.From(s.IssuedAt), s.IssuedAt.UTC(), s.MaxWait),
 		Grace: s.Grace, StartWithin: s.StartWithin, GiveUpAfter: s.GiveUpAfter, MaxWait: s.MaxWait, Tenant: s.Tenant, Tags: s.Tags,
+		Encoded: s.Encoded,
+	}
+	if len(s.Baggage) <= MaxBaggageBytes {
+		event.Baggage = s.Baggage
 	}
 	if s.Mode != action.ModeReplace {
 		event.Mode = s.Mode

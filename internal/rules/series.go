@@ -42,9 +42,10 @@ type series struct {
 	// EndedAt is set once no occurrence is to come. Its retention runs from then.
 	EndedAt time.Time `json:"ended_at,omitzero"`
 
-	// PayloadSeq and Origin are as in an [entry].
+	// PayloadSeq, Origin and Encoded are as in an [entry].
 	PayloadSeq uint64 `json:"payload_seq,omitempty"`
 	Origin     uint64 `json:"origin,omitempty"`
+	Encoded    bool   `json:"encoded,omitempty"`
 }
 
 // SeriesView returns the key's series, or the zero value.
@@ -143,7 +144,7 @@ func (t *Timeline) applyToSeries(event *action.Event) {
 	switch event.Type {
 	case action.SeriesDeclared:
 		t.Series = &series{
-			ID: event.SeriesID, Recurrence: *event.Recurrence, PayloadHash: event.PayloadHash,
+			ID: event.SeriesID, Recurrence: *event.Recurrence, PayloadHash: event.PayloadHash, Encoded: event.Encoded,
 			Grace: event.Grace, StartWithin: event.StartWithin, GiveUpAfter: event.GiveUpAfter, Tenant: event.Tenant, Tags: event.Tags,
 			FirstIssuedAt: event.IssuedAt, ArrivedAt: event.At, Through: event.IssuedAt.Add(-1),
 		}
@@ -153,6 +154,9 @@ func (t *Timeline) applyToSeries(event *action.Event) {
 		}
 		t.stampSeries(event)
 	case action.SeriesRedeclared:
+		if event.Encoded {
+			t.moveSeriesPayload(event.PayloadHash)
+		}
 		t.stampSeries(event)
 	case action.SeriesPaused, action.SeriesResumed:
 		s.Paused = event.Type == action.SeriesPaused
@@ -164,6 +168,18 @@ func (t *Timeline) applyToSeries(event *action.Event) {
 		s.Through = later(s.Through, event.Through)
 	default:
 	}
+}
+
+// moveSeriesPayload points the series, and the occurrences that share its payload, at the
+// newly encoded copy in the record that is being decided. That is how a series gets a new key.
+func (t *Timeline) moveSeriesPayload(hash string) {
+	s := t.Series
+	for i := range t.Entries {
+		if e := &t.Entries[i]; e.SeriesID == s.ID && e.PayloadSeq == s.PayloadSeq {
+			e.PayloadSeq, e.Encoded = 0, true
+		}
+	}
+	s.PayloadSeq, s.PayloadHash, s.Encoded = 0, hash, true
 }
 
 // stampSeries gives the series and its waiting occurrences the stamp of a declaration.
@@ -188,7 +204,7 @@ func (t *Timeline) followOccurrence(e *entry, event *action.Event) {
 	case s == nil:
 	case event.Type == action.TaskScheduled:
 		e.IssuedAt, e.Unstamped, e.Arrival, e.Rank = s.IssuedAt, s.Unstamped, s.Arrival, s.Rank
-		e.NextAt, e.PayloadSeq, e.HistoryApart = event.NextAt, s.PayloadSeq, true
+		e.NextAt, e.PayloadSeq, e.Encoded, e.HistoryApart = event.NextAt, s.PayloadSeq, s.Encoded, true
 		s.Through, s.Made = e.DueAt, s.Made+1
 	case event.Type == action.TaskStarted:
 		s.Fired = later(s.Fired, e.DueAt)

@@ -19,12 +19,14 @@ type Update struct {
 	// ID is needed only if several actions are waiting.
 	ID      string
 	Payload []byte
+	// Encoded says that a codec made the payload.
+	Encoded bool
 	// IfPayloadAt, unless it is zero, is the record in which the caller read the payload that it has edited.
 	IfPayloadAt uint64
 }
 
 func (u Update) validate(time.Time) error {
-	return cmp.Or(validateOptionalID(u.ID), validatePayload(u.Payload))
+	return cmp.Or(validateOptionalID(u.ID), ValidatePayload(u.Payload, u.Encoded))
 }
 
 func (u Update) decide(d *decider) error {
@@ -41,7 +43,7 @@ func (u Update) decide(d *decider) error {
 		d.answer(Conflict, e)
 	default:
 		d.Data = u.Payload
-		d.emit(action.Event{Type: action.TaskUpdated, ActionID: e.ID})
+		d.emit(action.Event{Type: action.TaskUpdated, ActionID: e.ID, Encoded: u.Encoded})
 		d.answer(action.Updated, e)
 	}
 	return nil
@@ -58,9 +60,9 @@ func (t Timeline) Waiting(id string) (string, bool) {
 func isWaiting(e *entry) bool { return e.State == action.StateWaiting }
 
 // replacePayload points the action at the record that is being decided. Its history still begins where its payload was.
-func (e *entry) replacePayload() {
+func (e *entry) replacePayload(encoded bool) {
 	if !e.HistoryApart {
 		e.HistoryApart, e.HistorySeq, e.Origin = true, e.PayloadSeq, cmp.Or(e.Origin, e.PayloadSeq)
 	}
-	e.PayloadSeq = 0
+	e.PayloadSeq, e.Encoded = 0, encoded
 }

@@ -3,13 +3,16 @@
 package telemetry
 
 import (
+	"cmp"
 	"context"
 	"errors"
+	"slices"
 	"strings"
 	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
+	"go.opentelemetry.io/otel/baggage"
 	"go.opentelemetry.io/otel/codes"
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/propagation"
@@ -38,6 +41,9 @@ const (
 
 // Telemetry is one scheduler's instruments.
 type Telemetry struct {
+	// Baggage says that baggage travels from a schedule to its handler. It is set before the first use.
+	Baggage bool
+
 	namespace          string
 	tracer             trace.Tracer
 	meter              metric.Meter
@@ -110,6 +116,9 @@ func (t *Telemetry) StartAttempt(ctx context.Context, attempt rules.Attempt, sch
 		scheduling := WithTraceContext(context.Background(), scheduled.TraceParent, scheduled.TraceState)
 		options = append(options, trace.WithLinks(trace.LinkFromContext(scheduling)))
 	}
+	if t.Baggage && scheduled.Baggage != "" {
+		ctx = propagation.Baggage{}.Extract(ctx, propagation.MapCarrier{"baggage": scheduled.Baggage})
+	}
 	ctx, s := t.start(ctx, operation, attempt.Action.Kind, attempt.Action.Key, options...)
 	if s.span.IsRecording() {
 		s.span.SetAttributes(keyActionID.String(attempt.Action.ID), keyAttempt.Int(attempt.Action.Attempt))
@@ -139,6 +148,22 @@ func TraceContext(ctx context.Context) (parent, state string) {
 	carrier := propagation.MapCarrier{}
 	propagation.TraceContext{}.Inject(ctx, carrier)
 	return carrier["traceparent"], carrier["tracestate"]
+}
+
+// Baggage returns as many of the context's baggage members as fit in limit bytes, the shortest first, and the number of the others.
+func Baggage(ctx context.Context, limit int) (kept string, dropped int) {
+	var members []string
+	for _, member := range baggage.FromContext(ctx).Members() {
+		if text := member.String(); text != "" { // A member whose name the W3C form cannot hold has no text.
+			members = append(members, text)
+		}
+	}
+	slices.SortFunc(members, func(a, b string) int { return cmp.Or(len(a)-len(b), strings.Compare(a, b)) })
+	fit := 0
+	for size := 0; fit < len(members) && size+len(members[fit]) <= limit; fit++ {
+		size += len(members[fit]) + len(",")
+	}
+	return strings.Join(members[:fit], ","), len(members) - fit
 }
 
 // WithTraceContext returns a context that continues a stored trace, if there is one.

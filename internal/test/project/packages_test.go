@@ -49,10 +49,10 @@ func packages(t *testing.T) []listed {
 
 // layers lists the packages from the bottom up. A name covers the packages under it too, unless they are listed themselves.
 var layers = [][]string{
-	{"action", "embedded", "internal/backoff"},
+	{"action", "embedded", "encryption", "internal/backoff"},
 	{"internal/calendar"},
 	{"internal/rules", "internal/clock", "internal/health", "internal/timers/wheel", "internal/timers/hint"},
-	{"internal/record", "internal/broker/retry", "internal/broker/kv", "internal/telemetry"},
+	{"internal/record", "internal/coding", "internal/broker/retry", "internal/broker/kv", "internal/telemetry"},
 	{"internal/command", "internal/owner", "internal/dispatch/ratelimit", "internal/broker/pipeline"},
 	{"internal/broker"},
 	{"internal/loss"},

@@ -1,0 +1,26 @@
+// Package encryption keeps payloads and saved progress secret from the broker and from an outbox's
+// database. Give a scheduler an [AESGCM], or a [Codec] of your own, in its Config.
+package encryption
+
+import "context"
+
+// Codec turns payloads and saved progress into the bytes that are stored, and back. It must be safe for
+// concurrent use. It is never given empty data, and must not change the data that it is given.
+//
+// An error or a panic from Encode fails the call, and nothing is written. One from Decode fails the attempt, which is retried.
+type Codec interface {
+	// Encode may add up to 4,000 bytes to the largest payload or progress, and more to a smaller one.
+	Encode(ctx context.Context, plain Input) ([]byte, error)
+	// Decode gets what Encode returned, perhaps long ago. It never gets data that was stored without a codec.
+	Decode(ctx context.Context, encoded Input) ([]byte, error)
+}
+
+// Input is the data that a [Codec] works on, and says whose it is.
+type Input struct {
+	// Kind and Key are those of the action or the series.
+	Kind, Key string
+	// Progress says that Data is saved progress, and not a payload.
+	Progress bool
+	// Data is the bytes to encode or to decode.
+	Data []byte
+}

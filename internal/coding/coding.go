@@ -1,0 +1,94 @@
+// Package coding runs a user's codec. It marks what the codec has made, bounds its size, and turns its panics into errors.
+package coding
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+
+	"github.com/unless/unless/encryption"
+	"github.com/unless/unless/internal/rules"
+)
+
+// mark begins a payload that a codec has made. No JSON begins with a zero byte. Saved
+// progress may be any bytes, so it has no mark: its action says whether it is encoded.
+const mark = "\x00enc"
+
+// ErrEncrypted says that this process cannot decode what a codec has made.
+var ErrEncrypted = errors.New("unless: encrypted data cannot be read by this process")
+
+// IsEncoded reports whether a codec made a stored payload.
+func IsEncoded(payload []byte) bool { return bytes.HasPrefix(payload, []byte(mark)) }
+
+// Coder encodes and decodes with a codec. With none, it stores data as it is.
+type Coder struct{ Codec encryption.Codec }
+
+// EncodePayload returns what to store for a payload. One that is empty or already encoded stays as it is.
+func (c Coder) EncodePayload(ctx context.Context, kind, key string, plain []byte) ([]byte, error) {
+	if c.Codec == nil || len(plain) == 0 || IsEncoded(plain) {
+		return plain, nil
+	}
+	if err := rules.ValidatePayload(plain, false); err != nil {
+		return nil, err
+	}
+	encoded, err := call(ctx, c.Codec.Encode, encryption.Input{Kind: kind, Key: key, Data: plain})
+	if err != nil {
+		return nil, fmt.Errorf("unless: encode the payload: %w", err)
+	}
+	stored := slices.Concat([]byte(mark), encoded)
+	return stored, rules.ValidatePayload(stored, true)
+}
+
+// DecodePayload returns the JSON of a stored payload, or an error that wraps [ErrEncrypted].
+func (c Coder) DecodePayload(ctx context.Context, kind, key string, stored []byte) ([]byte, error) {
+	if !IsEncoded(stored) {
+		return stored, nil
+	}
+	return c.decode(ctx, encryption.Input{Kind: kind, Key: key, Data: stored[len(mark):]})
+}
+
+// EncodeProgress returns the command that saves the progress.
+func (c Coder) EncodeProgress(ctx context.Context, kind, key string, plain []byte) (rules.Progress, error) {
+	if c.Codec == nil || len(plain) == 0 {
+		return rules.Progress{Data: plain}, nil
+	}
+	if err := rules.ValidateProgress(plain, false); err != nil {
+		return rules.Progress{}, err
+	}
+	encoded, err := call(ctx, c.Codec.Encode, encryption.Input{Kind: kind, Key: key, Progress: true, Data: plain})
+	if err != nil {
+		return rules.Progress{}, fmt.Errorf("unless: encode the progress: %w", err)
+	}
+	return rules.Progress{Data: encoded, Encoded: true}, nil
+}
+
+// DecodeProgress returns progress that was saved encoded, or an error that wraps [ErrEncrypted].
+func (c Coder) DecodeProgress(ctx context.Context, kind, key string, encoded []byte) ([]byte, error) {
+	return c.decode(ctx, encryption.Input{Kind: kind, Key: key, Progress: true, Data: encoded})
+}
+
+func (c Coder) decode(ctx context.Context, encoded encryption.Input) ([]byte, error) {
+	if c.Codec == nil {
+		return nil, fmt.Errorf("%w: it has no encryption keys or codec", ErrEncrypted)
+	}
+	plain, err := call(ctx, c.Codec.Decode, encoded)
+	if err != nil {
+		return nil, fmt.Errorf("%w: %w", ErrEncrypted, err)
+	}
+	return plain, nil
+}
+
+// call recovers, since a codec also runs on goroutines where the user could not.
+func call(ctx context.Context, f func(context.Context, encryption.Input) ([]byte, error), in encryption.Input) (out []byte, err error) {
+	defer func() {
+		if panicked := recover(); panicked != nil {
+			err = fmt.Errorf("the codec panicked: %v", panicked)
+		}
+	}()
+	if out, err = f(ctx, in); err == nil && len(out) == 0 {
+		err = errors.New("the codec returned no data")
+	}
+	return out, err
+}
