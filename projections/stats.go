@@ -37,6 +37,8 @@ type KindStats struct {
 	DrainRate float64
 	// TimeToDrain is Backlog at DrainRate. It is 0 if either of them is.
 	TimeToDrain time.Duration
+	// Tenants has the ten tenants with the largest backlogs, largest first. Actions with no tenant are not among them.
+	Tenants []TenantStats
 }
 
 // StatsConfig describes [Stats]. Its zero value is ready for use.
@@ -46,8 +48,8 @@ type StatsConfig struct {
 }
 
 // Stats measures every kind of a namespace, across all its processes. It keeps about
-// 100 bytes of memory for each remembered action, and reads the whole log when it
-// starts. It is safe for concurrent use.
+// 100 bytes of memory for each remembered action, and up to as much again for a pending
+// one that has a tenant. It reads the whole log when it starts. It is safe for concurrent use.
 type Stats struct {
 	store      *eventstore.Store
 	meters     metric.MeterProvider

@@ -26,7 +26,7 @@ const (
 	stages
 )
 
-// entry is all that is kept of an action, in 48 bytes.
+// entry is all that is kept of an action with no tenant, in 48 bytes.
 type entry struct {
 	key keyHash
 	// at is when the next attempt is due, or when the action settled, in Unix nanoseconds.
@@ -59,13 +59,14 @@ type tally struct {
 	counts    []int
 	queues    [stages]queue
 	starts    startRate
+	tenants   tenantBacklogs
 }
 
 func newTally() *tally {
 	states := action.States()
 	return &tally{
 		seeds:     [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()},
-		timelines: make(map[keyHash]*entry), states: states, counts: make([]int, len(states)),
+		timelines: make(map[keyHash]*entry), states: states, counts: make([]int, len(states)), tenants: newTenantBacklogs(),
 	}
 }
 
@@ -81,6 +82,7 @@ func (t *tally) apply(record eventstore.Record) {
 		e.stage, e.at = stageOf(a)
 		t.timelines[key] = e
 		t.counts[state]++
+		t.tenants.add(e, a.Tenant)
 		heap.Push(&t.queues[e.stage], e)
 	}
 	for _, event := range record.Events {
@@ -112,6 +114,7 @@ func (t *tally) forget(key keyHash) {
 func (t *tally) remove(e *entry) {
 	heap.Remove(&t.queues[e.stage], int(e.index))
 	t.counts[e.state]--
+	t.tenants.remove(e)
 	switch before := t.timelines[e.key]; {
 	case before != e:
 		for before.sibling != e {
@@ -132,6 +135,7 @@ func (t *tally) advance(now, horizon time.Time) {
 		e := heap.Pop(ahead).(*entry)
 		e.stage = stageOverdue
 		heap.Push(&t.queues[stageOverdue], e)
+		t.tenants.fallDue(e)
 	}
 	for settled := &t.queues[stageSettled]; settled.first() < horizon.UnixNano(); {
 		t.remove((*settled)[0])
@@ -146,6 +150,7 @@ func (t *tally) stats(kind string, now time.Time) KindStats {
 	overdue := t.queues[stageOverdue]
 	f := KindStats{
 		Kind: kind, Counts: make(map[action.State]int, len(t.states)), Backlog: len(overdue), DrainRate: t.starts.perSecond(now),
+		Tenants: t.tenants.largest(now),
 	}
 	for i, state := range t.states {
 		f.Counts[state] = t.counts[i]

@@ -31,7 +31,7 @@ func (s *Server) listSeries(ctx context.Context, query url.Values) (wire.SeriesP
 	behind := s.indexLags(ctx)
 	page, err := s.index.ListSeries(ctx, index.SeriesFilter{
 		Kind: query.Get("kind"), State: action.SeriesState(query.Get("state")), KeyPrefix: query.Get("key_prefix"),
-		Limit: limit, Cursor: query.Get("cursor"),
+		Labels: labelsOf(query), Limit: limit, Cursor: query.Get("cursor"),
 	})
 	return wire.SeriesPage{Series: showAll(page.Series, showSeries), NextCursor: page.Cursor, CatchingUp: behind}, err
 }
@@ -45,8 +45,8 @@ func (s *Server) indexLags(ctx context.Context) bool {
 
 func filterOf(query url.Values) (filter index.Filter, err error) {
 	filter = index.Filter{
-		Kind: query.Get("kind"), State: action.State(query.Get("state")), KeyPrefix: query.Get("key_prefix"),
-		Cursor: query.Get("cursor"),
+		Kind: query.Get("kind"), States: statesOf(query), KeyPrefix: query.Get("key_prefix"),
+		Labels: labelsOf(query), Cursor: query.Get("cursor"),
 	}
 	if filter.Limit, err = limitParameter(query); err != nil {
 		return filter, err
@@ -61,6 +61,20 @@ func filterOf(query url.Values) (filter index.Filter, err error) {
 		return filter, rules.Refuse("due_from", "is after due_to")
 	}
 	return filter, nil
+}
+
+func labelsOf(query url.Values) index.Labels {
+	return index.Labels{Tag: query.Get("tag"), Tenant: query.Get("tenant")}
+}
+
+// statesOf takes a parameter that is repeated, or has commas, or both.
+func statesOf(query url.Values) (states []action.State) {
+	if list := strings.Join(query["state"], ","); list != "" {
+		for state := range strings.SplitSeq(list, ",") {
+			states = append(states, action.State(state))
+		}
+	}
+	return states
 }
 
 func limitParameter(query url.Values) (int, error) {

@@ -45,7 +45,7 @@ func closeAfterAnswer(w http.ResponseWriter, r *http.Request) {
 }
 
 // checkQuery refuses what [url.URL.Query] would drop or a handler would overlook.
-func checkQuery(rawQuery string, known []string) error {
+func checkQuery(rawQuery string, known []string, repeatable string) error {
 	query, err := url.ParseQuery(rawQuery)
 	if err != nil {
 		return rules.Refuse("query", "cannot be read: %v", err)
@@ -54,7 +54,7 @@ func checkQuery(rawQuery string, known []string) error {
 		switch values := query[name]; {
 		case !slices.Contains(known, name):
 			return unknown("query parameter", name, known)
-		case len(values) > 1:
+		case len(values) > 1 && name != repeatable:
 			return rules.Refuse(name, "is given twice")
 		case !utf8.ValidString(values[0]):
 			return rules.Refuse(name, "is not valid UTF-8")

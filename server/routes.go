@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	"go.opentelemetry.io/otel/baggage"
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
@@ -32,6 +33,8 @@ type route struct {
 	// parameters has the names that the query may hold, unless anyQuery is set.
 	parameters []string
 	anyQuery   bool
+	// repeatable is the parameter that may be given more than once, if any.
+	repeatable string
 }
 
 func (s *Server) apiRoutes() map[string]route {
@@ -39,6 +42,8 @@ func (s *Server) apiRoutes() map[string]route {
 	get := func(serve handler, parameters ...string) route {
 		return route{method: http.MethodGet, serve: serve, parameters: parameters}
 	}
+	actions := get(reading(s, s.list), "kind", "state", "tag", "tenant", "key_prefix", "due_from", "due_to", "limit", "cursor")
+	actions.repeatable = "state"
 	return map[string]route{
 		"/v1/schedule":       post(posting(s.schedule)),
 		"/v1/schedule/batch": post(s.serveBatch),
@@ -55,8 +60,8 @@ func (s *Server) apiRoutes() map[string]route {
 		"/v1/cleaning/pause": post(posting(s.pauseCleaning)),
 		"/v1/repair":         post(posting(s.repair)),
 		"/v1/timeline":       get(reading(s, s.timeline), "kind", "key"),
-		"/v1/actions":        get(reading(s, s.list), "kind", "state", "key_prefix", "due_from", "due_to", "limit", "cursor"),
-		"/v1/series":         get(reading(s, s.listSeries), "kind", "state", "key_prefix", "limit", "cursor"),
+		"/v1/actions":        actions,
+		"/v1/series":         get(reading(s, s.listSeries), "kind", "state", "tag", "tenant", "key_prefix", "limit", "cursor"),
 		"/v1/stats":          get(reading(s, s.stats)),
 		"/v1/events":         get(s.serveEvents, "kind", "key", "cursor"),
 		healthPath:           page(s.serveHealth),
@@ -102,12 +107,16 @@ func reading[Answer any](s *Server, read func(context.Context, url.Values) (Answ
 	}
 }
 
-// traced carries the caller's trace on to the handler, unless a middleware has begun a span.
+// traced puts the caller's trace and baggage in the command's context, each unless a middleware has put its own there.
 func traced(r *http.Request) context.Context {
-	if trace.SpanContextFromContext(r.Context()).IsValid() {
-		return r.Context()
+	ctx, header := r.Context(), propagation.HeaderCarrier(r.Header)
+	if !trace.SpanContextFromContext(ctx).IsValid() {
+		ctx = propagation.TraceContext{}.Extract(ctx, header)
 	}
-	return propagation.TraceContext{}.Extract(r.Context(), propagation.HeaderCarrier(r.Header))
+	if baggage.FromContext(ctx).Len() == 0 {
+		ctx = propagation.Baggage{}.Extract(ctx, header)
+	}
+	return ctx
 }
 
 // ServeHTTP implements [http.Handler]. To mount it under a prefix, use [http.StripPrefix].
@@ -143,7 +152,7 @@ func (s *Server) find(w http.ResponseWriter, r *http.Request) (handler, error) {
 	case found.anyQuery:
 		return found.serve, nil
 	}
-	return found.serve, checkQuery(r.URL.RawQuery, found.parameters)
+	return found.serve, checkQuery(r.URL.RawQuery, found.parameters, found.repeatable)
 }
 
 func (s *Server) serveHealth(w http.ResponseWriter, r *http.Request) error {

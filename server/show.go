@@ -13,7 +13,7 @@ func showAction(a action.Action) wire.Action {
 		ID: a.ID, Kind: a.Kind, Key: a.Key, State: a.State, IssuedAt: a.IssuedAt.UTC(), DueAt: a.DueAt.UTC(),
 		BusinessKey: a.BusinessKey(), Attempt: a.Attempt, LastError: a.LastError,
 		NextAt: a.NextAt.UTC(), SettledAt: a.SettledAt.UTC(), Undoable: a.Undoable,
-		SnoozedSince: a.SnoozedSince.UTC(), SnoozeCause: a.SnoozeCause, SeriesID: a.SeriesID,
+		SnoozedSince: a.SnoozedSince.UTC(), SnoozeCause: a.SnoozeCause, SeriesID: a.SeriesID, Tenant: a.Tenant, Tags: a.Tags,
 	}
 }
 
@@ -34,7 +34,7 @@ func showRecurrence(r action.Recurrence) wire.Recurrence {
 func showSeries(s action.Series) wire.Series {
 	return wire.Series{
 		ID: s.ID, Kind: s.Kind, Key: s.Key, State: s.State, Recurrence: showRecurrence(s.Recurrence),
-		IssuedAt: s.IssuedAt.UTC(), NextDueAt: s.NextDueAt.UTC(),
+		IssuedAt: s.IssuedAt.UTC(), NextDueAt: s.NextDueAt.UTC(), Tenant: s.Tenant, Tags: s.Tags,
 	}
 }
 
@@ -63,6 +63,7 @@ func showEvent(e action.Event) wire.Event {
 		Mode: e.Mode, Grace: wire.Duration(e.Grace), StartWithin: wire.Duration(e.StartWithin),
 		Attempt: e.Attempt, Reason: e.Reason, Error: e.Error, Outcome: e.Outcome, Undo: e.Undo,
 		GiveUpAfter: wire.Duration(e.GiveUpAfter), MaxWait: wire.Duration(e.MaxWait), SeriesID: e.SeriesID, Through: e.Through.UTC(), Count: e.Count,
+		Tenant: e.Tenant, Tags: e.Tags,
 	}
 	if e.Recurrence != nil {
 		shown.Recurrence = new(showRecurrence(*e.Recurrence))

@@ -115,7 +115,7 @@ func (s *Server) storage(ctx context.Context) *wire.Storage {
 func (s *Server) kindStats(ctx context.Context, f projections.KindStats) (wire.KindStats, error) {
 	stats := wire.KindStats{
 		Kind: f.Kind, Counts: make(map[action.State]int),
-		Backlog: f.Backlog, BacklogAge: wire.Duration(f.BacklogAge), DrainRate: f.DrainRate,
+		Backlog: f.Backlog, BacklogAge: wire.Duration(f.BacklogAge), DrainRate: f.DrainRate, Tenants: showAll(f.Tenants, showTenant),
 	}
 	for _, state := range action.States() {
 		stats.Counts[state] = f.Counts[state]
@@ -145,6 +145,10 @@ func (s *Server) kindStats(ctx context.Context, f projections.KindStats) (wire.K
 		stats.TimeToDrain = new(wire.Duration(f.TimeToDrain))
 	}
 	return stats, err
+}
+
+func showTenant(t projections.TenantStats) wire.TenantStats {
+	return wire.TenantStats{Tenant: t.Tenant, Backlog: t.Backlog, BacklogAge: wire.Duration(t.BacklogAge)}
 }
 
 func showHistogram(h index.Histogram) []wire.Bucket {

@@ -12,6 +12,7 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
+	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/api/wire"
 	"github.com/unless/unless/internal/rules"
 )
@@ -48,6 +49,14 @@ func decodeField(name string, value json.RawMessage, field any) (err error) {
 	case *[]json.RawMessage:
 		*field, err = decodeItems(name, value)
 		return err
+	case *action.Tags:
+		*field, err = decodeTags(name, value)
+		return err
+	case *wire.Wait:
+		if err := field.UnmarshalJSON(value); err != nil {
+			return rules.Refuse(name, "%v", err)
+		}
+		return nil
 	}
 	return decodeTextField(name, value, field)
 }
@@ -134,6 +143,20 @@ func decodeItems(name string, value json.RawMessage) (items []json.RawMessage, e
 		err = decoder.Decode(&items[len(items)-1])
 	}
 	return items, err
+}
+
+func decodeTags(name string, value json.RawMessage) (action.Tags, error) {
+	items, err := decodeItems(name, value)
+	if err != nil {
+		return action.Tags{}, err
+	}
+	tags := make([]string, len(items))
+	for i, item := range items {
+		if tags[i], err = decodeText(name, item, "only strings"); err != nil {
+			return action.Tags{}, err
+		}
+	}
+	return action.NewTags(tags...), nil
 }
 
 // checkPayload leaves names and escapes to the payload's reader, which gets these very bytes.

@@ -13,14 +13,14 @@ import (
 )
 
 const saveAction = `
-INSERT INTO actions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+INSERT INTO actions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
 ON CONFLICT DO UPDATE SET
 	state = excluded.state, issued = excluded.issued, due = excluded.due, next = excluded.next, settled = excluded.settled,
 	attempt = excluded.attempt, last_error = excluded.last_error, undoable = excluded.undoable, changed = excluded.changed,
-	snoozed = excluded.snoozed, snooze_cause = excluded.snooze_cause
-WHERE (state, issued, due, next, settled, attempt, last_error, undoable, snoozed, snooze_cause) IS NOT
+	snoozed = excluded.snoozed, snooze_cause = excluded.snooze_cause, tenant = excluded.tenant, tags = excluded.tags
+WHERE (state, issued, due, next, settled, attempt, last_error, undoable, snoozed, snooze_cause, tenant, tags) IS NOT
 	(excluded.state, excluded.issued, excluded.due, excluded.next, excluded.settled, excluded.attempt, excluded.last_error, excluded.undoable,
-	excluded.snoozed, excluded.snooze_cause)`
+	excluded.snoozed, excluded.snooze_cause, excluded.tenant, excluded.tags)`
 
 func dropForgotten() string {
 	return `DELETE FROM actions WHERE place IN (
@@ -95,7 +95,7 @@ func rowOf(place int64, a action.Action, changed time.Time) []any {
 	return []any{
 		place, a.Kind, []byte(a.Key), []byte(a.ID), string(a.State), a.IssuedAt.UnixNano(), a.DueAt.UnixNano(),
 		toNanos(a.NextAt), toNanos(a.SettledAt), a.Attempt, []byte(a.LastError), a.Undoable, changed.UnixNano(),
-		toNanos(a.SnoozedSince), []byte(a.SnoozeCause), a.SeriesID,
+		toNanos(a.SnoozedSince), []byte(a.SnoozeCause), a.SeriesID, tenantColumn(a.Tenant), tagsColumn(a.Tags),
 	}
 }
 

@@ -17,7 +17,7 @@ import (
 
 const (
 	// format changes with the schema. A file of another format is rebuilt.
-	format     = 4
+	format     = 5
 	maxReaders = 4
 )
 
@@ -26,13 +26,13 @@ const (
 //
 // Every listing index begins with what a filter may fix, so a page is a merge of
 // one range for each state. Users' text is a BLOB, which may hold NUL. Times are
-// Unix nanoseconds, and 0 for none.
+// Unix nanoseconds, and 0 for none. Tags are a JSON array, and NULL for none, as a tenant is.
 const schema = `
 CREATE TABLE actions (
 	place INTEGER PRIMARY KEY, kind TEXT NOT NULL, key BLOB NOT NULL, id BLOB NOT NULL, state TEXT NOT NULL,
 	issued INTEGER NOT NULL, due INTEGER NOT NULL, next INTEGER NOT NULL, settled INTEGER NOT NULL,
 	attempt INTEGER NOT NULL, last_error BLOB, undoable INTEGER NOT NULL, changed INTEGER NOT NULL,
-	snoozed INTEGER NOT NULL, snooze_cause BLOB, series_id TEXT NOT NULL
+	snoozed INTEGER NOT NULL, snooze_cause BLOB, series_id TEXT NOT NULL, tenant BLOB, tags TEXT
 ) WITHOUT ROWID;
 CREATE INDEX by_due      ON actions (state, due, place, key);
 CREATE INDEX by_kind_due ON actions (kind, state, due, place, key);
@@ -42,7 +42,8 @@ CREATE INDEX by_settled  ON actions (settled) WHERE settled > 0;
 CREATE INDEX by_snoozed  ON actions (kind, snoozed) WHERE snoozed > 0;
 CREATE TABLE series (
 	key BLOB, kind TEXT, id TEXT NOT NULL, state TEXT NOT NULL, recurrence BLOB NOT NULL,
-	issued INTEGER NOT NULL, next INTEGER NOT NULL, ended INTEGER NOT NULL, changed INTEGER NOT NULL, PRIMARY KEY (key, kind)
+	issued INTEGER NOT NULL, next INTEGER NOT NULL, ended INTEGER NOT NULL, changed INTEGER NOT NULL, tenant BLOB, tags TEXT,
+	PRIMARY KEY (key, kind)
 ) WITHOUT ROWID;
 CREATE INDEX series_by_key      ON series (state, key, kind);
 CREATE INDEX series_by_kind_key ON series (kind, state, key);
@@ -52,7 +53,7 @@ CREATE TABLE starts (
 ) WITHOUT ROWID;
 CREATE TABLE progress (checkpoint TEXT NOT NULL, doubts INTEGER NOT NULL, must_rewrite INTEGER NOT NULL);
 INSERT INTO progress VALUES ('', 0, FALSE);
-`
+` + labelSchema
 
 var (
 	errUnusable = errors.New("its file is of another format, or could not be made")

@@ -16,7 +16,8 @@ const maxScan = 10_000
 // Filter chooses a page. A zero field lets everything through.
 type Filter struct {
 	Kind      string
-	State     action.State
+	States    []action.State
+	Labels    Labels
 	KeyPrefix string
 	// DueFrom and DueTo are both included.
 	DueFrom, DueTo *time.Time
@@ -60,10 +61,11 @@ func (s search) page(tx *sql.Tx, budget int) (page Page, err error) {
 	scanned := 0
 	err = eachRow(tx, query, s.arguments(budget), func(rows *sql.Rows) (bool, error) {
 		var at position
-		if err := rows.Scan(&at.key, &at.due, &at.place); err != nil {
+		var passes bool
+		if err := rows.Scan(&at.key, &at.due, &at.place, &passes); err != nil {
 			return false, err
 		}
-		matches := s.dueFrom <= at.due && at.due <= s.dueTo
+		matches := passes && s.dueFrom <= at.due && at.due <= s.dueTo
 		if scanned++; scanned > budget || matches && len(places) == s.Limit {
 			page.Cursor = last.cursor(s.byKey())
 			return false, nil
@@ -97,16 +99,21 @@ func (s search) choose(tx *sql.Tx, budget int) (query string, err error) {
 
 const fetchActions = `
 SELECT a.kind, a.key, a.id, a.state, a.issued, a.due, a.next, a.settled, a.attempt, a.last_error, a.undoable, a.snoozed, a.snooze_cause,
-	a.series_id
+	a.series_id, a.tenant, a.tags
 FROM json_each(?) AS wanted CROSS JOIN actions AS a ON a.place = wanted.value ORDER BY wanted.rowid`
 
 func fetch(tx *sql.Tx, places []int64) (actions []action.Action, err error) {
 	err = eachRow(tx, fetchActions, []any{jsonList(places)}, func(rows *sql.Rows) (bool, error) {
 		var a action.Action
 		var issued, due, next, settled, snoozed int64
-		var lastError, cause []byte
+		var lastError, cause, tenant, tags []byte
 		err := rows.Scan(&a.Kind, &a.Key, &a.ID, &a.State, &issued, &due, &next, &settled, &a.Attempt, &lastError, &a.Undoable,
-			&snoozed, &cause, &a.SeriesID)
+			&snoozed, &cause, &a.SeriesID, &tenant, &tags)
+		if err != nil {
+			return false, err
+		}
+		a.Tenant = string(tenant)
+		a.Tags, err = tagsOf(tags)
 		a.IssuedAt, a.DueAt = time.Unix(0, issued).UTC(), time.Unix(0, due).UTC()
 		a.NextAt, a.SettledAt, a.LastError = fromNanos(next), fromNanos(settled), string(lastError)
 		a.SnoozedSince, a.SnoozeCause = fromNanos(snoozed), string(cause)

@@ -29,11 +29,16 @@ func newSearch(filter Filter) (s search, err error) {
 			return s, err
 		}
 	}
-	if filter.State != "" {
-		if !slices.Contains(s.states, filter.State) {
-			return s, &action.InputError{Field: "state", Problem: fmt.Sprintf("must be one of %s, not %.32q", stateList(s.states), filter.State)}
+	if err := filter.Labels.check(); err != nil {
+		return s, err
+	}
+	for _, state := range filter.States {
+		if !slices.Contains(s.states, state) {
+			return s, &action.InputError{Field: "state", Problem: fmt.Sprintf("must be one of %s, not %.32q", stateList(s.states), state)}
 		}
-		s.states = []action.State{filter.State}
+	}
+	if len(filter.States) > 0 {
+		s.states = slices.Compact(slices.Sorted(slices.Values(filter.States)))
 	}
 	s.after = position{due: s.dueFrom, place: -1}
 	if s.byKey() {
@@ -62,13 +67,13 @@ func clamp(t *time.Time, otherwise int64) int64 {
 func (s search) byKey() bool { return s.KeyPrefix != "" }
 
 func (s search) arguments(budget int) []any {
-	return []any{
+	return append(s.Labels.arguments(),
 		sql.Named("kind", s.Kind), sql.Named("due_from", s.dueFrom), sql.Named("due_to", s.dueTo),
 		sql.Named("after_key", s.after.key), sql.Named("after_due", s.after.due), sql.Named("after_place", s.after.place),
 		// No UTF-8 text has the byte 0xff.
 		sql.Named("end_key", append([]byte(s.KeyPrefix), 0xff)),
 		sql.Named("budget", budget), sql.Named("page", s.Limit+1),
-	}
+	)
 }
 
 const (
@@ -87,19 +92,32 @@ func (s search) countTimes() string {
 }
 
 func (s search) sortTimes() string {
-	return `SELECT key, due, place ` + s.from("due", s.states) + inTimes + ` AND ` + inKeys + ` ORDER BY key, due, place LIMIT :page`
+	return `SELECT key, due, place, TRUE ` + s.from("due", s.states) + inTimes + ` AND ` + inKeys + ` AND ` + s.passes() +
+		` ORDER BY key, due, place LIMIT :page`
 }
 
 // merge has a range for each state, which SQLite merges row by row as they are read.
 func (s search) merge(order, condition string) string {
 	ranges := make([]string, len(s.states))
 	for i := range s.states {
-		ranges[i] = `SELECT key, due, place ` + s.from(order, s.states[i:i+1]) + condition
+		ranges[i] = `SELECT key, due, place, ` + s.passes() + ` ` + s.from(order, s.states[i:i+1]) + condition
 	}
 	return strings.Join(ranges, ` UNION ALL `)
 }
 
+// passes is the part of the filter that the walked index does not serve. A walk reads it as
+// a column, not as a condition, so that the rows which fail it count against the budget too.
+func (s search) passes() string {
+	if s.Labels.given() {
+		return ofKindAndTenant
+	}
+	return `TRUE`
+}
+
 func (s search) from(order string, states []action.State) string {
+	if s.Labels.given() {
+		return `FROM labels INDEXED BY by_label_` + order + ` WHERE ` + underLabel + ` AND state IN ` + stateList(states) + ` AND `
+	}
 	if s.Kind == "" {
 		return `FROM actions INDEXED BY by_` + order + ` WHERE state IN ` + stateList(states) + ` AND `
 	}

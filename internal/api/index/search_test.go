@@ -41,12 +41,12 @@ func filled(t testing.TB, n int, actionAt func(i int) action.Action) *sql.Tx {
 	return tx
 }
 
-func combinations(kinds []string, states []action.State, prefixes []string, ranges [][2]*time.Time) (filters []Filter) {
+func combinations(kinds []string, states [][]action.State, prefixes []string, ranges [][2]*time.Time) (filters []Filter) {
 	for _, kind := range kinds {
 		for _, state := range states {
 			for _, prefix := range prefixes {
 				for _, due := range ranges {
-					filters = append(filters, Filter{Kind: kind, State: state, KeyPrefix: prefix, DueFrom: due[0], DueTo: due[1]})
+					filters = append(filters, Filter{Kind: kind, States: state, KeyPrefix: prefix, DueFrom: due[0], DueTo: due[1]})
 				}
 			}
 		}
@@ -57,12 +57,13 @@ func combinations(kinds []string, states []action.State, prefixes []string, rang
 func second(n int) *time.Time { return new(epoch.Add(time.Duration(n) * time.Second)) }
 
 func (f Filter) admits(a action.Action) bool {
-	return cmp.Or(f.Kind, a.Kind) == a.Kind && cmp.Or(f.State, a.State) == a.State && strings.HasPrefix(a.Key, f.KeyPrefix) &&
+	return cmp.Or(f.Kind, a.Kind) == a.Kind && (f.States == nil || slices.Contains(f.States, a.State)) &&
+		(f.Labels.Tag == "" || a.Tags.Has(f.Labels.Tag)) && cmp.Or(f.Labels.Tenant, a.Tenant) == a.Tenant && strings.HasPrefix(a.Key, f.KeyPrefix) &&
 		(f.DueFrom == nil || !a.DueAt.Before(*f.DueFrom)) && (f.DueTo == nil || !a.DueAt.After(*f.DueTo))
 }
 
 func (f Filter) String() string {
-	return fmt.Sprintf("kind %q, state %q, prefix %q, from %v, to %v", f.Kind, f.State, f.KeyPrefix, f.DueFrom, f.DueTo)
+	return fmt.Sprintf("kind %q, states %q, labels %q, prefix %q, from %v, to %v", f.Kind, f.States, f.Labels, f.KeyPrefix, f.DueFrom, f.DueTo)
 }
 
 func TestPagesAddUpToEveryMatchInOrder(t *testing.T) {
@@ -75,6 +76,7 @@ func TestPagesAddUpToEveryMatchInOrder(t *testing.T) {
 			ID: fmt.Sprint(i), Kind: []string{"mail", "Mail"}[random.IntN(2)], State: action.States()[random.IntN(3)*5],
 			Key:      letters[random.IntN(2)*random.IntN(len(letters))] + letters[random.IntN(len(letters))],
 			IssuedAt: epoch, DueAt: *second(random.IntN(20)), Attempt: i, LastError: letters[i%len(letters)], Undoable: i%2 == 0,
+			Tenant: []string{"", "a", "a\x00<"}[random.IntN(3)], Tags: action.NewTags([]string{"a", "a\x00<", "b"}[:random.IntN(4)]...),
 		}
 	}
 	tx := filled(t, len(all), func(i int) action.Action { return all[i] })
@@ -84,7 +86,14 @@ func TestPagesAddUpToEveryMatchInOrder(t *testing.T) {
 	farPast, farFuture := new(epoch.AddDate(-2000, 0, 0)), new(epoch.AddDate(7000, 0, 0))
 	ranges := [][2]*time.Time{{}, {second(15), nil}, {farPast, second(4)}, {second(7), second(7)}, {second(18), farFuture}}
 	shortPages := 0
-	for _, filter := range combinations([]string{"", "mail"}, []action.State{"", action.StateWaiting}, []string{"", "a", "%", "a\x00", "b"}, ranges) {
+	several := []action.State{action.States()[5], action.StateWaiting, action.StateWaiting}
+	filters := combinations([]string{"", "mail"}, [][]action.State{nil, {action.StateWaiting}}, []string{"", "a", "%", "a\x00", "b"}, ranges)
+	for _, filter := range combinations([]string{"", "mail"}, [][]action.State{several}, []string{"", "a"}, ranges[:4]) {
+		for _, filter.Labels = range []Labels{{}, {Tag: "a\x00<"}, {Tenant: "a"}, {Tag: "a", Tenant: "a\x00<"}, {Tenant: "b"}} {
+			filters = append(filters, filter)
+		}
+	}
+	for _, filter := range filters {
 		want := slices.DeleteFunc(slices.Clone(all), func(a action.Action) bool { return !filter.admits(a) })
 		slices.SortStableFunc(want, func(a, b action.Action) int {
 			if filter.KeyPrefix != "" && a.Key != b.Key {
@@ -145,7 +154,7 @@ func TestEveryQuerySeeksItsRangeInAnIndex(t *testing.T) {
 			t.Errorf("want only seeks of %s, not\n%s", wantSeek, strings.Join(steps, "\n"))
 		}
 	}
-	for _, filter := range combinations([]string{"", "mail"}, []action.State{"", action.StateFailed}, []string{"a"}, [][2]*time.Time{{}}) {
+	for _, filter := range combinations([]string{"", "mail"}, [][]action.State{nil, {action.StateFailed}}, []string{"a"}, [][2]*time.Time{{}}) {
 		s := testkit.Must(newSearch(filter))(t)
 		seek := func(order, bounds string) string {
 			if filter.Kind == "" {
@@ -159,6 +168,15 @@ func TestEveryQuerySeeksItsRangeInAnIndex(t *testing.T) {
 		check(seek("due", "due>? AND due<?"), false, s.countTimes(), args...)
 		check(seek("due", "due>? AND due<?"), true, s.sortTimes(), args...)
 	}
+	labels := Labels{Tag: "a", Tenant: "b"}
+	s := testkit.Must(newSearch(Filter{Kind: "mail", Labels: labels}))(t)
+	const label = " (field=? AND label=? AND state=? AND "
+	check("COVERING INDEX by_label_due"+label+"(due,place)>(?,?) AND due<?)", false, s.walkTimes(), s.arguments(maxScan)...)
+	check("COVERING INDEX by_label_key"+label+"(key,due,place)>(?,?,?) AND key<?)", false, s.walkKeys(), s.arguments(maxScan)...)
+	check("COVERING INDEX by_label_due"+label+"due>? AND due<?)", true, s.sortTimes(), s.arguments(maxScan)...)
+	series, args, err := SeriesFilter{Kind: "mail", Labels: labels}.query()
+	testkit.Check(t, err)
+	check("COVERING INDEX series_by_label"+label+"(key,kind)>(?,?) AND key<?)", false, series, args...)
 	check("PRIMARY KEY (place=?)", true, fetchActions, "[]")
 	check("by_kind_key (kind=? AND state=? AND key=?)", false, dropForgotten(), "mail", "a", "[]")
 	check("by_settled (settled>? AND settled<?)", false, dropExpired, 1, 1)
@@ -204,7 +222,7 @@ func BenchmarkPage(b *testing.B) {
 		return a
 	})
 	ranges := [][2]*time.Time{{}, {second(1), nil}, {nil, second(0)}, {second(1), second(maxScan * 9 / 10)}, {second(n), nil}}
-	filters := combinations([]string{"", "expire", "rare"}, []action.State{"", action.StateWaiting, action.StateFailed},
+	filters := combinations([]string{"", "expire", "rare"}, [][]action.State{nil, {action.StateWaiting}, {action.StateFailed}},
 		[]string{"", "launch-", "order-", "order-123", "none"}, ranges)
 
 	var slowest, total time.Duration

@@ -17,6 +17,7 @@ import (
 type SeriesFilter struct {
 	Kind      string
 	State     action.SeriesState
+	Labels    Labels
 	KeyPrefix string
 	// Limit must be positive.
 	Limit  int
@@ -29,25 +30,31 @@ type SeriesPage struct {
 	Cursor string
 }
 
-// ListSeries returns a page. It reads one row more than the limit, whatever the filter and the size of the index.
+// ListSeries returns a page. It does a bounded amount of work, whatever the filter and the size of the index.
 func (x *Index) ListSeries(ctx context.Context, filter SeriesFilter) (page SeriesPage, err error) {
 	query, arguments, err := filter.query()
 	if err != nil {
 		return page, err
 	}
-	horizon, scanned := x.horizon(), 0
+	horizon, scanned, matched := x.horizon(), 0, 0
 	var last action.Series
 	err = x.read(ctx, func(tx *sql.Tx) error {
 		return eachRow(tx, query, arguments, func(rows *sql.Rows) (bool, error) {
-			if scanned++; scanned > filter.Limit {
+			s, ended, passes, err := scanSeries(rows)
+			if err != nil {
+				return false, err
+			}
+			if passes {
+				matched++
+			}
+			if scanned++; scanned > maxScan || matched > filter.Limit {
 				page.Cursor = seriesCursor(last.Kind, last.Key)
 				return false, nil
 			}
-			s, ended, err := scanSeries(rows)
-			if last = s; ended.IsZero() || !ended.Before(horizon) {
+			if last = s; passes && (ended.IsZero() || !ended.Before(horizon)) {
 				page.Series = append(page.Series, s)
 			}
-			return true, err
+			return true, nil
 		})
 	})
 	if err != nil {
@@ -56,15 +63,19 @@ func (x *Index) ListSeries(ctx context.Context, filter SeriesFilter) (page Serie
 	return page, nil
 }
 
-func scanSeries(rows *sql.Rows) (s action.Series, endedAt time.Time, _ error) {
-	var recurrence []byte
+func scanSeries(rows *sql.Rows) (s action.Series, endedAt time.Time, passes bool, err error) {
+	var recurrence, tenant, tags []byte
 	var issued, next, ended int64
-	if err := rows.Scan(&s.Key, &s.Kind, &s.ID, &s.State, &recurrence, &issued, &next, &ended); err != nil {
-		return s, endedAt, err
+	if err := rows.Scan(&s.Key, &s.Kind, &s.ID, &s.State, &recurrence, &issued, &next, &ended, &tenant, &tags, &passes); err != nil {
+		return s, endedAt, false, err
 	}
+	if s.Tags, err = tagsOf(tags); err != nil {
+		return s, endedAt, false, err
+	}
+	s.Tenant = string(tenant)
 	s.IssuedAt, s.NextDueAt = time.Unix(0, issued).UTC(), fromNanos(next)
-	err := json.Unmarshal(recurrence, &s.Recurrence)
-	return s, fromNanos(ended), err
+	err = json.Unmarshal(recurrence, &s.Recurrence)
+	return s, fromNanos(ended), passes, err
 }
 
 // query merges one range for each state. Its SQL holds only constants: users' values are parameters.
@@ -76,12 +87,21 @@ func (f SeriesFilter) query() (query string, arguments []any, err error) {
 		}
 		states = []action.SeriesState{f.State}
 	}
-	from := `series_by_key WHERE (key, kind) > (CAST(:after_key AS BLOB), :after_kind)`
+	const afterCursor = `(key, kind) > (CAST(:after_key AS BLOB), :after_kind)`
+	from, passes := `series INDEXED BY series_by_key WHERE `+afterCursor, `TRUE`
 	if f.Kind != "" {
 		if err := rules.ValidateName("kind", f.Kind); err != nil {
 			return "", nil, err
 		}
-		from = `series_by_kind_key WHERE kind = :kind AND key >= CAST(:after_key AS BLOB) AND (key > CAST(:after_key AS BLOB) OR kind > :after_kind)`
+		from = `series INDEXED BY series_by_kind_key WHERE kind = :kind AND key >= CAST(:after_key AS BLOB)
+			AND (key > CAST(:after_key AS BLOB) OR kind > :after_kind)`
+	}
+	if err := f.Labels.check(); err != nil {
+		return "", nil, err
+	}
+	if f.Labels.given() {
+		from = `series_labels INDEXED BY series_by_label CROSS JOIN series USING (key, kind, state) WHERE ` + underLabel + ` AND ` + afterCursor
+		passes = ofKindAndTenant
 	}
 	afterKind, afterKey := "", f.KeyPrefix
 	if f.Cursor != "" {
@@ -95,12 +115,12 @@ func (f SeriesFilter) query() (query string, arguments []any, err error) {
 	}
 	ranges := make([]string, len(states))
 	for i, state := range states {
-		ranges[i] = `SELECT key, kind, id, state, recurrence, issued, next, ended FROM series INDEXED BY ` + from +
+		ranges[i] = `SELECT key, kind, id, state, recurrence, issued, next, ended, tenant, tags, ` + passes + ` FROM ` + from +
 			` AND key < :end_key AND state = '` + string(state) + `'`
 	}
-	return strings.Join(ranges, ` UNION ALL `) + ` ORDER BY key, kind`, []any{
+	return strings.Join(ranges, ` UNION ALL `) + ` ORDER BY key, kind`, append(f.Labels.arguments(),
 		sql.Named("kind", f.Kind), sql.Named("after_key", afterKey), sql.Named("after_kind", afterKind),
 		// No UTF-8 text has the byte 0xff.
 		sql.Named("end_key", append([]byte(f.KeyPrefix), 0xff)),
-	}, nil
+	), nil
 }

@@ -37,6 +37,8 @@ type ScheduleRequest struct {
 	StartWithin *Duration       `json:"start_within,omitempty"`
 	GiveUpAfter *Duration       `json:"give_up_after,omitempty"`
 	MaxWait     *Duration       `json:"max_wait,omitempty"`
+	Tenant      string          `json:"tenant,omitempty"`
+	Tags        action.Tags     `json:"tags,omitzero"`
 	Payload     json.RawMessage `json:"payload,omitempty"`
 
 	Cron     string         `json:"cron,omitempty"`
@@ -120,7 +122,7 @@ type RepairRequest struct{}
 // Command returns what the request asks for.
 func (r ScheduleRequest) Command() command.Command {
 	c := command.Command{
-		Operation: command.Schedule, Kind: r.Kind, Key: r.Key, ID: r.ID, IssuedAt: r.IssuedAt, Payload: r.Payload,
+		Operation: command.Schedule, Kind: r.Kind, Key: r.Key, ID: r.ID, IssuedAt: r.IssuedAt, Payload: r.Payload, Tenant: r.Tenant, Tags: r.Tags,
 		Mode: r.Mode, Grace: r.Grace.orZero(), StartWithin: r.StartWithin.orZero(), GiveUpAfter: r.GiveUpAfter.orZero(), MaxWait: r.MaxWait.orZero(),
 	}
 	c.When, c.Invalid = r.when()

@@ -25,9 +25,12 @@ type Action struct {
 	SnoozedSince time.Time `json:"snoozed_since,omitzero"`
 	SnoozeCause  string    `json:"snooze_cause,omitempty"`
 	// SeriesID is set on an occurrence of a series.
-	SeriesID string `json:"series_id,omitempty"`
-	// Payload is set only in a [Timeline].
-	Payload json.RawMessage `json:"payload,omitempty"`
+	SeriesID string      `json:"series_id,omitempty"`
+	Tenant   string      `json:"tenant,omitempty"`
+	Tags     action.Tags `json:"tags,omitzero"`
+	// Payload is set only in a [Timeline]. Encrypted is set in its place if the server cannot decode it.
+	Encrypted bool            `json:"encrypted,omitempty"`
+	Payload   json.RawMessage `json:"payload,omitempty"`
 }
 
 // ScheduleResult answers POST /v1/schedule. Action is nil if the outcome is stale, or a series has no next occurrence.
@@ -124,6 +127,8 @@ type Event struct {
 	Recurrence  *Recurrence `json:"recurrence,omitempty"`
 	Through     time.Time   `json:"through,omitzero"`
 	Count       int         `json:"count,omitempty"`
+	Tenant      string      `json:"tenant,omitempty"`
+	Tags        action.Tags `json:"tags,omitzero"`
 }
 
 // StreamEvent is the data of one unnamed server-sent event of GET /v1/events?kind=&key=&cursor=.
@@ -138,7 +143,8 @@ type StreamEvent struct {
 	State action.State `json:"state,omitempty"`
 }
 
-// Page answers GET /v1/actions?kind=&state=&key_prefix=&due_from=&due_to=&limit=&cursor=.
+// Page answers GET /v1/actions?kind=&state=&tag=&tenant=&key_prefix=&due_from=&due_to=&limit=&cursor=.
+// The state may be repeated, or have several values between commas.
 // NextCursor is empty on the last page. An earlier one may be short, or even empty.
 type Page struct {
 	Actions    []Action `json:"actions"`
@@ -184,6 +190,15 @@ type KindStats struct {
 	Lateness []Bucket `json:"lateness"`
 	// Snoozed is nil if no action is in a series of snoozes.
 	Snoozed *Snoozed `json:"snoozed,omitempty"`
+	// Tenants has the ten tenants with the largest backlogs, largest first.
+	Tenants []TenantStats `json:"tenants,omitempty"`
+}
+
+// TenantStats is one tenant's part of a kind's backlog.
+type TenantStats struct {
+	Tenant     string   `json:"tenant"`
+	Backlog    int      `json:"backlog"`
+	BacklogAge Duration `json:"backlog_age"`
 }
 
 // Snoozed counts a kind's actions that keep snoozing. The other fields are of the one that began first.
@@ -211,6 +226,7 @@ const (
 	CodeUnauthorized     ProblemCode = "unauthorized"
 	CodeForbidden        ProblemCode = "forbidden"
 	CodeNoRoute          ProblemCode = "no_route"
+	CodeNotFound         ProblemCode = "not_found"
 	CodeMethodNotAllowed ProblemCode = "method_not_allowed"
 	CodeUnavailable      ProblemCode = "unavailable"
 	CodeUnknownOutcome   ProblemCode = "unknown_outcome"

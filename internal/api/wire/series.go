@@ -32,12 +32,15 @@ type Series struct {
 	Recurrence
 	IssuedAt time.Time `json:"issued_at"`
 	// NextDueAt is zero if no occurrence is to come.
-	NextDueAt time.Time `json:"next_due_at,omitzero"`
-	// Payload is set only in a [Timeline].
-	Payload json.RawMessage `json:"payload,omitempty"`
+	NextDueAt time.Time   `json:"next_due_at,omitzero"`
+	Tenant    string      `json:"tenant,omitempty"`
+	Tags      action.Tags `json:"tags,omitzero"`
+	// Payload is set only in a [Timeline]. Encrypted is set in its place if the server cannot decode it.
+	Encrypted bool            `json:"encrypted,omitempty"`
+	Payload   json.RawMessage `json:"payload,omitempty"`
 }
 
-// SeriesPage answers GET /v1/series?kind=&state=&key_prefix=&limit=&cursor=, by key and then kind.
+// SeriesPage answers GET /v1/series?kind=&state=&tag=&tenant=&key_prefix=&limit=&cursor=, by key and then kind.
 // NextCursor and CatchingUp are as in a [Page].
 type SeriesPage struct {
 	Series     []Series `json:"series"`
