@@ -25,22 +25,25 @@ func (s *Server) timeline(ctx context.Context, query url.Values) (wire.Timeline,
 	timeline.Actions = showAll(last.Actions, showAction)
 	for i := range timeline.Actions {
 		shown := &timeline.Actions[i]
-		if shown.Payload, err = s.payload(ctx, last, shown.ID); err != nil {
+		if shown.Payload, shown.Encrypted, err = s.payload(ctx, last, shown.ID); err != nil {
 			return timeline, err
 		}
 	}
 	timeline.Skips = showAll(eventlog.RecordOf(last).Timeline.Skips, time.Time.UTC)
 	if timeline.Series = showSeriesIfAny(last.Series); timeline.Series != nil {
-		timeline.Series.Payload, err = s.payload(ctx, last, last.Series.ID)
+		timeline.Series.Payload, timeline.Series.Encrypted, err = s.payload(ctx, last, last.Series.ID)
 	}
 	return timeline, err
 }
 
 // payload returns none if an erase or the retention has removed it since the record was read.
-func (s *Server) payload(ctx context.Context, record eventstore.Record, id string) ([]byte, error) {
-	payload, err := s.scheduler.Store().Payload(ctx, record, id)
-	if errors.Is(err, eventstore.ErrNotFound) {
-		return nil, nil
+func (s *Server) payload(ctx context.Context, record eventstore.Record, id string) (payload []byte, encrypted bool, err error) {
+	payload, err = s.scheduler.Store().Payload(ctx, record, id)
+	switch {
+	case errors.Is(err, eventstore.ErrNotFound):
+		return nil, false, nil
+	case errors.Is(err, eventstore.ErrEncrypted):
+		return nil, true, nil
 	}
-	return payload, err
+	return payload, false, err
 }
