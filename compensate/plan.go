@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/unless/unless/internal/attempt"
 	"github.com/unless/unless/scheduler"
 )
 
@@ -48,7 +49,11 @@ func (s Step[T]) run(ctx context.Context, job *scheduler.Job[T], before journal)
 		// The step before stays finished, and this one is not to be undone.
 		return nil, errors.Join(err, save(ctx, job, before))
 	}
-	output, err := s.Do(ctx, s.job(job, j))
+	var output any
+	err := attempt.RunStep(ctx, s.Name, func(ctx context.Context) (err error) {
+		output, err = s.Do(ctx, s.job(job, j))
+		return err
+	})
 	if err != nil {
 		return nil, err
 	}
@@ -87,7 +92,7 @@ func (p plan[T]) undo(ctx context.Context, job *scheduler.Job[T]) error {
 			return fmt.Errorf("the action has begun step %q, for which this process has no undo", e.Name)
 		}
 		if err = context.Cause(ctx); err == nil {
-			err = step.Undo(ctx, step.job(job, j))
+			err = attempt.RunStep(ctx, step.Name, func(ctx context.Context) error { return step.Undo(ctx, step.job(job, j)) })
 		}
 		if err != nil {
 			return fmt.Errorf("undo %s: %w", e.Name, err)

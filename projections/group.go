@@ -46,6 +46,8 @@ type Group struct {
 	store  *eventstore.Store
 	config GroupConfig
 	logger *slog.Logger
+	// serving has the *bookmark of each shard that this member holds.
+	serving sync.Map
 }
 
 // NewGroup returns a member that is not yet running.
@@ -117,6 +119,8 @@ func (g *Group) serve(ctx context.Context, mark *bookmark) error {
 	if err := mark.load(ctx); err != nil {
 		return err
 	}
+	g.serving.Store(mark.shard, mark)
+	defer g.serving.CompareAndDelete(mark.shard, mark)
 	for {
 		err := g.follow(ctx, mark)
 		switch skipped, isOwed := errors.AsType[*eventlog.SkippedError](err); {

@@ -54,7 +54,7 @@ func (k *Kind[T]) handle(handler, undo Handler[T], options []HandleOption) error
 	}
 	policy := dispatch.Policy{Policy: attempt.Policy{Do: handler.untyped(), Undo: undo.untyped(), Timeout: defaultTimeout}}
 	policy.Terms = rules.Start{Undoable: undo != nil, MaxAttempts: defaultAttempts, MinBackoff: defaultMinBackoff, MaxBackoff: defaultMaxBackoff}
-	policy.Concurrency = defaultConcurrency
+	policy.Concurrency, policy.Middleware = defaultConcurrency, &k.scheduler.engine().Middleware
 	for _, option := range options {
 		if option.apply == nil {
 			continue

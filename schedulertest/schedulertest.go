@@ -8,29 +8,19 @@
 package schedulertest
 
 import (
-	"cmp"
 	"context"
-	"log/slog"
 	"testing"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/unless/unless/embedded"
-	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/clock"
-	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/scheduler"
 )
 
-const (
-	// patience is how long, in real time, the engine may be busy at one moment of fake time.
-	patience = 30 * time.Second
-	// eagerLooks are made back to back, as most steps take less time than a sleep would.
-	eagerLooks = 20
-	// Timers are kept in Unix nanoseconds, which end in 2262.
-	firstYear, lastYear = 1970, 2261
-)
+// Timers are kept in Unix nanoseconds, which end in 2262.
+const firstYear, lastYear = 1970, 2261
 
 // Config describes a test's world. Its zero value is ready for use.
 type Config struct {
@@ -42,11 +32,16 @@ type Config struct {
 
 // Env is a running scheduler on a broker of its own, whose clock moves only when it is told to.
 // Handler timeouts and the shutdown timeout stay in real time.
+// Do not call AddScheduler, Stop or WaitFor while another goroutine is in one of them, or in Advance.
 type Env struct {
 	t         testing.TB
 	clock     *clock.Fake
 	broker    *embedded.Broker
 	scheduler *scheduler.Scheduler
+	running   []running
+	// namespaces has one scheduler of each namespace, which may have stopped.
+	namespaces []*scheduler.Scheduler
+	syncs      []func(context.Context) error
 }
 
 // New starts the broker and the scheduler, and stops them when the test ends.
@@ -55,26 +50,18 @@ func New(t testing.TB, config Config) *Env {
 	if config.Start.IsZero() {
 		config.Start = time.Date(2030, time.January, 1, 12, 0, 0, 0, time.UTC)
 	}
-	config.Scheduler.Logger = cmp.Or(config.Scheduler.Logger, slog.New(slog.NewTextHandler(t.Output(), nil)))
-	config.Scheduler.ShutdownTimeout = cmp.Or(config.Scheduler.ShutdownTimeout, time.Millisecond)
 	e := &Env{t: t, clock: clock.NewFake(config.Start)}
 	e.checkYear(config.Start)
 
 	var err error
-	e.broker, err = embedded.Start(t.Context(), embedded.Config{Dir: t.TempDir(), Sync: embedded.SyncInterval, Logger: config.Scheduler.Logger})
+	e.broker, err = embedded.Start(t.Context(), embedded.Config{Dir: t.TempDir(), Sync: embedded.SyncInterval, Logger: e.loggerOr(config.Scheduler.Logger)})
 	e.check("start the broker", err)
 	t.Cleanup(func() { e.check("close the broker", e.broker.Close()) })
-	opened, err := engine.Open(t.Context(), e.broker.JetStream(), engine.Config(config.Scheduler), engine.Options{Clock: e.clock})
-	e.check("open the scheduler", err)
-	e.scheduler = engine.Attach(new(scheduler.Scheduler), opened)
-
-	stopped := make(chan error, 1)
-	go func() { stopped <- e.scheduler.Run(t.Context()) }()
-	t.Cleanup(func() { e.check("run the scheduler", <-stopped) })
+	e.scheduler = e.start(config.Scheduler)
 	return e
 }
 
-// Scheduler returns the scheduler, which is already in Run.
+// Scheduler returns the first scheduler, which is already in Run.
 func (e *Env) Scheduler() *scheduler.Scheduler { return e.scheduler }
 
 // JetStream returns the test's broker, for code that publishes or subscribes.
@@ -114,26 +101,6 @@ func (e *Env) checkYear(at time.Time) {
 	e.t.Helper()
 	if year := at.UTC().Year(); year < firstYear || year > lastYear {
 		e.t.Fatalf("schedulertest: the clock must stay between the years %d and %d, not %d", firstYear, lastYear, year)
-	}
-}
-
-// settle waits until nothing happens without the clock, and returns when something next may.
-func (e *Env) settle() time.Time {
-	e.t.Helper()
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
-	defer cancel()
-	for looks := 0; ; looks++ {
-		resting, until, err := engine.Of(e.scheduler).Rest(ctx)
-		if resting {
-			return until
-		}
-		if err == nil && looks >= eagerLooks {
-			err = retry.Pause(ctx, time.Millisecond)
-		}
-		if ctx.Err() != nil {
-			e.t.Fatalf("schedulertest: still busy after %s at fake time %s; is a handler blocked?", patience, e.Now().Format(time.RFC3339Nano))
-		}
-		e.check("wait for the scheduler", err)
 	}
 }
 

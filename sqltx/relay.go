@@ -68,6 +68,12 @@ func (o *Outbox[Tx]) Run(ctx context.Context) error {
 // the rest of a poll interval. It never blocks.
 func (o *Outbox[Tx]) Wake() { o.bell.Ring() }
 
+// Sync is [Outbox.Relay] without the counts. It is what the WaitFor of package schedulertest calls.
+func (o *Outbox[Tx]) Sync(ctx context.Context) error {
+	_, err := o.Relay(ctx)
+	return err
+}
+
 // Relay sends the rows that are committed by now, once, and deletes those that
 // the broker answered. A key's rows go in the order in which they were written.
 //

@@ -22,9 +22,10 @@ type Handler func(context.Context, *Running) error
 
 // Policy says how a kind's attempts are run.
 type Policy struct {
-	Terms    rules.Start   // What every claim records, so that any process can end the attempt.
-	Do, Undo Handler       // Undo is nil unless the terms are undoable.
-	Timeout  time.Duration // It is 0 for no limit.
+	Terms      rules.Start   // What every claim records, so that any process can end the attempt.
+	Do, Undo   Handler       // Undo is nil unless the terms are undoable.
+	Timeout    time.Duration // It is 0 for no limit.
+	Middleware *Chain
 }
 
 // Runner runs one kind's handlers in this process, each under a lease that it renews.
@@ -44,9 +45,10 @@ type Running struct {
 	rules.Attempt
 	Payload, Progress []byte
 
-	runner    *Runner
-	token     Token
-	recording context.Context
+	runner     *Runner
+	token      Token
+	recording  context.Context
+	middleware []Middleware
 	lease
 }
 
@@ -104,7 +106,7 @@ func (a *Running) run(ctx context.Context, seen eventlog.Record, beforeStart fun
 	defer func() {
 		if panicked := recover(); panicked != nil {
 			result.Error = fmt.Sprint("panic: ", panicked)
-			r.Logger.ErrorContext(traced, "a handler panicked", a.logArgs("error", result.Error, "stack", string(debug.Stack()))...)
+			a.LogPanic(traced, result.Error, debug.Stack())
 		}
 		problem := result.Error
 		if result.Ending == rules.EndSnooze {
@@ -112,7 +114,7 @@ func (a *Running) run(ctx context.Context, seen eventlog.Record, beforeStart fun
 		}
 		span.EndAttempt(traced, result.Ending, problem)
 	}()
-	result = r.resultOf(ctx, a.callHandler(traced))
+	result = r.resultOf(ctx, a.callMiddleware(traced))
 }
 
 // decode replaces the payload and the progress as they are stored with what the user gave.

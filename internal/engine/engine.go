@@ -19,6 +19,7 @@ import (
 
 	"github.com/unless/unless/encryption"
 	"github.com/unless/unless/eventstore"
+	"github.com/unless/unless/internal/attempt"
 	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/cleaner"
 	"github.com/unless/unless/internal/clock"
@@ -67,6 +68,8 @@ type Engine struct {
 	Reader *eventstore.Store
 	Timers *timers.Keeper
 	Worker *dispatch.Worker
+	// Middleware runs round the handlers of all kinds.
+	Middleware attempt.Chain
 
 	clock     clock.Clock
 	monitor   *monitor
@@ -151,18 +154,6 @@ func (e *Engine) Run(ctx context.Context) error {
 
 // Now returns the time by which commands are stamped and actions fire.
 func (e *Engine) Now() time.Time { return e.clock.Now().Truncate(time.Microsecond) }
-
-// Rest reports whether there is nothing to do until the clock moves, and the earliest time at which
-// there may be (zero for never). It looks at the timers first: only a hint that finishes meanwhile can give it more to do.
-func (e *Engine) Rest(ctx context.Context) (resting bool, until time.Time, err error) {
-	finished := e.Worker.Finished()
-	resting, timers, err := e.Timers.Rest(ctx)
-	if !resting {
-		return false, until, err
-	}
-	resting, limits, err := e.Worker.Rest(ctx)
-	return resting && e.Worker.Finished() == finished, clock.Sooner(timers, limits), err
-}
 
 // WithDeadline gives a context that has no deadline the default one.
 func WithDeadline(ctx context.Context) (context.Context, context.CancelFunc) {

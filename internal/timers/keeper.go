@@ -143,20 +143,26 @@ func (k *Keeper) report(ctx context.Context, shard int, err error) {
 	k.ns.Health.Report(ctx, health.Timers, "shard "+strconv.Itoa(shard), err)
 }
 
-// Rest reports whether this process keeps every shard and has nothing to do before until.
-func (k *Keeper) Rest(ctx context.Context) (resting bool, until time.Time, err error) {
+// Rest reports whether every shard is kept, by this keeper or one of the namespace's others, and has nothing to do before until.
+func (k *Keeper) Rest(ctx context.Context, others ...*Keeper) (resting bool, until time.Time, err error) {
 	for shard := range k.Logs {
-		k.mu.Lock()
-		sk := k.shards[shard]
-		k.mu.Unlock()
-		if sk == nil {
+		kept := false
+		for _, keeper := range append([]*Keeper{k}, others...) {
+			keeper.mu.Lock()
+			sk := keeper.shards[shard]
+			keeper.mu.Unlock()
+			if sk == nil {
+				continue
+			}
+			resting, next, err := sk.rest(ctx)
+			if !resting || err != nil {
+				return false, until, err
+			}
+			kept, until = true, clock.Sooner(until, next)
+		}
+		if !kept {
 			return false, until, nil
 		}
-		resting, next, err := sk.rest(ctx)
-		if !resting || err != nil {
-			return false, until, err
-		}
-		until = clock.Sooner(until, next)
 	}
 	return true, until, nil
 }

@@ -1,0 +1,45 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/timers"
+)
+
+// Rest is [RestTogether] for an engine that runs alone.
+func (e *Engine) Rest(ctx context.Context) (resting bool, until time.Time, err error) {
+	return RestTogether(ctx, e)
+}
+
+// RestTogether reports whether engines on one clock have nothing to do until it moves, and the earliest time at which they may (zero
+// for never). It looks at the timers first: only a hint that finishes meanwhile, in any of the engines, can give them more to do.
+func RestTogether(ctx context.Context, engines ...*Engine) (resting bool, until time.Time, err error) {
+	finished := func() (sum uint64) {
+		for _, e := range engines {
+			sum += e.Worker.Finished()
+		}
+		return sum
+	}
+	before := finished()
+	keepers := map[string][]*timers.Keeper{}
+	for _, e := range engines {
+		keepers[e.Namespace.Name] = append(keepers[e.Namespace.Name], e.Timers)
+	}
+	for _, ofNamespace := range keepers {
+		resting, next, err := ofNamespace[0].Rest(ctx, ofNamespace[1:]...)
+		if !resting {
+			return false, until, err
+		}
+		until = clock.Sooner(until, next)
+	}
+	for _, e := range engines {
+		resting, next, err := e.Worker.Rest(ctx)
+		if !resting {
+			return false, until, err
+		}
+		until = clock.Sooner(until, next)
+	}
+	return finished() == before, until, nil
+}
