@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 
 	"github.com/spf13/cobra"
@@ -20,6 +21,8 @@ const matched action.Outcome = "matched"
 
 const indexTries = 10
 
+const filterFlags = "--kind, --state, --key-prefix, --tag and --tenant"
+
 // bulk picks the actions of a retry or a cancel that names no key.
 type bulk struct {
 	filter
@@ -28,9 +31,11 @@ type bulk struct {
 
 // bulkJob is what to do with the actions that match.
 type bulkJob struct {
-	// states are those to take unless --state names one.
+	// states are those to take unless --state names some.
 	states  []action.State
 	command func(context.Context, wire.Action) (bulkResult, error)
+	// leavesOut, if set, picks the listed actions that get no command.
+	leavesOut func(wire.Action) bool
 	// endsSeries, if set, tells a dry run whether the command would end the action's series.
 	endsSeries func(wire.Action) bool
 	// finish, if set, runs after the last action, also in a dry run.
@@ -50,12 +55,12 @@ func (a *app) addBulkFlags(cmd *cobra.Command, b *bulk, states []action.State) {
 // checkArguments takes KIND KEY, or else filters. A forgotten key never means "all of the kind".
 func (b *bulk) checkArguments(singleFlags ...string) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
-		filtered := b.filter != filter{}
+		filtered := len(b.query()) > 0
 		switch {
 		case len(args) > 2, len(args) < 2 && !filtered:
-			return fmt.Errorf("%s takes KIND and KEY, or else at least one of --kind, --state and --key-prefix", cmd.Name())
+			return fmt.Errorf("%s takes KIND and KEY, or else at least one of %s", cmd.Name(), filterFlags)
 		case len(args) == 2 && (filtered || b.dryRun):
-			return errors.New("--kind, --state, --key-prefix and --dry-run are for many actions, so they cannot go with a KEY")
+			return fmt.Errorf("--dry-run, %s are for many actions, so they cannot go with a KEY", filterFlags)
 		case len(args) == 2:
 			return nil
 		}
@@ -68,8 +73,8 @@ func (b *bulk) checkArguments(singleFlags ...string) cobra.PositionalArgs {
 
 // runBulk gives a command for each action that matches.
 func (a *app) runBulk(ctx context.Context, b bulk, job bulkJob) error {
-	if b.state != "" {
-		job.states = []action.State{b.state}
+	if len(b.states) > 0 {
+		job.states = b.states
 	}
 	if b.dryRun {
 		job.command = func(_ context.Context, listed wire.Action) (bulkResult, error) {
@@ -96,10 +101,14 @@ func (a *app) runBulk(ctx context.Context, b bulk, job bulkJob) error {
 }
 
 func (a *app) runJob(ctx context.Context, by filter, job bulkJob, report *bulkReport) error {
-	for _, by.state = range job.states {
+	for _, state := range job.states {
+		by.states = []action.State{state}
 		query := by.query()
 		query.Set("limit", strconv.Itoa(wire.MaxPageSize))
 		err := a.eachPage(ctx, query, func(page wire.Page) (more bool, err error) {
+			if job.leavesOut != nil {
+				page.Actions = slices.DeleteFunc(page.Actions, job.leavesOut)
+			}
 			results, err := commandEach(ctx, page.Actions, job.command)
 			for i, listed := range page.Actions {
 				if results[i].Outcome != "" {

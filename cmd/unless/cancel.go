@@ -18,19 +18,26 @@ func (a *app) cancelCommand() *cobra.Command {
 		times    timeFlags
 		issuedAt string
 		many     bulk
+		noWait   bool
 	)
 	cmd := &cobra.Command{
 		Use:   "cancel KIND KEY",
-		Short: "Cancel a key's actions and series, or many by kind, state and key prefix",
+		Short: "Cancel a key's actions and series, or many by tag, tenant, kind, state and key prefix",
 		Long: `Cancel a key's actions. The answer is final: "cancelled" means that the handler
 never started and never will. The key's series ends too; with --id, only that
 occurrence is left out.
 
-With --kind, --state or --key-prefix in place of a key, cancel every action that
-matches. Without --state, those are the waiting ones; with --force, also the
-started, retrying and parked ones. The series that match end, unless --state
-names another state than waiting.`,
+With --tag or --tenant in place of a key, and at most --kind beside it, start an
+operation that cancels every action and series that matches. It finishes even
+if this command is interrupted.
+
+With any other mix of --kind, --state, --key-prefix, --tag and --tenant in place
+of a key, cancel the actions that match, one by one. Without --state, those are
+the waiting ones; with --force, also the started, retrying and parked ones. The
+series that match end, unless --state leaves out waiting, or there is a --tag or
+--tenant.`,
 		Example: `  unless cancel expire res-42 --reason paid
+  unless cancel --tag patient:7
   unless cancel --kind launch --key-prefix spring- --dry-run`,
 		Args:              many.checkArguments("id", "seal"),
 		ValidArgsFunction: a.completeKindAndKey,
@@ -38,8 +45,11 @@ names another state than waiting.`,
 			if request.IssuedAt, err = times.read("issued-at", issuedAt); err != nil {
 				return err
 			}
+			if noWait && !many.isSelector() {
+				return usagef("--no-wait needs one of --tag and --tenant, with no other filter than --kind")
+			}
 			if len(args) < 2 {
-				return a.cancelMany(cmd.Context(), many, request)
+				return a.cancelMany(cmd.Context(), many, request, noWait)
 			}
 			request.Kind, request.Key = args[0], args[1]
 			return a.cancel(cmd.Context(), request)
@@ -51,6 +61,7 @@ names another state than waiting.`,
 	flags.BoolVar(&request.Force, "force", false, "also stop actions that have fired, are running or are parked")
 	flags.BoolVar(&request.Seal, "seal", false, "also cancel what is scheduled for the key later")
 	flags.StringVar(&request.Reason, "reason", "", "why, for the key's history")
+	flags.BoolVar(&noWait, "no-wait", false, noWaitUsage)
 	times.addTo(cmd)
 	a.addBulkFlags(cmd, &many, append([]action.State{action.StateWaiting}, stoppableStates()...))
 	return cmd

@@ -18,18 +18,43 @@ type bulkCancel struct {
 	template wire.CancelRequest
 }
 
-func (a *app) cancelMany(ctx context.Context, many bulk, template wire.CancelRequest) error {
-	c := bulkCancel{app: a, bulk: many, template: template}
-	job := bulkJob{states: []action.State{action.StateWaiting}, command: c.cancelListed, endsSeries: isWaitingOccurrence}
-	if template.Force {
-		job.states = append(job.states, stoppableStates()...)
+func (a *app) cancelMany(ctx context.Context, many bulk, template wire.CancelRequest, noWait bool) (err error) {
+	if many.isSelector() && !many.dryRun {
+		err = a.startOperation(ctx, "v1/cancel/all", wire.CancelAllRequest{
+			Tag: many.tag, Tenant: many.tenant, Kind: many.kind, IssuedAt: template.IssuedAt, Force: template.Force, Reason: template.Reason,
+		}, noWait)
+	} else {
+		err = bulkCancel{app: a, bulk: many, template: template}.run(ctx)
 	}
-	if many.state == "" {
-		job.finish = c.endRemainingSeries
-	}
-	err := a.runBulk(ctx, many, job)
 	if errors.Is(err, errDeclined) && !template.Force && !a.asJSON {
 		a.notef("Some have fired. To stop those that have not ended, add --force.")
+	}
+	return err
+}
+
+func (c bulkCancel) run(ctx context.Context) error {
+	job := bulkJob{states: []action.State{action.StateWaiting}, command: c.cancelListed, endsSeries: isWaitingOccurrence}
+	if c.template.Force {
+		job.states = append(job.states, stoppableStates()...)
+	}
+	spared := false
+	switch {
+	case c.isSelector():
+		// Only a dry run comes here. It leaves out what the operation's stamp would not cover.
+		job.leavesOut = func(listed wire.Action) bool { return issuedAfter(listed.IssuedAt, c.template.IssuedAt) }
+		job.finish = c.endRemainingSeries
+	case c.hasLabel():
+		// A series is ended by a cancel of its key, which would also reach the key's actions that lack the label.
+		job.leavesOut = func(listed wire.Action) bool {
+			spared = spared || isWaitingOccurrence(listed)
+			return isWaitingOccurrence(listed)
+		}
+	case len(c.states) == 0:
+		job.finish = c.endRemainingSeries
+	}
+	err := c.runBulk(ctx, c.bulk, job)
+	if spared {
+		c.notef("Series match too, and they go on. To end them, give --tag or --tenant with no other filter than --kind.")
 	}
 	return err
 }
@@ -70,14 +95,17 @@ func (c bulkCancel) cancelListed(ctx context.Context, listed wire.Action) (resul
 // cancelKey ends a key's series. With --state it has no force, which would also stop actions in other states.
 func (c bulkCancel) cancelKey(ctx context.Context, kind, key string) (wire.CancelResult, error) {
 	request := c.template
-	request.Kind, request.Key, request.Force = kind, key, request.Force && c.state == ""
+	request.Kind, request.Key, request.Force = kind, key, request.Force && len(c.states) == 0
 	return client.Post[wire.CancelResult](ctx, c.client, "v1/cancel", request)
 }
 
 // endRemainingSeries ends the series that had no waiting occurrence, such as those that have long been paused.
 func (c bulkCancel) endRemainingSeries(ctx context.Context, report *bulkReport) error {
 	end := func(ctx context.Context, listed wire.Series) (ended bool, err error) {
-		if c.dryRun || report.ended[wire.KeyRequest{Kind: listed.Kind, Key: listed.Key}] {
+		if c.dryRun {
+			return !issuedAfter(listed.IssuedAt, c.template.IssuedAt), nil
+		}
+		if report.ended[wire.KeyRequest{Kind: listed.Kind, Key: listed.Key}] {
 			return true, nil
 		}
 		result, err := c.cancelKey(ctx, listed.Kind, listed.Key)

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -62,6 +63,58 @@ func addChoice[T ~string](cmd *cobra.Command, into *T, name, usage string, choic
 	}
 	cmd.Flags().Var(flag, name, usage+": "+strings.Join(flag.choices, ", "))
 	completeFlag(cmd, name, cobra.FixedCompletions(flag.choices, cobra.ShellCompDirectiveNoFileComp))
+}
+
+// choicesFlag takes several choices, repeated or with commas. It keeps each once, in the order of choices.
+type choicesFlag[T ~string] struct {
+	values  *[]T
+	choices []T
+}
+
+func (f choicesFlag[T]) Type() string { return "choice" }
+
+func (f choicesFlag[T]) String() string { return strings.Join(words(*f.values), ",") }
+
+func (f choicesFlag[T]) Set(text string) error {
+	given := *f.values
+	for word := range strings.SplitSeq(text, ",") {
+		if !slices.Contains(f.choices, T(word)) {
+			return fmt.Errorf("must be one of %s", strings.Join(words(f.choices), ", "))
+		}
+		given = append(given, T(word))
+	}
+	*f.values = slices.DeleteFunc(slices.Clone(f.choices), func(choice T) bool { return !slices.Contains(given, choice) })
+	return nil
+}
+
+func addChoices[T ~string](cmd *cobra.Command, into *[]T, name, usage string, choices ...T) {
+	cmd.Flags().Var(choicesFlag[T]{into, choices}, name, usage+", repeated or with commas: "+strings.Join(words(choices), ", "))
+	completeFlag(cmd, name, cobra.FixedCompletions(words(choices), cobra.ShellCompDirectiveNoFileComp))
+}
+
+func words[T ~string](values []T) (texts []string) {
+	for _, value := range values {
+		texts = append(texts, string(value))
+	}
+	return texts
+}
+
+// onceFlag is text that must not be given twice, as a reader would take both to count.
+type onceFlag struct {
+	value *string
+	given bool
+}
+
+func (f *onceFlag) Type() string { return "string" }
+
+func (f *onceFlag) String() string { return *f.value }
+
+func (f *onceFlag) Set(text string) error {
+	if f.given {
+		return errors.New("may be given only once")
+	}
+	*f.value, f.given = text, true
+	return nil
 }
 
 // timeFlags says how a command reads the times that it is given.

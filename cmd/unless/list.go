@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"errors"
 	"net/url"
 	"strconv"
 	"time"
@@ -26,6 +25,7 @@ func (a *app) listCommand() *cobra.Command {
 		Use:   "list [KIND]",
 		Short: "List actions",
 		Example: `  unless list --state failed
+  unless list --tag patient:7 --state waiting,retrying
   unless list expire --key-prefix res- --all --json`,
 		Args:              cobra.MatchAll(cobra.MaximumNArgs(1), func(_ *cobra.Command, args []string) error { return by.takeKind(args) }),
 		ValidArgsFunction: a.completeKind,
@@ -98,44 +98,4 @@ func (a *app) eachPage(ctx context.Context, query url.Values, visit func(wire.Pa
 		}
 		query.Set("cursor", page.NextCursor)
 	}
-}
-
-// filter picks actions from the server's index.
-type filter struct {
-	kind, keyPrefix string
-	state           action.State
-}
-
-func (a *app) addFilterFlags(cmd *cobra.Command, f *filter, states []action.State) {
-	cmd.Flags().StringVar(&f.kind, "kind", "", "only actions of this kind")
-	cmd.Flags().StringVar(&f.keyPrefix, "key-prefix", "", "only actions whose key begins with this")
-	addChoice(cmd, &f.state, "state", "only actions in this state", states...)
-	completeFlag(cmd, "kind", a.completeKind)
-}
-
-// takeKind takes a first argument as --kind.
-func (f *filter) takeKind(args []string) error {
-	if len(args) == 0 {
-		return nil
-	}
-	if f.kind != "" {
-		return errors.New("give the kind once: as an argument, or with --kind")
-	}
-	f.kind = args[0]
-	return nil
-}
-
-func (f filter) query() url.Values {
-	return query("kind", f.kind, "state", string(f.state), "key_prefix", f.keyPrefix)
-}
-
-// query takes names and values in turn, and leaves out the empty values.
-func query(pairs ...string) url.Values {
-	values := url.Values{}
-	for i := 1; i < len(pairs); i += 2 {
-		if pairs[i] != "" {
-			values.Set(pairs[i-1], pairs[i])
-		}
-	}
-	return values
 }

@@ -81,7 +81,7 @@ Exit codes: 0 done, 1 error, 2 usage, 3 too_late, stale, not_found or not_compen
 			a.compensateCommand(), a.eraseCommand(), a.importCommand(),
 		}},
 		{"Look:", []*cobra.Command{
-			a.showCommand(), a.listCommand(), a.seriesCommand(), a.previewCommand(), a.watchCommand(), a.statsCommand(),
+			a.showCommand(), a.listCommand(), a.seriesCommand(), a.previewCommand(), a.watchCommand(), a.statsCommand(), a.operationCommand(),
 		}},
 		{"Operate:", []*cobra.Command{
 			a.serveCommand(), a.pauseCommand(), a.resumeCommand(), a.pauseCleaningCommand(), a.repairCommand(), a.versionCommand(),
@@ -133,7 +133,7 @@ func environmentToken() (string, error) {
 }
 
 // checkArguments refuses what would silently become another command. An empty
-// --id or --key-prefix, as an unset shell variable gives, would widen a cancel;
+// --id, --tag or --key-prefix, as an unset shell variable gives, would widen a cancel;
 // and JSON would turn bytes that are not UTF-8 into another key.
 func checkArguments(cmd *cobra.Command, args []string) (err error) {
 	if cmd.Name() == cobra.ShellCompRequestCmd {

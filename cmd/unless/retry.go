@@ -15,11 +15,11 @@ func (a *app) retryCommand() *cobra.Command {
 	var many bulk
 	cmd := &cobra.Command{
 		Use:   "retry KIND KEY",
-		Short: "Retry a failed action, or many by kind, state and key prefix",
+		Short: "Retry a failed action, or many by kind, state, key prefix, tag and tenant",
 		Long: `Put a parked action back, with fresh attempts.
 
-With --kind, --state or --key-prefix in place of a key, retry every parked action
-that matches.
+With --kind, --state, --key-prefix, --tag or --tenant in place of a key, retry
+every parked action that matches.
 
 With --now, also end a backoff or a snooze. For many, that takes in the retrying
 actions; for undos that wait, give --state compensating.`,
@@ -43,7 +43,8 @@ actions; for undos that wait, give --state compensating.`,
 	}
 	cmd.Flags().StringVar(&request.ID, "id", "", "the action, if the key has several that can be retried")
 	cmd.Flags().BoolVar(&request.Now, "now", false, "also end a backoff or a snooze at once")
-	a.addBulkFlags(cmd, &many, append(parkedStates(), action.StateRetrying, action.StateCompensating))
+	// The states are taken in this order, so that an action that is put back is not met again.
+	a.addBulkFlags(cmd, &many, append([]action.State{action.StateRetrying, action.StateCompensating}, parkedStates()...))
 	return cmd
 }
 
@@ -60,8 +61,11 @@ func (a *app) retryMany(ctx context.Context, many bulk, now bool) error {
 	if now {
 		// These come first, as a failed action that is put back would be listed again among them.
 		job.states = append([]action.State{action.StateRetrying}, job.states...)
-	} else if many.state != "" && !many.state.Parked() {
-		return usagef("--state %s needs --now", many.state)
+	}
+	for _, state := range many.states {
+		if !now && !state.Parked() {
+			return usagef("--state %s needs --now", state)
+		}
 	}
 	return a.runBulk(ctx, many, job)
 }

@@ -8,7 +8,9 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/google/uuid"
 	"github.com/spf13/cobra"
@@ -25,6 +27,7 @@ func (a *app) scheduleCommand() *cobra.Command {
 		when                                             whenFlags
 		rule                                             ruleFlags
 		grace, startWithin, giveUpAfter, maxWait, jitter durationFlag
+		tags                                             []string
 		payload, issuedAt                                string
 	)
 	cmd := &cobra.Command{
@@ -32,6 +35,7 @@ func (a *app) scheduleCommand() *cobra.Command {
 		Short: "Schedule an action, or a series of them",
 		Example: `  unless schedule expire res-42 --after 30m --payload '{"seats":2}'
   unless schedule remind visit-7 --at '2027-03-25 09:00' --tz Europe/Berlin --mode add
+  unless schedule remind visit-8 --after 1d --tenant clinic-3 --tag patient:7
   unless schedule reindex doc-3 --after 10s --mode debounce --max-wait 1m
   unless schedule report clinic-7 --cron '0 2 * * *' --tz Europe/Berlin
   unless schedule bill user-9 --every 1mo --at 2027-01-31T09:00Z`,
@@ -40,6 +44,10 @@ func (a *app) scheduleCommand() *cobra.Command {
 		RunE: a.remote(func(cmd *cobra.Command, args []string) (err error) {
 			request.Kind, request.Key, request.Grace, request.StartWithin = args[0], args[1], grace.value, startWithin.value
 			request.GiveUpAfter, request.MaxWait, request.Jitter = giveUpAfter.value, maxWait.value, jitter.value
+			if slices.ContainsFunc(tags, func(tag string) bool { return tag == "" || !utf8.ValidString(tag) }) {
+				return usagef("--tag is empty or not UTF-8")
+			}
+			request.Tags = action.NewTags(tags...)
 			if err = readFireTimes(cmd, &request, when, rule); err != nil {
 				return err
 			}
@@ -60,6 +68,8 @@ func (a *app) scheduleCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.Lookup("at").Usage += "; a series has none earlier, and --every counts from it"
 	flags.StringVar(&payload, "payload", "", "the payload: `JSON`, @FILE, or @- for standard input")
+	flags.Var(&onceFlag{value: &request.Tenant}, "tenant", "the customer for whom it is; it is no part of the key")
+	flags.StringArrayVar(&tags, "tag", nil, "a `tag` to list, cancel or erase it by, such as patient:7; may be given up to 8 times")
 	flags.StringVar(&request.ID, "id", "", "the action's id, which makes a repeat harmless")
 	flags.StringVar(&issuedAt, "issued-at", "", "the `time` at which the user gave the command (default now)")
 	flags.Var(&grace, "grace", "how long to hold the start back, for cancels that travel slowly")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"net/url"
+	"slices"
 
 	"github.com/spf13/cobra"
 
@@ -15,9 +16,9 @@ import (
 
 func (a *app) seriesCommand() *cobra.Command {
 	var (
-		by    filter
-		state action.SeriesState
-		pages pageFlags
+		by     filter
+		states []action.SeriesState
+		pages  pageFlags
 	)
 	cmd := &cobra.Command{
 		Use:   "series [KIND]",
@@ -27,28 +28,37 @@ func (a *app) seriesCommand() *cobra.Command {
 		Args:              cobra.MatchAll(cobra.MaximumNArgs(1), func(_ *cobra.Command, args []string) error { return by.takeKind(args) }),
 		ValidArgsFunction: a.completeKind,
 		RunE: a.remote(func(cmd *cobra.Command, _ []string) error {
-			query := by.seriesQuery(state)
+			query := by.seriesQuery(states...)
 			if err := pages.addToQuery(cmd, query); err != nil {
 				return err
 			}
-			return a.listSeries(cmd.Context(), query, pages.all)
+			return a.listSeries(cmd.Context(), query, states, pages.all)
 		}),
 	}
 	cmd.Flags().StringVar(&by.kind, "kind", "", "only series of this kind")
 	cmd.Flags().StringVar(&by.keyPrefix, "key-prefix", "", "only series whose key begins with this")
-	addChoice(cmd, &state, "state", "only series in this state", action.SeriesStateActive, action.SeriesStatePaused, action.SeriesStateEnded)
+	by.addLabelFlags(cmd, "only series")
+	addChoices(cmd, &states, "state", "only series in these states", action.SeriesStateActive, action.SeriesStatePaused, action.SeriesStateEnded)
 	completeFlag(cmd, "kind", a.completeKind)
 	pages.addTo(cmd)
 	return cmd
 }
 
-func (f filter) seriesQuery(state action.SeriesState) url.Values {
-	return query("kind", f.kind, "key_prefix", f.keyPrefix, "state", string(state))
+// seriesQuery asks for every state if there are several, as the route takes only one.
+func (f filter) seriesQuery(states ...action.SeriesState) url.Values {
+	values := f.queryOfAnyState()
+	if len(states) == 1 {
+		values.Set("state", string(states[0]))
+	}
+	return values
 }
 
-func (a *app) listSeries(ctx context.Context, query url.Values, all bool) error {
+func (a *app) listSeries(ctx context.Context, query url.Values, states []action.SeriesState, all bool) error {
 	table := pagedTable{app: a, noun: "series", all: all, header: []string{"KIND", "KEY", "STATE", "RULE", "NEXT"}}
 	return a.eachSeriesPage(ctx, query, func(page wire.SeriesPage) (more bool, err error) {
+		if len(states) > 1 {
+			page.Series = slices.DeleteFunc(page.Series, func(listed wire.Series) bool { return !slices.Contains(states, listed.State) })
+		}
 		if a.asJSON {
 			return all, a.printJSON(page)
 		}

@@ -25,6 +25,7 @@ const flushTimeout = 5 * time.Second
 type serveFlags struct {
 	data       string
 	configPath string
+	keysPath   string
 	webhooks   []string
 	http       httpFlags
 	broker     brokerFlags
@@ -74,6 +75,8 @@ needs a token in UNLESS_TOKEN. SIGTERM or Ctrl-C stops it once running deliverie
 	flags.StringVar(&f.data, "data", "unless-data", "the `folder` of the embedded broker and the index")
 	flags.StringVar(&f.configPath, "config", "", "a TOML `file` with each kind's target, secret, rate, concurrency and retries")
 	flags.StringArrayVar(&f.webhooks, "webhook", nil, "POST a kind's payloads to a URL, as `KIND=URL`; may be repeated")
+	flags.StringVar(&f.keysPath, "encryption-keys-file", "", "encrypt payloads with the id:base64 keys in this `file`, or else with those in $UNLESS_ENCRYPTION_KEYS")
+	flags.BoolVar(&f.scheduler.Baggage, "baggage", false, "store the W3C baggage of a schedule's request, and pass it on to the target")
 	flags.StringVar(&f.scheduler.Namespace, "namespace", "default", "keeps applications on one broker apart")
 	flags.IntVar(&f.scheduler.Shards, "shards", 0, "the log streams of a new namespace (default 4)")
 	flags.IntVar(&f.scheduler.Replicas, "replicas", 0, "the replicas of a new namespace (default 1, or 3 on a cluster)")
@@ -98,6 +101,9 @@ func (a *app) serve(ctx context.Context, f serveFlags) (err error) {
 	}
 	kinds, err := f.kinds()
 	if err != nil {
+		return err
+	}
+	if f.scheduler.Codec, err = config.LoadCodec(f.keysPath); err != nil {
 		return err
 	}
 	listener, address, err := f.http.listen(token)
@@ -140,7 +146,7 @@ func (a *app) serve(ctx context.Context, f serveFlags) (err error) {
 	group.Go(func() error { return s.Run(running) })
 	group.Go(func() error { return api.Run(running) })
 	group.Go(func() error { return serveHTTP(running, listener, api, logger) })
-	logger.Info("started", "namespace", f.scheduler.Namespace, "data", f.data, "kinds", kinds.Kinds())
+	logger.Info("started", "namespace", f.scheduler.Namespace, "data", f.data, "kinds", kinds.Kinds(), "encryption", f.scheduler.Codec != nil)
 	group.Go(func() error {
 		return a.answer(map[string]string{"url": address}, "", func() { a.printf("listening on %s", address) })
 	})

@@ -3,7 +3,9 @@ package main
 import (
 	"bytes"
 	"encoding/json"
+	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -70,9 +72,7 @@ func (a *app) printSeries(series *wire.Series, skips []time.Time) {
 		if bounds := describeBounds(series.Recurrence); bounds != "" {
 			rows = append(rows, []string{"", "options", bounds})
 		}
-		if len(series.Payload) > 0 {
-			rows = append(rows, []string{"", "payload", terminal.Shorten(compact(series.Payload), maxShownPayload)})
-		}
+		rows = slices.Concat(rows, labelRows(series.Tenant, series.Tags), payloadRows(series.Payload, series.Encrypted))
 		a.printf("")
 		a.printf("Series %s", describeProgress(*series))
 		terminal.Table(a.stdout, rows)
@@ -88,6 +88,7 @@ func (a *app) printSeries(series *wire.Series, skips []time.Time) {
 
 func details(shown wire.Action) [][]string {
 	rows := [][]string{{"", "id", shown.ID}, {"", "business key", shown.BusinessKey}}
+	rows = append(rows, labelRows(shown.Tenant, shown.Tags)...)
 	if !shown.NextAt.IsZero() {
 		rows = append(rows, []string{"", "next attempt", instant(shown.NextAt) + " (" + relative(shown.NextAt) + ")"})
 	}
@@ -100,10 +101,36 @@ func details(shown wire.Action) [][]string {
 	if shown.LastError != "" {
 		rows = append(rows, []string{"", "last error", shown.LastError})
 	}
-	if len(shown.Payload) > 0 {
-		rows = append(rows, []string{"", "payload", terminal.Shorten(compact(shown.Payload), maxShownPayload)})
+	return append(rows, payloadRows(shown.Payload, shown.Encrypted)...)
+}
+
+func labelRows(tenant string, tags action.Tags) (rows [][]string) {
+	if tenant != "" {
+		rows = append(rows, []string{"", "tenant", terminal.Word(tenant)})
+	}
+	if text := describeTags(tags); text != "" {
+		rows = append(rows, []string{"", "tags", text})
 	}
 	return rows
+}
+
+// describeTags quotes each tag as a shell would need it, since a tag may hold spaces.
+func describeTags(tags action.Tags) string {
+	list := tags.List()
+	for i, tag := range list {
+		list[i] = terminal.Word(tag)
+	}
+	return strings.Join(list, " ")
+}
+
+func payloadRows(payload json.RawMessage, encrypted bool) [][]string {
+	switch {
+	case encrypted:
+		return [][]string{{"", "payload", "encrypted"}}
+	case len(payload) > 0:
+		return [][]string{{"", "payload", terminal.Shorten(compact(payload), maxShownPayload)}}
+	}
+	return nil
 }
 
 func compact(payload json.RawMessage) string {
@@ -128,6 +155,8 @@ func explain(event wire.Event) string {
 	add(event.Count > 0, "%s", count(event.Count, "occurrence"))
 	add(event.Count == 0 && event.Type == action.OccurrencesLeftOut, "over 1000 occurrences")
 	add(event.Mode != "" && event.Mode != action.ModeReplace, "mode %s", event.Mode)
+	add(event.Tenant != "", "tenant %s", terminal.Word(event.Tenant))
+	add(event.Tags != action.Tags{}, "tags %s", describeTags(event.Tags))
 	add(event.Grace != 0, "grace %s", event.Grace)
 	add(event.StartWithin != 0, "start within %s", event.StartWithin)
 	add(event.GiveUpAfter != 0, "give up after %s", event.GiveUpAfter)

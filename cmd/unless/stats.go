@@ -88,6 +88,24 @@ func (a *app) printStats(stats wire.Stats, otherKinds bool) {
 			a.printf("Snoozed: %s of %s; the longest is %s, %s", count(s.Count, "action"), kind.Kind, terminal.Word(s.Key), describeSnooze(s.Since, s.Cause))
 		}
 	}
+	a.printTenants(stats.Kinds)
+}
+
+func (a *app) printTenants(kinds []wire.KindStats) {
+	rows := [][]string{{"", "KIND", "TENANT", "BACKLOG", "BEHIND"}}
+	for _, kind := range kinds {
+		for _, t := range kind.Tenants {
+			name := "(none)"
+			if t.Tenant != "" {
+				name = terminal.Word(t.Tenant)
+			}
+			rows = append(rows, []string{"", kind.Kind, name, strconv.Itoa(t.Backlog), roughly(time.Duration(t.BacklogAge))})
+		}
+	}
+	if len(rows) > 1 {
+		a.printf("Tenants with the largest backlogs:")
+		terminal.Table(a.stdout, rows)
+	}
 }
 
 func (a *app) printStorage(storage *wire.Storage) {

@@ -1,4 +1,4 @@
-// Package config reads the configuration file of `unless serve`, and gives each kind its handler.
+// Package config reads the configuration file and the encryption keys of `unless serve`, and gives each kind its handler.
 //
 // Any value may be a secret, so no error here quotes one that could be.
 package config

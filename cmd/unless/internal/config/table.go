@@ -2,9 +2,7 @@ package config
 
 import (
 	"cmp"
-	"errors"
 	"fmt"
-	"io/fs"
 	"maps"
 	"path/filepath"
 	"slices"
@@ -134,11 +132,8 @@ func (t *table) secret(name string) string {
 			path = filepath.Join(filepath.Dir(t.doc.path), path)
 		}
 		data, err := t.from.readFile(path)
-		if failed, ok := errors.AsType[*fs.PathError](err); ok {
-			err = failed.Err
-		}
 		if value = strings.TrimSpace(string(data)); err != nil {
-			t.blame(name+"_file", "%s_file cannot be read: %v", name, err)
+			t.blame(name+"_file", "%s_file cannot be read: %v", name, withoutPath(err))
 		} else if value == "" {
 			t.blame(name+"_file", "%s_file names an empty file", name)
 		}

@@ -1,0 +1,73 @@
+package main
+
+import (
+	"errors"
+	"net/url"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/unless/unless/action"
+)
+
+// filter picks actions from the server's index.
+type filter struct {
+	kind, keyPrefix string
+	tag, tenant     string
+	states          []action.State
+}
+
+func (a *app) addFilterFlags(cmd *cobra.Command, f *filter, states []action.State) {
+	cmd.Flags().StringVar(&f.kind, "kind", "", "only actions of this kind")
+	cmd.Flags().StringVar(&f.keyPrefix, "key-prefix", "", "only actions whose key begins with this")
+	f.addLabelFlags(cmd, "only actions")
+	addChoices(cmd, &f.states, "state", "only actions in these states", states...)
+	completeFlag(cmd, "kind", a.completeKind)
+}
+
+func (f *filter) addLabelFlags(cmd *cobra.Command, subject string) {
+	cmd.Flags().Var(&onceFlag{value: &f.tag}, "tag", subject+" with this tag")
+	cmd.Flags().Var(&onceFlag{value: &f.tenant}, "tenant", subject+" of this tenant")
+}
+
+// takeKind takes a first argument as --kind.
+func (f *filter) takeKind(args []string) error {
+	if len(args) == 0 {
+		return nil
+	}
+	if f.kind != "" {
+		return errors.New("give the kind once: as an argument, or with --kind")
+	}
+	f.kind = args[0]
+	return nil
+}
+
+func (f filter) hasLabel() bool { return f.tag != "" || f.tenant != "" }
+
+// isSelector reports whether an operation can take the whole filter: a tag or a tenant, and perhaps a kind.
+func (f filter) isSelector() bool {
+	return (f.tag == "") != (f.tenant == "") && f.keyPrefix == "" && len(f.states) == 0
+}
+
+func (f filter) query() url.Values {
+	values := f.queryOfAnyState()
+	if len(f.states) > 0 {
+		values.Set("state", strings.Join(words(f.states), ","))
+	}
+	return values
+}
+
+func (f filter) queryOfAnyState() url.Values {
+	return query("kind", f.kind, "key_prefix", f.keyPrefix, "tag", f.tag, "tenant", f.tenant)
+}
+
+// query takes names and values in turn, and leaves out the empty values.
+func query(pairs ...string) url.Values {
+	values := url.Values{}
+	for i := 1; i < len(pairs); i += 2 {
+		if pairs[i] != "" {
+			values.Set(pairs[i-1], pairs[i])
+		}
+	}
+	return values
+}
