@@ -5,6 +5,7 @@ package dispatch
 import (
 	"context"
 	"fmt"
+	"maps"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -118,11 +119,17 @@ func (w *Worker) Finished() uint64 { return w.finished.Load() }
 // Rest reports whether no handler runs, and no hint that this process could take
 // waits for anything but a rate limit. The first such wait ends at until.
 func (w *Worker) Rest(ctx context.Context) (resting bool, until time.Time, err error) {
+	return w.rest(ctx, nil)
+}
+
+// rest overlooks the hints in READY under the throttled subjects.
+func (w *Worker) rest(ctx context.Context, throttled map[string]bool) (resting bool, until time.Time, err error) {
 	queues := w.queues()
 	info, err := w.Ready.Info(ctx, jetstream.WithSubjectFilter(">"))
 	if err != nil || len(queues) == 0 {
 		return false, until, err
 	}
+	maps.DeleteFunc(info.State.Subjects, func(subject string, _ uint64) bool { return throttled[subject] })
 	for _, q := range queues {
 		resting, throttledUntil := q.gate.Rest(w.Clock.Now())
 		if resting && throttledUntil.IsZero() && info.State.Subjects[q.subject] > 0 {
