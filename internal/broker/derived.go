@@ -20,10 +20,11 @@ const metaEmptyAfterCrash = "unless.empty_after_crash"
 // Derived is what can be rebuilt from the log, with fresh stream information.
 type Derived struct {
 	Timers, Ready        jetstream.Stream
+	Due                  jetstream.Stream
 	checkpoints, control jetstream.KeyValue
 }
 
-// Provide makes whichever of TIMERS, READY and the buckets is missing.
+// Provide makes whichever of the derived streams and buckets is missing.
 func (s *Namespace) Provide(ctx context.Context) (d Derived, err error) {
 	config := func(part, token string, retention jetstream.RetentionPolicy) jetstream.StreamConfig {
 		return jetstream.StreamConfig{
@@ -38,6 +39,11 @@ func (s *Namespace) Provide(ctx context.Context) (d Derived, err error) {
 		return d, err
 	}
 	if d.Ready, err = s.provide(ctx, config("READY", "ready", jetstream.WorkQueuePolicy)); err != nil {
+		return d, err
+	}
+	due := config("DUE", "due", jetstream.LimitsPolicy)
+	due.AllowMsgTTL = true // Only the holds on tenants expire.
+	if d.Due, err = s.provide(ctx, due); err != nil {
 		return d, err
 	}
 	if d.checkpoints, err = s.Bucket(ctx, "CHECKPOINTS", map[string]string{metaEmptyAfterCrash: "true"}); err != nil {

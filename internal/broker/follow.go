@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -17,6 +18,7 @@ const (
 	quietSpell      = 2 * time.Second
 	prefetchBytes   = 4 << 20
 	prefetchHeaders = 2000
+	prefetchSmall   = 256
 	// prefetchRecords replaces the bound in bytes where that cannot be used. A record may be large, so it is low.
 	prefetchRecords = 64
 	// batchOfBytePull is how many messages the client asks for in a pull that is bounded in bytes.
@@ -30,21 +32,29 @@ var errFellBehind = errors.New("records did not arrive")
 // gap. It returns when the context ends, or at the first doubt: the broker may
 // have restarted, so the caller decides where it is safe to go on from.
 func (s *Namespace) Follow(ctx context.Context, shard int, seq uint64, headersOnly bool, each func(jetstream.Msg, *jetstream.MsgMetadata) error) error {
-	log := s.handles.Logs[shard]
+	return s.follow(ctx, s.handles.Logs[shard], fmt.Sprint("shard ", shard), "", seq, headersOnly, each)
+}
+
+// FollowSubject is [Namespace.Follow] for the small messages of a stream that match a filter, from the first.
+func (s *Namespace) FollowSubject(ctx context.Context, stream jetstream.Stream, filter string, each func(jetstream.Msg, *jetstream.MsgMetadata) error) error {
+	return s.follow(ctx, stream, filter, filter, 0, false, each)
+}
+
+func (s *Namespace) follow(ctx context.Context, log jetstream.Stream, name, filter string, seq uint64, headersOnly bool, each func(jetstream.Msg, *jetstream.MsgMetadata) error) error {
 	consumer, err := retry.Get(ctx, func(ctx context.Context) (jetstream.Consumer, error) {
 		return log.CreateConsumer(ctx, jetstream.ConsumerConfig{
-			DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: seq + 1, HeadersOnly: headersOnly,
+			DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: seq + 1, HeadersOnly: headersOnly, FilterSubject: filter,
 			AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1, InactiveThreshold: followerLinger,
 		})
 	})
 	if err != nil {
-		return fmt.Errorf("follow shard %d: %w", shard, err)
+		return fmt.Errorf("follow %s: %w", name, err)
 	}
 	defer s.dropConsumer(ctx, log, consumer.CachedInfo().Name)
-	prefetch := prefetchWithin(consumer.CachedInfo().Config.MaxRequestBatch, headersOnly)
+	prefetch := prefetchWithin(consumer.CachedInfo().Config.MaxRequestBatch, headersOnly, filter != "")
 	messages, err := consumer.Messages(prefetch, jetstream.PullHeartbeat(time.Second), jetstream.WithMessagesErrOnMissingHeartbeat(true))
 	if err != nil {
-		return fmt.Errorf("follow shard %d: %w", shard, err)
+		return fmt.Errorf("follow %s: %w", name, err)
 	}
 	defer messages.Stop()
 	defer context.AfterFunc(ctx, messages.Stop)()
@@ -52,8 +62,8 @@ func (s *Namespace) Follow(ctx context.Context, shard int, seq uint64, headersOn
 	for delivered := uint64(0); ; {
 		msg, err := messages.Next(jetstream.NextMaxWait(quietSpell))
 		if errors.Is(err, nats.ErrTimeout) {
-			var behind bool
-			if behind, err = s.HasAfter(ctx, shard, seq); err == nil && !behind {
+			var next *jetstream.RawStreamMsg
+			if next, err = Next(ctx, log, cmp.Or(filter, ">"), seq+1); err == nil && next == nil {
 				continue
 			}
 			if err == nil {
@@ -72,7 +82,7 @@ func (s *Namespace) Follow(ctx context.Context, shard int, seq uint64, headersOn
 			return ctx.Err()
 		}
 		if err != nil {
-			return fmt.Errorf("follow shard %d: %w", shard, err)
+			return fmt.Errorf("follow %s: %w", name, err)
 		}
 		seq = meta.Sequence.Stream
 		if err := each(msg, meta); err != nil {
@@ -82,7 +92,7 @@ func (s *Namespace) Follow(ctx context.Context, shard int, seq uint64, headersOn
 }
 
 // prefetchWithin bounds what a follower reads ahead, within the broker's max_request_batch, which is 0 if there is none.
-func prefetchWithin(maxBatch int, headersOnly bool) jetstream.PullMessagesOpt {
+func prefetchWithin(maxBatch int, headersOnly, small bool) jetstream.PullMessagesOpt {
 	if maxBatch <= 0 {
 		maxBatch = batchOfBytePull
 	}
@@ -90,6 +100,8 @@ func prefetchWithin(maxBatch int, headersOnly bool) jetstream.PullMessagesOpt {
 	case headersOnly:
 		// A bound in bytes makes the client set aside room for a million messages, so headers are bounded by count.
 		return jetstream.PullMaxMessages(min(prefetchHeaders, maxBatch))
+	case small:
+		return jetstream.PullMaxMessages(min(prefetchSmall, maxBatch))
 	case maxBatch < batchOfBytePull:
 		return jetstream.PullMaxMessages(min(prefetchRecords, maxBatch))
 	}

@@ -33,6 +33,9 @@ func (s *Namespace) LogPrefix(shard int) string { return s.Subject("log", strcon
 // RunQueue is the subject in READY of the hints for a kind's handler.
 func (s *Namespace) RunQueue(kind string) string { return s.Subject("ready", "run", kind) }
 
+// DueQueue is a subject in DUE of a kind. The rest begins with the hash of a tenant.
+func (s *Namespace) DueQueue(kind, rest string) string { return s.Subject("due", kind, rest) }
+
 // UpkeepQueue is the subject in READY of the hints that need no handler, for one cause.
 func (s *Namespace) UpkeepQueue(cause string) string { return s.Subject("ready", cause) }
 

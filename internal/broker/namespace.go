@@ -24,6 +24,7 @@ type Handles struct {
 	Conn          *nats.Conn
 	Logs          []jetstream.Stream
 	Timers, Ready jetstream.Stream
+	Due           jetstream.Stream
 	// Control has the shards' owners and holds, the pauses and the rate limits.
 	Checkpoints, Control jetstream.KeyValue
 }
@@ -68,6 +69,7 @@ func (s *Namespace) open(ctx context.Context, asked Settings) error {
 		return err
 	}
 	derived, err := s.Provide(ctx)
+	s.handles.Due = derived.Due
 	s.handles.Timers, s.handles.Ready, s.handles.Checkpoints, s.handles.Control = derived.Timers, derived.Ready, derived.checkpoints, derived.control
 	return err
 }

@@ -36,10 +36,16 @@ func (q *queue) dispatchLoop(ctx context.Context) {
 	waited, wait := false, slotWait{}
 	for b := range q.arrived {
 		for rest := b.hints; len(rest) > 0; {
+			if q.isFair() {
+				q.forward(ctx, b, rest)
+				break
+			}
 			waited = waited || q.gate.RateLimited() || q.gate.Free() == 0
 			done := 1
 			if q.takeSlot(ctx, &wait) {
 				q.serveHint(b, rest[0], waited)
+			} else if q.isFair() {
+				continue
 			} else {
 				done = len(rest)
 				err := q.requeue(ctx, rest)
@@ -55,7 +61,7 @@ func (q *queue) dispatchLoop(ctx context.Context) {
 	}
 }
 
-// takeSlot waits for a slot. It gives up when the context ends, or when another worker is idle.
+// takeSlot waits for a slot. It gives up when the context ends, when another worker is idle, or when the queue goes fair.
 func (q *queue) takeSlot(ctx context.Context, wait *slotWait) bool {
 	for ctx.Err() == nil {
 		select {
@@ -74,6 +80,8 @@ func (q *queue) takeSlot(ctx context.Context, wait *slotWait) bool {
 		select {
 		case q.gate.Acquire() <- struct{}{}:
 			return true
+		case <-q.wentFair:
+			return false
 		case <-wait.nextCheck:
 			wait.nextCheck, wait.othersIdle = nil, q.othersIdle(ctx)
 		case <-ctx.Done():
@@ -132,6 +140,9 @@ func (q *queue) serveHint(b *batch, h hint.Hint, waited bool) {
 			if q.backlog.Load() == 0 {
 				q.canPull.Ring()
 			}
+			if client := q.client.Load(); client != nil {
+				client.Report()
+			}
 		}()
 		if next == nil {
 			next = q.prepare(b, h, waited)
@@ -146,8 +157,7 @@ func (q *queue) serveHint(b *batch, h hint.Hint, waited bool) {
 // a write, which makes hints of its own, or when the log shows that the hint is no longer needed.
 func (q *queue) prepare(b *batch, h hint.Hint, waited bool) (next func()) {
 	ctx, store := q.run.taking, q.worker.Store
-	// A cached record could spend the rate limit on an action that was cancelled elsewhere.
-	seen, due, err := store.ResolveHint(ctx, h, !q.gate.RateLimited())
+	seen, due, err := q.resolve(ctx, h)
 	if !due || err != nil {
 		return func() { q.settle(b, h, err) }
 	}
@@ -160,13 +170,30 @@ func (q *queue) prepare(b *batch, h hint.Hint, waited bool) (next func()) {
 	}
 	return func() {
 		q.kind.runner.Run(q.run.handling, q.run.recording, seen, func(record eventlog.Record, err error) {
-			// Only a record that is newer than the hint proves that the hint is no longer needed.
-			if errors.Is(err, rules.ErrNothingDue) {
-				if err = nil; record.Seq <= h.Seq {
-					err = errStaleRead
-				}
-			}
-			q.settle(b, h, err)
+			q.settle(b, h, claimResult(h, record, err))
 		}, func(ctx context.Context) error { return q.gate.Confirm(ctx, start) })
 	}
+}
+
+// resolve reads a hint's timeline, and reports whether this hint is to start what is due on it.
+func (q *queue) resolve(ctx context.Context, h hint.Hint) (seen eventlog.Record, due bool, err error) {
+	// A cached record could spend a rate limit on an action that was cancelled elsewhere.
+	seen, due, err = q.worker.Store.ResolveHint(ctx, h, !q.gate.RateLimited())
+	if due && err == nil && q.kind.runner != nil {
+		misplaced, err := q.misplaced(ctx, h, seen)
+		return seen, !misplaced, err
+	}
+	return seen, due, err
+}
+
+// claimResult gives the error with which a hint is settled after its claim.
+// If nothing was due, only a record that is newer than the hint proves that the hint is no longer needed.
+func claimResult(h hint.Hint, record eventlog.Record, err error) error {
+	switch {
+	case !errors.Is(err, rules.ErrNothingDue):
+		return err
+	case record.Seq <= h.Seq:
+		return errStaleRead
+	}
+	return nil
 }

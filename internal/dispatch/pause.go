@@ -25,6 +25,11 @@ func (w *Worker) SetPaused(ctx context.Context, kind string, paused bool) error 
 	if err := w.admission.SetPaused(ctx, kind, paused); err != nil {
 		return err
 	}
+	if !paused {
+		if err := w.setBusy(ctx, kind, time.Time{}); err != nil {
+			return err
+		}
+	}
 	// Another caller may set the key meanwhile. Whoever sets the consumer last then makes it agree.
 	for {
 		err := retry.Do(ctx, func(ctx context.Context) (err error) {

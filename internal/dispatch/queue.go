@@ -13,6 +13,7 @@ import (
 	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/dispatch/admission"
+	"github.com/unless/unless/internal/dispatch/fair"
 	"github.com/unless/unless/internal/health"
 	"github.com/unless/unless/internal/timers/hint"
 )
@@ -51,6 +52,11 @@ type queue struct {
 	batchSize, failures int
 	idle                bool
 
+	// client is set, and wentFair closed, once a kind's queue has gone fair. putBack bounds its hints that wait to be put back.
+	client            atomic.Pointer[fair.Client]
+	goingFair         sync.Once
+	wentFair, putBack chan struct{}
+
 	mu   sync.Mutex
 	held map[*batch]struct{}
 }
@@ -60,6 +66,13 @@ func (w *Worker) serve(q *queue) {
 	q.worker, q.run, q.batchSize = w, w.run, 1
 	q.arrived, q.canPull, q.held = make(chan *batch, maxPull), clock.NewBell(), make(map[*batch]struct{})
 	w.run.queues = append(w.run.queues, q)
+	if q.wentFair = make(chan struct{}); q.kind.runner != nil {
+		w.run.byKind[q.kind.name] = q
+		if limits := q.kind.fleet; limits.CountsPlaces() || limits.TenantInterval > 0 {
+			q.goFair()
+		}
+		q.run.work.Go(q.fairLoop)
+	}
 	q.run.work.Go(func() { q.pullLoop(q.run.taking) })
 	q.run.work.Go(func() { q.dispatchLoop(q.run.taking) })
 }
@@ -69,6 +82,9 @@ func (q *queue) pullLoop(ctx context.Context) {
 	defer q.clearFailures(ctx)
 	for backoff := (retry.Backoff{}); ctx.Err() == nil; _ = backoff.Wait(ctx) {
 		consumer, err := q.worker.provideConsumer(ctx, q.consumer, q.subject, q.kind.name)
+		if err == nil {
+			err = q.refresh(ctx)
+		}
 		for q.idle = false; err == nil; {
 			if err = q.pull(ctx, consumer); err == nil {
 				backoff = retry.Backoff{}
@@ -98,7 +114,7 @@ func (q *queue) clearFailures(ctx context.Context) {
 
 // pull waits for free slots and fetches for them, guessing that batches are as large as the last.
 func (q *queue) pull(ctx context.Context, consumer jetstream.Consumer) error {
-	for q.backlog.Load() > 0 || q.gate.Free() == 0 {
+	for q.backlog.Load() > 0 || q.gate.Free() == 0 && !q.isFair() {
 		select {
 		case <-q.canPull:
 		case <-ctx.Done():
@@ -106,6 +122,9 @@ func (q *queue) pull(ctx context.Context, consumer jetstream.Consumer) error {
 		}
 	}
 	want, life := min(max(q.gate.Free()/q.batchSize, 1), maxPull), pullLife
+	if q.isFair() {
+		want = maxPull
+	}
 	if limit := consumer.CachedInfo().Config.MaxRequestBatch; limit > 0 {
 		want = min(want, limit)
 	}
@@ -113,7 +132,7 @@ func (q *queue) pull(ctx context.Context, consumer jetstream.Consumer) error {
 		life = q.worker.idlePullLife()
 	}
 	// Hints pass a rate limit one at a time, so taking more would only keep them from other workers.
-	if q.gate.RateLimited() || life > pullLife {
+	if q.gate.RateLimited() && !q.isFair() || life > pullLife {
 		want = 1
 	}
 	// The request expires up to a tenth sooner than this context, so none is dropped while it is open.
@@ -140,7 +159,7 @@ func (q *queue) pull(ctx context.Context, consumer jetstream.Consumer) error {
 		switch b.hints, b.keep = hint.Decode(msg.Data(), q.worker.Store.Shards()); {
 		case len(b.hints) == 0:
 			q.answer(b)
-		case q.backlog.Load() >= int64(q.gate.Size()):
+		case q.backlog.Load() >= int64(q.gate.Size()) && !q.isFair():
 			q.batchSize, b.keep = len(b.hints), errGiveBack
 			q.answer(b)
 		default:

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/unless/unless/internal/attempt"
+	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/dispatch/admission"
 	"github.com/unless/unless/internal/timers/hint"
 )
@@ -23,6 +24,7 @@ const (
 type run struct {
 	taking, handling, recording context.Context
 	queues                      []*queue
+	byKind                      map[string]*queue
 	work                        sync.WaitGroup
 }
 
@@ -31,16 +33,27 @@ func (w *Worker) Run(ctx context.Context) error {
 	if err := w.Namespace.CheckMayRun(ctx); err != nil && ctx.Err() == nil {
 		return err
 	}
-	stopListening, err := w.Namespace.OnNudge(nudgeStop, w.onAskedToStop)
-	if err != nil {
-		return err
+	for topic, heard := range map[string]func([]byte){
+		nudgeStop:           w.onAskedToStop,
+		broker.NudgeTenants: w.onTenants,
+		nudgeBusy: func(kind []byte) {
+			// This waits for the broker, but holds up only other nudges of its own topic.
+			if w.queueOf(string(kind)) != nil {
+				_ = w.admission.LoadBusy(ctx, string(kind))
+			}
+		},
+	} {
+		stopListening, err := w.Namespace.OnNudge(topic, heard)
+		if err != nil {
+			return err
+		}
+		defer stopListening()
 	}
-	defer stopListening()
 	recording, stopRecording := context.WithCancel(context.WithoutCancel(ctx))
 	defer stopRecording()
 	handling, stopHandling := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer stopHandling(attempt.ErrShutdown)
-	r := &run{taking: ctx, handling: handling, recording: recording}
+	r := &run{taking: ctx, handling: handling, recording: recording, byKind: map[string]*queue{}}
 
 	w.mu.Lock()
 	w.run = r
@@ -55,6 +68,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	r.work.Go(func() { w.keepAlive(ctx) })
 	r.work.Go(func() { w.checkAcks(ctx) })
 	r.work.Go(func() { w.watchIdle(ctx) })
+	r.work.Go(func() { w.watchNudged(ctx) })
 	<-ctx.Done()
 	w.mu.Lock()
 	w.run = nil
@@ -88,4 +102,14 @@ func (w *Worker) queues() []*queue {
 		return nil
 	}
 	return w.run.queues // It is only appended to, so this view stays as it is.
+}
+
+// queueOf returns nil unless this process is taking the kind's work.
+func (w *Worker) queueOf(kind string) *queue {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.run == nil {
+		return nil
+	}
+	return w.run.byKind[kind]
 }

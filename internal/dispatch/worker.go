@@ -18,6 +18,7 @@ import (
 	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/dispatch/admission"
+	"github.com/unless/unless/internal/dispatch/fair"
 	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/telemetry"
@@ -29,7 +30,7 @@ const nudgeStop = "stop"
 type Config struct {
 	Namespace       *broker.Namespace
 	JS              jetstream.JetStream
-	Ready           jetstream.Stream
+	Ready, Due      jetstream.Stream
 	Control         jetstream.KeyValue
 	Store           *eventlog.Store
 	Clock           clock.Clock
@@ -65,6 +66,7 @@ type Worker struct {
 type kind struct {
 	name   string
 	limits admission.Kind
+	fleet  fair.Limits
 	runner *attempt.Runner
 }
 
@@ -91,7 +93,12 @@ func (w *Worker) Handle(name string, policy Policy) error {
 	if err != nil {
 		return err
 	}
-	w.kinds[name] = &kind{name: name, limits: limits, runner: &attempt.Runner{
+	fleet := fair.Limits{
+		FleetConcurrency: policy.FleetConcurrency, TenantConcurrency: policy.TenantConcurrency,
+		TenantInterval: policy.TenantInterval, KindInterval: max(policy.Interval, policy.SharedInterval),
+	}
+	policy.Do, policy.Undo = w.watchingForBusy(policy.Do), w.watchingForBusy(policy.Undo)
+	w.kinds[name] = &kind{name: name, limits: limits, fleet: fleet, runner: &attempt.Runner{
 		Claims: attempt.Claims{Store: w.Store, Conn: w.JS.Conn(), Lease: w.Lease},
 		Policy: policy.Policy, Clock: w.Clock, Logger: w.Namespace.Logger, Telemetry: w.Telemetry,
 	}}
@@ -131,16 +138,33 @@ func (w *Worker) rest(ctx context.Context, throttled map[string]bool) (resting b
 	}
 	maps.DeleteFunc(info.State.Subjects, func(subject string, _ uint64) bool { return throttled[subject] })
 	for _, q := range queues {
-		resting, throttledUntil := q.gate.Rest(w.Clock.Now())
-		if resting && throttledUntil.IsZero() && info.State.Subjects[q.subject] > 0 {
-			if resting = q.kind.runner != nil; resting {
-				resting, err = w.Paused(ctx, q.kind.name)
-			}
-		}
+		resting, next, err := q.rest(ctx, info.State.Subjects[q.subject] > 0)
 		if !resting || err != nil {
 			return false, until, err
 		}
-		until = clock.Sooner(until, throttledUntil)
+		until = clock.Sooner(until, next)
 	}
 	return true, until, nil
+}
+
+func (q *queue) rest(ctx context.Context, hasReady bool) (resting bool, until time.Time, err error) {
+	w, paused := q.worker, false
+	if resting, _ = q.gate.Rest(w.Clock.Now()); !resting {
+		return false, until, nil
+	}
+	if err := q.lookForTenants(ctx); err != nil {
+		return false, until, err
+	}
+	if q.kind.runner != nil && (hasReady || q.isFair()) {
+		if paused, err = w.Paused(ctx, q.kind.name); err != nil {
+			return false, until, err
+		}
+	}
+	if q.isFair() {
+		if resting, until, err = q.restFair(ctx, paused); !resting || err != nil {
+			return false, until, err
+		}
+	}
+	resting, throttledUntil := q.gate.Rest(w.Clock.Now())
+	return resting && (!hasReady || paused || !throttledUntil.IsZero() && !q.isFair()), clock.Sooner(until, throttledUntil), nil
 }

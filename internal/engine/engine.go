@@ -124,7 +124,7 @@ func Open(ctx context.Context, js jetstream.JetStream, config Config, options Op
 	e.telemetry.Baggage = config.Baggage
 	e.Timers = timers.New(ns, timers.Handles{Conn: h.Conn, Logs: h.Logs, Timers: h.Timers, Checkpoints: h.Checkpoints, Control: h.Control}, e.clock, losses)
 	e.Worker = dispatch.New(dispatch.Config{
-		Namespace: ns, JS: js, Ready: h.Ready, Control: h.Control, Store: e.Log, Clock: e.clock, Telemetry: e.telemetry,
+		Namespace: ns, JS: js, Ready: h.Ready, Due: h.Due, Control: h.Control, Store: e.Log, Clock: e.clock, Telemetry: e.telemetry,
 		Lease: cmp.Or(config.Lease, defaultLease), Shutdown: cmp.Or(config.ShutdownTimeout, defaultShutdown),
 	})
 	e.cleaner = cleaner.New(cleaner.Config{Namespace: ns, Conn: h.Conn, Control: h.Control, Store: e.Log, Clock: e.clock, SyncDelay: options.SyncDelay})

@@ -121,6 +121,18 @@ func (s *Store) proveLost(ctx context.Context, h hint.Hint) error {
 	return errHintAhead
 }
 
+// LeaseUntil reads when the lease of the attempt on a hint's timeline lapses. It returns the zero time if none is running.
+func (s *Store) LeaseUntil(ctx context.Context, h hint.Hint) (time.Time, error) {
+	if h.Shard < 0 || h.Shard >= len(s.shards) {
+		return time.Time{}, nil
+	}
+	record, err := s.read(ctx, address{shard: s.shards[h.Shard], name: h.Name}, h.Seq)
+	if s.ReportUnreadable(ctx, err) {
+		err = nil
+	}
+	return record.Timeline.LeaseUntil(), err
+}
+
 // Upkeep does what is due on a timeline and needs no handler.
 func (s *Store) Upkeep(ctx context.Context, last Record) error {
 	var command rules.Command = rules.Upkeep{}

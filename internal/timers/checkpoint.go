@@ -20,7 +20,7 @@ const checkpointFormat = 1
 // errOvertaken says that another timekeeper, or a repair, has written the checkpoint.
 var errOvertaken = errors.New("the checkpoint was changed by another process")
 
-// checkpoint says that every hint of the records up to Seq is in TIMERS or READY,
+// checkpoint says that every hint of the records up to Seq is in TIMERS, READY or DUE,
 // or is needless. The other fields show whether those streams are still the ones that hold those hints.
 type checkpoint struct {
 	Format int    `json:"v"`
@@ -28,6 +28,8 @@ type checkpoint struct {
 	loss.Mark
 	Timers span `json:"timers"`
 	Ready  span `json:"ready"`
+	// Due is zero if a release that knows no tenants wrote the checkpoint. All its hints went to READY.
+	Due span `json:"due,omitzero"`
 	// Held says that hints were dropped because the shard was held, so it is not to be trusted once that is released.
 	Held bool `json:"held,omitempty"`
 }
@@ -53,6 +55,9 @@ func (s *timerStore) openCheckpoint(ctx context.Context) error {
 	s.saved, s.revision = stored.checkpoint, revision
 	s.held, s.rebuilding = stored.held, stored.rebuildCause != ""
 	if s.catchUpTo = stored.logEnd; stored.rebuildCause == "" {
+		if s.saved.Due == (span{}) {
+			s.saved.Due = span{First: stored.Due.CachedInfo().Config.FirstSeq, damage: stored.dueDamage}
+		}
 		// The first release does not keep this, and may have deleted any record so far.
 		s.saved.WholeFrom = cmp.Or(s.saved.WholeFrom, stored.logEnd+1)
 		return nil
@@ -64,6 +69,7 @@ func (s *timerStore) openCheckpoint(ctx context.Context) error {
 	err = s.writeCheckpoint(ctx, checkpoint{
 		Format: checkpointFormat, Mark: loss.Mark{WholeFrom: 1},
 		Timers: span{First: timers.Config.FirstSeq, damage: stored.timersDamage}, Ready: span{First: ready.Config.FirstSeq, damage: stored.readyDamage},
+		Due: span{First: stored.Due.CachedInfo().Config.FirstSeq, damage: stored.dueDamage},
 	})
 	if err != nil || timers.State.Msgs == 0 {
 		return err
@@ -79,6 +85,7 @@ type inspection struct {
 	logEnd                    uint64
 	held                      bool
 	timersDamage, readyDamage damage
+	dueDamage                 damage
 	// rebuildCause says why the checkpoint cannot be trusted, or is empty.
 	rebuildCause string
 }
@@ -112,6 +119,9 @@ func (s *timerStore) loadCheckpoint(ctx context.Context) (found inspection, revi
 	if found.readyDamage, err = s.findDamage(ctx, found.Ready); err != nil {
 		return found, 0, fmt.Errorf("inspect READY: %w", err)
 	}
+	if found.dueDamage, err = s.findDamage(ctx, found.Due); err != nil {
+		return found, 0, fmt.Errorf("inspect DUE: %w", err)
+	}
 
 	c := &found.checkpoint
 	switch {
@@ -121,6 +131,8 @@ func (s *timerStore) loadCheckpoint(ctx context.Context) (found inspection, revi
 		found.rebuildCause = "TIMERS is not as the checkpoint left it"
 	case !c.Ready.within(found.Ready):
 		found.rebuildCause = "READY is not as the checkpoint left it"
+	case c.Due != span{} && (!c.Due.within(found.Due) || found.dueDamage.isNew(c.Due.damage)):
+		found.rebuildCause = "DUE is damaged, or not as the checkpoint left it"
 	case found.timersDamage.isNew(c.Timers.damage):
 		found.rebuildCause = "TIMERS is damaged"
 	case found.readyDamage.isNew(c.Ready.damage):
@@ -150,6 +162,10 @@ func (s *timerStore) audit(ctx context.Context) error {
 		return err
 	case revision != s.revision || stored.rebuildCause != "" || stored.held != s.held:
 		return errOvertaken
+	}
+	// The stored checkpoint may not yet name the DUE that this run writes to.
+	if !s.saved.Due.within(stored.Due) {
+		return cmp.Or(s.writeCheckpoint(ctx, checkpoint{}), errOvertaken)
 	}
 	if err := s.checkEnd(ctx, stored.logEnd); err != nil {
 		return err

@@ -3,11 +3,13 @@ package timers
 import (
 	"context"
 	"fmt"
+	"maps"
 	"math"
 	"time"
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/broker/pipeline"
 	"github.com/unless/unless/internal/timers/hint"
 )
@@ -23,13 +25,14 @@ const (
 	catchUpDelay = time.Second
 )
 
-// fire hands each timer to READY when it is due, and sleeps in between.
+// fire hands each timer to READY, or to DUE if it has a tenant, when it is due, and sleeps in between.
 func (k *shardKeeper) fire(ctx context.Context) error {
 	sender, err := pipeline.New(k.Conn)
 	if err != nil {
 		return err
 	}
 	defer sender.Close()
+	announced := map[string]time.Time{}
 	for fewest := 1; ctx.Err() == nil; {
 		k.awaitCatchUp(ctx)
 		due, next := k.takeDue()
@@ -38,13 +41,22 @@ func (k *shardKeeper) fire(ctx context.Context) error {
 			fewest = 1
 			continue
 		}
-		last, err := sender.SendAll(ctx, k.readyMessages(due, fewest))
+		toReady, toDue := k.messages(due, fewest)
+		last, err := sender.SendAll(ctx, toReady)
 		if err != nil {
 			return fmt.Errorf("publish to READY: %w", err)
+		}
+		lastDue, err := sender.SendAll(ctx, toDue)
+		if err != nil {
+			return fmt.Errorf("publish to DUE: %w", err)
+		}
+		if len(toDue) > 0 {
+			k.announceTenants(due, announced)
 		}
 		fewest = hintsWhenBehind
 		k.mu.Lock()
 		k.firing, k.progress.Ready.Last = nil, max(k.progress.Ready.Last, last)
+		k.progress.Due.Last = max(k.progress.Due.Last, lastDue)
 		if k.wheel.Len()+len(due) >= k.wheelLimit {
 			k.roomFreed.Ring()
 			k.wakePersist.Ring()
@@ -97,15 +109,27 @@ func (k *shardKeeper) awaitCatchUp(ctx context.Context) {
 	}
 }
 
-func (k *shardKeeper) readyMessages(due []timer, fewest int) (msgs []*nats.Msg) {
+// announceTenants tells the workers which kinds have hints in DUE, at most once a second for each.
+func (k *shardKeeper) announceTenants(due []timer, announced map[string]time.Time) {
+	maps.DeleteFunc(announced, func(_ string, at time.Time) bool { return time.Since(at) > time.Second })
+	for _, t := range due {
+		if kind := t.Kind(); t.Tenant != 0 && announced[kind].IsZero() {
+			announced[kind] = time.Now()
+			k.ns.Nudge(broker.NudgeTenants, []byte(kind))
+		}
+	}
+}
+
+func (k *shardKeeper) messages(due []timer, fewest int) (toReady, toDue []*nats.Msg) {
 	type queue struct {
 		// kind is empty for upkeep.
-		kind  string
-		cause hint.Cause
+		kind   string
+		tenant hint.Tenant
+		cause  hint.Cause
 	}
 	queues := map[queue][]hint.Hint{}
 	for _, t := range due {
-		q := queue{cause: t.Cause}
+		q := queue{cause: t.Cause, tenant: t.Tenant}
 		if !t.Upkeep && k.held {
 			continue // They would wait in READY, and take the places of other shards' hints.
 		}
@@ -115,15 +139,18 @@ func (k *shardKeeper) readyMessages(due []timer, fewest int) (msgs []*nats.Msg) 
 		queues[q] = append(queues[q], t.Hint)
 	}
 	for q, hints := range queues {
-		subject, share := k.ns.UpkeepQueue(q.cause.String()), 1
-		if q.kind != "" {
+		subject, share, msgs := k.ns.UpkeepQueue(q.cause.String()), 1, &toReady
+		switch {
+		case q.tenant != 0:
+			subject, msgs = k.ns.DueQueue(q.kind, q.tenant.String()), &toDue
+		case q.kind != "":
 			subject, share = k.ns.RunQueue(q.kind), shareOfBurst
 		}
 		for len(hints) > 0 {
 			n := min(max(len(hints)/share, fewest), hintsPerMessage, len(hints))
-			msgs = append(msgs, &nats.Msg{Subject: subject, Data: hint.Encode(hints[:n])})
+			*msgs = append(*msgs, &nats.Msg{Subject: subject, Data: hint.Encode(hints[:n])})
 			hints = hints[n:]
 		}
 	}
-	return msgs
+	return toReady, toDue
 }

@@ -36,7 +36,7 @@ type Controller struct {
 	Clock   clock.Clock
 	Health  *health.Tracker
 
-	shared, pauses sync.Map // A *ratelimit.Limiter for each shared rate, and a *pauseCache for each kind.
+	shared, pauses, busy sync.Map // A *ratelimit.Limiter for each shared rate, and a *pauseCache and a *busy for each kind.
 }
 
 // Kind is a kind's limits, as they last for the life of the process.
@@ -44,6 +44,8 @@ type Kind struct {
 	concurrency int
 	rate        *ratelimit.Pacer // It is nil if there is no rate limit.
 	paused      func(context.Context) bool
+	busy        *busy
+	clock       clock.Clock
 }
 
 // Add sets a kind's limits. Call it once for each kind.
@@ -58,15 +60,15 @@ func (c *Controller) Add(kind string, limits Limits) (Kind, error) {
 			return Kind{}, rules.Refuse("rate", "differs from that of another kind which shares its name")
 		}
 	}
-	return Kind{limits.Concurrency, ratelimit.NewPacer(c.Clock, own, shared), c.cachePause(kind)}, nil
+	return Kind{limits.Concurrency, ratelimit.NewPacer(c.Clock, own, shared), c.cachePause(kind), c.busyOf(kind), c.Clock}, nil
 }
 
 // Gate admits a kind's actions. Each takes a slot, passes [Gate.Admit], is claimed, passes [Gate.Confirm], runs, and releases its slot.
 type Gate struct {
 	Kind
 	slots chan struct{}
-	// throttled counts the slots whose actions wait for the rate limit.
-	throttled atomic.Int64
+	// throttled counts the slots whose actions wait for the rate limit, and heldBack those that wait for a busy service.
+	throttled, heldBack atomic.Int64
 }
 
 // Open returns a gate whose slots are all free, so a handler that outlived one run of the worker takes none from the next.
@@ -95,16 +97,24 @@ func (g *Gate) RateLimited() bool { return g.rate != nil }
 // The broker delivers nothing for a paused kind, so an action that starts at once needs no check. One
 // that has waited in this process, for a slot or for the rate limit, may have been overtaken by a pause.
 func (g *Gate) Admit(ctx context.Context, waited bool) (start time.Time, err error) {
-	if waited && g.paused != nil && g.paused(ctx) {
+	if waited && g.Paused(ctx) {
 		return start, ErrPaused
 	}
-	if g.rate != nil {
-		if start, err = g.awaitRate(ctx); err == nil && g.paused(ctx) {
+	// A handler may say that its service is busy while this action waits for its turn. That turn is then lost.
+	for again := true; again && err == nil; again = !g.busyUntil().IsZero() {
+		waited = g.awaitNotBusy(ctx) || g.rate != nil
+		if err = ctx.Err(); err == nil && g.rate != nil {
+			start, err = g.awaitRate(ctx)
+		}
+		if err == nil && waited && g.paused(ctx) {
 			err = ErrPaused
 		}
 	}
 	return start, errors.Join(err, ctx.Err())
 }
+
+// Paused reports whether the kind was paused a moment ago.
+func (g *Gate) Paused(ctx context.Context) bool { return g.paused != nil && g.paused(ctx) }
 
 // Confirm waits for the rate limit again if the claim took so long that this start would crowd the next.
 func (g *Gate) Confirm(ctx context.Context, start time.Time) (err error) {
@@ -120,12 +130,19 @@ func (g *Gate) awaitRate(ctx context.Context) (time.Time, error) {
 	return g.rate.Wait(ctx)
 }
 
-// Rest reports whether every slot is free or waits for the rate limit. If any waits, until says for when.
+// Rest reports whether every slot is free, or waits for the rate limit or a busy service. If any waits, until says for when.
 func (g *Gate) Rest(now time.Time) (resting bool, until time.Time) {
-	throttled := int(g.throttled.Load())
-	if resting = len(g.slots) <= throttled; !resting || throttled == 0 {
-		return resting, until
+	throttled, heldBack := int(g.throttled.Load()), int(g.heldBack.Load())
+	if len(g.slots) > throttled+heldBack {
+		return false, until
 	}
-	until = g.rate.SleepsUntil()
-	return until.After(now), until
+	if heldBack > 0 {
+		if until = g.busyUntil(); until.IsZero() {
+			return false, until
+		}
+	}
+	if throttled > 0 {
+		until = clock.Sooner(until, g.rate.SleepsUntil())
+	}
+	return until.IsZero() || until.After(now), until
 }

@@ -26,7 +26,8 @@ var ErrPaused = errors.New("the kind is paused")
 type pauseCache struct {
 	mu     sync.Mutex
 	paused bool
-	readAt time.Time
+	// It is read again once either clock has moved on, as a test's may stand still or jump.
+	readAt, readAtReal time.Time
 }
 
 // SetPaused stores a kind's pause. This process's gates obey at once, and the others' when their caches expire.
@@ -63,7 +64,7 @@ func (c *Controller) cachePause(kind string) func(context.Context) bool {
 	return func(ctx context.Context) bool {
 		cache.mu.Lock()
 		defer cache.mu.Unlock()
-		if c.Clock.Now().Sub(cache.readAt).Abs() >= pauseCacheLife {
+		if c.Clock.Now().Sub(cache.readAt).Abs() >= pauseCacheLife || time.Since(cache.readAtReal) >= pauseCacheLife {
 			brief, cancel := context.WithTimeout(ctx, pausePatience)
 			defer cancel()
 			paused, err := c.Paused(brief, kind)
@@ -75,7 +76,7 @@ func (c *Controller) cachePause(kind string) func(context.Context) bool {
 			if ctx.Err() == nil {
 				c.Health.ReportFor(ctx, pauseTroubleLife, health.Queue, "the pause of kind "+kind, err)
 			}
-			cache.readAt = c.Clock.Now()
+			cache.readAt, cache.readAtReal = c.Clock.Now(), time.Now()
 		}
 		return cache.paused
 	}

@@ -128,7 +128,7 @@ func TestLibrariesLinkOnlyWhatTheyNeed(t *testing.T) {
 var mayImportNATS = []string{
 	"embedded", "internal/broker", "internal/broker/kv", "internal/broker/pipeline", "internal/broker/retry", "internal/owner",
 	"internal/loss", "internal/eventlog", "internal/attempt", "internal/timers", "internal/cleaner", "internal/engine",
-	"internal/dispatch", "internal/dispatch/admission", "internal/dispatch/ratelimit",
+	"internal/dispatch", "internal/dispatch/admission", "internal/dispatch/ratelimit", "internal/dispatch/fair",
 	"scheduler", "schedulertest", "projections", "deliver", "sqltx", "server",
 	"cmd/unless", "cmd/unless/internal/config", "examples/internal/demo", "internal/test/testkit",
 }
