@@ -130,12 +130,14 @@ func (q *queue) requeue(ctx context.Context, hints []hint.Hint) error {
 // With a rate limit, the dispatch loop itself waits for admission, so that hints start in order and reserve one start at a time.
 func (q *queue) serveHint(b *batch, h hint.Hint, waited bool) {
 	var next func()
+	q.serving.Add(1)
 	if q.gate.RateLimited() {
 		next = q.prepare(b, h, waited)
 	}
 	q.run.work.Go(func() {
 		defer func() {
 			q.worker.finished.Add(1)
+			q.serving.Add(-1)
 			q.gate.Release()
 			if q.backlog.Load() == 0 {
 				q.canPull.Ring()

@@ -43,6 +43,8 @@ type queue struct {
 	// backlog counts the hints that are here but have no slot yet. The next pull waits on canPull until it is 0 and a slot is free.
 	backlog, openPulls atomic.Int64
 	canPull            clock.Bell
+	// serving counts the slots that hints of READY have.
+	serving atomic.Int64
 	// hintsWaiting and endLongPull let [Worker.watchIdle] keep the pulls short while READY has hints for this queue.
 	hintsWaiting atomic.Bool
 	endLongPull  atomic.Pointer[context.CancelFunc]

@@ -166,5 +166,7 @@ func (q *queue) rest(ctx context.Context, hasReady bool) (resting bool, until ti
 		}
 	}
 	resting, throttledUntil := q.gate.Rest(w.Clock.Now())
-	return resting && (!hasReady || paused || !throttledUntil.IsZero() && !q.isFair()), clock.Sooner(until, throttledUntil), nil
+	// A queue that has gone fair empties READY, unless a hint that it took before is still waiting.
+	readyMayWait := paused || !throttledUntil.IsZero() && (!q.isFair() || q.serving.Load() > 0)
+	return resting && (!hasReady || readyMayWait), clock.Sooner(until, throttledUntil), nil
 }

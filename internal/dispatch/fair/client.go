@@ -42,8 +42,17 @@ type Client struct {
 	// held has, for each grant, when the report was sent that the dispatcher last answered with it.
 	held            map[uint64]time.Duration
 	listDue, closed bool
+	// ended has the latest ends of grants that took places. Each full report repeats them, since those that were
+	// reported while no process was the dispatcher would otherwise keep their places until they lapse.
+	ended []ending
 	// heard is closed, and replaced, at each notice.
 	heard chan struct{}
+}
+
+type ending struct {
+	id       uint64
+	at       time.Duration
+	returned bool
 }
 
 // NewClient returns a client that is not yet running.
@@ -98,6 +107,10 @@ func (c *Client) send(paused bool, reply string) {
 	}
 	if c.listDue {
 		r.Held = slices.Collect(maps.Keys(c.held))
+		c.ended = slices.DeleteFunc(c.ended, func(e ending) bool { return r.Sent-e.at > grantLapse })
+		for _, e := range c.ended {
+			r.addEnding(e)
+		}
 	}
 	c.next, c.listDue = report{Worker: r.Worker, Received: r.Received}, false
 	data, _ := json.Marshal(r)                                                                                // Numbers and strings cannot fail.
@@ -168,19 +181,27 @@ func (c *Client) WillNotStart(g Grant) {
 }
 
 // Done says that a grant's hint has done its work, and that its handler has returned.
-func (c *Client) Done(g Grant) {
+func (c *Client) Done(g Grant) { c.end(ending{id: g.ID}) }
+
+// Return gives a grant back.
+func (c *Client) Return(g Grant) { c.end(ending{id: g.ID, returned: true}) }
+
+func (c *Client) end(e ending) {
 	c.tell(func(r *report) {
-		delete(c.held, g.ID)
-		r.Done = append(r.Done, g.ID)
+		delete(c.held, e.id)
+		if r.addEnding(e); c.limits.CountsPlaces() {
+			e.at = time.Since(c.born)
+			c.ended = append(c.ended[max(len(c.ended)-maxPlaces+1, 0):], e)
+		}
 	})
 }
 
-// Return gives a grant back.
-func (c *Client) Return(g Grant) {
-	c.tell(func(r *report) {
-		delete(c.held, g.ID)
-		r.Returned = append(r.Returned, g.ID)
-	})
+func (r *report) addEnding(e ending) {
+	if e.returned {
+		r.Returned = append(r.Returned, e.id)
+	} else {
+		r.Done = append(r.Done, e.id)
+	}
 }
 
 // Hold keeps a tenant's actions from starting before a time, in every process.
