@@ -3,6 +3,7 @@ package schedulertest_test
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 	"slices"
 	"sync/atomic"
@@ -79,7 +80,7 @@ func TestAdvanceWaitsForOutboxesAndGroups(t *testing.T) {
 	t.Cleanup(func() { check(t, db.Close()) })
 	outbox := testkit.Must(sqltx.NewOutbox(t.Context(), env.Scheduler(), sqltx.SQLite(db), sqltx.OutboxConfig{}))(t)
 	kind := testkit.Must(sqltx.Bind(outbox, timed(t, env, env.Scheduler(), ran)))(t)
-	var heard atomic.Int64
+	var heard, tries atomic.Int64
 	scheduleNext := func(ctx context.Context, _ *projections.Event) error {
 		tx, err := db.BeginTx(ctx, nil)
 		if err != nil {
@@ -92,7 +93,13 @@ func TestAdvanceWaitsForOutboxesAndGroups(t *testing.T) {
 		return tx.Commit()
 	}
 	group := testkit.Must(projections.NewGroup(env.Scheduler().Store(), projections.GroupConfig{
-		Name: "next", Types: []action.EventType{action.TaskCompleted}, Handle: scheduleNext,
+		Name: "next", Types: []action.EventType{action.TaskCompleted},
+		Handle: func(ctx context.Context, event *projections.Event) error {
+			if tries.Add(1)%2 == 1 {
+				return errors.New("the wait for a retry keeps the group behind the scheduler")
+			}
+			return scheduleNext(ctx, event)
+		},
 	}))(t)
 	testkit.Run(t, group.Run)
 	check(t, scheduleNext(t.Context(), nil))
