@@ -11,6 +11,7 @@ import (
 
 	"github.com/nats-io/nuid"
 
+	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/rules"
@@ -35,6 +36,8 @@ type Runner struct {
 	Clock     clock.Clock
 	Logger    *slog.Logger
 	Telemetry *telemetry.Telemetry
+	// OnBusy is told of a snooze that holds back other actions, before the attempt ends and frees its slot.
+	OnBusy func(context.Context, action.Action, *SnoozeError)
 
 	running sync.Map // Its keys are *Running.
 	snoozes snoozeLog
@@ -114,7 +117,11 @@ func (a *Running) run(ctx context.Context, seen eventlog.Record, beforeStart fun
 		}
 		span.EndAttempt(traced, result.Ending, problem)
 	}()
-	result = r.resultOf(ctx, a.callMiddleware(traced))
+	err = a.callMiddleware(traced)
+	if snooze, ok := errors.AsType[*SnoozeError](err); ok && snooze.Holds != HoldAction {
+		r.OnBusy(ctx, a.Action, snooze)
+	}
+	result = r.resultOf(ctx, err)
 }
 
 // decode replaces the payload and the progress as they are stored with what the user gave.

@@ -2,9 +2,9 @@ package dispatch
 
 import (
 	"context"
-	"errors"
 	"time"
 
+	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/attempt"
 	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/timers/hint"
@@ -17,37 +17,23 @@ const (
 	longestBusy = 24 * time.Hour
 )
 
-// onBusy holds back the kind or the tenant, as a handler has asked. It runs before the attempt ends and frees its slot.
-func (w *Worker) onBusy(ctx context.Context, a *attempt.Running, snooze *attempt.SnoozeError) {
+// onBusy holds back the kind or the tenant, as a handler has asked.
+func (w *Worker) onBusy(ctx context.Context, a action.Action, snooze *attempt.SnoozeError) {
 	if snooze.For <= 0 {
 		return
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), retry.Patience)
 	defer cancel()
-	kind, until := a.Action.Kind, w.Clock.Now().Add(min(snooze.For, longestBusy))
+	kind, until := a.Kind, w.Clock.Now().Add(min(snooze.For, longestBusy))
 	var err error
 	if snooze.Holds == attempt.HoldKind {
 		err = w.setBusy(ctx, kind, until)
 	} else if q := w.queueOf(kind); q != nil {
-		err = q.goFair().Hold(ctx, hint.TenantOf(a.Action.Tenant), until)
+		err = q.goFair().Hold(ctx, hint.TenantOf(a.Tenant), until)
 		q.announce()
 	}
 	if err != nil {
 		w.Namespace.Logger.WarnContext(ctx, "other processes may not learn that a service is busy", "kind", kind, "error", err)
-	}
-}
-
-// watchingForBusy wraps a handler, which may be nil.
-func (w *Worker) watchingForBusy(handler attempt.Handler) attempt.Handler {
-	if handler == nil {
-		return nil
-	}
-	return func(ctx context.Context, a *attempt.Running) error {
-		err := handler(ctx, a)
-		if snooze, ok := errors.AsType[*attempt.SnoozeError](err); ok && snooze.Holds != attempt.HoldAction {
-			w.onBusy(ctx, a, snooze)
-		}
-		return err
 	}
 }
 

@@ -97,10 +97,9 @@ func (w *Worker) Handle(name string, policy Policy) error {
 		FleetConcurrency: policy.FleetConcurrency, TenantConcurrency: policy.TenantConcurrency,
 		TenantInterval: policy.TenantInterval, KindInterval: max(policy.Interval, policy.SharedInterval),
 	}
-	policy.Do, policy.Undo = w.watchingForBusy(policy.Do), w.watchingForBusy(policy.Undo)
 	w.kinds[name] = &kind{name: name, limits: limits, fleet: fleet, runner: &attempt.Runner{
 		Claims: attempt.Claims{Store: w.Store, Conn: w.JS.Conn(), Lease: w.Lease},
-		Policy: policy.Policy, Clock: w.Clock, Logger: w.Namespace.Logger, Telemetry: w.Telemetry,
+		Policy: policy.Policy, Clock: w.Clock, Logger: w.Namespace.Logger, Telemetry: w.Telemetry, OnBusy: w.onBusy,
 	}}
 	if w.run != nil {
 		w.serveKind(w.kinds[name])

@@ -16,7 +16,8 @@ func TestABurstEndsInSmallMessagesUnlessReadyIsBehind(t *testing.T) {
 	}
 	for fewest, want := range map[int]string{1: "[2 2 1 1 1 1 1 1 1 1 1 1 1 1 1 1]", hintsWhenBehind: "[8 8 2]"} {
 		var sizes []int
-		for _, msg := range k.readyMessages(due, fewest) {
+		toReady, _ := k.messages(due, fewest)
+		for _, msg := range toReady {
 			hints, err := hint.Decode(msg.Data, 1)
 			if err != nil {
 				t.Fatal(err)
