@@ -21,6 +21,7 @@ const metaEmptyAfterCrash = "unless.empty_after_crash"
 type Derived struct {
 	Timers, Ready        jetstream.Stream
 	Due                  jetstream.Stream
+	Labels               jetstream.Stream
 	checkpoints, control jetstream.KeyValue
 }
 
@@ -44,6 +45,11 @@ func (s *Namespace) Provide(ctx context.Context) (d Derived, err error) {
 	due := config("DUE", "due", jetstream.LimitsPolicy)
 	due.AllowMsgTTL = true // Only the holds on tenants expire.
 	if d.Due, err = s.provide(ctx, due); err != nil {
+		return d, err
+	}
+	labels := config("LABELS", "labels", jetstream.LimitsPolicy)
+	labels.AllowAtomicPublish = true
+	if d.Labels, err = s.provide(ctx, labels); err != nil {
 		return d, err
 	}
 	if d.checkpoints, err = s.Bucket(ctx, "CHECKPOINTS", map[string]string{metaEmptyAfterCrash: "true"}); err != nil {

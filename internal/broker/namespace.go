@@ -25,6 +25,8 @@ type Handles struct {
 	Logs          []jetstream.Stream
 	Timers, Ready jetstream.Stream
 	Due           jetstream.Stream
+	// Labels is the index of tags, tenants and series.
+	Labels jetstream.Stream
 	// Control has the shards' owners and holds, the pauses and the rate limits.
 	Checkpoints, Control jetstream.KeyValue
 }
@@ -71,5 +73,6 @@ func (s *Namespace) open(ctx context.Context, asked Settings) error {
 	derived, err := s.Provide(ctx)
 	s.handles.Due = derived.Due
 	s.handles.Timers, s.handles.Ready, s.handles.Checkpoints, s.handles.Control = derived.Timers, derived.Ready, derived.checkpoints, derived.control
+	s.handles.Labels = derived.Labels
 	return err
 }

@@ -72,6 +72,9 @@ type Command struct {
 
 // Check gives the command the id and stamp that it lacks, and returns it as the rules take it, if they accept it.
 func (c *Command) Check(now time.Time) (rules.Command, error) {
+	if c.Operation.SelectsMany() {
+		return c.checkAll(now)
+	}
 	if c.HasID && c.ID == "" {
 		// Taken for no id, it would widen a cancel to the whole key.
 		return nil, rules.Refuse("id", "must be 1 to 128 bytes long, not 0")

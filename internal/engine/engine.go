@@ -25,6 +25,7 @@ import (
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/dispatch"
 	"github.com/unless/unless/internal/eventlog"
+	"github.com/unless/unless/internal/labelindex"
 	"github.com/unless/unless/internal/loss"
 	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/telemetry"
@@ -114,7 +115,8 @@ func Open(ctx context.Context, js jetstream.JetStream, config Config, options Op
 	}
 	ns, h := e.Namespace, e.Handles
 	losses := loss.New(ns, loss.Handles{Conn: h.Conn, Logs: h.Logs, Checkpoints: h.Checkpoints, Control: h.Control})
-	if e.Log, err = eventlog.New(ns, eventlog.Handles{JS: js, Logs: h.Logs, Timers: h.Timers}, e.clock, losses); err != nil {
+	labels := labelindex.New(ns, h)
+	if e.Log, err = eventlog.New(ns, eventlog.Handles{JS: js, Logs: h.Logs, Timers: h.Timers, Labels: labels}, e.clock, losses); err != nil {
 		return nil, fmt.Errorf("unless: open the log: %w", err)
 	}
 	e.Log.Coder.Codec = config.Codec
@@ -122,11 +124,15 @@ func Open(ctx context.Context, js jetstream.JetStream, config Config, options Op
 		return nil, fmt.Errorf("unless: make the metrics: %w", err)
 	}
 	e.telemetry.Baggage = config.Baggage
-	e.Timers = timers.New(ns, timers.Handles{Conn: h.Conn, Logs: h.Logs, Timers: h.Timers, Checkpoints: h.Checkpoints, Control: h.Control}, e.clock, losses)
+	e.Timers = timers.New(ns, timers.Handles{
+		Conn: h.Conn, Logs: h.Logs, Timers: h.Timers, Checkpoints: h.Checkpoints, Control: h.Control,
+		Labels: labels, ApplyOperations: e.Log.ApplyOperations,
+	}, e.clock, losses)
 	e.Worker = dispatch.New(dispatch.Config{
 		Namespace: ns, JS: js, Ready: h.Ready, Due: h.Due, Control: h.Control, Store: e.Log, Clock: e.clock, Telemetry: e.telemetry,
 		Lease: cmp.Or(config.Lease, defaultLease), Shutdown: cmp.Or(config.ShutdownTimeout, defaultShutdown),
 	})
+	e.Log.AskToStop = e.Worker.AskToStop
 	e.cleaner = cleaner.New(cleaner.Config{Namespace: ns, Conn: h.Conn, Control: h.Control, Store: e.Log, Clock: e.clock, SyncDelay: options.SyncDelay})
 	e.Reader = eventlog.Attach(new(eventstore.Store), e.Log)
 	return e, nil

@@ -74,6 +74,7 @@ func (s *Store) erase(ctx context.Context, at address, known Record, command rul
 	if err != nil {
 		s.ns.Logger.InfoContext(ctx, "an erase is recorded, and will be finished in the background", "kind", known.Timeline.Kind, "cause", err)
 	}
+	s.hurry(ctx, record.awaitedBy)
 	return record, decision, nil
 }
 

@@ -23,8 +23,11 @@ func (s *Store) Execute(ctx context.Context, kind, key string, command rules.Com
 func (s *Store) ExecuteAfter(ctx context.Context, known Record, command rules.Command) (Record, rules.Decision, error) {
 	kind, key := known.Timeline.Kind, known.Timeline.Key
 	at := s.locate(kind, key)
-	if _, erasing := command.(rules.Erase); erasing {
+	switch command := command.(type) {
+	case rules.Erase:
 		return s.erase(ctx, at, known, command)
+	case rules.Start:
+		return s.start(ctx, at, known, command)
 	}
 	return s.execute(ctx, at, known, command)
 }
@@ -100,16 +103,28 @@ type draft struct {
 
 func (s *Store) draft(at address, last *Record, command rules.Command) (draft, error) {
 	now := s.clock.Now().Truncate(time.Microsecond)
-	decision, err := rules.Decide(last.Timeline, command, now, now.Sub(s.ns.Horizon(now)))
+	v, visiting := command.(visit)
+	if visiting {
+		command = v.on(last)
+	}
+	horizon := s.ns.Horizon(now)
+	decision, err := rules.Decide(last.Timeline, command, now, now.Sub(horizon))
+	if err != nil && visiting {
+		err = rulesError{err}
+	}
 	if err != nil {
 		return draft{}, err
 	}
 	d := draft{at: at, decision: decision, record: last.next(decision, now), afterAbsent: last.absent}
+	if d.record.keepMarks(last, horizon); visiting {
+		v.note(last, &d.record, decision)
+	}
 	if own, ok := command.(amender); ok {
 		own.amend(&d.record)
 	}
 	d.record.planWakes()
 	d.write = write{subject: at.subject(), expect: last.Seq, wakes: d.record.wakes, body: d.record.encode()}
+	d.write.labels.Labels, d.write.labels.Stamp = decision.Indexed()
 	return d, nil
 }
 

@@ -2,59 +2,165 @@ package eventlog
 
 import (
 	"context"
+	"encoding/base64"
 	"fmt"
+	"slices"
+	"strings"
 
+	"golang.org/x/sync/errgroup"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/labelindex"
 	"github.com/unless/unless/internal/rules"
 )
 
-// maxSearched bounds the records that one call of [Store.FindSeries] looks at.
-const maxSearched = 100_000
+const (
+	// maxSearched bounds the records that one page of a list looks at, and searchBatch those that it reads together.
+	maxSearched, searchBatch = 20_000, 128
+	searchesAtOnce           = 32
+)
 
-// Cursor is a place in a walk through all shards. Its zero value is the start.
+// walk is a way through a label's records in all shards. The limit of its query is that of each batch.
+type walk struct {
+	labelindex.Query
+	// ends has the last record to look at in each shard. The first batch sets it.
+	ends []uint64
+}
+
+// walkOn returns the next batch, and whether there may be another.
+func (s *Store) walkOn(ctx context.Context, w *walk) (found []labelindex.Found, more bool, err error) {
+	if w.ends == nil {
+		if w.ends, err = s.ends(ctx); err != nil {
+			return nil, false, err
+		}
+	}
+	for w.From.Shard < len(s.shards) && len(found) < w.Limit {
+		q := w.Query
+		q.End, q.Limit = w.ends[q.From.Shard], w.Limit-len(found)
+		batch, err := s.labels.Lookup(ctx, q)
+		if err != nil {
+			return nil, false, err
+		}
+		// A cut may have carried what lay ahead to beyond the end, and its old entries may be gone.
+		floor, err := s.ReadersFloor(ctx, q.From.Shard)
+		if err != nil {
+			return nil, false, err
+		}
+		if floor > q.From.Seq+1 {
+			info, err := s.ns.LogInfo(ctx, q.From.Shard)
+			if err != nil {
+				return nil, false, err
+			}
+			w.From.Seq, w.ends[q.From.Shard] = floor-1, info.State.LastSeq
+			continue
+		}
+		if found = append(found, batch...); len(batch) == q.Limit {
+			w.From = batch[len(batch)-1].After
+		} else {
+			w.From = rules.Cursor{Shard: q.From.Shard + 1}
+		}
+	}
+	return found, w.From.Shard < len(s.shards), nil
+}
+
+// Cursor is a place in a list. Its zero value is the start.
 type Cursor struct {
-	Shard int
-	Seq   uint64
+	rules.Cursor
+	// id, unless it is empty, is the last action that was listed of the record after Seq.
+	id string
 }
 
 // String gives what [Store.ParseCursor] reads.
-func (c Cursor) String() string { return fmt.Sprintf("%d-%d", c.Shard, c.Seq) }
+func (c Cursor) String() string {
+	return fmt.Sprintf("%d-%d-%d-%d.%s", c.Shard, c.Seq, c.Epoch, c.Page, base64.RawURLEncoding.EncodeToString([]byte(c.id)))
+}
 
 // ParseCursor takes the empty text for the start.
 func (s *Store) ParseCursor(text string) (c Cursor, err error) {
 	if text == "" {
 		return c, nil
 	}
-	if _, err := fmt.Sscanf(text, "%d-%d", &c.Shard, &c.Seq); err != nil || c.Shard < 0 || c.Shard >= len(s.shards) || c.String() != text {
+	place, encoded, _ := strings.Cut(text, ".")
+	id, _ := base64.RawURLEncoding.DecodeString(encoded) // What does not decode fails the comparison below.
+	c.id = string(id)
+	if _, err := fmt.Sscanf(place, "%d-%d-%d-%d", &c.Shard, &c.Seq, &c.Epoch, &c.Page); err != nil || c.Shard < 0 || c.Shard >= len(s.shards) || c.String() != text {
 		return c, rules.Refuse("cursor", "is not one that an earlier page gave")
 	}
 	return c, nil
 }
 
+// search calls each for a label's records, with what their timelines now remember, until it returns where to go on. It returns nil at the end.
+func (s *Store) search(ctx context.Context, label rules.Label, kind string, from Cursor, each func(f labelindex.Found, last Record) (*Cursor, error)) (*Cursor, error) {
+	w := walk{Query: labelindex.Query{Label: label, Kind: kind, From: from.Cursor, Limit: searchBatch}}
+	for range maxSearched / searchBatch {
+		found, more, err := s.walkOn(ctx, &w)
+		if err != nil {
+			return nil, err
+		}
+		lasts := make([]Record, len(found))
+		group, reading := errgroup.WithContext(ctx)
+		group.SetLimit(searchesAtOnce)
+		for i, f := range found {
+			group.Go(func() (err error) {
+				lasts[i], err = s.read(reading, address{s.shards[f.After.Shard], f.Name}, f.Seq)
+				lasts[i].Timeline = lasts[i].Timeline.Since(s.Horizon())
+				return err
+			})
+		}
+		if err := group.Wait(); err != nil {
+			return nil, err
+		}
+		for i, f := range found {
+			if next, err := each(f, lasts[i]); next != nil || err != nil {
+				return next, err
+			}
+		}
+		if !more {
+			return nil, nil
+		}
+	}
+	return &Cursor{Cursor: w.From}, nil
+}
+
 // FindSeries calls each with the last record of every timeline that has a series, until it returns false. It returns where
 // to go on, or nil at the end. A series is found at the record that holds its payload, so one that is carried may be found twice.
 func (s *Store) FindSeries(ctx context.Context, kind string, from Cursor, each func(last Record) (more bool)) (*Cursor, error) {
-	searched, more := 0, true
-	for at := from; at.Shard < len(s.shards); at = (Cursor{Shard: at.Shard + 1}) {
-		err := s.Scan(ctx, at.Shard, max(at.Seq, 1), func(record Record, unreadable error) (bool, error) {
-			at.Seq, searched = record.Seq+1, searched+1
-			if unreadable != nil {
-				return false, unreadable
-			}
-			if t := record.Timeline; t.Series != nil && t.Series.PayloadSeq == record.Seq && (kind == "" || t.Kind == kind) {
-				last, err := s.Last(ctx, t.Kind, t.Key)
-				if err != nil {
-					return false, err
-				}
-				if last.Timeline.Pointers(t.Series.ID).Payload == record.Seq {
-					more = each(last)
-				}
-			}
-			more = more && searched < maxSearched
-			return more, nil
-		})
-		if err != nil || !more {
-			return &at, err
+	return s.search(ctx, rules.SeriesLabel, kind, from, func(f labelindex.Found, last Record) (*Cursor, error) {
+		if t := last.Timeline; t.Series != nil && t.Series.PayloadSeq == f.Seq && !each(last) {
+			return &Cursor{Cursor: f.After}, nil
 		}
+		return nil, nil
+	})
+}
+
+// FindActions is [Store.FindSeries] for the remembered actions that have a label. It does not count the action for which each returns
+// false: the cursor leads to it again.
+func (s *Store) FindActions(ctx context.Context, label rules.Label, kind string, from Cursor, each func(last Record, a action.Action) (taken bool, err error)) (*Cursor, error) {
+	return s.search(ctx, label, kind, from, func(f labelindex.Found, last Record) (*Cursor, error) {
+		at := Cursor{Cursor: f.After}
+		if at.Seq--; at.Shard == from.Shard && at.Seq == from.Seq {
+			at.id = from.id
+		}
+		// The occurrences of a series share one payload, so a page may end among the actions of one record.
+		actions := last.Timeline.Actions()
+		slices.SortFunc(actions, func(a, b action.Action) int { return strings.Compare(a.ID, b.ID) })
+		for _, a := range actions {
+			if a.ID > at.id && last.Timeline.Pointers(a.ID).Payload == f.Seq && label.In(a.Tenant, a.Tags) {
+				if taken, err := each(last, a); !taken || err != nil {
+					return &at, err
+				}
+				at.id = a.ID
+			}
+		}
+		return nil, nil
+	})
+}
+
+// CurrentPayload is [Store.Payload] for a caller that has only just read the timeline's last record.
+func (s *Store) CurrentPayload(ctx context.Context, last Record, id string) ([]byte, error) {
+	holder, err := s.holder(ctx, last, id, last.Timeline.Pointers(id).Payload, payloadOf)
+	if err == nil && holder.Seq == 0 {
+		err = ErrNotFound
 	}
-	return nil, nil
+	return slices.Clone(holder.data), err
 }

@@ -135,6 +135,12 @@ func (s *Store) LeaseUntil(ctx context.Context, h hint.Hint) (time.Time, error) 
 
 // Upkeep does what is due on a timeline and needs no handler.
 func (s *Store) Upkeep(ctx context.Context, last Record) error {
+	if last.Timeline.Kind == rules.OperationsKind {
+		return s.continueOperations(ctx, last)
+	}
+	if m := last.pendingErase(); m != nil {
+		return s.erasePending(ctx, last, m)
+	}
 	var command rules.Command = rules.Upkeep{}
 	// A lapsed lease must not wait for the overwriting. The write below asks for another wake.
 	if now := s.clock.Now(); isDue(last.OverwriteAt, now) && !isDue(last.Timeline.UpkeepAt(), now) {

@@ -30,7 +30,7 @@ const (
 
 func hasPriority(command rules.Command) bool {
 	switch command.(type) {
-	case rules.Cancel, rules.Erase, rules.Skip:
+	case rules.Cancel, rules.Erase, rules.Skip, visit:
 		return true
 	}
 	return false

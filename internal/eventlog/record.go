@@ -37,6 +37,8 @@ type Record struct {
 	eventIDs []string
 	// unread is what the tail that gave this record has skipped.
 	unread string
+	// awaitedBy has the erase-alls that waited for this record, which this process has just written.
+	awaitedBy []string
 }
 
 type (
@@ -46,6 +48,9 @@ type (
 
 // ownKind is the kind of the store's own records. No user's kind can have this name.
 const ownKind = "$log"
+
+// internalMark begins that kind and [rules.OperationsKind]. Readers get the records of neither.
+const internalMark = "$"
 
 // IsOwn reports whether the record is the store's bookkeeping, and of no timeline.
 func (r Record) IsOwn() bool { return r.Timeline.Kind == ownKind }
@@ -79,7 +84,12 @@ func (r *Record) next(decision rules.Decision, now time.Time) Record {
 	return next
 }
 
-func (r *Record) upkeepAt() time.Time { return clock.Sooner(r.Timeline.UpkeepAt(), r.OverwriteAt) }
+func (r *Record) upkeepAt() time.Time {
+	if r.pendingErase() != nil {
+		return r.At
+	}
+	return clock.Sooner(r.Timeline.UpkeepAt(), r.OverwriteAt)
+}
 
 // planWakes sets the record's wake times. The upkeep wake goes to the queue of the timeline's most urgent cause, even if another
 // is due first.
@@ -89,7 +99,7 @@ func (r *Record) planWakes() {
 	switch {
 	case !r.Timeline.LeaseUntil().IsZero():
 		r.wakes.Cause = hint.Lease
-	case r.OverwriteAt.IsZero() && r.wakes.Upkeep != 0:
+	case r.OverwriteAt.IsZero() && !r.Timeline.MissedAt().IsZero():
 		r.wakes.Cause = hint.Missed
 	}
 }

@@ -18,7 +18,9 @@ import (
 	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/coding"
+	"github.com/unless/unless/internal/labelindex"
 	"github.com/unless/unless/internal/loss"
+	"github.com/unless/unless/internal/rules"
 )
 
 // readsAtOnce bounds what one process asks of a replicated shard.
@@ -37,6 +39,13 @@ type Store struct {
 	shards []*shard
 	yields *yields
 	losses *loss.Detector
+
+	labels *labelindex.Index
+	// stepping keeps this process from taking a step of an operation twice at once.
+	stepping    keyLocks
+	sharedReads sharedReads
+	// AskToStop, if it is set before the store is used, tells a handler that an operation has stopped its action.
+	AskToStop func(kind, key string)
 }
 
 type shard struct {
@@ -71,11 +80,13 @@ type Handles struct {
 	JS     jetstream.JetStream
 	Logs   []jetstream.Stream
 	Timers jetstream.Stream
+	Labels *labelindex.Index
 }
 
 // New returns the log of an open namespace.
 func New(ns *broker.Namespace, h Handles, clk clock.Clock, losses *loss.Detector) (*Store, error) {
 	s := &Store{ns: ns, js: h.JS, conn: h.JS.Conn(), timers: h.Timers, clock: clk, losses: losses, yields: &yields{byName: map[string]yield{}}}
+	s.labels, s.sharedReads.next = h.Labels, map[rules.Label]*sharedRead{}
 	stop, err := ns.OnNudge(nudgeYield, s.yields.hear)
 	if err != nil {
 		return nil, err

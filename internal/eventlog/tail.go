@@ -15,6 +15,7 @@ import (
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/broker/retry"
+	"github.com/unless/unless/internal/rules"
 )
 
 // ErrAheadOfLog says that a reader has seen records which the log does not have.
@@ -105,7 +106,7 @@ func (t *tail) follow(ctx context.Context, each func(Record) error) error {
 			}
 		}
 		record, err := decode(t.shard, seq, msg.Headers(), msg.Data())
-		hidden := record.IsOwn()
+		hidden := record.IsOwn() || record.Timeline.Kind == rules.OperationsKind
 		if err == nil && !hidden {
 			hidden, err = erasing.covers(ctx, record, msg.Subject())
 		}
@@ -186,7 +187,7 @@ func (s *Store) HasAfter(ctx context.Context, shard int, seq uint64) (bool, erro
 	}
 	for from := max(seq+1, floor); ; {
 		msg, err := broker.Next(ctx, s.shards[shard].log, ">", from)
-		if err != nil || msg == nil || !strings.HasPrefix(msg.Subject, s.shards[shard].prefix+ownKind) {
+		if err != nil || msg == nil || !strings.HasPrefix(msg.Subject, s.shards[shard].prefix+internalMark) {
 			return msg != nil, err
 		}
 		from = msg.Sequence + 1

@@ -14,6 +14,7 @@ import (
 
 	"github.com/unless/unless/internal/broker/pipeline"
 	"github.com/unless/unless/internal/broker/retry"
+	"github.com/unless/unless/internal/labelindex"
 	"github.com/unless/unless/internal/timers/hint"
 )
 
@@ -26,6 +27,7 @@ type write struct {
 	subject string
 	expect  uint64
 	wakes   hint.Wakes
+	labels  labelindex.Header
 	body    []byte
 }
 
@@ -35,6 +37,7 @@ func (w write) fill(msg *nats.Msg) *nats.Msg {
 	clear(msg.Header)
 	values := []string{strconv.FormatUint(w.expect, 10), w.wakes.String()}
 	msg.Header[jetstream.ExpectedLastSubjSeqHeader], msg.Header[hint.Header] = values[:1], values[1:]
+	w.labels.AddTo(msg.Header)
 	return msg
 }
 

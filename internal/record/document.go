@@ -46,6 +46,20 @@ type Metadata struct {
 	Floor uint64 `json:"floor,omitempty"`
 	// Past is the history of the action whose payload this record carries.
 	Past []PastEvent `json:"past,omitempty"`
+	// Marks has the latest operations that have reached the key. Each record hands them on to the next.
+	Marks []Mark `json:"marks,omitempty"`
+}
+
+// Mark notes that a cancel-all or an erase-all has reached a key, so that its answer is counted once.
+type Mark struct {
+	Operation string    `json:"operation"`
+	At        time.Time `json:"at"`
+	// Step is the operation's step that counts the key, or 0 until one has come. Outcomes is the answer to a cancel.
+	Step     int          `json:"step,omitempty"`
+	Outcomes rules.Counts `json:"outcomes,omitempty"`
+	// Erasing says that the key is to be erased, with the stamp IssuedAt, once no handler or undo is under way.
+	Erasing  bool      `json:"erasing,omitempty"`
+	IssuedAt time.Time `json:"issued_at,omitzero"`
 }
 
 // PastEvent is an event as a carry keeps it, with the record that it came from.

@@ -5,6 +5,7 @@ import (
 	"errors"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/rules"
 )
 
 var (
@@ -31,7 +32,7 @@ func (d *Document) lowestFormat() int {
 			format = max(format, formatOfEvent(past.Event))
 		}
 	}
-	if d.State.Series != nil || len(d.State.Skips) > 0 {
+	if d.State.Series != nil || len(d.State.Skips) > 0 || len(d.State.Operations) > 0 || len(d.Marks) > 0 || d.State.Kind == rules.OperationsKind {
 		format = max(format, 2)
 	}
 	for i := range d.State.Entries {
@@ -40,7 +41,7 @@ func (d *Document) lowestFormat() int {
 		case !isFormat1State(e.State):
 			return newestFormat + 1
 		case e.SeriesID != "" || e.GiveUpAfter != 0 || e.MaxWait != 0 || !e.FirstIssuedAt.IsZero() || e.HistoryApart || e.HistorySeq != 0,
-			e.Encoded || e.ProgressEncoded, e.Tenant != "" || e.Tags != action.Tags{}:
+			e.Encoded || e.ProgressEncoded, e.Tenant != "" || e.Tags != action.Tags{} || e.StampSeq != 0:
 			format = max(format, 2)
 		}
 		format = max(format, formatOfMode(e.Mode))

@@ -50,11 +50,16 @@ func TestEachFormatHasTheseFieldsForGood(t *testing.T) {
 	}
 	format2 := map[string]string{
 		"Event":      "baggage encoded count give_up_after max_wait payload_hash recurrence series_id through tags tenant",
-		"Timeline":   "series skips",
-		"entry":      "encoded progress_encoded first_issued_at give_up_after history_apart history_seq max_wait series_id tags tenant",
+		"Timeline":   "series skips operations",
+		"Document":   "marks",
+		"Mark":       "at erasing issued_at operation outcomes step",
+		"count":      "n outcome",
+		"Cursor":     "epoch page seq shard",
+		"Operation":  "cursor done_at ends erase fence first_issued_at force hurry id issued_at kind outcomes reason revisit steps unstamped wake_at",
+		"entry":      "encoded progress_encoded first_issued_at give_up_after history_apart history_seq max_wait series_id stamp_seq tags tenant",
 		"Recurrence": "catch_up cron every from jitter months tz until",
 		"series": "arrival arrived_at cancelled_at catch_up cron encoded ended_at every fired first_issued_at from give_up_after grace id issued_at " +
-			"jitter made months origin paused payload_hash payload_seq rank start_within through tz unstamped until tags tenant",
+			"jitter made months origin paused payload_hash payload_seq rank stamp_seq start_within through tz unstamped until tags tenant",
 	}
 	for name, fields := range format2 {
 		want[name] = strings.Join(slices.Sorted(slices.Values(strings.Fields(want[name]+" "+fields))), " ")

@@ -161,18 +161,22 @@ func (e Erase) decide(d *decider) error {
 		d.answer(outcome, nil)
 		return nil
 	}
-	if running := d.Timeline.first(func(e *entry) bool { return e.State.Live() && e.hasStarted() }); running != nil {
+	if running := d.Timeline.first((*entry).underWay); running != nil {
 		d.answer(action.TooLate, running)
 		return nil
 	}
-	for waiting := range d.entries {
-		if waiting.State == action.StateWaiting {
-			d.emit(action.Event{Type: action.TaskCancelled, ActionID: waiting.ID, IssuedAt: d.now, Reason: "erased"})
-		}
-	}
-	d.emit(action.Event{Type: action.TimelineErased, IssuedAt: e.IssuedAt.UTC()})
+	d.erase(e.IssuedAt)
 	d.answer(outcome, nil)
 	return nil
+}
+
+func (d *decider) erase(stamp time.Time) {
+	for waiting := range d.entries {
+		if waiting.State == action.StateWaiting {
+			d.emit(action.Event{Type: action.TaskCancelled, ActionID: waiting.ID, IssuedAt: d.now, Reason: reasonErased})
+		}
+	}
+	d.emit(action.Event{Type: action.TimelineErased, IssuedAt: stamp.UTC()})
 }
 
 // choose returns the one candidate that a command is about, or nil if there is none.

@@ -64,6 +64,8 @@ type Start struct {
 	// a random number from 0 to 1, shortens it by up to a tenth.
 	MinBackoff, MaxBackoff time.Duration
 	Jitter                 float64
+	// Checked is the record whose actions have been held against the operations of their labels. A later one gets [ErrUnchecked].
+	Checked uint64
 }
 
 func (s Start) validate(time.Time) error { return validateText("claim", s.Claim, maxIDBytes) }
@@ -81,6 +83,9 @@ func (s Start) decide(d *decider) error {
 			return nil // Nothing starts, but the events of missed actions must still be stored.
 		}
 		return ErrNothingDue
+	}
+	if e.StampSeq > s.Checked {
+		return ErrUnchecked
 	}
 	attempt := e.Spent + 1
 	started := action.Event{Type: action.CompensationStarted, ActionID: e.ID, Attempt: attempt, Lease: &action.Lease{

@@ -31,31 +31,10 @@ func (c Cancel) validate(now time.Time) error {
 
 func (c Cancel) decide(d *decider) error {
 	cancel := c.remembered(d)
-	firstEvent := len(d.Events)
-	series := d.Timeline.Series
-	if d.SeriesEnded = series != nil && c.ID == "" && covers(&cancel, series.asEntry()); d.SeriesEnded {
-		if err := d.cancelSeries(&cancel); err != nil {
-			return err
-		}
-	}
-	if err := d.moveOn(); err != nil {
+	covered := func(e *entry) bool { return covers(&cancel, e) }
+	firstEvent, err := d.cancelCovered(&cancel, d.Timeline.Series != nil && c.ID == "" && covered(d.Timeline.Series.asEntry()), covered)
+	if err != nil {
 		return err
-	}
-	if !d.SeriesEnded {
-		firstEvent = len(d.Events)
-	}
-	// A paused series has nothing to take back, and the occurrence that ran before the pause says nothing of this cancel.
-	wasPaused := d.SeriesEnded && series.Paused
-	for e := range d.entries {
-		if covers(&cancel, e) && (e.State.Live() || predates(&cancel, e) || cancel.Force && e.State.Parked()) {
-			d.answer(d.cancelOne(&cancel, e), e)
-		}
-	}
-	if e := d.Timeline.latest(func(e *entry) bool { return covers(&cancel, e) && (!wasPaused || e.SeriesID == "") }); e != nil && d.standsInFor(e, d.Answers) {
-		d.answer(d.cancelOne(&cancel, e), e)
-	}
-	if d.Outcome = overall(d.Answers); d.Outcome == action.Registered && d.SeriesEnded {
-		d.Outcome = action.Cancelled
 	}
 	for e := range d.entries {
 		if e.State == action.StateWaiting && !covers(&cancel, e) {
@@ -69,6 +48,36 @@ func (c Cancel) decide(d *decider) error {
 	d.Events[firstEvent].Cancel = &cancel
 	d.Timeline.remember(&cancel)
 	return nil
+}
+
+// cancelCovered cancels and answers for the covered actions. It returns the index of the first event that the cancel itself caused.
+func (d *decider) cancelCovered(c *action.RememberedCancel, endsSeries bool, covered func(*entry) bool) (firstEvent int, err error) {
+	firstEvent = len(d.Events)
+	if d.SeriesEnded = endsSeries; endsSeries {
+		if err := d.cancelSeries(c); err != nil {
+			return 0, err
+		}
+	}
+	if err := d.moveOn(); err != nil {
+		return 0, err
+	}
+	if !endsSeries {
+		firstEvent = len(d.Events)
+	}
+	// A paused series has nothing to take back, and the occurrence that ran before the pause says nothing of this cancel.
+	wasPaused := endsSeries && d.Timeline.Series.Paused
+	for e := range d.entries {
+		if covered(e) && (e.State.Live() || predates(c, e) || c.Force && e.State.Parked()) {
+			d.answer(d.cancelOne(c, e), e)
+		}
+	}
+	if e := d.Timeline.latest(func(e *entry) bool { return covered(e) && (!wasPaused || e.SeriesID == "") }); e != nil && d.standsInFor(e, d.Answers) {
+		d.answer(d.cancelOne(c, e), e)
+	}
+	if d.Outcome = overall(d.Answers); d.Outcome == action.Registered && endsSeries {
+		d.Outcome = action.Cancelled
+	}
+	return firstEvent, nil
 }
 
 // standsInFor reports whether a cancel must also answer for the latest action that it covers. That is so if it has no other

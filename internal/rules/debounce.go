@@ -80,7 +80,7 @@ func (t *Timeline) applyTrigger(e *entry, trigger *action.Event) {
 		e.Rank = t.rankOf(trigger)
 		e.IssuedAt, e.Unstamped, e.Arrival = later(e.IssuedAt, trigger.IssuedAt), trigger.Unstamped, t.Arrivals
 		e.MaxWait, e.Grace, e.StartWithin, e.GiveUpAfter = trigger.MaxWait, trigger.Grace, trigger.StartWithin, trigger.GiveUpAfter
-		e.Tenant, e.Tags = trigger.Tenant, trigger.Tags
+		e.Tenant, e.Tags, e.StampSeq = trigger.Tenant, trigger.Tags, 0
 		e.replacePayload(trigger.Encoded)
 	}
 	// If every trigger began the grace anew, steady triggers would hold the action back past its max_wait, for ever.

@@ -33,7 +33,9 @@ type Decision struct {
 	SeriesEnded bool
 	// SkippedAt is the instant that a skip names.
 	SkippedAt time.Time
-	Events    []action.Event
+	// OperationID is that of the operation which was begun or repeated.
+	OperationID string
+	Events      []action.Event
 	// Data is the payload or progress to store beside the events.
 	Data []byte
 	// Timeline is the state after the events.
@@ -56,6 +58,11 @@ func Validate(kind, key string, command Command, now time.Time) error {
 	if err := validateText("key", key, maxKeyBytes); err != nil {
 		return err
 	}
+	return ValidateCommand(command, now)
+}
+
+// ValidateCommand is [Validate] without the kind and key.
+func ValidateCommand(command Command, now time.Time) error {
 	if command == nil {
 		return Refuse("command", "is missing")
 	}
@@ -65,7 +72,13 @@ func Validate(kind, key string, command Command, now time.Time) error {
 // Decide applies the rules to a command that arrives at the given time.
 func Decide(t Timeline, command Command, now time.Time, retention time.Duration) (Decision, error) {
 	now = now.UTC().Truncate(time.Microsecond)
-	if err := Validate(t.Kind, t.Key, command, now); err != nil {
+	var err error
+	if t.Kind == OperationsKind {
+		err = ValidateCommand(command, now)
+	} else {
+		err = Validate(t.Kind, t.Key, command, now)
+	}
+	if err != nil {
 		return Decision{}, err
 	}
 	d := &decider{now: now, retention: retention}
@@ -73,7 +86,7 @@ func Decide(t Timeline, command Command, now time.Time, retention time.Duration)
 	// Every command sees a missed action as missed, whether or not a timer got there first.
 	d.expire()
 	// A cancel catches the series up as of its own stamp, so it must come first.
-	if _, cancelling := command.(Cancel); !cancelling && len(d.Events) > 0 {
+	if len(d.Events) > 0 && !isCancel(command) {
 		if err := d.moveSeriesOn(); err != nil {
 			return Decision{}, err
 		}
@@ -89,6 +102,14 @@ func Decide(t Timeline, command Command, now time.Time, retention time.Duration)
 	}
 	d.Timeline.forgetSurplus(now)
 	return d.Decision, nil
+}
+
+func isCancel(command Command) bool {
+	switch command.(type) {
+	case Cancel, CancelMatching:
+		return true
+	}
+	return false
 }
 
 // decider builds a decision. Each event is applied as it is emitted.

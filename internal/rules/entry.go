@@ -44,6 +44,8 @@ type entry struct {
 	// payload. That is so for an occurrence, and once the payload has been changed.
 	HistoryApart bool   `json:"history_apart,omitempty"`
 	HistorySeq   uint64 `json:"history_seq,omitempty"`
+	// StampSeq is the record that gave the action its present stamp. It is kept only with labels, to be held against an operation's fence.
+	StampSeq uint64 `json:"stamp_seq,omitempty"`
 	// Encoded and ProgressEncoded say that a codec made the payload and the progress.
 	Encoded         bool `json:"encoded,omitempty"`
 	ProgressEncoded bool `json:"progress_encoded,omitempty"`

@@ -45,6 +45,7 @@ type series struct {
 	// PayloadSeq, Origin and Encoded are as in an [entry].
 	PayloadSeq uint64 `json:"payload_seq,omitempty"`
 	Origin     uint64 `json:"origin,omitempty"`
+	StampSeq   uint64 `json:"stamp_seq,omitempty"`
 	Encoded    bool   `json:"encoded,omitempty"`
 }
 
@@ -94,7 +95,7 @@ func (s *series) rank() time.Time { return orElse(s.Rank, s.IssuedAt) }
 
 // asEntry lets a cancel be held against the series by the rules for an action.
 func (s *series) asEntry() *entry {
-	return &entry{Action: action.Action{IssuedAt: s.IssuedAt}, Arrival: s.Arrival, Unstamped: s.Unstamped}
+	return &entry{Action: action.Action{IssuedAt: s.IssuedAt, Tenant: s.Tenant, Tags: s.Tags}, Arrival: s.Arrival, Unstamped: s.Unstamped, StampSeq: s.StampSeq}
 }
 
 func (s *series) times() (times, error) {
@@ -187,14 +188,18 @@ func (t *Timeline) stampSeries(declared *action.Event) {
 	s, newest := t.Series, t.Series.rank()
 	t.Arrivals++
 	s.IssuedAt, s.Unstamped, s.Arrival, s.Rank = later(s.IssuedAt, declared.IssuedAt), declared.Unstamped, t.Arrivals, time.Time{}
-	if s.Unstamped && !s.IssuedAt.After(newest) {
+	if s.StampSeq = 0; s.Unstamped && !s.IssuedAt.After(newest) {
 		s.Rank = newest.Add(1)
 	}
 	for i := range t.Entries {
 		if e := &t.Entries[i]; e.SeriesID == s.ID && e.State == action.StateWaiting {
-			e.IssuedAt, e.Unstamped, e.Arrival, e.Rank = s.IssuedAt, s.Unstamped, s.Arrival, s.Rank
+			e.takeStamp(s)
 		}
 	}
+}
+
+func (e *entry) takeStamp(s *series) {
+	e.IssuedAt, e.Unstamped, e.Arrival, e.Rank, e.StampSeq = s.IssuedAt, s.Unstamped, s.Arrival, s.Rank, s.StampSeq
 }
 
 // followOccurrence keeps the series in step with an event of one of its occurrences.
@@ -203,7 +208,7 @@ func (t *Timeline) followOccurrence(e *entry, event *action.Event) {
 	switch {
 	case s == nil:
 	case event.Type == action.TaskScheduled:
-		e.IssuedAt, e.Unstamped, e.Arrival, e.Rank = s.IssuedAt, s.Unstamped, s.Arrival, s.Rank
+		e.takeStamp(s)
 		e.NextAt, e.PayloadSeq, e.Encoded, e.HistoryApart = event.NextAt, s.PayloadSeq, s.Encoded, true
 		s.Through, s.Made = e.DueAt, s.Made+1
 	case event.Type == action.TaskStarted:

@@ -25,6 +25,9 @@ type Timeline struct {
 	Series *series `json:"series,omitempty"`
 	// Skips has the instants at which no occurrence is to run, in order.
 	Skips []time.Time `json:"skips,omitempty"`
+
+	// Operations is all that a timeline of [OperationsKind] has. Its records have no events.
+	Operations []Operation `json:"operations,omitempty"`
 }
 
 // Actions returns the remembered actions in the order of their arrival.
@@ -46,7 +49,7 @@ func (t Timeline) Action(id string) (action.Action, bool) {
 
 // Empty reports whether the timeline remembers nothing, so that it may be removed.
 func (t Timeline) Empty() bool {
-	return len(t.Entries) == 0 && len(t.Cancels) == 0 && t.Forgotten.IsZero() && t.Series == nil && len(t.Skips) == 0
+	return len(t.Entries) == 0 && len(t.Cancels) == 0 && t.Forgotten.IsZero() && t.Series == nil && len(t.Skips) == 0 && len(t.Operations) == 0
 }
 
 // Place tells a timeline that was just decided or decoded the sequence of the record that holds it.
@@ -59,12 +62,18 @@ func (t *Timeline) Place(seq uint64) {
 		if e.HasProgress && e.ProgressSeq == 0 {
 			e.ProgressSeq = seq
 		}
+		if e.StampSeq == 0 && e.labelled() {
+			e.StampSeq = seq
+		}
 		if e.HistoryApart && e.HistorySeq == 0 {
 			e.HistorySeq, e.Origin = seq, cmp.Or(e.Origin, seq)
 		}
 	}
 	if s := t.Series; s != nil && s.PayloadSeq == 0 {
 		s.PayloadSeq, s.Origin = seq, cmp.Or(s.Origin, seq)
+	}
+	if s := t.Series; s != nil && s.StampSeq == 0 && s.labelled() {
+		s.StampSeq = seq
 	}
 }
 
@@ -124,8 +133,10 @@ func (t Timeline) LeaseUntil() time.Time {
 	return time.Time{}
 }
 
-// UpkeepAt returns when [Upkeep] next has something to do, or the zero time.
-func (t Timeline) UpkeepAt() time.Time { return sooner(t.MissedAt(), t.LeaseUntil()) }
+// UpkeepAt returns when [Upkeep] or an operation next has something to do, or the zero time.
+func (t Timeline) UpkeepAt() time.Time {
+	return sooner(sooner(t.MissedAt(), t.LeaseUntil()), t.nextStepAt())
+}
 
 // next picks the one action that may run next, or nil while one is running.
 func (t Timeline) next() *entry {
@@ -200,7 +211,7 @@ func (t Timeline) view(e *entry) action.Action {
 }
 
 func (t Timeline) clone() Timeline {
-	t.Entries, t.Cancels = slices.Clone(t.Entries), slices.Clone(t.Cancels)
+	t.Entries, t.Cancels, t.Operations = slices.Clone(t.Entries), slices.Clone(t.Cancels), slices.Clone(t.Operations)
 	if t.Skips = slices.Clone(t.Skips); t.Series != nil {
 		t.Series = new(*t.Series)
 	}

@@ -12,6 +12,7 @@ import (
 	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/broker/kv"
 	"github.com/unless/unless/internal/broker/retry"
+	"github.com/unless/unless/internal/labelindex"
 	"github.com/unless/unless/internal/loss"
 )
 
@@ -30,6 +31,8 @@ type checkpoint struct {
 	Ready  span `json:"ready"`
 	// Due is zero if a release that knows no tenants wrote the checkpoint. All its hints went to READY.
 	Due span `json:"due,omitzero"`
+	// Labels says that the index has every record up to Seen, which package labelindex reads here.
+	Labels labelSpan `json:"labels"`
 	// Held says that hints were dropped because the shard was held, so it is not to be trusted once that is released.
 	Held bool `json:"held,omitempty"`
 }
@@ -38,6 +41,11 @@ type checkpoint struct {
 type span struct {
 	First uint64 `json:"first"`
 	Last  uint64 `json:"last"`
+	damage
+}
+
+type labelSpan struct {
+	labelindex.State
 	damage
 }
 
@@ -66,11 +74,16 @@ func (s *timerStore) openCheckpoint(ctx context.Context) error {
 		s.ns.Logger.WarnContext(ctx, "rebuilding timers from the log", "shard", s.shard, "cause", stored.rebuildCause)
 	}
 	timers, ready := stored.Timers.CachedInfo(), stored.Ready.CachedInfo()
+	labels := stored.Labels.CachedInfo()
 	err = s.writeCheckpoint(ctx, checkpoint{
 		Format: checkpointFormat, Mark: loss.Mark{WholeFrom: 1},
 		Timers: span{First: timers.Config.FirstSeq, damage: stored.timersDamage}, Ready: span{First: ready.Config.FirstSeq, damage: stored.readyDamage},
-		Due: span{First: stored.Due.CachedInfo().Config.FirstSeq, damage: stored.dueDamage},
+		Due:    span{First: stored.Due.CachedInfo().Config.FirstSeq, damage: stored.dueDamage},
+		Labels: labelSpan{labelindex.NewState(labels), stored.labelsDamage},
 	})
+	if err == nil && labels.State.Msgs > 0 {
+		err = s.Labels.Purge(ctx, s.shard, labels.State.LastSeq)
+	}
 	if err != nil || timers.State.Msgs == 0 {
 		return err
 	}
@@ -86,6 +99,7 @@ type inspection struct {
 	held                      bool
 	timersDamage, readyDamage damage
 	dueDamage                 damage
+	labelsDamage              damage
 	// rebuildCause says why the checkpoint cannot be trusted, or is empty.
 	rebuildCause string
 }
@@ -122,6 +136,9 @@ func (s *timerStore) loadCheckpoint(ctx context.Context) (found inspection, revi
 	if found.dueDamage, err = s.findDamage(ctx, found.Due); err != nil {
 		return found, 0, fmt.Errorf("inspect DUE: %w", err)
 	}
+	if found.labelsDamage, err = s.findDamage(ctx, found.Labels); err != nil {
+		return found, 0, fmt.Errorf("inspect LABELS: %w", err)
+	}
 
 	c := &found.checkpoint
 	switch {
@@ -137,6 +154,10 @@ func (s *timerStore) loadCheckpoint(ctx context.Context) (found inspection, revi
 		found.rebuildCause = "TIMERS is damaged"
 	case found.readyDamage.isNew(c.Ready.damage):
 		found.rebuildCause = "READY is damaged"
+	case !c.Labels.Within(found.Labels.CachedInfo()):
+		found.rebuildCause = "LABELS is not as the checkpoint left it"
+	case found.labelsDamage.isNew(c.Labels.damage):
+		found.rebuildCause = "LABELS is damaged"
 	case c.Held && !found.held:
 		found.rebuildCause = "the shard was held"
 	case c.Seen > found.logEnd:

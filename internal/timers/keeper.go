@@ -20,8 +20,10 @@ import (
 	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/health"
+	"github.com/unless/unless/internal/labelindex"
 	"github.com/unless/unless/internal/loss"
 	"github.com/unless/unless/internal/owner"
+	"github.com/unless/unless/internal/rules"
 )
 
 const (
@@ -40,6 +42,9 @@ type Handles struct {
 	Timers jetstream.Stream
 	// Control says which process keeps each shard.
 	Checkpoints, Control jetstream.KeyValue
+	Labels               *labelindex.Index
+	// ApplyOperations applies each cancel-all and erase-all to the schedules that have arrived after it.
+	ApplyOperations func(ctx context.Context, shard int, arrived map[rules.Label][]labelindex.Stamped) error
 }
 
 // shared is what a timekeeper's shards have in common.

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/labelindex"
 	"github.com/unless/unless/internal/timers/hint"
 	"github.com/unless/unless/internal/timers/wheel"
 )
@@ -44,6 +45,8 @@ type shardKeeper struct {
 	alarmAt int64
 	// far has the far hints that are not yet safe in TIMERS.
 	far map[timerKey]hint.Hint
+	// labelled has the records with labels that are not yet safe in LABELS.
+	labelled labelindex.Batch
 	// progress is what the next checkpoint is made from.
 	progress checkpoint
 	// unsaved says that a checkpoint or a purge is to come, and hurry that it should not wait.
@@ -82,7 +85,7 @@ func openShard(ctx context.Context, common shared, shard int) (*shardKeeper, err
 			return nil, err
 		}
 	}
-	k.progress = k.store.saved
+	k.progress, k.store.labelState = k.store.saved, k.store.saved.Labels.State
 	k.progress.Seen, k.progress.SeenAt = k.progress.Seq, 0
 	var err error
 	if k.catchingUp, err = k.ns.HasAfter(ctx, shard, k.progress.Seq); err != nil {
@@ -120,7 +123,7 @@ func (k *shardKeeper) tail(ctx context.Context) error {
 			k.mu.Unlock()
 		}
 		after = seq
-		full := k.note(msg.Subject()[prefix:], hint.ParseWakes(header), meta)
+		full := k.note(msg.Subject()[prefix:], hint.ParseWakes(header), labelindex.ParseHeader(msg.Headers()), meta)
 		for ; full; full = k.isFull() {
 			select {
 			case <-k.roomFreed:
@@ -133,7 +136,7 @@ func (k *shardKeeper) tail(ctx context.Context) error {
 }
 
 // note replaces a timeline's hints with those of its newest record.
-func (k *shardKeeper) note(name string, wakes hint.Wakes, meta *jetstream.MsgMetadata) (full bool) {
+func (k *shardKeeper) note(name string, wakes hint.Wakes, labels labelindex.Header, meta *jetstream.MsgMetadata) (full bool) {
 	now := k.clock.Now().UnixNano()
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -153,12 +156,13 @@ func (k *shardKeeper) note(name string, wakes hint.Wakes, meta *jetstream.MsgMet
 			k.far[key] = h
 		}
 	}
+	k.labelled.Add(labelindex.Entry{Seq: meta.Sequence.Stream, Name: name}, labels)
 	k.progress.Seen, k.progress.SeenAt = meta.Sequence.Stream, meta.Timestamp.UnixNano()
 	if k.catchingUp && (meta.NumPending == 0 || meta.Sequence.Stream >= k.catchUpTo) {
 		k.catchingUp = false
 		k.wakeFire.Ring()
 	}
-	if many := len(k.far) >= farBatch; !k.unsaved || many {
+	if many := max(len(k.far), k.labelled.Size) >= farBatch; !k.unsaved || many {
 		k.unsaved, k.hurry = true, k.hurry || many
 		k.wakePersist.Ring()
 	}
@@ -208,7 +212,7 @@ func (k *shardKeeper) isFull() bool {
 }
 
 func (k *shardKeeper) isFullLocked() bool {
-	return k.wheel.Len() >= 2*k.wheelLimit || len(k.far) >= 2*farBatch
+	return k.wheel.Len() >= 2*k.wheelLimit || max(len(k.far), k.labelled.Size) >= 2*farBatch
 }
 
 // rest reports whether the keeper has seen the whole log and has nothing to do before until.
@@ -221,7 +225,7 @@ func (k *shardKeeper) rest(ctx context.Context) (resting bool, until time.Time, 
 	}
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if len(k.far) > 0 {
+	if len(k.far) > 0 || len(k.labelled.Stamped) > 0 {
 		k.hurry = true
 		k.wakePersist.Ring()
 		return false, until, nil

@@ -18,6 +18,7 @@ import (
 	"github.com/unless/unless/internal/broker/pipeline"
 	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/labelindex"
 	"github.com/unless/unless/internal/loss"
 	"github.com/unless/unless/internal/timers/hint"
 )
@@ -42,6 +43,7 @@ type timerStore struct {
 	outgoingHints int
 	saved         checkpoint
 	revision      uint64
+	labelState    labelindex.State
 	// mayTrim says that the log may have been cut. A nudge sets it too.
 	mayTrim atomic.Bool
 }
@@ -247,7 +249,8 @@ func (s *timerStore) writeOutgoing(ctx context.Context) error {
 // purged, while one of its hints is only in memory.
 func (s *timerStore) save(ctx context.Context) error {
 	s.mu.Lock()
-	far, reached := s.far, s.progress
+	far, labelled, reached := s.far, s.labelled, s.progress
+	s.labelled = labelindex.Batch{}
 	s.far, s.unsaved, s.hurry = make(map[timerKey]hint.Hint), false, false
 	neededSeq, neededAt := s.oldestNeeded()
 	s.mu.Unlock()
@@ -260,6 +263,10 @@ func (s *timerStore) save(ctx context.Context) error {
 	if err := s.writeOutgoing(ctx); err != nil {
 		return err
 	}
+	if err := s.writeLabels(ctx, labelled); err != nil {
+		return err
+	}
+	reached.Labels.State = s.labelState
 	reached.Seq = min(reached.Seen, neededSeq-1)
 	if err := s.saveCheckpoint(ctx, reached); err != nil {
 		return err

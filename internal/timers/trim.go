@@ -21,6 +21,9 @@ const (
 // trim drops the shard's oldest messages in TIMERS whose hints are all of records that have been cut. Such a
 // hint is needless: its timeline is gone, or has a later record with hints of its own. It reports whether more may be left.
 func (s *timerStore) trim(ctx context.Context) (more bool, err error) {
+	if s.labelState, err = s.Labels.Trim(ctx, s.shard, s.labelState); err != nil {
+		return false, err
+	}
 	info, err := s.ns.LogInfo(ctx, s.shard)
 	if err != nil || info.State.FirstSeq <= 1 {
 		return false, err

@@ -55,7 +55,7 @@ var layers = [][]string{
 	{"internal/record", "internal/coding", "internal/broker/retry", "internal/broker/kv", "internal/telemetry"},
 	{"internal/command", "internal/owner", "internal/dispatch/ratelimit", "internal/broker/pipeline"},
 	{"internal/broker"},
-	{"internal/loss"},
+	{"internal/loss", "internal/labelindex"},
 	{"internal/eventlog"},
 	{"eventstore", "internal/attempt"},
 	{"projections", "internal/timers", "internal/dispatch", "internal/cleaner"},
@@ -127,7 +127,7 @@ func TestLibrariesLinkOnlyWhatTheyNeed(t *testing.T) {
 // mayImportNATS lists the packages at the boundary to the broker, and those that users hand a connection to or get its errors from.
 var mayImportNATS = []string{
 	"embedded", "internal/broker", "internal/broker/kv", "internal/broker/pipeline", "internal/broker/retry", "internal/owner",
-	"internal/loss", "internal/eventlog", "internal/attempt", "internal/timers", "internal/cleaner", "internal/engine",
+	"internal/loss", "internal/labelindex", "internal/eventlog", "internal/attempt", "internal/timers", "internal/cleaner", "internal/engine",
 	"internal/dispatch", "internal/dispatch/admission", "internal/dispatch/ratelimit", "internal/dispatch/fair",
 	"scheduler", "schedulertest", "projections", "deliver", "sqltx", "server",
 	"cmd/unless", "cmd/unless/internal/config", "examples/internal/demo", "internal/test/testkit",

@@ -1,0 +1,41 @@
+package command
+
+import (
+	"cmp"
+	"time"
+
+	"github.com/unless/unless/internal/rules"
+)
+
+// The operations that reach every key with a label. The selector is in Tenant or in Tags, and the kind is optional.
+const (
+	CancelAll Operation = "cancel_all"
+	EraseAll  Operation = "erase_all"
+)
+
+// SelectsMany reports whether the operation has a selector in place of a key.
+func (o Operation) SelectsMany() bool { return o == CancelAll || o == EraseAll }
+
+func (c *Command) checkAll(now time.Time) (rules.Command, error) {
+	erase := c.Operation == EraseAll
+	switch {
+	case c.HasID || c.ID != "":
+		return nil, rules.Refuse("id", "names one action, so it cannot go with a tag or a tenant")
+	case c.Key != "":
+		return nil, rules.Refuse("key", "cannot go with a tag or a tenant")
+	case c.Seal:
+		return nil, rules.Refuse("seal", "is for one key, so it cannot go with a tag or a tenant")
+	case erase && c.Force:
+		return nil, rules.Refuse("force", "is only for a cancel: an erase-all always stops what is running")
+	case erase && c.Reason != "":
+		return nil, rules.Refuse("reason", "is only for a cancel: an erase keeps no text")
+	}
+	if c.Stamped = c.Stamped || !c.IssuedAt.IsZero(); !c.Stamped {
+		c.IssuedAt = now
+	}
+	label, err := rules.Select(c.Tenant, c.Tags, c.Kind)
+	begin := rules.BeginOperation{Label: label, Operation: rules.Operation{
+		Kind: c.Kind, Erase: erase, Force: c.Force, Reason: c.Reason, IssuedAt: c.IssuedAt, Unstamped: !c.Stamped,
+	}}
+	return begin, cmp.Or(c.Invalid, err, rules.ValidateCommand(begin, now))
+}

@@ -1,0 +1,202 @@
+package eventlog
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/backoff"
+	"github.com/unless/unless/internal/broker/retry"
+	"github.com/unless/unless/internal/labelindex"
+	"github.com/unless/unless/internal/rules"
+)
+
+const (
+	// A step takes this many records from the index, and deals with this many keys at once. An erase rewrites a block for each record.
+	cancelStep, cancelsAtOnce = 1000, 250
+	eraseStep, erasesAtOnce   = 100, 8
+	// stalledAfter is how long a waiting caller leaves the work to another process that makes no progress.
+	stalledAfter         = 2 * time.Second
+	longestOperationPoll = 100 * time.Millisecond
+)
+
+var errNoOperation = fmt.Errorf("%w, and no operation with this id", ErrNotFound)
+
+// BeginOperation records a cancel-all or an erase-all on its label's timeline, whose wake has a running process carry it out.
+func (s *Store) BeginOperation(ctx context.Context, begin rules.BeginOperation) (_ rules.Operation, err error) {
+	if begin.Fence, err = s.ends(ctx); err != nil {
+		return rules.Operation{}, writeError(err, false)
+	}
+	record, decision, err := s.Execute(ctx, rules.OperationsKind, string(begin.Label), begin)
+	if err != nil {
+		return rules.Operation{}, err
+	}
+	return *record.Timeline.Operation(decision.OperationID), nil
+}
+
+// ends returns the last sequence of each shard.
+func (s *Store) ends(ctx context.Context) ([]uint64, error) {
+	ends := make([]uint64, len(s.shards))
+	var group errgroup.Group
+	for shard := range ends {
+		group.Go(func() error {
+			info, err := s.ns.LogInfo(ctx, shard)
+			if err == nil {
+				ends[shard] = info.State.LastSeq
+			}
+			return err
+		})
+	}
+	return ends, group.Wait()
+}
+
+func (s *Store) readOperations(ctx context.Context, label rules.Label, known uint64) (Record, error) {
+	return s.readKey(ctx, s.locate(rules.OperationsKind, string(label)), rules.OperationsKind, string(label), known)
+}
+
+// Operation returns an operation as it stands, or [ErrNotFound].
+func (s *Store) Operation(ctx context.Context, id string) (rules.Operation, error) {
+	_, op, err := s.findOperation(ctx, id)
+	return op, err
+}
+
+func (s *Store) findOperation(ctx context.Context, id string) (Record, rules.Operation, error) {
+	last, err := s.readOperations(ctx, rules.LabelOf(id), 0)
+	if err != nil {
+		return last, rules.Operation{}, err
+	}
+	if op := last.Timeline.Since(s.Horizon()).Operation(id); op != nil {
+		return last, *op, nil
+	}
+	return last, rules.Operation{}, errNoOperation
+}
+
+// AwaitOperation returns an operation once it is done. It takes the steps itself unless another process is taking them.
+// With an error it returns the operation as it last stood.
+func (s *Store) AwaitOperation(ctx context.Context, id string) (op rules.Operation, err error) {
+	var movedAt time.Time
+	for polls, steps := 0, -1; ; polls++ {
+		last, now, err := s.findOperation(ctx, id)
+		if err != nil {
+			return op, err
+		}
+		if op = now; op.Done() {
+			return op, nil
+		}
+		if steps >= 0 && op.Steps != steps {
+			movedAt = time.Now()
+		}
+		if steps = op.Steps; time.Since(movedAt) > stalledAfter && isDue(op.WakeAt, s.clock.Now()) {
+			switch err := s.step(ctx, last, op); {
+			case err == nil:
+				polls, steps = 0, steps+1
+				continue
+			case !errors.Is(err, rules.ErrOvertaken) && !errors.Is(err, errBehindScan):
+				return op, err
+			}
+		}
+		if err := retry.Pause(ctx, backoff.Doubled(firstPoll, longestOperationPoll, polls)); err != nil {
+			return op, err
+		}
+	}
+}
+
+// continueOperations is the upkeep of a label's timeline. Each step is a write, whose wake brings the next.
+func (s *Store) continueOperations(ctx context.Context, last Record) (err error) {
+	stepped := false
+	for _, op := range last.Timeline.Operations {
+		if isDue(op.WakeAt, s.clock.Now()) {
+			stepErr := s.step(ctx, last, op)
+			if stepped = true; !errors.Is(stepErr, rules.ErrOvertaken) {
+				err = errors.Join(err, stepErr)
+			}
+		}
+	}
+	if !stepped {
+		_, _, err = s.ExecuteAfter(ctx, last, rules.Upkeep{})
+	}
+	return err
+}
+
+// step applies an operation to the next batch of keys, and then records that. A step that is cut short or taken twice
+// does no harm: each key notes its answer and the step that counts it, and only one record of the step is accepted.
+func (s *Store) step(ctx context.Context, last Record, op rules.Operation) error {
+	if err := s.stepping.lock(ctx, op.ID); err != nil {
+		return err
+	}
+	defer s.stepping.unlock(op.ID)
+	label := rules.LabelOf(op.ID)
+	now, err := s.readOperations(ctx, label, last.Seq)
+	if err != nil {
+		return err
+	}
+	if current := now.Timeline.Operation(op.ID); now.Seq > last.Seq && (current == nil || current.Steps != op.Steps) {
+		return rules.ErrOvertaken
+	}
+	// The ends are from after the operation's record. What lies beyond them is left to the timekeepers, which see that record.
+	w := walk{Query: labelindex.Query{Label: label, Kind: op.Kind, From: op.Cursor, Limit: cancelStep}, ends: slices.Clone(op.Ends)}
+	atOnce := cancelsAtOnce
+	if op.Erase {
+		w.Limit, atOnce = eraseStep, erasesAtOnce
+	}
+	found, more, err := s.walkOn(ctx, &w)
+	if err != nil {
+		return err
+	}
+	finish := rules.FinishStep{ID: op.ID, Step: op.Steps + 1, Ends: w.ends}
+	if more {
+		finish.Next = &w.From
+	}
+	finished := slices.DeleteFunc(slices.Clone(last.Timeline.Operations), func(o rules.Operation) bool { return !o.Done() })
+	var mu sync.Mutex
+	group, visiting := errgroup.WithContext(ctx)
+	group.SetLimit(atOnce)
+	for key, seqs := range s.byKey(found) {
+		group.Go(func() error {
+			mark, err := s.visitInStep(visiting, key, seqs, &op, finished)
+			if errors.Is(err, ErrDamaged) && s.ReportUnreadable(ctx, err) {
+				return nil // Nothing on that key can start, and the others must not wait for it.
+			}
+			mu.Lock()
+			defer mu.Unlock()
+			switch finish.Waiting = finish.Waiting || mark.Erasing; {
+			case mark.Step != finish.Step:
+			case mark.Erasing:
+				finish.Outcomes = finish.Outcomes.With(action.Stopping, 1)
+			case op.Erase:
+				finish.Outcomes = finish.Outcomes.With(action.Erased, 1)
+			default:
+				finish.Outcomes = finish.Outcomes.Plus(mark.Outcomes)
+			}
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return fmt.Errorf("unless: apply operation %s: %w", op.ID, err)
+	}
+	_, _, err = s.ExecuteAfter(ctx, now, finish)
+	return err
+}
+
+// byKey returns the sequences of each timeline's records, oldest first.
+func (s *Store) byKey(found []labelindex.Found) map[address][]uint64 {
+	keys := map[address][]uint64{}
+	for _, f := range found {
+		at := address{shard: s.shards[f.After.Shard], name: f.Name}
+		keys[at] = append(keys[at], f.Seq)
+	}
+	return keys
+}
+
+// hurry tells the erase-alls that waited for a key that it has been erased. If that fails, they look again by themselves.
+func (s *Store) hurry(ctx context.Context, ids []string) {
+	for _, id := range ids {
+		_, _, _ = s.Execute(ctx, rules.OperationsKind, string(rules.LabelOf(id)), rules.HurryOperation{ID: id})
+	}
+}

@@ -1,0 +1,137 @@
+package rules
+
+import (
+	"errors"
+	"slices"
+	"time"
+
+	"github.com/unless/unless/action"
+)
+
+const reasonErased = "erased"
+
+// ErrUnchecked refuses a [Start] of an action with labels that is newer than what the worker has checked.
+var ErrUnchecked = errors.New("unless: the action's labels have not been checked")
+
+// Matcher is an operation as it bears on the keys of one shard.
+type Matcher struct {
+	*Operation
+	Shard int
+}
+
+func (m Matcher) cameBefore(e *entry) bool {
+	return m.Shard < len(m.Fence) && e.StampSeq <= m.Fence[m.Shard]
+}
+
+// covers is the rule for a cancel, with the fence in place of the numbers of arrival.
+func (m Matcher) covers(e *entry) bool {
+	switch before := m.cameBefore(e); {
+	case !LabelOf(m.ID).In(e.Tenant, e.Tags):
+		return false
+	case m.Unstamped && before:
+		return true
+	case e.Unstamped && !before:
+		return false
+	default:
+		return !e.IssuedAt.After(m.IssuedAt)
+	}
+}
+
+func (m Matcher) coversSeries(t *Timeline) bool {
+	return t.Series != nil && m.covers(t.Series.asEntry())
+}
+
+// cancelOf returns the cancel that the operation comes to for something that it covers.
+func (m Matcher) cancelOf(e *entry) *action.RememberedCancel {
+	c := &action.RememberedCancel{IssuedAt: m.IssuedAt, Force: m.Force, Reason: m.Reason}
+	if e != nil && !m.cameBefore(e) && !m.FirstIssuedAt.IsZero() {
+		c.IssuedAt = later(m.FirstIssuedAt, e.IssuedAt) // No merged operation with an earlier stamp covered it.
+	}
+	return c
+}
+
+// Selects reports whether the operation is for this kind.
+func (o *Operation) Selects(kind string) bool { return o.Kind == "" || o.Kind == kind }
+
+// Matches reports whether the operation covers an action or the series of a timeline.
+func (m Matcher) Matches(t Timeline) bool {
+	return m.Selects(t.Kind) && (m.coversSeries(&t) || t.first(m.covers) != nil)
+}
+
+// MatchesEvents reports whether the operation covers an action that the record at seq scheduled, even if its key forgot it at once.
+func (m Matcher) MatchesEvents(events []action.Event, seq uint64) bool {
+	return slices.ContainsFunc(events, func(e action.Event) bool {
+		return e.SeriesID == "" && m.covers(&entry{Action: action.Action{IssuedAt: e.IssuedAt, Tenant: e.Tenant, Tags: e.Tags}, Unstamped: e.Unstamped, StampSeq: seq})
+	})
+}
+
+// Stops reports whether a cancel-all has yet to stop something on the timeline.
+func (m Matcher) Stops(t Timeline) bool {
+	return m.Selects(t.Kind) && (m.stopsSeries(&t) || t.first(m.stops) != nil)
+}
+
+func (m Matcher) stops(e *entry) bool {
+	if e.State == action.StateWaiting {
+		return m.covers(e) && nullifies(m.cancelOf(e), e)
+	}
+	return m.Force && e.State == action.StateRetrying && m.covers(e)
+}
+
+func (m Matcher) stopsSeries(t *Timeline) bool {
+	s := t.Series
+	return s.open() && m.coversSeries(t) && (m.Force || s.CancelledAt.IsZero() || m.cancelOf(s.asEntry()).IssuedAt.Before(s.CancelledAt))
+}
+
+// CancelMatching is the command that applies a cancel-all to one key. The key does not remember it, as it would then cover other actions too.
+type CancelMatching struct{ Matcher }
+
+func (CancelMatching) validate(time.Time) error { return nil }
+
+func (c CancelMatching) decide(d *decider) error {
+	if !c.Done() {
+		_, err := d.cancelCovered(c.cancelOf(nil), c.coversSeries(&d.Timeline), c.covers)
+		return err
+	}
+	// All that came before has had its final answer, so only what arrived late is left.
+	if c.stopsSeries(&d.Timeline) {
+		if err := d.cancelSeries(c.cancelOf(d.Timeline.Series.asEntry())); err != nil {
+			return err
+		}
+	}
+	if err := d.moveOn(); err != nil {
+		return err
+	}
+	for e := range d.entries {
+		if c.stops(e) {
+			d.cancelOne(c.cancelOf(e), e)
+		}
+	}
+	return nil
+}
+
+// StopAndErase is the command that applies an erase-all to a matching key. If a handler or an undo is still to end, or
+// with StopOnly, it stops all on the key and erases nothing.
+type StopAndErase struct {
+	IssuedAt time.Time
+	StopOnly bool
+}
+
+func (StopAndErase) validate(time.Time) error { return nil }
+
+func (s StopAndErase) decide(d *decider) error {
+	if s.StopOnly || d.Timeline.UnderWay() {
+		cancel := &action.RememberedCancel{IssuedAt: d.now, Force: true, Reason: reasonErased}
+		if _, err := d.cancelCovered(cancel, d.Timeline.Series != nil, func(e *entry) bool { return e.State.Live() }); err != nil {
+			return err
+		}
+	}
+	if !s.StopOnly && !d.Timeline.UnderWay() {
+		d.erase(s.IssuedAt)
+	}
+	return nil
+}
+
+// UnderWay reports whether an action has started and has an attempt running or to come, which an erase must wait for.
+func (t Timeline) UnderWay() bool { return t.first((*entry).underWay) != nil }
+
+func (e *entry) underWay() bool { return e.State.Live() && e.hasStarted() }

@@ -1,0 +1,23 @@
+package timers
+
+import (
+	"context"
+	"fmt"
+
+	"github.com/unless/unless/internal/labelindex"
+)
+
+// writeLabels adds a batch to the index, and has the operations that came before its schedules applied to them.
+// Both come before the checkpoint passes those records, so a crash repeats them and never leaves them out.
+func (s *timerStore) writeLabels(ctx context.Context, batch labelindex.Batch) (err error) {
+	if batch.Size == 0 {
+		return nil
+	}
+	if s.labelState, err = s.Labels.Write(ctx, s.sender, s.shard, s.labelState, batch); err != nil {
+		return err
+	}
+	if err := s.ApplyOperations(ctx, s.shard, batch.Stamped); err != nil {
+		return fmt.Errorf("apply operations to late schedules: %w", err)
+	}
+	return nil
+}
