@@ -42,7 +42,7 @@ type series struct {
 	// EndedAt is set once no occurrence is to come. Its retention runs from then.
 	EndedAt time.Time `json:"ended_at,omitzero"`
 
-	// PayloadSeq, Origin and Encoded are as in an [entry].
+	// PayloadSeq, Origin, StampSeq and Encoded are as in an [entry].
 	PayloadSeq uint64 `json:"payload_seq,omitempty"`
 	Origin     uint64 `json:"origin,omitempty"`
 	StampSeq   uint64 `json:"stamp_seq,omitempty"`
