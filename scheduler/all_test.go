@@ -57,6 +57,13 @@ func (p *probe) addTagged(prefix string, n int, tag func(i int) string) {
 	testkit.Must(p.ScheduleMany(p.ctx(), items))(p.t)
 }
 
+func setTo(text string) func(*string) error {
+	return func(payload *string) error {
+		*payload = text
+		return nil
+	}
+}
+
 func patientTag(int) string { return patient.Tag }
 
 // wantNotInLog looks at every stored record, also at those that readers skip.
@@ -178,7 +185,7 @@ func TestRacingAndInterruptedCallersCountEachActionOnce(t *testing.T) {
 	k.addTagged("a", n, patientTag)
 	// An update puts a key in the index again, where a later step meets it.
 	for i := range 20 {
-		testkit.Must(k.Update(k.ctx(), "a"+strconv.Itoa(i), "updated"))(t)
+		testkit.Must(k.Update(k.ctx(), "a"+strconv.Itoa(i), setTo("updated")))(t)
 	}
 	site.jump(2 * year)
 	op := k.cancelAll(patient, scheduler.Force())
@@ -274,7 +281,7 @@ func TestListGivesEachActionOnceWithItsPayload(t *testing.T) {
 	k.add("one", "untagged", 2*time.Hour, adding)
 	define(t, k.s, "other").add("a", "other", time.Hour, tagged)
 	env.Advance(3 * time.Minute)
-	testkit.Must(k.Update(k.ctx(), "one", "new", scheduler.ID(one.ID)))(t)
+	testkit.Must(k.Update(k.ctx(), "one", setTo("new"), scheduler.ID(one.ID)))(t)
 
 	tally := func(query scheduler.Query) string {
 		counts := map[string]int{}

@@ -26,7 +26,11 @@ const (
 	longestOperationPoll = 100 * time.Millisecond
 )
 
-var errNoOperation = fmt.Errorf("%w, and no operation with this id", ErrNotFound)
+// noOperationError is [ErrNotFound] in other words.
+type noOperationError struct{}
+
+func (noOperationError) Error() string { return "unless: no such operation is remembered" }
+func (noOperationError) Unwrap() error { return ErrNotFound }
 
 // BeginOperation records a cancel-all or an erase-all on its label's timeline, whose wake has a running process carry it out.
 func (s *Store) BeginOperation(ctx context.Context, begin rules.BeginOperation) (_ rules.Operation, err error) {
@@ -74,7 +78,7 @@ func (s *Store) findOperation(ctx context.Context, id string) (Record, rules.Ope
 	if op := last.Timeline.Since(s.Horizon()).Operation(id); op != nil {
 		return last, *op, nil
 	}
-	return last, rules.Operation{}, errNoOperation
+	return last, rules.Operation{}, noOperationError{}
 }
 
 // AwaitOperation returns an operation once it is done. It takes the steps itself unless another process is taking them.

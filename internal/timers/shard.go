@@ -218,7 +218,8 @@ func (k *shardKeeper) isFullLocked() bool {
 // rest reports whether the keeper has seen the whole log and has nothing to do before until.
 func (k *shardKeeper) rest(ctx context.Context) (resting bool, until time.Time, err error) {
 	k.mu.Lock()
-	seen := k.progress.Seen
+	// Applying operations writes to the log, so that must be over before the look at its end.
+	seen, wasIdle := k.progress.Seen, k.persistIdle && len(k.labelled.Stamped) == 0
 	k.mu.Unlock()
 	if behind, err := k.ns.HasAfter(ctx, k.shard, seen); behind || err != nil {
 		return false, until, err
@@ -234,5 +235,5 @@ func (k *shardKeeper) rest(ctx context.Context) (resting bool, until time.Time, 
 	if at, ok := k.wheel.Next(); ok {
 		until = clock.Sooner(until, time.Unix(0, at))
 	}
-	return k.persistIdle && len(k.firing) == 0 && (until.IsZero() || until.After(k.clock.Now())), until, nil
+	return wasIdle && k.persistIdle && len(k.firing) == 0 && (until.IsZero() || until.After(k.clock.Now())), until, nil
 }
