@@ -42,7 +42,7 @@ func (s *Server) payload(ctx context.Context, record eventstore.Record, id strin
 	switch {
 	case errors.Is(err, eventstore.ErrNotFound):
 		return nil, false, nil
-	case errors.Is(err, eventstore.ErrEncrypted):
+	case errors.Is(err, eventstore.ErrEncrypted) && ctx.Err() == nil:
 		return nil, true, nil
 	}
 	return payload, false, err
