@@ -104,6 +104,25 @@ func (b *browser) tabTo(selector, keys string) {
 	b.t.Fatalf("the keyboard cannot reach %s", selector)
 }
 
+// look fails the test if the page does not fit one of three screens.
+func (b *browser) look(name string) {
+	t := b.t
+	t.Helper()
+	for device, size := range map[string][2]int64{"desktop": {1200, 690}, "tablet": {920, 690}, "phone": {360, 720}} {
+		b.do(chromedp.EmulateViewport(size[0], size[1]))
+		if overflow := evaluate[int](b, `document.documentElement.scrollWidth - document.documentElement.clientWidth`); overflow > 0 {
+			t.Errorf("%s is %d pixels too wide for a %s", name, overflow, device)
+		}
+		if evaluate[bool](b, `[...document.querySelectorAll(".chart .label")].some(e => e.scrollWidth > e.clientWidth)`) {
+			t.Errorf("the labels of a chart of %s overlap on a %s", name, device)
+		}
+		if *screenshots != "" {
+			picture := testkit.Must(chromedp.Run(b.ctx, chromedp.FullScreenshot(100)))(t)
+			testkit.Check(t, os.WriteFile(filepath.Join(*screenshots, name+"-"+device+".png"), picture, 0o600))
+		}
+	}
+}
+
 func keyPage(kind, key string) string {
 	return "/#/key?" + url.Values{"kind": {kind}, "key": {key}}.Encode()
 }
@@ -224,27 +243,11 @@ func (r *rig) fillShop() {
 func TestEveryPageFitsADesktopAndAPhone(t *testing.T) {
 	r := newRig(t, Config{}, atRoot)
 	b := newBrowser(t)
-	look := func(name string) {
-		t.Helper()
-		for device, size := range map[string][2]int64{"desktop": {1200, 690}, "tablet": {920, 690}, "phone": {360, 720}} {
-			b.do(chromedp.EmulateViewport(size[0], size[1]))
-			if overflow := evaluate[int](b, `document.documentElement.scrollWidth - document.documentElement.clientWidth`); overflow > 0 {
-				t.Errorf("%s is %d pixels too wide for a %s", name, overflow, device)
-			}
-			if evaluate[bool](b, `[...document.querySelectorAll(".chart .label")].some(e => e.scrollWidth > e.clientWidth)`) {
-				t.Errorf("the labels of a chart of %s overlap on a %s", name, device)
-			}
-			if *screenshots != "" {
-				picture := testkit.Must(chromedp.Run(b.ctx, chromedp.FullScreenshot(100)))(t)
-				testkit.Check(t, os.WriteFile(filepath.Join(*screenshots, name+"-"+device+".png"), picture, 0o600))
-			}
-		}
-	}
 	visit := func(name, page, selector, text string) {
 		t.Helper()
 		b.do(chromedp.Navigate("about:blank"), chromedp.Navigate(r.url+page))
 		b.see(selector, text)
-		look(name)
+		b.look(name)
 	}
 	visit("empty", "/", "#view", "Nothing is scheduled yet")
 	r.fillShop()
@@ -255,7 +258,7 @@ func TestEveryPageFitsADesktopAndAPhone(t *testing.T) {
 	r.schedule("send-reminder", "booking-207", day, "{\n  \"customer\": 8841,\n  \"channel\": \"sms\"\n}")
 	visit("key", keyPage("send-reminder", "booking-207"), ".timeline", "TaskFailed")
 	b.tabTo("[data-command=reschedule]", kb.Enter)
-	look("dialog")
+	b.look("dialog")
 	visit("unknown-key", keyPage("close-order", "none"), "#view", "Nothing is on record")
 
 	visit("no-series", "/#/series", "#view", "No series matches")
@@ -265,7 +268,7 @@ func TestEveryPageFitsADesktopAndAPhone(t *testing.T) {
 	visit("series", "/#/series", "td.key", "standing-order-7")
 	visit("series-key", keyPage("send-reminder", "team-4"), ".times", "skipped")
 	b.tabTo("[data-command=update]", kb.Enter)
-	look("edit")
+	b.look("edit")
 
 	kind, key := strings.Repeat("k", 64), strings.Repeat("W", 512)
 	r.schedule(kind, key, time.Hour, `"`+key+`"`)

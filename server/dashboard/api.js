@@ -12,7 +12,7 @@ async function request(path, options) {
   }
   if (response.ok) return response;
   const problem = await response.json().catch(() => ({}));
-  throw new Error(problem.detail ?? `The server answered ${response.status}.`);
+  throw Object.assign(new Error(problem.detail ?? `The server answered ${response.status}.`), { code: problem.code });
 }
 
 export const get = async (path, parameters = {}) => (await request(`${path}?${query(parameters)}`)).json();

@@ -33,7 +33,7 @@ function navigate() {
   notice.textContent = '';
   view.replaceChildren();
   search.hidden = page === keyPage;
-  search.elements.key_prefix.value = parameters.key_prefix ?? '';
+  for (const name of ['key_prefix', 'tag', 'tenant']) search.elements[name].value = parameters[name] ?? '';
   offer(search.elements.state, Object.keys(page === seriesList ? seriesStates : states), parameters.state, words);
   offer(search.elements.kind, [], parameters.kind);
   if (previous && (search.hidden || !search.contains(document.activeElement))) heading.focus();

@@ -53,7 +53,7 @@ export function commandsFor(action, now) {
   const parked = state === 'failed' || state === 'compensation_failed';
   const skip = occurrence && waiting;
   const offers = [
-    waiting && {
+    waiting && !action.encrypted && {
       command: 'update', label: 'Edit', confirm: 'Save the payload',
       explain: occurrence ? 'Only this occurrence gets the new payload.' : 'Its id and fire time stay.',
       fields: () => h('label', {}, 'Payload, as JSON',

@@ -6,7 +6,7 @@ export function announce(tone, text) {
   document.dispatchEvent(new CustomEvent('commanded', { detail: { tone, text } }));
 }
 
-// commandButton opens a dialog that sends the offer's command to its target, and announces the answer.
+// commandButton opens a dialog that sends the offer's command to its target, and announces the answer or has the offer follow it.
 export const commandButton = (offer) =>
   h('button', { 'data-key': offer.command, 'data-command': offer.command, 'aria-label': offer.name, onclick: () => ask(offer) }, offer.label);
 
@@ -21,7 +21,8 @@ function ask(offer) {
     try {
       const result = await post(`v1/${offer.command}`, { ...offer.target, ...offer.body?.(new FormData(event.target)) });
       dialog.close();
-      announce(...offer.answer(result));
+      if (offer.follow) offer.follow(result);
+      else announce(...offer.answer(result));
     } catch (error) {
       if (problem.isConnected && dialog.open) problem.textContent = error.message;
       else announce('bad', error.message);
@@ -30,7 +31,7 @@ function ask(offer) {
     }
   }
   dialog.replaceChildren(h('form', { onsubmit: submit },
-    h('h2', { id: 'dialog-title' }, `${offer.title ?? offer.label} `, userText(offer.target.key)),
+    h('h2', { id: 'dialog-title' }, `${offer.title ?? offer.label} `, userText(offer.subject ?? offer.target.key)),
     h('p', {}, offer.explain),
     offer.fields?.(),
     problem,

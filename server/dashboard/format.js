@@ -46,7 +46,11 @@ export function moment(time, now) {
 }
 
 export const rule = ({ cron, every }) => (cron ? h('span', { class: 'mono' }, userText(cron)) : `every ${every}`);
-export const payloadBox = (payload) => payload && h('pre', { class: 'payload', tabindex: 0, role: 'group', 'aria-label': 'Payload' }, payload);
+
+export function payloadBox({ payload, encrypted }) {
+  if (encrypted) return h('p', { class: 'payload encrypted soft' }, h('span', { class: 'badge plain' }, 'encrypted'), ' This server has no key for the payload.');
+  return payload && h('pre', { class: 'payload', tabindex: 0, role: 'group', 'aria-label': 'Payload' }, payload);
+}
 
 export const table = (columns, rows) => h('div', { class: 'card flush' }, h('table', {},
   h('thead', {}, h('tr', {}, columns.map((name) => h('th', { scope: 'col' }, name)))),

@@ -4,6 +4,7 @@ import { commandButton } from './dialog.js';
 import { h } from './dom.js';
 import { badge, empty, fact, link, moment, payloadBox, userText } from './format.js';
 import { history } from './history.js';
+import { labelLinks } from './labels.js';
 import { comingTimes, seriesCard } from './series.js';
 
 export const keyPage = {
@@ -35,6 +36,7 @@ function actionCard(action, name, now) {
       badge(action.state),
       action.series_id && h('span', { class: 'badge plain', 'data-key': 'occurrence' }, 'occurrence'),
       h('div', { class: 'buttons' }, commandsFor(action, now).map(commandButton))),
+    labelLinks(action, '/actions'),
     h('dl', { class: 'facts' },
       fact('Fire time', moment(action.due_at, now)),
       action.next_at && fact('Next attempt', moment(action.next_at, now)),
@@ -45,5 +47,5 @@ function actionCard(action, name, now) {
       action.last_error && fact('Last error', userText(action.last_error), 'error'),
       fact('Id', userText(action.id), 'mono'),
       fact('Business key', userText(action.business_key), 'mono')),
-    payloadBox(action.payload));
+    payloadBox(action));
 }

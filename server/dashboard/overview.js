@@ -1,7 +1,7 @@
 import { base } from './api.js';
 import { setPaused } from './commands.js';
 import { h } from './dom.js';
-import { catchingUp, compact, empty, fact, link, number, seconds, span, states, words } from './format.js';
+import { catchingUp, compact, empty, fact, link, number, seconds, span, states, userText, words } from './format.js';
 
 export const overview = {
   title: () => 'Overview',
@@ -40,8 +40,15 @@ function kindCard(figures) {
         fact('Drain rate', `${figures.drain_rate.toLocaleString('en', { maximumFractionDigits: figures.drain_rate < 10 ? 2 : 0 })}/s`),
         fact('Time to drain', backlog ? toDrain : '–')),
       chart('Due next', 'due', figures.due_next, 'Nothing waits for a later time'),
-      chart('Lateness, last hour', 'late', figures.lateness, 'Nothing started in the last hour')));
+      chart('Lateness, last hour', 'late', figures.lateness, 'Nothing started in the last hour')),
+    figures.tenants && largestTenants(figures));
 }
+
+const largestTenants = ({ kind, tenants }) => h('figure', { class: 'tenants' },
+  h('figcaption', {}, 'Tenants with the largest backlogs'),
+  h('ol', {}, tenants.map(({ tenant, backlog, backlog_age: age }) => h('li', { 'data-key': tenant },
+    h('a', { title: tenant, href: link('/actions', { kind, tenant }) }, userText(tenant)), ' ',
+    h('span', { class: 'distance' }, h('b', {}, number(backlog)), h('span', { class: 'soft' }, ` overdue, up to ${span(seconds(age))}`))))));
 
 function chart(title, tone, buckets, ifNone) {
   const most = Math.max(0, ...buckets.map((bucket) => bucket.count));

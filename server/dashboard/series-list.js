@@ -1,26 +1,27 @@
 import { get } from './api.js';
 import { h } from './dom.js';
 import { badge, catchingUp, empty, link, moment, pager, rule, table, userText } from './format.js';
+import { bulkCommands, labelLinks } from './labels.js';
 
 export const seriesList = {
   title: () => 'Series',
-  load: ({ key_prefix, kind, state, cursor }) => get('v1/series', { key_prefix, kind, state, cursor, limit: 50 }),
+  load: ({ key_prefix, kind, state, tag, tenant, cursor }) => get('v1/series', { key_prefix, kind, state, tag, tenant, cursor, limit: 50 }),
   render(filter, stats, page) {
     const more = pager('/series', filter, page.next_cursor);
     if (!page.series.length && page.catching_up) return catchingUp();
     if (!page.series.length) {
-      return [empty('No series matches',
+      return [bulkCommands(filter), empty('No series matches',
         h('p', {}, 'A schedule that has a cron rule or an interval repeats, and is listed here. A search matches the beginning of a key.'),
         h('a', { href: link('/series') }, 'Show all series')), more];
     }
-    return [table(['Key', 'Kind', 'State', 'Rule', 'Zone', 'Next (UTC)'], page.series.map((series) => row(series, stats.now))), more];
+    return [bulkCommands(filter), table(['Key', 'Kind', 'State', 'Rule', 'Zone', 'Next (UTC)'], page.series.map((series) => row(series, stats.now))), more];
   },
 };
 
 function row(series, now) {
   const { kind, key } = series;
   return h('tr', { class: 'series-row', 'data-key': JSON.stringify([kind, key]) },
-    h('td', { class: 'key' }, h('a', { href: link('/key', { kind, key }) }, userText(key))),
+    h('td', { class: 'key' }, h('a', { href: link('/key', { kind, key }) }, userText(key)), labelLinks(series, '/series')),
     h('td', { class: 'kind' }, kind),
     h('td', { class: 'state' }, badge(series.state)),
     h('td', { class: 'rule' }, rule(series)),

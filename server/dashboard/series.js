@@ -3,6 +3,7 @@ import { cancelAnswer, outcomes, reasonField } from './commands.js';
 import { announce, commandButton } from './dialog.js';
 import { h } from './dom.js';
 import { badge, fact, instant, moment, payloadBox, rule, timeText, userText } from './format.js';
+import { labelLinks } from './labels.js';
 
 const shownTimes = 5;
 const maxPreview = 1000;
@@ -47,6 +48,7 @@ export function seriesCard(series, skips, { times, error }, now) {
         commandButton({ ...skipOffer(target, skippable[0]), label: 'Skip next' }),
         h('button', { 'data-key': 'pause', 'data-command': 'pause', onclick: () => setSeriesPaused(target, !paused) }, paused ? 'Resume' : 'Pause'),
         commandButton(endOffer(target)))),
+    series && labelLinks(series, '/series'),
     series ? facts(series, now) : h('p', { class: 'soft' }, 'The key has no series. One that is declared later leaves these times out.'),
     error && h('p', { class: 'error' }, `The coming times cannot be shown: ${error.message}`),
     listed.length > 0 && h('h3', {}, times.length ? 'Coming times' : 'Coming skips'),
@@ -54,7 +56,7 @@ export function seriesCard(series, skips, { times, error }, now) {
       moment(time, now),
       skipped.includes(time) && h('span', { class: 'badge plain', 'data-key': 'skipped' }, 'skipped'),
       skippable.includes(time) && commandButton({ ...skipOffer(target, time), name: `Skip ${timeText(time)}` })))),
-    payloadBox(series?.payload));
+    series && payloadBox(series));
 }
 
 function facts(series, now) {
