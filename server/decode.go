@@ -69,6 +69,10 @@ func decodeObject(what string, object []byte, request any) error {
 		if err := decoder.Decode(&value); err != nil {
 			return err
 		}
+		if name == "kind" && !required[i] && string(value) == `""` {
+			// Taken for none, it would widen a command to every kind.
+			return rules.Refuse(name, "must not be empty; leave it out instead")
+		}
 		if err := decodeField(name, value, target.Field(i).Addr().Interface()); err != nil {
 			return err
 		}

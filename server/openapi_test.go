@@ -106,7 +106,7 @@ func TestDocumentHasExactlyTheFieldsOfEachType(t *testing.T) {
 		wire.PauseResult{}, wire.Status{}, wire.Timeline{}, wire.Event{}, wire.StreamEvent{}, wire.Page{}, wire.Stats{}, wire.KindStats{},
 		wire.CleaningPauseRequest{}, wire.CleaningPauseResult{}, wire.Storage{}, wire.Snoozed{}, wire.Bucket{}, wire.Problem{},
 		wire.UpdateRequest{}, wire.RetryRequest{}, wire.SkipRequest{}, wire.SkipResult{}, wire.PreviewRequest{}, wire.PreviewResult{},
-		wire.Recurrence{}, wire.Series{}, wire.SeriesPage{}, wire.TenantStats{},
+		wire.Recurrence{}, wire.Series{}, wire.SeriesPage{}, wire.TenantStats{}, wire.CancelAllRequest{}, wire.EraseAllRequest{}, wire.Operation{},
 	} {
 		goType := reflect.TypeOf(value)
 		var all, required []string

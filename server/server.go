@@ -72,7 +72,7 @@ type Server struct {
 	batches, streams                         *semaphore.Weighted
 
 	ran atomic.Bool
-	// streaming ends the event streams, which outlive any one call.
+	// streaming ends the event streams and the waits for operations, which would hold up a shutdown.
 	streaming  context.Context
 	endStreams context.CancelFunc
 }

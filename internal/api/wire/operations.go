@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/command"
+	"github.com/unless/unless/internal/rules"
 )
 
 const (
@@ -65,4 +67,26 @@ type Operation struct {
 	Outcomes map[action.Outcome]int `json:"outcomes"`
 	// IssuedAt is the stamp. The same request with it names the same operation.
 	IssuedAt time.Time `json:"issued_at"`
+}
+
+// Command returns what the request asks for.
+func (r CancelAllRequest) Command() command.Command {
+	c := selecting(command.CancelAll, r.Tag, r.Tenant)
+	c.Kind, c.IssuedAt, c.Force, c.Reason = r.Kind, r.IssuedAt, r.Force, r.Reason
+	return c
+}
+
+// Command returns what the request asks for.
+func (r EraseAllRequest) Command() command.Command {
+	c := selecting(command.EraseAll, r.Tag, r.Tenant)
+	c.Kind, c.IssuedAt = r.Kind, r.IssuedAt
+	return c
+}
+
+func selecting(operation command.Operation, tag, tenant string) command.Command {
+	c := command.Command{Operation: operation, Tenant: tenant}
+	if tag != "" {
+		c.Tags, c.Invalid = action.NewTags(tag), rules.ValidateLabel("tag", tag)
+	}
+	return c
 }
