@@ -13,7 +13,7 @@ func RestTogether(ctx context.Context, workers ...*Worker) (resting bool, until 
 	throttled := map[string]bool{}
 	for _, w := range workers {
 		for _, q := range w.queues() {
-			if resting, until := q.gate.Rest(w.Clock.Now()); resting && !until.IsZero() && len(workers) > 1 {
+			if resting, until := q.gate.Rest(w.Clock.Now()); resting && !until.IsZero() && !q.isFair() {
 				throttled[q.subject] = true
 			}
 		}

@@ -207,12 +207,12 @@ func TestTheFullestTimelineStillTakesACancelOrAPayload(t *testing.T) {
 	schedule := func(i int, due time.Duration) rules.Schedule {
 		return rules.Schedule{
 			ID: id(i), IssuedAt: now.Add(1), Unstamped: true, When: rules.At(now.Add(due + 1)), Mode: action.ModeAdd,
-			StartWithin: 99 * 365 * 24 * time.Hour, TraceParent: swollen(512), TraceState: swollen(512),
+			StartWithin: 99 * 365 * 24 * time.Hour, TraceParent: swollen(512), TraceState: swollen(512), Encoded: true,
 		}
 	}
 	attempt := func(ending rules.Ending) {
 		give(rules.Start{Claim: "c", Lease: time.Minute, Undoable: true})
-		give(rules.Progress{Claim: "c", Lease: time.Minute, Data: []byte("x")})
+		give(rules.Progress{Claim: "c", Lease: time.Minute, Data: []byte("x"), Encoded: true})
 		give(rules.Finish{Claim: "c", Ending: ending, Error: note})
 	}
 
@@ -240,7 +240,7 @@ func TestTheFullestTimelineStillTakesACancelOrAPayload(t *testing.T) {
 	// With this id cancelled beforehand, a timeline that is full still records the schedule.
 	give(rules.Cancel{ID: id(96), IssuedAt: now.Add(1), Force: true, Reason: note})
 	largest := schedule(96, time.Hour)
-	largest.Payload = make([]byte, 256<<10)
+	largest.Payload, largest.Encoded, largest.Baggage = make([]byte, 260<<10), true, strings.Repeat("b", rules.MaxBaggageBytes)
 	for _, c := range []struct {
 		command rules.Command
 		events  int

@@ -67,8 +67,8 @@ func (c *Controller) Add(kind string, limits Limits) (Kind, error) {
 type Gate struct {
 	Kind
 	slots chan struct{}
-	// throttled counts the slots whose actions wait for the rate limit, and heldBack those that wait for a busy service.
-	throttled, heldBack atomic.Int64
+	// heldBack counts the slots whose actions wait for a busy service.
+	heldBack atomic.Int64
 }
 
 // Open returns a gate whose slots are all free, so a handler that outlived one run of the worker takes none from the next.
@@ -104,7 +104,7 @@ func (g *Gate) Admit(ctx context.Context, waited bool) (start time.Time, err err
 	for again := true; again && err == nil; again = !g.busyUntil().IsZero() {
 		waited = g.awaitNotBusy(ctx) || g.rate != nil
 		if err = ctx.Err(); err == nil && g.rate != nil {
-			start, err = g.awaitRate(ctx)
+			start, err = g.rate.Wait(ctx)
 		}
 		if err == nil && waited && g.paused(ctx) {
 			err = ErrPaused
@@ -119,20 +119,15 @@ func (g *Gate) Paused(ctx context.Context) bool { return g.paused != nil && g.pa
 // Confirm waits for the rate limit again if the claim took so long that this start would crowd the next.
 func (g *Gate) Confirm(ctx context.Context, start time.Time) (err error) {
 	if g.rate != nil && !g.rate.Fresh(start) {
-		_, err = g.awaitRate(ctx)
+		_, err = g.rate.Wait(ctx)
 	}
 	return err
 }
 
-func (g *Gate) awaitRate(ctx context.Context) (time.Time, error) {
-	g.throttled.Add(1)
-	defer g.throttled.Add(-1)
-	return g.rate.Wait(ctx)
-}
-
 // Rest reports whether every slot is free, or waits for the rate limit or a busy service. If any waits, until says for when.
 func (g *Gate) Rest(now time.Time) (resting bool, until time.Time) {
-	throttled, heldBack := int(g.throttled.Load()), int(g.heldBack.Load())
+	throttled, sleepsUntil := g.rate.Waiting()
+	heldBack := int(g.heldBack.Load())
 	if len(g.slots) > throttled+heldBack {
 		return false, until
 	}
@@ -142,7 +137,7 @@ func (g *Gate) Rest(now time.Time) (resting bool, until time.Time) {
 		}
 	}
 	if throttled > 0 {
-		until = clock.Sooner(until, g.rate.SleepsUntil())
+		until = clock.Sooner(until, sleepsUntil)
 	}
 	return until.IsZero() || until.After(now), until
 }

@@ -16,8 +16,8 @@ type Pacer struct {
 	// last gives the time of a start. If there are two limits, first is the kind's own.
 	first, last *Limiter
 
-	sleepsUntil atomic.Int64
-	lock        *semaphore.Weighted
+	waiting, sleepsUntil atomic.Int64
+	lock                 *semaphore.Weighted
 }
 
 // NewPacer returns nil if both limiters are nil. No other pacer may use own.
@@ -37,10 +37,13 @@ func NewPacer(clk clock.Clock, own, shared *Limiter) *Pacer {
 
 // Wait returns a slot once its time has come.
 func (p *Pacer) Wait(ctx context.Context) (slot time.Time, err error) {
+	p.waiting.Add(1)
 	if err := p.lock.Acquire(ctx, 1); err != nil {
+		p.waiting.Add(-1)
 		return slot, err
 	}
 	defer p.lock.Release(1)
+	defer p.waiting.Add(-1)
 	for {
 		slot, usable, err := p.reserve(ctx)
 		if err == nil && usable {
@@ -96,5 +99,12 @@ func (p *Pacer) Fresh(slot time.Time) bool {
 	return p.last.fresh(slot) && (p.first == nil || p.first.fresh(slot))
 }
 
-// SleepsUntil returns the time that a caller last waited for.
-func (p *Pacer) SleepsUntil() time.Time { return time.Unix(0, p.sleepsUntil.Load()) }
+// Waiting returns how many callers are in Wait, and the time that one of them last slept until. A caller that has its slot is
+// never counted beside the next one's time: it leaves the count before the next begins, and the time is read first.
+func (p *Pacer) Waiting() (callers int, until time.Time) {
+	if p == nil {
+		return 0, until
+	}
+	until = time.Unix(0, p.sleepsUntil.Load())
+	return int(p.waiting.Load()), until
+}
