@@ -58,6 +58,9 @@ type Options struct {
 	Clock clock.Clock
 	// SyncDelay, if it is not zero, is how long the broker is taken to need to get a write onto its disk.
 	SyncDelay time.Duration
+	// Unbalanced leaves the timers with the processes that have them. A shard that changes hands may fire
+	// a hint twice, and the second can use up a rate's turn, which would make a test's times differ between runs.
+	Unbalanced bool
 }
 
 // Engine is one process's share of a namespace. It is safe for concurrent use.
@@ -128,6 +131,7 @@ func Open(ctx context.Context, js jetstream.JetStream, config Config, options Op
 		Conn: h.Conn, Logs: h.Logs, Timers: h.Timers, Checkpoints: h.Checkpoints, Control: h.Control,
 		Labels: labels, ApplyOperations: e.Log.ApplyOperations,
 	}, e.clock, losses)
+	e.Timers.Unbalanced = options.Unbalanced
 	e.Worker = dispatch.New(dispatch.Config{
 		Namespace: ns, JS: js, Ready: h.Ready, Due: h.Due, Control: h.Control, Store: e.Log, Clock: e.clock, Telemetry: e.telemetry,
 		Lease: cmp.Or(config.Lease, defaultLease), Shutdown: cmp.Or(config.ShutdownTimeout, defaultShutdown),

@@ -44,6 +44,8 @@ type Set struct {
 	// Subject prefixes the messages by which the processes hear of a release, or of a death.
 	Subject string
 	Health  *health.Tracker
+	// Unbalanced leaves each shard with its owner for as long as that is alive.
+	Unbalanced bool
 }
 
 // candidate is one process that competes for a set.
@@ -156,7 +158,7 @@ func (c *candidate) rebalance(ctx context.Context) error {
 		owned[sh.owner] = append(owned[sh.owner], n)
 	}
 	for _, theirs := range owned {
-		if len(theirs) > len(owned[c.id])+1 {
+		if len(theirs) > len(owned[c.id])+1 && !c.Unbalanced {
 			return c.take(ctx, theirs[0])
 		}
 	}

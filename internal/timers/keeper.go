@@ -57,6 +57,9 @@ type shared struct {
 
 // Keeper is one process's timekeeper.
 type Keeper struct {
+	// Unbalanced, which is set before Run, keeps it from taking shards from processes that are alive.
+	Unbalanced bool
+
 	shared
 	born time.Time
 
@@ -77,7 +80,7 @@ func (k *Keeper) Run(ctx context.Context) error {
 func (k *Keeper) owners() owner.Set {
 	return owner.Set{
 		Bucket: k.Control, Name: "lease", Count: len(k.Logs),
-		Conn: k.Conn, Subject: k.ns.Subject("lease"), Health: k.ns.Health,
+		Conn: k.Conn, Subject: k.ns.Subject("lease"), Health: k.ns.Health, Unbalanced: k.Unbalanced,
 	}
 }
 
