@@ -32,6 +32,7 @@ type Query struct {
 // Listed is an action with its payload.
 type Listed struct {
 	action.Action
+	// Payload is the JSON that a handler would get.
 	Payload json.RawMessage
 	// Encrypted says that Payload is left out, because this process cannot decode it.
 	Encrypted bool
