@@ -58,9 +58,14 @@ type report struct {
 	Outcome action.Outcome
 	Error   string
 	Heap    uint64
+	// Operation is the id of a cancel-all.
+	Operation string
 }
 
 type run struct{ Key, Payload string }
+
+// newerVerbs has the orders that an earlier release cannot give, which other files add.
+var newerVerbs = map[string]func(context.Context, *scheduler.Scheduler, order) report{}
 
 func must[T any](value T, err error) T {
 	if err != nil {
@@ -124,6 +129,10 @@ func serveNode(ctx context.Context, config nodeConfig, open func(context.Context
 			say(report{Number: o.Number, Heap: liveHeap()})
 		default:
 			work.Go(func() {
+				if newer := newerVerbs[o.Verb]; newer != nil {
+					say(newer(ctx, s, o))
+					return
+				}
 				outcome, err := obey(ctx, kind, o)
 				answer := report{Number: o.Number, Outcome: outcome}
 				if err != nil {
