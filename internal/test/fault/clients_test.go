@@ -25,10 +25,15 @@ const clientCount = 3
 // key is a script, and all that its clients were told.
 type key struct {
 	kind, name string
-	commands   []command
+	// number is its place in its group.
+	number   int
+	commands []command
 	// recurrence is that of all the key's declarations, and maxWait that of all its triggers.
 	recurrence action.Recurrence
 	maxWait    time.Duration
+	// A script that begins with a cancel-all stands for a tag, or a tenant, and its keys.
+	byTenant  bool
+	operation operation
 
 	mu    sync.Mutex
 	calls []call
@@ -56,8 +61,9 @@ type answer struct {
 
 // clients are processes that only give commands, each with its own connection and cache.
 type clients struct {
-	kinds   []map[string]*scheduler.Kind[task]
-	uplinks []uplink
+	schedulers []*scheduler.Scheduler
+	kinds      []map[string]*scheduler.Kind[task]
+	uplinks    []uplink
 	// store goes round the proxies. It only reads.
 	store      *eventstore.Store
 	watchTurns *semaphore.Weighted
@@ -82,7 +88,7 @@ func startClients(t *testing.T, dir string, c *cluster) *clients {
 		for _, name := range []string{plainKind, undoKind} {
 			kinds[name] = testkit.Must(scheduler.Define[task](s, name))(t)
 		}
-		cs.kinds, cs.uplinks = append(cs.kinds, kinds), append(cs.uplinks, u)
+		cs.schedulers, cs.kinds, cs.uplinks = append(cs.schedulers, s), append(cs.kinds, kinds), append(cs.uplinks, u)
 	}
 	return cs
 }
@@ -109,6 +115,9 @@ func (cs *clients) give(t *testing.T, k *key, place int) {
 			if try.answer.outcome == erased {
 				cs.seekErased(t.Context(), k, before)
 			}
+			if c.verb == cancelAll {
+				cs.followOperation(t.Context(), k, try.told.operationID)
+			}
 			return
 		}
 	}
@@ -116,6 +125,9 @@ func (cs *clients) give(t *testing.T, k *key, place int) {
 
 // send makes one call, and notes its answer.
 func (cs *clients) send(ctx context.Context, k *key, try *call) (err error) {
+	if k.isTag() {
+		return cs.sendTagged(ctx, k, try)
+	}
 	if !k.isModelled() {
 		return cs.sendUnmodelled(ctx, k, try)
 	}
@@ -124,7 +136,7 @@ func (cs *clients) send(ctx context.Context, k *key, try *call) (err error) {
 	var result scheduler.Result
 	switch c.verb {
 	case replace, add, keep:
-		result, err := kind.Schedule(ctx, k.name, c.task.padded(), scheduler.At(c.due),
+		result, err := kind.Schedule(ctx, k.name, c.task.padded(), scheduler.At(c.due), k.tenant(),
 			scheduler.ID(c.task.ID), scheduler.IssuedAt(c.stamp), scheduler.Mode(action.Mode(c.verb)))
 		a.outcome = string(result.Outcome)
 		if result.Action.ID == c.task.ID {

@@ -30,11 +30,13 @@ const (
 	erasedIsGone     rule = "nothing erased can be read"
 	occursOnce       rule = "each occurrence runs once or is on record as left out"
 	latestPayload    rule = "a series or a debounce runs with its latest payload"
+	doneIsFinal      rule = "no nullified action starts once a cancel-all is done"
+	operationsFinish rule = "a cancel-all finishes, with counts that fit"
 )
 
 var rules = []rule{
 	answerIsFinal, neverEarly, nothingLost, repeatsExplained, sameAction, linearizable, brokerAwaited,
-	stopIsFinal, nothingReturns, farActionsStay, historyEnds, erasedIsGone, occursOnce, latestPayload,
+	stopIsFinal, nothingReturns, farActionsStay, historyEnds, erasedIsGone, occursOnce, latestPayload, doneIsFinal, operationsFinish,
 }
 
 // aftermath is how long a worker may need, once a fault is healed, to reconnect and repeat a request.
@@ -278,7 +280,7 @@ func (v *verdict) report(broken rule, k *key, what string) {
 		if c.verb == declare {
 			line += ", with the payload " + c.task.ID
 		}
-		if c.schedules() || c.verb == reschedule || c.verb == skip || c.verb == trigger {
+		if c.schedules() || c.verb == reschedule || c.verb == skip || c.verb == trigger || c.verb == label {
 			line += fmt.Sprintf(", due %s %s", c.due.Format(time.DateOnly), clockTime(c.due))
 		}
 		if c.schedules() {

@@ -57,6 +57,7 @@ func allGroups(actions int, span time.Duration) []group {
 		{"bulky", bulkyInFlight, bulkyScript, every(min(span/leastBulkyKeys, 100*time.Millisecond))},
 		{"series", keysInFlight, seriesScript, every(time.Second)},
 		{"debounce", keysInFlight, debounceScript, every(250 * time.Millisecond)},
+		{"tag", keysInFlight, tagScript, every(500 * time.Millisecond)},
 		{"far", keysInFlight, farScript, func(number int) time.Duration {
 			return time.Duration(number/farBurst)*farBurstEvery + time.Duration(number%farBurst)*8*time.Millisecond
 		}},
@@ -82,7 +83,7 @@ func (cs *clients) load(t *testing.T, seed uint64, actions int, span time.Durati
 			slots := make(chan struct{}, s.inFlight)
 			for number := 0; retry.Pause(loading, time.Until(began.Add(s.starts(number)))) == nil && loading.Err() == nil; number++ {
 				slots <- struct{}{}
-				k := &key{kind: plainKind, name: fmt.Sprint(s.name, "-", number)}
+				k := &key{kind: plainKind, name: fmt.Sprint(s.name, "-", number), number: number}
 				s.script(rand.New(rand.NewPCG(seed, uint64(number*len(all)+i))), k, time.Now())
 				keys[i] = append(keys[i], k)
 				playing.Go(func() {

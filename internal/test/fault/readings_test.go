@@ -83,6 +83,10 @@ func (cs *clients) watch(ctx context.Context, k *key, played <-chan struct{}) {
 }
 
 func (cs *clients) read(ctx context.Context, k *key) (reading, eventstore.Record, error) {
+	if k.isTag() {
+		r, err := cs.readTagged(ctx, k)
+		return r, eventstore.Record{}, err
+	}
 	if !k.isModelled() {
 		r, err := cs.readEvents(ctx, k)
 		return r, eventstore.Record{}, err

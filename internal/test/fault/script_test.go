@@ -32,6 +32,8 @@ const (
 	declare     verb = "declare"
 	skip        verb = "skip"
 	trigger     verb = "debounce"
+	label       verb = "schedule with labels"
+	cancelAll   verb = "cancel all"
 )
 
 // command is one thing that a user asks of a key. A schedule's place among the key's commands names its action.
@@ -44,6 +46,8 @@ type command struct {
 	force bool
 	// target is the action of a command that takes an id.
 	target int
+	// unmatched says that a cancel-all does not select the action.
+	unmatched bool
 
 	client int
 	// patience is the deadline of each try.

@@ -25,7 +25,11 @@ func judgeTwists(t *testing.T, begin func(*story), twists map[string]twist) {
 			s.commands, s.calls, s.runs = nil, nil, nil
 			begin(s)
 			test.apply(s)
-			found := judge([]*key{s.key}, map[string][]run{"": s.runs}, s.faults).violations
+			runs := map[string][]run{}
+			for _, r := range s.runs {
+				runs[r.ID] = append(runs[r.ID], r)
+			}
+			found := judge([]*key{s.key}, runs, s.faults).violations
 			if got := slices.Sorted(maps.Keys(found)); !slices.Equal(got, slices.Sorted(slices.Values(test.broken))) {
 				t.Errorf("found %q, want %q", got, test.broken)
 			}

@@ -14,9 +14,10 @@ import (
 )
 
 // isModelled reports whether each of the key's actions comes from one command, as the model assumes.
-// A series makes many actions from one command, and a debounce one from many, so they have checks of their own.
+// A series makes many actions from one command, and a debounce one from many, and a cancel-all reaches many keys,
+// so they have checks of their own.
 func (k *key) isModelled() bool {
-	return k.commands[0].verb != declare && k.commands[0].verb != trigger
+	return k.commands[0].verb != declare && k.commands[0].verb != trigger && !k.isTag()
 }
 
 // told is what an answer said beside its outcome.
@@ -26,6 +27,7 @@ type told struct {
 	// cancelled has the ids of the actions that were answered so.
 	cancelled   []string
 	seriesEnded bool
+	operationID string
 }
 
 func (cs *clients) sendUnmodelled(ctx context.Context, k *key, try *call) error {
@@ -35,12 +37,12 @@ func (cs *clients) sendUnmodelled(ctx context.Context, k *key, try *call) error 
 	case declare:
 		r := k.recurrence
 		when := scheduler.Every(r.Every, scheduler.From(r.From), scheduler.Until(r.Until), scheduler.CatchUp(r.CatchUp))
-		result, err := kind.Schedule(ctx, k.name, c.task.padded(), when, stamp)
+		result, err := kind.Schedule(ctx, k.name, c.task.padded(), when, stamp, k.tenant())
 		try.answer.outcome = string(result.Outcome)
 		return err
 	case trigger:
 		result, err := kind.Schedule(ctx, k.name, c.task.padded(), scheduler.At(c.due),
-			stamp, scheduler.ID(c.task.ID), scheduler.Mode(action.ModeDebounce), scheduler.MaxWait(k.maxWait))
+			stamp, k.tenant(), scheduler.ID(c.task.ID), scheduler.Mode(action.ModeDebounce), scheduler.MaxWait(k.maxWait))
 		try.answer.outcome, try.told.actionID = string(result.Outcome), result.Action.ID
 		return err
 	case skip:
@@ -123,7 +125,7 @@ func groupByKey(runs map[string][]run) map[string][]run {
 	return byKey
 }
 
-// judgeUnmodelled makes the checks that series and debounces share, and then those of each.
+// judgeUnmodelled makes the checks that series, debounces and tags share, and then those of each.
 func (v *verdict) judgeUnmodelled(k *key) {
 	v.judgeCalls(k)
 	v.judgeReadings(k)
@@ -131,6 +133,10 @@ func (v *verdict) judgeUnmodelled(k *key) {
 		v.report(nothingLost, k, "the key never came to rest")
 	} else if !k.afterKill.returned.IsZero() && !k.afterKill.atRest {
 		v.report(nothingReturns, k, "the key was at rest, and is live again")
+	}
+	if k.isTag() {
+		v.judgeTagged(k)
+		return
 	}
 	byAction := map[string][]run{}
 	for _, r := range v.runsOfKey[k.name] {
@@ -173,6 +179,9 @@ func (c call) answered(outcomes ...action.Outcome) bool {
 }
 
 func (v *verdict) evidence(k *key) []string {
+	if k.isTag() {
+		return v.taggedEvidence(k)
+	}
 	r := k.recurrence
 	lines := []string{fmt.Sprintf("  every %s from %s until %s, catch_up %s", r.Every, clockTime(r.From), clockTime(r.Until), r.CatchUp)}
 	if k.commands[0].verb == trigger {
