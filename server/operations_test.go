@@ -53,6 +53,7 @@ func TestEraseAllFinishesAfterItsAnswer(t *testing.T) {
 	equal(t, "the outcomes", fmt.Sprint(operation.Outcomes), "map[erased:3]")
 	equal(t, "the actions left", r.listedKeys("/v1/actions?"), "bdf")
 	equal(t, "the series left", r.listedKeys("/v1/series?tenant=north"), "f")
+	equal(t, "kinds in the stats", len(get[wire.Stats](r, "/v1/stats").Kinds), 2)
 }
 
 func TestAWaitThatEndsFirstAnswersWithTheOperationSoFar(t *testing.T) {
