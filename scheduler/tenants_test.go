@@ -193,6 +193,23 @@ func TestABusyServiceHoldsBackItsKindOrItsTenant(t *testing.T) {
 	}
 }
 
+func TestABusyTenantAlsoHoldsBackTheActionThatWaitsForTheKindsRate(t *testing.T) {
+	t.Parallel()
+	env, p := onFakeTime(t)
+	var refused atomic.Bool
+	p.handle(func(context.Context, *job) error {
+		if !refused.Swap(true) {
+			time.Sleep(50 * time.Millisecond) // A service takes time to answer, and the next turn is given meanwhile.
+			return scheduler.TenantBusy(time.Minute)
+		}
+		return nil
+	}, scheduler.Rate(1, 10*time.Second))
+	start := env.Now()
+	p.addFor("a", 2, -time.Second)
+	env.Advance(2 * time.Minute)
+	equalSlices(t, "the tenant's starts", p.startsOf("a", start), []int{0, 60, 70})
+}
+
 func TestABusyKindHoldsBackANewProcessUntilItIsResumed(t *testing.T) {
 	t.Parallel()
 	s := newSite(t)

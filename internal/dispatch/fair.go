@@ -30,7 +30,10 @@ const (
 	kindsPerLook = 32
 )
 
-var errNoPlace = errors.New("its place under the limits on concurrency may have been given to another")
+var (
+	errNoPlace  = errors.New("its place under the limits on concurrency may have been given to another")
+	errRecalled = errors.New("its tenant has been held back since it got its turn")
+)
 
 func (q *queue) tenantQueues() fair.Queues {
 	w := q.worker
@@ -134,7 +137,7 @@ func (q *queue) serveGrant(g fair.Grant) {
 	var err error
 	// A handler may end its goroutine, so the rest is deferred.
 	defer func() {
-		failed := err != nil && ctx.Err() == nil && !errors.Is(err, admission.ErrPaused) && !errors.Is(err, errNoPlace)
+		failed := err != nil && ctx.Err() == nil && !errors.Is(err, admission.ErrPaused) && !errors.Is(err, errNoPlace) && !errors.Is(err, errRecalled)
 		if failed {
 			client.WillNotStart(g)
 			q.putBack <- struct{}{}
@@ -159,6 +162,9 @@ func (q *queue) serveGrant(g fair.Grant) {
 	start, err := q.gate.Admit(ctx, true)
 	if client.Admitted(g); err == nil && !client.HasPlace(ctx, g) {
 		err = errNoPlace
+	}
+	if err == nil && client.Recalled(g) {
+		err = errRecalled
 	}
 	if err != nil {
 		return

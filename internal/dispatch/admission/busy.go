@@ -17,8 +17,9 @@ type busy struct {
 	// until is in Unix nanoseconds, and 0 if no handler has said so.
 	until atomic.Int64
 	mu    sync.Mutex
-	// revision is that of the stored time which until has. Cleared is closed, and replaced, when until is lowered.
+	// revision and stored are those of the newest stored time that was seen. Cleared is closed, and replaced, when until is lowered.
 	revision uint64
+	stored   int64
 	cleared  chan struct{}
 }
 
@@ -29,17 +30,19 @@ func (c *Controller) busyOf(kind string) *busy {
 	return found.(*busy)
 }
 
-// adopt takes a stored time. Only the zero that a resume stores lowers the present one.
+// adopt takes a stored time. Only a resume lowers the present one. It stores zero, which a new and shorter hold may have replaced by now.
 func (b *busy) adopt(until int64, revision uint64) {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if until == 0 && revision > b.revision {
-		b.until.Store(0)
-		close(b.cleared)
-		b.cleared = make(chan struct{})
+	if revision > b.revision {
+		if until == 0 || until < b.stored {
+			b.until.Store(until)
+			close(b.cleared)
+			b.cleared = make(chan struct{})
+		}
+		b.revision, b.stored = revision, until
 	}
 	b.until.Store(max(b.until.Load(), until))
-	b.revision = max(b.revision, revision)
 }
 
 // SetBusy holds a kind back until a time, unless it is held for longer. The zero time ends the hold. This process obeys at

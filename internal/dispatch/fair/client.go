@@ -38,15 +38,21 @@ type Client struct {
 	// mu is held while a report is sent, so that reports arrive in order and none counts a slot that a grant has just taken.
 	mu sync.Mutex
 	// next gathers the next report.
-	next report
-	// held has, for each grant, when the report was sent that the dispatcher last answered with it.
-	held            map[uint64]time.Duration
+	next            report
+	held            map[uint64]*heldGrant
 	listDue, closed bool
 	// ended has the latest ends of grants that took places. Each full report repeats them, since those that were
 	// reported while no process was the dispatcher would otherwise keep their places until they lapse.
 	ended []ending
 	// heard is closed, and replaced, at each notice.
 	heard chan struct{}
+}
+
+type heldGrant struct {
+	tenant hint.Tenant
+	// answered is when the report was sent that the dispatcher last answered with it.
+	answered time.Duration
+	recalled bool
 }
 
 type ending struct {
@@ -59,13 +65,16 @@ type ending struct {
 func NewClient(queues Queues, limits Limits, slots Slots) *Client {
 	return &Client{
 		queues: queues, limits: limits, slots: slots, born: time.Now(), bell: clock.NewBell(),
-		next: report{Worker: queues.JS.Conn().NewInbox()}, held: map[uint64]time.Duration{}, closed: true, heard: make(chan struct{}),
+		next: report{Worker: queues.JS.Conn().NewInbox()}, held: map[uint64]*heldGrant{}, closed: true, heard: make(chan struct{}),
 	}
 }
 
 // Run takes grants until taking ends. It goes on reporting until they are over, or until reporting ends.
 func (c *Client) Run(taking, reporting context.Context) error {
-	sub, err := c.queues.JS.Conn().Subscribe(c.next.Worker, c.hear)
+	c.mu.Lock()
+	subject := c.next.Worker
+	c.mu.Unlock()
+	sub, err := c.queues.JS.Conn().Subscribe(subject, c.hear)
 	if err != nil {
 		return err
 	}
@@ -125,16 +134,21 @@ func (c *Client) hear(msg *nats.Msg) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	for _, id := range n.Kept {
-		if at, ok := c.held[id]; ok {
-			c.held[id] = max(at, n.Answers)
+		if held := c.held[id]; held != nil {
+			held.answered = max(held.answered, n.Answers)
 		}
 	}
 	for _, g := range n.Grants {
 		if c.next.Received = g.ID; !c.closed && c.slots.Serve(g) {
-			c.held[g.ID] = n.Answers
+			c.held[g.ID] = &heldGrant{tenant: g.Hint.Tenant, answered: n.Answers}
 		} else {
 			c.next.Returned = append(c.next.Returned, g.ID)
 			c.bell.Ring()
+		}
+	}
+	for _, id := range n.Recalled {
+		if held := c.held[id]; held != nil {
+			held.recalled = true
 		}
 	}
 	close(c.heard)
@@ -206,8 +220,21 @@ func (r *report) addEnding(e ending) {
 
 // Hold keeps a tenant's actions from starting before a time, in every process.
 func (c *Client) Hold(ctx context.Context, tenant hint.Tenant, until time.Time) error {
-	c.tell(func(r *report) { r.Holds = append(r.Holds, hold{tenant, until.UnixNano()}) })
+	c.tell(func(r *report) {
+		r.Holds = append(r.Holds, hold{tenant, until.UnixNano()})
+		for _, held := range c.held {
+			held.recalled = held.recalled || held.tenant == tenant
+		}
+	})
 	return c.queues.Hold(ctx, tenant, until)
+}
+
+// Recalled reports whether the grant's tenant has been held back since it was given.
+func (c *Client) Recalled(g Grant) bool {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	held := c.held[g.ID]
+	return held != nil && held.recalled
 }
 
 // HasPlace reports whether the dispatcher surely still counts the grant against the limits on concurrency.
@@ -218,7 +245,8 @@ func (c *Client) HasPlace(ctx context.Context, g Grant) bool {
 	}
 	for patience := (<-chan time.Time)(nil); ; {
 		c.mu.Lock()
-		sure, heard := time.Since(c.born)-c.held[g.ID] < grantTrust, c.heard
+		held := c.held[g.ID]
+		sure, heard := held != nil && time.Since(c.born)-held.answered < grantTrust, c.heard
 		c.mu.Unlock()
 		if sure {
 			return true

@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"slices"
 	"time"
+
+	"github.com/unless/unless/internal/timers/hint"
 )
 
 const (
@@ -23,9 +25,9 @@ type grant struct {
 	Grant
 	Worker string `json:"worker"`
 	// message is 0 if an earlier dispatcher gave it. The hint is then still in its tenant's queue.
-	message                     uint64
-	heardAt                     time.Time
-	admitted, started, checking bool
+	message                               uint64
+	heardAt                               time.Time
+	admitted, started, checking, recalled bool
 }
 
 type worker struct {
@@ -54,6 +56,7 @@ func (r *run) hear(data []byte) {
 	// A hold comes before the end of the attempt that asked for it, which would give the tenant its next turn.
 	for _, h := range heard.Holds {
 		r.hold(h.Tenant, h.Until, now)
+		r.recall(h.Tenant)
 	}
 	each := func(ids []uint64, do func(*grant)) {
 		for _, id := range ids {
@@ -78,6 +81,15 @@ func (r *run) hear(data []byte) {
 			}
 		}
 		delete(r.workers, w.subject)
+	}
+}
+
+// recall asks for a tenant's grants back. One may wait long for its turn under the kind's rates.
+func (r *run) recall(id hint.Tenant) {
+	for _, g := range r.grants {
+		if w := r.workers[g.Worker]; w != nil && g.Hint.Tenant == id && !g.recalled {
+			g.recalled, w.notice.Recalled = true, append(w.notice.Recalled, g.ID)
+		}
 	}
 }
 
@@ -134,9 +146,13 @@ func (r *run) grant(ctx context.Context) error {
 		}
 	}
 	for _, w := range r.workers {
-		for n := &w.notice; len(n.Grants)+len(n.Kept) > 0; {
+		for n := &w.notice; len(n.Grants)+len(n.Kept)+len(n.Recalled) > 0; {
 			part := notice{Answers: n.Answers, Grants: n.Grants[:min(len(n.Grants), grantsPerNotice)], Kept: n.Kept[:min(len(n.Kept), maxPlaces)]}
 			n.Grants, n.Kept = n.Grants[len(part.Grants):], n.Kept[len(part.Kept):]
+			if len(n.Grants) == 0 { // A recall must not come before its grant.
+				part.Recalled = n.Recalled[:min(len(n.Recalled), maxPlaces)]
+				n.Recalled = n.Recalled[len(part.Recalled):]
+			}
 			data, _ := json.Marshal(part)            // Numbers and strings cannot fail.
 			_ = r.JS.Conn().Publish(w.subject, data) // A grant that is lost lapses.
 		}

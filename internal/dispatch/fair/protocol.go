@@ -72,6 +72,8 @@ type notice struct {
 	Grants  []Grant       `json:"grants,omitempty"`
 	// Kept has those of the report's Held that are still the worker's.
 	Kept []uint64 `json:"kept,omitempty"`
+	// Recalled are to be returned unless they have started, because their tenants are now held back.
+	Recalled []uint64 `json:"recalled,omitempty"`
 }
 
 // restAnswer answers a report that is sent as a request, which only tests on fake time do.
