@@ -1,6 +1,7 @@
 package action
 
 import (
+	"bytes"
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
@@ -37,8 +38,14 @@ func (t Tags) Has(tag string) bool { return slices.Contains(t.List(), tag) }
 // String gives the tags as a quoted list.
 func (t Tags) String() string { return fmt.Sprintf("%q", t.List()) }
 
-// MarshalJSON writes an array.
-func (t Tags) MarshalJSON() ([]byte, error) { return json.Marshal(append([]string{}, t.List()...)) }
+// MarshalJSON writes an array. It leaves it to the caller's encoder whether to escape HTML.
+func (t Tags) MarshalJSON() ([]byte, error) {
+	var text bytes.Buffer
+	encoder := json.NewEncoder(&text)
+	encoder.SetEscapeHTML(false)
+	err := encoder.Encode(append([]string{}, t.List()...))
+	return bytes.TrimSpace(text.Bytes()), err
+}
 
 // UnmarshalJSON reads an array.
 func (t *Tags) UnmarshalJSON(data []byte) error {

@@ -42,6 +42,10 @@ func (c Cancel) decide(d *decider) error {
 		}
 	}
 
+	// A long reason in every event of a full key would not fit in a message.
+	for i := firstEvent + maxWholeReasons; i < len(d.Events); i++ {
+		d.Events[i].Reason = clipTo(d.Events[i].Reason, maxCauseBytes)
+	}
 	if len(d.Events) == firstEvent {
 		d.emit(action.Event{Type: action.CancelRecorded, IssuedAt: cancel.IssuedAt, Reason: cancel.Reason, Outcome: d.Outcome})
 	}

@@ -43,9 +43,14 @@ func (s Schedule) declare(d *decider) error {
 	declared := s.event()
 	declared.Type, declared.ActionID, declared.SeriesID, declared.DueAt = action.SeriesDeclared, "", s.ID, time.Time{}
 	declared.Recurrence, declared.PayloadHash = new(s.When.recurrence), hashPayload(s.Payload)
+	before := t.unsettled()
 	outcome, err := s.changeSeries(d, declared)
 	if err == nil {
 		err = d.moveOn()
+	}
+	// Each series that is replaced may leave an overdue occurrence behind.
+	if err == nil && t.unsettled() > before {
+		err = t.checkRoom(0)
 	}
 	if outcome == action.Scheduled || outcome == action.Duplicate {
 		d.answer(outcome, t.nextOccurrence())

@@ -4,14 +4,16 @@ import (
 	"crypto/sha256"
 	"encoding/base32"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/unless/unless/action"
 )
 
 const (
-	maxLabelBytes = 128
-	maxTags       = 8
+	maxLabelBytes        = 128
+	maxTags              = 8
+	maxEncodedLabelBytes = 1400
 	// hashBytes keeps the labels of the fullest timeline within a header.
 	hashBytes = 12
 )
@@ -137,10 +139,16 @@ func validateLabels(tenant string, tags action.Tags) error {
 			return err
 		}
 	}
-	if tenant == "" {
-		return nil
+	if tenant != "" {
+		if err := ValidateLabel("tenant", tenant); err != nil {
+			return err
+		}
 	}
-	return ValidateLabel("tenant", tenant)
+	// Every action of a key stores its labels, and the fullest timeline must fit in a message.
+	if size := encodedSize(tenant + strings.Join(list, "")); size > maxEncodedLabelBytes {
+		return Refuse("tags", "and the tenant take %d bytes as JSON, in which a quote takes 2 and a control character 6; the limit is %d", size, maxEncodedLabelBytes)
+	}
+	return nil
 }
 
 // Next returns the action that needs a handler at [Timeline.RunAt], or the zero action.

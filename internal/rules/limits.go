@@ -18,6 +18,7 @@ const (
 	maxCodecBytes        = 4 << 10
 	maxNoteBytes         = 1 << 10
 	maxCauseBytes        = 256
+	maxWholeReasons      = 32
 	maxTraceBytes        = 512
 	maxUnsettled         = 64
 	maxRemembered        = 16
@@ -117,18 +118,27 @@ func clipTo(text string, limit int) string {
 	text = strings.ToValidUTF8(text, "\uFFFD")
 	encoded := 0
 	for i, c := range text {
-		size := utf8.RuneLen(c)
-		switch {
-		case c == '"' || c == '\\' || c == '\n' || c == '\r' || c == '\t':
-			encoded += 2
-		case c < ' ' || c == '\u2028' || c == '\u2029':
-			encoded += 6
-		default:
-			encoded += size
-		}
-		if i+size > limit || encoded > 2*limit {
+		if encoded += encodedRuneSize(c); i+utf8.RuneLen(c) > limit || encoded > 2*limit {
 			return strings.Clone(text[:i])
 		}
 	}
 	return text
+}
+
+// encodedSize is the length of a text in JSON, without the quotes around it.
+func encodedSize(text string) (size int) {
+	for _, c := range text {
+		size += encodedRuneSize(c)
+	}
+	return size
+}
+
+func encodedRuneSize(c rune) int {
+	switch {
+	case c == '"' || c == '\\' || c == '\n' || c == '\r' || c == '\t':
+		return 2
+	case c < ' ' || c == '\u2028' || c == '\u2029':
+		return 6
+	}
+	return utf8.RuneLen(c)
 }

@@ -182,9 +182,9 @@ func TestASeriesOfSnoozesOutlastsOnlyAShutdown(t *testing.T) {
 	}
 }
 
-// A broker takes messages of 1 MiB. The fullest timeline has 80 actions that have
-// run (64 unsettled, and 16 settled ones that were then asked to be undone), 16
-// that were cancelled on arrival, and 16 cancels. Its text is the kind that JSON swells most.
+// A broker takes messages of 1 MiB. The fullest timeline has 79 actions that have run (63 unsettled, and 16 settled ones
+// that were then asked to be undone), and a series with 64 skips and 33 occurrences (one waiting, 16 failed and 16 to be undone).
+// It also has 16 actions that were cancelled on arrival, and 16 cancels. Its text is the kind that JSON swells most.
 func TestTheFullestTimelineStillTakesACancelOrAPayload(t *testing.T) {
 	swollen := func(n int) string { return strings.Repeat("\x01", n) }
 	id := func(i int) string {
@@ -204,19 +204,39 @@ func TestTheFullestTimelineStillTakesACancelOrAPayload(t *testing.T) {
 		timeline = decide(command).Timeline
 		timeline.Place(math.MaxUint64)
 	}
+	// The labels are the most swollen that are taken.
+	var tags action.Tags
+	for n := 8 * 127; ; n-- {
+		var list []string
+		for i := range 8 {
+			controls := min(max(n-127*i, 0), 127)
+			list = append(list, fmt.Sprint(i, swollen(controls), strings.Repeat("<", 127-controls)))
+		}
+		tags = action.NewTags(list...)
+		err := rules.Validate("k", "key", rules.Schedule{ID: "a", IssuedAt: now, When: rules.After(0), Tenant: note[:128], Tags: tags}, now)
+		if err == nil {
+			break
+		} else if n == 0 || refusedField(err) != "tags" {
+			t.Fatal(err)
+		}
+	}
 	schedule := func(i int, due time.Duration) rules.Schedule {
 		return rules.Schedule{
+			Tenant: note[:128], Tags: tags, GiveUpAfter: 99 * 365 * 24 * time.Hour,
 			ID: id(i), IssuedAt: now.Add(1), Unstamped: true, When: rules.At(now.Add(due + 1)), Mode: action.ModeAdd,
 			StartWithin: 99 * 365 * 24 * time.Hour, TraceParent: swollen(512), TraceState: swollen(512), Encoded: true,
 		}
 	}
 	attempt := func(ending rules.Ending) {
-		give(rules.Start{Claim: "c", Lease: time.Minute, Undoable: true})
+		give(rules.Start{Claim: "c", Lease: time.Minute, Undoable: true, Checked: math.MaxUint64})
 		give(rules.Progress{Claim: "c", Lease: time.Minute, Data: []byte("x"), Encoded: true})
 		give(rules.Finish{Claim: "c", Ending: ending, Error: note})
 	}
 
-	for i := range 80 {
+	series := schedule(0, 0)
+	series.ID, series.GeneratedID, series.Mode, series.When = strings.Repeat("s", 36), true, "", rules.Repeat(action.Recurrence{Every: time.Hour})
+	give(series)
+	for i := range 79 {
 		give(schedule(i, -time.Duration(i+1)*time.Second))
 		if attempt(rules.EndError); i < 16 {
 			attempt(rules.EndSuccess)
@@ -229,11 +249,26 @@ func TestTheFullestTimelineStillTakesACancelOrAPayload(t *testing.T) {
 		give(rules.Compensate{ID: id(i)})
 		attempt(rules.EndPermanent)
 	}
+	for i := range 32 {
+		now = now.Add(time.Hour + time.Second)
+		if attempt(rules.EndError); i < 16 {
+			attempt(rules.EndPermanent)
+			attempt(rules.EndPermanent)
+		} else {
+			attempt(rules.EndSuccess)
+		}
+	}
+	for i := range 16 {
+		give(rules.Compensate{ID: fmt.Sprint(series.ID, "-", 17+i)})
+	}
+	for i := range 64 {
+		give(rules.Skip{IssuedAt: now, At: now.Add(time.Duration(i+1) * time.Minute)})
+	}
 	for i := 80; i < 96; i++ {
 		give(rules.Cancel{ID: id(i), IssuedAt: now.Add(1), Force: true, Reason: note})
 		give(schedule(i, time.Duration(i)*time.Hour))
 	}
-	if n := len(timeline.Actions()); n != 96 {
+	if n := len(timeline.Actions()); n != 128 {
 		t.Fatalf("the timeline has %d actions", n)
 	}
 
@@ -245,8 +280,8 @@ func TestTheFullestTimelineStillTakesACancelOrAPayload(t *testing.T) {
 		command rules.Command
 		events  int
 	}{
-		{rules.Cancel{IssuedAt: now.Add(1), Unstamped: true, Force: true, Reason: note}, 80},
-		{rules.Cancel{IssuedAt: now.Add(-time.Hour + 1), Seal: true, Reason: note}, 80},
+		{rules.Cancel{IssuedAt: now.Add(1), Unstamped: true, Force: true, Reason: note}, 98},
+		{rules.Cancel{IssuedAt: epoch.Add(-time.Hour + 1), Seal: true, Reason: note}, 98},
 		{largest, 2},
 	} {
 		decision := decide(c.command)

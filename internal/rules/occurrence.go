@@ -70,8 +70,12 @@ func (d *decider) moveSeriesOn() error {
 
 // displacer returns the action, other than the given one, that has taken the business key of an occurrence.
 // One that was cancelled after its fire time has, since that cancel was meant to stop the work.
+// So has an earlier series' occurrence for that instant that was moved, since it does the same work.
 func (t *Timeline) displacer(due time.Time, occurrence *entry) *entry {
 	return t.first(func(e *entry) bool {
+		if e.SeriesID != "" && e.FirstDueAt.Equal(due) && e.State != action.StateCancelled {
+			return true
+		}
 		return e != occurrence && e.DueAt.Equal(due) && (e.State != action.StateCancelled || e.SeriesID == "" && !e.SettledAt.Before(due))
 	})
 }

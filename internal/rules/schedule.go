@@ -154,11 +154,13 @@ func (d *decider) applyOverrides(made *entry) error {
 
 // checkRoom refuses a command after which the key has too many actions, if that many more are made.
 func (t *Timeline) checkRoom(more int) error {
-	if t.count(func(e *entry) bool { return !e.State.Settled() })+more > maxUnsettled {
+	if t.unsettled()+more > maxUnsettled {
 		return Refuse("key", "already has %d unsettled actions, which is the limit", maxUnsettled)
 	}
 	return nil
 }
+
+func (t *Timeline) unsettled() int { return t.count(func(e *entry) bool { return !e.State.Settled() }) }
 
 func (s Schedule) event() action.Event {
 	event := action.Event{
