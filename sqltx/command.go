@@ -25,24 +25,53 @@ const (
 	OperationErase Operation = "erase"
 	// OperationSkip is a row of [Kind.Skip].
 	OperationSkip Operation = "skip"
+	// OperationCancelAll is a row of [Outbox.CancelAll].
+	OperationCancelAll Operation = "cancel_all"
+	// OperationEraseAll is a row of [Outbox.EraseAll].
+	OperationEraseAll Operation = "erase_all"
 )
 
 // forever is a retention under which nothing is stale.
 const forever = 1<<63 - 1
 
+// commandColumn is the JSON in a row's command column. A row with a selector has an empty kind
+// and key, so that the table's index finds all such rows together. The selector's kind is kept here.
+type commandColumn struct {
+	*command.Command
+	SelectedKind string `json:"kind,omitempty"`
+}
+
+func encode(c *command.Command) (string, error) {
+	column := commandColumn{Command: c}
+	if hasSelector(c) {
+		column.SelectedKind = c.Kind
+	}
+	text, err := json.Marshal(column)
+	return string(text), err
+}
+
+func unmarshal(text []byte, c *command.Command) error {
+	column := commandColumn{Command: c}
+	err := json.Unmarshal(text, &column)
+	if hasSelector(c) {
+		c.Kind = column.SelectedKind
+	}
+	return err
+}
+
 // decode reads a row's command column into c, and returns it as the rules take it. It fails if no broker could ever take it.
 func decode(column []byte, c *command.Command) (rules.Command, error) {
-	if err := json.Unmarshal(column, c); err != nil {
+	if err := unmarshal(column, c); err != nil {
 		return nil, fmt.Errorf("the command does not decode: %w", err)
 	}
 	switch {
-	case !slices.Contains([]command.Operation{command.Schedule, command.Cancel, command.Skip, command.Erase}, c.Operation):
-		return nil, rules.Refuse("operation", "must be schedule, cancel, skip or erase, not %.32q", c.Operation)
-	case c.Operation == command.Erase && c.IssuedAt.IsZero():
-		return nil, rules.Refuse("issued_at", "is missing, so the erase is not safe to repeat")
+	case !hasSelector(c) && !slices.Contains([]command.Operation{command.Schedule, command.Cancel, command.Skip, command.Erase}, c.Operation):
+		return nil, rules.Refuse("operation", "must be schedule, cancel, skip, erase, cancel_all or erase_all, not %.32q", c.Operation)
+	case (c.Operation == command.Erase || hasSelector(c)) && c.IssuedAt.IsZero():
+		return nil, rules.Refuse("issued_at", "is missing, so the %s is not safe to repeat", c.Operation)
 	case c.Operation == command.Skip && c.DueAt.IsZero():
 		return nil, rules.Refuse("due_at", "is missing, so the skip is not safe to repeat")
-	case len(c.Payload) > 0 && !json.Valid(c.Payload):
+	case len(c.Payload) > 0 && !command.IsEncoded(c.Payload) && !json.Valid(c.Payload):
 		return nil, rules.Refuse("payload", "is not valid JSON")
 	}
 	// A row leaves nothing to the relay, or a repeat would be another command.
@@ -58,7 +87,10 @@ func decode(column []byte, c *command.Command) (rules.Command, error) {
 func later(a, b time.Time) time.Time { return slices.MaxFunc([]time.Time{a, b}, time.Time.Compare) }
 
 func formatOf(c *command.Command) int {
-	if c.Operation == command.Erase || c.Operation == command.Skip || c.Repeats() || c.Mode == action.ModeDebounce || c.GiveUpAfter != 0 {
+	switch {
+	case c.Operation != command.Schedule && c.Operation != command.Cancel,
+		c.Repeats(), c.Mode == action.ModeDebounce, c.GiveUpAfter != 0,
+		len(labelsOf(c)) > 0, c.Baggage != "", command.IsEncoded(c.Payload):
 		return laterFormat
 	}
 	return format

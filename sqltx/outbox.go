@@ -3,7 +3,6 @@ package sqltx
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"log/slog"
 	"strings"
 	"time"
@@ -93,7 +92,7 @@ type Receipt struct {
 	ID string
 	// IssuedAt is the stamp.
 	IssuedAt time.Time
-	// DueAt is the fire time that was asked for, or the instant of a skip. It is zero for a series, a cancel or an erase.
+	// DueAt is the fire time that was asked for, or the instant of a skip. It is zero for a series and for the other commands.
 	DueAt time.Time
 }
 
@@ -144,10 +143,10 @@ func (o *Outbox[Tx]) fix(c *command.Command) error {
 		c.Recurrence = &recurrence
 	case c.Operation == command.Schedule:
 		c.DueAt, c.Mode = c.When.From(c.IssuedAt), cmp.Or(c.Mode, action.ModeReplace)
-	case c.Operation == command.Erase:
+	case c.Operation == command.Erase, hasSelector(c) && !c.Stamped:
 		c.IssuedAt = now
 	}
-	c.IssuedAt, c.Reason = o.stamper.stamp(address{c.Kind, c.Key}, c.IssuedAt, !c.Stamped), clip(c.Reason)
+	c.IssuedAt, c.Reason = o.stamper.stamp(c), clip(c.Reason)
 	return nil
 }
 
@@ -157,11 +156,15 @@ func (o *Outbox[Tx]) write(ctx context.Context, tx Tx, c *command.Command) (Rece
 		return Receipt{}, rules.Refuse("transaction", "is nil")
 	}
 	c.TraceParent, c.TraceState = telemetry.TraceContext(ctx)
-	column, err := json.Marshal(c)
+	kind := c.Kind
+	if hasSelector(c) {
+		kind = ""
+	}
+	column, err := encode(c)
 	if err == nil {
 		_, err = conn.Exec(ctx, `
 			INSERT INTO unless_outbox (namespace, format, kind, action_key, command, payload, written_at) VALUES ($1, $2, $3, $4, $5, $6, $7)`,
-			o.scheduler.Namespace(), formatOf(c), c.Kind, []byte(c.Key), string(column), c.Payload, o.scheduler.Now().UnixMicro())
+			o.scheduler.Namespace(), formatOf(c), kind, []byte(c.Key), column, c.Payload, o.scheduler.Now().UnixMicro())
 	}
 	if err != nil {
 		return Receipt{}, describe("write to the outbox", err)

@@ -6,6 +6,8 @@ import (
 	"time"
 
 	"github.com/unless/unless/internal/command"
+	"github.com/unless/unless/internal/engine"
+	"github.com/unless/unless/scheduler"
 	"github.com/unless/unless/sqltx/internal/driver"
 )
 
@@ -36,13 +38,15 @@ func (o *Outbox[Tx]) Backlog(ctx context.Context) (backlog Backlog, err error) {
 type Problem struct {
 	// Row is the row's number, for [Outbox.Discard] and for paging.
 	Row int64
-	// Kind and Key name the timeline that it is for.
+	// Kind and Key name the timeline that it is for. A cancel-all or an erase-all has a Selector in their place.
 	Kind, Key string
+	Selector  scheduler.Selector
 	// Operation and Receipt are zero if the row is damaged.
 	Operation Operation
 	Receipt
-	// Payload is a schedule's.
-	Payload json.RawMessage
+	// Payload is a schedule's. It is nil, and Encrypted is true, if this process cannot decode it.
+	Payload   json.RawMessage
+	Encrypted bool
 	// LastError says why the latest of the Attempts failed.
 	LastError string
 	Attempts  int
@@ -60,8 +64,11 @@ func (o *Outbox[Tx]) Problems(ctx context.Context, after int64) (problems []Prob
 			return err
 		}
 		p.Key, p.Payload = string(key), payload
-		if c := (command.Command{}); json.Unmarshal(column, &c) == nil {
+		if c := (command.Command{}); unmarshal(column, &c) == nil {
 			p.Operation, p.Receipt = Operation(c.Operation), receiptOf(&c)
+			if hasSelector(&c) {
+				p.Selector = selectorOf(&c)
+			}
 		}
 		problems = append(problems, p)
 		return nil
@@ -70,6 +77,12 @@ func (o *Outbox[Tx]) Problems(ctx context.Context, after int64) (problems []Prob
 		WHERE namespace = $1 AND seq > $2 AND attempts > 0 ORDER BY seq LIMIT $3`, o.scheduler.Namespace(), after, problemsPage)
 	if err != nil {
 		return nil, describe("list the outbox's problems", err)
+	}
+	for i := range problems {
+		p := &problems[i]
+		if p.Payload, err = engine.Of(o.scheduler).DecodePayload(ctx, p.Kind, p.Key, p.Payload); err != nil {
+			p.Payload, p.Encrypted = nil, true
+		}
 	}
 	return problems, nil
 }

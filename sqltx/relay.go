@@ -75,20 +75,26 @@ func (o *Outbox[Tx]) Sync(ctx context.Context) error {
 }
 
 // Relay sends the rows that are committed by now, once, and deletes those that
-// the broker answered. A key's rows go in the order in which they were written.
+// the broker answered. A key's rows go in the order in which they were written,
+// and a cancel-all or an erase-all goes before them.
 //
 // A row that fails is no error: it is logged, counted and listed by [Outbox.Problems]. It holds up
-// no other, except that an erase holds up its own key. An error says that the database or the broker is away.
+// no other, except that an erase holds up its own key, and a cancel-all or an erase-all the
+// schedules that it matches. An error says that the database or the broker is away.
 func (o *Outbox[Tx]) Relay(ctx context.Context) (result RelayResult, err error) {
 	last, err := o.lastSeq(ctx)
 	if err != nil {
 		return result, err
 	}
+	var left unfinished
 	// Each pass begins at the first row, since a transaction may commit after one with higher numbers.
 	for after := int64(0); after < last; {
-		rows, err := o.ready(ctx, after, last)
-		if err != nil || len(rows) == 0 {
+		rows, err := o.nextBatch(ctx, after, last, &left, &result)
+		if err != nil {
 			return result, err
+		}
+		if len(rows) == 0 {
+			break
 		}
 		if err := o.dropErased(ctx, rows, &result); err != nil {
 			return result, err
@@ -98,18 +104,48 @@ func (o *Outbox[Tx]) Relay(ctx context.Context) (result RelayResult, err error) 
 		}
 		after = rows[len(rows)-1].seq
 	}
-	return result, nil
+	return result, left.problem
 }
 
-// sendAll sends the keys side by side.
+// nextBatch reads the next rows that have a key, and sends those that have a selector. It reads
+// them in that order, so that it cannot see a schedule without the cancel-all of the same transaction.
+func (o *Outbox[Tx]) nextBatch(ctx context.Context, after, last int64, left *unfinished, result *RelayResult) ([]*row, error) {
+	for {
+		rows, err := o.ready(ctx, after, last)
+		if err != nil {
+			return nil, err
+		}
+		changed, err := o.relaySelectors(ctx, left, result)
+		if err != nil {
+			return nil, err
+		}
+		if changed {
+			continue // This ends, as each round takes another erase-all that has found rows to erase.
+		}
+		heldKeys := make(map[address]bool)
+		for _, r := range rows {
+			// A skip waits with its series, or an erase-all could take the one and leave the other.
+			at := address{r.Kind, r.Key}
+			r.held = left.holds(r) || heldKeys[at] && r.Operation == command.Skip
+			heldKeys[at] = heldKeys[at] || r.held
+		}
+		return rows, nil
+	}
+}
+
+// sendAll sends the keys side by side, and the rows that have no key too.
 func (o *Outbox[Tx]) sendAll(ctx context.Context, rows []*row) []delivery {
 	deliveries := make([]delivery, len(rows))
 	lanes := make(map[address][]*delivery)
-	for i, r := range rows {
-		at := address{r.Kind, r.Key}
-		deliveries[i].row, lanes[at] = r, append(lanes[at], &deliveries[i])
-	}
 	var sending sync.WaitGroup
+	for i, r := range rows {
+		deliveries[i].row = r
+		if at := (address{r.Kind, r.Key}); at.key != "" {
+			lanes[at] = append(lanes[at], &deliveries[i])
+		} else {
+			sending.Go(func() { o.send(ctx, &deliveries[i]) })
+		}
+	}
 	for _, lane := range lanes {
 		sending.Go(func() { o.sendInOrder(ctx, lane) })
 	}

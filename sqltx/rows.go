@@ -13,7 +13,7 @@ import (
 const (
 	// batchRows bounds a relay's memory, at 256 KiB a payload, and its goroutines.
 	batchRows = 200
-	// lookahead is how many later rows of its key a schedule is compared with.
+	// lookahead is how many later rows of its key a schedule is compared with, and the bound on other reads of rows without their payloads.
 	lookahead = 1000
 )
 
@@ -28,6 +28,8 @@ type row struct {
 	eraseFollows bool
 	// behind is the last erase before it, of those of its key that are not done.
 	behind *row
+	// held says that it waits for a cancel-all or an erase-all.
+	held bool
 	// unreadable says why the command cannot be used.
 	unreadable error
 }
@@ -38,7 +40,7 @@ func (o *Outbox[Tx]) lastSeq(ctx context.Context) (seq int64, err error) {
 	return seq, describe("read the outbox", err)
 }
 
-// ready returns the next rows to send. Those of a newer format are left to a newer process.
+// ready returns the next rows to send, of those that have a key. Those of a newer format are left to a newer process.
 func (o *Outbox[Tx]) ready(ctx context.Context, after, last int64) (rows []*row, err error) {
 	err = o.db.Query(ctx, func(scan driver.Scan) error {
 		var r row
@@ -55,6 +57,7 @@ func (o *Outbox[Tx]) ready(ctx context.Context, after, last int64) (rows []*row,
 			EXISTS (SELECT 1 FROM unless_outbox later WHERE later.kind = this.kind AND later.action_key = this.action_key AND later.seq > this.seq)
 		FROM unless_outbox this
 		WHERE seq > $1 AND seq <= $2 AND namespace = $3 AND format BETWEEN $4 AND $5 AND retry_at <= $6 AND NOT parked
+			AND (kind <> '' OR length(action_key) > 0)
 		ORDER BY seq LIMIT $7`,
 		after, last, o.scheduler.Namespace(), format, laterFormat, o.scheduler.Now().UnixMicro(), batchRows)
 	if err != nil || len(rows) == 0 {

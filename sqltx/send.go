@@ -54,7 +54,7 @@ func (o *Outbox[Tx]) send(ctx context.Context, d *delivery) {
 		d.fate = dropped // If it were sent, it could start before the erase arrives.
 		return
 	}
-	if d.Operation != command.Cancel && d.behind != nil {
+	if d.held || d.Operation != command.Cancel && d.behind != nil {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, o.config.SendTimeout)
@@ -81,6 +81,8 @@ func (o *Outbox[Tx]) give(ctx context.Context, r *row) (action.Outcome, error) {
 		return o.giveCancel(ctx, r)
 	case command.Skip:
 		return o.giveSkip(ctx, r)
+	case command.CancelAll, command.EraseAll:
+		return "", o.giveSelector(ctx, r)
 	default:
 		return o.giveSchedule(ctx, r)
 	}

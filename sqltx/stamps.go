@@ -3,6 +3,7 @@ package sqltx
 import (
 	"crypto/sha256"
 	"encoding/binary"
+	"errors"
 	"fmt"
 	"sync"
 	"time"
@@ -14,7 +15,7 @@ import (
 )
 
 const (
-	// stampedKeys is how many keys' last stamps are kept. One matters only until the clock has passed it.
+	// stampedKeys is for how many keys, and how many labels, the last stamps are kept. One matters only until the clock has passed it.
 	stampedKeys = 16384
 	// maxStampLead is how far ahead of the clock the engine takes a stamp.
 	maxStampLead = time.Minute
@@ -22,31 +23,102 @@ const (
 
 type address struct{ kind, key string }
 
-// stamper gives a key's commands rising stamps, even within one microsecond or
-// when the clock steps back. Stamps are all the order that rows have on the broker.
+// label is a tag or a tenant.
+type label struct{ tag, tenant string }
+
+func labelsOf(c *command.Command) (labels []label) {
+	if c.Tenant != "" {
+		labels = append(labels, label{tenant: c.Tenant})
+	}
+	for _, tag := range c.Tags.List() {
+		labels = append(labels, label{tag: tag})
+	}
+	return labels
+}
+
+// labelStamps are the last stamps of a label's schedules, and of the rows that select by it.
+type labelStamps struct{ scheduled, selected time.Time }
+
+// stamper gives rising stamps to the commands whose order matters, even within one
+// microsecond or when the clock steps back. Stamps are all the order that rows have on the broker.
 type stamper struct {
-	mu   sync.Mutex
-	last *simplelru.LRU[address, time.Time]
+	mu     sync.Mutex
+	keys   *simplelru.LRU[address, time.Time]
+	labels *simplelru.LRU[label, labelStamps]
+	// An erase-all takes whole keys, and which ones is not known here. So it follows
+	// newest, the last stamp that was made for any row, and all later schedules and skips follow erasedAll.
+	newest, erasedAll time.Time
 }
 
 func newStamper() (*stamper, error) {
-	last, err := simplelru.NewLRU[address, time.Time](stampedKeys, nil)
-	return &stamper{last: last}, err
+	keys, keysErr := simplelru.NewLRU[address, time.Time](stampedKeys, nil)
+	labels, labelsErr := simplelru.NewLRU[label, labelStamps](stampedKeys, nil)
+	return &stamper{keys: keys, labels: labels}, errors.Join(keysErr, labelsErr)
 }
 
 // stamp returns a command's stamp: the caller's own, or else the first from
-// issuedAt, the time now, that is after all that the key has had.
-func (s *stamper) stamp(at address, issuedAt time.Time, unstamped bool) time.Time {
+// its IssuedAt, the time now, that is after those of all the rows that it must follow.
+func (s *stamper) stamp(c *command.Command) time.Time {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	last, _ := s.last.Get(at)
-	if next := last.Truncate(time.Microsecond).Add(time.Microsecond); unstamped && next.After(issuedAt) && next.Sub(issuedAt) <= maxStampLead {
-		issuedAt = next
+	stamp, labels := c.IssuedAt.UTC(), labelsOf(c)
+	if !c.Stamped {
+		for _, last := range s.predecessors(c, labels) {
+			if next := last.Truncate(time.Microsecond).Add(time.Microsecond); next.Sub(c.IssuedAt) <= maxStampLead {
+				stamp = later(stamp, next)
+			}
+		}
+		s.newest = advanced(s.newest, stamp, false)
 	}
-	if unstamped || issuedAt.After(last) {
-		s.last.Add(at, issuedAt.UTC())
+	s.remember(c, labels, stamp)
+	return stamp
+}
+
+func (s *stamper) predecessors(c *command.Command, labels []label) (stamps []time.Time) {
+	ofKey, _ := s.keys.Get(address{c.Kind, c.Key})
+	stamps = append(stamps, ofKey)
+	for _, l := range labels {
+		last, _ := s.labels.Get(l)
+		if stamps = append(stamps, last.selected); hasSelector(c) {
+			stamps = append(stamps, last.scheduled)
+		}
 	}
-	return issuedAt.UTC()
+	switch c.Operation {
+	case command.EraseAll:
+		stamps = append(stamps, s.newest)
+	case command.Schedule, command.Skip:
+		stamps = append(stamps, s.erasedAll)
+	}
+	return stamps
+}
+
+func (s *stamper) remember(c *command.Command, labels []label, stamp time.Time) {
+	if !hasSelector(c) {
+		at := address{c.Kind, c.Key}
+		if last, _ := s.keys.Get(at); !c.Stamped || stamp.After(last) {
+			s.keys.Add(at, stamp)
+		}
+	}
+	if c.Operation == command.EraseAll {
+		s.erasedAll = stamp
+	}
+	for _, l := range labels {
+		last, _ := s.labels.Get(l)
+		if hasSelector(c) {
+			last.selected = advanced(last.selected, stamp, c.Stamped)
+		} else {
+			last.scheduled = advanced(last.scheduled, stamp, c.Stamped)
+		}
+		s.labels.Add(l, last)
+	}
+}
+
+// advanced returns the later of two stamps. If the clock has stepped back too far for any stamp to follow the last, it starts afresh.
+func advanced(last, stamp time.Time, callersOwn bool) time.Time {
+	if !callersOwn && last.Sub(stamp) > maxStampLead {
+		return stamp
+	}
+	return later(last, stamp)
 }
 
 // derivedID is the id of a schedule that has the caller's stamp and no id: a
