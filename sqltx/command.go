@@ -7,6 +7,8 @@ import (
 	"slices"
 	"time"
 
+	"go.opentelemetry.io/otel/baggage"
+
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/engine"
@@ -104,9 +106,9 @@ func receiptOf(c *command.Command) Receipt {
 	return receipt
 }
 
-// execute sends a command to the broker.
+// execute sends a command to the broker, with the baggage of its writer and never that of the relay.
 func (o *Outbox[Tx]) execute(ctx context.Context, c command.Command) (action.Outcome, error) {
-	decision, err := engine.Of(o.scheduler).Execute(ctx, c)
+	decision, err := engine.Of(o.scheduler).Execute(baggage.ContextWithoutBaggage(ctx), c)
 	return decision.Outcome, err
 }
 

@@ -66,6 +66,22 @@ func ExampleKind_Erase() {
 	// Output: 0 actions
 }
 
+func ExampleOutbox_CancelAll() {
+	ctx := context.Background()
+	s, db, stop := start()
+	defer stop()
+	outbox := must(sqltx.NewOutbox(ctx, s, sqltx.SQLite(db), sqltx.OutboxConfig{}))
+	closing := must(sqltx.Bind(outbox, must(scheduler.Define[Order](s, "close"))))
+
+	tx := must(db.BeginTx(ctx, nil))
+	must(closing.Schedule(ctx, tx, "order-1", Order{Cents: 4200}, scheduler.After(time.Hour), scheduler.Tags("customer:7")))
+	must(outbox.CancelAll(ctx, tx, scheduler.Selector{Tag: "customer:7"}, scheduler.Reason("account closed")))
+	check(tx.Commit())
+
+	fmt.Println(must(outbox.Relay(ctx)).Sent, "rows sent")
+	// Output: 2 rows sent
+}
+
 // A subscription begins with a free month.
 func ExampleKind_Skip() {
 	ctx := context.Background()

@@ -10,6 +10,7 @@ import (
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/command"
+	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/telemetry"
 	"github.com/unless/unless/scheduler"
@@ -98,7 +99,7 @@ type Receipt struct {
 
 // Schedule is [scheduler.Kind.Schedule] as a row in tx: it takes effect if tx
 // commits. It does not touch the broker. Bad input is refused now, with an
-// [*action.InputError], and leaves tx as it was.
+// [*action.InputError], and leaves tx as it was. The scheduler's codec encodes the payload in the row.
 //
 // Without [scheduler.IssuedAt] it is stamped now, and later than all that this
 // outbox has written for the key. Mode keep is refused: its outcome depends on
@@ -112,6 +113,12 @@ func (k *Kind[T, Tx]) Schedule(ctx context.Context, tx Tx, key string, payload T
 	if derive {
 		c.ID = derivedID(&c)
 	}
+	e := engine.Of(k.outbox.scheduler)
+	stored, err := e.EncodePayload(ctx, c.Kind, c.Key, c.Payload)
+	if err != nil {
+		return Receipt{}, err
+	}
+	c.Payload, c.Baggage = stored, e.BaggageOf(ctx, &c)
 	return k.outbox.write(ctx, tx, &c)
 }
 

@@ -1,13 +1,13 @@
 package sqltx
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"time"
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/command"
+	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/scheduler"
 	"github.com/unless/unless/sqltx/internal/driver"
@@ -84,6 +84,7 @@ func firstOccurrence(c command.Command) (time.Time, error) {
 // overrides returns the key's later skips and cancels, and whether a later row replaces the series before its first occurrence.
 func (o *Outbox[Tx]) overrides(ctx context.Context, series *row, first time.Time) (overrides []*row, replaced bool, err error) {
 	var erased bool
+	var encoded []byte
 	err = o.db.Query(ctx, func(scan driver.Scan) error {
 		r := &row{Command: command.Command{Kind: series.Kind, Key: series.Key}}
 		var column []byte
@@ -97,7 +98,14 @@ func (o *Outbox[Tx]) overrides(ctx context.Context, series *row, first time.Time
 		case r.Operation == command.Skip, r.Operation == command.Cancel && r.ID == "":
 			overrides = append(overrides, r)
 		case r.Repeats() && r.IssuedAt.After(series.IssuedAt) && r.IssuedAt.Before(first):
-			replaced = replaced || !sameSeries(r, series)
+			switch {
+			case !sameTerms(r, series):
+				replaced = true
+			case command.IsEncoded(r.Payload) || command.IsEncoded(series.Payload):
+				encoded = r.Payload // It is decoded after the query, as the codec may need a connection too.
+			default:
+				replaced = replaced || !rules.SamePayload(r.Payload, series.Payload)
+			}
 		}
 		return nil
 	}, `
@@ -105,10 +113,18 @@ func (o *Outbox[Tx]) overrides(ctx context.Context, series *row, first time.Time
 		WHERE kind = $1 AND action_key = $2 AND seq > $3 AND namespace = $4 AND format BETWEEN $5 AND $6 AND NOT parked
 		ORDER BY seq LIMIT $7`,
 		series.Kind, []byte(series.Key), series.seq, o.scheduler.Namespace(), format, laterFormat, lookahead)
-	return overrides, replaced, describe("read the outbox", err)
+	return overrides, replaced || encoded != nil && o.payloadDiffers(ctx, series, encoded), describe("read the outbox", err)
 }
 
-func sameSeries(a, b *row) bool {
-	return *a.Recurrence == *b.Recurrence && bytes.Equal(a.Payload, b.Payload) &&
+// payloadDiffers reports false if it cannot decode both, so that no series is left out on a guess.
+func (o *Outbox[Tx]) payloadDiffers(ctx context.Context, series *row, other []byte) bool {
+	e := engine.Of(o.scheduler)
+	a, errA := e.DecodePayload(ctx, series.Kind, series.Key, series.Payload)
+	b, errB := e.DecodePayload(ctx, series.Kind, series.Key, other)
+	return errA == nil && errB == nil && !rules.SamePayload(a, b)
+}
+
+func sameTerms(a, b *row) bool {
+	return *a.Recurrence == *b.Recurrence && a.Tenant == b.Tenant && a.Tags == b.Tags &&
 		a.Grace == b.Grace && a.StartWithin == b.StartWithin && a.GiveUpAfter == b.GiveUpAfter
 }

@@ -73,14 +73,17 @@ func suite[Tx any](t *testing.T, b backend[Tx], newSource func(*testing.T) strin
 		"a debounce runs once, and a repeat changes nothing": debounceThroughTheOutbox[Tx],
 		"an overdue debounce waits for its later triggers":   overdueDebounceWaits[Tx],
 		"a deadline reaches the broker":                      deadlineThroughTheOutbox[Tx],
-		"a tenant and tags reach the broker": labelsReachTheBroker[Tx],
-		"bad selectors are refused": badSelectorsAreRefused[Tx],
+		"a tenant and tags reach the broker":                 labelsReachTheBroker[Tx],
+		"bad selectors are refused":                          badSelectorsAreRefused[Tx],
 		"a cancel-all covers earlier rows, and no later one": cancelAllCoversEarlierRows[Tx],
-		"overdue rows lose to a cancel-all issued in time": overdueRowsLoseToACancelAll[Tx],
-		"covered rows wait for a cancel-all that failed": coveredRowsWaitForACancelAll[Tx],
-		"an erase-all takes whole keys": eraseAllTakesWholeKeys[Tx],
-		"an erase-all takes payloads without the broker": eraseAllTakesPayloadsWithoutTheBroker[Tx],
-		"later matching rows wait for an erase-all": laterRowsWaitForAnEraseAll[Tx],
+		"overdue rows lose to a cancel-all issued in time":   overdueRowsLoseToACancelAll[Tx],
+		"covered rows wait for a cancel-all that failed":     coveredRowsWaitForACancelAll[Tx],
+		"an erase-all takes whole keys":                      eraseAllTakesWholeKeys[Tx],
+		"an erase-all takes payloads without the broker":     eraseAllTakesPayloadsWithoutTheBroker[Tx],
+		"later matching rows wait for an erase-all":          laterRowsWaitForAnEraseAll[Tx],
+		"rows are encrypted, and a relay needs no key":       rowsAreEncrypted[Tx],
+		"overdue encrypted series are compared as JSON":      overdueEncryptedSeriesAreCompared[Tx],
+		"baggage is the writer's, not the relay's":           baggageIsTheWriters[Tx],
 		"damaged rows block no other":                        damagedRowsBlockNoOther[Tx],
 		"a refused row is tried again":                       refusedRowIsTriedAgain[Tx],
 		"rows outlast a broker that is away":                 rowsOutlastTheBroker[Tx],
@@ -200,7 +203,12 @@ type shop[Tx any] struct {
 }
 
 func newShop[Tx any](t *testing.T, p *pool[Tx], defaults ...scheduler.KindOption) *shop[Tx] {
-	s := &shop[Tx]{Env: schedulertest.New(t, schedulertest.Config{Scheduler: scheduler.Config{Shards: 1}})}
+	return newShopWith(t, p, scheduler.Config{}, defaults...)
+}
+
+func newShopWith[Tx any](t *testing.T, p *pool[Tx], config scheduler.Config, defaults ...scheduler.KindOption) *shop[Tx] {
+	config.Shards = 1
+	s := &shop[Tx]{Env: schedulertest.New(t, schedulertest.Config{Scheduler: config})}
 	s.outbox, s.kind, s.inTx = openOutbox(t, p, s.Scheduler(), sqltx.OutboxConfig{Logger: s.log.logger()}, defaults...)
 	testkit.Check(t, s.kind.Handle(func(_ context.Context, job *scheduler.Job[string]) error {
 		s.mu.Lock()

@@ -1,0 +1,94 @@
+package sqltx_test
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"testing"
+	"time"
+
+	"go.opentelemetry.io/otel/baggage"
+
+	"github.com/unless/unless/encryption"
+	"github.com/unless/unless/internal/test/testkit"
+	"github.com/unless/unless/scheduler"
+	"github.com/unless/unless/sqltx"
+)
+
+// pickyCodec encrypts, except for the key "unlucky".
+type pickyCodec struct{ encryption.Codec }
+
+func (c pickyCodec) Encode(ctx context.Context, plain encryption.Input) ([]byte, error) {
+	if plain.Key == "unlucky" {
+		return nil, errors.New("the key service is away")
+	}
+	return c.Codec.Encode(ctx, plain)
+}
+
+func newEncryptedShop[Tx any](t *testing.T, p *pool[Tx]) *shop[Tx] {
+	codec := testkit.Must(encryption.NewAESGCM(encryption.Key{ID: "test", Secret: make([]byte, 32)}))(t)
+	return newShopWith(t, p, scheduler.Config{Codec: pickyCodec{codec}})
+}
+
+func rowsAreEncrypted[Tx any](t *testing.T, p *pool[Tx]) {
+	s, ctx := newEncryptedShop(t, p), t.Context()
+	p.commit(t, func(tx Tx) {
+		contains(t, fmt.Sprint(errorOf(s.inTx.Schedule(ctx, tx, "unlucky", "diagnosis", inAnHour))), "the key service is away")
+		s.schedule(t, tx, "patient", "diagnosis", inAnHour)
+		s.schedule(t, tx, "stale", "history", inAnHour, scheduler.IssuedAt(s.Now().Add(-30*24*time.Hour)))
+	})
+	var stored []byte
+	testkit.Check(t, p.admin.QueryRowContext(ctx, `SELECT payload FROM unless_outbox ORDER BY seq LIMIT 1`).Scan(&stored))
+	equal(t, "the row shows the payload", bytes.Contains(stored, []byte("diagnosis")), false)
+	// A relay of the first release would park them as damaged.
+	equal(t, "rows of format 2", p.count(t, "unless_outbox WHERE format = 2"), 2)
+
+	keyless, _, _ := openOutbox(t, p, s.NewScheduler(scheduler.Config{}), sqltx.OutboxConfig{Logger: s.log.logger()})
+	equal(t, "the result of a relay with no key", testkit.Must(keyless.Relay(ctx))(t), sqltx.RelayResult{Sent: 1, Parked: 1})
+	s.Advance(time.Hour)
+	s.wantRan(t, "diagnosis")
+
+	with, without := testkit.Must(s.outbox.Problems(ctx, 0))(t)[0], testkit.Must(keyless.Problems(ctx, 0))(t)[0]
+	equal(t, "the problem with the key", fmt.Sprintf("%s %t", with.Payload, with.Encrypted), `"history" false`)
+	equal(t, "the problem without the key", without.Payload == nil && without.Encrypted, true)
+}
+
+// The two rows of "same" have different bytes. If the second counted as a replacement, the series would start half an hour later.
+func overdueEncryptedSeriesAreCompared[Tx any](t *testing.T, p *pool[Tx]) {
+	s := newEncryptedShop(t, p)
+	p.commit(t, func(tx Tx) {
+		s.schedule(t, tx, "same", "same", scheduler.Every(time.Hour))
+		s.schedule(t, tx, "changed", "old", scheduler.Every(time.Hour))
+		s.schedule(t, tx, "relabelled", "unlabelled", scheduler.Every(time.Hour))
+	})
+	s.Advance(30 * time.Minute)
+	p.commit(t, func(tx Tx) {
+		s.schedule(t, tx, "same", "same", scheduler.Every(time.Hour))
+		s.schedule(t, tx, "changed", "new", scheduler.Every(time.Hour))
+		s.schedule(t, tx, "relabelled", "unlabelled", scheduler.Every(time.Hour), forClinic)
+	})
+	s.Advance(40 * time.Minute)
+	s.relay(t, sqltx.RelayResult{Sent: 6})
+	s.Advance(time.Minute)
+	s.wantRan(t, "same")
+	for _, key := range []string{"changed", "relabelled"} {
+		onlyAction(t, s.kind, key) // The replaced series was never sent.
+	}
+}
+
+func baggageIsTheWriters[Tx any](t *testing.T, p *pool[Tx]) {
+	s := newShopWith(t, p, scheduler.Config{Baggage: true})
+	with := func(members string) context.Context {
+		return baggage.ContextWithBaggage(t.Context(), testkit.Must(baggage.Parse(members))(t))
+	}
+	p.commit(t, func(tx Tx) {
+		testkit.Must(s.inTx.Schedule(with("from=writer"), tx, "with", "", inAnHour))(t)
+		s.schedule(t, tx, "without", "", inAnHour)
+	})
+	equal(t, "rows of format 2", p.count(t, "unless_outbox WHERE format = 2"), 1)
+	testkit.Must(s.outbox.Relay(with("from=relay")))(t)
+	for key, want := range map[string]string{"with": "from=writer", "without": ""} {
+		equal(t, "the baggage of "+key, testkit.Must(s.kind.Timeline(t.Context(), key))(t).Events[0].Baggage, want)
+	}
+}
