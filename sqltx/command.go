@@ -45,7 +45,7 @@ type commandColumn struct {
 
 func encode(c *command.Command) (string, error) {
 	column := commandColumn{Command: c}
-	if hasSelector(c) {
+	if c.Operation.SelectsMany() {
 		column.SelectedKind = c.Kind
 	}
 	text, err := json.Marshal(column)
@@ -55,7 +55,7 @@ func encode(c *command.Command) (string, error) {
 func unmarshal(text []byte, c *command.Command) error {
 	column := commandColumn{Command: c}
 	err := json.Unmarshal(text, &column)
-	if hasSelector(c) {
+	if c.Operation.SelectsMany() {
 		c.Kind = column.SelectedKind
 	}
 	return err
@@ -67,9 +67,9 @@ func decode(column []byte, c *command.Command) (rules.Command, error) {
 		return nil, fmt.Errorf("the command does not decode: %w", err)
 	}
 	switch {
-	case !hasSelector(c) && !slices.Contains([]command.Operation{command.Schedule, command.Cancel, command.Skip, command.Erase}, c.Operation):
+	case !c.Operation.SelectsMany() && !slices.Contains([]command.Operation{command.Schedule, command.Cancel, command.Skip, command.Erase}, c.Operation):
 		return nil, rules.Refuse("operation", "must be schedule, cancel, skip, erase, cancel_all or erase_all, not %.32q", c.Operation)
-	case (c.Operation == command.Erase || hasSelector(c)) && c.IssuedAt.IsZero():
+	case (c.Operation == command.Erase || c.Operation.SelectsMany()) && c.IssuedAt.IsZero():
 		return nil, rules.Refuse("issued_at", "is missing, so the %s is not safe to repeat", c.Operation)
 	case c.Operation == command.Skip && c.DueAt.IsZero():
 		return nil, rules.Refuse("due_at", "is missing, so the skip is not safe to repeat")

@@ -150,7 +150,7 @@ func (o *Outbox[Tx]) fix(c *command.Command) error {
 		c.Recurrence = &recurrence
 	case c.Operation == command.Schedule:
 		c.DueAt, c.Mode = c.When.From(c.IssuedAt), cmp.Or(c.Mode, action.ModeReplace)
-	case c.Operation == command.Erase, hasSelector(c) && !c.Stamped:
+	case c.Operation == command.Erase:
 		c.IssuedAt = now
 	}
 	c.IssuedAt, c.Reason = o.stamper.stamp(c), clip(c.Reason)
@@ -164,7 +164,7 @@ func (o *Outbox[Tx]) write(ctx context.Context, tx Tx, c *command.Command) (Rece
 	}
 	c.TraceParent, c.TraceState = telemetry.TraceContext(ctx)
 	kind := c.Kind
-	if hasSelector(c) {
+	if c.Operation.SelectsMany() {
 		kind = ""
 	}
 	column, err := encode(c)

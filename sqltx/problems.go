@@ -66,7 +66,7 @@ func (o *Outbox[Tx]) Problems(ctx context.Context, after int64) (problems []Prob
 		p.Key, p.Payload = string(key), payload
 		if c := (command.Command{}); unmarshal(column, &c) == nil {
 			p.Operation, p.Receipt = Operation(c.Operation), receiptOf(&c)
-			if hasSelector(&c) {
+			if c.Operation.SelectsMany() {
 				p.Selector = selectorOf(&c)
 			}
 		}

@@ -52,10 +52,6 @@ func selecting(operation command.Operation, selector scheduler.Selector) command
 	return c
 }
 
-func hasSelector(c *command.Command) bool {
-	return c.Operation == command.CancelAll || c.Operation == command.EraseAll
-}
-
 func selectorOf(c *command.Command) scheduler.Selector {
 	selector := scheduler.Selector{Kind: c.Kind, Tenant: c.Tenant}
 	if tags := c.Tags.List(); len(tags) > 0 {

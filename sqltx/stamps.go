@@ -79,7 +79,7 @@ func (s *stamper) predecessors(c *command.Command, labels []label) (stamps []tim
 	stamps = append(stamps, ofKey)
 	for _, l := range labels {
 		last, _ := s.labels.Get(l)
-		if stamps = append(stamps, last.selected); hasSelector(c) {
+		if stamps = append(stamps, last.selected); c.Operation.SelectsMany() {
 			stamps = append(stamps, last.scheduled)
 		}
 	}
@@ -93,7 +93,7 @@ func (s *stamper) predecessors(c *command.Command, labels []label) (stamps []tim
 }
 
 func (s *stamper) remember(c *command.Command, labels []label, stamp time.Time) {
-	if !hasSelector(c) {
+	if !c.Operation.SelectsMany() {
 		at := address{c.Kind, c.Key}
 		if last, _ := s.keys.Get(at); !c.Stamped || stamp.After(last) {
 			s.keys.Add(at, stamp)
@@ -104,7 +104,7 @@ func (s *stamper) remember(c *command.Command, labels []label, stamp time.Time) 
 	}
 	for _, l := range labels {
 		last, _ := s.labels.Get(l)
-		if hasSelector(c) {
+		if c.Operation.SelectsMany() {
 			last.selected = advanced(last.selected, stamp, c.Stamped)
 		} else {
 			last.scheduled = advanced(last.scheduled, stamp, c.Stamped)
