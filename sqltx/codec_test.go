@@ -44,7 +44,7 @@ func rowsAreEncrypted[Tx any](t *testing.T, p *pool[Tx]) {
 	// A relay of the first release would park them as damaged.
 	equal(t, "rows of format 2", p.count(t, "unless_outbox WHERE format = 2"), 2)
 
-	keyless, _, _ := openOutbox(t, p, testkit.Scheduler(t, s.JetStream(), scheduler.Config{}), sqltx.OutboxConfig{Logger: s.log.logger()})
+	keyless, _, _ := openOutbox(t, p, s.AddScheduler(scheduler.Config{}), sqltx.OutboxConfig{Logger: s.log.logger()})
 	equal(t, "the result of a relay with no key", testkit.Must(keyless.Relay(ctx))(t), sqltx.RelayResult{Sent: 1, Parked: 1})
 	s.Advance(time.Hour)
 	s.wantRan(t, "diagnosis")

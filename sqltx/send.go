@@ -3,7 +3,6 @@ package sqltx
 import (
 	"context"
 	"errors"
-	"fmt"
 	"slices"
 	"time"
 
@@ -17,7 +16,10 @@ import (
 // doomedGrace is how long a schedule waits for the later row that cancels or debounces it.
 const doomedGrace = time.Minute
 
-var errStale = errors.New("stale: the stamp is older than the retention or than what the key remembers, so nothing was scheduled")
+var (
+	errStale        = errors.New("stale: the stamp is older than the retention or than what the key remembers, so nothing was scheduled")
+	errNoOccurrence = errors.New("stale: the series has no occurrence left, so nothing was scheduled")
+)
 
 // fate is what came of a row in one pass.
 type fate int
@@ -64,7 +66,7 @@ func (o *Outbox[Tx]) send(ctx context.Context, d *delivery) {
 		d.fate = sent
 	case errors.Is(d.problem, errErased):
 		d.fate = dropped
-	case errors.Is(d.problem, errStale):
+	case errors.Is(d.problem, errStale), errors.Is(d.problem, errNoOccurrence):
 		d.fate = hopeless
 	case ctx.Err() != nil || errors.Is(d.problem, nats.ErrConnectionClosed):
 		d.fate = unanswered
@@ -104,6 +106,12 @@ func (o *Outbox[Tx]) giveSchedule(ctx context.Context, r *row) (action.Outcome, 
 	if !r.IssuedAt.After(erasedAt) {
 		return outcome, errErased
 	}
+	// Such a declaration is in the history too, where it would pass for one that took effect.
+	if r.Repeats() {
+		if first, err := firstOccurrence(r.Command); err == nil && first.IsZero() {
+			return outcome, errNoOccurrence
+		}
+	}
 	// A busy key soon forgets an action, and then calls even a repeat stale. Its history knows better.
 	history, err := o.scheduler.Store().History(ctx, r.Kind, r.Key)
 	if err != nil {
@@ -113,9 +121,6 @@ func (o *Outbox[Tx]) giveSchedule(ctx context.Context, r *row) (action.Outcome, 
 		if slices.ContainsFunc(record.Events, r.made) {
 			return action.Duplicate, nil
 		}
-	}
-	if r.Repeats() {
-		return outcome, fmt.Errorf("%w; a series is also stale if it has no occurrence left", errStale)
 	}
 	return outcome, errStale
 }
