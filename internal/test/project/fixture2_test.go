@@ -10,8 +10,10 @@ import (
 	_ "time/tzdata"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/encryption"
 	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/scheduler"
+	"github.com/unless/unless/sqltx"
 )
 
 // This fixture has what format 2 adds. Once a release has that format, it is never rewritten.
@@ -24,8 +26,12 @@ type format2Key struct {
 	name string
 	// write gives the key's commands. A handler that runs during that minute snoozes for an hour.
 	write func(w *site, key string)
+	// writeLast gives the commands that no running process has seen.
+	writeLast func(w *site, key string)
 	// reopen checks what the key remembers, before any handler runs.
 	reopen func(w *site, key string)
+	// later checks it again, two days on.
+	later func(w *site, key string)
 	// runs has the start, in UTC, and the payload of each run from then on.
 	runs []string
 }
@@ -50,6 +56,34 @@ func (w *site) wantSeries(key string, state action.SeriesState, skips ...time.Ti
 	timeline := testkit.Must(w.plain.Timeline(w.t.Context(), key))(w.t)
 	if timeline.Series.State != state || !slices.EqualFunc(timeline.Skips, skips, time.Time.Equal) {
 		w.t.Errorf("key %q has the series %+v and the skips %v, want %q and %v", key, timeline.Series, timeline.Skips, state, skips)
+	}
+}
+
+// format2Codec has a key that protects nothing but the fixture.
+func format2Codec(t *testing.T) encryption.Codec {
+	return testkit.Must(encryption.NewAESGCM(encryption.Key{ID: "fixture", Secret: []byte("thirty-two bytes for the fixture")}))(t)
+}
+
+// cancelAll cancels by the tag that is the key's name, and keeps the operation's id in the fixture's database.
+func (w *site) cancelAll(key string) {
+	id := testkit.Must(w.s.CancelAll(w.t.Context(), scheduler.Selector{Tag: key}))(w.t).ID
+	testkit.Must(w.db.ExecContext(w.t.Context(), `CREATE TABLE IF NOT EXISTS operations (tag, id); INSERT INTO operations VALUES ($1, $2)`, key, id))(w.t)
+}
+
+func (w *site) wantOperation(key string, done bool, cancelled int) {
+	w.t.Helper()
+	var id string
+	testkit.Check(w.t, w.db.QueryRowContext(w.t.Context(), `SELECT id FROM operations WHERE tag = $1`, key).Scan(&id))
+	if got := testkit.Must(w.s.Operation(w.t.Context(), id))(w.t); got.Done != done || got.Outcomes[action.Cancelled] != cancelled {
+		w.t.Errorf("the cancel-all of %q is %+v, want done %t with %d cancelled", key, got, done, cancelled)
+	}
+}
+
+func (w *site) wantListed(selector scheduler.Selector, key string) {
+	w.t.Helper()
+	listed := testkit.Must(w.s.List(w.t.Context(), scheduler.Query{Selector: selector}))(w.t).Actions
+	if len(listed) != 1 || listed[0].Key != key || listed[0].Tenant != "clinic" || listed[0].Tags != action.NewTags("patient:7", "ward:2") {
+		w.t.Errorf("%+v lists %+v, want the action of %q", selector, listed, key)
 	}
 }
 
@@ -135,18 +169,101 @@ var format2Keys = []format2Key{{
 	},
 	// Its second attempt snoozes as well, and no third may start.
 	runs: []string{"Jan 1 13:01:00 snoozes"},
+}, {
+	name: "labelled",
+	write: func(w *site, key string) {
+		w.give(action.Scheduled, key, "reminder", scheduler.At(dayOf2030(time.February, 1)), scheduler.Tenant("clinic"), scheduler.Tags("patient:7", "ward:2"))
+	},
+	reopen: func(w *site, key string) {
+		w.wantListed(scheduler.Selector{Tenant: "clinic"}, key)
+		w.wantListed(scheduler.Selector{Tag: "ward:2"}, key)
+	},
+	runs: []string{"Feb 1 12:00:00 reminder"},
+}, {
+	name: "waiting for its tenant's turn",
+	write: func(w *site, key string) {
+		testkit.Check(w.t, w.held.Pause(w.t.Context()))
+		w.schedule(w.held, key, 0, scheduler.Tenant("busy clinic"))
+	},
+	later: func(w *site, _ string) { testkit.Check(w.t, w.held.Resume(w.t.Context())) },
+	runs:  []string{"Jan 3 12:01:00 for waiting for its tenant's turn"},
+}, {
+	name:  "encrypted",
+	write: func(w *site, key string) { w.schedule(w.encoded, key, day) },
+	reopen: func(w *site, key string) {
+		if !testkit.Must(w.plain.Timeline(w.t.Context(), key))(w.t).Events[0].Encoded {
+			w.t.Errorf("the payload of %q is not encoded", key)
+		}
+	},
+	runs: []string{"Jan 2 12:00:03 for encrypted"},
+}, {
+	// Its first step is done, and the second gets that step's output from the saved progress.
+	name:  "encrypted progress",
+	write: func(w *site, key string) { w.schedule(w.steps, key, 0) },
+	runs:  []string{"Jan 1 13:00:03 saved output"},
+}, {
+	name: "finished cancel-all",
+	write: func(w *site, key string) {
+		w.give(action.Scheduled, key, "never", scheduler.After(day), scheduler.Tags(key))
+		w.cancelAll(key)
+	},
+	reopen: func(w *site, key string) {
+		w.wantOperation(key, true, 1)
+		w.give(action.Scheduled, "covered", "never", scheduler.After(day), scheduler.Tags(key), scheduler.IssuedAt(fixtureStart))
+	},
+	later: func(w *site, _ string) {
+		if got := w.state(w.plain, "covered"); got != action.StateCancelled {
+			w.t.Errorf("the covered action that came late is %s", got)
+		}
+	},
+}, {
+	name:      "unfinished cancel-all",
+	write:     func(w *site, key string) { w.give(action.Scheduled, key, "never", daily(9), scheduler.Tags(key)) },
+	writeLast: (*site).cancelAll,
+	reopen:    func(w *site, key string) { w.wantOperation(key, false, 0) },
+	later:     func(w *site, key string) { w.wantOperation(key, true, 1) },
+}, {
+	name: "in the outbox",
+	write: func(w *site, key string) {
+		ctx, bound := w.t.Context(), testkit.Must(sqltx.Bind(w.outbox, w.encoded))(w.t)
+		tx := testkit.Must(w.db.BeginTx(ctx, nil))(w.t)
+		testkit.Must(bound.Schedule(ctx, tx, key, "never", scheduler.After(day), scheduler.Tags(key)))(w.t)
+		testkit.Must(w.outbox.CancelAll(ctx, tx, scheduler.Selector{Tag: key, Kind: "plain"}))(w.t)
+		testkit.Must(bound.Schedule(ctx, tx, key, "relayed", scheduler.At(dayOf2030(time.January, 5)), scheduler.Tags(key), scheduler.Mode(action.ModeAdd)))(w.t)
+		testkit.Check(w.t, tx.Commit())
+	},
+	reopen: func(w *site, _ string) { testkit.Must(w.outbox.Relay(w.t.Context()))(w.t) },
+	runs:   []string{"Jan 5 12:00:00 relayed"},
 }}
 
 func makeFormat2(t *testing.T, path string) {
-	w := openSite(t, t.TempDir(), fixtureStart)
-	w.handle(func(context.Context, string, string, string) error { return scheduler.Snooze(time.Hour) })
+	w := openSite(t, t.TempDir(), fixtureStart, format2Codec(t))
+	w.handle(func(_ context.Context, what, _, _ string) error {
+		if what == "first" {
+			return nil
+		}
+		return scheduler.Snooze(time.Hour)
+	})
+	// Most keys are written by a process with no codec, so that the fixture has payloads of both sorts.
+	keyless := testkit.Must(testkit.Open(t.Context(), w.options, w.broker.JetStream(), scheduler.Config{Namespace: w.s.Namespace()}))(t)
+	w.encoded, w.plain = w.plain, testkit.Must(scheduler.Define[string](keyless, "plain"))(t)
 	stopped := make(chan error)
 	go func() { stopped <- w.s.Run(t.Context()) }()
 	for _, key := range format2Keys {
 		key.write(w, key.name)
 	}
 	w.advance(fixtureStart.Add(time.Minute).Sub(w.clock.Now()))
-	w.crashInto(path, stopped)
+	w.close()
+	_ = testkit.Receive(t, stopped)
+
+	w = openSite(t, w.dir, w.clock.Now(), nil)
+	for _, key := range format2Keys {
+		if key.writeLast != nil {
+			key.writeLast(w, key.name)
+		}
+	}
+	w.close()
+	w.archive(path)
 }
 
 func TestFormat2OpensAndRunsToTheEnd(t *testing.T) {
@@ -155,7 +272,7 @@ func TestFormat2OpensAndRunsToTheEnd(t *testing.T) {
 		path = *writeFormat2
 		makeFormat2(t, path)
 	}
-	w := openFixture(t, path)
+	w := openFixture(t, path, format2Codec(t))
 	for _, key := range format2Keys {
 		if key.reopen != nil {
 			key.reopen(w, key.name)
@@ -177,6 +294,11 @@ func TestFormat2OpensAndRunsToTheEnd(t *testing.T) {
 	w.advance(2 * day)
 	if got := w.state(w.plain, "deadline"); got != action.StateAborted {
 		t.Errorf("the action that passed its deadline is %s", got)
+	}
+	for _, key := range format2Keys {
+		if key.later != nil {
+			key.later(w, key.name)
+		}
 	}
 	testkit.Must(w.plain.ResumeSeries(t.Context(), "paused"))(t)
 	w.advance(200 * day)

@@ -18,6 +18,7 @@ import (
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/compensate"
 	"github.com/unless/unless/embedded"
+	"github.com/unless/unless/encryption"
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/test/testkit"
@@ -45,14 +46,16 @@ type site struct {
 	s                  *scheduler.Scheduler
 	plain, undo, steps *scheduler.Kind[string]
 	held               *scheduler.Kind[string]
-	inbox              *sqltx.Inbox[*sql.Tx]
-	outbox             *sqltx.Outbox[*sql.Tx]
+	// encoded is the kind plain with the codec, where plain itself has none.
+	encoded *scheduler.Kind[string]
+	inbox   *sqltx.Inbox[*sql.Tx]
+	outbox  *sqltx.Outbox[*sql.Tx]
 }
 
-func openSite(t *testing.T, dir string, now time.Time) *site {
+func openSite(t *testing.T, dir string, now time.Time, codec encryption.Codec) *site {
 	w := &site{t: t, dir: dir, clock: clock.NewFake(now), broker: testkit.Broker(t, embedded.Config{Dir: filepath.Join(dir, "broker")})}
 	w.options = engine.Options{Clock: w.clock}
-	config := scheduler.Config{Namespace: "Shop", Logger: testkit.Logger(t), ShutdownTimeout: time.Millisecond}
+	config := scheduler.Config{Namespace: "Shop", Logger: testkit.Logger(t), ShutdownTimeout: time.Millisecond, Codec: codec}
 	w.s = testkit.Must(testkit.Open(t.Context(), w.options, w.broker.JetStream(), config))(t)
 	define := func(name string) *scheduler.Kind[string] { return testkit.Must(scheduler.Define[string](w.s, name))(t) }
 	w.plain, w.undo, w.steps, w.held = define("plain"), define("undo"), define("steps"), define("Held")
@@ -118,7 +121,7 @@ func (w *site) kindFor(state action.State) *scheduler.Kind[string] {
 
 func makeFixture(t *testing.T, path string) {
 	dir, ctx := t.TempDir(), t.Context()
-	w := openSite(t, dir, fixtureStart)
+	w := openSite(t, dir, fixtureStart, nil)
 	started := make(chan struct{})
 	w.handle(func(ctx context.Context, what, key, _ string) error {
 		switch what + " " + key {
@@ -168,25 +171,27 @@ func makeFixture(t *testing.T, path string) {
 	}))(t)
 	w.schedule(w.plain, "started", 0)
 	testkit.Receive(t, started)
-	w.crashInto(path, stopped)
+	w.close()
+	_ = testkit.Receive(t, stopped)
+	w.archive(path)
 }
 
-// crashInto stops the site, whose Run reports to stopped, and writes its folder to a new archive.
-func (w *site) crashInto(path string, stopped <-chan error) {
-	t := w.t
-	testkit.Check(t, errors.Join(w.broker.Close(), w.db.Close()))
-	_ = testkit.Receive(t, stopped) // Its connection was closed under it, as in a crash.
+// close closes the site's connections under it, as in a crash.
+func (w *site) close() { testkit.Check(w.t, errors.Join(w.broker.Close(), w.db.Close())) }
 
+// archive writes the folder of a closed site to a new file.
+func (w *site) archive(path string) {
+	t := w.t
 	file := testkit.Must(os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o644))(t)
 	archive := zip.NewWriter(file)
 	testkit.Check(t, errors.Join(archive.AddFS(os.DirFS(w.dir)), archive.Close(), file.Close()))
 }
 
 // openFixture opens a copy of an archive, at the time when it was written.
-func openFixture(t *testing.T, path string) *site {
+func openFixture(t *testing.T, path string, codec encryption.Codec) *site {
 	dir, archive := t.TempDir(), testkit.Must(zip.OpenReader(path))(t)
 	testkit.Check(t, errors.Join(os.CopyFS(dir, archive), archive.Close()))
-	return openSite(t, dir, fixtureStart.Add(time.Minute))
+	return openSite(t, dir, fixtureStart.Add(time.Minute), codec)
 }
 
 // awaitEmptyLog is for when the last retention has ended.
@@ -204,7 +209,7 @@ func TestFormat1OpensAndRunsToTheEnd(t *testing.T) {
 		path = *writeFixture
 		makeFixture(t, path)
 	}
-	w := openFixture(t, path)
+	w := openFixture(t, path, nil)
 
 	for _, state := range action.States() {
 		if got := w.state(w.kindFor(state), string(state)); got != state {
