@@ -87,7 +87,9 @@ func TestBaggageReachesTheWebhookOnlyIfItIsTurnedOn(t *testing.T) {
 		body := strings.NewReader(`{"kind":"remind","key":"k","after":"0s","tenant":"north"}`)
 		request := testkit.Must(http.NewRequestWithContext(t.Context(), http.MethodPost, s.url+"/v1/schedule", body))(t)
 		request.Header = http.Header{"Content-Type": {"application/json"}, "Baggage": {"user=7"}}
-		testkit.Check(t, testkit.Must((&http.Transport{DisableKeepAlives: true}).RoundTrip(request))(t).Body.Close())
+		response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
+		testkit.Check(t, err)
+		testkit.Check(t, response.Body.Close())
 		d := testkit.Receive(t, deliveries)
 		if d.reply(http.StatusOK); d.header.Get("Baggage") != want || d.header.Get("Unless-Tenant") != "north" {
 			t.Errorf("with %s, got %v", flag, d.header)
