@@ -67,7 +67,7 @@ func (r *Reminders) survey(_ context.Context, job *scheduler.Job[Appointment]) e
 }
 
 func (r *Reminders) send(job *scheduler.Job[Appointment], text string) error {
-	r.provider.Send(job.Action.BusinessKey(), job.Action.Tenant, job.Payload.Patient, text)
+	r.provider.Send(job.Action.BusinessKey(), job.Tenant, job.Payload.Patient, text)
 	return nil
 }
 

@@ -151,4 +151,6 @@ func (s *story) expect(end time.Time, want ...string) error {
 	return nil
 }
 
-func (s *story) say(at time.Time, line string) { fmt.Printf("  %s  %s\n", at.Format("_2 Jan 15:04:05"), line) }
+func (s *story) say(at time.Time, line string) {
+	fmt.Printf("  %s  %s\n", at.Format("_2 Jan 15:04:05"), line)
+}
