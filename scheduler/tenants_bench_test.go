@@ -188,8 +188,7 @@ func BenchmarkBehindABacklog(b *testing.B) {
 }
 
 // BenchmarkFairDrain runs -drain overdue actions with no tenant, and as many of ten tenants, each of whose actions are
-// all older than the next one's. The tenants' shares are counted while all are still busy, and after the first tenth:
-// a new dispatcher fills the free slots from the first tenants that it reads of.
+// all older than the next one's. The tenants' shares are counted over the first half of the starts, while all are still busy.
 func BenchmarkFairDrain(b *testing.B) {
 	const tenants = 10
 	drain := func(labels func(int) []scheduler.ScheduleOption, started func(int, *job)) (perSecond float64) {
@@ -207,7 +206,7 @@ func BenchmarkFairDrain(b *testing.B) {
 	}, func(nth int, j *job) {
 		mu.Lock()
 		defer mu.Unlock()
-		if nth > *drainSize/10 && nth <= *drainSize*6/10 {
+		if nth <= *drainSize/2 {
 			shares[j.Tenant[0]-'0']++
 		}
 	})

@@ -83,6 +83,9 @@ type run struct {
 
 	// scanned is the last message that the rotation has.
 	scanned uint64
+	// caughtUp says that the scan has reached the end of DUE once, or has had long enough. Until then nothing is granted,
+	// or the first tenant in the stream would fill every slot.
+	caughtUp bool
 	// loads and checks count the reads that are under way.
 	loads, checks int
 	purger        purger
@@ -106,7 +109,8 @@ func (r *run) run(parent context.Context) error {
 	}
 	scan := make(chan message, eventsPerTurn)
 	r.work.Go(func() {
-		fail(r.follow(ctx, ">", func(m message, _ bool) error {
+		fail(r.follow(ctx, ">", func(m message, isLast bool) error {
+			m.isLast = isLast
 			select {
 			case scan <- m:
 			case <-ctx.Done():
@@ -147,6 +151,7 @@ func (r *run) loop(ctx context.Context, reports <-chan *nats.Msg, scan <-chan me
 				}
 			case m := <-toScan:
 				r.note(ctx, m)
+				r.caughtUp = r.caughtUp || m.isLast || r.full()
 			case apply := <-r.results:
 				apply()
 			case <-alarm:
@@ -154,6 +159,7 @@ func (r *run) loop(ctx context.Context, reports <-chan *nats.Msg, scan <-chan me
 				if ticks++; ticks%2 == 0 {
 					r.announce()
 				}
+				r.caughtUp = true
 				r.expire(ctx)
 				r.startPurge(ctx)
 				r.places.due = r.places.changed

@@ -125,7 +125,7 @@ func (r *run) end(g *grant, again bool) {
 
 // grant gives turns for as long as a worker has a free slot and the limits allow it.
 func (r *run) grant(ctx context.Context) error {
-	for now := r.now(); r.hasRoom(); {
+	for now := r.now(); r.caughtUp && r.hasRoom(); {
 		w := r.freest()
 		if w == nil {
 			break

@@ -86,8 +86,8 @@ type message struct {
 	seq    uint64
 	hints  []byte
 	// holdUntil is in Unix nanoseconds.
-	holdUntil int64
-	isHold    bool
+	holdUntil      int64
+	isHold, isLast bool
 }
 
 // follow calls each for the messages that match, in order, and says whether each is the last so far.
