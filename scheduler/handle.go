@@ -52,18 +52,30 @@ func (k *Kind[T]) handle(handler, undo Handler[T], options []HandleOption) error
 	if handler == nil {
 		return rules.Refuse("handler", "is nil")
 	}
-	policy := dispatch.Policy{Policy: attempt.Policy{Do: handler.untyped(), Undo: undo.untyped(), Timeout: defaultTimeout}}
-	policy.Terms = rules.Start{Undoable: undo != nil, MaxAttempts: defaultAttempts, MinBackoff: defaultMinBackoff, MaxBackoff: defaultMaxBackoff}
-	policy.Concurrency, policy.Middleware = defaultConcurrency, &k.scheduler.engine().Middleware
+	policy := defaultPolicy()
+	policy.Do, policy.Undo, policy.Terms.Undoable, policy.Middleware = handler.untyped(), undo.untyped(), undo != nil, &k.scheduler.engine().Middleware
+	if err := applyOptions(&policy, options); err != nil {
+		return err
+	}
+	return k.scheduler.engine().Worker.Handle(k.name, policy)
+}
+
+func defaultPolicy() (policy dispatch.Policy) {
+	policy.Terms = rules.Start{MaxAttempts: defaultAttempts, MinBackoff: defaultMinBackoff, MaxBackoff: defaultMaxBackoff}
+	policy.Concurrency, policy.Timeout = defaultConcurrency, defaultTimeout
+	return policy
+}
+
+func applyOptions(policy *dispatch.Policy, options []HandleOption) error {
 	for _, option := range options {
 		if option.apply == nil {
 			continue
 		}
-		if err := option.apply(&policy); err != nil {
+		if err := option.apply(policy); err != nil {
 			return err
 		}
 	}
-	return k.scheduler.engine().Worker.Handle(k.name, policy)
+	return nil
 }
 
 func (h Handler[T]) untyped() attempt.Handler {

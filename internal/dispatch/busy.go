@@ -6,6 +6,7 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/attempt"
+	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/timers/hint"
 )
@@ -31,6 +32,10 @@ func (w *Worker) onBusy(ctx context.Context, a action.Action, snooze *attempt.Sn
 	} else if q := w.queueOf(kind); q != nil {
 		err = q.goFair().Hold(ctx, hint.TenantOf(a.Tenant), until)
 		q.announce()
+	} else {
+		// A worker that pulls may finish through a process that does not serve its kind.
+		err = w.tenantQueues(kind).Hold(ctx, hint.TenantOf(a.Tenant), until)
+		w.Namespace.Nudge(broker.NudgeTenants, []byte(kind))
 	}
 	if err != nil {
 		w.Namespace.Logger.WarnContext(ctx, "other processes may not learn that a service is busy", "kind", kind, "error", err)

@@ -171,7 +171,7 @@ func (q *queue) prepare(b *batch, h hint.Hint, waited bool) (next func()) {
 		return func() { q.settle(b, h, refusal) }
 	}
 	return func() {
-		q.kind.runner.Run(q.run.handling, q.run.recording, seen, func(record eventlog.Record, err error) {
+		q.start(seen, 0, func(record eventlog.Record, err error) {
 			q.settle(b, h, claimResult(h, record, err))
 		}, func(ctx context.Context) error { return q.gate.Confirm(ctx, start) })
 	}

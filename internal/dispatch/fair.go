@@ -35,9 +35,10 @@ var (
 	errRecalled = errors.New("its tenant has been held back since it got its turn")
 )
 
-func (q *queue) tenantQueues() fair.Queues {
-	w := q.worker
-	return fair.Queues{Namespace: w.Namespace, JS: w.JS, Due: w.Due, Clock: w.Clock, Kind: q.kind.name}
+func (q *queue) tenantQueues() fair.Queues { return q.worker.tenantQueues(q.kind.name) }
+
+func (w *Worker) tenantQueues(kind string) fair.Queues {
+	return fair.Queues{Namespace: w.Namespace, JS: w.JS, Due: w.Due, Clock: w.Clock, Kind: kind}
 }
 
 // goFair returns the queue's client, and starts it if it is the first to ask.
@@ -135,9 +136,11 @@ func (s grantSlots) Serve(g fair.Grant) bool {
 func (q *queue) serveGrant(g fair.Grant) {
 	ctx, client := q.run.taking, q.client.Load()
 	var err error
+	var handedOver bool
 	// A handler may end its goroutine, so the rest is deferred.
 	defer func() {
-		failed := err != nil && ctx.Err() == nil && !errors.Is(err, admission.ErrPaused) && !errors.Is(err, errNoPlace) && !errors.Is(err, errRecalled)
+		failed := err != nil && ctx.Err() == nil && !errors.Is(err, admission.ErrPaused) && !errors.Is(err, errNoPlace) &&
+			!errors.Is(err, errRecalled) && !errors.Is(err, errNoCaller)
 		if failed {
 			client.WillNotStart(g)
 			q.putBack <- struct{}{}
@@ -149,9 +152,12 @@ func (q *queue) serveGrant(g fair.Grant) {
 			err = q.putBackLater(ctx, g.Hint, err)
 			<-q.putBack
 		}
-		if err != nil {
+		switch {
+		case err != nil:
 			client.Return(g)
-		} else {
+		case handedOver:
+			client.HandOver(g)
+		default:
 			client.Done(g)
 		}
 	}()
@@ -170,7 +176,11 @@ func (q *queue) serveGrant(g fair.Grant) {
 		return
 	}
 	afterClaim := func(record eventlog.Record, claimErr error) { err = claimResult(g.Hint, record, claimErr) }
-	q.kind.runner.Run(q.run.handling, q.run.recording, seen, afterClaim, func(ctx context.Context) error {
+	var place uint64
+	if q.kind.fleet.CountsPlaces() {
+		place = g.ID
+	}
+	handedOver = q.start(seen, place, afterClaim, func(ctx context.Context) error {
 		if err := q.gate.Confirm(ctx, start); err != nil {
 			return err
 		}
@@ -263,5 +273,5 @@ func (w *Worker) onTenants(kind []byte) {
 // restFair is [Worker.Rest] for a queue that has gone fair, whose hints in READY have all been moved.
 func (q *queue) restFair(ctx context.Context, paused bool) (resting bool, until time.Time, err error) {
 	resting, until, held, err := q.client.Load().Rest(ctx, paused)
-	return resting && held <= q.gate.Size()-q.gate.Free(), until, err
+	return resting && held <= q.gate.InUse(), until, err
 }

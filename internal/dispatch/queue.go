@@ -38,6 +38,8 @@ type queue struct {
 	// kind is zero for an upkeep queue, whose hints need no handler.
 	kind kind
 	gate *admission.Gate
+	// callers is nil unless the kind's workers pull.
+	callers *callers
 
 	arrived chan *batch
 	// backlog counts the hints that are here but have no slot yet. The next pull waits on canPull until it is 0 and a slot is free.

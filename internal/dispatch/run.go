@@ -92,7 +92,11 @@ func (w *Worker) Run(ctx context.Context) error {
 }
 
 func (w *Worker) serveKind(k *kind) {
-	w.serve(&queue{name: "kind " + k.name, subject: w.Namespace.RunQueue(k.name), consumer: kindConsumerName(k.name), kind: *k, gate: k.limits.Open()})
+	q := &queue{name: "kind " + k.name, subject: w.Namespace.RunQueue(k.name), consumer: kindConsumerName(k.name), kind: *k, gate: k.limits.Open()}
+	if k.pulled {
+		q.gate, q.callers = k.limits.OpenClosed(), &callers{resize: q.resize, arrived: make(chan struct{})}
+	}
+	w.serve(q)
 }
 
 func (w *Worker) queues() []*queue {

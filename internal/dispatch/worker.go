@@ -42,6 +42,8 @@ type Config struct {
 type Policy struct {
 	admission.Limits
 	attempt.Policy
+	// Pulled says that the kind has no handler here: workers in other programs call [Worker.Pull].
+	Pulled bool
 }
 
 // Worker serves READY in one process.
@@ -67,6 +69,7 @@ type kind struct {
 	name   string
 	limits admission.Kind
 	fleet  fair.Limits
+	pulled bool
 	runner *attempt.Runner
 }
 
@@ -89,6 +92,9 @@ func (w *Worker) Handle(name string, policy Policy) error {
 	if len(w.kinds) >= maxKinds {
 		return rules.Refuse("kind", "is one too many: a namespace can handle %d kinds", maxKinds)
 	}
+	if policy.Pulled {
+		policy.Concurrency = pullSlots
+	}
 	limits, err := w.admission.Add(name, policy.Limits)
 	if err != nil {
 		return err
@@ -97,8 +103,8 @@ func (w *Worker) Handle(name string, policy Policy) error {
 		FleetConcurrency: policy.FleetConcurrency, TenantConcurrency: policy.TenantConcurrency,
 		TenantInterval: policy.TenantInterval, KindInterval: max(policy.Interval, policy.SharedInterval),
 	}
-	w.kinds[name] = &kind{name: name, limits: limits, fleet: fleet, runner: &attempt.Runner{
-		Claims: attempt.Claims{Store: w.Store, Conn: w.JS.Conn(), Lease: w.Lease},
+	w.kinds[name] = &kind{name: name, limits: limits, fleet: fleet, pulled: policy.Pulled, runner: &attempt.Runner{
+		Claims: w.claims(),
 		Policy: policy.Policy, Clock: w.Clock, Logger: w.Namespace.Logger, Telemetry: w.Telemetry, OnBusy: w.onBusy,
 	}}
 	if w.run != nil {
@@ -167,5 +173,6 @@ func (q *queue) rest(ctx context.Context, hasReady bool) (resting bool, until ti
 	resting, throttledUntil := q.gate.Rest(w.Clock.Now())
 	// A queue that has gone fair empties READY, unless a hint that it took before is still waiting.
 	readyMayWait := paused || !throttledUntil.IsZero() && (!q.isFair() || q.serving.Load() > 0)
+	readyMayWait = readyMayWait || q.callers != nil && !q.isFair() && q.callers.idle()
 	return resting && (!hasReady || readyMayWait), clock.Sooner(until, throttledUntil), nil
 }

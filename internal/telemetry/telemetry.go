@@ -130,6 +130,18 @@ func (t *Telemetry) StartAttempt(ctx context.Context, attempt rules.Attempt, sch
 	return ctx, s
 }
 
+// RecordLateness is what [Telemetry.StartAttempt] measures, for an attempt that runs in another program.
+func (t *Telemetry) RecordLateness(ctx context.Context, kind string, late time.Duration) {
+	t.lateness.Record(ctx, max(late, 0).Seconds(), t.labelSet(labels{kind: kind, operation: "run"}))
+}
+
+// RecordAttempt is what [Span.EndAttempt] measures, for such an attempt.
+func (t *Telemetry) RecordAttempt(ctx context.Context, kind string, ending rules.Ending, took time.Duration) {
+	set := t.labelSet(labels{kind: kind, operation: "run", outcome: string(ending)})
+	t.attempts.Add(ctx, 1, set)
+	t.duration.Record(ctx, max(took, 0).Seconds(), set)
+}
+
 // EndAttempt counts and times the attempt, and ends its span.
 func (s Span) EndAttempt(ctx context.Context, ending rules.Ending, problem string) {
 	s.labels.outcome = string(ending)

@@ -67,6 +67,8 @@ func (c *Controller) Add(kind string, limits Limits) (Kind, error) {
 type Gate struct {
 	Kind
 	slots chan struct{}
+	// resizing is nil if the number of slots is fixed.
+	resizing *resizing
 	// heldBack counts the slots whose actions wait for a busy service.
 	heldBack atomic.Int64
 }
@@ -85,9 +87,6 @@ func (g *Gate) Free() int { return cap(g.slots) - len(g.slots) }
 
 // Acquire returns a channel on which a send takes a slot, so that the caller can wait for other things too.
 func (g *Gate) Acquire() chan<- struct{} { return g.slots }
-
-// Release frees a slot.
-func (g *Gate) Release() { <-g.slots }
 
 // RateLimited reports whether the kind has a rate limit.
 func (g *Gate) RateLimited() bool { return g.rate != nil }
@@ -128,7 +127,7 @@ func (g *Gate) Confirm(ctx context.Context, start time.Time) (err error) {
 func (g *Gate) Rest(now time.Time) (resting bool, until time.Time) {
 	throttled, sleepsUntil := g.rate.Waiting()
 	heldBack := int(g.heldBack.Load())
-	if len(g.slots) > throttled+heldBack {
+	if g.InUse() > throttled+heldBack {
 		return false, until
 	}
 	if heldBack > 0 {

@@ -200,6 +200,24 @@ func (c *Client) Done(g Grant) { c.end(ending{id: g.ID}) }
 // Return gives a grant back.
 func (c *Client) Return(g Grant) { c.end(ending{id: g.ID, returned: true}) }
 
+// HandOver says that a grant's action now runs in a worker that pulls.
+func (c *Client) HandOver(g Grant) {
+	if !c.limits.CountsPlaces() {
+		c.Done(g)
+		return
+	}
+	c.tell(func(r *report) {
+		delete(c.held, g.ID)
+		r.HandedOver = append(r.HandedOver, g.ID)
+	})
+}
+
+// Done frees the place of a grant that was handed over. If this is lost, the dispatcher finds within seconds that the attempt has no lease.
+func (q Queues) Done(g Grant) {
+	data, _ := json.Marshal(report{Done: []uint64{g.ID}}) // Numbers cannot fail.
+	_ = q.JS.Conn().Publish(q.reportSubject(), data)
+}
+
 func (c *Client) end(e ending) {
 	c.tell(func(r *report) {
 		delete(c.held, e.id)

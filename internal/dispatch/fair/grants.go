@@ -24,7 +24,7 @@ const (
 type grant struct {
 	Grant
 	Worker string `json:"worker"`
-	// message is 0 if an earlier dispatcher gave it. The hint is then still in its tenant's queue.
+	// message is 0 if the hint is not to be granted again: it has been claimed, or an earlier dispatcher gave it and it is still in its queue.
 	message                               uint64
 	heardAt                               time.Time
 	admitted, started, checking, recalled bool
@@ -43,13 +43,14 @@ func (w *worker) credit() int { return w.free - len(w.inFlight) }
 
 func (r *run) hear(data []byte) {
 	var heard report
-	if json.Unmarshal(data, &heard) != nil || heard.Worker == "" {
+	if json.Unmarshal(data, &heard) != nil {
 		return
 	}
 	w, now := r.workers[heard.Worker], r.now()
 	if w == nil {
-		w = &worker{subject: heard.Worker}
-		r.workers[heard.Worker] = w
+		if w = (&worker{subject: heard.Worker}); heard.Worker != "" {
+			r.workers[heard.Worker] = w
+		}
 	}
 	w.free, w.heardAt, w.notice.Answers = heard.Free, time.Now(), heard.Sent
 	w.inFlight = w.inFlight[slices.Index(w.inFlight, heard.Received)+1:]
@@ -69,6 +70,7 @@ func (r *run) hear(data []byte) {
 	for _, s := range heard.Started {
 		each([]uint64{s.ID}, func(g *grant) { r.noteStarted(g, s.At) })
 	}
+	each(heard.HandedOver, func(g *grant) { g.Worker, g.message, r.places.changed = "", 0, true })
 	each(heard.Done, func(g *grant) { r.end(g, false) })
 	// Each goes to the front of its queue, so the last goes first.
 	slices.Reverse(heard.Returned)
@@ -76,7 +78,7 @@ func (r *run) hear(data []byte) {
 	each(heard.Held, func(g *grant) { g.heardAt, w.notice.Kept = w.heardAt, append(w.notice.Kept, g.ID) })
 	if heard.Gone {
 		for _, g := range r.grants {
-			if g.Worker == w.subject {
+			if g.Worker == w.subject && g.message != 0 {
 				r.end(g, true)
 			}
 		}

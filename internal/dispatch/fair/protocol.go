@@ -50,6 +50,8 @@ type report struct {
 	Done     []uint64 `json:"done,omitempty"`
 	Returned []uint64 `json:"returned,omitempty"`
 	Held     []uint64 `json:"held,omitempty"`
+	// HandedOver run in workers that pull. Each keeps its place until any process reports it done, or its lease lapses.
+	HandedOver []uint64 `json:"handed_over,omitempty"`
 	// Gone says that the worker has stopped, and holds nothing.
 	Gone bool `json:"gone,omitempty"`
 }

@@ -1,0 +1,49 @@
+package eventlog
+
+import (
+	"context"
+	"slices"
+
+	"github.com/unless/unless/action"
+)
+
+// EndOfAttempt returns the event that ended an action's attempt with this claim, or nil if the history shows none.
+// It reads back from the timeline's last record as far as the claim's.
+func (s *Store) EndOfAttempt(ctx context.Context, last Record, id, claim string, claimSeq uint64) (*action.Event, error) {
+	var ending *action.Event
+	// look takes events from the newest back, and reports whether it has come to the claim.
+	look := func(event *action.Event) bool {
+		switch {
+		case event == nil || event.ActionID != id || event.Attempt == 0:
+		case event.Lease == nil:
+			ending = event
+		case event.Lease.Claim == claim:
+			return true
+		}
+		return false
+	}
+	found, read, oldest := false, 0, last.Seq
+	err := s.walkBack(ctx, last, func(record Record) (bool, error) {
+		for i := range slices.Backward(record.Events) {
+			if found = look(&record.Events[i]); found {
+				break
+			}
+		}
+		read, oldest = read+1, record.Seq
+		return !found && record.Seq > claimSeq && read < maxHistory, nil
+	})
+	if err == nil && !found && oldest > claimSeq {
+		// The claim's record has been cut, so its events are with the action's carried history.
+		var past []pastEvent
+		past, err = s.past(ctx, last)
+		for _, p := range slices.Backward(past) {
+			if found = p.Seq < oldest && look(p.Event); found {
+				break
+			}
+		}
+	}
+	if !found {
+		return nil, err
+	}
+	return ending, nil
+}

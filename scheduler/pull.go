@@ -1,0 +1,20 @@
+package scheduler
+
+import "github.com/unless/unless/internal/rules"
+
+// AllowPull is [Kind.Handle] for workers in other programs, which claim the kind's actions through a
+// server on this scheduler. An action starts only while such a worker is waiting for one.
+//
+// Each worker has its own number of slots, so [Concurrency] is refused: use [FleetConcurrency].
+// There is no [Timeout] unless one is given, and middleware does not run.
+func (k *Kind[T]) AllowPull(options ...HandleOption) error {
+	policy := defaultPolicy()
+	policy.Pulled, policy.Concurrency, policy.Timeout = true, 0, 0
+	if err := applyOptions(&policy, options); err != nil {
+		return err
+	}
+	if policy.Concurrency != 0 {
+		return rules.Refuse("concurrency", "is up to each worker that pulls; to limit them all together, use fleet_concurrency")
+	}
+	return k.scheduler.engine().Worker.Handle(k.name, policy)
+}
