@@ -51,6 +51,7 @@ type WebhookConfig struct {
 	URL string
 	// Secret signs each request as in Standard Webhooks. It is base64, with or
 	// without the prefix "whsec_". If it is empty, requests are not signed.
+	// To rotate it, give up to 8 with spaces or commas between them: each adds a signature.
 	Secret string
 	// Timeout bounds one request. The default is 30 seconds.
 	Timeout time.Duration
@@ -89,10 +90,8 @@ func Webhook(config WebhookConfig) (scheduler.Handler[json.RawMessage], error) {
 	default:
 		return nil, rules.Refuse("retry_after", `must be "action", "tenant" or "kind"`)
 	}
-	if config.Secret != "" {
-		if w.signer, err = standardwebhooks.NewWebhook(config.Secret); err != nil {
-			return nil, rules.Refuse("secret", `must be base64, with or without the prefix "whsec_"; "openssl rand -base64 32" makes one`)
-		}
+	if w.signers, err = newSigners(config.Secret); err != nil {
+		return nil, err
 	}
 	if w.transport == nil {
 		w.transport = &http.Transport{
@@ -124,7 +123,7 @@ func parseURL(address string) (*url.URL, error) {
 type webhook struct {
 	target    *url.URL
 	timeout   time.Duration
-	signer    *standardwebhooks.Webhook
+	signers   signers
 	transport http.RoundTripper
 	snooze    func(time.Duration) error
 }
@@ -174,12 +173,12 @@ func (w *webhook) request(ctx context.Context, job *job) (*http.Request, error) 
 		password, _ := user.Password()
 		request.SetBasicAuth(user.Username(), password)
 	}
-	if w.signer == nil {
+	if len(w.signers) == 0 {
 		return request, nil
 	}
 	// The receiver holds the timestamp against its own clock, so this is never fake time.
 	id, now := messageID(job), time.Now()
-	signature, err := w.signer.Sign(id, now, job.Payload)
+	signature, err := w.signers.sign(id, now, job.Payload)
 	request.Header.Set(standardwebhooks.HeaderWebhookID, id)
 	request.Header.Set(standardwebhooks.HeaderWebhookTimestamp, strconv.FormatInt(now.Unix(), 10))
 	request.Header.Set(standardwebhooks.HeaderWebhookSignature, signature)
