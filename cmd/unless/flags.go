@@ -65,7 +65,8 @@ func addChoice[T ~string](cmd *cobra.Command, into *T, name, usage string, choic
 	completeFlag(cmd, name, cobra.FixedCompletions(flag.choices, cobra.ShellCompDirectiveNoFileComp))
 }
 
-// choicesFlag takes several choices, repeated or with commas. It keeps each once, in the order of choices.
+// choicesFlag takes several choices with commas, and keeps each once, in the order of choices.
+// If the flag is repeated the last one wins, so that a script can narrow a default that it gave earlier.
 type choicesFlag[T ~string] struct {
 	values  *[]T
 	choices []T
@@ -76,7 +77,7 @@ func (f choicesFlag[T]) Type() string { return "choice" }
 func (f choicesFlag[T]) String() string { return strings.Join(words(*f.values), ",") }
 
 func (f choicesFlag[T]) Set(text string) error {
-	given := *f.values
+	var given []T
 	for word := range strings.SplitSeq(text, ",") {
 		if !slices.Contains(f.choices, T(word)) {
 			return fmt.Errorf("must be one of %s", strings.Join(words(f.choices), ", "))
@@ -88,7 +89,7 @@ func (f choicesFlag[T]) Set(text string) error {
 }
 
 func addChoices[T ~string](cmd *cobra.Command, into *[]T, name, usage string, choices ...T) {
-	cmd.Flags().Var(choicesFlag[T]{into, choices}, name, usage+", repeated or with commas: "+strings.Join(words(choices), ", "))
+	cmd.Flags().Var(choicesFlag[T]{into, choices}, name, usage+", with commas between them: "+strings.Join(words(choices), ", "))
 	completeFlag(cmd, name, cobra.FixedCompletions(words(choices), cobra.ShellCompDirectiveNoFileComp))
 }
 

@@ -52,7 +52,8 @@ func TestTenantsAndTagsAreShownAndFilter(t *testing.T) {
 	s.wantKeys("--state cancelled", "a")
 	s.wantKeys("--state waiting", "a b c d")
 	s.wantKeys("--tag a,b --state waiting,cancelled", "a")
-	s.wantKeys("--tenant north --state cancelled --state waiting", "a c d")
+	s.wantKeys("--tenant north --state cancelled,waiting", "a c d")
+	s.wantKeys("--state waiting --state cancelled", "a")
 
 	s.run("schedule", "idle", "e", "--after", "0s", "--tenant", "east\x1b[2J", "--tag", "x\x1b[2J").expect(0)
 	testkit.Eventually(t, "the tenant has a backlog", func() bool { return strings.Contains(s.do("stats", 0).output(), "TENANT") })
