@@ -14,6 +14,7 @@ import (
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/api/index"
 	"github.com/unless/unless/internal/api/wire"
+	"github.com/unless/unless/internal/dispatch"
 	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/scheduler"
@@ -49,7 +50,8 @@ func problemOf(err error) *wire.Problem {
 	case errors.Is(err, scheduler.ErrStorageFull):
 		return newProblem(http.StatusInsufficientStorage, wire.CodeStorageFull, "%s", detail)
 	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled), errors.Is(err, nats.ErrConnectionClosed),
-		errors.Is(err, index.ErrRebuilding), errors.Is(err, eventlog.ErrBrokerStopped):
+		errors.Is(err, index.ErrRebuilding), errors.Is(err, eventlog.ErrBrokerStopped),
+		errors.Is(err, dispatch.ErrNotRunning), errors.Is(err, dispatch.ErrTooManyCallers):
 		return newProblem(http.StatusServiceUnavailable, wire.CodeUnavailable, "%s", detail)
 	}
 	return newProblem(http.StatusInternalServerError, wire.CodeInternal, "%s", detail)
@@ -65,7 +67,7 @@ func (s *Server) fail(w http.ResponseWriter, r *http.Request, err error) {
 	}
 	// A problem holds only text and a stamp that the engine has checked, so it always encodes.
 	body, _ := wire.Marshal(problem)
-	send(w, problem.Status, "application/problem+json", append(body, '\n'))
+	_ = send(w, problem.Status, "application/problem+json", append(body, '\n'))
 }
 
 func sendJSON(w http.ResponseWriter, answer any) error {
@@ -73,14 +75,16 @@ func sendJSON(w http.ResponseWriter, answer any) error {
 	if err != nil {
 		return fmt.Errorf("encode the answer: %w", err)
 	}
-	send(w, http.StatusOK, "application/json", append(body, '\n'))
+	_ = send(w, http.StatusOK, "application/json", append(body, '\n'))
 	return nil
 }
 
-func send(w http.ResponseWriter, status int, contentType string, body []byte) {
+// send returns an error if the client has gone, which few callers need to know.
+func send(w http.ResponseWriter, status int, contentType string, body []byte) error {
 	_ = http.NewResponseController(w).SetWriteDeadline(time.Now().Add(writeTimeout))
 	w.Header().Set("Content-Type", contentType)
 	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	w.WriteHeader(status)
-	_, _ = w.Write(body)
+	_, err := w.Write(body)
+	return err
 }

@@ -61,6 +61,10 @@ func (s *Server) apiRoutes() map[string]route {
 		"/v1/resume":         post(posting(s.resume)),
 		"/v1/cleaning/pause": post(posting(s.pauseCleaning)),
 		"/v1/repair":         post(posting(s.repair)),
+		"/v1/claim":          post(s.serveClaim),
+		"/v1/heartbeat":      post(s.serveHeartbeat),
+		"/v1/finish":         post(posting(s.finish)),
+		"/v1/time":           get(reading(s, s.now)),
 		"/v1/timeline":       get(reading(s, s.timeline), "kind", "key"),
 		"/v1/actions":        actions,
 		"/v1/series":         get(reading(s, s.listSeries), "kind", "state", "tag", "tenant", "key_prefix", "limit", "cursor"),
@@ -79,7 +83,7 @@ func page(serve handler) route { return route{method: http.MethodGet, serve: ser
 
 func file(contentType string, content []byte) handler {
 	return func(w http.ResponseWriter, _ *http.Request) error {
-		send(w, http.StatusOK, contentType, content)
+		_ = send(w, http.StatusOK, contentType, content)
 		return nil
 	}
 }

@@ -69,10 +69,10 @@ type Server struct {
 	tempDir string
 
 	bodyTimeout, catchUpTimeout, readTimeout time.Duration
-	batches, streams                         *semaphore.Weighted
+	batches, streams, claims, heartbeats     *semaphore.Weighted
 
 	ran atomic.Bool
-	// streaming ends the event streams and the waits for operations, which would hold up a shutdown.
+	// streaming ends the event streams, the long polls and the waits for operations, which would hold up a shutdown.
 	streaming  context.Context
 	endStreams context.CancelFunc
 }
@@ -91,6 +91,7 @@ func New(s *scheduler.Scheduler, config Config) (*Server, error) {
 		scheduler: s, logger: cmp.Or(config.Logger, slog.Default()), metrics: config.Metrics, kinds: slices.Clone(config.Kinds),
 		bodyTimeout: bodyTimeout, catchUpTimeout: catchUpTimeout, readTimeout: readTimeout,
 		batches: semaphore.NewWeighted(maxBatches), streams: semaphore.NewWeighted(maxStreams),
+		claims: semaphore.NewWeighted(maxLongPolls), heartbeats: semaphore.NewWeighted(maxLongPolls),
 	}
 	var err error
 	if server.guard, err = newGuard(config.Token, config.AllowedHosts); err != nil {
@@ -123,7 +124,7 @@ func (s *Server) openIndex(dir string) (err error) {
 }
 
 // Run keeps the index and the stats up to date until the context ends, and
-// returns nil then. That also ends the open event streams, so end it before
+// returns nil then. That also ends the open event streams and long polls, so end it before
 // [http.Server.Shutdown], which would wait for them. Commands work without Run.
 // It may be called once.
 func (s *Server) Run(ctx context.Context) error {

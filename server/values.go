@@ -49,8 +49,12 @@ func decodeField(name string, value json.RawMessage, field any) (err error) {
 	case *[]json.RawMessage:
 		*field, err = decodeItems(name, value)
 		return err
+	case *[]string:
+		*field, err = decodeTexts(name, value)
+		return err
 	case *action.Tags:
-		*field, err = decodeTags(name, value)
+		tags, err := decodeTexts(name, value)
+		*field = action.NewTags(tags...)
 		return err
 	case *wire.Wait:
 		if err := field.UnmarshalJSON(value); err != nil {
@@ -145,18 +149,18 @@ func decodeItems(name string, value json.RawMessage) (items []json.RawMessage, e
 	return items, err
 }
 
-func decodeTags(name string, value json.RawMessage) (action.Tags, error) {
+func decodeTexts(name string, value json.RawMessage) ([]string, error) {
 	items, err := decodeItems(name, value)
 	if err != nil {
-		return action.Tags{}, err
+		return nil, err
 	}
-	tags := make([]string, len(items))
+	texts := make([]string, len(items))
 	for i, item := range items {
-		if tags[i], err = decodeText(name, item, "only strings"); err != nil {
-			return action.Tags{}, err
+		if texts[i], err = decodeText(name, item, "only strings"); err != nil {
+			return nil, err
 		}
 	}
-	return action.NewTags(tags...), nil
+	return texts, nil
 }
 
 // checkPayload leaves names and escapes to the payload's reader, which gets these very bytes.

@@ -23,12 +23,12 @@ import (
 const flushTimeout = 5 * time.Second
 
 type serveFlags struct {
-	data       string
-	configPath string
-	keysPath   string
-	webhooks   []string
-	http       httpFlags
-	broker     brokerFlags
+	data             string
+	configPath       string
+	keysPath         string
+	webhooks, pulled []string
+	http             httpFlags
+	broker           brokerFlags
 
 	scheduler                  scheduler.Config
 	retention, lease, shutdown durationFlag
@@ -46,6 +46,7 @@ func (a *app) serveCommand() *cobra.Command {
 It runs its own broker in the data folder, unless --nats names one. Off loopback it
 needs a token in UNLESS_TOKEN. SIGTERM or Ctrl-C stops it once running deliveries end.`,
 		Example: `  unless serve --data data --webhook expire=http://127.0.0.1:8080/expire
+  unless serve --data data --pull expire
   unless serve --nats tls://nats.example.com:4222 --nats-creds unless.creds --config unless.toml`,
 		Args:              takes(),
 		ValidArgsFunction: cobra.NoFileCompletions,
@@ -75,6 +76,7 @@ needs a token in UNLESS_TOKEN. SIGTERM or Ctrl-C stops it once running deliverie
 	flags.StringVar(&f.data, "data", "unless-data", "the `folder` of the embedded broker and the index")
 	flags.StringVar(&f.configPath, "config", "", "a TOML `file` with each kind's target, secret, rate, concurrency and retries")
 	flags.StringArrayVar(&f.webhooks, "webhook", nil, "POST a kind's payloads to a URL, as `KIND=URL`; may be repeated")
+	flags.StringArrayVar(&f.pulled, "pull", nil, "let workers claim this `kind`'s actions over HTTP; may be repeated")
 	flags.StringVar(&f.keysPath, "encryption-keys-file", "", "encrypt payloads with the id:base64 keys in this `file`, or else with those in $UNLESS_ENCRYPTION_KEYS")
 	flags.BoolVar(&f.scheduler.Baggage, "baggage", false, "store the W3C baggage of a schedule's request, and pass it on to the target")
 	flags.StringVar(&f.scheduler.Namespace, "namespace", "default", "keeps applications on one broker apart")
@@ -172,6 +174,11 @@ func (f serveFlags) kinds() (kinds *config.Config, err error) {
 	}
 	for _, flag := range f.webhooks {
 		if err := kinds.SetWebhook(flag); err != nil {
+			return nil, usageError{err}
+		}
+	}
+	for _, name := range f.pulled {
+		if err := kinds.SetPull(name); err != nil {
 			return nil, usageError{err}
 		}
 	}

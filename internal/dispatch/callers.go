@@ -72,9 +72,9 @@ func (cs *callers) wakeSlots() {
 	cs.arrived = make(chan struct{})
 }
 
-// await returns up to most jobs: as soon as it has one and no other is being claimed for it, or when the wait is over.
+// await returns up to most jobs: as soon as it has one and no other is being claimed for it, or when either channel is closed.
 // If the context ends first, it returns that error, and the caller must release the jobs.
-func (cs *callers) await(ctx context.Context, most int, waitOver <-chan struct{}) ([]attempt.Job, error) {
+func (cs *callers) await(ctx context.Context, most int, waitOver, stopping <-chan struct{}) ([]attempt.Job, error) {
 	c := &caller{room: most, changed: clock.NewBell()}
 	cs.mu.Lock()
 	defer cs.mu.Unlock()
@@ -89,7 +89,9 @@ func (cs *callers) await(ctx context.Context, most int, waitOver <-chan struct{}
 		select {
 		case <-c.changed:
 		case <-waitOver:
-			waitOver = nil
+			waitOver, stopping = nil, nil
+		case <-stopping:
+			waitOver, stopping = nil, nil
 		case <-ctx.Done():
 		}
 		cs.mu.Lock()

@@ -17,8 +17,8 @@ import (
 )
 
 const (
-	// shortestPull is the wait of a claim that asks for none. What is due has yet to be fetched, since nothing is claimed ahead.
-	shortestPull   = 250 * time.Millisecond
+	// ShortestPull is the wait of a claim that asks for none. What is due has yet to be fetched, since nothing is claimed ahead.
+	ShortestPull   = 250 * time.Millisecond
 	writesAtOnce   = 64
 	remoteRenewals = 3
 )
@@ -58,8 +58,8 @@ func (q *queue) resize(slots int) {
 }
 
 // Pull claims up to most actions of a kind for a worker in another program. It returns as soon as it has any, and
-// with none after the wait or when Run ends. If the context ends first, whatever was claimed is released.
-func (w *Worker) Pull(ctx context.Context, kind string, most int, wait time.Duration) ([]attempt.Job, error) {
+// with none when waitOver is closed or Run ends. If the context ends first, whatever was claimed is released.
+func (w *Worker) Pull(ctx context.Context, kind string, most int, waitOver <-chan struct{}) ([]attempt.Job, error) {
 	if err := rules.ValidateName("kind", kind); err != nil {
 		return nil, err
 	}
@@ -73,9 +73,7 @@ func (w *Worker) Pull(ctx context.Context, kind string, most int, wait time.Dura
 	if q == nil {
 		return nil, ErrNotRunning
 	}
-	waiting, cancel := context.WithTimeout(q.run.taking, max(wait, shortestPull))
-	defer cancel()
-	jobs, err := q.callers.await(ctx, most, waiting.Done())
+	jobs, err := q.callers.await(ctx, most, waitOver, q.run.taking.Done())
 	if err != nil {
 		w.Release(ctx, jobs)
 		return nil, err

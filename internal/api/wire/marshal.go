@@ -23,6 +23,8 @@ func Marshal(value any) ([]byte, error) {
 		return v.marshal()
 	case *BatchRequest:
 		return v.marshal()
+	case ClaimResult:
+		return v.marshal()
 	case Timeline:
 		return v.marshal()
 	case *Timeline:

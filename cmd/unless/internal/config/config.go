@@ -118,11 +118,30 @@ func (c *Config) SetWebhook(flag string) error {
 	if k.byFlag {
 		return fmt.Errorf("--webhook is given twice for %s, but a kind has one target", name)
 	}
+	if k.pull {
+		return fmt.Errorf("--webhook %s: the configuration has pull = true for that kind, but a kind is either pulled or delivered", name)
+	}
 	if err := checkURL(url); err != nil {
 		return fmt.Errorf("--webhook %s: %w", name, err)
 	}
 	k.url, k.subject, k.byFlag = url, "", true
 	c.kinds[name] = k
+	return nil
+}
+
+// SetPull takes the value of a --pull flag. It keeps the file's other settings for that kind.
+func (c *Config) SetPull(name string) error {
+	if rules.ValidateName("kind", name) != nil {
+		return errors.New("--pull must be one kind, of 1 to 64 letters, digits, '_' or '-'; repeat the flag for more")
+	}
+	if c.kinds == nil {
+		c.kinds = map[string]*kind{}
+	}
+	k := cmp.Or(c.kinds[name], &kind{name: name})
+	if _, conflict := k.conflictWithPull(); conflict != "" {
+		return fmt.Errorf("--pull %s: %s", name, conflict)
+	}
+	k.pull, c.kinds[name] = true, k
 	return nil
 }
 

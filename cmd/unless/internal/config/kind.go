@@ -21,6 +21,7 @@ type kind struct {
 	table  *table
 	byFlag bool
 
+	pull          bool
 	url, secret   string
 	retryAfter    deliver.RetryScope
 	subject       string
@@ -55,16 +56,14 @@ func (c *Config) Install(s *scheduler.Scheduler, shared jetstream.JetStream) err
 }
 
 func (k *kind) install(s *scheduler.Scheduler, shared jetstream.JetStream) error {
-	handler, err := k.handler(shared)
-	if err != nil {
-		return err
-	}
 	defined, err := scheduler.Define[json.RawMessage](s, k.name)
 	if err != nil {
 		return err
 	}
 	options := slices.Clone(k.options)
-	if k.timeout != 0 {
+	if k.timeout != 0 && k.pull {
+		options = append(options, scheduler.Timeout(k.timeout))
+	} else if k.timeout != 0 {
 		// The target's own timeout comes first, as its error says more.
 		options = append(options, scheduler.Timeout(max(k.timeout, k.timeout+time.Second)))
 	}
@@ -76,7 +75,31 @@ func (k *kind) install(s *scheduler.Scheduler, shared jetstream.JetStream) error
 	if k.ownRate.count != 0 {
 		options = append(options, scheduler.Rate(k.ownRate.count, k.ownRate.period))
 	}
+	if k.pull {
+		return defined.AllowPull(options...)
+	}
+	handler, err := k.handler(shared)
+	if err != nil {
+		return err
+	}
 	return defined.Handle(handler, options...)
+}
+
+// conflictWithPull returns a setting that a kind cannot have if its workers pull, and why not.
+func (k *kind) conflictWithPull() (setting, conflict string) {
+	switch {
+	case k.url != "":
+		return "pull", "the kind has a webhook too, but a kind is either pulled or delivered"
+	case k.subject != "":
+		return "pull", "the kind has a subject too, but a kind is either pulled or delivered"
+	case k.secret != "":
+		return k.table.given("secret"), "a secret signs webhooks, but the kind is pulled"
+	case k.retryAfter != "":
+		return "retry_after", "retry_after is about a webhook's answers, but the kind is pulled"
+	case k.table != nil && k.table.values["concurrency"] != nil:
+		return "concurrency", "concurrency is up to each worker that pulls; to limit them all together, use fleet_concurrency"
+	}
+	return "", ""
 }
 
 func (k *kind) handler(shared jetstream.JetStream) (scheduler.Handler[json.RawMessage], error) {
@@ -84,7 +107,7 @@ func (k *kind) handler(shared jetstream.JetStream) (scheduler.Handler[json.RawMe
 	case k.url != "":
 		return deliver.Webhook(deliver.WebhookConfig{URL: k.url, Secret: k.secret, Timeout: k.timeout, RetryAfter: k.retryAfter})
 	case k.subject == "":
-		return nil, &action.InputError{Field: "a target", Problem: "is missing; set webhook or subject, or give --webhook " + k.name + "=URL"}
+		return nil, &action.InputError{Field: "a target", Problem: "is missing; set webhook, subject or pull, or give --webhook " + k.name + "=URL"}
 	case shared == nil:
 		return nil, &action.InputError{Field: "subject", Problem: "can have no listener, as the embedded broker has no port; give --nats or --broker-listen"}
 	}

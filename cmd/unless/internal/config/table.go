@@ -53,6 +53,12 @@ func (t *table) kind() *kind {
 		t.blame("require_stream", "require_stream needs a subject")
 	}
 
+	if k.pull, _ = setting[bool](t, "pull", "true or false"); k.pull {
+		if name, conflict := k.conflictWithPull(); conflict != "" {
+			t.blame(name, "%s", conflict)
+		}
+	}
+
 	k.timeout = t.duration("timeout")
 	k.rate, k.ownRate = t.rates()
 	if each := t.rate("tenant_rate"); each.count != 0 {
