@@ -9,6 +9,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/unless/unless/internal/api/access"
 	"github.com/unless/unless/internal/api/wire"
 	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/engine"
@@ -57,7 +58,7 @@ func (s *Server) scheduleAll(ctx context.Context, items []json.RawMessage) []wir
 	results := make([]wire.ItemResult, len(items))
 	batches := make(map[string]*kindBatch)
 	for place, raw := range items {
-		if err := addItem(batches, place, raw); err != nil {
+		if err := addItem(grantOf(ctx), batches, place, raw); err != nil {
 			results[place].Error = problemOf(err)
 		}
 	}
@@ -86,13 +87,13 @@ func (s *Server) scheduleAll(ctx context.Context, items []json.RawMessage) []wir
 	return results
 }
 
-func addItem(batches map[string]*kindBatch, place int, raw json.RawMessage) error {
+func addItem(grant access.Grant, batches map[string]*kindBatch, place int, raw json.RawMessage) error {
 	var request wire.ScheduleRequest
 	if err := decodeObject("item", raw, &request); err != nil {
 		return err
 	}
 	c := request.Command()
-	if err := cmp.Or(rules.ValidateName("kind", c.Kind), c.Invalid); err != nil {
+	if err := cmp.Or(rules.ValidateName("kind", c.Kind), checkKind(grant, c.Kind), c.Invalid); err != nil {
 		return err
 	}
 	batch := batches[request.Kind]

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/unless/unless/eventstore"
+	"github.com/unless/unless/internal/api/access"
 	"github.com/unless/unless/internal/api/wire"
 	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/rules"
@@ -28,6 +29,7 @@ const (
 // stream sends the log's events to one client.
 type stream struct {
 	w         http.ResponseWriter
+	grant     access.Grant
 	kind, key string
 	places    places
 	pending   bytes.Buffer
@@ -35,7 +37,7 @@ type stream struct {
 
 func (s *Server) serveEvents(w http.ResponseWriter, r *http.Request) (err error) {
 	query := r.URL.Query()
-	st := &stream{w: w, kind: query.Get("kind"), key: query.Get("key")}
+	st := &stream{w: w, grant: grantOf(r.Context()), kind: query.Get("kind"), key: query.Get("key")}
 	if err := rules.ValidateName("kind", st.kind); st.kind != "" && err != nil {
 		return err
 	}
@@ -158,7 +160,7 @@ func (st *stream) add(record eventstore.Record) error {
 		sent = at.partly
 	}
 	*at = place{Position: record.Position()}
-	if st.kind != "" && st.kind != record.Kind || st.key != "" && st.key != record.Key {
+	if !st.grant.Reaches(record.Kind) || st.kind != "" && st.kind != record.Kind || st.key != "" && st.key != record.Key {
 		return nil
 	}
 	for i := sent; i < len(record.Events); i++ {

@@ -1,8 +1,6 @@
 package server
 
 import (
-	"crypto/sha256"
-	"crypto/subtle"
 	"net"
 	"net/http"
 	"net/netip"
@@ -16,34 +14,26 @@ import (
 
 // guard decides who may use the server.
 type guard struct {
-	// token is a hash, so that comparing it tells nothing of its length. It is nil if there is none.
-	token []byte
-	hosts []string
+	credentials credentials
+	hosts       []string
 }
 
-func newGuard(token string, allowedHosts []string) (guard, error) {
-	g := guard{hosts: []string{"localhost"}}
-	for _, host := range allowedHosts {
+func newGuard(config Config) (g guard, err error) {
+	g = guard{hosts: []string{"localhost"}}
+	for _, host := range config.AllowedHosts {
 		if _, _, err := net.SplitHostPort(host); err == nil || host == "" || strings.ContainsAny(host, "/* ") {
 			return g, rules.Refuse("allowed host", "must be a name or an address with no scheme, port or wildcard, not %q", host)
 		}
 		g.hosts = append(g.hosts, hostName(host))
 	}
-	if token == "" {
-		return g, nil
-	}
-	if strings.TrimSpace(token) != token || strings.ContainsFunc(token, func(c rune) bool { return c < ' ' || c == 0x7f }) {
-		return g, rules.Refuse("token", "has a control character, or a space at one end, so no client could send it")
-	}
-	sum := sha256.Sum256([]byte(token))
-	g.token = sum[:]
-	return g, nil
+	g.credentials, err = newCredentials(config.Token, config.Tokens)
+	return g, err
 }
 
 // checkHost stops a page whose own name was pointed at this machine. Such a page has no token.
 func (g guard) checkHost(r *http.Request) error {
 	name := hostName(r.Host)
-	if addr, err := netip.ParseAddr(name); g.token != nil || err == nil && addr.IsLoopback() || slices.Contains(g.hosts, name) {
+	if addr, err := netip.ParseAddr(name); len(g.credentials) > 0 || err == nil && addr.IsLoopback() || slices.Contains(g.hosts, name) {
 		return nil
 	}
 	return newProblem(http.StatusForbidden, wire.CodeForbidden,
@@ -71,26 +61,14 @@ func followsLink(r *http.Request) bool {
 	return r.Method == http.MethodGet && r.Header.Get("Sec-Fetch-Mode") == "navigate" && r.Header.Get("Sec-Fetch-Dest") == "document"
 }
 
-func (g guard) authorized(r *http.Request) bool {
-	if g.token == nil {
-		return true
-	}
-	_, given, _ := r.BasicAuth()
-	if scheme, rest, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
-		given = strings.TrimSpace(rest)
-	}
-	sum := sha256.Sum256([]byte(given))
-	return subtle.ConstantTimeCompare(sum[:], g.token) == 1
-}
-
-func (g guard) admit(w http.ResponseWriter, r *http.Request, path string) error {
+func (g guard) admit(w http.ResponseWriter, r *http.Request, path string, validToken bool) error {
 	if err := g.checkHost(r); err != nil {
 		return err
 	}
 	if err := checkOrigin(r); err != nil && (path != "/" || !followsLink(r)) {
 		return err
 	}
-	if path == healthPath || g.authorized(r) {
+	if path == healthPath || validToken {
 		return nil
 	}
 	w.Header().Add("WWW-Authenticate", `Bearer realm="unless"`)

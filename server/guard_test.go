@@ -87,12 +87,17 @@ func TestHealthTellsItsCauseOnlyToThoseWithTheToken(t *testing.T) {
 	broker := testkit.Broker(t, embedded.Config{Listen: "127.0.0.1:0"})
 	conn := testkit.Must(nats.Connect(broker.URL()))(t)
 	s := testkit.Scheduler(t, testkit.Must(jetstream.New(conn))(t), scheduler.Config{Shards: 1})
-	r := serve(t, s, Config{Token: token}, atRoot)
+	r := serve(t, s, Config{Token: token, Tokens: []Token{
+		{Name: "worker", Secret: "worker", Roles: []Role{RoleWork}},
+		{Name: "limited", Secret: "limited", Roles: []Role{RoleAdmin}, Kinds: []string{"k"}},
+	}}, atRoot)
 	equal(t, "health", get[wire.Status](r, "/healthz?probe=1").Status, "ok")
 	equal(t, "HEAD", r.do(http.MethodHead, "/healthz", "").status, http.StatusOK)
 	r.stop()
 	conn.Close()
-	r.refused(r.do(http.MethodGet, "/healthz", ""), http.StatusServiceUnavailable, "", "send the token")
+	for _, name := range []string{"", "worker", "limited"} {
+		r.refused(r.as(name, "/healthz", ""), http.StatusServiceUnavailable, "", "send the token")
+	}
 	r.refused(r.do(http.MethodGet, "/healthz", "", "Authorization", "Bearer "+token), http.StatusServiceUnavailable, "", "not reachable")
 	r.refused(r.do(http.MethodGet, "/v1/timeline?kind=k&key=a", "", "Authorization", "Bearer "+token), http.StatusServiceUnavailable, "", "closed")
 }

@@ -18,6 +18,7 @@ func (s *Server) list(ctx context.Context, query url.Values) (wire.Page, error) 
 	if err != nil {
 		return wire.Page{}, err
 	}
+	filter.Within = grantOf(ctx).Kinds
 	behind := s.indexLags(ctx)
 	page, err := s.index.List(ctx, filter)
 	return wire.Page{Actions: showAll(page.Actions, showAction), NextCursor: page.Cursor, CatchingUp: behind}, err
@@ -31,7 +32,7 @@ func (s *Server) listSeries(ctx context.Context, query url.Values) (wire.SeriesP
 	behind := s.indexLags(ctx)
 	page, err := s.index.ListSeries(ctx, index.SeriesFilter{
 		Kind: query.Get("kind"), State: action.SeriesState(query.Get("state")), KeyPrefix: query.Get("key_prefix"),
-		Labels: labelsOf(query), Limit: limit, Cursor: query.Get("cursor"),
+		Labels: labelsOf(query), Limit: limit, Cursor: query.Get("cursor"), Within: grantOf(ctx).Kinds,
 	})
 	return wire.SeriesPage{Series: showAll(page.Series, showSeries), NextCursor: page.Cursor, CatchingUp: behind}, err
 }

@@ -9,9 +9,11 @@ import (
 	"time"
 
 	"github.com/unless/unless/eventstore"
+	"github.com/unless/unless/internal/api/access"
 	"github.com/unless/unless/internal/api/wire"
 	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/engine"
+	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/rules"
 )
 
@@ -65,10 +67,26 @@ func (s *Server) operation(ctx context.Context, query url.Values) (wire.Operatio
 		return wire.Operation{}, rules.Refuse("id", "is missing")
 	}
 	operation, err := engine.Of(s.scheduler).Operation(ctx, id)
+	if err == nil {
+		err = s.checkOperation(ctx, id)
+	}
 	if errors.Is(err, eventstore.ErrNotFound) {
 		return wire.Operation{}, newProblem(http.StatusNotFound, wire.CodeNotFound, "there is no operation %.100q, or its retention has ended", id)
 	}
 	return showOperation(operation), err
+}
+
+// checkOperation hides an operation that the caller may not read and could not have begun, as if there were none.
+func (s *Server) checkOperation(ctx context.Context, id string) error {
+	grant := grantOf(ctx)
+	if grant.HasAny(access.Read) && !grant.Limited() {
+		return nil
+	}
+	stored, err := eventlog.Of(s.scheduler.Store()).Operation(ctx, id)
+	if err == nil && (!grant.Reaches(stored.Kind) || stored.Erase && !grant.HasAny(access.Read)) {
+		return eventstore.ErrNotFound
+	}
+	return err
 }
 
 func showOperation(o engine.Operation) wire.Operation {

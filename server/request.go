@@ -14,7 +14,7 @@ import (
 	"github.com/unless/unless/internal/rules"
 )
 
-// readBody fills the struct that request points to from a body of at most limit bytes.
+// readBody fills the struct that request points to from a body of at most limit bytes, and checks that the caller may send it.
 func readBody(w http.ResponseWriter, r *http.Request, limit int64, request any) error {
 	tooLarge := func() error {
 		closeAfterAnswer(w, r)
@@ -34,7 +34,10 @@ func readBody(w http.ResponseWriter, r *http.Request, limit int64, request any) 
 	case int64(len(body)) > limit:
 		return tooLarge()
 	}
-	return decodeBody(body, request)
+	if err := decodeBody(body, request); err != nil {
+		return err
+	}
+	return checkBody(grantOf(r.Context()), request)
 }
 
 // closeAfterAnswer makes a refusal quick: net/http would otherwise wait for the rest of the body first.

@@ -12,6 +12,7 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
+	"github.com/unless/unless/internal/api/access"
 	"github.com/unless/unless/internal/api/wire"
 )
 
@@ -132,7 +133,9 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.ContentLength != 0 {
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(s.bodyTimeout))
 	}
-	serve, err := s.find(w, r)
+	grant, validToken := s.guard.credentials.identify(r)
+	r = withGrant(r, grant)
+	serve, err := s.find(w, r, validToken)
 	if err != nil {
 		closeAfterAnswer(w, r)
 	} else {
@@ -143,10 +146,10 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	}
 }
 
-func (s *Server) find(w http.ResponseWriter, r *http.Request) (handler, error) {
+func (s *Server) find(w http.ResponseWriter, r *http.Request, validToken bool) (handler, error) {
 	// A prefix may have been stripped with its slash or without.
 	path := "/" + strings.TrimPrefix(r.URL.Path, "/")
-	if err := s.guard.admit(w, r, path); err != nil {
+	if err := s.guard.admit(w, r, path, validToken); err != nil {
 		return nil, err
 	}
 	found, ok := s.routes[path]
@@ -156,20 +159,30 @@ func (s *Server) find(w http.ResponseWriter, r *http.Request) (handler, error) {
 	case r.Method != found.method && (r.Method != http.MethodHead || found.method != http.MethodGet):
 		w.Header().Set("Allow", strings.Replace(found.method, http.MethodGet, "GET, HEAD", 1))
 		return nil, newProblem(http.StatusMethodNotAllowed, wire.CodeMethodNotAllowed, "%s takes the method %s, not %.20s", path, found.method, r.Method)
-	case found.anyQuery:
-		return found.serve, nil
 	}
-	return found.serve, checkQuery(r.URL.RawQuery, found.parameters, found.repeatable)
+	grant := grantOf(r.Context())
+	if err := checkRoute(grant, path); err != nil || found.anyQuery {
+		return found.serve, err
+	}
+	if err := checkQuery(r.URL.RawQuery, found.parameters, found.repeatable); err != nil {
+		return nil, err
+	}
+	// A read that names no kind is narrowed to the token's kinds by its handler.
+	if kind := r.URL.Query().Get("kind"); kind != "" {
+		return found.serve, checkKind(grant, kind)
+	}
+	return found.serve, nil
 }
 
 func (s *Server) serveHealth(w http.ResponseWriter, r *http.Request) error {
+	grant := grantOf(r.Context())
 	switch err := s.scheduler.Health(r.Context()); {
 	case err == nil:
 		return sendJSON(w, wire.Status{Status: "ok"})
-	case s.guard.authorized(r):
+	case grant.HasAny(access.Read) && !grant.Limited():
 		return unavailable("%s", strings.TrimPrefix(err.Error(), "unless: "))
 	}
-	return unavailable("the scheduler is not healthy; send the token to learn why")
+	return unavailable("the scheduler is not healthy; to learn why, send the token, or one that may read every kind")
 }
 
 func (s *Server) serveMetrics(w http.ResponseWriter, r *http.Request) error {

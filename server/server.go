@@ -2,7 +2,7 @@
 //
 // Any path prefix will do, with [http.StripPrefix]. The caller owns the listener, TLS
 // and the time allowed for a request's header. A server that can be reached from
-// another machine needs a [Config.Token], or authentication in front of it.
+// another machine needs a [Config.Token] or [Config.Tokens], or authentication in front of it.
 package server
 
 import (
@@ -42,6 +42,9 @@ type Config struct {
 	// Token, if set, is needed for everything but /healthz: as a bearer token, or
 	// as the password of basic authentication, for which a browser asks.
 	Token string
+	// Tokens are accepted besides Token, which may do everything. Each has its own
+	// roles and kinds. With any of them a token is needed, even if Token is empty.
+	Tokens []Token
 	// AllowedHosts has the host names, without a port, that a server with no
 	// token answers to besides localhost and the loopback addresses.
 	AllowedHosts []string
@@ -94,7 +97,7 @@ func New(s *scheduler.Scheduler, config Config) (*Server, error) {
 		claims: semaphore.NewWeighted(maxLongPolls), heartbeats: semaphore.NewWeighted(maxLongPolls),
 	}
 	var err error
-	if server.guard, err = newGuard(config.Token, config.AllowedHosts); err != nil {
+	if server.guard, err = newGuard(config); err != nil {
 		return nil, err
 	}
 	if server.routes, err = assetRoutes(); err != nil {

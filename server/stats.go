@@ -81,6 +81,7 @@ func (s *Server) stats(ctx context.Context, _ url.Values) (wire.Stats, error) {
 	for _, kind := range read {
 		kinds[kind.Kind] = kind
 	}
+	maps.DeleteFunc(kinds, func(name string, _ projections.KindStats) bool { return !grantOf(ctx).Reaches(name) })
 	stats.Kinds = make([]wire.KindStats, len(kinds))
 	group, ctx := errgroup.WithContext(ctx)
 	group.SetLimit(kindsAtOnce)
@@ -95,6 +96,10 @@ func (s *Server) stats(ctx context.Context, _ url.Values) (wire.Stats, error) {
 
 // storage returns nil if the broker does not answer. The other stats are still worth having.
 func (s *Server) storage(ctx context.Context) *wire.Storage {
+	// The storage is that of all kinds together.
+	if grantOf(ctx).Limited() {
+		return nil
+	}
 	read, err := eventlog.Of(s.scheduler.Store()).Namespace().Storage(ctx)
 	if err != nil {
 		if !errors.Is(err, context.Canceled) {

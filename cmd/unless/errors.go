@@ -96,6 +96,9 @@ func hintFor(err error) string {
 	case wire.CodeUnauthorized:
 		return "Set UNLESS_TOKEN to the server's token."
 	case wire.CodeForbidden:
+		if strings.HasPrefix(problem.Detail, wire.DeniedPrefix) {
+			return "Set UNLESS_TOKEN to a token that may do this, or change this one's roles or kinds in the server's configuration."
+		}
 		return "Use the server's loopback address, or start it with --allow-host or UNLESS_TOKEN."
 	case wire.CodeNoRoute:
 		return "Check the path in --server, and that the server is as new as this program."

@@ -43,14 +43,14 @@ func (f *httpFlags) addTo(cmd *cobra.Command) {
 }
 
 // listen returns the listener and its URL. Without a token, it never binds an address off loopback.
-func (f *httpFlags) listen(token string) (listener net.Listener, url string, err error) {
+func (f *httpFlags) listen(hasToken bool) (listener net.Listener, url string, err error) {
 	address, err := net.ResolveTCPAddr("tcp", f.address)
 	if err != nil {
 		return nil, "", usagef("--listen must be host:port, such as %s: %w", defaultAddress, err)
 	}
-	if token == "" && !address.IP.IsLoopback() {
+	if !hasToken && !address.IP.IsLoopback() {
 		return nil, "", withHint(fmt.Errorf("%s can be reached from other machines, so the server needs a token", f.address),
-			"Set one with: export UNLESS_TOKEN=$(openssl rand -hex 32). Or listen on %s.", defaultAddress)
+			"Set one with: export UNLESS_TOKEN=$(openssl rand -hex 32). Or name tokens in the --config file, or listen on %s.", defaultAddress)
 	}
 	var secure *tls.Config
 	if f.certFile != "" {

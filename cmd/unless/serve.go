@@ -44,7 +44,8 @@ func (a *app) serveCommand() *cobra.Command {
 		Long: `Run the server: the HTTP API, the dashboard and the deliveries.
 
 It runs its own broker in the data folder, unless --nats names one. Off loopback it
-needs a token in UNLESS_TOKEN. SIGTERM or Ctrl-C stops it once running deliveries end.`,
+needs a token, in UNLESS_TOKEN or in the --config file.
+SIGTERM or Ctrl-C stops it once running deliveries end.`,
 		Example: `  unless serve --data data --webhook expire=http://127.0.0.1:8080/expire
   unless serve --data data --pull expire
   unless serve --nats tls://nats.example.com:4222 --nats-creds unless.creds --config unless.toml`,
@@ -74,7 +75,7 @@ needs a token in UNLESS_TOKEN. SIGTERM or Ctrl-C stops it once running deliverie
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&f.data, "data", "unless-data", "the `folder` of the embedded broker and the index")
-	flags.StringVar(&f.configPath, "config", "", "a TOML `file` with each kind's target, secret, rate, concurrency and retries")
+	flags.StringVar(&f.configPath, "config", "", "a TOML `file` with each kind's target, secret, rate, concurrency and retries, and the named tokens")
 	flags.StringArrayVar(&f.webhooks, "webhook", nil, "POST a kind's payloads to a URL, as `KIND=URL`; may be repeated")
 	flags.StringArrayVar(&f.pulled, "pull", nil, "let workers claim this `kind`'s actions over HTTP; may be repeated")
 	flags.StringVar(&f.keysPath, "encryption-keys-file", "", "encrypt payloads with the id:base64 keys in this `file`, or else with those in $UNLESS_ENCRYPTION_KEYS")
@@ -108,7 +109,7 @@ func (a *app) serve(ctx context.Context, f serveFlags) (err error) {
 	if f.scheduler.Codec, err = config.LoadCodec(f.keysPath); err != nil {
 		return err
 	}
-	listener, address, err := f.http.listen(token)
+	listener, address, err := f.http.listen(token != "" || len(kinds.Tokens()) > 0)
 	if err != nil {
 		return err
 	}
@@ -136,7 +137,7 @@ func (a *app) serve(ctx context.Context, f serveFlags) (err error) {
 		return err
 	}
 	api, err := server.New(s, server.Config{
-		IndexDir: filepath.Join(f.data, "index", f.scheduler.Namespace), Token: token,
+		IndexDir: filepath.Join(f.data, "index", f.scheduler.Namespace), Token: token, Tokens: kinds.Tokens(),
 		AllowedHosts: f.http.allowedHosts, Kinds: kinds.Kinds(), Metrics: signals.Metrics,
 	})
 	if err != nil {

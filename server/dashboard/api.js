@@ -12,6 +12,7 @@ async function request(path, options) {
   }
   if (response.ok) return response;
   const problem = await response.json().catch(() => ({}));
+  if (problem.code === 'forbidden') problem.detail = `This is not allowed: ${problem.detail}.`;
   throw Object.assign(new Error(problem.detail ?? `The server answered ${response.status}.`), { code: problem.code });
 }
 

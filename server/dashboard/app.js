@@ -56,7 +56,7 @@ async function refresh() {
   // A key's page is of use even while the figures cannot be had.
   const figures = stats.value ?? { now: new Date().toISOString(), kinds: [] };
   const error = data.reason ?? stats.reason;
-  show(trouble, error && `${error.message.replace(/\.?$/, '.')} The page keeps trying.`);
+  show(trouble, error && (error.code === 'forbidden' ? error.message : `${error.message.replace(/\.?$/, '.')} The page keeps trying.`));
   pulse.textContent = error ? 'Not live' : figures.catching_up ? 'Catching up' : 'Live';
   pulse.className = `pulse ${error ? 'bad' : figures.catching_up ? 'warn' : 'good'}`;
   if (data.reason || (stats.reason && !page.load)) return;

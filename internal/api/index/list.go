@@ -16,6 +16,7 @@ const maxScan = 10_000
 // Filter chooses a page. A zero field lets everything through.
 type Filter struct {
 	Kind      string
+	Within    Within
 	States    []action.State
 	Labels    Labels
 	KeyPrefix string

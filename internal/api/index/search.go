@@ -2,6 +2,7 @@ package index
 
 import (
 	"bytes"
+	"cmp"
 	"database/sql"
 	"fmt"
 	"math"
@@ -68,7 +69,7 @@ func (s search) byKey() bool { return s.KeyPrefix != "" }
 
 func (s search) arguments(budget int) []any {
 	return append(s.Labels.arguments(),
-		sql.Named("kind", s.Kind), sql.Named("due_from", s.dueFrom), sql.Named("due_to", s.dueTo),
+		s.Within.argument(), sql.Named("kind", s.Kind), sql.Named("due_from", s.dueFrom), sql.Named("due_to", s.dueTo),
 		sql.Named("after_key", s.after.key), sql.Named("after_due", s.after.due), sql.Named("after_place", s.after.place),
 		// No UTF-8 text has the byte 0xff.
 		sql.Named("end_key", append([]byte(s.KeyPrefix), 0xff)),
@@ -88,19 +89,25 @@ func (s search) walkTimes() string {
 func (s search) walkKeys() string { return s.merge("key", inKeys) + ` ORDER BY key, due, place` }
 
 func (s search) countTimes() string {
-	return `SELECT count(*) FROM (SELECT 1 ` + s.from("due", s.states) + inTimes + ` LIMIT :budget)`
+	return `SELECT count(*) FROM (SELECT 1 ` + s.from("due", "", s.states) + inTimes + ` LIMIT :budget)`
 }
 
 func (s search) sortTimes() string {
-	return `SELECT key, due, place, TRUE ` + s.from("due", s.states) + inTimes + ` AND ` + inKeys + ` AND ` + s.passes() +
+	return `SELECT key, due, place, TRUE ` + s.from("due", "", s.states) + inTimes + ` AND ` + inKeys + ` AND ` + s.passes() +
 		` ORDER BY key, due, place LIMIT :page`
 }
 
-// merge has a range for each state, which SQLite merges row by row as they are read.
+// merge has a range for each state, and for each kind of a limited reader, which SQLite merges row by row as they are read.
 func (s search) merge(order, condition string) string {
-	ranges := make([]string, len(s.states))
-	for i := range s.states {
-		ranges[i] = `SELECT key, due, place, ` + s.passes() + ` ` + s.from(order, s.states[i:i+1]) + condition
+	kinds := []string{""}
+	if s.Within != nil && s.Kind == "" && !s.Labels.given() {
+		kinds = s.Within.each()
+	}
+	var ranges []string
+	for _, kind := range kinds {
+		for i := range s.states {
+			ranges = append(ranges, `SELECT key, due, place, `+s.passes()+` `+s.from(order, kind, s.states[i:i+1])+condition)
+		}
 	}
 	return strings.Join(ranges, ` UNION ALL `)
 }
@@ -114,12 +121,16 @@ func (s search) passes() string {
 	return `TRUE`
 }
 
-func (s search) from(order string, states []action.State) string {
+// from takes a condition for one of the kinds that the reader may see, or none for them all.
+func (s search) from(order, kind string, states []action.State) string {
+	where := cmp.Or(kind, s.Within.condition()) + `state IN ` + stateList(states) + ` AND `
 	if s.Labels.given() {
-		return `FROM labels INDEXED BY by_label_` + order + ` WHERE ` + underLabel + ` AND state IN ` + stateList(states) + ` AND `
+		return `FROM labels INDEXED BY by_label_` + order + ` WHERE ` + underLabel + ` AND ` + where
 	}
-	if s.Kind == "" {
-		return `FROM actions INDEXED BY by_` + order + ` WHERE state IN ` + stateList(states) + ` AND `
+	if s.Kind != "" {
+		where = `kind = :kind AND ` + where
+	} else if s.Within == nil {
+		return `FROM actions INDEXED BY by_` + order + ` WHERE ` + where
 	}
-	return `FROM actions INDEXED BY by_kind_` + order + ` WHERE kind = :kind AND state IN ` + stateList(states) + ` AND `
+	return `FROM actions INDEXED BY by_kind_` + order + ` WHERE ` + where
 }

@@ -16,6 +16,7 @@ import (
 // SeriesFilter chooses a page of series. A zero field lets everything through.
 type SeriesFilter struct {
 	Kind      string
+	Within    Within
 	State     action.SeriesState
 	Labels    Labels
 	KeyPrefix string
@@ -88,13 +89,16 @@ func (f SeriesFilter) query() (query string, arguments []any, err error) {
 		states = []action.SeriesState{f.State}
 	}
 	const afterCursor = `(key, kind) > (CAST(:after_key AS BLOB), :after_kind)`
-	from, passes := `series INDEXED BY series_by_key WHERE `+afterCursor, `TRUE`
+	const ofOneKind = `series INDEXED BY series_by_kind_key WHERE key >= CAST(:after_key AS BLOB)
+		AND (key > CAST(:after_key AS BLOB) OR kind > :after_kind)`
+	from, passes, kinds := `series INDEXED BY series_by_key WHERE `+afterCursor, `TRUE`, []string{f.Within.condition()}
 	if f.Kind != "" {
 		if err := rules.ValidateName("kind", f.Kind); err != nil {
 			return "", nil, err
 		}
-		from = `series INDEXED BY series_by_kind_key WHERE kind = :kind AND key >= CAST(:after_key AS BLOB)
-			AND (key > CAST(:after_key AS BLOB) OR kind > :after_kind)`
+		from = ofOneKind + ` AND kind = :kind`
+	} else if f.Within != nil && !f.Labels.given() {
+		from, kinds = ofOneKind, f.Within.each()
 	}
 	if err := f.Labels.check(); err != nil {
 		return "", nil, err
@@ -113,13 +117,15 @@ func (f SeriesFilter) query() (query string, arguments []any, err error) {
 			afterKind, afterKey = kind, key
 		}
 	}
-	ranges := make([]string, len(states))
-	for i, state := range states {
-		ranges[i] = `SELECT key, kind, id, state, recurrence, issued, next, ended, tenant, tags, ` + passes + ` FROM ` + from +
-			` AND key < :end_key AND state = '` + string(state) + `'`
+	var ranges []string
+	for _, kind := range kinds {
+		for _, state := range states {
+			ranges = append(ranges, `SELECT key, kind, id, state, recurrence, issued, next, ended, tenant, tags, `+passes+` FROM `+from+
+				` AND `+kind+`key < :end_key AND state = '`+string(state)+`'`)
+		}
 	}
 	return strings.Join(ranges, ` UNION ALL `) + ` ORDER BY key, kind`, append(f.Labels.arguments(),
-		sql.Named("kind", f.Kind), sql.Named("after_key", afterKey), sql.Named("after_kind", afterKind),
+		f.Within.argument(), sql.Named("kind", f.Kind), sql.Named("after_key", afterKey), sql.Named("after_kind", afterKind),
 		// No UTF-8 text has the byte 0xff.
 		sql.Named("end_key", append([]byte(f.KeyPrefix), 0xff)),
 	), nil

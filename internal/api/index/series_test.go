@@ -88,7 +88,7 @@ func TestTwoActionsOfOneWriteAreBothListed(t *testing.T) {
 func TestEveryListOfSeriesSeeksItsRangeInAnIndex(t *testing.T) {
 	t.Parallel()
 	tx := filled(t, 0, nil)
-	for filter, seek := range map[SeriesFilter]string{
+	for filter, seek := range map[*SeriesFilter]string{
 		{}: "(state=? AND (key,kind)>(?,?) AND key<?)", {Kind: "mail"}: "(kind=? AND state=? AND key>? AND key<?)",
 	} {
 		query, arguments, err := filter.query()

@@ -249,3 +249,6 @@ type Problem struct {
 }
 
 func (p *Problem) Error() string { return p.Detail }
+
+// DeniedPrefix begins the detail of a 403 that a token's roles or kinds caused, and not the request's host or origin.
+const DeniedPrefix = "the token "

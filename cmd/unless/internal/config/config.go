@@ -14,13 +14,15 @@ import (
 	"strings"
 
 	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/server"
 )
 
 const maxFileBytes = 1 << 20
 
-// Config has the kinds that a server delivers. Its zero value has none.
+// Config has the kinds that a server delivers, and its named tokens. Its zero value has none.
 type Config struct {
-	kinds map[string]*kind
+	kinds  map[string]*kind
+	tokens []server.Token
 }
 
 // Mistake is one thing wrong in the file.
@@ -72,19 +74,19 @@ func parse(path string, data []byte, from sources) (*Config, error) {
 		return nil, err
 	}
 	for _, name := range slices.Sorted(maps.Keys(doc.root)) {
-		if name != "kinds" {
-			doc.blame([]string{name}, "%q is unknown: the file holds only [kinds.NAME] tables, and the rest are flags", name)
+		if name != "kinds" && name != "tokens" {
+			doc.blame([]string{name}, "%q is unknown: the file holds only [kinds.NAME] and [tokens.NAME] tables, and the rest are flags", name)
 		}
 	}
 	tables, isTable := doc.root["kinds"].(map[string]any)
 	if !isTable && doc.root["kinds"] != nil {
 		doc.blame([]string{"kinds"}, "kinds must hold a table for each kind, such as [kinds.expire]")
 	}
-	c := &Config{kinds: map[string]*kind{}}
+	c := &Config{kinds: map[string]*kind{}, tokens: readTokens(doc, from)}
 	shared := map[string]*kind{}
 	for _, name := range slices.Sorted(maps.Keys(tables)) {
 		values, isTable := tables[name].(map[string]any)
-		t := &table{doc: doc, name: name, values: values, from: from}
+		t := &table{doc: doc, section: "kinds", name: name, values: values, from: from}
 		if err := rules.ValidateName("the name", name); err != nil {
 			t.blame("", "%s", strings.TrimPrefix(err.Error(), "unless: "))
 			continue

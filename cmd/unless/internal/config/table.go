@@ -21,12 +21,13 @@ const (
 	defaultMaxBackoff = 6 * time.Hour
 )
 
-// table reads one [kinds.NAME].
+// table reads one [kinds.NAME] or [tokens.NAME].
 type table struct {
-	doc    *document
-	name   string
-	values map[string]any
-	from   sources
+	doc     *document
+	section string
+	name    string
+	values  map[string]any
+	from    sources
 	// known has the settings that were asked for. Any other is a mistake.
 	known []string
 }
@@ -83,16 +84,20 @@ func (t *table) kind() *kind {
 		k.options = append(k.options, scheduler.Backoff(cmp.Or(first, min(longest, defaultMinBackoff)), longest))
 	}
 
+	t.blameUnknown()
+	return k
+}
+
+func (t *table) blameUnknown() {
 	for _, name := range slices.Sorted(maps.Keys(t.values)) {
 		if !slices.Contains(t.known, name) {
 			t.blame(name, "%q is unknown; the settings are %s", name, strings.Join(t.known, ", "))
 		}
 	}
-	return k
 }
 
 func (t *table) blame(setting, format string, args ...any) {
-	t.doc.blame([]string{"kinds", t.name, setting}, "kinds.%s: %s", t.name, fmt.Sprintf(format, args...))
+	t.doc.blame([]string{t.section, t.name, setting}, "%s.%s: %s", t.section, t.name, fmt.Sprintf(format, args...))
 }
 
 func setting[T string | int64 | bool](t *table, name, expected string) (value T, set bool) {
