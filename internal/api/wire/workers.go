@@ -87,7 +87,7 @@ func (r ClaimResult) marshal() ([]byte, error) {
 
 func (j Job) marshal() ([]byte, error) {
 	if len(j.Payload) == 0 {
-		return Marshal(j)
+		j.Payload = json.RawMessage("null")
 	}
 	// The outer field hides the job's own, and is left out.
 	return marshalWithPayload(struct {
