@@ -40,6 +40,6 @@ func serveDashboard(w http.ResponseWriter, r *http.Request) error {
 		w.WriteHeader(http.StatusTemporaryRedirect)
 		return nil
 	}
-	send(w, http.StatusOK, "text/html; charset=utf-8", dashboardPage)
+	_ = send(w, http.StatusOK, "text/html; charset=utf-8", dashboardPage)
 	return nil
 }

@@ -56,11 +56,6 @@ func (t RemoteToken) token() Token {
 	return Token{Kind: t.Kind, Key: t.Key, Claim: base64.RawURLEncoding.EncodeToString(hash[:16])}
 }
 
-// claimed stands for the claim's record, so that a read from before it is repeated.
-func (t RemoteToken) claimed() eventlog.Record {
-	return eventlog.Record{Seq: max(t.Seq, 1) - 1, Timeline: rules.Timeline{Kind: t.Kind, Key: t.Key}}
-}
-
 // Job is an attempt that has been claimed for a worker in another program.
 type Job struct {
 	Token      RemoteToken
@@ -88,6 +83,9 @@ func (r *Runner) ClaimRemote(
 	input, err := r.Store.Load(handling, seen, claimed)
 	if a.Payload, a.Progress = input.Payload, input.Progress; err == nil {
 		err = a.decode(handling)
+	}
+	if err == nil && len(a.Payload) > 0 && !json.Valid(a.Payload) {
+		err = errors.New("the payload is not JSON, so no worker can be given it")
 	}
 	if err == nil && claimed.Undo {
 		err = errors.New("a worker that pulls has no undo")
@@ -133,7 +131,7 @@ func (c Claims) RenewRemote(ctx context.Context, t RemoteToken) (Heartbeat, erro
 	if timedOut {
 		record, err = c.Store.Last(ctx, t.Kind, t.Key)
 	} else {
-		record, err = c.Renew(ctx, t.token(), t.claimed(), rules.Progress{})
+		record, err = c.Renew(ctx, t.token(), c.Store.KnownSince(t.Kind, t.Key, t.Seq), rules.Progress{})
 	}
 	switch held, ok := record.Timeline.Attempt(t.token().Claim); {
 	case err != nil && !errors.Is(err, rules.ErrLeaseLost):
@@ -160,7 +158,7 @@ func (c Claims) FinishRemote(ctx context.Context, t RemoteToken, result rules.Fi
 	if result.Ending == rules.EndError || result.Ending == rules.EndPermanent {
 		result.Error = cmp.Or(result.Error, "the worker gave no text for its error")
 	}
-	record, err := c.Finish(ctx, t.token(), t.claimed(), result)
+	record, err := c.Finish(ctx, t.token(), c.Store.KnownSince(t.Kind, t.Key, t.Seq), result)
 	if err == nil {
 		// The token's id is not to be trusted, so the write says which action it was.
 		for _, event := range record.Events {

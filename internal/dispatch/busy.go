@@ -29,11 +29,12 @@ func (w *Worker) onBusy(ctx context.Context, a action.Action, snooze *attempt.Sn
 	var err error
 	if snooze.Holds == attempt.HoldKind {
 		err = w.setBusy(ctx, kind, until)
-	} else if q := w.queueOf(kind); q != nil {
+	} else if q := w.queueOf(kind); q != nil && q.callers == nil {
 		err = q.goFair().Hold(ctx, hint.TenantOf(a.Tenant), until)
 		q.announce()
 	} else {
-		// A worker that pulls may finish through a process that does not serve its kind.
+		// A worker that pulls may finish through any process, so its hold goes the same way as the end of its attempt.
+		w.tenantQueues(kind).ReportHold(hint.TenantOf(a.Tenant), until)
 		err = w.tenantQueues(kind).Hold(ctx, hint.TenantOf(a.Tenant), until)
 		w.Namespace.Nudge(broker.NudgeTenants, []byte(kind))
 	}

@@ -18,6 +18,8 @@ const (
 	maxCallers = 10_000
 	// callerPatience is how long a hint whose caller has left waits for another, before it goes back for other processes.
 	callerPatience = 250 * time.Millisecond
+	// longestLinger is how long a caller that takes no more waits for the claims that are under way for it.
+	longestLinger = 2 * time.Second
 )
 
 var (
@@ -30,6 +32,7 @@ var (
 // so the queue takes hints only while someone waits, and a slot lasts until its job has been handed over.
 type callers struct {
 	resize func(slots int)
+	lease  time.Duration
 
 	mu      sync.Mutex
 	waiting []*caller
@@ -84,9 +87,19 @@ func (cs *callers) await(ctx context.Context, most int, waitOver, stopping <-cha
 	cs.waiting = append(cs.waiting, c)
 	cs.update()
 	cs.wakeSlots()
-	for ctx.Err() == nil && (!c.closed || c.reserved > 0) {
+	var lingered <-chan time.Time
+	for !c.left && ctx.Err() == nil && (!c.closed || c.reserved > 0) {
+		if lingered == nil && len(c.jobs) > 0 {
+			// The leases of its jobs are running, and nothing renews them until the worker has them.
+			lingered = time.After(min(cs.lease/remoteRenewals, longestLinger))
+		} else if lingered == nil && c.closed {
+			lingered = time.After(longestLinger)
+		}
 		cs.mu.Unlock()
+		late := false
 		select {
+		case <-lingered:
+			late = true
 		case <-c.changed:
 		case <-waitOver:
 			waitOver, stopping = nil, nil
@@ -95,7 +108,7 @@ func (cs *callers) await(ctx context.Context, most int, waitOver, stopping <-cha
 		case <-ctx.Done():
 		}
 		cs.mu.Lock()
-		if waitOver == nil {
+		if c.left = late; waitOver == nil {
 			c.closed = true
 			cs.update()
 		}

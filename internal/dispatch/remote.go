@@ -164,15 +164,19 @@ func (w *Worker) renewAll(ctx context.Context, tokens []attempt.RemoteToken) ([]
 // Finish records the result of a remote attempt. A snooze may also hold back others. It needs neither Run nor the kind.
 func (w *Worker) Finish(ctx context.Context, t attempt.RemoteToken, result rules.Finish, holds attempt.Scope) (attempt.Finished, error) {
 	finished, err := w.claims().FinishRemote(ctx, t, result)
-	if err != nil || !finished.Recorded || finished.Repeated {
+	if err != nil || !finished.Recorded {
 		return finished, err
+	}
+	if t.Grant != 0 {
+		// This comes after any hold, since it gives the next turn. A repeat does it too, as the first call may have been cut short.
+		defer w.tenantQueues(t.Kind).Done(fair.Grant{ID: t.Grant})
+	}
+	if finished.Repeated {
+		return finished, nil
 	}
 	w.finished.Add(1)
 	if result.Ending == rules.EndSnooze && holds != attempt.HoldAction && finished.Action.ID != "" {
 		w.onBusy(ctx, finished.Action, &attempt.SnoozeError{For: result.Snooze, Holds: holds})
-	}
-	if t.Grant != 0 {
-		w.tenantQueues(t.Kind).Done(fair.Grant{ID: t.Grant})
 	}
 	w.Telemetry.RecordAttempt(ctx, t.Kind, result.Ending, w.Clock.Now().Sub(time.UnixMicro(t.StartedAt)))
 	if result.Ending == rules.EndError || result.Ending == rules.EndPermanent {

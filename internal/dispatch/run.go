@@ -94,7 +94,7 @@ func (w *Worker) Run(ctx context.Context) error {
 func (w *Worker) serveKind(k *kind) {
 	q := &queue{name: "kind " + k.name, subject: w.Namespace.RunQueue(k.name), consumer: kindConsumerName(k.name), kind: *k, gate: k.limits.Open()}
 	if k.pulled {
-		q.gate, q.callers = k.limits.OpenClosed(), &callers{resize: q.resize, arrived: make(chan struct{})}
+		q.gate, q.callers = k.limits.OpenClosed(), &callers{resize: q.resize, lease: w.Lease, arrived: make(chan struct{})}
 	}
 	w.serve(q)
 }

@@ -5,7 +5,19 @@ import (
 	"slices"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/rules"
 )
+
+var attemptEndings = []action.EventType{action.TaskCompleted, action.TaskDeferred, action.TaskFailed, action.TaskAborted}
+
+// KnownSince returns a record to pass to [Store.ExecuteAfter], for a caller that knows only the sequence of one. It is the
+// cached record if that is as new. Otherwise it has only the sequence, so that a read from a replica that lags behind it is repeated.
+func (s *Store) KnownSince(kind, key string, seq uint64) Record {
+	if cached, ok := s.recall(s.locate(kind, key), seq); ok {
+		return cached
+	}
+	return Record{Seq: seq, Timeline: rules.Timeline{Kind: kind, Key: key}}
+}
 
 // EndOfAttempt returns the event that ended an action's attempt with this claim, or nil if the history shows none.
 // It reads back from the timeline's last record as far as the claim's.
@@ -15,9 +27,9 @@ func (s *Store) EndOfAttempt(ctx context.Context, last Record, id, claim string,
 	look := func(event *action.Event) bool {
 		switch {
 		case event == nil || event.ActionID != id || event.Attempt == 0:
-		case event.Lease == nil:
+		case slices.Contains(attemptEndings, event.Type):
 			ending = event
-		case event.Lease.Claim == claim:
+		case event.Lease != nil && event.Lease.Claim == claim:
 			return true
 		}
 		return false

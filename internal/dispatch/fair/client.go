@@ -213,8 +213,15 @@ func (c *Client) HandOver(g Grant) {
 }
 
 // Done frees the place of a grant that was handed over. If this is lost, the dispatcher finds within seconds that the attempt has no lease.
-func (q Queues) Done(g Grant) {
-	data, _ := json.Marshal(report{Done: []uint64{g.ID}}) // Numbers cannot fail.
+func (q Queues) Done(g Grant) { q.report(report{Done: []uint64{g.ID}}) }
+
+// ReportHold tells the dispatcher of a hold at once. It would otherwise read it from DUE only after a [Queues.Done] that follows.
+func (q Queues) ReportHold(tenant hint.Tenant, until time.Time) {
+	q.report(report{Holds: []hold{{tenant, until.UnixNano()}}})
+}
+
+func (q Queues) report(r report) {
+	data, _ := json.Marshal(r) // Numbers cannot fail.
 	_ = q.JS.Conn().Publish(q.reportSubject(), data)
 }
 
