@@ -25,6 +25,8 @@ var document = sync.OnceValues(func() (*openapi3.T, error) {
 	if err != nil {
 		return nil, err
 	}
+	// A schema with no type allows null, but this library wants to be told so, in a way that linters refuse.
+	doc.Components.Schemas["Payload"].Value.Nullable = true
 	for _, schema := range doc.Components.Schemas {
 		if len(schema.Value.Properties) > 0 {
 			schema.Value.WithoutAdditionalProperties()
