@@ -1,0 +1,166 @@
+"""Requests: their stamps, their errors, and when they are repeated."""
+
+import logging
+import random
+import threading
+import time
+from collections.abc import Mapping
+from contextlib import suppress
+from datetime import UTC, datetime, timedelta
+from email.utils import parsedate_to_datetime
+from typing import Any, Literal, TypeVar
+
+import httpx
+import msgspec
+
+from . import wire
+from ._transport import Settings, Transport
+from ._values import MICROSECOND, decode, to_wire
+from .errors import APIError, UnknownOutcomeError, UnlessError, UnreachableError
+
+T = TypeVar("T")
+
+log = logging.getLogger("unless")
+
+_NOT_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
+_CLOCK_TICK = 0.02  # The coarsest monotonic clock, that of Windows, ticks more often than this.
+
+
+class Backoff:
+    """Waits that double up to 5 s, and are never shorter than a Retry-After."""
+
+    def __init__(self) -> None:
+        self._limit = 0.05
+
+    def after(self, error: Exception) -> float:
+        self._limit = min(self._limit * 2, 5)
+        return max(
+            random.uniform(self._limit / 2, self._limit), error.retry_after if isinstance(error, APIError) else 0
+        )
+
+
+def is_transient(error: Exception) -> bool:
+    return not isinstance(error, APIError) or error.status in (408, 429, 500, 502, 503, 504)
+
+
+def _may_have_landed(error: Exception) -> bool:
+    if isinstance(error, APIError):
+        return error.status >= 500 and error.code not in ("unavailable", "storage_full")
+    return not isinstance(error.__cause__, _NOT_SENT)
+
+
+def _retry_after(headers: httpx.Headers) -> float:
+    value = headers.get("Retry-After", "")
+    if value.isdecimal():
+        return float(value)
+    with suppress(ValueError, TypeError):
+        # The answer's own date comes first, because the local clock may be wrong.
+        now = parsedate_to_datetime(headers["Date"]) if "Date" in headers else datetime.now(UTC)
+        return max((parsedate_to_datetime(value) - now).total_seconds(), 0)
+    return 0
+
+
+class API:
+    def __init__(self, settings: Settings, transport: Transport) -> None:
+        self.settings = settings
+        self.transport = transport
+        self._stamp_lock = threading.Lock()
+        self._last_stamp = datetime.min.replace(tzinfo=UTC)
+
+    async def open(self, method: str, path: str, fields: Mapping[str, Any], timeout: float) -> httpx.Response:
+        """Send one request, and return its successful answer unread."""
+        build = self.transport.http.build_request
+        if method == "GET":
+            request = build(method, path, params=fields, timeout=timeout)
+        else:
+            request = build(method, path, content=msgspec.json.encode(fields), timeout=timeout)
+        response = await self.transport.open(request)
+        if response.is_success:
+            return response
+        wait = _retry_after(response.headers)
+        try:
+            problem = decode(await self._read(response), wire.Problem)
+        except msgspec.DecodeError:
+            raise APIError(response.status_code, response.reason_phrase, retry_after=wait) from None
+        raise APIError(response.status_code, problem.detail, problem.code, problem.field, wait)
+
+    async def _read(self, response: httpx.Response) -> bytes:
+        return b"".join([chunk async for chunk in self.transport.chunks(response)])
+
+    async def once(
+        self, method: str, path: str, fields: Mapping[str, Any], answer: type[T], timeout: float | None = None
+    ) -> T:
+        try:
+            response = await self.open(method, path, fields, timeout or self.settings.timeout)
+            return decode(await self._read(response), answer)
+        except (httpx.RequestError, msgspec.DecodeError) as error:
+            raise UnreachableError(f"no usable answer to {path}: {error!r}") from error
+
+    async def _pause(self, backoff: Backoff, error: UnlessError, began: float) -> bool:
+        """Wait before another try, or report that there is to be none."""
+        wait = backoff.after(error)
+        if not is_transient(error) or time.monotonic() + wait > began + self.settings.retry_for:
+            return False
+        await self.transport.sleep(wait)
+        return True
+
+    async def read(
+        self, path: str, fields: Mapping[str, object], answer: type[T], method: Literal["GET", "POST"] = "GET"
+    ) -> T:
+        backoff, began = Backoff(), time.monotonic()
+        while True:
+            try:
+                return await self.once(method, path, to_wire(fields), answer)
+            except UnlessError as error:
+                if not await self._pause(backoff, error, began):
+                    raise
+
+    async def command(self, path: str, fields: Mapping[str, object], answer: type[T], *, repeatable: bool = False) -> T:
+        """Send a command. Once it may have landed, it is sent again only if it is repeatable."""
+        body = to_wire(fields)
+        backoff, began, in_doubt = Backoff(), time.monotonic(), False
+        timeout = self.settings.timeout + (60 if body.get("wait") else 0)
+        while True:
+            try:
+                return await self.once("POST", path, body, answer, timeout)
+            except UnlessError as error:
+                in_doubt = in_doubt or _may_have_landed(error)
+                if (repeatable or not in_doubt) and await self._pause(backoff, error, began):
+                    continue
+                if in_doubt:
+                    message = f"{path} may have been recorded: {error}"
+                    raise UnknownOutcomeError(message, body.get("id"), body.get("issued_at")) from error
+                raise
+
+    async def stamped(self, path: str, fields: Mapping[str, object], answer: type[T]) -> T:
+        """Send a command whose stamp makes it safe to repeat."""
+        body = to_wire(fields)
+        await self.stamp([body])
+        return await self.command(path, body, answer, repeatable=True)
+
+    async def stamp(self, bodies: list[dict[str, Any]]) -> None:
+        """Give strictly rising stamps to the commands that have none.
+
+        Each call reads the server's clock afresh, so its stamp lies between the call's start and its end.
+        Calls that follow one another are then in order across processes too, which a cached offset cannot promise.
+        """
+        unstamped = [body for body in bodies if "issued_at" not in body]
+        if not unstamped:
+            return
+        now = await self._time_of_call()
+        with self._stamp_lock:
+            for body in unstamped:
+                self._last_stamp = max(now, self._last_stamp + MICROSECOND)
+                body.update(to_wire({"issued_at": self._last_stamp}))
+
+    async def _time_of_call(self) -> datetime:
+        backoff, began, outage = Backoff(), time.monotonic(), 0.0
+        while True:
+            try:
+                answer = await self.once("GET", "/v1/time", {}, wire.TimeResult)
+                # A cancel that was given in time must not become late by waiting for the server.
+                return answer.now - timedelta(seconds=outage)
+            except UnlessError as error:
+                if not await self._pause(backoff, error, began):
+                    raise
+                outage = max(time.monotonic() - began - _CLOCK_TICK, 0)

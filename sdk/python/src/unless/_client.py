@@ -1,0 +1,167 @@
+"""The async client, and the commands and lists that span kinds."""
+
+import ssl
+from collections.abc import AsyncGenerator, Callable, Sequence
+from datetime import datetime
+from typing import Any, Self, TypeVar, overload
+
+from . import _events, wire
+from ._api import API, log
+from ._kind import AsyncKind
+from ._transport import AsyncTransport, Settings, Transport
+from ._values import Duration, Time
+
+T = TypeVar("T")
+Page = TypeVar("Page", wire.Page, wire.SeriesPage)
+
+
+class AsyncUnless:
+    """A client for asyncio.
+
+    `timeout` limits the wait for one answer, and `retry_for` the time in which a call is tried again,
+    both in seconds. `verify` is for private certificates.
+    """
+
+    _transport: Callable[[Settings], Transport] = AsyncTransport
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        token: str | None = None,
+        timeout: float = 35,
+        retry_for: float = 60,
+        verify: ssl.SSLContext | None = None,
+    ) -> None:
+        settings = Settings(url, token, timeout, retry_for, verify)
+        self._api = API(settings, type(self)._transport(settings))
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.aclose()
+
+    async def aclose(self) -> None:
+        await self._api.transport.close()
+
+    @overload
+    def kind(self, name: str, payload: type[T]) -> AsyncKind[T]: ...
+    @overload
+    def kind(self, name: str, payload: Any = ...) -> AsyncKind[Any]: ...
+    def kind(self, name: str, payload: Any = Any) -> AsyncKind[Any]:
+        """Name a kind. Its payload may be a dataclass, a TypedDict, or any other type that msgspec reads."""
+        return AsyncKind(self._api, name, payload)
+
+    async def cancel_all(
+        self,
+        *,
+        tag: str | None = None,
+        tenant: str | None = None,
+        kind: str | None = None,
+        issued_at: datetime | None = None,
+        force: bool = False,
+        reason: str | None = None,
+        wait: Duration | bool = False,
+    ) -> wire.Operation:
+        """Cancel all that has the tag or the tenant. The operation goes on after `wait` runs out."""
+        body = dict(tag=tag, tenant=tenant, kind=kind, issued_at=issued_at, force=force, reason=reason, wait=wait)
+        return await self._api.stamped("/v1/cancel/all", body, wire.Operation)
+
+    async def erase_all(
+        self,
+        *,
+        tag: str | None = None,
+        tenant: str | None = None,
+        kind: str | None = None,
+        issued_at: datetime | None = None,
+        wait: Duration | bool = False,
+    ) -> wire.Operation:
+        """Erase every key that has the tag or the tenant."""
+        body = dict(tag=tag, tenant=tenant, kind=kind, issued_at=issued_at, wait=wait)
+        return await self._api.stamped("/v1/erase/all", body, wire.Operation)
+
+    async def operation(self, id: str) -> wire.Operation:
+        """Read the progress of a cancel-all or an erase-all."""
+        return await self._api.read("/v1/operation", {"id": id}, wire.Operation)
+
+    async def actions(
+        self,
+        *,
+        kind: str | None = None,
+        state: wire.State | Sequence[wire.State] | None = None,
+        tag: str | None = None,
+        tenant: str | None = None,
+        key_prefix: str | None = None,
+        due_from: datetime | None = None,
+        due_to: datetime | None = None,
+        page_size: int | None = None,
+    ) -> AsyncGenerator[wire.Action, None]:
+        """List the actions that pass every filter, through all pages."""
+        states = state if state is None or isinstance(state, str) else ",".join(state)
+        query = dict(kind=kind, state=states, tag=tag, tenant=tenant, key_prefix=key_prefix, limit=page_size)
+        async for page in self._pages("/v1/actions", {**query, "due_from": due_from, "due_to": due_to}, wire.Page):
+            for action in page.actions:
+                yield action
+
+    async def series(
+        self,
+        *,
+        kind: str | None = None,
+        state: wire.SeriesState | None = None,
+        tag: str | None = None,
+        tenant: str | None = None,
+        key_prefix: str | None = None,
+        page_size: int | None = None,
+    ) -> AsyncGenerator[wire.Series, None]:
+        """List the series that pass every filter, through all pages."""
+        query = dict(kind=kind, state=state, tag=tag, tenant=tenant, key_prefix=key_prefix, limit=page_size)
+        async for page in self._pages("/v1/series", {**query}, wire.SeriesPage):
+            for series in page.series:
+                yield series
+
+    async def _pages(self, path: str, query: dict[str, object], answer: type[Page]) -> AsyncGenerator[Page, None]:
+        while True:
+            page = await self._api.read(path, query, answer)
+            if page.catching_up:
+                log.warning("the server's index is catching up, so %s may miss recent changes", path)
+            yield page
+            if not page.next_cursor:
+                return
+            query["cursor"] = page.next_cursor
+
+    def events(
+        self, *, kind: str | None = None, key: str | None = None, cursor: str | None = None
+    ) -> AsyncGenerator[wire.StreamEvent, None]:
+        """Follow events from the first read, from an event's `cursor`, or from "start". It reconnects by itself."""
+        return _events.follow(self._api, kind, key, cursor)
+
+    async def preview(
+        self,
+        *,
+        cron: str | None = None,
+        every: Duration | None = None,
+        tz: str | None = None,
+        at: datetime | None = None,
+        until: datetime | None = None,
+        count: int | None = None,
+    ) -> list[Time]:
+        """Give the times at which a series would fire."""
+        body = dict(cron=cron, every=every, tz=tz, at=at, until=until, count=count)
+        return (await self._api.read("/v1/preview", body, wire.PreviewResult, "POST")).times
+
+    async def stats(self) -> wire.Stats:
+        """Read each kind's counts and backlog."""
+        return await self._api.read("/v1/stats", {}, wire.Stats)
+
+    async def pause_cleaning(self, duration: Duration) -> wire.CleaningPauseResult:
+        """Remove nothing from the log for that long, as during a backup. Zero resumes."""
+        return await self._api.command("/v1/cleaning/pause", {"for": duration}, wire.CleaningPauseResult)
+
+    async def repair(self) -> wire.Status:
+        """Start a repair of the timers from the log."""
+        return await self._api.command("/v1/repair", {}, wire.Status)
+
+    async def health(self) -> wire.Status:
+        """Ask once whether the server is well. Trouble raises an `APIError` with the causes."""
+        return await self._api.once("GET", "/healthz", {}, wire.Status)

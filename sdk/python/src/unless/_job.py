@@ -1,0 +1,54 @@
+"""What a handler is given, and what it may raise."""
+
+import threading
+from dataclasses import dataclass, field
+from typing import Generic, Literal, TypeVar
+
+from . import wire
+from ._values import Duration
+
+T = TypeVar("T")
+
+
+class Permanent(Exception):
+    """Raise it to fail the action with no further attempt."""
+
+
+class Snooze(Exception):
+    """Raise it to run again later without using up an attempt. `busy` holds back the kind or the tenant too."""
+
+    def __init__(self, after: Duration, cause: str = "", *, busy: Literal["kind", "tenant"] | None = None) -> None:
+        super().__init__(cause)
+        self.after = after
+        self.busy = busy
+
+
+class Stopped(Exception):
+    """A handler left its work unfinished, because it was told to stop."""
+
+
+@dataclass(frozen=True)
+class Job(Generic[T]):
+    """One attempt at an action. `trace` has the W3C trace headers, if there are any.
+
+    `stop` is set on a forced cancel, a timeout, a lost lease or a shutdown. A handler that returns has
+    succeeded even then, so one that gives up must raise.
+    """
+
+    action: wire.Action
+    payload: T
+    trace: dict[str, str] = field(default_factory=dict)
+    stop: threading.Event = field(default_factory=threading.Event, repr=False)
+
+    @property
+    def key(self) -> str:
+        return self.action.key
+
+    @property
+    def business_key(self) -> str:
+        """The idempotency key, which is the same on every attempt."""
+        return self.action.business_key
+
+    def raise_if_stopped(self) -> None:
+        if self.stop.is_set():
+            raise Stopped("the job was told to stop")

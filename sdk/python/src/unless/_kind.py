@@ -1,0 +1,195 @@
+"""The commands of one kind."""
+
+import uuid
+from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
+from datetime import datetime
+from typing import Any, Generic, NotRequired, TypedDict, TypeVar, Unpack
+
+import msgspec
+
+from . import _webhook, wire
+from ._api import API
+from ._job import Job
+from ._values import Codec, Duration, to_wire
+from ._worker import AsyncWorker
+from .errors import APIError, UnknownOutcomeError, UnlessError
+
+T = TypeVar("T")
+
+_NO_PAYLOAD: Any = None
+
+
+class ScheduleOptions(TypedDict, total=False):
+    """An action needs `at` or `after`, and a series `cron` or `every`."""
+
+    at: datetime
+    after: Duration
+    id: str
+    issued_at: datetime
+    mode: wire.Mode
+    max_wait: Duration
+    grace: Duration
+    start_within: Duration
+    give_up_after: Duration
+    tenant: str | None
+    tags: list[str]
+    cron: str
+    every: Duration
+    tz: str
+    until: datetime
+    catch_up: wire.CatchUp
+    jitter: Duration
+
+
+class ScheduleItem(ScheduleOptions, Generic[T]):
+    """One item of `schedule_many`."""
+
+    key: str
+    payload: NotRequired[T]
+
+
+class AsyncKind(Generic[T]):
+    """A kind whose payloads are of the type T. Where several actions are candidates, a command needs an `id`."""
+
+    def __init__(self, api: API, name: str, payload: type[T]) -> None:
+        self.name = name
+        self._api = api
+        self._codec = Codec(payload)
+
+    def _body(self, key: str, **fields: object) -> dict[str, Any]:
+        if not isinstance(key, str):
+            # A key that was left out would widen a series' pause to the whole kind.
+            raise TypeError(f"key must be a str, not {type(key).__name__}")
+        return to_wire({**fields, "kind": self.name, "key": key})
+
+    def _schedule_body(
+        self, key: str, payload: T = _NO_PAYLOAD, **options: object
+    ) -> tuple[dict[str, Any], str | None]:
+        """Return the request, and the id if this call made it up."""
+        data = self._codec.encode(payload)
+        body = self._body(key, payload=None if payload is None else data, **options)
+        # A caller's own stamp already marks a repeat, which a fresh id would hide. A series takes no id.
+        if body.keys() & {"id", "issued_at", "cron", "every"}:
+            return body, None
+        body["id"] = str(uuid.uuid4())
+        return body, body["id"]
+
+    async def schedule(
+        self, key: str, payload: T = _NO_PAYLOAD, **options: Unpack[ScheduleOptions]
+    ) -> wire.ScheduleResult:
+        """Schedule an action, or declare the key's series."""
+        body, own_id = self._schedule_body(key, payload, **options)
+        await self._api.stamp([body])
+        result = await self._api.command(
+            "/v1/schedule", body, wire.ScheduleResult, repeatable=body.get("mode") != "keep"
+        )
+        return _as_first_answer(result, own_id)
+
+    async def schedule_many(self, items: Iterable[ScheduleItem[T]]) -> Sequence[wire.ScheduleResult | UnlessError]:
+        """Schedule up to 1,000 items, not atomically. Each has its result or its error at its own index."""
+        requests = [self._schedule_body(**item) for item in items]
+        if not requests:
+            return []
+        bodies = [body for body, _ in requests]
+        await self._api.stamp(bodies)
+        repeatable = all(body.get("mode") != "keep" for body in bodies)
+        try:
+            batch = await self._api.command(
+                "/v1/schedule/batch", {"items": bodies}, wire.BatchResult, repeatable=repeatable
+            )
+        except UnknownOutcomeError as error:
+            return [UnknownOutcomeError(str(error), body.get("id"), body["issued_at"]) for body in bodies]
+        return [_item_result(item, *request) for item, request in zip(batch.results, requests, strict=True)]
+
+    async def cancel(
+        self,
+        key: str,
+        *,
+        id: str | None = None,
+        issued_at: datetime | None = None,
+        force: bool = False,
+        seal: bool = False,
+        reason: str | None = None,
+    ) -> wire.CancelResult:
+        """Cancel the key's actions. One that is answered "cancelled" never started and never will."""
+        body = self._body(key, id=id, issued_at=issued_at, force=force, seal=seal, reason=reason)
+        return await self._api.stamped("/v1/cancel", body, wire.CancelResult)
+
+    async def reschedule(
+        self, key: str, *, at: datetime | None = None, after: Duration | None = None, id: str | None = None
+    ) -> wire.Result:
+        """Move a waiting action."""
+        return await self._api.command("/v1/reschedule", self._body(key, at=at, after=after, id=id), wire.Result)
+
+    async def update(self, key: str, payload: T, *, id: str | None = None) -> wire.Result:
+        """Change the payload of an action that has not started."""
+        body = self._body(key, payload=self._codec.encode(payload), id=id)
+        return await self._api.command("/v1/update", body, wire.Result)
+
+    async def retry(self, key: str, *, id: str | None = None, now: bool = False) -> wire.Result:
+        """Put a parked action back. With `now`, also end a backoff or a snooze."""
+        return await self._api.command("/v1/retry", self._body(key, id=id, now=now), wire.Result)
+
+    async def compensate(self, key: str, *, id: str | None = None) -> wire.Result:
+        """Ask for the undo of an action that has started."""
+        return await self._api.command("/v1/compensate", self._body(key, id=id), wire.Result)
+
+    async def erase(self, key: str) -> wire.Result:
+        """Cancel what waits, and overwrite the key's history and payloads."""
+        return await self._api.command("/v1/erase", self._body(key), wire.Result)
+
+    async def skip(self, key: str, *, at: datetime | None = None, issued_at: datetime | None = None) -> wire.SkipResult:
+        """Leave out the series' next occurrence, or the one at `at`."""
+        return await self._api.stamped("/v1/skip", self._body(key, at=at, issued_at=issued_at), wire.SkipResult)
+
+    async def pause(self) -> wire.PauseResult:
+        """Start no action of the kind, in any process, until `resume`."""
+        return await self._api.command("/v1/pause", {"kind": self.name}, wire.PauseResult)
+
+    async def resume(self) -> wire.PauseResult:
+        """End the kind's pause."""
+        return await self._api.command("/v1/resume", {"kind": self.name}, wire.PauseResult)
+
+    async def pause_series(self, key: str) -> wire.PauseResult:
+        """Pause the key's series."""
+        return await self._api.command("/v1/pause", self._body(key), wire.PauseResult)
+
+    async def resume_series(self, key: str) -> wire.PauseResult:
+        """End the pause of the key's series."""
+        return await self._api.command("/v1/resume", self._body(key), wire.PauseResult)
+
+    async def timeline(self, key: str) -> wire.Timeline:
+        """Read the key's actions, events and series. It is never behind."""
+        return await self._api.read("/v1/timeline", self._body(key), wire.Timeline)
+
+    def decode(self, payload: msgspec.Raw) -> T:
+        """Read the payload of a timeline's action or series."""
+        return self._codec.decode(payload)
+
+    def verify_webhook(self, body: bytes, headers: Mapping[str, str], *, secret: str) -> _webhook.WebhookJob[T]:
+        """Check a delivery, given its raw body, or raise `WebhookError`. It makes no request."""
+        return _webhook.verify(self.name, self._codec, body, headers, secret)
+
+    def worker(
+        self, handler: Callable[[Job[T]], Awaitable[None]], *, slots: int = 8, shutdown_timeout: float = 20
+    ) -> AsyncWorker[T]:
+        """Make a worker that handles up to `slots` jobs at a time."""
+        return AsyncWorker(self._api.settings, self.name, self._codec, handler, slots, shutdown_timeout)
+
+
+def _as_first_answer(result: wire.ScheduleResult, own_id: str | None) -> wire.ScheduleResult:
+    # No one else has this id, so the duplicate is of this call's own first send.
+    if result.outcome == "duplicate" and result.action and result.action.id == own_id:
+        return msgspec.structs.replace(result, outcome="scheduled")
+    return result
+
+
+def _item_result(item: wire.ItemResult, body: dict[str, Any], own_id: str | None) -> wire.ScheduleResult | UnlessError:
+    if item.outcome:
+        result = wire.ScheduleResult(
+            outcome=item.outcome, action=item.action, replaced=item.replaced, series=item.series
+        )
+        return _as_first_answer(result, own_id)
+    if item.error and item.error.code != "unknown_outcome":
+        return APIError(item.error.status, item.error.detail, item.error.code, item.error.field)
+    return UnknownOutcomeError("the item may have been recorded", body.get("id"), body["issued_at"])

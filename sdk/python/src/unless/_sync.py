@@ -1,0 +1,115 @@
+"""The blocking client. It runs the async client's code over a blocking transport, with the same signatures."""
+
+import ssl
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from functools import wraps
+from typing import Any, Generic, ParamSpec, Self, TypeVar, overload
+
+from ._client import AsyncUnless
+from ._job import Job
+from ._kind import AsyncKind
+from ._transport import BlockingTransport, complete
+from ._worker import Worker
+
+P = ParamSpec("P")
+T = TypeVar("T")
+
+
+def _blocking(method: Callable[P, Awaitable[T]]) -> Callable[P, T]:
+    @wraps(method)
+    def call(*args: P.args, **kwargs: P.kwargs) -> T:
+        return complete(method(*args, **kwargs))
+
+    return call
+
+
+def _iterating(method: Callable[P, AsyncGenerator[T, None]]) -> Callable[P, Generator[T, None, None]]:
+    @wraps(method)
+    def iterate(*args: P.args, **kwargs: P.kwargs) -> Generator[T, None, None]:
+        items = method(*args, **kwargs)
+        try:
+            while True:
+                yield complete(anext(items))
+        except StopAsyncIteration:
+            return
+        finally:
+            complete(items.aclose())
+
+    return iterate
+
+
+class _OverBlockingTransport(AsyncUnless):
+    _transport = BlockingTransport
+
+
+class Kind(Generic[T]):
+    """A kind whose payloads are of the type T. It has the methods of `AsyncKind`, but they block."""
+
+    def __init__(self, kind: AsyncKind[T]) -> None:
+        self._kind = kind
+        self.name = kind.name
+        self.decode = kind.decode
+        self.verify_webhook = kind.verify_webhook
+        self.schedule = _blocking(kind.schedule)
+        self.schedule_many = _blocking(kind.schedule_many)
+        self.cancel = _blocking(kind.cancel)
+        self.reschedule = _blocking(kind.reschedule)
+        self.update = _blocking(kind.update)
+        self.retry = _blocking(kind.retry)
+        self.compensate = _blocking(kind.compensate)
+        self.erase = _blocking(kind.erase)
+        self.skip = _blocking(kind.skip)
+        self.pause = _blocking(kind.pause)
+        self.resume = _blocking(kind.resume)
+        self.pause_series = _blocking(kind.pause_series)
+        self.resume_series = _blocking(kind.resume_series)
+        self.timeline = _blocking(kind.timeline)
+
+    def worker(self, handler: Callable[[Job[T]], None], *, slots: int = 8, shutdown_timeout: float = 20) -> Worker[T]:
+        """Make a worker that handles up to `slots` jobs at a time."""
+        return Worker(self._kind._api.settings, self.name, self._kind._codec, handler, slots, shutdown_timeout)
+
+
+class Unless:
+    """A client that threads may share. It has the options and methods of `AsyncUnless`, but they block."""
+
+    def __init__(
+        self,
+        url: str,
+        *,
+        token: str | None = None,
+        timeout: float = 35,
+        retry_for: float = 60,
+        verify: ssl.SSLContext | None = None,
+    ) -> None:
+        self._client = client = _OverBlockingTransport(
+            url, token=token, timeout=timeout, retry_for=retry_for, verify=verify
+        )
+        self.cancel_all = _blocking(client.cancel_all)
+        self.erase_all = _blocking(client.erase_all)
+        self.operation = _blocking(client.operation)
+        self.preview = _blocking(client.preview)
+        self.stats = _blocking(client.stats)
+        self.pause_cleaning = _blocking(client.pause_cleaning)
+        self.repair = _blocking(client.repair)
+        self.health = _blocking(client.health)
+        self.actions = _iterating(client.actions)
+        self.series = _iterating(client.series)
+        self.events = _iterating(client.events)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        complete(self._client.aclose())
+
+    @overload
+    def kind(self, name: str, payload: type[T]) -> Kind[T]: ...
+    @overload
+    def kind(self, name: str, payload: Any = ...) -> Kind[Any]: ...
+    def kind(self, name: str, payload: Any = Any) -> Kind[Any]:
+        """Name a kind. Its payload may be a dataclass, a TypedDict, or any other type that msgspec reads."""
+        return Kind(self._client.kind(name, payload))
