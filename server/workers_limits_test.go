@@ -43,7 +43,8 @@ func TestTenantsTakeTurnsAtAWorker(t *testing.T) {
 	r := newPulled(t)
 	r.due("a/1", "a/2", "a/3", "a/4", "a/5", "b/1")
 	r.Advance(0)
-	equal(t, "the quiet tenant is among the first two", r.claim(1)[0].Action.Tenant != r.claim(1)[0].Action.Tenant, true)
+	first, second := r.claim(1)[0], r.claim(1)[0]
+	equal(t, "the quiet tenant is among the first two", first.Action.Tenant != second.Action.Tenant, true)
 }
 
 func TestAPlaceIsHeldUntilTheFinishOnAnyServerOrTheLeasesEnd(t *testing.T) {
