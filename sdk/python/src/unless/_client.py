@@ -30,7 +30,7 @@ class AsyncUnless:
         *,
         token: str | None = None,
         timeout: float = 35,
-        retry_for: float = 60,
+        retry_for: float = 30,
         verify: ssl.SSLContext | None = None,
     ) -> None:
         settings = Settings(url, token, timeout, retry_for, verify)

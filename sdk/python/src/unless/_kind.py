@@ -171,7 +171,7 @@ class AsyncKind(Generic[T]):
         return _webhook.verify(self.name, self._codec, body, headers, secret)
 
     def worker(
-        self, handler: Callable[[Job[T]], Awaitable[None]], *, slots: int = 8, shutdown_timeout: float = 20
+        self, handler: Callable[[Job[T]], Awaitable[None]], *, slots: int = 10, shutdown_timeout: float = 20
     ) -> AsyncWorker[T]:
         """Make a worker that handles up to `slots` jobs at a time."""
         return AsyncWorker(self._api.settings, self.name, self._codec, handler, slots, shutdown_timeout)

@@ -65,7 +65,7 @@ class Kind(Generic[T]):
         self.resume_series = _blocking(kind.resume_series)
         self.timeline = _blocking(kind.timeline)
 
-    def worker(self, handler: Callable[[Job[T]], None], *, slots: int = 8, shutdown_timeout: float = 20) -> Worker[T]:
+    def worker(self, handler: Callable[[Job[T]], None], *, slots: int = 10, shutdown_timeout: float = 20) -> Worker[T]:
         """Make a worker that handles up to `slots` jobs at a time."""
         return Worker(self._kind._api.settings, self.name, self._kind._codec, handler, slots, shutdown_timeout)
 
@@ -79,7 +79,7 @@ class Unless:
         *,
         token: str | None = None,
         timeout: float = 35,
-        retry_for: float = 60,
+        retry_for: float = 30,
         verify: ssl.SSLContext | None = None,
     ) -> None:
         self._client = client = _OverBlockingTransport(
