@@ -57,7 +57,11 @@ func (d Dispatcher) keep(ctx context.Context) {
 		if failures++; time.Since(began) > steadyAfter {
 			failures, backoff = 0, retry.Backoff{}
 		}
-		if ctx.Err() == nil && failures >= failuresToReport {
+		switch {
+		case ctx.Err() != nil:
+		case failures < failuresToReport:
+			d.Namespace.Logger.InfoContext(ctx, "the dispatcher is interrupted, and starts again from DUE", "kind", d.Kind, "error", err)
+		default:
 			d.Namespace.Health.ReportFor(ctx, steadyAfter, health.Queue, "the tenants of kind "+d.Kind, fmt.Errorf("due actions cannot be handed out: %w", err))
 			_, _ = d.Namespace.Provide(ctx) // DUE may have been deleted.
 		}
