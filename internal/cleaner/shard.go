@@ -218,7 +218,11 @@ func (sh *shard) cut(ctx context.Context, s *stretch, copied int64) error {
 	if err := sh.awaitSpareRoom(ctx, copied); err != nil {
 		return err
 	}
-	blocked := s.carry(ctx, sh.Store)
+	applied, err := sh.Store.AppliedThrough(ctx, sh.number)
+	if err != nil {
+		return err
+	}
+	blocked := s.carry(ctx, sh.Store, applied)
 	if blocked != nil && !isFinal(blocked) {
 		return blocked
 	}
@@ -234,7 +238,7 @@ func (sh *shard) cut(ctx context.Context, s *stretch, copied int64) error {
 	if sh.Conn.Stats().Reconnects != s.reconnects {
 		return eventlog.ErrInterrupted
 	}
-	err := sh.raiseFloor(ctx, end, copied)
+	err = sh.raiseFloor(ctx, end, copied)
 	if errors.Is(err, eventlog.ErrStorageFull) {
 		err = sh.purgeFirst(ctx, end, newest)
 	}

@@ -103,13 +103,19 @@ func (s *stretch) shorten(pays func(tally) bool) bool {
 	return true
 }
 
-// carry moves forward what the timelines need.
-func (s *stretch) carry(ctx context.Context, log *eventlog.Store) error {
+// carry moves forward what the timelines need. The timekeeper has applied operations to the records up to applied.
+func (s *stretch) carry(ctx context.Context, log *eventlog.Store, applied uint64) error {
 	return s.each(ctx, carriers, func(ctx context.Context, t *timeline) error {
 		if t.need.Bytes == 0 {
 			return nil
 		}
-		last, err := log.Carry(ctx, t.old, t.need.Last)
+		last, err := t.need.Last, error(nil)
+		if t.old[len(t.old)-1].Seq > applied {
+			last, err = log.ApplyBeforeCarry(ctx, last)
+		}
+		if err == nil {
+			last, err = log.Carry(ctx, t.old, last)
+		}
 		if t.safe = err == nil; t.safe {
 			t.need.Last = last
 		}

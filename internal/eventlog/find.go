@@ -25,6 +25,59 @@ type walk struct {
 	labelindex.Query
 	// ends has the last record to look at in each shard. The first batch sets it.
 	ends []uint64
+	// together looks in all shards at once at the start. Most labels have few records, and a slow broker then holds the walk up only once.
+	together bool
+}
+
+// shardBatch is what one shard has for a query, and the end up to which that was looked for.
+type shardBatch struct {
+	found []labelindex.Found
+	end   uint64
+}
+
+// lookUp goes on from the floor if a cut has passed the query's start. The cut may have carried what lay ahead
+// to beyond the end, and its old entries may be gone. So only a lookup that no cut has passed counts.
+func (s *Store) lookUp(ctx context.Context, q labelindex.Query) (*shardBatch, error) {
+	var found []labelindex.Found
+	// Most logs have been cut, so a lookup from the very start would be in vain.
+	for look := q.From.Seq > 0; ; look = true {
+		var err error
+		if look {
+			if found, err = s.labels.Lookup(ctx, q); err != nil {
+				return nil, err
+			}
+		}
+		switch floor, err := s.ReadersFloor(ctx, q.From.Shard); {
+		case err != nil:
+			return nil, err
+		case floor > q.From.Seq+1:
+			q.From.Seq = floor - 1
+			if q.End, err = s.labels.LogEnd(ctx, q.From.Shard); err != nil {
+				return nil, err
+			}
+		case look:
+			return &shardBatch{found, q.End}, nil
+		}
+	}
+}
+
+// lookAhead returns the first batch of each shard, or nil for those that are to be looked up in turn.
+func (s *Store) lookAhead(ctx context.Context, w *walk) ([]*shardBatch, error) {
+	ahead := make([]*shardBatch, len(s.shards))
+	if !w.together || w.From != (rules.Cursor{}) {
+		return ahead, nil
+	}
+	group, ctx := errgroup.WithContext(ctx)
+	group.SetLimit(searchesAtOnce)
+	for shard := range ahead {
+		group.Go(func() (err error) {
+			q := w.Query
+			q.From.Shard, q.End = shard, w.ends[shard]
+			ahead[shard], err = s.lookUp(ctx, q)
+			return err
+		})
+	}
+	return ahead, group.Wait()
 }
 
 // walkOn returns the next batch, and whether there may be another.
@@ -34,26 +87,21 @@ func (s *Store) walkOn(ctx context.Context, w *walk) (found []labelindex.Found, 
 			return nil, false, err
 		}
 	}
+	ahead, err := s.lookAhead(ctx, w)
+	if err != nil {
+		return nil, false, err
+	}
 	for w.From.Shard < len(s.shards) && len(found) < w.Limit {
 		q := w.Query
 		q.End, q.Limit = w.ends[q.From.Shard], w.Limit-len(found)
-		batch, err := s.labels.Lookup(ctx, q)
-		if err != nil {
-			return nil, false, err
-		}
-		// A cut may have carried what lay ahead to beyond the end, and its old entries may be gone.
-		floor, err := s.ReadersFloor(ctx, q.From.Shard)
-		if err != nil {
-			return nil, false, err
-		}
-		if floor > q.From.Seq+1 {
-			info, err := s.ns.LogInfo(ctx, q.From.Shard)
-			if err != nil {
+		b := ahead[q.From.Shard]
+		if ahead[q.From.Shard] = nil; b == nil {
+			if b, err = s.lookUp(ctx, q); err != nil {
 				return nil, false, err
 			}
-			w.From.Seq, w.ends[q.From.Shard] = floor-1, info.State.LastSeq
-			continue
 		}
+		batch := b.found[:min(len(b.found), q.Limit)]
+		w.ends[q.From.Shard] = b.end
 		if found = append(found, batch...); len(batch) == q.Limit {
 			w.From = batch[len(batch)-1].After
 		} else {

@@ -14,7 +14,7 @@ import (
 )
 
 // An operation also covers schedules that arrive after it, and those that its steps have not reached yet. The check
-// before a claim keeps them from starting. The timekeeper's check deals with them while the operation is still remembered.
+// before a claim keeps them from starting. The timekeeper's check deals with them at once, and the operation is not retired before it has.
 
 const lateAtOnce = 32
 
@@ -60,10 +60,6 @@ func (s *Store) enforce(ctx context.Context, at address, last Record, ops []rule
 
 // ApplyOperations applies the operations of some labels to the schedules of a shard that have arrived with them.
 func (s *Store) ApplyOperations(ctx context.Context, shard int, arrived map[rules.Label][]labelindex.Stamped) error {
-	// A held shard drops its hints, and is read again from the start when it is released.
-	if len(arrived) == 0 || errors.Is(s.losses.Allow(ctx, shard), loss.ErrHeld) {
-		return nil
-	}
 	var labels, keys errgroup.Group
 	labels.SetLimit(lateAtOnce)
 	keys.SetLimit(lateAtOnce)
@@ -79,6 +75,31 @@ func (s *Store) ApplyOperations(ctx context.Context, shard int, arrived map[rule
 		})
 	}
 	return errors.Join(labels.Wait(), keys.Wait())
+}
+
+// AppliedThrough returns the record through which a shard's timekeeper has applied operations, or 0 if that is not known.
+func (s *Store) AppliedThrough(ctx context.Context, shard int) (uint64, error) {
+	switch err := s.losses.Allow(ctx, shard); {
+	case errors.Is(err, loss.ErrHeld):
+		return 0, nil
+	case err != nil:
+		return 0, err
+	}
+	return s.labels.Applied(ctx, shard)
+}
+
+// ApplyBeforeCarry does the timekeeper's check for a timeline whose old records are to be cut before the timekeeper has read them.
+// It returns the timeline's last record.
+func (s *Store) ApplyBeforeCarry(ctx context.Context, last Record) (Record, error) {
+	labels := last.Timeline.StartLabels()
+	if len(labels) == 0 {
+		return last, nil
+	}
+	ops, err := s.operationsOf(ctx, labels)
+	if err != nil {
+		return last, err
+	}
+	return s.enforce(ctx, s.locate(last.Timeline.Kind, last.Timeline.Key), last, ops, nil)
 }
 
 func (s *Store) applyLate(ctx context.Context, at address, seq uint64, ops []rules.Operation) error {

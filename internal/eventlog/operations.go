@@ -49,11 +49,8 @@ func (s *Store) ends(ctx context.Context) ([]uint64, error) {
 	ends := make([]uint64, len(s.shards))
 	var group errgroup.Group
 	for shard := range ends {
-		group.Go(func() error {
-			info, err := s.ns.LogInfo(ctx, shard)
-			if err == nil {
-				ends[shard] = info.State.LastSeq
-			}
+		group.Go(func() (err error) {
+			ends[shard], err = s.labels.LogEnd(ctx, shard)
 			return err
 		})
 	}
@@ -75,7 +72,7 @@ func (s *Store) findOperation(ctx context.Context, id string) (Record, rules.Ope
 	if err != nil {
 		return last, rules.Operation{}, err
 	}
-	if op := last.Timeline.Since(s.Horizon()).Operation(id); op != nil {
+	if op := last.Timeline.Operation(id); op != nil && !op.Expired(s.Horizon()) {
 		return last, *op, nil
 	}
 	return last, rules.Operation{}, noOperationError{}
@@ -113,18 +110,45 @@ func (s *Store) AwaitOperation(ctx context.Context, id string) (op rules.Operati
 
 // continueOperations is the upkeep of a label's timeline. Each step is a write, whose wake brings the next.
 func (s *Store) continueOperations(ctx context.Context, last Record) (err error) {
-	stepped := false
+	stepped, expired := false, false
 	for _, op := range last.Timeline.Operations {
-		if isDue(op.WakeAt, s.clock.Now()) {
+		switch {
+		case !isDue(op.WakeAt, s.clock.Now()):
+		case op.Done():
+			expired = true
+		default:
 			stepErr := s.step(ctx, last, op)
 			if stepped = true; !errors.Is(stepErr, rules.ErrOvertaken) {
 				err = errors.Join(err, stepErr)
 			}
 		}
 	}
+	if expired {
+		return errors.Join(err, s.retire(ctx, last))
+	}
 	if !stepped {
 		_, _, err = s.ExecuteAfter(ctx, last, rules.Upkeep{})
 	}
+	return err
+}
+
+// retire drops a label's expired operations if no schedule can still need them, and otherwise asks for another wake.
+func (s *Store) retire(ctx context.Context, last Record) (err error) {
+	retire := rules.RetireOperations{Horizon: s.Horizon(), Retention: s.Retention(), Applied: make([]uint64, len(s.shards))}
+	if retire.Ends, err = s.ends(ctx); err != nil {
+		return err
+	}
+	var group errgroup.Group
+	for shard := range s.shards {
+		group.Go(func() (err error) {
+			retire.Applied[shard], err = s.AppliedThrough(ctx, shard)
+			return err
+		})
+	}
+	if err := group.Wait(); err != nil {
+		return err
+	}
+	_, _, err = s.ExecuteAfter(ctx, last, retire)
 	return err
 }
 
@@ -144,7 +168,7 @@ func (s *Store) step(ctx context.Context, last Record, op rules.Operation) error
 		return rules.ErrOvertaken
 	}
 	// The ends are from after the operation's record. What lies beyond them is left to the timekeepers, which see that record.
-	w := walk{Query: labelindex.Query{Label: label, Kind: op.Kind, From: op.Cursor, Limit: cancelStep}, ends: slices.Clone(op.Ends)}
+	w := walk{Query: labelindex.Query{Label: label, Kind: op.Kind, From: op.Cursor, Limit: cancelStep}, ends: slices.Clone(op.Ends), together: true}
 	atOnce := cancelsAtOnce
 	if op.Erase {
 		w.Limit, atOnce = eraseStep, erasesAtOnce

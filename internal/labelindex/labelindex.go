@@ -103,11 +103,24 @@ type Index struct {
 	js          jetstream.JetStream
 	stream      jetstream.Stream
 	checkpoints jetstream.KeyValue
+	shards      []sharedReads
+}
+
+// sharedReads has what all lookups in a shard ask alike. On a cluster these requests wait in the same queue as those of a timekeeper
+// that is starting, and the further that is behind, the more each lookup has to read.
+type sharedReads struct {
+	end      *rounds[uint64]
+	complete *rounds[completeness]
+	log      *rounds[lookup]
 }
 
 // New returns the index of an open namespace.
 func New(ns *broker.Namespace, h broker.Handles) *Index {
-	return &Index{ns: ns, js: h.JS, stream: h.Labels, checkpoints: h.Checkpoints}
+	x := &Index{ns: ns, js: h.JS, stream: h.Labels, checkpoints: h.Checkpoints}
+	for range h.Logs {
+		x.shards = append(x.shards, sharedReads{newRounds[uint64](), newRounds[completeness](), newRounds[lookup]()})
+	}
+	return x
 }
 
 func (x *Index) subject(shard int, epoch uint64, label rules.Label) string {

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"slices"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -85,17 +86,44 @@ func (l *lookup) run(ctx context.Context) error {
 	if err != nil || l.full() {
 		return err
 	}
-	return l.readLog(ctx)
+	x, shard := l.Index, l.From.Shard
+	*l, err = x.shards[shard].log.ask(ctx, *l, func(all []*lookup) error { return x.readLog(ctx, shard, all) })
+	return err
 }
 
 // completeness is what a lookup needs of a checkpoint: the index has the entries of all records up to Seen.
 type completeness struct {
 	Seen   uint64 `json:"seen"`
 	Labels State  `json:"labels"`
+	Held   bool   `json:"held"`
+}
+
+// LogEnd returns a shard's last sequence, from a read that begins after the call.
+func (x *Index) LogEnd(ctx context.Context, shard int) (uint64, error) {
+	return x.shards[shard].end.share(ctx, func() (uint64, error) {
+		log, err := x.ns.LogInfo(ctx, shard)
+		if err != nil {
+			return 0, err
+		}
+		return log.State.LastSeq, nil
+	})
+}
+
+// Applied returns the record through which the timekeeper has indexed a shard and applied operations to it, or 0 if that is not known.
+func (x *Index) Applied(ctx context.Context, shard int) (uint64, error) {
+	c, err := x.complete(ctx, shard)
+	if err != nil || c.Held {
+		return 0, err
+	}
+	return c.Seen, nil
 }
 
 // complete returns the zero value if the index cannot be trusted.
 func (x *Index) complete(ctx context.Context, shard int) (completeness, error) {
+	return x.shards[shard].complete.share(ctx, func() (completeness, error) { return x.readComplete(ctx, shard) })
+}
+
+func (x *Index) readComplete(ctx context.Context, shard int) (completeness, error) {
 	var c completeness
 	err := retry.Do(ctx, func(ctx context.Context) error {
 		c = completeness{}
@@ -125,8 +153,7 @@ func (x *Index) complete(ctx context.Context, shard int) (completeness, error) {
 	if err != nil || c.Seen == 0 {
 		return c, err
 	}
-	log, err := x.ns.LogInfo(ctx, shard)
-	if err != nil || log.State.LastSeq < c.Seen {
+	if end, err := x.LogEnd(ctx, shard); err != nil || end < c.Seen {
 		return completeness{}, err
 	}
 	return c, nil
@@ -164,17 +191,24 @@ func (l *lookup) readIndex(ctx context.Context, before completeness) error {
 	return err
 }
 
-func (l *lookup) readLog(ctx context.Context) error {
-	shard := l.From.Shard
-	if more, err := l.ns.HasAfter(ctx, shard, l.From.Seq); err != nil || !more {
+// readLog finishes some lookups with one pass over the headers that the index does not have yet.
+func (x *Index) readLog(ctx context.Context, shard int, open []*lookup) error {
+	after, byLabel := uint64(math.MaxUint64), map[rules.Label][]*lookup{}
+	for _, l := range open {
+		after, byLabel[l.Label] = min(after, l.From.Seq), append(byLabel[l.Label], l)
+	}
+	if more, err := x.ns.HasAfter(ctx, shard, after); err != nil || !more {
 		return err
 	}
-	prefix := len(l.ns.LogPrefix(shard))
-	err := l.ns.Follow(ctx, shard, l.From.Seq, true, func(msg jetstream.Msg, meta *jetstream.MsgMetadata) error {
-		if slices.Contains(ParseHeader(msg.Headers()).Labels, l.Label) {
-			l.add(Entry{Seq: meta.Sequence.Stream, Name: msg.Subject()[prefix:]})
+	prefix := len(x.ns.LogPrefix(shard))
+	err := x.ns.Follow(ctx, shard, after, true, func(msg jetstream.Msg, meta *jetstream.MsgMetadata) error {
+		seq := meta.Sequence.Stream
+		for _, label := range ParseHeader(msg.Headers()).Labels {
+			for _, l := range byLabel[label] {
+				l.add(Entry{Seq: seq, Name: msg.Subject()[prefix:]})
+			}
 		}
-		if l.full() || meta.Sequence.Stream >= l.End || meta.NumPending == 0 {
+		if open = slices.DeleteFunc(open, func(l *lookup) bool { return l.full() || seq >= l.End }); len(open) == 0 || meta.NumPending == 0 {
 			return errEnough
 		}
 		return nil

@@ -25,7 +25,6 @@ func (t *Timeline) forgetExpired(horizon time.Time) {
 			t.forgetCancel(i)
 		}
 	}
-	t.Operations = slices.DeleteFunc(t.Operations, func(o Operation) bool { return o.expired(horizon) })
 	t.forgetSkips(t.passedSkips(horizon))
 	if s := t.Series; s != nil && !s.open() && s.EndedAt.Before(horizon) {
 		t.forgetSeries()

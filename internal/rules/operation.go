@@ -44,12 +44,13 @@ type Operation struct {
 	Steps    int    `json:"steps,omitempty"`
 	Outcomes Counts `json:"outcomes,omitempty"`
 	// Cursor is how far the label's records have been walked. The walk stops at Ends, which has a sequence for each shard.
+	// Once the operation has expired, Ends is how far the timekeepers must have come for it to be retired.
 	Cursor Cursor   `json:"cursor,omitzero"`
 	Ends   []uint64 `json:"ends,omitempty"`
 	// Revisit is where the next walk begins, if this one has met a key whose erase must wait. Hurry says that such a key has been erased since.
 	Revisit *Cursor `json:"revisit,omitempty"`
 	Hurry   bool    `json:"hurry,omitempty"`
-	// WakeAt is when the next step is due, until DoneAt is set.
+	// WakeAt is when the next step is due or, once DoneAt is set, the next try to retire the operation.
 	WakeAt time.Time `json:"wake_at,omitzero"`
 	DoneAt time.Time `json:"done_at,omitzero"`
 }
@@ -99,10 +100,6 @@ func LabelOf(id string) Label {
 // Done reports whether all that arrived before the operation has had its answer.
 func (o *Operation) Done() bool { return !o.DoneAt.IsZero() }
 
-func (o *Operation) expired(horizon time.Time) bool {
-	return o.Done() && later(o.DoneAt, o.IssuedAt).Before(horizon)
-}
-
 // Operation returns the operation with this id, or nil.
 func (t Timeline) Operation(id string) *Operation {
 	if i := slices.IndexFunc(t.Operations, func(o Operation) bool { return o.ID == id }); i >= 0 {
@@ -133,6 +130,9 @@ func (b BeginOperation) decide(d *decider) error {
 	// An unstamped operation is never a repeat, even if the clock has not moved.
 	for ; ; o.IssuedAt = o.IssuedAt.Add(time.Nanosecond) {
 		o.ID = string(b.Label) + "-" + hashText(fmt.Sprintf("%s %t %t %d", o.Kind, o.Erase, o.Force, o.IssuedAt.UnixNano()))
+		if old := t.Operation(o.ID); old != nil && old.Expired(d.now.Add(-d.retention)) {
+			old.ID += "-expired" // It stays in force, beside the new one that takes its id.
+		}
 		if d.OperationID = o.ID; t.Operation(o.ID) == nil {
 			break
 		}
@@ -160,7 +160,7 @@ func (t *Timeline) mergeOperation() bool {
 				continue
 			}
 			heir.FirstIssuedAt = sooner(heir.FirstIssuedAt, orElse(old.FirstIssuedAt, old.IssuedAt))
-			heir.DoneAt = later(heir.DoneAt, old.DoneAt)
+			heir.DoneAt, heir.Ends = later(heir.DoneAt, old.DoneAt), nil
 			t.Operations = slices.Delete(t.Operations, i, i+1)
 			return true
 		}
@@ -200,7 +200,8 @@ func (f FinishStep) decide(d *decider) error {
 		}
 		o.Cursor, o.Revisit, o.Hurry = *o.Revisit, nil, false
 	default:
-		o.Cursor, o.Ends, o.Hurry, o.WakeAt, o.DoneAt = Cursor{}, nil, false, time.Time{}, d.now
+		o.Cursor, o.Ends, o.Hurry, o.DoneAt = Cursor{}, nil, false, d.now
+		o.WakeAt = o.retireAt(d.retention)
 		if o.Erase { // The keys that were stopping have been erased too.
 			var erased Counts
 			for _, keys := range o.Outcomes {

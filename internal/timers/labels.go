@@ -16,6 +16,9 @@ func (s *timerStore) writeLabels(ctx context.Context, batch labelindex.Batch) (e
 	if s.labelState, err = s.Labels.Write(ctx, s.sender, s.shard, s.labelState, batch); err != nil {
 		return err
 	}
+	if s.held {
+		return nil // The checkpoint says so, and the shard is read again from the start when it is released.
+	}
 	if err := s.ApplyOperations(ctx, s.shard, batch.Stamped); err != nil {
 		return fmt.Errorf("apply operations to late schedules: %w", err)
 	}
