@@ -15,7 +15,7 @@ func filesEnding(t *testing.T, extension string) map[string]string {
 	t.Helper()
 	texts := map[string]string{}
 	err := filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.Name() == ".git" {
+		if err != nil || entry.Name() == ".git" || entry.Name() == "node_modules" || entry.Name() == ".venv" {
 			return fs.SkipDir
 		}
 		if filepath.Ext(path) != extension {

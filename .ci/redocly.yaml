@@ -1,0 +1,3 @@
+# The rules for server/openapi.json. Every finding is an error.
+extends: [recommended-strict]
+telemetry: off

@@ -1,0 +1,118 @@
+import { ServerClock } from "./clock.js";
+import { ApiError } from "./errors.js";
+import { streamEvents } from "./events.js";
+import { Kind } from "./kind.js";
+import type { operations } from "./openapi.js";
+import { type ClientOptions, Transport } from "./transport.js";
+import { encode } from "./json.js";
+import type {
+  Action,
+  Answer,
+  CallOptions,
+  Duration,
+  Fields,
+  Operation,
+  Options,
+  Selection,
+  Series,
+  Stats,
+  StreamEvent,
+  Wire,
+} from "./types.js";
+
+type Query<Name extends keyof operations> = Fields<NonNullable<operations[Name]["parameters"]["query"]>> & CallOptions;
+export type ActionFilter = Query<"listActions">;
+export type SeriesFilter = Query<"listSeries">;
+export type EventFilter = Query<"events">;
+export type CancelAllOptions = Selection & Fields<Wire["CancelAllRequest"]> & CallOptions;
+export type EraseAllOptions = Selection & Fields<Wire["EraseAllRequest"]> & CallOptions;
+
+/** A client of `unless serve`. It holds nothing that needs closing. */
+export class Unless {
+  readonly #transport: Transport;
+  readonly #clock: ServerClock;
+
+  constructor(options: ClientOptions = {}) {
+    this.#transport = new Transport(options);
+    this.#clock = new ServerClock(this.#transport);
+  }
+
+  /** Names a kind whose payloads have the type P. The type is not checked at run time. */
+  kind<P = unknown>(name: string): Kind<P> {
+    return new Kind(name, this.#transport, this.#clock);
+  }
+
+  /** Cancels the actions and series of a tag or a tenant. */
+  cancelAll(options: CancelAllOptions): Promise<Operation> {
+    return this.#operate("v1/cancel/all", options);
+  }
+
+  /** Erases each key that has a tag or a tenant. */
+  eraseAll(options: EraseAllOptions): Promise<Operation> {
+    return this.#operate("v1/erase/all", options);
+  }
+
+  async #operate(path: string, options: EraseAllOptions): Promise<Operation> {
+    return this.#transport.command(path, { ...options, issuedAt: await this.#clock.stamp(options) }, { repeatable: true });
+  }
+
+  /** Reads the progress of a cancelAll or an eraseAll. */
+  operation(id: string, { signal }: CallOptions = {}): Promise<Operation> {
+    return this.#transport.read("v1/operation", { query: { id }, signal });
+  }
+
+  /** Lists all matching actions, without payloads. `limit` is the size of a page. */
+  async *actions(filter: ActionFilter = {}): AsyncGenerator<Action, void> {
+    for await (const page of this.#pages<Answer<Wire["Page"]>>("v1/actions", filter)) yield* page.actions;
+  }
+
+  /** Lists all matching series, without payloads. `limit` is the size of a page. */
+  async *series(filter: SeriesFilter = {}): AsyncGenerator<Series, void> {
+    for await (const page of this.#pages<Answer<Wire["SeriesPage"]>>("v1/series", filter)) yield* page.series;
+  }
+
+  async *#pages<Page extends { nextCursor: string; catchingUp?: boolean }>(
+    path: string,
+    { signal, cursor, ...filter }: ActionFilter | SeriesFilter,
+  ) {
+    do {
+      const request = { query: { ...filter, cursor }, signal };
+      const page = await this.#transport.retrying(async () => {
+        const read = await this.#transport.once<Page>(path, request);
+        // Such a page may lack entries, and an iterator has no other way to say so.
+        if (read.catchingUp) throw new ApiError({ status: 503, code: "unavailable", detail: "the server's index is still catching up" });
+        return read;
+      }, signal);
+      yield page;
+      cursor = page.nextCursor;
+    } while (cursor);
+  }
+
+  /** Follows the events from now, from a cursor, or from the cursor "start". It resumes after a broken connection, and ends with the signal. */
+  events(filter: EventFilter = {}): AsyncGenerator<StreamEvent, void> {
+    return streamEvents(this.#transport, filter);
+  }
+
+  /** Returns the times at which a series would fire. */
+  async preview({ signal, ...rule }: Options<"PreviewRequest">): Promise<string[]> {
+    return (await this.#transport.read<Wire["PreviewResult"]>("v1/preview", { body: encode(rule), signal })).times;
+  }
+
+  stats({ signal }: CallOptions = {}): Promise<Stats> {
+    return this.#transport.read("v1/stats", { signal });
+  }
+
+  /** Stops the removal of old history, as for a backup. A duration of 0 resumes it. */
+  pauseCleaning(duration: Duration, { signal }: CallOptions = {}): Promise<Answer<Wire["CleaningPauseResult"]>> {
+    return this.#transport.command("v1/cleaning/pause", { for: duration, signal });
+  }
+
+  repair({ signal }: CallOptions = {}): Promise<Answer<Wire["Status"]>> {
+    return this.#transport.command("v1/repair", { signal });
+  }
+
+  /** Asks once, and rejects with the causes if the server is in trouble. */
+  health({ signal }: CallOptions = {}): Promise<Answer<Wire["Status"]>> {
+    return this.#transport.once("healthz", { signal });
+  }
+}

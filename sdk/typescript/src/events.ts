@@ -1,0 +1,51 @@
+import type { EventFilter } from "./client.js";
+import { decode } from "./json.js";
+import { backoff, isTransient, pause, type Transport } from "./transport.js";
+import type { StreamEvent } from "./types.js";
+
+/** The server writes at least every 15 s, so a connection that is silent for this long is dead. */
+const silence = 45_000;
+
+/** Yields the messages of one connection. Parsers of server-sent events hide those with only an id, which a quiet stream resumes from. */
+async function* messages(transport: Transport, { signal, ...query }: EventFilter) {
+  const connection = new AbortController();
+  const close = () => connection.abort();
+  signal?.addEventListener("abort", close);
+  let timer = setTimeout(close, silence);
+  try {
+    const { body } = await transport.open("v1/events", { query, signal: connection.signal });
+    let rest = "";
+    for await (const text of body?.pipeThrough(new TextDecoderStream()) ?? []) {
+      clearTimeout(timer);
+      const whole = (rest + text).split("\n\n");
+      rest = whole.pop() ?? "";
+      for (const message of whole) {
+        yield { id: /(?:^|\n)id: ?([^\n]*)/.exec(message)?.[1], data: /(?:^|\n)data: ?([^\n]*)/.exec(message)?.[1] };
+      }
+      timer = setTimeout(close, silence);
+    }
+  } finally {
+    clearTimeout(timer);
+    signal?.removeEventListener("abort", close);
+    close();
+  }
+}
+
+export async function* streamEvents(transport: Transport, { cursor, ...filter }: EventFilter): AsyncGenerator<StreamEvent, void> {
+  const ended = () => filter.signal?.aborted;
+  for (let failures = 0; !ended(); failures++) {
+    let failure: unknown;
+    try {
+      for await (const { id, data } of messages(transport, { ...filter, cursor })) {
+        failures = 0;
+        cursor = id ?? cursor;
+        if (data) yield { ...(decode(data) as StreamEvent), cursor: cursor ?? "" };
+      }
+    } catch (error) {
+      failure = transport.failure(error);
+      // With no cursor yet, a later connection would skip events unnoticed.
+      if (!ended() && (!isTransient(failure) || cursor === undefined)) throw failure;
+    }
+    await pause(backoff(failures, failure), filter.signal);
+  }
+}

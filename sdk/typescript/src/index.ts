@@ -1,0 +1,28 @@
+export { LosslessNumber } from "lossless-json";
+export { Unless } from "./client.js";
+export type { ActionFilter, CancelAllOptions, EraseAllOptions, EventFilter, SeriesFilter } from "./client.js";
+export { ApiError, ConnectionError, JobAborted, Permanent, Snooze, UnknownOutcomeError, UnlessError, WebhookError } from "./errors.js";
+export type { ItemResult, Kind } from "./kind.js";
+export type { ClientOptions } from "./transport.js";
+export type {
+  Action,
+  CallOptions,
+  CancelOptions,
+  CancelResult,
+  Duration,
+  Operation,
+  PauseResult,
+  Result,
+  ScheduleItem,
+  ScheduleOptions,
+  ScheduleResult,
+  Series,
+  SkipResult,
+  State,
+  Stats,
+  StreamEvent,
+  Time,
+  Timeline,
+} from "./types.js";
+export type { WebhookJob, WebhookRequest } from "./webhook.js";
+export type { Handler, Job, Worker, WorkerOptions } from "./worker.js";

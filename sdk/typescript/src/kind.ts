@@ -1,0 +1,157 @@
+import { randomUUID } from "node:crypto";
+import type { ServerClock } from "./clock.js";
+import { ApiError, UnknownOutcomeError } from "./errors.js";
+import { toWire } from "./json.js";
+import type { Transport } from "./transport.js";
+import type {
+  Answer,
+  CallOptions,
+  CancelOptions,
+  CancelResult,
+  Options,
+  PauseResult,
+  Result,
+  ScheduleItem,
+  ScheduleOptions,
+  ScheduleResult,
+  SkipResult,
+  Timeline,
+  Wire,
+} from "./types.js";
+import { verifyWebhook, type WebhookJob, type WebhookRequest } from "./webhook.js";
+import { type Handler, Worker, type WorkerOptions } from "./worker.js";
+
+/** The result of one item of scheduleMany. */
+export type ItemResult = (ScheduleResult & { error?: undefined }) | { outcome?: undefined; error: ApiError | UnknownOutcomeError };
+
+/** A duplicate of an action whose id this call made up is the call's own first sending, whose answer was lost. */
+function claimOwn(result: ScheduleResult, ownId: string | undefined): ScheduleResult {
+  return ownId && result.outcome === "duplicate" && result.action?.id === ownId ? { ...result, outcome: "scheduled" } : result;
+}
+
+/** A type of action, with payloads of type P. An outcome such as "too_late" is an answer, not an error. */
+export class Kind<P> {
+  readonly #transport: Transport;
+  readonly #clock: ServerClock;
+
+  /** Use `Unless.kind`. */
+  constructor(
+    readonly name: string,
+    transport: Transport,
+    clock: ServerClock,
+  ) {
+    this.#transport = transport;
+    this.#clock = clock;
+  }
+
+  /** Schedules an action with `at` or `after`, or a series with `cron` or `every`. */
+  async schedule(key: string, payload: P, { signal, ...options }: ScheduleOptions): Promise<ScheduleResult> {
+    const { fields, ownId } = await this.#prepare({ ...options, key, payload }, signal);
+    // A repeat of a "keep" that found an action waiting could schedule another, once that one has started.
+    const repeatable = options.mode !== "keep";
+    return claimOwn(await this.#transport.command("v1/schedule", { ...fields, signal }, { repeatable }), ownId);
+  }
+
+  /** Schedules up to 1,000 items in one request. It is not atomic: each has its own result or error. */
+  async scheduleMany(items: readonly ScheduleItem<P>[], { signal }: CallOptions = {}): Promise<ItemResult[]> {
+    signal?.throwIfAborted();
+    // A listener on the signal for each item would set off Node's leak warning, so only the first has it.
+    const first = items.findIndex((item) => !item.issuedAt);
+    const prepared = await Promise.all(items.map((item, i) => this.#prepare(item, i === first ? signal : undefined)));
+    const identities = prepared.map(({ fields: { id, issuedAt } }) => ({ id, issuedAt }));
+    const { results } = await this.#transport.command<Answer<Wire["BatchResult"]>>(
+      "v1/schedule/batch",
+      { items: prepared.map(({ fields }) => toWire(fields)), signal },
+      { repeatable: items.every((item) => item.mode !== "keep"), items: identities },
+    );
+    return results.map((result, i) => {
+      if (!result.error) return claimOwn(result as ScheduleResult, prepared[i]?.ownId);
+      const error = new ApiError(result.error);
+      return { error: error.code === "unknown_outcome" ? new UnknownOutcomeError(identities[i] ?? {}, error) : error };
+    });
+  }
+
+  async #prepare(item: ScheduleItem<P>, signal: AbortSignal | undefined) {
+    // A series takes no id. A caller's own stamp identifies a schedule across calls, which a new id would defeat.
+    const ownId = (item.id ?? item.issuedAt ?? item.cron ?? item.every) === undefined ? randomUUID() : undefined;
+    const issuedAt = await this.#clock.stamp({ issuedAt: item.issuedAt, signal });
+    return { ownId, fields: { ...item, kind: this.name, id: item.id ?? ownId, issuedAt } };
+  }
+
+  /** Cancels the key's actions and ends its series. "cancelled" is final: the handler never started and never will. */
+  cancel(key: string, options: CancelOptions = {}): Promise<CancelResult> {
+    return this.#stamped("v1/cancel", key, options);
+  }
+
+  /** Skips the series' next occurrence, or the one `at` a time. */
+  skip(key: string, options: Options<"SkipRequest"> = {}): Promise<SkipResult> {
+    return this.#stamped("v1/skip", key, options);
+  }
+
+  async #stamped<T>(path: string, key: string, options: CancelOptions): Promise<T> {
+    const issuedAt = await this.#clock.stamp(options);
+    return this.#transport.command(path, { ...options, kind: this.name, key, issuedAt }, { repeatable: true });
+  }
+
+  /** Moves a waiting action. */
+  reschedule(key: string, options: Options<"RescheduleRequest">): Promise<Result> {
+    return this.#send("v1/reschedule", key, options);
+  }
+
+  /** Changes the payload of an action that has not started. */
+  update(key: string, payload: P, options: Options<"UpdateRequest"> = {}): Promise<Result> {
+    return this.#send("v1/update", key, { ...options, payload });
+  }
+
+  /** Puts a failed action back. With `now`, it also ends a backoff or a snooze. */
+  retry(key: string, options: Options<"RetryRequest"> = {}): Promise<Result> {
+    return this.#send("v1/retry", key, options);
+  }
+
+  /** Asks for the undo of an action that has started. */
+  compensate(key: string, options: Options<"ActionRequest"> = {}): Promise<Result> {
+    return this.#send("v1/compensate", key, options);
+  }
+
+  /** Cancels what waits, and overwrites the key's history and payloads. */
+  erase(key: string, options: CallOptions = {}): Promise<Result> {
+    return this.#send("v1/erase", key, options);
+  }
+
+  pauseSeries(key: string, options: CallOptions = {}): Promise<PauseResult> {
+    return this.#send("v1/pause", key, options);
+  }
+
+  resumeSeries(key: string, options: CallOptions = {}): Promise<PauseResult> {
+    return this.#send("v1/resume", key, options);
+  }
+
+  #send<T>(path: string, key: string | undefined, fields: object): Promise<T> {
+    // The server refuses an empty key, whereas a pause with none would reach the whole kind.
+    return this.#transport.command(path, { ...fields, kind: this.name, key: key ?? "" });
+  }
+
+  /** Stops the kind's actions from starting, in every process. */
+  pause({ signal }: CallOptions = {}): Promise<PauseResult> {
+    return this.#transport.command("v1/pause", { kind: this.name, signal });
+  }
+
+  resume({ signal }: CallOptions = {}): Promise<PauseResult> {
+    return this.#transport.command("v1/resume", { kind: this.name, signal });
+  }
+
+  /** Reads the key's actions, events and series, with their payloads. */
+  timeline(key: string, { signal }: CallOptions = {}): Promise<Timeline<P>> {
+    return this.#transport.read("v1/timeline", { query: { kind: this.name, key }, signal });
+  }
+
+  /** Makes a worker for a kind that the server lets workers pull. Its `run` starts it. */
+  worker(handler: Handler<P>, options: WorkerOptions = {}): Worker<P> {
+    return new Worker(this.name, this.#transport, this.#clock, handler, options);
+  }
+
+  /** Returns the job in a webhook's request, or throws a WebhookError. It makes no call to the server. */
+  verifyWebhook(request: WebhookRequest): WebhookJob<P> {
+    return verifyWebhook(this.name, request);
+  }
+}

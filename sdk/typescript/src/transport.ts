@@ -1,0 +1,164 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { ApiError, ConnectionError, type Identity, messageOf, UnknownOutcomeError } from "./errors.js";
+import { decode, encode, toWire } from "./json.js";
+import type { CallOptions, Problem } from "./types.js";
+
+export interface ClientOptions {
+  /** Where `unless serve` answers, with any path prefix. The default is http://127.0.0.1:7420. */
+  url?: string | URL | undefined;
+  token?: string | undefined;
+  /** For how many milliseconds a failed request is repeated, where that is safe. The default is 30,000. */
+  retryFor?: number | undefined;
+  /** How many milliseconds one request may take. The default is 100,000, which is more than the server allows itself. */
+  timeout?: number | undefined;
+  /** Replaces the global fetch, to add headers or a dispatcher. */
+  fetch?: typeof fetch | undefined;
+}
+
+export interface Request extends CallOptions {
+  query?: object;
+  /** A request with a body is a POST. */
+  body?: string;
+  timeout?: number;
+}
+
+/** Waits, and returns early if the signal is aborted. */
+export async function pause(ms: number, signal?: AbortSignal): Promise<void> {
+  await sleep(ms, undefined, { signal }).catch(() => undefined);
+}
+
+/** How long to wait after a number of failures in a row. The waits are spread, so that clients do not return together. */
+export function backoff(failures: number, error: unknown): number {
+  const wait = Math.min(50 * 2 ** failures, 5000) * (0.5 + Math.random() / 2);
+  return Math.max(wait, (error instanceof ApiError ? error.retryAfter : undefined) ?? 0);
+}
+
+export function isTransient(error: unknown): boolean {
+  return error instanceof ConnectionError || (error instanceof ApiError && [408, 429, 500, 502, 503, 504].includes(error.status));
+}
+
+function neverConnected(error: unknown): boolean {
+  if (!(error instanceof Error)) return false;
+  if (error instanceof AggregateError) return error.errors.every(neverConnected);
+  const { syscall, code } = error as NodeJS.ErrnoException;
+  return syscall === "connect" || syscall === "getaddrinfo" || code === "UND_ERR_CONNECT_TIMEOUT" || neverConnected(error.cause);
+}
+
+function mayHaveLanded(error: unknown): boolean {
+  if (!(error instanceof ApiError)) return !neverConnected(error);
+  return error.status >= 500 && error.code !== "unavailable" && error.code !== "storage_full";
+}
+
+function retryAfter({ headers }: Response): number | undefined {
+  const value = headers.get("retry-after") ?? "";
+  // A date counts from the answer's own, since the local clock may be wrong.
+  const ms = /^\d+$/.test(value) ? Number(value) * 1000 : Date.parse(value) - (Date.parse(headers.get("date") ?? "") || Date.now());
+  return Number.isNaN(ms) ? undefined : Math.min(Math.max(ms, 0), 3_600_000);
+}
+
+async function refusal(response: Response): Promise<ApiError> {
+  const { status, statusText, headers } = response;
+  const text = await response.text();
+  const problem = headers.get("content-type")?.includes("problem+json") ? (decode(text) as Partial<Problem>) : {};
+  return new ApiError({ detail: `the answer was ${status} ${statusText}`, ...problem, status }, retryAfter(response));
+}
+
+export class Transport {
+  readonly #base: URL;
+  readonly #headers = new Headers({ "content-type": "application/json" });
+  readonly #fetch: typeof fetch;
+  readonly #retryFor: number;
+  readonly #timeout: number;
+
+  constructor({ url = "http://127.0.0.1:7420", token, retryFor = 30_000, timeout = 100_000, fetch: send = fetch }: ClientOptions) {
+    this.#base = new URL(String(url).replace(/\/*$/, "/"));
+    if (!/^https?:$/.test(this.#base.protocol) || this.#base.username || this.#base.password) {
+      throw new TypeError("url must begin with http:// or https://, and have no user or password");
+    }
+    if (!(retryFor >= 0)) throw new RangeError("retryFor must not be negative");
+    if (!(timeout > 0 && timeout < 2 ** 31)) throw new RangeError("timeout must be positive, and under 24 days");
+    // The error of Headers would quote the token.
+    if (token && /[^ -~]/.test(token)) throw new TypeError("token must be printable ASCII");
+    if (token) this.#headers.set("authorization", `Bearer ${token}`);
+    this.#fetch = send;
+    this.#retryFor = retryFor;
+    this.#timeout = timeout;
+  }
+
+  /** Returns a successful answer with its body unread. */
+  async open(path: string, { query = {}, body, signal }: Request): Promise<Response> {
+    const url = new URL(path, this.#base);
+    for (const [name, value] of Object.entries(toWire(query))) url.searchParams.set(name, String(value));
+    const method = body === undefined ? "GET" : "POST";
+    const response = await this.#fetch.call(undefined, url, { method, headers: this.#headers, body, signal, redirect: "manual" });
+    if (!response.ok) throw await refusal(response);
+    return response;
+  }
+
+  /** Names a failure of `open`, or of reading its body. */
+  failure(error: unknown): ApiError | ConnectionError {
+    if (error instanceof ApiError) return error;
+    const detail = messageOf(error instanceof Error ? (error.cause ?? error) : error);
+    return new ConnectionError(`no answer from ${this.#base.origin}: ${detail}`, { cause: error });
+  }
+
+  /** Makes one request. */
+  async once<T>(path: string, { signal, timeout = this.#timeout, ...request }: Request): Promise<T> {
+    signal?.throwIfAborted();
+    // AbortSignal.any would leave a reference in a long-lived signal for each request.
+    const limit = new AbortController();
+    const abort = () => limit.abort(new Error(`timed out after ${Math.round(timeout)} ms`));
+    const timer = setTimeout(abort, timeout);
+    signal?.addEventListener("abort", abort);
+    try {
+      const response = await this.open(path, { ...request, signal: limit.signal });
+      return decode(await response.text()) as T;
+    } catch (error) {
+      signal?.throwIfAborted();
+      throw this.failure(error);
+    } finally {
+      clearTimeout(timer);
+      signal?.removeEventListener("abort", abort);
+    }
+  }
+
+  async retrying<T>(attempt: () => Promise<T>, signal?: AbortSignal, again = isTransient): Promise<T> {
+    const deadline = performance.now() + this.#retryFor;
+    for (let failures = 0; ; failures++) {
+      try {
+        return await attempt();
+      } catch (error) {
+        const wait = backoff(failures, error);
+        if (!again(error) || performance.now() + wait > deadline) throw error;
+        await pause(wait, signal);
+        signal?.throwIfAborted();
+      }
+    }
+  }
+
+  read<T>(path: string, request: Request): Promise<T> {
+    return this.retrying(() => this.once<T>(path, request), request.signal);
+  }
+
+  /** Sends a command. Unless it is repeatable, it is sent again only if no connection was made. */
+  async command<T>(
+    path: string,
+    { signal, ...fields }: CallOptions & Identity & Record<string, unknown>,
+    { repeatable = false, items }: { repeatable?: boolean; items?: Identity[] } = {},
+  ): Promise<T> {
+    signal?.throwIfAborted();
+    const body = encode(fields);
+    const doubts: unknown[] = [];
+    const attempt = () =>
+      this.once<T>(path, { body, signal }).catch((error: unknown) => {
+        if (mayHaveLanded(error)) doubts[0] = error;
+        throw error;
+      });
+    try {
+      return await this.retrying(attempt, signal, repeatable ? isTransient : neverConnected);
+    } catch (error) {
+      // A refusal of a repeat says nothing about an earlier sending.
+      throw doubts.length > 0 ? new UnknownOutcomeError({ ...fields, items }, error) : error;
+    }
+  }
+}

@@ -1,0 +1,55 @@
+import type { components } from "./openapi.js";
+
+export type Wire = components["schemas"];
+
+/** A time to send. Times come back as RFC 3339 strings, since a Date would drop their microseconds. */
+export type Time = Date | string;
+
+/** A duration to send: milliseconds, or a string such as "90s", "1h30m" or "7d". */
+export type Duration = number | string;
+
+export const timeFields = ["at", "issued_at", "until", "due_from", "due_to"] as const;
+export const durationFields = ["after", "grace", "start_within", "give_up_after", "max_wait", "jitter", "every", "wait", "for"] as const;
+
+type Camel<Name> = Name extends `${infer Head}_${infer Tail}` ? `${Head}${Capitalize<Camel<Tail>>}` : Name;
+
+/** An answer of the server, with its fields in camel case and its payloads of type P. */
+export type Answer<T, P = unknown> = T extends (infer Item)[]
+  ? Answer<Item, P>[]
+  : T extends object
+    ? { [K in keyof T as Camel<K>]: K extends "payload" ? P : Answer<T[K], P> }
+    : T;
+
+type Widened<K> = K extends (typeof timeFields)[number] ? Time : K extends (typeof durationFields)[number] ? Duration : never;
+
+/** The fields of a request in camel case, less those that a method takes as arguments. */
+export type Fields<T, Given = never> = { [K in keyof T as Camel<Exclude<K, Given>>]?: T[K] | Widened<K> | undefined };
+
+export interface CallOptions {
+  /** Ends the call and its repeats. */
+  signal?: AbortSignal | undefined;
+}
+
+export type Options<Name extends keyof Wire> = Fields<Wire[Name], "kind" | "key" | "payload"> & CallOptions;
+export type ScheduleOptions = Options<"ScheduleRequest">;
+export type CancelOptions = Options<"CancelRequest">;
+export type ScheduleItem<P> = Omit<ScheduleOptions, "signal"> & { key: string; payload: P };
+
+/** An operation reaches either a tag or a tenant. */
+export type Selection = { tag: string; tenant?: never } | { tenant: string; tag?: never };
+
+export type State = Wire["State"];
+export type Action<P = unknown> = Answer<Wire["Action"], P>;
+export type Series<P = unknown> = Answer<Wire["Series"], P>;
+export type Timeline<P = unknown> = Answer<Wire["Timeline"], P>;
+export type ScheduleResult = Answer<Wire["ScheduleResult"]>;
+export type CancelResult = Answer<Wire["CancelResult"]>;
+export type SkipResult = Answer<Wire["SkipResult"]>;
+export type PauseResult = Answer<Wire["PauseResult"]>;
+export type Result = Answer<Wire["Result"]>;
+export type Operation = Answer<Wire["Operation"]>;
+export type Stats = Answer<Wire["Stats"]>;
+export type Problem = Answer<Wire["Problem"]>;
+
+/** An event of the stream. Give its cursor to `events` to resume after it. */
+export type StreamEvent = Answer<Wire["StreamEvent"]> & { cursor: string };

@@ -1,0 +1,166 @@
+import { setMaxListeners } from "node:events";
+import type { ServerClock } from "./clock.js";
+import { ApiError, JobAborted, messageOf, Permanent, Snooze } from "./errors.js";
+import { encode } from "./json.js";
+import { Leases } from "./leases.js";
+import { backoff, isTransient, pause, type Transport } from "./transport.js";
+import type { Action, Answer, CallOptions, Fields, Wire } from "./types.js";
+
+/** One attempt at an action. Its businessKey is the idempotency key. */
+export type Job<P> = Omit<Action, "payload"> &
+  Pick<Claimed<P>, "traceparent" | "tracestate" | "baggage"> & {
+    payload: P;
+    /** Is aborted when the handler must end. Its reason is a JobAborted. */
+    signal: AbortSignal;
+  };
+
+/** Returning completes the action. Throwing retries it with backoff, unless the error is a Permanent or a Snooze. */
+export type Handler<P> = (job: Job<P>) => unknown;
+
+export interface WorkerOptions {
+  /** How many jobs run at once, from 1 to 1,000. The default is 10. */
+  slots?: number | undefined;
+  /** How many milliseconds running jobs get at a shutdown before they are aborted. The default is 20,000. */
+  shutdownTimeout?: number | undefined;
+  /** Hears of the troubles that the worker outlives, such as a lost connection. The default is console.warn. It must not throw. */
+  onError?: ((error: unknown) => void) | undefined;
+}
+
+type Claimed<P> = Answer<Wire["ClaimResult"], P>["jobs"][number];
+type Ending = Fields<Wire["FinishRequest"], "token">;
+
+const claimWait = 30_000;
+const largestClaim = 256;
+/** How many milliseconds aborted handlers get to return and be reported. After that, their leases bring the actions back. */
+const windDown = 5000;
+
+function endingOf(error: unknown, signal: AbortSignal): Ending {
+  // The server keeps 1 KiB of the text, and refuses half a surrogate pair.
+  const text = (message: string) => Buffer.from(message.slice(0, 1024)).toString();
+  if (error instanceof Snooze) return { result: "snooze", after: error.after, busy: error.busy, error: text(error.message) || undefined };
+  if (error instanceof Permanent) return { result: "permanent", error: text(messageOf(error)) };
+  if (signal.reason instanceof JobAborted && signal.reason.why === "shutdown") return { result: "shutdown" };
+  return { result: "error", error: text(messageOf(signal.aborted ? signal.reason : error)) };
+}
+
+export class Worker<P> {
+  readonly #slots: number;
+  readonly #shutdownTimeout: number;
+  readonly #onError: (error: unknown) => void;
+  readonly #leases: Leases;
+  readonly #jobs = new Map<string, { controller: AbortController; done: Promise<void> }>();
+  #wake: (() => void) | undefined;
+  #running = false;
+
+  /** Use `Kind.worker`. */
+  constructor(
+    private readonly kind: string,
+    private readonly transport: Transport,
+    private readonly clock: ServerClock,
+    private readonly handler: Handler<P>,
+    { slots = 10, shutdownTimeout = 20_000, onError }: WorkerOptions,
+  ) {
+    if (!Number.isInteger(slots) || slots < 1 || slots > 1000) throw new RangeError(`slots must be from 1 to 1000, not ${slots}`);
+    if (!(shutdownTimeout >= 0 && shutdownTimeout < 2 ** 31)) throw new RangeError("shutdownTimeout must be from 0 to 24 days");
+    this.#slots = slots;
+    this.#shutdownTimeout = shutdownTimeout;
+    this.#onError = onError ?? ((error) => console.warn(`unless: the worker of ${kind}: ${messageOf(error)}`));
+    this.#leases = new Leases(transport, clock, this.#onError);
+  }
+
+  /**
+   * Handles jobs until the signal is aborted, and then lets the running ones end. It reconnects for as long as it
+   * takes, and rejects only if the server refuses its claims, as for a wrong token or a kind that is not pulled.
+   */
+  async run({ signal = new AbortController().signal }: CallOptions = {}): Promise<void> {
+    if (this.#running) throw new Error("this worker is already running");
+    this.#running = true;
+    const reporting = new AbortController();
+    setMaxListeners(0, reporting.signal);
+    const wake = () => this.#wake?.();
+    signal.addEventListener("abort", wake);
+    try {
+      await this.#claimLoop(signal, reporting.signal);
+    } finally {
+      signal.removeEventListener("abort", wake);
+      await this.#drain(this.#shutdownTimeout);
+      for (const { controller } of this.#jobs.values()) controller.abort(new JobAborted("shutdown"));
+      await this.#drain(windDown);
+      reporting.abort();
+      for (const token of this.#jobs.keys()) this.#leases.release(token);
+      this.#running = false;
+      if (this.#jobs.size > 0) this.#onError(new Error(`${this.#jobs.size} jobs had not ended at the shutdown, and will run again`));
+    }
+  }
+
+  async #claimLoop(signal: AbortSignal, reporting: AbortSignal): Promise<void> {
+    const stopping = () => signal.aborted;
+    for (let failures = 0; !stopping();) {
+      const max = Math.min(this.#slots - this.#jobs.size, largestClaim);
+      if (max === 0) {
+        await new Promise<void>((resolve) => (this.#wake = resolve));
+        continue;
+      }
+      try {
+        await this.clock.sync(signal);
+        const request = { body: encode({ kind: this.kind, max, wait: claimWait }), signal, timeout: claimWait + 15_000 };
+        const { jobs } = await this.transport.once<{ jobs: Claimed<P>[] }>("v1/claim", request);
+        failures = 0;
+        for (const job of jobs) this.#start(job, reporting);
+        // A server that is stopping answers at once with nothing.
+        if (jobs.length === 0) await pause(10, signal);
+      } catch (error) {
+        if (stopping()) return;
+        if (!isTransient(error)) throw error;
+        this.#onError(error);
+        await pause(backoff(failures++, error), signal);
+      }
+    }
+  }
+
+  #start({ token, leaseUntil, action, payload, ...trace }: Claimed<P>, reporting: AbortSignal): void {
+    const controller = new AbortController();
+    this.#leases.hold(token, leaseUntil, controller);
+    const done = this.#handle({ ...action, ...trace, payload, signal: controller.signal })
+      .then((ending) => this.#finish(token, action.businessKey, ending, reporting))
+      .finally(() => {
+        this.#leases.release(token);
+        this.#jobs.delete(token);
+        this.#wake?.();
+      });
+    this.#jobs.set(token, { controller, done });
+  }
+
+  async #handle(job: Job<P>): Promise<Ending> {
+    try {
+      await this.handler(job);
+      return { result: "success" };
+    } catch (error) {
+      return endingOf(error, job.signal);
+    }
+  }
+
+  async #finish(token: string, businessKey: string, ending: Ending, signal: AbortSignal): Promise<void> {
+    const givenUp = () => signal.aborted;
+    for (let failures = 0; !givenUp(); failures++) {
+      try {
+        const { outcome } = await this.transport.once<Wire["FinishResult"]>("v1/finish", { body: encode({ token, ...ending }), signal });
+        if (outcome === "lost") this.#onError(new Error(`${JSON.stringify(businessKey)} was taken back before its result was recorded`));
+        return;
+      } catch (error) {
+        if (givenUp()) return;
+        this.#onError(error);
+        if (isTransient(error)) await pause(backoff(failures, error), signal);
+        else if (ending.result === "snooze" && error instanceof ApiError)
+          ending = { result: "error", error: `the snooze was refused: ${error.message}` };
+        else return;
+      }
+    }
+  }
+
+  async #drain(ms: number): Promise<void> {
+    const timer = new AbortController();
+    await Promise.race([Promise.allSettled([...this.#jobs.values()].map(({ done }) => done)), pause(ms, timer.signal)]);
+    timer.abort();
+  }
+}
