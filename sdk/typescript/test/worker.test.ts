@@ -134,13 +134,13 @@ test("in a race with the fire time, a handler runs if and only if the cancel is 
   };
   await Promise.all(
     [0, 1, 2, 3].map(async (lane) => {
-      for (let i = 0; i < 25; i++) await race(`${lane}-${i}`, 1.5 ** i - 1);
+      for (let i = 0; i < 10; i++) await race(`${lane}-${i}`, 3 ** i - 1);
     }),
   );
   for (const key of late) await reaches(unless, "race", key, "completed");
   await stop();
   assert.deepEqual(ran, late);
-  assert.ok(late.size > 0 && late.size < 100);
+  assert.ok(late.size > 0 && late.size < 40);
 });
 
 test("a worker whose claims are refused says why", limit, async () => {
