@@ -3,20 +3,41 @@ export const base = new URL('.', location.origin + location.pathname).href;
 
 export const query = (parameters) => new URLSearchParams(Object.entries(parameters).filter(([, value]) => value)).toString();
 
-async function request(path, options) {
-  let response;
-  try {
-    response = await fetch(base + path, { ...options, signal: AbortSignal.timeout(45_000) });
-  } catch {
-    throw new Error('The server does not answer.');
-  }
-  if (response.ok) return response;
-  const problem = await response.json().catch(() => ({}));
-  if (problem.code === 'forbidden') problem.detail = `This is not allowed: ${problem.detail}.`;
-  throw Object.assign(new Error(problem.detail ?? `The server answered ${response.status}.`), { code: problem.code });
+// A read that hangs is given up, so that the page can ask again. A command gets as long as the server may take.
+const readTimeout = 15_000;
+const commandTimeout = 45_000;
+
+// sentence gives the server's phrase a capital and a full stop.
+export const sentence = (text) => text.replace(/^[a-z](?=[a-z]*[ :,])/, (first) => first.toUpperCase()).replace(/[.?!]?$/, (end) => end || '.');
+
+const unsure = 'The command may or may not have been carried out, so look before you give it again.';
+
+function explain({ code, detail }, status, isCommand) {
+  if (status === 401) return 'You are not signed in, or your token is no longer valid. Reload the page, and give a token as the password, with any user name.';
+  if (!detail) return `The server cannot be reached: a proxy answered ${status} in its place.${isCommand ? ` ${unsure}` : ''}`;
+  if (code === 'forbidden') return sentence(`This is not allowed: ${detail}`);
+  if (code === 'unknown_outcome') return `The broker did not answer in time. ${unsure}`;
+  if (code === 'unavailable' && /nats:|context (deadline|canceled)/.test(detail)) return 'The server is up, but its broker does not answer. Check that NATS is running.';
+  return sentence(detail);
 }
 
-export const get = async (path, parameters = {}) => (await request(`${path}?${query(parameters)}`)).json();
+// Every error that request throws has sentences for a person as its message.
+async function request(path, options) {
+  let response;
+  let problem;
+  try {
+    response = await fetch(base + path, { ...options, signal: AbortSignal.timeout(options ? commandTimeout : readTimeout) });
+    // The body can break off too, so it is read here.
+    const text = await response.text();
+    if (response.ok) return text;
+    problem = response.headers.get('Content-Type')?.includes('json') ? JSON.parse(text) : {};
+  } catch {
+    throw new Error(`The server does not answer.${options ? ` ${unsure}` : ''}`);
+  }
+  throw Object.assign(new Error(explain(problem, response.status, Boolean(options))), { code: problem.code, field: problem.field });
+}
+
+export const get = async (path, parameters = {}) => JSON.parse(await request(`${path}?${query(parameters)}`));
 
 // post takes the payload as JSON text, and sends it as it is.
 export async function post(path, { payload, ...fields }) {
@@ -30,12 +51,12 @@ export async function post(path, { payload, ...fields }) {
     }
     body = `${body.slice(0, -1)},"payload":${payload}}`;
   }
-  return (await request(path, { method: 'POST', headers: { 'Content-Type': 'application/json' }, body })).json();
+  return JSON.parse(await request(path, { method: 'POST', headers: { 'Content-Type': 'application/json' }, body }));
 }
 
 // getTimeline gives each payload as its own text: JSON.parse would round large numbers.
 export async function getTimeline(kind, key) {
-  const text = await (await request(`v1/timeline?${query({ kind, key })}`)).text();
+  const text = await request(`v1/timeline?${query({ kind, key })}`);
   const timeline = JSON.parse(text);
   // The path has the present field or index of each object or array that is open.
   const path = [];

@@ -3,13 +3,15 @@ import { get } from './api.js';
 import { h, show } from './dom.js';
 import { link, seriesStates, states, userText, words } from './format.js';
 import { keyPage } from './key.js';
+import { leavePage } from './notice.js';
 import { overview } from './overview.js';
 import { seriesList } from './series-list.js';
+import { readersZone, setLocal, showsLocal } from './time.js';
 
 const refreshEvery = 2000;
 const pages = new Map([['/', overview], ['/actions', actions], ['/series', seriesList], ['/key', keyPage]]);
-const [heading, trouble, notice, pulse, search, view, dialog] =
-  ['heading', 'trouble', 'notice', 'pulse', 'search', 'view', 'dialog'].map((id) => document.getElementById(id));
+const [heading, trouble, zone, pulse, search, view, dialog] =
+  ['heading', 'trouble', 'zone', 'pulse', 'search', 'view', 'dialog'].map((id) => document.getElementById(id));
 
 let page;
 let parameters;
@@ -30,7 +32,6 @@ function navigate() {
     tab.ariaCurrent = pages.get(tab.dataset.page) === page ? 'page' : null;
   }
   dialog.close();
-  notice.textContent = '';
   view.replaceChildren();
   search.hidden = page === keyPage;
   for (const name of ['key_prefix', 'tag', 'tenant']) search.elements[name].value = parameters[name] ?? '';
@@ -71,11 +72,21 @@ search.addEventListener('submit', (event) => {
   event.preventDefault();
   location.hash = link(page === seriesList ? '/series' : '/actions', Object.fromEntries(new FormData(search)));
 });
-document.addEventListener('commanded', ({ detail }) => {
-  notice.className = `notice ${detail.tone}`;
-  notice.textContent = detail.text;
+zone.append(h('option', { value: 'utc' }, 'UTC'), h('option', { value: 'local', selected: showsLocal() }, `Local (${readersZone})`));
+zone.addEventListener('change', () => {
+  setLocal(zone.value === 'local');
   refresh();
 });
+// The second click of a double click would land on whatever the first one brought up, such as Resume in place of Pause.
+document.addEventListener('click', (event) => {
+  if (event.detail < 2 || !event.target.closest('button')) return;
+  event.preventDefault();
+  event.stopPropagation();
+}, { capture: true });
+document.addEventListener('commanded', refresh);
 document.addEventListener('visibilitychange', () => document.hidden || refresh());
-window.addEventListener('hashchange', navigate);
+window.addEventListener('hashchange', ({ oldURL }) => {
+  leavePage(new URL(oldURL).hash);
+  navigate();
+});
 navigate();

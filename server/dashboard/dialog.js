@@ -1,9 +1,10 @@
 import { post } from './api.js';
 import { h } from './dom.js';
 import { userText } from './format.js';
+import { answerFor } from './notice.js';
 
 export function announce(tone, text) {
-  document.dispatchEvent(new CustomEvent('commanded', { detail: { tone, text } }));
+  answerFor('')(tone, text);
 }
 
 // commandButton opens a dialog that sends the offer's command to its target, and announces the answer or has the offer follow it.

@@ -1,6 +1,7 @@
 // Every string becomes a text node or an attribute's value, so no user's text is ever parsed as markup.
 
-const svgTags = new Set(['svg', 'rect']);
+const svgTags = new Set(['svg', 'rect', 'path']);
+const handlers = ['onclick', 'onchange', 'oninput', 'onsubmit'];
 
 export function h(tag, attributes = {}, ...children) {
   const node = svgTags.has(tag) ? document.createElementNS('http://www.w3.org/2000/svg', tag) : document.createElement(tag);
@@ -38,12 +39,15 @@ function patch(old, model) {
     if (old.data !== model.data) old.data = model.data;
     return;
   }
+  // A busy button stays as it was pressed, until its answer has come.
+  if (old.ariaBusy) return;
   for (const name of old.getAttributeNames()) {
     if (!model.hasAttribute(name)) old.removeAttribute(name);
   }
   for (const { name, value } of model.attributes) {
     if (old.getAttribute(name) !== value) old.setAttribute(name, value);
   }
-  old.onclick = model.onclick;
+  for (const name of handlers) old[name] = model[name];
+  if (old.type === 'checkbox') old.checked = model.checked;
   patchChildren(old, model);
 }

@@ -1,5 +1,8 @@
 import { query } from './api.js';
 import { h } from './dom.js';
+import { span, timeText } from './time.js';
+
+export { parseTime, pickerValue, seconds, span, timeText, zoneName } from './time.js';
 
 // Each state's tone, in the order of an action's life.
 export const states = {
@@ -17,28 +20,9 @@ export const link = (page, parameters = {}) => `#${page}?${query(parameters)}`;
 export const badge = (state) => h('span', { class: `badge ${states[state] ?? seriesStates[state]}` }, words(state));
 export const userText = (text) => h('bdi', { class: 'user' }, text);
 
-const units = { d: 86400, h: 3600, m: 60, s: 1, ms: 1e-3, µs: 1e-6, ns: 1e-9 };
-
-export function seconds(duration) {
-  return [...duration.matchAll(/([\d.]+)([^\d.]+)/g)].reduce((sum, [, n, unit]) => sum + n * units[unit], 0);
-}
-
-// span keeps the two largest units.
-export function span(total) {
-  if (total > 0 && total < 1) return '<1s';
-  total = Math.round(total);
-  for (const [large, small] of [['d', 'h'], ['h', 'm'], ['m', 's']]) {
-    if (total < units[large]) continue;
-    const rest = Math.floor((total % units[large]) / units[small]);
-    return `${Math.floor(total / units[large])}${large}${rest ? ` ${rest}${small}` : ''}`;
-  }
-  return `${total}s`;
-}
-
-export const timeText = (time) => `${time.slice(0, 10)} ${time.slice(11, 19)}`;
 export const instant = (time) => h('time', { datetime: time, title: time }, timeText(time));
 
-// moment is a time in UTC, and how far it is from the server's clock.
+// moment is a time in the chosen zone, and how far it is from the server's clock.
 export function moment(time, now) {
   const ahead = (Date.parse(time) - Date.parse(now)) / 1000;
   const distance = Math.abs(ahead) < 1 ? 'now' : ahead > 0 ? `in ${span(ahead)}` : `${span(-ahead)} ago`;
