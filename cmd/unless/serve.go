@@ -109,7 +109,8 @@ func (a *app) serve(ctx context.Context, f serveFlags) (err error) {
 	if f.scheduler.Codec, err = config.LoadCodec(f.keysPath); err != nil {
 		return err
 	}
-	listener, address, err := f.http.listen(token != "" || len(kinds.Tokens()) > 0)
+	hasToken := token != "" || len(kinds.Tokens()) > 0
+	listener, address, err := f.http.listen(hasToken)
 	if err != nil {
 		return err
 	}
@@ -136,6 +137,13 @@ func (a *app) serve(ctx context.Context, f serveFlags) (err error) {
 	if err != nil {
 		return err
 	}
+	// A broker that others can reach has their kinds, and their namespace must not gain one that they never asked for.
+	demo := len(kinds.Kinds()) == 0 && broker.shared == nil
+	if demo {
+		if err := handleDemo(s, logger); err != nil {
+			return err
+		}
+	}
 	api, err := server.New(s, server.Config{
 		IndexDir: filepath.Join(f.data, "index", f.scheduler.Namespace), Token: token, Tokens: kinds.Tokens(),
 		AllowedHosts: f.http.allowedHosts, Kinds: kinds.Kinds(), Metrics: signals.Metrics,
@@ -150,6 +158,9 @@ func (a *app) serve(ctx context.Context, f serveFlags) (err error) {
 	group.Go(func() error { return api.Run(running) })
 	group.Go(func() error { return serveHTTP(running, listener, api, logger) })
 	logger.Info("started", "namespace", f.scheduler.Namespace, "data", f.data, "kinds", kinds.Kinds(), "encryption", f.scheduler.Codec != nil)
+	if demo && f.logFormat == "text" {
+		a.greet(address, hasToken)
+	}
 	group.Go(func() error {
 		return a.answer(map[string]string{"url": address}, "", func() { a.printf("listening on %s", address) })
 	})
