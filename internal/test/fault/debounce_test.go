@@ -98,5 +98,14 @@ func (k *key) fateOfTrigger(acknowledged call, ranAs map[int]string) string {
 	}) {
 		return "cancelled"
 	}
+	// A cancel that was too late for the action is remembered, and nullifies it if an earlier trigger then moves it past the cancel's stamp.
+	if k.anyCall(trigger, func(mover command, try call) bool {
+		return mover.stamp.After(own.stamp) && try.answered(action.Cancelled) && try.told.actionID == acknowledged.told.actionID &&
+			k.anyCall(cancelKey, func(c command, try call) bool {
+				return try.answered(action.TooLate) && !c.stamp.Before(mover.stamp) && c.stamp.Before(mover.due)
+			})
+	}) {
+		return "cancelled when a later trigger had moved it"
+	}
 	return ""
 }

@@ -47,6 +47,8 @@ func TestTheJudgeFindsEachBrokenPromiseOfACancelAll(t *testing.T) {
 		"an arrival after the retention":  {func(s *story) { another(s, 0, 14); itRuns(s) }, nil},
 		"a later action":                  {func(s *story) { another(s, 4, 4); itRuns(s) }, nil},
 		"a later action that is lost":     {func(s *story) { another(s, 4, 4) }, lost},
+		"refused as stale":                {func(s *story) { another(s, 4, 15); s.calls[2].answer.outcome = string(action.Stale) }, nil},
+		"refused too soon":                {func(s *story) { another(s, 4, 5); s.calls[2].answer.outcome = string(action.Stale) }, lost},
 		"an unmatched action":             {func(s *story) { unmatched(s); itRuns(s) }, nil},
 		"an unmatched one that is lost":   {unmatched, lost},
 		"one that had fired, and is lost": {func(s *story) { another(s, 0, 0); s.commands[2].due = second(2) }, lost},

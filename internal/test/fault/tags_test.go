@@ -157,7 +157,11 @@ func (v *verdict) judgeTagged(k *key) {
 		sent, answered := k.tries(place)
 		v.judgeTaggedRuns(k, place)
 		if !mayHaveCancelled || !k.nullifies(c) {
-			if !answered.IsZero() && len(runs) == 0 {
+			// A schedule whose stamp is older than the retention is refused, and so was never acknowledged.
+			refused := k.anyCall(label, func(_ command, try call) bool {
+				return try.place == place && try.answered(action.Stale) && try.returned.Sub(c.stamp) > retention
+			})
+			if !answered.IsZero() && !refused && len(runs) == 0 {
 				v.report(nothingLost, k, c.task.ID+" is nullified by no cancel, and never ran")
 			}
 			v.counts["tagged actions: not nullified"]++

@@ -116,9 +116,15 @@ func TestTheJudgeFindsEachBrokenPromiseOfADebounce(t *testing.T) {
 	cancels := func(s *story, at float64) {
 		s.asks(cancelKey, at, 0, action.Cancelled, told{cancelled: []string{"k/0"}})
 	}
+	overtaken := func(s *story, cancelAt float64) {
+		s.asks(cancelKey, cancelAt, 0, action.TooLate, told{})
+		s.calls[1].answer.outcome, s.runs = cancelled, nil
+	}
 	judgeTwists(t, begin, map[string]twist{
-		"the latest payload": {func(*story) {}, nil},
-		"an older payload":   {func(s *story) { firesAt(s, "k/0", 15) }, []rule{latestPayload, nothingLost}},
+		"moved past a cancel":     {func(s *story) { overtaken(s, 12) }, nil},
+		"moved short of a cancel": {func(s *story) { overtaken(s, 16) }, []rule{nothingLost}},
+		"the latest payload":      {func(*story) {}, nil},
+		"an older payload":        {func(s *story) { firesAt(s, "k/0", 15) }, []rule{latestPayload, nothingLost}},
 		"a trigger in doubt": {func(s *story) {
 			firesAt(s, "k/0", 10)
 			s.calls[1] = call{place: 1, inDoubt: true, err: context.DeadlineExceeded}
