@@ -9,6 +9,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
 
 	"github.com/unless/unless/internal/broker/retry"
 )
@@ -36,26 +37,29 @@ func (s *Namespace) Provide(ctx context.Context) (d Derived, err error) {
 			FirstSeq: uint64(time.Now().UnixMicro()),
 		}
 	}
-	if d.Timers, err = s.provide(ctx, config("TIMERS", "timers", jetstream.LimitsPolicy)); err != nil {
-		return d, err
-	}
-	if d.Ready, err = s.provide(ctx, config("READY", "ready", jetstream.WorkQueuePolicy)); err != nil {
-		return d, err
-	}
-	due := config("DUE", "due", jetstream.LimitsPolicy)
+	due, labels := config("DUE", "due", jetstream.LimitsPolicy), config("LABELS", "labels", jetstream.LimitsPolicy)
 	due.AllowMsgTTL = true // Only the holds on tenants expire.
-	if d.Due, err = s.provide(ctx, due); err != nil {
-		return d, err
-	}
-	labels := config("LABELS", "labels", jetstream.LimitsPolicy)
 	labels.AllowAtomicPublish = true
-	if d.Labels, err = s.provide(ctx, labels); err != nil {
-		return d, err
+	// All are asked at once, since a timekeeper that starts again waits for this on a broker that may be slow.
+	var asking errgroup.Group
+	for stream, config := range map[*jetstream.Stream]jetstream.StreamConfig{
+		&d.Timers: config("TIMERS", "timers", jetstream.LimitsPolicy), &d.Ready: config("READY", "ready", jetstream.WorkQueuePolicy),
+		&d.Due: due, &d.Labels: labels,
+	} {
+		asking.Go(func() (err error) {
+			*stream, err = s.provide(ctx, config)
+			return err
+		})
 	}
-	if d.checkpoints, err = s.Bucket(ctx, "CHECKPOINTS", map[string]string{metaEmptyAfterCrash: "true"}); err != nil {
-		return d, err
-	}
-	d.control, err = s.Bucket(ctx, "CONTROL", nil)
+	asking.Go(func() (err error) {
+		d.checkpoints, err = s.Bucket(ctx, "CHECKPOINTS", map[string]string{metaEmptyAfterCrash: "true"})
+		return err
+	})
+	asking.Go(func() (err error) {
+		d.control, err = s.Bucket(ctx, "CONTROL", nil)
+		return err
+	})
+	err = asking.Wait()
 	return d, err
 }
 

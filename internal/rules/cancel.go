@@ -42,8 +42,10 @@ func (c Cancel) decide(d *decider) error {
 		}
 	}
 
-	// A long reason in every event of a full key would not fit in a message.
-	for i := firstEvent + maxWholeReasons; i < len(d.Events); i++ {
+	// A long reason in every event of a full key would not fit in a message, once that also has labels, a series or skips.
+	t := &d.Timeline
+	crowded := t.Series != nil || len(t.Skips) > 0 || t.first(func(e *entry) bool { return e.labelled() || e.SeriesID != "" }) != nil
+	for i := firstEvent + maxWholeReasons; crowded && i < len(d.Events); i++ {
 		d.Events[i].Reason = clipTo(d.Events[i].Reason, maxCauseBytes)
 	}
 	if len(d.Events) == firstEvent {
