@@ -13,7 +13,6 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/cmd/unless/internal/sheet"
-	"github.com/unless/unless/cmd/unless/internal/terminal"
 	"github.com/unless/unless/internal/api/wire"
 	"github.com/unless/unless/internal/rules"
 )
@@ -31,6 +30,8 @@ type importReport struct {
 	Rows     []importedRow   `json:"rows"`
 	Outcomes tally           `json:"outcomes"`
 	Problems []sheet.Problem `json:"problems"`
+	// total counts the good rows and the bad.
+	total int
 }
 
 type importedRow struct {
@@ -48,17 +49,23 @@ func (a *app) importCommand() *cobra.Command {
 		Long: `Schedule the rows of a CSV or JSON Lines file. FILE may be - for standard input.
 
 The columns are kind (or --kind), key, at or after, and payload. Without a payload
-column, the remaining columns become the payload, as text.
+column, the remaining columns become the payload, as text. For a file whose columns
+have other names, give --key-column and --at-column.
 
 The whole file is checked before any row is scheduled. Several rows for one key all
 stand, and importing a file again schedules nothing twice.`,
 		Example: `  unless import launches.csv --kind launch --tz Europe/Berlin --dry-run
+  unless import gigs.csv --kind gig --tz UTC --key-column ID --at-column Date --at-column "Start Time"
   unless import reminders.jsonl`,
 		Args: takes("FILE"),
 		RunE: a.remote(func(cmd *cobra.Command, args []string) error { return a.importFile(cmd.Context(), args[0], f) }),
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&f.options.Kind, "kind", "", "the kind of the rows that name none")
+	flags.StringVar(&f.options.Columns.Key, "key-column", "", "the `column` with the keys, in place of key")
+	flags.StringArrayVar(&f.options.Columns.At, "at-column", nil, "the `column` with the fire times, in place of at; give it twice for a date and a time of day")
+	flags.StringVar(&f.options.Columns.Tenant, "tenant-column", "", "the `column` with each row's tenant")
+	flags.StringVar(&f.options.Columns.Tags, "tags-column", "", "the `column` with each row's tags, such as a,b")
 	flags.StringVar(&f.options.Encoding, "encoding", "", "the encoding of a file that is neither UTF-8 nor UTF-16, such as windows-1252")
 	flags.StringVar(&f.options.Label, "label", "", "a name that makes the rows count as new, though they were imported before")
 	flags.BoolVar(&f.dryRun, "dry-run", false, "check the file and print its rows; this needs no server")
@@ -77,6 +84,9 @@ func (a *app) importFile(ctx context.Context, path string, f importFlags) error 
 			return usageError{err}
 		}
 	}
+	if err := f.options.Columns.Check(); err != nil {
+		return usageError{err}
+	}
 	f.options.Times, f.options.Now = f.times.Reader, time.Now()
 	read, err := a.readSheet(ctx, path, f.options)
 	if err != nil {
@@ -85,7 +95,11 @@ func (a *app) importFile(ctx context.Context, path string, f importFlags) error 
 	for _, note := range read.Notes {
 		a.notef("%s: %s", path, note)
 	}
+	for _, unused := range read.UnusedTimes {
+		a.noteUnusedTime(path, f, unused, !f.dryRun && len(read.Problems) == 0)
+	}
 	report := importReport{DryRun: f.dryRun, Rows: []importedRow{}, Outcomes: tally{}, Problems: append([]sheet.Problem{}, read.Problems...)}
+	report.total = len(read.Rows) + len(read.Problems)
 	if len(read.Problems) > 0 {
 		err = fmt.Errorf("%s has %s, so nothing was scheduled", path, count(len(read.Problems), "bad row"))
 		return a.endImport(path, report, err)
@@ -106,10 +120,11 @@ func (a *app) importFile(ctx context.Context, path string, f importFlags) error 
 
 	bar := a.progressBar(len(report.Rows), f.progress)
 	sending := importer{client: a.client, report: &report, now: f.options.Now, backfill: f.backfill, advance: func(n int) { _ = bar.Add(n) }}
-	if err = sending.send(ctx); err != nil {
+	err = sending.send(ctx)
+	slices.SortFunc(report.Problems, func(a, b sheet.Problem) int { return a.Line - b.Line })
+	if err != nil {
 		_ = bar.Exit()
 	} else if len(report.Problems) > 0 {
-		slices.SortFunc(report.Problems, func(a, b sheet.Problem) int { return a.Line - b.Line })
 		err = fmt.Errorf("the server refused %s", count(len(report.Problems), "row"))
 	}
 	if err != nil {
@@ -139,50 +154,4 @@ func (a *app) progressBar(rows int, when string) *progressbar.ProgressBar {
 	return progressbar.NewOptions(rows, progressbar.OptionSetWriter(a.stderr), progressbar.OptionSetDescription("scheduling"),
 		progressbar.OptionShowCount(), progressbar.OptionSetRenderBlankState(true), progressbar.OptionThrottle(100*time.Millisecond),
 		progressbar.OptionOnCompletion(func() { fmt.Fprintln(a.stderr) }))
-}
-
-// endImport prints what became of the rows, also when it failed part of the way.
-func (a *app) endImport(path string, report importReport, failure error) error {
-	for _, problem := range report.Problems {
-		a.notef("%s: line %d: %s", path, problem.Line, problem.Message)
-	}
-	for _, row := range report.Rows {
-		switch row.Outcome {
-		case action.Stale:
-			a.notef("%s: line %d: stale: its time is before all that the server remembers of the key, "+
-				"so it may have run already; to run it anyway, add --backfill", path, row.Line)
-		case action.Cancelled:
-			a.notef("%s: line %d: cancelled, and will not run; for the cause, run: %s", path, row.Line, a.suggest("show", row.Kind, row.Key))
-		}
-	}
-	switch {
-	case a.asJSON:
-		if err := a.printJSON(report); err != nil {
-			return err
-		}
-	case len(report.Outcomes) > 0:
-		a.printf("%s: %s", count(len(report.Rows), "row"), report.Outcomes)
-	case failure != nil:
-	case len(report.Rows) == 0:
-		a.printf("The file has no rows, so nothing was scheduled.")
-	default:
-		a.printRows(report.Rows)
-		a.printf("%s checked. Nothing was scheduled; leave out --dry-run to go ahead.", count(len(report.Rows), "row"))
-	}
-	if failure != nil {
-		return failure
-	}
-	return report.Outcomes.verdict()
-}
-
-func (a *app) printRows(rows []importedRow) {
-	table := [][]string{{"LINE", "KIND", "KEY", "WHEN", "PAYLOAD"}}
-	for _, row := range rows {
-		when := row.At.Format(time.RFC3339Nano)
-		if row.After != nil {
-			when = "after " + row.After.String()
-		}
-		table = append(table, []string{fmt.Sprint(row.Line), row.Kind, row.Key, when, terminal.Shorten(compact(row.Payload), maxCellLength)})
-	}
-	terminal.Table(a.stdout, table)
 }

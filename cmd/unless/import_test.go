@@ -46,7 +46,7 @@ func TestImportChecksFirstAndSchedulesOnce(t *testing.T) {
 	}
 
 	s.post("cancel", `{"kind":"launch","key":"sku-1"}`, action.Cancelled)
-	run(rows, "--tz", "Europe/Berlin").expect(0, "3 cancelled", "line 4: cancelled")
+	run(rows, "--tz", "Europe/Berlin").expect(0, "3 cancelled", "all 3 rows, such as line 2: cancelled")
 	run(rows, "--tz", "Europe/Berlin", "--label", "second try").expect(0, "3 scheduled")
 }
 
@@ -83,4 +83,33 @@ func TestImportSplitsLargeRowsAndNamesRefusedOnes(t *testing.T) {
 	}
 	s.pipe(rows, "import", "-").expect(0, "134 scheduled")
 	s.pipe("kind,key,after\na,free,1m\na,full,1m\n", "import", "-").expect(1, "line 3: key already has 64", "1 scheduled", "refused 1 row")
+}
+
+func TestImportAdviceOnTimesOfDayWorks(t *testing.T) {
+	t.Parallel()
+	s := serve(t, nil, "--sync", "interval")
+	path := writeFile(t, "gigs.csv", "ID,Day,Doors,Venue,Labels\ngig-1,03/04/2099,6:30 PM,roxy,jazz\n")
+	first := s.run("import", path, "--kind", "gig", "--tz", "+02:00", "--date-order", "dmy", "--dry-run",
+		"--key-column", "ID", "--at-column", "Day", "--tenant-column", "Venue", "--tags-column", "Labels").expect(0, "midnight", "TENANT")
+	_, advice, _ := strings.Cut(first.stderr.String(), "run: unless ")
+	s.run(strings.Fields(strings.NewReplacer("--dry-run", "", "'", "").Replace(advice))...).expect(0, "1 scheduled")
+	s.run("show", "gig", "gig-1", "--json").expect(0, "2099-04-03T16:30:00Z", `"tenant":"roxy"`, `"tags":["jazz"]`)
+	s.run("import", path, "--at-column", "a", "--at-column", "b", "--at-column", "c").expect(2, "or twice")
+}
+
+func TestImportReportsASharedCauseOnce(t *testing.T) {
+	t.Parallel()
+	s := serve(t, nil, "--sync", "interval")
+	rows := "kind,key,at\n"
+	for month := 2; month <= 9; month++ {
+		rows += fmt.Sprintf("a,k,01/%02d/2099\n", month)
+	}
+	for text, want := range map[string][]string{
+		rows:                                     {"all 8 rows, such as line 2"},
+		rows + "a,,2099-01-01\na,k,02/01/2099\n": {"9 rows (lines 2-9, 11), such as line 2", "line 10: key is missing"},
+	} {
+		if said := s.pipe(text, "import", "-", "--tz", "UTC").expect(1, want...).stderr.String(); strings.Count(said, "ambiguous") != 1 {
+			t.Errorf("got %s", said)
+		}
+	}
 }

@@ -17,7 +17,7 @@ const (
 	rememberedActions = 16
 	// batchBytes stays well within the server's limits of size and time, also on a slow line.
 	batchBytes = wire.MaxBatchBytes / 4
-	// itemOverhead covers an item's JSON beyond its key and payload.
+	// itemOverhead covers an item's JSON beyond its key, labels and payload.
 	itemOverhead = 256
 )
 
@@ -50,7 +50,7 @@ func (im *importer) send(ctx context.Context) error {
 	for len(rows) > 0 {
 		n := 0
 		for size := 0; n < min(len(rows), wire.MaxBatchItems) && size < batchBytes; n++ {
-			size += len(rows[n].Payload) + len(rows[n].Key) + itemOverhead
+			size += len(rows[n].Payload) + len(rows[n].Key) + len(rows[n].Tenant) + len(rows[n].Tags.String()) + itemOverhead
 		}
 		if err := im.sendBatch(ctx, rows[:n]); err != nil {
 			return err

@@ -9,8 +9,6 @@ import (
 	"strconv"
 	"strings"
 	"time"
-
-	"golang.org/x/text/unicode/norm"
 )
 
 const maxTextBytes = 128
@@ -55,8 +53,7 @@ func (r Reader) parse(text string) (time.Time, error) {
 	if len(text) > maxTextBytes {
 		return time.Time{}, errSpelling
 	}
-	// NFKC turns full-width digits and no-break spaces into plain ones.
-	text = strings.Join(strings.Fields(strings.ReplaceAll(norm.NFKC.String(text), "\u2212", "-")), " ")
+	text = plain(text)
 	if numberSyntax.MatchString(text) {
 		return time.Time{}, errors.New("is a bare number, as a spreadsheet's serial date or a Unix time is; " +
 			"format it as a date, like 2027-03-25 14:30")

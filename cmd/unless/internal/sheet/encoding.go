@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/htmlindex"
+	"golang.org/x/text/encoding/ianaindex"
 	"golang.org/x/text/encoding/unicode"
 	"golang.org/x/text/encoding/unicode/utf32"
 )
@@ -18,8 +19,11 @@ const byteOrderMark = "\uFEFF"
 
 var (
 	lineEnds = strings.NewReplacer("\r\r\n", "\n", "\r\n", "\n", "\r", "\n")
-	// Every file has the word "key". In UTF-16 it lies at an even offset if the low bytes come first.
+	// Most files have the word "key". In UTF-16 it lies at an even offset if the low bytes come first.
 	keyInUTF16 = regexp.MustCompile(`[kK]\x00[eE]\x00[yY]`)
+	codePage   = regexp.MustCompile(`^(?:cp|ms|ibm|win|windows)?-?(\d+)$`)
+	// unlistedCodePages are the common ones that the tables know only by a name.
+	unlistedCodePages = map[string]string{"950": "big5", "10000": "macintosh", "65001": "utf-8"}
 )
 
 // decode returns a file's text in UTF-8, with "\n" ending its lines. What the file says of its encoding comes before the name.
@@ -33,8 +37,8 @@ func decode(data []byte, name string) (_ string, err error) {
 	case hasPrefix(data, "\xFF\xFE"), hasPrefix(data, "\xFE\xFF"), key != nil:
 		from, name = unicode.UTF16(unicode.Endianness(key != nil && key[0]%2 == 0), unicode.UseBOM), "UTF-16"
 	case name != "" && !hasPrefix(data, byteOrderMark):
-		switch from, err = htmlindex.Get(name); {
-		case err != nil:
+		switch from = encodingNamed(name); {
+		case from == nil:
 			return "", fmt.Errorf("--encoding %q is unknown; try windows-1252, macintosh, shift_jis or gbk", name)
 		case from == unicode.UTF8:
 			from = encoding.Nop
@@ -59,6 +63,25 @@ func decode(data []byte, name string) (_ string, err error) {
 		}
 	}
 	return text, nil
+}
+
+// encodingNamed looks a name up in the tables of the WHATWG and of IANA, and returns nil if neither has it.
+// They list each code page under only some of its usual prefixes, so cp932 is found as ms932.
+func encodingNamed(name string) encoding.Encoding {
+	given := name
+	name = strings.NewReplacer("_", "-", " ", "-").Replace(strings.ToLower(strings.TrimSpace(name)))
+	spellings := []string{given, name, strings.ReplaceAll(name, "-", "_"), strings.ReplaceAll(name, "-", ""), "x-" + name}
+	if m := codePage.FindStringSubmatch(name); m != nil {
+		spellings = append(spellings, "windows-"+m[1], "cp"+m[1], "ms"+m[1], "ibm"+m[1], "ibm00"+m[1], unlistedCodePages[m[1]])
+	}
+	for _, get := range []func(string) (encoding.Encoding, error){htmlindex.Get, ianaindex.IANA.Encoding} {
+		for _, spelling := range spellings {
+			if found, err := get(spelling); err == nil && found != nil {
+				return found
+			}
+		}
+	}
+	return nil
 }
 
 func hasPrefix(data []byte, prefix string) bool { return bytes.HasPrefix(data, []byte(prefix)) }

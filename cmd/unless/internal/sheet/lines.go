@@ -17,18 +17,26 @@ var (
 	jsonLineStart = regexp.MustCompile(`^(?:.*\n){0,5}\s*\{`)
 )
 
-func (b *builder) readLines(text string) {
-	line := 0
+func (b *builder) readLines(text string) error {
+	line, seen := 0, map[string]bool{}
 	for content := range strings.Lines(text) {
 		line++
 		if content = strings.TrimFunc(content, isSpace); content != "" {
-			r, err := b.object(content)
+			r, err := b.object(content, seen)
 			b.take(line, r, err)
 		}
 	}
+	for _, name := range b.layout.named {
+		// With no field seen at all, the rows' own problems say more.
+		if len(seen) > 0 && !seen[name] {
+			return fmt.Errorf("no line has the field %q", name)
+		}
+	}
+	return nil
 }
 
-func (b *builder) object(line string) (r record, err error) {
+// object reads a line, and adds the names of the import's own fields in it to seen.
+func (b *builder) object(line string, seen map[string]bool) (r record, err error) {
 	fields, err := fieldsOf(line)
 	if err != nil {
 		return r, err
@@ -37,24 +45,36 @@ func (b *builder) object(line string) (r record, err error) {
 	others := map[string]json.RawMessage{}
 	for _, field := range fields {
 		into, name := others, field.name
-		if isOwnField(fieldName(name)) {
+		if b.layout.owns(fieldName(name)) {
 			into, name = own, fieldName(name)
+			seen[name] = true
 		}
 		if into[name] != nil {
 			return r, fmt.Errorf("has the field %q twice", name)
 		}
 		into[name] = field.value
 	}
-	for _, field := range [...]struct {
-		name string
-		into *string
-	}{{"kind", &r.kind}, {"key", &r.key}, {"at", &r.at}, {"after", &r.after}} {
-		if *field.into, err = textOf(own[field.name]); err != nil {
-			return r, fmt.Errorf("%s %w", field.name, err)
+	texts := map[string]string{}
+	for _, name := range slices.Sorted(maps.Keys(own)) {
+		switch value := own[name]; {
+		case name == b.layout.payload:
+		case name == b.layout.tags && value[0] == '[':
+			texts[name] = string(value)
+		default:
+			if texts[name], err = textOf(value); err != nil {
+				return r, fmt.Errorf("%s %w", name, err)
+			}
 		}
 	}
-	if r.payload = own["payload"]; r.payload == nil {
-		r.payload, err = remaining(others)
+	r = b.layout.record(texts)
+	r.others = map[string]string{}
+	for name, value := range others {
+		if text, err := textOf(value); err == nil {
+			r.others[name] = text
+		}
+	}
+	if r.payload = own[b.layout.payload]; r.payload == nil {
+		r.payload, err = payloadOf(others)
 		return r, err
 	}
 	for _, name := range slices.Sorted(maps.Keys(others)) {

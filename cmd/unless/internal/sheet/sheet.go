@@ -28,8 +28,9 @@ const (
 // Options says what a file may leave unsaid.
 type Options struct {
 	// Kind is for the rows that name none.
-	Kind  string
-	Times moment.Reader
+	Kind    string
+	Columns Columns
+	Times   moment.Reader
 	// Encoding names the encoding of a file that is neither UTF-8 nor UTF-16.
 	Encoding string
 	// Label goes into every id, so that the same rows under another label are new actions.
@@ -55,19 +56,25 @@ type Sheet struct {
 	Rows     []Row
 	Problems []Problem
 	// Notes are about what was left out or looks like a slip.
-	Notes []string
+	Notes       []string
+	UnusedTimes []UnusedTime
 }
 
 // record is a row whose format is dealt with, but whose values are not checked yet.
 type record struct {
 	kind, key, at, after string
-	payload              json.RawMessage
+	// timeOfDay is the second of two columns for at.
+	timeOfDay, tenant, tags string
+	payload                 json.RawMessage
+	// others has the texts of the columns that mean nothing to the import.
+	others map[string]string
 }
 
 // hasTime says whether the record's time has a reading, in any zone and date order.
 func (r record) hasTime() bool {
-	_, dayFirst := moment.Reader{Zone: time.UTC, Order: moment.DayFirst}.Parse(r.at)
-	_, monthFirst := moment.Reader{Zone: time.UTC, Order: moment.MonthFirst}.Parse(r.at)
+	at := moment.Join(r.at, r.timeOfDay)
+	_, dayFirst := moment.Reader{Zone: time.UTC, Order: moment.DayFirst}.Parse(at)
+	_, monthFirst := moment.Reader{Zone: time.UTC, Order: moment.MonthFirst}.Parse(at)
 	_, delay := r.delay()
 	return dayFirst == nil || monthFirst == nil || delay == nil
 }
@@ -89,14 +96,25 @@ func Read(from io.Reader, options Options) (*Sheet, error) {
 	if err != nil {
 		return nil, err
 	}
-	b := &builder{Options: options, byID: map[string]int{}, ofKey: map[[2]string]int{}, kinds: map[string]string{}}
+	sheet, err := parse(text, options)
+	if err != nil {
+		return nil, err
+	}
+	for i := range sheet.UnusedTimes {
+		sheet.UnusedTimes[i].try(text, options)
+	}
+	return sheet, nil
+}
+
+func parse(text string, options Options) (_ *Sheet, err error) {
+	b := &builder{Options: options, layout: options.Columns.layout(), byID: map[string]int{}, ofKey: map[[2]string]int{}, kinds: map[string]string{}}
 	switch start := strings.TrimSpace(text); {
 	case start == "":
 		err = errors.New("the file is empty")
 	case jsonArrayStart.MatchString(start):
 		err = errors.New("the file is a JSON array, but JSON Lines has one object on each line; convert it with: jq -c '.[]'")
-	case jsonLineStart.MatchString(start[:min(len(start), headerBytes)]) && findHeader(text) == nil:
-		b.readLines(text)
+	case jsonLineStart.MatchString(start[:min(len(start), headerBytes)]) && b.layout.findHeader(text) == nil:
+		err = b.readLines(text)
 	default:
 		err = b.readTable(text)
 	}
@@ -108,7 +126,9 @@ func Read(from io.Reader, options Options) (*Sheet, error) {
 
 type builder struct {
 	Options
-	sheet Sheet
+	layout        layout
+	sheet         Sheet
+	notedMidnight bool
 	// byID has indexes of sheet.Rows.
 	byID  map[string]int
 	ofKey map[[2]string]int
@@ -130,6 +150,7 @@ func (b *builder) note(format string, args ...any) {
 // take adds a line's record, or else the error that reading it gave.
 func (b *builder) take(line int, r record, err error) {
 	if err == nil {
+		b.watchMidnight(line, r)
 		err = b.add(line, r)
 	}
 	if err != nil {
@@ -146,6 +167,9 @@ func (b *builder) add(line int, r record) error {
 		first := b.sheet.Rows[i]
 		if !slices.Equal(first.Payload, request.Payload) {
 			return fmt.Errorf("has the key and time of line %d but another payload; two effects at one instant need two keys", first.Line)
+		}
+		if first.Tenant != request.Tenant || first.Tags != request.Tags {
+			return fmt.Errorf("has the key and time of line %d but another tenant or other tags; two effects at one instant need two keys", first.Line)
 		}
 		b.note("line %d repeats line %d, and counts once", line, first.Line)
 		return nil
@@ -165,20 +189,21 @@ func (b *builder) add(line int, r record) error {
 }
 
 func (b *builder) request(r record) (wire.ScheduleRequest, error) {
-	request := wire.ScheduleRequest{Kind: cmp.Or(r.kind, b.Kind), Key: r.key, Mode: action.ModeAdd, Payload: r.payload}
+	request := wire.ScheduleRequest{Kind: cmp.Or(r.kind, b.Kind), Key: r.key, Mode: action.ModeAdd, Tenant: r.tenant, Payload: r.payload}
 	var when rules.When
 	var whenText string
+	atText, atName := moment.Join(r.at, r.timeOfDay), strings.Join(b.layout.at, " and ")
 	switch {
 	case request.Key == "":
-		return request, errors.New("key is missing")
+		return request, fmt.Errorf("%s is missing", b.layout.key)
 	case request.Kind == "":
 		return request, errors.New("kind is missing; fill it in, or give --kind")
-	case r.at != "" && r.after != "":
-		return request, errors.New("has both at and after; keep one")
-	case r.at != "":
-		at, err := b.Times.Parse(r.at)
+	case atText != "" && r.after != "":
+		return request, fmt.Errorf("has both %s and after; keep one", b.layout.at[0])
+	case atText != "":
+		at, err := b.Times.Parse(atText)
 		if err != nil {
-			return request, fmt.Errorf("at %w", err)
+			return request, fmt.Errorf("%s %w", atName, err)
 		}
 		request.At, when, whenText = at, rules.At(at), at.Format(time.RFC3339Nano)
 	case r.after != "":
@@ -188,13 +213,17 @@ func (b *builder) request(r record) (wire.ScheduleRequest, error) {
 		}
 		request.After, when, whenText = new(wire.Duration(after)), rules.After(after), after.String()
 	default:
-		return request, errors.New("has no time: fill in at or after")
+		return request, fmt.Errorf("has no time: fill in %s or after", atName)
 	}
 	if wire.Depth(request.Payload) > wire.MaxDepth {
 		return request, fmt.Errorf("payload is nested more than %d deep", wire.MaxDepth)
 	}
+	var err error
+	if request.Tags, err = tagsOf(r.tags); err != nil {
+		return request, err
+	}
 	request.ID = rowID(b.Label, request.Kind, request.Key, whenText)
-	command := rules.Schedule{ID: request.ID, IssuedAt: b.Now, When: when, Payload: request.Payload}
+	command := rules.Schedule{ID: request.ID, IssuedAt: b.Now, When: when, Tenant: request.Tenant, Tags: request.Tags, Payload: request.Payload}
 	return request, rules.Validate(request.Kind, request.Key, command, b.Now)
 }
 

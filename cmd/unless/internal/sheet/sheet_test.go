@@ -137,7 +137,7 @@ func TestRowsAboveTheHeaderAreNoted(t *testing.T) {
 }
 
 func TestColumnsThatSeemPartOfTheTimeAreNoted(t *testing.T) {
-	got := read(t, "kind,key,at,Time,Time Zone,runtime\na,k,2027-03-25,09:00,Asia/Tokyo,1h\n", options()).Notes
+	got := read(t, "kind,key,at,Time,Time Zone,runtime\na,k,2027-03-25 08:00,09:00,Asia/Tokyo,1h\n", options()).Notes
 	if len(got) != 2 || !strings.Contains(got[0], `"time" is only payload`) || !strings.Contains(got[1], `"time zone" is only payload`) {
 		t.Errorf("the notes are %q", got)
 	}

@@ -6,6 +6,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"iter"
+	"maps"
 	"regexp"
 	"slices"
 	"strings"
@@ -23,11 +25,9 @@ const (
 // spoiledKey matches what a spreadsheet leaves of a long number or a broken formula.
 var spoiledKey = regexp.MustCompile(`^(?:\d(?:[.,]\d+)?E\+\d+|Err:\d{3}|#(?:N/A|NV|NAME\?|(?:REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC|ERROR|BEZUG|WERT)!))$`)
 
-// timeColumn matches the names of columns that people expect to be read together with at.
-var timeColumn = regexp.MustCompile(`^(?:time|tz|time[ _-]?zone)$`)
-
 // header is the row that names the columns.
 type header struct {
+	layout    layout
 	line      int
 	names     []string
 	separator rune
@@ -35,22 +35,56 @@ type header struct {
 	rest string
 }
 
-// findHeader returns the first row that names a key and a time, whichever separator that takes.
-func findHeader(text string) *header {
-	for line := 1; line <= headerSearchLines && text != ""; line++ {
-		for _, separator := range ",;\t|" {
-			names, err := newCSV(text[:min(len(text), headerBytes)], separator).Read()
-			for i, name := range names {
-				names[i] = fieldName(name)
+// has is false for the empty name, which in a layout means no column.
+func (h *header) has(name string) bool { return name != "" && slices.Contains(h.names, name) }
+
+// possibleHeaders yields each of the first lines, as read with each separator.
+func (l layout) possibleHeaders(text string) iter.Seq[*header] {
+	return func(yield func(*header) bool) {
+		for line, rest := 1, text; line <= headerSearchLines && rest != ""; line++ {
+			for _, separator := range ",;\t|" {
+				names, err := newCSV(rest[:min(len(rest), headerBytes)], separator).Read()
+				for i, name := range names {
+					names[i] = fieldName(name)
+				}
+				if err == nil && rest[0] != '\n' && !yield(&header{l, line, names, separator, rest}) {
+					return
+				}
 			}
-			hasTime := slices.Contains(names, "at") || slices.Contains(names, "after")
-			if err == nil && text[0] != '\n' && hasTime && slices.Contains(names, "key") {
-				return &header{line, names, separator, text}
-			}
+			_, rest, _ = strings.Cut(rest, "\n")
 		}
-		_, text, _ = strings.Cut(text, "\n")
+	}
+}
+
+// findHeader returns the first row that names a key and a time, whichever separator that takes.
+func (l layout) findHeader(text string) *header {
+	for h := range l.possibleHeaders(text) {
+		if h.has(l.key) && (h.has(l.at[0]) || h.has(l.after)) {
+			return h
+		}
 	}
 	return nil
+}
+
+// noHeader shows the columns of the likeliest header, which is the first row that has the most names.
+func (l layout) noHeader(text string) error {
+	var columns []string
+	for h := range l.possibleHeaders(text) {
+		if names := h.columns(); len(names) > len(columns) {
+			columns = names
+		}
+	}
+	return fmt.Errorf("no header was found in the first %d lines: one row must name the columns %q and %q, or %[2]q and \"after\"; "+
+		"give other names with --key-column and --at-column; the file seems to have %[4]s", headerSearchLines, l.key, l.at[0], listed(columns))
+}
+
+func (h *header) columns() []string {
+	return slices.DeleteFunc(slices.Clone(h.names), func(name string) bool { return name == "" })
+}
+
+func listed(columns []string) string {
+	const maxListed = 40
+	return fmt.Sprintf("the columns %.60q", columns[:min(len(columns), maxListed)])
 }
 
 func newCSV(text string, separator rune) *csv.Reader {
@@ -61,11 +95,9 @@ func newCSV(text string, separator rune) *csv.Reader {
 }
 
 func (b *builder) readTable(text string) error {
-	h := findHeader(text)
+	h := b.layout.findHeader(text)
 	if h == nil {
-		first, _, _ := strings.Cut(strings.TrimSpace(text), "\n")
-		return fmt.Errorf("no header was found in the first %d lines: one row must name the columns key and at, "+
-			"or key and after; the file begins with %.80q", headerSearchLines, first)
+		return b.layout.noHeader(text)
 	}
 	if err := b.checkHeader(h); err != nil {
 		return fmt.Errorf("line %d: %w", h.line, err)
@@ -79,6 +111,9 @@ func (b *builder) readTable(text string) error {
 		start := reader.InputOffset()
 		cells, err := reader.Read()
 		if errors.Is(err, io.EOF) {
+			if h.has(b.layout.at[0]) && !h.has(b.layout.payload) {
+				b.noteTimeColumns(h.names)
+			}
 			return nil
 		}
 		var line int
@@ -100,10 +135,15 @@ func (b *builder) readTable(text string) error {
 }
 
 func (b *builder) checkHeader(h *header) error {
-	if b.Kind == "" && !slices.Contains(h.names, "kind") {
+	for _, name := range b.layout.named {
+		if !h.has(name) {
+			return fmt.Errorf("the header has no column %q; it has %s", name, listed(h.columns()))
+		}
+	}
+	if b.Kind == "" && !h.has(b.layout.kind) {
 		return errors.New("the header has no kind column; add one, or give --kind")
 	}
-	seen, hasPayload := map[string]bool{}, slices.Contains(h.names, "payload")
+	seen, hasPayload := map[string]bool{}, h.has(b.layout.payload)
 	for _, name := range h.names {
 		if name == "" {
 			continue
@@ -111,10 +151,8 @@ func (b *builder) checkHeader(h *header) error {
 		if seen[name] {
 			return fmt.Errorf("two columns are named %q; rename one", name)
 		}
-		if seen[name] = true; hasPayload && !isOwnField(name) {
+		if seen[name] = true; hasPayload && !b.layout.owns(name) {
 			b.note("column %q is left out, as there is a payload column", name)
-		} else if timeColumn.MatchString(name) && slices.Contains(h.names, "at") {
-			b.note("column %q is only payload, and does not change the fire time; write the date, time and zone together in at", name)
 		}
 	}
 	return nil
@@ -172,14 +210,18 @@ func (h *header) record(cells []string) (r record, err error) {
 			values[h.names[i]] = cell
 		}
 	}
-	r = record{kind: values["kind"], key: values["key"], at: values["at"], after: values["after"]}
-	if spoiledKey.MatchString(r.key) {
-		return r, fmt.Errorf("key %q is what a spreadsheet makes of a long number or a broken formula; format the column as text", r.key)
+	r = h.layout.record(values)
+	for _, cell := range [...][2]string{{"key", r.key}, {"tenant", r.tenant}, {"tag", r.tags}} {
+		if spoiledKey.MatchString(cell[1]) {
+			return r, fmt.Errorf("%s %q is what a spreadsheet makes of a long number or a broken formula; format the column as text", cell[0], cell[1])
+		}
 	}
-	payload, hasPayload := values["payload"]
+	payload, hasPayload := values[h.layout.payload]
+	maps.DeleteFunc(values, func(name, _ string) bool { return h.layout.owns(name) })
+	r.others = values
 	switch {
 	case !hasPayload:
-		r.payload, err = remaining(values)
+		r.payload, err = payloadOf(values)
 	case payload != "":
 		if err = json.Unmarshal([]byte(payload), &r.payload); err != nil {
 			err = fmt.Errorf("payload is not JSON (%w); for plain text, give the column another name", err)
@@ -188,21 +230,12 @@ func (h *header) record(cells []string) (r record, err error) {
 	return r, err
 }
 
-// remaining makes a payload of the fields that mean nothing to the import, in the order of their names.
-func remaining[V string | json.RawMessage](values map[string]V) (json.RawMessage, error) {
-	for name := range values {
-		if isOwnField(name) {
-			delete(values, name)
-		}
-	}
+// payloadOf makes a payload of the fields that mean nothing to the import, in the order of their names.
+func payloadOf[V string | json.RawMessage](values map[string]V) (json.RawMessage, error) {
 	if len(values) == 0 {
 		return nil, nil
 	}
 	return wire.Marshal(values)
-}
-
-func isOwnField(name string) bool {
-	return name == "kind" || name == "key" || name == "at" || name == "after" || name == "payload"
 }
 
 func fieldName(text string) string { return strings.ToLower(strings.TrimFunc(text, isSpace)) }
