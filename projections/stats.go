@@ -17,15 +17,26 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/eventstore"
+	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/eventlog"
 )
 
+// pausesTimeout keeps a broker that is away from holding up the stats, and the collection of all other metrics.
+const pausesTimeout = 2 * time.Second
+
 // KindStats is how one kind stands.
 type KindStats struct {
 	// Kind is the kind's name.
 	Kind string
+	// Status sums up the rest.
+	Status Status
+	// Handled says whether any process runs the kind's handler, or has lately heard from a worker
+	// that pulls it. It follows a change within a few seconds. It is nil if that is not known.
+	Handled *bool
+	// Paused says whether the kind is paused.
+	Paused bool
 	// Counts has the number of remembered actions in every state, if only 0.
 	Counts map[action.State]int
 	// Backlog counts the overdue actions: those whose next attempt is due and has not started.
@@ -33,10 +44,21 @@ type KindStats struct {
 	Backlog int
 	// BacklogAge is the longest that any of them has been due.
 	BacklogAge time.Duration
-	// DrainRate is the attempts started per second, from the first one of the last minute until now.
+	// Blocked counts those of them that wait behind another action of their key.
+	Blocked int
+	// DrainRate is the attempts started per second, over about the last ten seconds.
+	// It leaves out the time before the backlog began, and before a pause or another break.
 	DrainRate float64
-	// TimeToDrain is Backlog at DrainRate. It is 0 if either of them is.
+	// ArrivalRate is the attempts that fall due per second, apart from a single batch.
+	ArrivalRate float64
+	// CompletionRate and FailureRate are the attempts that succeed and fail per second. A snooze is neither.
+	CompletionRate, FailureRate float64
+	// TimeToDrain is the backlog that is not blocked, at DrainRate less ArrivalRate. It is 0 if there is no
+	// backlog, or if its end is not in sight, as when the kind is unhandled, paused, failing or falling behind.
 	TimeToDrain time.Duration
+	// Snoozed counts the actions in a series of snoozes, and SnoozeAge is how long ago the oldest series began.
+	Snoozed   int
+	SnoozeAge time.Duration
 	// Tenants has the ten tenants with the largest backlogs, largest first. Actions with no tenant are not among them.
 	Tenants []TenantStats
 }
@@ -56,9 +78,12 @@ type Stats struct {
 	projection *Projection
 	running    atomic.Bool
 	auditDue   clock.Bell
+	namespace  *broker.Namespace
 
 	mu    sync.Mutex
 	kinds map[string]*tally
+	// paused is the last reading of the pauses.
+	paused map[string]bool
 	// auditThrough has, for each shard, the sequence up to which timelines may have been removed unseen.
 	auditThrough []uint64
 	// ready says that the log has been read once, and auditing that an audit is under way.
@@ -67,7 +92,7 @@ type Stats struct {
 
 // NewStats returns stats that are not yet running.
 func NewStats(store *eventstore.Store, config StatsConfig) (*Stats, error) {
-	st := &Stats{store: store, meters: config.MeterProvider, auditDue: clock.NewBell()}
+	st := &Stats{store: store, meters: config.MeterProvider, auditDue: clock.NewBell(), namespace: eventlog.Of(store).Namespace()}
 	if st.meters == nil {
 		st.meters = otel.GetMeterProvider()
 	}
@@ -86,7 +111,8 @@ func (st *Stats) Run(ctx context.Context) error {
 		return errors.New("unless: Run is already running on these stats")
 	}
 	defer st.running.Store(false)
-	gauges, err := registerGauges(st.meters, eventlog.Of(st.store).Namespace().Name, func() []KindStats {
+	gauges, err := registerGauges(st.meters, st.namespace.Name, func(ctx context.Context) []KindStats {
+		st.readPauses(ctx)
 		stats, _ := st.snapshot()
 		return stats
 	})
@@ -99,6 +125,7 @@ func (st *Stats) Run(ctx context.Context) error {
 		group, following := errgroup.WithContext(ctx)
 		group.Go(func() error { return st.projection.Run(following, "") })
 		group.Go(func() error { return st.keepAuditing(following) })
+		group.Go(func() error { return st.namespace.Roster.Run(following) })
 		err := group.Wait()
 		st.reset()
 		if ctx.Err() != nil {
@@ -107,14 +134,20 @@ func (st *Stats) Run(ctx context.Context) error {
 		if !errors.Is(err, eventstore.ErrAheadOfLog) {
 			return err
 		}
-		eventlog.Of(st.store).Namespace().Logger.WarnContext(ctx, "rebuilding the stats from the log", "cause", err)
+		st.namespace.Logger.WarnContext(ctx, "rebuilding the stats from the log", "cause", err)
 	}
 }
 
-// Read returns the stats of every kind that has any, in the order of their names.
+// Read returns the stats of every kind that has actions, is served by a process or is paused, in the order of their names.
 // They include every command that was answered before the call. It waits for Run
 // to get that far, for as long as the context lets it.
 func (st *Stats) Read(ctx context.Context) ([]KindStats, error) {
+	select {
+	case <-st.namespace.Roster.Tried():
+	case <-ctx.Done():
+		return nil, fmt.Errorf("unless: wait for the stats: %w", ctx.Err())
+	}
+	st.readPauses(ctx)
 	for backoff := (retry.Backoff{}); ; {
 		if err := st.projection.Sync(ctx); err != nil {
 			return nil, err
@@ -126,6 +159,22 @@ func (st *Stats) Read(ctx context.Context) ([]KindStats, error) {
 			return nil, fmt.Errorf("unless: wait for the stats: %w", err)
 		}
 	}
+}
+
+// readPauses keeps to the last reading if there is no new one.
+func (st *Stats) readPauses(ctx context.Context) {
+	brief, cancel := context.WithTimeout(ctx, pausesTimeout)
+	defer cancel()
+	paused, err := st.namespace.PausedKinds(brief)
+	if err != nil {
+		if ctx.Err() == nil {
+			st.namespace.Logger.WarnContext(ctx, "the stats have the pauses as they were last read", "error", err)
+		}
+		return
+	}
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	st.paused = paused
 }
 
 func (st *Stats) reset() {
@@ -145,6 +194,8 @@ func (st *Stats) apply(_ context.Context, batch Batch) error {
 			t = newTally()
 			st.kinds[record.Kind] = t
 		}
+		// What the record starts may have fallen due since the last look.
+		t.advance(now, horizon)
 		t.apply(record)
 		if t.advance(now, horizon); t.empty(now) {
 			delete(st.kinds, record.Kind)
@@ -170,8 +221,14 @@ func (st *Stats) snapshot() (stats []KindStats, sure bool) {
 		t.advance(now, horizon)
 		return t.empty(now)
 	})
-	for kind, t := range st.kinds {
-		stats = append(stats, t.stats(kind, now))
+	kinds, none := st.namespace.Roster.Kinds(), newTally()
+	maps.Copy(kinds, st.paused)
+	for kind := range st.kinds {
+		kinds[kind] = true
+	}
+	for kind := range kinds {
+		f := KindStats{Kind: kind, Handled: st.namespace.Roster.Handled(kind), Paused: st.paused[kind]}
+		stats = append(stats, cmp.Or(st.kinds[kind], none).stats(f, now))
 	}
 	slices.SortFunc(stats, func(a, b KindStats) int { return cmp.Compare(a.Kind, b.Kind) })
 	return stats, !st.auditing && slices.Max(st.auditThrough) == 0

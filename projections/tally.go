@@ -9,6 +9,7 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/eventstore"
+	"github.com/unless/unless/internal/eventlog"
 )
 
 // keyHash stands in for a key, which may be 512 bytes long.
@@ -22,6 +23,8 @@ const (
 	stageOther stage = iota
 	stageAhead
 	stageOverdue
+	// stageBlocked is overdue too, but waits behind another action of its key.
+	stageBlocked
 	stageSettled
 	stages
 )
@@ -39,6 +42,8 @@ type entry struct {
 	shard   uint8
 	state   uint8
 	stage   stage
+	// behind says that another action of the key must end first.
+	behind bool
 }
 
 func (e *entry) anyUnsettled() bool {
@@ -58,7 +63,8 @@ type tally struct {
 	states    []action.State
 	counts    []int
 	queues    [stages]queue
-	starts    startRate
+	activity  activity
+	snoozes   snoozes
 	tenants   tenantBacklogs
 }
 
@@ -67,12 +73,21 @@ func newTally() *tally {
 	return &tally{
 		seeds:     [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()},
 		timelines: make(map[keyHash]*entry), states: states, counts: make([]int, len(states)), tenants: newTenantBacklogs(),
+		snoozes: snoozes{queued: make(map[*entry]*entry)},
 	}
 }
 
 func (t *tally) apply(record eventstore.Record) {
 	key := keyHash{maphash.String(t.seeds[0], record.Key), maphash.String(t.seeds[1], record.Key)}
+	// Every record repeats the key's overdue actions, which must not count as falling due again.
+	var overdue []int64
+	for e := t.timelines[key]; e != nil; e = e.sibling {
+		if e.stage == stageOverdue || e.stage == stageBlocked {
+			overdue = append(overdue, e.at)
+		}
+	}
 	t.forget(key)
+	next := eventlog.RecordOf(record).Timeline.Next().ID
 	for _, a := range record.Actions {
 		state := slices.Index(t.states, a.State)
 		if state < 0 {
@@ -80,16 +95,34 @@ func (t *tally) apply(record eventstore.Record) {
 		}
 		e := &entry{key: key, seq: record.Seq, shard: uint8(record.Shard), state: uint8(state), sibling: t.timelines[key]}
 		e.stage, e.at = stageOf(a)
+		e.behind = len(record.Actions) > 1 && a.ID != next
 		t.timelines[key] = e
 		t.counts[state]++
 		t.tenants.add(e, a.Tenant)
-		heap.Push(&t.queues[e.stage], e)
-	}
-	for _, event := range record.Events {
-		if event.Type == action.TaskStarted || event.Type == action.CompensationStarted {
-			t.starts.add(event.At)
+		t.snoozes.add(e, a.SnoozedSince)
+		switch i := slices.Index(overdue, e.at); {
+		case e.stage == stageAhead && i >= 0:
+			overdue = slices.Delete(overdue, i, i+1)
+			t.fallDue(e)
+		case e.stage == stageAhead && e.at <= record.At.UnixNano():
+			t.activity.arrivals.add(record.At)
+			t.fallDue(e)
+		default:
+			heap.Push(&t.queues[e.stage], e)
 		}
 	}
+	for _, event := range record.Events {
+		t.activity.note(event)
+	}
+}
+
+// fallDue takes an entry that is in no queue.
+func (t *tally) fallDue(e *entry) {
+	if e.stage = stageOverdue; e.behind {
+		e.stage = stageBlocked
+	}
+	heap.Push(&t.queues[e.stage], e)
+	t.tenants.fallDue(e)
 }
 
 func stageOf(a action.Action) (_ stage, at int64) {
@@ -115,6 +148,7 @@ func (t *tally) remove(e *entry) {
 	heap.Remove(&t.queues[e.stage], int(e.index))
 	t.counts[e.state]--
 	t.tenants.remove(e)
+	t.snoozes.remove(e)
 	switch before := t.timelines[e.key]; {
 	case before != e:
 		for before.sibling != e {
@@ -133,9 +167,8 @@ func (t *tally) remove(e *entry) {
 func (t *tally) advance(now, horizon time.Time) {
 	for ahead := &t.queues[stageAhead]; ahead.first() <= now.UnixNano(); {
 		e := heap.Pop(ahead).(*entry)
-		e.stage = stageOverdue
-		heap.Push(&t.queues[stageOverdue], e)
-		t.tenants.fallDue(e)
+		t.activity.arrivals.add(time.Unix(0, e.at))
+		t.fallDue(e)
 	}
 	for settled := &t.queues[stageSettled]; settled.first() < horizon.UnixNano(); {
 		t.remove((*settled)[0])
@@ -143,24 +176,20 @@ func (t *tally) advance(now, horizon time.Time) {
 }
 
 func (t *tally) empty(now time.Time) bool {
-	return len(t.timelines) == 0 && t.starts.perSecond(now) == 0
+	return len(t.timelines) == 0 && now.Sub(t.activity.starts.last()) > longestSilence
 }
 
-func (t *tally) stats(kind string, now time.Time) KindStats {
-	overdue := t.queues[stageOverdue]
-	f := KindStats{
-		Kind: kind, Counts: make(map[action.State]int, len(t.states)), Backlog: len(overdue), DrainRate: t.starts.perSecond(now),
-		Tenants: t.tenants.largest(now),
-	}
+// stats completes f, which has what the log does not say: the kind's name, and whether it is handled and paused.
+func (t *tally) stats(f KindStats, now time.Time) KindStats {
+	overdue, blocked := t.queues[stageOverdue], t.queues[stageBlocked]
+	f.Counts = make(map[action.State]int, len(t.states))
 	for i, state := range t.states {
 		f.Counts[state] = t.counts[i]
 	}
-	if f.Backlog > 0 {
-		f.BacklogAge = max(0, now.Sub(time.Unix(0, overdue.first())))
-	}
-	if f.DrainRate > 0 {
-		f.TimeToDrain = time.Duration(min(float64(f.Backlog)/f.DrainRate*float64(time.Second), math.MaxInt64/2))
-	}
+	f.Backlog, f.Blocked, f.BacklogAge = len(overdue)+len(blocked), len(blocked), max(overdue.age(now), blocked.age(now))
+	f.Snoozed, f.SnoozeAge = len(t.snoozes.bySince), t.snoozes.bySince.age(now)
+	f.Tenants = t.tenants.largest(now)
+	t.activity.judge(&f, now, overdue.age(now))
 	return f
 }
 
@@ -174,6 +203,9 @@ func (q queue) first() int64 {
 	}
 	return q[0].at
 }
+
+// age returns how long ago the earliest time was, or 0.
+func (q queue) age(now time.Time) time.Duration { return max(0, now.Sub(time.Unix(0, q.first()))) }
 
 func (q queue) Len() int           { return len(q) }
 func (q queue) Less(i, j int) bool { return q[i].at < q[j].at }

@@ -70,7 +70,7 @@ func (b tenantBacklogs) remove(e *entry) {
 
 func (b tenantBacklogs) largest(now time.Time) (largest []TenantStats) {
 	for tenant, overdue := range b.overdue {
-		stats := TenantStats{Tenant: tenant.Value(), Backlog: overdue.Len(), BacklogAge: max(0, now.Sub(time.Unix(0, overdue.first())))}
+		stats := TenantStats{Tenant: tenant.Value(), Backlog: overdue.Len(), BacklogAge: overdue.age(now)}
 		rank, _ := slices.BinarySearchFunc(largest, stats, func(a, b TenantStats) int {
 			return cmp.Or(cmp.Compare(b.Backlog, a.Backlog), cmp.Compare(a.Tenant, b.Tenant))
 		})

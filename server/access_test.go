@@ -93,6 +93,7 @@ func TestEveryRouteWithEveryRoleAndALimitedToken(t *testing.T) {
 		{path: "/v1/series", roles: "read", input: "?kind=KIND"},
 		{path: "/v1/events", roles: "read", input: "?kind=KIND"},
 		{path: "/v1/stats", roles: "read"},
+		{path: "/v1/stats/history", roles: "read"},
 		{path: "/", roles: "read"},
 		{path: "/metrics", roles: "read", allKinds: true},
 		{path: "/v1/time", roles: anyRole},

@@ -28,7 +28,9 @@ func (s *Server) execute(ctx context.Context, c command.Command) (rules.Decision
 
 func (s *Server) schedule(ctx context.Context, r wire.ScheduleRequest) (*wire.ScheduleResult, error) {
 	decision, err := s.execute(ctx, r.Command())
-	return showSchedule(decision), err
+	result := showSchedule(decision)
+	result.Handled = s.namespace().Roster.Handled(r.Kind)
+	return result, err
 }
 
 func (s *Server) cancel(ctx context.Context, r wire.CancelRequest) (wire.CancelResult, error) {

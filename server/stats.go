@@ -6,7 +6,9 @@ import (
 	"maps"
 	"net/url"
 	"slices"
+	"sync"
 	"sync/atomic"
+	"time"
 
 	"go.opentelemetry.io/otel/metric"
 	"golang.org/x/sync/errgroup"
@@ -15,24 +17,31 @@ import (
 	"github.com/unless/unless/eventstore"
 	"github.com/unless/unless/internal/api/index"
 	"github.com/unless/unless/internal/api/wire"
+	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/projections"
 )
 
-// kindsAtOnce bounds the kinds that are looked up at a time.
-const kindsAtOnce = 4
+const (
+	// kindsAtOnce bounds the kinds that are looked up in the index at a time.
+	kindsAtOnce = 4
+	// sampleEvery is how often the stats are read for the history of the backlog, if no one asks for them.
+	sampleEvery = 20 * time.Second
+)
 
 // statsReader falls back on its last reading. Under heavy load a fresh one can take
 // longer than any request waits, and that is when they are wanted most.
 type statsReader struct {
-	source *projections.Stats
-	last   atomic.Pointer[[]projections.KindStats]
-	wanted chan struct{}
+	source   *projections.Stats
+	last     atomic.Pointer[[]projections.KindStats]
+	wanted   chan struct{}
+	now      func() time.Time
+	backlogs backlogHistory
 }
 
 func newStatsReader(log *eventstore.Store, meters metric.MeterProvider) (*statsReader, error) {
 	source, err := projections.NewStats(log, projections.StatsConfig{MeterProvider: meters})
-	r := &statsReader{source: source, wanted: make(chan struct{}, 1)}
+	r := &statsReader{source: source, wanted: make(chan struct{}, 1), now: eventlog.Of(log).Now}
 	r.last.Store(new([]projections.KindStats))
 	return r, err
 }
@@ -40,7 +49,7 @@ func newStatsReader(log *eventstore.Store, meters metric.MeterProvider) (*statsR
 func (r *statsReader) read(ctx context.Context) (kinds []projections.KindStats, fresh bool) {
 	kinds, err := r.source.Read(ctx)
 	if err == nil {
-		r.last.Store(&kinds)
+		r.keep(kinds)
 		return kinds, true
 	}
 	select {
@@ -50,33 +59,48 @@ func (r *statsReader) read(ctx context.Context) (kinds []projections.KindStats, 
 	return *r.last.Load(), false
 }
 
-// keepReading finishes the readings for which a request could not wait.
+func (r *statsReader) keep(kinds []projections.KindStats) {
+	r.last.Store(&kinds)
+	r.backlogs.note(r.now(), kinds)
+}
+
+// keepReading finishes the readings for which a request could not wait, and samples the backlog.
 func (r *statsReader) keepReading(ctx context.Context) error {
 	for {
 		select {
 		case <-r.wanted:
-			if kinds, err := r.source.Read(ctx); err == nil {
-				r.last.Store(&kinds)
-			}
+		case <-time.After(sampleEvery):
 		case <-ctx.Done():
 			return nil
+		}
+		if kinds, err := r.source.Read(ctx); err == nil {
+			r.keep(kinds)
 		}
 	}
 }
 
+func (s *Server) namespace() *broker.Namespace { return eventlog.Of(s.scheduler.Store()).Namespace() }
+
 func (s *Server) stats(ctx context.Context, _ url.Values) (wire.Stats, error) {
 	waiting, cancel := context.WithTimeout(ctx, s.catchUpTimeout)
 	defer cancel()
-	// It is asked at once, since stats that are behind use up all of the wait.
-	storage := make(chan *wire.Storage, 1)
-	go func() { storage <- s.storage(waiting) }()
+	// These are asked at once, since stats that are behind use up all of the wait.
+	var asking sync.WaitGroup
+	var storage *wire.Storage
+	asking.Go(func() { storage = s.storage(waiting) })
+	asking.Go(func() { _ = s.scheduler.Health(waiting) })
 	read, fresh := s.statsReader.read(waiting)
 	stats := wire.Stats{CatchingUp: !fresh || s.index.Sync(waiting) != nil, Now: s.scheduler.Now().UTC()}
-	stats.Storage = <-storage
+	asking.Wait()
+	stats.Storage, stats.Troubles = storage, s.troubles(ctx, storage)
 
 	kinds := make(map[string]projections.KindStats)
 	for _, name := range s.kinds {
-		kinds[name] = projections.KindStats{Kind: name}
+		empty := projections.KindStats{Kind: name, Handled: s.namespace().Roster.Handled(name), Status: projections.StatusOK}
+		if empty.Handled != nil && !*empty.Handled {
+			empty.Status = projections.StatusUnhandled
+		}
+		kinds[name] = empty
 	}
 	for _, kind := range read {
 		kinds[kind.Kind] = kind
@@ -100,7 +124,7 @@ func (s *Server) storage(ctx context.Context) *wire.Storage {
 	if grantOf(ctx).Limited() {
 		return nil
 	}
-	read, err := eventlog.Of(s.scheduler.Store()).Namespace().Storage(ctx)
+	read, err := s.namespace().Storage(ctx)
 	if err != nil {
 		if !errors.Is(err, context.Canceled) {
 			s.logger.WarnContext(ctx, "the stats lack the storage, which could not be read", "error", err)
@@ -119,8 +143,12 @@ func (s *Server) storage(ctx context.Context) *wire.Storage {
 
 func (s *Server) kindStats(ctx context.Context, f projections.KindStats) (wire.KindStats, error) {
 	stats := wire.KindStats{
-		Kind: f.Kind, Counts: make(map[action.State]int),
-		Backlog: f.Backlog, BacklogAge: wire.Duration(f.BacklogAge), DrainRate: f.DrainRate, Tenants: showAll(f.Tenants, showTenant),
+		Kind: f.Kind, Paused: f.Paused, Handled: f.Handled, Status: string(f.Status), Counts: make(map[action.State]int),
+		Backlog: f.Backlog, BacklogAge: wire.Duration(f.BacklogAge), Blocked: f.Blocked, Tenants: showAll(f.Tenants, showTenant),
+		DrainRate: f.DrainRate, ArrivalRate: f.ArrivalRate, CompletionRate: f.CompletionRate, FailureRate: f.FailureRate,
+	}
+	if f.Backlog == 0 || f.TimeToDrain > 0 {
+		stats.TimeToDrain = new(wire.Duration(f.TimeToDrain))
 	}
 	for _, state := range action.States() {
 		stats.Counts[state] = f.Counts[state]
@@ -134,6 +162,9 @@ func (s *Server) kindStats(ctx context.Context, f projections.KindStats) (wire.K
 		return stats, err
 	}
 	stats.DueNext, stats.Lateness = showHistogram(due), showHistogram(lateness)
+	if f.Snoozed == 0 {
+		return stats, nil
+	}
 	snoozed, longest, err := s.index.Snoozed(ctx, f.Kind)
 	if err != nil {
 		return stats, err
@@ -141,15 +172,19 @@ func (s *Server) kindStats(ctx context.Context, f projections.KindStats) (wire.K
 	if snoozed > 0 {
 		stats.Snoozed = &wire.Snoozed{Count: snoozed, Key: longest.Key, Since: longest.SnoozedSince, Cause: longest.SnoozeCause}
 	}
-	kind, err := s.kind(f.Kind)
-	if err == nil {
-		stats.Paused, err = kind.Paused(ctx)
+	return stats, nil
+}
+
+// timelineWithKind adds what may keep a key's actions from running.
+func (s *Server) timelineWithKind(ctx context.Context, query url.Values) (wire.Timeline, error) {
+	timeline, err := s.timeline(ctx, query)
+	if err != nil {
+		return timeline, err
 	}
-	// The rate looks back a minute, so it outlasts a pause.
-	if f.Backlog == 0 || f.DrainRate > 0 && !stats.Paused {
-		stats.TimeToDrain = new(wire.Duration(f.TimeToDrain))
-	}
-	return stats, err
+	kind := query.Get("kind")
+	timeline.Handled = s.namespace().Roster.Handled(kind)
+	timeline.Paused, err = s.worker().Paused(ctx, kind)
+	return timeline, err
 }
 
 func showTenant(t projections.TenantStats) wire.TenantStats {

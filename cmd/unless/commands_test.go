@@ -55,7 +55,7 @@ func TestEachCommandAndExitCode(t *testing.T) {
 	s.pipe("\uFEFF[1,\n 2]\n", "schedule", "expire", "res-2", "--after", "0s", "--payload", "@-").expect(0)
 	do("cancel expire res-2", 3, "too_late", "--force")
 	do("reschedule expire res-2 --after 1h", 3, "too_late")
-	do("stats", 0, "BACKLOG", "expire (paused)", "not draining", "Storage: ", "KiB used", "the oldest record is")
+	do("stats", 0, "BACKLOG", "expire (paused)", "STATUS", "unless resume expire", "Storage: ", "KiB used", "the oldest record is")
 	do("pause-cleaning --for 90m", 0, "paused: cleaning, until", "in 1h30m", "unless pause-cleaning --for 0")
 	do("pause-cleaning --for 2d", 1, "between 0 and 24 hours")
 	do("pause-cleaning --for 0", 0, "resumed: cleaning")

@@ -1,9 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -17,7 +19,7 @@ import (
 func (a *app) statsCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:               "stats [KIND]",
-		Short:             "Show each kind's counts, how far behind it is, and the storage in use",
+		Short:             "Show what is wrong, each kind's counts and backlog, and the storage in use",
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: a.completeKind,
 		RunE: a.remote(func(cmd *cobra.Command, args []string) error {
@@ -30,6 +32,9 @@ func (a *app) statsCommand() *cobra.Command {
 				stats.Kinds = slices.DeleteFunc(stats.Kinds, func(kind wire.KindStats) bool { return kind.Kind != args[0] })
 			}
 			return a.answer(stats, "", func() {
+				for _, trouble := range stats.Troubles {
+					a.printf("Trouble: %s", trouble.Detail)
+				}
 				a.printStats(stats, others)
 				a.printStorage(stats.Storage)
 			})
@@ -54,7 +59,8 @@ func (a *app) printStats(stats wire.Stats, otherKinds bool) {
 	if len(stats.Kinds) == 0 {
 		return
 	}
-	rows := [][]string{{"KIND", "WAITING", "RUNNING", "RETRYING", "FAILED", "SETTLED", "BACKLOG", "BEHIND", "RATE", "DRAINS IN"}}
+	slices.SortStableFunc(stats.Kinds, func(a, b wire.KindStats) int { return cmp.Compare(urgency(a), urgency(b)) })
+	rows := [][]string{{"KIND", "STATUS", "WAITING", "RUNNING", "RETRYING", "FAILED", "SETTLED", "BACKLOG", "BEHIND", "RATE", "DRAINS IN"}}
 	for _, kind := range stats.Kinds {
 		sum := func(in func(action.State) bool) string {
 			total := 0
@@ -65,30 +71,58 @@ func (a *app) printStats(stats wire.Stats, otherKinds bool) {
 			}
 			return strconv.Itoa(total)
 		}
-		name, behind, drainsIn := kind.Kind, "-", "-"
+		name, behind, rate, drainsIn := kind.Kind, "-", "-", "-"
 		if kind.Paused {
 			name += " (paused)"
 		}
 		if kind.Backlog > 0 {
-			behind, drainsIn = roughly(time.Duration(kind.BacklogAge)), "not draining"
+			behind = roughly(time.Duration(kind.BacklogAge))
 			if kind.TimeToDrain != nil {
 				drainsIn = roughly(time.Duration(*kind.TimeToDrain))
 			}
 		}
+		if kind.DrainRate > 0 {
+			rate = fmt.Sprintf("%.1f/s", kind.DrainRate)
+			if kind.DrainRate < 1 {
+				rate = fmt.Sprintf("%.2f/s", kind.DrainRate)
+			}
+		}
 		rows = append(rows, []string{
-			name, strconv.Itoa(kind.Counts[action.StateWaiting]),
+			name, cmp.Or(strings.ReplaceAll(kind.Status, "_", " "), "-"), strconv.Itoa(kind.Counts[action.StateWaiting]),
 			strconv.Itoa(kind.Counts[action.StateStarted] + kind.Counts[action.StateCompensating]),
 			strconv.Itoa(kind.Counts[action.StateRetrying]), sum(action.State.Parked), sum(action.State.Settled),
-			strconv.Itoa(kind.Backlog), behind, fmt.Sprintf("%.1f/s", kind.DrainRate), drainsIn,
+			strconv.Itoa(kind.Backlog), behind, rate, drainsIn,
 		})
 	}
 	terminal.Table(a.stdout, rows)
 	for _, kind := range stats.Kinds {
+		a.printAdvice(kind)
 		if s := kind.Snoozed; s != nil {
 			a.printf("Snoozed: %s of %s; the longest is %s, %s", count(s.Count, "action"), kind.Kind, terminal.Word(s.Key), describeSnooze(s.Since, s.Cause))
 		}
 	}
 	a.printTenants(stats.Kinds)
+}
+
+// urgency sorts trouble first. An older server gives no status, so its kinds stay in the order of their names.
+func urgency(kind wire.KindStats) int {
+	return slices.Index([]string{"unhandled", "failing", "falling_behind", "paused", "snoozing", "draining", "ok"}, kind.Status)
+}
+
+func (a *app) printAdvice(kind wire.KindStats) {
+	switch kind.Status {
+	case "unhandled":
+		a.printf("Unhandled: no process handles %s, so its actions wait. Start its handler or its workers.", kind.Kind)
+	case "paused":
+		a.printf("Paused: %s starts nothing. To resume it, run: %s", kind.Kind, a.suggest("resume", kind.Kind))
+	case "failing":
+		a.printf("Failing: most of the latest attempts of %s failed. For the errors, run: %s --state retrying,failed,compensation_failed", kind.Kind, a.suggest("list", kind.Kind))
+	case "falling_behind":
+		a.printf("Falling behind: each second, %.1f actions of %s fall due and %.1f start. Add workers, or raise its limits.", kind.ArrivalRate, kind.Kind, kind.DrainRate)
+	}
+	if kind.Blocked > 0 {
+		a.printf("Blocked: %s of %s, behind an earlier action of the same key", count(kind.Blocked, "action"), kind.Kind)
+	}
 }
 
 func (a *app) printTenants(kinds []wire.KindStats) {

@@ -33,6 +33,12 @@ func (s *Namespace) LogPrefix(shard int) string { return s.Subject("log", strcon
 // RunQueue is the subject in READY of the hints for a kind's handler.
 func (s *Namespace) RunQueue(kind string) string { return s.Subject("ready", "run", kind) }
 
+// KindConsumerPrefix begins the name of every [KindConsumer].
+const KindConsumerPrefix = "run_"
+
+// KindConsumer is the name of the consumer of a kind's [Namespace.RunQueue].
+func KindConsumer(kind string) string { return KindConsumerPrefix + StorageName(kind) }
+
 // DueQueue is a subject in DUE of a kind. The rest begins with the hash of a tenant.
 func (s *Namespace) DueQueue(kind, rest string) string { return s.Subject("due", kind, rest) }
 

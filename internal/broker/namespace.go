@@ -35,6 +35,7 @@ type Handles struct {
 type Namespace struct {
 	Logger   *slog.Logger
 	Health   *health.Tracker
+	Roster   *Roster
 	Name     string
 	Replicas int
 
@@ -50,6 +51,7 @@ func Open(ctx context.Context, js jetstream.JetStream, name string, asked Settin
 		return nil, Handles{}, err
 	}
 	s := &Namespace{handles: Handles{JS: js, Conn: js.Conn()}, Logger: logger, Health: health.New(logger), Name: name}
+	s.Roster = newRoster(s)
 	if err := s.open(ctx, asked); err != nil {
 		// A wrong password or a missing permission shows only here.
 		if last := s.handles.Conn.LastError(); last != nil && !errors.Is(err, last) {

@@ -9,7 +9,6 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/broker/retry"
 )
 
@@ -21,12 +20,8 @@ const (
 	// openPatience is how long the search for a consumer may take before that counts as a failure.
 	openPatience = 30 * time.Second
 
-	kindConsumerPrefix = "run_"
-
 	codeAckPendingLimit jetstream.ErrorCode = 10121
 )
-
-func kindConsumerName(kind string) string { return kindConsumerPrefix + broker.StorageName(kind) }
 
 // provideConsumer returns a consumer of READY, and makes it if it is missing. The kind is empty for an upkeep queue.
 func (w *Worker) provideConsumer(ctx context.Context, name, subject, kind string) (jetstream.Consumer, error) {

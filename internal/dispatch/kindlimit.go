@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/timers/hint"
 )
@@ -109,7 +110,7 @@ func (w *Worker) listUnused(ctx context.Context) (names []string, err error) {
 	var unused []*jetstream.ConsumerInfo
 	listing := w.Ready.ListConsumers(ctx)
 	for info := range listing.Info() {
-		if strings.HasPrefix(info.Name, kindConsumerPrefix) && !handled[info.Name] && isUnused(info) {
+		if strings.HasPrefix(info.Name, broker.KindConsumerPrefix) && !handled[info.Name] && isUnused(info) {
 			unused = append(unused, info)
 		}
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/broker/retry"
 )
 
@@ -18,7 +19,7 @@ func forever() time.Time { return time.Date(2262, time.January, 1, 0, 0, 0, 0, t
 // A pause is kept twice. The consumer's pause stops deliveries at once. The key in the control
 // bucket stops the hints that were already delivered, and outlasts a rebuilt READY, so it is the truth.
 func (w *Worker) SetPaused(ctx context.Context, kind string, paused bool) error {
-	name, subject := kindConsumerName(kind), w.Namespace.RunQueue(kind)
+	name, subject := broker.KindConsumer(kind), w.Namespace.RunQueue(kind)
 	if _, err := w.provideConsumer(ctx, name, subject, kind); err != nil {
 		return err
 	}

@@ -73,6 +73,7 @@ func (w *Worker) Pull(ctx context.Context, kind string, most int, waitOver <-cha
 	if q == nil {
 		return nil, ErrNotRunning
 	}
+	defer w.notePuller(kind)
 	jobs, err := q.callers.await(ctx, most, waitOver, q.run.taking.Done())
 	if err != nil {
 		w.Release(ctx, jobs)
@@ -155,6 +156,9 @@ func (w *Worker) renewAll(ctx context.Context, tokens []attempt.RemoteToken) ([]
 	for i, t := range tokens {
 		group.Go(func() (err error) {
 			beats[i], err = w.claims().RenewRemote(ctx, t)
+			if err == nil && beats[i].Status == attempt.StatusRunning {
+				w.notePuller(t.Kind)
+			}
 			return err
 		})
 	}

@@ -34,8 +34,9 @@ func (w *Worker) Run(ctx context.Context) error {
 		return err
 	}
 	for topic, heard := range map[string]func([]byte){
-		nudgeStop:           w.onAskedToStop,
-		broker.NudgeTenants: w.onTenants,
+		nudgeStop:            w.onAskedToStop,
+		broker.NudgeTenants:  w.onTenants,
+		broker.NudgeRollCall: func([]byte) { w.Namespace.Roster.Answer() },
 		nudgeBusy: func(kind []byte) {
 			// This waits for the broker, but holds up only other nudges of its own topic.
 			if w.queueOf(string(kind)) != nil {
@@ -92,7 +93,7 @@ func (w *Worker) Run(ctx context.Context) error {
 }
 
 func (w *Worker) serveKind(k *kind) {
-	q := &queue{name: "kind " + k.name, subject: w.Namespace.RunQueue(k.name), consumer: kindConsumerName(k.name), kind: *k, gate: k.limits.Open()}
+	q := &queue{name: "kind " + k.name, subject: w.Namespace.RunQueue(k.name), consumer: broker.KindConsumer(k.name), kind: *k, gate: k.limits.Open()}
 	if k.pulled {
 		q.gate, q.callers = k.limits.OpenClosed(), &callers{resize: q.resize, lease: w.Lease, arrived: make(chan struct{})}
 	}

@@ -57,6 +57,7 @@ type Worker struct {
 	opening    *semaphore.Weighted
 	unused     unusedConsumers
 	ackSamples chan string
+	pullers    pullers
 
 	mu    sync.Mutex
 	kinds map[string]*kind
@@ -75,11 +76,14 @@ type kind struct {
 
 // New returns a worker with no kinds.
 func New(config Config) *Worker {
-	return &Worker{
+	w := &Worker{
 		Config: config, After: time.After, kinds: make(map[string]*kind), ackSamples: make(chan string, 1),
 		admission: admission.Controller{Control: config.Control, Clock: config.Clock, Health: config.Namespace.Health},
 		opening:   semaphore.NewWeighted(maxOpening), unused: unusedConsumers{lock: semaphore.NewWeighted(1)},
+		pullers: pullers{until: make(map[string]time.Time)},
 	}
+	config.Namespace.Roster.Local = w
+	return w
 }
 
 // Handle adds a kind, also while the worker runs.

@@ -117,8 +117,29 @@ func (t *Tracker) present() map[source]trouble {
 }
 
 // Err returns the present troubles, or nil.
-func (t *Tracker) Err() error {
-	troubles, order := t.present(), Causes()
+func (t *Tracker) Err() error { return describe(t.present()) }
+
+// Trouble is all that is wrong for one cause.
+type Trouble struct {
+	Cause Cause
+	Err   error
+}
+
+// Troubles returns the present troubles, in the order of [Causes].
+func (t *Tracker) Troubles() (list []Trouble) {
+	present := t.present()
+	for _, cause := range Causes() {
+		own := maps.Clone(present)
+		maps.DeleteFunc(own, func(from source, _ trouble) bool { return from.cause != cause })
+		if len(own) > 0 {
+			list = append(list, Trouble{Cause: cause, Err: describe(own)})
+		}
+	}
+	return list
+}
+
+func describe(troubles map[source]trouble) error {
+	order := Causes()
 	sources := slices.SortedFunc(maps.Keys(troubles), func(a, b source) int {
 		return cmp.Or(cmp.Compare(slices.Index(order, a.cause), slices.Index(order, b.cause)), cmp.Compare(a.part, b.part))
 	})

@@ -20,7 +20,9 @@ const (
 	freshUpTo     = 10_000
 	keptPerAction = 10 * time.Microsecond
 
-	countDue = `SELECT count(*) FROM actions INDEXED BY by_kind_due WHERE kind = ? AND state = 'waiting' AND due > ? AND due <= ?`
+	countDue = `SELECT
+		(SELECT count(*) FROM actions INDEXED BY by_kind_due WHERE kind = ?1 AND state = 'waiting' AND due > ?2 AND due <= ?3) +
+		(SELECT count(*) FROM actions INDEXED BY by_kind_retry WHERE kind = ?1 AND state = 'retrying' AND next > ?2 AND next <= ?3)`
 )
 
 // Histogram has one count for each bound, which is included, and one for all beyond.
@@ -114,7 +116,7 @@ type keptCounts struct {
 	until time.Time
 }
 
-// DueNext counts a kind's waiting actions that have not fired, by the time left.
+// DueNext counts a kind's waiting actions that have not fired, and its retries that are not yet due, by the time left.
 func (x *Index) DueNext(ctx context.Context, kind string) (Histogram, error) {
 	cache := &x.dueNext
 	cache.mu.Lock()
@@ -127,13 +129,18 @@ func (x *Index) DueNext(ctx context.Context, kind string) (Histogram, error) {
 	due := newHistogram(time.Minute, 10*time.Minute, time.Hour, 6*time.Hour, 24*time.Hour, 7*24*time.Hour)
 	now, total := x.now(), 0
 	err := x.read(ctx, func(tx *sql.Tx) error {
+		count, err := tx.Prepare(countDue)
+		if err != nil {
+			return err
+		}
+		defer count.Close()
 		from := now.UnixNano()
 		for i := range due.Counts {
 			to := int64(math.MaxInt64)
 			if i < len(due.Bounds) {
 				to = now.Add(due.Bounds[i]).UnixNano()
 			}
-			if err := tx.QueryRow(countDue, kind, from, to).Scan(&due.Counts[i]); err != nil {
+			if err := count.QueryRow(kind, from, to).Scan(&due.Counts[i]); err != nil {
 				return err
 			}
 			from, total = to, total+due.Counts[i]

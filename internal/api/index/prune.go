@@ -33,7 +33,7 @@ func (x *Index) prune(ctx context.Context) error {
 		}
 	}
 	return x.write(ctx, func(tx *sql.Tx) error {
-		_, err := tx.Exec(`DELETE FROM starts WHERE minute < ?`, oldestMinute(x.now()))
+		_, err := tx.Exec(`DELETE FROM starts WHERE minute < ?1; DELETE FROM endings WHERE minute < ?1`, oldestMinute(x.now()))
 		return err
 	})
 }

@@ -40,6 +40,8 @@ type ScheduleResult struct {
 	Replaced []Action       `json:"replaced"`
 	// Series is nil for a single action.
 	Series *Series `json:"series,omitempty"`
+	// Handled says whether any process handles the kind. It is nil if that is not known, and in a batch.
+	Handled *bool `json:"handled,omitempty"`
 }
 
 // BatchResult answers POST /v1/schedule/batch, with a result at the index of each item.
@@ -99,6 +101,9 @@ type Timeline struct {
 	Series *Series `json:"series"`
 	// Skips has the instants at which no occurrence is to run. Some may have passed.
 	Skips []time.Time `json:"skips"`
+	// Paused and Handled are about the kind. Handled is nil if it is not known.
+	Paused  bool  `json:"paused"`
+	Handled *bool `json:"handled,omitempty"`
 }
 
 // Event is one fact in a key's history. ActionID is empty on CancelRecorded, TimelineErased and the events of a series.
@@ -151,68 +156,6 @@ type Page struct {
 	NextCursor string   `json:"next_cursor"`
 	// CatchingUp says that the index lags behind the log, so that the page may lack recent changes.
 	CatchingUp bool `json:"catching_up,omitempty"`
-}
-
-// Stats answers GET /v1/stats.
-type Stats struct {
-	Now time.Time `json:"now"`
-	// CatchingUp says that the stats lag behind the log, as they do after a start.
-	CatchingUp bool        `json:"catching_up"`
-	Kinds      []KindStats `json:"kinds"`
-	// Storage is nil if the broker did not answer in time.
-	Storage *Storage `json:"storage,omitempty"`
-}
-
-// Storage says how much the namespace keeps on the broker, and for how long.
-type Storage struct {
-	// UsedBytes counts against LimitBytes, which is nil if there is no limit.
-	UsedBytes  int64  `json:"used_bytes"`
-	LimitBytes *int64 `json:"limit_bytes"`
-	// OldestRecordAge is nil if the log has no record of any key.
-	OldestRecordAge *Duration `json:"oldest_record_age"`
-}
-
-// KindStats has the stats of one kind.
-type KindStats struct {
-	Kind   string `json:"kind"`
-	Paused bool   `json:"paused"`
-	// Counts has every state, also those with no action.
-	Counts map[action.State]int `json:"counts"`
-	// Backlog counts the overdue actions, and BacklogAge is how overdue the oldest is.
-	Backlog    int      `json:"backlog"`
-	BacklogAge Duration `json:"backlog_age"`
-	// DrainRate is in actions a second.
-	DrainRate float64 `json:"drain_rate"`
-	// TimeToDrain is nil if there is a backlog that is not draining.
-	TimeToDrain *Duration `json:"time_to_drain"`
-	// DueNext counts waiting actions by the time left, and Lateness first starts by their delay.
-	DueNext  []Bucket `json:"due_next"`
-	Lateness []Bucket `json:"lateness"`
-	// Snoozed is nil if no action is in a series of snoozes.
-	Snoozed *Snoozed `json:"snoozed,omitempty"`
-	// Tenants has the ten tenants with the largest backlogs, largest first.
-	Tenants []TenantStats `json:"tenants,omitempty"`
-}
-
-// TenantStats is one tenant's part of a kind's backlog.
-type TenantStats struct {
-	Tenant     string   `json:"tenant"`
-	Backlog    int      `json:"backlog"`
-	BacklogAge Duration `json:"backlog_age"`
-}
-
-// Snoozed counts a kind's actions that keep snoozing. The other fields are of the one that began first.
-type Snoozed struct {
-	Count int       `json:"count"`
-	Key   string    `json:"key"`
-	Since time.Time `json:"since"`
-	Cause string    `json:"cause,omitempty"`
-}
-
-// Bucket counts what lies beyond the previous bucket and within UpTo. The last has no UpTo.
-type Bucket struct {
-	UpTo  *Duration `json:"up_to"`
-	Count int       `json:"count"`
 }
 
 // ProblemCode tells programs the cause of a [Problem].

@@ -7,6 +7,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/broker/kv"
 	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/health"
@@ -37,7 +38,7 @@ func (c *Controller) SetPaused(ctx context.Context, kind string, paused bool) er
 		mark = []byte("paused")
 	}
 	err := retry.Do(ctx, func(ctx context.Context) error {
-		_, err := c.Control.Put(ctx, "pause."+kind, mark)
+		_, err := c.Control.Put(ctx, broker.PauseKey(kind), mark)
 		return err
 	})
 	if found, ok := c.pauses.Load(kind); ok && err == nil {
@@ -52,7 +53,7 @@ func (c *Controller) SetPaused(ctx context.Context, kind string, paused bool) er
 // Paused reads whether a kind is paused.
 func (c *Controller) Paused(ctx context.Context, kind string) (bool, error) {
 	return retry.Get(ctx, func(ctx context.Context) (bool, error) {
-		mark, _, err := kv.Load(ctx, c.Control, "pause."+kind)
+		mark, _, err := kv.Load(ctx, c.Control, broker.PauseKey(kind))
 		return len(mark) > 0, err
 	})
 }

@@ -102,6 +102,11 @@ export class Unless {
     return this.#transport.read("v1/stats", { signal });
   }
 
+  /** Reads the last hour's completions, failures and backlog, of one kind or of all. */
+  statsHistory({ kind, signal }: CallOptions & { kind?: string } = {}): Promise<Answer<Wire["History"]>> {
+    return this.#transport.read("v1/stats/history", { query: { kind }, signal });
+  }
+
   /** Stops the removal of old history, as for a backup. A duration of 0 resumes it. */
   pauseCleaning(duration: Duration, { signal }: CallOptions = {}): Promise<Answer<Wire["CleaningPauseResult"]>> {
     return this.#transport.command("v1/cleaning/pause", { for: duration, signal });

@@ -432,6 +432,23 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/stats/history": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Read the last hour's completions, failures and backlog */
+        get: operations["statsHistory"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/events": {
         parameters: {
             query?: never;
@@ -870,6 +887,8 @@ export interface components {
             action: components["schemas"]["Action"] | null;
             /** @description The waiting actions that this schedule cancelled. */
             replaced: components["schemas"]["Action"][];
+            /** @description Whether any process handles the kind. Absent if that is not known. */
+            handled?: boolean;
             /** @description Absent for a single action. */
             series?: components["schemas"]["Series"];
         };
@@ -1067,6 +1086,10 @@ export interface components {
         };
         /** @description The lists are oldest first, and empty for an unknown key. */
         Timeline: {
+            /** @description Whether the kind is paused. */
+            paused?: boolean;
+            /** @description Whether any process handles the kind. Absent if that is not known. */
+            handled?: boolean;
             actions: components["schemas"]["Action"][];
             events: components["schemas"]["Event"][];
             /** @description Null if the key has none. */
@@ -1110,6 +1133,13 @@ export interface components {
         KindStats: {
             kind: components["schemas"]["Kind"];
             paused: boolean;
+            /** @description Whether any process handles the kind. Absent if that is not known. */
+            handled?: boolean;
+            /**
+             * @description The first of these that fits.
+             * @enum {string}
+             */
+            status?: "unhandled" | "paused" | "failing" | "falling_behind" | "snoozing" | "draining" | "ok";
             /** @description The remembered actions in each state. */
             counts: {
                 [key: string]: number;
@@ -1118,14 +1148,22 @@ export interface components {
             backlog: number;
             /** @description How long the oldest of them has been due. */
             backlog_age: components["schemas"]["Duration"];
-            /** @description Attempts started per second, over the last minute. */
+            /** @description Attempts started per second, over about the last ten seconds of draining. */
             drain_rate: number;
-            /** @description The backlog at that rate. Null if it is not draining. */
+            /** @description Attempts that fall due per second, apart from a single batch. */
+            arrival_rate?: number;
+            /** @description Attempts that succeed per second. */
+            completion_rate?: number;
+            /** @description Attempts that fail per second. */
+            failure_rate?: number;
+            /** @description The part of the backlog that waits behind another action of its key. */
+            blocked?: number;
+            /** @description The backlog that is not blocked, at drain_rate less arrival_rate. Null if its end is not in sight. */
             time_to_drain: string | null;
             /** @description The tenants with the largest backlogs, largest first. Absent if no tenant has one. */
             tenants?: components["schemas"]["TenantStats"][];
             snoozed?: components["schemas"]["Snoozed"];
-            /** @description Waiting actions by the time left. */
+            /** @description Waiting and retrying actions by the time left. */
             due_next: components["schemas"]["Bucket"][];
             /** @description The last hour's first starts, by how long after the fire time they came. */
             lateness: components["schemas"]["Bucket"][];
@@ -1140,6 +1178,33 @@ export interface components {
             catching_up: boolean;
             kinds: components["schemas"]["KindStats"][];
             storage?: components["schemas"]["Storage"];
+            /** @description What is wrong with the namespace. */
+            troubles?: components["schemas"]["Trouble"][];
+        };
+        Trouble: {
+            /** @description A cause of the gauge unless_trouble, or storage_nearly_full. A token that is limited to kinds sees only unhealthy. */
+            cause: string;
+            /** @description What is wrong, and what to do. */
+            detail: string;
+        };
+        History: {
+            /** @description Oldest first. The last is still under way. */
+            minutes: components["schemas"]["Minute"][];
+            /** @description The figures lag behind the log. */
+            catching_up?: boolean;
+        };
+        Minute: {
+            /**
+             * Format: date-time
+             * @description When the minute begins.
+             */
+            at: string;
+            /** @description Attempts that succeeded. */
+            completed: number;
+            /** @description Attempts that failed. */
+            failed: number;
+            /** @description The last that this server saw in the minute. Null if it saw none. */
+            backlog: number | null;
         };
         /** @description What the namespace keeps on the broker. The stats lack it if the broker did not answer in time. */
         Storage: {
@@ -1896,6 +1961,30 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Stats"];
+                };
+            };
+            default: components["responses"]["Problem"];
+        };
+    };
+    statsHistory: {
+        parameters: {
+            query?: {
+                /** @description The default is the sum of all kinds. */
+                kind?: components["schemas"]["Kind"];
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The last 60 minutes. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["History"];
                 };
             };
             default: components["responses"]["Problem"];

@@ -154,6 +154,10 @@ class AsyncUnless:
         """Read each kind's counts and backlog."""
         return await self._api.read("/v1/stats", {}, wire.Stats)
 
+    async def stats_history(self, kind: str | None = None) -> wire.History:
+        """Read the last hour's completions, failures and backlog, of one kind or of all."""
+        return await self._api.read("/v1/stats/history", {} if kind is None else {"kind": kind}, wire.History)
+
     async def pause_cleaning(self, duration: Duration) -> wire.CleaningPauseResult:
         """Remove nothing from the log for that long, as during a backup. Zero resumes."""
         return await self._api.command("/v1/cleaning/pause", {"for": duration}, wire.CleaningPauseResult)

@@ -137,6 +137,7 @@ class ScheduleResult(Struct, frozen=True, kw_only=True):
     outcome: Literal["scheduled", "duplicate", "cancelled", "stale"]
     action: Action | None
     replaced: list[Action]
+    handled: bool | None = None
     series: Series | None = None
 
 
@@ -266,6 +267,8 @@ class Timeline(Struct, frozen=True, kw_only=True):
     events: list[Event]
     series: Series | None
     skips: list[Time]
+    paused: bool = False
+    handled: bool | None = None
 
 
 class Page(Struct, frozen=True, kw_only=True):
@@ -313,10 +316,16 @@ class KindStats(Struct, frozen=True, kw_only=True):
 
     kind: str
     paused: bool
+    handled: bool | None = None
+    status: Literal["unhandled", "paused", "failing", "falling_behind", "snoozing", "draining", "ok"] | None = None
     counts: dict[str, int]
     backlog: int
     backlog_age: str
+    blocked: int = 0
     drain_rate: float
+    arrival_rate: float = 0
+    completion_rate: float = 0
+    failure_rate: float = 0
     time_to_drain: str | None
     tenants: list[TenantStats] = field(default_factory=list)
     snoozed: Snoozed | None = None
@@ -332,6 +341,29 @@ class Storage(Struct, frozen=True, kw_only=True):
     oldest_record_age: str | None
 
 
+class Trouble(Struct, frozen=True, kw_only=True):
+    """Something that is wrong with the namespace, and what to do."""
+
+    cause: str
+    detail: str
+
+
+class Minute(Struct, frozen=True, kw_only=True):
+    """The attempts that ended in a minute. `backlog` is None if it is not known."""
+
+    at: Time
+    completed: int
+    failed: int
+    backlog: int | None
+
+
+class History(Struct, frozen=True, kw_only=True):
+    """The last hour, oldest first."""
+
+    minutes: list[Minute]
+    catching_up: bool = False
+
+
 class Stats(Struct, frozen=True, kw_only=True):
     """The figures of every kind."""
 
@@ -339,6 +371,7 @@ class Stats(Struct, frozen=True, kw_only=True):
     catching_up: bool
     kinds: list[KindStats]
     storage: Storage | None = None
+    troubles: list[Trouble] = field(default_factory=list)
 
 
 class StreamEvent(Event, frozen=True, kw_only=True):

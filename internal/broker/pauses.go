@@ -1,0 +1,43 @@
+package broker
+
+import (
+	"context"
+	"errors"
+	"strings"
+
+	"github.com/nats-io/nats.go/jetstream"
+)
+
+// PauseKey is the key of a kind's pause in the control bucket. The kind is paused while its value is not empty.
+func PauseKey(kind string) string { return "pause." + kind }
+
+// PausedKinds reads the pauses of all kinds at once.
+func (s *Namespace) PausedKinds(ctx context.Context) (map[string]bool, error) {
+	watcher, err := s.handles.Control.Watch(ctx, PauseKey(">"), jetstream.IgnoreDeletes())
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		_ = watcher.Stop()
+		// The client's goroutine ends only once all that it has to deliver is taken.
+		for range watcher.Updates() {
+			continue
+		}
+	}()
+	paused := map[string]bool{}
+	for {
+		select {
+		case entry, open := <-watcher.Updates():
+			switch {
+			case !open:
+				return nil, errors.New("the list of pauses was cut short")
+			case entry == nil:
+				return paused, nil
+			case len(entry.Value()) > 0:
+				paused[strings.TrimPrefix(entry.Key(), PauseKey(""))] = true
+			}
+		case <-ctx.Done():
+			return nil, ctx.Err()
+		}
+	}
+}

@@ -1,0 +1,62 @@
+package server
+
+import (
+	"context"
+	"fmt"
+	"strings"
+
+	"github.com/unless/unless/internal/api/wire"
+	"github.com/unless/unless/internal/health"
+)
+
+// nearlyFull is the share of the storage's limit from which the stats warn. Schedules are refused well before all of it is used.
+const nearlyFull = 0.7
+
+// troubles has one entry for each cause. Storage may be nil.
+func (s *Server) troubles(ctx context.Context, storage *wire.Storage) []wire.Trouble {
+	troubles, present := []wire.Trouble{}, s.namespace().Health.Troubles()
+	if grantOf(ctx).Limited() && len(present) > 0 {
+		// The details may name other kinds.
+		return append(troubles, wire.Trouble{Cause: "unhealthy", Detail: "The scheduler is not healthy. To learn why, use a token that may read every kind."})
+	}
+	full := false
+	for _, t := range present {
+		found := strings.ReplaceAll(t.Err.Error(), "\n", "; ")
+		summary, advice := explain(t.Cause)
+		troubles = append(troubles, wire.Trouble{Cause: string(t.Cause), Detail: fmt.Sprintf("%s (%s). %s", summary, found, advice)})
+		full = full || t.Cause == health.StorageFull
+	}
+	if !full && storage != nil && storage.LimitBytes != nil {
+		if share := float64(storage.UsedBytes) / float64(*storage.LimitBytes); share >= nearlyFull {
+			troubles = append(troubles, wire.Trouble{Cause: "storage_nearly_full", Detail: fmt.Sprintf(
+				"The storage is %.0f%% full. Raise the broker's limit or shorten the retention, before new schedules are refused.", 100*share)})
+		}
+	}
+	return troubles
+}
+
+// explain frames the error of a cause. Where that error says what to do, the advice only adds to it.
+func explain(cause health.Cause) (summary, advice string) {
+	switch cause {
+	case health.LostRecords:
+		return "A shard is held because its log has lost records", "Shards that are not held keep working."
+	case health.Writes:
+		return "The broker does not store writes", "Check its disk, and then restart it."
+	case health.Acks:
+		return "The broker does not take acknowledgements", "Give the NATS user permission to publish to $JS.ACK.>."
+	case health.UnservedShard:
+		return "No process keeps the timers of a shard", "Start a process that runs the scheduler."
+	case health.NewerFormat:
+		return "A later release has written something that this one cannot read", "Upgrade every process."
+	case health.DamagedRecord:
+		return "A record or a timer is damaged", "Find out what else writes to the streams."
+	case health.Cleaner:
+		return "Old history is not being removed", "The storage grows until that is mended."
+	case health.Broker:
+		return "The broker is not available", "Check that it runs and can be reached. Work resumes when it is back."
+	case health.StorageFull:
+		return "New schedules are refused", "Cancels still work."
+	default:
+		return "Background work keeps failing", "It is tried again. If this lasts, look at the logs of the server and the broker."
+	}
+}
