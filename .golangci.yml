@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [fault, release, postgres, browser]
+  build-tags: [fault, release, postgres, browser, prometheus]
   allow-serial-runners: true
 
 linters:

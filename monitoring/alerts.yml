@@ -1,0 +1,82 @@
+# Alert rules for Unless. Every server reports the gauges of its whole namespace, so the rules take
+# their maximum and never their sum. Give each deployment its own scrape job to keep them apart.
+groups:
+  - name: unless
+    rules:
+      - alert: UnlessShardHeld
+        expr: max by (job, unless_namespace) (unless_trouble{unless_cause="lost_records"}) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: A shard of {{ $labels.unless_namespace }} has lost records and is held. See "Lost records" in docs/operations.md.
+
+      - alert: UnlessStorageFull
+        expr: max by (job, unless_namespace) (unless_trouble{unless_cause="storage_full"}) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: New schedules in {{ $labels.unless_namespace }} are refused. Raise the storage limit.
+
+      # Room is kept for the actions already scheduled, so with small payloads schedules are refused
+      # from a quarter of the limit on. With large payloads, raise this threshold towards 0.7.
+      - alert: UnlessStorageNearlyFull
+        expr: max by (job, unless_namespace) (unless_storage_used_bytes / unless_storage_limit_bytes) > 0.2
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Storage of {{ $labels.unless_namespace }} is at {{ $value | humanizePercentage }}, and schedules may be refused from 25%. Raise the limit.
+
+      - alert: UnlessTrouble
+        expr: max by (job, unless_namespace, unless_cause) (unless_trouble{unless_cause!~"lost_records|storage_full"}) > 0
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: The trouble {{ $labels.unless_cause }} goes on in {{ $labels.unless_namespace }}. /healthz has the details.
+
+      # Without this rule, the loss of every server would only end all the other alerts.
+      - alert: UnlessNotReporting
+        expr: |
+          max by (job, unless_namespace) (last_over_time(unless_trouble{unless_cause="broker"}[1d]))
+          unless max by (job, unless_namespace) (unless_trouble)
+        for: 2m
+        labels: {severity: critical}
+        annotations:
+          summary: No server of {{ $labels.unless_namespace }} can be scraped, so its actions may not be running.
+
+      # The status follows the last seconds. An average keeps one good moment from starting the wait again.
+      - alert: UnlessKindFailing
+        expr: max by (job, unless_namespace, unless_kind) (avg_over_time(unless_status{unless_status="failing"}[5m])) > 0.5
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: Most attempts of {{ $labels.unless_kind }} fail. The dashboard lists the errors.
+
+      - alert: UnlessKindFallingBehind
+        expr: max by (job, unless_namespace, unless_kind) (avg_over_time(unless_status{unless_status="falling_behind"}[5m])) > 0.5
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: The backlog of {{ $labels.unless_kind }} is not shrinking. Add workers, or raise its rate or concurrency.
+
+      - alert: UnlessKindSnoozing
+        expr: max by (job, unless_namespace, unless_kind) (unless_snooze_age_seconds) > 3600
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: An action of {{ $labels.unless_kind }} has been snoozing for over an hour. Find out what its handler waits for.
+
+      - alert: UnlessKindPaused
+        expr: max by (job, unless_namespace, unless_kind) (unless_paused) == 1
+        for: 1h
+        labels: {severity: warning}
+        annotations:
+          summary: The kind {{ $labels.unless_kind }} has been paused for an hour. Resume it if that is not meant.
+
+      # A retired kind has only settled actions, and needs no handler.
+      - alert: UnlessKindUnhandled
+        expr: |
+          max by (job, unless_namespace, unless_kind) (unless_handled) == 0
+          and on (job, unless_namespace, unless_kind) (unless_actions{unless_state=~"waiting|retrying"} > 0 or unless_backlog > 0)
+        for: 5m
+        labels: {severity: critical}
+        annotations:
+          summary: No process handles {{ $labels.unless_kind }}, so its actions will not run. Start a worker, or check the kind's name.
