@@ -894,6 +894,8 @@ export interface components {
         };
         /** @description Either error, or the other fields. */
         ItemResult: {
+            /** @description Absent in a batch. The stats have it. */
+            handled?: boolean;
             /** @enum {string} */
             outcome?: "scheduled" | "duplicate" | "cancelled" | "stale";
             /** @description Null if the outcome is stale, or a series has no next occurrence. */
@@ -1087,7 +1089,7 @@ export interface components {
         /** @description The lists are oldest first, and empty for an unknown key. */
         Timeline: {
             /** @description Whether the kind is paused. */
-            paused?: boolean;
+            paused: boolean;
             /** @description Whether any process handles the kind. Absent if that is not known. */
             handled?: boolean;
             actions: components["schemas"]["Action"][];
@@ -1139,7 +1141,7 @@ export interface components {
              * @description The first of these that fits.
              * @enum {string}
              */
-            status?: "unhandled" | "paused" | "failing" | "falling_behind" | "snoozing" | "draining" | "ok";
+            status: "unhandled" | "paused" | "failing" | "falling_behind" | "snoozing" | "draining" | "ok";
             /** @description The remembered actions in each state. */
             counts: {
                 [key: string]: number;
@@ -1151,13 +1153,13 @@ export interface components {
             /** @description Attempts started per second, over about the last ten seconds of draining. */
             drain_rate: number;
             /** @description Attempts that fall due per second, apart from a single batch. */
-            arrival_rate?: number;
+            arrival_rate: number;
             /** @description Attempts that succeed per second. */
-            completion_rate?: number;
+            completion_rate: number;
             /** @description Attempts that fail per second. */
-            failure_rate?: number;
+            failure_rate: number;
             /** @description The part of the backlog that waits behind another action of its key. */
-            blocked?: number;
+            blocked: number;
             /** @description The backlog that is not blocked, at drain_rate less arrival_rate. Null if its end is not in sight. */
             time_to_drain: string | null;
             /** @description The tenants with the largest backlogs, largest first. Absent if no tenant has one. */
@@ -1179,7 +1181,7 @@ export interface components {
             kinds: components["schemas"]["KindStats"][];
             storage?: components["schemas"]["Storage"];
             /** @description What is wrong with the namespace. */
-            troubles?: components["schemas"]["Trouble"][];
+            troubles: components["schemas"]["Trouble"][];
         };
         Trouble: {
             /** @description A cause of the gauge unless_trouble, or storage_nearly_full. A token that is limited to kinds sees only unhealthy. */

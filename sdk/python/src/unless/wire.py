@@ -148,6 +148,7 @@ class ItemResult(Struct, frozen=True, kw_only=True):
     action: Action | None = None
     replaced: list[Action] = field(default_factory=list)
     error: Problem | None = None
+    handled: bool | None = None
     series: Series | None = None
 
 
@@ -267,7 +268,7 @@ class Timeline(Struct, frozen=True, kw_only=True):
     events: list[Event]
     series: Series | None
     skips: list[Time]
-    paused: bool = False
+    paused: bool
     handled: bool | None = None
 
 
@@ -317,15 +318,15 @@ class KindStats(Struct, frozen=True, kw_only=True):
     kind: str
     paused: bool
     handled: bool | None = None
-    status: Literal["unhandled", "paused", "failing", "falling_behind", "snoozing", "draining", "ok"] | None = None
+    status: Literal["unhandled", "paused", "failing", "falling_behind", "snoozing", "draining", "ok"]
     counts: dict[str, int]
     backlog: int
     backlog_age: str
-    blocked: int = 0
+    blocked: int
     drain_rate: float
-    arrival_rate: float = 0
-    completion_rate: float = 0
-    failure_rate: float = 0
+    arrival_rate: float
+    completion_rate: float
+    failure_rate: float
     time_to_drain: str | None
     tenants: list[TenantStats] = field(default_factory=list)
     snoozed: Snoozed | None = None
@@ -371,7 +372,7 @@ class Stats(Struct, frozen=True, kw_only=True):
     catching_up: bool
     kinds: list[KindStats]
     storage: Storage | None = None
-    troubles: list[Trouble] = field(default_factory=list)
+    troubles: list[Trouble]
 
 
 class StreamEvent(Event, frozen=True, kw_only=True):
