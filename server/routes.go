@@ -139,6 +139,10 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	serve, err := s.find(w, r, validToken)
 	if err != nil {
 		closeAfterAnswer(w, r)
+		if opensPage(r) {
+			refusePage(w, problemOf(err))
+			return
+		}
 	} else {
 		err = serve(w, r)
 	}

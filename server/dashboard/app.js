@@ -1,20 +1,26 @@
 import { actions } from './actions.js';
 import { get } from './api.js';
 import { h, show } from './dom.js';
-import { link, seriesStates, states, userText, words } from './format.js';
+import { empty, link, seriesStates, states, userText, words } from './format.js';
 import { keyPage } from './key.js';
 import { leavePage } from './notice.js';
 import { overview } from './overview.js';
+import { markFailed, markLive, markLoading } from './pulse.js';
 import { seriesList } from './series-list.js';
 import { readersZone, setLocal, showsLocal } from './time.js';
 
 const refreshEvery = 2000;
 const pages = new Map([['/', overview], ['/actions', actions], ['/series', seriesList], ['/key', keyPage]]);
-const [heading, trouble, zone, pulse, search, view, dialog] =
-  ['heading', 'trouble', 'zone', 'pulse', 'search', 'view', 'dialog'].map((id) => document.getElementById(id));
+const noPage = {
+  title: () => 'No such page',
+  render: () => empty('This link leads nowhere', h('p', {}, 'It may have been cut short. Search for a key above, or ', h('a', { href: '#/' }, 'go to the overview'), '.')),
+};
+const [heading, zone, search, view, dialog] = ['heading', 'zone', 'search', 'view', 'dialog'].map((id) => document.getElementById(id));
 
 let page;
 let parameters;
+// What the page was last drawn from.
+let loaded;
 let timer;
 // Only the latest refresh may draw, however slow an earlier one is.
 let latest = 0;
@@ -22,7 +28,7 @@ let latest = 0;
 function navigate() {
   const [path, ...rest] = location.hash.slice(1).split('?');
   const previous = page;
-  page = pages.get(path) ?? overview;
+  page = pages.get(path || '/') ?? noPage;
   parameters = Object.fromEntries(new URLSearchParams(rest.join('?')));
 
   document.title = `${page.title(parameters)} · Unless`;
@@ -33,6 +39,9 @@ function navigate() {
   }
   dialog.close();
   view.replaceChildren();
+  loaded = undefined;
+  markLoading();
+  search.classList.toggle('short', page === overview);
   search.hidden = page === keyPage;
   for (const name of ['key_prefix', 'tag', 'tenant']) search.elements[name].value = parameters[name] ?? '';
   offer(search.elements.state, Object.keys(page === seriesList ? seriesStates : states), parameters.state, words);
@@ -54,17 +63,20 @@ async function refresh() {
   if (turn !== latest) return;
   timer = setTimeout(() => document.hidden || refresh(), refreshEvery);
 
-  // A key's page is of use even while the figures cannot be had.
-  const figures = stats.value ?? { now: new Date().toISOString(), kinds: [] };
-  const error = data.reason ?? stats.reason;
-  show(trouble, error && (error.code === 'forbidden' ? error.message : `${error.message.replace(/\.?$/, '.')} The page keeps trying.`));
-  pulse.textContent = error ? 'Not live' : figures.catching_up ? 'Catching up' : 'Live';
-  pulse.className = `pulse ${error ? 'bad' : figures.catching_up ? 'warn' : 'good'}`;
-  if (data.reason || (stats.reason && !page.load)) return;
+  // A list or a key's page is of use even while the stats cannot be had.
+  if (!data.reason && (stats.value || page !== overview)) {
+    loaded = { stats: stats.value ?? { now: new Date().toISOString(), kinds: [] }, data: data.value };
+    draw();
+    markLive(loaded.stats);
+  }
+  if (data.reason || stats.reason) markFailed(data.reason ?? stats.reason);
+}
 
+function draw() {
+  if (!loaded) return;
   const focused = view.contains(document.activeElement);
-  offer(search.elements.kind, figures.kinds.map(({ kind }) => kind), search.elements.kind.value);
-  show(view, page.render(parameters, figures, data.value));
+  offer(search.elements.kind, loaded.stats.kinds.map(({ kind }) => kind), search.elements.kind.value);
+  show(view, page.render(parameters, loaded.stats, loaded.data));
   if (focused && document.activeElement === document.body) heading.focus({ preventScroll: true });
 }
 
@@ -75,14 +87,15 @@ search.addEventListener('submit', (event) => {
 zone.append(h('option', { value: 'utc' }, 'UTC'), h('option', { value: 'local', selected: showsLocal() }, `Local (${readersZone})`));
 zone.addEventListener('change', () => {
   setLocal(zone.value === 'local');
-  refresh();
+  draw();
 });
 // The second click of a double click would land on whatever the first one brought up, such as Resume in place of Pause.
 document.addEventListener('click', (event) => {
-  if (event.detail < 2 || !event.target.closest('button')) return;
+  if (event.detail < 2 || !event.target.closest('button:not([aria-expanded])')) return;
   event.preventDefault();
   event.stopPropagation();
 }, { capture: true });
+document.addEventListener('redraw', draw);
 document.addEventListener('commanded', refresh);
 document.addEventListener('visibilitychange', () => document.hidden || refresh());
 window.addEventListener('hashchange', ({ oldURL }) => {

@@ -1,6 +1,6 @@
 // Every string becomes a text node or an attribute's value, so no user's text is ever parsed as markup.
 
-const svgTags = new Set(['svg', 'rect', 'path']);
+const svgTags = new Set(['svg', 'rect', 'g', 'title']);
 const handlers = ['onclick', 'onchange', 'oninput', 'onsubmit'];
 
 export function h(tag, attributes = {}, ...children) {
@@ -15,21 +15,31 @@ export function h(tag, attributes = {}, ...children) {
 
 // show changes only what differs, so that a refresh keeps the focus and the selection.
 export function show(parent, ...children) {
+  const focused = document.activeElement;
   patchChildren(parent, h('div', {}, children));
+  // A node that moves loses the focus.
+  if (focused !== document.activeElement && focused?.isConnected) focused.focus({ preventScroll: true });
 }
+
+// redraw draws the page again from the figures that it has, after the reader has chosen how to see them.
+export const redraw = () => document.dispatchEvent(new Event('redraw'));
 
 const identity = (node) => `${node.nodeName} ${node.dataset?.key ?? ''}`;
 
 function patchChildren(parent, model) {
   const wanted = [...model.childNodes];
   const identities = new Set(wanted.map(identity));
+  const keyed = new Map();
   for (const old of [...parent.childNodes]) {
     if (!identities.has(identity(old))) old.remove();
+    else if (old.dataset?.key) keyed.set(identity(old), old);
   }
   wanted.forEach((node, i) => {
-    const old = parent.childNodes[i];
-    if (old && identity(old) === identity(node)) patch(old, node);
-    else parent.insertBefore(node, old ?? null);
+    const present = parent.childNodes[i];
+    const old = present && identity(present) === identity(node) ? present : keyed.get(identity(node));
+    keyed.delete(identity(node));
+    if (!old || old !== present) parent.insertBefore(old ?? node, present ?? null);
+    if (old) patch(old, node);
   });
   while (parent.childNodes.length > wanted.length) parent.lastChild.remove();
 }

@@ -16,6 +16,7 @@ export const seriesStates = { active: 'calm', paused: 'warn', ended: 'plain' };
 export const words = (name) => name.replaceAll('_', ' ');
 export const number = (n) => n.toLocaleString('en');
 export const compact = (n) => n.toLocaleString('en', { notation: 'compact' });
+export const rate = (n) => `${n.toLocaleString('en', { maximumFractionDigits: n < 10 ? 2 : 0 })}/s`;
 export const link = (page, parameters = {}) => `#${page}?${query(parameters)}`;
 export const badge = (state) => h('span', { class: `badge ${states[state] ?? seriesStates[state]}` }, words(state));
 export const userText = (text) => h('bdi', { class: 'user' }, text);

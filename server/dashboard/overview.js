@@ -1,67 +1,46 @@
-import { base } from './api.js';
-import { setPaused } from './commands.js';
+import { base, get } from './api.js';
+import { attention, troubleFirst } from './attention.js';
+import { lastHour } from './charts.js';
 import { h } from './dom.js';
-import { catchingUp, compact, empty, fact, link, number, seconds, span, states, userText, words } from './format.js';
+import { catchingUp, empty, link } from './format.js';
+import { kindList } from './kinds.js';
+
+// A server with no kinds of its own handles this one, by logging its actions.
+const demoKind = 'unless-demo';
 
 export const overview = {
-  title: () => 'Overview',
-  render(_, stats) {
-    // A configured kind is listed before it has any action.
-    const unused = !stats.kinds.some(({ counts }) => Object.values(counts).some(Boolean));
-    return [unused && (stats.catching_up ? catchingUp() : firstSteps()), stats.kinds.map(kindCard)];
+  title: ({ kind }) => (kind ? `Overview of ${kind}` : 'Overview'),
+  // The rest of the page is of use without the chart.
+  load: ({ kind }) => get('v1/stats/history', { kind }).catch((error) => ({ error })),
+  render({ kind }, stats, history) {
+    const kinds = troubleFirst(stats.kinds.filter((figures) => !kind || figures.kind === kind));
+    const allKinds = kind && h('p', { class: 'about' }, h('a', { href: link('/') }, 'Show all kinds'));
+    if (!kinds.length && stats.catching_up) return [attention(stats.troubles, kinds, true), catchingUp()];
+    if (!kinds.length && kind) return [allKinds, empty('There is no such kind', h('p', {}, 'It has no action on record, and no process handles it.'))];
+    // A kind that is configured, handled or paused is listed before it has any action.
+    const unused = !kind && !stats.catching_up && !kinds.some(({ counts }) => Object.values(counts).some(Boolean));
+    return [
+      allKinds,
+      attention(stats.troubles, kinds, stats.catching_up),
+      unused ? firstSteps(kinds) : lastHour(history),
+      kinds.length > 0 && kindList(kinds, stats.catching_up),
+    ];
   },
 };
 
-function firstSteps() {
+// firstSteps only suggests a kind whose action will really run.
+function firstSteps(kinds) {
+  const running = kinds.filter(({ handled, paused }) => handled && !paused).map(({ kind }) => kind);
+  const kind = running.includes(demoKind) ? demoKind : running[0];
+  if (!kind) {
+    return empty('Nothing is scheduled yet',
+      h('p', {}, 'No kind is being handled, so an action would only wait. Start a worker, resume a paused kind, or give the server a target by starting it with a flag such as this:'),
+      h('pre', { tabindex: 0 }, '--webhook expire=http://127.0.0.1:8080/expire'));
+  }
   return empty('Nothing is scheduled yet',
-    h('p', {}, 'Schedule an action, and it shows up here by itself.'),
-    h('pre', { tabindex: 0 }, `unless schedule expire order-42 --after 15m --server ${base.replace(/\/$/, '')}`),
+    h('p', {}, `This schedules an action that fires in five seconds. ${kind === demoKind ? 'The server handles it by writing a line to its log.' : `The real handler of ${kind} gets it.`}`),
+    h('pre', { tabindex: 0 }, `unless schedule ${kind} first --after 5s --server ${base.replace(/\/$/, '')}`),
     h('p', {}, 'Or over HTTP, from any language:'),
-    h('pre', { tabindex: 0 }, `curl ${base}v1/schedule \\\n  -d '{"kind": "expire", "key": "order-42", "after": "15m"}'`));
-}
-
-function kindCard(figures) {
-  const { kind, paused, backlog, counts } = figures;
-  const verb = paused ? 'Resume' : 'Pause';
-  const toDrain = figures.time_to_drain === null ? 'not draining' : span(seconds(figures.time_to_drain));
-  return h('section', { class: 'card', 'data-key': kind, 'aria-label': kind },
-    h('div', { class: 'card-head' },
-      h('h2', {}, h('a', { href: link('/actions', { kind }) }, kind)),
-      paused && h('span', { class: 'badge warn' }, 'paused'),
-      h('div', { class: 'buttons' },
-        h('button', { 'data-command': 'pause', 'aria-label': `${verb} ${kind}`, onclick: () => setPaused(kind, !paused) }, verb))),
-    h('ul', { class: 'counts' }, Object.keys(states).filter((state) => counts[state] || state === 'waiting').map((state) =>
-      h('li', { 'data-key': state },
-        h('a', { class: `badge ${states[state]}`, href: link('/actions', { kind, state }) }, h('b', {}, number(counts[state])), ` ${words(state)}`)))),
-    h('div', { class: 'kind-body' },
-      h('dl', { class: 'figures' },
-        fact('Backlog', number(backlog), backlog > 0 && 'behind'),
-        fact('Backlog age', backlog ? span(seconds(figures.backlog_age)) : '–', backlog > 0 && 'behind'),
-        fact('Drain rate', `${figures.drain_rate.toLocaleString('en', { maximumFractionDigits: figures.drain_rate < 10 ? 2 : 0 })}/s`),
-        fact('Time to drain', backlog ? toDrain : '–')),
-      chart('Due next', 'due', figures.due_next, 'Nothing waits for a later time'),
-      chart('Lateness, last hour', 'late', figures.lateness, 'Nothing started in the last hour')),
-    figures.tenants && largestTenants(figures));
-}
-
-const largestTenants = ({ kind, tenants }) => h('figure', { class: 'tenants' },
-  h('figcaption', {}, 'Tenants with the largest backlogs'),
-  h('ol', {}, tenants.map(({ tenant, backlog, backlog_age: age }) => h('li', { 'data-key': tenant },
-    h('a', { title: tenant, href: link('/actions', { kind, tenant }) }, userText(tenant)), ' ',
-    h('span', { class: 'distance' }, h('b', {}, number(backlog)), h('span', { class: 'soft' }, ` overdue, up to ${span(seconds(age))}`))))));
-
-function chart(title, tone, buckets, ifNone) {
-  const most = Math.max(0, ...buckets.map((bucket) => bucket.count));
-  const column = ({ up_to: upTo, count }, i) => {
-    const height = count ? Math.max(3, Math.round((100 * count) / most)) : 0;
-    const label = upTo ? `≤${upTo.replace('100ms', '0.1s')}` : `>${buckets[i - 1].up_to}`;
-    return h('li', { title: `${label}: ${number(count)}` },
-      h('span', { class: 'soft label' }, label),
-      h('svg', { 'aria-hidden': 'true' },
-        h('rect', { x: '10%', width: '80%', y: `${100 - height}%`, height: `${height}%`, rx: 2 })),
-      h('span', { class: count ? 'count' : 'count soft' }, compact(count)));
-  };
-  return h('figure', { class: `chart ${tone}` },
-    h('figcaption', {}, title),
-    most ? h('ol', {}, buckets.map(column)) : h('p', { class: 'soft' }, ifNone));
+    h('pre', { tabindex: 0 }, `curl ${base}v1/schedule \\\n  -d '{"kind": "${kind}", "key": "first", "after": "5s"}'`),
+    h('p', { class: 'soft' }, 'If you signed in with a token, put it in ', h('code', {}, 'UNLESS_TOKEN'), ', or give curl ', h('code', {}, '-u :TOKEN'), '.'));
 }
