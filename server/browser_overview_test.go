@@ -27,7 +27,7 @@ func (r *rig) scheduleSpread(kind, prefix string, n int, gap time.Duration) {
 	post[wire.BatchResult](r, "/v1/schedule/batch", string(testkit.Must(wire.Marshal(batch))(r.t)))
 }
 
-func (r *rig) handleWith(name string, answer error, options ...scheduler.HandlerOption) {
+func (r *rig) handleWith(name string, answer error, options ...scheduler.HandleOption) {
 	testkit.Check(r.t, testkit.Must(r.server.kind(name))(r.t).Handle(func(context.Context, *job) error { return answer }, options...))
 }
 

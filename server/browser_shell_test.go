@@ -12,8 +12,12 @@ import (
 
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/unless/unless/embedded"
 	"github.com/unless/unless/internal/test/testkit"
+	"github.com/unless/unless/scheduler"
 )
 
 func TestDashboardSendsACommandOnceAndAnswersOnItsOwnPage(t *testing.T) {
@@ -158,4 +162,22 @@ type unchallenged struct{ http.ResponseWriter }
 func (w unchallenged) WriteHeader(status int) {
 	w.Header().Del("WWW-Authenticate")
 	w.ResponseWriter.WriteHeader(status)
+}
+
+func TestDashboardSaysThatTheBrokerIsAway(t *testing.T) {
+	broker := testkit.Broker(t, embedded.Config{Listen: "127.0.0.1:0"})
+	conn := testkit.Must(nats.Connect(broker.URL()))(t)
+	t.Cleanup(conn.Close)
+	s := testkit.Scheduler(t, testkit.Must(jetstream.New(conn))(t), scheduler.Config{Shards: 2})
+	r := serve(t, s, Config{}, func(s *Server) http.Handler {
+		s.catchUpTimeout, s.readTimeout = time.Second, 2*time.Second
+		return s
+	})
+	r.schedule("mail", "a", time.Hour, "")
+	b := newBrowser(t)
+	b.do(chromedp.Navigate(r.url + keyPage("mail", "a")))
+	b.see(".timeline", "")
+	testkit.Check(t, broker.Close())
+	b.see("#trouble", "The server is up, but its broker does not answer. Check that NATS is running.")
+	b.see("#trouble", "These figures are old")
 }
