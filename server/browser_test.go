@@ -18,6 +18,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/chromedp/cdproto/emulation"
 	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
@@ -117,9 +118,17 @@ func (b *browser) look(name string) {
 			t.Errorf("the labels of a chart of %s overlap on a %s", name, device)
 		}
 		if *screenshots != "" {
-			picture := testkit.Must(chromedp.Run(b.ctx, chromedp.FullScreenshot(100)))(t)
-			testkit.Check(t, os.WriteFile(filepath.Join(*screenshots, name+"-"+device+".png"), picture, 0o600))
+			b.savePictures(name + "-" + device)
 		}
+	}
+}
+
+func (b *browser) savePictures(name string) {
+	for _, scheme := range []string{"dark", "light"} {
+		media := emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}}
+		testkit.Must(chromedp.Call(b.ctx, emulation.SetEmulatedMedia, media))(b.t)
+		picture := testkit.Must(chromedp.Run(b.ctx, chromedp.FullScreenshot(100)))(b.t)
+		testkit.Check(b.t, os.WriteFile(filepath.Join(*screenshots, name+"-"+scheme+".png"), picture, 0o600))
 	}
 }
 
