@@ -24,7 +24,7 @@ type permission struct {
 func permissionOf(path string) (_ permission, declared bool) {
 	anyOf := func(roles ...access.Role) (permission, bool) { return permission{roles: roles}, true }
 	switch path {
-	case "/", "/v1/timeline", "/v1/actions", "/v1/series", "/v1/stats", "/v1/stats/history", "/v1/events":
+	case "/", "/v1/timeline", "/v1/actions", "/v1/errors", "/v1/keys", "/v1/series", "/v1/stats", "/v1/stats/history", "/v1/events":
 		return anyOf(access.Read)
 	case "/v1/schedule", "/v1/schedule/batch", "/v1/cancel", "/v1/cancel/all", "/v1/reschedule", "/v1/update", "/v1/skip",
 		"/v1/retry", "/v1/compensate", "/v1/pause", "/v1/resume":

@@ -90,6 +90,8 @@ func TestEveryRouteWithEveryRoleAndALimitedToken(t *testing.T) {
 		{path: "/v1/operation", roles: "read schedule", input: "?id=" + operation.ID},
 		{path: "/v1/timeline", roles: "read", input: "?kind=KIND&key=k"},
 		{path: "/v1/actions", roles: "read", input: "?kind=KIND"},
+		{path: "/v1/errors", roles: "read", input: "?kind=KIND"},
+		{path: "/v1/keys", roles: "read", input: "?kind=KIND&key=k"},
 		{path: "/v1/series", roles: "read", input: "?kind=KIND"},
 		{path: "/v1/events", roles: "read", input: "?kind=KIND"},
 		{path: "/v1/stats", roles: "read"},

@@ -21,7 +21,13 @@ func (s *Server) list(ctx context.Context, query url.Values) (wire.Page, error) 
 	filter.Within = grantOf(ctx).Kinds
 	behind := s.indexLags(ctx)
 	page, err := s.index.List(ctx, filter)
-	return wire.Page{Actions: showAll(page.Actions, showAction), NextCursor: page.Cursor, CatchingUp: behind}, err
+	return wire.Page{Actions: showAll(page.Actions, showListed), NextCursor: page.Cursor, CatchingUp: behind}, err
+}
+
+func showListed(listed index.Listed) wire.Action {
+	shown := showAction(listed.Action)
+	shown.Superseded = listed.Superseded
+	return shown
 }
 
 func (s *Server) listSeries(ctx context.Context, query url.Values) (wire.SeriesPage, error) {
@@ -47,7 +53,7 @@ func (s *Server) indexLags(ctx context.Context) bool {
 func filterOf(query url.Values) (filter index.Filter, err error) {
 	filter = index.Filter{
 		Kind: query.Get("kind"), States: statesOf(query), KeyPrefix: query.Get("key_prefix"),
-		Labels: labelsOf(query), Cursor: query.Get("cursor"),
+		Labels: labelsOf(query), Error: query.Get("error"), Cursor: query.Get("cursor"),
 	}
 	if filter.Limit, err = limitParameter(query); err != nil {
 		return filter, err

@@ -43,8 +43,9 @@ func (s *Server) apiRoutes() map[string]route {
 	get := func(serve handler, parameters ...string) route {
 		return route{method: http.MethodGet, serve: serve, parameters: parameters}
 	}
-	actions := get(reading(s, s.list), "kind", "state", "tag", "tenant", "key_prefix", "due_from", "due_to", "limit", "cursor")
-	actions.repeatable = "state"
+	actions := get(reading(s, s.list), "kind", "state", "tag", "tenant", "key_prefix", "due_from", "due_to", "error", "limit", "cursor")
+	errorGroups := get(reading(s, s.errorGroups), "kind", "state", "tag", "tenant", "key_prefix")
+	actions.repeatable, errorGroups.repeatable = "state", "state"
 	return map[string]route{
 		"/v1/schedule":       post(posting(s.schedule)),
 		"/v1/schedule/batch": post(s.serveBatch),
@@ -68,6 +69,8 @@ func (s *Server) apiRoutes() map[string]route {
 		"/v1/time":           get(reading(s, s.now)),
 		"/v1/timeline":       get(reading(s, s.timelineWithKind), "kind", "key"),
 		"/v1/actions":        actions,
+		"/v1/errors":         errorGroups,
+		"/v1/keys":           get(reading(s, s.findKeys), "kind", "key"),
 		"/v1/series":         get(reading(s, s.listSeries), "kind", "state", "tag", "tenant", "key_prefix", "limit", "cursor"),
 		"/v1/operation":      get(reading(s, s.operation), "id"),
 		"/v1/stats":          get(reading(s, s.stats)),

@@ -11,7 +11,7 @@ import (
 	"github.com/unless/unless/internal/eventlog"
 )
 
-// timeline reads the log itself, so it is never behind and needs no index.
+// timeline reads the log itself, so it is never behind and works without the index.
 func (s *Server) timeline(ctx context.Context, query url.Values) (wire.Timeline, error) {
 	timeline := wire.Timeline{Actions: []wire.Action{}, Events: []wire.Event{}}
 	history, err := s.scheduler.Store().History(ctx, query.Get("kind"), query.Get("key"))
@@ -25,6 +25,7 @@ func (s *Server) timeline(ctx context.Context, query url.Values) (wire.Timeline,
 	timeline.Actions = showAll(last.Actions, showAction)
 	for i := range timeline.Actions {
 		shown := &timeline.Actions[i]
+		shown.Superseded = s.index.Superseded(ctx, last, shown.ID)
 		if shown.Payload, shown.Encrypted, err = s.payload(ctx, last, shown.ID); err != nil {
 			return timeline, err
 		}

@@ -55,7 +55,7 @@ func Validate(kind, key string, command Command, now time.Time) error {
 	if err := ValidateName("kind", kind); err != nil {
 		return err
 	}
-	if err := validateText("key", key, maxKeyBytes); err != nil {
+	if err := ValidateKey(key); err != nil {
 		return err
 	}
 	return ValidateCommand(command, now)

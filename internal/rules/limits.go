@@ -63,6 +63,9 @@ func validateText(field, text string, limit int) error {
 	return nil
 }
 
+// ValidateKey checks a key on its own.
+func ValidateKey(key string) error { return validateText("key", key, maxKeyBytes) }
+
 // ValidateID checks an action's id: 1 to 128 bytes of text.
 func ValidateID(id string) error { return validateText("id", id, maxIDBytes) }
 

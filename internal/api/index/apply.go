@@ -9,15 +9,17 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/eventstore"
+	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/projections"
 )
 
 const saveAction = `
-INSERT INTO actions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+INSERT INTO actions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
 ON CONFLICT DO UPDATE SET
 	state = excluded.state, issued = excluded.issued, due = excluded.due, next = excluded.next, settled = excluded.settled,
 	attempt = excluded.attempt, last_error = excluded.last_error, undoable = excluded.undoable, changed = excluded.changed,
-	snoozed = excluded.snoozed, snooze_cause = excluded.snooze_cause, tenant = excluded.tenant, tags = excluded.tags
+	snoozed = excluded.snoozed, snooze_cause = excluded.snooze_cause, tenant = excluded.tenant, tags = excluded.tags,
+	error_group = excluded.error_group
 WHERE (state, issued, due, next, settled, attempt, last_error, undoable, snoozed, snooze_cause, tenant, tags) IS NOT
 	(excluded.state, excluded.issued, excluded.due, excluded.next, excluded.settled, excluded.attempt, excluded.last_error, excluded.undoable,
 	excluded.snoozed, excluded.snooze_cause, excluded.tenant, excluded.tags)`
@@ -41,6 +43,12 @@ func (x *Index) apply(ctx context.Context, batch projections.Batch) error {
 			return err
 		}
 		if err := mirrorSeries(tx, last); err != nil {
+			return err
+		}
+		if err := mirrorKeys(tx, last); err != nil {
+			return err
+		}
+		if err := markSuperseded(tx, batch); err != nil {
 			return err
 		}
 		// The need for a rewrite is committed with the erase, so that it outlasts a crash.
@@ -83,7 +91,9 @@ func mirror(tx *sql.Tx, lastRecords []eventstore.Record) error {
 		for _, a := range record.Actions {
 			place := placeOf(record, a.ID)
 			places = append(places, place)
-			if _, err := save.Exec(rowOf(place, a, record.At)...); err != nil {
+			// Only a new row takes this guess, as the index has seen nothing else of its past.
+			superseded := eventlog.RecordOf(record).Timeline.MayBeSuperseded(a.ID)
+			if _, err := save.Exec(rowOf(place, a, record.At, superseded)...); err != nil {
 				return err
 			}
 		}
@@ -94,11 +104,12 @@ func mirror(tx *sql.Tx, lastRecords []eventstore.Record) error {
 	return nil
 }
 
-func rowOf(place int64, a action.Action, changed time.Time) []any {
+func rowOf(place int64, a action.Action, changed time.Time, superseded bool) []any {
 	return []any{
 		place, a.Kind, []byte(a.Key), []byte(a.ID), string(a.State), a.IssuedAt.UnixNano(), a.DueAt.UnixNano(),
 		toNanos(a.NextAt), toNanos(a.SettledAt), a.Attempt, []byte(a.LastError), a.Undoable, changed.UnixNano(),
 		toNanos(a.SnoozedSince), []byte(a.SnoozeCause), a.SeriesID, tenantColumn(a.Tenant), tagsColumn(a.Tags),
+		errorGroupOf(a), superseded,
 	}
 }
 

@@ -17,7 +17,7 @@ import (
 
 const (
 	// format changes with the schema. A file of another format is rebuilt.
-	format     = 6
+	format     = 7
 	maxReaders = 4
 )
 
@@ -32,7 +32,8 @@ CREATE TABLE actions (
 	place INTEGER PRIMARY KEY, kind TEXT NOT NULL, key BLOB NOT NULL, id BLOB NOT NULL, state TEXT NOT NULL,
 	issued INTEGER NOT NULL, due INTEGER NOT NULL, next INTEGER NOT NULL, settled INTEGER NOT NULL,
 	attempt INTEGER NOT NULL, last_error BLOB, undoable INTEGER NOT NULL, changed INTEGER NOT NULL,
-	snoozed INTEGER NOT NULL, snooze_cause BLOB, series_id TEXT NOT NULL, tenant BLOB, tags TEXT
+	snoozed INTEGER NOT NULL, snooze_cause BLOB, series_id TEXT NOT NULL, tenant BLOB, tags TEXT,
+	error_group TEXT, superseded INTEGER NOT NULL
 ) WITHOUT ROWID;
 CREATE INDEX by_due      ON actions (state, due, place, key);
 CREATE INDEX by_kind_due ON actions (kind, state, due, place, key);
@@ -57,7 +58,7 @@ CREATE TABLE endings (
 CREATE INDEX by_kind_retry ON actions (kind, next) WHERE state = 'retrying';
 CREATE TABLE progress (checkpoint TEXT NOT NULL, doubts INTEGER NOT NULL, must_rewrite INTEGER NOT NULL);
 INSERT INTO progress VALUES ('', 0, FALSE);
-` + labelSchema
+` + labelSchema + keySchema
 
 var (
 	errUnusable = errors.New("its file is of another format, or could not be made")

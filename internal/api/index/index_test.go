@@ -79,7 +79,19 @@ func (w world) outliveTheLog() {
 	}
 }
 
+func actionsOf(page []Listed) (actions []action.Action) {
+	for _, a := range page {
+		actions = append(actions, a.Action)
+	}
+	return actions
+}
+
 func list(t *testing.T, x *Index) []action.Action {
+	t.Helper()
+	return actionsOf(listed(t, x))
+}
+
+func listed(t *testing.T, x *Index) []Listed {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
 	defer cancel()
@@ -136,7 +148,7 @@ func TestIndexHoldsWhatTheTimelinesRemember(t *testing.T) {
 		}
 	}
 	first := testkit.Must(live.List(t.Context(), Filter{Limit: 5}))(t)
-	if rest := testkit.Must(rebuilt.List(t.Context(), Filter{Limit: 100, Cursor: first.Cursor}))(t); !slices.Equal(rest.Actions, want[5:]) {
+	if rest := testkit.Must(rebuilt.List(t.Context(), Filter{Limit: 100, Cursor: first.Cursor}))(t); !slices.Equal(actionsOf(rest.Actions), want[5:]) {
 		t.Errorf("one index's cursor gave %v on the other", rest.Actions)
 	}
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/rules"
 )
 
 // maxScan bounds the index entries that one page looks at.
@@ -20,6 +21,8 @@ type Filter struct {
 	States    []action.State
 	Labels    Labels
 	KeyPrefix string
+	// Error is the id of an [ErrorGroup].
+	Error string
 	// DueFrom and DueTo are both included.
 	DueFrom, DueTo *time.Time
 	// Limit must be positive.
@@ -30,8 +33,14 @@ type Filter struct {
 // Page is in the order of fire times, or with a key prefix in that of keys and then
 // fire times. It may be short or empty and yet not the last, which has no cursor.
 type Page struct {
-	Actions []action.Action
+	Actions []Listed
 	Cursor  string
+}
+
+// Listed is an action with what the index knows of the rest of its key.
+type Listed struct {
+	action.Action
+	Superseded bool
 }
 
 // List returns a page. It does a bounded amount of work, whatever the filter and the size of the index.
@@ -48,7 +57,7 @@ func (x *Index) List(ctx context.Context, filter Filter) (page Page, err error) 
 		return Page{}, fmt.Errorf("unless: read the index: %w", err)
 	}
 	horizon := x.horizon()
-	page.Actions = slices.DeleteFunc(page.Actions, func(a action.Action) bool { return a.State.Settled() && a.SettledAt.Before(horizon) })
+	page.Actions = slices.DeleteFunc(page.Actions, func(a Listed) bool { return a.State.Settled() && a.SettledAt.Before(horizon) })
 	return page, nil
 }
 
@@ -100,20 +109,20 @@ func (s search) choose(tx *sql.Tx, budget int) (query string, err error) {
 
 const fetchActions = `
 SELECT a.kind, a.key, a.id, a.state, a.issued, a.due, a.next, a.settled, a.attempt, a.last_error, a.undoable, a.snoozed, a.snooze_cause,
-	a.series_id, a.tenant, a.tags
+	a.series_id, a.tenant, a.tags, a.superseded
 FROM json_each(?) AS wanted CROSS JOIN actions AS a ON a.place = wanted.value ORDER BY wanted.rowid`
 
-func fetch(tx *sql.Tx, places []int64) (actions []action.Action, err error) {
+func fetch(tx *sql.Tx, places []int64) (actions []Listed, err error) {
 	err = eachRow(tx, fetchActions, []any{jsonList(places)}, func(rows *sql.Rows) (bool, error) {
-		var a action.Action
+		var a Listed
 		var issued, due, next, settled, snoozed int64
 		var lastError, cause, tenant, tags []byte
 		err := rows.Scan(&a.Kind, &a.Key, &a.ID, &a.State, &issued, &due, &next, &settled, &a.Attempt, &lastError, &a.Undoable,
-			&snoozed, &cause, &a.SeriesID, &tenant, &tags)
+			&snoozed, &cause, &a.SeriesID, &tenant, &tags, &a.Superseded)
 		if err != nil {
 			return false, err
 		}
-		a.Tenant = string(tenant)
+		a.Tenant, a.Superseded = string(tenant), a.Superseded && rules.CanBeSuperseded(a.State)
 		a.Tags, err = tagsOf(tags)
 		a.IssuedAt, a.DueAt = time.Unix(0, issued).UTC(), time.Unix(0, due).UTC()
 		a.NextAt, a.SettledAt, a.LastError = fromNanos(next), fromNanos(settled), string(lastError)

@@ -27,7 +27,7 @@ func (x *Index) horizon() time.Time { return eventlog.Of(x.store).Horizon() }
 
 // prune goes by the clock, as the log removes an expired key without leaving a record.
 func (x *Index) prune(ctx context.Context) error {
-	for _, drop := range []string{dropExpired, dropExpiredSeries} {
+	for _, drop := range []string{dropExpired, dropExpiredSeries, dropExpiredKeys} {
 		if err := x.dropInChunks(ctx, drop); err != nil {
 			return err
 		}
@@ -90,6 +90,9 @@ func (x *Index) audit(ctx context.Context) error {
 		after = candidates[len(candidates)-1].place
 	}
 	if err := x.auditSeries(ctx); err != nil {
+		return err
+	}
+	if err := x.auditKeys(ctx); err != nil {
 		return err
 	}
 	// The missed stretch may have held an erase, whose settled actions are expired by now.

@@ -33,6 +33,9 @@ func newSearch(filter Filter) (s search, err error) {
 	if err := filter.Labels.check(); err != nil {
 		return s, err
 	}
+	if filter.Error != "" && !errorGroupID.MatchString(filter.Error) {
+		return s, rules.Refuse("error", "must be the id of a group from /v1/errors, not %.32q", filter.Error)
+	}
 	for _, state := range filter.States {
 		if !slices.Contains(s.states, state) {
 			return s, &action.InputError{Field: "state", Problem: fmt.Sprintf("must be one of %s, not %.32q", stateList(s.states), state)}
@@ -73,7 +76,7 @@ func (s search) arguments(budget int) []any {
 		sql.Named("after_key", s.after.key), sql.Named("after_due", s.after.due), sql.Named("after_place", s.after.place),
 		// No UTF-8 text has the byte 0xff.
 		sql.Named("end_key", append([]byte(s.KeyPrefix), 0xff)),
-		sql.Named("budget", budget), sql.Named("page", s.Limit+1),
+		sql.Named("error", s.Error), sql.Named("budget", budget), sql.Named("page", s.Limit+1),
 	)
 }
 
@@ -115,10 +118,14 @@ func (s search) merge(order, condition string) string {
 // passes is the part of the filter that the walked index does not serve. A walk reads it as
 // a column, not as a condition, so that the rows which fail it count against the budget too.
 func (s search) passes() string {
+	condition := `TRUE`
 	if s.Labels.given() {
-		return ofKindAndTenant
+		condition = ofKindAndTenant
 	}
-	return `TRUE`
+	if s.Error != "" {
+		condition += ` AND ` + s.errorGroup() + ` IS :error`
+	}
+	return condition
 }
 
 // from takes a condition for one of the kinds that the reader may see, or none for them all.

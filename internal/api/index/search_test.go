@@ -31,7 +31,7 @@ func filled(t testing.TB, n int, actionAt func(i int) action.Action) *sql.Tx {
 			save := testkit.Must(tx.Prepare(saveAction))(t)
 			defer save.Close()
 			for i := from; i < min(n, from+perCommit); i++ {
-				testkit.Must(save.Exec(rowOf(int64(i+1), actionAt(i), epoch)...))(t)
+				testkit.Must(save.Exec(rowOf(int64(i+1), actionAt(i), epoch, false)...))(t)
 			}
 			return nil
 		}))
@@ -104,7 +104,7 @@ func TestPagesAddUpToEveryMatchInOrder(t *testing.T) {
 		var got []action.Action
 		for filter.Limit = 13; len(got) <= len(all); {
 			page := testkit.Must(testkit.Must(newSearch(filter))(t).page(tx, budget))(t)
-			got = append(got, page.Actions...)
+			got = append(got, actionsOf(page.Actions)...)
 			if len(page.Actions) > filter.Limit {
 				t.Fatalf("%s: a page has %d actions", filter, len(page.Actions))
 			}

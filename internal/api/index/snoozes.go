@@ -19,7 +19,7 @@ func (x *Index) Snoozed(ctx context.Context, kind string) (count int, longest ac
 		}
 		found, err := fetch(tx, []int64{place.Int64})
 		if len(found) > 0 {
-			longest = found[0]
+			longest = found[0].Action
 		}
 		return err
 	})

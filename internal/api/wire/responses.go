@@ -28,6 +28,8 @@ type Action struct {
 	SeriesID string      `json:"series_id,omitempty"`
 	Tenant   string      `json:"tenant,omitempty"`
 	Tags     action.Tags `json:"tags,omitzero"`
+	// Superseded says, in a list or a timeline, that it is parked or retrying and a later action of its key has started.
+	Superseded bool `json:"superseded,omitempty"`
 	// Payload is set only in a [Timeline]. Encrypted is set in its place if the server cannot decode it.
 	Encrypted bool            `json:"encrypted,omitempty"`
 	Payload   json.RawMessage `json:"payload,omitempty"`
@@ -148,7 +150,7 @@ type StreamEvent struct {
 	State action.State `json:"state,omitempty"`
 }
 
-// Page answers GET /v1/actions?kind=&state=&tag=&tenant=&key_prefix=&due_from=&due_to=&limit=&cursor=.
+// Page answers GET /v1/actions?kind=&state=&tag=&tenant=&key_prefix=&due_from=&due_to=&error=&limit=&cursor=.
 // The state may be repeated, or have several values between commas.
 // NextCursor is empty on the last page. An earlier one may be short, or even empty.
 type Page struct {

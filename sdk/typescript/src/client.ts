@@ -10,7 +10,9 @@ import type {
   Answer,
   CallOptions,
   Duration,
+  ErrorGroups,
   Fields,
+  FoundKeys,
   Operation,
   Options,
   Selection,
@@ -22,6 +24,7 @@ import type {
 
 type Query<Name extends keyof operations> = Fields<NonNullable<operations[Name]["parameters"]["query"]>> & CallOptions;
 export type ActionFilter = Query<"listActions">;
+export type ErrorFilter = Query<"listErrors">;
 export type SeriesFilter = Query<"listSeries">;
 export type EventFilter = Query<"events">;
 export type CancelAllOptions = Selection & Fields<Wire["CancelAllRequest"]> & CallOptions;
@@ -64,6 +67,16 @@ export class Unless {
   /** Lists all matching actions, without payloads. `limit` is the size of a page. */
   async *actions(filter: ActionFilter = {}): AsyncGenerator<Action, void> {
     for await (const page of this.#pages<Answer<Wire["Page"]>>("v1/actions", filter)) yield* page.actions;
+  }
+
+  /** Counts actions by their last error. Give a group's id to `actions` as `error` to list them. */
+  errors({ signal, ...query }: ErrorFilter = {}): Promise<ErrorGroups> {
+    return this.#transport.read("v1/errors", { query, signal });
+  }
+
+  /** Finds the kinds that have anything on record under exactly this key. */
+  findKeys(key: string, { signal, kind }: Omit<Query<"findKeys">, "key"> = {}): Promise<FoundKeys> {
+    return this.#transport.read("v1/keys", { query: { key, kind }, signal });
   }
 
   /** Lists all matching series, without payloads. `limit` is the size of a page. */

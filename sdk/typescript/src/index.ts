@@ -1,6 +1,6 @@
 export { LosslessNumber } from "lossless-json";
 export { Unless } from "./client.js";
-export type { ActionFilter, CancelAllOptions, EraseAllOptions, EventFilter, SeriesFilter } from "./client.js";
+export type { ActionFilter, CancelAllOptions, EraseAllOptions, ErrorFilter, EventFilter, SeriesFilter } from "./client.js";
 export { ApiError, ConnectionError, JobAborted, Permanent, Snooze, UnknownOutcomeError, UnlessError, WebhookError } from "./errors.js";
 export type { ItemResult, Kind } from "./kind.js";
 export type { ClientOptions } from "./transport.js";
@@ -10,6 +10,8 @@ export type {
   CancelOptions,
   CancelResult,
   Duration,
+  ErrorGroups,
+  FoundKeys,
   Operation,
   PauseResult,
   Result,

@@ -381,6 +381,40 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/errors": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Count actions by their last error */
+        get: operations["listErrors"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/keys": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Find the kinds that have a key */
+        get: operations["findKeys"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/series": {
         parameters: {
             query?: never;
@@ -805,6 +839,8 @@ export interface components {
              * @description Set once it is settled. Its retention runs from then.
              */
             settled_at?: string;
+            /** @description In a list or a timeline: it is parked or retrying, and a later action of its key has started. */
+            superseded?: boolean;
             /** @description It has started and can be undone. */
             undoable?: boolean;
             /**
@@ -1105,6 +1141,37 @@ export interface components {
             next_cursor: string;
             /** @description The index lags behind the log, so recent changes may be missing. */
             catching_up?: boolean;
+        };
+        ErrorGroups: {
+            groups: components["schemas"]["ErrorGroup"][];
+            /** @description The actions of the groups that are not listed. */
+            others: number;
+            /** @description The count stopped at 50,000 actions, so the figures are lower bounds. */
+            partial?: boolean;
+            /** @description The index lags behind the log, so recent changes may be missing. */
+            catching_up?: boolean;
+        };
+        /** @description The actions of one kind whose last errors differ only in keys, ids and numbers. */
+        ErrorGroup: {
+            /** @description The value for the error parameter of /v1/actions. */
+            id: string;
+            kind: components["schemas"]["Kind"];
+            /** @description The whole text of one of the errors. */
+            error: string;
+            count: number;
+            /** @description The count in each state that has any. */
+            states: {
+                [key: string]: number;
+            };
+        };
+        FoundKeys: {
+            keys: components["schemas"]["FoundKey"][];
+            /** @description The index lags behind the log, so recent changes may be missing. */
+            catching_up?: boolean;
+        };
+        FoundKey: {
+            kind: components["schemas"]["Kind"];
+            key: components["schemas"]["Key"];
         };
         SeriesPage: {
             series: components["schemas"]["Series"][];
@@ -1867,6 +1934,8 @@ export interface operations {
                 tenant?: components["schemas"]["Tenant"];
                 /** @description Letter case counts. */
                 key_prefix?: string;
+                /** @description The id of a group from /v1/errors. */
+                error?: string;
                 /** @description The earliest fire time, included. */
                 due_from?: string;
                 /** @description The latest fire time, included. */
@@ -1888,6 +1957,59 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Page"];
+                };
+            };
+            default: components["responses"]["Problem"];
+        };
+    };
+    listErrors: {
+        parameters: {
+            query?: {
+                kind?: components["schemas"]["Kind"];
+                /** @description By default failed, compensation_failed and retrying. */
+                state?: components["schemas"]["State"][];
+                tag?: components["schemas"]["Tag"];
+                tenant?: components["schemas"]["Tenant"];
+                /** @description Letter case counts. */
+                key_prefix?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The 50 largest groups, largest first. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErrorGroups"];
+                };
+            };
+            default: components["responses"]["Problem"];
+        };
+    };
+    findKeys: {
+        parameters: {
+            query: {
+                key: components["schemas"]["Key"];
+                kind?: components["schemas"]["Kind"];
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The timelines with anything on record under exactly that key, by kind. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["FoundKeys"];
                 };
             };
             default: components["responses"]["Problem"];

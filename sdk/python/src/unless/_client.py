@@ -95,14 +95,33 @@ class AsyncUnless:
         key_prefix: str | None = None,
         due_from: datetime | None = None,
         due_to: datetime | None = None,
+        error: str | None = None,
         page_size: int | None = None,
     ) -> AsyncGenerator[wire.Action, None]:
         """List the actions that pass every filter, through all pages."""
         states = state if state is None or isinstance(state, str) else ",".join(state)
-        query = dict(kind=kind, state=states, tag=tag, tenant=tenant, key_prefix=key_prefix, limit=page_size)
+        query = dict(kind=kind, state=states, tag=tag, tenant=tenant, key_prefix=key_prefix, error=error, limit=page_size)
         async for page in self._pages("/v1/actions", {**query, "due_from": due_from, "due_to": due_to}, wire.Page):
             for action in page.actions:
                 yield action
+
+    async def errors(
+        self,
+        *,
+        kind: str | None = None,
+        state: wire.State | Sequence[wire.State] | None = None,
+        tag: str | None = None,
+        tenant: str | None = None,
+        key_prefix: str | None = None,
+    ) -> wire.ErrorGroups:
+        """Count actions by their last error. Give a group's id to `actions` as `error` to list them."""
+        states = state if state is None or isinstance(state, str) else ",".join(state)
+        query: dict[str, object] = dict(kind=kind, state=states, tag=tag, tenant=tenant, key_prefix=key_prefix)
+        return await self._api.read("/v1/errors", query, wire.ErrorGroups)
+
+    async def find_keys(self, key: str, *, kind: str | None = None) -> wire.FoundKeys:
+        """Find the kinds that have anything on record under exactly this key."""
+        return await self._api.read("/v1/keys", {"key": key, "kind": kind}, wire.FoundKeys)
 
     async def series(
         self,

@@ -89,6 +89,8 @@ class Unless:
         self.erase_all = _blocking(client.erase_all)
         self.operation = _blocking(client.operation)
         self.preview = _blocking(client.preview)
+        self.errors = _blocking(client.errors)
+        self.find_keys = _blocking(client.find_keys)
         self.stats = _blocking(client.stats)
         self.pause_cleaning = _blocking(client.pause_cleaning)
         self.repair = _blocking(client.repair)

@@ -75,6 +75,7 @@ class Action(Struct, frozen=True, kw_only=True):
     next_at: Time | None = None
     settled_at: Time | None = None
     undoable: bool = False
+    superseded: bool = False
     snoozed_since: Time | None = None
     snooze_cause: str | None = None
     tenant: str | None = None
@@ -277,6 +278,33 @@ class Page(Struct, frozen=True, kw_only=True):
 
     actions: list[Action]
     next_cursor: str
+    catching_up: bool = False
+
+
+class ErrorGroup(Struct, frozen=True, kw_only=True):
+    """The actions of one kind whose last errors differ only in keys, ids and numbers."""
+
+    id: str
+    kind: str
+    error: str
+    count: int
+    states: dict[str, int]
+
+
+class ErrorGroups(Struct, frozen=True, kw_only=True):
+    groups: list[ErrorGroup]
+    others: int
+    partial: bool = False
+    catching_up: bool = False
+
+
+class FoundKey(Struct, frozen=True, kw_only=True):
+    kind: str
+    key: str
+
+
+class FoundKeys(Struct, frozen=True, kw_only=True):
+    keys: list[FoundKey]
     catching_up: bool = False
 
 
