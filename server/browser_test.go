@@ -36,7 +36,7 @@ type browser struct {
 }
 
 // newBrowser fails the test if a page throws, or breaks its content security policy.
-func newBrowser(t *testing.T) *browser {
+func newBrowser(t *testing.T, extra ...chromedp.ExecAllocatorOption) *browser {
 	path, err := exec.LookPath("chromium")
 	if err != nil {
 		t.Fatalf("this test needs chromium on the PATH: %v", err)
@@ -50,7 +50,7 @@ func newBrowser(t *testing.T) *browser {
 		options = append(options, chromedp.Flag(name, true))
 	}
 	ctx, stopTimer := context.WithTimeout(context.Background(), 5*testkit.Patience)
-	ctx, stopProcess := chromedp.NewExecAllocator(ctx, options...)
+	ctx, stopProcess := chromedp.NewExecAllocator(ctx, append(options, extra...)...)
 	ctx, closeTab := chromedp.NewContext(ctx)
 	var console sync.WaitGroup
 	t.Cleanup(func() {

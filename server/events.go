@@ -42,10 +42,10 @@ func (s *Server) serveEvents(w http.ResponseWriter, r *http.Request) (err error)
 		return err
 	}
 	if s.streaming.Err() != nil {
-		return unavailable("the server is stopping")
+		return unavailable("the server is stopping; connect again once it is back, or to another")
 	}
 	if !s.streams.TryAcquire(1) {
-		return unavailable("%d event streams are open, which is the limit", maxStreams)
+		return unavailable("%d event streams are open, which is the limit; close one, or try again later", maxStreams)
 	}
 	defer s.streams.Release(1)
 	ctx, cancel := context.WithCancel(r.Context())

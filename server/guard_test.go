@@ -35,10 +35,22 @@ func TestOtherHostsAndOriginsCanNeitherActNorRead(t *testing.T) {
 	} {
 		for _, headers := range headerSets {
 			for path, route := range r.server.routes {
+				if cause == "Origin" && strings.HasPrefix(path, "/assets/") {
+					continue // They hold no data, and behind a proxy their own page looks like another.
+				}
 				got := r.do(route.method, path, `{"kind":"k","key":"a"}`, headers...)
 				r.refused(got, http.StatusForbidden, "", cause)
 				equal(t, "Access-Control-Allow-Origin", got.header.Get("Access-Control-Allow-Origin"), "")
 			}
+		}
+	}
+	for _, headers := range [][]string{
+		{"Origin", "http://jobs.test:81"}, {"Origin", "http://jobs.test:81", "Content-Type", "text/plain; application/json"},
+		{"Origin", "http://jobs.test:81", "Content-Type", "application/json", "Sec-Fetch-Site", "same-site"},
+		{"Origin", "http://other.test", "Content-Type", "application/json"}, {"Origin", "http://localhost:1", "Content-Type", "application/json"},
+	} {
+		for _, method := range []string{http.MethodPost, http.MethodOptions} {
+			r.refused(r.do(method, "/v1/cancel", `{"kind":"k","key":"a"}`, headers...), http.StatusForbidden, "", "Origin")
 		}
 	}
 	equal(t, "events on the key", len(r.timeline("k", "a").Events), 0)
@@ -46,7 +58,7 @@ func TestOtherHostsAndOriginsCanNeitherActNorRead(t *testing.T) {
 	for _, headers := range [][]string{
 		{"Host", "LOCALHOST:7420"}, {"Host", "[::1]:7420"}, {"Host", "[::1]"}, {"Host", "jobs.test:8080"}, {"Origin", r.url}, {"Sec-Fetch-Site", "none"},
 		// A proxy in front may have replaced the Host.
-		{"Origin", "https://front.test", "Sec-Fetch-Site", "same-origin"},
+		{"Origin", "https://front.test", "Sec-Fetch-Site", "same-origin"}, {"Origin", "http://jobs.test", "Content-Type", "application/json"},
 	} {
 		equal(t, strings.Join(headers, " "), r.do(http.MethodPost, "/v1/cancel", `{"kind":"k","key":"a"}`, headers...).status, http.StatusOK)
 	}

@@ -31,6 +31,9 @@ func unavailable(format string, args ...any) error {
 	return newProblem(http.StatusServiceUnavailable, wire.CodeUnavailable, format, args...)
 }
 
+// plainWords rewords what Go and the libraries say in a chain of errors.
+var plainWords = strings.NewReplacer("unless: ", "", context.DeadlineExceeded.Error(), "the broker did not answer in time")
+
 func problemOf(err error) *wire.Problem {
 	if problem, ok := errors.AsType[*wire.Problem](err); ok {
 		return problem
@@ -40,7 +43,7 @@ func problemOf(err error) *wire.Problem {
 		problem.Field = input.Field
 		return problem
 	}
-	detail := strings.TrimPrefix(err.Error(), "unless: ")
+	detail := plainWords.Replace(err.Error())
 	if unknown, ok := errors.AsType[*engine.UnknownOutcomeError](err); ok {
 		problem := newProblem(http.StatusGatewayTimeout, wire.CodeUnknownOutcome, "%s", detail)
 		problem.ID, problem.IssuedAt = unknown.ID, unknown.IssuedAt.UTC()
@@ -49,12 +52,21 @@ func problemOf(err error) *wire.Problem {
 	switch {
 	case errors.Is(err, scheduler.ErrStorageFull):
 		return newProblem(http.StatusInsufficientStorage, wire.CodeStorageFull, "%s", detail)
-	case errors.Is(err, context.DeadlineExceeded), errors.Is(err, context.Canceled), errors.Is(err, nats.ErrConnectionClosed),
-		errors.Is(err, index.ErrRebuilding), errors.Is(err, eventlog.ErrBrokerStopped),
-		errors.Is(err, dispatch.ErrNotRunning), errors.Is(err, dispatch.ErrTooManyCallers):
+	case errors.Is(err, context.DeadlineExceeded):
+		return newProblem(http.StatusServiceUnavailable, wire.CodeUnavailable,
+			"the broker did not answer in time; check that NATS is running and that this server can reach it, then try again")
+	case errors.Is(err, nats.ErrConnectionClosed):
+		return newProblem(http.StatusServiceUnavailable, wire.CodeUnavailable, "the connection to the broker is closed for good; check the broker, then restart this server")
+	case errors.Is(err, context.Canceled):
+		return newProblem(http.StatusServiceUnavailable, wire.CodeUnavailable, "the request was stopped before it had an answer; try again")
+	case errors.Is(err, index.ErrRebuilding):
+		return newProblem(http.StatusServiceUnavailable, wire.CodeUnavailable, "the index is being rebuilt from the log, and no action is lost; try again in a moment")
+	case errors.Is(err, dispatch.ErrNotRunning), errors.Is(err, dispatch.ErrTooManyCallers):
+		return newProblem(http.StatusServiceUnavailable, wire.CodeUnavailable, "%s; try again in a moment", detail)
+	case errors.Is(err, eventlog.ErrBrokerStopped):
 		return newProblem(http.StatusServiceUnavailable, wire.CodeUnavailable, "%s", detail)
 	}
-	return newProblem(http.StatusInternalServerError, wire.CodeInternal, "%s", detail)
+	return newProblem(http.StatusInternalServerError, wire.CodeInternal, "the server could not do this, and has logged the cause: %s", detail)
 }
 
 func (s *Server) fail(w http.ResponseWriter, r *http.Request, err error) {
@@ -64,6 +76,10 @@ func (s *Server) fail(w http.ResponseWriter, r *http.Request, err error) {
 		s.logger.ErrorContext(r.Context(), "a request failed", "path", r.URL.Path, "error", err)
 	case wire.CodeUnavailable:
 		w.Header().Set("Retry-After", "1")
+	}
+	if wantsPage(r) {
+		sendProblemPage(w, r, problem)
+		return
 	}
 	// A problem holds only text and a stamp that the engine has checked, so it always encodes.
 	body, _ := wire.Marshal(problem)

@@ -28,7 +28,7 @@ func readBody(w http.ResponseWriter, r *http.Request, limit int64, request any) 
 	switch {
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		closeAfterAnswer(w, r)
-		return newProblem(http.StatusRequestTimeout, wire.CodeTimeout, "body came too slowly")
+		return newProblem(http.StatusRequestTimeout, wire.CodeTimeout, "body came too slowly, and nothing was written; send it again")
 	case err != nil:
 		return rules.Refuse("body", "could not be read: %v", err)
 	case int64(len(body)) > limit:
