@@ -14,6 +14,7 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/unless/unless/internal/api/wire"
+	"github.com/unless/unless/internal/health"
 	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/scheduler"
 )
@@ -94,12 +95,14 @@ func TestOverviewPutsTroubleFirstAmongManyKinds(t *testing.T) {
 	r.Advance(20 * time.Second)
 	b := newBrowser(t)
 	b.do(chromedp.Navigate(r.url))
-	b.see(".attention", "failingwebhook Its attempts fail at")
+	b.see(".attention", "failingwebhook Most of its latest attempts failed")
 	b.see(".attention", "falling behindslow Actions fall due at")
 	const first = "unknown webhook slow stopped idle-000"
 	equal(t, "the first kinds", b.kindsShown()[:len(first)], first)
 	equal(t, "the times to drain", b.figure("webhook", "Time to drain")+b.figure("slow", "Time to drain"), "––")
 	equal(t, "rows and details", evaluate[string](b, `[".kind-row", ".kind-details"].map(s => document.querySelectorAll(s).length).join()`), "50,0")
+	r.server.namespace().Health.Report(t.Context(), health.LostRecords, "shard 1", errors.New("record 7 is gone"))
+	b.see(".attention li:first-child", "A shard is held")
 	b.look("trouble")
 
 	b.tabTo(".kinds input", "idle-199")

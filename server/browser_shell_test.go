@@ -180,4 +180,7 @@ func TestDashboardSaysThatTheBrokerIsAway(t *testing.T) {
 	testkit.Check(t, broker.Close())
 	b.see("#trouble", "The server is up, but its broker does not answer. Check that NATS is running.")
 	b.see("#trouble", "These figures are old")
+	b.tabTo(".brand", kb.Enter)
+	b.see("h1", "Overview")
+	b.see("#trouble", "broker")
 }

@@ -1,5 +1,5 @@
 import { h } from './dom.js';
-import { link, number, rate, seconds, span, userText } from './format.js';
+import { link, number, rate, seconds, span, userText, words } from './format.js';
 
 const maxListed = 6;
 
@@ -15,11 +15,11 @@ const conditions = [
   {
     label: 'no handler', tone: 'bad', fits: (f) => f.status === 'unhandled' && unfinished(f) > 0,
     advice: (f) => [`No process handles it, so ${actions(unfinished(f))} cannot run. Start its worker, or start the server with `,
-      h('code', {}, `--webhook ${f.kind}=URL`), '.'],
+      h('code', {}, `--webhook ${f.kind}=URL`), '.', f.paused && ' It is also paused.'],
   },
   {
     label: 'failing', tone: 'bad', fits: hasStatus('failing'),
-    advice: (f) => [`Its attempts fail at ${rate(f.failure_rate)}, and succeed at ${rate(f.completion_rate)}. `,
+    advice: (f) => ['Most of its latest attempts failed. ',
       listOf(f.kind, f.counts.retrying || !parked(f) ? 'retrying' : parkedState(f), 'See the errors.')],
   },
   {
@@ -59,7 +59,7 @@ export function attention(troubles, kinds, catchingUp) {
   return h('section', { class: 'attention card', 'data-key': 'needs attention' },
     h('h2', {}, 'Needs attention'),
     h('ul', {},
-      troubles.map(({ cause, detail }) => h('li', {}, conditionBadge({ label: cause.replaceAll('_', ' '), tone: 'bad' }), h('span', {}, detail))),
+      troubles.map(({ cause, detail }) => h('li', {}, conditionBadge({ label: words(cause), tone: 'bad' }), h('span', {}, detail))),
       troubled.slice(0, maxListed).map((figures) => h('li', {}, conditionBadge(conditionOf(figures)),
         h('span', {}, h('a', { class: 'name', href: link('/', { kind: figures.kind }) }, figures.kind), ' ', conditionOf(figures).advice(figures))))),
     troubled.length > maxListed && h('p', { class: 'soft' }, `And ${number(troubled.length - maxListed)} more, which come next in the list of kinds.`));

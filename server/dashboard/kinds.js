@@ -28,7 +28,7 @@ export function kindList(kinds, catchingUp) {
     !few && h('div', { class: 'card-head', 'data-key': 'the filter' },
       h('h2', {}, `${number(kinds.length)} kinds`),
       h('input', {
-        type: 'search', value: filter, 'aria-label': 'Filter the kinds', placeholder: 'Filter by name or status', autocapitalize: 'off', spellcheck: 'false',
+        type: 'search', value: filter, 'aria-label': 'Filter the kinds', placeholder: 'Name or status', autocapitalize: 'off', spellcheck: 'false',
         oninput: choose(({ target }) => { filter = target.value; }),
       })),
     rows.map((figures) => kindRow(figures, opened.get(figures.kind) ?? few, catchingUp)),

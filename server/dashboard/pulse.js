@@ -31,9 +31,12 @@ export function markLoading() {
   watch();
 }
 
-export function markLive({ now, catching_up: behind }) {
-  shownAt = now;
-  if (behind) mark('warn', 'Catching up', 'The server has not read the whole log yet, so these figures may be old.');
+export function markLive({ now, catching_up: behind, troubles }) {
+  // Without its broker, the server answers from its last reading.
+  const away = behind && troubles.find(({ cause }) => cause === 'broker');
+  shownAt = away ? shownAt : now;
+  if (away) markOld(away.detail);
+  else if (behind) mark('warn', 'Catching up', 'The server has not read the whole log yet, so these figures may be old.');
   else mark('good', 'Live');
   watch();
 }
