@@ -18,8 +18,8 @@ export function histogram(title, tone, buckets, ifNone) {
 }
 
 // lastHour has a scale for the attempts and one for the backlog, as either can be a thousand times the other.
-export function lastHour({ minutes, error }) {
-  const sum = (name) => number(minutes.reduce((total, minute) => total + minute[name], 0));
+export function lastHour({ minutes, error, catching_up: behind }) {
+  const sum = (name) => (behind ? '–' : number(minutes.reduce((total, minute) => total + minute[name], 0)));
   const known = minutes?.filter(({ backlog }) => backlog !== null);
   return h('section', { class: 'card hour', 'data-key': 'the last hour', 'aria-label': 'The last hour' },
     error ? h('p', { class: 'soft' }, `The last hour cannot be shown. ${error.message}`) : [
