@@ -188,6 +188,9 @@ func addPoints[N int64 | float64](values map[string]float64, m metricdata.Metric
 		namespace, _ := point.Attributes.Value("unless.namespace")
 		kind, _ := point.Attributes.Value("unless.kind")
 		state, _ := point.Attributes.Value("unless.state")
+		if status, ok := point.Attributes.Value("unless.status"); ok {
+			state = status
+		}
 		values[m.Name+" "+namespace.AsString()+" "+kind.AsString()+" "+state.AsString()] = float64(point.Value)
 	}
 }
