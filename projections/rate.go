@@ -69,6 +69,14 @@ func (m meter) recent(now, backlogSince time.Time) meter {
 	return m[:n]
 }
 
+// from leaves out the seconds that were over by a time.
+func (m meter) from(t time.Time) meter {
+	if i := slices.IndexFunc(m, func(s busySecond) bool { return s.first.Unix() < t.Unix() }); i >= 0 {
+		return m[:i]
+	}
+	return m
+}
+
 func (m meter) total() (count int) {
 	for _, s := range m {
 		count += s.count

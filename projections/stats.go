@@ -92,7 +92,7 @@ type Stats struct {
 
 // NewStats returns stats that are not yet running.
 func NewStats(store *eventstore.Store, config StatsConfig) (*Stats, error) {
-	st := &Stats{store: store, meters: config.MeterProvider, auditDue: clock.NewBell(), namespace: eventlog.Of(store).Namespace()}
+	st := &Stats{store: store, meters: config.MeterProvider, auditDue: clock.NewBell()}
 	if st.meters == nil {
 		st.meters = otel.GetMeterProvider()
 	}
@@ -100,6 +100,7 @@ func NewStats(store *eventstore.Store, config StatsConfig) (*Stats, error) {
 	if st.projection, err = New(store, Config{Apply: st.apply}); err != nil {
 		return nil, err
 	}
+	st.namespace = eventlog.Of(store).Namespace()
 	st.reset()
 	return st, nil
 }

@@ -89,7 +89,7 @@ func (a *activity) judge(f *KindStats, now time.Time, waited time.Duration) {
 	f.DrainRate = a.starts.recent(now, since).perSecond(now)
 	f.CompletionRate = a.completions.recent(now, since).perSecond(now)
 	f.FailureRate = a.failures.recent(now, since).perSecond(now)
-	f.ArrivalRate = a.arrivals.recent(now, since).steadyPerSecond(now)
+	f.ArrivalRate = a.arrivals.recent(now, since).from(since).steadyPerSecond(now)
 
 	behind, shrinking := waited >= settledAfter, f.ArrivalRate < shrinkingBelow*f.DrainRate
 	switch {

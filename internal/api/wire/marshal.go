@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"time"
 )
 
@@ -83,6 +84,10 @@ func (t Timeline) marshal() ([]byte, error) {
 	}
 	out = append(append(out, `,"series":`...), series...)
 	out, err = appendList(append(out, `,"skips":`...), t.Skips, time.Time.MarshalJSON)
+	out = fmt.Appendf(out, `,"paused":%t`, t.Paused)
+	if t.Handled != nil {
+		out = fmt.Appendf(out, `,"handled":%t`, *t.Handled)
+	}
 	return append(out, '}'), err
 }
 

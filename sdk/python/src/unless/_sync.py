@@ -92,6 +92,7 @@ class Unless:
         self.errors = _blocking(client.errors)
         self.find_keys = _blocking(client.find_keys)
         self.stats = _blocking(client.stats)
+        self.stats_history = _blocking(client.stats_history)
         self.pause_cleaning = _blocking(client.pause_cleaning)
         self.repair = _blocking(client.repair)
         self.health = _blocking(client.health)
