@@ -113,7 +113,9 @@ func (f *brokerFlags) connect(logger *slog.Logger) (*connection, error) {
 		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) { logger.Warn("NATS is away; reconnecting", "error", err) }),
 		nats.ReconnectHandler(func(conn *nats.Conn) { logger.Info("NATS is back", "address", conn.ConnectedAddr()) }),
 	)...)
-	if err != nil {
+	if errors.Is(err, nats.ErrNoServers) {
+		return nil, withHint(fmt.Errorf("cannot connect to NATS at %s, as no broker answers there", hosts), "Start the broker, or check --nats.")
+	} else if err != nil {
 		return nil, withHint(fmt.Errorf("connect to NATS at %s: %w", hosts, err),
 			"Check --nats, the credentials (--nats-creds, --nats-nkey, UNLESS_NATS_TOKEN, UNLESS_NATS_USER) and, for TLS, --nats-ca.")
 	}

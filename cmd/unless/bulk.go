@@ -21,7 +21,7 @@ const matched action.Outcome = "matched"
 
 const indexTries = 10
 
-const filterFlags = "--kind, --state, --key-prefix, --tag and --tenant"
+const filterFlags = "--kind, --state, --key-prefix, --tag, --tenant and --error"
 
 // bulk picks the actions of a retry or a cancel that names no key.
 type bulk struct {
@@ -36,10 +36,23 @@ type bulkJob struct {
 	command func(context.Context, wire.Action) (bulkResult, error)
 	// leavesOut, if set, picks the listed actions that get no command.
 	leavesOut func(wire.Action) bool
+	// instead, if set, may give an outcome that takes the place of the command, also in a dry run.
+	instead func(wire.Action) action.Outcome
+	// observe, if set, sees each action before its result is printed.
+	observe func(wire.Action, action.Outcome)
 	// endsSeries, if set, tells a dry run whether the command would end the action's series.
 	endsSeries func(wire.Action) bool
 	// finish, if set, runs after the last action, also in a dry run.
 	finish func(context.Context, *bulkReport) error
+}
+
+func (j bulkJob) run(ctx context.Context, listed wire.Action) (bulkResult, error) {
+	if j.instead != nil {
+		if outcome := j.instead(listed); outcome != "" {
+			return bulkResult{Result: wire.Result{Outcome: outcome, Action: &listed}}, nil
+		}
+	}
+	return j.command(ctx, listed)
 }
 
 type bulkResult struct {
@@ -49,6 +62,7 @@ type bulkResult struct {
 
 func (a *app) addBulkFlags(cmd *cobra.Command, b *bulk, states []action.State) {
 	a.addFilterFlags(cmd, &b.filter, states)
+	b.addErrorFlag(cmd)
 	cmd.Flags().BoolVar(&b.dryRun, "dry-run", false, "list the actions that match, and change nothing")
 }
 
@@ -93,6 +107,7 @@ func (a *app) runBulk(ctx context.Context, b bulk, job bulkJob) error {
 	if err := report.end(); err != nil {
 		return err
 	}
+	a.noteStopped(report.outcomes)
 	if behind {
 		return withHint(errors.New("the server's index is still catching up with the log, so some actions may have been missed"),
 			"Run the command again in a moment.")
@@ -109,9 +124,12 @@ func (a *app) runJob(ctx context.Context, by filter, job bulkJob, report *bulkRe
 			if job.leavesOut != nil {
 				page.Actions = slices.DeleteFunc(page.Actions, job.leavesOut)
 			}
-			results, err := commandEach(ctx, page.Actions, job.command)
+			results, err := commandEach(ctx, page.Actions, job.run)
 			for i, listed := range page.Actions {
 				if results[i].Outcome != "" {
+					if job.observe != nil {
+						job.observe(listed, results[i].Outcome)
+					}
 					err = cmp.Or(err, report.add(listed, results[i].Result))
 				}
 				if results[i].seriesEnded {

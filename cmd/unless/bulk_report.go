@@ -66,7 +66,8 @@ func (r *bulkReport) end() error {
 	case r.total+len(r.ended) == 0:
 		r.printf("No action matched.")
 	case r.dryRun:
-		parts.add(r.total > 0, "%s matched", count(r.total, "action"))
+		parts.add(r.total > 0, "%s matched", count(r.outcomes[matched], "action"))
+		parts.add(r.outcomes[superseded] > 0, "%d left out as superseded", r.outcomes[superseded])
 		parts.add(len(r.ended) > 0, "%d series would end", len(r.ended))
 		r.printf("%s. Nothing was changed; leave out --dry-run to go ahead.", &parts)
 	default:

@@ -35,7 +35,8 @@ With any other mix of --kind, --state, --key-prefix, --tag and --tenant in place
 of a key, cancel the actions that match, one by one. Without --state, those are
 the waiting ones; with --force, also the started, retrying and parked ones. The
 series that match end, unless --state leaves out waiting, or there is a --tag or
---tenant.`,
+--tenant. With --error, they are the retrying and parked actions of that group of
+"unless errors", which only --force stops, and no series ends.`,
 		Example: `  unless cancel expire res-42 --reason paid
   unless cancel --tag patient:7
   unless cancel --kind launch --key-prefix spring- --dry-run`,
@@ -78,11 +79,12 @@ func (a *app) cancel(ctx context.Context, request wire.CancelRequest) error {
 		return a.aboutKey(err, request.Kind, request.Key)
 	}
 	return a.answer(result, result.Outcome, func() {
-		stoppable, skipped := false, false
+		skipped, outcomes := false, tally{}
 		for _, answer := range result.Actions {
 			a.printOutcome(answer.Outcome, request.Kind, request.Key, answer.Action)
 			skipped = skipped || request.ID != "" && answer.Outcome == action.Cancelled && answer.Action != nil && answer.Action.SeriesID != ""
-			stoppable = stoppable || answer.Outcome == action.TooLate && answer.Action != nil && !answer.Action.State.Settled()
+			outcomes[answer.Outcome]++
+			a.offerStop(answer)
 		}
 		if len(result.Actions) == 0 {
 			a.printOutcome(result.Outcome, request.Kind, request.Key, nil)
@@ -95,9 +97,7 @@ func (a *app) cancel(ctx context.Context, request wire.CancelRequest) error {
 		if skipped {
 			a.notef("That was one occurrence. To end its series, run: %s", a.suggest("cancel", request.Kind, request.Key))
 		}
-		if stoppable {
-			a.notef("It has fired. To stop it anyway, add --force.")
-		}
+		a.noteStopped(outcomes)
 		for _, spared := range result.Spared {
 			a.printSpared(request, spared)
 		}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"slices"
 	"strconv"
+	"sync/atomic"
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/cmd/unless/internal/client"
@@ -16,18 +17,21 @@ type bulkCancel struct {
 	*app
 	bulk
 	template wire.CancelRequest
+	// sawSpared is set once a cancel has left another action of its key waiting.
+	sawSpared *atomic.Bool
 }
 
 func (a *app) cancelMany(ctx context.Context, many bulk, template wire.CancelRequest, noWait bool) (err error) {
+	many.filter = many.withErrorStates()
 	if many.isSelector() && !many.dryRun {
 		err = a.startOperation(ctx, "v1/cancel/all", wire.CancelAllRequest{
 			Tag: many.tag, Tenant: many.tenant, Kind: many.kind, IssuedAt: template.IssuedAt, Force: template.Force, Reason: template.Reason,
 		}, noWait)
 	} else {
-		err = bulkCancel{app: a, bulk: many, template: template}.run(ctx)
+		err = bulkCancel{app: a, bulk: many, template: template, sawSpared: new(atomic.Bool)}.run(ctx)
 	}
 	if errors.Is(err, errDeclined) && !template.Force && !a.asJSON {
-		a.notef("Some have fired. To stop those that have not ended, add --force.")
+		a.notef("Some have fired. To stop all that match and have not ended, add --force: %s", a.suggestAgain("--force"))
 	}
 	return err
 }
@@ -56,7 +60,22 @@ func (c bulkCancel) run(ctx context.Context) error {
 	if spared {
 		c.notef("Series match too, and they go on. To end them, give --tag or --tenant with no other filter than --kind.")
 	}
+	if err == nil && c.sawSpared.Load() && (len(c.states) == 0 || slices.Contains(c.states, action.StateWaiting)) {
+		return c.noteReplacements(ctx)
+	}
 	return err
+}
+
+// noteReplacements looks once more. An action that was replaced after it was listed answers "cancelled", while its replacement waits.
+func (c bulkCancel) noteReplacements(ctx context.Context) error {
+	c.states = []action.State{action.StateWaiting}
+	return c.eachPage(ctx, c.query(), func(page wire.Page) (more bool, err error) {
+		found := slices.ContainsFunc(page.Actions, func(listed wire.Action) bool { return listed.SeriesID == "" })
+		if found {
+			c.notef("Actions that match were scheduled in the meantime, and will still run. To cancel them, run: %s", c.suggestAgain())
+		}
+		return !found, nil
+	})
 }
 
 func isWaitingOccurrence(listed wire.Action) bool {
@@ -86,6 +105,9 @@ func (c bulkCancel) cancelListed(ctx context.Context, listed wire.Action) (resul
 	request := c.template
 	request.Kind, request.Key, request.ID = listed.Kind, listed.Key, listed.ID
 	single, err := client.Post[wire.CancelResult](ctx, c.client, "v1/cancel", request)
+	if len(single.Spared) > 0 {
+		c.sawSpared.Store(true)
+	}
 	if result.Outcome = single.Outcome; len(single.Actions) > 0 {
 		result.Result = single.Actions[0]
 	}

@@ -33,7 +33,7 @@ their bytes stay until the pause is over. A new pause replaces the one before it
 					return
 				}
 				a.printf("paused: cleaning, until %s (%s)", instant(result.Until), relative(result.Until))
-				a.notef("To end the pause sooner, run: %s --for 0", a.suggest("pause-cleaning"))
+				a.notef("To end the pause sooner, run: %s", a.suggest("pause-cleaning --for 0"))
 			})
 		}),
 	}

@@ -75,7 +75,7 @@ func (b *bulk) checkEraseArguments(cmd *cobra.Command, args []string) error {
 func (a *app) erase(ctx context.Context, kind, key string) error {
 	result, err := client.Post[wire.Result](ctx, a.client, "v1/erase", wire.KeyRequest{Kind: kind, Key: key})
 	return a.answerFor(kind, key, result, err, advice{
-		action.TooLate: "Something is running; wait for it, or stop it with `unless cancel --force`.",
+		action.TooLate: "An action is under way. Erase the key once that has ended.",
 	})
 }
 

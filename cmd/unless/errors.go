@@ -82,7 +82,7 @@ func (a *app) report(cmd *cobra.Command, err error) int {
 func hintFor(err error) string {
 	switch {
 	case errors.Is(err, client.ErrUnreachable):
-		return "Start one with `unless serve`, or name another with --server or UNLESS_SERVER."
+		return "Check that it is running, and the address in --server or UNLESS_SERVER. A plain `unless serve` listens on " + defaultAddress + "."
 	case errors.Is(err, client.ErrDistrusted):
 		return "Add its authority to the system's certificates; on Linux, SSL_CERT_FILE can name it."
 	case errors.Is(err, client.ErrNotUnless):

@@ -2,7 +2,9 @@ package main
 
 import (
 	"errors"
+	"maps"
 	"net/url"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -14,6 +16,7 @@ import (
 type filter struct {
 	kind, keyPrefix string
 	tag, tenant     string
+	errorID         string
 	states          []action.State
 }
 
@@ -28,6 +31,28 @@ func (a *app) addFilterFlags(cmd *cobra.Command, f *filter, states []action.Stat
 func (f *filter) addLabelFlags(cmd *cobra.Command, subject string) {
 	cmd.Flags().Var(&onceFlag{value: &f.tag}, "tag", subject+" with this tag")
 	cmd.Flags().Var(&onceFlag{value: &f.tenant}, "tenant", subject+" of this tenant")
+}
+
+func (f *filter) addErrorFlag(cmd *cobra.Command) {
+	cmd.Flags().Var(&onceFlag{value: &f.errorID}, "error", "only the actions of the group with this `id` in \"unless errors\"")
+}
+
+// withErrorStates gives --error the states that its group counts, unless --state names some.
+func (f filter) withErrorStates() filter {
+	if f.errorID != "" && len(f.states) == 0 {
+		f.states = failingStates()
+	}
+	return f
+}
+
+// flags writes the filter as it is given on a command line.
+func (f filter) flags() string {
+	var args []string
+	values := f.query()
+	for _, name := range slices.Sorted(maps.Keys(values)) {
+		args = append(args, "--"+strings.ReplaceAll(name, "_", "-"), values.Get(name))
+	}
+	return quote(args)
 }
 
 // takeKind takes a first argument as --kind.
@@ -46,7 +71,7 @@ func (f filter) hasLabel() bool { return f.tag != "" || f.tenant != "" }
 
 // isSelector reports whether an operation can take the whole filter: a tag or a tenant, and perhaps a kind.
 func (f filter) isSelector() bool {
-	return (f.tag == "") != (f.tenant == "") && f.keyPrefix == "" && len(f.states) == 0
+	return (f.tag == "") != (f.tenant == "") && f.keyPrefix == "" && f.errorID == "" && len(f.states) == 0
 }
 
 func (f filter) query() url.Values {
@@ -58,7 +83,7 @@ func (f filter) query() url.Values {
 }
 
 func (f filter) queryOfAnyState() url.Values {
-	return query("kind", f.kind, "key_prefix", f.keyPrefix, "tag", f.tag, "tenant", f.tenant)
+	return query("kind", f.kind, "key_prefix", f.keyPrefix, "tag", f.tag, "tenant", f.tenant, "error", f.errorID)
 }
 
 // query takes names and values in turn, and leaves out the empty values.

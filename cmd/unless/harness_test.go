@@ -72,7 +72,12 @@ type process struct {
 
 func launch(t *testing.T, env []string, stdin string, args ...string) *process {
 	t.Helper()
-	p := &process{t: t, cmd: exec.CommandContext(t.Context(), binary, args...), ended: make(chan struct{})}
+	return launchProgram(t, binary, env, stdin, args...)
+}
+
+func launchProgram(t *testing.T, program string, env []string, stdin string, args ...string) *process {
+	t.Helper()
+	p := &process{t: t, cmd: exec.CommandContext(t.Context(), program, args...), ended: make(chan struct{})}
 	p.cmd.Env, p.cmd.Dir = append([]string{}, env...), t.TempDir()
 	p.cmd.Stdin, p.cmd.Stdout, p.cmd.Stderr = strings.NewReader(stdin), &p.stdout, &p.stderr
 	testkit.Check(t, p.cmd.Start())
@@ -146,8 +151,8 @@ func lacks(t *testing.T, output string, texts ...string) {
 // instance is a running `unless serve`.
 type instance struct {
 	*process
-	url string
-	env []string
+	url, token string
+	env        []string
 }
 
 func launchServer(t *testing.T, env []string, args ...string) *process {
@@ -160,7 +165,13 @@ func serve(t *testing.T, env []string, args ...string) *instance {
 	p := launchServer(t, env, append([]string{"--shards", "1"}, args...)...)
 	p.await("listening on ")
 	url := strings.TrimSpace(strings.TrimPrefix(p.stdout.String(), "listening on "))
-	return &instance{process: p, url: url, env: append([]string{"UNLESS_SERVER=" + url}, env...)}
+	s := &instance{process: p, url: url, env: append([]string{"UNLESS_SERVER=" + url}, env...)}
+	for _, variable := range env {
+		if token, isToken := strings.CutPrefix(variable, "UNLESS_TOKEN="); isToken {
+			s.token = token
+		}
+	}
+	return s
 }
 
 // run starts a command that talks to this server.
@@ -187,6 +198,9 @@ func (s *instance) request(method, path, body string) (status int, answer string
 	defer cancel()
 	request := testkit.Must(http.NewRequestWithContext(ctx, method, s.url+path, strings.NewReader(body)))(s.t)
 	request.Header.Set("Content-Type", "application/json")
+	if s.token != "" {
+		request.Header.Set("Authorization", "Bearer "+s.token)
+	}
 	response, err := (&http.Transport{DisableKeepAlives: true}).RoundTrip(request)
 	testkit.Check(s.t, err)
 	defer response.Body.Close()

@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"net/url"
+	"slices"
 	"strconv"
 	"time"
 
@@ -30,7 +31,7 @@ func (a *app) listCommand() *cobra.Command {
 		Args:              cobra.MatchAll(cobra.MaximumNArgs(1), func(_ *cobra.Command, args []string) error { return by.takeKind(args) }),
 		ValidArgsFunction: a.completeKind,
 		RunE: a.remote(func(cmd *cobra.Command, _ []string) error {
-			query := by.query()
+			query := by.withErrorStates().query()
 			if err := pages.addToQuery(cmd, query); err != nil {
 				return err
 			}
@@ -45,6 +46,7 @@ func (a *app) listCommand() *cobra.Command {
 		}),
 	}
 	a.addFilterFlags(cmd, &by, action.States())
+	by.addErrorFlag(cmd)
 	flags := cmd.Flags()
 	flags.StringVar(&dueFrom, "due-from", "", "only actions that are due at or after this `time`")
 	flags.StringVar(&dueTo, "due-to", "", "only actions that are due at or before this `time`")
@@ -55,32 +57,44 @@ func (a *app) listCommand() *cobra.Command {
 
 func (a *app) list(ctx context.Context, query url.Values, all bool) error {
 	table := pagedTable{app: a, noun: "action", all: all, header: []string{"KIND", "KEY", "STATE", "DUE", "", "ATTEMPT", "ID", "LAST ERROR"}}
-	return a.eachPage(ctx, query, func(page wire.Page) (more bool, err error) {
+	shortened := false
+	err := a.eachPage(ctx, query, func(page wire.Page) (more bool, err error) {
 		if a.asJSON {
 			return all, a.printJSON(page)
 		}
 		var rows [][]string
 		for _, listed := range page.Actions {
+			shortened = shortened || slices.Contains(failingStates(), listed.State) && terminal.Shorten(listed.LastError, maxCellLength) != listed.LastError
 			rows = append(rows, []string{
-				listed.Kind, listed.Key, stateCell(listed), instant(listed.DueAt), relative(listed.DueAt),
+				listed.Kind, listed.Key, stateCell(listed), instant(listed.DueAt), dueDistance(listed),
 				strconv.Itoa(listed.Attempt), listed.ID, problemCell(listed),
 			})
 		}
 		table.print(rows, page.NextCursor, page.CatchingUp)
 		return all, nil
 	})
+	if shortened {
+		a.notef("For the errors in full, run: %s", a.suggest("errors", query["kind"]...))
+	}
+	return err
 }
 
-// stateCell marks the occurrences of a series.
+// stateCell marks the occurrences of a series, and the actions that are superseded.
 func stateCell(listed wire.Action) string {
-	if listed.SeriesID != "" {
-		return string(listed.State) + " (series)"
+	var marks phrases
+	marks.add(listed.SeriesID != "", "series")
+	marks.add(listed.Superseded, "superseded")
+	if len(marks) == 0 {
+		return string(listed.State)
 	}
-	return string(listed.State)
+	return string(listed.State) + " (" + marks.String() + ")"
 }
 
 // problemCell prefers a snooze to the last error, which is older.
 func problemCell(listed wire.Action) string {
+	if recovered(listed) {
+		return ""
+	}
 	if listed.SnoozedSince.IsZero() {
 		return terminal.Shorten(listed.LastError, maxCellLength)
 	}

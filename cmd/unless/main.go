@@ -25,24 +25,29 @@ func main() {
 	ctx, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
 	// After the first signal, a second one ends the process at once.
 	context.AfterFunc(ctx, stop)
-	os.Exit((&app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr}).run(ctx, os.Args[1:]))
+	a := &app{stdin: os.Stdin, stdout: os.Stdout, stderr: os.Stderr, onTerminal: areTerminals(os.Stdin, os.Stdout, os.Stderr)}
+	os.Exit(a.run(ctx, os.Args[1:]))
 }
 
 // app is one run of the program.
 type app struct {
 	stdin          io.Reader
 	stdout, stderr io.Writer
+	onTerminal     bool
 
-	server string
-	asJSON bool
-	client *client.Client
+	args    []string
+	command *cobra.Command
+	yes     bool
+	server  string
+	asJSON  bool
+	client  *client.Client
 	// running says that the command line was understood, so that an error is no longer about usage.
 	running bool
 }
 
 func (a *app) run(ctx context.Context, args []string) (exitCode int) {
 	out := &checkedWriter{to: a.stdout}
-	a.stdout = out
+	a.stdout, a.args = out, args
 	root := a.rootCommand()
 	root.SetArgs(args)
 	root.SetOut(a.stdout)
@@ -81,7 +86,8 @@ Exit codes: 0 done, 1 error, 2 usage, 3 too_late, stale, not_found or not_compen
 			a.compensateCommand(), a.eraseCommand(), a.importCommand(),
 		}},
 		{"Look:", []*cobra.Command{
-			a.showCommand(), a.listCommand(), a.seriesCommand(), a.previewCommand(), a.watchCommand(), a.statsCommand(), a.operationCommand(),
+			a.showCommand(), a.listCommand(), a.errorsCommand(), a.seriesCommand(), a.previewCommand(), a.watchCommand(),
+			a.statsCommand(), a.operationCommand(),
 		}},
 		{"Operate:", []*cobra.Command{
 			a.serveCommand(), a.pauseCommand(), a.resumeCommand(), a.pauseCleaningCommand(), a.repairCommand(), a.versionCommand(),
@@ -101,7 +107,7 @@ type runFunc func(cmd *cobra.Command, args []string) error
 // local is the body of a command that needs no server.
 func (a *app) local(run runFunc) runFunc {
 	return func(cmd *cobra.Command, args []string) error {
-		a.running = true
+		a.running, a.command = true, cmd
 		return run(cmd, args)
 	}
 }

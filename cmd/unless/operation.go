@@ -86,6 +86,7 @@ func (a *app) followOperation(ctx context.Context, operation wire.Operation, noW
 	if err != nil || !operation.Done {
 		return err
 	}
+	a.noteStopped(outcomes)
 	return outcomes.verdict()
 }
 

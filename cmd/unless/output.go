@@ -65,8 +65,27 @@ func (a *app) printOutcome(outcome action.Outcome, kind, key string, about *wire
 }
 
 func describe(about wire.Action) string {
-	return fmt.Sprintf("%s %s is %s, due %s (%s), id %s",
-		about.Kind, terminal.Word(about.Key), about.State, instant(about.DueAt), relative(about.DueAt), terminal.Word(about.ID))
+	return fmt.Sprintf("%s %s is %s, due %s, id %s", about.Kind, terminal.Word(about.Key), about.State, describeDue(about), terminal.Word(about.ID))
+}
+
+func describeDue(about wire.Action) string {
+	if distance := dueDistance(about); distance != "" {
+		return instant(about.DueAt) + " (" + distance + ")"
+	}
+	return instant(about.DueAt)
+}
+
+// dueDistance is empty for a cancelled action, for which nothing happens at its fire time.
+func dueDistance(about wire.Action) string {
+	if about.State == action.StateCancelled {
+		return ""
+	}
+	return relative(about.DueAt)
+}
+
+// recovered reports whether an attempt has succeeded since the action's last error.
+func recovered(about wire.Action) bool {
+	return about.State == action.StateCompleted || about.State == action.StateCompensated
 }
 
 // describeSnooze says how long an action has kept snoozing, and why.
@@ -76,21 +95,6 @@ func describeSnooze(since time.Time, cause string) string {
 		text += ": " + cause
 	}
 	return text
-}
-
-// suggest returns a command that can be pasted into a shell.
-func (a *app) suggest(command string, args ...string) string {
-	words := []string{"unless", command}
-	if a.server != "" {
-		words = append(words, "--server", terminal.Word(a.server))
-	}
-	if slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "-") }) {
-		words = append(words, "--")
-	}
-	for _, arg := range args {
-		words = append(words, terminal.Word(arg))
-	}
-	return strings.Join(words, " ")
 }
 
 func instant(t time.Time) string { return t.UTC().Format(time.RFC3339) }
@@ -173,20 +177,4 @@ func (t tally) verdict() error {
 		}
 	}
 	return nil
-}
-
-// advice explains the outcomes that leave a command undone.
-type advice map[action.Outcome]string
-
-// answerFor ends a command about one action of a key.
-func (a *app) answerFor(kind, key string, result wire.Result, err error, advice advice) error {
-	if err != nil {
-		return a.aboutKey(err, kind, key)
-	}
-	return a.answer(result, result.Outcome, func() {
-		a.printOutcome(result.Outcome, kind, key, result.Action)
-		if text := advice[result.Outcome]; text != "" {
-			a.notef("%s For the key's history, run: %s", text, a.suggest("show", kind, key))
-		}
-	})
 }

@@ -37,6 +37,10 @@ func (f *pageFlags) addToQuery(cmd *cobra.Command, query url.Values) error {
 	return nil
 }
 
+func (a *app) noteIndexBehind() {
+	a.notef("The server's index is still catching up with the log, so the list may be out of date.")
+}
+
 // pagedTable prints the pages of a list as they come.
 type pagedTable struct {
 	*app
@@ -47,7 +51,7 @@ type pagedTable struct {
 
 func (t *pagedTable) print(rows [][]string, nextCursor string, catchingUp bool) {
 	if catchingUp {
-		t.notef("The server's index is still catching up with the log, so the list may be out of date.")
+		t.noteIndexBehind()
 	}
 	if len(rows) > 0 {
 		t.begun = true
@@ -55,7 +59,7 @@ func (t *pagedTable) print(rows [][]string, nextCursor string, catchingUp bool) 
 	}
 	switch {
 	case nextCursor != "" && !t.all:
-		t.notef("There are more. Add --all, or --cursor %s for the next page.", terminal.Word(nextCursor))
+		t.notef("There are more. Add --all, or for the next page, run: %s", t.suggestAgain("--cursor", nextCursor))
 	case nextCursor == "" && !t.begun:
 		t.notef("No %s matches.", t.noun)
 	}

@@ -1,6 +1,8 @@
 package main
 
 import (
+	"time"
+
 	"github.com/spf13/cobra"
 
 	"github.com/unless/unless/action"
@@ -22,15 +24,25 @@ func (a *app) rescheduleCommand() *cobra.Command {
 			if request.At, request.After, err = when.when(); err != nil {
 				return err
 			}
+			if isPast(request.At) {
+				a.notef("Warning: %s (%s) is in the past, so the action would fire at once, and could not be moved again.",
+					instant(request.At), relative(request.At))
+				if err := a.confirm(cmd.Context()); err != nil {
+					return err
+				}
+			}
 			result, err := client.Post[wire.Result](cmd.Context(), a.client, "v1/reschedule", request)
 			return a.answerFor(request.Kind, request.Key, result, err, advice{
-				action.NotFound:  "No action is waiting; schedule a new one.",
-				action.TooLate:   "It has fired; schedule a new one.",
+				action.NotFound:  noneWaiting(request.ID),
+				action.TooLate:   "It has fired, so it cannot be moved.",
 				action.Duplicate: "It was not moved, as another action of the key has that fire time.",
 			})
 		}),
 	}
 	when.addTo(cmd)
 	cmd.Flags().StringVar(&request.ID, "id", "", "the action, if the key has several that are waiting")
+	a.addYesFlag(cmd, "moving an action into the past")
 	return cmd
 }
+
+func isPast(at time.Time) bool { return !at.IsZero() && at.Before(time.Now()) }

@@ -118,6 +118,7 @@ func (a *app) declare(ctx context.Context, request wire.ScheduleRequest) error {
 		case result.Series != nil && result.Series.State == action.SeriesStatePaused:
 			a.notef("It stays paused until you run: %s", a.suggest("resume", request.Kind, request.Key))
 		}
+		a.noteScheduled(ctx, request, result)
 	})
 }
 
@@ -147,7 +148,12 @@ func (a *app) schedule(cmd *cobra.Command, request wire.ScheduleRequest) error {
 			a.notef("Nothing was scheduled: the stamp is older than what the key remembers. To schedule anyway, leave out --issued-at.")
 		case action.Cancelled:
 			a.notef("It will not run: a cancel or a later schedule overtook it. To see which, run: %s", a.suggest("show", request.Kind, request.Key))
+		case action.Scheduled:
+			if isPast(request.At) {
+				a.notef("Warning: %s is in the past, so the action fires at once.", instant(request.At))
+			}
 		}
+		a.noteScheduled(cmd.Context(), request, result)
 	})
 }
 

@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"context"
 	"encoding/json"
 	"slices"
 	"strconv"
@@ -11,7 +12,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/unless/unless/action"
-	"github.com/unless/unless/cmd/unless/internal/client"
 	"github.com/unless/unless/cmd/unless/internal/terminal"
 	"github.com/unless/unless/internal/api/wire"
 )
@@ -26,20 +26,42 @@ func (a *app) showCommand() *cobra.Command {
 		Args:              takes("KIND", "KEY"),
 		ValidArgsFunction: a.completeKindAndKey,
 		RunE: a.remote(func(cmd *cobra.Command, args []string) error {
-			kind, key := args[0], args[1]
-			timeline, err := client.Get[wire.Timeline](cmd.Context(), a.client, "v1/timeline", query("kind", kind, "key", key))
-			if err != nil {
-				return err
-			}
-			if len(timeline.Actions)+len(timeline.Events)+len(timeline.Skips) > 0 || timeline.Series != nil {
-				return a.answer(timeline, "", func() { a.printTimeline(kind, key, timeline) })
-			}
-			return a.answer(timeline, action.NotFound, func() {
-				a.printOutcome(action.NotFound, kind, key, nil)
-				a.notef("Nothing is on record, or its retention has ended. For the kind's keys, run: %s", a.suggest("list", kind))
-			})
+			return a.show(cmd.Context(), args[0], args[1])
 		}),
 	}
+}
+
+func (a *app) show(ctx context.Context, kind, key string) error {
+	timeline, err := a.getTimeline(ctx, kind, key)
+	if err != nil {
+		return err
+	}
+	// A key may begin or end with a space, so the key as typed comes first.
+	if trimmed := strings.TrimSpace(key); isBlank(timeline) && trimmed != key && trimmed != "" {
+		if timeline, err = a.getTimeline(ctx, kind, trimmed); err != nil {
+			return err
+		}
+		if !isBlank(timeline) {
+			a.notef("Nothing is on record for %s, so this is the key without the white space around it.", terminal.Word(key))
+			key = trimmed
+		}
+	}
+	if isBlank(timeline) {
+		return a.answer(timeline, action.NotFound, func() {
+			a.printOutcome(action.NotFound, kind, key, nil)
+			a.notef("Nothing is on record, or its retention has ended. For the kind's keys, run: %s", a.suggest("list", kind))
+		})
+	}
+	return a.answer(timeline, "", func() {
+		a.printTimeline(kind, key, timeline)
+		if slices.ContainsFunc(timeline.Actions, func(shown wire.Action) bool { return shown.State.Live() || shown.State.Parked() }) {
+			a.noteKind(kind, timeline.Handled, timeline.Paused)
+		}
+	})
+}
+
+func isBlank(timeline wire.Timeline) bool {
+	return len(timeline.Actions)+len(timeline.Events)+len(timeline.Skips) == 0 && timeline.Series == nil
 }
 
 func (a *app) printTimeline(kind, key string, timeline wire.Timeline) {
@@ -47,10 +69,11 @@ func (a *app) printTimeline(kind, key string, timeline wire.Timeline) {
 	a.printSeries(timeline.Series, timeline.Skips)
 	// Ids are long, so the history calls actions by number.
 	numbers := map[string]string{"": ""}
+	due := map[string]time.Time{}
 	for i, shown := range timeline.Actions {
-		numbers[shown.ID] = "#" + strconv.Itoa(i+1)
+		numbers[shown.ID], due[shown.ID] = "#"+strconv.Itoa(i+1), shown.DueAt
 		a.printf("")
-		a.printf("%s %s, due %s (%s)", numbers[shown.ID], stateCell(shown), instant(shown.DueAt), relative(shown.DueAt))
+		a.printf("%s %s, due %s", numbers[shown.ID], stateCell(shown), describeDue(shown))
 		terminal.Table(a.stdout, details(shown))
 	}
 	var rows [][]string
@@ -59,7 +82,7 @@ func (a *app) printTimeline(kind, key string, timeline wire.Timeline) {
 		if !remembered {
 			number = event.ActionID
 		}
-		rows = append(rows, []string{"", preciseInstant(event.At), number, string(event.Type), explain(event)})
+		rows = append(rows, []string{"", preciseInstant(event.At), number, string(event.Type), explain(event, due[event.ActionID])})
 	}
 	a.printf("")
 	a.printf("History")
@@ -89,7 +112,7 @@ func (a *app) printSeries(series *wire.Series, skips []time.Time) {
 func details(shown wire.Action) [][]string {
 	rows := [][]string{{"", "id", shown.ID}, {"", "business key", shown.BusinessKey}}
 	rows = append(rows, labelRows(shown.Tenant, shown.Tags)...)
-	if !shown.NextAt.IsZero() {
+	if !shown.NextAt.IsZero() && shown.State.Live() {
 		rows = append(rows, []string{"", "next attempt", instant(shown.NextAt) + " (" + relative(shown.NextAt) + ")"})
 	}
 	if !shown.SnoozedSince.IsZero() {
@@ -98,7 +121,9 @@ func details(shown wire.Action) [][]string {
 	if shown.SnoozeCause != "" {
 		rows = append(rows, []string{"", "snooze cause", shown.SnoozeCause})
 	}
-	if shown.LastError != "" {
+	if shown.LastError != "" && recovered(shown) {
+		rows = append(rows, []string{"", "recovered from", shown.LastError})
+	} else if shown.LastError != "" {
 		rows = append(rows, []string{"", "last error", shown.LastError})
 	}
 	return append(rows, payloadRows(shown.Payload, shown.Encrypted)...)
@@ -141,8 +166,19 @@ func compact(payload json.RawMessage) string {
 	return out.String()
 }
 
-// explain says in words what an event has beyond its type.
-func explain(event wire.Event) string {
+// stampMatters reports whether an event cannot be understood without the stamp of its command. A cancel that changed
+// nothing is judged by its stamp alone, and so is one that arrives after the fire time, however small the gap.
+func stampMatters(event wire.Event, dueAt time.Time) bool {
+	return event.Type == action.CancelRecorded || event.At.Sub(event.IssuedAt).Abs() >= time.Second || beatFireTime(event, dueAt)
+}
+
+func beatFireTime(event wire.Event, dueAt time.Time) bool {
+	byCancel := event.Type == action.TaskCancelled || event.Type == action.TaskStopRequested || event.Type == action.CompensationRequested
+	return byCancel && !event.IssuedAt.IsZero() && event.IssuedAt.Before(dueAt) && !event.At.Before(dueAt)
+}
+
+// explain says in words what an event has beyond its type. The action's fire time is zero if it is not known.
+func explain(event wire.Event, dueAt time.Time) string {
 	var parts phrases
 	add := parts.add
 	if rule := event.Recurrence; rule != nil {
@@ -161,7 +197,8 @@ func explain(event wire.Event) string {
 	add(event.StartWithin != 0, "start within %s", event.StartWithin)
 	add(event.GiveUpAfter != 0, "give up after %s", event.GiveUpAfter)
 	add(event.MaxWait != 0, "max wait %s", event.MaxWait)
-	add(!event.IssuedAt.IsZero() && event.At.Sub(event.IssuedAt).Abs().Seconds() >= 1, "issued %s", preciseInstant(event.IssuedAt))
+	add(!event.IssuedAt.IsZero() && stampMatters(event, dueAt), "issued %s", preciseInstant(event.IssuedAt))
+	add(beatFireTime(event, dueAt), "before the fire time")
 	add(event.Attempt != 0, "attempt %d", event.Attempt)
 	add(event.Force, "forced")
 	add(event.Seal, "sealed")

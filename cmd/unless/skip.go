@@ -58,6 +58,7 @@ func (a *app) skip(ctx context.Context, request wire.SkipRequest) error {
 		switch {
 		case result.Outcome == action.TooLate:
 			a.notef("It has fired. For the key's history, run: %s", show)
+			a.offerStop(wire.Result{Outcome: result.Outcome, Action: result.Action})
 		case result.Outcome != action.NotFound:
 		case request.At.IsZero():
 			a.notef("The key has no series with an occurrence to come. For its history, run: %s", show)

@@ -31,7 +31,7 @@ On a series it changes one occurrence. To change them all, schedule the series a
 			}
 			result, err := client.Post[wire.Result](cmd.Context(), a.client, "v1/update", request)
 			return a.answerFor(request.Kind, request.Key, result, err, advice{
-				action.NotFound: "No action is waiting; schedule a new one.",
+				action.NotFound: noneWaiting(request.ID),
 				action.TooLate:  "It has started, with the old payload.",
 			})
 		}),

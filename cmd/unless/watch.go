@@ -95,7 +95,7 @@ func (w *watch) follow(ctx context.Context, query url.Values) error {
 		}
 		if !w.asJSON {
 			w.printf("%s", strings.TrimRight(fmt.Sprintf("%s  %-21s  %s %s  %s",
-				preciseInstant(event.At), event.Type, event.Kind, terminal.Word(event.Key), explain(event.Event)), " "))
+				preciseInstant(event.At), event.Type, event.Kind, terminal.Word(event.Key), explain(event.Event, time.Time{})), " "))
 		} else if err := w.printJSON(event); err != nil {
 			return err
 		}

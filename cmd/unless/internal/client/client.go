@@ -92,12 +92,23 @@ func call[Answer any](ctx context.Context, c *Client, method, route string, quer
 	defer stream.Close()
 	data, err := io.ReadAll(io.LimitReader(stream, maxAnswerBytes))
 	if err != nil {
-		return answer, fmt.Errorf("%w at %s: %w", ErrNoAnswer, c.base, err)
+		return answer, fmt.Errorf("%w at %s: %w", ErrNoAnswer, c.base, inWords(err))
 	}
 	if err := json.Unmarshal(data, &answer); err != nil {
 		return answer, fmt.Errorf("%w: %s sent other JSON: %w", ErrNotUnless, c.base, err)
 	}
 	return answer, nil
+}
+
+// inWords replaces the errors whose own texts mean nothing to a person.
+func inWords(err error) error {
+	switch {
+	case errors.Is(err, context.DeadlineExceeded):
+		return errors.New("it was silent for a minute")
+	case errors.Is(err, io.EOF), errors.Is(err, io.ErrUnexpectedEOF):
+		return errors.New("it closed the connection")
+	}
+	return err
 }
 
 // open returns the body of a 200 that has the accepted type.
@@ -122,7 +133,7 @@ func (c *Client) open(ctx context.Context, method, route string, query url.Value
 	} else if _, distrusted := errors.AsType[*tls.CertificateVerificationError](err); distrusted {
 		return nil, fmt.Errorf("%w at %s: %w", ErrDistrusted, c.base, err)
 	} else if err != nil {
-		return nil, fmt.Errorf("%w at %s: %w", ErrNoAnswer, c.base, err)
+		return nil, fmt.Errorf("%w at %s: %w", ErrNoAnswer, c.base, inWords(err))
 	}
 	contentType := response.Header.Get("Content-Type")
 	if response.StatusCode == http.StatusOK && strings.HasPrefix(contentType, accept) {

@@ -1,0 +1,138 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/cmd/unless/internal/client"
+	"github.com/unless/unless/cmd/unless/internal/terminal"
+	"github.com/unless/unless/internal/api/wire"
+)
+
+// adviceTimeout bounds a request that only serves a note, so that it cannot hold a command up.
+const adviceTimeout = 3 * time.Second
+
+// suggest returns a command that can be pasted into a shell. The command may have flags, whose values are quoted already.
+func (a *app) suggest(command string, args ...string) string {
+	name, flags, _ := strings.Cut(command+a.serverFlag(), " ")
+	words := []string{"unless", name, quote(args), flags}
+	if slices.ContainsFunc(args, func(arg string) bool { return strings.HasPrefix(arg, "-") }) {
+		words = []string{"unless", name, flags, "--", quote(args)}
+	}
+	return strings.Join(slices.DeleteFunc(words, func(word string) bool { return word == "" }), " ")
+}
+
+// suggestAgain returns the command that is running, with more flags.
+func (a *app) suggestAgain(flags ...string) string {
+	end := len(a.args)
+	if set := a.command.Flags(); set.ArgsLenAtDash() >= 0 {
+		end -= set.NArg() - set.ArgsLenAtDash() + 1
+	}
+	line := "unless " + quote(slices.Concat(a.args[:end], flags))
+	if a.server == "" {
+		line += a.serverFlag()
+	}
+	return strings.TrimSpace(line + " " + quote(a.args[end:]))
+}
+
+// serverFlag also names a server that came from the environment. The variable may have been set
+// for one command alone, and the next would then act on another server.
+func (a *app) serverFlag() string {
+	if server := cmp.Or(a.server, os.Getenv("UNLESS_SERVER")); server != "" {
+		return " --server " + terminal.Word(server)
+	}
+	return ""
+}
+
+func quote(args []string) string {
+	words := make([]string, len(args))
+	for i, arg := range args {
+		words[i] = terminal.Word(arg)
+	}
+	return strings.Join(words, " ")
+}
+
+// advice explains the outcomes that leave a command undone.
+type advice map[action.Outcome]string
+
+// answerFor ends a command about one action of a key.
+func (a *app) answerFor(kind, key string, result wire.Result, err error, advice advice) error {
+	if err != nil {
+		return a.aboutKey(err, kind, key)
+	}
+	return a.answer(result, result.Outcome, func() {
+		a.printOutcome(result.Outcome, kind, key, result.Action)
+		if text := advice[result.Outcome]; text != "" {
+			a.notef("%s For the key's history, run: %s", text, a.suggest("show", kind, key))
+		}
+		a.offerStop(result)
+	})
+}
+
+// noneWaiting explains a not_found. An id that is gone says nothing of the action that may have replaced it.
+func noneWaiting(id string) string {
+	if id != "" {
+		return "No waiting action has that id. Another may have replaced it."
+	}
+	return "No action is waiting; schedule a new one."
+}
+
+// offerStop gives the command that stops an action for which another came too late, if there is one.
+func (a *app) offerStop(result wire.Result) {
+	late := result.Action
+	if result.Outcome != action.TooLate || late == nil {
+		return
+	}
+	var text string
+	switch {
+	case late.State == action.StateWaiting:
+		text = "Its fire time has passed, but it has not started, so it can still be stopped. To do so"
+	case late.State == action.StateRetrying:
+		text = "It waits for another attempt, so it can still be stopped. To do so"
+	case late.State == action.StateStarted:
+		text = "It is running, and a webhook's request may have arrived already. To stop it anyway"
+	case late.State.Parked():
+		text = "It is parked, and runs again only if it is retried. To give it up"
+	default:
+		return
+	}
+	a.notef("%s, run: %s", text, a.suggest("cancel --force --id "+terminal.Word(late.ID), late.Kind, late.Key))
+}
+
+func (a *app) noteStopped(outcomes tally) {
+	if outcomes[action.Stopping] > 0 && !a.asJSON {
+		a.notef("A stop does not take back what an attempt has sent: a webhook's request may have arrived.")
+	}
+}
+
+func (a *app) getTimeline(ctx context.Context, kind, key string) (wire.Timeline, error) {
+	return client.Get[wire.Timeline](ctx, a.client, "v1/timeline", query("kind", kind, "key", key))
+}
+
+// noteScheduled says what would keep a new action from starting. Only the timeline tells of a pause,
+// and a token that may not read it still learns from the answer whether the kind is handled.
+func (a *app) noteScheduled(ctx context.Context, request wire.ScheduleRequest, result wire.ScheduleResult) {
+	if result.Action == nil || !result.Action.State.Live() {
+		return
+	}
+	ctx, cancel := context.WithTimeout(ctx, adviceTimeout)
+	defer cancel()
+	timeline, _ := a.getTimeline(ctx, request.Kind, request.Key)
+	a.noteKind(request.Kind, cmp.Or(timeline.Handled, result.Handled), timeline.Paused)
+}
+
+// noteKind says why a kind's actions do not start. A nil handled is unknown.
+func (a *app) noteKind(kind string, handled *bool, paused bool) {
+	if handled != nil && !*handled {
+		a.notef("No process handles %s, so its actions wait until one does. Check the name, start its worker, "+
+			"or restart the server with --webhook %[1]s=URL or --pull %[1]s.", kind)
+	}
+	if paused {
+		a.notef("The kind %s is paused, so its actions wait until you run: %s", kind, a.suggest("resume", kind))
+	}
+}

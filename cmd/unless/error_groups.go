@@ -1,0 +1,83 @@
+package main
+
+import (
+	"context"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/cmd/unless/internal/client"
+	"github.com/unless/unless/internal/api/wire"
+)
+
+// failingStates are those in which an action's last error is its present trouble.
+func failingStates() []action.State {
+	return append([]action.State{action.StateRetrying}, parkedStates()...)
+}
+
+func (a *app) errorsCommand() *cobra.Command {
+	var by filter
+	cmd := &cobra.Command{
+		Use:   "errors [KIND]",
+		Short: "Group the failed and retrying actions by their error",
+		Long: `Group the failed and retrying actions by their error, the largest group first.
+
+Errors that differ only in keys, ids or numbers are one group. Give a group's id
+to list, retry or cancel with --error.`,
+		Example:           "  unless errors\n  unless errors expire --state failed",
+		Args:              cobra.MatchAll(cobra.MaximumNArgs(1), func(_ *cobra.Command, args []string) error { return by.takeKind(args) }),
+		ValidArgsFunction: a.completeKind,
+		RunE: a.remote(func(cmd *cobra.Command, _ []string) error {
+			groups, err := client.Get[wire.ErrorGroups](cmd.Context(), a.client, "v1/errors", by.query())
+			if err != nil {
+				return err
+			}
+			return a.answer(groups, "", func() { a.printErrorGroups(by, groups) })
+		}),
+	}
+	a.addFilterFlags(cmd, &by, failingStates())
+	return cmd
+}
+
+func (a *app) printErrorGroups(by filter, groups wire.ErrorGroups) {
+	if groups.CatchingUp {
+		a.noteIndexBehind()
+	}
+	if len(groups.Groups) == 0 {
+		a.notef("No failed or retrying action matches.")
+		return
+	}
+	for _, group := range groups.Groups {
+		var states phrases
+		for _, state := range failingStates() {
+			states.add(group.States[state] > 0, "%d %s", group.States[state], state)
+		}
+		a.printf("%s of %s (%s), error %s", count(group.Count, "action"), group.Kind, &states, group.ID)
+		for line := range strings.Lines(group.Error) {
+			a.printf("  %s", strings.TrimRight(line, "\r\n"))
+		}
+		a.printf("")
+	}
+	if groups.Others > 0 {
+		a.printf("Other errors: %s. To see them, give a narrower filter.", count(groups.Others, "action"))
+	}
+	if groups.Partial {
+		a.notef("There were too many actions to look at, so there are more than these counts say.")
+	}
+	first := groups.Groups[0]
+	by.kind, by.errorID = first.Kind, first.ID
+	retry := "retry"
+	if first.States[action.StateRetrying] > 0 || len(by.states) > 0 && !by.states[0].Parked() {
+		retry += " --now"
+	}
+	a.notef("To list the first group, run: %s", a.suggest("list "+by.flags()))
+	a.notef("To retry it, run: %s", a.suggest(retry+" "+by.flags()))
+}
+
+// requireErrorGroups refuses a server from before error groups and superseded actions. It would mark
+// no action as superseded, so a retry would reach those that it was told to leave out.
+func (a *app) requireErrorGroups(ctx context.Context, kind string) error {
+	_, err := client.Get[wire.ErrorGroups](ctx, a.client, "v1/errors", query("kind", kind))
+	return err
+}
