@@ -3,6 +3,7 @@
 package main
 
 import (
+	"fmt"
 	"net/http"
 	"os"
 	"os/exec"
@@ -21,7 +22,7 @@ var printedCommand = regexp.MustCompile(`(?m)(?:run|add --force): (unless .*)$`)
 func (s *instance) follow(told *process, word string, code int, texts ...string) *process {
 	s.t.Helper()
 	s.awaitIndex()
-	for _, found := range printedCommand.FindAllStringSubmatch(told.stderr.String(), -1) {
+	for _, found := range printedCommand.FindAllStringSubmatch(told.output(), -1) {
 		if strings.HasPrefix(found[1], "unless "+word+" ") {
 			env := []string{"PATH=" + filepath.Dir(binary), "LC_ALL=C.UTF-8", "UNLESS_SERVER=" + refusingAddress(s.t), "UNLESS_TOKEN=" + s.token}
 			return launchProgram(s.t, lookPath(s.t, "bash"), env, "", "--norc", "-c", found[1]).expect(code, texts...)
@@ -55,12 +56,15 @@ func TestPrintedCommandsWorkInAShell(t *testing.T) {
 				w.Header().Set("Retry-After", "3000")
 				w.WriteHeader(http.StatusServiceUnavailable)
 			}).URL+"\"\n")
-			s := serve(t, []string{"UNLESS_TOKEN=" + strings.Repeat("hunter2-", 4)}, "--sync", "interval", "--config", slow,
+			s := serve(t, []string{"UNLESS_TOKEN=hunter2"}, "--sync", "interval", "--config", slow,
 				"--webhook", "held="+hook, "--webhook", "gone="+answering(t, http.StatusGone))
+			s.token = "hunter2"
 
 			paused := s.do("pause held", 0)
 			lacks(t, paused.output(), "hunter2")
 			s.follow(paused, "resume", 0, "resumed: held")
+			s.do("pause held", 0)
+			s.follow(s.do("stats", 0), "resume", 0, "resumed: held")
 			s.do("pause held", 0)
 			for _, line := range []string{"cancel", "reschedule --after 1h"} {
 				s.on("held", key, "schedule --after 0s", 0, "held is paused")
@@ -113,6 +117,22 @@ func TestPrintedCommandsWorkInAShell(t *testing.T) {
 				s.follow(started, "operation", 0, "done: ")
 			}
 		})
+	}
+}
+
+func TestAdviceAfterAnUnknownOutcomeNamesOnlyFlagsThatWork(t *testing.T) {
+	t.Parallel()
+	unsure := handle(t, func(w http.ResponseWriter, _ *http.Request) {
+		w.WriteHeader(http.StatusGatewayTimeout)
+		fmt.Fprint(w, `{"code":"unknown_outcome","detail":"no answer","id":"made","issued_at":"2026-01-01T00:00:00Z"}`)
+	})
+	for line, want := range map[string]string{
+		"schedule a k --after 1h":   "with --issued-at 2026-01-01T00:00:00Z --id made.",
+		"schedule a k --every 1h":   "with --issued-at 2026-01-01T00:00:00Z.",
+		"reschedule a k --after 1h": "run: unless show a k",
+		"erase a k":                 "run: unless show a k",
+	} {
+		launch(t, []string{"UNLESS_SERVER=" + unsure.URL}, "", strings.Fields(line)...).expect(1, want)
 	}
 }
 

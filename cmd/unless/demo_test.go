@@ -11,6 +11,7 @@ import (
 func TestAFirstActionFiresOnAPlainServer(t *testing.T) {
 	t.Parallel()
 	s := serve(t, nil)
+	s.do("stats", 0, "run: unless schedule unless-demo first --after 5s")
 	s.do("schedule expire first --after 0s", 0)
 	s.follow(s.process, "schedule", 0, "scheduled: unless-demo first")
 	s.awaitState(demoKind, "first", action.StateCompleted)

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -113,12 +114,14 @@ func hintFor(err error) string {
 // aboutKey adds what to do after a command about one key has failed.
 func (a *app) aboutKey(err error, kind, key string) error {
 	problem, _ := errors.AsType[*wire.Problem](err)
+	// The server names a stamp for every command, but only these can be given one for a single key.
+	takesStamp := slices.Contains([]string{"schedule", "cancel", "skip"}, a.command.Name())
 	switch {
 	case problem != nil && problem.Field == "id":
 		return withHint(err, "Give --id. For the ids, run: %s", a.suggest("show", kind, key))
-	case problem != nil && !problem.IssuedAt.IsZero():
+	case problem != nil && !problem.IssuedAt.IsZero() && takesStamp:
 		repeat := "--issued-at " + problem.IssuedAt.Format(time.RFC3339Nano)
-		if problem.ID != "" {
+		if problem.ID != "" && firstGiven(a.command, "cron", "every") == "" {
 			repeat += " --id " + terminal.Word(problem.ID)
 		}
 		return withHint(err, "It is safe to repeat the command with %s.", repeat)

@@ -165,13 +165,7 @@ func serve(t *testing.T, env []string, args ...string) *instance {
 	p := launchServer(t, env, append([]string{"--shards", "1"}, args...)...)
 	p.await("listening on ")
 	url := strings.TrimSpace(strings.TrimPrefix(p.stdout.String(), "listening on "))
-	s := &instance{process: p, url: url, env: append([]string{"UNLESS_SERVER=" + url}, env...)}
-	for _, variable := range env {
-		if token, isToken := strings.CutPrefix(variable, "UNLESS_TOKEN="); isToken {
-			s.token = token
-		}
-	}
-	return s
+	return &instance{process: p, url: url, env: append([]string{"UNLESS_SERVER=" + url}, env...)}
 }
 
 // run starts a command that talks to this server.

@@ -3,6 +3,7 @@ package main
 import (
 	"cmp"
 	"fmt"
+	"maps"
 	"slices"
 	"strconv"
 	"strings"
@@ -46,6 +47,10 @@ func (a *app) noteUnknownKind() {
 	a.notef("There are no actions of that kind. For the kinds, run: %s", a.suggest("stats"))
 }
 
+func hasActions(kind wire.KindStats) bool {
+	return slices.ContainsFunc(slices.Collect(maps.Values(kind.Counts)), func(n int) bool { return n > 0 })
+}
+
 func (a *app) printStats(stats wire.Stats, otherKinds bool) {
 	switch {
 	case stats.CatchingUp:
@@ -54,7 +59,10 @@ func (a *app) printStats(stats wire.Stats, otherKinds bool) {
 	case otherKinds:
 		a.noteUnknownKind()
 	default:
-		a.notef("There are no actions. To make one, run: %s --after 1m", a.suggest("schedule", "demo", "first"))
+		a.notef("There are no actions, and no process handles any kind. Start a worker, or restart the server with --webhook or --pull.")
+	}
+	if len(stats.Kinds) == 1 && stats.Kinds[0].Kind == demoKind && !hasActions(stats.Kinds[0]) && !stats.CatchingUp {
+		a.notef("To see a first action fire, run: %s", a.firstAction())
 	}
 	if len(stats.Kinds) == 0 {
 		return
@@ -116,7 +124,7 @@ func (a *app) printAdvice(kind wire.KindStats) {
 	case "paused":
 		a.printf("Paused: %s starts nothing. To resume it, run: %s", kind.Kind, a.suggest("resume", kind.Kind))
 	case "failing":
-		a.printf("Failing: most of the latest attempts of %s failed. For the errors, run: %s --state retrying,failed,compensation_failed", kind.Kind, a.suggest("list", kind.Kind))
+		a.printf("Failing: most of the latest attempts of %s failed. For the errors, run: %s", kind.Kind, a.suggest("errors", kind.Kind))
 	case "falling_behind":
 		a.printf("Falling behind: each second, %.1f actions of %s fall due and %.1f start. Add workers, or raise its limits.", kind.ArrivalRate, kind.Kind, kind.DrainRate)
 	}
