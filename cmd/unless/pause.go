@@ -76,11 +76,8 @@ func (a *app) switchSeries(ctx context.Context, name, kind, key string) error {
 // checkKind points out a slip of the finger: any name can be paused, while the kind that was meant runs on.
 func (a *app) checkKind(ctx context.Context, name string) {
 	stats, err := client.Get[wire.Stats](ctx, a.client, "v1/stats", nil)
-	// A paused kind is listed for that reason alone.
-	inUse := func(kind wire.KindStats) bool {
-		return kind.Kind == name && (hasActions(kind) || kind.Handled != nil && *kind.Handled)
-	}
-	if err == nil && !stats.CatchingUp && !slices.ContainsFunc(stats.Kinds, inUse) {
+	meant := func(kind wire.KindStats) bool { return kind.Kind == name && inUse(kind) }
+	if err == nil && !stats.CatchingUp && !slices.ContainsFunc(stats.Kinds, meant) {
 		a.noteUnknownKind()
 	}
 }

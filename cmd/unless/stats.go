@@ -37,6 +37,9 @@ func (a *app) statsCommand() *cobra.Command {
 					a.printf("Trouble: %s", trouble.Detail)
 				}
 				a.printStats(stats, others)
+				if len(args) == 1 && len(stats.Kinds) == 1 && !stats.CatchingUp && !inUse(stats.Kinds[0]) {
+					a.noteUnknownKind()
+				}
 				a.printStorage(stats.Storage)
 			})
 		}),
@@ -46,6 +49,9 @@ func (a *app) statsCommand() *cobra.Command {
 func (a *app) noteUnknownKind() {
 	a.notef("There are no actions of that kind. For the kinds, run: %s", a.suggest("stats"))
 }
+
+// inUse is false for a kind that is listed only because it is paused, as a misspelt one may be.
+func inUse(kind wire.KindStats) bool { return hasActions(kind) || kind.Handled != nil && *kind.Handled }
 
 func hasActions(kind wire.KindStats) bool {
 	return slices.ContainsFunc(slices.Collect(maps.Values(kind.Counts)), func(n int) bool { return n > 0 })
