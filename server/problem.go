@@ -32,7 +32,8 @@ func unavailable(format string, args ...any) error {
 }
 
 // plainWords rewords what Go and the libraries say in a chain of errors.
-var plainWords = strings.NewReplacer("unless: ", "", context.DeadlineExceeded.Error(), "the broker did not answer in time")
+var plainWords = strings.NewReplacer("unless: ", "", context.DeadlineExceeded.Error(), "timed out",
+	nats.ErrConnectionClosed.Error(), "the connection to the broker is closed for good")
 
 func problemOf(err error) *wire.Problem {
 	if problem, ok := errors.AsType[*wire.Problem](err); ok {
@@ -54,9 +55,9 @@ func problemOf(err error) *wire.Problem {
 		return newProblem(http.StatusInsufficientStorage, wire.CodeStorageFull, "%s", detail)
 	case errors.Is(err, context.DeadlineExceeded):
 		return newProblem(http.StatusServiceUnavailable, wire.CodeUnavailable,
-			"the broker did not answer in time; check that NATS is running and that this server can reach it, then try again")
+			"the broker did not answer in time; check that NATS is running and that this server can reach it, then try again (%s)", detail)
 	case errors.Is(err, nats.ErrConnectionClosed):
-		return newProblem(http.StatusServiceUnavailable, wire.CodeUnavailable, "the connection to the broker is closed for good; check the broker, then restart this server")
+		return newProblem(http.StatusServiceUnavailable, wire.CodeUnavailable, "%s; check the broker, then restart this server", detail)
 	case errors.Is(err, context.Canceled):
 		return newProblem(http.StatusServiceUnavailable, wire.CodeUnavailable, "the request was stopped before it had an answer; try again")
 	case errors.Is(err, index.ErrRebuilding):

@@ -1,14 +1,18 @@
 package server
 
 import (
-	"context"
-	"fmt"
 	"io"
 	"net/http"
 	"strings"
 	"testing"
+	"time"
 
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/unless/unless/embedded"
 	"github.com/unless/unless/internal/test/testkit"
+	"github.com/unless/unless/scheduler"
 )
 
 func TestABrowserGetsAProblemAsAPage(t *testing.T) {
@@ -34,8 +38,16 @@ func TestABrowserGetsAProblemAsAPage(t *testing.T) {
 	}
 }
 
-func TestATimeoutIsExplainedWithoutGosWordsForIt(t *testing.T) {
+func TestABrokerThatIsAwayIsNamedInPlainWords(t *testing.T) {
 	t.Parallel()
-	detail := problemOf(fmt.Errorf("unless: read the key: %w", context.DeadlineExceeded)).Detail
-	equal(t, detail, strings.Contains(detail, "broker") && !strings.Contains(detail, "context"), true)
+	broker := testkit.Broker(t, embedded.Config{Listen: "127.0.0.1:0"})
+	conn := testkit.Must(nats.Connect(broker.URL()))(t)
+	t.Cleanup(conn.Close)
+	s := testkit.Scheduler(t, testkit.Must(jetstream.New(conn))(t), scheduler.Config{Shards: 1})
+	r := serve(t, s, Config{}, atRoot)
+	r.stop()
+	r.server.readTimeout = 200 * time.Millisecond
+	testkit.Check(t, broker.Close())
+	detail := r.refused(r.do(http.MethodGet, "/v1/timeline?kind=k&key=a", ""), http.StatusServiceUnavailable, "", "check that NATS is running").Detail
+	equal(t, detail+" has Go's words", strings.Contains(detail, "context"), false)
 }

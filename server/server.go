@@ -46,7 +46,8 @@ type Config struct {
 	// roles and kinds. With any of them a token is needed, even if Token is empty.
 	Tokens []Token
 	// AllowedHosts has the host names, without a port, that a server with no
-	// token answers to besides localhost and the loopback addresses.
+	// token answers to besides localhost and the loopback addresses. With or without
+	// a token, the dashboard also works at these names behind a proxy that replaces the Host.
 	AllowedHosts []string
 	// Kinds are shown in the stats and the dashboard even while they have no action.
 	Kinds []string

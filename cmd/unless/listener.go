@@ -38,7 +38,7 @@ func (f *httpFlags) addTo(cmd *cobra.Command) {
 	flags.StringVar(&f.address, "listen", defaultAddress, "the `host:port` of the API and the dashboard; port 0 picks a free one")
 	flags.StringVar(&f.certFile, "tls-cert", "", "serve HTTPS with the certificate in this `file`")
 	flags.StringVar(&f.keyFile, "tls-key", "", "the `file` with the key of --tls-cert")
-	flags.StringArrayVar(&f.allowedHosts, "allow-host", nil, "a host `name` to answer to without a token, besides loopback; may be repeated")
+	flags.StringArrayVar(&f.allowedHosts, "allow-host", nil, "a host `name` to answer to without a token, besides loopback, or that of a proxy in front; may be repeated")
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 }
 
