@@ -36,48 +36,37 @@ const (
 	// A backlog that is younger than settledAfter is the usual wait for a worker, and too young to measure.
 	settledAfter = 2 * time.Second
 	// stalledAfter is how old a backlog from which nothing starts must be to count as falling behind.
-	stalledAfter   = 30 * time.Second
-	endlessSnooze  = 10 * time.Minute
-	judgedAttempts = 10
+	stalledAfter  = 30 * time.Second
+	endlessSnooze = 10 * time.Minute
 	// A backlog shrinks only if arrivals are below this share of the drain rate. Any closer is within the error of the rates.
 	shrinkingBelow = 0.95
 )
 
 // activity is what has lately happened to a kind's attempts.
-type activity struct{ arrivals, starts, completions, failures meter }
+type activity struct {
+	arrivals, starts, completions, failures meter
+	endings                                 endings
+}
 
-func (a *activity) note(event action.Event) {
+func (a *activity) note(key keyHash, event action.Event) {
 	switch {
 	case event.Type == action.TaskStarted || event.Type == action.CompensationStarted:
 		a.starts.add(event.At)
 	case rules.Succeeded(event):
 		a.completions.add(event.At)
+		a.endings.add(ending{key: key, at: event.At})
 	case rules.Failed(event):
 		a.failures.add(event.At)
+		a.endings.add(ending{key: key, at: event.At, failed: true})
+	case event.Type == action.TimelineErased:
+		a.endings.erase(key)
 	}
-}
-
-// mostlyFailed judges the latest attempts however old they are, as retries may be hours apart.
-func (a *activity) mostlyFailed() bool {
-	completions, failures := a.completions, a.failures
-	var completed, failed int
-	for completed+failed < judgedAttempts && len(completions)+len(failures) > 0 {
-		second := max(completions.last().Unix(), failures.last().Unix())
-		if completions.last().Unix() == second {
-			completed, completions = completed+completions[0].count, completions[1:]
-		}
-		if failures.last().Unix() == second {
-			failed, failures = failed+failures[0].count, failures[1:]
-		}
-	}
-	return failed > completed
 }
 
 // failing needs something left to mend: an action that has failed, or a latest attempt that just did.
 func (a *activity) failing(f *KindStats, now time.Time) bool {
 	unmended := f.Counts[action.StateFailed] + f.Counts[action.StateCompensationFailed] + max(0, f.Counts[action.StateRetrying]-f.Snoozed)
-	justFailed := now.Sub(a.failures.last()) < longestSilence && !a.failures.last().Before(a.completions.last())
-	return (unmended > 0 || justFailed) && a.mostlyFailed()
+	return a.endings.mostlyFailed() && (unmended > 0 || a.endings[0].failed && now.Sub(a.endings[0].at) < longestSilence)
 }
 
 // judge fills in the rates, the status and the time to drain. Waited is the age of the backlog that is not blocked.

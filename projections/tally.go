@@ -112,7 +112,7 @@ func (t *tally) apply(record eventstore.Record) {
 		}
 	}
 	for _, event := range record.Events {
-		t.activity.note(event)
+		t.activity.note(key, event)
 	}
 }
 
@@ -170,6 +170,7 @@ func (t *tally) advance(now, horizon time.Time) {
 		t.activity.arrivals.add(time.Unix(0, e.at))
 		t.fallDue(e)
 	}
+	t.activity.endings.expire(horizon)
 	for settled := &t.queues[stageSettled]; settled.first() < horizon.UnixNano(); {
 		t.remove((*settled)[0])
 	}

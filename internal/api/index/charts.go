@@ -20,9 +20,8 @@ const (
 	freshUpTo     = 10_000
 	keptPerAction = 10 * time.Microsecond
 
-	countDue = `SELECT
-		(SELECT count(*) FROM actions INDEXED BY by_kind_due WHERE kind = ?1 AND state = 'waiting' AND due > ?2 AND due <= ?3) +
-		(SELECT count(*) FROM actions INDEXED BY by_kind_retry WHERE kind = ?1 AND state = 'retrying' AND next > ?2 AND next <= ?3)`
+	countDue     = `SELECT count(*) FROM actions INDEXED BY by_kind_due WHERE kind = ? AND state = 'waiting' AND due > ? AND due <= ?`
+	countRetries = `SELECT count(*) FROM actions INDEXED BY by_kind_retry WHERE kind = ? AND state = 'retrying' AND next > ? AND next <= ?`
 )
 
 // Histogram has one count for each bound, which is included, and one for all beyond.
@@ -129,7 +128,7 @@ func (x *Index) DueNext(ctx context.Context, kind string) (Histogram, error) {
 	due := newHistogram(time.Minute, 10*time.Minute, time.Hour, 6*time.Hour, 24*time.Hour, 7*24*time.Hour)
 	now, total := x.now(), 0
 	err := x.read(ctx, func(tx *sql.Tx) error {
-		count, err := tx.Prepare(countDue)
+		count, err := tx.Prepare(`SELECT (` + countDue + `) + (` + countRetries + `)`)
 		if err != nil {
 			return err
 		}
@@ -140,7 +139,7 @@ func (x *Index) DueNext(ctx context.Context, kind string) (Histogram, error) {
 			if i < len(due.Bounds) {
 				to = now.Add(due.Bounds[i]).UnixNano()
 			}
-			if err := count.QueryRow(kind, from, to).Scan(&due.Counts[i]); err != nil {
+			if err := count.QueryRow(kind, from, to, kind, from, to).Scan(&due.Counts[i]); err != nil {
 				return err
 			}
 			from, total = to, total+due.Counts[i]

@@ -181,6 +181,7 @@ func TestEveryQuerySeeksItsRangeInAnIndex(t *testing.T) {
 	check("by_kind_key (kind=? AND state=? AND key=?)", false, dropForgotten(), "mail", "a", "[]")
 	check("by_settled (settled>? AND settled<?)", false, dropExpired, 1, 1)
 	check("by_kind_due (kind=? AND state=? AND due>? AND due<?)", false, countDue, "mail", 1, 2)
+	check("by_kind_retry (kind=? AND next>? AND next<?)", false, countRetries, "mail", 1, 2)
 }
 
 func FuzzCursor(f *testing.F) {
