@@ -195,10 +195,9 @@ func (st *Stats) apply(_ context.Context, batch Batch) error {
 			t = newTally()
 			st.kinds[record.Kind] = t
 		}
-		// What the record starts may have fallen due since the last look.
-		t.advance(now, horizon)
 		t.apply(record)
-		if t.advance(now, horizon); t.empty(now) {
+		// Nothing falls due here. A record that is yet to be applied may have cancelled it in time.
+		if t.expire(horizon); t.empty(now) {
 			delete(st.kinds, record.Kind)
 		}
 	}

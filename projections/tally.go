@@ -82,7 +82,11 @@ func (t *tally) apply(record eventstore.Record) {
 	// Every record repeats the key's overdue actions, which must not count as falling due again.
 	var overdue []int64
 	for e := t.timelines[key]; e != nil; e = e.sibling {
-		if e.stage == stageOverdue || e.stage == stageBlocked {
+		fellDue := e.stage == stageAhead && e.at <= record.At.UnixNano()
+		if fellDue {
+			t.activity.arrivals.add(time.Unix(0, e.at))
+		}
+		if fellDue || e.stage == stageOverdue || e.stage == stageBlocked {
 			overdue = append(overdue, e.at)
 		}
 	}
@@ -170,6 +174,10 @@ func (t *tally) advance(now, horizon time.Time) {
 		t.activity.arrivals.add(time.Unix(0, e.at))
 		t.fallDue(e)
 	}
+	t.expire(horizon)
+}
+
+func (t *tally) expire(horizon time.Time) {
 	t.activity.endings.expire(horizon)
 	for settled := &t.queues[stageSettled]; settled.first() < horizon.UnixNano(); {
 		t.remove((*settled)[0])
