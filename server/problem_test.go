@@ -23,7 +23,7 @@ func TestABrowserGetsAProblemAsAPage(t *testing.T) {
 		status      int
 		text        string
 	}{
-		{"wrong", "/", http.StatusUnauthorized, "token as the password"},
+		{"wrong", "/", http.StatusUnauthorized, "as the password"},
 		{"work", "/", http.StatusForbidden, "needs the role read"},
 		{"read", "/key/order/42", http.StatusNotFound, `href="./../../"`},
 		{"read", "/v1/actions?state=<b>", http.StatusBadRequest, "&lt;b&gt;"},

@@ -37,9 +37,9 @@ func sendProblemPage(w http.ResponseWriter, r *http.Request, problem *wire.Probl
 	switch problem.Code {
 	case wire.CodeUnauthorized:
 		page.Title = "You are not signed in"
-		page.Detail = "The token is missing or wrong. Reload this page, and give the server's token as the password. Any user name will do."
+		page.Detail = "The token is missing or wrong. Reload the page, and give a token of this server as the password, with any user name."
 	case wire.CodeNoRoute:
-		page.Title, page.Detail, page.Link = "There is no such page", "The link may be mistyped or cut short.", "Open the dashboard"
+		page.Title, page.Detail, page.Link = "There is no such page", "This link leads nowhere. It may be mistyped or cut short.", "Open the dashboard"
 	case wire.CodeInvalid:
 		// The detail begins with the name of a parameter, which must keep its case.
 		page.Title, page.Link = "This link has a mistake", "Open the dashboard"

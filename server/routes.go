@@ -142,10 +142,6 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	serve, err := s.find(w, r, validToken)
 	if err != nil {
 		closeAfterAnswer(w, r)
-		if opensPage(r) {
-			refusePage(w, problemOf(err))
-			return
-		}
 	} else {
 		err = serve(w, r)
 	}
