@@ -50,7 +50,8 @@ func TestEachCommandAndExitCode(t *testing.T) {
 	do("erase expire unknown --json", 3, `"outcome":"not_found"`)
 
 	do("pause expier", 0, "paused: expier", "no actions of that kind")
-	do("stats expier", 0, "no actions of that kind")
+	do("stats expier", 0, "expier (paused)", "unhandled")
+	do("stats expyre", 0, "no actions of that kind")
 	lacks(t, do("pause expire", 0, "paused: expire", "unless resume expire").output(), "no actions")
 	s.pipe("\uFEFF[1,\n 2]\n", "schedule", "expire", "res-2", "--after", "0s", "--payload", "@-").expect(0)
 	do("cancel expire res-2", 3, "too_late", "--force")
