@@ -144,7 +144,7 @@ func TestDashboardExplainsABadLinkAndAFailedSignIn(t *testing.T) {
 	})
 	b := newBrowser(t)
 	b.do(chromedp.Navigate(r.url + "/actions"))
-	b.see("p", "This link leads nowhere")
+	b.see("h1", "There is no such page")
 	b.do(chromedp.Navigate(r.url + "/#/act"))
 	b.see("#view", "This link leads nowhere")
 	evaluate[string](b, `location.hash = "/actions?state=wait"`)
@@ -153,7 +153,7 @@ func TestDashboardExplainsABadLinkAndAFailedSignIn(t *testing.T) {
 	b.tabTo("#trouble a", kb.Enter)
 	b.see("#trouble", "You are not signed in")
 	b.do(chromedp.Navigate("about:blank"), chromedp.Navigate(r.url))
-	b.see("p", "give a token of this server as the password")
+	b.see("h1", "You are not signed in")
 }
 
 // unchallenged stands in for a person who closes the browser's prompt for a password.
@@ -178,7 +178,7 @@ func TestDashboardSaysThatTheBrokerIsAway(t *testing.T) {
 	b.do(chromedp.Navigate(r.url + keyPage("mail", "a")))
 	b.see(".timeline", "")
 	testkit.Check(t, broker.Close())
-	b.see("#trouble", "The server is up, but its broker does not answer. Check that NATS is running.")
+	b.see("#trouble", "The broker did not answer in time; check that NATS is running")
 	b.see("#trouble", "These figures are old")
 	b.tabTo(".brand", kb.Enter)
 	b.see("h1", "Overview")

@@ -17,7 +17,6 @@ function explain({ code, detail }, status, isCommand) {
   if (!detail) return `The server cannot be reached: a proxy answered ${status} in its place.${isCommand ? ` ${unsure}` : ''}`;
   if (code === 'forbidden') return sentence(`This is not allowed: ${detail}`);
   if (code === 'unknown_outcome') return `The broker did not answer in time. ${unsure}`;
-  if (code === 'unavailable' && /nats:|context (deadline|canceled)/.test(detail)) return 'The server is up, but its broker does not answer. Check that NATS is running.';
   return sentence(detail);
 }
 
