@@ -101,7 +101,7 @@ func TestOverviewPutsTroubleFirstAmongManyKinds(t *testing.T) {
 	equal(t, "the first kinds", b.kindsShown()[:len(first)], first)
 	equal(t, "the times to drain", b.figure("webhook", "Time to drain")+b.figure("slow", "Time to drain"), "––")
 	equal(t, "rows and details", evaluate[string](b, `[".kind-row", ".kind-details"].map(s => document.querySelectorAll(s).length).join()`), "50,0")
-	r.server.namespace().Health.Report(t.Context(), health.LostRecords, "shard 1", errors.New("record 7 is gone"))
+	r.server.namespace().Health.Report(t.Context(), health.LostRecords, "a shard that no watcher clears", errors.New("record 7 is gone"))
 	b.see(".attention li:first-child", "A shard is held")
 	b.look("trouble")
 
