@@ -1,34 +1,94 @@
 import { get } from './api.js';
-import { h } from './dom.js';
-import { badge, catchingUp, empty, link, moment, pager, table, userText } from './format.js';
+import { counted, identity } from './bulk-run.js';
+import { matchButtons, selectionButtons } from './bulk.js';
+import { h, show } from './dom.js';
+import { errorGroups, troubled } from './errors.js';
+import { badge, catchingUp, empty, link, states, table, userText, zoneName } from './format.js';
 import { bulkCommands, labelLinks } from './labels.js';
+import { pager } from './pager.js';
+import { searchTrimmed, trimNote } from './search.js';
+import { currentError, fireTime, supersededBadge } from './standing.js';
+
+// The selection has only rows that are shown, so that no command reaches an action that the reader cannot see.
+let selection = new Set();
+addEventListener('hashchange', () => selection.clear());
+
+const statesOf = (filter) => filter.state?.split(',') ?? (filter.error ? troubled : Object.keys(states));
 
 export const actions = {
   title: () => 'Actions',
-  load: ({ key_prefix, kind, state, tag, tenant, cursor }) => get('v1/actions', { key_prefix, kind, state, tag, tenant, cursor, limit: 50 }),
-  render(filter, stats, page) {
-    const more = pager('/actions', filter, page.next_cursor);
-    if (!page.actions.length && page.catching_up) return catchingUp();
-    if (!page.actions.length) {
-      return [bulkCommands(filter), empty('No action matches',
-        h('p', {}, 'A search matches the beginning of a key, letter case included. Settled actions go when their retention ends.'),
-        h('a', { href: link('/actions') }, 'Show all actions')), more];
-    }
-    return [bulkCommands(filter), table(['Key', 'Kind', 'State', 'Fire time (UTC)', 'Attempt'], page.actions.map((action) => row(action, stats.now))), more];
-  },
+  load: ({ key_prefix, kind, state, tag, tenant, error, cursor }) => searchTrimmed(
+    { key_prefix, kind, state: state || undefined, tag, tenant, error },
+    (filter) => search(filter, cursor),
+    (found) => !found.actions.length && !found.keys.length && !found.next_cursor && !cursor),
+  render: draw,
 };
 
-function row(action, now) {
-  const { kind, key, id } = action;
-  return h('tr', { 'data-key': JSON.stringify([kind, key, id]) },
-    h('td', { class: 'key' },
+// The list is of use even if the errors or the exact key cannot be had.
+async function search(filter, cursor) {
+  const state = statesOf(filter).filter((each) => troubled.includes(each)).join(',');
+  const [page, errors, exact] = await Promise.all([
+    get('v1/actions', { ...filter, cursor, limit: 50 }),
+    state ? get('v1/errors', { ...filter, error: '', state }).catch(({ message }) => ({ problem: message })) : { groups: [], others: 0 },
+    filter.key_prefix && !cursor ? get('v1/keys', { key: filter.key_prefix, kind: filter.kind }).catch(({ message }) => ({ problem: message })) : {},
+  ]);
+  return { ...page, errors, keys: exact.keys ?? [], keysProblem: exact.problem };
+}
+
+function draw(parameters, stats, page) {
+  const { filter } = page;
+  if (!page.actions.length && page.catching_up) return catchingUp();
+  selection = new Set(page.actions.map(identity).filter((id) => selection.has(id)));
+  const select = (chosen) => ({ target }) => {
+    for (const action of chosen) selection[target.checked ? 'add' : 'delete'](identity(action));
+    show(document.getElementById('view'), draw(parameters, stats, page));
+  };
+  const unlisted = page.keys.filter(({ kind, key }) => !page.actions.some((action) => action.kind === kind && action.key === key));
+  return [
+    trimNote(page.trimmed),
+    page.keysProblem && h('p', { class: 'notice warn', 'data-key': 'keys' }, `A key with no actions cannot be looked for. ${page.keysProblem}`),
+    unlisted.length > 0 && otherKeys(unlisted),
+    bulkCommands(filter),
+    errorGroups(filter, page.errors, stats.now),
+    page.actions.length > 0 && [
+      toolbar(filter, page, stats.now, select),
+      table(['Key', 'Kind', 'State', `Fire time (${zoneName()})`, 'Attempt'], page.actions.map((action) => row(action, stats.now, select))),
+    ],
+    !page.actions.length && !unlisted.length && empty('No action matches',
+      h('p', {}, 'A search matches the beginning of a key, letter case included. Settled actions go when their retention ends.'),
+      h('a', { href: link('/actions') }, 'Show all actions')),
+    pager('/actions', { ...parameters, ...filter }, page.next_cursor),
+  ];
+}
+
+const otherKeys = (keys) => h('section', { class: 'card other-keys', 'data-key': 'other keys' },
+  h('h2', {}, 'On record under exactly this key'),
+  h('p', { class: 'soft' }, 'No action of these is listed here. A key may have only a cancel or a skip.'),
+  h('ul', {}, keys.map(({ kind, key }) => h('li', {}, h('a', { href: link('/key', { kind, key }) }, userText(key)), ` in the kind ${kind}`))));
+
+function toolbar(filter, page, now, select) {
+  const selected = page.actions.filter((action) => selection.has(identity(action)));
+  const buttons = (selected.length ? selectionButtons(selected, now) : matchButtons(filter, statesOf(filter), now)).filter(Boolean);
+  // The key keeps the focus from passing from a button for the selection to one for all that match.
+  return h('div', { class: 'toolbar', 'data-key': 'toolbar' },
+    h('label', { class: 'check' },
+      h('input', { type: 'checkbox', name: 'page', checked: selected.length === page.actions.length, onchange: select(page.actions) }), 'Select this page'),
+    h('div', { class: 'buttons', 'data-key': selected.length ? 'selection' : 'all' },
+      h('span', { class: 'soft' }, selected.length ? `${counted(selected.length)} selected` : buttons.length > 0 && 'All that match'), buttons));
+}
+
+function row(action, now, select) {
+  const { kind, key } = action;
+  return h('tr', { 'data-key': identity(action) },
+    h('td', { class: 'key selectable' },
+      h('input', { type: 'checkbox', 'aria-label': `Select ${key}`, checked: selection.has(identity(action)), onchange: select([action]) }),
       h('a', { href: link('/key', { kind, key }) }, userText(key)),
       labelLinks(action, '/actions'),
       action.series_id && h('div', { class: 'soft brief' }, 'An occurrence of a series'),
-      action.snooze_cause && h('div', { class: 'soft brief' }, 'Snoozed: ', userText(action.snooze_cause)),
-      action.last_error && h('div', { class: 'error brief' }, userText(action.last_error))),
+      action.snooze_cause && h('div', { class: 'soft whole' }, 'Snoozed: ', userText(action.snooze_cause)),
+      currentError(action) && h('div', { class: 'error whole' }, userText(action.last_error))),
     h('td', { class: 'kind' }, kind),
-    h('td', { class: 'state' }, badge(action.state)),
-    h('td', { class: 'due' }, moment(action.due_at, now)),
+    h('td', { class: 'state' }, badge(action.state), supersededBadge(action)),
+    h('td', { class: 'due' }, fireTime(action, now)),
     h('td', { class: 'attempt' }, action.attempt || '–'));
 }

@@ -1,7 +1,8 @@
 import { post } from './api.js';
-import { announce } from './dialog.js';
 import { h } from './dom.js';
-import { timeText } from './format.js';
+import { instant, timeText, userText, words } from './format.js';
+import { supersededText } from './standing.js';
+import { enteredTime, timeField, timePreview } from './time-field.js';
 
 const maxSpared = 5;
 
@@ -9,11 +10,10 @@ export const outcomes = {
   cancelled: ['good', 'Cancelled. The handler never started, and never will.'],
   stopping: ['good', 'Stopping. No further attempt follows.'],
   compensating: ['good', 'The undo is on its way.'],
-  rescheduled: ['good', 'Rescheduled.'],
   updated: ['good', 'Updated. No handler sees the old payload.'],
   retried: ['good', 'Put back, with fresh attempts.'],
   registered: ['warn', 'There was nothing to cancel. The cancel is remembered.'],
-  too_late: ['warn', 'Too late: the action has fired.'],
+  too_late: ['warn', 'Too late: the fire time of the action has passed.'],
   duplicate: ['warn', 'Not moved: another action of this key has that fire time.'],
   not_compensable: ['warn', 'This action cannot be undone.'],
   not_found: ['warn', 'The action is no longer in a state for that.'],
@@ -23,13 +23,22 @@ const plainAnswer = ({ outcome }) => outcomes[outcome];
 const retryAnswer = (done) => ({ outcome }) =>
   ({ retried: done, too_late: ['warn', 'Too late: the deadline of the action has passed.'] })[outcome] ?? outcomes[outcome];
 
+export const stoppable = ['waiting', 'started', 'retrying', 'failed', 'compensation_failed'];
+export const hasFired = ({ state, due_at: due }, now) => state !== 'waiting' || Date.parse(due) <= Date.parse(now);
+
+// forceWarning says what a forced cancel of these actions cannot take back.
+export const forceWarning = (actions) => [
+  actions.some(({ state }) => state === 'started') && ' A running attempt is told to stop, but its work may be done: a webhook\'s request may have arrived.',
+  actions.some(({ undoable }) => undoable) && ' An undo may then run.',
+].filter(Boolean).join('');
+
 export const reasonField = () => h('label', {}, 'Reason (optional)', h('input', { name: 'reason', autocomplete: 'off' }));
 
 // cancelAnswer adds what a cancel did to the series, and what it left waiting, to the words for its outcome.
 export function cancelAnswer({ series_ended: ended, spared }, [tone, text]) {
   const times = spared.slice(0, maxSpared).map((action) => timeText(action.due_at));
   if (spared.length > maxSpared) times.push(`and ${spared.length - maxSpared} more`);
-  return [tone, [
+  return [spared.length ? 'warn' : tone, [
     ended && 'The series has ended.',
     text,
     spared.length && `Still waiting: ${spared.length === 1 ? 'the action' : 'the actions'} for ${times.join(', ')}.`,
@@ -45,11 +54,22 @@ export async function setPaused(kind, paused) {
   }
 }
 
+const superseded = `This action is superseded. ${supersededText}`;
+const isPast = (time, now) => Date.parse(time) <= Date.parse(now);
+
+const pastWarning = (form) => [
+  h('p', { class: 'notice warn' }, 'That time has passed, so the action would run at once.'),
+  h('label', { class: 'check' }, h('input', { type: 'checkbox', name: 'at_once', checked: form.has('at_once') }), 'Run it at once'),
+];
+
+const stopAnswer = (action) =>
+  (action.state === 'started' ? ['warn', `Stopping. No further attempt follows.${forceWarning([action])}`] : ['good', 'Stopped. No further attempt follows.']);
+
 // commandsFor returns the commands that can change an action as it stands.
 export function commandsFor(action, now) {
   const { kind, key, id, state, series_id: occurrence } = action;
   const waiting = state === 'waiting';
-  const fired = !waiting || Date.parse(action.due_at) <= Date.parse(now);
+  const fired = hasFired(action, now);
   const parked = state === 'failed' || state === 'compensation_failed';
   const skip = occurrence && waiting;
   const offers = [
@@ -63,30 +83,47 @@ export function commandsFor(action, now) {
     !fired && {
       command: 'reschedule', label: 'Reschedule', confirm: 'Reschedule',
       explain: 'Its id and payload stay. Its business key follows the new time.',
-      fields: () => h('label', {}, h('span', {}, 'New fire time: a delay from now such as 2d, or a time such as ', h('time', {}, `${now.slice(0, 10)}T23:00:00Z`)),
-        h('input', { name: 'when', required: true, autocomplete: 'off', placeholder: '30m' })),
-      body: (form) => ({ [form.get('when').includes(':') ? 'at' : 'after']: form.get('when').trim() }),
+      fields: () => timeField(`New fire time: a delay from now, or a time such as ${timeText(action.due_at)}`, action.due_at),
+      preview: (form, present) => timePreview(form, present, (time) => isPast(time, present) && pastWarning(form)),
+      body(form, present) {
+        const at = enteredTime(form, present);
+        if (isPast(at, present) && !form.has('at_once')) throw new Error('Not moved. Give a later time, or tick "Run it at once".');
+        return { at };
+      },
+      answer: (result) => (result.outcome === 'rescheduled' ? ['good', `Rescheduled for ${timeText(result.action.due_at)}.`] : plainAnswer(result)),
     },
-    parked && { command: 'retry', label: 'Retry', confirm: 'Retry now', explain: 'It runs again, with fresh attempts.', answer: retryAnswer(outcomes.retried) },
+    parked && {
+      command: 'retry', label: 'Retry', confirm: action.superseded ? 'Retry all the same' : 'Retry now', warning: action.superseded && superseded,
+      explain: `${state === 'failed' ? 'It' : 'Its undo'} runs again, with fresh attempts.`,
+      answer: retryAnswer(outcomes.retried),
+    },
     (state === 'retrying' || state === 'compensating') && Date.parse(action.next_at) > Date.parse(now) && {
       command: 'retry', label: 'Retry now', title: 'Retry', confirm: 'Retry now', explain: 'Its backoff or snooze ends at once.',
+      warning: action.superseded && superseded,
       body: () => ({ now: true }),
       answer: retryAnswer(['good', 'The wait is over, and the next attempt is due.']),
     },
     action.undoable && state !== 'compensating' && state !== 'compensated' && {
       command: 'compensate', label: 'Compensate', confirm: 'Run the undo', explain: 'Its undo runs, to take back what it did.',
     },
-    (waiting || parked || state === 'started' || state === 'retrying') && {
+    stoppable.includes(state) && {
       command: 'cancel', label: skip ? 'Skip' : 'Cancel', confirm: `${skip ? 'Skip' : 'Cancel'} ${fired ? 'by force' : skip ? 'the occurrence' : 'the action'}`,
       explain: [
-        fired ? 'It has fired, so this takes force: a running handler is stopped, and no attempt follows.' : 'It will never run.',
-        fired && action.undoable && ' Its undo may then run.',
+        fired ? `Its fire time has passed, so this takes force. No attempt follows.${forceWarning([action])}` : 'It will never run.',
         occurrence && ' This does not end its series.',
       ],
       fields: reasonField,
       body: (form) => ({ force: fired, reason: form.get('reason') }),
-      answer: (result) => cancelAnswer(result, skip && result.outcome === 'cancelled' ? ['good', 'Skipped. The occurrence never starts.'] : plainAnswer(result)),
+      invite: fired ? 'Stop it by force…' : `${skip ? 'Skip' : 'Cancel'} the one for ${timeText(action.due_at)}…`,
+      answer(result) {
+        // The next occurrence is meant to wait, so it is no cause for a warning.
+        const spared = result.spared.filter((other) => !occurrence || other.series_id !== occurrence);
+        if (skip && result.outcome === 'cancelled') return cancelAnswer({ ...result, spared }, ['good', 'Skipped. The occurrence never starts.']);
+        return cancelAnswer({ ...result, spared }, result.outcome === 'stopping' ? stopAnswer(result.actions[0].action) : plainAnswer(result));
+      },
     },
   ];
-  return offers.filter(Boolean).map((offer) => ({ target: { kind, key, id }, answer: plainAnswer, ...offer }));
+  const about = [`The ${words(state)} ${occurrence ? 'occurrence' : 'action'} of ${kind} for `, instant(action.due_at), ', with the id ', userText(id), '.'];
+  return offers.filter(Boolean).map((offer) =>
+    ({ target: { kind, key, id }, now, about, invite: `${offer.label} as it is now…`, answer: plainAnswer, ...offer }));
 }

@@ -1,43 +1,120 @@
 import { post } from './api.js';
-import { h } from './dom.js';
+import { h, show } from './dom.js';
 import { userText } from './format.js';
-import { answerFor } from './notice.js';
+import { answerFor, busy } from './notice.js';
 
-export function announce(tone, text) {
-  answerFor('')(tone, text);
-}
+const recheckEvery = 2000;
+const dialog = document.getElementById('dialog');
 
-// commandButton opens a dialog that sends the offer's command to its target, and announces the answer or has the offer follow it.
+// An offer describes a command and its dialog:
+//   command, target, body(form, now)   the request; or start(form), to do the work in another way
+//   label, title, subject              the button and the heading
+//   about, explain, warning, fields()  the dialog's content, and preview(form, now) for what follows the typing
+//   confirm                            the main button's text, or a function of the form that gives it
+//   recheck()                          gives the server's time, and { text, next } as change if the offer no longer holds
+//   answer(result)                     gives [tone, text, next]; or follow(result, answer), for work that goes on
+// next is another offer, which the dialog then has a button for.
 export const commandButton = (offer) =>
   h('button', { 'data-key': offer.command, 'data-command': offer.command, 'aria-label': offer.name, onclick: () => ask(offer) }, offer.label);
 
-function ask(offer) {
-  const dialog = document.getElementById('dialog');
+const backButton = () => h('button', { type: 'button', 'data-key': 'back', onclick: () => dialog.close() }, 'Back');
+
+export function ask(offer) {
+  const subject = offer.subject ?? offer.target?.key;
+  const preview = h('div', { 'aria-live': 'polite' });
   const problem = h('p', { class: 'notice bad', role: 'alert' });
-  let sending = false;
-  async function submit(event) {
-    event.preventDefault();
-    if (sending) return;
-    sending = true;
-    try {
-      const result = await post(`v1/${offer.command}`, { ...offer.target, ...offer.body?.(new FormData(event.target)) });
-      dialog.close();
-      if (offer.follow) offer.follow(result);
-      else announce(...offer.answer(result));
-    } catch (error) {
-      if (problem.isConnected && dialog.open) problem.textContent = error.message;
-      else announce('bad', error.message);
-    } finally {
-      sending = false;
-    }
-  }
-  dialog.replaceChildren(h('form', { onsubmit: submit },
-    h('h2', { id: 'dialog-title' }, `${offer.title ?? offer.label} `, userText(offer.subject ?? offer.target.key)),
+  const confirm = h('button', { class: 'primary', hidden: !offer.confirm });
+  const controls = h('div', {},
     h('p', {}, offer.explain),
-    offer.fields?.(),
-    problem,
-    h('div', { class: 'buttons' },
-      h('button', { type: 'button', onclick: () => dialog.close() }, 'Back'),
-      h('button', { class: 'primary' }, offer.confirm))));
+    offer.warning && h('p', { class: 'notice warn' }, offer.warning),
+    offer.fields?.(), preview, problem,
+    h('div', { class: 'buttons' }, backButton(), confirm));
+  const form = h('form', { oninput: draw, onsubmit: submit },
+    h('h2', { id: 'dialog-title' }, offer.title ?? offer.label, subject && [' ', userText(subject)]),
+    offer.about && h('p', { class: 'subject soft' }, offer.about),
+    controls);
+  const asking = () => dialog.open && controls.isConnected;
+  let { now } = offer;
+
+  function draw() {
+    const values = new FormData(form);
+    show(preview, offer.preview?.(values, now));
+    show(confirm, typeof offer.confirm === 'function' ? offer.confirm(values) : offer.confirm);
+  }
+
+  // The focus goes to the text, so that a key which was meant for the old command cannot give the next one.
+  function withdraw({ text, next }) {
+    const notice = h('p', { class: 'notice warn', role: 'alert', tabindex: -1 }, text);
+    const typed = form.querySelector('textarea');
+    if (typed) typed.readOnly = true;
+    controls.replaceWith(h('div', {}, notice, typed?.closest('label'),
+      h('div', { class: 'buttons' }, next && h('button', { type: 'button', 'data-next': true, onclick: () => ask(next) }, next.invite), backButton())));
+    notice.focus();
+  }
+
+  async function holds() {
+    if (!offer.recheck) return true;
+    const found = await offer.recheck();
+    now = found.now;
+    if (found.change && asking() && !sent) withdraw(found.change);
+    else draw();
+    return !found.change;
+  }
+
+  // Once the command is sent, a change may be its own doing.
+  let sent = false;
+  function submit(event) {
+    event.preventDefault();
+    if (!offer.confirm || !asking()) return;
+    busy(confirm, async () => {
+      const answer = answerFor(subject);
+      try {
+        if (offer.start) {
+          offer.start(new FormData(form));
+          dialog.close();
+          return;
+        }
+        const values = new FormData(form);
+        if (!await holds() || !controls.isConnected && form.isConnected) {
+          if (!dialog.open || !form.isConnected) answer('warn', 'Nothing was sent, as the action had changed.');
+          return;
+        }
+        const request = { ...offer.target, ...offer.body?.(values, now) };
+        sent = true;
+        const result = await post(`v1/${offer.command}`, request);
+        const [tone, text, next] = offer.answer?.(result) ?? [];
+        if (asking() && next) withdraw({ text, next });
+        else if (asking()) dialog.close();
+        if (offer.follow) offer.follow(result, answer);
+        else answer(tone, text);
+      } catch (error) {
+        if (asking()) problem.textContent = error.message;
+        else answer('bad', error.message);
+      } finally {
+        sent = false;
+      }
+    });
+  }
+
+  async function watch() {
+    if (!asking()) return;
+    if (!confirm.ariaBusy) await holds();
+    setTimeout(watch, recheckEvery);
+  }
+
+  // Opening it afresh puts the focus on the first field.
+  dialog.close();
+  dialog.replaceChildren(form);
+  draw();
   dialog.showModal();
+  if (offer.recheck) setTimeout(watch, recheckEvery);
+}
+
+// askWhenReady shows a dialog while prepare makes the offer. Closing it abandons the work.
+export async function askWhenReady(title, prepare) {
+  const progress = h('progress', { 'aria-label': title });
+  ask({ label: title, explain: progress });
+  const wanted = () => dialog.open && progress.isConnected;
+  const offer = await prepare(wanted).catch((error) => ({ label: 'Nothing was done', warning: error.message }));
+  if (wanted()) ask(offer);
 }

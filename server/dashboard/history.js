@@ -28,15 +28,16 @@ const causes = new Map(Object.entries({
   cancelled: 'the series was cancelled',
 }));
 
-export function history(events, names) {
+export function history(events, names, actions) {
+  const dueTimes = new Map(actions.map(({ id, due_at: due }) => [id, due]));
   const first = Math.max(0, events.length - maxEvents);
   return h('section', { class: 'card' },
     h('h2', {}, 'Timeline'),
-    first > 0 && h('p', { class: 'soft' }, `${number(first)} older events are left out. The command "unless show" prints them all.`),
+    first > 0 && h('p', { class: 'soft' }, `${number(first)} older events are left out. The command "unless show" with the kind and the key prints them all.`),
     h('ol', { class: 'timeline' }, events.slice(first).map((event) =>
       h('li', { class: toneOf(event) },
         h('div', { class: 'event-head' }, h('b', {}, event.type), h('span', { class: 'soft' }, instant(event.at))),
-        h('div', { class: 'soft' }, detailsOf(event, names).flatMap((detail, i) => (i ? [' · ', detail] : [detail]))),
+        h('div', { class: 'soft' }, detailsOf(event, names, dueTimes.get(event.action_id)).flatMap((detail, i) => (i ? [' · ', detail] : [detail]))),
         event.error && h('div', { class: event.reason === 'snooze' ? 'soft' : 'error' }, userText(event.error))))));
 }
 
@@ -47,7 +48,7 @@ function toneOf({ type }) {
   return /Cancel|Abort|Erase|Skip|Ended/.test(type) ? 'plain' : 'calm';
 }
 
-function detailsOf(event, names) {
+function detailsOf(event, names, due) {
   return [
     event.action_id && (names.get(event.action_id) ?? userText(event.action_id)),
     meanings[event.type],
@@ -59,11 +60,22 @@ function detailsOf(event, names) {
     event.give_up_after && `gives up ${event.give_up_after} after the fire time`,
     event.attempt && `attempt ${event.attempt}`,
     event.outcome && `answer: ${words(event.outcome)}`,
+    stampOf(event, due),
     event.force && 'forced',
     event.seal && 'sealed',
     event.reason && reasonOf(event),
     event.next_at && [event.type === 'TaskScheduled' ? 'starts at ' : 'next at ', instant(event.next_at)],
   ].filter(Boolean);
+}
+
+// It is a cancel's stamp that counts, and not its arrival. So a stamp shows if the two differ, or if it made a cancel too late.
+function stampOf({ type, at, issued_at: stamp, outcome, reason, series_id: series }, due) {
+  if (!stamp || (type === 'TaskScheduled' && series)) return null;
+  const before = (time) => Date.parse(stamp) < Date.parse(time);
+  if (outcome === 'too_late') return ['stamped ', instant(stamp), ', not before the fire time'];
+  const cancels = type === 'TaskCancelled' || type === 'CompensationRequested' || type === 'TaskStopRequested';
+  if (cancels && reason !== 'replaced' && before(due) && Date.parse(at) >= Date.parse(due)) return ['stamped ', instant(stamp), ', before the fire time'];
+  return Math.abs(Date.parse(at) - Date.parse(stamp)) >= 1000 && ['stamped ', instant(stamp)];
 }
 
 // The count is absent when it is over 1,000.

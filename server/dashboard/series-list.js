@@ -1,20 +1,27 @@
 import { get } from './api.js';
 import { h } from './dom.js';
-import { badge, catchingUp, empty, link, moment, pager, rule, table, userText } from './format.js';
+import { badge, catchingUp, empty, link, moment, rule, table, userText, zoneName } from './format.js';
 import { bulkCommands, labelLinks } from './labels.js';
+import { pager } from './pager.js';
+import { searchTrimmed, trimNote } from './search.js';
 
 export const seriesList = {
   title: () => 'Series',
-  load: ({ key_prefix, kind, state, tag, tenant, cursor }) => get('v1/series', { key_prefix, kind, state, tag, tenant, cursor, limit: 50 }),
-  render(filter, stats, page) {
-    const more = pager('/series', filter, page.next_cursor);
+  load: ({ key_prefix, kind, state, tag, tenant, cursor }) => searchTrimmed(
+    { key_prefix, kind, state, tag, tenant },
+    (filter) => get('v1/series', { ...filter, cursor, limit: 50 }),
+    (found) => !found.series.length && !found.next_cursor && !cursor),
+  render(parameters, stats, page) {
+    const { filter } = page;
+    const more = pager('/series', { ...parameters, ...filter }, page.next_cursor);
     if (!page.series.length && page.catching_up) return catchingUp();
     if (!page.series.length) {
       return [bulkCommands(filter), empty('No series matches',
         h('p', {}, 'A schedule that has a cron rule or an interval repeats, and is listed here. A search matches the beginning of a key.'),
         h('a', { href: link('/series') }, 'Show all series')), more];
     }
-    return [bulkCommands(filter), table(['Key', 'Kind', 'State', 'Rule', 'Zone', 'Next (UTC)'], page.series.map((series) => row(series, stats.now))), more];
+    return [trimNote(page.trimmed), bulkCommands(filter),
+      table(['Key', 'Kind', 'State', 'Rule', 'Zone', `Next (${zoneName()})`], page.series.map((series) => row(series, stats.now))), more];
   },
 };
 

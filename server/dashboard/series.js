@@ -1,12 +1,15 @@
 import { post } from './api.js';
-import { cancelAnswer, outcomes, reasonField } from './commands.js';
-import { announce, commandButton } from './dialog.js';
+import { cancelAnswer, outcomes, reasonField, stoppable } from './commands.js';
+import { commandButton } from './dialog.js';
 import { h } from './dom.js';
 import { badge, fact, instant, moment, payloadBox, rule, timeText, userText } from './format.js';
 import { labelLinks } from './labels.js';
+import { perform } from './notice.js';
+import { enteredTime, timeField, timePreview } from './time-field.js';
 
 const shownTimes = 5;
 const maxPreview = 1000;
+const byForce = 'It can still be stopped, by force, with the button on its card.';
 
 // comingTimes gives the next fire times of a series, or the error that kept it from them, as the rest of the page is still of use.
 export async function comingTimes({ series, events }) {
@@ -45,8 +48,8 @@ export function seriesCard(series, skips, { times, error }, now) {
       h('h2', {}, series ? 'Series' : 'Skips'),
       series && badge(series.state),
       live && h('div', { class: 'buttons' },
-        commandButton({ ...skipOffer(target, skippable[0]), label: 'Skip next' }),
-        h('button', { 'data-key': 'pause', 'data-command': 'pause', onclick: () => setSeriesPaused(target, !paused) }, paused ? 'Resume' : 'Pause'),
+        commandButton({ ...skipOffer(target, skippable[0], times, now), label: 'Skip next' }),
+        h('button', { 'data-key': 'pause', 'data-command': 'pause', onclick: pauseSeries(target, !paused) }, paused ? 'Resume' : 'Pause'),
         commandButton(endOffer(target)))),
     series && labelLinks(series, '/series'),
     series ? facts(series, now) : h('p', { class: 'soft' }, 'The key has no series. One that is declared later leaves these times out.'),
@@ -55,7 +58,7 @@ export function seriesCard(series, skips, { times, error }, now) {
     h('ol', { class: 'times' }, listed.map((time) => h('li', { 'data-key': time },
       moment(time, now),
       skipped.includes(time) && h('span', { class: 'badge plain', 'data-key': 'skipped' }, 'skipped'),
-      skippable.includes(time) && commandButton({ ...skipOffer(target, time), name: `Skip ${timeText(time)}` })))),
+      skippable.includes(time) && commandButton({ ...skipOffer(target, time, times, now), name: `Skip ${timeText(time)}` })))),
     series && payloadBox(series));
 }
 
@@ -71,14 +74,19 @@ function facts(series, now) {
 }
 
 // A skip always names its time, so that it cannot hit a later occurrence than the one that the dialog showed.
-const skipOffer = (target, time) => ({
-  target, command: 'skip', label: 'Skip', title: 'Skip an occurrence of', confirm: 'Skip the occurrence',
+const skipOffer = (target, time, coming, now) => ({
+  target, now, command: 'skip', label: 'Skip', title: 'Skip an occurrence of', confirm: 'Skip the occurrence',
   explain: 'It will never run, and a skip cannot be taken back. The series goes on.',
-  fields: () => h('label', {}, 'Fire time of the occurrence', h('input', { name: 'at', value: time, required: true, pattern: '.*\\S.*', autocomplete: 'off' })),
-  body: (form) => ({ at: form.get('at').trim() }),
-  answer: ({ outcome, at }) => ({
+  fields: () => timeField('Fire time of the occurrence', time ?? now, time && timeText(time)),
+  preview: timePreview,
+  body(form) {
+    // The page prints whole seconds, and an occurrence may fall between two.
+    const entered = enteredTime(form, now);
+    return { at: coming.find((each) => timeText(each) === timeText(entered)) ?? entered };
+  },
+  answer: ({ outcome, at, action }) => ({
     cancelled: ['good', `Skipped. The occurrence at ${timeText(at)} never starts.`],
-    too_late: ['warn', `Too late: the occurrence at ${timeText(at)} has fired.`],
+    too_late: ['warn', `Too late: the occurrence at ${timeText(at)} has fired.${stoppable.includes(action?.state) ? ` ${byForce}` : ''}`],
     not_found: ['warn', `The series has no occurrence at ${timeText(at)}. The skip is remembered.`],
   })[outcome],
 });
@@ -92,20 +100,16 @@ const endOffer = (target) => ({
     if (!result.series_ended) return cancelAnswer(result, ['warn', 'This did not end the series. It may no longer be on record.']);
     return cancelAnswer(result, {
       cancelled: ['good', 'No later occurrence starts.'],
-      too_late: ['warn', 'An action that had already fired is not taken back.'],
+      too_late: ['warn', `An action that had already fired is not taken back.${result.actions.some(({ action }) => stoppable.includes(action?.state)) ? ` ${byForce}` : ''}`],
     }[result.outcome] ?? outcomes[result.outcome]);
   },
 });
 
-async function setSeriesPaused(target, paused) {
-  try {
-    const { outcome } = await post(paused ? 'v1/pause' : 'v1/resume', target);
-    announce(...{
-      paused: ['good', 'Paused. Occurrences are left out until you resume the series.'],
-      resumed: ['good', 'Resumed. Occurrences run again from now on.'],
-      not_found: ['warn', 'The series has ended.'],
-    }[outcome]);
-  } catch (error) {
-    announce('bad', error.message);
-  }
-}
+const pauseSeries = (target, paused) => ({ currentTarget: button }) => perform(button, target.key, async () => {
+  const { outcome } = await post(paused ? 'v1/pause' : 'v1/resume', target);
+  return {
+    paused: ['good', 'Paused. Occurrences are left out until you resume the series.'],
+    resumed: ['good', 'Resumed. Occurrences run again from now on.'],
+    not_found: ['warn', 'The series has ended.'],
+  }[outcome];
+});

@@ -1,0 +1,33 @@
+import { counted } from './bulk-run.js';
+import { matchButtons } from './bulk.js';
+import { h } from './dom.js';
+import { link, number, states, userText, words } from './format.js';
+
+const maxGroups = 5;
+
+export const troubled = ['failed', 'compensation_failed', 'retrying'];
+
+// errorGroups shows the largest groups of failed and retrying actions, or only the one that the filter names.
+export function errorGroups(filter, { groups, others, problem }, now) {
+  if (problem) return h('p', { class: 'notice warn', 'data-key': 'errors' }, `The errors cannot be grouped. ${problem}`);
+  if (!groups.length && !filter.error) return null;
+  const shown = filter.error ? groups.filter(({ id }) => id === filter.error) : groups.slice(0, maxGroups);
+  const rest = groups.slice(maxGroups).reduce((sum, { count }) => sum + count, others);
+  return h('section', { class: 'card errors', 'data-key': 'errors' },
+    h('div', { class: 'card-head' },
+      h('h2', {}, filter.error ? 'Only this error' : 'By error'),
+      filter.error && h('a', { href: link('/actions', { ...filter, error: '' }) }, 'Show all errors')),
+    h('ul', {}, shown.map((group) => groupRow(filter, group, now))),
+    !filter.error && rest > 0 && h('p', { class: 'soft' }, `Other errors: ${counted(rest)}. Search by a kind, a tag or a key to see them.`));
+}
+
+function groupRow(filter, { id, kind, error, count, states: counts }, now) {
+  const narrowed = { ...filter, kind, error: id };
+  const present = Object.keys(counts).filter((state) => counts[state]);
+  return h('li', { 'data-key': JSON.stringify([kind, id]) },
+    h('div', { class: 'card-head' },
+      h('a', { href: link('/actions', narrowed) }, h('b', {}, counted(count)), ` of ${kind}`),
+      present.map((state) => h('span', { class: `badge ${states[state]}`, 'data-key': state }, `${number(counts[state])} ${words(state)}`)),
+      h('div', { class: 'buttons' }, matchButtons(narrowed, present, now, error))),
+    h('div', { class: 'error whole' }, userText(error || 'No error is on record.')));
+}

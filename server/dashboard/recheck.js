@@ -1,0 +1,56 @@
+import { get, getTimeline } from './api.js';
+import { commandsFor, hasFired, stoppable } from './commands.js';
+import { timeText, words } from './format.js';
+
+// offersFor returns the commands of an action, each able to find out whether the action is still as its dialog shows it.
+export function offersFor(action, timeline, now) {
+  const known = new Set(timeline.actions.map(({ id }) => id));
+  const opened = performance.now();
+  return commandsFor(action, now).map((offer) => ({
+    ...offer,
+    answer: (result) => (offer.command === 'cancel' && sequelOf(result, known, now)) || offer.answer(result),
+    // A read that fails must not keep a command from being sent: the server judges it in any case.
+    async recheck() {
+      const [fresh, stats] = await Promise.allSettled([getTimeline(action.kind, action.key), get('v1/stats')]);
+      const present = stats.value?.now ?? new Date(Date.parse(now) + performance.now() - opened).toISOString();
+      return { now: present, change: fresh.value && changeOf(offer, action, { known, then: now }, fresh.value, present) };
+    },
+  }));
+}
+
+// sequelOf covers a change that came between the last check and a cancel.
+function sequelOf({ outcome, actions: [answered], spared }, known, now) {
+  const cancel = (action, at) => commandsFor(action, at).find(({ command }) => command === 'cancel');
+  const action = answered?.action;
+  if (outcome === 'too_late' && stoppable.includes(action?.state)) {
+    return ['warn', `Not cancelled, as its fire time had passed. It is ${words(action.state)}, and can still be stopped: cancel it by force.`, cancel(action, action.due_at)];
+  }
+  // The skip of an occurrence itself brings on the next one.
+  const newer = spared.findLast(({ id, series_id: series }) => !known.has(id) && !(series && series === action?.series_id));
+  return outcome === 'cancelled' && newer && ['warn', `This action never runs, but ${anotherWaits(newer)}`, cancel(newer, now)];
+}
+
+const anotherWaits = (action) => `another action of this key waits, for ${timeText(action.due_at)}.`;
+
+function changeOf(offer, before, { known, then }, timeline, now) {
+  const same = (action) => action && offersFor(action, timeline, now).find(({ command }) => command === offer.command);
+  const action = timeline.actions.find(({ id }) => id === before.id);
+  const next = same(action);
+  if (!next) {
+    const newer = timeline.actions.findLast(({ id, state }) => !known.has(id) && state === 'waiting');
+    const state = !action ? 'no longer on record' : action.state === 'waiting' ? 'past its fire time' : `now ${words(action.state)}`;
+    return {
+      text: `This action is ${state}, so nothing was sent.${newer ? ` But ${anotherWaits(newer)}` : ''}`,
+      next: same(newer),
+    };
+  }
+  const difference = [
+    offer.command === 'cancel' && hasFired(action, now) && !hasFired(before, then) && 'Its fire time has passed, but it can still be stopped, by force.',
+    offer.command === 'cancel' && action.state === 'started' && before.state !== 'started' && 'An attempt has begun.',
+    action.due_at !== before.due_at && `Its fire time is now ${timeText(action.due_at)}.`,
+    action.payload !== before.payload && 'It has another payload.',
+    offer.command === 'retry' && action.superseded && !before.superseded && 'It is now superseded.',
+    offer.command === 'retry' && next.label !== offer.label && `It is now ${words(action.state)}.`,
+  ].filter(Boolean);
+  return difference.length ? { text: `This action has changed, so nothing was sent. ${difference.join(' ')}`, next } : undefined;
+}

@@ -1,0 +1,16 @@
+// What the list and the key's page both say of an action as it stands.
+import { h } from './dom.js';
+import { instant, moment } from './format.js';
+
+const unresolved = ['retrying', 'failed', 'compensating', 'compensation_failed'];
+
+// An action keeps its last error after a later attempt has begun or succeeded.
+export const currentError = ({ state, last_error: error }) => Boolean(error) && unresolved.includes(state);
+
+// A cancelled action never fires, so there is nothing to count down to.
+export const fireTime = ({ state, due_at: due }, now) => (state === 'cancelled' ? instant(due) : moment(due, now));
+
+export const supersededText = 'A later action of this key has run since. A retry would deliver this older payload after the newer one.';
+
+export const supersededBadge = ({ superseded }) =>
+  superseded && h('span', { class: 'badge warn superseded', 'data-key': 'superseded', title: supersededText }, 'superseded');
