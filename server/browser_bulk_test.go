@@ -1,0 +1,225 @@
+//go:build browser
+
+package server
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"sync"
+	"sync/atomic"
+	"testing"
+	"time"
+
+	"github.com/chromedp/chromedp"
+	"github.com/chromedp/chromedp/kb"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/api/wire"
+	"github.com/unless/unless/internal/test/testkit"
+	"github.com/unless/unless/scheduler"
+)
+
+func (b *browser) click(selector string) {
+	b.t.Helper()
+	b.see(selector, "")
+	b.do(chromedp.Click(chromedp.CSS(selector)))
+}
+
+// handleOutage fails each action that has a payload for good, with the payload as its error, until the flag is set.
+func (r *rig) handleOutage(kind string) (over *atomic.Bool) {
+	over = new(atomic.Bool)
+	testkit.Check(r.t, testkit.Must(r.server.kind(kind))(r.t).Handle(func(_ context.Context, j *job) error {
+		if over.Load() || len(j.Payload) == 0 || string(j.Payload) == "null" {
+			return nil
+		}
+		return scheduler.Permanent(errors.New(string(j.Payload)))
+	}))
+	return over
+}
+
+func (r *rig) countIn(state string) int {
+	r.t.Helper()
+	return len(get[wire.Page](r, "/v1/actions?limit=1000&state="+state).Actions)
+}
+
+func TestDashboardRetriesAnErrorGroupAsItWasCounted(t *testing.T) {
+	r := newRig(t, Config{}, atRoot)
+	over := r.handleOutage("mail")
+	for i := range 60 {
+		r.schedule("mail", fmt.Sprint("order-", i), 0, fmt.Sprintf(`"<i>timeout</i> after %d ms"`, 100+i))
+	}
+	r.schedule("mail", "bad", 0, `"no such address"`)
+	r.Advance(0)
+	b := newBrowser(t)
+	b.do(chromedp.Navigate(r.url + "/#/actions"))
+	b.see(".errors li:first-child", "60 actions of mail")
+	b.see(".errors li:last-child", "no such address")
+	b.look("errors")
+	equal(t, "buttons to cancel the whole namespace", b.texts(".toolbar [data-bulk=cancel]"), "")
+	b.click(".errors li:first-child a")
+	b.see(".errors h2", "Only this error")
+	b.click(".errors [data-bulk=retry]")
+	b.see("dialog .primary", "Retry: 60 actions")
+	b.see("dialog", "<i>timeout</i>")
+	b.look("bulk-retry")
+	equal(t, "elements made of users' text", b.texts("body i"), "")
+
+	r.schedule("mail", "latecomer", 0, `"<i>timeout</i> after 5 ms"`)
+	r.Advance(0)
+	b.see(".errors", "61 actions")
+	over.Store(true)
+	b.click("dialog .primary")
+	b.see("#notice", "Done: 60 retried.")
+	r.Advance(0)
+	equal(t, "still failed", r.listedKeys("/v1/actions?state=failed&key_prefix=l"), "latecomer")
+	equal(t, "failed", r.countIn("failed"), 2)
+	equal(t, "completed", r.countIn("completed"), 60)
+}
+
+func TestDashboardBoundsAndStopsABulkCommand(t *testing.T) {
+	var requests atomic.Int32
+	var broken atomic.Bool
+	released := make(chan struct{})
+	release := sync.OnceFunc(func() { close(released) })
+	defer release()
+	r := newRig(t, Config{}, func(s *Server) http.Handler {
+		return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
+			if request.URL.Path == "/v1/cancel" {
+				requests.Add(1)
+				<-released
+				if broken.Load() {
+					w.WriteHeader(http.StatusBadGateway)
+					return
+				}
+			}
+			s.ServeHTTP(w, request)
+		})
+	})
+	for i := range 30 {
+		r.schedule("mail", fmt.Sprint(i), time.Hour, "")
+	}
+	b := newBrowser(t)
+	b.do(chromedp.Navigate(r.url + "/#/actions?kind=mail"))
+	cancelAll := func(count string) {
+		t.Helper()
+		b.click(".toolbar [data-bulk=cancel]")
+		b.see("dialog .primary", count)
+		b.click("dialog .primary")
+	}
+	cancelAll("30 actions")
+	b.see("#progress", "0 of 30")
+	testkit.Eventually(t, "the first requests arrive", func() bool { return requests.Load() >= 4 })
+	b.look("bulk-progress")
+	b.click("[data-command=stop]")
+	b.see("[data-command=stop]", "Stopping")
+	release()
+	b.see("#notice", "Stopped: 4 cancelled, 26 not sent.")
+	equal(t, "waiting", r.countIn("waiting"), 26)
+
+	broken.Store(true)
+	cancelAll("26 actions")
+	b.see("#notice", "not sent. The first error was for")
+	b.see("#notice", "502")
+	broken.Store(false)
+	cancelAll("26 actions")
+	b.see("#notice", "Done: 26 cancelled.")
+	equal(t, "waiting", r.countIn("waiting"), 0)
+}
+
+func TestDashboardActsOnASelection(t *testing.T) {
+	r := newRig(t, Config{}, atRoot)
+	testkit.Check(t, testkit.Must(r.server.kind("mail"))(t).Handle(func(_ context.Context, j *job) error {
+		if j.Attempt == 1 {
+			return errors.New("down")
+		}
+		return nil
+	}, scheduler.Backoff(6*time.Hour, 6*time.Hour)))
+	for _, key := range []string{"a", "b", "c"} {
+		r.schedule("mail", key, 0, "")
+	}
+	r.schedule("mail", "d", day, "")
+	r.Advance(0)
+	b := newBrowser(t)
+	b.do(chromedp.Navigate(r.url + "/#/actions"))
+	b.tabTo(`[aria-label="Select b"]`, " ")
+	b.click(`[aria-label="Select d"]`)
+	b.see(".toolbar", "2 actions selected")
+	b.click(".toolbar [data-bulk=retry-now]")
+	b.see("dialog", "less 1 action in another state")
+	b.click("dialog .primary")
+	b.see("#notice", "Done: 1 retried.")
+	b.see("td.state", "completed")
+	equal(t, "completed", r.listedKeys("/v1/actions?state=completed"), "b")
+	equal(t, "errors that are shown as current", b.texts("td .error"), "down|down")
+
+	b.click("[name=page]")
+	b.click(`[aria-label="Select c"]`)
+	b.click(".toolbar [data-bulk=cancel]")
+	b.see("dialog", "It takes force for 1 action")
+	b.tabTo("dialog [name=reason]", "obsolete"+kb.Enter)
+	b.see("#notice", "1 stopped")
+	b.see("#notice", "1 cancelled")
+	equal(t, "left alone", r.listedKeys("/v1/actions?state=retrying,waiting"), "c")
+	b.see("tr:last-child .state", "cancelled")
+	equal(t, "the fire time of a cancelled action", b.texts("tr:last-child .due"), "2030-01-02 12:00:00")
+
+	b.openKey(r, "mail", "b")
+	b.see(".action .badge", "completed")
+	equal(t, "errors on a completed action", b.texts(".action .error"), "")
+}
+
+func TestDashboardWarnsOfASupersededAction(t *testing.T) {
+	r := newRig(t, Config{}, atRoot)
+	over := r.handleOutage("price")
+	r.schedule("price", "a", 0, "100")
+	r.schedule("price", "b", 0, "100")
+	r.Advance(time.Second)
+	over.Store(true)
+	r.schedule("price", "a", 0, "80")
+	r.Advance(0)
+	b := newBrowser(t)
+	b.openKey(r, "price", "a")
+	b.click("[data-command=retry]")
+	b.see("dialog .warn", "This action is superseded")
+	b.look("superseded")
+
+	b.do(chromedp.Navigate(r.url + "/#/actions?state=failed"))
+	b.see("td.state", "superseded")
+	b.click(".toolbar [data-bulk=retry]")
+	b.see("dialog .warn", "1 action of these is superseded")
+	b.see("dialog .primary", "Retry: 1 action")
+	b.click("dialog .primary")
+	b.see("#notice", "1 retried, 1 left out as superseded")
+	equal(t, "the older price", r.timeline("price", "a").Actions[0].State, action.StateFailed)
+
+	b.click(".toolbar [data-bulk=retry]")
+	b.see("dialog .primary", "Retry: 0 actions")
+	b.click("dialog [name=leave_out]")
+	b.see("dialog .primary", "Retry: 1 action")
+	b.click("dialog .primary")
+	b.see("#view", "No action matches")
+}
+
+func TestDashboardKeepsItsPlaceInAList(t *testing.T) {
+	r := newRig(t, Config{}, atRoot)
+	for i := range 110 {
+		r.schedule("mail", fmt.Sprintf("k%03d", i), time.Duration(1+i)*time.Minute, "")
+	}
+	b := newBrowser(t)
+	b.do(chromedp.Navigate(r.url + "/#/actions"))
+	for _, step := range [][2]string{{"next", "k050"}, {"next", "k100"}, {"previous", "k050"}} {
+		b.click("[data-key=" + step[0] + "]")
+		b.see("tr:first-child td.key", step[1])
+	}
+	top := evaluate[int](b, `(scrollTo(0, 1200), document.querySelector("tr:nth-child(30) td.key a").click(), scrollY)`)
+	equal(t, "the place in the list", top, 1200)
+	b.see(".timeline", "TaskScheduled")
+	evaluate[bool](b, `(history.back(), true)`)
+	b.see("tr:first-child td.key", "k050")
+	equal(t, "the place after Back", evaluate[int](b, `scrollY`), top)
+	b.click("[data-key=previous]")
+	b.see("tr:first-child td.key", "k000")
+	equal(t, "links on the first page", b.texts("main nav a"), "Next page")
+}
