@@ -1,7 +1,7 @@
 import { get } from './api.js';
 import { counted, identity } from './bulk-run.js';
 import { matchButtons, selectionButtons } from './bulk.js';
-import { h, show } from './dom.js';
+import { h } from './dom.js';
 import { errorGroups, troubled } from './errors.js';
 import { badge, catchingUp, empty, link, states, table, userText, zoneName } from './format.js';
 import { bulkCommands, labelLinks } from './labels.js';
@@ -41,7 +41,7 @@ function draw(parameters, stats, page) {
   selection = new Set(page.actions.map(identity).filter((id) => selection.has(id)));
   const select = (chosen) => ({ target }) => {
     for (const action of chosen) selection[target.checked ? 'add' : 'delete'](identity(action));
-    show(document.getElementById('view'), draw(parameters, stats, page));
+    document.dispatchEvent(new Event('redraw'));
   };
   const unlisted = page.keys.filter(({ kind, key }) => !page.actions.some((action) => action.kind === kind && action.key === key));
   return [

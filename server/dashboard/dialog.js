@@ -35,6 +35,8 @@ export function ask(offer) {
     controls);
   const asking = () => dialog.open && controls.isConnected;
   let { now } = offer;
+  // Once the command is sent, a change may be its own doing.
+  let sent = false;
 
   function draw() {
     const values = new FormData(form);
@@ -61,21 +63,19 @@ export function ask(offer) {
     return !found.change;
   }
 
-  // Once the command is sent, a change may be its own doing.
-  let sent = false;
   function submit(event) {
     event.preventDefault();
     if (!offer.confirm || !asking()) return;
     busy(confirm, async () => {
       const answer = answerFor(subject);
       try {
+        const values = new FormData(form);
         if (offer.start) {
-          offer.start(new FormData(form));
+          offer.start(values);
           dialog.close();
           return;
         }
-        const values = new FormData(form);
-        if (!await holds() || !controls.isConnected && form.isConnected) {
+        if (!await holds()) {
           if (!dialog.open || !form.isConnected) answer('warn', 'Nothing was sent, as the action had changed.');
           return;
         }
