@@ -142,7 +142,9 @@ func TestDashboardFindsAPastedKeyAndOneWithOnlyACancel(t *testing.T) {
 	r.Advance(time.Hour)
 	post[wire.CancelResult](r, "/v1/cancel", `{"kind":"mail","key":"order-42","issued_at":"2030-01-01T12:00:30Z"}`)
 	b := newBrowser(t)
-	search := func(text string) { b.do(chromedp.Navigate(r.url + "/#/actions?key_prefix=" + strings.ReplaceAll(text, " ", "+"))) }
+	search := func(text string) {
+		b.do(chromedp.Navigate(r.url + "/#/actions?key_prefix=" + strings.ReplaceAll(text, " ", "+")))
+	}
 	search(" spaced")
 	b.seeKeys(" spaced")
 	search(" order-42 ")

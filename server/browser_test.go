@@ -209,7 +209,7 @@ func TestDashboardCommandsWorkBehindATokenAndAPrefix(t *testing.T) {
 	evaluate[string](b, fmt.Sprintf("location.hash = %q", keyPage("pay", "a")[1:]))
 	b.tabTo("[data-command=reschedule]", kb.Enter)
 	b.tabTo("dialog input", "5"+kb.Enter)
-	b.see("dialog .notice", "not a duration")
+	b.see("dialog .notice", "is not a time")
 	b.do(chromedp.KeyEvent("m" + kb.Enter))
 	b.see(".facts", "2030-01-01 12:05:00")
 	r.Advance(5 * time.Minute)

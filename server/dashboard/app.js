@@ -5,6 +5,7 @@ import { empty, link, seriesStates, states, userText, words } from './format.js'
 import { keyPage } from './key.js';
 import { leavePage } from './notice.js';
 import { overview } from './overview.js';
+import { restorePlace } from './place.js';
 import { markFailed, markLive, markLoading } from './pulse.js';
 import { seriesList } from './series-list.js';
 import { readersZone, setLocal, showsLocal } from './time.js';
@@ -68,6 +69,7 @@ async function refresh() {
     loaded = { stats: stats.value ?? { now: new Date().toISOString(), kinds: [] }, data: data.value };
     draw();
     markLive(loaded.stats);
+    restorePlace();
   }
   if (data.reason || stats.reason) markFailed(data.reason ?? stats.reason);
 }

@@ -1,4 +1,3 @@
-import { post } from './api.js';
 import { h } from './dom.js';
 import { instant, timeText, userText, words } from './format.js';
 import { supersededText } from './standing.js';
@@ -43,15 +42,6 @@ export function cancelAnswer({ series_ended: ended, spared }, [tone, text]) {
     text,
     spared.length && `Still waiting: ${spared.length === 1 ? 'the action' : 'the actions'} for ${times.join(', ')}.`,
   ].filter(Boolean).join(' ')];
-}
-
-export async function setPaused(kind, paused) {
-  try {
-    await post(paused ? 'v1/pause' : 'v1/resume', { kind });
-    announce('good', paused ? `No action of ${kind} starts until you resume it.` : `${kind} is running again.`);
-  } catch (error) {
-    announce('bad', error.message);
-  }
 }
 
 const superseded = `This action is superseded. ${supersededText}`;

@@ -41,10 +41,6 @@ export const table = (columns, rows) => h('div', { class: 'card flush' }, h('tab
   h('thead', {}, h('tr', {}, columns.map((name) => h('th', { scope: 'col' }, name)))),
   h('tbody', {}, rows)));
 
-export const pager = (path, filter, nextCursor) => h('nav', { class: 'buttons', 'aria-label': 'More results' },
-  filter.cursor && h('a', { class: 'button', 'data-key': 'first', href: link(path, { ...filter, cursor: '' }) }, 'First page'),
-  nextCursor && h('a', { class: 'button', 'data-key': 'next', href: link(path, { ...filter, cursor: nextCursor }) }, 'Next page'));
-
 export const fact = (name, value, tone) => h('div', { 'data-key': name }, h('dt', {}, name), h('dd', { class: tone }, value));
 export const empty = (title, ...advice) => h('section', { class: 'card empty', 'data-key': 'empty' }, h('h2', {}, title), advice);
 export const catchingUp = () => empty('Catching up', h('p', {}, 'The server is still reading the log. This page fills in by itself.'));

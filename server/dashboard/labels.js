@@ -25,7 +25,7 @@ export function bulkCommands({ tag, tenant, kind, state, error, key_prefix: pref
   const offer = { target: { [tag ? 'tag' : 'tenant']: name, kind: kind || undefined, wait: '1s' }, subject: name };
   return h('div', { class: 'bulk buttons' },
     commandButton({
-      ...offer, command: 'cancel/all', label: 'Cancel all, with series', title: 'Cancel all of', confirm: 'Cancel all',
+      ...offer, command: 'cancel/all', label: 'Cancel all', title: 'Cancel all of', confirm: 'Cancel all',
       explain: ['This cancels every action and ends every series that has ', scope(), '. It cannot be taken back.'],
       fields: () => [
         reasonField(),
