@@ -98,7 +98,7 @@ func TestDashboardNamesTheActionsThatACancelSpares(t *testing.T) {
 	b.openKey(r, "mail", "a")
 	b.confirm(`[aria-label="Action 2"] [data-command=cancel]`)
 	b.see("#notice", "Cancelled")
-	equal(t, "the answer", b.texts("#notice"), "Cancelled. The handler never started, and never will. Still waiting: the action for 2030-01-02 09:00:00.")
+	equal(t, "the answer", b.texts("#notice"), "a: Cancelled. The handler never started, and never will. Still waiting: the action for 2030-01-02 09:00:00.")
 }
 
 func TestDashboardEditsAPayloadByteForByte(t *testing.T) {

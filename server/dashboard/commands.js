@@ -83,7 +83,7 @@ export function commandsFor(action, now) {
       answer: (result) => (result.outcome === 'rescheduled' ? ['good', `Rescheduled for ${timeText(result.action.due_at)}.`] : plainAnswer(result)),
     },
     parked && {
-      command: 'retry', label: 'Retry', confirm: action.superseded ? 'Retry all the same' : 'Retry now', warning: action.superseded && superseded,
+      command: 'retry', label: 'Retry', confirm: action.superseded ? 'Retry anyway' : 'Retry now', warning: action.superseded && superseded,
       explain: `${state === 'failed' ? 'It' : 'Its undo'} runs again, with fresh attempts.`,
       answer: retryAnswer(outcomes.retried),
     },
