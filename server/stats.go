@@ -87,12 +87,13 @@ func (s *Server) stats(ctx context.Context, _ url.Values) (wire.Stats, error) {
 	// These are asked at once, since stats that are behind use up all of the wait.
 	var asking sync.WaitGroup
 	var storage *wire.Storage
-	asking.Go(func() { storage = s.storage(waiting) })
+	var taken float64
+	asking.Go(func() { storage, taken = s.storage(waiting) })
 	asking.Go(func() { _ = s.scheduler.Health(waiting) })
 	read, fresh := s.statsReader.read(waiting)
 	stats := wire.Stats{CatchingUp: !fresh || s.index.Sync(waiting) != nil, Now: s.scheduler.Now().UTC()}
 	asking.Wait()
-	stats.Storage, stats.Troubles = storage, s.troubles(ctx, storage)
+	stats.Storage, stats.Troubles = storage, s.troubles(ctx, taken)
 
 	kinds := make(map[string]projections.KindStats)
 	for _, name := range s.kinds {
@@ -119,17 +120,17 @@ func (s *Server) stats(ctx context.Context, _ url.Values) (wire.Stats, error) {
 }
 
 // storage returns nil if the broker does not answer. The other stats are still worth having.
-func (s *Server) storage(ctx context.Context) *wire.Storage {
+func (s *Server) storage(ctx context.Context) (_ *wire.Storage, taken float64) {
 	// The storage is that of all kinds together.
 	if grantOf(ctx).Limited() {
-		return nil
+		return nil, 0
 	}
 	read, err := s.namespace().Storage(ctx)
 	if err != nil {
 		if !errors.Is(err, context.Canceled) {
 			s.logger.WarnContext(ctx, "the stats lack the storage, which could not be read", "error", err)
 		}
-		return nil
+		return nil, 0
 	}
 	storage := &wire.Storage{UsedBytes: read.Used}
 	if read.Limit > 0 {
@@ -138,7 +139,7 @@ func (s *Server) storage(ctx context.Context) *wire.Storage {
 	if read.OldestAge > 0 {
 		storage.OldestRecordAge = new(wire.Duration(read.OldestAge))
 	}
-	return storage
+	return storage, read.Taken
 }
 
 func (s *Server) kindStats(ctx context.Context, f projections.KindStats) (wire.KindStats, error) {

@@ -12,6 +12,7 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/unless/unless/embedded"
 	"github.com/unless/unless/internal/api/wire"
 	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/engine"
@@ -138,14 +139,28 @@ func TestTroublesHideOtherKindsFromALimitedToken(t *testing.T) {
 	r := accessRig(t, atRoot)
 	troubles := func(token string) string { return fmt.Sprint(okAs[wire.Stats](r, token, "/v1/stats", "").Troubles) }
 	equal(t, "when all is well", troubles("read"), "[]")
-	for used, want := range map[int64]int{69: 0, 70: 1} {
-		equal(t, fmt.Sprint("troubles at ", used, "%"), len(r.server.troubles(t.Context(), &wire.Storage{UsedBytes: used, LimitBytes: new(int64(100))})), want)
-	}
 	r.server.namespace().Health.Report(t.Context(), health.Queue, "kind theirs", errors.New("broken"))
 	if got := troubles("read"); !strings.HasPrefix(got, "[{queue ") || !strings.Contains(got, "kind theirs: broken") {
 		t.Errorf("got %s", got)
 	}
 	if got := troubles("limited"); !strings.HasPrefix(got, "[{unhealthy ") || strings.Contains(got, "theirs") {
 		t.Errorf("a limited token got %s", got)
+	}
+}
+
+func TestStorageIsNearlyFullBeforeSmallSchedulesAreRefused(t *testing.T) {
+	t.Parallel()
+	s := testkit.Scheduler(t, testkit.Broker(t, embedded.Config{MaxBytes: 4 << 20}).JetStream(), scheduler.Config{Shards: 1})
+	r, kind := serve(t, s, Config{}, atRoot), testkit.Must(scheduler.Define[string](s, "small"))(t)
+	for n := 0; ; n++ {
+		testkit.Must(kind.Schedule(t.Context(), fmt.Sprint(n), "", scheduler.After(time.Hour)))(t) // A refusal would have come first.
+		if n%50 != 0 {
+			continue
+		}
+		if stats := get[wire.Stats](r, "/v1/stats"); len(stats.Troubles) > 0 {
+			equal(t, "the cause", stats.Troubles[0].Cause, "storage_nearly_full")
+			equal(t, "whether it is a real share of the limit", stats.Storage.UsedBytes > *stats.Storage.LimitBytes/10, true)
+			return
+		}
 	}
 }

@@ -9,11 +9,12 @@ import (
 	"github.com/unless/unless/internal/health"
 )
 
-// nearlyFull is the share of the storage's limit from which the stats warn. Schedules are refused well before all of it is used.
-const nearlyFull = 0.7
+// nearlyFull is the share of the room for schedules from which the stats warn. The share of the limit
+// that is used would not do: with small payloads, schedules are refused at a quarter of it.
+const nearlyFull = 0.8
 
-// troubles has one entry for each cause. Storage may be nil.
-func (s *Server) troubles(ctx context.Context, storage *wire.Storage) []wire.Trouble {
+// troubles has one entry for each cause. Taken is the share of the room for schedules that is gone.
+func (s *Server) troubles(ctx context.Context, taken float64) []wire.Trouble {
 	troubles, present := []wire.Trouble{}, s.namespace().Health.Troubles()
 	if grantOf(ctx).Limited() && len(present) > 0 {
 		// The details may name other kinds.
@@ -26,11 +27,10 @@ func (s *Server) troubles(ctx context.Context, storage *wire.Storage) []wire.Tro
 		troubles = append(troubles, wire.Trouble{Cause: string(t.Cause), Detail: fmt.Sprintf("%s (%s). %s", summary, found, advice)})
 		full = full || t.Cause == health.StorageFull
 	}
-	if !full && storage != nil && storage.LimitBytes != nil {
-		if share := float64(storage.UsedBytes) / float64(*storage.LimitBytes); share >= nearlyFull {
-			troubles = append(troubles, wire.Trouble{Cause: "storage_nearly_full", Detail: fmt.Sprintf(
-				"The storage is %.0f%% full. Raise the broker's limit or shorten the retention, before new schedules are refused.", 100*share)})
-		}
+	if !full && taken >= nearlyFull {
+		troubles = append(troubles, wire.Trouble{Cause: "storage_nearly_full", Detail: fmt.Sprintf(
+			"The storage is nearly full: %.0f%% of the room for schedules is used, or kept for the actions that wait. "+
+				"Raise the broker's limit or shorten the retention, before new schedules are refused.", 100*min(taken, 1))})
 	}
 	return troubles
 }

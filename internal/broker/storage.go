@@ -16,8 +16,9 @@ const maxBookkeeping = 32
 
 // Storage is what operators are shown of a namespace's use of the broker.
 type Storage struct {
-	// Used and Limit are as in [Survey].
+	// Used, Limit and Taken are as in [Survey].
 	Used, Limit int64
+	Taken       float64
 	// OldestAge is that of the oldest record of any key, by the broker's clock. It is 0 only if there is none.
 	OldestAge time.Duration
 }
@@ -45,7 +46,7 @@ func (s *Namespace) Storage(ctx context.Context) (Storage, error) {
 	if err := asking.Wait(); err != nil {
 		return Storage{}, err
 	}
-	return Storage{Used: survey.Used, Limit: survey.Limit, OldestAge: slices.Max(ages)}, nil
+	return Storage{Used: survey.Used, Limit: survey.Limit, Taken: survey.Taken, OldestAge: slices.Max(ages)}, nil
 }
 
 // oldestRecord returns when a shard's first record of a key was written, or zero if it has none.

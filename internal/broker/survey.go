@@ -33,6 +33,8 @@ type Survey struct {
 	Room int64
 	// TriggerRoom is what triggers may take beyond that.
 	TriggerRoom int64
+	// Taken is the share of what schedules may take that is used or kept for waiting actions. At 1 they are refused. It is 0 with no limit.
+	Taken float64
 	// Limit is the storage limit that gives the least room, or 0 if none is set.
 	Limit int64
 	// Used is the bytes that count against Limit: a shard's, or the whole account's.
@@ -58,6 +60,7 @@ func (s *Namespace) survey(ctx context.Context, now func() time.Time) (Survey, [
 	consider := func(limit, used, owed, copies int64) {
 		if room := (int64(float64(limit)*usableShare) - used - owed*copies) / copies; limit > 0 && room < survey.Room {
 			survey.Room, survey.Limit, survey.Used = room, limit, used
+			survey.Taken = float64(used+owed*copies) / (float64(limit) * usableShare)
 			survey.TriggerRoom = int64(float64(limit)*triggerShare) / copies
 		}
 	}

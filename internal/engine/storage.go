@@ -28,5 +28,5 @@ func (e *Engine) readStorage(ctx context.Context) (_ telemetry.Storage, ok bool)
 	if err != nil {
 		e.Namespace.Logger.WarnContext(ctx, "the metrics lack the storage, which could not be read", "error", err)
 	}
-	return telemetry.Storage(storage), err == nil
+	return telemetry.Storage{Used: storage.Used, Limit: storage.Limit, OldestAge: storage.OldestAge}, err == nil
 }
