@@ -19,7 +19,7 @@ export function setLocal(chosen) {
   } catch {}
 }
 
-const units = { w: 604800, d: 86400, h: 3600, m: 60, s: 1, ms: 1e-3, µs: 1e-6, ns: 1e-9 };
+const units = { w: 604800, d: 86400, h: 3600, m: 60, s: 1, ms: 1e-3, µs: 1e-6, us: 1e-6, ns: 1e-9 };
 
 export function seconds(duration) {
   return [...duration.matchAll(/([\d.]+)\s*([a-zµ]+)/g)].reduce((sum, [, n, unit]) => sum + n * units[unit], 0);
@@ -50,7 +50,7 @@ export function timeText(time) {
   return `${clock} ${east < 0 ? '-' : '+'}${new Date(Math.abs(east) * 60_000).toISOString().slice(11, 16)}`;
 }
 
-const duration = String.raw`(?:\d+(?:\.\d+)? ?(?:ms|µs|ns|[wdhms]) ?)+`;
+const duration = String.raw`(?:\d+(?:\.\d+)? ?(?:ms|µs|us|ns|[wdhms]) ?)+`;
 const relative = new RegExp(`^(?:in )?(${duration})(ago)?$`);
 const absolute = new RegExp(String.raw`^(\d{4}-\d\d-\d\d)[t ](\d\d:\d\d)(:\d\d)?(\.\d{1,9})? ?(z|utc|[+-]\d\d:\d\d)?(?: (?:now|in ${duration}|${duration}ago))?$`);
 
