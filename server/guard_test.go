@@ -131,7 +131,7 @@ func TestAnyPrefixServesTheAPIAndTheDashboard(t *testing.T) {
 		testkit.Check(t, response.Body.Close())
 		equal(t, "the page's address", response.Request.URL.Path, prefix+"/")
 		references := regexp.MustCompile(`(?:src|href)="([^#"]+)"`).FindAllSubmatch(page, -1)
-		equal(t, "references", len(references), 5)
+		equal(t, "references", len(references), 7)
 		for _, reference := range references {
 			equal(t, string(reference[1]), r.do(http.MethodGet, "/"+string(reference[1]), "").status, http.StatusOK)
 		}
