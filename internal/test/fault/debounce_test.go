@@ -98,12 +98,11 @@ func (k *key) fateOfTrigger(acknowledged call, ranAs map[int]string) string {
 	}) {
 		return "cancelled"
 	}
-	// A cancel that was too late for the action is remembered, and nullifies it if an earlier trigger then moves it past the cancel's stamp.
+	// A cancel that came before the action, or was too late for it, is remembered. It nullifies the action if a trigger
+	// with an earlier stamp than its own then moves that past its stamp, just as it would have in the order of the stamps.
 	if k.anyCall(trigger, func(mover command, try call) bool {
-		return mover.stamp.After(own.stamp) && try.answered(action.Cancelled) && try.told.actionID == acknowledged.told.actionID &&
-			k.anyCall(cancelKey, func(c command, try call) bool {
-				return try.answered(action.TooLate) && !c.stamp.Before(mover.stamp) && c.stamp.Before(mover.due)
-			})
+		return mover.stamp.After(own.stamp) && (try.inDoubt || try.answered(action.Cancelled) && try.told.actionID == acknowledged.told.actionID) &&
+			k.anyCall(cancelKey, func(c command, _ call) bool { return !c.stamp.Before(mover.stamp) && c.stamp.Before(mover.due) })
 	}) {
 		return "cancelled when a later trigger had moved it"
 	}

@@ -121,7 +121,11 @@ func TestTheJudgeFindsEachBrokenPromiseOfADebounce(t *testing.T) {
 		s.calls[1].answer.outcome, s.runs = cancelled, nil
 	}
 	judgeTwists(t, begin, map[string]twist{
-		"moved past a cancel":     {func(s *story) { overtaken(s, 12) }, nil},
+		"moved past a cancel": {func(s *story) { overtaken(s, 12) }, nil},
+		"moved past a cancel that came first": {func(s *story) {
+			overtaken(s, 12)
+			s.calls[len(s.calls)-1].answer.outcome = string(action.Registered)
+		}, nil},
 		"moved short of a cancel": {func(s *story) { overtaken(s, 16) }, []rule{nothingLost}},
 		"the latest payload":      {func(*story) {}, nil},
 		"an older payload":        {func(s *story) { firesAt(s, "k/0", 15) }, []rule{latestPayload, nothingLost}},
