@@ -100,7 +100,9 @@ class AsyncUnless:
     ) -> AsyncGenerator[wire.Action, None]:
         """List the actions that pass every filter, through all pages."""
         states = state if state is None or isinstance(state, str) else ",".join(state)
-        query = dict(kind=kind, state=states, tag=tag, tenant=tenant, key_prefix=key_prefix, error=error, limit=page_size)
+        query = dict(
+            kind=kind, state=states, tag=tag, tenant=tenant, key_prefix=key_prefix, error=error, limit=page_size
+        )
         async for page in self._pages("/v1/actions", {**query, "due_from": due_from, "due_to": due_to}, wire.Page):
             for action in page.actions:
                 yield action
