@@ -2,41 +2,47 @@ package main
 
 import (
 	"context"
+	"errors"
+	"strings"
 	"sync"
 	"time"
 
 	"github.com/hibiken/asynq"
+	"github.com/redis/go-redis/v9"
 )
 
 // asynqServers run side by side, as one has a single loop that dequeues.
 const asynqServers = 8
 
+// asynqFewWorkers is the number of workers, over all servers, that Unless's default concurrency is compared with.
+const asynqFewWorkers = 32
+
 type asynqSystem struct {
 	lab       *lab
 	server    *process
-	sync      syncMode
+	settings  settings
 	redis     asynq.RedisClientOpt
 	client    *asynq.Client
 	inspector *asynq.Inspector
 }
 
-func openAsynq(ctx context.Context, l *lab, sync syncMode) (system, error) {
-	return startAsynq(ctx, l, sync)
+func openAsynq(ctx context.Context, l *lab, s settings) (system, error) {
+	return startAsynq(ctx, l, s)
 }
 
-func startAsynq(ctx context.Context, l *lab, sync syncMode) (*asynqSystem, error) {
-	server, err := l.startRedis(ctx, sync)
+func startAsynq(ctx context.Context, l *lab, s settings) (*asynqSystem, error) {
+	server, err := l.startRedis(ctx, s.sync)
 	if err != nil {
 		return nil, err
 	}
-	redis := asynq.RedisClientOpt{Addr: server.addr, PoolSize: callers}
-	a := &asynqSystem{lab: l, server: server, sync: sync, redis: redis, client: asynq.NewClient(redis), inspector: asynq.NewInspector(redis)}
+	options := asynq.RedisClientOpt{Addr: server.addr, PoolSize: callers}
+	a := &asynqSystem{lab: l, server: server, settings: s, redis: options, client: asynq.NewClient(options), inspector: asynq.NewInspector(options)}
 	l.onClear(func() { _, _ = a.client.Close(), a.inspector.Close() })
 	return a, until(ctx, a.client.Ping)
 }
 
 func (a *asynqSystem) schedule(ctx context.Context, n int, at time.Time) error {
-	_, err := a.client.EnqueueContext(ctx, asynq.NewTask("bench", payload), asynq.TaskID(keyOf(n)), asynq.ProcessAt(at))
+	_, err := a.client.EnqueueContext(ctx, asynq.NewTask("bench", a.settings.payload(n)), asynq.TaskID(keyOf(n)), asynq.ProcessAt(at))
 	return err
 }
 
@@ -53,7 +59,10 @@ func (a *asynqSystem) work(_ context.Context, ran func(int)) error {
 	config := asynq.Config{
 		Concurrency: 16, TaskCheckInterval: 5 * time.Millisecond, DelayedTaskCheckInterval: 10 * time.Millisecond, LogLevel: asynq.FatalLevel,
 	}
-	if a.sync == syncAlways {
+	switch {
+	case a.settings.defaultWorkers:
+		config.Concurrency = asynqFewWorkers / asynqServers
+	case a.settings.sync == syncAlways:
 		config.Concurrency = 32
 	}
 	var servers []*asynq.Server
@@ -76,4 +85,23 @@ func (a *asynqSystem) work(_ context.Context, ran func(int)) error {
 		}
 	}
 	return nil
+}
+
+// compact has Redis rewrite its append-only file, which is then as small as it gets.
+func (a *asynqSystem) compact(ctx context.Context) error {
+	client := redis.NewClient(&redis.Options{Addr: a.server.addr})
+	defer client.Close()
+	// Redis refuses while a rewrite of its own is under way.
+	if err := until(ctx, func() error { return client.BgRewriteAOF(ctx).Err() }); err != nil {
+		return err
+	}
+	return until(ctx, func() error {
+		info, err := client.Info(ctx, "persistence").Result()
+		for _, done := range []string{"aof_rewrite_in_progress:0", "aof_rewrite_scheduled:0", "aof_last_bgrewrite_status:ok"} {
+			if err == nil && !strings.Contains(info, done) {
+				err = errors.New("the append-only file has not been rewritten")
+			}
+		}
+		return err
+	})
 }

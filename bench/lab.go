@@ -52,6 +52,22 @@ func newLab(ctx context.Context) (*lab, error) {
 
 func (l *lab) onClear(cleanup func()) { l.cleanups = append(l.cleanups, cleanup) }
 
+// background runs a job until the trial ends.
+func (l *lab) background(ctx context.Context, job func(context.Context) error) {
+	ctx, stop := context.WithCancel(ctx)
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		if err := job(ctx); err != nil {
+			fmt.Fprintln(os.Stderr, "bench:", err)
+		}
+	}()
+	l.onClear(func() {
+		stop()
+		<-stopped
+	})
+}
+
 // clear ends a trial, and leaves no garbage or unwritten data for the next to pay for.
 func (l *lab) clear() {
 	for _, cleanup := range slices.Backward(l.cleanups) {
@@ -83,13 +99,13 @@ func (l *lab) startNATS(ctx context.Context, sync syncMode) (*process, error) {
 	return l.startNATSOn(ctx, dir, sync)
 }
 
-func (l *lab) startNATSOn(ctx context.Context, dir string, sync syncMode) (*process, error) {
+func (l *lab) startNATSOn(ctx context.Context, dir string, sync syncMode, moreConfig ...string) (*process, error) {
 	interval := "1s"
 	if sync == syncAlways {
 		interval = "always"
 	}
 	config := filepath.Join(dir, "nats.conf")
-	if err := os.WriteFile(config, fmt.Appendf(nil, "jetstream { store_dir: %q, sync_interval: %q }\n", dir, interval), 0o600); err != nil {
+	if err := os.WriteFile(config, fmt.Appendf(nil, "jetstream { store_dir: %q, sync_interval: %q }\n%s\n", dir, interval, strings.Join(moreConfig, "\n")), 0o600); err != nil {
 		return nil, err
 	}
 	return l.start(ctx, dir, syscall.SIGKILL, func(port string) *exec.Cmd {
@@ -203,8 +219,12 @@ func (p *process) residentBytes() (float64, error) {
 	return pages * float64(os.Getpagesize()), err
 }
 
-func (p *process) diskBytes() (total float64, err error) {
-	err = filepath.WalkDir(p.dir, func(_ string, entry fs.DirEntry, err error) error {
+// diskBytes sums the sizes of the files in a folder, which a server may be using.
+func diskBytes(dir string) (total float64, err error) {
+	err = filepath.WalkDir(dir, func(path string, entry fs.DirEntry, err error) error {
+		if path != dir && errors.Is(err, fs.ErrNotExist) {
+			return nil
+		}
 		if err != nil {
 			return err
 		}

@@ -15,29 +15,44 @@ import (
 
 // natsScheduler is JetStream's own message scheduler: a subject for each schedule, and a pull consumer.
 type natsScheduler struct {
-	lab    *lab
-	js     jetstream.JetStream
-	stream jetstream.Stream
+	lab      *lab
+	settings settings
+	js       jetstream.JetStream
+	stream   jetstream.Stream
 }
 
-func openNATSScheduler(ctx context.Context, l *lab, sync syncMode) (system, error) {
-	js, err := startJetStream(ctx, l, sync)
+func openNATSScheduler(ctx context.Context, l *lab, s settings) (system, error) {
+	js, err := startJetStream(ctx, l, s.sync)
 	if err != nil {
 		return nil, err
 	}
-	stream, err := js.CreateStream(ctx, jetstream.StreamConfig{Name: "S", Subjects: []string{"later.*", "due.*", "cancels"}, AllowMsgSchedules: true, AllowDirect: true})
-	return &natsScheduler{lab: l, js: js, stream: stream}, err
+	return newNATSScheduler(ctx, l, js, s, 1)
 }
 
-func scheduleMessage(n int, at time.Time) *nats.Msg {
-	return &nats.Msg{Subject: "later." + keyOf(n), Data: payload, Header: nats.Header{
+func openNATSCluster(ctx context.Context, l *lab, s settings) (system, error) {
+	js, err := l.startCluster(ctx, s.sync)
+	if err != nil {
+		return nil, err
+	}
+	return newNATSScheduler(ctx, l, js, s, clusterNodes)
+}
+
+func newNATSScheduler(ctx context.Context, l *lab, js jetstream.JetStream, s settings, replicas int) (system, error) {
+	stream, err := js.CreateStream(ctx, jetstream.StreamConfig{
+		Name: "S", Subjects: []string{"later.*", "due.*", "cancels"}, AllowMsgSchedules: true, AllowDirect: true, Replicas: replicas,
+	})
+	return &natsScheduler{lab: l, settings: s, js: js, stream: stream}, err
+}
+
+func (s *natsScheduler) message(n int, at time.Time) *nats.Msg {
+	return &nats.Msg{Subject: "later." + keyOf(n), Data: s.settings.payload(n), Header: nats.Header{
 		"Nats-Schedule":        {"@at " + at.UTC().Format(time.RFC3339Nano)},
 		"Nats-Schedule-Target": {"due.all"},
 	}}
 }
 
 func (s *natsScheduler) schedule(ctx context.Context, n int, at time.Time) error {
-	_, err := s.js.PublishMsg(ctx, scheduleMessage(n, at))
+	_, err := s.js.PublishMsg(ctx, s.message(n, at))
 	return err
 }
 
@@ -92,12 +107,12 @@ type bare struct {
 	record []byte
 }
 
-func openBare(ctx context.Context, l *lab, sync syncMode) (system, error) {
+func openBare(ctx context.Context, l *lab, s settings) (system, error) {
 	dir, err := l.folder()
 	if err != nil {
 		return nil, err
 	}
-	broker, err := embedded.Start(ctx, embedded.Config{Dir: dir, Sync: embedded.Sync(sync)})
+	broker, err := embedded.Start(ctx, embedded.Config{Dir: dir, Sync: embedded.Sync(s.sync)})
 	if err != nil {
 		return nil, err
 	}

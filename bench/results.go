@@ -3,6 +3,7 @@ package main
 import (
 	"fmt"
 	"io"
+	"maps"
 	"slices"
 	"strings"
 	"time"
@@ -23,6 +24,18 @@ const (
 	latenessP99    measure = "Lateness p99 at 1,000/s, ms"
 	raceCancelled  measure = "Race: told cancelled"
 	raceWrong      measure = "Race: told cancelled, yet ran"
+
+	livesRate        measure = "Whole lives/s"
+	livesOldest      measure = "Lives: oldest record at the end, s"
+	livesRemoved     measure = "Lives: all removed after the end, s"
+	flowP50          measure = "Flow: lateness p50, ms"
+	flowP99          measure = "Flow: lateness p99, ms"
+	flowMax          measure = "Flow: largest lateness, ms"
+	flowEnd          measure = "Flow: lateness p50 of the last tenth, ms"
+	flowMissed       measure = "Flow: not scheduled in time, or not run"
+	defaultDrainRate measure = "Drain/s, default concurrency"
+	servedRate       measure = "Schedule/s beside workers, 64 callers"
+	diskEach         measure = "Disk for each pending action, B"
 )
 
 type cell struct {
@@ -43,6 +56,17 @@ func newResults() *results {
 
 func (r *results) add(c cell, value float64) { r.values[c] = append(r.values[c], value) }
 
+// merge takes in the figures of a trial that has passed its checks.
+func (r *results) merge(trial *results) {
+	for c, values := range trial.values {
+		r.values[c] = append(r.values[c], values...)
+	}
+	for c, late := range trial.lateness {
+		r.lateness[c] = append(r.lateness[c], late...)
+	}
+	maps.Copy(r.notes, trial.notes)
+}
+
 func (r *results) note(c cell, text string) {
 	if text != "" {
 		r.notes[c] = text
@@ -62,25 +86,45 @@ func (r *results) median(c cell) (float64, bool) {
 	return (values[(len(values)-1)/2] + values[len(values)/2]) / 2, true
 }
 
-// figure is the median, but the sum for the race, where one wrong answer must not be voted away.
-func (r *results) figure(c cell) (sum float64, ok bool) {
-	if c.measure != raceCancelled && c.measure != raceWrong {
-		return r.median(c)
+// figure is the median, but the sum or the largest where one bad round must not be voted away.
+func (r *results) figure(c cell) (figure float64, ok bool) {
+	values := r.values[c]
+	if len(values) == 0 {
+		return 0, false
 	}
-	for _, value := range r.values[c] {
-		sum += value
+	switch c.measure {
+	case raceCancelled, raceWrong, flowMissed:
+		for _, value := range values {
+			figure += value
+		}
+		return figure, true
+	case flowMax, flowEnd, livesOldest, livesRemoved:
+		return slices.Max(values), true
 	}
-	return sum, len(r.values[c]) > 0
+	return r.median(c)
 }
 
 func (r *results) print(w io.Writer) {
+	r.printMeasures(w, scheduleRate, bulkRate, cancelRate, coldCancelRate, drainRate, latenessP50, latenessP99, raceCancelled, raceWrong)
+	r.printMeasures(w, livesRate, livesOldest, livesRemoved, flowP50, flowP99, flowMax, flowEnd, flowMissed, defaultDrainRate, servedRate, diskEach)
+	r.printTargets(w)
+}
+
+// printMeasures leaves out the rows and the systems that have no figure.
+func (r *results) printMeasures(w io.Writer, measures ...measure) {
+	measured := map[string]bool{}
+	for c := range r.values {
+		measured[c.system] = measured[c.system] || slices.Contains(measures, c.measure)
+	}
 	header := []string{"Measure", "Sync"}
 	for _, c := range contenders() {
-		header = append(header, c.name)
+		if measured[c.name] {
+			header = append(header, c.name)
+		}
 	}
 	var rows [][]string
 	var notes []string
-	for _, m := range []measure{scheduleRate, bulkRate, cancelRate, coldCancelRate, drainRate, latenessP50, latenessP99, raceCancelled, raceWrong} {
+	for _, m := range measures {
 		for _, sync := range []syncMode{syncInterval, syncAlways} {
 			row := []string{string(m), string(sync)}
 			for _, system := range header[2:] {
@@ -98,11 +142,12 @@ func (r *results) print(w io.Writer) {
 			}
 		}
 	}
-	printTable(w, header, rows)
+	if len(rows) > 0 {
+		printTable(w, header, rows)
+	}
 	for _, note := range notes {
 		fmt.Fprintln(w, note)
 	}
-	r.printTargets(w)
 }
 
 func printTable(w io.Writer, header []string, rows [][]string) {

@@ -19,6 +19,8 @@ const (
 	riverBatch   = 1000
 	riverLoaders = 4
 	riverWorkers = 2000
+	// riverCleanerBatch is the most that River's own cleaner deletes at once.
+	riverCleanerBatch = 10_000
 )
 
 type riverArgs struct {
@@ -29,19 +31,20 @@ type riverArgs struct {
 func (riverArgs) Kind() string { return "bench" }
 
 type riverSystem struct {
-	lab    *lab
-	pool   *pgxpool.Pool
-	client *river.Client[pgx.Tx]
+	lab      *lab
+	settings settings
+	pool     *pgxpool.Pool
+	client   *river.Client[pgx.Tx]
 	// ids has each action's job id, which River needs for a cancel.
 	ids sync.Map
 }
 
-func openRiver(ctx context.Context, l *lab, sync syncMode) (system, error) {
-	server, err := l.startPostgres(ctx, sync)
+func openRiver(ctx context.Context, l *lab, s settings) (system, error) {
+	server, err := l.startPostgres(ctx, s.sync)
 	if err != nil {
 		return nil, err
 	}
-	r := &riverSystem{lab: l}
+	r := &riverSystem{lab: l, settings: s}
 	if r.pool, err = pgxpool.New(ctx, "postgres://bench@"+server.addr+"/postgres?sslmode=disable&pool_max_conns=8"); err != nil {
 		return nil, err
 	}
@@ -61,7 +64,7 @@ func openRiver(ctx context.Context, l *lab, sync syncMode) (system, error) {
 }
 
 func (r *riverSystem) schedule(ctx context.Context, n int, at time.Time) error {
-	result, err := r.client.Insert(ctx, riverArgs{keyOf(n), payload}, &river.InsertOpts{ScheduledAt: at, UniqueOpts: river.UniqueOpts{ByArgs: true}})
+	result, err := r.client.Insert(ctx, riverArgs{keyOf(n), r.settings.payload(n)}, &river.InsertOpts{ScheduledAt: at, UniqueOpts: river.UniqueOpts{ByArgs: r.settings.uniqueKeys}})
 	if err == nil {
 		r.ids.Store(n, result.Job.ID)
 	}
@@ -74,7 +77,7 @@ func (r *riverSystem) load(ctx context.Context, first, end int, at func(int) tim
 		var jobs []river.InsertManyParams
 		from := first + batch*riverBatch
 		for n := from; n < min(from+riverBatch, end); n++ {
-			jobs = append(jobs, river.InsertManyParams{Args: riverArgs{keyOf(n), payload}, InsertOpts: &river.InsertOpts{ScheduledAt: at(n)}})
+			jobs = append(jobs, river.InsertManyParams{Args: riverArgs{keyOf(n), r.settings.payload(n)}, InsertOpts: &river.InsertOpts{ScheduledAt: at(n)}})
 		}
 		results, err := r.client.InsertMany(ctx, jobs)
 		for i, result := range results {
@@ -108,10 +111,35 @@ func (r *riverSystem) work(ctx context.Context, ran func(int)) error {
 	client, err := river.NewClient(riverpgxv5.New(r.pool), &river.Config{
 		Workers: workers, Queues: map[string]river.QueueConfig{river.QueueDefault: {MaxWorkers: riverWorkers}},
 		FetchCooldown: time.Millisecond, FetchPollInterval: time.Millisecond, Logger: slog.New(slog.DiscardHandler),
+		CancelledJobRetentionPeriod: r.settings.retention, CompletedJobRetentionPeriod: r.settings.retention,
 	})
 	if err != nil {
 		return err
 	}
 	r.lab.onClear(func() { _ = client.StopAndCancel(ctx) })
+	if r.settings.retention != 0 {
+		r.lab.background(ctx, r.clean)
+	}
 	return client.Start(ctx)
+}
+
+// clean deletes each second what River's cleaner would, as that runs every 30 seconds and has no setting for it.
+func (r *riverSystem) clean(ctx context.Context) error {
+	for sleepUntil(ctx, time.Now().Add(time.Second)) == nil {
+		_, err := r.client.JobDeleteMany(ctx, river.NewJobDeleteManyParams().First(riverCleanerBatch).
+			States(rivertype.JobStateCancelled, rivertype.JobStateCompleted).
+			Where("finalized_at < @horizon", river.NamedArgs{"horizon": time.Now().Add(-r.settings.retention)}))
+		if err != nil && ctx.Err() == nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *riverSystem) oldest(ctx context.Context) (time.Time, error) {
+	found, err := r.client.JobList(ctx, river.NewJobListParams().OrderBy(river.JobListOrderByID, river.SortOrderAsc).First(1))
+	if err != nil || len(found.Jobs) == 0 {
+		return time.Time{}, err
+	}
+	return found.Jobs[0].CreatedAt, nil
 }

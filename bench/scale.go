@@ -74,7 +74,7 @@ func runScale(ctx context.Context, l *lab, most int) error {
 
 func redisBytesEach(ctx context.Context, l *lab, count int) (float64, error) {
 	defer l.clear()
-	peer, err := startAsynq(ctx, l, syncInterval)
+	peer, err := startAsynq(ctx, l, tuned(syncInterval))
 	if err != nil {
 		return 0, err
 	}
@@ -119,7 +119,7 @@ func (s *step) measure(ctx context.Context, l *lab, broker *process, emptyBytes 
 		}
 	}
 	resident, residentErr := broker.residentBytes()
-	disk, diskErr := broker.diskBytes()
+	disk, diskErr := diskBytes(broker.dir)
 	if s.diskEach = disk / float64(s.pending); s.pending >= memoryStep {
 		s.brokerBytesEach = (resident - emptyBytes) / float64(s.pending)
 	}
@@ -137,7 +137,7 @@ func (s *step) measure(ctx context.Context, l *lab, broker *process, emptyBytes 
 		return nil, err
 	}
 	defer js.Conn().Close()
-	_, err = openUnless(ctx, l, js)
+	_, err = openUnless(ctx, l, js, tuned(syncInterval))
 	s.restartSecs = time.Since(killed).Seconds()
 	return broker, err
 }

@@ -24,7 +24,40 @@ const (
 	nameAsynq    = "asynq"
 	nameNATS     = "NATS scheduler"
 	nameBare     = "bare appends"
+
+	nameNoRemoval   = "Unless, no removal"
+	nameHTTP        = "Unless over HTTP"
+	nameCluster     = "Unless, three nodes"
+	nameNATSCluster = "NATS scheduler, three nodes"
 )
+
+// settings is how a workload wants each system set up.
+type settings struct {
+	sync syncMode
+	// retention is how long a settled action is kept. Zero leaves the system's default.
+	retention time.Duration
+	// defaultWorkers leaves Unless its default concurrency, and gives asynq 32 workers in all.
+	defaultWorkers bool
+	// uniqueKeys has River refuse a second job for a key in single calls, as the others do.
+	uniqueKeys bool
+	payload    func(n int) json.RawMessage
+}
+
+// tuned is for the workloads that measure one thing at a time, with as many workers as help.
+func tuned(sync syncMode) settings {
+	return settings{sync: sync, uniqueKeys: true, payload: fillerPayload}
+}
+
+// defaults is for the workloads that take Unless as it comes.
+func defaults(sync syncMode) settings {
+	return settings{sync: sync, defaultWorkers: true, payload: orderPayload}
+}
+
+func shortRetention(sync syncMode) settings {
+	s := defaults(sync)
+	s.retention = 5 * time.Second
+	return s
+}
 
 // system is a scheduler on a fresh server. Actions are numbered from 0. The lab stops it.
 type system interface {
@@ -39,18 +72,16 @@ type system interface {
 
 type contender struct {
 	name string
-	open func(context.Context, *lab, syncMode) (system, error)
+	open func(context.Context, *lab, settings) (system, error)
 }
 
 func contenders() []contender {
 	return []contender{
 		{nameEmbedded, openEmbedded}, {nameSeparate, openSeparate}, {nameRiver, openRiver},
 		{nameAsynq, openAsynq}, {nameNATS, openNATSScheduler}, {nameBare, openBare},
+		{nameNoRemoval, openNoRemoval}, {nameHTTP, openHTTP}, {nameCluster, openCluster}, {nameNATSCluster, openNATSCluster},
 	}
 }
-
-// payload is 128 bytes of JSON.
-var payload = json.RawMessage(`"` + strings.Repeat("x", 126) + `"`)
 
 func keyOf(n int) string { return "k" + strconv.Itoa(n) }
 

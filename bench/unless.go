@@ -3,8 +3,8 @@ package main
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
-	"os"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -16,36 +16,73 @@ import (
 )
 
 const (
+	unlessKind        = "bench"
 	unlessConcurrency = 2000
 	unlessBatch       = 10_000
 )
 
 type unless struct {
 	lab       *lab
+	settings  settings
 	js        jetstream.JetStream
 	scheduler *scheduler.Scheduler
 	kind      *scheduler.Kind[json.RawMessage]
+	// dir is the embedded broker's folder.
+	dir string
 }
 
-func openEmbedded(ctx context.Context, l *lab, sync syncMode) (system, error) {
+func openEmbedded(ctx context.Context, l *lab, s settings) (system, error) {
+	return startEmbedded(ctx, l, s)
+}
+
+// openNoRemoval keeps the default retention, which no trial outlasts.
+func openNoRemoval(ctx context.Context, l *lab, s settings) (system, error) {
+	s.retention = 0
+	return startEmbedded(ctx, l, s)
+}
+
+func startEmbedded(ctx context.Context, l *lab, s settings) (*unless, error) {
 	dir, err := l.folder()
 	if err != nil {
 		return nil, err
 	}
-	broker, err := embedded.Start(ctx, embedded.Config{Dir: dir, Sync: embedded.Sync(sync)})
+	broker, err := embedded.Start(ctx, embedded.Config{Dir: dir, Sync: embedded.Sync(s.sync)})
 	if err != nil {
 		return nil, err
 	}
 	l.onClear(func() { _ = broker.Close() })
-	return openUnless(ctx, l, broker.JetStream())
+	u, err := openUnless(ctx, l, broker.JetStream(), s)
+	if err == nil {
+		u.dir = dir
+	}
+	return u, err
 }
 
-func openSeparate(ctx context.Context, l *lab, sync syncMode) (system, error) {
-	js, err := startJetStream(ctx, l, sync)
+func openSeparate(ctx context.Context, l *lab, s settings) (system, error) {
+	js, err := startJetStream(ctx, l, s.sync)
 	if err != nil {
 		return nil, err
 	}
-	return openUnless(ctx, l, js)
+	return openUnless(ctx, l, js, s)
+}
+
+func openCluster(ctx context.Context, l *lab, s settings) (system, error) {
+	js, err := l.startCluster(ctx, s.sync)
+	if err != nil {
+		return nil, err
+	}
+	u, err := openUnless(ctx, l, js, s)
+	if err != nil {
+		return nil, err
+	}
+	log, err := u.log(ctx, 0)
+	if err != nil {
+		return nil, err
+	}
+	if replicas := log.CachedInfo().Config.Replicas; replicas != clusterNodes {
+		return nil, fmt.Errorf("the log has %d replicas on a cluster of %d", replicas, clusterNodes)
+	}
+	return u, nil
 }
 
 func dialUnless(ctx context.Context, l *lab, addr string) (*unless, error) {
@@ -53,15 +90,15 @@ func dialUnless(ctx context.Context, l *lab, addr string) (*unless, error) {
 	if err != nil {
 		return nil, err
 	}
-	return openUnless(ctx, l, js)
+	return openUnless(ctx, l, js, tuned(syncInterval))
 }
 
-func openUnless(ctx context.Context, l *lab, js jetstream.JetStream) (u *unless, err error) {
-	u = &unless{lab: l, js: js}
-	if u.scheduler, err = scheduler.New(ctx, js, scheduler.Config{}); err != nil {
+func openUnless(ctx context.Context, l *lab, js jetstream.JetStream, s settings) (u *unless, err error) {
+	u = &unless{lab: l, settings: s, js: js}
+	if u.scheduler, err = scheduler.New(ctx, js, scheduler.Config{Retention: s.retention}); err != nil {
 		return nil, err
 	}
-	u.kind, err = scheduler.Define[json.RawMessage](u.scheduler, "bench")
+	u.kind, err = scheduler.Define[json.RawMessage](u.scheduler, unlessKind)
 	return u, err
 }
 
@@ -83,7 +120,7 @@ func connect(l *lab, addr string) (jetstream.JetStream, error) {
 }
 
 func (u *unless) schedule(ctx context.Context, n int, at time.Time) error {
-	result, err := u.kind.Schedule(ctx, keyOf(n), payload, scheduler.At(at))
+	result, err := u.kind.Schedule(ctx, keyOf(n), u.settings.payload(n), scheduler.At(at))
 	if err == nil && result.Outcome != action.Scheduled {
 		err = fmt.Errorf("action %d is %s", n, result.Outcome)
 	}
@@ -93,7 +130,7 @@ func (u *unless) schedule(ctx context.Context, n int, at time.Time) error {
 func (u *unless) load(ctx context.Context, first, end int, at func(int) time.Time) error {
 	items := make([]scheduler.Item[json.RawMessage], 0, unlessBatch)
 	for n := first; n < end; n++ {
-		items = append(items, scheduler.Item[json.RawMessage]{Key: keyOf(n), Payload: payload, When: scheduler.At(at(n))})
+		items = append(items, scheduler.Item[json.RawMessage]{Key: keyOf(n), Payload: u.settings.payload(n), When: scheduler.At(at(n))})
 		if len(items) < unlessBatch && n < end-1 {
 			continue
 		}
@@ -117,20 +154,37 @@ func (u *unless) cancel(ctx context.Context, n int) (bool, error) {
 }
 
 func (u *unless) work(ctx context.Context, ran func(int)) error {
-	running, stop := context.WithCancel(ctx)
-	stopped := make(chan struct{})
-	go func() {
-		defer close(stopped)
-		if err := u.scheduler.Run(running); err != nil {
-			fmt.Fprintln(os.Stderr, "bench:", err)
-		}
-	}()
-	u.lab.onClear(func() {
-		stop()
-		<-stopped
-	})
+	u.lab.background(ctx, u.scheduler.Run)
+	var options []scheduler.HandleOption
+	if !u.settings.defaultWorkers {
+		options = append(options, scheduler.Concurrency(unlessConcurrency))
+	}
 	return u.kind.Handle(func(_ context.Context, job *scheduler.Job[json.RawMessage]) error {
 		ran(numberOf(job.Key))
 		return nil
-	}, scheduler.Concurrency(unlessConcurrency))
+	}, options...)
+}
+
+// log finds a shard's stream by the name that docs/format.md gives it.
+func (u *unless) log(ctx context.Context, shard int) (jetstream.Stream, error) {
+	return u.js.Stream(ctx, fmt.Sprintf("UNLESS_%s_LOG_%d", u.scheduler.Namespace(), shard))
+}
+
+// oldest asks the broker, since the scheduler hides what is past the retention whether or not it has been removed.
+func (u *unless) oldest(ctx context.Context) (oldest time.Time, err error) {
+	for shard := range u.scheduler.Store().Shards() {
+		log, err := u.log(ctx, shard)
+		if err != nil {
+			return time.Time{}, err
+		}
+		records := fmt.Sprintf("unless.%s.log.%d.%s.*", u.scheduler.Namespace(), shard, unlessKind)
+		switch first, err := log.GetMsg(ctx, 1, jetstream.WithGetMsgSubject(records)); {
+		case errors.Is(err, jetstream.ErrMsgNotFound):
+		case err != nil:
+			return time.Time{}, err
+		case oldest.IsZero() || first.Time.Before(oldest):
+			oldest = first.Time
+		}
+	}
+	return oldest, nil
 }

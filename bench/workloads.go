@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"math/rand/v2"
+	"slices"
 	"strings"
 	"time"
 )
@@ -17,33 +18,48 @@ const (
 )
 
 type workload struct {
-	name    string
-	applies func(system string, sync syncMode) bool
-	run     func(context.Context, system, *trial) error
+	name     string
+	applies  func(system string, sync syncMode) bool
+	settings func(syncMode) settings
+	run      func(context.Context, system, *trial) error
+	// long marks those that take minutes, and so get fewer rounds.
+	long bool
 }
 
 // trial is one workload on one system.
 type trial struct {
-	results *results
-	size    sizes
-	system  string
-	sync    syncMode
+	// results is this trial's own, and earlier has those of the trials before it.
+	results, earlier *results
+	size             sizes
+	system           string
+	sync             syncMode
 }
 
 func isUnless(system string) bool { return strings.HasPrefix(system, nameEmbedded) }
 
 func workloads() []workload {
-	schedulers := func(system string, _ syncMode) bool { return system != nameBare }
+	among := func(systems ...string) func(string, syncMode) bool {
+		return func(system string, _ syncMode) bool { return slices.Contains(systems, system) }
+	}
+	synced := func(systems ...string) func(string, syncMode) bool {
+		return func(system string, sync syncMode) bool { return sync == syncAlways && slices.Contains(systems, system) }
+	}
+	schedulers := among(nameEmbedded, nameSeparate, nameRiver, nameAsynq, nameNATS)
 	// An fsync can only make a peer later, so the peers are taken at their best.
 	punctual := func(system string, sync syncMode) bool {
-		return isUnless(system) || system != nameBare && sync == syncInterval
+		return schedulers(system, sync) && (isUnless(system) || sync == syncInterval)
 	}
 	return []workload{
-		{"calls", func(string, syncMode) bool { return true }, runCalls},
-		{"bulk", func(system string, _ syncMode) bool { return system != nameBare && system != nameAsynq }, runBulk},
-		{"drain", schedulers, runDrain},
-		{"steady", punctual, runSteady},
-		{"race", punctual, runRace},
+		{name: "calls", applies: among(nameEmbedded, nameSeparate, nameRiver, nameAsynq, nameNATS, nameBare), settings: tuned, run: runCalls},
+		{name: "bulk", applies: among(nameEmbedded, nameSeparate, nameRiver, nameNATS), settings: tuned, run: runBulk},
+		{name: "drain", applies: schedulers, settings: tuned, run: runDrain},
+		{name: "steady", applies: punctual, settings: tuned, run: runSteady},
+		{name: "race", applies: punctual, settings: tuned, run: runRace},
+		{name: "drain32", applies: synced(nameEmbedded, nameAsynq), settings: defaults, run: runDefaultDrain},
+		{name: "http", applies: synced(nameEmbedded, nameHTTP), settings: defaults, run: runServedCalls},
+		{name: "disk", applies: synced(nameEmbedded, nameAsynq), settings: defaults, run: runDisk, long: true},
+		{name: "lives", applies: synced(nameEmbedded, nameNoRemoval, nameRiver), settings: shortRetention, run: runLives, long: true},
+		{name: "flow", applies: synced(nameEmbedded, nameRiver, nameCluster, nameNATSCluster), settings: shortRetention, run: runFlow, long: true},
 	}
 }
 
@@ -98,14 +114,39 @@ func runCalls(ctx context.Context, sys system, t *trial) error {
 	return t.rate(cancelRate, count, func() error { return cancelAll(ctx, sys, count) })
 }
 
-func cancelAll(ctx context.Context, sys system, count int) error {
-	return inParallel(ctx, callers, count, func(ctx context.Context, n int) error {
-		cancelled, err := sys.cancel(ctx, n)
-		if err == nil && !cancelled {
-			err = fmt.Errorf("action %d was not cancelled", n)
-		}
+// runServedCalls schedules beside running workers, as a service does.
+func runServedCalls(ctx context.Context, sys system, t *trial) error {
+	count, due := t.callCount(), time.Now().Add(time.Hour)
+	runs := newTally(0, count, func(int) time.Time { return due })
+	if err := sys.work(ctx, runs.ran); err != nil {
 		return err
+	}
+	if err := t.rate(servedRate, count, func() error {
+		return inParallel(ctx, callers, count, func(ctx context.Context, n int) error { return sys.schedule(ctx, n, due) })
+	}); err != nil {
+		return err
+	}
+	return errors.Join(cancelSample(ctx, sys, runs), t.check(servedRate, runs))
+}
+
+// cancelSample shows, on a hundred of them, that actions which are not yet due were stored and still wait.
+func cancelSample(ctx context.Context, sys system, runs *tally) error {
+	const sample = 100
+	return inParallel(ctx, callers, sample, func(ctx context.Context, i int) error {
+		return mustCancel(ctx, sys, runs.first+i*len(runs.ranAt)/sample)
 	})
+}
+
+func mustCancel(ctx context.Context, sys system, n int) error {
+	cancelled, err := sys.cancel(ctx, n)
+	if err == nil && !cancelled {
+		err = fmt.Errorf("action %d was not cancelled", n)
+	}
+	return err
+}
+
+func cancelAll(ctx context.Context, sys system, count int) error {
+	return inParallel(ctx, callers, count, func(ctx context.Context, n int) error { return mustCancel(ctx, sys, n) })
 }
 
 func runBulk(ctx context.Context, sys system, t *trial) error {
@@ -116,7 +157,7 @@ func runBulk(ctx context.Context, sys system, t *trial) error {
 		return err
 	}
 	// A second scheduler shares the connection and nothing else. The peers keep nothing in their clients.
-	stranger, err := openUnless(ctx, loader.lab, loader.js)
+	stranger, err := openUnless(ctx, loader.lab, loader.js, loader.settings)
 	if err != nil {
 		return err
 	}
@@ -135,9 +176,9 @@ func (t *trial) headStart() time.Duration {
 // prepare loads actions that are due from a whole second on, as asynq keeps no fractions, and starts the workers.
 func (t *trial) prepare(ctx context.Context, sys system, count int, offset func(n int) time.Duration) (*tally, error) {
 	const slowLoad = 10_000
-	perSecond, ok := t.results.median(cell{bulkRate, t.sync, t.system})
+	perSecond, ok := t.earlier.median(cell{bulkRate, t.sync, t.system})
 	if !ok {
-		if perSecond, ok = t.results.median(cell{scheduleRate, t.sync, t.system}); !ok {
+		if perSecond, ok = t.earlier.median(cell{scheduleRate, t.sync, t.system}); !ok {
 			perSecond = slowLoad
 		}
 	}
@@ -153,9 +194,16 @@ func (t *trial) prepare(ctx context.Context, sys system, count int, offset func(
 	return runs, nil
 }
 
-// runDrain counts from the first run to the last, so that a late start costs a peer nothing.
 func runDrain(ctx context.Context, sys system, t *trial) error {
-	count := t.share(t.size.drain)
+	return t.drain(ctx, sys, drainRate, t.share(t.size.drain))
+}
+
+func runDefaultDrain(ctx context.Context, sys system, t *trial) error {
+	return t.drain(ctx, sys, defaultDrainRate, t.size.drain/5)
+}
+
+// drain counts from the first run to the last, so that a late start costs a peer nothing.
+func (t *trial) drain(ctx context.Context, sys system, m measure, count int) error {
 	runs, err := t.prepare(ctx, sys, count, func(int) time.Duration { return 0 })
 	if err != nil {
 		return err
@@ -164,8 +212,8 @@ func runDrain(ctx context.Context, sys system, t *trial) error {
 		return err
 	}
 	late := runs.lateness()
-	t.record(drainRate, float64(count)/(late[count-1]-late[0]).Seconds())
-	return t.check(drainRate, runs)
+	t.record(m, float64(count)/(late[count-1]-late[0]).Seconds())
+	return t.check(m, runs)
 }
 
 func runSteady(ctx context.Context, sys system, t *trial) error {
