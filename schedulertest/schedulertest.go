@@ -38,7 +38,15 @@ type Env struct {
 	clock     *clock.Fake
 	broker    *embedded.Broker
 	scheduler *scheduler.Scheduler
-	running   []running
+	*members
+}
+
+// Env was released as a comparable type, which is why it holds its lists by pointer.
+var _ map[Env]bool
+
+// members are the schedulers and other parts that Advance waits for.
+type members struct {
+	running []running
 	// namespaces has one scheduler of each namespace, which may have stopped.
 	namespaces []*scheduler.Scheduler
 	syncs      []func(context.Context) error
@@ -50,7 +58,7 @@ func New(t testing.TB, config Config) *Env {
 	if config.Start.IsZero() {
 		config.Start = time.Date(2030, time.January, 1, 12, 0, 0, 0, time.UTC)
 	}
-	e := &Env{t: t, clock: clock.NewFake(config.Start)}
+	e := &Env{t: t, clock: clock.NewFake(config.Start), members: new(members)}
 	e.checkYear(config.Start)
 
 	var err error
