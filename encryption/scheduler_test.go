@@ -22,7 +22,7 @@ import (
 
 type job = scheduler.Job[string]
 
-func start(t *testing.T, codec scheduler.Codec) (*schedulertest.Env, *scheduler.Kind[string]) {
+func start(t *testing.T, codec encryption.Codec) (*schedulertest.Env, *scheduler.Kind[string]) {
 	env := schedulertest.New(t, schedulertest.Config{Scheduler: scheduler.Config{Shards: 1, Codec: codec}})
 	return env, kindOf(t, env.Scheduler())
 }
@@ -32,7 +32,7 @@ func kindOf(t *testing.T, s *scheduler.Scheduler) *scheduler.Kind[string] {
 }
 
 // client returns a scheduler that is not in Run, as far as the test is concerned.
-func client(env *schedulertest.Env, codec scheduler.Codec) *scheduler.Scheduler {
+func client(env *schedulertest.Env, codec encryption.Codec) *scheduler.Scheduler {
 	s := env.AddScheduler(scheduler.Config{Codec: codec})
 	env.Stop(s)
 	return s
@@ -100,7 +100,7 @@ func TestEveryWayInIsEncryptedAndEveryRecordIsFormat2(t *testing.T) {
 
 	last := testkit.Must(env.Scheduler().Store().Last(ctx, "remind", "one"))(t)
 	equal(t, string(testkit.Must(env.Scheduler().Store().Payload(ctx, last, last.Actions[0].ID))(t)), `"secret1"`)
-	for _, codec := range []scheduler.Codec{nil, keysOf(t, "b")} {
+	for _, codec := range []encryption.Codec{nil, keysOf(t, "b")} {
 		_, err := client(env, codec).Store().Payload(ctx, last, last.Actions[0].ID)
 		equal(t, errors.Is(err, eventstore.ErrEncrypted), true)
 	}

@@ -54,10 +54,6 @@ func (r Record) ScheduledSeq(id string) uint64 {
 	return eventlog.RecordOf(r).Timeline.Pointers(id).Origin
 }
 
-// EventID returns the id of the event at an index of Events. No other event has it,
-// and it is the same each time that the event is read.
-func (r Record) EventID(index int) string { return eventlog.RecordOf(r).EventID(index) }
-
 // Position returns the place just after the record.
 func (r Record) Position() Position {
 	return Position{Seq: r.Seq, Op: eventlog.RecordOf(r).Op, Unread: eventlog.RecordOf(r).Position().Unread}

@@ -5,6 +5,7 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/eventstore"
+	"github.com/unless/unless/internal/eventlog"
 )
 
 // Event is an event as a [Group] hears it.
@@ -24,7 +25,7 @@ type Event struct {
 
 func newEvent(store *eventstore.Store, record eventstore.Record, index int) *Event {
 	e := &Event{
-		Event: record.Events[index], ID: record.EventID(index),
+		Event: record.Events[index], ID: eventlog.RecordOf(record).EventID(index),
 		Kind: record.Kind, Key: record.Key, store: store, record: record,
 	}
 	e.Action, _ = record.Action(e.ActionID)

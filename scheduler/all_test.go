@@ -260,7 +260,7 @@ func TestEraseAllWaitsForTheHandlerAndItsUndo(t *testing.T) {
 	k.wantHistory("running", "TimelineErased")
 }
 
-func (p *probe) list(query scheduler.Query) (listed []scheduler.Listed) {
+func (p *probe) list(query scheduler.Query) (listed []scheduler.ListedAction) {
 	p.t.Helper()
 	for {
 		page := testkit.Must(p.s.List(p.ctx(), query))(p.t)

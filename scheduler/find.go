@@ -29,8 +29,8 @@ type Query struct {
 	Cursor string
 }
 
-// Listed is an action with its payload.
-type Listed struct {
+// ListedAction is an action with its payload.
+type ListedAction struct {
 	action.Action
 	// Payload is the JSON that a handler would get.
 	Payload json.RawMessage
@@ -41,7 +41,7 @@ type Listed struct {
 // Page is a part of a list of actions.
 type Page struct {
 	// Actions may be short, or even empty, on a page that is not the last.
-	Actions []Listed
+	Actions []ListedAction
 	// NextCursor is empty on the last page.
 	NextCursor string
 }
@@ -69,11 +69,11 @@ func (s *Scheduler) List(ctx context.Context, query Query) (page Page, err error
 		switch {
 		case errors.Is(err, ErrNotFound): // It has just been erased.
 		case errors.Is(err, eventstore.ErrEncrypted):
-			page.Actions = append(page.Actions, Listed{Action: a, Encrypted: true})
+			page.Actions = append(page.Actions, ListedAction{Action: a, Encrypted: true})
 		case err != nil:
 			return false, err
 		default:
-			page.Actions, size = append(page.Actions, Listed{Action: a, Payload: payload}), size+len(payload)
+			page.Actions, size = append(page.Actions, ListedAction{Action: a, Payload: payload}), size+len(payload)
 		}
 		return true, nil
 	})

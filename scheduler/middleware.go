@@ -103,19 +103,19 @@ func IsPermanent(err error) bool {
 	return permanent && !snoozed
 }
 
-// Snoozed describes a snooze.
-type Snoozed struct {
-	// For is how long the action waits.
-	For time.Duration
+// SnoozeInfo describes the snooze that [AsSnooze] found.
+type SnoozeInfo struct {
+	// After is how long the action waits before it runs again.
+	After time.Duration
 	// KindBusy and TenantBusy say that it came from the function of that name, and so holds back other actions too.
 	KindBusy, TenantBusy bool
 }
 
 // AsSnooze finds a [Snooze], a [KindBusy] or a [TenantBusy] in a handler's error.
-func AsSnooze(err error) (Snoozed, bool) {
+func AsSnooze(err error) (SnoozeInfo, bool) {
 	snooze, ok := errors.AsType[*attempt.SnoozeError](err)
 	if !ok {
-		return Snoozed{}, false
+		return SnoozeInfo{}, false
 	}
-	return Snoozed{For: snooze.For, KindBusy: snooze.Holds == attempt.HoldKind, TenantBusy: snooze.Holds == attempt.HoldTenant}, true
+	return SnoozeInfo{After: snooze.For, KindBusy: snooze.Holds == attempt.HoldKind, TenantBusy: snooze.Holds == attempt.HoldTenant}, true
 }

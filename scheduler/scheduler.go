@@ -57,14 +57,11 @@ type Config struct {
 
 	// Codec encodes payloads and saved progress before they are stored, also in an outbox.
 	// Package encryption has one. What was stored without a codec can still be read.
-	Codec Codec
+	Codec encryption.Codec
 	// Baggage stores up to 1 KiB of the W3C baggage in a schedule's context, and puts it into the
 	// handler's. Set it where actions are scheduled and where they are handled. The codec does not cover it.
 	Baggage bool
 }
-
-// Codec turns payloads and saved progress into the bytes that are stored, and back.
-type Codec = encryption.Codec
 
 // Scheduler is one process's handle on a namespace. It is safe for concurrent use.
 // It needs no closing, and never closes the connection that it was given.

@@ -72,7 +72,7 @@ func (r *Reminders) send(job *scheduler.Job[Appointment], text string) error {
 }
 
 // Held lists the first page of what is held about a patient, of every kind.
-func (r *Reminders) Held(ctx context.Context, clinic, patient string) ([]scheduler.Listed, error) {
+func (r *Reminders) Held(ctx context.Context, clinic, patient string) ([]scheduler.ListedAction, error) {
 	page, err := r.scheduler.List(ctx, scheduler.Query{Selector: scheduler.Selector{Tag: patientTag(clinic, patient)}})
 	return page.Actions, err
 }

@@ -14,6 +14,7 @@ import (
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/embedded"
 	"github.com/unless/unless/eventstore"
+	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/projections"
@@ -124,7 +125,7 @@ func TestAGroupThatStartsAfterTheCutHearsTheScheduleWithItsPayload(t *testing.T)
 	p := newProcess(t, embedded.Config{})
 	p.run()
 	p.schedule("key", "far", year)
-	id := p.tail(eventstore.Position{})[0].EventID(0)
+	id := eventlog.RecordOf(p.tail(eventstore.Position{})[0]).EventID(0)
 	p.cutAll()
 	events := make(chan string, 10)
 	testkit.Run(t, testkit.Must(projections.NewGroup(p.Store(), projections.GroupConfig{

@@ -126,7 +126,7 @@ func heard(records []eventstore.Record, key string) (events []string) {
 	for _, record := range records {
 		for i, event := range record.Events {
 			if record.Key == key {
-				events = append(events, fmt.Sprint(record.EventID(i), " ", event.Type, " ", event.ActionID, " ", event.At.Format(time.RFC3339Nano)))
+				events = append(events, fmt.Sprint(eventlog.RecordOf(record).EventID(i), " ", event.Type, " ", event.ActionID, " ", event.At.Format(time.RFC3339Nano)))
 			}
 		}
 	}
