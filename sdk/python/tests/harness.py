@@ -138,7 +138,7 @@ class Working:
     """A running worker. If `handle` returns True, the job goes on until it is stopped in its flavor's way."""
 
     def __init__(
-        self, kind: Kind[Any], handle: Callable[[Job[Any]], bool | None] = lambda _: False, slots: int = 8
+        self, kind: Kind[Any], handle: Callable[[Job[Any]], bool | None] = lambda _: False, concurrency: int = 8
     ) -> None:
         self.started: queue.Queue[Job[Any]] = queue.Queue()
         self.stopped: queue.Queue[Job[Any]] = queue.Queue()
@@ -160,7 +160,7 @@ class Working:
 
         is_async = isinstance(cast(object, kind), _Awaited)
         self._worker: Any = kind.worker(
-            cast(Any, awaiting if is_async else blocking), slots=slots, shutdown_timeout=0.2
+            cast(Any, awaiting if is_async else blocking), concurrency=concurrency, shutdown_timeout=0.2
         )
         self._pool = ThreadPoolExecutor(1)
         self.run = self._pool.submit(lambda: asyncio.run(self._worker.run()) if is_async else self._worker.run())

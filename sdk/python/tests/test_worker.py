@@ -34,7 +34,7 @@ def test_results(client: Unless, kind: Kind[Any]) -> None:
 
 
 def test_a_job_outlives_its_lease_until_a_forced_cancel(client: Unless, kind: Kind[Any]) -> None:
-    with Working(kind, lambda job: job.key == "long", slots=1) as worker:
+    with Working(kind, lambda job: job.key == "long", concurrency=1) as worker:
         kind.schedule("long", after="0s")
         worker.next()
         kind.schedule("next", after="0s")
@@ -57,7 +57,7 @@ def test_a_shutdown_gives_the_job_back(kind: Kind[Any]) -> None:
 
 def test_a_finish_whose_answer_is_lost_is_repeated(proxy: Proxy, proxied: Kind[Any]) -> None:
     proxy.lose["/v1/finish"] = lambda: None
-    with Working(proxied, slots=1) as worker:
+    with Working(proxied, concurrency=1) as worker:
         for key in ("first", "second"):
             proxied.schedule(key, after="0s")
             assert worker.next().key == key

@@ -26,7 +26,7 @@ try {
   let calls = 0;
   const done = new AbortController();
   const worker = expire.worker((job) => {
-    if (++calls === 1) throw new Snooze("100ms", { busy: "kind", reason: "the booking service is busy" });
+    if (++calls === 1) throw new Snooze("100ms", { busy: "kind", cause: "the booking service is busy" });
     released.set(job.businessKey, job.payload.seat);
     console.log(`The hold of ${job.key} has expired: seat ${job.payload.seat} is free`);
     if (released.size === 2) done.abort();

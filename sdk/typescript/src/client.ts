@@ -64,7 +64,7 @@ export class Unless {
     return this.#transport.read("v1/operation", { query: { id }, signal });
   }
 
-  /** Lists all matching actions, without payloads. `limit` is the size of a page. */
+  /** Lists all matching actions, without payloads. `limit` is the size of a page, and does not end the list. */
   async *actions(filter: ActionFilter = {}): AsyncGenerator<Action, void> {
     for await (const page of this.#pages<Answer<Wire["Page"]>>("v1/actions", filter)) yield* page.actions;
   }
@@ -79,7 +79,7 @@ export class Unless {
     return this.#transport.read("v1/keys", { query: { key, kind }, signal });
   }
 
-  /** Lists all matching series, without payloads. `limit` is the size of a page. */
+  /** Lists all matching series, without payloads. `limit` is the size of a page, and does not end the list. */
   async *series(filter: SeriesFilter = {}): AsyncGenerator<Series, void> {
     for await (const page of this.#pages<Answer<Wire["SeriesPage"]>>("v1/series", filter)) yield* page.series;
   }
@@ -111,6 +111,7 @@ export class Unless {
     return (await this.#transport.read<Wire["PreviewResult"]>("v1/preview", { body: encode(rule), signal })).times;
   }
 
+  /** Reads each kind's counts and backlog. */
   stats({ signal }: CallOptions = {}): Promise<Stats> {
     return this.#transport.read("v1/stats", { signal });
   }
@@ -125,6 +126,7 @@ export class Unless {
     return this.#transport.command("v1/cleaning/pause", { for: duration, signal });
   }
 
+  /** Starts a rebuild of the timers and queues from the log. */
   repair({ signal }: CallOptions = {}): Promise<Answer<Wire["Status"]>> {
     return this.#transport.command("v1/repair", { signal });
   }

@@ -28,8 +28,8 @@ export class ApiError extends UnlessError {
 }
 
 /** The server gave no answer. A command that ends with this error was not recorded. */
-export class ConnectionError extends UnlessError {
-  override name = "ConnectionError";
+export class UnreachableError extends UnlessError {
+  override name = "UnreachableError";
 }
 
 /** What makes a second sending of a command the same command. */
@@ -67,7 +67,7 @@ export class Permanent extends Error {
   override name = "Permanent";
 }
 
-/** A handler throws this to run again later, without using up an attempt. */
+/** A handler throws this to run again later, without using up an attempt. `cause` becomes the action's snoozeCause. */
 export class Snooze extends Error {
   override name = "Snooze";
   /** Holds back the other actions of the kind, or of the tenant, for as long. */
@@ -75,20 +75,24 @@ export class Snooze extends Error {
 
   constructor(
     readonly after: Duration,
-    options: { busy?: "kind" | "tenant"; reason?: string } = {},
+    options: { busy?: "kind" | "tenant"; cause?: string } = {},
   ) {
-    super(options.reason);
+    super(options.cause);
     this.busy = options.busy;
   }
 }
 
-/** The reason of a job's signal. */
-export class JobAborted extends Error {
-  override name = "JobAborted";
+/** The reason with which a job's signal is aborted when its handler must stop. */
+export class Stopped extends Error {
+  override name = "Stopped";
 
-  /** "stop" is a forced cancel or the kind's timeout. After "lost" and "lease", another worker may have the action. */
+  /**
+   * "stop" is a forced cancel or the kind's timeout, and "shutdown" is the end of the worker's shutdownTimeout.
+   * "lost" means that the server took the job back, and "lease" that its lease could not be renewed in time.
+   * After those two, another worker may have the action.
+   */
   constructor(readonly why: "stop" | "lost" | "lease" | "shutdown") {
-    super(`the job was aborted (${why})`);
+    super(`the job was told to stop (${why})`);
   }
 }
 

@@ -1,7 +1,7 @@
 export { LosslessNumber } from "lossless-json";
 export { Unless } from "./client.js";
 export type { ActionFilter, CancelAllOptions, EraseAllOptions, ErrorFilter, EventFilter, SeriesFilter } from "./client.js";
-export { ApiError, ConnectionError, JobAborted, Permanent, Snooze, UnknownOutcomeError, UnlessError, WebhookError } from "./errors.js";
+export { ApiError, Permanent, Snooze, Stopped, UnknownOutcomeError, UnlessError, UnreachableError, WebhookError } from "./errors.js";
 export type { ItemResult, Kind } from "./kind.js";
 export type { ClientOptions } from "./transport.js";
 export type {

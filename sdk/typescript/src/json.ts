@@ -12,7 +12,7 @@ export function parseJson(text: string): unknown {
 }
 
 // The names inside these fields are data, so they keep their spelling.
-const verbatim = new Set(["payload", "counts", "outcomes"]);
+const verbatim = new Set(["payload", "counts", "outcomes", "states"]);
 
 function camelCase(value: unknown): unknown {
   if (Array.isArray(value)) return value.map(camelCase);

@@ -103,7 +103,7 @@ export class Kind<P> {
     return this.#send("v1/update", key, { ...options, payload });
   }
 
-  /** Puts a failed action back. With `now`, it also ends a backoff or a snooze. */
+  /** Puts a parked action back. With `now`, it also ends a backoff or a snooze. */
   retry(key: string, options: Options<"RetryRequest"> = {}): Promise<Result> {
     return this.#send("v1/retry", key, options);
   }
@@ -113,15 +113,17 @@ export class Kind<P> {
     return this.#send("v1/compensate", key, options);
   }
 
-  /** Cancels what waits, and overwrites the key's history and payloads. */
+  /** Cancels what waits, and removes the key's history and payloads. */
   erase(key: string, options: CallOptions = {}): Promise<Result> {
     return this.#send("v1/erase", key, options);
   }
 
+  /** Leaves out the occurrences of the key's series until `resumeSeries`. */
   pauseSeries(key: string, options: CallOptions = {}): Promise<PauseResult> {
     return this.#send("v1/pause", key, options);
   }
 
+  /** Ends the pause of the key's series. */
   resumeSeries(key: string, options: CallOptions = {}): Promise<PauseResult> {
     return this.#send("v1/resume", key, options);
   }
@@ -136,6 +138,7 @@ export class Kind<P> {
     return this.#transport.command("v1/pause", { kind: this.name, signal });
   }
 
+  /** Ends the kind's pause. */
   resume({ signal }: CallOptions = {}): Promise<PauseResult> {
     return this.#transport.command("v1/resume", { kind: this.name, signal });
   }

@@ -1,5 +1,5 @@
 import type { ServerClock } from "./clock.js";
-import { JobAborted } from "./errors.js";
+import { Stopped } from "./errors.js";
 import { encode } from "./json.js";
 import { backoff, pause, type Transport } from "./transport.js";
 import type { Answer, Wire } from "./types.js";
@@ -43,7 +43,7 @@ export class Leases {
     clearTimeout(lease.expiry);
     lease.until = until;
     // The job stays held, since the server may yet renew it while its handler winds down.
-    const expire = () => this.#held.get(token)?.job.abort(new JobAborted("lease"));
+    const expire = () => this.#held.get(token)?.job.abort(new Stopped("lease"));
     lease.expiry = setTimeout(expire, Math.min(Math.max(this.clock.until(until), 0), 2 ** 31 - 1));
   }
 
@@ -66,7 +66,7 @@ export class Leases {
         failures = 0;
         for (const { token, status, leaseUntil } of jobs) {
           const lease = this.#held.get(token);
-          if (status !== "running") lease?.job.abort(new JobAborted(status));
+          if (status !== "running") lease?.job.abort(new Stopped(status));
           if (status === "lost") this.release(token);
           else if (lease && leaseUntil) this.#extend(token, lease, leaseUntil);
         }

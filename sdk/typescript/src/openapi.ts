@@ -200,7 +200,7 @@ export interface paths {
         };
         get?: never;
         put?: never;
-        /** Erase, whole, every key with an action or a series that has a tag or a tenant */
+        /** Erase every key on which an action or a series has a tag or a tenant */
         post: operations["eraseAll"];
         delete?: never;
         options?: never;
@@ -845,10 +845,10 @@ export interface components {
             undoable?: boolean;
             /**
              * Format: date-time
-             * @description When its present series of snoozes began. Absent once an attempt succeeds or fails.
+             * @description When the action began to snooze. Further snoozes keep it. Absent once an attempt succeeds or fails.
              */
             snoozed_since?: string;
-            /** @description The cause of the latest snooze of that series, such as a webhook's status. */
+            /** @description The cause of the latest snooze, such as a webhook's status. Absent when snoozed_since is. */
             snooze_cause?: string;
             tenant?: components["schemas"]["Tenant"];
             tags?: components["schemas"]["Tags"];
@@ -1056,7 +1056,7 @@ export interface components {
             through?: string;
             tenant?: components["schemas"]["Tenant"];
             tags?: components["schemas"]["Tags"];
-            /** @description How many are left out. Absent if they are over 1,000. */
+            /** @description How many are left out. Absent if there are more than 1,000. */
             count?: number;
         };
         /** @description The data of a server-sent event. Its state is the action's after the whole command. */
@@ -1119,7 +1119,7 @@ export interface components {
             through?: string;
             tenant?: components["schemas"]["Tenant"];
             tags?: components["schemas"]["Tags"];
-            /** @description How many are left out. Absent if they are over 1,000. */
+            /** @description How many are left out. Absent if there are more than 1,000. */
             count?: number;
         };
         /** @description The lists are oldest first, and empty for an unknown key. */
@@ -1186,7 +1186,7 @@ export interface components {
             /** @description What lies beyond the previous bucket and within this one. */
             count: number;
         };
-        /** @description A kind's actions that are in a series of snoozes. Absent if there are none. The key, time and cause are of the one that began first. */
+        /** @description A kind's actions that are snoozing. Absent if there are none. The key, time and cause are those of the one that has been snoozing longest. */
         Snoozed: {
             count: number;
             key: components["schemas"]["Key"];
@@ -1219,7 +1219,7 @@ export interface components {
             backlog_age: components["schemas"]["Duration"];
             /** @description Attempts started per second, over about the last ten seconds of draining. */
             drain_rate: number;
-            /** @description Attempts that fall due per second, apart from a single batch. */
+            /** @description Attempts that fall due per second. A single batch that falls due at once does not count. */
             arrival_rate: number;
             /** @description Attempts that succeed per second. */
             completion_rate: number;
@@ -1227,7 +1227,7 @@ export interface components {
             failure_rate: number;
             /** @description The part of the backlog that waits behind another action of its key. */
             blocked: number;
-            /** @description The backlog that is not blocked, at drain_rate less arrival_rate. Null if its end is not in sight. */
+            /** @description How long the backlog that is not blocked will take, at drain_rate minus arrival_rate. Null if its end is not in sight. */
             time_to_drain: string | null;
             /** @description The tenants with the largest backlogs, largest first. Absent if no tenant has one. */
             tenants?: components["schemas"]["TenantStats"][];
@@ -1272,7 +1272,7 @@ export interface components {
             completed: number;
             /** @description Attempts that failed. */
             failed: number;
-            /** @description The last that this server saw in the minute. Null if it saw none. */
+            /** @description The last backlog that this server saw in the minute. Null if it saw none. */
             backlog: number | null;
         };
         /** @description What the namespace keeps on the broker. The stats lack it if the broker did not answer in time. */
@@ -1296,7 +1296,7 @@ export interface components {
             kind: components["schemas"]["Kind"];
             /** @description How many jobs the worker can start now. The default is 1. */
             max?: number;
-            /** @description How long to wait for a first job, up to 60s. The server always looks for 250ms. */
+            /** @description How long to wait for a first job, up to 60s. Even with a shorter wait, the server looks for 250ms. */
             wait?: components["schemas"]["Duration"];
         };
         ClaimResult: {
@@ -1888,7 +1888,7 @@ export interface operations {
         };
         requestBody?: never;
         responses: {
-            /** @description The time by which a client can fix its stamps. */
+            /** @description The present time, from which a client can take its stamps. */
             200: {
                 headers: {
                     [name: string]: unknown;

@@ -1,5 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
-import { ApiError, ConnectionError, type Identity, messageOf, UnknownOutcomeError } from "./errors.js";
+import { ApiError, type Identity, messageOf, UnknownOutcomeError, UnreachableError } from "./errors.js";
 import { decode, encode, toWire } from "./json.js";
 import type { CallOptions, Problem } from "./types.js";
 
@@ -34,7 +34,7 @@ export function backoff(failures: number, error: unknown): number {
 }
 
 export function isTransient(error: unknown): boolean {
-  return error instanceof ConnectionError || (error instanceof ApiError && [408, 429, 500, 502, 503, 504].includes(error.status));
+  return error instanceof UnreachableError || (error instanceof ApiError && [408, 429, 500, 502, 503, 504].includes(error.status));
 }
 
 function neverConnected(error: unknown): boolean {
@@ -96,10 +96,10 @@ export class Transport {
   }
 
   /** Names a failure of `open`, or of reading its body. */
-  failure(error: unknown): ApiError | ConnectionError {
+  failure(error: unknown): ApiError | UnreachableError {
     if (error instanceof ApiError) return error;
     const detail = messageOf(error instanceof Error ? (error.cause ?? error) : error);
-    return new ConnectionError(`no answer from ${this.#base.origin}: ${detail}`, { cause: error });
+    return new UnreachableError(`no answer from ${this.#base.origin}: ${detail}`, { cause: error });
   }
 
   /** Makes one request. */

@@ -1,6 +1,6 @@
 import { setMaxListeners } from "node:events";
 import type { ServerClock } from "./clock.js";
-import { ApiError, JobAborted, messageOf, Permanent, Snooze } from "./errors.js";
+import { ApiError, messageOf, Permanent, Snooze, Stopped } from "./errors.js";
 import { encode } from "./json.js";
 import { Leases } from "./leases.js";
 import { backoff, isTransient, pause, type Transport } from "./transport.js";
@@ -10,7 +10,7 @@ import type { Action, Answer, CallOptions, Fields, Wire } from "./types.js";
 export type Job<P> = Omit<Action, "payload"> &
   Pick<Claimed<P>, "traceparent" | "tracestate" | "baggage"> & {
     payload: P;
-    /** Is aborted when the handler must end. Its reason is a JobAborted. */
+    /** Is aborted when the handler must end. Its reason is a `Stopped`. */
     signal: AbortSignal;
   };
 
@@ -19,7 +19,7 @@ export type Handler<P> = (job: Job<P>) => unknown;
 
 export interface WorkerOptions {
   /** How many jobs run at once, from 1 to 1,000. The default is 10. */
-  slots?: number | undefined;
+  concurrency?: number | undefined;
   /** How many milliseconds running jobs get at a shutdown before they are aborted. The default is 20,000. */
   shutdownTimeout?: number | undefined;
   /** Hears of the troubles that the worker outlives, such as a lost connection. The default is console.warn. It must not throw. */
@@ -39,12 +39,12 @@ function endingOf(error: unknown, signal: AbortSignal): Ending {
   const text = (message: string) => Buffer.from(message.slice(0, 1024)).toString();
   if (error instanceof Snooze) return { result: "snooze", after: error.after, busy: error.busy, error: text(error.message) || undefined };
   if (error instanceof Permanent) return { result: "permanent", error: text(messageOf(error)) };
-  if (signal.reason instanceof JobAborted && signal.reason.why === "shutdown") return { result: "shutdown" };
+  if (signal.reason instanceof Stopped && signal.reason.why === "shutdown") return { result: "shutdown" };
   return { result: "error", error: text(messageOf(signal.aborted ? signal.reason : error)) };
 }
 
 export class Worker<P> {
-  readonly #slots: number;
+  readonly #concurrency: number;
   readonly #shutdownTimeout: number;
   readonly #onError: (error: unknown) => void;
   readonly #leases: Leases;
@@ -58,11 +58,12 @@ export class Worker<P> {
     private readonly transport: Transport,
     private readonly clock: ServerClock,
     private readonly handler: Handler<P>,
-    { slots = 10, shutdownTimeout = 20_000, onError }: WorkerOptions,
+    { concurrency = 10, shutdownTimeout = 20_000, onError }: WorkerOptions,
   ) {
-    if (!Number.isInteger(slots) || slots < 1 || slots > 1000) throw new RangeError(`slots must be from 1 to 1000, not ${slots}`);
+    if (!Number.isInteger(concurrency) || concurrency < 1 || concurrency > 1000)
+      throw new RangeError(`concurrency must be from 1 to 1000, not ${concurrency}`);
     if (!(shutdownTimeout >= 0 && shutdownTimeout < 2 ** 31)) throw new RangeError("shutdownTimeout must be from 0 to 24 days");
-    this.#slots = slots;
+    this.#concurrency = concurrency;
     this.#shutdownTimeout = shutdownTimeout;
     this.#onError = onError ?? ((error) => console.warn(`unless: the worker of ${kind}: ${messageOf(error)}`));
     this.#leases = new Leases(transport, clock, this.#onError);
@@ -84,7 +85,7 @@ export class Worker<P> {
     } finally {
       signal.removeEventListener("abort", wake);
       await this.#drain(this.#shutdownTimeout);
-      for (const { controller } of this.#jobs.values()) controller.abort(new JobAborted("shutdown"));
+      for (const { controller } of this.#jobs.values()) controller.abort(new Stopped("shutdown"));
       await this.#drain(windDown);
       reporting.abort();
       for (const token of this.#jobs.keys()) this.#leases.release(token);
@@ -96,7 +97,7 @@ export class Worker<P> {
   async #claimLoop(signal: AbortSignal, reporting: AbortSignal): Promise<void> {
     const stopping = () => signal.aborted;
     for (let failures = 0; !stopping();) {
-      const max = Math.min(this.#slots - this.#jobs.size, largestClaim);
+      const max = Math.min(this.#concurrency - this.#jobs.size, largestClaim);
       if (max === 0) {
         await new Promise<void>((resolve) => (this.#wake = resolve));
         continue;

@@ -1,7 +1,7 @@
 import assert from "node:assert/strict";
 import { after, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { ApiError, ConnectionError, LosslessNumber, UnknownOutcomeError, Unless } from "unless-client";
+import { ApiError, LosslessNumber, UnknownOutcomeError, Unless, UnreachableError } from "unless-client";
 import { Server } from "../examples/server.js";
 import { collect, limit, loseAnswer, proxy } from "./support.js";
 
@@ -71,7 +71,7 @@ test("bad input and a missing server are named", limit, async () => {
   await assert.rejects(new Unless({ url: gone.url }).stats(), { code: "unauthorized" });
   assert.ok((await new Unless({ url: gone.url, token: "a-token-that-is-long-enough" }).stats()).now);
   await gone.remove();
-  await assert.rejects(new Unless({ url: gone.url, retryFor: 100 }).kind("hold").cancel("k"), ConnectionError);
+  await assert.rejects(new Unless({ url: gone.url, retryFor: 100 }).kind("hold").cancel("k"), UnreachableError);
 });
 
 test("a schedule whose answer is lost is repeated as it was", limit, async (t) => {
@@ -162,4 +162,11 @@ test("calls that are not awaited are stamped in their order", limit, async () =>
     waiting.map(({ payload }) => payload),
     [19],
   );
+});
+
+test("the states of an error group keep their spelling", async () => {
+  // Only a Go handler can leave an action in this state, so the answer is canned.
+  const group = { id: "1", kind: "hold", error: "down", count: 2, states: { compensation_failed: 2 } };
+  const client = new Unless({ url, fetch: () => Promise.resolve(Response.json({ groups: [group], others: 0 })) });
+  assert.deepEqual((await client.errors()).groups, [group]);
 });

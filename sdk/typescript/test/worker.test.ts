@@ -3,7 +3,7 @@ import { fork } from "node:child_process";
 import { once } from "node:events";
 import { after, test } from "node:test";
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Job, JobAborted, Permanent, Snooze, Unless } from "unless-client";
+import { type Job, Permanent, Snooze, Stopped, Unless } from "unless-client";
 import { Server } from "../examples/server.js";
 import { deferred, limit, loseAnswer, proxy, reaches, work } from "./support.js";
 
@@ -22,7 +22,7 @@ function blocking() {
   const handler = async ({ signal }: Job<unknown>) => {
     started.resolve();
     await once(signal, "abort");
-    aborted.resolve((signal.reason as JobAborted).why);
+    aborted.resolve((signal.reason as Stopped).why);
     signal.throwIfAborted();
   };
   return { handler, started: started.promise, aborted: aborted.promise };
@@ -30,7 +30,12 @@ function blocking() {
 
 test("what a handler throws decides how its attempt ends", limit, async (t) => {
   const kind = unless.kind<bigint>("endings");
-  const errors = { permanent: new Permanent("no \ud800"), snooze: new Snooze("1h"), error: new Error("down"), bad: new Snooze("soon") };
+  const errors = {
+    permanent: new Permanent("no \ud800"),
+    snooze: new Snooze("1h", { cause: "later" }),
+    error: new Error("down"),
+    bad: new Snooze("soon"),
+  };
   const payloads = new Set<bigint>();
   work(t, kind, ({ key, payload }) => {
     payloads.add(payload);
@@ -42,7 +47,9 @@ test("what a handler throws decides how its attempt ends", limit, async (t) => {
     return (await kind.timeline(key)).actions[0];
   };
   assert.match((await ended("permanent", "failed"))?.lastError ?? "", /no/);
-  assert.ok((await ended("snooze", "retrying"))?.snoozedSince);
+  const snoozed = await ended("snooze", "retrying");
+  assert.ok(snoozed?.snoozedSince);
+  assert.equal(snoozed.snoozeCause, "later");
   assert.equal((await ended("error", "retrying"))?.lastError, "down");
   assert.match((await ended("bad", "retrying"))?.lastError ?? "", /snooze was refused/);
   assert.deepEqual([...payloads], [2n ** 63n]);
@@ -54,7 +61,7 @@ test("a worker claims only for free slots, and keeps jobs beyond one lease", lim
   await kind.scheduleMany(keys.map((key) => ({ key, payload: null, ...now })));
   const [full, release] = [deferred(), deferred()];
   const jobs: Job<unknown>[] = [];
-  work(t, kind, (job) => (jobs.push(job) === 2 && full.resolve(), release.promise), { slots: 2 });
+  work(t, kind, (job) => (jobs.push(job) === 2 && full.resolve(), release.promise), { concurrency: 2 });
   await full.promise;
   await sleep(3000);
   const timelines = await Promise.all(keys.map((key) => kind.timeline(key)));
@@ -151,7 +158,7 @@ test("a worker whose claims are refused says why", limit, async () => {
       .run(),
     /--pull other/,
   );
-  assert.throws(() => unless.kind("other").worker(() => undefined, { slots: 0 }), RangeError);
+  assert.throws(() => unless.kind("other").worker(() => undefined, { concurrency: 0 }), RangeError);
 });
 
 test("a worker, a schedule and a stream outlive a killed server", limit, async (t) => {

@@ -8,7 +8,7 @@ from typing import Any, Self, TypeVar, overload
 from . import _events, wire
 from ._api import API, log
 from ._kind import AsyncKind
-from ._transport import AsyncTransport, Settings, Transport
+from ._transport import DEFAULT_URL, AsyncTransport, Settings, Transport
 from ._values import Duration, Time
 
 T = TypeVar("T")
@@ -26,7 +26,7 @@ class AsyncUnless:
 
     def __init__(
         self,
-        url: str,
+        url: str = DEFAULT_URL,
         *,
         token: str | None = None,
         timeout: float = 35,
@@ -96,13 +96,11 @@ class AsyncUnless:
         due_from: datetime | None = None,
         due_to: datetime | None = None,
         error: str | None = None,
-        page_size: int | None = None,
+        limit: int | None = None,
     ) -> AsyncGenerator[wire.Action, None]:
-        """List the actions that pass every filter, through all pages."""
+        """List the actions that pass every filter, through all pages. `limit` is the size of a page."""
         states = state if state is None or isinstance(state, str) else ",".join(state)
-        query = dict(
-            kind=kind, state=states, tag=tag, tenant=tenant, key_prefix=key_prefix, error=error, limit=page_size
-        )
+        query = dict(kind=kind, state=states, tag=tag, tenant=tenant, key_prefix=key_prefix, error=error, limit=limit)
         async for page in self._pages("/v1/actions", {**query, "due_from": due_from, "due_to": due_to}, wire.Page):
             for action in page.actions:
                 yield action
@@ -133,10 +131,10 @@ class AsyncUnless:
         tag: str | None = None,
         tenant: str | None = None,
         key_prefix: str | None = None,
-        page_size: int | None = None,
+        limit: int | None = None,
     ) -> AsyncGenerator[wire.Series, None]:
-        """List the series that pass every filter, through all pages."""
-        query = dict(kind=kind, state=state, tag=tag, tenant=tenant, key_prefix=key_prefix, limit=page_size)
+        """List the series that pass every filter, through all pages. `limit` is the size of a page."""
+        query = dict(kind=kind, state=state, tag=tag, tenant=tenant, key_prefix=key_prefix, limit=limit)
         async for page in self._pages("/v1/series", {**query}, wire.SeriesPage):
             for series in page.series:
                 yield series
@@ -175,7 +173,7 @@ class AsyncUnless:
         """Read each kind's counts and backlog."""
         return await self._api.read("/v1/stats", {}, wire.Stats)
 
-    async def stats_history(self, kind: str | None = None) -> wire.History:
+    async def stats_history(self, *, kind: str | None = None) -> wire.History:
         """Read the last hour's completions, failures and backlog, of one kind or of all."""
         return await self._api.read("/v1/stats/history", {} if kind is None else {"kind": kind}, wire.History)
 
@@ -184,7 +182,7 @@ class AsyncUnless:
         return await self._api.command("/v1/cleaning/pause", {"for": duration}, wire.CleaningPauseResult)
 
     async def repair(self) -> wire.Status:
-        """Start a repair of the timers from the log."""
+        """Start a rebuild of the timers and queues from the log."""
         return await self._api.command("/v1/repair", {}, wire.Status)
 
     async def health(self) -> wire.Status:

@@ -15,7 +15,10 @@ class Permanent(Exception):
 
 
 class Snooze(Exception):
-    """Raise it to run again later without using up an attempt. `busy` holds back the kind or the tenant too."""
+    """Raise it to run again later without using up an attempt.
+
+    `cause` becomes the action's `snooze_cause`. `busy` holds back the other actions of the kind or the tenant too.
+    """
 
     def __init__(self, after: Duration, cause: str = "", *, busy: Literal["kind", "tenant"] | None = None) -> None:
         super().__init__(cause)
@@ -24,7 +27,7 @@ class Snooze(Exception):
 
 
 class Stopped(Exception):
-    """A handler left its work unfinished, because it was told to stop."""
+    """`Job.raise_if_stopped` raises it, so that a handler which was told to stop does not count as a success."""
 
 
 @dataclass(frozen=True)
@@ -50,5 +53,6 @@ class Job(Generic[T]):
         return self.action.business_key
 
     def raise_if_stopped(self) -> None:
+        """Raise `Stopped` if the job must stop. Call it between the steps of a blocking handler."""
         if self.stop.is_set():
             raise Stopped("the job was told to stop")

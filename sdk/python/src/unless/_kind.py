@@ -135,7 +135,7 @@ class AsyncKind(Generic[T]):
         return await self._api.command("/v1/compensate", self._body(key, id=id), wire.Result)
 
     async def erase(self, key: str) -> wire.Result:
-        """Cancel what waits, and overwrite the key's history and payloads."""
+        """Cancel what waits, and remove the key's history and payloads."""
         return await self._api.command("/v1/erase", self._body(key), wire.Result)
 
     async def skip(self, key: str, *, at: datetime | None = None, issued_at: datetime | None = None) -> wire.SkipResult:
@@ -171,10 +171,10 @@ class AsyncKind(Generic[T]):
         return _webhook.verify(self.name, self._codec, body, headers, secret)
 
     def worker(
-        self, handler: Callable[[Job[T]], Awaitable[None]], *, slots: int = 10, shutdown_timeout: float = 20
+        self, handler: Callable[[Job[T]], Awaitable[None]], *, concurrency: int = 10, shutdown_timeout: float = 20
     ) -> AsyncWorker[T]:
-        """Make a worker that handles up to `slots` jobs at a time."""
-        return AsyncWorker(self._api.settings, self.name, self._codec, handler, slots, shutdown_timeout)
+        """Make a worker that handles up to `concurrency` jobs at a time."""
+        return AsyncWorker(self._api.settings, self.name, self._codec, handler, concurrency, shutdown_timeout)
 
 
 def _as_first_answer(result: wire.ScheduleResult, own_id: str | None) -> wire.ScheduleResult:

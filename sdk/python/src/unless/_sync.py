@@ -8,7 +8,7 @@ from typing import Any, Generic, ParamSpec, Self, TypeVar, overload
 from ._client import AsyncUnless
 from ._job import Job
 from ._kind import AsyncKind
-from ._transport import BlockingTransport, complete
+from ._transport import DEFAULT_URL, BlockingTransport, complete
 from ._worker import Worker
 
 P = ParamSpec("P")
@@ -65,9 +65,11 @@ class Kind(Generic[T]):
         self.resume_series = _blocking(kind.resume_series)
         self.timeline = _blocking(kind.timeline)
 
-    def worker(self, handler: Callable[[Job[T]], None], *, slots: int = 10, shutdown_timeout: float = 20) -> Worker[T]:
-        """Make a worker that handles up to `slots` jobs at a time."""
-        return Worker(self._kind._api.settings, self.name, self._kind._codec, handler, slots, shutdown_timeout)
+    def worker(
+        self, handler: Callable[[Job[T]], None], *, concurrency: int = 10, shutdown_timeout: float = 20
+    ) -> Worker[T]:
+        """Make a worker that handles up to `concurrency` jobs at a time."""
+        return Worker(self._kind._api.settings, self.name, self._kind._codec, handler, concurrency, shutdown_timeout)
 
 
 class Unless:
@@ -75,7 +77,7 @@ class Unless:
 
     def __init__(
         self,
-        url: str,
+        url: str = DEFAULT_URL,
         *,
         token: str | None = None,
         timeout: float = 35,

@@ -15,6 +15,8 @@ import httpx
 
 T = TypeVar("T")
 
+DEFAULT_URL = "http://127.0.0.1:7420"
+
 
 @dataclass(frozen=True)
 class Settings:

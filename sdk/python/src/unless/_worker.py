@@ -51,13 +51,13 @@ class _Worker(Generic[T]):
         kind: str,
         codec: Codec[T],
         handler: Callable[[Job[T]], Any],
-        slots: int,
+        concurrency: int,
         shutdown_timeout: float,
     ) -> None:
-        if not 1 <= slots <= 1000:
-            raise ValueError(f"slots must be from 1 to 1000, not {slots}")
+        if not 1 <= concurrency <= 1000:
+            raise ValueError(f"concurrency must be from 1 to 1000, not {concurrency}")
         self._settings, self._kind, self._codec, self._handler = settings, kind, codec, handler
-        self._slots, self._shutdown_timeout = slots, shutdown_timeout
+        self._concurrency, self._shutdown_timeout = concurrency, shutdown_timeout
         self._attempts: dict[asyncio.Task[None], _Attempt] = {}
         self._has_work = asyncio.Event()
         self._stopping: Future[None] = Future()
@@ -134,14 +134,14 @@ class _Worker(Generic[T]):
     async def _claim_loop(self) -> None:
         backoff = Backoff()
         while not self._stopping.done():
-            if len(self._attempts) >= self._slots:
+            if len(self._attempts) >= self._concurrency:
                 await asyncio.wait(self._attempts, return_when=asyncio.FIRST_COMPLETED)
                 continue
             try:
                 await self._read_clock()
                 body = {
                     "kind": self._kind,
-                    "max": min(self._slots - len(self._attempts), 256),
+                    "max": min(self._concurrency - len(self._attempts), 256),
                     "wait": f"{_CLAIM_WAIT}s",
                 }
                 answer = await self._api.once(

@@ -292,6 +292,8 @@ class ErrorGroup(Struct, frozen=True, kw_only=True):
 
 
 class ErrorGroups(Struct, frozen=True, kw_only=True):
+    """The largest groups of errors. `others` counts the actions of the groups that are not listed."""
+
     groups: list[ErrorGroup]
     others: int
     partial: bool = False
@@ -299,11 +301,15 @@ class ErrorGroups(Struct, frozen=True, kw_only=True):
 
 
 class FoundKey(Struct, frozen=True, kw_only=True):
+    """A kind that has something on record under the key."""
+
     kind: str
     key: str
 
 
 class FoundKeys(Struct, frozen=True, kw_only=True):
+    """The answer to a search for a key."""
+
     keys: list[FoundKey]
     catching_up: bool = False
 
