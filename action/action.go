@@ -17,7 +17,7 @@ type Action struct {
 	IssuedAt time.Time `json:"issued_at"`
 	// DueAt is the fire time.
 	DueAt time.Time `json:"due_at"`
-	// NextAt is set while a grace, a backoff or a snooze holds the next attempt back.
+	// NextAt is set while a grace, jitter, a backoff or a snooze holds the next attempt back.
 	NextAt time.Time `json:"next_at,omitzero"`
 	// SettledAt is set while the action is settled. Its retention runs from then.
 	SettledAt time.Time `json:"settled_at,omitzero"`
@@ -27,10 +27,11 @@ type Action struct {
 	LastError string `json:"last_error,omitempty"`
 	// Undoable says that the action has started and can be undone.
 	Undoable bool `json:"undoable,omitempty"`
-	// SnoozedSince is when the present series of snoozes began. It is zero once
-	// an attempt has succeeded or failed, or the action has been stopped.
+	// SnoozedSince is when the action began to snooze. Further snoozes keep it. It is
+	// zero once an attempt has succeeded or failed, or the action has been stopped.
 	SnoozedSince time.Time `json:"snoozed_since,omitzero"`
-	// SnoozeCause is the cause of the latest snooze of that series, if the handler gave one, cut to 256 bytes.
+	// SnoozeCause is the cause that the handler gave for the latest
+	// snooze, cut to 256 bytes. It is cleared with SnoozedSince.
 	SnoozeCause string `json:"snooze_cause,omitempty"`
 	// SeriesID is set if the action is an occurrence of a series.
 	SeriesID string `json:"series_id,omitempty"`

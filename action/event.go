@@ -15,7 +15,7 @@ const (
 	TaskRescheduled EventType = "TaskRescheduled"
 	// TaskDebounced is a schedule that changed a debounced action in place.
 	TaskDebounced EventType = "TaskDebounced"
-	// TaskUpdated changes its payload.
+	// TaskUpdated changes an action's payload.
 	TaskUpdated EventType = "TaskUpdated"
 	// TaskCancelled takes it back before it starts.
 	TaskCancelled EventType = "TaskCancelled"
@@ -63,17 +63,17 @@ const (
 	SeriesDeclared EventType = "SeriesDeclared"
 	// SeriesRedeclared is the same declaration again, which raises the series' stamp.
 	SeriesRedeclared EventType = "SeriesRedeclared"
-	// SeriesPaused begins a pause.
+	// SeriesPaused begins a pause of the series.
 	SeriesPaused EventType = "SeriesPaused"
-	// SeriesResumed ends it.
+	// SeriesResumed ends the pause.
 	SeriesResumed EventType = "SeriesResumed"
-	// SeriesCancelled says that no occurrence is due after its IssuedAt.
+	// SeriesCancelled says that no occurrence that is due after the event's IssuedAt will start.
 	SeriesCancelled EventType = "SeriesCancelled"
 	// SeriesEnded says that no further occurrence is to come.
 	SeriesEnded EventType = "SeriesEnded"
-	// SkipRecorded remembers that no occurrence is to run at its DueAt.
+	// SkipRecorded remembers that no occurrence is to run at the event's DueAt.
 	SkipRecorded EventType = "SkipRecorded"
-	// OccurrencesLeftOut says that the occurrences from its DueAt to its Through do not run.
+	// OccurrencesLeftOut says that the occurrences from the event's DueAt to its Through do not run.
 	OccurrencesLeftOut EventType = "OccurrencesLeftOut"
 )
 
@@ -87,8 +87,8 @@ func EventTypes() []EventType {
 		SeriesDeclared, SeriesRedeclared, SeriesPaused, SeriesResumed, SeriesCancelled, SeriesEnded, SkipRecorded, OccurrencesLeftOut)
 }
 
-// Event is one fact in a timeline's history. Beyond the first three, a field is
-// set only on the types of event that its comment names.
+// Event is one fact in a timeline's history. After the first three
+// fields, each is set only on the events that its comment names.
 type Event struct {
 	// Type is what happened, and ActionID to which action, if any.
 	Type     EventType `json:"type"`
@@ -138,7 +138,7 @@ type Event struct {
 	// GiveUpAfter and MaxWait are as scheduled (TaskScheduled, TaskDebounced, SeriesDeclared).
 	GiveUpAfter time.Duration `json:"give_up_after,omitempty"`
 	MaxWait     time.Duration `json:"max_wait,omitempty"`
-	// Tenant and Tags are as scheduled too.
+	// Tenant and Tags are as scheduled (TaskScheduled, TaskDebounced, SeriesDeclared).
 	Tenant string `json:"tenant,omitempty"`
 	Tags   Tags   `json:"tags,omitzero"`
 	// SeriesID names the series (its own events, and the TaskScheduled of an occurrence).
@@ -149,10 +149,11 @@ type Event struct {
 
 	// Baggage is the W3C baggage of a schedule, if its scheduler was set to keep that.
 	Baggage string `json:"baggage,omitempty"`
-	// Encoded says that a codec made the payload or the progress that was stored with the event.
+	// Encoded says that the payload or the progress that was stored with the event was encoded by a codec.
 	Encoded bool `json:"encoded,omitempty"`
 
-	// Through is the fire time of the last occurrence that is left out. Count is their number, or 0 if it is over 1,000 (OccurrencesLeftOut).
+	// Through is the fire time of the last occurrence that is left out. Count is how
+	// many are left out, or 0 if there are more than 1,000 (OccurrencesLeftOut).
 	Through time.Time `json:"through,omitzero"`
 	Count   int       `json:"count,omitempty"`
 }

@@ -10,6 +10,7 @@ const (
 	ModeAdd Mode = "add"
 	// ModeKeep schedules only if no action is waiting.
 	ModeKeep Mode = "keep"
-	// ModeDebounce changes the key's debounced action in place for as long as that has not started.
+	// ModeDebounce gives the key's debounced action the new payload and fire time,
+	// as long as it has not started: reindex a document once its edits stop.
 	ModeDebounce Mode = "debounce"
 )

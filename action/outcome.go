@@ -29,7 +29,7 @@ const (
 	Paused Outcome = "paused"
 	// Resumed says that the series makes occurrences again.
 	Resumed Outcome = "resumed"
-	// Retried says that a parked action is back, with fresh attempts, or that the wait for an attempt has ended.
+	// Retried says that a parked action is back, with fresh attempts, or that its backoff or snooze was ended early.
 	Retried Outcome = "retried"
 	// NotCompensable says that the action has not started, or cannot be undone.
 	NotCompensable Outcome = "not_compensable"

@@ -12,7 +12,7 @@ const (
 	CatchUpAll CatchUp = "all"
 )
 
-// Recurrence says when the occurrences of a series are due. It has one of Cron, Every and Months.
+// Recurrence says when the occurrences of a series are due. Exactly one of Cron, Every and Months is set.
 type Recurrence struct {
 	// Cron is a rule of 5 fields, or of 6 with the seconds first.
 	Cron string `json:"cron,omitempty"`
@@ -21,11 +21,11 @@ type Recurrence struct {
 	Months int           `json:"months,omitempty"`
 	// TimeZone is the IANA zone in which Cron and Months count. Empty means UTC.
 	TimeZone string `json:"tz,omitempty"`
-	// From and Until, unless they are zero, are the first and last instants that may have an occurrence.
-	// An interval counts from From.
+	// From and Until, unless they are zero, are the first and last instants that may have an
+	// occurrence. An interval counts from From, which is "at" in the HTTP API and on the command line.
 	From  time.Time `json:"from,omitzero"`
 	Until time.Time `json:"until,omitzero"`
-	// CatchUp is empty for [CatchUpLatest].
+	// CatchUp says which of several overdue occurrences run. Empty means [CatchUpLatest].
 	CatchUp CatchUp `json:"catch_up,omitempty"`
 	// Jitter is the longest that a start is held back.
 	Jitter time.Duration `json:"jitter,omitempty"`

@@ -8,7 +8,8 @@ import (
 	"slices"
 )
 
-// Tags is a set of tags. Unlike a slice it can be compared with ==, and so can the types that have it. Its zero value is empty.
+// Tags is a set of tags. Unlike a slice it can be compared with ==,
+// and so can the structs that hold it. Its zero value is empty.
 type Tags struct {
 	// packed has each tag after its length, in order.
 	packed string
@@ -23,7 +24,7 @@ func NewTags(tags ...string) Tags {
 	return Tags{string(packed)}
 }
 
-// List returns the tags in the order of their bytes.
+// List returns the tags, sorted by their bytes.
 func (t Tags) List() (tags []string) {
 	for rest := []byte(t.packed); len(rest) > 0; {
 		length, size := binary.Uvarint(rest)

@@ -49,9 +49,9 @@ const (
 type WebhookConfig struct {
 	// URL is an http or https address. A user and password in it are sent as basic authentication.
 	URL string
-	// Secret signs each request as in Standard Webhooks. It is base64, with or
-	// without the prefix "whsec_". If it is empty, requests are not signed.
-	// To rotate it, give up to 8 with spaces or commas between them: each adds a signature.
+	// Secret signs each request as in Standard Webhooks. It is base64, with or without
+	// the prefix "whsec_". If it is empty, requests are not signed. To rotate it, give
+	// up to 8 secrets with spaces or commas between them. Each adds a signature.
 	Secret string
 	// Timeout bounds one request. The default is 30 seconds.
 	Timeout time.Duration

@@ -9,8 +9,8 @@ import (
 	"fmt"
 )
 
-// AESGCM is a [Codec] that encrypts with its first key, and decrypts with whichever key the data names.
-// What it encrypts is bound to its kind and key, so it cannot be decrypted as that of another.
+// AESGCM is a [Codec] that encrypts with its first key, and decrypts with whichever key the data names. The
+// ciphertext is bound to the action's kind and key, so it fails to decrypt if it is copied to another kind or key.
 //
 // Nonces are random, so replace a key before it has encrypted four billion payloads.
 type AESGCM struct {
@@ -36,7 +36,8 @@ func NewAESGCM(keys ...Key) (*AESGCM, error) {
 	return c, nil
 }
 
-// Encode returns the first key's id, a colon, and then the nonce, the ciphertext and the tag.
+// Encode encrypts with the first key. It returns that key's
+// id, a colon, and then the nonce, the ciphertext and the tag.
 func (c *AESGCM) Encode(_ context.Context, plain Input) ([]byte, error) {
 	aead, ok := c.ciphers[c.current]
 	if !ok {
@@ -45,7 +46,8 @@ func (c *AESGCM) Encode(_ context.Context, plain Input) ([]byte, error) {
 	return aead.Seal([]byte(c.current+":"), nil, plain.Data, additionalData(plain)), nil
 }
 
-// Decode fails if the key is missing, or if the data was changed or is that of another kind or key.
+// Decode decrypts what Encode returned. It fails if the codec lacks the encryption
+// key, if the data was changed, or if the data belongs to another kind or action key.
 func (c *AESGCM) Decode(_ context.Context, encoded Input) ([]byte, error) {
 	id, sealed, found := bytes.Cut(encoded.Data, []byte(":"))
 	if !found || !keyID.Match(id) {

@@ -7,15 +7,17 @@ import "context"
 // Codec turns payloads and saved progress into the bytes that are stored, and back. It must be safe for
 // concurrent use. It is never given empty data, and must not change the data that it is given.
 //
-// An error or a panic from Encode fails the call, and nothing is written. One from Decode fails the attempt, which is retried.
+// An error or a panic from Encode fails the call, and nothing is written.
+// An error or a panic from Decode fails the attempt, which is retried.
 type Codec interface {
-	// Encode may add up to 4,000 bytes to the largest payload or progress, and more to a smaller one.
+	// Encode returns the bytes to store. They may exceed the size
+	// limit of a payload, or of progress, by up to 4,000 bytes.
 	Encode(ctx context.Context, plain Input) ([]byte, error)
 	// Decode gets what Encode returned, perhaps long ago. It never gets data that was stored without a codec.
 	Decode(ctx context.Context, encoded Input) ([]byte, error)
 }
 
-// Input is the data that a [Codec] works on, and says whose it is.
+// Input is the data that a [Codec] works on, with the kind and key that it belongs to.
 type Input struct {
 	// Kind and Key are those of the action or the series.
 	Kind, Key string

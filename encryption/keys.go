@@ -15,7 +15,7 @@ var (
 
 // Key is a secret with a name.
 type Key struct {
-	// ID is stored in the clear with all that the key encrypts: 1 to 32 letters, digits, '.', '_' or '-'.
+	// ID is stored in the clear beside everything that the key encrypts: 1 to 32 letters, digits, '.', '_' or '-'.
 	ID string
 	// Secret is 16, 24 or 32 random bytes.
 	Secret []byte `json:"-"`

@@ -16,7 +16,8 @@ import (
 var (
 	// ErrNotFound says that an action or its payload is not, or no longer, remembered.
 	ErrNotFound = eventlog.ErrNotFound
-	// ErrEncrypted says that a codec made a payload, and that this process has no codec or no key that decodes it.
+	// ErrEncrypted says that a payload was encoded by a codec, and
+	// that this process lacks the codec or the key to decode it.
 	ErrEncrypted = coding.ErrEncrypted
 	// ErrNewerFormat says that a record was written by a later release. It is left as it is.
 	ErrNewerFormat = eventlog.ErrNewerFormat
@@ -28,7 +29,9 @@ var (
 
 // Store is the log of one namespace, for reading. It is safe for concurrent use.
 // Its calls wait for a broker that is away, until their context ends.
-type Store struct{ logHandle } //nolint:unused // eventlog.Of uses it, through an interface.
+type Store struct {
+	logHandle //nolint:unused // eventlog.Of uses it, through an interface.
+}
 
 // logHandle is an alias, so that the embedded field is not exported.
 type logHandle = eventlog.Handle //nolint:unused // eventlog.Of uses it, through an interface.

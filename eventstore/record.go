@@ -47,9 +47,9 @@ func (r Record) Action(id string) (action.Action, bool) {
 	return action.Action{}, false
 }
 
-// ScheduledSeq returns the Seq of the record that scheduled one of Actions, or 0
-// for another id. With Shard, it gives a read model an order that never changes. A
-// write that makes an occurrence of a series may also make one other action.
+// ScheduledSeq returns the Seq of the record that scheduled one of Actions, or 0 for another id.
+// With Shard, it gives a read model an order that never changes. Two actions can have the same
+// Seq, because a write that makes an occurrence of a series may also make one other action.
 func (r Record) ScheduledSeq(id string) uint64 {
 	return eventlog.RecordOf(r).Timeline.Pointers(id).Origin
 }
@@ -66,7 +66,7 @@ type Position struct {
 	// Op, if set, is that record's operation id. It tells the record from a
 	// later one with the same sequence, in a log that has lost its end.
 	Op string
-	// Unread is opaque text that says which records were removed before the reader got to them, or skipped.
-	// Save it with the rest: the reader is still owed the events among those that outlive the retention.
+	// Unread is opaque text that names the records which the reader skipped, or which were removed before it got to
+	// them. Save it with Seq and Op. [Store.Tail] needs it to deliver those of their events that are still remembered.
 	Unread string
 }

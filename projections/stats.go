@@ -30,10 +30,10 @@ const pausesTimeout = 2 * time.Second
 type KindStats struct {
 	// Kind is the kind's name.
 	Kind string
-	// Status sums up the rest.
+	// Status sums up the other fields in one word.
 	Status Status
-	// Handled says whether any process runs the kind's handler, or has lately heard from a worker
-	// that pulls it. It follows a change within a few seconds. It is nil if that is not known.
+	// Handled says whether any process runs the kind's handler, or has recently heard from a worker
+	// that pulls its actions. It follows a change within a few seconds. It is nil if that is not known.
 	Handled *bool
 	// Paused says whether the kind is paused.
 	Paused bool
@@ -44,19 +44,21 @@ type KindStats struct {
 	Backlog int
 	// BacklogAge is the longest that any of them has been due.
 	BacklogAge time.Duration
-	// Blocked counts those of them that wait behind another action of their key.
+	// Blocked counts the actions of the backlog that wait behind another action of their key.
 	Blocked int
 	// DrainRate is the attempts started per second, over about the last ten seconds.
 	// It leaves out the time before the backlog began, and before a pause or another break.
 	DrainRate float64
-	// ArrivalRate is the attempts that fall due per second, apart from a single batch.
+	// ArrivalRate is the attempts that fall due per second. A
+	// single batch that falls due within a second does not count.
 	ArrivalRate float64
 	// CompletionRate and FailureRate are the attempts that succeed and fail per second. A snooze is neither.
 	CompletionRate, FailureRate float64
-	// TimeToDrain is the backlog that is not blocked, at DrainRate less ArrivalRate. It is 0 if there is no
-	// backlog, or if its end is not in sight, as when the kind is unhandled, paused, failing or falling behind.
+	// TimeToDrain is how long the backlog that is not blocked will take, at DrainRate
+	// minus ArrivalRate. It is 0 if there is no backlog, or if its end is not in
+	// sight, as when the kind is unhandled, paused, failing or falling behind.
 	TimeToDrain time.Duration
-	// Snoozed counts the actions in a series of snoozes, and SnoozeAge is how long ago the oldest series began.
+	// Snoozed counts the actions that are snoozing, and SnoozeAge is the longest that any of them has been doing so.
 	Snoozed   int
 	SnoozeAge time.Duration
 	// Tenants has the ten tenants with the largest backlogs, largest first. Actions with no tenant are not among them.

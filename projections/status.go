@@ -8,7 +8,7 @@ import (
 	"github.com/unless/unless/internal/rules"
 )
 
-// Status sums up how a kind stands. A kind has the first of these that fits.
+// Status sums up how a kind stands. A kind has the first of the values below that fits.
 type Status string
 
 const (
@@ -16,7 +16,7 @@ const (
 	StatusUnhandled Status = "unhandled"
 	// StatusPaused says that it is paused.
 	StatusPaused Status = "paused"
-	// StatusFailing says that most of its latest attempts failed, and that this is not over.
+	// StatusFailing says that most of its latest attempts failed, and that it has not recovered since.
 	StatusFailing Status = "failing"
 	// StatusFallingBehind says that its backlog is not shrinking.
 	StatusFallingBehind Status = "falling_behind"

@@ -12,7 +12,7 @@ import (
 type Selector struct {
 	// Tag and Tenant are as given to [Tags] and [Tenant].
 	Tag, Tenant string
-	// Kind, unless it is empty, lets only that kind through.
+	// Kind limits the selection to one kind. Empty means all kinds.
 	Kind string
 }
 
@@ -23,29 +23,31 @@ func (s Selector) tags() action.Tags {
 	return action.NewTags(s.Tag)
 }
 
-// Operation is a cancel-all or an erase-all, as it stood at some moment.
+// Operation is a [Scheduler.CancelAll] or a [Scheduler.EraseAll], as it stood at some moment.
 type Operation struct {
-	// ID is the same for the same selector, flags and stamp.
+	// ID names the operation. A repeat with the same selector, options and stamp has the same id.
 	ID string
 	// IssuedAt is its stamp.
 	IssuedAt time.Time
-	// Done says that all it covers has had its answer, apart from schedules that arrive later.
+	// Done says that everything it covers has been answered, apart from schedules that arrive later.
 	Done bool
-	// Outcomes counts the answers so far: those for actions in a cancel-all, and those for keys in an erase-all.
+	// Outcomes counts the answers so far: one for each action in a cancel-all, and one for each key in an erase-all.
 	Outcomes map[action.Outcome]int
 }
 
-// CancelAll cancels the matching actions and series that were issued at or before its stamp, and no others of their keys. Each gets the
-// answer that [Kind.Cancel] would give. For the retention, a covered schedule that arrives later never starts. [ID] and [Seal] are refused.
+// CancelAll cancels the matching actions and series that were issued at or before its stamp. It leaves the
+// other actions of their keys alone. Each gets the answer that [Kind.Cancel] would give. It is remembered
+// for the retention, so a covered schedule that arrives later never starts. [ID] and [Seal] are refused.
 //
-// It returns once the operation is durable, which then finishes even if the caller dies. It is not atomic across keys.
-// Use [Scheduler.AwaitOperation] for the answers.
+// It returns once the operation is durable. The operation then finishes even if the caller
+// dies. It is not atomic across keys. Use [Scheduler.AwaitOperation] for the answers.
 func (s *Scheduler) CancelAll(ctx context.Context, selector Selector, options ...CancelOption) (Operation, error) {
 	return s.executeAll(ctx, selector, command.With(command.Command{Operation: command.CancelAll}, options))
 }
 
-// EraseAll erases every key that has a matching action or series which was issued at or before its stamp, even a forgotten one. The key
-// goes whole, with its other actions. What is running is stopped, and the operation is done only after those handlers and their undos.
+// EraseAll erases every key that has a matching action or series which was issued at or before its stamp. That
+// includes an action that is past its retention but still in the log. The whole key is erased, with its other
+// actions. Running handlers are stopped, and the operation is done only after they and their undos have ended.
 //
 // Like [Scheduler.CancelAll], it returns once it is durable, and covers schedules that arrive later.
 func (s *Scheduler) EraseAll(ctx context.Context, selector Selector, options ...StampOption) (Operation, error) {
@@ -64,8 +66,9 @@ func (s *Scheduler) Operation(ctx context.Context, id string) (Operation, error)
 	return Operation(op), err
 }
 
-// AwaitOperation returns an operation once it is done. It does the work itself if no other process does, so it needs only the broker.
-// It waits for as long as the context lets it, and then returns the operation as it last stood, beside the error.
+// AwaitOperation returns an operation once it is done. It does the work itself if no
+// other process does, so it needs only the broker. It waits for as long as the
+// context lets it, and then returns both the operation's latest state and the error.
 func (s *Scheduler) AwaitOperation(ctx context.Context, id string) (Operation, error) {
 	op, err := s.engine().AwaitOperation(ctx, id)
 	return Operation(op), err

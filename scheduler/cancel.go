@@ -14,8 +14,8 @@ type CancelResult struct {
 	Outcome action.Outcome
 	// Actions has the outcome for each action that the cancel answers for.
 	Actions []Result
-	// Spared has the key's waiting actions that the cancel did not cover, because they
-	// were issued after its stamp or it has another's [ID]. They will still run.
+	// Spared has the key's waiting actions that the cancel did not cover, because they were
+	// issued after its stamp or because its [ID] names another action. They will still run.
 	Spared []action.Action
 	// SeriesEnded says that the cancel covers the key's series: no occurrence that is due after its stamp starts from now on.
 	SeriesEnded bool
@@ -23,12 +23,11 @@ type CancelResult struct {
 
 // Cancel takes back the actions of a key. It needs only the broker, and its answer is final.
 //
-// It covers the actions issued at or before its stamp; with [ID], that action
-// alone; with [Seal], all of them, later ones too. It answers for each covered
-// action that is live, or whose fire time is after the stamp, or (with [Force]) that
-// is parked. If there is none, or the latest covered action has run in their place,
-// it answers for that one. "In time" means that the stamp is before the fire time,
-// however late the cancel arrives.
+// It covers the actions issued at or before its stamp; with [ID], that action alone; with [Seal],
+// all of them, later ones too. It answers for each covered action that is live, or whose fire
+// time is after the stamp, or (with [Force]) that is parked. If there is no such action, or if
+// the latest covered action has run instead of them, it answers for the latest covered action.
+// "In time" means that the stamp is before the fire time, however late the cancel arrives.
 //
 //	The action is                 In time           Not in time    With Force
 //	waiting                       cancelled         too_late       cancelled
@@ -44,7 +43,7 @@ type CancelResult struct {
 // [action.Stopping] its context ends and no attempt follows: the action ends
 // aborted, or completed if the handler succeeds anyway.
 //
-// A cancel ends the key's series, unless it has an [ID]. With that of an occurrence, it skips that one.
+// A cancel without an [ID] also ends the key's series. With the id of an occurrence, it skips only that occurrence.
 //
 // If nothing is covered, the outcome is [action.Registered]. Every cancel is
 // remembered, and also nullifies a covered schedule that arrives after it.

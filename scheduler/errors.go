@@ -68,10 +68,10 @@ func Permanent(err error) error {
 func Snooze(d time.Duration) error { return &attempt.SnoozeError{For: d} }
 
 // KindBusy is a [Snooze] that also holds back the kind's other actions for d, in every process.
-// Return it when the service that the handler calls has asked for a rest.
+// Return it when the service that the handler calls has asked for a pause, as with an HTTP 429.
 func KindBusy(d time.Duration) error { return &attempt.SnoozeError{For: d, Holds: attempt.HoldKind} }
 
-// TenantBusy is [KindBusy] for the actions of the kind that have this one's [Tenant].
+// TenantBusy is like [KindBusy], but holds back only the kind's actions that have the same [Tenant] as this one.
 func TenantBusy(d time.Duration) error {
 	return &attempt.SnoozeError{For: d, Holds: attempt.HoldTenant}
 }

@@ -21,15 +21,15 @@ const maxPageBytes = 16 << 20
 // Query chooses a page of [Scheduler.List].
 type Query struct {
 	Selector
-	// States, unless it is empty, lets only actions in those states through.
+	// States limits the list to actions in these states. Empty means all states.
 	States []action.State
-	// Limit is the most that the page has: 100 by default, and up to 1,000.
+	// Limit is the size of a page: 100 by default, and up to 1,000.
 	Limit int
-	// Cursor is the NextCursor of the page before.
+	// Cursor is the NextCursor of the previous page, or empty for the first.
 	Cursor string
 }
 
-// ListedAction is an action with its payload.
+// ListedAction is an action with its payload, as [Scheduler.List] returns it.
 type ListedAction struct {
 	action.Action
 	// Payload is the JSON that a handler would get.
@@ -46,8 +46,9 @@ type Page struct {
 	NextCursor string
 }
 
-// List lists the remembered actions that have a tag or a tenant, in no order that has a meaning. It needs only the broker. An action
-// that exists for all of the listing is not missed, but one whose payload is changed or moved meanwhile may be listed twice.
+// List lists the remembered actions that have a tag or a tenant, in no particular order.
+// It needs only the broker. An action that exists from the first page to the last is not
+// missed, but one whose payload is changed or moved meanwhile may be listed twice.
 func (s *Scheduler) List(ctx context.Context, query Query) (page Page, err error) {
 	ctx, cancel := engine.WithDeadline(ctx)
 	defer cancel()
@@ -95,8 +96,8 @@ func checkStates(states []action.State) error {
 	return nil
 }
 
-// Get returns a remembered action with its payload, or [ErrNotFound]. If the payload
-// cannot be decoded, as without its key, it returns the action beside the error.
+// Get returns a remembered action with its payload, or [ErrNotFound]. If the payload cannot be decoded,
+// for example because the encryption key is missing, it returns both the action and the error.
 func (k *Kind[T]) Get(ctx context.Context, key, id string) (found action.Action, payload T, err error) {
 	ctx, cancel := engine.WithDeadline(ctx)
 	defer cancel()

@@ -91,7 +91,8 @@ func (h Handler[T]) untyped() attempt.Handler {
 	}
 }
 
-// HandleOption is an option of [Kind.Handle]. Its zero value changes nothing.
+// HandleOption is an option of [Kind.Handle], [Kind.HandleWithUndo]
+// and [Kind.AllowPull]. Its zero value changes nothing.
 type HandleOption struct {
 	apply func(policy *dispatch.Policy) error
 }
@@ -166,7 +167,7 @@ func SharedRate(name string, n int, per time.Duration) HandleOption {
 }
 
 // FleetConcurrency is how many of the kind's handlers run at once in all processes together, from 1 to 4,096.
-// A dead worker's places come back with its leases. Give every process the same limit.
+// The actions of a worker that has died count until their leases run out. Give every process the same limit.
 func FleetConcurrency(n int) HandleOption {
 	return HandleOption{func(p *dispatch.Policy) error {
 		p.FleetConcurrency = n
@@ -183,8 +184,8 @@ func TenantConcurrency(n int) HandleOption {
 	}}
 }
 
-// TenantRate is a [Rate] for each [Tenant]. The actions with no tenant count as one.
-// It holds together with the kind's other rates, and a tenant that waits for it holds back no other.
+// TenantRate is a [Rate] for each [Tenant]. The actions with no tenant count as one. The
+// kind's other rates apply as well. A tenant that is at its limit holds back no other.
 func TenantRate(n int, per time.Duration) HandleOption {
 	return HandleOption{func(p *dispatch.Policy) (err error) {
 		p.TenantInterval, err = rateInterval("tenant_rate", n, per)

@@ -17,11 +17,11 @@ const (
 
 // SeriesQuery chooses a page of [Scheduler.ListSeries]. Its zero value is the first page of all series.
 type SeriesQuery struct {
-	// Kind, unless it is empty, lets only that kind's series through.
+	// Kind limits the list to one kind. Empty means all kinds.
 	Kind string
-	// Limit is the most that the page has: 100 by default, and up to 1,000.
+	// Limit is the size of a page: 100 by default, and up to 1,000.
 	Limit int
-	// Cursor is the NextCursor of the page before.
+	// Cursor is the NextCursor of the previous page, or empty for the first.
 	Cursor string
 }
 
@@ -33,8 +33,8 @@ type SeriesPage struct {
 	NextCursor string
 }
 
-// ListSeries lists the series that are on record, ended ones included. It needs only the broker. A series that exists
-// for all of the listing is not missed, but one whose record is moved meanwhile may be listed twice.
+// ListSeries lists the series that are on record, ended ones included. It needs only the broker. A series that
+// exists from the first page to the last is not missed, but one whose record is moved meanwhile may be listed twice.
 func (s *Scheduler) ListSeries(ctx context.Context, query SeriesQuery) (page SeriesPage, err error) {
 	ctx, cancel := engine.WithDeadline(ctx)
 	defer cancel()

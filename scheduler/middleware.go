@@ -15,8 +15,8 @@ import (
 
 var errNoNext = errors.New("unless: Next can be called only once, and only on a Call that a scheduler made")
 
-// Middleware runs round every attempt of a handler or an undo, and again round each of
-// its steps. It calls [Call.Next] to go on. What it returns counts as the result of what it wraps.
+// Middleware wraps every attempt of a handler or an undo, and also each step of package compensate.
+// It calls [Call.Next] to go on. The error that it returns is the result of the attempt or the step.
 type Middleware func(ctx context.Context, call *Call) error
 
 // Use adds middleware for all kinds in this process. The first that is added is the outermost. It may
@@ -67,8 +67,9 @@ func (c *Call) BusinessKey() string {
 	}
 }
 
-// Next runs the rest of the middleware, and then decodes the payload and runs the handler, or runs the step. If one
-// of those panics, it returns a [*PanicError]. Call it at most once, and do not return before it has.
+// Next runs the rest of the middleware, and then decodes the payload and runs the
+// handler, or runs the step. If one of those panics, it returns a [*PanicError]. Call
+// it at most once, and do not return from the middleware before Next has returned.
 func (c *Call) Next(ctx context.Context) (err error) {
 	// A second run would begin from the progress that the first began from, and so repeat finished steps.
 	next := c.next.Swap(nil)
@@ -96,7 +97,8 @@ type PanicError struct {
 // Error leaves out the stack.
 func (e *PanicError) Error() string { return fmt.Sprint("panic: ", e.Value) }
 
-// IsPermanent reports whether a handler's error fails its action at once: it has a [Permanent] in it, and no snooze, which would win.
+// IsPermanent reports whether a handler's error fails its action at once. That is so
+// if it wraps a [Permanent] error and no snooze, since a snooze takes precedence.
 func IsPermanent(err error) bool {
 	_, permanent := errors.AsType[*attempt.PermanentError](err)
 	_, snoozed := AsSnooze(err)
@@ -107,7 +109,8 @@ func IsPermanent(err error) bool {
 type SnoozeInfo struct {
 	// After is how long the action waits before it runs again.
 	After time.Duration
-	// KindBusy and TenantBusy say that it came from the function of that name, and so holds back other actions too.
+	// KindBusy and TenantBusy say that the snooze came from the
+	// function of that name, and so holds back other actions too.
 	KindBusy, TenantBusy bool
 }
 

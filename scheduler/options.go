@@ -24,7 +24,7 @@ type ScheduleOption interface {
 	forSchedule()
 }
 
-// CancelOption is an option of [Kind.Cancel].
+// CancelOption is an option of [Kind.Cancel] and [Scheduler.CancelAll].
 type CancelOption interface {
 	command.Option
 	forCancel()
@@ -36,7 +36,8 @@ type KindOption interface {
 	forDefine()
 }
 
-// StampOption is an option of [Kind.Schedule], [Kind.Cancel] and [Kind.Skip].
+// StampOption is an option of the commands that have a stamp: [Kind.Schedule],
+// [Kind.Cancel], [Kind.Skip], [Scheduler.CancelAll] and [Scheduler.EraseAll].
 type StampOption interface {
 	ScheduleOption
 	CancelOption
@@ -101,8 +102,8 @@ func MaxWait(d time.Duration) KindOption {
 	return setter{func(c *command.Command) { c.MaxWait = d }}
 }
 
-// Tenant names the customer for whom the action is, in up to 128 bytes of text. A kind's due actions are shared
-// fairly among its tenants. The tenant is no part of the key, so two tenants need different keys.
+// Tenant names the customer that the action belongs to, in up to 128 bytes of text. A kind's due actions are
+// shared fairly among its tenants. The tenant is no part of the key, so two tenants need different keys.
 func Tenant(name string) ScheduleOption { return setter{func(c *command.Command) { c.Tenant = name }} }
 
 // Tags adds tags, such as "patient:7", by which actions can be listed, cancelled and erased across kinds and keys.

@@ -2,11 +2,11 @@ package scheduler
 
 import "github.com/unless/unless/internal/rules"
 
-// AllowPull is [Kind.Handle] for workers in other programs, which claim the kind's actions through a
-// server on this scheduler. An action starts only while such a worker is waiting for one.
+// AllowPull lets workers in other programs claim the kind's actions over HTTP, through package server on this
+// scheduler. Call it in place of [Kind.Handle]. An action starts only while such a worker is waiting for one.
 //
-// Each worker has its own number of slots, so [Concurrency] is refused: use [FleetConcurrency].
-// There is no [Timeout] unless one is given, and middleware does not run.
+// Each worker sets its own concurrency, so [Concurrency] is refused: use [FleetConcurrency] to
+// limit them all together. There is no [Timeout] unless one is given, and middleware does not run.
 func (k *Kind[T]) AllowPull(options ...HandleOption) error {
 	policy := defaultPolicy()
 	policy.Pulled, policy.Concurrency, policy.Timeout = true, 0, 0

@@ -31,9 +31,10 @@ type ScheduleResult struct {
 //   - [action.Cancelled]: a cancel or a later schedule overtook it. It is recorded, and will not run.
 //   - [action.Scheduled]: it waits for its fire time.
 //
-// With [action.ModeDebounce] it changes the key's debounced action in place, until that starts. With
-// [Cron], [Every] or [EveryMonths] it declares the key's series. The outcome is then duplicate if the key has
-// that very series, cancelled if a cancel or a later declaration overtook it, and stale if it has no occurrence left.
+// With [action.ModeDebounce] it changes the key's debounced action in place, until that
+// action starts. With [Cron], [Every] or [EveryMonths] it declares the key's series. The
+// outcome is then duplicate if the key already has an identical series, cancelled if a
+// cancel or a later declaration overtook it, and stale if it has no occurrence left.
 func (k *Kind[T]) Schedule(ctx context.Context, key string, payload T, when When, options ...ScheduleOption) (ScheduleResult, error) {
 	decision, err := k.scheduler.engine().Execute(ctx, command.NewSchedule(k, key, payload, rules.When(when), options))
 	return scheduleResult(decision), publicError(err)

@@ -5,8 +5,8 @@
 // give commands such as [Kind.Schedule] and [Kind.Cancel], or set a handler with
 // [Kind.Handle] and call [Scheduler.Run], or both.
 //
-// Every call waits for a broker that is away, until its context ends. A context
-// with no deadline is given one of 30 seconds, except in Run and [Kind.Await].
+// Every call waits for a broker that is away, until its context ends. A context with no deadline is
+// given one of 30 seconds, except in [Scheduler.Run], [Kind.Await] and [Scheduler.AwaitOperation].
 package scheduler
 
 import (
@@ -65,7 +65,9 @@ type Config struct {
 
 // Scheduler is one process's handle on a namespace. It is safe for concurrent use.
 // It needs no closing, and never closes the connection that it was given.
-type Scheduler struct{ engineHandle } //nolint:unused // engine.Of uses it, through an interface.
+type Scheduler struct {
+	engineHandle //nolint:unused // engine.Of uses it, through an interface.
+}
 
 // engineHandle is an alias, so that the embedded field is not exported.
 type engineHandle = engine.Handle //nolint:unused // engine.Of uses it, through an interface.
@@ -116,9 +118,9 @@ func (s *Scheduler) SetRetention(ctx context.Context, retention time.Duration) e
 	return describe("set the retention", s.engine().Namespace.SetRetention(ctx, retention, s.Now()))
 }
 
-// PauseCleaning stops every process from removing records from the log for d, which is
-// at most 24 hours. A backup of a running broker needs that. It replaces an earlier pause,
-// so 0 resumes. History still ends meanwhile, and what is erased cannot be read, but their bytes stay.
+// PauseCleaning stops every process from removing records from the log for d, which is at most 24
+// hours. A backup of a running broker needs that. It replaces an earlier pause, so 0 resumes.
+// Meanwhile old history still expires and erased keys cannot be read, but their bytes stay on disk.
 func (s *Scheduler) PauseCleaning(ctx context.Context, d time.Duration) error {
 	ctx, cancel := engine.WithDeadline(ctx)
 	defer cancel()

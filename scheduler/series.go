@@ -21,7 +21,8 @@ func Every(d time.Duration, options ...SeriesOption) When {
 	return repeat(action.Recurrence{Every: d}, options)
 }
 
-// EveryMonths is [Every] in calendar months. A month that is too short has its last day: 31 January, 28 February, 31 March.
+// EveryMonths is [Every] in calendar months. In a month that is too
+// short, it fires on the last day: 31 January, 28 February, 31 March.
 func EveryMonths(n int, options ...SeriesOption) When {
 	return repeat(action.Recurrence{Months: n}, options)
 }
@@ -56,8 +57,8 @@ func CatchUp(policy action.CatchUp) SeriesOption {
 	return SeriesOption{func(r *action.Recurrence) { r.CatchUp = policy }}
 }
 
-// Jitter holds each start back by up to d, by a hash of its business key, so that the series
-// of many keys do not start together. The fire time stays.
+// Jitter delays each start by up to d. The delay comes from a hash of the business
+// key, so that the series of many keys do not start together. The fire time stays.
 func Jitter(d time.Duration) SeriesOption {
 	return SeriesOption{func(r *action.Recurrence) { r.Jitter = d }}
 }
@@ -74,16 +75,18 @@ type SkipResult struct {
 	Outcome action.Outcome
 	// At is the instant that the skip names. It is zero if none was given and the series has none left.
 	At time.Time
-	// Action is the occurrence at that instant, or zero if the series has not made it.
+	// Action is the occurrence at that instant, or zero if the series has not created it.
 	Action action.Action
 }
 
-// Skip leaves out the occurrence of the key's series at an instant, which may be months ahead. With the zero time
-// it means the first after its stamp, even if that is skipped already. So it is safe to repeat with the same [IssuedAt].
+// Skip leaves out the occurrence of the key's series whose fire time is at, which may be months
+// ahead. If at is zero, it skips the first occurrence after the command's stamp, even if that
+// one is skipped already. A repeat with the same [IssuedAt] therefore skips nothing more.
 //
-// The outcome is [action.Cancelled], which is final; [action.TooLate] if the occurrence has started, or was due
-// by the stamp; or [action.NotFound] if the series has no such occurrence. A skip outlasts its series, and one with an instant
-// is remembered even when it is not found. A key holds 64 coming skips, and refuses more.
+// The outcome is [action.Cancelled], which is final; [action.TooLate] if the occurrence has
+// started, or was due by the stamp; or [action.NotFound] if the series has no such occurrence.
+// A skip still holds after the series is replaced or cancelled. If at was given, the skip is
+// remembered even when the outcome is not_found. A key holds 64 future skips, and refuses more.
 func (k *Kind[T]) Skip(ctx context.Context, key string, at time.Time, options ...StampOption) (SkipResult, error) {
 	decision, err := execute(ctx, k, command.Command{Operation: command.Skip, Key: key, DueAt: at}, options)
 	return SkipResult{Outcome: decision.Outcome, At: decision.SkippedAt, Action: decision.Action()}, err
@@ -97,13 +100,15 @@ type SeriesResult struct {
 	Series action.Series
 }
 
-// PauseSeries leaves out the occurrences of the key's series until [Kind.ResumeSeries]. One that has started goes on.
-// Declaring the series again does not resume it. The outcome is [action.Paused], or [action.NotFound] if there is none or it has ended.
+// PauseSeries leaves out the occurrences of the key's series until [Kind.ResumeSeries]. An
+// occurrence that has started goes on. Declaring the series again does not resume it. The outcome
+// is [action.Paused], or [action.NotFound] if the key has no series or its series has ended.
 func (k *Kind[T]) PauseSeries(ctx context.Context, key string) (SeriesResult, error) {
 	return k.changeSeries(ctx, command.Pause, key)
 }
 
-// ResumeSeries ends a pause. The next occurrence is the first after now. The outcome is [action.Resumed] or [action.NotFound].
+// ResumeSeries ends the pause of the key's series. The next occurrence is
+// the first after now. The outcome is [action.Resumed] or [action.NotFound].
 func (k *Kind[T]) ResumeSeries(ctx context.Context, key string) (SeriesResult, error) {
 	return k.changeSeries(ctx, command.Resume, key)
 }

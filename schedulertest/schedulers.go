@@ -20,14 +20,14 @@ type running struct {
 }
 
 // AddScheduler starts another scheduler on the same broker and clock, as another process of the service
-// would. It has the first one's namespace unless the config names one, and takes nothing else from it.
+// would. It uses the first scheduler's namespace unless the config names one. It inherits no other setting.
 func (e *Env) AddScheduler(config scheduler.Config) *scheduler.Scheduler {
 	e.t.Helper()
 	config.Namespace = cmp.Or(config.Namespace, e.scheduler.Namespace())
 	return e.start(config)
 }
 
-// Stop shuts a scheduler down, and returns once its Run has. The others take over its work. With
+// Stop shuts a scheduler down, and returns once its Run has returned. The others take over its work. With
 // none left, nothing runs until one is added, as in an outage. A stopped scheduler can still give commands.
 func (e *Env) Stop(s *scheduler.Scheduler) {
 	e.t.Helper()

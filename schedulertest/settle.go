@@ -18,8 +18,9 @@ const (
 	eagerLooks = 20
 )
 
-// WaitFor makes [Env.Advance] also wait for these, each time before it moves the clock and before it returns. They may be an
-// sqltx.Outbox, which it relays, or a projections.Group or projections.Projection, which the test must keep in Run.
+// WaitFor makes [Env.Advance] also wait for the given parts, before each move of the clock
+// and before it returns. A part may be an sqltx.Outbox, which Advance then relays. It may
+// also be a projections.Group or a projections.Projection, which the test must keep in Run.
 func (e *Env) WaitFor(parts ...interface{ Sync(context.Context) error }) {
 	e.t.Helper()
 	for _, part := range parts {

@@ -42,8 +42,8 @@ type Config struct {
 	// Token, if set, is needed for everything but /healthz: as a bearer token, or
 	// as the password of basic authentication, for which a browser asks.
 	Token string
-	// Tokens are accepted besides Token, which may do everything. Each has its own
-	// roles and kinds. With any of them a token is needed, even if Token is empty.
+	// Tokens are further tokens, each limited to its own roles and kinds, whereas Token
+	// may do everything. If there are any, requests need a token even if Token is empty.
 	Tokens []Token
 	// AllowedHosts has the host names, without a port, that a server with no
 	// token answers to besides localhost and the loopback addresses. With or without

@@ -29,9 +29,9 @@ const (
 type Token struct {
 	// Name appears in refusals. It has 1 to 64 letters, digits, '_' or '-'.
 	Name string
-	// Secret is sent as [Config.Token] is. No two tokens may have the same one.
+	// Secret is what the client sends, in the same ways as [Config.Token]. No two tokens may have the same one.
 	Secret string
-	// Roles needs at least one.
+	// Roles says what the token may do. It needs at least one role.
 	Roles []Role
 	// Kinds limits the token to 1 to 32 kinds. If it is nil, the token reaches every kind.
 	Kinds []string

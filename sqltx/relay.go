@@ -68,7 +68,7 @@ func (o *Outbox[Tx]) Run(ctx context.Context) error {
 // the rest of a poll interval. It never blocks.
 func (o *Outbox[Tx]) Wake() { o.bell.Ring() }
 
-// Sync is [Outbox.Relay] without the counts. It is what the WaitFor of package schedulertest calls.
+// Sync is [Outbox.Relay] without the counts. It lets a test pass the outbox to schedulertest.Env.WaitFor.
 func (o *Outbox[Tx]) Sync(ctx context.Context) error {
 	_, err := o.Relay(ctx)
 	return err

@@ -14,10 +14,10 @@ const (
 	laterFormat = 2
 )
 
-// Schema has the statements that make the tables, for a migration tool of your own.
-// Each ends with a semicolon. [NewOutbox] and [NewInbox] use tables that match them.
+// Schema has the statements that make the tables, for a migration tool of your own. Each
+// ends with a semicolon. [NewOutbox] and [NewInbox] accept tables that were made this way.
 type Schema struct {
-	// Outbox makes unless_outbox and its index, and Inbox does so for unless_inbox.
+	// Outbox creates the table unless_outbox and its index. Inbox does the same for unless_inbox.
 	Outbox, Inbox string
 }
 

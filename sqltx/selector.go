@@ -29,8 +29,8 @@ func (o *Outbox[Tx]) CancelAll(ctx context.Context, tx Tx, selector scheduler.Se
 	return o.writeSelector(ctx, tx, command.With(selecting(command.CancelAll, selector), options))
 }
 
-// EraseAll is [scheduler.Scheduler.EraseAll] as a row in tx, stamped as in [Outbox.CancelAll]. A key
-// that has a matching schedule in the outbox before this row, parked or not, is erased as by [Kind.Erase].
+// EraseAll is [scheduler.Scheduler.EraseAll] as a row in tx, stamped as in [Outbox.CancelAll]. If an
+// earlier row of the outbox, parked or not, is a matching schedule, its key is erased as by [Kind.Erase].
 //
 // The row stays until the broker has finished. [Outbox.Problems] lists it if that takes long, and later matching schedules wait.
 func (o *Outbox[Tx]) EraseAll(ctx context.Context, tx Tx, selector scheduler.Selector) (Receipt, error) {

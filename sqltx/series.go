@@ -16,7 +16,7 @@ import (
 // Skip is [scheduler.Kind.Skip] as a row in tx, stamped as in [Kind.Schedule]. Like a cancel, it can arrive too late.
 //
 // The zero time is refused. The next occurrence depends on the series that the key has
-// when the row arrives, so a repeat could skip another than the first arrival did.
+// when the row arrives, so a row that is sent twice could skip two different occurrences.
 func (k *Kind[T, Tx]) Skip(ctx context.Context, tx Tx, key string, at time.Time, options ...scheduler.StampOption) (Receipt, error) {
 	if at.IsZero() {
 		return Receipt{}, rules.Refuse("at", "is needed, as an outbox cannot fix which occurrence is the next; scheduler.Preview gives a series' times")
