@@ -1219,7 +1219,7 @@ export interface components {
             backlog_age: components["schemas"]["Duration"];
             /** @description Attempts started per second, over about the last ten seconds of draining. */
             drain_rate: number;
-            /** @description Attempts that fall due per second. A single batch that falls due at once does not count. */
+            /** @description Attempts that fall due per second. A single batch that falls due within a second does not count. */
             arrival_rate: number;
             /** @description Attempts that succeed per second. */
             completion_rate: number;
