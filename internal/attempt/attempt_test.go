@@ -151,13 +151,14 @@ func TestARunningHandlerLearnsAtItsNextRenewal(t *testing.T) {
 			}
 			ctx, cancel := context.WithTimeout(t.Context(), 20*time.Second)
 			defer cancel()
-			r.Run(ctx, t.Context(), seen, func(claimed eventlog.Record, err error) {
+			afterClaim := func(claimed eventlog.Record, err error) {
 				testkit.Check(t, err)
 				if finish, ok := command.(rules.Finish); ok {
 					finish.Claim = claimed.Events[0].Lease.Claim
 					command = finish
 				}
-			}, func(context.Context) error { return nil })
+			}
+			r.Run(ctx, t.Context(), seen, attempt.Hooks{AfterClaim: afterClaim, BeforeStart: func(context.Context) error { return nil }, AfterHandler: func() {}})
 			if !errors.Is(cause, test.cause) {
 				t.Errorf("the handler's context ended with %v, want %v", cause, test.cause)
 			}

@@ -68,12 +68,10 @@ type Job struct {
 
 // ClaimRemote is [Runner.Run] for a worker in another program: it stops short of the handler, and returns the job
 // for that worker, if there is one. Nothing here renews its lease.
-func (r *Runner) ClaimRemote(
-	handling, recording context.Context, seen eventlog.Record, afterClaim func(eventlog.Record, error), beforeStart func(context.Context) error,
-) (Job, bool) {
+func (r *Runner) ClaimRemote(handling, recording context.Context, seen eventlog.Record, hooks Hooks) (Job, bool) {
 	t := RemoteToken{Kind: seen.Timeline.Kind, Key: seen.Timeline.Key, Secret: rand.Text()}
 	record, err := r.Claim(handling, t.token(), seen, r.Terms)
-	afterClaim(record, err)
+	hooks.AfterClaim(record, err)
 	claimed, ok := record.Timeline.Attempt(t.token().Claim)
 	if !ok {
 		return Job{}, false
@@ -91,7 +89,7 @@ func (r *Runner) ClaimRemote(
 		err = errors.New("a worker that pulls has no undo")
 	}
 	if err == nil {
-		err = beforeStart(handling)
+		err = hooks.BeforeStart(handling)
 	}
 	if err != nil {
 		a.finish(r.resultOf(handling, err))

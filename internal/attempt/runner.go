@@ -55,18 +55,27 @@ type Running struct {
 	lease
 }
 
+// Hooks are the caller's part in an attempt.
+type Hooks struct {
+	// AfterClaim gets the claim's outcome.
+	AfterClaim func(eventlog.Record, error)
+	// BeforeStart is called just before the handler. An error from it fails the attempt.
+	BeforeStart func(context.Context) error
+	// AfterHandler is called before the result is recorded, if the handler is in this process.
+	AfterHandler func()
+}
+
 // Run claims what is due on a timeline, runs the handler and records the result. The handler's context ends
 // with handling. The writes after the claim go on until recording ends, so that a shutdown can still be recorded.
-// Run passes the claim's outcome to afterClaim. It calls beforeStart just before the handler; an error from it fails the attempt.
-func (r *Runner) Run(handling, recording context.Context, seen eventlog.Record, afterClaim func(eventlog.Record, error), beforeStart func(context.Context) error) {
+func (r *Runner) Run(handling, recording context.Context, seen eventlog.Record, hooks Hooks) {
 	a := &Running{runner: r, recording: recording, token: Token{Kind: seen.Timeline.Kind, Key: seen.Timeline.Key, Claim: nuid.Next()}}
 	r.running.Store(a, nil) // Before the claim, so that no request to stop is missed.
 	defer r.running.Delete(a)
 	record, err := r.Claim(handling, a.token, seen, r.Terms)
-	afterClaim(record, err)
+	hooks.AfterClaim(record, err)
 	if attempt, ok := record.Timeline.Attempt(a.token.Claim); ok {
 		a.Attempt, a.last = attempt, record
-		a.run(handling, seen, beforeStart)
+		a.run(handling, seen, hooks)
 	}
 }
 
@@ -79,7 +88,7 @@ func (r *Runner) RenewNow(key string) {
 	}
 }
 
-func (a *Running) run(ctx context.Context, seen eventlog.Record, beforeStart func(context.Context) error) {
+func (a *Running) run(ctx context.Context, seen eventlog.Record, hooks Hooks) {
 	r := a.runner
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
@@ -88,11 +97,12 @@ func (a *Running) run(ctx context.Context, seen eventlog.Record, beforeStart fun
 	result := rules.Finish{Ending: rules.EndError, Error: "the handler ended its goroutine"}
 	defer func() {
 		a.stopRenewing()
+		hooks.AfterHandler()
 		a.finish(result)
 	}()
 	input, err := r.Store.Load(ctx, seen, a.Attempt)
 	if a.Payload, a.Progress = input.Payload, input.Progress; err == nil {
-		err = beforeStart(ctx)
+		err = hooks.BeforeStart(ctx)
 	}
 	if err = errors.Join(err, context.Cause(ctx)); err != nil {
 		result = r.resultOf(ctx, err)

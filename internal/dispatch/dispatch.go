@@ -7,8 +7,10 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/unless/unless/internal/attempt"
 	"github.com/unless/unless/internal/broker/pipeline"
 	"github.com/unless/unless/internal/broker/retry"
+	"github.com/unless/unless/internal/dispatch/admission"
 	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/timers/hint"
@@ -130,34 +132,43 @@ func (q *queue) requeue(ctx context.Context, hints []hint.Hint) error {
 // With a rate limit, the dispatch loop itself waits for admission, so that hints start in order and reserve one start at a time.
 func (q *queue) serveHint(b *batch, h hint.Hint, waited bool) {
 	var next func()
+	slot := q.takenSlot()
 	q.serving.Add(1)
 	if q.gate.RateLimited() {
-		next = q.prepare(b, h, waited)
+		next = q.prepare(b, h, slot, waited)
 	}
 	q.run.work.Go(func() {
-		defer func() {
-			q.worker.finished.Add(1)
-			q.serving.Add(-1)
-			q.gate.Release()
-			if q.backlog.Load() == 0 {
-				q.canPull.Ring()
-			}
-			if client := q.client.Load(); client != nil {
-				client.Report()
-			}
-		}()
+		defer q.endServing(slot)
 		if next == nil {
-			next = q.prepare(b, h, waited)
+			next = q.prepare(b, h, slot, waited)
 		}
 		next()
 	})
+}
+
+func (q *queue) endServing(slot *admission.Slot) {
+	q.worker.finished.Add(1)
+	q.serving.Add(-1)
+	slot.Close()
+}
+
+// takenSlot returns the slot that the caller has just acquired.
+func (q *queue) takenSlot() *admission.Slot {
+	return &admission.Slot{Gate: q.gate, Freed: func() {
+		if q.backlog.Load() == 0 {
+			q.canPull.Ring()
+		}
+		if client := q.client.Load(); client != nil {
+			client.Report()
+		}
+	}}
 }
 
 // prepare reads a hint's timeline and, if its action is due, waits for admission. It returns the rest of the work.
 //
 // A hint may be all that will ever start its action. So it is settled without an error only after
 // a write, which makes hints of its own, or when the log shows that the hint is no longer needed.
-func (q *queue) prepare(b *batch, h hint.Hint, waited bool) (next func()) {
+func (q *queue) prepare(b *batch, h hint.Hint, slot *admission.Slot, waited bool) (next func()) {
 	ctx, store := q.run.taking, q.worker.Store
 	seen, due, err := q.resolve(ctx, h)
 	if !due || err != nil {
@@ -171,9 +182,11 @@ func (q *queue) prepare(b *batch, h hint.Hint, waited bool) (next func()) {
 		return func() { q.settle(b, h, refusal) }
 	}
 	return func() {
-		q.start(seen, 0, func(record eventlog.Record, err error) {
-			q.settle(b, h, claimResult(h, record, err))
-		}, func(ctx context.Context) error { return q.gate.Confirm(ctx, start) })
+		q.start(seen, 0, attempt.Hooks{
+			AfterClaim:   func(record eventlog.Record, err error) { q.settle(b, h, claimResult(h, record, err)) },
+			BeforeStart:  func(ctx context.Context) error { return q.gate.Confirm(ctx, start) },
+			AfterHandler: slot.HandlerReturned,
+		})
 	}
 }
 

@@ -135,6 +135,7 @@ func (s grantSlots) Serve(g fair.Grant) bool {
 
 func (q *queue) serveGrant(g fair.Grant) {
 	ctx, client := q.run.taking, q.client.Load()
+	slot := q.takenSlot()
 	var err error
 	var handedOver bool
 	// A handler may end its goroutine, so the rest is deferred.
@@ -146,9 +147,8 @@ func (q *queue) serveGrant(g fair.Grant) {
 			q.putBack <- struct{}{}
 		}
 		q.worker.finished.Add(1)
-		q.gate.Release()
+		slot.Close()
 		if failed {
-			client.Report()
 			err = q.putBackLater(ctx, g.Hint, err)
 			<-q.putBack
 		}
@@ -180,7 +180,7 @@ func (q *queue) serveGrant(g fair.Grant) {
 	if q.kind.fleet.CountsPlaces() {
 		place = g.ID
 	}
-	handedOver = q.start(seen, place, afterClaim, func(ctx context.Context) error {
+	beforeStart := func(ctx context.Context) error {
 		if err := q.gate.Confirm(ctx, start); err != nil {
 			return err
 		}
@@ -192,7 +192,8 @@ func (q *queue) serveGrant(g fair.Grant) {
 			return errors.Join(err, &attempt.SnoozeError{For: putBackDelay})
 		}
 		return nil
-	})
+	}
+	handedOver = q.start(seen, place, attempt.Hooks{AfterClaim: afterClaim, BeforeStart: beforeStart, AfterHandler: slot.HandlerReturned})
 }
 
 // putBackLater moves a hint to the end of its tenant's queue, so that it holds back no other.

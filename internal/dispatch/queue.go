@@ -45,7 +45,9 @@ type queue struct {
 	// backlog counts the hints that are here but have no slot yet. The next pull waits on canPull until it is 0 and a slot is free.
 	backlog, openPulls atomic.Int64
 	canPull            clock.Bell
-	// serving counts the slots that hints of READY have.
+	// moreInReady says that the last message from READY had others behind it.
+	moreInReady atomic.Bool
+	// serving counts the slots that hints have, apart from the dispatcher's grants.
 	serving atomic.Int64
 	// hintsWaiting and endLongPull let [Worker.watchIdle] keep the pulls short while READY has hints for this queue.
 	hintsWaiting atomic.Bool
@@ -159,6 +161,8 @@ func (q *queue) pull(ctx context.Context, consumer jetstream.Consumer) error {
 	for msg := range fetched.Messages() {
 		q.idle = false
 		q.clearFailures(ctx)
+		meta, err := msg.Metadata()
+		q.moreInReady.Store(err != nil || meta.NumPending > 0)
 		b := &batch{msg: msg}
 		switch b.hints, b.keep = hint.Decode(msg.Data(), q.worker.Store.Shards()); {
 		case len(b.hints) == 0:
@@ -174,6 +178,9 @@ func (q *queue) pull(ctx context.Context, consumer jetstream.Consumer) error {
 			q.backlog.Add(int64(q.batchSize))
 			q.arrived <- b
 		}
+	}
+	if q.idle {
+		q.moreInReady.Store(false) // Other workers have taken them.
 	}
 	if err := fetched.Error(); !errors.Is(err, context.DeadlineExceeded) && !errors.Is(err, context.Canceled) {
 		return err

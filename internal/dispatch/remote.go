@@ -27,17 +27,17 @@ const (
 var ErrNotRunning = errors.New("unless: this process is starting or stopping, and takes no claims")
 
 // start claims what is due and runs it, or hands it to a worker that pulls. It reports whether such a worker now has it.
-func (q *queue) start(seen eventlog.Record, grant uint64, afterClaim func(eventlog.Record, error), beforeStart func(context.Context) error) (handedOver bool) {
+func (q *queue) start(seen eventlog.Record, grant uint64, hooks attempt.Hooks) (handedOver bool) {
 	if q.callers == nil {
-		q.kind.runner.Run(q.run.handling, q.run.recording, seen, afterClaim, beforeStart)
+		q.kind.runner.Run(q.run.handling, q.run.recording, seen, hooks)
 		return false
 	}
 	c, err := q.callers.reserve(q.run.taking)
 	if err != nil {
-		afterClaim(eventlog.Record{}, errors.Join(err, errGiveBack))
+		hooks.AfterClaim(eventlog.Record{}, errors.Join(err, errGiveBack))
 		return false
 	}
-	job, claimed := q.kind.runner.ClaimRemote(q.run.handling, q.run.recording, seen, afterClaim, beforeStart)
+	job, claimed := q.kind.runner.ClaimRemote(q.run.handling, q.run.recording, seen, hooks)
 	if !claimed {
 		return q.callers.settle(c, nil)
 	}

@@ -127,15 +127,15 @@ func Open(ctx context.Context, js jetstream.JetStream, config Config, options Op
 		return nil, fmt.Errorf("unless: make the metrics: %w", err)
 	}
 	e.telemetry.Baggage = config.Baggage
-	e.Timers = timers.New(ns, timers.Handles{
-		Conn: h.Conn, Logs: h.Logs, Timers: h.Timers, Checkpoints: h.Checkpoints, Control: h.Control,
-		Labels: labels, ApplyOperations: e.Log.ApplyOperations,
-	}, e.clock, losses)
-	e.Timers.Unbalanced = options.Unbalanced
 	e.Worker = dispatch.New(dispatch.Config{
 		Namespace: ns, JS: js, Ready: h.Ready, Due: h.Due, Control: h.Control, Store: e.Log, Clock: e.clock, Telemetry: e.telemetry,
 		Lease: cmp.Or(config.Lease, defaultLease), Shutdown: cmp.Or(config.ShutdownTimeout, defaultShutdown),
 	})
+	e.Timers = timers.New(ns, timers.Handles{
+		Conn: h.Conn, Logs: h.Logs, Timers: h.Timers, Checkpoints: h.Checkpoints, Control: h.Control,
+		Labels: labels, ApplyOperations: e.Log.ApplyOperations, Offer: e.Worker.Offer,
+	}, e.clock, losses)
+	e.Timers.Unbalanced = options.Unbalanced
 	e.Log.AskToStop = e.Worker.AskToStop
 	e.cleaner = cleaner.New(cleaner.Config{Namespace: ns, Conn: h.Conn, Control: h.Control, Store: e.Log, Clock: e.clock, SyncDelay: options.SyncDelay})
 	e.Reader = eventlog.Attach(new(eventstore.Store), e.Log)

@@ -25,7 +25,7 @@ const (
 	catchUpDelay = time.Second
 )
 
-// fire hands each timer to READY, or to DUE if it has a tenant, when it is due, and sleeps in between.
+// fire hands each timer on when it is due, and sleeps in between. A timer goes to DUE if it has a tenant, and otherwise to READY or this process's worker.
 func (k *shardKeeper) fire(ctx context.Context) error {
 	sender, err := pipeline.New(k.Conn)
 	if err != nil {
@@ -33,6 +33,7 @@ func (k *shardKeeper) fire(ctx context.Context) error {
 	}
 	defer sender.Close()
 	announced := map[string]time.Time{}
+	var flow load
 	for fewest := 1; ctx.Err() == nil; {
 		k.awaitCatchUp(ctx)
 		due, next := k.takeDue()
@@ -41,7 +42,11 @@ func (k *shardKeeper) fire(ctx context.Context) error {
 			fewest = 1
 			continue
 		}
-		toReady, toDue := k.messages(due, fewest)
+		toStore := due
+		if flow.add(k.clock.Now(), len(due)) && k.Offer != nil && !k.held {
+			toStore = k.offer(due)
+		}
+		toReady, toDue := k.messages(toStore, fewest)
 		last, err := sender.SendAll(ctx, toReady)
 		if err != nil {
 			return fmt.Errorf("publish to READY: %w", err)

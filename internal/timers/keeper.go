@@ -24,6 +24,7 @@ import (
 	"github.com/unless/unless/internal/loss"
 	"github.com/unless/unless/internal/owner"
 	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/timers/hint"
 )
 
 const (
@@ -45,6 +46,9 @@ type Handles struct {
 	Labels               *labelindex.Index
 	// ApplyOperations applies each cancel-all and erase-all to the schedules that have arrived after it.
 	ApplyOperations func(ctx context.Context, shard int, arrived map[rules.Label][]labelindex.Stamped) error
+	// Offer, if set, asks this process's worker to take a due hint, and must not wait. If it is taken,
+	// another goroutine calls settled, with an error if the hint is still needed.
+	Offer func(h hint.Hint, settled func(error)) (taken bool)
 }
 
 // shared is what a timekeeper's shards have in common.

@@ -41,6 +41,8 @@ type shardKeeper struct {
 	wheel *wheel.Wheel[timerKey, timer]
 	// firing has left the wheel, and is not yet safe in READY.
 	firing []timer
+	// offered has left the wheel for this process's worker, which has not yet settled it.
+	offered map[*timer]struct{}
 	// alarmAt is when the fire loop wakes by itself.
 	alarmAt int64
 	// far has the far hints that are not yet safe in TIMERS.
@@ -67,13 +69,15 @@ type timerKey struct {
 type timer struct {
 	hint.Hint
 	fromLog, fromWindow bool
+	// returned says that this process's worker took it, and could not start it.
+	returned bool
 }
 
 func openShard(ctx context.Context, common shared, shard int) (*shardKeeper, error) {
 	k := &shardKeeper{
 		shared: common, shard: shard, wheelLimit: nearHints / len(common.Logs),
 		wakeFire: clock.NewBell(), wakePersist: clock.NewBell(), roomFreed: clock.NewBell(),
-		wheel: wheel.New[timerKey, timer](), far: make(map[timerKey]hint.Hint), alarmAt: math.MaxInt64,
+		wheel: wheel.New[timerKey, timer](), far: make(map[timerKey]hint.Hint), offered: make(map[*timer]struct{}), alarmAt: math.MaxInt64,
 	}
 	k.store = timerStore{shardKeeper: k, windows: make(map[windowID]*windowState), outgoing: make(map[windowID][]hint.Hint)}
 	// The checkpoint comes first: every hint before it is then in a window that is listed.
@@ -202,6 +206,9 @@ func (k *shardKeeper) oldestNeeded() (seq uint64, windowAt int64) {
 	for _, t := range k.firing {
 		consider(t)
 	}
+	for t := range k.offered {
+		consider(*t)
+	}
 	return seq, windowAt
 }
 
@@ -235,5 +242,5 @@ func (k *shardKeeper) rest(ctx context.Context) (resting bool, until time.Time, 
 	if at, ok := k.wheel.Next(); ok {
 		until = clock.Sooner(until, time.Unix(0, at))
 	}
-	return wasIdle && k.persistIdle && len(k.firing) == 0 && (until.IsZero() || until.After(k.clock.Now())), until, nil
+	return wasIdle && k.persistIdle && len(k.firing)+len(k.offered) == 0 && (until.IsZero() || until.After(k.clock.Now())), until, nil
 }

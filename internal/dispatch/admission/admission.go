@@ -17,6 +17,8 @@ import (
 	"github.com/unless/unless/internal/rules"
 )
 
+var errBusy = errors.New("the kind's service is busy")
+
 // Limits are one kind's.
 type Limits struct {
 	Concurrency int
@@ -43,7 +45,7 @@ type Controller struct {
 type Kind struct {
 	concurrency int
 	rate        *ratelimit.Pacer // It is nil if there is no rate limit.
-	paused      func(context.Context) bool
+	pause       *pauseCache
 	busy        *busy
 	clock       clock.Clock
 }
@@ -71,6 +73,8 @@ type Gate struct {
 	resizing *resizing
 	// heldBack counts the slots whose actions wait for a busy service.
 	heldBack atomic.Int64
+	// recording counts the actions that have given up their slots, and whose results are not yet recorded.
+	recording atomic.Int64
 }
 
 // Open returns a gate whose slots are all free, so a handler that outlived one run of the worker takes none from the next.
@@ -87,6 +91,19 @@ func (g *Gate) Free() int { return cap(g.slots) - len(g.slots) }
 
 // Acquire returns a channel on which a send takes a slot, so that the caller can wait for other things too.
 func (g *Gate) Acquire() chan<- struct{} { return g.slots }
+
+// AcquireNow takes a slot if one is free, and its action would wait for neither a rate limit nor a busy service.
+func (g *Gate) AcquireNow() bool {
+	if g.rate != nil || !g.busyUntil().IsZero() {
+		return false
+	}
+	select {
+	case g.slots <- struct{}{}:
+		return true
+	default:
+		return false
+	}
+}
 
 // RateLimited reports whether the kind has a rate limit.
 func (g *Gate) RateLimited() bool { return g.rate != nil }
@@ -105,15 +122,26 @@ func (g *Gate) Admit(ctx context.Context, waited bool) (start time.Time, err err
 		if err = ctx.Err(); err == nil && g.rate != nil {
 			start, err = g.rate.Wait(ctx)
 		}
-		if err == nil && waited && g.paused(ctx) {
+		if err == nil && waited && g.Paused(ctx) {
 			err = ErrPaused
 		}
 	}
 	return start, errors.Join(err, ctx.Err())
 }
 
+// AdmitNow is [Gate.Admit] after [Gate.AcquireNow], for an action that the broker has not delivered, and so has not checked for a pause.
+func (g *Gate) AdmitNow(ctx context.Context) error {
+	if err := g.pause.check(ctx); err != nil {
+		return err
+	}
+	if !g.busyUntil().IsZero() {
+		return errBusy
+	}
+	return ctx.Err()
+}
+
 // Paused reports whether the kind was paused a moment ago.
-func (g *Gate) Paused(ctx context.Context) bool { return g.paused != nil && g.paused(ctx) }
+func (g *Gate) Paused(ctx context.Context) bool { return g.pause != nil && g.pause.recent(ctx) }
 
 // Confirm waits for the rate limit again if the claim took so long that this start would crowd the next.
 func (g *Gate) Confirm(ctx context.Context, start time.Time) (err error) {
@@ -123,11 +151,12 @@ func (g *Gate) Confirm(ctx context.Context, start time.Time) (err error) {
 	return err
 }
 
-// Rest reports whether every slot is free, or waits for the rate limit or a busy service. If any waits, until says for when.
+// Rest reports whether every result is recorded, and every slot is free or waits for the rate limit or a busy service.
+// If any waits, until says for when.
 func (g *Gate) Rest(now time.Time) (resting bool, until time.Time) {
 	throttled, sleepsUntil := g.rate.Waiting()
 	heldBack := int(g.heldBack.Load())
-	if g.InUse() > throttled+heldBack {
+	if g.InUse() > throttled+heldBack || g.recording.Load() > 0 {
 		return false, until
 	}
 	if heldBack > 0 {

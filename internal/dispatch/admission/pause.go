@@ -25,13 +25,19 @@ const (
 var ErrPaused = errors.New("the kind is paused")
 
 type pauseCache struct {
+	controller *Controller
+	kind       string
+
 	mu     sync.Mutex
 	paused bool
+	// err is from the last read, which began at askedAt.
+	err     error
+	askedAt time.Time
 	// It is read again once either clock has moved on, as a test's may stand still or jump.
 	readAt, readAtReal time.Time
 }
 
-// SetPaused stores a kind's pause. This process's gates obey at once, and the others' when their caches expire.
+// SetPaused stores a kind's pause. This process's gates obey at once, and the others' when their caches expire, which a pause waits for.
 func (c *Controller) SetPaused(ctx context.Context, kind string, paused bool) error {
 	var mark []byte
 	if paused {
@@ -44,8 +50,11 @@ func (c *Controller) SetPaused(ctx context.Context, kind string, paused bool) er
 	if found, ok := c.pauses.Load(kind); ok && err == nil {
 		cache := found.(*pauseCache)
 		cache.mu.Lock()
-		defer cache.mu.Unlock()
-		cache.readAt = time.Time{}
+		cache.readAt, cache.askedAt = time.Time{}, time.Time{}
+		cache.mu.Unlock()
+	}
+	if paused && err == nil {
+		return retry.Pause(ctx, pauseCacheLife)
 	}
 	return err
 }
@@ -58,27 +67,49 @@ func (c *Controller) Paused(ctx context.Context, kind string) (bool, error) {
 	})
 }
 
-// cachePause returns a cached [Controller.Paused], which keeps to its last answer while the bucket cannot be read.
-func (c *Controller) cachePause(kind string) func(context.Context) bool {
-	cache := &pauseCache{}
+func (c *Controller) cachePause(kind string) *pauseCache {
+	cache := &pauseCache{controller: c, kind: kind}
 	c.pauses.Store(kind, cache)
-	return func(ctx context.Context) bool {
-		cache.mu.Lock()
-		defer cache.mu.Unlock()
-		if c.Clock.Now().Sub(cache.readAt).Abs() >= pauseCacheLife || time.Since(cache.readAtReal) >= pauseCacheLife {
-			brief, cancel := context.WithTimeout(ctx, pausePatience)
-			defer cancel()
-			paused, err := c.Paused(brief, kind)
-			if err == nil {
-				cache.paused = paused
-			} else {
-				err = fmt.Errorf("cannot be read, so the last answer holds: %w", err)
-			}
-			if ctx.Err() == nil {
-				c.Health.ReportFor(ctx, pauseTroubleLife, health.Queue, "the pause of kind "+kind, err)
-			}
-			cache.readAt, cache.readAtReal = c.Clock.Now(), time.Now()
-		}
-		return cache.paused
+	return cache
+}
+
+// recent is a cached [Controller.Paused], which keeps to its last answer while the bucket cannot be read.
+func (p *pauseCache) recent(ctx context.Context) bool {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.controller.Clock.Now().Sub(p.readAt).Abs() >= pauseCacheLife || time.Since(p.readAtReal) >= pauseCacheLife {
+		p.read(ctx)
 	}
+	return p.paused
+}
+
+// check returns nil only if no pause is in force whose [Controller.SetPaused] returned before this call.
+func (p *pauseCache) check(ctx context.Context) error {
+	oldest := time.Now().Add(-pauseCacheLife)
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.askedAt.Before(oldest) {
+		p.read(ctx)
+	}
+	if p.paused {
+		return ErrPaused
+	}
+	return p.err
+}
+
+func (p *pauseCache) read(ctx context.Context) {
+	c := p.controller
+	brief, cancel := context.WithTimeout(ctx, pausePatience)
+	defer cancel()
+	p.askedAt = time.Now()
+	paused, err := c.Paused(brief, p.kind)
+	if err == nil {
+		p.paused = paused
+	} else {
+		err = fmt.Errorf("cannot be read, so the last answer holds: %w", err)
+	}
+	if ctx.Err() == nil {
+		c.Health.ReportFor(ctx, pauseTroubleLife, health.Queue, "the pause of kind "+p.kind, err)
+	}
+	p.err, p.readAt, p.readAtReal = err, c.Clock.Now(), time.Now()
 }
