@@ -85,7 +85,7 @@ func scheduleEvenly(ctx context.Context, sys system, runs *tally) ([]time.Time, 
 // recordFlow takes the lateness of the actions that fell due while others were being scheduled.
 // One that has not run counts as late until now.
 func (t *trial) recordFlow(runs *tally, answeredAt []time.Time) {
-	now, missed := time.Now(), 0
+	now, missed, over := time.Now(), 0, 0
 	late := make([]time.Duration, len(answeredAt))
 	for n, answered := range answeredAt {
 		ranAt := runs.ranAt[n].Load()
@@ -95,9 +95,17 @@ func (t *trial) recordFlow(runs *tally, answeredAt []time.Time) {
 		if ranAt == 0 || answered.IsZero() || answered.After(runs.due(n)) {
 			missed++
 		}
+		if late[n] > flowLimitMillis*time.Millisecond {
+			over++
+		}
 	}
 	t.record(flowMissed, float64(missed))
-	t.record(flowMax, float64(slices.Max(late))/float64(time.Millisecond))
+	latest := slices.Max(late)
+	t.record(flowMax, float64(latest)/float64(time.Millisecond))
+	if over > 0 {
+		t.results.note(cell{flowMax, t.sync, t.system}, fmt.Sprintf("%d of %d were over %d ms late, and the latest was due %s after the first",
+			over, len(late), flowLimitMillis, time.Duration(slices.Index(late, latest))*flowGap))
+	}
 	late = late[:len(late)-int(flowLead/flowGap)]
 	t.record(flowEnd, percentileMillis(slices.Sorted(slices.Values(late[len(late)*9/10:])), 50))
 	slices.Sort(late)

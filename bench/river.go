@@ -119,6 +119,7 @@ func (r *riverSystem) work(ctx context.Context, ran func(int)) error {
 	r.lab.onClear(func() { _ = client.StopAndCancel(ctx) })
 	if r.settings.retention != 0 {
 		r.lab.background(ctx, r.clean)
+		r.lab.background(ctx, r.keepAnalyzed)
 	}
 	return client.Start(ctx)
 }
@@ -130,6 +131,16 @@ func (r *riverSystem) clean(ctx context.Context) error {
 			States(rivertype.JobStateCancelled, rivertype.JobStateCompleted).
 			Where("finalized_at < @horizon", river.NamedArgs{"horizon": time.Now().Add(-r.settings.retention)}))
 		if err != nil && ctx.Err() == nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// keepAnalyzed spares River the plans made for an empty table, which autovacuum would keep for most of a trial.
+func (r *riverSystem) keepAnalyzed(ctx context.Context) error {
+	for wait := time.Second / 2; sleepUntil(ctx, time.Now().Add(wait)) == nil; wait = min(2*wait, 5*time.Second) {
+		if _, err := r.pool.Exec(ctx, "VACUUM ANALYZE river_job"); err != nil && ctx.Err() == nil {
 			return err
 		}
 	}
