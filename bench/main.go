@@ -40,7 +40,7 @@ func run() error {
 	longRounds := flag.Int("long-rounds", 1, "how many of the rounds include disk, lives and flow, which take minutes")
 	seconds := flag.Int("seconds", 0, "how long lives and flow go on (default 60, or 15 with -quick)")
 	only := flag.String("only", "", "run only what matches this `regexp`, against \"workload/system/sync\", such as '^(lives|flow)/Unless/'")
-	cpuProfile := flag.String("cpuprofile", "", "write this process's CPU profile to a `file`; its tag \"trial\" tells the trials apart")
+	cpuProfile := flag.String("cpuprofile", "", "write this process's CPU profile to a `file`; choose one trial with -only")
 	chart := flag.String("chart", "", "write a chart of lateness to this SVG `file`")
 	scale := flag.Int("scale", 0, "instead, measure with up to this `many` pending actions, such as 10000000")
 	probe := flag.String("probe", "", "be the fresh scheduler process of a scale run, on the broker at this `URL`")
@@ -112,9 +112,7 @@ func compare(ctx context.Context, lab *lab, size sizes, filter *regexp.Regexp) (
 						continue
 					}
 					began, t := time.Now(), &trial{results: newResults(), earlier: all, size: size, system: c.name, sync: sync}
-					var err error
-					pprof.Do(ctx, pprof.Labels("trial", name), func(ctx context.Context) { err = runTrial(ctx, lab, c, w, t) })
-					switch {
+					switch err := runTrial(ctx, lab, c, w, t); {
 					case ctx.Err() != nil:
 						return all, errors.Join(failures, ctx.Err())
 					case err != nil:
