@@ -98,6 +98,9 @@ func describeType(object *types.TypeName, short types.Qualifier) (lines []string
 	switch underlying := object.Type().Underlying().(type) {
 	case *types.Struct:
 		lines = append(lines, "type "+name+" struct")
+		if types.Comparable(underlying) {
+			lines = append(lines, "type "+name+" is comparable")
+		}
 		for _, field := range reachableFields(underlying) {
 			what := map[bool]string{false: "field", true: "embeds"}[field.Embedded()]
 			lines = append(lines, fmt.Sprintf("type %s %s %s %s", name, what, field.Name(), types.TypeString(field.Type(), short)))
