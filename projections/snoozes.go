@@ -5,7 +5,7 @@ import (
 	"time"
 )
 
-// snoozes lies beside a tally's entries, so that only an action in a series of snoozes takes memory here.
+// snoozes lies beside a tally's entries, so that only a snoozing action takes memory here.
 type snoozes struct {
 	// queued has what stands for each such entry in bySince, as an entry can be in only one queue.
 	queued  map[*entry]*entry

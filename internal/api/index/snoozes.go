@@ -8,7 +8,7 @@ import (
 	"github.com/unless/unless/action"
 )
 
-// Snoozed counts a kind's actions that are in a series of snoozes, and returns the one whose series began first.
+// Snoozed counts a kind's actions that are snoozing, and returns the one that began first.
 func (x *Index) Snoozed(ctx context.Context, kind string) (count int, longest action.Action, err error) {
 	const snoozed = ` FROM actions INDEXED BY by_snoozed WHERE kind = ?1 AND snoozed > 0`
 	err = x.read(ctx, func(tx *sql.Tx) error {

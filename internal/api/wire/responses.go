@@ -21,7 +21,7 @@ type Action struct {
 	NextAt      time.Time    `json:"next_at,omitzero"`
 	SettledAt   time.Time    `json:"settled_at,omitzero"`
 	Undoable    bool         `json:"undoable,omitempty"`
-	// SnoozedSince and SnoozeCause are set during a series of snoozes.
+	// SnoozedSince and SnoozeCause are set from the first snooze until an attempt ends otherwise.
 	SnoozedSince time.Time `json:"snoozed_since,omitzero"`
 	SnoozeCause  string    `json:"snooze_cause,omitempty"`
 	// SeriesID is set on an occurrence of a series.

@@ -75,7 +75,7 @@ type KindStats struct {
 	// DueNext counts waiting and retrying actions by the time left, and Lateness first starts by their delay.
 	DueNext  []Bucket `json:"due_next"`
 	Lateness []Bucket `json:"lateness"`
-	// Snoozed is nil if no action is in a series of snoozes.
+	// Snoozed is nil if no action is snoozing.
 	Snoozed *Snoozed `json:"snoozed,omitempty"`
 	// Tenants has the ten tenants with the largest backlogs, largest first.
 	Tenants []TenantStats `json:"tenants,omitempty"`
