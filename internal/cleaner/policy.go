@@ -40,6 +40,10 @@ func (t tally) plus(other tally) tally {
 	return tally{bytes: t.bytes + other.bytes, copied: t.copied + other.copied, settled: t.settled + other.settled}
 }
 
+func (t tally) minus(other tally) tally {
+	return tally{bytes: t.bytes - other.bytes, copied: t.copied - other.copied, settled: t.settled - other.settled}
+}
+
 // pays reports whether the log would shrink by at least as much as is copied.
 func (t tally) pays(nearlyFull bool) bool {
 	freed := t.bytes - t.copied

@@ -152,7 +152,7 @@ func (sh *shard) scan(ctx context.Context) (again bool, err error) {
 		// What lies past the target has not been weighed, so it belongs to the next stretch.
 		atTarget := s.start < sh.target && sh.target <= s.end
 		if ahead, aheadBytes = nil, 0; s.bytes < sh.limits.stretchBytes && !atTarget {
-			return true, nil
+			return true, awaitOffset(ctx, s.began, s.pace.offset)
 		}
 		end := s.end
 		if err := sh.take(ctx, s); err != nil {
@@ -184,7 +184,10 @@ func (sh *shard) scan(ctx context.Context) (again bool, err error) {
 
 func (sh *shard) newStretch() *stretch {
 	start := max(sh.floor.Seq, sh.survey.next, 1)
-	return &stretch{start: start, end: start, byKey: map[[2]string]*timeline{}, reconnects: sh.Conn.Stats().Reconnects}
+	return &stretch{
+		start: start, end: start, byKey: map[[2]string]*timeline{}, reconnects: sh.Conn.Stats().Reconnects,
+		began: time.Now(), pace: pace{off: sh.limits.nearlyFull},
+	}
 }
 
 // take cuts a stretch, or adds it to the survey. If the survey then pays, the next scan goes back to the floor to cut it.
@@ -193,10 +196,17 @@ func (sh *shard) take(ctx context.Context, s *stretch) error {
 	if blocked != nil && !isFinal(blocked) {
 		return blocked
 	}
+	var rest survey
 	if s.start >= sh.target {
 		pays := func(t tally) bool { return sh.survey.plus(t).pays(sh.limits.nearlyFull) }
 		tooOld := s.bytes > 0 && s.oldest.Before(sh.Store.Horizon().Add(-longestStay))
-		if !s.forced && !tooOld && !pays(cost) && !s.shorten(pays) {
+		worthCutting := s.forced || tooOld || pays(cost)
+		if end := s.end; !worthCutting {
+			var before tally
+			before, worthCutting = s.shorten(pays)
+			rest = survey{tally: cost.minus(before), next: end}
+		}
+		if !worthCutting {
 			sh.survey.tally = sh.survey.plus(cost)
 			if blocked == nil {
 				sh.survey.next = s.end
@@ -210,7 +220,14 @@ func (sh *shard) take(ctx context.Context, s *stretch) error {
 	if s.start > max(sh.floor.Seq, 1) {
 		return nil
 	}
-	return cmp.Or(sh.cut(ctx, s, cost.copied), blocked)
+	if err := cmp.Or(sh.cut(ctx, s, cost.copied), blocked); err != nil {
+		return err
+	}
+	// Under a steady load a little more has expired by now, so reading the rest again at once would never end.
+	if sh.floor.Seq == s.end {
+		sh.survey = rest
+	}
+	return nil
 }
 
 // cut carries what a stretch at the floor still holds, and raises the floor as far as that has got.

@@ -32,6 +32,8 @@ type stretch struct {
 	newest eventlog.Position
 	// reconnects is the connection's count from before any of it was read.
 	reconnects uint64
+	began      time.Time
+	pace       pace
 }
 
 type timeline struct {
@@ -39,12 +41,15 @@ type timeline struct {
 	need eventlog.Need
 	// safe says that a stored state needs nothing of the stretch.
 	safe bool
+	// offset is its place in the stretch's pace.
+	offset time.Duration
 }
 
 func (s *stretch) add(record eventlog.Record) {
 	// The deleted records of a gap may still be on disk, where only dropping their block gets at them.
 	s.forced = s.forced || record.Seq > s.end || record.MustBeCut()
 	s.end, s.newest = record.Seq+1, record.Position()
+	s.pace.add(record.At)
 	if record.Floor != 0 {
 		return // A cut replaces it with another, so it frees nothing.
 	}
@@ -57,7 +62,7 @@ func (s *stretch) add(record eventlog.Record) {
 	key := [2]string{record.Timeline.Kind, record.Timeline.Key}
 	t := s.byKey[key]
 	if t == nil {
-		t = &timeline{}
+		t = &timeline{offset: s.pace.offset}
 		s.byKey[key], s.timelines = t, append(s.timelines, t)
 	}
 	t.old = append(t.old, record)
@@ -68,8 +73,11 @@ func (s *stretch) stopBefore(seq uint64) { s.forced, s.end = s.forced || seq > s
 
 // assess finds what each timeline needs. The stretch ends before one that cannot be read, which the error then tells of.
 func (s *stretch) assess(ctx context.Context, log *eventlog.Store) (total tally, err error) {
+	began := time.Now()
 	err = s.each(ctx, readers, func(ctx context.Context, t *timeline) (err error) {
-		t.need, err = log.Assess(ctx, t.old)
+		if err = awaitOffset(ctx, began, t.offset); err == nil {
+			t.need, err = log.Assess(ctx, t.old)
+		}
 		t.safe = err == nil && t.need.Bytes == 0
 		return err
 	})
@@ -80,13 +88,12 @@ func (s *stretch) assess(ctx context.Context, log *eventlog.Store) (total tally,
 	return total, err
 }
 
-// shorten ends the stretch before the first action that will soon expire, if what lies before that pays.
-func (s *stretch) shorten(pays func(tally) bool) bool {
+// shorten ends the stretch before the first action that will soon expire, if what lies before that pays. It returns the tally of that part.
+func (s *stretch) shorten(pays func(tally) bool) (before tally, ok bool) {
 	n := slices.IndexFunc(s.timelines, func(t *timeline) bool { return t.need.Settled > 0 })
 	if n <= 0 {
-		return false
+		return before, false
 	}
-	var before tally
 	end := s.timelines[n].old[0].Seq
 	for _, t := range s.timelines[:n] {
 		before.copied += t.need.Bytes
@@ -97,10 +104,10 @@ func (s *stretch) shorten(pays func(tally) bool) bool {
 		}
 	}
 	if !pays(before) {
-		return false
+		return before, false
 	}
 	s.timelines, s.end = s.timelines[:n], end
-	return true
+	return before, true
 }
 
 // carry moves forward what the timelines need. The timekeeper has applied operations to the records up to applied.
