@@ -349,3 +349,53 @@ func TestAKeyThatIsMovedWithoutAPauseIsStillCarried(t *testing.T) {
 		t.Errorf("the cleaner made %d reads, so it read the history more than once", n)
 	}
 }
+
+func TestACachedRecordBelowTheFloorCountsAsGone(t *testing.T) {
+	t.Parallel()
+	p := newProcess(t, embedded.Config{})
+	stale := p.open(p.js, scheduler.Config{}, year)
+	for _, key := range []string{"key", "other"} {
+		stale.schedule(key, "cancelled", 3*retention)
+		testkit.Must(p.kind.Cancel(t.Context(), key))(t)
+	}
+	stop := p.open(p.js, scheduler.Config{}, year).run()
+	p.pass(2 * retention)
+	testkit.Eventually(t, "the floor is raised", func() bool { return p.floor() > 4 })
+	stop()
+	testkit.Check(t, p.stream().DeleteMsg(t.Context(), 2))
+
+	p.pass(2 * retention)
+	testkit.Must(stale.kind.Timeline(t.Context(), "other"))(t) // This makes it remember the floor.
+	if _, _, err := stale.log.Execute(t.Context(), "k", "key", rules.Start{Claim: "c", Lease: time.Minute}); !errors.Is(err, rules.ErrNothingDue) {
+		t.Fatalf("a claim gave %v", err)
+	}
+}
+
+func TestWhatACutLeavesOfAStretchIsNotReadAgainAtOnce(t *testing.T) {
+	t.Parallel()
+	p := newProcess(t, embedded.Config{})
+	p.addGarbage(400 << 10)
+	const each = 200 << 10
+	const keys = eventlog.BlockBytes/each + 2
+	for i := range keys {
+		testkit.Must(p.kind.Schedule(t.Context(), fmt.Sprint("settled ", i), strings.Repeat(".", each), scheduler.After(year)))(t)
+	}
+	p.schedule("last", "waiting", year)
+	p.pass(2 * retention)
+	for i := range keys {
+		testkit.Must(p.kind.Cancel(t.Context(), fmt.Sprint("settled ", i)))(t)
+	}
+
+	var lookups atomic.Int64
+	atTheEnd := make(chan int64, 1)
+	p.open(intercepted{p.js, func(read *jetstream.RawStreamMsg) *jetstream.RawStreamMsg {
+		if body := string(read.Data); strings.Contains(body, `"settled 0"`) {
+			lookups.Add(1)
+		} else if strings.Contains(body, `"last"`) && len(atTheEnd) == 0 {
+			atTheEnd <- lookups.Load()
+		}
+		return read
+	}}, scheduler.Config{}, time.Millisecond).run()
+	same(t, "how often the first key that stays was looked up", testkit.Receive(t, atTheEnd), 1)
+	same(t, "the floor", p.floor(), 5)
+}

@@ -50,7 +50,7 @@ func newCache(bytes int) *cache {
 }
 
 // recall returns the cached record of a timeline, if it is at seq or later. One that is
-// older than the retention may be below the floor, which only a read looks at.
+// older than the retention may be below the floor, so it counts only if a recent floor says otherwise.
 func (s *Store) recall(at address, seq uint64) (Record, bool) {
 	at.cache.mu.Lock()
 	found, ok := at.cache.peek(at.name)
@@ -59,7 +59,11 @@ func (s *Store) recall(at address, seq uint64) (Record, bool) {
 		return Record{}, false
 	}
 	record, err := decodeBody(at.number, found.seq, found.wakes, found.body)
-	return record, err == nil && !record.At.Before(s.Horizon())
+	if err != nil || !record.At.Before(s.Horizon()) {
+		return record, err == nil
+	}
+	floor, known := s.rememberedFloor(at.shard)
+	return record, known && record.Seq >= floor
 }
 
 func (c *cache) peek(name string) (cached, bool) {

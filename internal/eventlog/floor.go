@@ -60,12 +60,21 @@ func (s *Store) Floor(ctx context.Context, shard int) (Floor, error) {
 	return Floor{Seq: record.Floor, Record: record.Position(), StoredAt: msg.Time}, err
 }
 
-// recentFloor caches the floor briefly, and only for one connection, as removed records come back only when the broker restarts.
-func (s *Store) recentFloor(ctx context.Context, sh *shard) (uint64, error) {
-	now := knownFloor{reconnects: s.conn.Stats().Reconnects, readAt: time.Now()}
-	if known := sh.floor.Load(); known != nil && known.reconnects == now.reconnects && now.readAt.Sub(known.readAt) < floorMemory {
-		return known.seq, nil
+// rememberedFloor lasts briefly, and only for one connection, as removed records come back only when the broker restarts.
+func (s *Store) rememberedFloor(sh *shard) (seq uint64, ok bool) {
+	known := sh.floor.Load()
+	if known == nil || known.reconnects != s.conn.Stats().Reconnects || time.Since(known.readAt) >= floorMemory {
+		return 0, false
 	}
+	return known.seq, true
+}
+
+// recentFloor reads the floor unless it is remembered.
+func (s *Store) recentFloor(ctx context.Context, sh *shard) (uint64, error) {
+	if seq, ok := s.rememberedFloor(sh); ok {
+		return seq, nil
+	}
+	now := knownFloor{reconnects: s.conn.Stats().Reconnects, readAt: time.Now()}
 	floor, err := s.Floor(ctx, sh.number)
 	if now.seq = floor.Seq; err == nil {
 		sh.floor.Store(&now)
