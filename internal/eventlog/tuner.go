@@ -45,7 +45,7 @@ func (t *tuner) plan(waiting int) (size int, mode sendMode) {
 	case t.samples < firstSamples || t.batches == batchesPerSample:
 		t.batches = 0
 		return min(waiting, sampleSize), asSample
-	case time.Duration(waiting)*(t.best-batchPerWrite) <= batchOverhead+batchSyncs*t.best:
+	case !t.batchPays(waiting):
 		return waiting, singly
 	case t.resting > 0:
 		t.resting--
@@ -53,6 +53,10 @@ func (t *tuner) plan(waiting int) (size int, mode sendMode) {
 	}
 	t.batches++
 	return waiting, asBatch
+}
+
+func (t *tuner) batchPays(writes int) bool {
+	return time.Duration(writes)*(t.best-batchPerWrite) > batchOverhead+batchSyncs*t.best
 }
 
 func (t *tuner) refused() { t.resting = restAfterRefusal }

@@ -18,7 +18,11 @@ import (
 	"github.com/unless/unless/internal/timers/hint"
 )
 
-const maxGroupBytes = 4 << 20
+const (
+	maxGroupBytes = 4 << 20
+	// longestLinger is a small part of what a batch costs.
+	longestLinger = 1500 * time.Microsecond
+)
 
 var errClosedInFlight = fmt.Errorf("%w while a write was on its way", nats.ErrConnectionClosed)
 
@@ -57,6 +61,9 @@ type writer struct {
 	// queue has one entry for each caller that waits, or has just given up.
 	queue   []*queued
 	sending bool
+	// filled is set while the writer lingers, and is closed once the queue has wanted entries.
+	filled chan struct{}
+	wanted int
 }
 
 type queued struct {
@@ -117,6 +124,10 @@ func (w *writer) enqueue(writes ...*queued) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	w.queue = append(w.queue, writes...)
+	if w.filled != nil && len(w.queue) >= w.wanted {
+		close(w.filled)
+		w.filled = nil
+	}
 	if !w.sending {
 		w.sending = true
 		go w.sendQueued()
@@ -146,6 +157,28 @@ func (w *writer) sendQueued() {
 		for _, msg := range w.spare[:len(group)] {
 			msg.Data = nil
 		}
+		w.linger(len(group))
+	}
+}
+
+// linger waits briefly for the next writes of the callers that have just been answered, if a batch with them would pay.
+// Otherwise busy callers stay in two groups that take turns, and each group may be too small for a batch.
+func (w *writer) linger(answered int) {
+	w.mu.Lock()
+	w.wanted = min(len(w.queue)+answered, pipeline.Window)
+	if len(w.queue) >= w.wanted || !w.tuner.batchPays(w.wanted) {
+		w.mu.Unlock()
+		return
+	}
+	filled := make(chan struct{})
+	w.filled = filled
+	w.mu.Unlock()
+	select {
+	case <-filled:
+	case <-time.After(longestLinger):
+		w.mu.Lock()
+		w.filled = nil
+		w.mu.Unlock()
 	}
 }
 
