@@ -9,9 +9,12 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/eventstore"
+	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/projections"
 )
+
+const batchWait = 20 * time.Millisecond
 
 const saveAction = `
 INSERT INTO actions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
@@ -31,6 +34,10 @@ func dropForgotten() string {
 }
 
 func (x *Index) apply(ctx context.Context, batch projections.Batch) error {
+	// Several records at once mean a steady flow. Letting the next batch fill then halves the index's share of the cores.
+	if n := len(batch.Records); n > 1 && n < batchSize/2 {
+		defer func() { _ = retry.Pause(ctx, batchWait) }()
+	}
 	return x.write(ctx, func(tx *sql.Tx) error {
 		if err := countStarts(tx, batch.Records, x.now()); err != nil {
 			return err
