@@ -154,8 +154,10 @@ func (q *queue) endServing(slot *admission.Slot) {
 
 // takenSlot returns the slot that the caller has just acquired.
 func (q *queue) takenSlot() *admission.Slot {
+	taken := time.Now()
 	return &admission.Slot{Gate: q.gate, Freed: func() {
-		if q.backlog.Load() == 0 {
+		q.quickSlots.Store(time.Since(taken) < firstIdleCheck)
+		if q.backlog.Load() == 0 || q.mayPull() {
 			q.canPull.Ring()
 		}
 		if client := q.client.Load(); client != nil {

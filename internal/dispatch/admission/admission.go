@@ -92,18 +92,8 @@ func (g *Gate) Free() int { return cap(g.slots) - len(g.slots) }
 // Acquire returns a channel on which a send takes a slot, so that the caller can wait for other things too.
 func (g *Gate) Acquire() chan<- struct{} { return g.slots }
 
-// AcquireNow takes a slot if one is free, and its action would wait for neither a rate limit nor a busy service.
-func (g *Gate) AcquireNow() bool {
-	if g.rate != nil || !g.busyUntil().IsZero() {
-		return false
-	}
-	select {
-	case g.slots <- struct{}{}:
-		return true
-	default:
-		return false
-	}
-}
+// Unthrottled reports whether an action would wait for neither a rate limit nor a busy service.
+func (g *Gate) Unthrottled() bool { return g.rate == nil && g.busyUntil().IsZero() }
 
 // RateLimited reports whether the kind has a rate limit.
 func (g *Gate) RateLimited() bool { return g.rate != nil }
@@ -129,7 +119,7 @@ func (g *Gate) Admit(ctx context.Context, waited bool) (start time.Time, err err
 	return start, errors.Join(err, ctx.Err())
 }
 
-// AdmitNow is [Gate.Admit] after [Gate.AcquireNow], for an action that the broker has not delivered, and so has not checked for a pause.
+// AdmitNow is [Gate.Admit] after [Gate.Unthrottled], for an action that the broker has not delivered, and so has not checked for a pause.
 func (g *Gate) AdmitNow(ctx context.Context) error {
 	if err := g.pause.check(ctx); err != nil {
 		return err
