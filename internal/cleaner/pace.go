@@ -21,16 +21,23 @@ const (
 type pace struct {
 	// off lets the cleaner go at full speed.
 	off bool
+	// again doubles the speed for a stretch that has been surveyed. Each reading takes a scan and
+	// the lookups, so two at the usual speed would take as long as the writing did.
+	again bool
 	// offset is how long after the start the latest record may be read.
 	offset  time.Duration
 	written time.Time
 }
 
 func (p *pace) add(written time.Time) {
-	if !p.off {
-		p.offset += min(max(written.Sub(p.written), 0)/readSpeedup, longestReadGap)
-		p.written = written
+	if p.off {
+		return
 	}
+	gap := min(max(written.Sub(p.written), 0)/readSpeedup, longestReadGap)
+	if p.again {
+		gap /= 2
+	}
+	p.offset, p.written = p.offset+gap, written
 }
 
 func awaitOffset(ctx context.Context, start time.Time, offset time.Duration) error {

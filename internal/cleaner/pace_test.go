@@ -11,6 +11,7 @@ func TestThePaceOutrunsTheWritersAndSkipsTheirPauses(t *testing.T) {
 		gap, want time.Duration
 	}{
 		"a steady flow":               {pace{}, time.Millisecond, 250 * time.Millisecond},
+		"a second reading":            {pace{again: true}, time.Millisecond, 125 * time.Millisecond},
 		"a bulk load":                 {pace{}, 4 * time.Microsecond, time.Millisecond},
 		"a quiet log":                 {pace{}, time.Hour, 500 * time.Millisecond},
 		"a clock that went backwards": {pace{}, -time.Second, 0},

@@ -186,7 +186,7 @@ func (sh *shard) newStretch() *stretch {
 	start := max(sh.floor.Seq, sh.survey.next, 1)
 	return &stretch{
 		start: start, end: start, byKey: map[[2]string]*timeline{}, reconnects: sh.Conn.Stats().Reconnects,
-		began: time.Now(), pace: pace{off: sh.limits.nearlyFull},
+		began: time.Now(), pace: pace{off: sh.limits.nearlyFull, again: start < sh.target},
 	}
 }
 
