@@ -9,6 +9,8 @@ import (
 	"time"
 	_ "time/tzdata"
 
+	"go.opentelemetry.io/otel/baggage"
+
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/encryption"
 	"github.com/unless/unless/internal/test/testkit"
@@ -222,6 +224,33 @@ var format2Keys = []format2Key{{
 	writeLast: (*site).cancelAll,
 	reopen:    func(w *site, key string) { w.wantOperation(key, false, 0) },
 	later:     func(w *site, key string) { w.wantOperation(key, true, 1) },
+}, {
+	name: "unfinished erase-all",
+	write: func(w *site, key string) {
+		w.give(action.Scheduled, key, "never", scheduler.After(9*day), scheduler.Tenant(key))
+	},
+	writeLast: func(w *site, key string) {
+		testkit.Must(w.s.EraseAll(w.t.Context(), scheduler.Selector{Tenant: key}))(w.t)
+	},
+	later: func(w *site, key string) {
+		if left := testkit.Must(w.plain.Timeline(w.t.Context(), key))(w.t).Actions; len(left) > 0 {
+			w.t.Errorf("the erase-all has left %+v", left)
+		}
+	},
+}, {
+	name: "with baggage",
+	write: func(w *site, key string) {
+		ctx := baggage.ContextWithBaggage(w.t.Context(), testkit.Must(baggage.Parse("plan=gold"))(w.t))
+		s := testkit.Must(testkit.Open(ctx, w.options, w.broker.JetStream(), scheduler.Config{Namespace: w.s.Namespace(), Baggage: true}))(w.t)
+		kind := testkit.Must(scheduler.Define[string](s, "plain"))(w.t)
+		testkit.Must(kind.Schedule(ctx, key, "invoice", scheduler.At(dayOf2030(time.January, 6))))(w.t)
+	},
+	reopen: func(w *site, key string) {
+		if got := testkit.Must(w.plain.Timeline(w.t.Context(), key))(w.t).Events[0].Baggage; got != "plan=gold" {
+			w.t.Errorf("key %q has the baggage %q", key, got)
+		}
+	},
+	runs: []string{"Jan 6 12:00:00 invoice"},
 }, {
 	name: "in the outbox",
 	write: func(w *site, key string) {
