@@ -14,8 +14,8 @@ const (
 	settledWeight = 8
 	// pressedRatio is how many bytes may be copied for each that is freed, when storage is nearly full.
 	pressedRatio = 32
-	// resurveyPerByte spaces the looks at records that did not pay, so that they take about a twentieth of the time.
-	resurveyPerByte = time.Microsecond
+	// resurveyPerByte spaces the looks at records that did not pay, so that they take about a twentieth of a core.
+	resurveyPerByte = 3 * time.Microsecond
 	maxHalvings     = 4
 	// spareShare divides the storage limit to give what carries may take before their originals are dropped.
 	spareShare = 16
