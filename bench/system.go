@@ -25,10 +25,11 @@ const (
 	nameNATS     = "NATS scheduler"
 	nameBare     = "bare appends"
 
-	nameNoRemoval   = "Unless, no removal"
-	nameHTTP        = "Unless over HTTP"
-	nameCluster     = "Unless, three nodes"
-	nameNATSCluster = "NATS scheduler, three nodes"
+	nameNoRemoval        = "Unless, no removal"
+	nameHTTP             = "Unless over HTTP"
+	nameCluster          = "Unless, three nodes"
+	nameClusterNoRemoval = "Unless, three nodes, no removal"
+	nameNATSCluster      = "NATS scheduler, three nodes"
 )
 
 // settings is how a workload wants each system set up.
@@ -79,7 +80,8 @@ func contenders() []contender {
 	return []contender{
 		{nameEmbedded, openEmbedded}, {nameSeparate, openSeparate}, {nameRiver, openRiver},
 		{nameAsynq, openAsynq}, {nameNATS, openNATSScheduler}, {nameBare, openBare},
-		{nameNoRemoval, openNoRemoval}, {nameHTTP, openHTTP}, {nameCluster, openCluster}, {nameNATSCluster, openNATSCluster},
+		{nameNoRemoval, openNoRemoval}, {nameHTTP, openHTTP}, {nameCluster, openCluster}, {nameClusterNoRemoval, openClusterNoRemoval},
+		{nameNATSCluster, openNATSCluster},
 	}
 }
 

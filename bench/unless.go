@@ -85,6 +85,11 @@ func openCluster(ctx context.Context, l *lab, s settings) (system, error) {
 	return u, nil
 }
 
+func openClusterNoRemoval(ctx context.Context, l *lab, s settings) (system, error) {
+	s.retention = 0
+	return openCluster(ctx, l, s)
+}
+
 func dialUnless(ctx context.Context, l *lab, addr string) (*unless, error) {
 	js, err := connect(l, addr)
 	if err != nil {

@@ -59,7 +59,7 @@ func workloads() []workload {
 		{name: "http", applies: synced(nameEmbedded, nameHTTP), settings: defaults, run: runServedCalls},
 		{name: "disk", applies: synced(nameEmbedded, nameAsynq), settings: defaults, run: runDisk, long: true},
 		{name: "lives", applies: synced(nameEmbedded, nameNoRemoval, nameRiver), settings: shortRetention, run: runLives, long: true},
-		{name: "flow", applies: synced(nameEmbedded, nameRiver, nameCluster, nameNATSCluster), settings: shortRetention, run: runFlow, long: true},
+		{name: "flow", applies: synced(nameEmbedded, nameRiver, nameNoRemoval, nameCluster, nameClusterNoRemoval, nameNATSCluster), settings: shortRetention, run: runFlow, long: true},
 	}
 }
 
