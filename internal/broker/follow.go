@@ -60,7 +60,7 @@ func (s *Namespace) follow(ctx context.Context, log jetstream.Stream, name, filt
 	defer context.AfterFunc(ctx, messages.Stop)()
 
 	for delivered := uint64(0); ; {
-		msg, err := messages.Next(jetstream.NextMaxWait(quietSpell))
+		msg, err := nextWithin(messages, quietSpell)
 		if errors.Is(err, nats.ErrTimeout) {
 			var next *jetstream.RawStreamMsg
 			if next, err = Next(ctx, log, cmp.Or(filter, ">"), seq+1); err == nil && next == nil {
@@ -68,7 +68,7 @@ func (s *Namespace) follow(ctx context.Context, log jetstream.Stream, name, filt
 			}
 			if err == nil {
 				// The record may have been written just now.
-				msg, err = messages.Next(jetstream.NextMaxWait(quietSpell / 4))
+				msg, err = nextWithin(messages, quietSpell/4)
 			}
 		}
 		var meta *jetstream.MsgMetadata
@@ -89,6 +89,18 @@ func (s *Namespace) follow(ctx context.Context, log jetstream.Stream, name, filt
 			return err
 		}
 	}
+}
+
+// nextWithin tries once more after a missing heartbeat. On a busy machine, the client can read all that it has pulled while that
+// pull still counts as being sent, and then sends no other. It pulls again after this error, and a message shows that the consumer lives.
+func nextWithin(messages jetstream.MessagesContext, wait time.Duration) (jetstream.Msg, error) {
+	msg, err := messages.Next(jetstream.NextMaxWait(wait))
+	if errors.Is(err, jetstream.ErrNoHeartbeat) {
+		if msg, again := messages.Next(jetstream.NextMaxWait(quietSpell / 4)); again == nil {
+			return msg, nil
+		}
+	}
+	return msg, err
 }
 
 // prefetchWithin bounds what a follower reads ahead, within the broker's max_request_batch, which is 0 if there is none.
