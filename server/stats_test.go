@@ -152,6 +152,7 @@ func TestStorageIsNearlyFullBeforeSmallSchedulesAreRefused(t *testing.T) {
 	t.Parallel()
 	s := testkit.Scheduler(t, testkit.Broker(t, embedded.Config{MaxBytes: 4 << 20}).JetStream(), scheduler.Config{Shards: 1})
 	r, kind := serve(t, s, Config{}, atRoot), testkit.Must(scheduler.Define[string](s, "small"))(t)
+	testkit.Run(t, s.Run) // On a slow machine, the unserved shard would otherwise be the first trouble.
 	for n := 0; ; n++ {
 		testkit.Must(kind.Schedule(t.Context(), fmt.Sprint(n), "", scheduler.After(time.Hour)))(t) // A refusal would have come first.
 		if n%50 != 0 {
