@@ -371,7 +371,7 @@ func TestACachedRecordBelowTheFloorCountsAsGone(t *testing.T) {
 	}
 }
 
-func TestWhatACutLeavesOfAStretchIsNotReadAgainAtOnce(t *testing.T) {
+func TestWhatACutLeavesOfAStretchIsReadAgainOnlyWhenTimeHasPassed(t *testing.T) {
 	t.Parallel()
 	p := newProcess(t, embedded.Config{})
 	p.addGarbage(400 << 10)
@@ -386,16 +386,22 @@ func TestWhatACutLeavesOfAStretchIsNotReadAgainAtOnce(t *testing.T) {
 		testkit.Must(p.kind.Cancel(t.Context(), fmt.Sprint("settled ", i)))(t)
 	}
 
-	var lookups atomic.Int64
-	atTheEnd := make(chan int64, 1)
+	var lookups atomic.Uint64
+	atTheEnd := make(chan [2]uint64, 1)
+	awaitCut := testkit.MarkLog(t, p.Scheduler)
+	reachEnd := sync.OnceFunc(func() {
+		atTheEnd <- [2]uint64{lookups.Load(), p.floor()}
+		// What the cleaner has just found is now out of date, though it has not finished looking.
+		p.pass(2 * retention)
+	})
 	p.open(intercepted{p.js, func(read *jetstream.RawStreamMsg) *jetstream.RawStreamMsg {
 		if body := string(read.Data); strings.Contains(body, `"settled 0"`) {
 			lookups.Add(1)
-		} else if strings.Contains(body, `"last"`) && len(atTheEnd) == 0 {
-			atTheEnd <- lookups.Load()
+		} else if strings.Contains(body, `"last"`) {
+			reachEnd()
 		}
 		return read
 	}}, scheduler.Config{}, time.Millisecond).run()
-	same(t, "how often the first key that stays was looked up", testkit.Receive(t, atTheEnd), 1)
-	same(t, "the floor", p.floor(), 5)
+	same(t, "the lookups of the first key that stays, and the floor", testkit.Receive(t, atTheEnd), [2]uint64{1, 5})
+	awaitCut()
 }

@@ -117,7 +117,7 @@ func (sh *shard) endsInGap(ctx context.Context, state jetstream.StreamState) (bo
 
 // scan reads the old records that it has not dealt with, a stretch at a time. It reports whether to scan again at once.
 func (sh *shard) scan(ctx context.Context) (again bool, err error) {
-	retention := sh.Store.Retention()
+	retention, began, stopwatch := sh.Store.Retention(), sh.Clock.Now(), time.Now()
 	// A record from the future was written by a wrong clock, and must not keep the older ones behind it from being cut.
 	oldBefore, future := sh.Store.Horizon().Add(-margin(retention)), sh.Clock.Now().Add(time.Hour)
 	s := sh.newStretch()
@@ -174,7 +174,8 @@ func (sh *shard) scan(ctx context.Context) (again bool, err error) {
 		again = sh.newStretch().start != end
 	}
 	if sh.survey.next != 0 && sh.survey.againAt.IsZero() {
-		sh.survey.againAt = sh.Clock.Now().Add(max(retention/64, time.Duration(sh.survey.bytes)*resurveyPerByte))
+		// If the clock has jumped during the scan, its findings are already that much older.
+		sh.survey.againAt = began.Add(time.Since(stopwatch) + max(retention/64, time.Duration(sh.survey.bytes)*resurveyPerByte))
 	}
 	if again {
 		return true, nil
