@@ -153,13 +153,17 @@ func (p *process) awaitHealth() {
 func TestAcksThatAreRefusedLaterFailHealth(t *testing.T) {
 	t.Parallel()
 	n := nodeFromFile(t, permitting("", ""))
+	way := newDoor(n)
+	// It restarts, since a reload races with reads inside the server, and the race detector would fail the test for that.
 	permit := func(config string) {
-		changed, options := &server.Options{}, n.options.Clone()
+		changed := &server.Options{}
 		testkit.Check(t, changed.ProcessConfigString(config))
-		options.Users = changed.Users
-		testkit.Check(t, n.ReloadOptions(options))
+		n.stop()
+		n.options.Users = changed.Users
+		n.start(t)
+		way.leadTo(n)
 	}
-	p := open(t, connectAsApp(t, n), realTime(), scheduler.Config{})
+	p := open(t, connect(t, "", nats.InProcessServer(way), nats.UserInfo("app", "secret")), realTime(), scheduler.Config{})
 	p.work(newTally(t, p.Now).handle)
 	permit(permitting("$JS.ACK.>", ""))
 	equal(t, "the state", p.await(p.schedule("key", scheduler.After(0))).State, action.StateCompleted)
