@@ -236,6 +236,10 @@ func (sh *shard) cut(ctx context.Context, s *stretch, copied int64) error {
 	if err := sh.awaitSpareRoom(ctx, copied); err != nil {
 		return err
 	}
+	// A pause may have begun during the scan.
+	if err := sh.Namespace.Refresh(ctx); err != nil || sh.Namespace.CleaningPaused(sh.Clock.Now()) {
+		return err
+	}
 	applied, err := sh.Store.AppliedThrough(ctx, sh.number)
 	if err != nil {
 		return err
