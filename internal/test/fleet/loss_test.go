@@ -281,7 +281,8 @@ func TestDamagedTimersAreRebuilt(t *testing.T) {
 				p.options.Clock.(*clock.Fake).Set(p.Now().Add(3 * year))
 				runs.await(len(keys))
 				runs.wantOnce(keys...)
-				equal(t, fmt.Sprintf("whether %q was logged", damage.cause), p.log.has(damage.cause), true)
+				// If the damaged hints were past the checkpoint, their actions may run before the damage is found.
+				testkit.Eventually(t, "the log says: "+damage.cause, func() bool { return p.log.has(damage.cause) })
 				p.awaitHealth()
 			})
 		})
