@@ -48,7 +48,7 @@ func (s *Namespace) openLogs(ctx context.Context, asked Settings) error {
 		return err
 	}
 	s.Replicas = stored.Replicas
-	s.adopt(first.CachedInfo().Config)
+	s.adopt(first.CachedInfo().Config, time.Now())
 
 	for shard := range stored.Shards {
 		log, err := s.findMadeLog(ctx, shard)

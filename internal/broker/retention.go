@@ -29,26 +29,33 @@ type policy struct {
 	// then must stay so: a longer retention would let a replay bring back an action whose cancel is gone.
 	remembersFrom time.Time
 	pausedUntil   time.Time
+	// asOf is when these settings were asked for, or had been stored.
+	asOf time.Time
 }
 
-// adopt takes up the settings in the first log's configuration.
-func (s *Namespace) adopt(first jetstream.StreamConfig) {
+// adopt takes up the settings in the first log's configuration, unless a slow answer would undo a later change.
+func (s *Namespace) adopt(first jetstream.StreamConfig, asOf time.Time) {
 	stored, err := storedSettings(first)
 	if err != nil {
 		return
 	}
-	p := &policy{retention: stored.Retention}
+	p := &policy{retention: stored.Retention, asOf: asOf}
 	// A time that is not set stays zero.
 	p.remembersFrom, _ = time.Parse(time.RFC3339Nano, first.Metadata[metaRemembersFrom])
 	p.pausedUntil, _ = time.Parse(time.RFC3339Nano, first.Metadata[metaPausedUntil])
-	s.policy.Store(p)
+	for old := s.policy.Load(); old == nil || !asOf.Before(old.asOf); old = s.policy.Load() {
+		if s.policy.CompareAndSwap(old, p) {
+			return
+		}
+	}
 }
 
 // Refresh reads the retention and any pause of cleaning from the broker.
 func (s *Namespace) Refresh(ctx context.Context) error {
+	asked := time.Now()
 	info, err := s.LogInfo(ctx, 0)
 	if err == nil {
-		s.adopt(info.Config)
+		s.adopt(info.Config, asked)
 	}
 	return err
 }
@@ -114,7 +121,7 @@ func (s *Namespace) PauseCleaning(ctx context.Context, d time.Duration, now time
 func (s *Namespace) change(ctx context.Context, metadata map[string]string) error {
 	first, err := s.amendMetadata(ctx, s.handles.Logs[0], metadata)
 	if err == nil {
-		s.adopt(first.CachedInfo().Config)
+		s.adopt(first.CachedInfo().Config, time.Now())
 		s.Nudge(NudgeSettings, nil)
 	}
 	return err

@@ -46,11 +46,12 @@ type Survey struct {
 
 // Survey asks every shard and the account how they stand, and takes up a changed retention.
 func (s *Namespace) Survey(ctx context.Context, now func() time.Time) (Survey, error) {
+	asked := time.Now()
 	survey, infos, err := s.survey(ctx, now)
 	if err != nil {
 		return Survey{}, err
 	}
-	s.adopt(infos[0].Config)
+	s.adopt(infos[0].Config, asked)
 	return survey, nil
 }
 
