@@ -70,7 +70,7 @@ func wantSecret(t *testing.T, env *schedulertest.Env) {
 		t.Fatal("the log is empty")
 	}
 	for _, body := range bodies {
-		if bytes.Contains(body, []byte("secret")) || !bytes.HasPrefix(body, []byte(`{"v":2`)) {
+		if bytes.Contains(body, []byte("secret")) || !bytes.HasPrefix(body, []byte(`{"v":3`)) {
 			t.Errorf("a record has plain data, or is open to the first release: %q", body)
 		}
 	}
@@ -145,7 +145,7 @@ func TestProgressIsEncryptedAndPlainProgressIsNeverTakenForEncrypted(t *testing.
 	}
 	bodies := stored(t, env)
 	equal(t, bytes.Contains(bytes.Join(bodies, nil), []byte("secret")), false)
-	equal(t, string(bodies[len(bodies)-1][:6]), `{"v":2`)
+	equal(t, string(bodies[len(bodies)-1][:6]), `{"v":3`)
 }
 
 type encodeFunc func(encryption.Input) ([]byte, error)

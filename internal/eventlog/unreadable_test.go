@@ -75,8 +75,8 @@ func TestTailSkipsAndReportsWhatItCannotRead(t *testing.T) {
 	st, ctx := w.store(), t.Context()
 	w.execute(st, "damaged", w.schedule("a", "", time.Hour))
 	first := w.execute(st, "newer", w.schedule("a", "", time.Hour))
-	testkit.AppendAltered(t, w.js, st, kind, "damaged", `"v":1`, `"v"`)
-	newer := testkit.AppendAltered(t, w.js, st, kind, "newer", `"v":1`, `"v":99`)
+	testkit.AppendAltered(t, w.js, st, kind, "damaged", `"v":3`, `"v"`)
+	newer := testkit.AppendAltered(t, w.js, st, kind, "newer", `"v":3`, `"v":99`)
 	testkit.Must(w.js.Publish(ctx, st.Namespace().LogPrefix(0)+"$log.floor", []byte(`{"v":99}`)))(t)
 	w.execute(st, "other", w.schedule("a", "", time.Hour))
 

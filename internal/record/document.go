@@ -1,7 +1,7 @@
 // Package record is the stored form of a record: one line of JSON, a line feed, and then the payload or
 // progress unchanged. It knows nothing of the broker.
 //
-// The JSON tags define the form. Before adding a field to a stored type, see lowestFormat.
+// The JSON tags define the form.
 package record
 
 import (
@@ -74,9 +74,9 @@ type PastEvent struct {
 	Event *action.Event `json:"event,omitempty"`
 }
 
-// Encode returns the body of a record, in the lowest format that can hold it.
+// Encode returns the body of a record.
 func Encode(d Document, data []byte) []byte {
-	d.Format = d.lowestFormat()
+	d.Format = currentFormat
 	return d.write(data)
 }
 

@@ -31,10 +31,10 @@ func AppendAltered(t testing.TB, js jetstream.JetStream, log *eventlog.Store, ki
 	}))(t).Sequence
 }
 
-// AppendNewer appends a record of format 2 to a key that has a record.
+// AppendNewer appends a record of a later format to a key that has a record.
 func AppendNewer(t testing.TB, s *scheduler.Scheduler, kind, key string) (seq uint64) {
 	t.Helper()
-	return AppendAltered(t, engine.Of(s).Handles.JS, Engine(s), kind, key, `"v":1`, `"v":99`)
+	return AppendAltered(t, engine.Of(s).Handles.JS, Engine(s), kind, key, `"v":3`, `"v":99`)
 }
 
 // AwaitTrouble waits until a scheduler's health fails with this text.
