@@ -57,6 +57,9 @@ type Series struct {
 	State SeriesState
 	// IssuedAt is the newest stamp with which it was declared.
 	IssuedAt time.Time
+	// Redeclared says that it has been declared again since its first declaration: the same, changed, or after its end.
+	// A program that declares it at each start will bring it back after a cancel that has no seal.
+	Redeclared bool
 	// NextDueAt is the fire time of the next occurrence that has not started. It is zero if none is to come.
 	NextDueAt time.Time
 }

@@ -28,6 +28,8 @@ type series struct {
 	// FirstIssuedAt and ArrivedAt are those of the declaration that made it, and fix its times.
 	FirstIssuedAt time.Time `json:"first_issued_at"`
 	ArrivedAt     time.Time `json:"arrived_at"`
+	// Redeclared says that a declaration has followed the first, of this series or of one that it replaced.
+	Redeclared bool `json:"redeclared,omitempty"`
 
 	// Through is the instant up to which every occurrence has been made or left out.
 	Through time.Time `json:"through"`
@@ -56,7 +58,10 @@ func (t Timeline) SeriesView() action.Series {
 		return action.Series{}
 	}
 	view := action.Series{
-		ID: s.ID, Kind: t.Kind, Key: t.Key, Recurrence: s.Recurrence, Tenant: s.Tenant, Tags: s.Tags, State: action.SeriesStateActive, IssuedAt: s.IssuedAt,
+		ID: s.ID, Kind: t.Kind, Key: t.Key, Recurrence: s.Recurrence, Tenant: s.Tenant, Tags: s.Tags,
+		State: action.SeriesStateActive, IssuedAt: s.IssuedAt,
+		// In format 2, only the stamps show it.
+		Redeclared: s.Redeclared || s.IssuedAt.After(s.FirstIssuedAt),
 	}
 	if next := t.nextOccurrence(); next != nil {
 		view.NextDueAt = next.DueAt
@@ -152,9 +157,11 @@ func (t *Timeline) applyToSeries(event *action.Event) {
 		if s != nil {
 			t.Series.Fired, t.Series.Through = s.Fired, later(t.Series.Through, s.Fired)
 			t.Series.Paused, t.Series.Rank = s.Paused && !s.ended(), s.rank()
+			t.Series.Redeclared = true
 		}
 		t.stampSeries(event)
 	case action.SeriesRedeclared:
+		s.Redeclared = true
 		if event.Encoded {
 			t.moveSeriesPayload(event.PayloadHash)
 		}

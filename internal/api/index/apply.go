@@ -19,13 +19,14 @@ const batchWait = 20 * time.Millisecond
 const saveAction = `
 INSERT INTO actions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
 ON CONFLICT DO UPDATE SET
+	id = excluded.id, series_id = excluded.series_id,
 	state = excluded.state, issued = excluded.issued, due = excluded.due, next = excluded.next, settled = excluded.settled,
 	attempt = excluded.attempt, last_error = excluded.last_error, undoable = excluded.undoable, changed = excluded.changed,
 	snoozed = excluded.snoozed, snooze_cause = excluded.snooze_cause, tenant = excluded.tenant, tags = excluded.tags,
 	error_group = excluded.error_group
-WHERE (state, issued, due, next, settled, attempt, last_error, undoable, snoozed, snooze_cause, tenant, tags) IS NOT
-	(excluded.state, excluded.issued, excluded.due, excluded.next, excluded.settled, excluded.attempt, excluded.last_error, excluded.undoable,
-	excluded.snoozed, excluded.snooze_cause, excluded.tenant, excluded.tags)`
+WHERE (id, state, issued, due, next, settled, attempt, last_error, undoable, snoozed, snooze_cause, tenant, tags) IS NOT
+	(excluded.id, excluded.state, excluded.issued, excluded.due, excluded.next, excluded.settled, excluded.attempt,
+	excluded.last_error, excluded.undoable, excluded.snoozed, excluded.snooze_cause, excluded.tenant, excluded.tags)`
 
 func dropForgotten() string {
 	return `DELETE FROM actions WHERE place IN (
@@ -118,17 +119,6 @@ func rowOf(place int64, a action.Action, changed time.Time, superseded bool) []a
 		toNanos(a.SnoozedSince), []byte(a.SnoozeCause), a.SeriesID, tenantColumn(a.Tenant), tagsColumn(a.Tags),
 		errorGroupOf(a), superseded,
 	}
-}
-
-// occurrenceBit tells apart the two actions that one write may make: an occurrence and one other. It lies above every shard's number.
-const occurrenceBit = 1 << 7
-
-func placeOf(record eventstore.Record, id string) int64 {
-	place := int64(record.ScheduledSeq(id))<<8 | int64(record.Shard)
-	if a, _ := record.Action(id); a.SeriesID != "" {
-		place |= occurrenceBit
-	}
-	return place
 }
 
 // jsonList hands a list to SQLite as one parameter, for json_each.

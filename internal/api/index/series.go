@@ -13,7 +13,7 @@ import (
 )
 
 const (
-	saveSeries = `INSERT OR REPLACE INTO series VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`
+	saveSeries = `INSERT OR REPLACE INTO series VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`
 	dropSeries = `DELETE FROM series WHERE key = ? AND kind = ?`
 )
 
@@ -50,7 +50,8 @@ func saveSeriesOf(save *sql.Stmt, record eventstore.Record) error {
 	}
 	ended := eventlog.RecordOf(record).Timeline.Series.EndedAt
 	_, err = save.Exec([]byte(record.Key), record.Kind, s.ID, string(s.State), recurrence,
-		s.IssuedAt.UnixNano(), toNanos(s.NextDueAt), toNanos(ended), record.At.UnixNano(), tenantColumn(s.Tenant), tagsColumn(s.Tags))
+		s.IssuedAt.UnixNano(), toNanos(s.NextDueAt), toNanos(ended), record.At.UnixNano(),
+		tenantColumn(s.Tenant), tagsColumn(s.Tags), s.Redeclared)
 	return err
 }
 

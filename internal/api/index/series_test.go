@@ -98,3 +98,51 @@ func TestEveryListOfSeriesSeeksItsRangeInAnIndex(t *testing.T) {
 		}
 	}
 }
+
+func TestOccurrencesOfOneWriteAreEachListedUnderTheirOwnID(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "")
+	x, _ := w.open(t.TempDir())
+	latest := scheduler.CatchUp(action.CatchUpLatest)
+	w.declare("fails", scheduler.Every(time.Hour, latest))
+	w.declare("replaced", scheduler.Every(time.Hour, latest))
+	list(t, x)
+	testkit.Check(t, w.mail.Pause(t.Context()))
+	w.Advance(150 * time.Minute)
+	// Each of these writes makes the newest overdue occurrence, and then another.
+	w.declare("replaced", scheduler.Every(2*time.Hour))
+	testkit.Check(t, w.mail.Resume(t.Context()))
+	w.Advance(time.Second)
+
+	got := list(t, x)
+	for _, key := range []string{"fails", "replaced"} {
+		last := testkit.Must(w.Scheduler().Store().Last(t.Context(), "mail", key))(t)
+		if len(last.Actions) != 3 || last.ScheduledSeq(last.Actions[1].ID) != last.ScheduledSeq(last.Actions[2].ID) {
+			t.Fatalf("no write made two of %v", last.Actions)
+		}
+		for _, a := range last.Actions {
+			if !slices.Contains(got, a) {
+				t.Errorf("the index lacks %v, and has\n%v", a, got)
+			}
+		}
+	}
+}
+
+func TestTheIndexSaysWhetherASeriesWasDeclaredAgain(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "")
+	x, _ := w.open(t.TempDir())
+	for _, key := range []string{"changed", "once", "restarted", "same"} {
+		w.declare(key, scheduler.Every(time.Hour))
+	}
+	w.declare("changed", scheduler.Every(2*time.Hour))
+	testkit.Must(w.mail.Cancel(t.Context(), "restarted"))(t)
+	w.declare("restarted", scheduler.Every(time.Hour))
+	w.declare("same", scheduler.Every(time.Hour))
+	list(t, x)
+	for _, s := range testkit.Must(x.ListSeries(t.Context(), SeriesFilter{Limit: 100}))(t).Series {
+		if s.Redeclared != (s.Key != "once") {
+			t.Errorf("%s has Redeclared %t", s.Key, s.Redeclared)
+		}
+	}
+}

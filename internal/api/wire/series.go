@@ -31,6 +31,8 @@ type Series struct {
 	State action.SeriesState `json:"state"`
 	Recurrence
 	IssuedAt time.Time `json:"issued_at"`
+	// Redeclared says that it has been declared again since its first declaration.
+	Redeclared bool `json:"redeclared,omitempty"`
 	// NextDueAt is zero if no occurrence is to come.
 	NextDueAt time.Time   `json:"next_due_at,omitzero"`
 	Tenant    string      `json:"tenant,omitempty"`
