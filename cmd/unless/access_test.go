@@ -12,7 +12,7 @@ func TestNamedTokensAloneGuardTheServer(t *testing.T) {
 	s.env = append(s.env, "UNLESS_TOKEN=shop-secret")
 	s.run("schedule", "expire", "a", "--after", "1h").expect(0, "scheduled")
 	s.run("cancel", "expire", "a").expect(0, "cancelled")
-	s.run("cancel", "--tag", "t", "--kind", "expire").expect(0)
+	s.run("cancel", "--tag", "t", "--kind", "expire").expect(3, "nothing matched")
 	s.run("cancel", "other", "a").expect(1, `the token "shop" is limited to the kinds [expire]`, "a token that may do this")
 	lacks(t, s.run("stats").expect(1, "needs the role read").output(), "--allow-host")
 }

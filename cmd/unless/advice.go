@@ -27,17 +27,34 @@ func (a *app) suggest(command string, args ...string) string {
 	return strings.Join(slices.DeleteFunc(words, func(word string) bool { return word == "" }), " ")
 }
 
-// suggestAgain returns the command that is running, with more flags.
-func (a *app) suggestAgain(flags ...string) string {
+// suggestAgain returns the command that is running, with one more flag and its value, or with none.
+// The flag takes the place of an earlier one of its name.
+func (a *app) suggestAgain(flag ...string) string {
 	end := len(a.args)
 	if set := a.command.Flags(); set.ArgsLenAtDash() >= 0 {
 		end -= set.NArg() - set.ArgsLenAtDash() + 1
 	}
-	line := "unless " + quote(slices.Concat(a.args[:end], flags))
+	line := "unless " + quote(withFlag(a.args[:end], flag))
 	if a.server == "" {
 		line += a.serverFlag()
 	}
 	return strings.TrimSpace(line + " " + quote(a.args[end:]))
+}
+
+func withFlag(args, flag []string) []string {
+	if len(flag) == 0 {
+		return args
+	}
+	var kept []string
+	for i := 0; i < len(args); i++ {
+		switch {
+		case args[i] == flag[0]:
+			i += len(flag) - 1
+		case !strings.HasPrefix(args[i], flag[0]+"="):
+			kept = append(kept, args[i])
+		}
+	}
+	return append(kept, flag...)
 }
 
 // serverFlag also names a server that came from the environment. The variable may have been set

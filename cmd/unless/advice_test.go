@@ -112,8 +112,9 @@ func TestPrintedCommandsWorkInAShell(t *testing.T) {
 			s.follow(s.on("report", key, "cancel --id "+occurrences[len(occurrences)-1].ID, 0), "cancel", 0, "ended: the series")
 
 			s.follow(s.do("pause-cleaning --for 1h", 0), "pause-cleaning", 0, "resumed: cleaning")
-			s.follow(s.do("pause typo", 0), "stats", 0, "BACKLOG")
-			if started := s.do("erase --tag none --no-wait", 0); strings.Contains(started.output(), "running: ") {
+			s.follow(s.do("pause typo", 3), "stats", 0, "BACKLOG")
+			s.do("schedule idle tagged --after 1h --tag some", 0)
+			if started := s.do("erase --tag some --no-wait", 0); strings.Contains(started.output(), "running: ") {
 				s.follow(started, "operation", 0, "done: ")
 			}
 		})

@@ -21,12 +21,12 @@ func TestACancelTellsOfTheActionsThatItSpared(t *testing.T) {
 	for key, after := range map[string]string{"ahead": "1h", "overdue": "1s"} {
 		s.run("schedule", "expire", key, "--id", "first", "--after", after, "--issued-at", stamp).expect(0)
 		cancel := []string{"cancel", "expire", key, "--issued-at", second.Format(time.RFC3339)}
-		result := decoded[wire.CancelResult](s.run(append(cancel, "--json")...).expect(0))
+		result := decoded[wire.CancelResult](s.run(append(cancel, "--json")...).expect(3))
 		if result.Outcome != action.Registered || len(result.Spared) != 1 || result.Spared[0].ID != "first" {
 			t.Fatalf("got %+v", result)
 		}
-		s.run("cancel", "expire", key, "--id", "other").expect(0, "spared: ", "another id")
-		told := s.run(cancel...).expect(0, "registered", "spared: expire "+key+" is waiting", "after this cancel")
+		s.run("cancel", "expire", key, "--id", "other").expect(3, "spared: ", "another id")
+		told := s.run(cancel...).expect(3, "registered", "spared: expire "+key+" is waiting", "after this cancel")
 		lacks(t, told.output(), "nothing to cancel")
 
 		_, advice, _ := strings.Cut(told.stderr.String(), "run: unless ")

@@ -23,6 +23,10 @@ const indexTries = 10
 
 const filterFlags = "--kind, --state, --key-prefix, --tag, --tenant and --error"
 
+var errIndexBehind = withHint(
+	errors.New("the server's index is still catching up with the log, so some actions may have been missed"),
+	"Run the command again in a moment.")
+
 // bulk picks the actions of a retry or a cancel that names no key.
 type bulk struct {
 	filter
@@ -44,6 +48,8 @@ type bulkJob struct {
 	endsSeries func(wire.Action) bool
 	// finish, if set, runs after the last action, also in a dry run.
 	finish func(context.Context, *bulkReport) error
+	// needsMatch declines the command if nothing matches.
+	needsMatch bool
 }
 
 func (j bulkJob) run(ctx context.Context, listed wire.Action) (bulkResult, error) {
@@ -109,8 +115,10 @@ func (a *app) runBulk(ctx context.Context, b bulk, job bulkJob) error {
 	}
 	a.noteStopped(report.outcomes)
 	if behind {
-		return withHint(errors.New("the server's index is still catching up with the log, so some actions may have been missed"),
-			"Run the command again in a moment.")
+		return errIndexBehind
+	}
+	if job.needsMatch && report.total+len(report.ended) == 0 {
+		return errUnstopped
 	}
 	return report.outcomes.verdict()
 }

@@ -34,9 +34,12 @@ if this command is interrupted.
 With any other mix of --kind, --state, --key-prefix, --tag and --tenant in place
 of a key, cancel the actions that match, one by one. Without --state, those are
 the waiting ones; with --force, also the started, retrying and parked ones. The
-series that match end, unless --state leaves out waiting, or there is a --tag or
---tenant. With --error, they are the retrying and parked actions of that group of
-"unless errors", which only --force stops, and no series ends.`,
+series that match end, unless --state leaves out waiting, or their key has an action
+that lacks the --tag or --tenant. With --error, they are the retrying and parked
+actions of that group of "unless errors", which only --force stops, and no
+series ends.
+
+The exit code is 3 if nothing matched, or if something that matches will still run.`,
 		Example: `  unless cancel expire res-42 --reason paid
   unless cancel --tag patient:7
   unless cancel --kind launch --key-prefix spring- --dry-run`,
@@ -78,7 +81,7 @@ func (a *app) cancel(ctx context.Context, request wire.CancelRequest) error {
 	if err != nil {
 		return a.aboutKey(err, request.Kind, request.Key)
 	}
-	return a.answer(result, result.Outcome, func() {
+	err = a.answer(result, result.Outcome, func() {
 		skipped, outcomes := false, tally{}
 		for _, answer := range result.Actions {
 			a.printOutcome(answer.Outcome, request.Kind, request.Key, answer.Action)
@@ -92,7 +95,8 @@ func (a *app) cancel(ctx context.Context, request wire.CancelRequest) error {
 		if result.SeriesEnded {
 			a.printf("ended: the series of %s %s", request.Kind, terminal.Word(request.Key))
 		} else if len(result.Actions)+len(result.Spared) == 0 {
-			a.notef("There was nothing to cancel. The cancel is remembered, in case a schedule is still on its way.")
+			a.notef("There was nothing to cancel, so check the kind and the key. " +
+				"The cancel is remembered, in case a schedule is still on its way.")
 		}
 		if skipped {
 			a.notef("That was one occurrence. To end its series, run: %s", a.suggest("cancel", request.Kind, request.Key))
@@ -102,13 +106,17 @@ func (a *app) cancel(ctx context.Context, request wire.CancelRequest) error {
 			a.printSpared(request, spared)
 		}
 	})
+	if err != nil {
+		return err
+	}
+	return a.checkKeyStopped(ctx, request, result)
 }
 
 // printSpared tells of an action that still waits, and gives a command that cancels it.
 func (a *app) printSpared(request wire.CancelRequest, spared wire.Action) {
 	a.printf("spared: %s", describe(spared))
 	if spared.SeriesID != "" {
-		a.notef("The series goes on. To end it, run: %s", a.suggest("cancel", spared.Kind, spared.Key))
+		a.noteSeriesGoesOn(spared.Kind, spared.Key)
 		return
 	}
 	why := "It was issued at " + spared.IssuedAt.UTC().Format(time.RFC3339Nano) + ", after this cancel"

@@ -1,11 +1,11 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
 	"strconv"
-	"sync/atomic"
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/cmd/unless/internal/client"
@@ -17,65 +17,55 @@ type bulkCancel struct {
 	*app
 	bulk
 	template wire.CancelRequest
-	// sawSpared is set once a cancel has left another action of its key waiting.
-	sawSpared *atomic.Bool
 }
 
 func (a *app) cancelMany(ctx context.Context, many bulk, template wire.CancelRequest, noWait bool) (err error) {
 	many.filter = many.withErrorStates()
+	c := bulkCancel{app: a, bulk: many, template: template}
+	// An operation with no stamp answers for all that was there, so it needs no second look.
+	looksAgain := !many.dryRun
 	if many.isSelector() && !many.dryRun {
+		looksAgain = !noWait && !template.IssuedAt.IsZero()
 		err = a.startOperation(ctx, "v1/cancel/all", wire.CancelAllRequest{
 			Tag: many.tag, Tenant: many.tenant, Kind: many.kind, IssuedAt: template.IssuedAt, Force: template.Force, Reason: template.Reason,
 		}, noWait)
 	} else {
-		err = bulkCancel{app: a, bulk: many, template: template, sawSpared: new(atomic.Bool)}.run(ctx)
+		err = c.run(ctx)
 	}
-	if errors.Is(err, errDeclined) && !template.Force && !a.asJSON {
+	foundNothing := errors.Is(err, errUnstopped)
+	if looksAgain && (err == nil || foundNothing) {
+		return cmp.Or(c.checkAllStopped(ctx), err)
+	}
+	if errors.Is(err, errDeclined) && !foundNothing && !template.Force && !a.asJSON {
 		a.notef("Some have fired. To stop all that match and have not ended, add --force: %s", a.suggestAgain("--force"))
 	}
 	return err
 }
 
 func (c bulkCancel) run(ctx context.Context) error {
-	job := bulkJob{states: []action.State{action.StateWaiting}, command: c.cancelListed, endsSeries: isWaitingOccurrence}
+	job := bulkJob{
+		states:     []action.State{action.StateWaiting},
+		command:    c.cancelListed,
+		endsSeries: isWaitingOccurrence,
+		needsMatch: !c.dryRun,
+	}
 	if c.template.Force {
 		job.states = append(job.states, stoppableStates()...)
 	}
-	spared := false
 	switch {
 	case c.isSelector():
 		// Only a dry run comes here. It leaves out what the operation's stamp would not cover.
 		job.leavesOut = func(listed wire.Action) bool { return issuedAfter(listed.IssuedAt, c.template.IssuedAt) }
 		job.finish = c.endRemainingSeries
 	case c.hasLabel():
-		// A series is ended by a cancel of its key, which would also reach the key's actions that lack the label.
-		job.leavesOut = func(listed wire.Action) bool {
-			spared = spared || isWaitingOccurrence(listed)
-			return isWaitingOccurrence(listed)
+		job.leavesOut = isWaitingOccurrence
+		if len(c.states) == 0 || slices.Contains(c.states, action.StateWaiting) {
+			job.finish = c.endLabelledSeries
 		}
 	case len(c.states) == 0:
 		job.finish = c.endRemainingSeries
 	}
-	err := c.runBulk(ctx, c.bulk, job)
-	if spared {
-		c.notef("Series match too, and they go on. To end them, give --tag or --tenant with no other filter than --kind.")
-	}
-	if err == nil && c.sawSpared.Load() && (len(c.states) == 0 || slices.Contains(c.states, action.StateWaiting)) {
-		return c.noteReplacements(ctx)
-	}
-	return err
-}
-
-// noteReplacements looks once more. An action that was replaced after it was listed answers "cancelled", while its replacement waits.
-func (c bulkCancel) noteReplacements(ctx context.Context) error {
-	c.states = []action.State{action.StateWaiting}
-	return c.eachPage(ctx, c.query(), func(page wire.Page) (more bool, err error) {
-		found := slices.ContainsFunc(page.Actions, func(listed wire.Action) bool { return listed.SeriesID == "" })
-		if found {
-			c.notef("Actions that match were scheduled in the meantime, and will still run. To cancel them, run: %s", c.suggestAgain())
-		}
-		return !found, nil
-	})
+	return c.runBulk(ctx, c.bulk, job)
 }
 
 func isWaitingOccurrence(listed wire.Action) bool {
@@ -105,10 +95,8 @@ func (c bulkCancel) cancelListed(ctx context.Context, listed wire.Action) (resul
 	request := c.template
 	request.Kind, request.Key, request.ID = listed.Kind, listed.Key, listed.ID
 	single, err := client.Post[wire.CancelResult](ctx, c.client, "v1/cancel", request)
-	if len(single.Spared) > 0 {
-		c.sawSpared.Store(true)
-	}
-	if result.Outcome = single.Outcome; len(single.Actions) > 0 {
+	result.Outcome = single.Outcome
+	if len(single.Actions) > 0 {
 		result.Result = single.Actions[0]
 	}
 	return result, err
@@ -123,17 +111,46 @@ func (c bulkCancel) cancelKey(ctx context.Context, kind, key string) (wire.Cance
 
 // endRemainingSeries ends the series that had no waiting occurrence, such as those that have long been paused.
 func (c bulkCancel) endRemainingSeries(ctx context.Context, report *bulkReport) error {
-	end := func(ctx context.Context, listed wire.Series) (ended bool, err error) {
-		if c.dryRun {
-			return !issuedAfter(listed.IssuedAt, c.template.IssuedAt), nil
-		}
+	return c.endEachSeries(ctx, report, func(ctx context.Context, listed wire.Series) (ended bool, err error) {
 		if report.ended[wire.KeyRequest{Kind: listed.Kind, Key: listed.Key}] {
 			return true, nil
 		}
-		result, err := c.cancelKey(ctx, listed.Kind, listed.Key)
-		return result.SeriesEnded, err
+		return c.endSeries(ctx, listed)
+	})
+}
+
+// endLabelledSeries ends the series that match a label. That takes a cancel of the whole key, so it leaves a series
+// whose key has an action that the cancel must not reach.
+func (c bulkCancel) endLabelledSeries(ctx context.Context, report *bulkReport) error {
+	return c.endEachSeries(ctx, report, func(ctx context.Context, listed wire.Series) (ended bool, err error) {
+		timeline, err := c.getTimeline(ctx, listed.Kind, listed.Key)
+		if err != nil {
+			return false, err
+		}
+		isOther := func(other wire.Action) bool { return !other.State.Settled() && !c.hasLabelsOf(other) }
+		if slices.ContainsFunc(timeline.Actions, isOther) {
+			return false, nil
+		}
+		if len(c.states) > 0 && !slices.ContainsFunc(timeline.Actions, isWaitingOccurrence) {
+			return false, nil
+		}
+		return c.endSeries(ctx, listed)
+	})
+}
+
+func (c bulkCancel) endSeries(ctx context.Context, listed wire.Series) (ended bool, err error) {
+	if c.dryRun {
+		return !issuedAfter(listed.IssuedAt, c.template.IssuedAt), nil
 	}
-	for _, state := range [...]action.SeriesState{action.SeriesStatePaused, action.SeriesStateActive} {
+	result, err := c.cancelKey(ctx, listed.Kind, listed.Key)
+	return result.SeriesEnded, err
+}
+
+// endEachSeries calls end for each series that matches and has not ended, and reports those that it ends.
+func (c bulkCancel) endEachSeries(
+	ctx context.Context, report *bulkReport, end func(context.Context, wire.Series) (bool, error),
+) error {
+	for _, state := range openSeriesStates() {
 		query := c.seriesQuery(state)
 		query.Set("limit", strconv.Itoa(wire.MaxPageSize))
 		err := c.eachSeriesPage(ctx, query, func(page wire.SeriesPage) (more bool, err error) {
@@ -145,10 +162,7 @@ func (c bulkCancel) endRemainingSeries(ctx context.Context, report *bulkReport) 
 			}
 			return true, err
 		})
-		// A server from before there were series has no such route, and none to end.
-		if problem, ok := errors.AsType[*wire.Problem](err); ok && problem.Code == wire.CodeNoRoute {
-			return nil
-		} else if err != nil {
+		if err != nil {
 			return err
 		}
 	}

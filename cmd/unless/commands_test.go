@@ -43,13 +43,13 @@ func TestEachCommandAndExitCode(t *testing.T) {
 		t.Errorf("got %+v", result)
 	}
 	do("schedule expire res-1 --after 1h", 0, "cancelled", "will not run")
-	do("cancel expire nobody", 0, "registered")
+	do("cancel expire nobody", 3, "registered")
 	do("show expire res-1", 0, "#1 cancelled", `{"seats":2}`, "#2  TaskRescheduled", "grace 5s, start within 1h", "sealed, reason: paid")
 	do("show expire unknown", 3, "not_found", "unless list expire")
 	do("erase expire res-1", 0, "erased")
 	do("erase expire unknown --json", 3, `"outcome":"not_found"`)
 
-	do("pause expier", 0, "paused: expier", "no actions of that kind")
+	do("pause expier", 3, "paused: expier", "no actions of that kind")
 	do("stats expier", 0, "expier (paused)", "unhandled")
 	do("stats expyre", 0, "no actions of that kind")
 	lacks(t, do("pause expire", 0, "paused: expire", "unless resume expire").output(), "no actions")
@@ -185,7 +185,7 @@ func TestBulkCommands(t *testing.T) {
 
 	s.run("cancel", "launch", "--key-prefix", "spring-100", "--dry-run").expect(0, "matched: launch spring-1004 is waiting", "6 actions matched")
 	outcomes("cancel --kind launch --key-prefix spring-", 0, "1005 cancelled")
-	outcomes("cancel --kind launch --key-prefix spring-", 0, "")
+	outcomes("cancel --kind launch --key-prefix spring-", 3, "")
 	outcomes("cancel --kind launch", 3, "1 cancelled, 1 too_late")
 	s.run("cancel", "--kind", "launch").expect(3, "1 too_late", "add --force")
 	s.awaitState("other", "spring-1", action.StateWaiting)

@@ -10,6 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/api/wire"
 )
 
 // filter picks actions from the server's index.
@@ -29,12 +30,12 @@ func (a *app) addFilterFlags(cmd *cobra.Command, f *filter, states []action.Stat
 }
 
 func (f *filter) addLabelFlags(cmd *cobra.Command, subject string) {
-	cmd.Flags().Var(&onceFlag{value: &f.tag}, "tag", subject+" with this tag")
-	cmd.Flags().Var(&onceFlag{value: &f.tenant}, "tenant", subject+" of this tenant")
+	cmd.Flags().StringVar(&f.tag, "tag", "", subject+" with this tag")
+	cmd.Flags().StringVar(&f.tenant, "tenant", "", subject+" of this tenant")
 }
 
 func (f *filter) addErrorFlag(cmd *cobra.Command) {
-	cmd.Flags().Var(&onceFlag{value: &f.errorID}, "error", "only the actions of the group with this `id` in \"unless errors\"")
+	cmd.Flags().StringVar(&f.errorID, "error", "", "only the actions of the group with this `id` in \"unless errors\"")
 }
 
 // withErrorStates gives --error the states that its group counts, unless --state names some.
@@ -68,6 +69,11 @@ func (f *filter) takeKind(args []string) error {
 }
 
 func (f filter) hasLabel() bool { return f.tag != "" || f.tenant != "" }
+
+// hasLabelsOf reports whether an action has the filter's tag and tenant.
+func (f filter) hasLabelsOf(about wire.Action) bool {
+	return (f.tag == "" || slices.Contains(about.Tags.List(), f.tag)) && (f.tenant == "" || about.Tenant == f.tenant)
+}
 
 // isSelector reports whether an operation can take the whole filter: a tag or a tenant, and perhaps a kind.
 func (f filter) isSelector() bool {

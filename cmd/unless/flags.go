@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -65,8 +64,7 @@ func addChoice[T ~string](cmd *cobra.Command, into *T, name, usage string, choic
 	completeFlag(cmd, name, cobra.FixedCompletions(flag.choices, cobra.ShellCompDirectiveNoFileComp))
 }
 
-// choicesFlag takes several choices with commas, and keeps each once, in the order of choices.
-// If the flag is repeated the last one wins, so that a script can narrow a default that it gave earlier.
+// choicesFlag takes several choices, with commas or by repeating the flag, and keeps each once, in the order of choices.
 type choicesFlag[T ~string] struct {
 	values  *[]T
 	choices []T
@@ -74,10 +72,12 @@ type choicesFlag[T ~string] struct {
 
 func (f choicesFlag[T]) Type() string { return "choice" }
 
+func (f choicesFlag[T]) addsUp() {}
+
 func (f choicesFlag[T]) String() string { return strings.Join(words(*f.values), ",") }
 
 func (f choicesFlag[T]) Set(text string) error {
-	var given []T
+	given := slices.Clone(*f.values)
 	for word := range strings.SplitSeq(text, ",") {
 		if !slices.Contains(f.choices, T(word)) {
 			return fmt.Errorf("must be one of %s", strings.Join(words(f.choices), ", "))
@@ -98,24 +98,6 @@ func words[T ~string](values []T) (texts []string) {
 		texts = append(texts, string(value))
 	}
 	return texts
-}
-
-// onceFlag is text that must not be given twice, as a reader would take both to count.
-type onceFlag struct {
-	value *string
-	given bool
-}
-
-func (f *onceFlag) Type() string { return "string" }
-
-func (f *onceFlag) String() string { return *f.value }
-
-func (f *onceFlag) Set(text string) error {
-	if f.given {
-		return errors.New("may be given only once")
-	}
-	*f.value, f.given = text, true
-	return nil
 }
 
 // timeFlags says how a command reads the times that it is given.

@@ -12,6 +12,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"syscall"
@@ -157,12 +158,20 @@ type instance struct {
 
 func launchServer(t *testing.T, env []string, args ...string) *process {
 	t.Helper()
-	return launch(t, env, "", append([]string{"serve", "--listen", "127.0.0.1:0"}, args...)...)
+	return launch(t, env, "", append([]string{"serve"}, withDefault(args, "--listen", "127.0.0.1:0")...)...)
+}
+
+// withDefault puts a flag before the arguments, unless they have it.
+func withDefault(args []string, flag, value string) []string {
+	if slices.Contains(args, flag) {
+		return args
+	}
+	return append([]string{flag, value}, args...)
 }
 
 func serve(t *testing.T, env []string, args ...string) *instance {
 	t.Helper()
-	p := launchServer(t, env, append([]string{"--shards", "1"}, args...)...)
+	p := launchServer(t, env, withDefault(args, "--shards", "1")...)
 	p.await("listening on ")
 	url := strings.TrimSpace(strings.TrimPrefix(p.stdout.String(), "listening on "))
 	return &instance{process: p, url: url, env: append([]string{"UNLESS_SERVER=" + url}, env...)}

@@ -45,15 +45,15 @@ func TestTenantsAndTagsAreShownAndFilter(t *testing.T) {
 	s.wantKeys("--tag patient:7 --tenant north", "a d")
 	s.do("series --tag patient:8", 0, "No series matches")
 	s.do("series --tenant north --state active,paused", 0, "report")
-	s.do("series --state ended --state paused", 0, "No series matches")
+	s.do("series --state active --state paused", 0, "report")
 
-	// Beside another filter, a label picks single actions, and must not reach the rest of a key through its series.
-	s.do("cancel --tag patient:7 --tenant north", 0, "1 action: 1 cancelled", "Series match too")
-	s.wantKeys("--state cancelled", "a")
-	s.wantKeys("--state waiting", "a b c d")
+	// Beside another filter, a label must not reach the rest of a key.
+	s.do("cancel --tag patient:7 --tenant north", 0, "1 action: 1 cancelled, 1 series ended")
+	s.wantKeys("--state cancelled", "a d")
+	s.wantKeys("--state waiting", "a b c")
 	s.wantKeys("--tag a,b --state waiting,cancelled", "a")
 	s.wantKeys("--tenant north --state cancelled,waiting", "a c d")
-	s.wantKeys("--state waiting --state cancelled", "a")
+	s.wantKeys("--state waiting --state cancelled", "a b c d")
 
 	s.run("schedule", "idle", "e", "--after", "0s", "--tenant", "east\x1b[2J", "--tag", "x\x1b[2J").expect(0)
 	testkit.Eventually(t, "the tenant has a backlog", func() bool { return strings.Contains(s.do("stats", 0).output(), "TENANT") })

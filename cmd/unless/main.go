@@ -66,14 +66,15 @@ func (a *app) rootCommand() *cobra.Command {
 		Short: "Do X at time T, unless it is cancelled",
 		Long: `Do X at time T, unless it is cancelled.
 
-Exit codes: 0 done, 1 error, 2 usage, 3 too_late, stale, not_found or not_compensable.`,
+Exit codes: 0 done, 1 error, 2 usage, 3 too_late, stale, not_found or not_compensable,
+or a cancel that found nothing or left something running.`,
 		Example: `  unless serve --webhook expire=http://127.0.0.1:8080/expire
   unless schedule expire res-42 --after 15m --payload '{"seats":2}'
   unless cancel expire res-42`,
 		Version:           buildVersion().Version,
 		SilenceErrors:     true,
 		SilenceUsage:      true,
-		PersistentPreRunE: checkArguments,
+		PersistentPreRunE: a.checkArguments,
 	}
 	root.PersistentFlags().StringVar(&a.server, "server", "", "the server's `URL` (default $UNLESS_SERVER, or http://"+defaultAddress+")")
 	root.PersistentFlags().BoolVar(&a.asJSON, "json", false, "print JSON, for scripts")
@@ -141,7 +142,7 @@ func environmentToken() (string, error) {
 // checkArguments refuses what would silently become another command. An empty
 // --id, --tag or --key-prefix, as an unset shell variable gives, would widen a cancel;
 // and JSON would turn bytes that are not UTF-8 into another key.
-func checkArguments(cmd *cobra.Command, args []string) (err error) {
+func (a *app) checkArguments(cmd *cobra.Command, args []string) (err error) {
 	if cmd.Name() == cobra.ShellCompRequestCmd {
 		return nil
 	}
@@ -155,7 +156,7 @@ func checkArguments(cmd *cobra.Command, args []string) (err error) {
 			err = fmt.Errorf("argument %d is empty or not UTF-8", i+1)
 		}
 	}
-	return err
+	return cmp.Or(err, checkRepeats(cmd, a.args))
 }
 
 // checkedWriter keeps the first error, so that output lost to a full disk is not a success.

@@ -86,6 +86,9 @@ func (a *app) followOperation(ctx context.Context, operation wire.Operation, noW
 	if err != nil || !operation.Done {
 		return err
 	}
+	if len(outcomes) == 0 {
+		return errUnstopped
+	}
 	a.noteStopped(outcomes)
 	return outcomes.verdict()
 }

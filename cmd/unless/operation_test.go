@@ -34,7 +34,7 @@ func TestCancelByTagOrTenantIsAnOperation(t *testing.T) {
 	s.do("show remind c", 0, "reason: closed")
 	s.do("series --state ended", 0, "report")
 
-	s.do("cancel --tag nobody", 0, "nothing matched")
+	s.do("cancel --tag nobody", 3, "nothing matched")
 	s.do("operation 0123", 3, "not_found")
 }
 

@@ -71,7 +71,7 @@ func TestAnErrorGroupPicksItsActionsAlone(t *testing.T) {
 	told := s.do("errors", 0, "2 actions of price (2 failed)", "1 action of other", s.timeline("other", "b").Actions[0].LastError)
 	lacks(t, s.follow(told, "list", 0, "a 1", "a 2").output(), "other")
 	id := decoded[wire.ErrorGroups](s.do("errors other --json", 0)).Groups[0].ID
-	s.do("cancel --tag x --force --error "+id, 0, "No action matched")
+	s.do("cancel --tag x --force --error "+id, 3, "No action matched")
 	s.follow(s.do("cancel --error "+id, 3, "1 too_late"), "cancel", 0, "1 action: 1 stopping")
 	s.do("series --state active", 0, "every 1h")
 	s.awaitState("other", "waits", action.StateWaiting)
@@ -87,7 +87,7 @@ func TestShowTellsWhatDecided(t *testing.T) {
 	s.do("schedule a early --after 1h", 0)
 	lacks(t, s.do("cancel a early", 0).output()+s.do("list", 0).output()+s.do("show a early", 0).output(), "in 59m", "in 1h", "issued", "No process")
 	s.on("a", " early\n", "show", 0, "without the white space", "#1 cancelled")
-	s.on("a", " early", "cancel", 0)
+	s.on("a", " early", "cancel", 3)
 	lacks(t, s.on("a", " early", "show", 0, "CancelRecorded", "issued").output(), "white space", "#1")
 
 	due := time.Now()

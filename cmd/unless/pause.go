@@ -44,15 +44,18 @@ fall due while a series is paused are left out.`,
 			if err != nil {
 				return err
 			}
-			return a.answer(result, "", func() {
+			err = a.answer(result, "", func() {
 				if result.Paused {
 					a.printf("paused: %s", result.Kind)
 					a.notef("To end the pause, run: %s", a.suggest("resume", result.Kind))
 				} else {
 					a.printf("resumed: %s", result.Kind)
 				}
-				a.checkKind(cmd.Context(), result.Kind)
 			})
+			if err != nil {
+				return err
+			}
+			return a.checkKind(cmd.Context(), result.Kind)
 		}),
 	}
 }
@@ -74,10 +77,12 @@ func (a *app) switchSeries(ctx context.Context, name, kind, key string) error {
 }
 
 // checkKind points out a slip of the finger: any name can be paused, while the kind that was meant runs on.
-func (a *app) checkKind(ctx context.Context, name string) {
+func (a *app) checkKind(ctx context.Context, name string) error {
 	stats, err := client.Get[wire.Stats](ctx, a.client, "v1/stats", nil)
 	meant := func(kind wire.KindStats) bool { return kind.Kind == name && inUse(kind) }
 	if err == nil && !stats.CatchingUp && !slices.ContainsFunc(stats.Kinds, meant) {
 		a.noteUnknownKind()
+		return errUnstopped
 	}
+	return nil
 }

@@ -68,7 +68,7 @@ func (a *app) scheduleCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.Lookup("at").Usage += "; a series has none earlier, and --every counts from it"
 	flags.StringVar(&payload, "payload", "", "the payload: `JSON`, @FILE, or @- for standard input")
-	flags.Var(&onceFlag{value: &request.Tenant}, "tenant", "the customer for whom it is; it is no part of the key")
+	flags.StringVar(&request.Tenant, "tenant", "", "the customer for whom it is; it is no part of the key")
 	flags.StringArrayVar(&tags, "tag", nil, "a `tag` to list, cancel or erase it by, such as patient:7; may be given up to 8 times")
 	flags.StringVar(&request.ID, "id", "", "the action's id, which makes a repeat harmless")
 	flags.StringVar(&issuedAt, "issued-at", "", "the `time` at which the user gave the command (default now)")

@@ -64,7 +64,7 @@ func TestASeriesFromDeclarationToCancel(t *testing.T) {
 
 	next := decoded[wire.Page](s.do("list report --state waiting --json", 0)).Actions[0]
 	lacks(t, s.do("cancel report r-1 --id "+next.ID, 0, "cancelled", "That was one occurrence").output(), "ended")
-	s.do("cancel report r-1 --issued-at "+instant(time.Now().Add(-time.Hour)), 0, "registered", "The series goes on")
+	s.do("cancel report r-1 --issued-at "+instant(time.Now().Add(-time.Hour)), 3, "registered", "goes on")
 	s.do("cancel report r-1", 0, "cancelled", "ended: the series of report r-1")
 	s.do("show report r-1", 0, "Series ended")
 }
@@ -89,12 +89,12 @@ func TestABulkCancelEndsTheSeriesThatMatch(t *testing.T) {
 	s.do("show report a-paused", 0, "Series paused", "reason: paused")
 
 	s.do("cancel --kind report --key-prefix a- --dry-run", 0, "matched: the series of report a-paused", "3 actions matched, 3 series would end")
-	lacks(t, s.do("cancel --kind report --key-prefix a-1 --issued-at "+exactInstant(time.Now().Add(-time.Hour)), 0, "1 registered").output(), "ended")
+	lacks(t, s.do("cancel --kind report --key-prefix a-1 --issued-at "+exactInstant(time.Now().Add(-time.Hour)), 3, "1 registered").output(), "ended")
 	expect("report", "a-1", action.SeriesStateActive)
 	s.do("cancel --kind report --key-prefix a-1 --state waiting --json", 0, `"outcomes":{"cancelled":1},"series_ended":[{"kind":"report","key":"a-1"}]}`)
-	s.do("cancel --kind report --key-prefix a-p --state waiting", 0, "No action matched")
+	s.do("cancel --kind report --key-prefix a-p --state waiting", 3, "No action matched")
 	s.do("cancel --kind report --key-prefix a-", 0, "ended: the series of report a-2", "ended: the series of report a-paused", "2 actions: 2 cancelled, 2 series ended")
-	s.do("cancel --kind report --key-prefix a-", 0, "No action matched")
+	s.do("cancel --kind report --key-prefix a-", 3, "No action matched")
 	for _, key := range []string{"a-1", "a-2", "a-paused"} {
 		expect("report", key, action.SeriesStateEnded)
 	}
