@@ -1,6 +1,7 @@
 package compensate
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 
@@ -41,7 +42,7 @@ func Output[V, T any](job *Job[T], step string) (output V, err error) {
 	case !e.Finished:
 		err = ErrNotFinished
 	case e.Output != nil:
-		err = command.Decode(e.Output, &output)
+		err = cmp.Or(command.CheckPayloadType[V](), command.DecodeWhole(e.Output, &output))
 	}
 	if err != nil {
 		return output, fmt.Errorf("the output of step %q: %w", step, err)

@@ -24,9 +24,14 @@ type scheduleDefaults = command.Defaults
 // Define returns the kind with this name: 1 to 64 letters, digits, '_' or '-'.
 // The name is stored with every action, so keep it for good. Define touches
 // neither the broker nor the scheduler, and may be called any number of times.
+//
+// It refuses a T that is or has a struct with only unexported fields, as JSON would store nothing of that.
 func Define[T any](s *Scheduler, name string, defaults ...KindOption) (*Kind[T], error) {
 	if s == nil {
 		return nil, rules.Refuse("scheduler", "is nil")
+	}
+	if err := command.CheckPayloadType[T](); err != nil {
+		return nil, err
 	}
 	checked, err := command.NewDefaults(name, defaults, s.Now())
 	if err != nil {

@@ -32,7 +32,7 @@ func TestAPayloadArrivesByteForByte(t *testing.T) {
 	worker.start()
 
 	for i, payload := range []string{
-		"", "null", "\n\t{ \"b\" : 1.0,\r\n\"a\":1e400, \"a\": 18446744073709551617 }\n\n", `"<&>\u0000\ud800é` + "\u2028\xff\"", `"` + text(maxPayload-2) + `"`,
+		"", "null", "\n\t{ \"b\" : 1.0,\r\n\"a\":1e400, \"a\": 18446744073709551617 }\n\n", `"<&>\u0000\ud83d\ude00\\ud800é` + "\u2028\"", `"` + text(maxPayload-2) + `"`,
 	} {
 		// The worker's own schedules reach it through its memory, and the others through the broker.
 		for j, from := range []*probe{worker, caller} {

@@ -12,6 +12,7 @@ import (
 //
 // The function edits the present payload. It is run again, on the newer payload, if another write came in between, so it should
 // do nothing else. If it returns an error, nothing changes and Update returns that error.
+// What it leaves alone stays as it is stored, also the fields that T lacks.
 //
 // The outcome is [action.Updated], after which no handler sees the old payload; [action.TooLate] if the action
 // has started or was missed; or [action.NotFound] if there is none or it was cancelled.
@@ -21,14 +22,7 @@ func (k *Kind[T]) Update(ctx context.Context, key string, edit func(payload *T) 
 	}
 	c := command.With(command.Command{Operation: command.Update, Kind: k.name, Key: key}, options)
 	decision, err := k.scheduler.engine().Edit(ctx, c, func(stored []byte) ([]byte, error) {
-		var payload T
-		if err := command.DecodePayload(stored, &payload); err != nil {
-			return nil, describe("update", err)
-		}
-		if err := edit(&payload); err != nil {
-			return nil, err
-		}
-		return command.EncodePayload(payload)
+		return command.EditPayload(stored, edit)
 	})
 	return Result{Outcome: decision.Outcome, Action: decision.Action()}, publicError(err)
 }

@@ -93,7 +93,7 @@ func TestPayloadsAndKeysAreKeptByteForByte(t *testing.T) {
 		return nil
 	}))
 	for i, payload := range []string{
-		"", "null", "{ \"b\" :\t12345678901234567890.10,\r\n\"a\":\"<é\\u00e9\\ud800\u2028>\", \"a\": [ ] }",
+		"", "null", "{ \"b\" :\t12345678901234567890.10,\r\n\"a\":\"<é\\u00e9\\ud83d\\ude00\u2028>\", \"a\": [ ] }",
 		`"` + strings.Repeat("x", 256<<10-2) + `"`, strings.Repeat("[", wire.MaxDepth) + `"[\"["` + strings.Repeat("]", wire.MaxDepth),
 	} {
 		key := fmt.Sprint(" a/../b?c=%41&+\x00\n\uFFFD😀<script> ", i)

@@ -18,6 +18,7 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/api/wire"
+	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/test/testkit"
 )
 
@@ -91,6 +92,8 @@ func badBodies() []badBody {
 		{"preview", `{"every":"1h","count":"3"}`, "count", "whole number"},
 		{"schedule", with(`"after":"1h","mode":"ADD"`), "mode", "debounce, replace, add or keep"},
 		{"schedule", with(`"after":"1h","grace":"1m","start_within":"1m"`), "grace", "shorter"},
+		{"schedule", with(`"after":"1h","payload":"hi \ud83d"`), "payload", "surrogate"},
+		{"update", `{"kind":"k","key":"a","payload":{"\ude00":1}}`, "payload", "surrogate"},
 		{"schedule", with(`"after":"1h","payload":` + nested(wire.MaxDepth+1)), "payload", "too deep"},
 		{"schedule", with(`"after":"1h","payload":` + nested(100_000)), "body", "too deep"},
 		{"schedule", with("\"after\":\"1h\",\"payload\":\"\xc3\""), "payload", "UTF-8"},
@@ -238,7 +241,9 @@ func FuzzLoneSurrogates(f *testing.F) {
 	f.Fuzz(func(t *testing.T, a, b, c uint16) {
 		units := []uint16{a, b, c}
 		lone := !reflect.DeepEqual(utf16.Encode(utf16.Decode(units)), units)
-		equal(t, "a lone surrogate", hasLoneSurrogate(fmt.Appendf(nil, `"\\ud800\u%04x\u%04X\u%04x"`, a, b, c)), lone)
+		text := fmt.Appendf(nil, `"\\ud800\u%04x\u%04X\u%04x"`, a, b, c)
+		equal(t, "a lone surrogate", command.CheckUnicode("text", text) != nil, lone)
+		testkit.Check(t, command.CheckUnicode("text", command.MendUnicode(text)))
 	})
 }
 

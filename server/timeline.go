@@ -8,6 +8,7 @@ import (
 
 	"github.com/unless/unless/eventstore"
 	"github.com/unless/unless/internal/api/wire"
+	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/eventlog"
 )
 
@@ -46,5 +47,6 @@ func (s *Server) payload(ctx context.Context, record eventstore.Record, id strin
 	case errors.Is(err, eventstore.ErrEncrypted) && ctx.Err() == nil:
 		return nil, true, nil
 	}
-	return payload, false, err
+	// An earlier release took text that is not Unicode, for which a client would reject the whole answer.
+	return command.MendUnicode(payload), false, err
 }

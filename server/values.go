@@ -9,11 +9,10 @@ import (
 	"strconv"
 	"strings"
 	"time"
-	"unicode/utf16"
-	"unicode/utf8"
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/api/wire"
+	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/rules"
 )
 
@@ -100,38 +99,13 @@ func decodeTextField(name string, value json.RawMessage, field any) error {
 }
 
 func decodeText(name string, value json.RawMessage, wanted string) (text string, err error) {
-	switch got := typeOf(value); {
-	case got != "a string":
+	if got := typeOf(value); got != "a string" {
 		return "", rules.Refuse(name, "must be %s, not %s", wanted, got)
-	case !utf8.Valid(value):
-		return "", rules.Refuse(name, "is not valid UTF-8")
-	case hasLoneSurrogate(value):
-		return "", rules.Refuse(name, `is not valid Unicode: it has half of a surrogate pair, such as \ud800`)
+	}
+	if err := command.CheckUnicode(name, value); err != nil {
+		return "", err
 	}
 	return text, json.Unmarshal(value, &text)
-}
-
-// hasLoneSurrogate looks at a valid JSON string, with its quotes.
-func hasLoneSurrogate(quoted []byte) bool {
-	var high rune
-	for i := 0; i < len(quoted); i++ {
-		var unit rune
-		if quoted[i] == '\\' {
-			if i++; quoted[i] == 'u' {
-				code, _ := strconv.ParseUint(string(quoted[i+1:i+5]), 16, 16)
-				unit, i = rune(code), i+4
-			}
-		}
-		switch {
-		case high != 0 && utf16.DecodeRune(high, unit) == utf8.RuneError:
-			return true
-		case high != 0:
-			high = 0
-		case utf16.IsSurrogate(unit):
-			high = unit
-		}
-	}
-	return false
 }
 
 func decodeItems(name string, value json.RawMessage) (items []json.RawMessage, err error) {
@@ -163,10 +137,10 @@ func decodeTexts(name string, value json.RawMessage) ([]string, error) {
 	return texts, nil
 }
 
-// checkPayload leaves names and escapes to the payload's reader, which gets these very bytes.
+// checkPayload leaves repeated names and numbers to the payload's reader, which gets these very bytes.
 func checkPayload(name string, payload []byte) error {
-	if !utf8.Valid(payload) {
-		return rules.Refuse(name, "is not valid UTF-8")
+	if err := command.CheckUnicode(name, payload); err != nil {
+		return err
 	}
 	if wire.Depth(payload) > wire.MaxDepth {
 		return rules.Refuse(name, "is nested too deep; its depth may be %d", wire.MaxDepth)

@@ -39,7 +39,7 @@ func TestChangedPayload(t *testing.T) {
 		return sendTo(job.Payload.Emails)
 	}))
 
-	// The trap: without the old field, the action completes and invites nobody.
+	// Without the old field, the action waits for a release that has it.
 	type renamedInvite struct {
 		Emails []string `json:"emails"`
 	}
@@ -49,5 +49,5 @@ func TestChangedPayload(t *testing.T) {
 	must(invite.Schedule(ctx, "party-2", Invite{Emails: []string{"new@example.com"}}, scheduler.After(time.Hour)))
 	env.Advance(2 * time.Hour)
 	sent.expect(t, "old@example.com", "new@example.com")
-	equal(t, must(renamed.Timeline(ctx, "party-1")).Actions[0].State, action.StateCompleted)
+	equal(t, must(renamed.Timeline(ctx, "party-1")).Actions[0].State, action.StateRetrying)
 }

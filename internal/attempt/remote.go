@@ -8,9 +8,11 @@ import (
 	"encoding/base64"
 	"encoding/json"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/rules"
 )
@@ -82,8 +84,8 @@ func (r *Runner) ClaimRemote(handling, recording context.Context, seen eventlog.
 	if a.Payload, a.Progress = input.Payload, input.Progress; err == nil {
 		err = a.decode(handling)
 	}
-	if err == nil && len(a.Payload) > 0 && !json.Valid(a.Payload) {
-		err = errors.New("the payload is not JSON, so no worker can be given it")
+	if err == nil {
+		err = checkPortable(a.Payload)
 	}
 	if err == nil && claimed.Undo {
 		err = errors.New("a worker that pulls has no undo")
@@ -101,6 +103,17 @@ func (r *Runner) ClaimRemote(handling, recording context.Context, seen eventlog.
 	}
 	r.Telemetry.RecordLateness(handling, t.Kind, now.Sub(seen.Timeline.RunAt()))
 	return Job{Token: t, Action: claimed.Action, Payload: a.Payload, LeaseUntil: claimed.LeaseUntil, Scheduled: input.Scheduled}, true
+}
+
+// checkPortable fails a payload for which a worker would reject the answer to its claim, with all the other jobs in it.
+func checkPortable(payload []byte) error {
+	if len(payload) > 0 && !json.Valid(payload) {
+		return errors.New("the payload is not JSON, so no worker can be given it")
+	}
+	if refusal, ok := errors.AsType[*action.InputError](command.CheckUnicode("payload", payload)); ok {
+		return fmt.Errorf("the payload %s, so no worker can be given it", refusal.Problem)
+	}
+	return nil
 }
 
 // Status is how a remote attempt stands.

@@ -6,6 +6,7 @@ import (
 	"cmp"
 	"fmt"
 	"time"
+	"unicode/utf8"
 
 	"github.com/google/uuid"
 
@@ -54,6 +55,8 @@ type Command struct {
 	MaxWait     time.Duration `json:"max_wait,omitempty"`
 	Tenant      string        `json:"tenant,omitempty"`
 	Tags        action.Tags   `json:"tags,omitzero"`
+	// ReasonEncoded says that the codec has made Reason, as it does for an outbox row.
+	ReasonEncoded bool `json:"reason_encoded,omitempty"`
 	// Recurrence replaces When, if it is set.
 	Recurrence *action.Recurrence `json:"recurrence,omitempty"`
 
@@ -72,6 +75,9 @@ type Command struct {
 
 // Check gives the command the id and stamp that it lacks, and returns it as the rules take it, if they accept it.
 func (c *Command) Check(now time.Time) (rules.Command, error) {
+	if !utf8.ValidString(c.Reason) {
+		return nil, rules.Refuse("reason", "is not valid UTF-8")
+	}
 	if c.Operation.SelectsMany() {
 		return c.checkAll(now)
 	}

@@ -2,7 +2,6 @@ package command
 
 import (
 	"bytes"
-	"encoding"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -86,8 +85,7 @@ type part struct {
 // badPart returns the first part directly within p that does not decode.
 func (p part) badPart() (part, bool) {
 	t := dereference(p.goType)
-	pointer := reflect.PointerTo(t)
-	if p.isKey || pointer.Implements(reflect.TypeFor[json.Unmarshaler]()) || pointer.Implements(reflect.TypeFor[encoding.TextUnmarshaler]()) {
+	if p.isKey || decodesItself(t) {
 		return part{}, false
 	}
 	switch kind, given := t.Kind(), jsonType(p.data); {
@@ -105,8 +103,12 @@ func (p part) badPart() (part, bool) {
 			switch {
 			case !fails(fmt.Appendf(nil, "{%s:%s}", key, value), t):
 			case kind == reflect.Struct:
-				declared, fieldType := fieldNamed(t, name)
-				return part{path: "." + declared, data: value, goType: fieldType}, fieldType != nil
+				fields := fieldsOf(t)
+				i := fieldNamed(fields, name)
+				if i < 0 {
+					return part{}, false
+				}
+				return part{path: "." + fields[i].name, data: value, goType: fields[i].goType}, true
 			case fails(value, t.Elem()):
 				// A map's keys are data, so the path leaves them out.
 				return part{path: "[*]", data: value, goType: t.Elem()}, true
@@ -132,32 +134,6 @@ func members(object []byte) iter.Seq2[string, json.RawMessage] {
 			}
 		}
 	}
-}
-
-// fieldNamed finds the field that a member is decoded into. It prefers the exact name to one in another case, as encoding/json does.
-func fieldNamed(t reflect.Type, name string) (declared string, fieldType reflect.Type) {
-	for _, field := range reflect.VisibleFields(t) {
-		tag := field.Tag.Get("json")
-		candidate, _, _ := strings.Cut(tag, ",")
-		if candidate == "" && field.IsExported() && (!field.Anonymous || dereference(field.Type).Kind() != reflect.Struct) {
-			candidate = field.Name
-		}
-		switch {
-		case candidate == "" || tag == "-":
-		case candidate == name:
-			return candidate, field.Type
-		case fieldType == nil && strings.EqualFold(candidate, name):
-			declared, fieldType = candidate, field.Type
-		}
-	}
-	return declared, fieldType
-}
-
-func dereference(t reflect.Type) reflect.Type {
-	for depth := 0; t.Kind() == reflect.Pointer && depth < maxSearchDepth; depth++ {
-		t = t.Elem()
-	}
-	return t
 }
 
 // jsonType names the type of a valid JSON value.
