@@ -46,6 +46,7 @@ type Config struct {
 	Listen string
 	// MaxBytes limits the stored data. The default is three quarters of the free
 	// disk. Near the limit new schedules are refused, while cancels and completions go on.
+	// A folder that is already full at the start gets an eighth more, so that it can be cleaned.
 	MaxBytes int64
 	// Logger gets the server's warnings and errors. The default is [slog.Default].
 	Logger *slog.Logger
@@ -72,7 +73,7 @@ func Start(ctx context.Context, config Config) (*Broker, error) {
 	if b.folder, err = openFolder(config.Dir); err != nil {
 		return nil, err
 	}
-	if err := b.start(ctx, options, cmp.Or(config.Logger, slog.Default())); err != nil {
+	if err := b.start(ctx, config, options, cmp.Or(config.Logger, slog.Default())); err != nil {
 		b.stop()
 		return nil, errors.Join(fmt.Errorf("embedded: start the broker on %s: %w", config.Dir, err), b.folder.unlock())
 	}
@@ -104,7 +105,7 @@ func (c Config) options() (*server.Options, error) {
 	options := &server.Options{
 		// The name tells a scheduler how soon a write is on disk, which it needs to know before it removes an older copy.
 		ServerName: "unless-embedded-sync-" + string(cmp.Or(c.Sync, SyncAlways)),
-		JetStream:  true, StoreDir: c.Dir, JetStreamMaxStore: c.MaxBytes,
+		JetStream:  true, StoreDir: c.Dir, JetStreamMaxStore: serverLimit,
 		NoSigs: true, DontListen: c.Listen == "", DisableJetStreamBanner: true,
 		SyncAlways: c.Sync != SyncInterval,
 	}
@@ -122,7 +123,7 @@ func (c Config) options() (*server.Options, error) {
 	return options, nil
 }
 
-func (b *Broker) start(ctx context.Context, options *server.Options, logger *slog.Logger) (err error) {
+func (b *Broker) start(ctx context.Context, config Config, options *server.Options, logger *slog.Logger) (err error) {
 	torn, err := findTornWrites(options.StoreDir, b.folder.wasUnsynced())
 	if err != nil {
 		return err
@@ -141,13 +142,7 @@ func (b *Broker) start(ctx context.Context, options *server.Options, logger *slo
 	if !options.DontListen {
 		b.url = b.server.ClientURL()
 	}
-	// Clients can read an account's limit but not the server's, and need it to stop in time.
-	// The server counts the change from -1, so the whole of its own limit would not fit.
-	err = b.server.GlobalAccount().UpdateJetStreamLimits(map[string]server.JetStreamAccountLimits{"": {
-		MaxStore: b.server.JetStreamConfig().MaxStore - 1, MaxMemory: -1, MaxStreams: -1, MaxConsumers: -1,
-		MaxAckPending: -1, MemoryMaxStreamBytes: -1, StoreMaxStreamBytes: -1,
-	}})
-	if err != nil {
+	if err := b.limitStorage(ctx, config, logger); err != nil {
 		return err
 	}
 	b.conn, err = nats.Connect("", nats.InProcessServer(b.server), nats.Name("unless"), nats.MaxReconnects(-1),

@@ -20,10 +20,6 @@ const (
 	recordBytes = 700
 	// largeRecordBytes bounds what is kept for a record where keys are long or have several actions.
 	largeRecordBytes = 2000
-	// usableShare of a storage limit is open to new schedules.
-	usableShare = 0.85
-	// triggerShare of it more is open to triggers that change a debounced action. The rest is for cancels and results.
-	triggerShare = 0.07
 )
 
 // Survey is what the broker says of itself.
@@ -31,8 +27,10 @@ type Survey struct {
 	// Room is how many more bytes new schedules may take. It leaves a margin,
 	// and room for the actions that are already waiting to run or be cancelled.
 	Room int64
-	// TriggerRoom is what triggers may take beyond that.
+	// TriggerRoom is what triggers that change a debounced action may take beyond that.
 	TriggerRoom int64
+	// RoomFor is what all other writes may take.
+	RoomFor Rooms
 	// Taken is the share of what schedules may take that is used or kept for waiting actions. At 1 they are refused. It is 0 with no limit.
 	Taken float64
 	// Limit is the storage limit that gives the least room, or 0 if none is set.
@@ -57,14 +55,7 @@ func (s *Namespace) Survey(ctx context.Context, now func() time.Time) (Survey, e
 
 // survey also returns each shard's own answer.
 func (s *Namespace) survey(ctx context.Context, now func() time.Time) (Survey, []*jetstream.StreamInfo, error) {
-	survey := Survey{Room: math.MaxInt64}
-	consider := func(limit, used, owed, copies int64) {
-		if room := (int64(float64(limit)*usableShare) - used - owed*copies) / copies; limit > 0 && room < survey.Room {
-			survey.Room, survey.Limit, survey.Used = room, limit, used
-			survey.Taken = float64(used+owed*copies) / (float64(limit) * usableShare)
-			survey.TriggerRoom = int64(float64(limit)*triggerShare) / copies
-		}
-	}
+	survey := Survey{Room: math.MaxInt64, RoomFor: unlimitedRooms()}
 	// All are asked at once, so that a survey takes one round trip however many shards there are.
 	var asking errgroup.Group
 	var account *jetstream.AccountInfo
@@ -97,7 +88,7 @@ func (s *Namespace) survey(ctx context.Context, now func() time.Time) (Survey, [
 		owed := owedTo(info.State)
 		usedByAll += int64(info.State.Bytes)
 		owedByAll += owed
-		consider(info.Config.MaxBytes, int64(info.State.Bytes), owed, 1)
+		survey.consider(usage{limit: info.Config.MaxBytes, used: int64(info.State.Bytes), owed: owed, copies: 1})
 	}
 	tier, tiered := account.Tiers["R"+strconv.Itoa(s.Replicas)]
 	copies, limit := int64(s.Replicas), account.Limits.MaxStore
@@ -106,7 +97,7 @@ func (s *Namespace) survey(ctx context.Context, now func() time.Time) (Survey, [
 		// A tier's limit counts one copy, and its use counts them all.
 		limit, used = tier.Limits.MaxStore*copies, tier.Store
 	}
-	consider(limit, int64(used), owedByAll, copies)
+	survey.consider(usage{limit: limit, used: int64(used), owed: owedByAll * copies, copies: copies})
 	if survey.Limit == 0 {
 		survey.Used = usedByAll
 	}

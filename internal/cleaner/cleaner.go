@@ -52,7 +52,7 @@ func New(config Config) *Cleaner { return &Cleaner{Config: config} }
 func (c *Cleaner) Run(ctx context.Context) error {
 	return owner.Set{
 		Bucket: c.Control, Name: "cleaner", Count: c.Store.Shards(),
-		Conn: c.Conn, Subject: c.Namespace.Subject("lease", "cleaner"), Health: c.Namespace.Health,
+		Conn: c.Conn, Subject: c.Namespace.Subject("lease", "cleaner"), Health: c.Namespace.Health, MakesRoom: true,
 	}.Compete(ctx, c.clean)
 }
 

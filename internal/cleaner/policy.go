@@ -3,6 +3,7 @@ package cleaner
 import (
 	"time"
 
+	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/eventlog"
 )
 
@@ -19,6 +20,8 @@ const (
 	maxHalvings     = 4
 	// spareShare divides the storage limit to give what carries may take before their originals are dropped.
 	spareShare = 16
+	// leastSpareShare gives what they may take however little is free.
+	leastSpareShare = 128
 )
 
 func pollInterval(retention time.Duration) time.Duration {
@@ -60,10 +63,12 @@ type limits struct {
 	stretchBytes, spareBytes int64
 }
 
-func newLimits(limit, room int64, shards, replicas int) limits {
-	if limit == 0 {
+func newLimits(storage broker.Survey, shards, replicas int) limits {
+	if storage.Limit == 0 {
 		return limits{stretchBytes: eventlog.BlockBytes, spareBytes: 1<<63 - 1}
 	}
-	spare := limit / spareShare / int64(shards*replicas)
-	return limits{nearlyFull: room < limit/spareShare/int64(replicas), stretchBytes: min(spare/2, eventlog.BlockBytes), spareBytes: spare}
+	limit := storage.Limit / int64(replicas)
+	// Half of what is free stays for cancels.
+	spare := max(min(limit/spareShare, storage.RoomFor[broker.ForEnding]/2), limit/leastSpareShare) / int64(shards)
+	return limits{nearlyFull: storage.Room < limit/spareShare, stretchBytes: min(spare/2, eventlog.BlockBytes), spareBytes: spare}
 }

@@ -69,13 +69,7 @@ func (sh *shard) purgeToward(ctx context.Context, seq uint64, allowedBy eventlog
 	if err != nil || info.State.FirstSeq >= seq {
 		return seq, err
 	}
-	if err := sh.Namespace.Refresh(ctx); err != nil {
-		return 0, err
-	}
-	if sh.Namespace.CleaningPaused(sh.Clock.Now()) {
-		return 0, errPaused
-	}
-	if err := sh.Store.Losses().Allow(ctx, sh.number); err != nil {
+	if err := sh.checkMayRemove(ctx); err != nil {
 		return 0, err
 	}
 	state := info.State
@@ -86,6 +80,16 @@ func (sh *shard) purgeToward(ctx context.Context, seq uint64, allowedBy eventlog
 	}
 	sh.Namespace.Nudge(broker.NudgeCut, []byte(strconv.Itoa(sh.number)))
 	return first, nil
+}
+
+func (sh *shard) checkMayRemove(ctx context.Context) error {
+	if err := sh.Namespace.Refresh(ctx); err != nil {
+		return err
+	}
+	if sh.Namespace.CleaningPaused(sh.Clock.Now()) {
+		return errPaused
+	}
+	return sh.Store.Losses().Allow(ctx, sh.number)
 }
 
 // purgeFirst makes room for the floor's own record, in storage that is quite full.

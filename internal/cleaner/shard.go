@@ -54,7 +54,16 @@ func (sh *shard) pass(ctx context.Context) error {
 			return err
 		}
 		var err error
-		if again, err = sh.scan(ctx); err != nil {
+		again, err = sh.scan(ctx)
+		// Unless a purge is about to make room, nothing else would.
+		if errors.Is(err, eventlog.ErrStorageFull) && len(sh.purges) == 0 {
+			var thinErr error
+			again, thinErr = sh.thin(ctx)
+			if again || thinErr != nil {
+				err = thinErr
+			}
+		}
+		if err != nil {
 			if !isFinal(err) {
 				sh.halvings = min(sh.halvings+1, maxHalvings)
 			}
@@ -67,7 +76,7 @@ func (sh *shard) pass(ctx context.Context) error {
 func (sh *shard) refresh(ctx context.Context) error {
 	storage, err := retry.Get(ctx, func(ctx context.Context) (limits, error) {
 		found, err := sh.Namespace.Survey(ctx, time.Now)
-		return newLimits(found.Limit, found.Room, sh.Store.Shards(), sh.Namespace.Replicas), err
+		return newLimits(found, sh.Store.Shards(), sh.Namespace.Replicas), err
 	})
 	if err != nil {
 		return err
@@ -183,8 +192,9 @@ func (sh *shard) scan(ctx context.Context) (again bool, err error) {
 	return false, blocked
 }
 
-func (sh *shard) newStretch() *stretch {
-	start := max(sh.floor.Seq, sh.survey.next, 1)
+func (sh *shard) newStretch() *stretch { return sh.stretchFrom(max(sh.floor.Seq, sh.survey.next, 1)) }
+
+func (sh *shard) stretchFrom(start uint64) *stretch {
 	return &stretch{
 		start: start, end: start, byKey: map[[2]string]*timeline{}, reconnects: sh.Conn.Stats().Reconnects,
 		began: time.Now(), pace: pace{off: sh.limits.nearlyFull, again: start < sh.target},

@@ -12,10 +12,13 @@ import (
 
 	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/dispatch/admission"
+	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/health"
 	"github.com/unless/unless/internal/loss"
 	"github.com/unless/unless/internal/timers/hint"
 )
+
+const longestWaitForRoom = 10 * time.Second
 
 // errGiveBack returns a hint to its queue at once, for whoever can take it.
 var errGiveBack = errors.New("not for this process now")
@@ -66,6 +69,8 @@ func (q *queue) answer(b *batch) {
 		_ = b.msg.Nak()
 	case errors.Is(b.keep, loss.ErrHeld):
 		_ = b.msg.NakWithDelay(ackWait) // The hold is reported by itself.
+	case errors.Is(b.keep, eventlog.ErrStorageFull):
+		_ = b.msg.NakWithDelay(waitForRoom(b.msg)) // So is the lack of room.
 	default:
 		delay, deliveries := time.Second, uint64(failuresToReport)
 		if meta, err := b.msg.Metadata(); err == nil {
@@ -77,6 +82,15 @@ func (q *queue) answer(b *batch) {
 		}
 		_ = b.msg.NakWithDelay(delay)
 	}
+}
+
+// waitForRoom grows with each delivery, since room may take a whole retention to come.
+func waitForRoom(msg jetstream.Msg) time.Duration {
+	meta, err := msg.Metadata()
+	if err != nil {
+		return longestWaitForRoom
+	}
+	return min(time.Duration(meta.NumDelivered)*time.Second/2, longestWaitForRoom)
 }
 
 // keepUnreadable keeps in READY what only a later release can read, and returns the reason to put the message

@@ -198,7 +198,11 @@ func (q *queue) resolve(ctx context.Context, h hint.Hint) (seen eventlog.Record,
 	seen, due, err = q.worker.Store.ResolveHint(ctx, h, !q.gate.RateLimited())
 	if due && err == nil && q.kind.runner != nil {
 		misplaced, err := q.misplaced(ctx, h, seen)
-		return seen, !misplaced, err
+		if misplaced || err != nil {
+			return seen, !misplaced, err
+		}
+		// The claim would be refused too, but only after it had used a turn of the rate limit.
+		return seen, true, q.worker.Store.CheckRoomToStart(ctx, seen)
 	}
 	return seen, due, err
 }

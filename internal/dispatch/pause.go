@@ -3,12 +3,14 @@ package dispatch
 import (
 	"context"
 	"errors"
+	"fmt"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/broker/retry"
+	"github.com/unless/unless/internal/eventlog"
 )
 
 // forever stands in for no deadline, which a consumer's pause must have.
@@ -19,6 +21,14 @@ func forever() time.Time { return time.Date(2262, time.January, 1, 0, 0, 0, 0, t
 // A pause is kept twice. The consumer's pause stops deliveries at once. The key in the control
 // bucket stops the hints that were already delivered, and outlasts a rebuilt READY, so it is the truth.
 func (w *Worker) SetPaused(ctx context.Context, kind string, paused bool) error {
+	err := w.setPaused(ctx, kind, paused)
+	if retry.Full(err) {
+		return fmt.Errorf("%w: %w", eventlog.ErrStorageFull, err)
+	}
+	return err
+}
+
+func (w *Worker) setPaused(ctx context.Context, kind string, paused bool) error {
 	name, subject := broker.KindConsumer(kind), w.Namespace.RunQueue(kind)
 	if _, err := w.provideConsumer(ctx, name, subject, kind); err != nil {
 		return err

@@ -136,6 +136,7 @@ func Open(ctx context.Context, js jetstream.JetStream, config Config, options Op
 		Labels: labels, ApplyOperations: e.Log.ApplyOperations, Offer: e.Worker.Offer,
 	}, e.clock, losses)
 	e.Timers.Unbalanced = options.Unbalanced
+	e.Log.Room = e.monitor
 	e.Log.AskToStop = e.Worker.AskToStop
 	e.cleaner = cleaner.New(cleaner.Config{Namespace: ns, Conn: h.Conn, Control: h.Control, Store: e.Log, Clock: e.clock, SyncDelay: options.SyncDelay})
 	e.Reader = eventlog.Attach(new(eventstore.Store), e.Log)

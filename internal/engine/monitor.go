@@ -44,6 +44,10 @@ type monitor struct {
 	// before the next survey, and to ceiling at all.
 	reserved, answered, trusted, ceiling atomic.Int64
 	limit, triggerRoom                   atomic.Int64
+	// written sums the bytes of all this process's records. writtenAtSurvey is its count when the last survey began,
+	// even one that failed, so that a broker which cannot be surveyed does not hold up every write.
+	written, writtenAtSurvey atomic.Int64
+	allowance                atomic.Pointer[allowance]
 }
 
 func newMonitor(ctx context.Context, ns *broker.Namespace, conn *nats.Conn, clk clock.Clock) (*monitor, error) {
@@ -76,6 +80,10 @@ func (m *monitor) beforeCommand(ctx context.Context) {
 		_ = retry.Do(ctx, func(ctx context.Context) error { return m.refresh(ctx, 0) })
 		return
 	}
+	m.surveyInBackground(ctx)
+}
+
+func (m *monitor) surveyInBackground(ctx context.Context) {
 	if m.age() < busySurveyAge {
 		return
 	}
@@ -119,10 +127,13 @@ func (m *monitor) survey(ctx context.Context) error {
 		now = m.system.Uncorrected
 	}
 	answered, began := m.answered.Load(), clock.Reading{Wall: now(), Monotonic: time.Now()}
+	written := m.written.Load()
+	defer m.writtenAtSurvey.Store(written)
 	survey, err := m.ns.Survey(ctx, now)
 	if err != nil {
 		return err
 	}
+	m.allowance.Store(&allowance{rooms: survey.RoomFor, limit: survey.Limit, taken: survey.Taken, written: written})
 	m.ceiling.Store(answered + min(survey.Room, math.MaxInt64-answered))
 	m.trusted.Store(math.MaxInt64)
 	if survey.Limit > 0 {

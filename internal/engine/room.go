@@ -49,6 +49,6 @@ func (m *monitor) check(ctx context.Context) error {
 }
 
 func (m *monitor) full() error {
-	return fmt.Errorf("%w, or nearly: what is left of the broker's %d bytes is kept for the actions already scheduled; "+
-		"raise the limit or shorten the retention", eventlog.ErrStorageFull, m.limit.Load())
+	return fmt.Errorf("%w, or nearly: what is left of the broker's %d bytes is kept for the actions already scheduled, "+
+		"and series wait; raise the limit or shorten the retention", eventlog.ErrStorageFull, m.limit.Load())
 }

@@ -32,6 +32,10 @@ func (s *Store) append(ctx context.Context, d *draft) error {
 			return writeError(err, false)
 		}
 	}
+	if err := s.Room.Admit(ctx, d.purpose, d.write.size()); err != nil {
+		d.refusedRoom = true
+		return err
+	}
 	// A held shard must start nothing, and the hold may have begun since the hint was resolved.
 	if slices.ContainsFunc(d.record.Events, func(e action.Event) bool { return e.Type == action.TaskStarted || e.Type == action.CompensationStarted }) {
 		if err := s.losses.Allow(ctx, d.at.number); err != nil {

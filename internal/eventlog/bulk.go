@@ -68,7 +68,8 @@ func (s *Store) lockAndGuess(ctx context.Context, kind string, call *Call) *gues
 		return nil
 	}
 	if last, plausible := s.guess(at, blank(at, kind, call.Key), call.Command); plausible {
-		if d, err := s.draft(at, &last, call.Command); err == nil {
+		d, err := s.draft(at, &last, call.Command)
+		if err == nil && s.Room.Admit(ctx, d.purpose, d.write.size()) == nil {
 			return &guessed{call: call, draft: d, queued: newQueued(ctx, d.write)}
 		}
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/rules"
 )
@@ -43,7 +44,9 @@ func (s *Store) execute(ctx context.Context, at address, known Record, command r
 	guess, plausible := s.guess(at, known, command)
 	if plausible {
 		if d, err := s.draft(at, &guess, command); err == nil {
-			if err := s.append(ctx, &d); !errors.Is(err, errLostRace) {
+			// A refusal for lack of room proves nothing about a guess: a cancel may have a newer action to take back.
+			err := s.append(ctx, &d)
+			if !errors.Is(err, errLostRace) && !d.refusedRoom {
 				return d.result(err)
 			}
 		}
@@ -97,8 +100,11 @@ type draft struct {
 	record   Record
 	decision rules.Decision
 	write    write
+	purpose  broker.Purpose
 	// afterAbsent says that it was decided on a read that found nothing.
 	afterAbsent bool
+	// refusedRoom says that it was not sent, because its purpose has no room.
+	refusedRoom bool
 }
 
 func (s *Store) draft(at address, last *Record, command rules.Command) (draft, error) {
@@ -122,6 +128,7 @@ func (s *Store) draft(at address, last *Record, command rules.Command) (draft, e
 	if own, ok := command.(amender); ok {
 		own.amend(&d.record)
 	}
+	d.purpose = purposeOf(last.Timeline, command, decision)
 	d.record.planWakes()
 	d.write = write{subject: at.subject(), expect: last.Seq, wakes: d.record.wakes, body: d.record.encode()}
 	d.write.labels.Labels, d.write.labels.Stamp = decision.Indexed()

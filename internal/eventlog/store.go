@@ -30,6 +30,8 @@ const readsAtOnce = 48
 type Store struct {
 	// Coder is the user's codec. It is set before the store is used. The log itself stores the bytes that it is given.
 	Coder coding.Coder
+	// Room is set before the store is written to.
+	Room Room
 
 	ns     *broker.Namespace
 	js     jetstream.JetStream

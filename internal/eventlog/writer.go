@@ -20,6 +20,8 @@ import (
 
 const (
 	maxGroupBytes = 4 << 20
+	// overheadBytes is about what a record's headers and the broker's own framing take.
+	overheadBytes = 150
 	// longestLinger is a small part of what a batch costs.
 	longestLinger = 1500 * time.Microsecond
 )
@@ -34,6 +36,9 @@ type write struct {
 	labels  labelindex.Header
 	body    []byte
 }
+
+// size is about what the write takes of the storage limit.
+func (w write) size() int64 { return int64(len(w.subject) + len(w.body) + overheadBytes) }
 
 // fill keeps users' text out of the headers, where it could hide the condition from the broker.
 func (w write) fill(msg *nats.Msg) *nats.Msg {

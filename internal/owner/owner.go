@@ -46,6 +46,8 @@ type Set struct {
 	Health  *health.Tracker
 	// Unbalanced leaves each shard with its owner for as long as that is alive.
 	Unbalanced bool
+	// MakesRoom says that the job frees storage. While there is no room to store an owner, every process does it.
+	MakesRoom bool
 }
 
 // candidate is one process that competes for a set.
@@ -176,6 +178,8 @@ func (c *candidate) take(ctx context.Context, n int) error {
 		sh.owner, sh.revision = c.id, revision
 	case retry.Conflict(err):
 		err = c.read(ctx, n)
+	case retry.Full(err) && c.MakesRoom:
+		sh.owner, err = c.id, nil
 	}
 	if sh.owner == c.id && sh.stop == nil {
 		var owning context.Context

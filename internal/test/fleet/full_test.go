@@ -116,7 +116,7 @@ func TestAFullBrokerDropsNothingAndGoesOnWithAHigherLimit(t *testing.T) {
 	broker := testkit.Broker(t, embedded.Config{Dir: dir, MaxBytes: storageLimit})
 	p := open(t, broker.JetStream(), clk, scheduler.Config{})
 	keys := p.scheduleMany("key", 50, allAfter(time.Hour))
-	// Cancels are never refused early, so those of unknown keys can take the last byte.
+	// Cancels of unknown keys are refused long after schedules are.
 	var err error
 	for i := 0; err == nil && i < storageLimit>>10; i++ {
 		var result scheduler.CancelResult
