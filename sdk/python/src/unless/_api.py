@@ -2,11 +2,10 @@
 
 import logging
 import random
-import threading
 import time
-from collections.abc import Mapping
-from contextlib import suppress
-from datetime import UTC, datetime, timedelta
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, suppress
+from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
 from typing import Any, Literal, TypeVar
 
@@ -14,8 +13,10 @@ import httpx
 import msgspec
 
 from . import wire
+from ._fork import PerProcess
+from ._stamps import Call, Question, Stamper
 from ._transport import Settings, Transport
-from ._values import MICROSECOND, decode, to_wire
+from ._values import decode, to_wire
 from .errors import APIError, UnknownOutcomeError, UnlessError, UnreachableError
 
 T = TypeVar("T")
@@ -23,7 +24,6 @@ T = TypeVar("T")
 log = logging.getLogger("unless")
 
 _NOT_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
-_CLOCK_TICK = 0.02  # The coarsest monotonic clock, that of Windows, ticks more often than this.
 
 
 class Backoff:
@@ -60,21 +60,35 @@ def _retry_after(headers: httpx.Headers) -> float:
     return 0
 
 
+@contextmanager
+def _expecting_answer(path: str) -> Iterator[None]:
+    try:
+        yield
+    except (httpx.RequestError, msgspec.DecodeError) as error:
+        raise UnreachableError(f"no usable answer to {path}: {error!r}") from error
+
+
 class API:
     def __init__(self, settings: Settings, transport: Transport) -> None:
         self.settings = settings
         self.transport = transport
-        self._stamp_lock = threading.Lock()
-        self._last_stamp = datetime.min.replace(tzinfo=UTC)
+        self._stamper = PerProcess(Stamper)
 
-    async def open(self, method: str, path: str, fields: Mapping[str, Any], timeout: float) -> httpx.Response:
+    async def open(
+        self,
+        method: str,
+        path: str,
+        fields: Mapping[str, Any],
+        timeout: float,
+        on_send: Callable[[], None] = lambda: None,
+    ) -> httpx.Response:
         """Send one request, and return its successful answer unread."""
         build = self.transport.http.build_request
         if method == "GET":
             request = build(method, path, params=fields, timeout=timeout)
         else:
             request = build(method, path, content=msgspec.json.encode(fields), timeout=timeout)
-        response = await self.transport.open(request)
+        response = await self.transport.open(request, on_send)
         if response.is_success:
             return response
         wait = _retry_after(response.headers)
@@ -90,11 +104,11 @@ class API:
     async def once(
         self, method: str, path: str, fields: Mapping[str, Any], answer: type[T], timeout: float | None = None
     ) -> T:
-        try:
-            response = await self.open(method, path, fields, timeout or self.settings.timeout)
-            return decode(await self._read(response), answer)
-        except (httpx.RequestError, msgspec.DecodeError) as error:
-            raise UnreachableError(f"no usable answer to {path}: {error!r}") from error
+        timeout = timeout or self.settings.timeout
+        with _expecting_answer(path):
+            async with self.transport.turn(timeout):
+                response = await self.open(method, path, fields, timeout)
+                return decode(await self._read(response), answer)
 
     async def _pause(self, backoff: Backoff, error: UnlessError, began: float) -> bool:
         """Wait before another try, or report that there is to be none."""
@@ -139,28 +153,33 @@ class API:
         return await self.command(path, body, answer, repeatable=True)
 
     async def stamp(self, bodies: list[dict[str, Any]]) -> None:
-        """Give strictly rising stamps to the commands that have none.
-
-        Each call reads the server's clock afresh, so its stamp lies between the call's start and its end.
-        Calls that follow one another are then in order across processes too, which a cached offset cannot promise.
-        """
+        """Stamp the commands that have no stamp with the time of this call, by the server's clock."""
         unstamped = [body for body in bodies if "issued_at" not in body]
         if not unstamped:
             return
-        now = await self._time_of_call()
-        with self._stamp_lock:
-            for body in unstamped:
-                self._last_stamp = max(now, self._last_stamp + MICROSECOND)
-                body.update(to_wire({"issued_at": self._last_stamp}))
+        backoff = Backoff()
+        with self._stamper.get().call(len(unstamped)) as call:
+            while not call.stamps:
+                try:
+                    await self._read_clock(call)
+                except UnlessError as error:
+                    if not call.stamps and not await self._pause(backoff, error, call.began):
+                        raise
+        for body, stamp in zip(unstamped, call.stamps, strict=True):
+            body.update(to_wire({"issued_at": stamp}))
 
-    async def _time_of_call(self) -> datetime:
-        backoff, began, outage = Backoff(), time.monotonic(), 0.0
-        while True:
-            try:
-                answer = await self.once("GET", "/v1/time", {}, wire.TimeResult)
-                # A cancel that was given in time must not become late by waiting for the server.
-                return answer.now - timedelta(seconds=outage)
-            except UnlessError as error:
-                if not await self._pause(backoff, error, began):
-                    raise
-                outage = max(time.monotonic() - began - _CLOCK_TICK, 0)
+    async def _read_clock(self, call: Call) -> None:
+        path = "/v1/time"
+        stamper = self._stamper.get()
+        question: Question = stamper.ask()
+
+        def on_send() -> None:
+            nonlocal question
+            question = stamper.ask()
+
+        with _expecting_answer(path):
+            async with self.transport.turn(self.settings.timeout):
+                if call.stamps:
+                    return  # Another call's reading came while this one waited.
+                response = await self.open("GET", path, {}, self.settings.timeout, on_send)
+                stamper.answer(question, decode(await self._read(response), wire.TimeResult).now)

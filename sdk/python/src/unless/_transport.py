@@ -5,17 +5,28 @@ All other logic is written once, as coroutines. Over a `BlockingTransport` they 
 """
 
 import asyncio
+import os
 import ssl
 import time
-from collections.abc import AsyncGenerator, Awaitable
+from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
+from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
 from dataclasses import dataclass, field
 from typing import Any, Protocol, TypeVar, cast
 
 import httpx
 
+from ._fork import PerProcess
+from ._proxies import is_this_machine
+
 T = TypeVar("T")
 
 DEFAULT_URL = "http://127.0.0.1:7420"
+
+_CONNECTIONS = 100  # The size of httpx's pool.
+_SENDING = "http11.send_request_headers.started"
+
+# Reads that a fork cut into. They are the parent's, and dropping one would close it under a lock of the parent's pool.
+_inherited_reads: list[object] = []
 
 
 @dataclass(frozen=True)
@@ -37,13 +48,25 @@ class Settings:
         headers = {"Content-Type": "application/json"}
         if self.token:
             headers["Authorization"] = f"Bearer {self.token}"
-        return {"base_url": self.url, "headers": headers, "verify": self.verify or True}
+        return {
+            "base_url": self.url,
+            "headers": headers,
+            # httpx would otherwise ignore SSL_CERT_FILE together with the proxies.
+            "verify": self.verify or httpx.create_ssl_context(),
+            "trust_env": not is_this_machine(httpx.URL(self.url).host),
+        }
 
 
 class Transport(Protocol):
     @property
     def http(self) -> httpx.Client | httpx.AsyncClient: ...
-    async def open(self, request: httpx.Request) -> httpx.Response: ...
+
+    def turn(self, timeout: float) -> AbstractAsyncContextManager[None]:
+        """Wait until there is room for one more request."""
+
+    async def open(self, request: httpx.Request, on_send: Callable[[], None]) -> httpx.Response:
+        """Send a request. `on_send` is called once it has a connection, just before it leaves."""
+
     def chunks(self, response: httpx.Response) -> AsyncGenerator[bytes, None]: ...
     async def sleep(self, seconds: float) -> None: ...
     async def close(self) -> None: ...
@@ -51,17 +74,47 @@ class Transport(Protocol):
 
 class AsyncTransport:
     def __init__(self, settings: Settings) -> None:
-        self.http = httpx.AsyncClient(**settings.for_httpx())
+        self._http = PerProcess(lambda: httpx.AsyncClient(**settings.for_httpx()))
+        self._turns = PerProcess(lambda: asyncio.Semaphore(_CONNECTIONS))
 
-    async def open(self, request: httpx.Request) -> httpx.Response:
+    @property
+    def http(self) -> httpx.AsyncClient:
+        return self._http.get()
+
+    @asynccontextmanager
+    async def turn(self, timeout: float) -> AsyncIterator[None]:
+        # httpx's pool goes through its whole queue for each request, so a burst that waits there takes seconds.
+        turns = self._turns.get()
+        try:
+            async with asyncio.timeout(timeout):
+                await turns.acquire()
+        except TimeoutError:
+            raise httpx.PoolTimeout("no connection became free") from None
+        try:
+            yield
+        finally:
+            turns.release()
+
+    async def open(self, request: httpx.Request, on_send: Callable[[], None]) -> httpx.Response:
+        async def trace(step: str, _: object) -> None:
+            if step == _SENDING:
+                on_send()
+
+        request.extensions["trace"] = trace
         return await self.http.send(request, stream=True)
 
     async def chunks(self, response: httpx.Response) -> AsyncGenerator[bytes, None]:
+        owner = os.getpid()
+        read = response.aiter_bytes()
         try:
-            async for chunk in response.aiter_bytes():
+            async for chunk in read:
                 yield chunk
+                _check_owner(owner)
         finally:
-            await response.aclose()
+            if os.getpid() == owner:
+                await response.aclose()
+            else:
+                _inherited_reads.append(read)
 
     async def sleep(self, seconds: float) -> None:
         await asyncio.sleep(seconds)
@@ -72,23 +125,46 @@ class AsyncTransport:
 
 class BlockingTransport:
     def __init__(self, settings: Settings) -> None:
-        self.http = httpx.Client(**settings.for_httpx())
+        self._http = PerProcess(lambda: httpx.Client(**settings.for_httpx()))
 
-    async def open(self, request: httpx.Request) -> httpx.Response:
+    @property
+    def http(self) -> httpx.Client:
+        return self._http.get()
+
+    def turn(self, timeout: float) -> AbstractAsyncContextManager[None]:
+        return nullcontext()  # Threads are few enough to wait in httpx's pool.
+
+    async def open(self, request: httpx.Request, on_send: Callable[[], None]) -> httpx.Response:
+        def trace(step: str, _: object) -> None:
+            if step == _SENDING:
+                on_send()
+
+        request.extensions["trace"] = trace
         return self.http.send(request, stream=True)
 
     async def chunks(self, response: httpx.Response) -> AsyncGenerator[bytes, None]:
+        owner = os.getpid()
+        read = response.iter_bytes()
         try:
-            for chunk in response.iter_bytes():
+            for chunk in read:
                 yield chunk
+                _check_owner(owner)
         finally:
-            response.close()
+            if os.getpid() == owner:
+                response.close()
+            else:
+                _inherited_reads.append(read)
 
     async def sleep(self, seconds: float) -> None:
         time.sleep(seconds)
 
     async def close(self) -> None:
         self.http.close()
+
+
+def _check_owner(owner: int) -> None:
+    if os.getpid() != owner:
+        raise httpx.ReadError("the process has forked, and the connection is its parent's")
 
 
 def complete(call: Awaitable[T]) -> T:
