@@ -90,7 +90,7 @@ func TestSeriesWaitWhileSchedulesAreRefused(t *testing.T) {
 			runs.wantOnce("once")
 			p.wantControl(keys)
 
-			for _, key := range far[:20] {
+			for _, key := range far[:len(far)*2/3] {
 				testkit.Must(p.jobs.Erase(t.Context(), key))(t)
 			}
 			testkit.Eventually(t, "the series goes on when there is room", func() bool { return runs.ran(keys[3]) })
