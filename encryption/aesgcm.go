@@ -14,8 +14,9 @@ import (
 //
 // Nonces are random, so replace a key before it has encrypted four billion payloads.
 type AESGCM struct {
-	current string
-	ciphers map[string]cipher.AEAD
+	current      string
+	ciphers      map[string]cipher.AEAD
+	fingerprints []Fingerprint
 }
 
 // NewAESGCM returns a codec with at least one key. The first is the one that encrypts.
@@ -32,6 +33,7 @@ func NewAESGCM(keys ...Key) (*AESGCM, error) {
 		if err != nil {
 			return nil, fmt.Errorf("unless: encryption key %q: %w", key.ID, err)
 		}
+		c.fingerprints = append(c.fingerprints, fingerprintOf(key))
 	}
 	return c, nil
 }
@@ -67,8 +69,11 @@ func (c *AESGCM) Decode(_ context.Context, encoded Input) ([]byte, error) {
 // additionalData has the kind's length, so that no two pairs of a kind and a key give the same bytes.
 func additionalData(in Input) []byte {
 	part := "payload"
-	if in.Progress {
+	switch {
+	case in.Progress:
 		part = "progress"
+	case in.Text:
+		part = "text"
 	}
 	return fmt.Appendf(nil, "%s:%d:%s:%s", part, len(in.Kind), in.Kind, in.Key)
 }

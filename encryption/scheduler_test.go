@@ -200,6 +200,7 @@ func TestDeclaringASeriesAgainIsADuplicateThatMovesItToTheNewKey(t *testing.T) {
 	delete(hashes, "")
 	equal(t, len(hashes), 4) // The same JSON never gives the same hash, so a guess cannot be tested.
 
+	testkit.Check(t, plain.Scheduler().RequireEncryption(t.Context(), false))
 	_, err := declare(plain, "secret")
 	wantError(t, err, "cannot tell whether the series has changed")
 

@@ -66,6 +66,7 @@ func (s *Scheduler) List(ctx context.Context, query Query) (page Page, err error
 		if len(page.Actions) == cmp.Or(query.Limit, defaultPageSize) || size >= maxPageBytes {
 			return false, nil
 		}
+		a = e.Log.Coder.DecodeAction(ctx, a)
 		payload, err := currentPayload(ctx, e, last, a.ID)
 		switch {
 		case errors.Is(err, ErrNotFound): // It has just been erased.
@@ -113,6 +114,7 @@ func (k *Kind[T]) Get(ctx context.Context, key, id string) (found action.Action,
 	if !remembered {
 		return found, payload, ErrNotFound
 	}
+	found = e.Log.Coder.DecodeAction(ctx, found)
 	data, err := currentPayload(ctx, e, last, id)
 	if errors.Is(err, ErrNotFound) {
 		return action.Action{}, payload, err

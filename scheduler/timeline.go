@@ -33,9 +33,10 @@ func (k *Kind[T]) Timeline(ctx context.Context, key string) (Timeline, error) {
 		return Timeline{}, err
 	}
 	state := history[len(history)-1].Timeline
-	timeline := Timeline{Actions: state.Actions(), Series: state.SeriesView(), Skips: state.Skips}
+	texts := k.scheduler.engine().Log.Coder.Texts(k.name, key)
+	timeline := Timeline{Actions: texts.Actions(ctx, state.Actions()), Series: state.SeriesView(), Skips: state.Skips}
 	for _, record := range history {
-		timeline.Events = append(timeline.Events, record.Events...)
+		timeline.Events = append(timeline.Events, texts.Events(ctx, record.Events)...)
 	}
 	return timeline, nil
 }
@@ -59,7 +60,7 @@ func (k *Kind[T]) Await(ctx context.Context, key, id string) (final action.Actio
 	if err != nil {
 		return action.Action{}, err
 	}
-	return final, nil
+	return k.scheduler.engine().Log.Coder.DecodeAction(ctx, final), nil
 }
 
 // recall finds an action that a busy key has already pushed out of its memory.

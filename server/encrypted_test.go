@@ -28,9 +28,9 @@ func TestOnlyAServerWithTheKeyShowsAnEncryptedPayload(t *testing.T) {
 	keyless := newRig(t, Config{}, atRoot)
 	keyed := keyless.withKey()
 	const payload = `{"name":  "Ada"}`
+	keyless.schedule("remind", "plain", time.Hour, payload)
 	keyed.schedule("remind", "single", time.Hour, payload)
 	post[wire.BatchResult](keyed, "/v1/schedule/batch", `{"items": [{"kind": "remind", "key": "series", "every": "1h", "payload": `+payload+`}]}`)
-	keyless.schedule("remind", "plain", time.Hour, payload)
 	for r, want := range map[*rig]string{keyed: "false " + payload, keyless: "true "} {
 		single, series, plain := r.timeline("remind", "single").Actions[0], r.timeline("remind", "series").Series, r.timeline("remind", "plain").Actions[0]
 		equal(t, "the action", fmt.Sprintf("%t %s", single.Encrypted, single.Payload), want)

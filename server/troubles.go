@@ -50,6 +50,8 @@ func explain(cause health.Cause) (summary, advice string) {
 		return "A later release has written something that this one cannot read", "Upgrade every process."
 	case health.DamagedRecord:
 		return "A record or a timer is damaged", "Find out what else writes to the streams."
+	case health.MissingKey:
+		return "This server lacks an encryption key", "Give it the key. If the key is lost, cancel the actions that need it."
 	case health.Cleaner:
 		return "Old history is not being removed", "The storage grows until that is mended."
 	case health.Broker:

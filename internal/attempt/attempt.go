@@ -66,6 +66,16 @@ func (c Claims) Finish(ctx context.Context, t Token, known eventlog.Record, resu
 	}
 }
 
+// encoded returns the result with its error, or the cause of its snooze, as that is to be stored.
+func (c Claims) encoded(ctx context.Context, t Token, result rules.Finish) rules.Finish {
+	limit := rules.MaxTextBytes
+	if result.Ending == rules.EndSnooze {
+		limit = rules.MaxSnoozeCauseBytes
+	}
+	result.Error = c.Store.Coder.EncodeText(ctx, t.Kind, t.Key, result.Error, limit)
+	return result
+}
+
 func (c Claims) execute(ctx context.Context, t Token, known eventlog.Record, command rules.Command) (eventlog.Record, error) {
 	if known.Timeline.Kind != t.Kind || known.Timeline.Key != t.Key {
 		known = eventlog.Record{Timeline: rules.Timeline{Kind: t.Kind, Key: t.Key}}

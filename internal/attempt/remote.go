@@ -102,7 +102,8 @@ func (r *Runner) ClaimRemote(handling, recording context.Context, seen eventlog.
 		t.TimesOutAt = now.Add(r.Timeout).UnixMicro()
 	}
 	r.Telemetry.RecordLateness(handling, t.Kind, now.Sub(seen.Timeline.RunAt()))
-	return Job{Token: t, Action: claimed.Action, Payload: a.Payload, LeaseUntil: claimed.LeaseUntil, Scheduled: input.Scheduled}, true
+	shown := r.Store.Coder.DecodeAction(handling, claimed.Action)
+	return Job{Token: t, Action: shown, Payload: a.Payload, LeaseUntil: claimed.LeaseUntil, Scheduled: input.Scheduled}, true
 }
 
 // checkPortable fails a payload for which a worker would reject the answer to its claim, with all the other jobs in it.
@@ -169,13 +170,13 @@ func (c Claims) FinishRemote(ctx context.Context, t RemoteToken, result rules.Fi
 	if result.Ending == rules.EndError || result.Ending == rules.EndPermanent {
 		result.Error = cmp.Or(result.Error, "the worker gave no text for its error")
 	}
-	record, err := c.Finish(ctx, t.token(), c.Store.KnownSince(t.Kind, t.Key, t.Seq), result)
+	record, err := c.Finish(ctx, t.token(), c.Store.KnownSince(t.Kind, t.Key, t.Seq), c.encoded(ctx, t.token(), result))
 	if err == nil {
 		// The token's id is not to be trusted, so the write says which action it was.
 		for _, event := range record.Events {
 			if event.Attempt != 0 {
 				after, _ := record.Timeline.Action(event.ActionID)
-				return Finished{Recorded: true, Action: after}, nil
+				return Finished{Recorded: true, Action: c.Store.Coder.DecodeAction(ctx, after)}, nil
 			}
 		}
 		return Finished{Recorded: true}, nil
@@ -190,5 +191,5 @@ func (c Claims) FinishRemote(ctx context.Context, t RemoteToken, result rules.Fi
 	if err != nil || ending == nil || rules.Ending(ending.Reason) == rules.EndLost {
 		return Finished{}, err
 	}
-	return Finished{Recorded: true, Repeated: true, Action: after}, nil
+	return Finished{Recorded: true, Repeated: true, Action: c.Store.Coder.DecodeAction(ctx, after)}, nil
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/coding"
 	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/telemetry"
@@ -52,6 +53,8 @@ type Running struct {
 	token      Token
 	recording  context.Context
 	middleware []Middleware
+	// undecoded says that the codec could not read the input, so the attempt's error cannot quote it.
+	undecoded bool
 	lease
 }
 
@@ -93,6 +96,7 @@ func (a *Running) run(ctx context.Context, seen eventlog.Record, hooks Hooks) {
 	ctx, end := context.WithCancelCause(ctx)
 	defer end(nil)
 	a.startRenewing(end)
+	a.Action = r.Store.Coder.DecodeAction(ctx, a.Action)
 
 	result := rules.Finish{Ending: rules.EndError, Error: "the handler ended its goroutine"}
 	defer func() {
@@ -140,6 +144,7 @@ func (a *Running) decode(ctx context.Context) (err error) {
 	if a.Payload, err = coder.DecodePayload(ctx, a.token.Kind, a.token.Key, a.Payload); err == nil && a.ProgressEncoded {
 		a.Progress, err = coder.DecodeProgress(ctx, a.token.Kind, a.token.Key, a.Progress)
 	}
+	a.undecoded = err != nil
 	return err
 }
 
@@ -158,7 +163,12 @@ func (a *Running) callHandler(ctx context.Context) error {
 
 func (a *Running) finish(result rules.Finish) {
 	ctx, r := a.recording, a.runner
-	record, err := r.Finish(ctx, a.token, a.last, result)
+	stored := result
+	// The error that names a missing key must be readable without it.
+	if !a.undecoded || coding.IsEncodedText(result.Error) {
+		stored = r.encoded(ctx, a.token, result)
+	}
+	record, err := r.Finish(ctx, a.token, a.last, stored)
 	switch after, _ := record.Timeline.Action(a.Action.ID); {
 	case err != nil:
 		r.Logger.WarnContext(ctx, "the end of an attempt was not recorded", a.logArgs("ending", result.Ending, "error", err)...)
@@ -168,7 +178,8 @@ func (a *Running) finish(result rules.Finish) {
 		now := r.Clock.Now()
 		if count := r.snoozes.add(now); count > 0 {
 			r.Logger.WarnContext(ctx, "an action is snoozed", a.logArgs(
-				"cause", after.SnoozeCause, "snoozed_for", max(0, now.Sub(after.SnoozedSince)).Round(time.Second), "snoozes_of_kind", count)...)
+				"cause", rules.ClipText(result.Error, rules.MaxSnoozeCauseBytes),
+				"snoozed_for", max(0, now.Sub(after.SnoozedSince)).Round(time.Second), "snoozes_of_kind", count)...)
 		}
 	}
 }

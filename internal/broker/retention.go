@@ -29,6 +29,7 @@ type policy struct {
 	// then must stay so: a longer retention would let a replay bring back an action whose cancel is gone.
 	remembersFrom time.Time
 	pausedUntil   time.Time
+	encryption    Encryption
 	// asOf is when these settings were asked for, or had been stored.
 	asOf time.Time
 }
@@ -39,7 +40,7 @@ func (s *Namespace) adopt(first jetstream.StreamConfig, asOf time.Time) {
 	if err != nil {
 		return
 	}
-	p := &policy{retention: stored.Retention, asOf: asOf}
+	p := &policy{retention: stored.Retention, encryption: storedEncryption(first.Metadata), asOf: asOf}
 	// A time that is not set stays zero.
 	p.remembersFrom, _ = time.Parse(time.RFC3339Nano, first.Metadata[metaRemembersFrom])
 	p.pausedUntil, _ = time.Parse(time.RFC3339Nano, first.Metadata[metaPausedUntil])

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"log/slog"
 	"slices"
 
 	"github.com/unless/unless/encryption"
@@ -22,11 +23,33 @@ var ErrEncrypted = errors.New("unless: encrypted data cannot be read by this pro
 // IsEncoded reports whether a codec made a stored payload.
 func IsEncoded(payload []byte) bool { return bytes.HasPrefix(payload, []byte(mark)) }
 
-// Coder encodes and decodes with a codec. With none, it stores data as it is.
-type Coder struct{ Codec encryption.Codec }
+// Coder encodes and decodes with a codec. With none, it stores data as it is, unless the namespace forbids that.
+type Coder struct {
+	Codec encryption.Codec
+	// Required, if it is set, reports whether the namespace takes only what a codec has made.
+	Required func() bool
+	// Logger hears of texts that are left out. It is needed with a Codec or with Required.
+	Logger *slog.Logger
+}
+
+func (c Coder) required() bool { return c.Required != nil && c.Required() }
+
+// Forbids reports whether the data cannot be stored for lack of a codec. An empty object tells nothing, so it can.
+func (c Coder) Forbids(data []byte) bool {
+	empty := len(data) == 0 || string(data) == "{}" || string(data) == "null"
+	return c.Codec == nil && !empty && c.required()
+}
+
+func refusePlain(field string) error {
+	return rules.Refuse(field, "cannot be stored: the namespace is encrypted, and this process has no encryption keys or codec; "+
+		"give it the keys, or allow unencrypted payloads with `unless require-encryption off`")
+}
 
 // EncodePayload returns what to store for a payload. One that is empty or already encoded stays as it is.
 func (c Coder) EncodePayload(ctx context.Context, kind, key string, plain []byte) ([]byte, error) {
+	if !IsEncoded(plain) && c.Forbids(plain) {
+		return nil, refusePlain("payload")
+	}
 	if c.Codec == nil || len(plain) == 0 || IsEncoded(plain) {
 		return plain, nil
 	}
@@ -51,6 +74,9 @@ func (c Coder) DecodePayload(ctx context.Context, kind, key string, stored []byt
 
 // EncodeProgress returns the command that saves the progress.
 func (c Coder) EncodeProgress(ctx context.Context, kind, key string, plain []byte) (rules.Progress, error) {
+	if c.Forbids(plain) {
+		return rules.Progress{}, refusePlain("progress")
+	}
 	if c.Codec == nil || len(plain) == 0 {
 		return rules.Progress{Data: plain}, nil
 	}

@@ -8,13 +8,48 @@ import (
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/coding"
+	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/rules"
 )
 
 // EncodePayload returns what to store for a payload. One that is empty or already encoded stays as it is.
 func (e *Engine) EncodePayload(ctx context.Context, kind, key string, plain []byte) ([]byte, error) {
+	if !coding.IsEncoded(plain) && e.Log.Coder.Forbids(plain) {
+		// An operator may just have allowed it.
+		asking, cancel := context.WithTimeout(ctx, retry.Patience)
+		defer cancel()
+		_ = e.monitor.refresh(asking, 0)
+	}
 	return e.Log.Coder.EncodePayload(ctx, kind, key, plain)
+}
+
+// payloadForLog is [Engine.EncodePayload] for a payload that goes to the log. The namespace is told before it gets an encrypted one.
+func (e *Engine) payloadForLog(ctx context.Context, c *command.Command) ([]byte, error) {
+	e.awaitSettings(ctx)
+	stored, err := e.EncodePayload(ctx, c.Kind, c.Key, c.Payload)
+	if err == nil && coding.IsEncoded(stored) {
+		err = e.rememberEncryption(ctx, true)
+	}
+	return stored, err
+}
+
+// EncodeReason gives a command, which has been checked, the reason that is to be stored.
+func (e *Engine) EncodeReason(ctx context.Context, c *command.Command) {
+	if c.Reason != "" && !c.ReasonEncoded {
+		c.Reason = e.Log.Coder.EncodeText(ctx, c.Kind, c.Key, c.Reason, rules.MaxTextBytes)
+		c.ReasonEncoded = coding.IsEncodedText(c.Reason)
+	}
+}
+
+// decodeAnswers returns a decision whose actions have their texts as they were given.
+func (e *Engine) decodeAnswers(ctx context.Context, kind, key string, d rules.Decision) rules.Decision {
+	texts := e.Log.Coder.Texts(kind, key)
+	for i := range d.Answers {
+		d.Answers[i].Action = texts.Action(ctx, d.Answers[i].Action)
+	}
+	d.Replaced, d.Spared = texts.Actions(ctx, d.Replaced), texts.Actions(ctx, d.Spared)
+	return d
 }
 
 // DecodePayload returns the JSON of a stored payload, or an error that wraps [coding.ErrEncrypted].

@@ -16,6 +16,7 @@ import (
 	"go.opentelemetry.io/otel/metric"
 	"go.opentelemetry.io/otel/trace"
 	"golang.org/x/sync/errgroup"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/unless/unless/encryption"
 	"github.com/unless/unless/eventstore"
@@ -80,6 +81,9 @@ type Engine struct {
 	telemetry *telemetry.Telemetry
 	cleaner   *cleaner.Cleaner
 	running   atomic.Bool
+	keys      *keyWatch
+	// remembering is held while the namespace is told of its encryption, so that many commands do so once.
+	remembering *semaphore.Weighted
 }
 
 // Open opens a namespace on the broker, and makes it if it is new.
@@ -122,7 +126,7 @@ func Open(ctx context.Context, js jetstream.JetStream, config Config, options Op
 	if e.Log, err = eventlog.New(ns, eventlog.Handles{JS: js, Logs: h.Logs, Timers: h.Timers, Labels: labels}, e.clock, losses); err != nil {
 		return nil, fmt.Errorf("unless: open the log: %w", err)
 	}
-	e.Log.Coder.Codec = config.Codec
+	e.openEncryption(ctx, config.Codec)
 	if e.telemetry, err = telemetry.New(namespace, config.TracerProvider, config.MeterProvider); err != nil {
 		return nil, fmt.Errorf("unless: make the metrics: %w", err)
 	}
@@ -157,6 +161,7 @@ func (e *Engine) Run(ctx context.Context) error {
 	group.Go(func() error { return e.Log.Losses().Run(ctx) })
 	group.Go(func() error { return e.monitor.run(ctx) })
 	group.Go(func() error { return e.watchHealth(ctx) })
+	group.Go(func() error { return e.keys.run(ctx) })
 	if err := group.Wait(); err != nil {
 		return fmt.Errorf("unless: run: %w", err)
 	}

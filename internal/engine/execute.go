@@ -83,11 +83,18 @@ func (e *Engine) begin(ctx context.Context, c *command.Command) (begun call) {
 
 // checkAndEncode checks first, so that the codec never gets a kind or a key that is refused.
 func (e *Engine) checkAndEncode(ctx context.Context, c *command.Command) (rules.Command, error) {
-	checked, err := c.Check(e.Now())
-	if err != nil || e.Log.Coder.Codec == nil {
+	now := e.Now()
+	if c.Reason != "" {
+		if _, err := new(*c).Check(now); err != nil {
+			return nil, err
+		}
+		e.EncodeReason(ctx, c)
+	}
+	checked, err := c.Check(now)
+	if err != nil || len(c.Payload) == 0 {
 		return checked, err
 	}
-	c.Payload, err = e.EncodePayload(ctx, c.Kind, c.Key, c.Payload)
+	c.Payload, err = e.payloadForLog(ctx, c)
 	switch with := checked.(type) {
 	case rules.Schedule:
 		with.Payload, with.Encoded = c.Payload, command.IsEncoded(c.Payload)
@@ -141,5 +148,5 @@ func (e *Engine) end(ctx context.Context, c *call) (rules.Decision, error) {
 	case slices.ContainsFunc(c.Decision.Events, func(event action.Event) bool { return event.Type == action.TaskStopRequested }):
 		e.Worker.AskToStop(c.kind, c.Key)
 	}
-	return c.Decision, nil
+	return e.decodeAnswers(ctx, c.kind, c.Key, c.Decision), nil
 }

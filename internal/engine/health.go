@@ -50,6 +50,7 @@ func (e *Engine) checkBroker(ctx context.Context) error {
 	defer cancel()
 	readErr := cmp.Or(e.Log.Losses().Reload(ctx), e.Timers.CheckServed(ctx))
 	e.Log.ProbeFailing(ctx)
+	_ = e.keys.check(ctx, searchForHealth) // A search that is cut short goes on in the next check.
 	return cmp.Or(err, readErr)
 }
 

@@ -35,6 +35,7 @@ const (
 	Leases        Cause = "leases"
 	NewerFormat   Cause = "newer_format"
 	DamagedRecord Cause = "damaged_record"
+	MissingKey    Cause = "missing_key"
 	Cleaner       Cause = "cleaner"
 	Reader        Cause = "reader"
 	Broker        Cause = "broker"
@@ -45,7 +46,7 @@ const (
 func Causes() []Cause {
 	return []Cause{
 		LostRecords, Writes, Acks, Queue, Timers, UnservedShard, Leases,
-		NewerFormat, DamagedRecord, Cleaner, Reader, Broker, StorageFull,
+		NewerFormat, DamagedRecord, MissingKey, Cleaner, Reader, Broker, StorageFull,
 	}
 }
 

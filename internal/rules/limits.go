@@ -32,6 +32,13 @@ const (
 	maxSpan = maxYearsAhead * 365 * 24 * time.Hour
 )
 
+const (
+	// MaxTextBytes bounds an error or a reason, and MaxSnoozeCauseBytes the cause of a snooze.
+	MaxTextBytes, MaxSnoozeCauseBytes = maxNoteBytes, maxCauseBytes
+	// EncodedTextMark begins such a text if a codec has made it.
+	EncodedTextMark = "\x00enc"
+)
+
 // Refuse returns the error for bad input. The format continues a sentence that begins with the field.
 func Refuse(field, format string, args ...any) error {
 	return &action.InputError{Field: field, Problem: fmt.Sprintf(format, args...)}
@@ -117,7 +124,22 @@ func validateSpan(field string, span time.Duration) error {
 // more than twofold is cut sooner, so that the fullest timeline still fits in a message.
 func clip(text string) string { return clipTo(text, maxNoteBytes) }
 
+// clipTo cannot cut a text that a codec has made, so it leaves out one that is too long.
 func clipTo(text string, limit int) string {
+	switch {
+	case !strings.HasPrefix(text, EncodedTextMark):
+		return ClipText(text, limit)
+	case EncodedTextFits(text, limit):
+		return text
+	}
+	return ""
+}
+
+// EncodedTextFits reports whether what a codec has made of a text takes no more room than a plain text within the limit may.
+func EncodedTextFits(text string, limit int) bool { return encodedSize(text) <= 2*limit }
+
+// ClipText cuts a plain text to whole characters within the limit.
+func ClipText(text string, limit int) string {
 	text = strings.ToValidUTF8(text, "\uFFFD")
 	encoded := 0
 	for i, c := range text {

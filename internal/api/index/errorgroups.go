@@ -15,6 +15,7 @@ import (
 	"unicode/utf8"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/coding"
 )
 
 const (
@@ -31,13 +32,16 @@ var (
 	errorGroupID = regexp.MustCompile(`^[0-9a-f]{16}$`)
 )
 
-// errorGroupOf returns the id of the group of an action's last error, or nil if it has none.
+// errorGroupOf returns the id of the group of an action's last error, which has been decoded, or nil if it has none.
 func errorGroupOf(a action.Action) any {
 	if a.LastError == "" {
 		return nil
 	}
 	pattern := variableText.ReplaceAllString(mask(mask(a.LastError, a.Key), a.ID), "#")
 	sum := sha256.Sum256([]byte(a.Kind + "/" + pattern[:min(len(pattern), maxPattern)]))
+	if a.LastError == coding.Unreadable {
+		return unreadGroup + hex.EncodeToString(sum[:4])
+	}
 	return hex.EncodeToString(sum[:8])
 }
 
@@ -66,6 +70,7 @@ type ErrorGroup struct {
 	States           map[action.State]int
 
 	samplePlace int64
+	sampleKey   string
 }
 
 // ErrorGroups has the largest groups, largest first, and the number of actions in the others.
@@ -88,6 +93,9 @@ func (x *Index) Errors(ctx context.Context, filter Filter) (found ErrorGroups, e
 	})
 	if err != nil {
 		return found, fmt.Errorf("unless: read the index: %w", err)
+	}
+	for _, group := range found.Groups {
+		group.Sample = x.coder().DecodeText(ctx, group.Kind, group.sampleKey, group.Sample)
 	}
 	return found, nil
 }
@@ -125,7 +133,8 @@ func (s search) errorGroups(tx *sql.Tx, budget int) (found ErrorGroups, err erro
 			found.Others += group.Count
 			continue
 		}
-		if err := tx.QueryRow(`SELECT kind, last_error FROM actions WHERE place = ?`, group.samplePlace).Scan(&group.Kind, &group.Sample); err != nil {
+		sample := tx.QueryRow(`SELECT kind, key, last_error FROM actions WHERE place = ?`, group.samplePlace)
+		if err := sample.Scan(&group.Kind, &group.sampleKey, &group.Sample); err != nil {
 			return found, err
 		}
 		found.Groups = append(found.Groups, group)

@@ -26,5 +26,5 @@ func (x *Index) Snoozed(ctx context.Context, kind string) (count int, longest ac
 	if err != nil {
 		return 0, action.Action{}, fmt.Errorf("unless: read the index: %w", err)
 	}
-	return count, longest, nil
+	return count, x.coder().DecodeAction(ctx, longest), nil
 }

@@ -1,0 +1,93 @@
+package eventlog
+
+import (
+	"context"
+	"errors"
+	"slices"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/coding"
+	"github.com/unless/unless/internal/rules"
+)
+
+var errSearchOver = errors.New("the search is over")
+
+// KeyUse is a timeline with something still to run that this process cannot decrypt. Its zero value is none.
+type KeyUse struct {
+	Kind, Key string
+	// EncryptionKey is the id of the key that it needs.
+	EncryptionKey string
+}
+
+// FindKeyUse reads a shard from after a sequence, until it finds a use of one of the encryption keys or comes to the end. It returns how far
+// there is none, also with an error, so that a later call can go on. A payload that is carried meanwhile moves towards the end, so none is missed.
+func (s *Store) FindKeyUse(ctx context.Context, shard int, after uint64, ids []string) (use KeyUse, passed uint64, err error) {
+	more, err := s.HasAfter(ctx, shard, after)
+	if err != nil || !more {
+		return use, after, err
+	}
+	err = s.ns.Follow(ctx, shard, after, false, func(msg jetstream.Msg, meta *jetstream.MsgMetadata) error {
+		record, err := decode(shard, meta.Sequence.Stream, msg.Headers(), msg.Data())
+		if err == nil && slices.Contains(ids, coding.KeyOf(record.data)) {
+			use, err = s.KeyUseOf(ctx, record.Timeline.Kind, record.Timeline.Key, ids)
+		}
+		if err != nil && !s.ReportUnreadable(ctx, err) {
+			return err
+		}
+		if use != (KeyUse{}) {
+			return errSearchOver
+		}
+		after = meta.Sequence.Stream
+		if meta.NumPending == 0 {
+			return errSearchOver
+		}
+		return nil
+	})
+	if errors.Is(err, errSearchOver) {
+		err = nil
+	}
+	return use, after, err
+}
+
+// KeyUseOf looks at a timeline's series, unless that has ended, and at its live and parked actions.
+func (s *Store) KeyUseOf(ctx context.Context, kind, key string, ids []string) (KeyUse, error) {
+	last, err := s.Last(ctx, kind, key)
+	if err != nil {
+		return KeyUse{}, err
+	}
+	var unsettled []string
+	if series := last.Timeline.SeriesView(); series.ID != "" && series.State != action.SeriesStateEnded {
+		unsettled = append(unsettled, series.ID)
+	}
+	for _, a := range last.Timeline.Actions() {
+		if !a.State.Settled() {
+			unsettled = append(unsettled, a.ID)
+		}
+	}
+	for _, id := range unsettled {
+		for _, part := range []struct {
+			pointer func(rules.Pointers) uint64
+			decode  func(ctx context.Context, kind, key string, stored []byte) ([]byte, error)
+		}{{payloadOf, s.Coder.DecodePayload}, {progressOf, s.Coder.DecodeProgress}} {
+			seq := part.pointer(last.Timeline.Pointers(id))
+			if seq == 0 {
+				continue
+			}
+			holder, err := s.holder(ctx, last, id, seq, part.pointer)
+			if err != nil {
+				return KeyUse{}, err
+			}
+			needed := coding.KeyOf(holder.data)
+			if !slices.Contains(ids, needed) {
+				continue
+			}
+			// With another secret under the same id, some of the data may be this process's own.
+			if _, err := part.decode(ctx, kind, key, holder.data); err != nil {
+				return KeyUse{Kind: kind, Key: key, EncryptionKey: needed}, nil
+			}
+		}
+	}
+	return KeyUse{}, nil
+}
