@@ -19,7 +19,7 @@ const (
 
 // LossConfirmedAfter is how long a log must seem to have lost records. A deposed leader's log seems so too.
 func (s *Namespace) LossConfirmedAfter() time.Duration {
-	if s.Replicas == 1 {
+	if s.Replicas() == 1 {
 		return 0
 	}
 	return DeposedLeaderLasts + 10*time.Second
@@ -44,9 +44,12 @@ func LostBytes(info *jetstream.StreamInfo) uint64 {
 	return 0
 }
 
+// IsEmbedded reports whether the broker is one that package embedded runs.
+func (s *Namespace) IsEmbedded() bool { return s.SyncDelay() != unknownSyncDelay }
+
 // StoreFault returns why the embedded broker has stopped storing a shard's records, or "". Another broker tells only its own log.
 func (s *Namespace) StoreFault(ctx context.Context, shard int) string {
-	if s.SyncDelay() == unknownSyncDelay {
+	if !s.IsEmbedded() {
 		return ""
 	}
 	ctx, cancel := context.WithTimeout(ctx, time.Second)

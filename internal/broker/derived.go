@@ -31,7 +31,7 @@ func (s *Namespace) Provide(ctx context.Context) (d Derived, err error) {
 	config := func(part, token string, retention jetstream.RetentionPolicy) jetstream.StreamConfig {
 		return jetstream.StreamConfig{
 			Name: s.StreamName(part), Subjects: []string{s.Subject(token, ">")}, Retention: retention,
-			Discard: jetstream.DiscardNew, Replicas: s.Replicas, AllowDirect: s.Replicas == 1,
+			Discard: jetstream.DiscardNew, Replicas: s.Replicas(), AllowDirect: s.Replicas() == 1 && !s.mayBeClustered(),
 			// A stream that is made anew starts above every sequence of the old one. That
 			// tells the two apart, and a purge meant for the old one takes nothing from it.
 			FirstSeq: uint64(time.Now().UnixMicro()),
@@ -75,7 +75,7 @@ func (s *Namespace) Bucket(ctx context.Context, part string, metadata map[string
 	bucket, err := retry.Get(ctx, func(ctx context.Context) (jetstream.KeyValue, error) {
 		bucket, err := s.handles.JS.KeyValue(ctx, name)
 		if errors.Is(err, jetstream.ErrBucketNotFound) {
-			bucket, err = s.handles.JS.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: name, Replicas: s.Replicas, Metadata: metadata})
+			bucket, err = s.handles.JS.CreateKeyValue(ctx, jetstream.KeyValueConfig{Bucket: name, Replicas: s.Replicas(), Metadata: metadata})
 		}
 		if errors.Is(err, jetstream.ErrBucketExists) {
 			return s.handles.JS.KeyValue(ctx, name)

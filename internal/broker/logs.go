@@ -47,7 +47,6 @@ func (s *Namespace) openLogs(ctx context.Context, asked Settings) error {
 	); err != nil {
 		return err
 	}
-	s.Replicas = stored.Replicas
 	s.adopt(first.CachedInfo().Config, time.Now())
 
 	for shard := range stored.Shards {
@@ -134,8 +133,8 @@ func (s *Namespace) logConfig(shard int, settings Settings) jetstream.StreamConf
 		Subjects: []string{s.LogPrefix(shard) + ">"},
 		Discard:  jetstream.DiscardNew,
 		Replicas: settings.Replicas,
-		// With replicas, a direct read could come from one that lags.
-		AllowDirect:        settings.Replicas == 1,
+		// With replicas, a direct read could come from one that lags. A stream that is given more keeps this setting.
+		AllowDirect:        settings.Replicas == 1 && !s.mayBeClustered(),
 		AllowAtomicPublish: true,
 	}
 	if shard == 0 {

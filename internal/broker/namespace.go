@@ -33,11 +33,10 @@ type Handles struct {
 
 // Namespace is an open namespace: its names and settings, and what several parts ask of the broker.
 type Namespace struct {
-	Logger   *slog.Logger
-	Health   *health.Tracker
-	Roster   *Roster
-	Name     string
-	Replicas int
+	Logger *slog.Logger
+	Health *health.Tracker
+	Roster *Roster
+	Name   string
 
 	handles Handles
 	policy  atomic.Pointer[policy]
@@ -76,5 +75,8 @@ func (s *Namespace) open(ctx context.Context, asked Settings) error {
 	s.handles.Due = derived.Due
 	s.handles.Timers, s.handles.Ready, s.handles.Checkpoints, s.handles.Control = derived.Timers, derived.Ready, derived.checkpoints, derived.control
 	s.handles.Labels = derived.Labels
-	return err
+	if err != nil {
+		return err
+	}
+	return s.makeReadsCurrent(ctx)
 }

@@ -90,8 +90,8 @@ func (s *Namespace) survey(ctx context.Context, now func() time.Time) (Survey, [
 		owedByAll += owed
 		survey.consider(usage{limit: info.Config.MaxBytes, used: int64(info.State.Bytes), owed: owed, copies: 1})
 	}
-	tier, tiered := account.Tiers["R"+strconv.Itoa(s.Replicas)]
-	copies, limit := int64(s.Replicas), account.Limits.MaxStore
+	tier, tiered := account.Tiers["R"+strconv.Itoa(s.Replicas())]
+	copies, limit := int64(s.Replicas()), account.Limits.MaxStore
 	used := account.Store
 	if tiered {
 		// A tier's limit counts one copy, and its use counts them all.

@@ -58,7 +58,7 @@ func (c *Cleaner) Run(ctx context.Context) error {
 
 // clean returns early if the shard needs a newer release, which leaves the shard to one.
 func (c *Cleaner) clean(ctx context.Context, number int) {
-	sh := &shard{Cleaner: c, number: number}
+	sh := &shard{Cleaner: c, number: number, stretchRecords: firstStretchRecords}
 	for backoff, passed := (retry.Backoff{}), time.Now(); ; {
 		began := c.Clock.Now()
 		err := sh.pass(ctx)

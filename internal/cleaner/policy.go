@@ -18,6 +18,9 @@ const (
 	// resurveyPerByte spaces the looks at records that did not pay, so that they take about a twentieth of a core.
 	resurveyPerByte = 3 * time.Microsecond
 	maxHalvings     = 4
+	// A new cleaner's first stretch has firstStretchRecords, and each has twice as many as the last, up to the bound in bytes.
+	// So a process gets somewhere even if it never lives for more than a few seconds.
+	firstStretchRecords = 500
 	// spareShare divides the storage limit to give what carries may take before their originals are dropped.
 	spareShare = 16
 	// leastSpareShare gives what they may take however little is free.
@@ -35,6 +38,11 @@ func margin(retention time.Duration) time.Duration {
 
 // batchDelay is how long a stretch smaller than a block waits to grow, as each cut has the broker write its index.
 func batchDelay(retention time.Duration) time.Duration { return retention / 8 }
+
+// resurveyDelay is how long the findings of a survey of this many bytes stand.
+func resurveyDelay(retention time.Duration, bytes int64) time.Duration {
+	return max(retention/64, time.Duration(bytes)*resurveyPerByte)
+}
 
 // tally weighs what cutting a stretch from the head would copy against what it would drop.
 type tally struct{ bytes, copied, settled int64 }

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/nats-io/nats.go/jetstream"
+
 	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/eventlog"
@@ -28,6 +30,23 @@ type purge struct {
 	// at is when the carries are surely on disk. Until then a power cut could lose both copies.
 	at     time.Time
 	copied int64
+}
+
+// findPurges takes over the purges that an earlier cleaner has left. The newest floor alone would not do: if each
+// cleaner raised another and died before that was on disk, none would ever purge.
+func (sh *shard) findPurges(ctx context.Context, log *jetstream.StreamInfo) error {
+	wait := sh.syncDelay() - log.TimeStamp.Sub(sh.floor.StoredAt)
+	if wait > 0 {
+		synced, err := sh.Store.FloorBefore(ctx, sh.number, log.State.FirstSeq, sh.floor, log.TimeStamp.Add(-sh.syncDelay()))
+		if err != nil {
+			return err
+		}
+		if synced.Seq > log.State.FirstSeq {
+			sh.purges = append(sh.purges, purge{floor: synced, at: time.Now()})
+		}
+	}
+	sh.purges = append(sh.purges, purge{floor: sh.floor, at: time.Now().Add(wait)})
+	return nil
 }
 
 // nextPurge returns when a purge may next be made. There must be one to come.

@@ -15,13 +15,15 @@ import (
 
 var errFuture = errors.New("the log has a long run of records from the future, so a clock is or was wrong")
 
-// shard is the cleaning of one shard. All of it can be found again from the log, so none of it is stored.
+// shard is the cleaning of one shard. All of it can be found again from the log.
 type shard struct {
 	*Cleaner
 	number int
 	limits limits
 	// halvings is how often the stretches have been halved, so that a broker that often fails can still finish one.
 	halvings int
+	// stretchRecords bounds the next stretch, beside the limit in bytes.
+	stretchRecords int
 
 	floor eventlog.Floor
 	// purges has the floors whose records have not been dropped yet, oldest first.
@@ -30,6 +32,10 @@ type shard struct {
 	// target is how far it has been decided to cut. The floor follows it, a stretch at a time.
 	target uint64
 	survey survey
+	terms  terms
+	// saved is the progress that was last stored, and loaded says that the stored one has been read.
+	saved  progress
+	loaded bool
 }
 
 // survey is a look at the records from the floor on, which have not been worth cutting so far.
@@ -76,7 +82,7 @@ func (sh *shard) pass(ctx context.Context) error {
 func (sh *shard) refresh(ctx context.Context) error {
 	storage, err := retry.Get(ctx, func(ctx context.Context) (limits, error) {
 		found, err := sh.Namespace.Survey(ctx, time.Now)
-		return newLimits(found, sh.Store.Shards(), sh.Namespace.Replicas), err
+		return newLimits(found, sh.Store.Shards(), sh.Namespace.Replicas()), err
 	})
 	if err != nil {
 		return err
@@ -92,12 +98,23 @@ func (sh *shard) refresh(ctx context.Context) error {
 		return err
 	}
 	first := info.State.FirstSeq
-	if floor.Record != sh.floor.Record {
+	if floor.Record != sh.floor.Record || !sh.loaded {
 		// This cleaner is new, or another has been here, or the log was restored.
-		sh.floor, sh.purges, sh.target, sh.survey = floor, nil, 0, survey{}
+		sh.floor, sh.purges, sh.loaded = floor, nil, true
+		sh.loadProgress(ctx, info.State.LastSeq)
 	}
+	now := terms{Retention: sh.Store.Retention(), NearlyFull: sh.limits.nearlyFull}
+	if now.Retention != sh.terms.Retention || now.NearlyFull && !sh.terms.NearlyFull {
+		sh.survey = survey{}
+	}
+	if now.Retention > sh.terms.Retention {
+		sh.target = 0 // Some of the records before it may have become young again.
+	}
+	sh.terms = now
 	if first < floor.Seq && len(sh.purges) == 0 {
-		sh.purges = []purge{{floor: floor, at: time.Now().Add(sh.syncDelay() - info.TimeStamp.Sub(floor.StoredAt))}}
+		if err := sh.findPurges(ctx, info); err != nil {
+			return err
+		}
 	}
 	endsInGap, err := sh.endsInGap(ctx, info.State)
 	if err != nil {
@@ -160,13 +177,16 @@ func (sh *shard) scan(ctx context.Context) (again bool, err error) {
 		}
 		// What lies past the target has not been weighed, so it belongs to the next stretch.
 		atTarget := s.start < sh.target && sh.target <= s.end
-		if ahead, aheadBytes = nil, 0; s.bytes < sh.limits.stretchBytes && !atTarget {
+		ahead, aheadBytes = nil, 0
+		if s.bytes < sh.limits.stretchBytes && s.records < sh.stretchRecords && !atTarget {
 			return true, awaitOffset(ctx, s.began, s.pace.offset)
 		}
 		end := s.end
 		if err := sh.take(ctx, s); err != nil {
 			return false, err
 		}
+		sh.stretchRecords = max(sh.stretchRecords, 2*s.records)
+		sh.saveProgress(ctx)
 		s = sh.newStretch()
 		again = s.start != end || sh.Namespace.CleaningPaused(sh.Clock.Now())
 		return !again, nil
@@ -184,7 +204,11 @@ func (sh *shard) scan(ctx context.Context) (again bool, err error) {
 	}
 	if sh.survey.next != 0 && sh.survey.againAt.IsZero() {
 		// If the clock has jumped during the scan, its findings are already that much older.
-		sh.survey.againAt = began.Add(time.Since(stopwatch) + max(retention/64, time.Duration(sh.survey.bytes)*resurveyPerByte))
+		sh.survey.againAt = began.Add(time.Since(stopwatch) + resurveyDelay(retention, sh.survey.bytes))
+	}
+	// A survey that is shorter than a first stretch is quickly taken again, so a small log costs no writes.
+	if sh.stretchRecords > firstStretchRecords || sh.saved != (progress{}) {
+		sh.saveProgress(ctx)
 	}
 	if again {
 		return true, nil

@@ -24,6 +24,7 @@ type stretch struct {
 	start, end uint64
 	timelines  []*timeline
 	byKey      map[[2]string]*timeline
+	records    int
 	bytes      int64
 	oldest     time.Time
 	// forced says that it is to be cut whether or not that pays.
@@ -49,6 +50,7 @@ func (s *stretch) add(record eventlog.Record) {
 	// The deleted records of a gap may still be on disk, where only dropping their block gets at them.
 	s.forced = s.forced || record.Seq > s.end || record.MustBeCut()
 	s.end, s.newest = record.Seq+1, record.Position()
+	s.records++
 	s.pace.add(record.At)
 	if record.Floor != 0 {
 		return // A cut replaces it with another, so it frees nothing.

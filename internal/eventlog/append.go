@@ -36,14 +36,20 @@ func (s *Store) append(ctx context.Context, d *draft) error {
 		d.refusedRoom = true
 		return err
 	}
-	// A held shard must start nothing, and the hold may have begun since the hint was resolved.
-	if slices.ContainsFunc(d.record.Events, func(e action.Event) bool { return e.Type == action.TaskStarted || e.Type == action.CompensationStarted }) {
-		if err := s.losses.Allow(ctx, d.at.number); err != nil {
-			return err
-		}
+	if err := s.checkHold(ctx, d); err != nil {
+		return err
 	}
 	sentAt := time.Now()
 	return s.finishAppend(ctx, d, d.at.writer.write(ctx, d.write), sentAt)
+}
+
+// checkHold refuses a start on a held shard. The hold may have begun since the hint was resolved, or since the last try.
+func (s *Store) checkHold(ctx context.Context, d *draft) error {
+	starts := func(e action.Event) bool { return e.Type == action.TaskStarted || e.Type == action.CompensationStarted }
+	if !slices.ContainsFunc(d.record.Events, starts) {
+		return nil
+	}
+	return s.losses.Allow(ctx, d.at.number)
 }
 
 // finishAppend takes the first answer to a draft's write. It gives the record its sequence.
@@ -57,6 +63,7 @@ func (s *Store) finishAppend(ctx context.Context, d *draft, ack pipeline.Ack, se
 	}
 	record, body := &d.record, d.write.body
 	record.Seq = seq
+	s.losses.NoteWritten(d.at.number, seq, record.Op)
 	record.Timeline.Place(seq)
 	// Point into the encoded body, as the caller may reuse its own buffer.
 	record.data = body[len(body)-len(record.data):]
@@ -107,10 +114,23 @@ func (s *Store) resendUntilKnown(ctx context.Context, d *draft, ack pipeline.Ack
 		if backoff.Wait(ctx) != nil {
 			return 0, writeError(retry.GaveUp(ctx, cause), unsure.exists())
 		}
+		if err := s.awaitHoldVerdict(ctx, d); err != nil {
+			return 0, writeError(err, unsure.exists())
+		}
 		sentAt = time.Now()
 		ack = d.at.writer.write(ctx, d.write)
 	}
 	return ack.Seq, s.noteAnswer(ctx, d.at.shard, nil)
+}
+
+// awaitHoldVerdict is checkHold before a write is sent again, when the broker may still be away.
+func (s *Store) awaitHoldVerdict(ctx context.Context, d *draft) error {
+	for backoff := (retry.Backoff{}); ; {
+		err := s.checkHold(ctx, d)
+		if !retry.Transient(err) || backoff.Wait(ctx) != nil {
+			return err
+		}
+	}
 }
 
 func writeError(cause error, uncertain bool) error {

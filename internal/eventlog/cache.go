@@ -25,6 +25,8 @@ const (
 type cache struct {
 	mu            sync.Mutex
 	live, resting boundedLRU
+	// reconnects is the count of the connection on which its records were seen.
+	reconnects uint64
 }
 
 type cached struct {
@@ -52,7 +54,9 @@ func newCache(bytes int) *cache {
 // recall returns the cached record of a timeline, if it is at seq or later. One that is
 // older than the retention may be below the floor, so it counts only if a recent floor says otherwise.
 func (s *Store) recall(at address, seq uint64) (Record, bool) {
+	reconnects := s.conn.Stats().Reconnects
 	at.cache.mu.Lock()
+	at.cache.keepOnlyFrom(reconnects)
 	found, ok := at.cache.peek(at.name)
 	at.cache.mu.Unlock()
 	if !ok || found.seq < seq {
@@ -64,6 +68,16 @@ func (s *Store) recall(at address, seq uint64) (Record, bool) {
 	}
 	floor, known := s.rememberedFloor(at.shard)
 	return record, known && record.Seq >= floor
+}
+
+// keepOnlyFrom empties the cache after a reconnect. The broker may have lost records, and one that is
+// cached would then pass for newer than the log's.
+func (c *cache) keepOnlyFrom(reconnects uint64) {
+	if reconnects > c.reconnects {
+		c.reconnects = reconnects
+		c.live.Purge()
+		c.resting.Purge()
+	}
 }
 
 func (c *cache) peek(name string) (cached, bool) {

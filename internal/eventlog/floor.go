@@ -56,6 +56,31 @@ func (s *Store) Floor(ctx context.Context, shard int) (Floor, error) {
 	if err != nil || msg == nil {
 		return Floor{}, err
 	}
+	return decodeFloor(shard, msg)
+}
+
+// FloorBefore returns the last floor that was stored before t, from sequence first up to a newer floor, or the zero value.
+func (s *Store) FloorBefore(ctx context.Context, shard int, first uint64, newer Floor, t time.Time) (Floor, error) {
+	var found *jetstream.RawStreamMsg
+	for end := newer.Record.Seq; first < end; {
+		middle := first + (end-first)/2
+		msg, err := s.next(ctx, s.shards[shard].own("floor"), middle)
+		switch {
+		case err != nil:
+			return Floor{}, err
+		case msg != nil && msg.Sequence < end && msg.Time.Before(t):
+			found, first = msg, msg.Sequence+1
+		default:
+			end = middle
+		}
+	}
+	if found == nil {
+		return Floor{}, nil
+	}
+	return decodeFloor(shard, found)
+}
+
+func decodeFloor(shard int, msg *jetstream.RawStreamMsg) (Floor, error) {
 	record, err := decode(shard, msg.Sequence, msg.Header, msg.Data)
 	return Floor{Seq: record.Floor, Record: record.Position(), StoredAt: msg.Time}, err
 }

@@ -41,7 +41,7 @@ func (s *Store) findOutcome(ctx context.Context, d *draft, unsure uncertainty, r
 // each write. The client reads only the first answer, which may be the deposed one's refusal.
 func (s *Store) mayBeOverruled(err error) bool {
 	_, refused := errors.AsType[*jetstream.APIError](err)
-	return s.ns.Replicas > 1 && refused && (retry.Conflict(err) || retry.Transient(err))
+	return s.ns.Replicas() > 1 && refused && (retry.Conflict(err) || retry.Transient(err))
 }
 
 // outcome looks at the record that followed the expected one. While there is none, a copy may still land.
@@ -82,7 +82,7 @@ func (s *Store) outcomeOfFirst(ctx context.Context, at address, oldest Record, u
 // isGone reports whether the record at seq has been removed with all that followed it. A deposed leader may never have seen the
 // record, so while one could be answering, the same answer must also show a log that reaches seq.
 func (s *Store) isGone(ctx context.Context, at address, seq uint64, uncertainSince time.Time) bool {
-	if s.ns.Replicas > 1 && time.Since(uncertainSince) < broker.DeposedLeaderLasts {
+	if s.ns.Replicas() > 1 && time.Since(uncertainSince) < broker.DeposedLeaderLasts {
 		records, end, err := s.count(ctx, at)
 		return err == nil && end >= seq && records == 0
 	}

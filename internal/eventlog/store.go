@@ -59,7 +59,7 @@ type shard struct {
 	locks  keyLocks
 	// hasUnreadable says that this process has met a record here that it cannot read.
 	hasUnreadable atomic.Bool
-	// reads is nil unless the shard is replicated.
+	// reads is nil unless the shard may be replicated.
 	reads *semaphore.Weighted
 	// failing says why writes fail, until one succeeds.
 	failing atomic.Pointer[error]
@@ -104,7 +104,7 @@ func New(ns *broker.Namespace, h Handles, clk clock.Clock, losses *loss.Detector
 		s.shards = append(s.shards, &shard{
 			number: number, log: log, prefix: ns.LogPrefix(number), writer: w, cache: newCache(cacheBytes / len(h.Logs)),
 		})
-		if ns.Replicas > 1 {
+		if ns.ReadsFromLeader() {
 			s.shards[number].reads = semaphore.NewWeighted(readsAtOnce)
 		}
 	}

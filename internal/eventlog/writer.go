@@ -56,7 +56,7 @@ func (w write) fill(msg *nats.Msg) *nats.Msg {
 type writer struct {
 	conn *nats.Conn
 	log  jetstream.Stream
-	// sender is nil for a replicated stream.
+	// sender is nil for a stream that was replicated from the start.
 	sender *pipeline.Sender
 	tuner  tuner
 	// spare messages are used again by each group, as the client copies what it sends.
@@ -114,7 +114,7 @@ func (w *writer) write(ctx context.Context, one write) pipeline.Ack {
 	case w.conn.IsReconnecting():
 		// It would sit in a buffer and might land long after its caller has left.
 		return pipeline.Ack{Err: nats.ErrConnectionReconnecting}
-	case w.sender == nil:
+	case !w.groups():
 		return w.request(ctx, one)
 	}
 	q := newQueued(ctx, one)
@@ -122,8 +122,10 @@ func (w *writer) write(ctx context.Context, one write) pipeline.Ack {
 	return q.await(ctx)
 }
 
+func (w *writer) groups() bool { return w.sender != nil && w.log.CachedInfo().Config.Replicas == 1 }
+
 // gathers reports whether writes may be queued now.
-func (w *writer) gathers() bool { return w.sender != nil && w.conn.IsConnected() }
+func (w *writer) gathers() bool { return w.groups() && w.conn.IsConnected() }
 
 func (w *writer) enqueue(writes ...*queued) {
 	w.mu.Lock()

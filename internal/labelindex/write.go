@@ -75,7 +75,7 @@ func (x *Index) Write(ctx context.Context, sender *pipeline.Sender, shard int, s
 }
 
 func (x *Index) send(ctx context.Context, sender *pipeline.Sender, msgs []*nats.Msg) (last uint64, err error) {
-	if x.ns.Replicas == 1 && len(msgs) >= smallestAtomic {
+	if x.ns.Replicas() == 1 && len(msgs) >= smallestAtomic {
 		batch := make([]*nats.Msg, len(msgs))
 		for i, msg := range msgs {
 			batch[i] = &nats.Msg{Subject: msg.Subject, Data: msg.Data, Header: nats.Header{}}

@@ -58,6 +58,7 @@ func (sh *shard) lostEnd(ctx context.Context) (*evidence, error) {
 	if err != nil {
 		return nil, err
 	}
+	sightings := sh.sightings()
 	info, err := sh.ns.LogInfo(ctx, sh.number)
 	if err != nil {
 		return nil, err
@@ -84,7 +85,7 @@ func (sh *shard) lostEnd(ctx context.Context) (*evidence, error) {
 			return found, err
 		}
 	}
-	return nil, nil
+	return sh.lostSighting(ctx, sightings, info)
 }
 
 func (sh *shard) get(ctx context.Context, seq uint64) (*jetstream.RawStreamMsg, error) {
@@ -112,7 +113,7 @@ func (sh *shard) lastTimeBefore(ctx context.Context, first, end uint64, t time.T
 
 // takeReport asks the broker what it has lost. A replica's loss is no loss, as it gets the records again from the others.
 func (sh *shard) takeReport(ctx context.Context) error {
-	if sh.ns.Replicas > 1 {
+	if sh.log.CachedInfo().Config.Replicas > 1 {
 		return nil
 	}
 	info, err := sh.ns.Details(ctx, sh.log)

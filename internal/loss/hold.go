@@ -25,6 +25,8 @@ type holdState struct {
 	Missing [][2]uint64 `json:"missing,omitempty"`
 	// ReportedBytes is what the broker says that it has lost. It goes on saying so until it restarts.
 	ReportedBytes uint64 `json:"reported_bytes,omitempty"`
+	// AcceptedAt is the broker's time at the last repair. What a process saw before then is no evidence.
+	AcceptedAt time.Time `json:"accepted_at,omitzero"`
 }
 
 // hold says why a shard is held, and between which times the lost records were written.
@@ -53,6 +55,10 @@ func (h *hold) err() error {
 	return fmt.Errorf("%w that were written between %s and %s (%s), and some may have been cancels. Nothing starts on this shard: "+
 		"repeat the schedules and cancels of that time, and then accept the loss with `unless repair`",
 		ErrHeld, from, h.To.Add(time.Second).UTC().Format(time.RFC3339), h.Cause)
+}
+
+func (h *hold) covers(from, to time.Time) bool {
+	return h != nil && !h.From.After(from) && !h.To.Before(to)
 }
 
 func (r holdState) knows(seq uint64) bool {

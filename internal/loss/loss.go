@@ -59,6 +59,11 @@ type shard struct {
 	// turn is held during a check. It guards askedAt, the time of the broker's last report.
 	turn    chan struct{}
 	askedAt time.Time
+	// The turn also guards the id of the server at the last check, and when all processes should have found a new one.
+	server          string
+	witnessesBackAt time.Time
+
+	witness witness
 	verdict atomic.Pointer[verdict]
 	// unconfirmed counts the evidence that is being confirmed.
 	unconfirmed atomic.Int64
@@ -76,6 +81,7 @@ func New(ns *broker.Namespace, h Handles) *Detector {
 	for number, log := range h.Logs {
 		d.shards = append(d.shards, &shard{Handles: h, log: log, ns: ns, number: number, turn: make(chan struct{}, 1)})
 	}
+	d.testifyOnReconnect(h.Conn)
 	return d
 }
 
@@ -129,8 +135,7 @@ func (sh *shard) known() (known bool, held error) {
 		return true, errUnconfirmed
 	}
 	v := sh.verdict.Load()
-	// In a cluster, a new connection says only that one node has gone.
-	if v == nil || sh.ns.Replicas == 1 && v.reconnects != sh.Conn.Stats().Reconnects {
+	if v == nil || v.reconnects != sh.Conn.Stats().Reconnects {
 		return false, nil
 	}
 	return true, v.held
@@ -164,6 +169,9 @@ func (sh *shard) inspect(ctx context.Context) error {
 			return err
 		}
 		sh.askedAt = time.Now()
+	}
+	if err := sh.awaitWitnesses(ctx); err != nil {
+		return err
 	}
 	stored, _, err := sh.load(ctx)
 	if err != nil {
@@ -220,9 +228,13 @@ func (d *Detector) Accept(ctx context.Context) error {
 		if err := sh.forgetSynced(ctx); err != nil {
 			return err
 		}
+		info, err := sh.ns.LogInfo(ctx, sh.number)
+		if err != nil {
+			return err
+		}
 		// This is written even with no hold, so that a check which is about to store one looks at its evidence again.
 		if err := sh.update(ctx, func(r *holdState) bool {
-			r.Hold = nil
+			r.Hold, r.AcceptedAt = nil, info.TimeStamp
 			return true
 		}); err != nil {
 			return err

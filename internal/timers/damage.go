@@ -32,7 +32,7 @@ func (d damage) isNew(known damage) bool {
 
 func (s *timerStore) findDamage(ctx context.Context, stream jetstream.Stream) (found damage, err error) {
 	state := stream.CachedInfo().State
-	if s.ns.Replicas > 1 || state.NumDeleted > maxDeleted {
+	if stream.CachedInfo().Config.Replicas > 1 || state.NumDeleted > maxDeleted {
 		return found, nil
 	}
 	first, err := broker.Next(ctx, stream, ">", state.FirstSeq)

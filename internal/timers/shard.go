@@ -111,8 +111,9 @@ func (k *shardKeeper) run(ctx context.Context) error {
 
 func (k *shardKeeper) tail(ctx context.Context) error {
 	prefix := len(k.ns.LogPrefix(k.shard))
-	after := k.progress.Seq
+	after, reconnects := k.progress.Seq, k.Conn.Stats().Reconnects
 	return k.ns.Follow(ctx, k.shard, after, true, func(msg jetstream.Msg, meta *jetstream.MsgMetadata) error {
+		k.losses.NoteRead(k.shard, meta.Sequence.Stream, meta.Timestamp, reconnects)
 		seq, header := meta.Sequence.Stream, msg.Headers().Get(hint.Header)
 		gap := seq > after+1
 		if gap {
