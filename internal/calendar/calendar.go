@@ -1,4 +1,4 @@
-// Package calendar says when a series fires: by a cron rule, at a fixed interval, or every so many months.
+// Package calendar says when a series fires: by a cron rule, at a fixed interval, or every so many days or months.
 // All occurrences lie in the years 1970 to 2261, so each fits in an int64 of nanoseconds.
 package calendar
 
@@ -24,14 +24,18 @@ type Spec struct {
 	Cron   string
 	Every  time.Duration
 	Months int
-	// Zone is an IANA name. The empty name is UTC.
+	// Zone is an IANA name, or an offset such as "+01:00". The empty name is UTC. Whole days of Every count on its calendar.
 	Zone string
 	// Anchor is occurrence 0 of Every or Months, and none comes before it. Cron does not use it.
 	Anchor time.Time
 }
 
 // Calendar is a set of occurrences. It is safe for concurrent use, and its zero value has none.
-type Calendar struct{ rule rule }
+type Calendar struct {
+	rule rule
+	// shifts says that a change of the zone's rules moves the occurrences.
+	shifts bool
+}
 
 // A rule is asked only about ranges with earliest <= from <= to <= latest. Both ends are included.
 type rule interface {
@@ -52,16 +56,25 @@ func Parse(spec Spec) (Calendar, error) {
 		if err != nil {
 			return Calendar{}, err
 		}
-		return Calendar{cronRule{wall, zone}}, nil
+		return Calendar{cronRule{wall, zone}, !zone.fixed && !wall.everyHour}, nil
 	case spec.Months < 0 || spec.Months > maxMonths:
 		return Calendar{}, refuse("every", "must be from 1 to %d months, not %d", maxMonths, spec.Months)
 	case spec.Months > 0:
-		return Calendar{numbered{months{spec.Anchor.In(zone.Location), spec.Months, zone}}}, nil
+		return Calendar{numbered{months{spec.Anchor.In(zone.Location), spec.Months, zone}}, !zone.fixed}, nil
 	case spec.Every < time.Second || spec.Every > maxEvery:
 		return Calendar{}, refuse("every", "must be from 1s to 100 years, not %s", spec.Every)
+	case wholeDays(spec.Every) && !zone.fixed:
+		return Calendar{numbered{days{spec.Anchor.In(zone.Location), int64(spec.Every / (day * time.Second)), zone}}, true}, nil
 	}
-	return Calendar{numbered{newInterval(spec.Anchor, spec.Every)}}, nil
+	return Calendar{rule: numbered{newInterval(spec.Anchor, spec.Every)}}, nil
 }
+
+// UsesZone reports whether the occurrences would be other ones in UTC.
+func (s Spec) UsesZone() bool {
+	return s.Every == 0 || wholeDays(s.Every) && !offsetSyntax.MatchString(s.Zone)
+}
+
+func wholeDays(every time.Duration) bool { return every%(day*time.Second) == 0 }
 
 // After gives the first occurrence strictly after t, in UTC, or zero if there is none before the year 2262.
 func (c Calendar) After(t time.Time) time.Time {

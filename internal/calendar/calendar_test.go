@@ -5,7 +5,6 @@ import (
 	"strings"
 	"testing"
 	"time"
-	_ "time/tzdata"
 
 	"github.com/unless/unless/action"
 )
@@ -47,7 +46,18 @@ func TestOccurrences(t *testing.T) {
 		"month in a gap":  {Spec{Months: 1, Zone: berlin, Anchor: utc("2027-02-28T01:30")}, "2027-03-01T00:00 2027-03-28T01:00 2027-04-28T00:30"},
 		"month repeated":  {Spec{Months: 2, Zone: berlin, Anchor: utc("2027-08-31T00:30")}, "2027-09-01T00:00 2027-10-31T00:30 2027-12-31T01:30"},
 		"anchor repeated": {Spec{Months: 1, Zone: berlin, Anchor: utc("2027-10-31T01:30")}, "2027-10-01T00:00 2027-10-31T01:30 2027-11-30T01:30"},
-		"interval":        {Spec{Every: 24 * time.Hour, Zone: berlin, Anchor: utc("2027-03-27T09:00")}, "2020-01-01T00:00 2027-03-27T09:00 2027-03-28T09:00"},
+		"hours":           {Spec{Every: 12 * time.Hour, Zone: berlin, Anchor: utc("2027-03-27T21:00")}, "2020-01-01T00:00 2027-03-27T21:00 2027-03-28T09:00"},
+		"days":            {Spec{Every: 24 * time.Hour, Zone: berlin, Anchor: utc("2027-03-27T09:00")}, "2020-01-01T00:00 2027-03-27T09:00 2027-03-28T08:00"},
+		"day in a gap":    {Spec{Every: 24 * time.Hour, Zone: berlin, Anchor: utc("2027-03-27T01:30")}, "2027-03-28T00:00 2027-03-28T01:00 2027-03-29T00:30"},
+		"day repeated":    {Spec{Every: 24 * time.Hour, Zone: berlin, Anchor: utc("2027-10-30T00:30")}, "2027-10-31T00:00 2027-10-31T00:30 2027-11-01T01:30"},
+		"weeks":           {Spec{Every: 14 * 24 * time.Hour, Zone: "America/Chicago", Anchor: utc("2047-10-21T14:00")}, "2047-10-01T00:00 2047-10-21T14:00 2047-11-04T15:00"},
+		"offset":          {Spec{Months: 1, Zone: "+01:00", Anchor: utc("2047-02-28T23:00")}, "2047-03-01T00:00 2047-03-31T23:00 2047-04-30T23:00"},
+		"rule at offset":  {Spec{Cron: "0 9 * * *", Zone: "-03:30"}, "2027-01-01T00:00 2027-01-01T12:30 2027-01-02T12:30"},
+		"step of an hour": {Spec{Cron: "*/60 * * * *"}, "2027-01-01T00:00 2027-01-01T01:00 2027-01-01T02:00"},
+		"step of a day":   {Spec{Cron: "0 */24 * * *", Zone: "America/Havana"}, "2027-11-07T00:00 2027-11-07T04:00 2027-11-08T05:00"},
+		"step of a year":  {Spec{Cron: "0 0 1 */12 *"}, "2027-01-01T00:00 2028-01-01T00:00 2029-01-01T00:00"},
+		"step to the end": {Spec{Cron: "45/15 * * * *"}, "2027-01-01T00:00 2027-01-01T00:45 2027-01-01T01:45"},
+		"stored with ?":   {Spec{Cron: "0 15 10 ? * 6L"}, "2027-01-01T00:00 2027-01-30T10:15 2027-02-27T10:15"},
 		"ancient anchor":  {Spec{Every: 7 * 24 * time.Hour}, "2027-01-01T00:00 2027-01-04T00:00 2027-01-11T00:00"},
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -90,7 +100,7 @@ func agree(t *testing.T, spec Spec, from, to time.Time, want []time.Time) {
 }
 
 func TestOccurrencesEndBefore2262(t *testing.T) {
-	for _, spec := range []Spec{{Cron: "* * * * * *"}, {Every: time.Second}, {Every: maxEvery}, {Months: 1}, {Months: maxMonths}} {
+	for _, spec := range []Spec{{Cron: "* * * * * *"}, {Every: time.Second}, {Every: maxEvery}, {Every: 24 * time.Hour, Zone: "Asia/Tokyo"}, {Months: 1}, {Months: maxMonths}} {
 		c := mustParse(t, spec)
 		last := c.Last(1, time.Time{}, utc("9999-01-01T00:00"))
 		if last.Year() < 2162 || last.Year() > 2261 || !c.After(last).IsZero() || !c.After(last.Add(-1)).Equal(last) {
@@ -110,6 +120,7 @@ func TestRefusals(t *testing.T) {
 		" ": "5 fields", "* * * *": "5 fields", "0 0 1 * MON": "both", "0 0 */2 * 5L": "both", "0 0 30 2 *": "never", "0 0 31W 4 *": "never",
 		"TZ=UTC * * * * *": "in tz", "@every 1h": "in every", "@reboot": "single action", "@often": "@daily", "H * * * *": "jitter",
 		"0 0 1 1 * 2030": "until", "0 0 0 1 1 * *": "until", "60 * * * *": "minutes", "*/0 * * * *": "minutes", "*/90 * * * *": "in every",
+		"0 */25 * * *": "in every", "0 0 1 */13 *": "in every",
 		", * * * *": "minutes", "*-5 * * * *": "minutes", "0 0 * * L": "5L", "0 0 * * 8": "week", "0 0 * * MON#6": "week", "0 0 0 * *": "1 to 31",
 		strings.Repeat("1,", 128) + "1 * * * *": "256",
 	} {
@@ -118,7 +129,7 @@ func TestRefusals(t *testing.T) {
 	for _, spec := range []Spec{{}, {Every: time.Second - 1}, {Every: maxEvery + 1}, {Months: -1}, {Months: 1201}} {
 		refused(spec, "every", "must be from")
 	}
-	for name, advice := range map[string]string{"Local": "differs", "localtime": "IANA", "Mars/Olympus": `import _ "time/tzdata"`} {
+	for name, advice := range map[string]string{"Local": "differs", "localtime": "IANA", "Mars/Olympus": "IANA", "+24:00": "offset", "+1": "offset"} {
 		refused(Spec{Cron: "@daily", Zone: name}, "tz", advice)
 	}
 }

@@ -59,6 +59,33 @@ func (i interval) index(t time.Time) int64 {
 	return int64((t.Sub(i.anchor)-1)/i.every) + 1
 }
 
+// days keeps the anchor's time of day when the clocks change.
+type days struct {
+	anchor time.Time // It is in the zone.
+	step   int64
+	zone   zone
+}
+
+func (d days) at(n int64) time.Time {
+	if n == 0 {
+		return d.anchor.UTC() // The anchor may be the second pass of a repeated hour.
+	}
+	wall := d.anchor.Unix() + d.zone.offset(d.anchor.Unix()) + n*d.step*day
+	return d.zone.timeOf(time.Unix(wall, int64(d.anchor.Nanosecond())))
+}
+
+func (d days) index(t time.Time) int64 {
+	if !t.After(d.anchor) {
+		return 0
+	}
+	// The guess is low by up to five steps, since a zone's offset may have changed by a whole day.
+	n := max((t.Unix()-d.anchor.Unix())/(d.step*day)-2, 0)
+	for end := n + 5; n < end && d.at(n).Before(t); {
+		n++
+	}
+	return n
+}
+
 type months struct {
 	anchor time.Time // It is in the zone.
 	step   int
@@ -73,11 +100,7 @@ func (m months) at(n int64) time.Time {
 	hour, minute, second := m.anchor.Clock()
 	month += time.Month(n * int64(m.step))
 	date = min(date, time.Date(year, month+1, 0, 0, 0, 0, 0, time.UTC).Day())
-	instant, skipped := m.zone.instant(time.Date(year, month, date, hour, minute, second, 0, time.UTC).Unix())
-	if skipped {
-		return time.Unix(instant, 0).UTC()
-	}
-	return time.Unix(instant, int64(m.anchor.Nanosecond())).UTC()
+	return m.zone.timeOf(time.Date(year, month, date, hour, minute, second, m.anchor.Nanosecond(), time.UTC))
 }
 
 func (m months) index(t time.Time) int64 {

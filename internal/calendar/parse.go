@@ -1,8 +1,10 @@
 package calendar
 
 import (
+	"math/bits"
 	"regexp"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -15,7 +17,7 @@ const (
 	searchYears = 41
 )
 
-var parser = cron.MustNewParser(cron.Second | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Extended).
+var parser = cron.MustNewParser(cron.Second | cron.Minute | cron.Hour | cron.Dom | cron.Month | cron.Dow | cron.Extended | cron.LenientSteps).
 	WithMaxSearchYears(searchYears)
 
 var shorthands = map[string]string{
@@ -34,13 +36,15 @@ const (
 var fields = [6]struct {
 	name, advice string
 	item         *regexp.Regexp
+	// cycle is the longest step. The field starts again after it, so a longer one would not be kept.
+	cycle int
 }{
-	{"seconds", "0 to 59, as in 5, 0-30, */15 or *", item(number, "")},
-	{"minutes", "0 to 59, as in 5, 0-30, */15 or *", item(number, "")},
-	{"hours", "0 to 23, as in 9, 9-17, */2 or *", item(number, "")},
-	{"day of the month", "1 to 31, as in 1, 1-7, L, 15W or *", item(number, `|L(W|-\d{1,2})?|\d{1,2}W`)},
-	{"month", "1 to 12 or JAN to DEC, as in 6, JAN-MAR, */3 or *", item(month, "")},
-	{"day of the week", "0 to 7 or SUN to SAT, as in MON-FRI, MON#1, 5L or *", item(weekday, "|"+weekday+`(L|#[L\d])`)},
+	{"seconds", "0 to 59, as in 5, 0-30, */15 or *", item(number, ""), 60},
+	{"minutes", "0 to 59, as in 5, 0-30, */15 or *", item(number, ""), 60},
+	{"hours", "0 to 23, as in 9, 9-17, */2 or *", item(number, ""), 24},
+	{"day of the month", "1 to 31, as in 1, 1-7, L, 15W or *", item(number, `|L(W|-\d{1,2})?|\d{1,2}W`), 31},
+	{"month", "1 to 12 or JAN to DEC, as in 6, JAN-MAR, */3 or *", item(month, ""), 12},
+	{"day of the week", "0 to 7 or SUN to SAT, as in MON-FRI, MON#1, 5L or *", item(weekday, "|"+weekday+`(L|#[L\d])`), 7},
 }
 
 var year = regexp.MustCompile(`^\d{4}`)
@@ -54,6 +58,8 @@ type wallRule struct {
 	schedule *cron.SpecSchedule
 	// repeats says whether the rule fires again in the second pass of a repeated hour.
 	repeats bool
+	// everyHour says that it is the same in each hour of the day.
+	everyHour bool
 }
 
 func (r *wallRule) atOrAfter(wall int64) (int64, bool) {
@@ -88,11 +94,24 @@ func parseCron(text string) (*wallRule, error) {
 	// The library tests every W and # item on every day, so repeats would only slow it down.
 	schedule.DomConstraints, schedule.DowConstraints = distinct(schedule.DomConstraints), distinct(schedule.DowConstraints)
 	schedule.Location, schedule.DSTSkip = time.UTC, true
-	rule := &wallRule{schedule, strings.ContainsAny(strings.Join(parts[:3], ""), "*-/")}
+	const allHours = 1<<24 - 1
+	rule := &wallRule{
+		schedule:  schedule,
+		repeats:   isSpan(parts[0], schedule.Second) || isSpan(parts[1], schedule.Minute) || isSpan(parts[2], schedule.Hour),
+		everyHour: schedule.Hour&allHours == allHours,
+	}
 	if _, fires := rule.atOrAfter(0); !fires {
 		return nil, refuse("cron", "%q never fires, since none of its months has that day; write L for the last day of a month", text)
 	}
 	return rule, nil
+}
+
+// isSpan reports whether a field has "*", a range or a step. A step that leaves one value, as "*/24" does, is a fixed time.
+func isSpan(field string, values uint64) bool {
+	if strings.Contains(field, "/") {
+		return bits.OnesCount64(values) > 1
+	}
+	return strings.ContainsAny(field, "*-")
 }
 
 func distinct[T comparable](all []T) (kept []T) {
@@ -142,11 +161,21 @@ func checkField(i int, text string) (string, error) {
 			return "", refuse("cron", "does not take H; give a fixed time, and use jitter to spread the starts")
 		case !field.item.MatchString(item):
 			return "", refuse("cron", "cannot have %q in its %s; use %s", text, field.name, field.advice)
+		case stepOf(item) > field.cycle:
+			return "", refuse("cron", "has a step of over %d in its %s, which a rule cannot keep; give the interval in every",
+				field.cycle, field.name)
 		case i == 5 && strings.HasSuffix(item, "L") && !strings.Contains(item, "#"):
 			items[n] = strings.TrimSuffix(item, "L") + "#L"
 		}
 	}
 	return strings.ReplaceAll(strings.Join(items, ","), "?", "*"), nil
+}
+
+// stepOf gives 0 for an item with no step.
+func stepOf(item string) int {
+	_, digits, _ := strings.Cut(item, "/")
+	step, _ := strconv.Atoi(digits)
+	return step
 }
 
 // explain finds the field that the library refused, which its errors do not name.
@@ -155,11 +184,7 @@ func explain(parts []string, cause error) error {
 		alone := slices.Repeat([]string{"*"}, len(fields))
 		alone[i] = parts[i]
 		if _, err := parser.Parse(strings.Join(alone, " ")); err != nil {
-			advice := field.advice
-			if strings.Contains(parts[i], "/") {
-				advice += ", or give a longer interval in every"
-			}
-			return refuse("cron", "has a fault in its %s: %v; use %s", field.name, err, advice)
+			return refuse("cron", "has a fault in its %s: %v; use %s", field.name, err, field.advice)
 		}
 	}
 	return refuse("cron", "is not valid: %v", cause)

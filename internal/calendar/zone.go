@@ -4,6 +4,7 @@ import (
 	"regexp"
 	"sort"
 	"time"
+	_ "time/tzdata" // Any process may have to move a series on, and a bare container has no zone database.
 )
 
 // Instants and wall times are both counted in seconds here. A wall time is an instant plus the zone's offset.
@@ -16,20 +17,55 @@ const (
 // The capitals keep out the other files of a zone directory, such as "localtime", which differ between machines.
 var zoneName = regexp.MustCompile(`^[A-Z][\w+-]{0,31}(/[A-Z][\w+-]{0,31}){0,2}$`)
 
-type zone struct{ *time.Location }
+var offsetSyntax = regexp.MustCompile(`^[-+]([01]\d|2[0-3]):[0-5]\d$`)
+
+const offsetLayout = "-07:00"
+
+type zone struct {
+	*time.Location
+	// fixed says that it is UTC or an offset, which have no rules.
+	fixed bool
+}
 
 func loadZone(name string) (zone, error) {
-	if name == "Local" {
+	switch {
+	case name == "" || name == "UTC":
+		return zone{time.UTC, true}, nil
+	case name == "Local":
 		return zone{}, refuse("tz", `cannot be "Local", which differs between machines; use an IANA name, such as "Europe/Berlin"`)
-	}
-	if name == "" || zoneName.MatchString(name) {
+	case offsetSyntax.MatchString(name):
+		if parsed, err := time.Parse(offsetLayout, name); err == nil {
+			_, offset := parsed.Zone()
+			return zone{time.FixedZone(name, offset), true}, nil
+		}
+	case zoneName.MatchString(name):
 		if location, err := time.LoadLocation(name); err == nil {
-			return zone{location}, nil
+			return zone{location, false}, nil
 		}
 	}
-	return zone{}, refuse("tz", `%.100q is not a known zone; use an IANA name, such as "Europe/Berlin". `+
-		`A Go program on a machine with no zone database needs import _ "time/tzdata"`, name)
+	return zone{}, refuse("tz", `%.100q is not a known zone; use an IANA name, such as "Europe/Berlin", or an offset, such as "+01:00"`, name)
 }
+
+// ZoneOf gives the zone of a time as a [Spec] takes it: its name if every machine knows that, and else its offset.
+func ZoneOf(t time.Time) string {
+	name := t.Location().String()
+	_, offset := t.Zone()
+	if named, err := zones.get(name, loadZone); err == nil && !named.fixed && named.offset(t.Unix()) == int64(offset) {
+		return PlainZone(name)
+	}
+	return PlainZone(t.Format(offsetLayout))
+}
+
+// PlainZone gives the empty name for each usual spelling of UTC, and any other name as it is.
+func PlainZone(name string) string {
+	switch name {
+	case "UTC", "Etc/UTC", "+00:00", "-00:00":
+		return ""
+	}
+	return name
+}
+
+func (z zone) sameAs(other zone) bool { return z.String() == other.String() }
 
 func (z zone) offset(instant int64) int64 {
 	_, offset := time.Unix(instant, 0).In(z.Location).Zone()
@@ -60,4 +96,13 @@ func (z zone) instant(wall int64) (instant int64, skipped bool) {
 		return wall - before, false
 	}
 	return max(wall-after, at), wall-after < at
+}
+
+// timeOf is [zone.instant] for a wall time that is given as if in UTC, and may have a fraction of a second.
+func (z zone) timeOf(wall time.Time) time.Time {
+	instant, skipped := z.instant(wall.Unix())
+	if skipped {
+		return time.Unix(instant, 0).UTC()
+	}
+	return time.Unix(instant, int64(wall.Nanosecond())).UTC()
 }
