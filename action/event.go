@@ -33,7 +33,7 @@ const (
 	TaskFailed EventType = "TaskFailed"
 	// TaskRetried puts a failed action back.
 	TaskRetried EventType = "TaskRetried"
-	// TaskExpedited ends a backoff or a snooze.
+	// TaskExpedited ends a backoff or a snooze, or shortens a backoff.
 	TaskExpedited EventType = "TaskExpedited"
 	// TaskStopRequested asks the running attempt to end.
 	TaskStopRequested EventType = "TaskStopRequested"
@@ -101,7 +101,8 @@ type Event struct {
 	// Reason is the reason of the cancel that caused the event, or "replaced" when a schedule did.
 	// After an attempt that did not succeed it is "error", "permanent", "snooze", "shutdown" or "lost".
 	// An action that the rules abort has "deadline" or "too_many_failed". Occurrences that are left out have
-	// "catch_up", "missed", "paused", "skipped", "displaced", "replaced" or "cancelled".
+	// "catch_up", "too_many_overdue", "missed", "paused", "skipped", "displaced", "replaced" or "cancelled".
+	// A skip has "no_occurrence" if it named none when it was recorded.
 	Reason string `json:"reason,omitempty"`
 	// Cancel is the cancel itself, on the first event that it caused.
 	Cancel *RememberedCancel `json:"cancel,omitempty"`
@@ -132,7 +133,8 @@ type Event struct {
 	EndsUndo bool `json:"ends_undo,omitempty"`
 	// Error is what went wrong, or the cause of a snooze (the events that end an attempt).
 	Error string `json:"error,omitempty"`
-	// NextAt is the earliest time of the next attempt (TaskDeferred, CompensationDeferred, and the TaskScheduled of an occurrence).
+	// NextAt is the earliest time of the next attempt (TaskDeferred, CompensationDeferred, the TaskScheduled of an occurrence,
+	// and a TaskExpedited that only shortens a backoff).
 	NextAt time.Time `json:"next_at,omitzero"`
 
 	// GiveUpAfter and MaxWait are as scheduled (TaskScheduled, TaskDebounced, SeriesDeclared).
@@ -144,6 +146,7 @@ type Event struct {
 	// SeriesID names the series (its own events, and the TaskScheduled of an occurrence).
 	SeriesID string `json:"series_id,omitempty"`
 	// Recurrence is as declared, and PayloadHash tells whether a later declaration has the same payload (SeriesDeclared).
+	// A SeriesRedeclared has a Recurrence if it gives a CatchUp to a series that had none.
 	Recurrence  *Recurrence `json:"recurrence,omitempty"`
 	PayloadHash string      `json:"payload_hash,omitempty"`
 

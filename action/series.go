@@ -6,9 +6,9 @@ import "time"
 type CatchUp string
 
 const (
-	// CatchUpLatest runs only the newest. It is the default.
+	// CatchUpLatest runs only the newest.
 	CatchUpLatest CatchUp = "latest"
-	// CatchUpAll runs each in order, up to the last 1,000.
+	// CatchUpAll runs each in order, up to the last 1,000. It is the default.
 	CatchUpAll CatchUp = "all"
 )
 
@@ -16,16 +16,16 @@ const (
 type Recurrence struct {
 	// Cron is a rule of 5 fields, or of 6 with the seconds first.
 	Cron string `json:"cron,omitempty"`
-	// Every is a fixed interval, and Months is one of calendar months.
+	// Every is an interval, whose whole days count on the calendar of TimeZone. Months is one of calendar months.
 	Every  time.Duration `json:"every,omitempty"`
 	Months int           `json:"months,omitempty"`
-	// TimeZone is the IANA zone in which Cron and Months count. Empty means UTC.
+	// TimeZone is the IANA zone, or the offset such as "+01:00", in which Cron, days and Months count. Empty means UTC.
 	TimeZone string `json:"tz,omitempty"`
 	// From and Until, unless they are zero, are the first and last instants that may have an
 	// occurrence. An interval counts from From, which is "at" in the HTTP API and on the command line.
 	From  time.Time `json:"from,omitzero"`
 	Until time.Time `json:"until,omitzero"`
-	// CatchUp says which of several overdue occurrences run. Empty means [CatchUpLatest].
+	// CatchUp says which of several overdue occurrences run. It is empty only in events of format 2, and then means [CatchUpLatest].
 	CatchUp CatchUp `json:"catch_up,omitempty"`
 	// Jitter is the longest that a start is held back.
 	Jitter time.Duration `json:"jitter,omitempty"`

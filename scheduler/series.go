@@ -11,12 +11,16 @@ import (
 
 // Cron is a series of fire times by a rule of 5 fields, or of 6 with the seconds first, such as "30 9 * * MON-FRI".
 // It takes names, "?", "@daily" and the like, and "L", "15W", "5L" and "MON#1". Only one of the two day fields may be restricted.
+// A rule that Quartz or EventBridge would read differently is refused, and the error has each reading.
 func Cron(rule string, options ...SeriesOption) When {
 	return repeat(action.Recurrence{Cron: rule}, options)
 }
 
 // Every is a series of fire times that lie d apart, which is at least a second. The first is at
 // [From], or else d after the stamp. Each counts from the first, so they never drift.
+// Whole days count on the calendar of the [TimeZone], and so keep their time of day when the clocks change.
+//
+// To declare the series again with the same interval and zone, and with no new From, keeps its times.
 func Every(d time.Duration, options ...SeriesOption) When {
 	return repeat(action.Recurrence{Every: d}, options)
 }
@@ -39,20 +43,21 @@ func repeat(r action.Recurrence, options []SeriesOption) When {
 // SeriesOption is an option of [Cron], [Every] and [EveryMonths]. Its zero value changes nothing.
 type SeriesOption struct{ apply func(*action.Recurrence) }
 
-// TimeZone is the IANA zone, such as "Europe/Berlin", in which a rule or months count. The default is UTC.
-// Every process that handles the kind needs a zone database. If a machine may have none, import _ "time/tzdata".
+// TimeZone is the IANA zone, such as "Europe/Berlin", or the offset, such as "+01:00", in which
+// a rule, days or months count. The default is the zone of [From], and with no From it is UTC.
 func TimeZone(name string) SeriesOption {
 	return SeriesOption{func(r *action.Recurrence) { r.TimeZone = name }}
 }
 
 // From is the first instant that may have an occurrence, and the one from which an interval counts.
-// A time in the past brings no occurrence from before the stamp.
+// A time in the past brings no occurrence from before the stamp. With no [TimeZone], the series
+// counts in the location of t if that has an IANA name, and else at the offset of t.
 func From(t time.Time) SeriesOption { return SeriesOption{func(r *action.Recurrence) { r.From = t }} }
 
 // Until is the last instant that may have an occurrence.
 func Until(t time.Time) SeriesOption { return SeriesOption{func(r *action.Recurrence) { r.Until = t }} }
 
-// CatchUp says which occurrences run when several are overdue. The default is [action.CatchUpLatest].
+// CatchUp says which occurrences run when several are overdue. The default is [action.CatchUpAll].
 func CatchUp(policy action.CatchUp) SeriesOption {
 	return SeriesOption{func(r *action.Recurrence) { r.CatchUp = policy }}
 }

@@ -76,7 +76,7 @@ func TestASeriesIsShownAsItWasDeclared(t *testing.T) {
 
 	items := post[wire.BatchResult](r, "/v1/schedule/batch", `{"items":[{"kind":"k","key":"b","cron":"@daily"},
 		{"kind":"k","key":"c","after":"1h"},{"kind":"k","key":"d","after":"1h","tz":"UTC"}]}`).Results
-	equal(t, "series in a batch", items[0].Series.Recurrence, wire.Recurrence{Cron: "@daily", TimeZone: "UTC", CatchUp: action.CatchUpLatest})
+	equal(t, "series in a batch", items[0].Series.Recurrence, wire.Recurrence{Cron: "@daily", TimeZone: "UTC", CatchUp: action.CatchUpAll})
 	equal(t, "series of a single action", items[1].Series, nil)
 	equal(t, "refused item", items[2].Error.Field, "tz")
 	equal(t, "series of a plain key", r.timeline("k", "c").Series, nil)

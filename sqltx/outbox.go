@@ -145,9 +145,8 @@ func (o *Outbox[Tx]) fix(c *command.Command) error {
 		return rules.Refuse("mode", "keep depends on the time of arrival, which an outbox cannot fix; "+
 			"use add, with the same id or fire time for schedules that are to count as one")
 	case c.Repeats():
-		recurrence := c.When.Recurrence()
-		recurrence.From, recurrence.Until = recurrence.From.UTC(), recurrence.Until.UTC()
-		c.Recurrence = &recurrence
+		recurrence, zoneOfFrom := c.When.Recurrence()
+		c.Recurrence, c.ZoneOfFrom = &recurrence, zoneOfFrom
 	case c.Operation == command.Schedule:
 		c.DueAt, c.Mode = c.When.From(c.IssuedAt), cmp.Or(c.Mode, action.ModeReplace)
 	case c.Operation == command.Erase:

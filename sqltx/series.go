@@ -54,21 +54,33 @@ func (o *Outbox[Tx]) giveSeries(ctx context.Context, series *row) (action.Outcom
 	if first.IsZero() || first.After(o.scheduler.Now().Add(doomedGrace)) {
 		return o.execute(ctx, series.Command)
 	}
-	overrides, replaced, err := o.overrides(ctx, series, first)
+	sequel, err := o.sequelOf(ctx, series, first)
 	if err != nil {
 		return "", err
 	}
-	if replaced {
+	if sequel.replaced {
 		return action.Cancelled, nil // None of its occurrences is to run, so it is not sent.
 	}
-	for _, r := range overrides {
+	for _, r := range sequel.overrides {
 		// A row that is refused or dropped is reported in its turn, and must not hold the series up.
 		_, err := o.give(ctx, r)
 		if _, refused := errors.AsType[*action.InputError](err); err != nil && !refused && !errors.Is(err, errErased) {
 			return "", err
 		}
 	}
+	if sequel.heir != nil {
+		return o.execute(ctx, withTimesOf(series, sequel.heir))
+	}
 	return o.execute(ctx, series.Command)
+}
+
+// withTimesOf returns a later declaration as if it had been given in the place of the series whose times it keeps.
+// The series then has the times of the first and the payload of the second, and the second's own row changes nothing.
+func withTimesOf(series, heir *row) command.Command {
+	c, recurrence := heir.Command, *heir.Recurrence
+	recurrence.From, recurrence.TimeZone = series.Recurrence.From, series.Recurrence.TimeZone
+	c.Recurrence, c.ZoneOfFrom, c.IssuedAt = &recurrence, series.ZoneOfFrom, series.IssuedAt
+	return c
 }
 
 // firstOccurrence returns the first fire time that the declaration would have on a new key, or zero.
@@ -81,8 +93,17 @@ func firstOccurrence(c command.Command) (time.Time, error) {
 	return decision.Series.NextDueAt, err
 }
 
-// overrides returns the key's later skips and cancels, and whether a later row replaces the series before its first occurrence.
-func (o *Outbox[Tx]) overrides(ctx context.Context, series *row, first time.Time) (overrides []*row, replaced bool, err error) {
+// sequel is what the key's later rows do to a series.
+type sequel struct {
+	// overrides has the skips and cancels.
+	overrides []*row
+	// replaced says that a declaration with times of its own replaces the series before its first occurrence.
+	replaced bool
+	// heir is the last declaration before the first occurrence that keeps the series' times, or nil.
+	heir *row
+}
+
+func (o *Outbox[Tx]) sequelOf(ctx context.Context, series *row, first time.Time) (found sequel, err error) {
 	var erased bool
 	var encoded []byte
 	err = o.db.Query(ctx, func(scan driver.Scan) error {
@@ -96,15 +117,17 @@ func (o *Outbox[Tx]) overrides(ctx context.Context, series *row, first time.Time
 		case r.Operation == command.Erase:
 			erased = true // It was committed after the batch was read, and no row may overtake it.
 		case r.Operation == command.Skip, r.Operation == command.Cancel && r.ID == "":
-			overrides = append(overrides, r)
+			found.overrides = append(found.overrides, r)
 		case r.Repeats() && r.IssuedAt.After(series.IssuedAt) && r.IssuedAt.Before(first):
 			switch {
+			case inherits(r, series):
+				found.heir = r
 			case !sameTerms(r, series):
-				replaced = true
+				found.replaced = true
 			case command.IsEncoded(r.Payload) || command.IsEncoded(series.Payload):
 				encoded = r.Payload // It is decoded after the query, as the codec may need a connection too.
 			default:
-				replaced = replaced || !rules.SamePayload(r.Payload, series.Payload)
+				found.replaced = found.replaced || !rules.SamePayload(r.Payload, series.Payload)
 			}
 		}
 		return nil
@@ -113,7 +136,15 @@ func (o *Outbox[Tx]) overrides(ctx context.Context, series *row, first time.Time
 		WHERE kind = $1 AND action_key = $2 AND seq > $3 AND namespace = $4 AND format BETWEEN $5 AND $6 AND NOT parked
 		ORDER BY seq LIMIT $7`,
 		series.Kind, []byte(series.Key), series.seq, o.scheduler.Namespace(), format, laterFormat, lookahead)
-	return overrides, replaced || encoded != nil && o.payloadDiffers(ctx, series, encoded), describe("read the outbox", err)
+	found.replaced = found.replaced || encoded != nil && o.payloadDiffers(ctx, series, encoded)
+	return found, describe("read the outbox", err)
+}
+
+// inherits reports whether a later declaration counts from the series' times, and reaches as far as those.
+func inherits(r, series *row) bool {
+	when := func(r *row) rules.When { return rules.StoredRepeat(*r.Recurrence, r.ZoneOfFrom) }
+	until := r.Recurrence.Until
+	return r.Tenant == series.Tenant && when(r).TakesTimesFrom(when(series)) && (until.IsZero() || !until.Before(series.Recurrence.From))
 }
 
 // payloadDiffers reports false if it cannot decode both, so that no series is left out on a guess.
@@ -125,6 +156,6 @@ func (o *Outbox[Tx]) payloadDiffers(ctx context.Context, series *row, other []by
 }
 
 func sameTerms(a, b *row) bool {
-	return *a.Recurrence == *b.Recurrence && a.Tenant == b.Tenant && a.Tags == b.Tags &&
+	return *a.Recurrence == *b.Recurrence && a.ZoneOfFrom == b.ZoneOfFrom && a.Tenant == b.Tenant && a.Tags == b.Tags &&
 		a.Grace == b.Grace && a.StartWithin == b.StartWithin && a.GiveUpAfter == b.GiveUpAfter
 }

@@ -77,10 +77,38 @@ func overdueSeriesWaits[Tx any](t *testing.T, p *pool[Tx]) {
 	p.run(t, `UPDATE unless_outbox SET retry_at = $1 WHERE seq > 5`, s.Now().Add(time.Second).UnixMicro())
 	s.relay(t, sqltx.RelayResult{Sent: 5})
 	s.Advance(time.Second)
-	s.wantRan(t, "before the change", "redeclared")
+	s.wantRan(t, "before the change", "redeclared", "replacement")
 	s.relay(t, sqltx.RelayResult{Sent: 5})
 	s.Advance(45 * time.Minute)
-	s.wantRan(t, "before the change", "redeclared", "redeclared", "replacement", "skipped")
+	s.wantRan(t, "before the change", "redeclared", "redeclared", "replacement", "replacement", "skipped")
+}
+
+func (s *shop[Tx]) seriesOf(t *testing.T, key string) action.Series {
+	t.Helper()
+	return testkit.Must(s.kind.Timeline(t.Context(), key))(t).Series
+}
+
+func seriesKeepsItsZoneAndTimes[Tx any](t *testing.T, p *pool[Tx]) {
+	s := newShop(t, p)
+	from := time.Date(2030, time.March, 1, 0, 0, 0, 0, testkit.Must(time.LoadLocation("Europe/Berlin"))(t))
+	p.commit(t, func(tx Tx) { s.schedule(t, tx, "a", "old price", scheduler.EveryMonths(1, scheduler.From(from))) })
+	s.Advance(time.Hour)
+	p.commit(t, func(tx Tx) { s.schedule(t, tx, "a", "new price", scheduler.EveryMonths(1)) })
+	s.relay(t, sqltx.RelayResult{Sent: 2})
+	series := s.seriesOf(t, "a")
+	equal(t, "the zone", series.TimeZone, "Europe/Berlin")
+	equal(t, "the next fire time", series.NextDueAt, from.UTC())
+	equal(t, "the policy", series.CatchUp, action.CatchUpAll)
+}
+
+func oldSeriesRowKeepsItsMeaning[Tx any](t *testing.T, p *pool[Tx]) {
+	s := newShop(t, p)
+	p.commit(t, func(tx Tx) { s.schedule(t, tx, "a", "a", scheduler.Cron("0 15 10 ? * SATL")) })
+	p.run(t, `UPDATE unless_outbox SET command = replace(replace(command, 'SATL', '6L'), ',"catch_up":"all"', '')`)
+	s.relay(t, sqltx.RelayResult{Sent: 1})
+	series := s.seriesOf(t, "a")
+	equal(t, "the day", series.NextDueAt.Weekday(), time.Saturday)
+	equal(t, "the policy", series.CatchUp, action.CatchUpLatest)
 }
 
 func finishedSeriesIsParked[Tx any](t *testing.T, p *pool[Tx]) {

@@ -133,7 +133,7 @@ func TestUsageErrorsSendNothing(t *testing.T) {
 		"schedule a k --cron @daily --after 1h":               "--after is for a single action",
 		"schedule a k --cron @daily --mode add":               "--mode is for a single action",
 		"schedule a k --cron @daily --tz Local":               "zone's name",
-		"schedule a k --every 1mo --tz +02:00":                "zone's name",
+		"schedule a k --every 1mo --tz Local":                 "zone's name",
 		"schedule a k --every 0s":                             "not a positive duration",
 		"schedule a k --after 1h --jitter 1m":                 "--jitter is for a series",
 		"update a k":                                          "give --payload",

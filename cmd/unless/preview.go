@@ -33,7 +33,7 @@ func (a *app) previewCommand() *cobra.Command {
 			if err != nil {
 				return usageError{err}
 			}
-			return a.answer(result, "", func() { a.printPreview(result, cmp.Or(times.Zone, time.UTC)) })
+			return a.answer(result, "", func() { a.printPreview(result, cmp.Or(times.Zone, request.At.Location())) })
 		}),
 	}
 	cmd.Flags().StringVar(&at, "at", "", "the first `time` that may have an occurrence, from which --every counts (default now)")

@@ -1,14 +1,15 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
-	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/api/wire"
+	"github.com/unless/unless/internal/calendar"
 )
 
 // intervalFlag is a duration or a number of months. It is zero until it is given.
@@ -28,9 +29,9 @@ type ruleFlags struct {
 func (f *ruleFlags) addTo(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.cron, "cron", "", "repeat by this `rule`, such as '30 9 * * MON-FRI' or @daily")
-	flags.Var(&f.every, "every", "repeat at this interval, such as 15m, 1d (24 hours) or 1mo")
+	flags.Var(&f.every, "every", "repeat at this interval, such as 15m, 1d or 1mo")
 	flags.StringVar(&f.until, "until", "", "the last `time` that may have an occurrence")
-	flags.Lookup("tz").Usage += "; also the zone of a series (default UTC)"
+	flags.Lookup("tz").Usage += "; also the zone of a series (default that of --at, or else UTC)"
 }
 
 func (f *ruleFlags) given() bool { return f.cron != "" || f.every != intervalFlag{} }
@@ -44,31 +45,31 @@ func (f *ruleFlags) read(times timeFlags, at string) (rule wire.PreviewRequest, 
 	if rule.At, err = times.read("at", at); err != nil {
 		return rule, err
 	}
+	if at != "" {
+		if rule.At, err = times.ParseInZone(at); err != nil {
+			return rule, err
+		}
+	}
 	if rule.Until, err = times.read("until", f.until); err != nil {
 		return rule, err
 	}
-	rule.TimeZone, err = f.zoneName(times.Zone)
+	rule.TimeZone, err = f.zoneName(times.Zone, rule.At)
 	return rule, err
 }
 
-// zoneName gives the name by which every server knows the zone. Local and offsets have none, so
-// they go only with a fixed interval, which needs no zone.
-func (f *ruleFlags) zoneName(zone *time.Location) (string, error) {
-	if zone == nil {
+// zoneName gives the tz to send: that of --tz, or else the name of the zone of at. The server reads an offset from at itself.
+func (f *ruleFlags) zoneName(flag *time.Location, at time.Time) (string, error) {
+	zone := cmp.Or(flag, at.Location())
+	counts := calendar.Spec{Every: f.every.Duration}.UsesZone()
+	switch {
+	case strings.Contains(zone.String(), "/") && (flag != nil || counts):
+		return zone.String(), nil
+	case flag == nil, flag == time.Local && f.every.Duration != 0:
 		return "", nil
+	case flag == time.Local:
+		return "", usagef("--tz must be a zone's name such as Europe/Berlin, UTC or an offset, for a rule or months to count in; Local is not")
 	}
-	if zone != time.Local {
-		if strings.Contains(zone.String(), "/") {
-			return zone.String(), nil
-		}
-		if _, offset := time.Now().In(zone).Zone(); offset == 0 {
-			return "", nil
-		}
-	}
-	if f.cron == "" && f.every.Months == 0 {
-		return "", nil
-	}
-	return "", usagef("--tz must be a zone's name such as Europe/Berlin, or UTC, for a rule or months to count in; %s is not", zone)
+	return cmp.Or(calendar.ZoneOf(time.Now().In(flag)), "UTC"), nil
 }
 
 // describeRule says when a series' occurrences are due.
@@ -88,7 +89,7 @@ func describeBounds(series wire.Recurrence) string {
 	var parts phrases
 	parts.add(!series.At.IsZero(), "from %s", instant(series.At))
 	parts.add(!series.Until.IsZero(), "until %s", instant(series.Until))
-	parts.add(series.CatchUp == action.CatchUpAll, "catch up all")
+	parts.add(series.CatchUp != "", "catch up %s", series.CatchUp)
 	parts.add(series.Jitter != 0, "jitter %s", series.Jitter)
 	return parts.String()
 }

@@ -77,7 +77,7 @@ func (a *app) scheduleCommand() *cobra.Command {
 	flags.Var(&giveUpAfter, "give-up-after", "start no attempt later than this after the fire time, retries included")
 	flags.Var(&maxWait, "max-wait", "with --mode debounce, fire at most this long after the first trigger")
 	flags.Var(&jitter, "jitter", "hold each start of a series back by up to this long")
-	addChoice(cmd, &request.CatchUp, "catch-up", "which occurrences run when several are overdue (default latest)", action.CatchUpLatest, action.CatchUpAll)
+	addChoice(cmd, &request.CatchUp, "catch-up", "which occurrences run when several are overdue (default all)", action.CatchUpLatest, action.CatchUpAll)
 	addChoice(cmd, &request.Mode, "mode", "what to do about the key's other actions (default replace)",
 		action.ModeReplace, action.ModeAdd, action.ModeKeep, action.ModeDebounce)
 	return cmd

@@ -31,6 +31,26 @@ func TestPreviewNeedsNoServerAndPrintsTheRulesZone(t *testing.T) {
 	}
 }
 
+func TestASeriesCountsInTheZoneOfAt(t *testing.T) {
+	t.Parallel()
+	preview := func(every, at string, more ...string) *process {
+		return launch(t, nil, "", append([]string{"preview", "--every", every, "--at", at}, more...)...)
+	}
+	preview("1mo", "2047-03-01 00:00 Europe/Berlin").expect(0, "2047-03-01T00:00:00+01:00", "2047-04-01T00:00:00+02:00")
+	preview("1mo", "2047-03-01T00:00+01:00[Europe/Berlin]").expect(0, "2047-04-01T00:00:00+02:00")
+	preview("1mo", "2047-03-01T00:00+01:00").expect(0, "2047-04-01T00:00:00+01:00")
+	preview("1mo", "2047-03-01", "--tz", "+05:30").expect(0, "2047-04-01T00:00:00+05:30")
+	preview("1mo", "2047-03-01 00:00 Europe/Berlin", "--tz", "UTC").expect(0, "2047-03-28T23:00:00Z")
+	preview("2w", "2047-10-21 09:00", "--tz", "America/Chicago").expect(0, "2047-11-04T09:00:00-06:00")
+	launch(t, nil, "", "preview", "--cron", "0 15 10 ? * 6L").expect(2, "0 15 10 ? * FRIL", "0 15 10 ? * SATL")
+
+	s := serve(t, nil, "--sync", "interval")
+	s.run("schedule", "bill", "named", "--every", "1mo", "--at", "2047-03-01 00:00 Europe/Berlin").expect(0, "every 1mo in Europe/Berlin")
+	s.do(`schedule bill named --every 1mo --payload {"cents":2}`, 0, "scheduled", "in Europe/Berlin", "next due 2047-02-28T23:00:00Z")
+	s.do("schedule bill offset --every 1mo --at 2047-03-01T00:00+01:00", 0, "every 1mo in +01:00")
+	s.do("skip bill offset --at 2047-04-01T00:00+01:00", 0, "cancelled")
+}
+
 func TestASeriesFromDeclarationToCancel(t *testing.T) {
 	t.Parallel()
 	s := serve(t, nil, "--sync", "interval")

@@ -52,7 +52,7 @@ func (b *Billing) StartTrial(ctx context.Context, customer string, plan Plan) (a
 // convert bills from the trial's end. After an outage, every month that was missed is still billed.
 func (b *Billing) convert(ctx context.Context, job *scheduler.Job[Plan]) error {
 	end := job.DueAt
-	monthly := scheduler.EveryMonths(1, scheduler.From(end), scheduler.CatchUp(action.CatchUpAll))
+	monthly := scheduler.EveryMonths(1, scheduler.From(end))
 	// With this stamp the handler is safe to repeat, and a later cancel wins even if it arrives first.
 	_, err := b.bills.Schedule(ctx, job.Key, job.Payload, monthly, scheduler.IssuedAt(end))
 	return err

@@ -59,6 +59,8 @@ type Command struct {
 	ReasonEncoded bool `json:"reason_encoded,omitempty"`
 	// Recurrence replaces When, if it is set.
 	Recurrence *action.Recurrence `json:"recurrence,omitempty"`
+	// ZoneOfFrom is the zone in which the From of Recurrence was given.
+	ZoneOfFrom string `json:"zone_of_from,omitempty"`
 
 	// Now makes a retry also end a backoff or a snooze.
 	Now bool `json:"-"`
@@ -111,7 +113,7 @@ func (c *Command) forRules(id string) rules.Command {
 	when := c.When
 	switch {
 	case c.Recurrence != nil:
-		when = rules.Repeat(*c.Recurrence)
+		when = rules.StoredRepeat(*c.Recurrence, c.ZoneOfFrom)
 	case !c.DueAt.IsZero():
 		when = rules.At(c.DueAt)
 	}

@@ -30,7 +30,7 @@ func (t *Timeline) apply(event *action.Event) error {
 		t.erase(orElse(event.IssuedAt, event.At))
 		return nil
 	case event.Type == action.SkipRecorded:
-		t.rememberSkip(event.DueAt)
+		t.rememberSkip(event)
 		return nil
 	case event.SeriesID != "" && event.Recurrence == nil && t.Series == nil:
 		return fmt.Errorf("unless: %s cannot happen to a key with no series", event.Type)
@@ -136,7 +136,7 @@ func (e *entry) record(event *action.Event) {
 		e.Spent, e.NextAt = 0, event.At
 		e.endSnooze()
 	case action.TaskExpedited:
-		e.NextAt = event.At
+		e.NextAt = later(event.At, event.NextAt)
 	case action.TaskUpdated:
 		e.replacePayload(event.Encoded)
 	default:

@@ -198,7 +198,7 @@ func (f Finish) end(d *decider, e *entry) {
 	case f.Ending == EndPermanent || f.Ending.spendsAttempt() && e.Lease.Last:
 		ended.Type = failed
 	case f.Ending.spendsAttempt():
-		ended.Type, ended.NextAt, thenUndo = deferred, d.after(e.Lease.Backoff), false
+		ended.Type, ended.NextAt, thenUndo = deferred, d.backoffEnd(e), false
 	default:
 		ended.Type, ended.NextAt, thenUndo = deferred, d.after(f.Snooze), false
 	}

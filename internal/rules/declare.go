@@ -1,9 +1,7 @@
 package rules
 
 import (
-	"bytes"
-	"crypto/sha256"
-	"encoding/base64"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"time"
@@ -11,18 +9,15 @@ import (
 	"github.com/unless/unless/action"
 )
 
-// ErrComparePayloads refuses a declaration that differs from the key's series only in a payload that a codec has made.
-// The caller is to decode both payloads, and give the declaration again with a [Comparison].
-var ErrComparePayloads = errors.New("unless: the series' payload must be decoded to be compared")
+// ErrComparePayloads refuses a declaration that differs from the key's series at most in the bytes of its payload.
+// The caller is to read and decode both payloads, and give the declaration again with a [Comparison].
+var ErrComparePayloads = errors.New("unless: the series' payload must be read to be compared")
 
 // Comparison says whether a declaration has the same JSON as the series with this id.
 type Comparison struct {
 	SeriesID string
 	Same     bool
 }
-
-// SamePayload reports whether two plain payloads count as the same in a declaration.
-func SamePayload(a, b []byte) bool { return hashPayload(a) == hashPayload(b) }
 
 func (s Schedule) validateSeries() error {
 	switch {
@@ -42,11 +37,14 @@ func (s Schedule) declare(d *decider) error {
 	t := &d.Timeline
 	declared := s.event()
 	declared.Type, declared.ActionID, declared.SeriesID, declared.DueAt = action.SeriesDeclared, "", s.ID, time.Time{}
-	declared.Recurrence, declared.PayloadHash = new(s.When.recurrence), hashPayload(s.Payload)
+	declared.Recurrence, declared.PayloadHash = new(s.When.alone()), hashPayload(s.Payload)
 	before := t.unsettled()
 	outcome, err := s.changeSeries(d, declared)
 	if err == nil {
 		err = d.moveOn()
+	}
+	if outcome == action.Scheduled {
+		d.shortenBackoffs()
 	}
 	// Each series that is replaced may leave an overdue occurrence behind.
 	if err == nil && t.unsettled() > before {
@@ -64,9 +62,15 @@ func (s Schedule) changeSeries(d *decider, declared action.Event) (action.Outcom
 	old := t.Series
 	cancel := t.cancelOfSeries(&entry{Action: action.Action{IssuedAt: s.IssuedAt}, Arrival: t.Arrivals + 1, Unstamped: s.Unstamped})
 	isLater := old == nil || s.Unstamped || s.IssuedAt.After(old.rank())
+	// A series that starts again after its cancel is a new one, with times of its own.
+	keepsTimes := false
+	if old != nil && (old.CancelledAt.IsZero() || cancel != nil || !isLater) {
+		*declared.Recurrence, keepsTimes = s.When.following(old.Recurrence, declared.IssuedAt)
+	}
 	same := old != nil && old.hasTermsOf(&declared)
 	if same && old.PayloadHash != declared.PayloadHash {
-		if (old.Encoded || s.Encoded) && s.Compared.SeriesID != old.ID {
+		mayBeSame := old.Encoded || s.Encoded || json.Valid(s.Payload)
+		if mayBeSame && s.Compared.SeriesID != old.ID {
 			return "", ErrComparePayloads
 		}
 		same = s.Compared == Comparison{SeriesID: old.ID, Same: true}
@@ -84,6 +88,9 @@ func (s Schedule) changeSeries(d *decider, declared action.Event) (action.Outcom
 	case !isLater && (s.IssuedAt.Before(old.rank()) || old.Unstamped):
 		return action.Cancelled, nil
 	}
+	if keepsTimes && old.From.IsZero() && old.FirstIssuedAt.Before(declared.IssuedAt) {
+		declared.Recurrence.From = old.FirstIssuedAt
+	}
 	times, err := (&series{Recurrence: *declared.Recurrence, FirstIssuedAt: declared.IssuedAt}).times()
 	if err != nil {
 		return "", err
@@ -93,11 +100,10 @@ func (s Schedule) changeSeries(d *decider, declared action.Event) (action.Outcom
 	if times.after(time.Time{}).IsZero() && !old.open() {
 		outcome = action.Stale
 	}
-	if err := d.replaceSeries(declared.IssuedAt); err != nil {
+	d.Data = s.Payload
+	if err := d.replaceSeries(declared, times); err != nil {
 		return "", err
 	}
-	d.Data = s.Payload
-	d.emit(declared)
 	if cancel == nil {
 		return outcome, nil
 	}
@@ -116,9 +122,13 @@ func (s Schedule) changeSeries(d *decider, declared action.Event) (action.Outcom
 }
 
 // redeclare gives the series a later stamp. It also stores a payload that is newly encoded, so that the old key can be retired.
+// A series of format 2 with no policy gets that of the declaration, and keeps its waiting occurrence with any change made to it.
 func (s Schedule) redeclare(d *decider, declared action.Event) {
 	old := d.Timeline.Series
 	event := action.Event{Type: action.SeriesRedeclared, SeriesID: old.ID, IssuedAt: declared.IssuedAt, Unstamped: s.Unstamped}
+	if old.CatchUp == "" {
+		event.Recurrence = declared.Recurrence
+	}
 	if s.Encoded && old.PayloadHash != declared.PayloadHash {
 		d.Data, event.Encoded, event.PayloadHash = s.Payload, true, declared.PayloadHash
 		event.TraceParent, event.TraceState, event.Baggage = declared.TraceParent, declared.TraceState, declared.Baggage
@@ -129,8 +139,8 @@ func (s Schedule) redeclare(d *decider, declared action.Event) {
 // hasTermsOf reports whether a declaration is the series' own in all but the payload.
 func (s *series) hasTermsOf(declared *action.Event) bool {
 	a, b := s.Recurrence, *declared.Recurrence
-	sameTimes := a.From.Equal(b.From) && a.Until.Equal(b.Until)
-	a.From, a.Until = b.From, b.Until
+	sameTimes := a.From.Equal(b.From) && a.Until.Equal(b.Until) && sameZone(a, b)
+	a.From, a.Until, a.TimeZone, a.CatchUp = b.From, b.Until, b.TimeZone, cmp.Or(a.CatchUp, b.CatchUp)
 	return sameTimes && a == b && s.Tenant == declared.Tenant && s.Tags == declared.Tags &&
 		s.Grace == declared.Grace && s.StartWithin == declared.StartWithin && s.GiveUpAfter == declared.GiveUpAfter
 }
@@ -143,25 +153,6 @@ func (t *Timeline) cancelOfSeries(declared *entry) *action.RememberedCancel {
 		}
 	}
 	return nil
-}
-
-// replaceSeries winds up the key's series for a declaration with this stamp. As with a replaced action,
-// an occurrence that had fired by then still runs. Others that are overdue behind it are left out.
-func (d *decider) replaceSeries(stamp time.Time) error {
-	if err := d.catchUp(sooner(stamp, d.now)); err != nil {
-		return err
-	}
-	for e := range d.entries {
-		if e.SeriesID != "" && e.State == action.StateWaiting && stamp.Before(e.DueAt) {
-			d.emit(action.Event{Type: action.TaskCancelled, ActionID: e.ID, IssuedAt: stamp, Reason: reasonReplaced})
-			d.Replaced = append(d.Replaced, d.Timeline.view(e))
-		}
-	}
-	reason := reasonReplaced
-	if s := d.Timeline.Series; s != nil && s.Paused {
-		reason = reasonPaused
-	}
-	return d.leaveOutThrough(stamp.Add(-1), reason)
 }
 
 // cancelSeries ends the series at the stamp of a cancel that covers it. The caller deals with the occurrences that are made.
@@ -177,14 +168,4 @@ func (d *decider) cancelSeries(c *action.RememberedCancel) error {
 		return err
 	}
 	return d.leaveOutThrough(s.CancelledAt, reasonCancelled)
-}
-
-// hashPayload ignores the white space between JSON's tokens, which clients write differently.
-func hashPayload(payload []byte) string {
-	var compact bytes.Buffer
-	if json.Compact(&compact, payload) == nil {
-		payload = compact.Bytes()
-	}
-	hash := sha256.Sum256(payload)
-	return base64.RawURLEncoding.EncodeToString(hash[:16])
 }

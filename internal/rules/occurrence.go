@@ -3,7 +3,6 @@ package rules
 import (
 	"crypto/sha256"
 	"encoding/binary"
-	"slices"
 	"strconv"
 	"time"
 
@@ -20,6 +19,9 @@ const (
 	reasonCancelled     = "cancelled"
 	reasonTooManyFailed = "too_many_failed"
 )
+
+// ReasonTooManyOverdue is the reason of occurrences that are dropped though their series is to run all. It is reported as trouble.
+const ReasonTooManyOverdue = "too_many_overdue"
 
 // moveSeriesOn makes the series' next occurrence, unless one is waiting. Every decision ends with it, so the
 // write that starts, cancels or misses one occurrence is the one that makes the next, and none is lost or doubled.
@@ -42,18 +44,18 @@ func (d *decider) moveSeriesOn() error {
 		return err
 	}
 	if s.Paused && !s.CancelledAt.IsZero() {
-		d.leaveOut(times, times.after(s.Through), s.CancelledAt, reasonPaused)
+		d.leaveOut(times, s.nextTime(times), s.CancelledAt, reasonPaused)
 	}
 	// Each turn but the last passes a skip, an action of the key, or a range that is overdue, so the loop is bounded.
 	for d.broken == nil {
-		due := times.after(s.Through)
+		due := s.nextTime(times)
 		switch other := t.displacer(due, nil); {
 		case due.IsZero():
 			d.emit(action.Event{Type: action.SeriesEnded, SeriesID: s.ID})
 			return nil
 		case s.Paused:
 			return nil
-		case t.skips(due):
+		case t.skipsOccurrence(times, due):
 			d.leaveOut(times, due, due, reasonSkipped)
 		case other != nil && other.State == action.StateWaiting:
 			return nil // That action stands in for the occurrence, and the write that moves it on comes here again.
@@ -122,16 +124,25 @@ func (d *decider) catchUp(asOf time.Time) error {
 		return err
 	}
 	if first := t.firstToRun(times, next.DueAt, asOf); first.After(next.DueAt) {
-		d.emit(action.Event{Type: action.TaskMissed, ActionID: next.ID, Reason: reasonCatchUp})
-		d.leaveOut(times, next.DueAt, first.Add(-1), reasonCatchUp)
+		reason := t.Series.catchUpReason()
+		d.emit(action.Event{Type: action.TaskMissed, ActionID: next.ID, Reason: reason})
+		d.leaveOut(times, next.DueAt, first.Add(-1), reason)
 		d.makeOccurrence(first)
 	}
 	return nil
 }
 
+// catchUpReason is that of the overdue occurrences which the policy passes over.
+func (s *series) catchUpReason() string {
+	if s.CatchUp == action.CatchUpAll {
+		return ReasonTooManyOverdue
+	}
+	return reasonCatchUp
+}
+
 // leaveOutOverdue leaves out, from due on, what is past its limit or what the policy passes over. It reports whether there was any.
 func (d *decider) leaveOutOverdue(times times, due, asOf time.Time) bool {
-	first, reason := d.Timeline.firstToRun(times, due, asOf), reasonCatchUp
+	first, reason := d.Timeline.firstToRun(times, due, asOf), d.Timeline.Series.catchUpReason()
 	if limit := d.Timeline.Series.limit(); limit > 0 && !asOf.Before(first.Add(limit)) {
 		first, reason = asOf.Add(1-limit), reasonMissed
 	}
@@ -145,11 +156,12 @@ func (d *decider) leaveOutOverdue(times times, due, asOf time.Time) bool {
 // firstToRun returns the occurrence, at or after from, that the policy runs next. That is from itself unless later ones are overdue.
 func (t *Timeline) firstToRun(times times, from, asOf time.Time) time.Time {
 	s := t.Series
-	runs := func(due time.Time) bool { return !t.skips(due) && t.displacer(due, nil) == nil }
+	runs := func(due time.Time) bool { return !t.skipsOccurrence(times, due) && t.displacer(due, nil) == nil }
 	// A jitter that is longer than the interval can make many of the last occurrences not yet overdue.
 	newest := asOf.Add(1 - s.Grace)
+	own := times.latestFor(from)
 	for range maxCatchUp {
-		if newest = times.lastOf(1, from.Add(1), newest.Add(-1)); newest.IsZero() {
+		if newest = times.lastOf(1, own.Add(1), newest.Add(-1)); newest.IsZero() {
 			return from
 		}
 		if !runs(newest) || t.occurrenceReadyAt(newest).After(asOf) {
@@ -158,8 +170,11 @@ func (t *Timeline) firstToRun(times times, from, asOf time.Time) time.Time {
 		if s.CatchUp != action.CatchUpAll {
 			return newest
 		}
+		if times.calendar.Count(own.Add(1), newest, maxCatchUp) < maxCatchUp {
+			return from
+		}
 		first := times.lastOf(maxCatchUp, from, newest)
-		for first.After(from) && !runs(first) {
+		for !runs(first) {
 			first = times.after(first)
 		}
 		return first
@@ -186,7 +201,7 @@ func (d *decider) leaveOutThrough(to time.Time, reason string) error {
 	}
 	times, err := s.times()
 	if err == nil {
-		d.leaveOut(times, times.after(s.Through), to, reason)
+		d.leaveOut(times, s.nextTime(times), to, reason)
 	}
 	return err
 }
@@ -198,5 +213,3 @@ func (d *decider) abortSurplusFailed() {
 		d.emit(action.Event{Type: action.TaskAborted, ActionID: d.Timeline.first(failed).ID, Reason: reasonTooManyFailed})
 	}
 }
-
-func (t *Timeline) skips(due time.Time) bool { return slices.ContainsFunc(t.Skips, due.Equal) }

@@ -35,7 +35,8 @@ var epoch = time.Date(2030, time.January, 1, 12, 0, 0, 0, time.UTC)
 //	at TIME                          sets the clock
 //	schedule ID due=TIME | after=D   [stamp=TIME mode=M grace=D within=D noid]
 //	                                 [giveup=D maxwait=D payload=TEXT]
-//	series every=D | cron=M_H_D_M_W  [from=TIME until=TIME catchup=all jitter=D, and as for schedule]
+//	series every=D | cron=M_H_D_M_W  [from=TIME until=TIME catchup=latest jitter=D, and as for schedule]
+//	                                 [tz=ZONE, and in=ZONE for the zone that from is given in]
 //	skip [due=TIME stamp=TIME], pause, resume, update [ID] payload=TEXT
 //	waiting, leftout, state          print fire times and payloads, the last ranges left out, the series' state
 //	cancel [ID]                      [stamp=TIME force seal reason=TEXT]
@@ -101,6 +102,12 @@ func (w *world) decide(command rules.Command) error {
 		}(w.timeline)
 	}
 	decision, err := rules.Decide(w.timeline, command, w.now, retention)
+	if declaration, ok := command.(rules.Schedule); ok && errors.Is(err, rules.ErrComparePayloads) {
+		id := w.timeline.SeriesView().ID
+		stored := w.data[w.timeline.Pointers(id).Payload]
+		declaration.Compared = rules.Comparison{SeriesID: id, Same: rules.SamePayload([]byte(stored), declaration.Payload)}
+		decision, err = rules.Decide(w.timeline, declaration, w.now, retention)
+	}
 	if err != nil {
 		return err
 	}
@@ -222,7 +229,8 @@ func (w *world) command(a arguments) rules.Command {
 			w.declared++
 			id, generated = fmt.Sprint("s", w.declared), true
 			when = rules.Repeat(action.Recurrence{
-				Every: a.span("every"), Cron: strings.ReplaceAll(a.value("cron"), "_", " "), From: a.instant("from"), Until: a.instant("until"),
+				Every: a.span("every"), Cron: strings.ReplaceAll(a.value("cron"), "_", " "), TimeZone: a.value("tz"),
+				From: a.instant("from").In(a.zone("in")), Until: a.instant("until"),
 				CatchUp: action.CatchUp(a.value("catchup")), Jitter: a.span("jitter"),
 			})
 		}
@@ -340,6 +348,14 @@ func (a arguments) instant(name string) time.Time {
 		return time.Time{}
 	}
 	return epoch.Add(a.span(name))
+}
+
+func (a arguments) zone(name string) *time.Location {
+	zone, err := time.LoadLocation(a.value(name))
+	if err != nil {
+		a.t.Fatalf("%v: %v", a.words, err)
+	}
+	return zone
 }
 
 func (a arguments) parse(text string) time.Duration {

@@ -39,6 +39,10 @@ type series struct {
 	// A late declaration brings no occurrence up to it, so none runs twice even after the key has forgotten the action.
 	Fired  time.Time `json:"fired,omitzero"`
 	Paused bool      `json:"paused,omitempty"`
+	// Taken is the newest fire time whose occurrence an earlier series with the same rule has run, or has left behind to run.
+	Taken time.Time `json:"taken,omitzero"`
+	// Strays has the key's skips that were not given for an occurrence of this series, if it has a zone. They hold only for their exact instants.
+	Strays []time.Time `json:"strays,omitempty"`
 	// CancelledAt is the stamp of the earliest cancel that covers it. No occurrence is due after that.
 	CancelledAt time.Time `json:"cancelled_at,omitzero"`
 	// EndedAt is set once no occurrence is to come. Its retention runs from then.
@@ -63,12 +67,13 @@ func (t Timeline) SeriesView() action.Series {
 		// In format 2, only the stamps show it.
 		Redeclared: s.Redeclared || s.IssuedAt.After(s.FirstIssuedAt),
 	}
+	view.CatchUp = catchUpOf(s.Recurrence)
 	if next := t.nextOccurrence(); next != nil {
 		view.NextDueAt = next.DueAt
 	} else if s.open() && !s.Paused {
-		// Another action stands in for it. With no zone database, the time stays unknown.
+		// Another action stands in for it. In a zone that this process does not know, the time stays unknown.
 		if times, err := s.times(); err == nil {
-			view.NextDueAt = times.after(s.Through)
+			view.NextDueAt = s.nextTime(times)
 		}
 	}
 	switch {
@@ -109,6 +114,16 @@ func (s *series) times() (times, error) {
 	return t, err
 }
 
+// nextTime returns the first fire time that has been neither made nor left out, or zero.
+func (s *series) nextTime(ts times) time.Time {
+	// Through is an occurrence, unless the series has had none yet, or a displaced one is to come back.
+	hasBegun := s.Made > 0 || s.Through.After(later(s.FirstIssuedAt, s.Fired))
+	if !hasBegun || ts.has(s.Through.Add(1)) {
+		return ts.after(s.Through)
+	}
+	return ts.after(ts.latestFor(s.Through))
+}
+
 // times is the fire times of a series: those of a calendar from first to last. A zero last means no end.
 type times struct {
 	calendar    calendar.Calendar
@@ -133,6 +148,10 @@ func (ts times) after(t time.Time) time.Time {
 	}
 	return next
 }
+
+// latestFor returns the instant up to which an occurrence reaches. That is its fire time, unless it was made by other
+// rules of the zone than this process has. If these put it later, it must not be made there again.
+func (ts times) latestFor(due time.Time) time.Time { return later(due, ts.calendar.Match(due)) }
 
 // lastOf returns the earliest of the last n times between from and to, or zero.
 func (ts times) lastOf(n int, from, to time.Time) time.Time {
@@ -159,9 +178,13 @@ func (t *Timeline) applyToSeries(event *action.Event) {
 			t.Series.Paused, t.Series.Rank = s.Paused && !s.ended(), s.rank()
 			t.Series.Redeclared = true
 		}
+		t.takeOver(s, event)
 		t.stampSeries(event)
 	case action.SeriesRedeclared:
 		s.Redeclared = true
+		if event.Recurrence != nil {
+			s.CatchUp = event.Recurrence.CatchUp
+		}
 		if event.Encoded {
 			t.moveSeriesPayload(event.PayloadHash)
 		}
@@ -174,6 +197,9 @@ func (t *Timeline) applyToSeries(event *action.Event) {
 		s.EndedAt = event.At
 	case action.OccurrencesLeftOut:
 		s.Through = later(s.Through, event.Through)
+		if event.Reason == reasonReplaced && event.Through.After(s.IssuedAt) && s.Made == 0 {
+			s.Taken = later(s.Taken, event.Through) // The series before it has run these, at other instants.
+		}
 	default:
 	}
 }
@@ -241,6 +267,7 @@ func (p Pause) decide(d *decider) error {
 				return err
 			}
 			d.emit(action.Event{Type: action.SeriesResumed, SeriesID: s.ID})
+			d.shortenBackoffs()
 		}
 	default:
 		if d.Outcome = action.Paused; !s.Paused {

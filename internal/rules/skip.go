@@ -8,6 +8,9 @@ import (
 	"github.com/unless/unless/action"
 )
 
+// reasonNoOccurrence is the reason of a skip that named no occurrence when it was recorded.
+const reasonNoOccurrence = "no_occurrence"
+
 // Skip is the command that leaves out one occurrence of the key's series.
 type Skip struct {
 	IssuedAt time.Time
@@ -24,7 +27,7 @@ func (s Skip) validate(now time.Time) error {
 
 func (s Skip) decide(d *decider) error {
 	t := &d.Timeline
-	at, toCome, err := s.instant(t.Series)
+	at, toCome, err := s.instant(t)
 	if d.SkippedAt = at; err != nil || at.IsZero() {
 		d.answer(action.NotFound, nil)
 		return err
@@ -48,7 +51,11 @@ func (s Skip) decide(d *decider) error {
 		if t.comingSkips(d.now) >= maxSkips {
 			return Refuse("key", "already has %d coming skips, which is the limit; to leave out more, pause the series", maxSkips)
 		}
-		d.emit(action.Event{Type: action.SkipRecorded, IssuedAt: s.IssuedAt.UTC(), DueAt: at})
+		recorded := action.Event{Type: action.SkipRecorded, IssuedAt: s.IssuedAt.UTC(), DueAt: at}
+		if outcome == action.NotFound {
+			recorded.Reason = reasonNoOccurrence
+		}
+		d.emit(recorded)
 	}
 	if made != nil && made.State == action.StateWaiting {
 		d.emit(action.Event{Type: action.TaskCancelled, ActionID: made.ID, IssuedAt: s.IssuedAt.UTC(), Reason: reasonSkipped})
@@ -58,18 +65,45 @@ func (s Skip) decide(d *decider) error {
 }
 
 // instant returns the time that the skip names, and whether the series has an occurrence then.
-func (s Skip) instant(of *series) (at time.Time, found bool, err error) {
-	if at = s.At.UTC(); of == nil {
+func (s Skip) instant(t *Timeline) (at time.Time, found bool, err error) {
+	at = s.At.UTC()
+	if t.Series == nil {
 		return at, false, nil
 	}
-	times, err := of.times()
+	times, err := t.Series.times()
 	if err != nil {
 		return at, false, err
 	}
 	if at.IsZero() {
-		at = times.after(s.IssuedAt)
+		at = t.firstAfter(times, s.IssuedAt)
+	}
+	// An occurrence keeps the fire time that it was made with, even if the rules of its zone have changed since.
+	made := t.first(func(e *entry) bool {
+		return t.Series.owns(e) && times.calendar.Match(orElse(e.FirstDueAt, e.DueAt)).Equal(at)
+	})
+	if made != nil {
+		return orElse(made.FirstDueAt, made.DueAt), times.has(at), nil
 	}
 	return at, times.has(at), nil
+}
+
+// firstAfter returns the series' first fire time after a stamp, by the present rules of its zone.
+func (t *Timeline) firstAfter(times times, stamp time.Time) time.Time {
+	first := times.after(stamp)
+	for i := range t.Entries {
+		e := &t.Entries[i]
+		if !t.Series.owns(e) || !e.FirstDueAt.IsZero() {
+			continue
+		}
+		switch match := times.calendar.Match(e.DueAt); {
+		case match.Equal(e.DueAt):
+		case e.DueAt.After(stamp):
+			first = sooner(first, match)
+		case match.Equal(first):
+			first = times.after(match)
+		}
+	}
+	return first
 }
 
 // occurrenceAt returns the occurrence that was made for an instant, even if it has been moved. It prefers one that is not cancelled.
@@ -87,9 +121,31 @@ func (d *decider) rememberSkipOf(e *entry, stamp time.Time) {
 	}
 }
 
-func (t *Timeline) rememberSkip(at time.Time) {
-	i, _ := slices.BinarySearchFunc(t.Skips, at, time.Time.Compare)
-	t.Skips = slices.Insert(t.Skips, i, at)
+func (t *Timeline) rememberSkip(recorded *action.Event) {
+	i, _ := slices.BinarySearchFunc(t.Skips, recorded.DueAt, time.Time.Compare)
+	t.Skips = slices.Insert(t.Skips, i, recorded.DueAt)
+	if s := t.Series; s != nil && s.TimeZone != "" && recorded.Reason == reasonNoOccurrence {
+		strays := append(slices.Clone(s.Strays), recorded.DueAt)
+		s.Strays = slices.DeleteFunc(strays, func(at time.Time) bool { return !t.skips(at) })
+	}
+}
+
+func (t *Timeline) skips(at time.Time) bool { return slices.ContainsFunc(t.Skips, at.Equal) }
+
+// skipsOccurrence reports whether the series' occurrence is skipped, also if the rules of its zone have moved it since.
+func (t *Timeline) skipsOccurrence(times times, due time.Time) bool {
+	return slices.ContainsFunc(t.Skips, func(skip time.Time) bool {
+		isNear := skip.Sub(due).Abs() < 12*time.Hour
+		return skip.Equal(due) || isNear && t.Series.skipped(times, skip).Equal(due)
+	})
+}
+
+// skipped returns the instant for which a skip holds by the present rules of the zone.
+func (s *series) skipped(times times, skip time.Time) time.Time {
+	if slices.ContainsFunc(s.Strays, skip.Equal) {
+		return skip
+	}
+	return times.calendar.Match(skip)
 }
 
 // passedSkips counts the skips that neither the clock nor the series has yet to reach. They are the first of Skips.

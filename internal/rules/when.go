@@ -1,8 +1,6 @@
 package rules
 
 import (
-	"cmp"
-	"strings"
 	"time"
 
 	"github.com/unless/unless/action"
@@ -15,6 +13,10 @@ type When struct {
 	relative   bool
 	recurrence action.Recurrence
 	repeats    bool
+	// zoneOfFrom is the zone in which the recurrence's From was given, if that matters and is not UTC.
+	zoneOfFrom string
+	// accepted says that the rule has been checked, perhaps by a release that took more spellings.
+	accepted bool
 }
 
 // At is the fire time t, which is kept exactly.
@@ -23,24 +25,8 @@ func At(t time.Time) When { return When{at: t} }
 // After is the fire time that lies d after the command's stamp.
 func After(d time.Duration) When { return When{after: d, relative: true} }
 
-// Repeat is a series of fire times.
-func Repeat(r action.Recurrence) When {
-	// Declarations are compared, so each thing has one spelling.
-	r.Cron, r.From, r.Until = strings.Join(strings.Fields(r.Cron), " "), r.From.UTC(), r.Until.UTC()
-	if r.CatchUp == action.CatchUpLatest {
-		r.CatchUp = ""
-	}
-	if r.TimeZone == "UTC" {
-		r.TimeZone = ""
-	}
-	return When{recurrence: r, repeats: true}
-}
-
 // Repeats reports whether it is a series.
 func (w When) Repeats() bool { return w.repeats }
-
-// Recurrence returns that of a series.
-func (w When) Recurrence() action.Recurrence { return w.recurrence }
 
 // Preview returns the first fire times of a series, from its From, or else as if it were declared at now.
 func (w When) Preview(now time.Time, count int) ([]time.Time, error) {
@@ -53,7 +39,7 @@ func (w When) Preview(now time.Time, count int) ([]time.Time, error) {
 	if err := w.validate(now, now); err != nil {
 		return nil, err
 	}
-	times, err := timesOf(w.recurrence, now.UTC())
+	times, err := timesOf(w.alone(), now.UTC())
 	if err != nil {
 		return nil, err
 	}
@@ -74,7 +60,7 @@ func (w When) From(stamp time.Time) time.Time {
 
 func (w When) validate(stamp, now time.Time) error {
 	if w.repeats {
-		return validateRecurrence(w.recurrence, stamp, now)
+		return w.validateRecurrence(stamp, now)
 	}
 	field := "at"
 	if w.relative {
@@ -89,26 +75,4 @@ func (w When) validate(stamp, now time.Time) error {
 		return Refuse(field, "gives the fire time %s, which is over %d years ahead", due.Format(time.RFC3339), maxYearsAhead)
 	}
 	return nil
-}
-
-func validateRecurrence(r action.Recurrence, stamp, now time.Time) error {
-	switch interval := r.Every != 0 || r.Months != 0; {
-	case r.Cron == "" && !interval:
-		return Refuse("every", "must be at least 1s or a month, unless cron gives a rule")
-	case r.Cron != "" && interval, r.Every != 0 && r.Months != 0:
-		return Refuse("every", "and cron are both given; give one rule or one interval")
-	case r.CatchUp != "" && r.CatchUp != action.CatchUpAll:
-		return Refuse("catch_up", "must be latest or all, not %.32q", r.CatchUp)
-	case !r.Until.IsZero() && (r.Until.Unix() < 0 || r.Until.Year() > 9999):
-		return Refuse("until", "must be in the years 1970 to 9999")
-	case !r.Until.IsZero() && r.Until.Before(r.From):
-		return Refuse("until", "is before at, so the series would never fire")
-	}
-	if !r.From.IsZero() {
-		if err := At(r.From).validate(stamp, now); err != nil {
-			return err
-		}
-	}
-	_, err := timesOf(r, stamp)
-	return cmp.Or(err, validateSpan("jitter", r.Jitter))
 }

@@ -99,9 +99,12 @@ func (r PreviewRequest) Answer(now time.Time) (PreviewResult, error) {
 }
 
 func (r Recurrence) when() rules.When {
+	// A parsed time is in the server's own zone if the offsets agree, but the caller has given only the offset.
+	_, offset := r.At.Zone()
+	from := r.At.In(time.FixedZone("", offset))
 	return rules.Repeat(action.Recurrence{
 		Cron: r.Cron, Every: r.Every.Duration, Months: r.Every.Months, TimeZone: r.TimeZone,
-		From: r.At, Until: r.Until, CatchUp: r.CatchUp, Jitter: time.Duration(r.Jitter),
+		From: from, Until: r.Until, CatchUp: r.CatchUp, Jitter: time.Duration(r.Jitter),
 	})
 }
 

@@ -17,7 +17,8 @@ func seriesScript(r *rand.Rand, k *key, start time.Time) {
 	occurrences := 5 + r.IntN(8)
 	from := start.Add(time.Second).Truncate(time.Millisecond)
 	nth := func(n int) time.Time { return from.Add(time.Duration(n) * time.Second) }
-	k.recurrence = action.Recurrence{Every: time.Second, From: from, Until: nth(occurrences - 1), CatchUp: pick(r, action.CatchUpLatest, action.CatchUpAll)}
+	policy := pick(r, action.CatchUpLatest, action.CatchUpAll)
+	k.recurrence = action.Recurrence{Every: time.Second, From: from, Until: nth(occurrences - 1), CatchUp: policy}
 	// A slow handler makes occurrences overdue even when there is no fault.
 	slow := 2500 * time.Millisecond
 	if k.recurrence.CatchUp == action.CatchUpAll {
@@ -109,8 +110,10 @@ func (k *key) fateOfOccurrence(due time.Time, runs []run) string {
 		return "cancelled, or never declared"
 	}
 	skipped := k.anyCall(skip, func(c command, try call) bool { return c.due.Equal(due) && !try.answered(action.TooLate) })
-	replaced := k.anyCall(declare, func(c command, _ call) bool { return c.stamp.After(due) })
-	mayLag := k.recurrence.CatchUp == action.CatchUpLatest && due.Before(k.recurrence.Until)
+	// With all, a series that is replaced leaves its overdue occurrences to run. It has too few to reach the limit.
+	latest := k.recurrence.CatchUp == action.CatchUpLatest
+	replaced := latest && k.anyCall(declare, func(c command, _ call) bool { return c.stamp.After(due) })
+	mayLag := latest && due.Before(k.recurrence.Until)
 	for _, e := range k.leftOut {
 		switch {
 		case !covers(e, due):

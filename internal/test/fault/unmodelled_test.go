@@ -36,7 +36,11 @@ func (cs *clients) sendUnmodelled(ctx context.Context, k *key, try *call) error 
 	switch c.verb {
 	case declare:
 		r := k.recurrence
-		when := scheduler.Every(r.Every, scheduler.From(r.From), scheduler.Until(r.Until), scheduler.CatchUp(r.CatchUp))
+		options := []scheduler.SeriesOption{scheduler.From(r.From), scheduler.Until(r.Until)}
+		if r.CatchUp == action.CatchUpLatest { // All is left to the default.
+			options = append(options, scheduler.CatchUp(r.CatchUp))
+		}
+		when := scheduler.Every(r.Every, options...)
 		result, err := kind.Schedule(ctx, k.name, c.task.padded(), when, stamp, k.tenant())
 		try.answer.outcome = string(result.Outcome)
 		return err

@@ -42,11 +42,17 @@ var (
 
 // Parse returns the instant, in UTC. A date alone is the midnight that begins it.
 func (r Reader) Parse(text string) (time.Time, error) {
+	instant, err := r.ParseInZone(text)
+	return instant.UTC(), err
+}
+
+// ParseInZone is [Reader.Parse], but leaves the instant in the zone that it was written in.
+func (r Reader) ParseInZone(text string) (time.Time, error) {
 	instant, err := r.parse(text)
 	if err != nil {
 		return time.Time{}, fmt.Errorf("%.60q %w", text, err)
 	}
-	return instant.UTC(), nil
+	return instant, nil
 }
 
 func (r Reader) parse(text string) (time.Time, error) {
@@ -87,7 +93,8 @@ func (r Reader) parse(text string) (time.Time, error) {
 	if zone == nil {
 		return time.Time{}, errors.New("has no time zone; give one with --tz, such as --tz Europe/Berlin or --tz UTC")
 	}
-	return inZone(date.Add(sinceMidnight), zone)
+	instant, err := inZone(date.Add(sinceMidnight), zone)
+	return inBracketedZone(instant, zoneText), err
 }
 
 func timeOfDay(hours, minutes, seconds, fraction, half string) (time.Duration, error) {

@@ -35,6 +35,20 @@ func writtenZone(text string) (*time.Location, error) {
 		"or a name such as America/New_York", text)
 }
 
+// inBracketedZone moves an instant to the zone that follows its offset, as in "+01:00[Europe/Berlin]", if the two agree.
+func inBracketedZone(instant time.Time, zoneText string) time.Time {
+	_, name, _ := strings.Cut(strings.TrimSuffix(zoneText, "]"), "[")
+	zone := zoneOf(name)
+	if zone == nil {
+		return instant
+	}
+	_, written := instant.Zone()
+	if _, named := instant.In(zone).Zone(); named != written {
+		return instant
+	}
+	return instant.In(zone)
+}
+
 // zoneOf returns nil also for abbreviations: CST is three zones, and people write EST in summer too.
 func zoneOf(text string) *time.Location {
 	if m := offsetSyntax.FindStringSubmatch(text); m != nil {

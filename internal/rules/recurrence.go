@@ -1,0 +1,120 @@
+package rules
+
+import (
+	"cmp"
+	"strings"
+	"time"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/calendar"
+)
+
+// Repeat is a series of fire times. With no TimeZone, it counts in the zone of From.
+func Repeat(r action.Recurrence) When {
+	w := When{repeats: true}
+	if r.TimeZone == "" && !r.From.IsZero() {
+		zone := calendar.ZoneOf(r.From)
+		if usesZone(r.Every, zone) {
+			w.zoneOfFrom = zone
+		}
+	}
+	// Declarations are compared, so each thing has one spelling.
+	r.Cron, r.From, r.Until = strings.Join(strings.Fields(r.Cron), " "), r.From.UTC(), r.Until.UTC()
+	r.CatchUp = cmp.Or(r.CatchUp, action.CatchUpAll)
+	w.recurrence = r
+	return w
+}
+
+// StoredRepeat is the series whose [When.Recurrence] was stored after it had been accepted.
+func StoredRepeat(r action.Recurrence, zoneOfFrom string) When {
+	r.CatchUp = catchUpOf(r)
+	return When{recurrence: r, zoneOfFrom: zoneOfFrom, repeats: true, accepted: true}
+}
+
+// catchUpOf gives the policy of a stored recurrence. Format 2 stores latest as none.
+func catchUpOf(stored action.Recurrence) action.CatchUp {
+	return cmp.Or(stored.CatchUp, action.CatchUpLatest)
+}
+
+// Recurrence returns that of a series as it was given, with its times in UTC, and the zone that From was given in.
+func (w When) Recurrence() (r action.Recurrence, zoneOfFrom string) {
+	return w.recurrence, w.zoneOfFrom
+}
+
+// alone returns the recurrence that the declaration has on a key with no series.
+func (w When) alone() action.Recurrence {
+	r := w.recurrence
+	r.TimeZone = calendar.PlainZone(cmp.Or(r.TimeZone, w.zoneOfFrom))
+	return r
+}
+
+// following returns the recurrence that a declaration with this stamp has in the place of old, and whether it keeps old's times.
+// What it leaves unsaid it takes from old. So a new price moves no bill, and neither does a From that has come back from a database in UTC.
+func (w When) following(old action.Recurrence, stamp time.Time) (r action.Recurrence, keepsTimes bool) {
+	r = w.alone()
+	if r.Every != old.Every || r.Months != old.Months {
+		return r, false
+	}
+	keepsFrom := r.From.IsZero() || r.From.Equal(old.From)
+	if r.Cron != "" {
+		// A rule does not count from its From, so one that has passed is nothing new.
+		keepsFrom = !r.From.IsZero() && (keepsFrom || r.Cron == old.Cron && !r.From.After(stamp))
+	}
+	if keepsFrom && w.recurrence.TimeZone == "" {
+		r.TimeZone = old.TimeZone
+	}
+	if r.Cron != "" || !keepsFrom || !sameZone(r, old) {
+		return r, false
+	}
+	r.From = old.From
+	return r, true
+}
+
+// sameZone reports whether two recurrences count in one zone, or in zones that make no difference to them.
+func sameZone(a, b action.Recurrence) bool {
+	counted := func(r action.Recurrence) string {
+		if !usesZone(r.Every, r.TimeZone) {
+			return ""
+		}
+		return calendar.PlainZone(r.TimeZone)
+	}
+	return counted(a) == counted(b)
+}
+
+func usesZone(every time.Duration, zone string) bool {
+	return calendar.Spec{Every: every, Zone: zone}.UsesZone()
+}
+
+// TakesTimesFrom reports whether a declaration has no times of its own, and counts from those of an earlier one.
+func (w When) TakesTimesFrom(earlier When) bool {
+	_, keepsTimes := w.following(earlier.alone(), time.Time{})
+	return keepsTimes && w.recurrence.From.IsZero()
+}
+
+func (w When) validateRecurrence(stamp, now time.Time) error {
+	r := w.alone()
+	switch interval := r.Every != 0 || r.Months != 0; {
+	case r.Cron == "" && !interval:
+		return Refuse("every", "must be at least 1s or a month, unless cron gives a rule")
+	case r.Cron != "" && interval, r.Every != 0 && r.Months != 0:
+		return Refuse("every", "and cron are both given; give one rule or one interval")
+	case r.CatchUp != action.CatchUpLatest && r.CatchUp != action.CatchUpAll:
+		return Refuse("catch_up", "must be latest or all, not %.32q", r.CatchUp)
+	case !r.Until.IsZero() && (r.Until.Unix() < 0 || r.Until.Year() > 9999):
+		return Refuse("until", "must be in the years 1970 to 9999")
+	case !r.Until.IsZero() && r.Until.Before(r.From):
+		return Refuse("until", "is before at, so the series would never fire")
+	}
+	if !r.From.IsZero() {
+		if err := At(r.From).validate(stamp, now); err != nil {
+			return err
+		}
+	}
+	if r.Cron != "" && !w.accepted {
+		if err := calendar.CheckDialect(r.Cron); err != nil {
+			return err
+		}
+	}
+	_, err := timesOf(r, stamp)
+	return cmp.Or(err, validateSpan("jitter", r.Jitter))
+}
