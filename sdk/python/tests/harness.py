@@ -61,7 +61,10 @@ def listening(answer: Callable[[BaseHTTPRequestHandler, bytes], None]) -> Iterat
 
 
 class Proxy:
-    """Passes requests on. An entry of `lose` or `refuse` spoils the next request to its path."""
+    """Passes requests on. An entry of `lose` or `refuse` spoils the next request to its path.
+
+    Each key of `swap` is replaced by its value in every answer.
+    """
 
     url: str
 
@@ -70,6 +73,7 @@ class Proxy:
         self.sent: list[tuple[str, bytes]] = []
         self.lose: dict[str, Callable[[], object]] = {}
         self.refuse: dict[str, tuple[int, str]] = {}
+        self.swap: dict[bytes, bytes] = {}
 
     def bodies(self, path: str) -> list[Any]:
         return [json.loads(body) for to, body in self.sent if to == path]
@@ -90,7 +94,10 @@ class Proxy:
                 return
             request.send_response(answer.status_code)
             request.end_headers()
-            request.wfile.write(answer.content)
+            content = answer.content
+            for old, new in self.swap.items():
+                content = content.replace(old, new)
+            request.wfile.write(content)
 
 
 _TLS = ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT)  # Loading the system's certificates for each client is slow.

@@ -84,3 +84,9 @@ def test_a_batch_has_strictly_rising_stamps(proxy: Proxy, proxied: Kind[Any]) ->
     stamps = [datetime.fromisoformat(item["issued_at"]) for item in proxy.bodies("/v1/schedule/batch")[0]["items"]]
     assert stamps[0] < stamps[1] < stamps[2]
     assert [proxied.decode(a.payload) for a in proxied.timeline("k").actions if a.state == "waiting"] == [1]
+
+
+def test_a_list_that_may_lack_entries_is_not_given(flavor: str, proxy: Proxy) -> None:
+    proxy.swap[b'"next_cursor"'] = b'"catching_up":true,"next_cursor"'
+    with closing(connect(flavor, proxy.url, retry_for=0)) as client, pytest.raises(APIError, match="catching up"):
+        list(client.actions(kind="none"))

@@ -3,7 +3,7 @@
 import logging
 import random
 import time
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Awaitable, Callable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from email.utils import parsedate_to_datetime
@@ -13,10 +13,11 @@ import httpx
 import msgspec
 
 from . import wire
+from ._answers import decode
 from ._fork import PerProcess
 from ._stamps import Call, Question, Stamper
 from ._transport import Settings, Transport
-from ._values import decode, to_wire
+from ._values import to_wire
 from .errors import APIError, UnknownOutcomeError, UnlessError, UnreachableError
 
 T = TypeVar("T")
@@ -121,10 +122,14 @@ class API:
     async def read(
         self, path: str, fields: Mapping[str, object], answer: type[T], method: Literal["GET", "POST"] = "GET"
     ) -> T:
+        return await self.retrying(lambda: self.once(method, path, to_wire(fields), answer))
+
+    async def retrying(self, attempt: Callable[[], Awaitable[T]]) -> T:
+        """Repeat something that changes nothing, for as long as it fails in a way that may pass."""
         backoff, began = Backoff(), time.monotonic()
         while True:
             try:
-                return await self.once(method, path, to_wire(fields), answer)
+                return await attempt()
             except UnlessError as error:
                 if not await self._pause(backoff, error, began):
                     raise

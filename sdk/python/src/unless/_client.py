@@ -6,10 +6,11 @@ from datetime import datetime
 from typing import Any, Self, TypeVar, overload
 
 from . import _events, wire
-from ._api import API, log
+from ._api import API
 from ._kind import AsyncKind
 from ._transport import DEFAULT_URL, AsyncTransport, Settings, Transport
-from ._values import Duration, Time
+from ._values import Duration, Time, to_wire
+from .errors import APIError
 
 T = TypeVar("T")
 Page = TypeVar("Page", wire.Page, wire.SeriesPage)
@@ -140,10 +141,15 @@ class AsyncUnless:
                 yield series
 
     async def _pages(self, path: str, query: dict[str, object], answer: type[Page]) -> AsyncGenerator[Page, None]:
-        while True:
-            page = await self._api.read(path, query, answer)
+        async def read() -> Page:
+            page = await self._api.once("GET", path, to_wire(query), answer)
+            # Such a page may lack entries, and an iterator has no other way to say so.
             if page.catching_up:
-                log.warning("the server's index is catching up, so %s may miss recent changes", path)
+                raise APIError(503, "the server's index is still catching up", "unavailable")
+            return page
+
+        while True:
+            page = await self._api.retrying(read)
             yield page
             if not page.next_cursor:
                 return

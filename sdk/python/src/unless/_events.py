@@ -7,8 +7,9 @@ import httpx
 import msgspec
 
 from . import wire
+from ._answers import decode
 from ._api import API, Backoff, is_transient, log
-from ._values import decode, to_wire
+from ._values import to_wire
 from .errors import APIError
 
 _SILENCE = 45  # The server sends a cursor every 15 s.

@@ -10,7 +10,8 @@ import msgspec
 from . import _webhook, wire
 from ._api import API
 from ._job import Job
-from ._values import Codec, Duration, to_wire
+from ._payloads import Codec
+from ._values import Duration, to_wire
 from ._worker import AsyncWorker
 from .errors import APIError, UnknownOutcomeError, UnlessError
 

@@ -1,19 +1,16 @@
-"""Times, durations and payloads, as the wire spells them."""
+"""Times, durations and text, as the wire spells them."""
 
-import json
+import re
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
-from decimal import Decimal
-from typing import TYPE_CHECKING, Any, Generic, Self, SupportsIndex, TypeAlias, TypeVar, overload
-
-import msgspec
-
-T = TypeVar("T")
+from typing import TYPE_CHECKING, Any, Self, SupportsIndex, TypeAlias, overload
 
 Duration: TypeAlias = timedelta | str
 """A timedelta, or text such as "90s", "1h30m" or "7d"."""
 
 MICROSECOND = timedelta(microseconds=1)
+
+_SURROGATE = re.compile(r"[\ud800-\udfff]")
 
 
 class Time(datetime):
@@ -34,9 +31,11 @@ class Time(datetime):
         """Return the exact text, which is the form to store."""
         return self._text or _format_time(self)
 
-    def __reduce_ex__(self, protocol: SupportsIndex) -> tuple[Any, ...]:
+    def __reduce_ex__(self, protocol: SupportsIndex) -> str | tuple[Any, ...]:
+        if self._text is None:
+            return super().__reduce_ex__(protocol)
         # A datetime's own copy and pickle would drop the text.
-        return Time.parse, (self.rfc3339(),)
+        return Time.parse, (self._text,)
 
     if TYPE_CHECKING:
         # The standard stubs would let only a Time be subtracted from a Time.
@@ -55,7 +54,22 @@ def _format_time(time: datetime) -> str:
 
 def to_wire(fields: Mapping[str, object]) -> dict[str, Any]:
     """Spell out the times and durations of a request, and leave out what is None."""
-    return {name: _spell(value) for name, value in fields.items() if value is not None}
+    given = {name: value for name, value in fields.items() if value is not None}
+    for name, value in given.items():
+        _check_text(name, value)
+    wire = {name: _spell(value) for name, value in given.items()}
+    start = given.get("at")
+    if isinstance(start, datetime) and given.keys() & {"cron", "every"}:
+        wire["at"] = _spell_start(start)
+        if zone := _zone_name(start):
+            wire.setdefault("tz", zone)
+    return wire
+
+
+def _check_text(name: str, value: object) -> None:
+    for text in value if isinstance(value, list | tuple | set | frozenset) else [value]:
+        if isinstance(text, str) and _SURROGATE.search(text):
+            raise ValueError(f"{name} has half of a surrogate pair, which is not valid Unicode")
 
 
 def _spell(value: object) -> object:
@@ -69,46 +83,26 @@ def _spell(value: object) -> object:
     return value
 
 
-def decode(data: bytes, answer: type[T]) -> T:
-    return msgspec.json.decode(data, type=answer, dec_hook=_decode_time)
+def _spell_start(start: datetime) -> object:
+    """Spell a series' `at` with its offset, in which a series with no `tz` is counted."""
+    offset = start.utcoffset()
+    has_text = isinstance(start, Time) and start._text
+    # RFC 3339 has no seconds in an offset.
+    if has_text or not offset or offset % timedelta(minutes=1):
+        return _spell(start)
+    return start.isoformat()
 
 
-def _decode_time(wanted: type, value: Any) -> Time:
+def _zone_name(time: datetime) -> str | None:
+    """Return the IANA name of a ZoneInfo or a pytz zone, unless it is UTC, which the offset says as well."""
+    name = getattr(time.tzinfo, "key", None) or getattr(time.tzinfo, "zone", None)
+    # The other files of a zone directory, such as "localtime", begin with a small letter.
+    if isinstance(name, str) and name[:1].isupper() and name != "UTC":
+        return name
+    return None
+
+
+def decode_time(wanted: type, value: Any) -> Time:
     if wanted is not Time:
         raise TypeError(f"a {wanted.__name__} cannot be read from JSON")
     return Time.parse(value)
-
-
-def _encode_time(value: object) -> str:
-    if not isinstance(value, Time):
-        raise TypeError(f"a {type(value).__name__} cannot be written as JSON")
-    return value.rfc3339()
-
-
-def _exact_number(text: str) -> float | Decimal:
-    exact, near = Decimal(text), float(text)
-    return near if Decimal(repr(near)) == exact else exact
-
-
-_encoder = msgspec.json.Encoder(decimal_format="number", enc_hook=_encode_time)
-
-
-class Codec(Generic[T]):
-    """Turns a kind's payloads into JSON and back, and loses no digit."""
-
-    def __init__(self, payload: type[T]) -> None:
-        self._decoder = msgspec.json.Decoder(payload, dec_hook=_decode_time, float_hook=_exact_number)
-
-    def decode(self, data: bytes | msgspec.Raw) -> T:
-        return self._decoder.decode(data or b"null")
-
-    def encode(self, payload: T) -> msgspec.Raw:
-        data = _encoder.encode(payload)
-        if b"null" in data:
-            # msgspec writes NaN and infinity as null, which would change the payload in silence.
-            json.dumps(msgspec.to_builtins(payload, builtin_types=[], enc_hook=repr), allow_nan=False)
-        try:
-            self.decode(data)
-        except msgspec.DecodeError as error:
-            raise ValueError(f"the payload does not fit the kind's type: {error}") from error
-        return msgspec.Raw(data)

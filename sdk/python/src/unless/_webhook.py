@@ -9,7 +9,8 @@ from urllib.parse import unquote
 
 from standardwebhooks import Webhook, WebhookVerificationError
 
-from ._values import Codec, Time
+from ._payloads import Codec
+from ._values import Time
 from .errors import WebhookError
 
 T = TypeVar("T")

@@ -9,13 +9,12 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, Generic, Literal, TypeAlias, TypeVar
 
-import msgspec
-
 from . import wire
 from ._api import API, Backoff, is_transient, log
 from ._job import Job, Permanent, Snooze
+from ._payloads import Codec
 from ._transport import AsyncTransport, Settings
-from ._values import Codec, Time, to_wire
+from ._values import Time, to_wire
 from .errors import APIError, UnlessError
 
 T = TypeVar("T")
@@ -224,7 +223,7 @@ class _Worker(Generic[T]):
         claimed = attempt.claimed
         try:
             payload = self._codec.decode(claimed.payload)
-        except msgspec.DecodeError as error:
+        except Exception as error:  # The type's own checks may raise anything.
             return {"result": "permanent", "error": f"the payload does not fit the kind's type: {_text(error)}"}
         trace = to_wire(
             {"traceparent": claimed.traceparent, "tracestate": claimed.tracestate, "baggage": claimed.baggage}

@@ -1,0 +1,124 @@
+"""Payloads: how they are written and read, and which are refused because they would arrive changed."""
+
+import dataclasses
+import math
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+from typing import Generic, TypeAlias, TypeVar
+
+import msgspec
+
+from ._values import Time, decode_time
+
+T = TypeVar("T")
+
+Path: TypeAlias = tuple[object, ...]
+"""The keys, names and indexes that lead to a part of a payload."""
+
+# This goes through every escape, so that an escaped backslash and a whole pair are not taken for half a pair.
+_ESCAPE = re.compile(rb"\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f]..)|.)", re.IGNORECASE)
+
+
+def _encode_time(value: object) -> str:
+    if not isinstance(value, Time):
+        raise TypeError(f"a {type(value).__name__} cannot be written as JSON")
+    return value.rfc3339()
+
+
+def _exact_number(text: str) -> float | Decimal:
+    exact, near = Decimal(text), float(text)
+    return near if Decimal(repr(near)) == exact else exact
+
+
+_encoder = msgspec.json.Encoder(decimal_format="number", enc_hook=_encode_time)
+
+
+class Codec(Generic[T]):
+    """Turns a kind's payloads into JSON and back, and loses no digit."""
+
+    def __init__(self, payload: type[T]) -> None:
+        self._decoder = msgspec.json.Decoder(payload, dec_hook=decode_time, float_hook=_exact_number)
+
+    def decode(self, data: bytes | msgspec.Raw) -> T:
+        try:
+            return self._decoder.decode(data or b"null")
+        except msgspec.DecodeError as error:
+            # msgspec says of most such payloads that they were truncated.
+            if any(_ESCAPE.findall(bytes(data))):
+                raise msgspec.DecodeError("it has half of a surrogate pair, which is not valid Unicode") from error
+            raise
+        except RecursionError:
+            raise msgspec.DecodeError("it is nested too deep") from None
+        except ArithmeticError as error:
+            raise msgspec.DecodeError("it has a number that is out of range") from error
+
+    def encode(self, payload: T) -> msgspec.Raw:
+        try:
+            data = _encoder.encode(payload)
+            parts = list(_parts(payload, ()))
+        except UnicodeEncodeError as error:
+            raise ValueError("the payload has half of a surrogate pair, which is not valid Unicode") from error
+        except RecursionError:
+            raise ValueError("the payload contains itself, or is nested too deep") from None
+        for path, part in parts:
+            if isinstance(part, float) and not math.isfinite(part):
+                raise ValueError(f"{_name(path)} is the float {part}, which JSON cannot hold")
+        try:
+            received = self.decode(data)
+        except msgspec.DecodeError as error:
+            raise ValueError(f"the payload does not fit the kind's type: {error}") from error
+        _check_restored(parts, received)
+        return msgspec.Raw(data)
+
+
+def _parts(value: object, path: Path) -> Iterator[tuple[Path, object]]:
+    """Yield a value and all that is in it."""
+    yield path, value
+    for step, part in _children(value):
+        yield from _parts(part, (*path, step))
+
+
+def _children(value: object) -> list[tuple[object, object]]:
+    match value:
+        case str() | int() | float() | None:
+            return []
+        case dict():
+            return list(value.items())
+        case list() | tuple():
+            return list(enumerate(value))
+        case set() | frozenset():
+            return [(..., member) for member in value]
+        case msgspec.Struct():
+            names = list(value.__struct_fields__)
+        case _ if dataclasses.is_dataclass(value):
+            names = [field.name for field in dataclasses.fields(value)]
+        case _:
+            names = [field.name for field in getattr(value, "__attrs_attrs__", ())]
+    return [(name, getattr(value, name, None)) for name in names]
+
+
+def _change(part: object) -> str | None:
+    """Say what becomes of a part in JSON, if only the kind's type can turn it back."""
+    match part:
+        case set() | frozenset():
+            return "is a set, and would arrive as a list"
+        case bytes() | bytearray() | memoryview():
+            return "is bytes, and would arrive as base64 text"
+        case dict() if not all(isinstance(key, str) for key in part):
+            return "has keys that are not strings, and would arrive with strings"
+    return None
+
+
+def _check_restored(parts: list[tuple[Path, object]], received: object) -> None:
+    at_risk = [(path, change) for path, part in parts if (change := _change(part))]
+    if not at_risk:
+        return
+    restored = {(path, _change(part)) for path, part in _parts(received, ())}
+    for path, change in at_risk:
+        if (path, change) not in restored:
+            raise ValueError(f"{_name(path)} {change}: convert it, or give the kind a type that declares it")
+
+
+def _name(path: Path) -> str:
+    return "payload" + "".join("[...]" if step is ... else f"[{step!r}]" for step in path)
