@@ -7,13 +7,13 @@ import type { StreamEvent } from "./types.js";
 const silence = 45_000;
 
 /** Yields the messages of one connection. Parsers of server-sent events hide those with only an id, which a quiet stream resumes from. */
-async function* messages(transport: Transport, { signal, ...query }: EventFilter) {
+async function* messages(transport: Transport, url: URL, signal: AbortSignal | undefined) {
   const connection = new AbortController();
   const close = () => connection.abort();
   signal?.addEventListener("abort", close);
   let timer = setTimeout(close, silence);
   try {
-    const { body } = await transport.open("v1/events", { query, signal: connection.signal });
+    const { body } = await transport.open(url, { signal: connection.signal });
     let rest = "";
     for await (const text of body?.pipeThrough(new TextDecoderStream()) ?? []) {
       clearTimeout(timer);
@@ -31,12 +31,13 @@ async function* messages(transport: Transport, { signal, ...query }: EventFilter
   }
 }
 
-export async function* streamEvents(transport: Transport, { cursor, ...filter }: EventFilter): AsyncGenerator<StreamEvent, void> {
-  const ended = () => filter.signal?.aborted;
+export async function* streamEvents(transport: Transport, { cursor, signal, ...filter }: EventFilter): AsyncGenerator<StreamEvent, void> {
+  const ended = () => signal?.aborted;
   for (let failures = 0; !ended(); failures++) {
+    const url = transport.url("v1/events", { ...filter, cursor });
     let failure: unknown;
     try {
-      for await (const { id, data } of messages(transport, { ...filter, cursor })) {
+      for await (const { id, data } of messages(transport, url, signal)) {
         failures = 0;
         cursor = id ?? cursor;
         if (data) yield { ...(decode(data) as StreamEvent), cursor: cursor ?? "" };
@@ -46,6 +47,6 @@ export async function* streamEvents(transport: Transport, { cursor, ...filter }:
       // With no cursor yet, a later connection would skip events unnoticed.
       if (!ended() && (!isTransient(failure) || cursor === undefined)) throw failure;
     }
-    await pause(backoff(failures, failure), filter.signal);
+    await pause(backoff(failures, failure), signal);
   }
 }

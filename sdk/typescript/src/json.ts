@@ -1,9 +1,15 @@
-import { isInteger, isSafeNumber, LosslessNumber, parse, stringify } from "lossless-json";
+import { compareNumber, isInteger, LosslessNumber, parse, stringify } from "lossless-json";
+import { messageOf } from "./errors.js";
+import { takeOutPayloads, UnreadablePayload } from "./payloads.js";
 import { durationFields, timeFields } from "./types.js";
+import { toJsonValue } from "./values.js";
+import { splitZone, zoneOf } from "./zones.js";
 
 function parseNumber(digits: string): number | bigint | LosslessNumber {
-  if (isSafeNumber(digits)) return Number(digits);
-  return isInteger(digits) ? BigInt(digits) : new LosslessNumber(digits);
+  const near = Number(digits);
+  if (isInteger(digits)) return Number.isSafeInteger(near) ? near : BigInt(digits);
+  const keepsEveryDigit = Number.isFinite(near) && compareNumber(digits, String(near)) === 0;
+  return keepsEveryDigit ? near : new LosslessNumber(digits);
 }
 
 /** Parses JSON and rounds no number. As in JSON.parse, the last of two fields with one name stands. */
@@ -12,40 +18,60 @@ export function parseJson(text: string): unknown {
 }
 
 // The names inside these fields are data, so they keep their spelling.
-const verbatim = new Set(["payload", "counts", "outcomes", "states"]);
+const verbatim = new Set(["counts", "outcomes", "states"]);
 
-function camelCase(value: unknown): unknown {
-  if (Array.isArray(value)) return value.map(camelCase);
+function camelCase(value: unknown, readPayload: (field: unknown) => unknown): unknown {
+  if (Array.isArray(value)) return value.map((item) => camelCase(item, readPayload));
   if (typeof value !== "object" || value === null) return value;
   return Object.fromEntries(
-    Object.entries(value).map(([name, field]) => [
-      name.replace(/_(.)/g, (_, letter: string) => letter.toUpperCase()),
-      verbatim.has(name) ? field : camelCase(field),
-    ]),
+    Object.entries(value).map(([name, field]) => {
+      if (name === "payload") return [name, readPayload(field)];
+      const camel = name.replace(/_(.)/g, (_, letter: string) => letter.toUpperCase());
+      return [camel, verbatim.has(name) ? field : camelCase(field, readPayload)];
+    }),
   );
 }
 
+function parsePayload(text: string): unknown {
+  try {
+    return parseJson(text);
+  } catch (error) {
+    return new UnreadablePayload(`the payload cannot be read: ${messageOf(error)}`, { cause: error });
+  }
+}
+
+/** Reads an answer. A payload that cannot be parsed, as when it is nested too deep, does not spoil the rest. */
 export function decode(text: string): unknown {
-  return camelCase(parseJson(text));
+  try {
+    return camelCase(parseJson(text), (payload) => payload);
+  } catch {
+    const { rest, payloads } = takeOutPayloads(text);
+    return camelCase(parseJson(rest), (index) => parsePayload(payloads[index as number] ?? ""));
+  }
 }
 
 const times = new Set<string>(timeFields);
 const durations = new Set<string>(durationFields);
 
-/** Spells a request's fields as the server does. */
+/** Checks a request's fields, and returns a copy that is spelled as the server does. A second pass changes nothing. */
 export function toWire(fields: object): Record<string, unknown> {
   const wire: Record<string, unknown> = {};
-  for (const [field, value] of Object.entries(fields) as [string, unknown][]) {
+  let zoneOfAt: string | undefined;
+  for (const [field, given] of Object.entries(fields) as [string, unknown][]) {
+    if (given === undefined) continue;
     const name = field.replace(/[A-Z]/g, (letter) => `_${letter.toLowerCase()}`);
-    if (value instanceof Date && times.has(name)) {
-      if (Number.isNaN(value.getTime())) throw new RangeError(`${field} is an invalid Date`);
-      wire[name] = value.toISOString();
-    } else if (typeof value === "number" && durations.has(name)) {
-      wire[name] = `${Number(value.toFixed(3))}ms`;
-    } else if (value !== undefined) {
+    const value = toJsonValue(given, field);
+    if (typeof value === "string" && times.has(name)) {
+      const { time, zone } = splitZone(value);
+      wire[name] = time;
+      if (name === "at") zoneOfAt = zone ?? zoneOf(given);
+    } else if (typeof given === "number" && durations.has(name)) {
+      wire[name] = `${Number(given.toFixed(3))}ms`;
+    } else {
       wire[name] = value;
     }
   }
+  if (zoneOfAt && (wire.cron ?? wire.every)) wire.tz ??= zoneOfAt;
   return wire;
 }
 

@@ -24,6 +24,13 @@ import { type Handler, Worker, type WorkerOptions } from "./worker.js";
 /** The result of one item of scheduleMany. */
 export type ItemResult = (ScheduleResult & { error?: undefined }) | { outcome?: undefined; error: ApiError | UnknownOutcomeError };
 
+/** A schedule as it was at its call, before it has a stamp. `ownId` is its id, if this call made that up. */
+interface Prepared {
+  fields: Record<string, unknown> & { id: string | undefined };
+  issuedAt: string | undefined;
+  ownId: string | undefined;
+}
+
 /** A duplicate of an action whose id this call made up is the call's own first sending, whose answer was lost. */
 function claimOwn(result: ScheduleResult, ownId: string | undefined): ScheduleResult {
   return ownId && result.outcome === "duplicate" && result.action?.id === ownId ? { ...result, outcome: "scheduled" } : result;
@@ -46,7 +53,7 @@ export class Kind<P> {
 
   /** Schedules an action with `at` or `after`, or a series with `cron` or `every`. */
   async schedule(key: string, payload: P, { signal, ...options }: ScheduleOptions): Promise<ScheduleResult> {
-    const { fields, ownId } = await this.#prepare({ ...options, key, payload }, signal);
+    const { fields, ownId } = await this.#stamp(this.#prepare({ ...options, key, payload }), signal);
     // A repeat of a "keep" that found an action waiting could schedule another, once that one has started.
     const repeatable = options.mode !== "keep";
     return claimOwn(await this.#transport.command("v1/schedule", { ...fields, signal }, { repeatable }), ownId);
@@ -55,9 +62,10 @@ export class Kind<P> {
   /** Schedules up to 1,000 items in one request. It is not atomic: each has its own result or error. */
   async scheduleMany(items: readonly ScheduleItem<P>[], { signal }: CallOptions = {}): Promise<ItemResult[]> {
     signal?.throwIfAborted();
+    const checked = items.map((item) => this.#prepare(item));
     // A listener on the signal for each item would set off Node's leak warning, so only the first has it.
     const first = items.findIndex((item) => !item.issuedAt);
-    const prepared = await Promise.all(items.map((item, i) => this.#prepare(item, i === first ? signal : undefined)));
+    const prepared = await Promise.all(checked.map((item, i) => this.#stamp(item, i === first ? signal : undefined)));
     const identities = prepared.map(({ fields: { id, issuedAt } }) => ({ id, issuedAt }));
     const { results } = await this.#transport.command<Answer<Wire["BatchResult"]>>(
       "v1/schedule/batch",
@@ -71,11 +79,15 @@ export class Kind<P> {
     });
   }
 
-  async #prepare(item: ScheduleItem<P>, signal: AbortSignal | undefined) {
+  #prepare(item: ScheduleItem<P>): Prepared {
     // A series takes no id. A caller's own stamp identifies a schedule across calls, which a new id would defeat.
     const ownId = (item.id ?? item.issuedAt ?? item.cron ?? item.every) === undefined ? randomUUID() : undefined;
-    const issuedAt = await this.#clock.stamp({ issuedAt: item.issuedAt, signal });
-    return { ownId, fields: { ...item, kind: this.name, id: item.id ?? ownId, issuedAt } };
+    const { issued_at: issuedAt, ...fields } = toWire({ ...item, kind: this.name });
+    return { ownId, issuedAt: issuedAt as string | undefined, fields: { ...fields, id: item.id ?? ownId } };
+  }
+
+  async #stamp({ fields, issuedAt, ownId }: Prepared, signal: AbortSignal | undefined) {
+    return { ownId, fields: { ...fields, issuedAt: await this.#clock.stamp({ issuedAt, signal }) } };
   }
 
   /** Cancels the key's actions and ends its series. "cancelled" is final: the handler never started and never will. */
@@ -89,8 +101,8 @@ export class Kind<P> {
   }
 
   async #stamped<T>(path: string, key: string, options: CancelOptions): Promise<T> {
-    const issuedAt = await this.#clock.stamp(options);
-    return this.#transport.command(path, { ...options, kind: this.name, key, issuedAt }, { repeatable: true });
+    const fields = { ...options, kind: this.name, key };
+    return this.#transport.command(path, { ...fields, issuedAt: await this.#clock.stamp(options) }, { repeatable: true });
   }
 
   /** Moves a waiting action. */

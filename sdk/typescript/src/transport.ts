@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { ApiError, type Identity, messageOf, UnknownOutcomeError, UnreachableError } from "./errors.js";
 import { decode, encode, toWire } from "./json.js";
+import { fetchFor } from "./proxies.js";
 import type { CallOptions, Problem } from "./types.js";
 
 export interface ClientOptions {
@@ -11,7 +12,7 @@ export interface ClientOptions {
   retryFor?: number | undefined;
   /** How many milliseconds one request may take. The default is 100,000, which is more than the server allows itself. */
   timeout?: number | undefined;
-  /** Replaces the global fetch, to add headers or a dispatcher. */
+  /** Replaces the global fetch, to add headers or a dispatcher. It is then up to this function which proxy is used. */
   fetch?: typeof fetch | undefined;
 }
 
@@ -70,7 +71,7 @@ export class Transport {
   readonly #retryFor: number;
   readonly #timeout: number;
 
-  constructor({ url = "http://127.0.0.1:7420", token, retryFor = 30_000, timeout = 100_000, fetch: send = fetch }: ClientOptions) {
+  constructor({ url = "http://127.0.0.1:7420", token, retryFor = 30_000, timeout = 100_000, fetch: send }: ClientOptions) {
     this.#base = new URL(String(url).replace(/\/*$/, "/"));
     if (!/^https?:$/.test(this.#base.protocol) || this.#base.username || this.#base.password) {
       throw new TypeError("url must begin with http:// or https://, and have no user or password");
@@ -80,15 +81,20 @@ export class Transport {
     // The error of Headers would quote the token.
     if (token && /[^ -~]/.test(token)) throw new TypeError("token must be printable ASCII");
     if (token) this.#headers.set("authorization", `Bearer ${token}`);
-    this.#fetch = send;
+    this.#fetch = send ?? fetchFor(this.#base);
     this.#retryFor = retryFor;
     this.#timeout = timeout;
   }
 
-  /** Returns a successful answer with its body unread. */
-  async open(path: string, { query = {}, body, signal }: Request): Promise<Response> {
+  /** It throws for a query that cannot be sent, which is no failure of the server and must not be repeated. */
+  url(path: string, query: object = {}): URL {
     const url = new URL(path, this.#base);
     for (const [name, value] of Object.entries(toWire(query))) url.searchParams.set(name, String(value));
+    return url;
+  }
+
+  /** Returns a successful answer with its body unread. */
+  async open(url: URL, { body, signal }: Pick<Request, "body" | "signal">): Promise<Response> {
     const method = body === undefined ? "GET" : "POST";
     const response = await this.#fetch.call(undefined, url, { method, headers: this.#headers, body, signal, redirect: "manual" });
     if (!response.ok) throw await refusal(response);
@@ -103,15 +109,16 @@ export class Transport {
   }
 
   /** Makes one request. */
-  async once<T>(path: string, { signal, timeout = this.#timeout, ...request }: Request): Promise<T> {
+  async once<T>(path: string, { signal, timeout = this.#timeout, query, body }: Request): Promise<T> {
     signal?.throwIfAborted();
+    const url = this.url(path, query);
     // AbortSignal.any would leave a reference in a long-lived signal for each request.
     const limit = new AbortController();
     const abort = () => limit.abort(new Error(`timed out after ${Math.round(timeout)} ms`));
     const timer = setTimeout(abort, timeout);
     signal?.addEventListener("abort", abort);
     try {
-      const response = await this.open(path, { ...request, signal: limit.signal });
+      const response = await this.open(url, { body, signal: limit.signal });
       return decode(await response.text()) as T;
     } catch (error) {
       signal?.throwIfAborted();

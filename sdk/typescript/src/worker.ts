@@ -1,8 +1,9 @@
 import { setMaxListeners } from "node:events";
 import type { ServerClock } from "./clock.js";
-import { ApiError, messageOf, Permanent, Snooze, Stopped } from "./errors.js";
+import { messageOf, Permanent, Snooze, Stopped } from "./errors.js";
 import { encode } from "./json.js";
 import { Leases } from "./leases.js";
+import { UnreadablePayload } from "./payloads.js";
 import { backoff, isTransient, pause, type Transport } from "./transport.js";
 import type { Action, Answer, CallOptions, Fields, Wire } from "./types.js";
 
@@ -34,13 +35,17 @@ const largestClaim = 256;
 /** How many milliseconds aborted handlers get to return and be reported. After that, their leases bring the actions back. */
 const windDown = 5000;
 
+/** The server keeps 1 KiB of an error's text, and refuses half a surrogate pair. */
+function sendable(message: string): string {
+  return Buffer.from(message.slice(0, 1024)).toString();
+}
+
 function endingOf(error: unknown, signal: AbortSignal): Ending {
-  // The server keeps 1 KiB of the text, and refuses half a surrogate pair.
-  const text = (message: string) => Buffer.from(message.slice(0, 1024)).toString();
-  if (error instanceof Snooze) return { result: "snooze", after: error.after, busy: error.busy, error: text(error.message) || undefined };
-  if (error instanceof Permanent) return { result: "permanent", error: text(messageOf(error)) };
+  if (error instanceof Snooze)
+    return { result: "snooze", after: error.after, busy: error.busy, error: sendable(error.message) || undefined };
+  if (error instanceof Permanent) return { result: "permanent", error: sendable(messageOf(error)) };
   if (signal.reason instanceof Stopped && signal.reason.why === "shutdown") return { result: "shutdown" };
-  return { result: "error", error: text(messageOf(signal.aborted ? signal.reason : error)) };
+  return { result: "error", error: sendable(messageOf(signal.aborted ? signal.reason : error)) };
 }
 
 export class Worker<P> {
@@ -133,6 +138,7 @@ export class Worker<P> {
   }
 
   async #handle(job: Job<P>): Promise<Ending> {
+    if (job.payload instanceof UnreadablePayload) return { result: "permanent", error: sendable(job.payload.message) };
     try {
       await this.handler(job);
       return { result: "success" };
@@ -152,8 +158,7 @@ export class Worker<P> {
         if (givenUp()) return;
         this.#onError(error);
         if (isTransient(error)) await pause(backoff(failures, error), signal);
-        else if (ending.result === "snooze" && error instanceof ApiError)
-          ending = { result: "error", error: `the snooze was refused: ${error.message}` };
+        else if (ending.result === "snooze") ending = { result: "error", error: sendable(`the snooze was refused: ${messageOf(error)}`) };
         else return;
       }
     }
