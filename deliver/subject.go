@@ -22,10 +22,7 @@ import (
 // maxSubjectBytes stays well within the broker's control line; a longer line closes the connection for good.
 const maxSubjectBytes = 1024
 
-var (
-	errNoStream   = errors.New("no stream stores this subject")
-	errNoListener = errors.New("no stream or subscriber listens")
-)
+var errNoStream = errors.New("no stream stores this subject")
 
 // SubjectConfig describes a NATS subject to publish to. Only Subject is needed.
 type SubjectConfig struct {
@@ -44,9 +41,9 @@ type SubjectConfig struct {
 // acknowledges the message. Nats-Msg-Id is a hash of the business key, so the
 // stream keeps one copy within its duplicate window.
 //
-// If none does, the action completes when the broker has taken the message for
-// at least one subscriber. Subscribers acknowledge nothing, so one that stops at
-// that moment loses it. If no one listens, that is an error, and is retried.
+// If none does, the action completes when a subscriber answers the message, as with
+// [nats.Msg.Respond]. No answer within the timeout is an error, and is retried. So is
+// an answer with the header Nats-Service-Error, which NATS services set.
 func Subject(js jetstream.JetStream, config SubjectConfig) (scheduler.Handler[json.RawMessage], error) {
 	switch {
 	case js == nil:
@@ -92,51 +89,19 @@ func (p *publisher) handle(ctx context.Context, job *job) error {
 		msg.Header.Set(name, strings.ReplaceAll(value, "Nats-", "Nats%2D"))
 	}
 	if err := p.publish(ctx, msg); err != nil {
-		return fmt.Errorf("subject %s: %w", p.Subject, cmp.Or(context.Cause(ctx), err))
+		return fmt.Errorf("subject %s: %w", p.Subject, err)
 	}
 	return nil
 }
 
 func (p *publisher) publish(ctx context.Context, msg *nats.Msg) error {
 	// Asked each time: a stream may be made later, and one that is without a leader still counts.
-	_, err := p.js.StreamNameBySubject(ctx, p.Subject)
+	stream, err := p.js.StreamNameBySubject(ctx, p.Subject)
 	switch {
-	case err == nil:
-		_, err = p.js.PublishMsg(ctx, msg)
-		return err
-	case !errors.Is(err, jetstream.ErrStreamNotFound):
-		return fmt.Errorf("look for its stream: %w", err)
-	case p.RequireStream:
+	case err != nil && !errors.Is(err, jetstream.ErrStreamNotFound):
+		return fmt.Errorf("look for its stream: %w", cmp.Or(context.Cause(ctx), err))
+	case stream == "" && p.RequireStream:
 		return errNoStream
-	default:
-		return publishToSubscribers(ctx, p.js.Conn(), msg)
 	}
-}
-
-// publishToSubscribers gives the message a reply subject, where the broker says
-// if no one listens. It says so, or refuses the message, before it answers a flush.
-func publishToSubscribers(ctx context.Context, conn *nats.Conn, msg *nats.Msg) error {
-	earlier, reconnects := conn.LastError(), conn.Stats().Reconnects
-	msg.Reply = conn.NewInbox()
-	replies, err := conn.SubscribeSync(msg.Reply)
-	if err != nil {
-		return err
-	}
-	defer func() { _ = replies.Unsubscribe() }()
-	if err := conn.PublishMsg(msg); err != nil {
-		return err
-	}
-	if err := conn.FlushWithContext(ctx); err != nil {
-		return err
-	}
-	if conn.Stats().Reconnects != reconnects {
-		return errors.New("the connection broke, and the message may be lost")
-	}
-	if err := conn.LastError(); errors.Is(err, nats.ErrPermissionViolation) && !errors.Is(err, earlier) {
-		return err
-	}
-	if _, err := replies.NextMsg(0); errors.Is(err, nats.ErrNoResponders) {
-		return errNoListener
-	}
-	return nil
+	return request(ctx, p.js.Conn(), msg, stream)
 }

@@ -60,20 +60,59 @@ func TestAStreamThatRefusesIsAnErrorEvenWithASubscriber(t *testing.T) {
 	checkError(t, publish(t, js, deliver.SubjectConfig{}, "b"), "maximum messages")
 }
 
-func TestWithoutAStreamADeliveryNeedsASubscriber(t *testing.T) {
+// answer makes a subscriber that gives every message this answer, and passes on the messages.
+func answer(t *testing.T, js jetstream.JetStream, reply nats.Msg) <-chan *nats.Msg {
+	heard := make(chan *nats.Msg, 100)
+	testkit.Must(js.Conn().Subscribe("holds.*", func(msg *nats.Msg) {
+		heard <- msg
+		_ = msg.RespondMsg(&nats.Msg{Header: reply.Header, Data: reply.Data})
+	}))(t)
+	return heard
+}
+
+func TestWithoutAStreamADeliveryNeedsASubscribersAnswer(t *testing.T) {
 	t.Parallel()
 	js := testkit.Broker(t, embedded.Config{}).JetStream()
 	checkError(t, publish(t, js, deliver.SubjectConfig{}, "a"), "no stream or subscriber listens")
 
-	subscription := testkit.Must(js.Conn().QueueSubscribeSync("holds.*", "mailers"))(t)
+	testkit.Must(js.Conn().SubscribeSync("holds.>"))(t)
+	brief := deliver.SubjectConfig{Timeout: 100 * time.Millisecond}
+	checkError(t, publish(t, js, brief, "only watched"), "no answer within 100ms")
+
+	heard := answer(t, js, nats.Msg{})
 	checkError(t, publish(t, js, deliver.SubjectConfig{RequireStream: true}, "b"), "no stream stores")
 	testkit.Check(t, publish(t, js, deliver.SubjectConfig{}, "c"))
-	if msg := testkit.Must(subscription.NextMsg(testkit.Patience))(t); msg.Header.Get("Unless-Key") != "c" || string(msg.Data) != payload {
+	if msg := testkit.Receive(t, heard); msg.Header.Get("Unless-Key") != "c" || string(msg.Data) != payload {
 		t.Fatalf("got %v with %q", msg.Header, msg.Data)
 	}
+}
 
-	testkit.Check(t, subscription.Unsubscribe())
-	checkError(t, publish(t, js, deliver.SubjectConfig{}, "d"), "no stream or subscriber listens")
+func TestAnAnswerThatReportsAnErrorIsNoDelivery(t *testing.T) {
+	t.Parallel()
+	for want, reply := range map[string]nats.Msg{
+		`error code "500"`: {Header: nats.Header{"Nats-Service-Error": {"down"}, "Nats-Service-Error-Code": {"500"}}},
+		// A stream of another account is not found, so its refusal comes as a subscriber's answer would.
+		"maximum messages": {Data: []byte(`{"stream":"FAR","error":{"code":503,"err_code":10077,"description":"maximum messages"}}`)},
+	} {
+		js := testkit.Broker(t, embedded.Config{}).JetStream()
+		answer(t, js, reply)
+		checkError(t, publish(t, js, deliver.SubjectConfig{}, "a"), want)
+	}
+}
+
+func TestASubscribersAnswerDoesNotSpeakForAStream(t *testing.T) {
+	t.Parallel()
+	js := testkit.Broker(t, embedded.Config{}).JetStream()
+	config := jetstream.StreamConfig{Name: "HOLDS", Subjects: []string{"holds.>"}, NoAck: true}
+	testkit.Must(js.CreateStream(t.Context(), config))(t)
+	answer(t, js, nats.Msg{})
+	checkError(t, publish(t, js, deliver.SubjectConfig{Timeout: 100 * time.Millisecond}, "a"), "no answer within 100ms")
+
+	config.NoAck = false
+	testkit.Must(js.UpdateStream(t.Context(), config))(t)
+	for range 20 {
+		testkit.Check(t, publish(t, js, deliver.SubjectConfig{}, "b"))
+	}
 }
 
 func TestAPublishThatIsNotPermittedIsNoDelivery(t *testing.T) {
@@ -120,11 +159,11 @@ func TestSubjectRefusesABadConfig(t *testing.T) {
 func TestASubjectIsToldTheTenant(t *testing.T) {
 	t.Parallel()
 	js := testkit.Broker(t, embedded.Config{}).JetStream()
-	subscription := testkit.Must(js.Conn().SubscribeSync("holds.expired"))(t)
+	heard := answer(t, js, nats.Msg{})
 	job := newJob("k")
 	job.Tenant = "a\r\nNats-Rollup: all"
 	testkit.Check(t, testkit.Must(deliver.Subject(js, deliver.SubjectConfig{Subject: "holds.expired"}))(t)(t.Context(), job))
-	if got := testkit.Must(subscription.NextMsg(testkit.Patience))(t).Header; got.Get("Unless-Tenant") != "a%0D%0ANats%2DRollup:%20all" {
+	if got := testkit.Receive(t, heard).Header; got.Get("Unless-Tenant") != "a%0D%0ANats%2DRollup:%20all" {
 		t.Errorf("got %v", got)
 	}
 }

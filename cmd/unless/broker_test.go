@@ -146,9 +146,12 @@ func TestGoWorkersAndSubscribersBesideTheServer(t *testing.T) {
 	stop := testkit.Run(t, worker.Run)
 
 	s.run("schedule", "launch", "sku-1", "--after", "0s", "--payload", `{"n": 1}`).expect(0)
-	if message := testkit.Must(launches.NextMsg(testkit.Patience))(t); string(message.Data) != `{"n": 1}` {
+	message := testkit.Must(launches.NextMsg(testkit.Patience))(t)
+	if string(message.Data) != `{"n": 1}` {
 		t.Errorf("got %s", message.Data)
 	}
+	testkit.Check(t, message.Respond(nil))
+	s.awaitState("launch", "sku-1", action.StateCompleted)
 	s.run("schedule", "charge", "order-42", "--after", "0s", "--payload", "1250").expect(0)
 	s.awaitState("charge", "order-42", action.StateCompleted)
 	s.run("compensate", "charge", "order-42").expect(0, "compensating: charge order-42")
