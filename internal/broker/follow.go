@@ -15,15 +15,8 @@ import (
 
 const (
 	// quietSpell is how long a follower trusts silence before it asks the stream itself.
-	quietSpell      = 2 * time.Second
-	prefetchBytes   = 4 << 20
-	prefetchHeaders = 2000
-	prefetchSmall   = 256
-	// prefetchRecords replaces the bound in bytes where that cannot be used. A record may be large, so it is low.
-	prefetchRecords = 64
-	// batchOfBytePull is how many messages the client asks for in a pull that is bounded in bytes.
-	batchOfBytePull = 1_000_000
-	followerLinger  = time.Minute
+	quietSpell     = 2 * time.Second
+	followerLinger = time.Minute
 )
 
 var errFellBehind = errors.New("records did not arrive")
@@ -32,92 +25,93 @@ var errFellBehind = errors.New("records did not arrive")
 // gap. It returns when the context ends, or at the first doubt: the broker may
 // have restarted, so the caller decides where it is safe to go on from.
 func (s *Namespace) Follow(ctx context.Context, shard int, seq uint64, headersOnly bool, each func(jetstream.Msg, *jetstream.MsgMetadata) error) error {
-	return s.follow(ctx, s.handles.Logs[shard], fmt.Sprint("shard ", shard), "", seq, headersOnly, each)
+	ahead := readAhead{bytes: prefetchBytes, handed: handedAhead}
+	if headersOnly {
+		ahead = readAhead{messages: prefetchHeaders, handed: handedAhead}
+	}
+	return s.follow(ctx, following{
+		stream: s.handles.Logs[shard], name: fmt.Sprint("shard ", shard), after: seq, headersOnly: headersOnly, ahead: ahead,
+	}, each)
+}
+
+// FollowFrugally is [Namespace.Follow] for whole records, and for readers of which there may be many.
+// It reads no further ahead than the largest record requires.
+func (s *Namespace) FollowFrugally(ctx context.Context, shard int, seq uint64, each func(jetstream.Msg, *jetstream.MsgMetadata) error) error {
+	ahead := readAhead{bytes: min(prefetchBytes, int(s.handles.Conn.MaxPayload())+envelopeBytes)}
+	return s.follow(ctx, following{stream: s.handles.Logs[shard], name: fmt.Sprint("shard ", shard), after: seq, ahead: ahead}, each)
 }
 
 // FollowSubject is [Namespace.Follow] for the small messages of a stream that match a filter, from the first.
 func (s *Namespace) FollowSubject(ctx context.Context, stream jetstream.Stream, filter string, each func(jetstream.Msg, *jetstream.MsgMetadata) error) error {
-	return s.follow(ctx, stream, filter, filter, 0, false, each)
+	ahead := readAhead{messages: prefetchSmall, handed: handedAhead}
+	return s.follow(ctx, following{stream: stream, name: filter, filter: filter, ahead: ahead}, each)
 }
 
-func (s *Namespace) follow(ctx context.Context, log jetstream.Stream, name, filter string, seq uint64, headersOnly bool, each func(jetstream.Msg, *jetstream.MsgMetadata) error) error {
+// following says what to follow, and how.
+type following struct {
+	stream       jetstream.Stream
+	name, filter string
+	after        uint64
+	headersOnly  bool
+	ahead        readAhead
+}
+
+func (s *Namespace) follow(ctx context.Context, f following, each func(jetstream.Msg, *jetstream.MsgMetadata) error) error {
 	consumer, err := retry.Get(ctx, func(ctx context.Context) (jetstream.Consumer, error) {
-		return log.CreateConsumer(ctx, jetstream.ConsumerConfig{
-			DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: seq + 1, HeadersOnly: headersOnly, FilterSubject: filter,
+		return f.stream.CreateConsumer(ctx, jetstream.ConsumerConfig{
+			DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: f.after + 1,
+			HeadersOnly: f.headersOnly, FilterSubject: f.filter,
 			AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1, InactiveThreshold: followerLinger,
 		})
 	})
 	if err != nil {
-		return fmt.Errorf("follow %s: %w", name, err)
+		return fmt.Errorf("follow %s: %w", f.name, err)
 	}
-	defer s.dropConsumer(ctx, log, consumer.CachedInfo().Name)
-	prefetch := prefetchWithin(consumer.CachedInfo().Config.MaxRequestBatch, headersOnly, filter != "")
-	messages, err := consumer.Messages(prefetch, jetstream.PullHeartbeat(time.Second), jetstream.WithMessagesErrOnMissingHeartbeat(true))
+	defer s.dropConsumer(ctx, f.stream, consumer.CachedInfo().Name)
+	messages, err := startFeed(consumer, f.ahead)
 	if err != nil {
-		return fmt.Errorf("follow %s: %w", name, err)
+		return fmt.Errorf("follow %s: %w", f.name, err)
 	}
-	defer messages.Stop()
-	defer context.AfterFunc(ctx, messages.Stop)()
+	defer messages.stop()
 
-	for delivered := uint64(0); ; {
-		msg, err := nextWithin(messages, quietSpell)
-		if errors.Is(err, nats.ErrTimeout) {
-			var next *jetstream.RawStreamMsg
-			if next, err = Next(ctx, log, cmp.Or(filter, ">"), seq+1); err == nil && next == nil {
-				continue
-			}
-			if err == nil {
-				// The record may have been written just now.
-				msg, err = nextWithin(messages, quietSpell/4)
-			}
-		}
+	for delivered := uint64(1); ; delivered++ {
+		msg, err := f.next(ctx, messages)
 		var meta *jetstream.MsgMetadata
 		if err == nil {
 			meta, err = msg.Metadata()
 		}
-		if delivered++; errors.Is(err, nats.ErrTimeout) || err == nil && meta.Sequence.Consumer != delivered {
+		if errors.Is(err, nats.ErrTimeout) || err == nil && meta.Sequence.Consumer != delivered {
 			err = errFellBehind
 		}
 		if ctx.Err() != nil {
 			return ctx.Err()
 		}
 		if err != nil {
-			return fmt.Errorf("follow %s: %w", name, err)
+			return fmt.Errorf("follow %s: %w", f.name, err)
 		}
-		seq = meta.Sequence.Stream
+		f.after = meta.Sequence.Stream
 		if err := each(msg, meta); err != nil {
 			return err
 		}
 	}
 }
 
-// nextWithin tries once more after a missing heartbeat. On a busy machine, the client can read all that it has pulled while that
-// pull still counts as being sent, and then sends no other. It pulls again after this error, and a message shows that the consumer lives.
-func nextWithin(messages jetstream.MessagesContext, wait time.Duration) (jetstream.Msg, error) {
-	msg, err := messages.Next(jetstream.NextMaxWait(wait))
-	if errors.Is(err, jetstream.ErrNoHeartbeat) {
-		if msg, again := messages.Next(jetstream.NextMaxWait(quietSpell / 4)); again == nil {
-			return msg, nil
+// next waits for a message for as long as the stream itself has none to give.
+func (f following) next(ctx context.Context, messages *feed) (jetstream.Msg, error) {
+	for {
+		msg, err := messages.next(ctx, quietSpell)
+		if !errors.Is(err, nats.ErrTimeout) {
+			return msg, err
+		}
+		stored, err := Next(ctx, f.stream, cmp.Or(f.filter, ">"), f.after+1)
+		if err != nil {
+			return nil, err
+		}
+		if stored != nil {
+			// The record may have been written just now.
+			return messages.next(ctx, quietSpell/4)
 		}
 	}
-	return msg, err
-}
-
-// prefetchWithin bounds what a follower reads ahead, within the broker's max_request_batch, which is 0 if there is none.
-func prefetchWithin(maxBatch int, headersOnly, small bool) jetstream.PullMessagesOpt {
-	if maxBatch <= 0 {
-		maxBatch = batchOfBytePull
-	}
-	switch {
-	case headersOnly:
-		// A bound in bytes makes the client set aside room for a million messages, so headers are bounded by count.
-		return jetstream.PullMaxMessages(min(prefetchHeaders, maxBatch))
-	case small:
-		return jetstream.PullMaxMessages(min(prefetchSmall, maxBatch))
-	case maxBatch < batchOfBytePull:
-		return jetstream.PullMaxMessages(min(prefetchRecords, maxBatch))
-	}
-	return jetstream.PullMaxBytes(prefetchBytes)
 }
 
 // HasAfter reports whether a shard holds a record after seq.
