@@ -6,12 +6,9 @@ import (
 
 	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/metric"
-
-	"github.com/unless/unless/internal/telemetry"
 )
 
-func registerGauges(meters metric.MeterProvider, namespace string, read func(context.Context) []KindStats) (metric.Registration, error) {
-	meter := meters.Meter(telemetry.Scope)
+func registerGauges(meter metric.Meter, namespace string, read func(context.Context) []KindStats) (metric.Registration, error) {
 	var errs []error
 	whole := func(name, unit, description string) metric.Int64ObservableGauge {
 		gauge, err := meter.Int64ObservableGauge(name, metric.WithUnit(unit), metric.WithDescription(description))

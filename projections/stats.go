@@ -114,21 +114,22 @@ func (st *Stats) Run(ctx context.Context) error {
 		return errors.New("unless: Run is already running on these stats")
 	}
 	defer st.running.Store(false)
-	gauges, err := registerGauges(st.meters, st.namespace.Name, func(ctx context.Context) []KindStats {
+	gauges := &gaugeParts{meters: st.meters, namespace: st.namespace.Name, read: func(ctx context.Context) []KindStats {
 		st.readPauses(ctx)
 		stats, _ := st.snapshot()
 		return stats
-	})
-	if err != nil {
-		return fmt.Errorf("unless: make the gauges: %w", err)
+	}}
+	defer gauges.unregister()
+	if err := gauges.cover(0); err != nil {
+		return err
 	}
-	defer func() { _ = gauges.Unregister() }()
 
 	for {
 		group, following := errgroup.WithContext(ctx)
 		group.Go(func() error { return st.projection.Run(following, "") })
 		group.Go(func() error { return st.keepAuditing(following) })
 		group.Go(func() error { return st.namespace.Roster.Run(following) })
+		group.Go(func() error { return gauges.keepCovering(following, st.mostKinds) })
 		err := group.Wait()
 		st.reset()
 		if ctx.Err() != nil {
@@ -178,6 +179,14 @@ func (st *Stats) readPauses(ctx context.Context) {
 	st.mu.Lock()
 	defer st.mu.Unlock()
 	st.paused = paused
+}
+
+// mostKinds returns a number that the kinds of a snapshot do not exceed.
+func (st *Stats) mostKinds() int {
+	served := len(st.namespace.Roster.Kinds())
+	st.mu.Lock()
+	defer st.mu.Unlock()
+	return served + len(st.kinds) + len(st.paused)
 }
 
 func (st *Stats) reset() {

@@ -8,7 +8,6 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"go.opentelemetry.io/otel/attribute"
@@ -34,8 +33,6 @@ const (
 	keyOperation = attribute.Key("unless.operation")
 	keyOutcome   = attribute.Key("unless.outcome")
 
-	// maxLabelSets bounds the cache of attribute sets, as a server accepts any kind.
-	maxLabelSets = 4096
 	maxTextBytes = 1 << 10
 )
 
@@ -44,35 +41,19 @@ type Telemetry struct {
 	// Baggage says that baggage travels from a schedule to its handler. It is set before the first use.
 	Baggage bool
 
-	namespace          string
-	tracer             trace.Tracer
-	meter              metric.Meter
-	storage            storageGauges
-	commands, attempts metric.Int64Counter
-	lateness, duration metric.Float64Histogram
-
-	mu        sync.RWMutex
-	labelSets map[labels]metric.MeasurementOption
+	namespace string
+	tracer    trace.Tracer
+	meter     metric.Meter
+	storage   storageGauges
+	parts     *parts
 }
-
-type labels struct{ kind, operation, outcome string }
 
 // New makes the instruments.
 func New(namespace string, tracers trace.TracerProvider, meters metric.MeterProvider) (*Telemetry, error) {
-	t := &Telemetry{namespace: namespace, tracer: tracers.Tracer(Scope), labelSets: make(map[labels]metric.MeasurementOption)}
-	meter := meters.Meter(Scope)
-	seconds := metric.WithExplicitBucketBoundaries(.001, .0025, .005, .01, .025, .05, .1, .25, .5, 1, 2.5, 5, 15, 60, 300, 1800)
-	t.meter = meter
-	var errs [5]error
-	t.commands, errs[0] = meter.Int64Counter("unless.commands",
-		metric.WithUnit("{command}"), metric.WithDescription("Commands, by operation and outcome."))
-	t.attempts, errs[1] = meter.Int64Counter("unless.attempts",
-		metric.WithUnit("{attempt}"), metric.WithDescription("Attempts of handlers and undos, by how they ended."))
-	t.lateness, errs[2] = meter.Float64Histogram("unless.lateness", seconds,
-		metric.WithUnit("s"), metric.WithDescription("Time from when an attempt was due to when it started."))
-	t.duration, errs[3] = meter.Float64Histogram("unless.handler.duration", seconds,
-		metric.WithUnit("s"), metric.WithDescription("Time spent in a handler or undo."))
-	t.storage, errs[4] = newStorageGauges(meter)
+	t := &Telemetry{namespace: namespace, tracer: tracers.Tracer(Scope), meter: Meter(meters, namespace, 0)}
+	var errs [2]error
+	t.parts, errs[0] = newParts(namespace, meters)
+	t.storage, errs[1] = newStorageGauges(t.meter)
 	return t, errors.Join(errs[:]...)
 }
 
@@ -96,8 +77,9 @@ func (s Span) EndCommand(ctx context.Context, outcome action.Outcome, actionID s
 	if err != nil {
 		s.labels.outcome, problem = "error", err.Error()
 	}
-	if s.telemetry.commands.Enabled(ctx) {
-		s.telemetry.commands.Add(ctx, 1, s.telemetry.labelSet(s.labels))
+	if parts := s.telemetry.parts; parts.first.commands.Enabled(ctx) {
+		series := parts.seriesOf(s.labels)
+		series.commands.Add(ctx, 1, series.attributes)
 	}
 	if actionID != "" && s.span.IsRecording() {
 		s.span.SetAttributes(keyActionID.String(actionID))
@@ -123,32 +105,40 @@ func (t *Telemetry) StartAttempt(ctx context.Context, attempt rules.Attempt, sch
 	if s.span.IsRecording() {
 		s.span.SetAttributes(keyActionID.String(attempt.Action.ID), keyAttempt.Int(attempt.Action.Attempt))
 	}
-	if t.lateness.Enabled(ctx) {
-		t.lateness.Record(ctx, max(late, 0).Seconds(), t.labelSet(s.labels))
-	}
+	t.recordLateness(ctx, s.labels, late)
 	s.began = time.Now()
 	return ctx, s
 }
 
 // RecordLateness is what [Telemetry.StartAttempt] measures, for an attempt that runs in another program.
 func (t *Telemetry) RecordLateness(ctx context.Context, kind string, late time.Duration) {
-	t.lateness.Record(ctx, max(late, 0).Seconds(), t.labelSet(labels{kind: kind, operation: "run"}))
+	t.recordLateness(ctx, labels{kind: kind, operation: "run"}, late)
+}
+
+func (t *Telemetry) recordLateness(ctx context.Context, l labels, late time.Duration) {
+	if t.parts.first.lateness.Enabled(ctx) {
+		series := t.parts.seriesOf(l)
+		series.lateness.Record(ctx, max(late, 0).Seconds(), series.attributes)
+	}
 }
 
 // RecordAttempt is what [Span.EndAttempt] measures, for such an attempt.
 func (t *Telemetry) RecordAttempt(ctx context.Context, kind string, ending rules.Ending, took time.Duration) {
-	set := t.labelSet(labels{kind: kind, operation: "run", outcome: string(ending)})
-	t.attempts.Add(ctx, 1, set)
-	t.duration.Record(ctx, max(took, 0).Seconds(), set)
+	t.recordAttempt(ctx, labels{kind: kind, operation: "run", outcome: string(ending)}, took)
+}
+
+func (t *Telemetry) recordAttempt(ctx context.Context, l labels, took time.Duration) {
+	if first := t.parts.first; first.attempts.Enabled(ctx) || first.duration.Enabled(ctx) {
+		series := t.parts.seriesOf(l)
+		series.attempts.Add(ctx, 1, series.attributes)
+		series.duration.Record(ctx, max(took, 0).Seconds(), series.attributes)
+	}
 }
 
 // EndAttempt counts and times the attempt, and ends its span.
 func (s Span) EndAttempt(ctx context.Context, ending rules.Ending, problem string) {
 	s.labels.outcome = string(ending)
-	if t := s.telemetry; t.attempts.Enabled(ctx) || t.duration.Enabled(ctx) {
-		t.attempts.Add(ctx, 1, t.labelSet(s.labels))
-		t.duration.Record(ctx, time.Since(s.began).Seconds(), t.labelSet(s.labels))
-	}
+	s.telemetry.recordAttempt(ctx, s.labels, time.Since(s.began))
 	s.end(problem)
 }
 
@@ -207,24 +197,4 @@ func (s Span) end(problem string) {
 // exportable cuts and mends text that no one has checked. OTLP cannot carry invalid UTF-8.
 func exportable(text string) string {
 	return strings.ToValidUTF8(text[:min(len(text), maxTextBytes)], "\uFFFD")
-}
-
-func (t *Telemetry) labelSet(l labels) metric.MeasurementOption {
-	t.mu.RLock()
-	set, ok := t.labelSets[l]
-	t.mu.RUnlock()
-	if ok {
-		return set
-	}
-	attributes := []attribute.KeyValue{keyNamespace.String(t.namespace), keyKind.String(l.kind), keyOperation.String(l.operation)}
-	if l.outcome != "" {
-		attributes = append(attributes, keyOutcome.String(l.outcome))
-	}
-	set = metric.WithAttributeSet(attribute.NewSet(attributes...))
-	t.mu.Lock()
-	defer t.mu.Unlock()
-	if len(t.labelSets) < maxLabelSets {
-		t.labelSets[l] = set
-	}
-	return set
 }
