@@ -170,7 +170,6 @@ func TestServeRefusesToStart(t *testing.T) {
 		{[]string{"--nats", away, "--sync", "always"}, nil, 2, "cannot go with --nats"},
 		{[]string{"--nats", "nats://user:hunter2@" + away}, nil, 1, "connect to NATS at " + away},
 		{[]string{"--nats", "nats://user:hunter2%@" + away}, nil, 2, "percent-encode"},
-		{nil, []string{"OTEL_TRACES_EXPORTER=zipkin"}, 1, "must be otlp or none"},
 	} {
 		lacks(t, launchServer(t, c.env, c.args...).expect(c.code, c.want).output(), "hunter2", "listening")
 	}

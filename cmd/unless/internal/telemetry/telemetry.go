@@ -2,21 +2,16 @@
 package telemetry
 
 import (
-	"cmp"
 	"context"
 	"errors"
-	"fmt"
 	"log/slog"
 	"net/http"
-	"os"
-	"strings"
 
 	"github.com/go-logr/logr"
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 	"go.opentelemetry.io/otel"
-	"go.opentelemetry.io/otel/attribute"
 	"go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetricgrpc"
 	"go.opentelemetry.io/otel/exporters/otlp/otlpmetric/otlpmetrichttp"
 	"go.opentelemetry.io/otel/exporters/otlp/otlptrace/otlptracegrpc"
@@ -28,11 +23,6 @@ import (
 	sdktrace "go.opentelemetry.io/otel/sdk/trace"
 )
 
-const (
-	protocolHTTP = "http/protobuf"
-	protocolGRPC = "grpc"
-)
-
 // Telemetry is what [Start] has set up.
 type Telemetry struct {
 	// Metrics serves Prometheus's format.
@@ -41,20 +31,18 @@ type Telemetry struct {
 }
 
 // Start sets OpenTelemetry's global providers, which the libraries use by default.
+// A variable that cannot be obeyed gets a warning, and never stops the server.
 func Start(ctx context.Context, version string, logger *slog.Logger) (*Telemetry, error) {
 	otel.SetErrorHandler(otel.ErrorHandlerFunc(func(err error) { logger.Warn("OpenTelemetry", "error", err) }))
 	otel.SetLogger(logr.FromSlogHandler(messageOnly{logger.Handler()}))
 	otel.SetTextMapPropagator(propagation.TraceContext{})
-	service, err := resource.New(ctx, resource.WithTelemetrySDK(),
-		resource.WithAttributes(attribute.String("service.name", "unless"), attribute.String("service.version", version)),
-		resource.WithFromEnv())
-	if err != nil {
-		return nil, fmt.Errorf("OTEL_RESOURCE_ATTRIBUTES: %w", err)
-	}
+	env := readEnvironment(logger)
+	service := env.service(ctx, version)
 	t := &Telemetry{}
-	if err := errors.Join(t.startMetrics(ctx, service), t.startTraces(ctx, service)); err != nil {
+	if err := t.startMetrics(ctx, env, service); err != nil {
 		return nil, err
 	}
+	t.startTraces(ctx, env, service)
 	return t, nil
 }
 
@@ -66,7 +54,7 @@ func (t *Telemetry) Shutdown(ctx context.Context) (err error) {
 	return err
 }
 
-func (t *Telemetry) startMetrics(ctx context.Context, service *resource.Resource) error {
+func (t *Telemetry) startMetrics(ctx context.Context, env environment, service *resource.Resource) error {
 	registry := prometheus.NewRegistry()
 	registry.MustRegister(collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	scraped, err := otelprometheus.New(otelprometheus.WithRegisterer(registry), otelprometheus.WithoutScopeInfo())
@@ -76,18 +64,16 @@ func (t *Telemetry) startMetrics(ctx context.Context, service *resource.Resource
 	t.Metrics = promhttp.HandlerFor(registry, promhttp.HandlerOpts{})
 
 	var exporter sdkmetric.Exporter
-	protocol, err := protocolOf("METRICS")
-	switch protocol {
+	switch env.protocolOf(metrics) {
 	case protocolHTTP:
 		exporter, err = otlpmetrichttp.New(ctx)
 	case protocolGRPC:
 		exporter, err = otlpmetricgrpc.New(ctx)
 	}
-	if err != nil {
-		return err
-	}
 	options := []sdkmetric.Option{sdkmetric.WithResource(service), sdkmetric.WithReader(scraped)}
-	if exporter != nil {
+	if err != nil {
+		env.cannotExport(metrics, err)
+	} else if exporter != nil {
 		options = append(options, sdkmetric.WithReader(sdkmetric.NewPeriodicReader(exporter)))
 	}
 	provider := sdkmetric.NewMeterProvider(options...)
@@ -96,42 +82,25 @@ func (t *Telemetry) startMetrics(ctx context.Context, service *resource.Resource
 	return nil
 }
 
-func (t *Telemetry) startTraces(ctx context.Context, service *resource.Resource) error {
+func (t *Telemetry) startTraces(ctx context.Context, env environment, service *resource.Resource) {
 	var exporter sdktrace.SpanExporter
-	protocol, err := protocolOf("TRACES")
-	switch protocol {
+	var err error
+	switch env.protocolOf(traces) {
 	case protocolHTTP:
 		exporter, err = otlptracehttp.New(ctx)
 	case protocolGRPC:
 		exporter, err = otlptracegrpc.New(ctx)
 	}
-	if err != nil || exporter == nil {
-		return err
+	if err != nil {
+		env.cannotExport(traces, err)
+		return
+	}
+	if exporter == nil {
+		return
 	}
 	provider := sdktrace.NewTracerProvider(sdktrace.WithResource(service), sdktrace.WithBatcher(exporter))
 	otel.SetTracerProvider(provider)
 	t.shutdowns = append(t.shutdowns, provider.Shutdown)
-	return nil
-}
-
-// protocolOf returns how a signal is exported, or "" if it is not. Nothing is sent unless a variable asks for it.
-func protocolOf(signal string) (string, error) {
-	otlp := func(setting string) string {
-		return cmp.Or(os.Getenv("OTEL_EXPORTER_OTLP_"+signal+"_"+setting), os.Getenv("OTEL_EXPORTER_OTLP_"+setting))
-	}
-	exporter := os.Getenv("OTEL_" + signal + "_EXPORTER")
-	switch {
-	case strings.EqualFold(os.Getenv("OTEL_SDK_DISABLED"), "true"),
-		exporter == "none", exporter == "prometheus" && signal == "METRICS", exporter == "" && otlp("ENDPOINT") == "":
-		return "", nil
-	case exporter != "" && exporter != "otlp":
-		return "", fmt.Errorf("OTEL_%s_EXPORTER must be otlp or none, not %q", signal, exporter)
-	}
-	protocol := cmp.Or(otlp("PROTOCOL"), protocolHTTP)
-	if protocol != protocolHTTP && protocol != protocolGRPC {
-		return "", fmt.Errorf("the OTLP protocol for %s must be %s or %s, not %q", strings.ToLower(signal), protocolHTTP, protocolGRPC, protocol)
-	}
-	return protocol, nil
 }
 
 // messageOnly drops the details of the SDK's own log, which quote malformed headers and so API keys.
