@@ -19,6 +19,9 @@ import (
 const (
 	// maxBatches bounds the batches that are in memory at a time.
 	maxBatches = 8
+	// batchTurnBytes is how much of a batch counts as one of those. So batches
+	// take at most half of the room for bodies, and never cut each other off.
+	batchTurnBytes = maxBodiesBytes / 2 / maxBatches
 	// batchWait is how long a batch waits for its turn.
 	batchWait = 10 * time.Second
 	// batchSlowness is how many times longer a batch may take to arrive than another body.
@@ -40,18 +43,30 @@ func (s *Server) serveBatch(w http.ResponseWriter, r *http.Request) error {
 	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(batchWait + batchSlowness*s.bodyTimeout))
 	waiting, cancel := context.WithTimeout(r.Context(), batchWait)
 	defer cancel()
-	if s.batches.Acquire(waiting, 1) != nil {
+	turns := turnsOf(r.ContentLength)
+	if s.batches.Acquire(waiting, turns) != nil {
 		closeAfterAnswer(w, r)
-		return unavailable("%d batches are under way, which is the limit; try again", maxBatches)
+		return unavailable("the batches under way have reached the limit, which is %d batches or %d MiB; try again",
+			maxBatches, maxBatches*batchTurnBytes>>20)
 	}
-	defer s.batches.Release(1)
+	defer s.batches.Release(turns)
 
 	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(batchSlowness * s.bodyTimeout))
 	var request batchRequest
 	if err := readBody(w, r, wire.MaxBatchBytes, &request); err != nil {
 		return err
 	}
-	return sendJSON(w, wire.BatchResult{Results: s.scheduleAll(traced(r), request.Items)})
+	results := s.scheduleAll(traced(r), request.Items)
+	bodyShareOf(r).release()
+	return sendJSON(w, wire.BatchResult{Results: results})
+}
+
+// turnsOf takes a length that is not known for the largest.
+func turnsOf(length int64) int64 {
+	if length < 0 || length > wire.MaxBatchBytes {
+		length = wire.MaxBatchBytes
+	}
+	return max(1, (length+batchTurnBytes-1)/batchTurnBytes)
 }
 
 func (s *Server) scheduleAll(ctx context.Context, items []json.RawMessage) []wire.ItemResult {

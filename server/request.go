@@ -8,6 +8,7 @@ import (
 	"net/url"
 	"os"
 	"slices"
+	"time"
 	"unicode/utf8"
 
 	"github.com/unless/unless/internal/api/wire"
@@ -24,8 +25,13 @@ func readBody(w http.ResponseWriter, r *http.Request, limit int64, request any) 
 	if r.ContentLength > limit {
 		return tooLarge()
 	}
-	body, err := io.ReadAll(io.LimitReader(r.Body, limit+1))
+	interrupt := func() { _ = http.NewResponseController(w).SetReadDeadline(time.Now()) }
+	body, err := bodyShareOf(r).read(r.Context(), io.LimitReader(r.Body, limit+1), interrupt)
 	switch {
+	case errors.Is(err, errNoRoom):
+		closeAfterAnswer(w, r)
+		return unavailable("the bodies of requests fill the %d MiB that they share, and nothing was written; send it again",
+			maxBodiesBytes>>20)
 	case errors.Is(err, os.ErrDeadlineExceeded):
 		closeAfterAnswer(w, r)
 		return newProblem(http.StatusRequestTimeout, wire.CodeTimeout, "body came too slowly, and nothing was written; send it again")

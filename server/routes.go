@@ -100,6 +100,7 @@ func posting[Request, Answer any](do func(context.Context, Request) (Answer, err
 			return err
 		}
 		answer, err := do(traced(r), request)
+		bodyShareOf(r).release()
 		if err != nil {
 			return err
 		}
@@ -138,7 +139,9 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(s.bodyTimeout))
 	}
 	grant, validToken := s.guard.credentials.identify(r)
-	r = withGrant(r, grant)
+	share := &bodyShare{room: s.bodies, patience: s.bodyTimeout / 2}
+	defer share.release()
+	r = withBodyShare(withGrant(r, grant), share)
 	serve, err := s.find(w, r, validToken)
 	if err != nil {
 		closeAfterAnswer(w, r)

@@ -74,6 +74,7 @@ type Server struct {
 
 	bodyTimeout, catchUpTimeout, readTimeout time.Duration
 	batches, streams, claims, heartbeats     *semaphore.Weighted
+	bodies                                   *bodyRoom
 
 	ran atomic.Bool
 	// streaming ends the event streams, the long polls and the waits for operations, which would hold up a shutdown.
@@ -96,6 +97,7 @@ func New(s *scheduler.Scheduler, config Config) (*Server, error) {
 		bodyTimeout: bodyTimeout, catchUpTimeout: catchUpTimeout, readTimeout: readTimeout,
 		batches: semaphore.NewWeighted(maxBatches), streams: semaphore.NewWeighted(maxStreams),
 		claims: semaphore.NewWeighted(maxLongPolls), heartbeats: semaphore.NewWeighted(maxLongPolls),
+		bodies: newBodyRoom(),
 	}
 	var err error
 	if server.guard, err = newGuard(config); err != nil {

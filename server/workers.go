@@ -26,6 +26,7 @@ func (s *Server) serveClaim(w http.ResponseWriter, r *http.Request) error {
 	if err := readBody(w, r, wire.MaxBodyBytes, &request); err != nil {
 		return err
 	}
+	bodyShareOf(r).release() // A claim keeps nothing of its body while it waits.
 	most := 1
 	if request.Max != nil {
 		most = *request.Max
@@ -116,6 +117,7 @@ func (s *Server) serveHeartbeat(w http.ResponseWriter, r *http.Request) error {
 		waiting, cancel := context.WithTimeout(s.streaming, time.Duration(request.Wait))
 		defer cancel()
 		waitOver = waiting.Done()
+		bodyShareOf(r).yieldBy(cancel)
 	}
 	beats, err := s.worker().Heartbeat(r.Context(), tokens, waitOver)
 	if err != nil {
@@ -125,6 +127,8 @@ func (s *Server) serveHeartbeat(w http.ResponseWriter, r *http.Request) error {
 	for i, beat := range beats {
 		jobs[i] = wire.JobStatus{Token: request.Tokens[i], Status: string(beat.Status), LeaseUntil: beat.LeaseUntil.UTC()}
 	}
+	// The answer repeats the tokens, so a client that is slow to read it holds as much as a slow sender.
+	bodyShareOf(r).yieldBy(func() { _ = http.NewResponseController(w).SetWriteDeadline(time.Now()) })
 	return sendJSON(w, wire.HeartbeatResult{Jobs: jobs})
 }
 
