@@ -69,13 +69,17 @@ func (s *Store) Payload(ctx context.Context, record Record, actionID string) ([]
 }
 
 // Tail calls each for every record of a shard after the position, in order, and waits for
-// more. It returns only when the context ends, each fails, or with [ErrAheadOfLog].
+// more. It returns only when the context ends, each fails, or with [ErrAheadOfLog] or a [GapError].
+// The zero position is the oldest record that the shard has, so no gap lies after it.
 //
 // It skips a record that is damaged or of a newer format, and the scheduler's health, log and metrics say so.
 // Later positions remember a skipped record of a newer format. Given such a position, a release
 // that can read the record returns [ErrAheadOfLog], so that the reader starts again and misses nothing.
 func (s *Store) Tail(ctx context.Context, shard int, after Position, each func(Record) error) error {
-	return eventlog.Of(s).Tail(ctx, shard, eventlog.Position(after), func(record eventlog.Record) error { return each(newRecord(record)) })
+	err := eventlog.Of(s).Tail(ctx, shard, eventlog.Position(after), func(record eventlog.Record) error {
+		return each(newRecord(record))
+	})
+	return publicError(err)
 }
 
 // End returns the last sequence that a shard has given out; that record may have

@@ -61,6 +61,10 @@ func (b *bookmark) load(ctx context.Context) (err error) {
 	return err
 }
 
+// isNew reports whether the group has never saved a place in this shard. It saves one
+// even in an empty shard, to tell a group that was away from one that has yet to begin.
+func (b *bookmark) isNew() bool { return b.revision == 0 }
+
 func (b *bookmark) read(ctx context.Context) (_ eventstore.Position, revision uint64, err error) {
 	var value []byte
 	var stored place
@@ -100,7 +104,7 @@ func (b *bookmark) saveLast(ctx context.Context) {
 
 func (b *bookmark) save(ctx context.Context) error {
 	reached := b.get()
-	if reached == b.saved {
+	if reached == b.saved && !b.isNew() {
 		return nil
 	}
 	value, err := json.Marshal(placeAt(reached))

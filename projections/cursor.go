@@ -18,10 +18,12 @@ type cursor struct {
 	saved        Checkpoint
 	batch        Batch
 	moved        bool
+	// resumed says that the model has read the log before, so that it can miss even a shard's first records.
+	resumed bool
 }
 
 func newCursor(store *eventstore.Store, from Checkpoint, places []place) *cursor {
-	return &cursor{store: store, read: slices.Clone(places), places: slices.Clone(places), saved: from}
+	return &cursor{store: store, read: slices.Clone(places), places: slices.Clone(places), saved: from, resumed: from != ""}
 }
 
 // step is one record of a shard, and the place after it.
@@ -86,7 +88,8 @@ func (c *cursor) passRemoved(ctx context.Context) error {
 // all else that is removed so soon had no events.
 func (c *cursor) move(shard int, to place, overGap bool) {
 	from := c.places[shard]
-	if overGap && from.Seq > 0 && !from.At.After(eventlog.Of(c.store).Horizon()) {
+	begun := from.Seq > 0 || !from.At.IsZero() || c.resumed
+	if overGap && begun && !from.At.After(eventlog.Of(c.store).Horizon()) {
 		if !c.batch.Missed {
 			c.batch.Missed, c.batch.missedAfter = true, make([]uint64, len(c.places))
 		}

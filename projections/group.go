@@ -39,6 +39,10 @@ type GroupConfig struct {
 	// concurrently for different shards. After an error or a panic it gets the same event
 	// again, for as long as it takes, while the rest of that shard waits.
 	Handle func(context.Context, *Event) error
+	// HandleGap is told when the retention has removed records that the group had not read, as after
+	// a long downtime. It is called like Handle, before the events that follow the gap.
+	// If it is nil, Run returns an [eventstore.GapError] instead, and the next Run goes on after the gap.
+	HandleGap func(context.Context, Gap) error
 }
 
 // Group is this process's member of a subscriber group. The members share the shards among them.
@@ -77,12 +81,17 @@ func NewGroup(store *eventstore.Store, config GroupConfig) (*Group, error) {
 
 // Run handles this member's share of the events until the context ends. Then it waits for
 // Handle, saves the group's place, hands its share to the others, and returns nil.
-// It waits out a broker that is away, and returns an error only if waiting cannot mend it.
+// It waits out a broker that is away, and returns an error only if waiting cannot mend it,
+// or to tell of a gap; see [GroupConfig.HandleGap].
 func (g *Group) Run(ctx context.Context) error {
-	if err := g.run(ctx); ctx.Err() == nil {
-		return fmt.Errorf("unless: group %q: %w", g.config.Name, err)
+	err := g.run(ctx)
+	if ctx.Err() != nil {
+		return nil
 	}
-	return nil
+	if gap, ok := errors.AsType[*eventstore.GapError](err); ok {
+		err = g.passGaps(ctx, gap)
+	}
+	return fmt.Errorf("unless: group %q: %w", g.config.Name, err)
 }
 
 func (g *Group) run(ctx context.Context) error {
@@ -119,6 +128,11 @@ func (g *Group) serve(ctx context.Context, mark *bookmark) error {
 	if err := mark.load(ctx); err != nil {
 		return err
 	}
+	if mark.isNew() {
+		if err := g.begin(ctx, mark); err != nil {
+			return err
+		}
+	}
 	g.serving.Store(mark.shard, mark)
 	defer g.serving.CompareAndDelete(mark.shard, mark)
 	for {
@@ -131,7 +145,9 @@ func (g *Group) serve(ctx context.Context, mark *bookmark) error {
 			mark.set(eventstore.Position(skipped.Before))
 		case errors.Is(err, eventstore.ErrAheadOfLog):
 			g.logger.WarnContext(ctx, "delivering a shard from its start again", "shard", mark.shard, "cause", err)
-			mark.set(eventstore.Position{})
+			if err := g.begin(ctx, mark); err != nil {
+				return err
+			}
 		case errors.Is(err, errOvertaken):
 			if err := mark.load(ctx); err != nil {
 				return err
@@ -142,12 +158,28 @@ func (g *Group) serve(ctx context.Context, mark *bookmark) error {
 	}
 }
 
+// begin puts the bookmark before the shard's oldest record.
+func (g *Group) begin(ctx context.Context, mark *bookmark) error {
+	start, err := eventlog.Of(g.store).Start(ctx, mark.shard)
+	if err == nil {
+		mark.set(eventstore.Position(start))
+	}
+	return err
+}
+
 func (g *Group) follow(ctx context.Context, mark *bookmark) error {
 	defer mark.saveLast(ctx)
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return mark.keepSaving(ctx) })
+	tailing := eventlog.WithTailOptions(ctx, eventlog.TailOptions{
+		OnHidden: func(after eventlog.Position) error {
+			mark.set(eventstore.Position(after))
+			return nil
+		},
+		OnGap: func(gap *eventlog.GapError) error { return g.deliverGap(ctx, mark, gap) },
+	})
 	group.Go(func() error {
-		return g.store.Tail(ctx, mark.shard, mark.get(), func(record eventstore.Record) error {
+		return g.store.Tail(tailing, mark.shard, mark.get(), func(record eventstore.Record) error {
 			for i, event := range record.Events {
 				if !admits(g.config.Kinds, record.Kind) || !admits(g.config.Types, event.Type) {
 					continue
@@ -167,29 +199,35 @@ func admits[T comparable](filter []T, value T) bool {
 	return len(filter) == 0 || slices.Contains(filter, value)
 }
 
-// deliver returns nil once Handle has, or else the context's error.
 func (g *Group) deliver(ctx context.Context, record eventstore.Record, index int) error {
+	handle := func() error { return g.config.Handle(ctx, newEvent(g.store, record, index)) }
+	return keepTrying(ctx, handle, func(wait time.Duration, err error) {
+		g.logger.WarnContext(ctx, "an event was not handled, and holds up its shard until it is",
+			"kind", record.Kind, "key", record.Key, "type", record.Events[index].Type, "retry_in", wait, "error", err)
+	})
+}
+
+// keepTrying returns nil once the user's function has, or else the context's error.
+func keepTrying(ctx context.Context, handle func() error, failed func(wait time.Duration, err error)) error {
 	for failures := 0; ctx.Err() == nil; failures++ {
-		event := newEvent(g.store, record, index)
-		err := g.handle(ctx, event)
+		err := recovering(handle)
 		if err == nil {
 			return nil
 		}
 		wait := backoff.Doubled(firstRetry, longestRetry, failures)
 		if ctx.Err() == nil {
-			g.logger.WarnContext(ctx, "an event was not handled, and holds up its shard until it is",
-				"kind", event.Kind, "key", event.Key, "type", event.Type, "retry_in", wait, "error", err)
+			failed(wait, err)
 		}
 		_ = retry.Pause(ctx, wait)
 	}
 	return ctx.Err()
 }
 
-func (g *Group) handle(ctx context.Context, event *Event) (err error) {
+func recovering(handle func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
 		}
 	}()
-	return g.config.Handle(ctx, event)
+	return handle()
 }

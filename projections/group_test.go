@@ -223,7 +223,13 @@ func TestGroupDownForLongerThanTheRetentionMissesWhatWasRemoved(t *testing.T) {
 	}
 	env.Advance(3*retention - time.Minute)
 	awaitCut()
+	gaps := make(chan projections.Gap, 10)
+	config.HandleGap = func(_ context.Context, gap projections.Gap) error {
+		gaps <- gap
+		return nil
+	}
 	join(t, env.Scheduler().Store(), config)
+	testkit.Receive(t, gaps)
 	l.await(t, 5)
 	for key, want := range map[string]int{"old0": 1, "live0": 1, "recent0": 3} {
 		if got := l.typesOf(key); len(got) != want {

@@ -128,7 +128,11 @@ func (p *Projection) tail(ctx context.Context, shard int, from place, steps chan
 			return ctx.Err()
 		}
 	}
-	tailing := eventlog.OnSkip(ctx, func(after eventlog.Position) error { return send(placeAt(eventstore.Position(after)), nil) })
+	tailing := eventlog.WithTailOptions(ctx, eventlog.TailOptions{
+		OnSkip: func(after eventlog.Position) error { return send(placeAt(eventstore.Position(after)), nil) },
+		// The cursor finds the gaps by itself, and marks the batch.
+		OnGap: func(*eventlog.GapError) error { return nil },
+	})
 	return p.store.Tail(tailing, shard, from.position(), func(record eventstore.Record) error { return send(placeAfter(record), &record) })
 }
 

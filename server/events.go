@@ -22,7 +22,7 @@ const (
 	maxStreams = 64
 	// heartbeat keeps proxies from closing a quiet stream, and finds clients that have gone.
 	heartbeat = 15 * time.Second
-	// streamBuffer is how many records may wait for a client, beyond which the log is not read.
+	// streamBuffer is how many steps may wait for a client, beyond which the log is not read.
 	streamBuffer = 64
 )
 
@@ -33,6 +33,13 @@ type stream struct {
 	kind, key string
 	places    places
 	pending   bytes.Buffer
+}
+
+// step is what a stream keeps of a record while that waits for the client. A payload is not among it.
+type step struct {
+	shard  int
+	to     eventstore.Position
+	events []wire.StreamEvent
 }
 
 func (s *Server) serveEvents(w http.ResponseWriter, r *http.Request) (err error) {
@@ -87,6 +94,7 @@ func (s *Server) firstPlaces(ctx context.Context, r *http.Request) (first places
 	}
 	ctx, cancel := context.WithTimeout(ctx, timeout)
 	defer cancel()
+	missed := false
 	for shard := range first {
 		end, err := log.End(ctx, shard, first[shard].Position)
 		switch skipped, isOwed := errors.AsType[*eventlog.SkippedError](err); {
@@ -99,33 +107,66 @@ func (s *Server) firstPlaces(ctx context.Context, r *http.Request) (first places
 		case id == "":
 			first[shard].Seq = end
 		}
+		gap, err := eventlog.Of(log).GapAfter(ctx, shard, eventlog.Position(first[shard].resume()))
+		if err != nil {
+			return nil, err
+		}
+		if gap != nil {
+			first[shard], missed = place{Position: eventstore.Position(gap.Next)}, true
+		}
+	}
+	if missed && id != "" && id != "start" {
+		return nil, rules.Refuse(field, "is older than the retention, which has removed events that came after it; "+
+			"to go on with what is left, give %s", first)
 	}
 	return first, nil
 }
 
+// run ends at a gap, like at any error. The client is told of the gap when it resumes.
 func (st *stream) run(ctx context.Context, log *eventstore.Store) error {
-	records := make(chan eventstore.Record, streamBuffer)
+	steps := make(chan step, streamBuffer)
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	tails, ctx := errgroup.WithContext(ctx)
 	for shard, at := range st.places {
-		tails.Go(func() error {
-			return log.Tail(ctx, shard, at.resume(), func(record eventstore.Record) error {
-				select {
-				case records <- record:
-					return nil
-				case <-ctx.Done():
-					return ctx.Err()
-				}
-			})
-		})
+		tails.Go(func() error { return st.tail(ctx, log, shard, at, steps) })
 	}
-	err := st.send(ctx, records)
+	err := st.send(ctx, steps)
 	cancel()
 	return cmp.Or(err, tails.Wait())
 }
 
-func (st *stream) send(ctx context.Context, records <-chan eventstore.Record) error {
+func (st *stream) tail(ctx context.Context, log *eventstore.Store, shard int, from place, steps chan<- step) error {
+	queue := func(to eventstore.Position, events []wire.StreamEvent) error {
+		select {
+		case steps <- step{shard: shard, to: to, events: events}:
+			return nil
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+	tailing := eventlog.WithTailOptions(ctx, eventlog.TailOptions{
+		OnHidden: func(after eventlog.Position) error { return queue(eventstore.Position(after), nil) },
+		OnGap:    func(gap *eventlog.GapError) error { return gap },
+		Frugal:   true,
+	})
+	return log.Tail(tailing, shard, from.resume(), func(record eventstore.Record) error {
+		return queue(record.Position(), st.eventsOf(record))
+	})
+}
+
+func (st *stream) eventsOf(record eventstore.Record) (events []wire.StreamEvent) {
+	if !st.grant.Reaches(record.Kind) || st.kind != "" && st.kind != record.Kind || st.key != "" && st.key != record.Key {
+		return nil
+	}
+	for _, event := range record.Events {
+		subject, _ := record.Action(event.ActionID)
+		events = append(events, wire.StreamEvent{Kind: record.Kind, Key: record.Key, Event: showEvent(event), State: subject.State})
+	}
+	return events
+}
+
+func (st *stream) send(ctx context.Context, steps <-chan step) error {
 	ticker := time.NewTicker(heartbeat)
 	defer ticker.Stop()
 	st.mark()
@@ -134,10 +175,10 @@ func (st *stream) send(ctx context.Context, records <-chan eventstore.Record) er
 			return err
 		}
 		select {
-		case record := <-records:
-			err := st.add(record)
-			for range len(records) {
-				err = cmp.Or(err, st.add(<-records))
+		case first := <-steps:
+			err := st.add(first)
+			for range len(steps) {
+				err = cmp.Or(err, st.add(<-steps))
 			}
 			if err != nil {
 				return err
@@ -153,24 +194,19 @@ func (st *stream) send(ctx context.Context, records <-chan eventstore.Record) er
 // mark gives a client that has had no event, or none for long, a place to resume from.
 func (st *stream) mark() { fmt.Fprintf(&st.pending, "id: %s\n\n", st.places) }
 
-func (st *stream) add(record eventstore.Record) error {
-	at := &st.places[record.Shard]
+func (st *stream) add(next step) error {
+	at := &st.places[next.shard]
 	sent := 0
-	if record.Seq == at.Seq {
+	if next.to.Seq == at.Seq {
 		sent = at.partly
 	}
-	*at = place{Position: record.Position()}
-	if !st.grant.Reaches(record.Kind) || st.kind != "" && st.kind != record.Kind || st.key != "" && st.key != record.Key {
-		return nil
-	}
-	for i := sent; i < len(record.Events); i++ {
-		event := record.Events[i]
-		subject, _ := record.Action(event.ActionID)
-		data, err := wire.Marshal(wire.StreamEvent{Kind: record.Kind, Key: record.Key, Event: showEvent(event), State: subject.State})
+	*at = place{Position: next.to}
+	for i := sent; i < len(next.events); i++ {
+		data, err := wire.Marshal(next.events[i])
 		if err != nil {
 			return err
 		}
-		at.partly = (i + 1) % len(record.Events)
+		at.partly = (i + 1) % len(next.events)
 		fmt.Fprintf(&st.pending, "id: %s\ndata: %s\n\n", st.places, data)
 	}
 	return nil

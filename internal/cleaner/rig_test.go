@@ -110,12 +110,17 @@ func (p *process) tail(after eventstore.Position) (records []eventstore.Record) 
 	end, done := p.execute("end of the tail", rules.Upkeep{}).Seq, errors.New("done")
 	ctx, cancel := context.WithTimeout(p.t.Context(), testkit.Patience)
 	defer cancel()
-	if err := p.Store().Tail(ctx, 0, after, func(record eventstore.Record) error {
+	collect := func(record eventstore.Record) error {
 		if records = append(records, record); record.Seq >= end {
 			return done
 		}
 		return nil
-	}); !errors.Is(err, done) {
+	}
+	err := p.Store().Tail(ctx, 0, after, collect)
+	if gap, ok := errors.AsType[*eventstore.GapError](err); ok {
+		err = p.Store().Tail(ctx, 0, gap.Next, collect)
+	}
+	if !errors.Is(err, done) {
 		p.t.Fatal(err)
 	}
 	return records

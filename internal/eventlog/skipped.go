@@ -37,18 +37,3 @@ func (s *Store) checkSkipped(ctx context.Context, shard int, seen Position) erro
 	}
 	return &SkippedError{shard: shard, Before: u.beforeSkipped()}
 }
-
-type onSkipKey struct{}
-
-// OnSkip returns a context in which [Store.Tail] calls skipped with the position after each record that it
-// cannot read. A projection needs that to know that it has caught up, and the public Tail has no room for it.
-func OnSkip(ctx context.Context, skipped func(Position) error) context.Context {
-	return context.WithValue(ctx, onSkipKey{}, skipped)
-}
-
-func tellOfSkip(ctx context.Context, after Position) error {
-	if skipped, ok := ctx.Value(onSkipKey{}).(func(Position) error); ok {
-		return skipped(after)
-	}
-	return nil
-}

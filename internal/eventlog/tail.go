@@ -40,13 +40,14 @@ func (r Record) Position() Position { return Position{Seq: r.Seq, Op: r.Op, Unre
 
 // Tail calls each for every record of a shard after the position, in order, and waits for more. It skips
 // and reports a record that it cannot read; see [SkippedError]. It waits out a broker that is
-// away, and returns only when the context ends, each fails, or with [ErrAheadOfLog].
+// away, and returns only when the context ends, each fails, or with [ErrAheadOfLog] or a [GapError].
 func (s *Store) Tail(ctx context.Context, shard int, after Position, each func(Record) error) error {
 	unread, err := parseUnread(after.Unread)
 	if err != nil {
 		return err
 	}
 	t := &tail{store: s, shard: shard, after: after, unread: unread, health: tailHealth{store: s, shard: shard}}
+	t.options = tailOptionsOf(ctx)
 	t.health.unreadable.Store(unread.newer)
 	reporting, stop := context.WithCancel(ctx)
 	defer stop()
@@ -80,9 +81,10 @@ type tail struct {
 	// No record between since and firstCarry, or the end if that is 0, is a carry.
 	since, firstCarry uint64
 
+	options TailOptions
 	health  tailHealth
 	backoff retry.Backoff
-	// failed is the error of the reader's own function, which ends the tail.
+	// failed is a gap, or the error of the reader's own function. It ends the tail.
 	failed error
 }
 
@@ -98,7 +100,7 @@ func (t *tail) follow(ctx context.Context, each func(Record) error) error {
 		return err
 	}
 	t.since, t.firstCarry = t.after.Seq, 0
-	return s.ns.Follow(ctx, t.shard, t.after.Seq, false, func(msg jetstream.Msg, meta *jetstream.MsgMetadata) error {
+	return t.followLog(ctx, func(msg jetstream.Msg, meta *jetstream.MsgMetadata) error {
 		seq := meta.Sequence.Stream
 		if seq > t.after.Seq+1 {
 			if err := t.skipCut(ctx, seq); err != nil {
@@ -122,12 +124,21 @@ func (t *tail) follow(ctx context.Context, each func(Record) error) error {
 		switch {
 		case skipped:
 			t.firstCarry = cmp.Or(t.firstCarry, seq) // It may have been one.
-			t.failed = tellOfSkip(ctx, Position{Seq: seq, Unread: t.unread.text})
-		case !hidden:
+			t.failed = tell(t.options.OnSkip, Position{Seq: seq, Unread: t.unread.text})
+		case hidden:
+			t.failed = tell(t.options.OnHidden, Position{Seq: seq, Op: record.Op, Unread: t.unread.text})
+		default:
 			t.failed = each(record)
 		}
 		return t.failed
 	})
+}
+
+func (t *tail) followLog(ctx context.Context, each func(jetstream.Msg, *jetstream.MsgMetadata) error) error {
+	if t.options.Frugal {
+		return t.store.ns.FollowFrugally(ctx, t.shard, t.after.Seq, each)
+	}
+	return t.store.ns.Follow(ctx, t.shard, t.after.Seq, false, each)
 }
 
 // noteUnreadable reports whether err says that the record at seq, or one that it refers
@@ -145,14 +156,26 @@ func (t *tail) noteUnreadable(ctx context.Context, seq uint64, err error) bool {
 	return true
 }
 
-// skipCut moves past what has been cut, short of next, and notes that it was never read.
+// skipCut moves past what has been cut, short of next, and tells the reader of the gap.
 func (t *tail) skipCut(ctx context.Context, next uint64) error {
-	head, end, err := t.store.head(ctx, t.shard)
-	if head = min(head, next); err == nil && head > t.after.Seq+1 {
-		t.unread.add(t.after.Seq+1, head-1, end)
-		t.after, t.since = Position{Seq: head - 1}, head-1
+	from := t.after.Seq
+	moved, gap, err := t.store.passCut(ctx, t.shard, Position{Seq: from, Unread: t.unread.text}, next)
+	if err != nil || moved.Seq == from {
+		return err
 	}
-	return err
+	t.unread, err = parseUnread(moved.Unread)
+	if err != nil {
+		return err
+	}
+	t.after, t.since = Position{Seq: moved.Seq}, moved.Seq
+	switch {
+	case gap == nil:
+	case t.options.OnGap != nil:
+		t.failed = t.options.OnGap(gap)
+	case from > 0: // The zero position asks for the oldest record, wherever that is.
+		t.failed = gap
+	}
+	return t.failed
 }
 
 // complete gives a record what a carry has taken from its reader: origins, and the events

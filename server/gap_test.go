@@ -1,0 +1,36 @@
+package server
+
+import (
+	"net/http"
+	"regexp"
+	"testing"
+	"time"
+
+	"github.com/unless/unless/internal/api/wire"
+	"github.com/unless/unless/internal/test/testkit"
+)
+
+func TestAStreamThatResumesPastTheRetentionIsToldOfTheGap(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, Config{}, atRoot)
+	r.handle("pay")
+	away := r.listen("")
+	testkit.Check(t, away.body.Close())
+	for _, key := range []string{"a", "b", "c", "d"} {
+		r.schedule("pay", key, time.Minute, "")
+	}
+	r.Advance(time.Minute)
+	awaitCut := testkit.MarkLog(t, r.Scheduler())
+	r.Advance(12 * day)
+	awaitCut()
+
+	refusal := r.refused(r.do(http.MethodGet, "/v1/events?cursor="+away.lastID, ""), http.StatusBadRequest, "cursor", "retention")
+	made := r.schedule("pay", "later", time.Hour, "")
+	for _, cursor := range []string{adviceIn(refusal), "start", r.listen("cursor=start").lastID} {
+		equal(t, "after "+cursor, r.listen("cursor="+cursor).next(), "later TaskScheduled "+made.ID+" waiting")
+	}
+}
+
+func adviceIn(refusal wire.Problem) string {
+	return regexp.MustCompile(`\S+$`).FindString(refusal.Detail)
+}
