@@ -54,6 +54,27 @@ func rowsAreEncrypted[Tx any](t *testing.T, p *pool[Tx]) {
 	equal(t, "the problem without the key", without.Payload == nil && without.Encrypted, true)
 }
 
+func reasonsAreEncrypted[Tx any](t *testing.T, p *pool[Tx]) {
+	s, ctx := newEncryptedShop(t, p), t.Context()
+	p.commit(t, func(tx Tx) {
+		s.schedule(t, tx, "one", "", inAnHour)
+		s.schedule(t, tx, "all", "", inAnHour, scheduler.Tags("ward"))
+	})
+	s.relay(t, sqltx.RelayResult{Sent: 2})
+	p.commit(t, func(tx Tx) {
+		testkit.Must(s.inTx.Cancel(ctx, tx, "one", scheduler.Reason("diagnosis of one")))(t)
+		testkit.Must(s.outbox.CancelAll(ctx, tx, scheduler.Selector{Tag: "ward"}, scheduler.Reason("diagnosis of all")))(t)
+	})
+	equal(t, "rows that show a reason", p.count(t, "unless_outbox WHERE command LIKE '%diagnosis%'"), 0)
+
+	keyless, _, _ := openOutbox(t, p, s.AddScheduler(scheduler.Config{}), sqltx.OutboxConfig{Logger: s.log.logger()})
+	equal(t, "the result of a relay with no key", testkit.Must(keyless.Relay(ctx))(t), sqltx.RelayResult{Sent: 2})
+	for _, key := range []string{"one", "all"} {
+		testkit.Must(s.kind.Await(ctx, key, onlyAction(t, s.kind, key).ID))(t)
+		equal(t, "the reason", testkit.Must(s.kind.Timeline(ctx, key))(t).Events[1].Reason, "diagnosis of "+key)
+	}
+}
+
 // The two rows of "same" have different bytes. If the second counted as a replacement, the series would start half an hour later.
 func overdueEncryptedSeriesAreCompared[Tx any](t *testing.T, p *pool[Tx]) {
 	s := newEncryptedShop(t, p)

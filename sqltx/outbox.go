@@ -162,6 +162,7 @@ func (o *Outbox[Tx]) write(ctx context.Context, tx Tx, c *command.Command) (Rece
 		return Receipt{}, rules.Refuse("transaction", "is nil")
 	}
 	c.TraceParent, c.TraceState = telemetry.TraceContext(ctx)
+	engine.Of(o.scheduler).EncodeReason(ctx, c)
 	kind := c.Kind
 	if c.Operation.SelectsMany() {
 		kind = ""

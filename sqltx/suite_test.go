@@ -84,6 +84,7 @@ func suite[Tx any](t *testing.T, b backend[Tx], newSource func(*testing.T) strin
 		"an erase-all takes payloads without the broker":     eraseAllTakesPayloadsWithoutTheBroker[Tx],
 		"later matching rows wait for an erase-all":          laterRowsWaitForAnEraseAll[Tx],
 		"rows are encrypted, and a relay needs no key":       rowsAreEncrypted[Tx],
+		"reasons are encrypted, and a relay needs no key":    reasonsAreEncrypted[Tx],
 		"overdue encrypted series are compared as JSON":      overdueEncryptedSeriesAreCompared[Tx],
 		"baggage is the writer's, not the relay's":           baggageIsTheWriters[Tx],
 		"damaged rows block no other":                        damagedRowsBlockNoOther[Tx],
