@@ -74,3 +74,18 @@ func TestASeriesCountsInTheZoneOfItsStart(t *testing.T) {
 		equal(t, "months in UTC", second(scheduler.EveryMonths(1, from, scheduler.TimeZone("UTC")), time.UTC), "03-28 23:00")
 	}
 }
+
+func TestDroppingOverdueOccurrencesIsTrouble(t *testing.T) {
+	t.Parallel()
+	env, p := onFakeTime(t)
+	p.schedule(action.Scheduled, "all", "", scheduler.Every(time.Second))
+	p.schedule(action.Scheduled, "latest", "", scheduler.Every(time.Second, scheduler.CatchUp(action.CatchUpLatest)))
+	testkit.Check(t, p.Pause(p.ctx()))
+	env.Advance(1002 * time.Second)
+	// Like a start, an update first catches the series up.
+	keep := func(*string) error { return nil }
+	testkit.Must(p.Update(p.ctx(), "latest", keep))(t)
+	testkit.Check(t, p.s.Health(p.ctx()))
+	testkit.Must(p.Update(p.ctx(), "all", keep))(t)
+	wantErrorText(t, p.s.Health(p.ctx()), `key "all" was too far behind, so its occurrences from 2030-01-01T12:00:01Z to 2030-01-01T12:00:02Z`)
+}

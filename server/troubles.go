@@ -52,6 +52,8 @@ func explain(cause health.Cause) (summary, advice string) {
 		return "A record or a timer is damaged", "Find out what else writes to the streams."
 	case health.MissingKey:
 		return "This server lacks an encryption key", "Give it the key. If the key is lost, cancel the actions that need it."
+	case health.DroppedOccurrences:
+		return "A series has dropped overdue occurrences", "Do their work by hand if it matters, and find out what held the series up."
 	case health.Cleaner:
 		return "Old history is not being removed", "The storage grows until that is mended."
 	case health.Broker:

@@ -68,6 +68,7 @@ func (s *Store) finishAppend(ctx context.Context, d *draft, ack pipeline.Ack, se
 	// Point into the encoded body, as the caller may reuse its own buffer.
 	record.data = body[len(body)-len(record.data):]
 	d.at.cache.put(d.at.name, record, body)
+	s.reportDropped(ctx, record)
 	return nil
 }
 

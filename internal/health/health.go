@@ -40,13 +40,15 @@ const (
 	Reader        Cause = "reader"
 	Broker        Cause = "broker"
 	StorageFull   Cause = "storage_full"
+
+	DroppedOccurrences Cause = "dropped_occurrences"
 )
 
 // Causes lists every cause.
 func Causes() []Cause {
 	return []Cause{
 		LostRecords, Writes, Acks, Queue, Timers, UnservedShard, Leases,
-		NewerFormat, DamagedRecord, MissingKey, Cleaner, Reader, Broker, StorageFull,
+		NewerFormat, DamagedRecord, MissingKey, Cleaner, Reader, Broker, StorageFull, DroppedOccurrences,
 	}
 }
 

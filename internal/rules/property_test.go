@@ -89,7 +89,7 @@ func anyCommand(t *rapid.T, w *world, n int) string {
 	switch verb := oneOf(t, "schedule", "start", "finish", "cancel", "schedule", "start", "finish", "amend", "progress", "at", "upkeep", "burst", "series", "steer"); verb {
 	case "series":
 		return "series" + oneOf(t, " every=1s", " every=3s", " every=3s"+near("until", 0, 9)) + oneOf(t, "", near("stamp", -6, 2)) +
-			oneOf(t, "", " catchup=all") + oneOf(t, "", "", " grace=1s", " within=2s", " giveup=3s", " jitter=2s")
+			oneOf(t, "", " catchup=latest") + oneOf(t, "", "", " grace=1s", " within=2s", " giveup=3s", " jitter=2s")
 	case "steer":
 		return oneOf(t, "skip", "skip"+near("due", -2, 6), "pause", "resume", "resume", "update"+oneOf(t, ids...), "retry now")
 	case "schedule":
