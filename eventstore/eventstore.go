@@ -45,16 +45,17 @@ func (s *Store) Retention() time.Duration { return eventlog.Of(s).Retention() }
 // Last returns a key's newest record. Its Seq is 0 if the key remembers nothing.
 func (s *Store) Last(ctx context.Context, kind, key string) (Record, error) {
 	last, err := eventlog.Of(s).Last(ctx, kind, key)
-	return newRecord(last), err
+	return newRecord(ctx, last, eventlog.Of(s).Coder.Texts(kind, key)), err
 }
 
 // History returns a key's records, oldest first, up to the newest 10,000. One that is older
 // than the retention has only the events of actions that are still remembered, and the Actions of the last.
 func (s *Store) History(ctx context.Context, kind, key string) ([]Record, error) {
 	stored, err := eventlog.Of(s).History(ctx, kind, key)
+	texts := eventlog.Of(s).Coder.Texts(kind, key)
 	var history []Record
 	for _, record := range stored {
-		history = append(history, newRecord(record))
+		history = append(history, newRecord(ctx, record, texts))
 	}
 	return history, err
 }
@@ -77,7 +78,11 @@ func (s *Store) Payload(ctx context.Context, record Record, actionID string) ([]
 // that can read the record returns [ErrAheadOfLog], so that the reader starts again and misses nothing.
 func (s *Store) Tail(ctx context.Context, shard int, after Position, each func(Record) error) error {
 	err := eventlog.Of(s).Tail(ctx, shard, eventlog.Position(after), func(record eventlog.Record) error {
-		return each(newRecord(record))
+		decoded := newRecord(ctx, record, eventlog.Of(s).Coder.Texts(record.Timeline.Kind, record.Timeline.Key))
+		if ctx.Err() != nil {
+			return ctx.Err() // The codec may have been cut short.
+		}
+		return each(decoded)
 	})
 	return publicError(err)
 }

@@ -1,15 +1,19 @@
 package eventstore
 
 import (
+	"context"
 	"slices"
 	"time"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/coding"
 	"github.com/unless/unless/internal/eventlog"
 )
 
 // Record is one command as it was stored. Treat its slices as read-only.
 // [Record.ScheduledSeq] and [Store.Payload] need one that came from a store.
+//
+// The scheduler's codec has decoded its errors, causes and reasons. One that it cannot decode is "(encrypted)".
 type Record struct {
 	// Shard and Seq are its place in the log.
 	Shard int
@@ -32,10 +36,11 @@ type Record struct {
 // storedRecord is an alias, so that the embedded field is not exported.
 type storedRecord = eventlog.Stored
 
-func newRecord(r eventlog.Record) Record {
+func newRecord(ctx context.Context, r eventlog.Record, texts *coding.TextReader) Record {
 	return Record{
 		Shard: r.Shard, Seq: r.Seq, At: r.At, Kind: r.Timeline.Kind, Key: r.Timeline.Key,
-		Events: r.Events, Actions: r.Timeline.Actions(), Series: r.Timeline.SeriesView(), storedRecord: eventlog.NewStored(r),
+		Events: texts.Events(ctx, r.Events), Actions: texts.Actions(ctx, r.Timeline.Actions()),
+		Series: r.Timeline.SeriesView(), storedRecord: eventlog.NewStored(r),
 	}
 }
 

@@ -96,12 +96,13 @@ func mirror(tx *sql.Tx, lastRecords []eventstore.Record) error {
 
 	for _, record := range lastRecords {
 		places := []int64{}
-		for _, a := range record.Actions {
+		stored := storedActions(record)
+		for i, a := range record.Actions {
 			place := placeOf(record, a.ID)
 			places = append(places, place)
 			// Only a new row takes this guess, as the index has seen nothing else of its past.
 			superseded := eventlog.RecordOf(record).Timeline.MayBeSuperseded(a.ID)
-			if _, err := save.Exec(rowOf(place, a, record.At, superseded)...); err != nil {
+			if _, err := save.Exec(rowOf(place, stored[i], errorGroupOf(a), record.At, superseded)...); err != nil {
 				return err
 			}
 		}
@@ -112,12 +113,12 @@ func mirror(tx *sql.Tx, lastRecords []eventstore.Record) error {
 	return nil
 }
 
-func rowOf(place int64, a action.Action, changed time.Time, superseded bool) []any {
+func rowOf(place int64, a action.Action, errorGroup any, changed time.Time, superseded bool) []any {
 	return []any{
 		place, a.Kind, []byte(a.Key), []byte(a.ID), string(a.State), a.IssuedAt.UnixNano(), a.DueAt.UnixNano(),
 		toNanos(a.NextAt), toNanos(a.SettledAt), a.Attempt, []byte(a.LastError), a.Undoable, changed.UnixNano(),
 		toNanos(a.SnoozedSince), []byte(a.SnoozeCause), a.SeriesID, tenantColumn(a.Tenant), tagsColumn(a.Tags),
-		errorGroupOf(a), superseded,
+		errorGroup, superseded,
 	}
 }
 

@@ -58,6 +58,9 @@ func (x *Index) List(ctx context.Context, filter Filter) (page Page, err error) 
 	}
 	horizon := x.horizon()
 	page.Actions = slices.DeleteFunc(page.Actions, func(a Listed) bool { return a.State.Settled() && a.SettledAt.Before(horizon) })
+	for i, a := range page.Actions {
+		page.Actions[i].Action = x.coder().DecodeAction(ctx, a.Action)
+	}
 	return page, nil
 }
 
