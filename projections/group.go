@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
-	"runtime/debug"
 	"slices"
 	"sync"
 	"time"
@@ -15,16 +14,10 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/eventstore"
-	"github.com/unless/unless/internal/backoff"
 	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/owner"
 	"github.com/unless/unless/internal/rules"
-)
-
-const (
-	firstRetry   = 50 * time.Millisecond
-	longestRetry = 30 * time.Second
 )
 
 // GroupConfig describes a subscriber group. Give every member the same one.
@@ -37,7 +30,8 @@ type GroupConfig struct {
 	Types []action.EventType
 	// Handle gets each event at least once, and a key's events in order. It is called
 	// concurrently for different shards. After an error or a panic it gets the same event
-	// again, for as long as it takes, while the rest of that shard waits.
+	// again, for as long as it takes, while the rest of that shard waits. Its context ends after
+	// a minute. A call that fails for that reason gets twice as long on the next try.
 	Handle func(context.Context, *Event) error
 	// HandleGap is told when the retention has removed records that the group had not read, as after
 	// a long downtime. It is called like Handle, before the events that follow the gap.
@@ -200,34 +194,9 @@ func admits[T comparable](filter []T, value T) bool {
 }
 
 func (g *Group) deliver(ctx context.Context, record eventstore.Record, index int) error {
-	handle := func() error { return g.config.Handle(ctx, newEvent(g.store, record, index)) }
+	handle := func(ctx context.Context) error { return g.config.Handle(ctx, newEvent(g.store, record, index)) }
 	return keepTrying(ctx, handle, func(wait time.Duration, err error) {
 		g.logger.WarnContext(ctx, "an event was not handled, and holds up its shard until it is",
 			"kind", record.Kind, "key", record.Key, "type", record.Events[index].Type, "retry_in", wait, "error", err)
 	})
-}
-
-// keepTrying returns nil once the user's function has, or else the context's error.
-func keepTrying(ctx context.Context, handle func() error, failed func(wait time.Duration, err error)) error {
-	for failures := 0; ctx.Err() == nil; failures++ {
-		err := recovering(handle)
-		if err == nil {
-			return nil
-		}
-		wait := backoff.Doubled(firstRetry, longestRetry, failures)
-		if ctx.Err() == nil {
-			failed(wait, err)
-		}
-		_ = retry.Pause(ctx, wait)
-	}
-	return ctx.Err()
-}
-
-func recovering(handle func() error) (err error) {
-	defer func() {
-		if cause := recover(); cause != nil {
-			err = fmt.Errorf("panic: %v\n%s", cause, debug.Stack())
-		}
-	}()
-	return handle()
 }

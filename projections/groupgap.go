@@ -22,7 +22,9 @@ func (g *Group) deliverGap(ctx context.Context, mark *bookmark, gap *eventlog.Ga
 	if g.config.HandleGap == nil {
 		return gap
 	}
-	handle := func() error { return g.config.HandleGap(ctx, Gap{Shard: gap.Shard, First: gap.First, Last: gap.Last}) }
+	handle := func(ctx context.Context) error {
+		return g.config.HandleGap(ctx, Gap{Shard: gap.Shard, First: gap.First, Last: gap.Last})
+	}
 	err := keepTrying(ctx, handle, func(wait time.Duration, err error) {
 		g.logger.WarnContext(ctx, "a gap was not handled, and holds up its shard until it is",
 			"shard", gap.Shard, "retry_in", wait, "error", err)
