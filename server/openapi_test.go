@@ -109,6 +109,7 @@ func TestDocumentHasExactlyTheFieldsOfEachType(t *testing.T) {
 		wire.CleaningPauseRequest{}, wire.CleaningPauseResult{}, wire.Storage{}, wire.Snoozed{}, wire.Bucket{}, wire.Problem{},
 		wire.UpdateRequest{}, wire.RetryRequest{}, wire.SkipRequest{}, wire.SkipResult{}, wire.PreviewRequest{}, wire.PreviewResult{},
 		wire.Recurrence{}, wire.Series{}, wire.SeriesPage{}, wire.TenantStats{}, wire.CancelAllRequest{}, wire.EraseAllRequest{}, wire.Operation{},
+		wire.LookupRequest{}, wire.LookupResult{}, wire.KeySummary{}, wire.ActionSummary{},
 		wire.ErrorGroups{}, wire.ErrorGroup{}, wire.FoundKeys{}, wire.FoundKey{},
 		wire.ClaimRequest{}, wire.ClaimResult{}, wire.Job{}, wire.HeartbeatRequest{}, wire.HeartbeatResult{}, wire.JobStatus{},
 		wire.FinishRequest{}, wire.FinishResult{}, wire.TimeResult{},

@@ -68,6 +68,7 @@ func (s *Server) apiRoutes() map[string]route {
 		"/v1/finish":         post(posting(s.finish)),
 		"/v1/time":           get(reading(s, s.now)),
 		"/v1/timeline":       get(reading(s, s.timelineWithKind), "kind", "key"),
+		"/v1/lookup":         post(posting(s.lookup)),
 		"/v1/actions":        actions,
 		"/v1/errors":         errorGroups,
 		"/v1/keys":           get(reading(s, s.findKeys), "kind", "key"),
