@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"slices"
@@ -16,14 +17,15 @@ import (
 var particulars = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|\(.*\)|\d+ [A-Z][a-z]+ \d+|\d+`)
 
 // endImport prints what became of the rows, also when it failed part of the way.
-func (a *app) endImport(path string, report importReport, failure error) error {
+func (a *app) endImport(path string, report *importReport, failure error) error {
+	slices.SortStableFunc(report.Problems, func(a, b sheet.Problem) int { return a.Line - b.Line })
 	a.noteByCause(path, report.Problems, report.total, func(message string) string { return particulars.ReplaceAllString(message, "") })
 	var idle []sheet.Problem
 	for _, row := range report.Rows {
 		switch row.Outcome {
 		case action.Stale:
-			idle = append(idle, sheet.Problem{Line: row.Line, Message: "stale: its time is before all that the server remembers of the key, " +
-				"so it may have run already; to run it anyway, add --backfill"})
+			idle = append(idle, sheet.Problem{Line: row.Line, Message: "stale: its time or --issued-at is before all that the server " +
+				"remembers of the key, so it may have run already; to run it anyway, add --backfill and give no --issued-at"})
 		case action.Cancelled:
 			idle = append(idle, sheet.Problem{Line: row.Line,
 				Message: "cancelled, and will not run; for the cause, run: " + a.suggest("show", row.Kind, row.Key)})
@@ -37,6 +39,9 @@ func (a *app) endImport(path string, report importReport, failure error) error {
 		}
 	case len(report.Outcomes) > 0:
 		a.printf("%s: %s", count(len(report.Rows), "row"), report.Outcomes)
+		if len(report.Replaced) > 0 {
+			a.printf("Not in the file: %s", report.Replaced)
+		}
 	case failure != nil:
 	case len(report.Rows) == 0:
 		a.printf("The file has no rows, so nothing was scheduled.")
@@ -47,7 +52,7 @@ func (a *app) endImport(path string, report importReport, failure error) error {
 	if failure != nil {
 		return failure
 	}
-	return report.Outcomes.verdict()
+	return cmp.Or(report.Outcomes.verdict(), report.Replaced.verdict())
 }
 
 // noteByCause prints a cause once if it affects every row or many, so that it does not bury the others.
@@ -92,55 +97,51 @@ func lineRanges(lines []int) string {
 	return strings.Join(ranges, ", ")
 }
 
-// noteUnusedTime gives the command that reads a column as the time of day.
-func (a *app) noteUnusedTime(path string, f importFlags, unused sheet.UnusedTime, scheduling bool) {
-	note := fmt.Sprintf("dates with no time of day are read as midnight, though column %q looks like times of day (%q on line %d); to use it, ",
-		unused.At[1], unused.Example, unused.Line)
-	if scheduling {
-		note += "cancel the rows that this import schedules for midnight, "
+// maxNamedKeys bounds the keys that a text names. The JSON has all.
+const maxNamedKeys = 20
+
+// askToDecide names the keys on which the file and the server differ, and the flags that settle it.
+func (a *app) askToDecide(path string, undecided []undecidedKey, choices importChoices) error {
+	for _, key := range undecided[:min(len(undecided), maxNamedKeys)] {
+		a.notef("%s: line %d: %s %s %s", path, key.Line, key.Kind, terminal.Word(key.Key), key.Message)
 	}
-	if unused.Obstacle != nil {
-		note += fmt.Sprintf("mend line %d (%s), ", unused.Obstacle.Line, unused.Obstacle.Message)
+	if len(undecided) > maxNamedKeys {
+		a.notef("%s: and %d more, which --json lists", path, len(undecided)-maxNamedKeys)
 	}
-	if scheduling || unused.Obstacle != nil {
-		note += "and then "
+	a.notef("To decide, give one of these:")
+	a.notef("  --mode add        Schedule the new rows, and keep what is waiting.")
+	a.notef("  --mode replace    Schedule the new rows, and cancel what is waiting on their keys but is not in the file.")
+	if choices.issuedAt.IsZero() {
+		a.notef("  --issued-at TIME  The file was made at that time. What was cancelled, replaced or moved since stays so.")
 	}
-	f.options.Columns.At = unused.At[:]
-	a.notef("%s: %srun: %s", path, note, a.importAgain(path, f))
+	return fmt.Errorf("%s and the server differ on %s, so nothing was changed", path, count(len(undecided), "key"))
 }
 
-// importAgain writes the command that imports a file with these flags.
-func (a *app) importAgain(path string, f importFlags) string {
-	if path != "-" && strings.HasPrefix(path, "-") {
-		path = "./" + path
+// notePlan tells a dry run what the import would do beside scheduling.
+func (a *app) notePlan(path string, im *importer) {
+	known, changed := len(im.rowsWith(stepNone)), len(im.rowsWith(stepUpdate, stepRelabel))
+	replaced := 0
+	for _, key := range im.keys {
+		replaced += len(key.replaced)
 	}
-	words := []string{a.suggest("import"), terminal.Word(path)}
-	add := func(flag string, values ...string) {
-		for _, value := range values {
-			if value != "" {
-				words = append(words, flag, terminal.Word(value))
-			}
-		}
+	var plan phrases
+	plan.add(known > 0, "%s would change nothing", count(known, "row"))
+	plan.add(changed > 0, "%s would be updated", count(changed, "row"))
+	plan.add(replaced > 0, "%s that the file lacks would be cancelled", count(replaced, "waiting action"))
+	if len(plan) > 0 {
+		a.notef("%s: %s", path, &plan)
 	}
-	o := f.options
-	add("--kind", o.Kind)
-	add("--key-column", o.Columns.Key)
-	add("--at-column", o.Columns.At...)
-	add("--tenant-column", o.Columns.Tenant)
-	add("--tags-column", o.Columns.Tags)
-	if o.Times.Zone != nil {
-		add("--tz", o.Times.Zone.String())
+}
+
+// checkReplaced names the keys that keep an action which the file lacks, because a new row of theirs will not run.
+func (a *app) checkReplaced(path string, keys []*importedKey) error {
+	kept := slices.DeleteFunc(slices.Clone(keys), func(key *importedKey) bool { return len(key.replaced) == 0 })
+	if len(kept) == 0 {
+		return nil
 	}
-	add("--date-order", string(o.Times.Order))
-	add("--encoding", o.Encoding)
-	add("--label", o.Label)
-	if f.backfill {
-		words = append(words, "--backfill")
-	}
-	if f.dryRun {
-		words = append(words, "--dry-run")
-	}
-	return strings.Join(words, " ")
+	a.notef("%s: nothing was replaced on %s, such as %s, since a new row there is cancelled or stale",
+		path, count(len(kept), "key"), kept[0])
+	return errUnstopped
 }
 
 func (a *app) printRows(rows []importedRow) {

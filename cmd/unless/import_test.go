@@ -47,7 +47,8 @@ func TestImportChecksFirstAndSchedulesOnce(t *testing.T) {
 
 	s.post("cancel", `{"kind":"launch","key":"sku-1"}`, action.Cancelled)
 	run(rows, "--tz", "Europe/Berlin").expect(0, "3 cancelled", "all 3 rows, such as line 2: cancelled")
-	run(rows, "--tz", "Europe/Berlin", "--label", "second try").expect(0, "3 scheduled")
+	run(rows, "--tz", "Europe/Berlin", "--label", "second try").expect(1, "has had a cancel")
+	run(rows, "--tz", "Europe/Berlin", "--label", "second try", "--mode", "add").expect(0, "3 scheduled")
 }
 
 func TestImportRunsNothingTwiceThatAKeyHasForgotten(t *testing.T) {
@@ -82,17 +83,21 @@ func TestImportSplitsLargeRowsAndNamesRefusedOnes(t *testing.T) {
 		rows += fmt.Sprintf("a,full,%dh,\n", i+1)
 	}
 	s.pipe(rows, "import", "-").expect(0, "134 scheduled")
-	s.pipe("kind,key,after\na,free,1m\na,full,1m\n", "import", "-").expect(1, "line 3: key already has 64", "1 scheduled", "refused 1 row")
+	s.pipe("kind,key,after\na,free,1m\na,full,1m\n", "import", "-", "--mode", "add").
+		expect(1, "line 3: key already has 64", "1 scheduled", "refused 1 row")
 }
 
 func TestImportAdviceOnTimesOfDayWorks(t *testing.T) {
 	t.Parallel()
 	s := serve(t, nil, "--sync", "interval")
 	path := writeFile(t, "gigs.csv", "ID,Day,Doors,Venue,Labels\ngig-1,03/04/2099,6:30 PM,roxy,jazz\n")
-	first := s.run("import", path, "--kind", "gig", "--tz", "+02:00", "--date-order", "dmy", "--dry-run",
-		"--key-column", "ID", "--at-column", "Day", "--tenant-column", "Venue", "--tags-column", "Labels").expect(0, "midnight", "TENANT")
-	_, advice, _ := strings.Cut(first.stderr.String(), "run: unless ")
-	s.run(strings.Fields(strings.NewReplacer("--dry-run", "", "'", "").Replace(advice))...).expect(0, "1 scheduled")
+	line := "import " + path + " --kind gig --tz +02:00 --date-order dmy --key-column ID --at-column Day " +
+		"--tenant-column Venue --tags-column Labels"
+	const advice = "--at-column Day --at-column Doors"
+	s.do(line, 1, "midnight", advice)
+	line = strings.Replace(line, "--at-column Day", advice, 1)
+	s.do(line+" --dry-run", 0, "TENANT")
+	s.do(line, 0, "1 scheduled")
 	s.run("show", "gig", "gig-1", "--json").expect(0, "2099-04-03T16:30:00Z", `"tenant":"roxy"`, `"tags":["jazz"]`)
 	s.run("import", path, "--at-column", "a", "--at-column", "b", "--at-column", "c").expect(2, "or twice")
 }

@@ -42,15 +42,6 @@ func TestNamedColumns(t *testing.T) {
 	}
 }
 
-func TestTenantAndTagsArePayloadUnlessNamed(t *testing.T) {
-	for _, text := range []string{"key,after,tenant,tags\nk,1h,t,a", `{"key":"k","after":"1h","tenant":"t","tags":"a"}`} {
-		r := read(t, text, withColumns(sheet.Columns{})).Rows[0]
-		if r.Tenant != "" || len(r.Tags.List()) > 0 || string(r.Payload) != `{"tags":"a","tenant":"t"}` {
-			t.Errorf("got %+v", r)
-		}
-	}
-}
-
 func TestSlipsWithNamedColumnsGetTheCause(t *testing.T) {
 	o := withColumns(sheet.Columns{Key: "id", At: []string{"day", "hour"}, Tags: "tags"})
 	const header = "id,day,hour,tags\n"
@@ -60,7 +51,7 @@ func TestSlipsWithNamedColumnsGetTheCause(t *testing.T) {
 		`{"id":1,"day":"2031-03-25","hour":"9:00"}`:         `no line has the field "tags"`,
 		header + "k,,9:00,":                                 `day and hour "9:00" is not a date`,
 		header + "k,2031-03-25 8:00,9:00,":                  `day and hour "2031-03-25 8:00 9:00"`,
-		header + "k,2031-03-25,,":                           `nothing in "hour", so it is read as midnight`,
+		header + "k,2031-03-25,,":                           "hour is empty; for midnight",
 		header + "k,2031-03-25,9:00,[a":                     "not a JSON array",
 		header + "k,2031-03-25,9:00,1;2;3;4;5;6;7;8;9":      "the limit is 8",
 		header + "k,2031-03-25,9:00,a\nk,2031-03-25,9:00,b": "other tags",
@@ -68,30 +59,6 @@ func TestSlipsWithNamedColumnsGetTheCause(t *testing.T) {
 		got, err := sheet.Read(strings.NewReader(text), o)
 		if said := fmt.Sprint(got, err); !strings.Contains(said, want) {
 			t.Errorf("%q: got %s, want %s", text, said, want)
-		}
-	}
-}
-
-func TestTimesOfDayBesideMidnightAreFound(t *testing.T) {
-	for text, want := range map[string]string{
-		"key,at,Start Time\nk,2031-03-25,6:30 PM":               "start time",
-		"key,at,Beginn\nj,2031-03-25,\nk,25.03.2031 0:00,18:30": "beginn",
-		"key,at,開始,payload\nk,2031-03-25,１８：３０,1":               "開始",
-		`{"key":"k","at":"2031-03-25","Doors":"7pm"}`:           "Doors",
-		"key,at,x\nj,2031-03-25,9:00\nk,2031-03-25,TBD":         "x but for line 3",
-		"key,at,heure\nk,2031-03-25,18h30":                      "heure but for line 2",
-		"key,at,ends\nk,2031-03-25 17:00,18:30":                 "",
-		"key,after,ends\nk,1h,18:30":                            "",
-		"key,at,a,b,c\nk,2031-03-25,18.30,16:9,2 amps":          "",
-	} {
-		var got string
-		for _, unused := range read(t, text, withColumns(sheet.Columns{})).UnusedTimes {
-			if got += unused.At[1]; unused.Obstacle != nil {
-				got += fmt.Sprint(" but for line ", unused.Obstacle.Line)
-			}
-		}
-		if got != want {
-			t.Errorf("%q: got %q, want %q", text, got, want)
 		}
 	}
 }

@@ -22,8 +22,8 @@ func (b *builder) readLines(text string) error {
 	for content := range strings.Lines(text) {
 		line++
 		if content = strings.TrimFunc(content, isSpace); content != "" {
-			r, err := b.object(content, seen)
-			b.take(line, r, err)
+			l, r, err := b.object(content, seen)
+			b.take(line, l, r, err)
 		}
 	}
 	for _, name := range b.layout.named {
@@ -35,19 +35,37 @@ func (b *builder) readLines(text string) error {
 	return nil
 }
 
-// object reads a line, and adds the names of the import's own fields in it to seen.
-func (b *builder) object(line string, seen map[string]bool) (r record, err error) {
+// object reads a line, and adds the names in it that a flag has asked for to seen.
+func (b *builder) object(line string, seen map[string]bool) (l layout, r record, err error) {
 	fields, err := fieldsOf(line)
 	if err != nil {
-		return r, err
+		return l, r, err
 	}
+	var titles []string
+	hasAt := false
+	for _, field := range fields {
+		titles = append(titles, field.name)
+		name := fieldName(field.name)
+		hasAt = hasAt || name == b.layout.at && string(field.value) != "null"
+		if b.layout.owns(name) || slices.Contains(b.layout.plain, name) {
+			seen[name] = true
+		}
+	}
+	l, err = b.layout.infer(titles, hasAt)
+	if err != nil {
+		return l, r, err
+	}
+	r, err = b.objectRecord(l, fields)
+	return l, r, err
+}
+
+func (b *builder) objectRecord(l layout, fields []field) (r record, err error) {
 	own := map[string]json.RawMessage{}
 	others := map[string]json.RawMessage{}
 	for _, field := range fields {
 		into, name := others, field.name
-		if b.layout.owns(fieldName(name)) {
+		if l.owns(fieldName(name)) {
 			into, name = own, fieldName(name)
-			seen[name] = true
 		}
 		if into[name] != nil {
 			return r, fmt.Errorf("has the field %q twice", name)
@@ -57,23 +75,23 @@ func (b *builder) object(line string, seen map[string]bool) (r record, err error
 	texts := map[string]string{}
 	for _, name := range slices.Sorted(maps.Keys(own)) {
 		switch value := own[name]; {
-		case name == b.layout.payload:
-		case name == b.layout.tags && value[0] == '[':
+		case name == l.payload:
+		case name == l.tags && value[0] == '[':
 			texts[name] = string(value)
 		default:
 			if texts[name], err = textOf(value); err != nil {
-				return r, fmt.Errorf("%s %w", name, err)
+				return r, l.blame(name, fmt.Errorf("%s %w", name, err))
 			}
 		}
 	}
-	r = b.layout.record(texts)
+	r = l.record(texts)
 	r.others = map[string]string{}
 	for name, value := range others {
 		if text, err := textOf(value); err == nil {
-			r.others[name] = text
+			r.others[fieldName(name)] = text
 		}
 	}
-	if r.payload = own[b.layout.payload]; r.payload == nil {
+	if r.payload = own[l.payload]; r.payload == nil {
 		r.payload, err = payloadOf(others)
 		return r, err
 	}

@@ -1,7 +1,8 @@
-// Package sheet reads the files of `unless import`: CSV and JSON Lines, as people save them.
+// Package sheet reads the files of `unless import`: CSV, .xlsx and JSON Lines, as people save them.
 package sheet
 
 import (
+	"bytes"
 	"cmp"
 	"crypto/sha256"
 	"encoding/base32"
@@ -21,8 +22,8 @@ import (
 
 const (
 	maxFileBytes = 256 << 20
-	// maxRowsOfKey is how many unsettled actions a key can hold.
-	maxRowsOfKey = 64
+	// MaxRowsOfKey is how many unsettled actions a key can hold.
+	MaxRowsOfKey = 64
 )
 
 // Options says what a file may leave unsaid.
@@ -31,8 +32,10 @@ type Options struct {
 	Kind    string
 	Columns Columns
 	Times   moment.Reader
-	// Encoding names the encoding of a file that is neither UTF-8 nor UTF-16.
+	// Encoding is that of a text file with no byte order mark. It is UTF-8 if it is empty.
 	Encoding string
+	// Sheet names the sheet of a workbook that has several.
+	Sheet string
 	// Label goes into every id, so that the same rows under another label are new actions.
 	Label string
 	Now   time.Time
@@ -56,17 +59,16 @@ type Sheet struct {
 	Rows     []Row
 	Problems []Problem
 	// Notes are about what was left out or looks like a slip.
-	Notes       []string
-	UnusedTimes []UnusedTime
+	Notes []string
 }
 
 // record is a row whose format is dealt with, but whose values are not checked yet.
 type record struct {
 	kind, key, at, after string
 	// timeOfDay is the second of two columns for at.
-	timeOfDay, tenant, tags string
-	payload                 json.RawMessage
-	// others has the texts of the columns that mean nothing to the import.
+	timeOfDay, zone, tenant, tags string
+	payload                       json.RawMessage
+	// others has the texts of the columns that mean nothing to the import, by their names in lower case.
 	others map[string]string
 }
 
@@ -92,31 +94,19 @@ func Read(from io.Reader, options Options) (*Sheet, error) {
 	if len(data) > maxFileBytes {
 		return nil, fmt.Errorf("the file is over %d MiB; split it", maxFileBytes>>20)
 	}
-	text, err := decode(data, options.Encoding)
-	if err != nil {
-		return nil, err
+	b := &builder{
+		Options: options, layout: options.Columns.layout(),
+		byID: map[string]int{}, ofKey: map[[2]string]keyRows{}, kinds: map[string]string{}, zones: map[string]*time.Location{},
 	}
-	sheet, err := parse(text, options)
-	if err != nil {
-		return nil, err
-	}
-	for i := range sheet.UnusedTimes {
-		sheet.UnusedTimes[i].try(text, options)
-	}
-	return sheet, nil
-}
-
-func parse(text string, options Options) (_ *Sheet, err error) {
-	b := &builder{Options: options, layout: options.Columns.layout(), byID: map[string]int{}, ofKey: map[[2]string]int{}, kinds: map[string]string{}}
-	switch start := strings.TrimSpace(text); {
-	case start == "":
-		err = errors.New("the file is empty")
-	case jsonArrayStart.MatchString(start):
-		err = errors.New("the file is a JSON array, but JSON Lines has one object on each line; convert it with: jq -c '.[]'")
-	case jsonLineStart.MatchString(start[:min(len(start), headerBytes)]) && b.layout.findHeader(text) == nil:
-		err = b.readLines(text)
+	switch {
+	case bytes.HasPrefix(data, []byte(zipSignature)):
+		err = b.readWorkbook(data)
+	case bytes.HasPrefix(data, []byte(compoundSignature)):
+		err = errors.New("the file is an .xls workbook, or has a password; save it as .xlsx with none, or as CSV")
+	case options.Sheet != "":
+		err = errors.New("--sheet is for a workbook, but the file is text")
 	default:
-		err = b.readTable(text)
+		err = b.readText(data)
 	}
 	if err != nil {
 		return nil, err
@@ -124,16 +114,42 @@ func parse(text string, options Options) (_ *Sheet, err error) {
 	return &b.sheet, nil
 }
 
+func (b *builder) readText(data []byte) error {
+	text, err := decode(data, b.Encoding)
+	if err != nil {
+		return err
+	}
+	h := b.layout.findHeader(possibleHeaders(text))
+	switch start := strings.TrimSpace(text); {
+	case start == "":
+		return errors.New("the file is empty")
+	case jsonArrayStart.MatchString(start):
+		return errors.New("the file is a JSON array, but JSON Lines has one object on each line; convert it with: jq -c '.[]'")
+	case h != nil:
+		return b.readCSV(text, h)
+	case jsonLineStart.MatchString(start[:min(len(start), headerBytes)]):
+		return b.readLines(text)
+	}
+	return b.layout.noHeader(possibleHeaders(text))
+}
+
 type builder struct {
 	Options
-	layout        layout
-	sheet         Sheet
-	notedMidnight bool
+	// layout is what the flags say. A header, or a line of JSON, adds to it.
+	layout layout
+	sheet  Sheet
 	// byID has indexes of sheet.Rows.
 	byID  map[string]int
-	ofKey map[[2]string]int
+	ofKey map[[2]string]keyRows
 	// kinds has the first spelling of each kind, by its lower case.
 	kinds map[string]string
+	zones map[string]*time.Location
+}
+
+// keyRows sums up the rows of one key so far.
+type keyRows struct {
+	count  int
+	tenant string
 }
 
 // note keeps the first few notes: a file can give cause for one on every line.
@@ -148,18 +164,17 @@ func (b *builder) note(format string, args ...any) {
 }
 
 // take adds a line's record, or else the error that reading it gave.
-func (b *builder) take(line int, r record, err error) {
+func (b *builder) take(line int, l layout, r record, err error) {
 	if err == nil {
-		b.watchMidnight(line, r)
-		err = b.add(line, r)
+		err = b.add(line, l, r)
 	}
 	if err != nil {
 		b.sheet.Problems = append(b.sheet.Problems, Problem{line, strings.TrimPrefix(err.Error(), "unless: ")})
 	}
 }
 
-func (b *builder) add(line int, r record) error {
-	request, err := b.request(r)
+func (b *builder) add(line int, l layout, r record) error {
+	request, err := b.request(l, r)
 	if err != nil {
 		return err
 	}
@@ -174,9 +189,8 @@ func (b *builder) add(line int, r record) error {
 		b.note("line %d repeats line %d, and counts once", line, first.Line)
 		return nil
 	}
-	timeline := [2]string{request.Kind, request.Key}
-	if b.ofKey[timeline]++; b.ofKey[timeline] > maxRowsOfKey {
-		return fmt.Errorf("key %q has more than %d rows, which is as many actions as a key can hold", request.Key, maxRowsOfKey)
+	if err := b.countRow(request); err != nil {
+		return err
 	}
 	if first, seen := b.kinds[strings.ToLower(request.Kind)]; !seen {
 		b.kinds[strings.ToLower(request.Kind)] = request.Kind
@@ -188,22 +202,37 @@ func (b *builder) add(line int, r record) error {
 	return nil
 }
 
-func (b *builder) request(r record) (wire.ScheduleRequest, error) {
+// countRow refuses a row that its key cannot hold beside the earlier ones.
+func (b *builder) countRow(request wire.ScheduleRequest) error {
+	name := [2]string{request.Kind, request.Key}
+	earlier := b.ofKey[name]
+	switch {
+	case earlier.count == MaxRowsOfKey:
+		return fmt.Errorf("key %q has more than %d rows, which is as many actions as a key can hold", request.Key, MaxRowsOfKey)
+	case request.Tenant != "" && earlier.tenant != "" && request.Tenant != earlier.tenant:
+		return fmt.Errorf("key %q has a row of tenant %q too, but a key belongs to one tenant; put the tenant in the key",
+			request.Key, earlier.tenant)
+	}
+	b.ofKey[name] = keyRows{count: earlier.count + 1, tenant: cmp.Or(earlier.tenant, request.Tenant)}
+	return nil
+}
+
+func (b *builder) request(l layout, r record) (wire.ScheduleRequest, error) {
 	request := wire.ScheduleRequest{Kind: cmp.Or(r.kind, b.Kind), Key: r.key, Mode: action.ModeAdd, Tenant: r.tenant, Payload: r.payload}
 	var when rules.When
 	var whenText string
-	atText, atName := moment.Join(r.at, r.timeOfDay), strings.Join(b.layout.at, " and ")
+	hasAt := r.at != "" || r.timeOfDay != ""
 	switch {
 	case request.Key == "":
-		return request, fmt.Errorf("%s is missing", b.layout.key)
+		return request, fmt.Errorf("%s is missing", l.key)
 	case request.Kind == "":
 		return request, errors.New("kind is missing; fill it in, or give --kind")
-	case atText != "" && r.after != "":
-		return request, fmt.Errorf("has both %s and after; keep one", b.layout.at[0])
-	case atText != "":
-		at, err := b.Times.Parse(atText)
+	case hasAt && r.after != "":
+		return request, l.blame(l.timeOfDay, fmt.Errorf("has both %s and after; keep one", l.at))
+	case hasAt:
+		at, err := b.fireTime(l, r)
 		if err != nil {
-			return request, fmt.Errorf("%s %w", atName, err)
+			return request, err
 		}
 		request.At, when, whenText = at, rules.At(at), at.Format(time.RFC3339Nano)
 	case r.after != "":
@@ -213,18 +242,23 @@ func (b *builder) request(r record) (wire.ScheduleRequest, error) {
 		}
 		request.After, when, whenText = new(wire.Duration(after)), rules.After(after), after.String()
 	default:
-		return request, fmt.Errorf("has no time: fill in %s or after", atName)
+		return request, fmt.Errorf("has no time: fill in %s or after", l.at)
 	}
 	if wire.Depth(request.Payload) > wire.MaxDepth {
 		return request, fmt.Errorf("payload is nested more than %d deep", wire.MaxDepth)
 	}
 	var err error
 	if request.Tags, err = tagsOf(r.tags); err != nil {
-		return request, err
+		return request, l.blame(l.tags, err)
 	}
 	request.ID = rowID(b.Label, request.Kind, request.Key, whenText)
 	command := rules.Schedule{ID: request.ID, IssuedAt: b.Now, When: when, Tenant: request.Tenant, Tags: request.Tags, Payload: request.Payload}
-	return request, rules.Validate(request.Kind, request.Key, command, b.Now)
+	err = rules.Validate(request.Kind, request.Key, command, b.Now)
+	if refusal, ok := errors.AsType[*action.InputError](err); ok {
+		column := map[string]string{"tenant": l.tenant, "tag": l.tags, "tags": l.tags}[refusal.Field]
+		return request, l.blame(column, err)
+	}
+	return request, err
 }
 
 // rowID is stored with actions. If it changes, a file that is imported again is scheduled twice.

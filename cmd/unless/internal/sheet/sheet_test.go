@@ -11,7 +11,6 @@ import (
 	"golang.org/x/text/encoding"
 	"golang.org/x/text/encoding/charmap"
 	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/encoding/unicode/utf32"
 
 	"github.com/unless/unless/cmd/unless/internal/moment"
 	"github.com/unless/unless/cmd/unless/internal/sheet"
@@ -79,10 +78,6 @@ func TestFilesAsPeopleSaveThemGiveTheSameRows(t *testing.T) {
 		"byte order mark":  "\uFEFF" + clean,
 		"UTF-16":           encode(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM), replace(",", "\t", "\n", "\r\n")),
 		"big-endian":       encode(unicode.UTF16(unicode.BigEndian, unicode.UseBOM), clean),
-		"unmarked UTF-16":  encode(unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), clean),
-		"unmarked, big":    encode(unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM), "春の発売\n"+clean),
-		"UTF-32":           encode(utf32.UTF32(utf32.LittleEndian, utf32.UseBOM), clean),
-		"UTF-32, big":      encode(utf32.UTF32(utf32.BigEndian, utf32.UseBOM), clean),
 		"U+FFFD in UTF-8":  "A title with \uFFFD\n" + clean,
 		"CR":               replace("\n", "\r"),
 		"semicolons":       "sep=;\n" + replace(",", ";"),
@@ -136,22 +131,19 @@ func TestRowsAboveTheHeaderAreNoted(t *testing.T) {
 	}
 }
 
-func TestColumnsThatSeemPartOfTheTimeAreNoted(t *testing.T) {
-	got := read(t, "kind,key,at,Time,Time Zone,runtime\na,k,2027-03-25 08:00,09:00,Asia/Tokyo,1h\n", options()).Notes
-	if len(got) != 2 || !strings.Contains(got[0], `"time" is only payload`) || !strings.Contains(got[1], `"time zone" is only payload`) {
-		t.Errorf("the notes are %q", got)
+func TestOnlyAByteOrderMarkOverrulesTheNamedEncoding(t *testing.T) {
+	want := summary(t, clean, options())
+	for name, text := range map[string]string{
+		"utf-16le":     encode(unicode.UTF16(unicode.LittleEndian, unicode.IgnoreBOM), clean),
+		"utf-16be":     encode(unicode.UTF16(unicode.BigEndian, unicode.IgnoreBOM), clean),
+		"windows-1252": "\uFEFF" + clean,
+	} {
+		named := options()
+		named.Encoding = name
+		if got := summary(t, text, named); !slices.Equal(got, want) {
+			t.Errorf("%s: got %q", name, got)
+		}
 	}
-}
-
-func TestUTF8IsNotReadInAnotherEncoding(t *testing.T) {
-	named := options()
-	named.Encoding = "windows-1252"
-	if _, err := sheet.Read(strings.NewReader(clean), named); err == nil || !strings.Contains(err.Error(), "leave out --encoding") {
-		t.Errorf("got %v", err)
-	}
-	summary(t, "kind,key,after\na,plain,1m\n", named)
-	named.Encoding = "utf-8"
-	summary(t, clean, named)
 }
 
 func TestEveryBadRowIsNamedByItsLine(t *testing.T) {
@@ -212,15 +204,16 @@ func TestEveryBadRowIsNamedByItsLine(t *testing.T) {
 func TestUnreadableFilesGetTheCause(t *testing.T) {
 	for text, want := range map[string]string{
 		" \n":                              "empty",
-		"PK\x03\x04":                       "save the sheet as CSV",
+		"PK\x03\x04":                       "cannot be read as an .xlsx",
 		"[\n {\"key\": 1}\n]":              "JSON array",
 		"sku,date\n1,2":                    `no header was found`,
 		"\nkey,at\n":                       "line 2: the header has no kind column",
 		"kind,key,at,Key\n":                `two columns are named "key"`,
-		encode(charmap.Windows1252, clean): "line 2 is not UTF-8",
-		"\uFEFFkey\n\xE9":                  "line 2 is not UTF-8",
-		"\xFF\xFE\x00\x00k":                "line 1 has bytes that are not UTF-32",
-		"\xFF\xFEk\x00\n\x00e":             "line 2 has bytes that are not UTF-16",
+		encode(charmap.Windows1252, clean): "line 2 is not text in UTF-8",
+		"\uFEFFkey\n\xE9":                  "line 2 is not text in UTF-8",
+		"\xFF\xFE\x00\x00k":                "line 1 is not text",
+		"k\x00e\x00y\x00":                  "--encoding utf-16le",
+		"\xFF\xFEk\x00\n\x00e":             "line 2 is not text",
 	} {
 		if _, err := sheet.Read(strings.NewReader(text), options()); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %s", text, err, want)

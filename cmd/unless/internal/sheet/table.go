@@ -1,11 +1,10 @@
 package sheet
 
 import (
-	"encoding/csv"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
-	"io"
 	"iter"
 	"maps"
 	"regexp"
@@ -27,39 +26,31 @@ var spoiledKey = regexp.MustCompile(`^(?:\d(?:[.,]\d+)?E\+\d+|Err:\d{3}|#(?:N/A|
 
 // header is the row that names the columns.
 type header struct {
-	layout    layout
-	line      int
-	names     []string
+	layout layout
+	line   int
+	// titles has the names as the file writes them, and names has them in lower case.
+	titles, names []string
+	// separator and rest, which is the text from the header on, are set in a CSV file.
 	separator rune
-	// rest is the text from the header on.
-	rest string
+	rest      string
+}
+
+func newHeader(line int, cells []string) *header {
+	h := &header{line: line}
+	for _, cell := range cells {
+		h.titles = append(h.titles, strings.TrimFunc(cell, isSpace))
+		h.names = append(h.names, fieldName(cell))
+	}
+	return h
 }
 
 // has is false for the empty name, which in a layout means no column.
 func (h *header) has(name string) bool { return name != "" && slices.Contains(h.names, name) }
 
-// possibleHeaders yields each of the first lines, as read with each separator.
-func (l layout) possibleHeaders(text string) iter.Seq[*header] {
-	return func(yield func(*header) bool) {
-		for line, rest := 1, text; line <= headerSearchLines && rest != ""; line++ {
-			for _, separator := range ",;\t|" {
-				names, err := newCSV(rest[:min(len(rest), headerBytes)], separator).Read()
-				for i, name := range names {
-					names[i] = fieldName(name)
-				}
-				if err == nil && rest[0] != '\n' && !yield(&header{l, line, names, separator, rest}) {
-					return
-				}
-			}
-			_, rest, _ = strings.Cut(rest, "\n")
-		}
-	}
-}
-
-// findHeader returns the first row that names a key and a time, whichever separator that takes.
-func (l layout) findHeader(text string) *header {
-	for h := range l.possibleHeaders(text) {
-		if h.has(l.key) && (h.has(l.at[0]) || h.has(l.after)) {
+// findHeader returns the first row that names a key and a time.
+func (l layout) findHeader(candidates iter.Seq[*header]) *header {
+	for h := range candidates {
+		if h.has(l.key) && (h.has(l.at) || h.has(l.after)) {
 			return h
 		}
 	}
@@ -67,15 +58,15 @@ func (l layout) findHeader(text string) *header {
 }
 
 // noHeader shows the columns of the likeliest header, which is the first row that has the most names.
-func (l layout) noHeader(text string) error {
+func (l layout) noHeader(candidates iter.Seq[*header]) error {
 	var columns []string
-	for h := range l.possibleHeaders(text) {
+	for h := range candidates {
 		if names := h.columns(); len(names) > len(columns) {
 			columns = names
 		}
 	}
 	return fmt.Errorf("no header was found in the first %d lines: one row must name the columns %q and %q, or %[2]q and \"after\"; "+
-		"give other names with --key-column and --at-column; the file seems to have %[4]s", headerSearchLines, l.key, l.at[0], listed(columns))
+		"give other names with --key-column and --at-column; the file seems to have %[4]s", headerSearchLines, l.key, l.at, listed(columns))
 }
 
 func (h *header) columns() []string {
@@ -87,51 +78,13 @@ func listed(columns []string) string {
 	return fmt.Sprintf("the columns %.60q", columns[:min(len(columns), maxListed)])
 }
 
-func newCSV(text string, separator rune) *csv.Reader {
-	reader := csv.NewReader(strings.NewReader(text))
-	// Trimming would swallow the tabs round an empty cell.
-	reader.Comma, reader.FieldsPerRecord, reader.TrimLeadingSpace = separator, -1, separator != '\t'
-	return reader
-}
-
-func (b *builder) readTable(text string) error {
-	h := b.layout.findHeader(text)
-	if h == nil {
-		return b.layout.noHeader(text)
-	}
-	if err := b.checkHeader(h); err != nil {
+// useHeader checks a header, and gives it the layout of its rows.
+func (b *builder) useHeader(h *header) (err error) {
+	h.layout, err = b.layout.infer(h.titles, h.has(b.layout.at))
+	if err := cmp.Or(b.checkHeader(h), err); err != nil {
 		return fmt.Errorf("line %d: %w", h.line, err)
 	}
-	b.noteRowsAbove(h, text[:len(text)-len(h.rest)])
-	reader := newCSV(h.rest, h.separator)
-	if _, err := reader.Read(); err != nil {
-		return err
-	}
-	for {
-		start := reader.InputOffset()
-		cells, err := reader.Read()
-		if errors.Is(err, io.EOF) {
-			if h.has(b.layout.at[0]) && !h.has(b.layout.payload) {
-				b.noteTimeColumns(h.names)
-			}
-			return nil
-		}
-		var line int
-		if broken, ok := errors.AsType[*csv.ParseError](err); ok {
-			line = broken.StartLine
-			cells, err = h.mend(broken, h.rest[start:reader.InputOffset()])
-		} else {
-			line, _ = reader.FieldPos(0)
-		}
-		var r record
-		if err == nil {
-			if trimCells(cells) == 0 {
-				continue
-			}
-			r, err = h.record(cells)
-		}
-		b.take(h.line+line-1, r, err)
-	}
+	return nil
 }
 
 func (b *builder) checkHeader(h *header) error {
@@ -151,36 +104,20 @@ func (b *builder) checkHeader(h *header) error {
 		if seen[name] {
 			return fmt.Errorf("two columns are named %q; rename one", name)
 		}
-		if seen[name] = true; hasPayload && !b.layout.owns(name) {
+		seen[name] = true
+		if hasPayload && !h.layout.owns(name) {
 			b.note("column %q is left out, as there is a payload column", name)
 		}
 	}
 	return nil
 }
 
-// noteRowsAbove finds the rows that sorting a sheet moved above its header. They
-// are no error, since a title such as "Exported,2027-03-25" looks the same.
-func (b *builder) noteRowsAbove(h *header, above string) {
-	for i, content := range strings.Split(above, "\n") {
-		reader := newCSV(content, h.separator)
-		reader.LazyQuotes = true
-		cells, _ := reader.Read()
-		trimCells(cells)
-		if r, err := h.record(cells); err == nil && r.key != "" && r.hasTime() {
-			b.note("line %d looks like a row, but is left out, as it is above the header on line %d", i+1, h.line)
-		}
+// noteRowAbove finds a row that sorting a sheet moved above its header. It
+// is no error, since a title such as "Exported,2027-03-25" looks the same.
+func (b *builder) noteRowAbove(h *header, line int, cells []string) {
+	if r, err := h.record(cells); err == nil && r.key != "" && r.hasTime() {
+		b.note("line %d looks like a row, but is left out, as it is above the header on line %d", line, h.line)
 	}
-}
-
-// mend reads a line with a quote inside an unquoted cell, as in 12" pipe. Only one line is
-// read so leniently, since a quote that is never closed would swallow the rows after it.
-func (h *header) mend(broken *csv.ParseError, raw string) ([]string, error) {
-	if !errors.Is(broken, csv.ErrBareQuote) || broken.Line != broken.StartLine {
-		return nil, errors.New(`has a quote that is not closed, or text after a closing quote; inside quotes, write " as ""`)
-	}
-	reader := newCSV(raw, h.separator)
-	reader.LazyQuotes = true
-	return reader.Read()
 }
 
 // trimCells returns how many cells are not empty.
@@ -204,8 +141,7 @@ func (h *header) record(cells []string) (r record, err error) {
 		switch {
 		case cell == "":
 		case i >= len(h.names) || h.names[i] == "":
-			return r, fmt.Errorf("has %.40q in column %d, which the header does not name; a cell that holds %q must be in quotes",
-				cell, i+1, h.separator)
+			return r, h.unnamed(i, cell)
 		default:
 			values[h.names[i]] = cell
 		}
@@ -228,6 +164,14 @@ func (h *header) record(cells []string) (r record, err error) {
 		}
 	}
 	return r, err
+}
+
+func (h *header) unnamed(column int, cell string) error {
+	err := fmt.Errorf("has %.40q in column %d, which the header does not name", cell, column+1)
+	if h.separator == 0 {
+		return err
+	}
+	return fmt.Errorf("%w; a cell that holds %q must be in quotes", err, h.separator)
 }
 
 // payloadOf makes a payload of the fields that mean nothing to the import, in the order of their names.
