@@ -69,8 +69,8 @@ func (q *queue) answer(b *batch) {
 		_ = b.msg.Nak()
 	case errors.Is(b.keep, loss.ErrHeld):
 		_ = b.msg.NakWithDelay(ackWait) // The hold is reported by itself.
-	case errors.Is(b.keep, eventlog.ErrStorageFull):
-		_ = b.msg.NakWithDelay(waitForRoom(b.msg)) // So is the lack of room.
+	case waitsForRoom(b.keep):
+		_ = b.msg.NakWithDelay(delayForRoom(b.msg)) // So is the lack of room.
 	default:
 		delay, deliveries := time.Second, uint64(failuresToReport)
 		if meta, err := b.msg.Metadata(); err == nil {
@@ -84,8 +84,13 @@ func (q *queue) answer(b *batch) {
 	}
 }
 
-// waitForRoom grows with each delivery, since room may take a whole retention to come.
-func waitForRoom(msg jetstream.Msg) time.Duration {
+// waitsForRoom tells a start that was held back from one that the broker refused, whose limit health may know nothing of.
+func waitsForRoom(err error) bool {
+	return errors.Is(err, eventlog.ErrStorageFull) && !retry.Full(err)
+}
+
+// delayForRoom grows with each delivery, since room may take a whole retention to come.
+func delayForRoom(msg jetstream.Msg) time.Duration {
 	meta, err := msg.Metadata()
 	if err != nil {
 		return longestWaitForRoom

@@ -199,7 +199,7 @@ func (q *queue) serveGrant(g fair.Grant) {
 // putBackLater moves a hint to the end of its tenant's queue, so that it holds back no other.
 func (q *queue) putBackLater(ctx context.Context, h hint.Hint, cause error) error {
 	w := q.worker
-	reported := w.Store.ReportUnreadable(ctx, cause) || errors.Is(cause, loss.ErrHeld) || errors.Is(cause, eventlog.ErrStorageFull)
+	reported := w.Store.ReportUnreadable(ctx, cause) || errors.Is(cause, loss.ErrHeld) || waitsForRoom(cause)
 	if !reported && !errors.Is(cause, errStaleRead) && !errors.Is(cause, rules.ErrNothingDue) {
 		w.Namespace.Health.ReportFor(ctx, 3*putBackDelay, health.Timers, q.name, fmt.Errorf("a timer is put back: %w", cause))
 	}
