@@ -55,8 +55,8 @@ type Config struct {
 	TracerProvider trace.TracerProvider
 	MeterProvider  metric.MeterProvider
 
-	// Codec encodes payloads and saved progress before they are stored, also in an outbox.
-	// Package encryption has one. What was stored without a codec can still be read.
+	// Codec encodes payloads, saved progress, errors and reasons before they are stored, also in an outbox.
+	// Package encryption has one. What was stored without a codec can still be read. See also [Scheduler.RequireEncryption].
 	Codec encryption.Codec
 	// Baggage stores up to 1 KiB of the W3C baggage in a schedule's context, and puts it into the
 	// handler's. Set it where actions are scheduled and where they are handled. The codec does not cover it.

@@ -10,11 +10,12 @@ import (
 	"github.com/unless/unless/internal/test/testkit"
 )
 
-func TestAStoredPayloadThatIsNotUnicodeFailsAlone(t *testing.T) {
+func TestAStoredPayloadThatAWorkerCouldNotReadFailsAlone(t *testing.T) {
 	r := newPulled(t)
-	broken := map[string]string{"half": `"hi \ud83d"`, "latin": "\"caf\xe9\""}
+	deep := strings.Repeat("[", 2000) + strings.Repeat("]", 2000)
+	broken := map[string]string{"half": `"hi \ud83d"`, "latin": "\"caf\xe9\"", "deep": deep}
 	for key, payload := range broken {
-		// No way in takes these, so they go straight to the log.
+		// The HTTP API takes none of these, so they go straight to the log.
 		schedule := rules.Schedule{ID: key, IssuedAt: r.Now(), When: rules.After(0), Payload: []byte(payload)}
 		_, _, err := testkit.Engine(r.Scheduler()).Execute(t.Context(), "job", key, schedule)
 		testkit.Check(t, err)
@@ -25,7 +26,7 @@ func TestAStoredPayloadThatIsNotUnicodeFailsAlone(t *testing.T) {
 		for _, j := range post[wire.ClaimResult](r, "/v1/claim", `{"kind":"job","max":9,"wait":"100ms"}`).Jobs {
 			claimed = append(claimed, j.Action.Key)
 		}
-		for _, key := range []string{"half", "latin", "sound"} {
+		for _, key := range []string{"half", "latin", "deep", "sound"} {
 			if r.timeline("job", key).Actions[0].State == action.StateWaiting {
 				return false
 			}
