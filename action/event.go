@@ -100,6 +100,7 @@ type Event struct {
 	IssuedAt time.Time `json:"issued_at,omitzero"`
 	// Reason is the reason of the cancel that caused the event, or "replaced" when a schedule did.
 	// After an attempt that did not succeed it is "error", "permanent", "snooze", "shutdown" or "lost".
+	// The erase of an erase-all has "erase_all".
 	// An action that the rules abort has "deadline" or "too_many_failed". Occurrences that are left out have
 	// "catch_up", "too_many_overdue", "missed", "paused", "skipped", "displaced", "replaced" or "cancelled".
 	// A skip has "no_occurrence" if it named none when it was recorded.
@@ -155,10 +156,20 @@ type Event struct {
 	// Encoded says that the payload or the progress that was stored with the event was encoded by a codec.
 	Encoded bool `json:"encoded,omitempty"`
 
+	// OwnID says that the caller chose the action's id (TaskScheduled).
+	OwnID bool `json:"own_id,omitempty"`
+	// Kept says what an erase has left on the key, if anything (TimelineErased).
+	Kept *KeptByErase `json:"kept,omitempty"`
+
 	// Through is the fire time of the last occurrence that is left out. Count is how
 	// many are left out, or 0 if there are more than 1,000 (OccurrencesLeftOut).
 	Through time.Time `json:"through,omitzero"`
 	Count   int       `json:"count,omitempty"`
+}
+
+// KeptByErase names the actions and the series that an erase has left on their key.
+type KeptByErase struct {
+	IDs []string `json:"ids"`
 }
 
 // Lease is a worker's claim on one attempt. It says what follows a failure, so
@@ -188,4 +199,8 @@ type RememberedCancel struct {
 	Force  bool   `json:"force,omitempty"`
 	Seal   bool   `json:"seal,omitempty"`
 	Reason string `json:"reason,omitempty"`
+	// Tenant is the one that the cancel named. A seal that named none has that of its key.
+	Tenant string `json:"tenant,omitempty"`
+	// Erased says that a seal has outlasted an erase, after which it covers no series.
+	Erased bool `json:"erased,omitempty"`
 }

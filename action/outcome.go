@@ -31,10 +31,14 @@ const (
 	Resumed Outcome = "resumed"
 	// Retried says that a parked action is back, with fresh attempts, or that its backoff or snooze was ended early.
 	Retried Outcome = "retried"
+	// Superseded says that an action was not retried, as a later one that replaces it has started.
+	Superseded Outcome = "superseded"
 	// NotCompensable says that the action has not started, or cannot be undone.
 	NotCompensable Outcome = "not_compensable"
 	// Erased says that the key's actions and history are gone.
 	Erased Outcome = "erased"
+	// Kept counts the actions that an erase-all left on its keys, as it does not cover them.
+	Kept Outcome = "kept"
 	// NotFound says that the key has no action that the command could be about.
 	NotFound Outcome = "not_found"
 )

@@ -32,6 +32,7 @@ type Operation struct {
 	// Done says that everything it covers has been answered, apart from schedules that arrive later.
 	Done bool
 	// Outcomes counts the answers so far: one for each action in a cancel-all, and one for each key in an erase-all.
+	// An erase-all also counts as [action.Kept] each live or parked action that it has left on those keys.
 	Outcomes map[action.Outcome]int
 }
 
@@ -45,9 +46,9 @@ func (s *Scheduler) CancelAll(ctx context.Context, selector Selector, options ..
 	return s.executeAll(ctx, selector, command.With(command.Command{Operation: command.CancelAll}, options))
 }
 
-// EraseAll erases every key that has a matching action or series which was issued at or before its stamp. That
-// includes an action that is past its retention but still in the log. The whole key is erased, with its other
-// actions. Running handlers are stopped, and the operation is done only after they and their undos have ended.
+// EraseAll erases the matching actions and series that were issued at or before its stamp, with the history of their keys.
+// That includes an action that is past its retention but still in the log. The other live and parked actions of those keys
+// are kept. Matching handlers are stopped, and the operation is done only after they and their undos have ended.
 //
 // Like [Scheduler.CancelAll], it returns once it is durable, and covers schedules that arrive later.
 func (s *Scheduler) EraseAll(ctx context.Context, selector Selector, options ...StampOption) (Operation, error) {
@@ -55,8 +56,7 @@ func (s *Scheduler) EraseAll(ctx context.Context, selector Selector, options ...
 }
 
 func (s *Scheduler) executeAll(ctx context.Context, selector Selector, c command.Command) (Operation, error) {
-	c.Kind, c.Tenant, c.Tags = selector.Kind, selector.Tenant, selector.tags()
-	op, err := s.engine().ExecuteAll(ctx, c)
+	op, err := s.engine().ExecuteAll(ctx, c.Selecting(selector.Kind, selector.Tag, selector.Tenant))
 	return Operation(op), publicError(err)
 }
 

@@ -208,12 +208,12 @@ func TestRacingAndInterruptedCallersCountEachActionOnce(t *testing.T) {
 	k.wantOperation(op, true, outcomes{action.Cancelled: n})
 }
 
-func TestEraseAllErasesWholeKeysAndOnlyOnce(t *testing.T) {
+func TestEraseAllErasesKeysOnlyOnce(t *testing.T) {
 	t.Parallel()
 	site := newSite(t)
 	k := site.open(scheduler.Config{})
 	k.add("whole", "secret", time.Hour, tagged, adding)
-	k.add("whole", "secret too", 2*time.Hour, adding)
+	k.add("whole", "secret too", 2*time.Hour, tagged, adding)
 	forgotten := k.add("busy", "secret", time.Hour, tagged)
 	for range 20 {
 		k.add("busy", "x", time.Hour)
@@ -222,10 +222,10 @@ func TestEraseAllErasesWholeKeysAndOnlyOnce(t *testing.T) {
 	kept := k.add("kept", "x", time.Hour, scheduler.Tags("patient:8"))
 
 	op := k.eraseAll(patient)
-	k.finish(op, outcomes{action.Erased: 2})
+	k.finish(op, outcomes{action.Erased: 2, action.Kept: 1})
 	k.wantNotInLog(site, "secret", patient.Tag)
 	again := k.add("whole", "new", time.Hour, tagged)
-	k.finish(k.eraseAll(patient, scheduler.IssuedAt(op.IssuedAt)), outcomes{action.Erased: 2})
+	k.finish(k.eraseAll(patient, scheduler.IssuedAt(op.IssuedAt)), outcomes{action.Erased: 2, action.Kept: 1})
 	equal(t, "the later action", k.stored(again).State, action.StateWaiting)
 	equal(t, "the other patient's action", k.stored(kept).State, action.StateWaiting)
 
@@ -245,19 +245,19 @@ func TestEraseAllWaitsForTheHandlerAndItsUndo(t *testing.T) {
 	env, k := onFakeTime(t)
 	do, undo := newGate(), newGate()
 	testkit.Check(t, k.HandleWithUndo(do.block, undo.block))
-	k.add("running", "untagged", 0, adding)
+	k.add("running", "first", 0, tagged, adding)
 	k.add("running", "x", time.Hour, tagged, adding)
 	k.add("idle", "x", time.Hour, tagged)
 	testkit.Receive(t, do.entered)
 
 	op := k.eraseAll(patient)
-	equal(t, "the undo's payload", testkit.Receive(t, undo.entered).Payload, "untagged")
+	equal(t, "the undo's payload", testkit.Receive(t, undo.entered).Payload, "first")
 	testkit.Eventually(t, "both keys are counted", func() bool { return len(testkit.Must(k.s.Operation(k.ctx(), op.ID))(t).Outcomes) == 2 })
 	k.wantOperation(op, false, outcomes{action.Erased: 1, action.Stopping: 1})
 	undo.open()
 	env.Advance(0)
 	k.wantOperation(op, true, outcomes{action.Erased: 2})
-	k.wantHistory("running", "TimelineErased")
+	k.wantHistory("running", "TimelineErased:erase_all")
 }
 
 func (p *probe) list(query scheduler.Query) (listed []scheduler.ListedAction) {

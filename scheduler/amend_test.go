@@ -18,7 +18,7 @@ func (p *probe) reschedule(want action.Outcome, key string, when scheduler.When,
 	return result.Action
 }
 
-func (p *probe) retry(want action.Outcome, key string, options ...scheduler.ActionOption) {
+func (p *probe) retry(want action.Outcome, key string, options ...scheduler.RetryOption) {
 	p.t.Helper()
 	equal(p.t, "the outcome of retrying "+strconv.Quote(key), testkit.Must(p.Retry(p.ctx(), key, options...))(p.t).Outcome, want)
 }

@@ -11,7 +11,7 @@ import (
 // When is a fire time, as [At] and [After] make it, or a series of them, as [Cron], [Every] and [EveryMonths] do. Its zero value is refused.
 type When rules.When
 
-// At is the fire time t. A time in the past runs at once.
+// At is the fire time t. A time in the past runs at once, but one over 10 years ago is refused.
 func At(t time.Time) When { return When(rules.At(t)) }
 
 // After is the fire time that lies d after the command's stamp: after the user's
@@ -37,16 +37,35 @@ type KindOption interface {
 }
 
 // StampOption is an option of the commands that have a stamp: [Kind.Schedule],
-// [Kind.Cancel], [Kind.Skip], [Scheduler.CancelAll] and [Scheduler.EraseAll].
+// [Kind.Cancel], [Kind.Skip], [Kind.Erase], [Scheduler.CancelAll] and [Scheduler.EraseAll].
 type StampOption interface {
 	ScheduleOption
 	CancelOption
 }
 
+// RetryOption is an option of [Kind.Retry] and [Kind.RetryNow].
+type RetryOption interface {
+	command.Option
+	forRetry()
+}
+
+// ForceOption is an option of a cancel or a retry.
+type ForceOption interface {
+	CancelOption
+	RetryOption
+}
+
 // ActionOption names one action. Schedule, Cancel and the commands about one action take it.
 type ActionOption interface {
 	StampOption
+	RetryOption
 	forAction()
+}
+
+// KeyOption is an option of every command on one key.
+type KeyOption interface {
+	ActionOption
+	forKey()
 }
 
 // setter is every kind of option. Each constructor's result type says where it may go.
@@ -55,7 +74,9 @@ type setter struct{ command.Setter }
 func (setter) forSchedule() {}
 func (setter) forCancel()   {}
 func (setter) forDefine()   {}
+func (setter) forRetry()    {}
 func (setter) forAction()   {}
+func (setter) forKey()      {}
 
 // ID names an action, in 1 to 128 bytes of text. On a schedule it makes a repeat
 // harmless; without it, the action gets a UUIDv7. On other commands it picks that action alone.
@@ -103,8 +124,11 @@ func MaxWait(d time.Duration) KindOption {
 }
 
 // Tenant names the customer that the action belongs to, in up to 128 bytes of text. A kind's due actions are
-// shared fairly among its tenants. The tenant is no part of the key, so two tenants need different keys.
-func Tenant(name string) ScheduleOption { return setter{func(c *command.Command) { c.Tenant = name }} }
+// shared fairly among its tenants.
+//
+// A key belongs to one tenant while it has that tenant's live or parked action, series or
+// seal. A command that names another tenant is refused. One that names none is not checked.
+func Tenant(name string) KeyOption { return setter{func(c *command.Command) { c.Tenant = name }} }
 
 // Tags adds tags, such as "patient:7", by which actions can be listed, cancelled and erased across kinds and keys.
 // An action may have 8, each of 1 to 128 bytes of text.
@@ -113,10 +137,11 @@ func Tags(tags ...string) ScheduleOption {
 }
 
 // Force makes a cancel also stop actions that have fired, are running or are parked.
-func Force() CancelOption { return setter{func(c *command.Command) { c.Force = true }} }
+// It makes a retry also run an action that is superseded.
+func Force() ForceOption { return setter{func(c *command.Command) { c.Force = true }} }
 
 // Seal makes a cancel cover every action of the key, later ones too, for as long
-// as the cancel is remembered: "this order is paid".
+// as the cancel is remembered: "this order is paid". A series that it ends stays ended until the key is erased.
 func Seal() CancelOption { return setter{func(c *command.Command) { c.Seal = true }} }
 
 // Reason is recorded with a cancel, cut to 1 KiB.

@@ -12,10 +12,14 @@ import (
 type ScheduleResult struct {
 	// Outcome is scheduled, duplicate, cancelled or stale.
 	Outcome action.Outcome
-	// Action is the new action, or the one that made it a duplicate. It is zero if the schedule is stale.
+	// Action is the new action, or the one that made it a duplicate. It is zero if the schedule is stale,
+	// or repeats a cancelled action of which the key remembers only the id.
 	Action action.Action
 	// Replaced has the waiting actions that this schedule cancelled.
 	Replaced []action.Action
+	// Spared has the waiting actions that it did not replace, because they were due by its stamp or were issued after it.
+	// They will still run. It is empty in the modes add, keep and debounce.
+	Spared []action.Action
 	// Series is the key's series after a schedule that repeats. Action is then its next occurrence, if it has one.
 	Series action.Series
 }
@@ -41,5 +45,7 @@ func (k *Kind[T]) Schedule(ctx context.Context, key string, payload T, when When
 }
 
 func scheduleResult(decision rules.Decision) ScheduleResult {
-	return ScheduleResult{Outcome: decision.Outcome, Action: decision.Action(), Replaced: decision.Replaced, Series: decision.Series}
+	return ScheduleResult{
+		Outcome: decision.Outcome, Action: decision.Action(), Replaced: decision.Replaced, Spared: decision.Spared, Series: decision.Series,
+	}
 }

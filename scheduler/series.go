@@ -108,17 +108,17 @@ type SeriesResult struct {
 // PauseSeries leaves out the occurrences of the key's series until [Kind.ResumeSeries]. An
 // occurrence that has started goes on. Declaring the series again does not resume it. The outcome
 // is [action.Paused], or [action.NotFound] if the key has no series or its series has ended.
-func (k *Kind[T]) PauseSeries(ctx context.Context, key string) (SeriesResult, error) {
-	return k.changeSeries(ctx, command.Pause, key)
+func (k *Kind[T]) PauseSeries(ctx context.Context, key string, options ...KeyOption) (SeriesResult, error) {
+	return k.changeSeries(ctx, command.Pause, key, options)
 }
 
 // ResumeSeries ends the pause of the key's series. The next occurrence is
 // the first after now. The outcome is [action.Resumed] or [action.NotFound].
-func (k *Kind[T]) ResumeSeries(ctx context.Context, key string) (SeriesResult, error) {
-	return k.changeSeries(ctx, command.Resume, key)
+func (k *Kind[T]) ResumeSeries(ctx context.Context, key string, options ...KeyOption) (SeriesResult, error) {
+	return k.changeSeries(ctx, command.Resume, key, options)
 }
 
-func (k *Kind[T]) changeSeries(ctx context.Context, operation command.Operation, key string) (SeriesResult, error) {
-	decision, err := execute[T, command.Option](ctx, k, command.Command{Operation: operation, Key: key}, nil)
+func (k *Kind[T]) changeSeries(ctx context.Context, operation command.Operation, key string, options []KeyOption) (SeriesResult, error) {
+	decision, err := execute(ctx, k, command.Command{Operation: operation, Key: key}, options)
 	return SeriesResult{Outcome: decision.Outcome, Series: decision.Series}, err
 }

@@ -25,7 +25,7 @@ func permissionOf(path string) (_ permission, declared bool) {
 	anyOf := func(roles ...access.Role) (permission, bool) { return permission{roles: roles}, true }
 	switch path {
 	case "/", "/v1/timeline", "/v1/lookup", "/v1/actions", "/v1/errors", "/v1/keys", "/v1/series",
-		"/v1/stats", "/v1/stats/history", "/v1/events":
+		"/v1/stats", "/v1/stats/history", "/v1/events", "/v1/erase/preview":
 		return anyOf(access.Read)
 	case "/v1/schedule", "/v1/schedule/batch", "/v1/cancel", "/v1/cancel/all", "/v1/reschedule", "/v1/update", "/v1/skip",
 		"/v1/retry", "/v1/compensate", "/v1/pause", "/v1/resume":
@@ -129,7 +129,7 @@ func checkBody(g access.Grant, body any) error {
 		return checkKind(g, r.Kind)
 	case *wire.ActionRequest:
 		return checkKind(g, r.Kind)
-	case *wire.KeyRequest:
+	case *wire.EraseRequest:
 		return checkKind(g, r.Kind)
 	case *wire.LookupRequest:
 		return checkKind(g, r.Kind)

@@ -63,11 +63,7 @@ func (s *Server) retry(ctx context.Context, r wire.RetryRequest) (wire.Result, e
 }
 
 func (s *Server) compensate(ctx context.Context, r wire.ActionRequest) (wire.Result, error) {
-	return s.amend(ctx, command.Command{Operation: command.Compensate, Kind: r.Kind, Key: r.Key, ID: r.ID})
-}
-
-func (s *Server) erase(ctx context.Context, r wire.KeyRequest) (wire.Result, error) {
-	return s.amend(ctx, command.Command{Operation: command.Erase, Kind: r.Kind, Key: r.Key})
+	return s.amend(ctx, command.Command{Operation: command.Compensate, Kind: r.Kind, Key: r.Key, ID: r.ID, Tenant: r.Tenant})
 }
 
 func (s *Server) amend(ctx context.Context, c command.Command) (wire.Result, error) {
@@ -77,9 +73,9 @@ func (s *Server) amend(ctx context.Context, c command.Command) (wire.Result, err
 
 func (s *Server) pause(ctx context.Context, request wire.KindRequest) (wire.PauseResult, error) {
 	if request.Key != nil {
-		return s.pauseOrResumeSeries(ctx, command.Pause, request.Kind, *request.Key)
+		return s.pauseOrResumeSeries(ctx, command.Pause, request)
 	}
-	kind, err := s.kind(request.Kind)
+	kind, err := s.wholeKind(request)
 	if err == nil {
 		err = kind.Pause(ctx)
 	}
@@ -88,17 +84,26 @@ func (s *Server) pause(ctx context.Context, request wire.KindRequest) (wire.Paus
 
 func (s *Server) resume(ctx context.Context, request wire.KindRequest) (wire.PauseResult, error) {
 	if request.Key != nil {
-		return s.pauseOrResumeSeries(ctx, command.Resume, request.Kind, *request.Key)
+		return s.pauseOrResumeSeries(ctx, command.Resume, request)
 	}
-	kind, err := s.kind(request.Kind)
+	kind, err := s.wholeKind(request)
 	if err == nil {
 		err = kind.Resume(ctx)
 	}
 	return wire.PauseResult{Kind: request.Kind}, err
 }
 
-func (s *Server) pauseOrResumeSeries(ctx context.Context, operation command.Operation, kind, key string) (wire.PauseResult, error) {
-	decision, err := s.execute(ctx, command.Command{Operation: operation, Kind: kind, Key: key})
+// wholeKind refuses a tenant, as the caller would expect the other tenants to be left alone.
+func (s *Server) wholeKind(request wire.KindRequest) (*scheduler.Kind[json.RawMessage], error) {
+	if request.Tenant != "" {
+		return nil, rules.Refuse("tenant", "needs a key: a kind is paused or resumed for all its tenants")
+	}
+	return s.kind(request.Kind)
+}
+
+func (s *Server) pauseOrResumeSeries(ctx context.Context, operation command.Operation, r wire.KindRequest) (wire.PauseResult, error) {
+	kind, key := r.Kind, *r.Key
+	decision, err := s.execute(ctx, command.Command{Operation: operation, Kind: kind, Key: key, Tenant: r.Tenant})
 	return wire.PauseResult{
 		Kind: kind, Paused: decision.Outcome == action.Paused, Key: key, Outcome: decision.Outcome, Series: showSeriesIfAny(decision.Series),
 	}, err

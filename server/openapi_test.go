@@ -103,7 +103,8 @@ func TestDocumentHasExactlyTheFieldsOfEachType(t *testing.T) {
 	t.Parallel()
 	schemas := testkit.Must(document())(t).Components.Schemas
 	for _, value := range []any{
-		wire.ScheduleRequest{}, wire.BatchRequest{}, wire.CancelRequest{}, wire.RescheduleRequest{}, wire.ActionRequest{}, wire.KeyRequest{},
+		wire.ScheduleRequest{}, wire.BatchRequest{}, wire.CancelRequest{}, wire.RescheduleRequest{}, wire.ActionRequest{}, wire.EraseRequest{},
+		wire.EraseResult{}, wire.ErasePreview{}, wire.ErasedKey{},
 		wire.KindRequest{}, wire.Action{}, wire.ScheduleResult{}, wire.BatchResult{}, wire.ItemResult{}, wire.CancelResult{}, wire.Result{},
 		wire.PauseResult{}, wire.Status{}, wire.Timeline{}, wire.Event{}, wire.StreamEvent{}, wire.Page{}, wire.Stats{}, wire.KindStats{},
 		wire.CleaningPauseRequest{}, wire.CleaningPauseResult{}, wire.Storage{}, wire.Snoozed{}, wire.Bucket{}, wire.Problem{},

@@ -73,6 +73,7 @@ func (s *Server) apiRoutes() map[string]route {
 		"/v1/errors":         errorGroups,
 		"/v1/keys":           get(reading(s, s.findKeys), "kind", "key"),
 		"/v1/series":         get(reading(s, s.listSeries), "kind", "state", "tag", "tenant", "key_prefix", "limit", "cursor"),
+		"/v1/erase/preview":  get(reading(s, s.previewErase), "tag", "tenant", "kind", "issued_at", "limit", "cursor"),
 		"/v1/operation":      get(reading(s, s.operation), "id"),
 		"/v1/stats":          get(reading(s, s.stats)),
 		"/v1/stats/history":  get(reading(s, s.history), "kind"),

@@ -52,7 +52,7 @@ func showAnswer(result rules.Answer) wire.Result {
 func showSchedule(result rules.Decision) *wire.ScheduleResult {
 	return &wire.ScheduleResult{
 		Outcome: result.Outcome, Action: showIfAny(result.Action()), Replaced: showAll(result.Replaced, showAction),
-		Series: showSeriesIfAny(result.Series),
+		Spared: showAll(result.Spared, showAction), Series: showSeriesIfAny(result.Series),
 	}
 }
 

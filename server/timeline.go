@@ -26,7 +26,7 @@ func (s *Server) timeline(ctx context.Context, query url.Values) (wire.Timeline,
 	timeline.Actions = showAll(last.Actions, showAction)
 	for i := range timeline.Actions {
 		shown := &timeline.Actions[i]
-		shown.Superseded = s.index.Superseded(ctx, last, shown.ID)
+		shown.Superseded = eventlog.RecordOf(last).Timeline.Superseded(shown.ID)
 		if shown.Payload, shown.Encrypted, err = s.payload(ctx, last, shown.ID); err != nil {
 			return timeline, err
 		}

@@ -10,11 +10,13 @@ import (
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/eventlog"
+	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/scheduler"
 	"github.com/unless/unless/sqltx/internal/driver"
 )
 
-// On the broker, an erase takes all that its key holds when it arrives, whatever the stamps. So it
-// is the one row whose order matters: no later row of its key may be done with until it is done.
+// An erase is the one row whose order matters: no later row of its key may be done with until it is done. A later schedule
+// could otherwise pass for a repeat of an action that is about to be erased.
 
 var (
 	errErased      = errors.New("the key was erased after this row was written")
@@ -23,12 +25,12 @@ var (
 )
 
 // Erase is [scheduler.Kind.Erase] as a row in tx, stamped as in [Kind.Schedule]. The relay also
-// removes the key's earlier schedules from the outbox, parked ones too. Rows that are written after it are kept.
+// removes the key's earlier schedules from the outbox, parked ones too. What is issued after it is kept.
 //
 // While an action of the key is started, retrying or compensating, the erase counts as a cancel, and
 // is tried again until it succeeds. [Outbox.Problems] lists it meanwhile, and the key's later schedules and skips wait.
-func (k *Kind[T, Tx]) Erase(ctx context.Context, tx Tx, key string) (Receipt, error) {
-	c := command.Command{Operation: command.Erase, Kind: k.kind.Name(), Key: key}
+func (k *Kind[T, Tx]) Erase(ctx context.Context, tx Tx, key string, options ...scheduler.KeyOption) (Receipt, error) {
+	c := command.With(command.Command{Operation: command.Erase, Kind: k.kind.Name(), Key: key}, options)
 	if err := k.outbox.fix(&c); err != nil {
 		return Receipt{}, err
 	}
@@ -64,6 +66,9 @@ func (o *Outbox[Tx]) findErases(ctx context.Context, rows []*row) error {
 		erase.Key = string(key)
 		if _, err := decode(column, &erase.Command); err == nil && erase.Operation == command.Erase {
 			for _, r := range byKey[address{erase.Kind, erase.Key}] {
+				if rules.OtherTenants(erase.Tenant, r.Tenant) {
+					continue
+				}
 				r.eraseFollows = r.eraseFollows || erase.seq > r.seq
 				if erase.seq < r.seq && (r.behind == nil || erase.seq > r.behind.seq) {
 					r.behind = &erase
@@ -85,14 +90,37 @@ func (o *Outbox[Tx]) dropErased(ctx context.Context, rows []*row, result *RelayR
 		if r.Operation != command.Erase || r.unreadable != nil {
 			continue
 		}
-		deleted, err := o.db.Exec(ctx, `
-			DELETE FROM unless_outbox
-			WHERE kind = $1 AND action_key = $2 AND seq < $3 AND namespace = $4 AND format <= $5 AND (parked OR length(payload) > 0)`,
-			r.Kind, []byte(r.Key), r.seq, o.scheduler.Namespace(), laterFormat)
+		if err := o.dropBefore(ctx, r, result); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (o *Outbox[Tx]) dropBefore(ctx context.Context, erase *row, result *RelayResult) error {
+	for after, more := int64(0), true; more; {
+		earlier, err := o.readStored(ctx, `
+			SELECT seq, kind, command, parked FROM unless_outbox
+			WHERE kind = $1 AND action_key = $2 AND seq > $3 AND seq < $4 AND namespace = $5 AND format <= $6
+				AND (parked OR length(payload) > 0)
+			ORDER BY seq LIMIT $7`,
+			erase.Kind, []byte(erase.Key), after, erase.seq, o.scheduler.Namespace(), laterFormat, lookahead)
 		if err != nil {
-			return describe("delete erased rows from the outbox", err)
+			return err
+		}
+		var erased []int64
+		for _, r := range earlier {
+			after = r.seq
+			if !rules.OtherTenants(erase.Tenant, r.Tenant) {
+				erased = append(erased, r.seq)
+			}
+		}
+		deleted, err := o.remove(ctx, erased)
+		if err != nil {
+			return err
 		}
 		o.countDropped(ctx, deleted, result)
+		more = len(earlier) == lookahead
 	}
 	return nil
 }
@@ -112,7 +140,9 @@ func (o *Outbox[Tx]) giveErase(ctx context.Context, erase *row) (action.Outcome,
 	if err != nil || outcome != action.TooLate {
 		return outcome, err
 	}
-	cancel := command.Command{Kind: erase.Kind, Key: erase.Key, Operation: command.Cancel, IssuedAt: erase.IssuedAt, Reason: "erased"}
+	cancel := command.Command{
+		Operation: command.Cancel, Kind: erase.Kind, Key: erase.Key, Tenant: erase.Tenant, IssuedAt: erase.IssuedAt, Reason: "erased",
+	}
 	if _, err := o.execute(ctx, cancel); err != nil {
 		return "", err
 	}

@@ -64,6 +64,28 @@ func onlyACommitErases[Tx any](t *testing.T, p *pool[Tx]) {
 	s.wantRan(t, "kept")
 }
 
+func eraseKeepsALaterDirectSchedule[Tx any](t *testing.T, p *pool[Tx]) {
+	s, ctx := newShop(t, p), t.Context()
+	testkit.Must(s.kind.Schedule(ctx, "slot", "erased", scheduler.After(time.Hour)))(t)
+	p.commit(t, func(tx Tx) { s.erase(t, tx, "slot") })
+	s.Advance(time.Millisecond)
+	testkit.Must(s.kind.Schedule(ctx, "slot", "later", scheduler.After(time.Hour)))(t)
+	s.relay(t, sqltx.RelayResult{Sent: 1})
+	onlyAction(t, s.kind, "slot")
+	s.Advance(2 * time.Hour)
+	s.wantRan(t, "later")
+}
+
+func eraseKeepsAnotherTenantsRows[Tx any](t *testing.T, p *pool[Tx]) {
+	s := newShop(t, p)
+	p.commit(t, func(tx Tx) { s.schedule(t, tx, "1001", "a's", scheduler.After(time.Hour), scheduler.Tenant("a")) })
+	p.commit(t, func(tx Tx) { testkit.Must(s.inTx.Erase(t.Context(), tx, "1001", scheduler.Tenant("b")))(t) })
+	s.relay(t, sqltx.RelayResult{Sent: 1, Parked: 1})
+	contains(t, testkit.Must(s.outbox.Problems(t.Context(), 0))(t)[0].LastError, "another tenant")
+	s.Advance(2 * time.Hour)
+	s.wantRan(t, "a's")
+}
+
 func eraseTakesEarlierRows[Tx any](t *testing.T, p *pool[Tx]) {
 	s := newShop(t, p, scheduler.Mode(action.ModeAdd))
 	p.commit(t, func(tx Tx) {

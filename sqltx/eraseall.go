@@ -9,72 +9,102 @@ import (
 	"github.com/unless/unless/sqltx/internal/driver"
 )
 
-// eraseMatching erases, in the table, each key that has a matching schedule before one
-// of the erase-alls among the rows. It needs no broker, and reports whether it found a key.
+// eraseMatching erases, in the table, the schedules that the erase-alls among the rows cover.
+// It needs no broker, and reports whether it found any.
+//
+// A parked schedule is deleted. Any other only loses its payload, and is still sent after the erase-all. It never starts,
+// and the broker erases it in turn. Were it dropped, an action that it replaces would run.
 func (o *Outbox[Tx]) eraseMatching(ctx context.Context, rows []*row, result *RelayResult) (found bool, err error) {
 	var last int64
-	erases := make(map[scheduler.Selector]*row)
+	erases := make(map[scheduler.Selector][]*row)
 	for _, r := range rows {
 		if r.Operation == command.EraseAll && r.unreadable == nil {
-			erases[selectorOf(&r.Command)], last = r, r.seq
+			selector := selectorOf(&r.Command)
+			erases[selector], last = append(erases[selector], r), r.seq
 		}
 	}
 	for after, more := int64(0), last > 0; more; {
-		var read int
-		keys := make(map[address]*row)
-		err := o.db.Query(ctx, func(scan driver.Scan) error {
-			var c command.Command
-			var key, column []byte
-			if err := scan(&after, &c.Kind, &key, &column); err != nil {
-				return err
-			}
-			read++
-			// The row is not checked, as one that can never be sent has a payload all the same.
-			if json.Unmarshal(column, &c) != nil || c.Operation != command.Schedule {
-				return nil
-			}
-			at := address{c.Kind, string(key)}
-			for _, selector := range selectorsOf(&c) {
-				if all := erases[selector]; all != nil && all.seq > after && (keys[at] == nil || all.seq > keys[at].seq) {
-					keys[at] = all
-				}
-			}
-			return nil
-		}, `
-			SELECT seq, kind, action_key, command FROM unless_outbox
-			WHERE seq > $1 AND seq < $2 AND namespace = $3 AND format = $4 ORDER BY seq LIMIT $5`,
-			after, last, o.scheduler.Namespace(), laterFormat, lookahead)
+		stored, err := o.rowsToErase(ctx, after, last)
 		if err != nil {
-			return found, describe("read the outbox", err)
+			return found, err
 		}
-		for at, all := range keys {
-			if err := o.eraseKey(ctx, at, all, result); err != nil {
-				return found, err
+		var parked, waiting []int64
+		for _, r := range stored {
+			after = r.seq
+			switch {
+			case !r.isCoveredBy(erases):
+			case r.parked:
+				parked = append(parked, r.seq)
+			default:
+				waiting = append(waiting, r.seq)
 			}
 		}
-		found, more = found || len(keys) > 0, read == lookahead
+		deleted, err := o.remove(ctx, parked)
+		if err != nil {
+			return found, err
+		}
+		o.countDropped(ctx, deleted, result)
+		if err := o.removePayloads(ctx, waiting); err != nil {
+			return found, err
+		}
+		found = found || len(parked)+len(waiting) > 0
+		more = len(stored) == lookahead
 	}
 	return found, nil
 }
 
-// eraseKey turns the key's last schedule before an erase-all into an erase with that stamp, and drops the earlier ones.
-// To drop them all would not do. The broker would never learn that the key matches, and would run an action that they replace.
-func (o *Outbox[Tx]) eraseKey(ctx context.Context, at address, all *row, result *RelayResult) error {
-	erase := &row{Command: command.Command{Operation: command.Erase, Kind: at.kind, Key: at.key, IssuedAt: all.IssuedAt}}
-	column, err := encode(&erase.Command)
+// storedRow is a row without its payload. Its command is not checked, as one that can never be sent has a payload all the same.
+type storedRow struct {
+	command.Command
+	seq    int64
+	parked bool
+}
+
+func (r *storedRow) isCoveredBy(erases map[scheduler.Selector][]*row) bool {
+	if r.Operation != command.Schedule {
+		return false
+	}
+	for _, selector := range selectorsOf(&r.Command) {
+		for _, all := range erases[selector] {
+			if all.seq > r.seq && !r.IssuedAt.After(all.IssuedAt) {
+				return true
+			}
+		}
+	}
+	return false
+}
+
+// rowsToErase returns the next rows between two numbers that are parked or have a payload.
+func (o *Outbox[Tx]) rowsToErase(ctx context.Context, after, before int64) ([]storedRow, error) {
+	return o.readStored(ctx, `
+		SELECT seq, kind, command, parked FROM unless_outbox
+		WHERE seq > $1 AND seq < $2 AND namespace = $3 AND format <= $4 AND (parked OR length(payload) > 0)
+		ORDER BY seq LIMIT $5`,
+		after, before, o.scheduler.Namespace(), laterFormat, lookahead)
+}
+
+func (o *Outbox[Tx]) readStored(ctx context.Context, query string, args ...any) (rows []storedRow, err error) {
+	err = o.db.Query(ctx, func(scan driver.Scan) error {
+		var r storedRow
+		var column []byte
+		if err := scan(&r.seq, &r.Kind, &column, &r.parked); err != nil {
+			return err
+		}
+		_ = json.Unmarshal(column, &r.Command) // A damaged command has no labels.
+		rows = append(rows, r)
+		return nil
+	}, query, args...)
+	return rows, describe("read the outbox", err)
+}
+
+func (o *Outbox[Tx]) removePayloads(ctx context.Context, seqs []int64) error {
+	if len(seqs) == 0 {
+		return nil
+	}
+	list, err := json.Marshal(seqs)
 	if err == nil {
-		err = o.db.Query(ctx, func(scan driver.Scan) error { return scan(&erase.seq) }, `
-			UPDATE unless_outbox SET format = $1, command = $2, payload = NULL, retry_at = 0, attempts = 0, problem = '', parked = FALSE
-			WHERE seq = (
-				SELECT MAX(seq) FROM unless_outbox
-				WHERE kind = $3 AND action_key = $4 AND seq < $5 AND namespace = $6 AND format <= $1
-					AND (parked OR length(payload) > 0 OR command LIKE '{"operation":"schedule"%'))
-			RETURNING seq`,
-			laterFormat, column, at.kind, []byte(at.key), all.seq, o.scheduler.Namespace())
+		numbers := dialectOf(o.db.Dialect()).numbers
+		_, err = o.db.Exec(ctx, `UPDATE unless_outbox SET payload = NULL WHERE seq IN (`+numbers+`)`, string(list))
 	}
-	if err != nil || erase.seq == 0 {
-		return describe("erase rows of the outbox", err)
-	}
-	o.countDropped(ctx, 1, result)
-	return o.dropErased(ctx, []*row{erase}, result)
+	return describe("erase payloads in the outbox", err)
 }

@@ -6,7 +6,6 @@ import (
 	"errors"
 	"time"
 
-	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/scheduler"
@@ -26,15 +25,15 @@ var errStillErasing = errors.New("the broker has the erase-all, but has not fini
 //
 // Like [Kind.Cancel], it can arrive too late. To learn its outcomes, repeat it on the scheduler with the receipt's stamp.
 func (o *Outbox[Tx]) CancelAll(ctx context.Context, tx Tx, selector scheduler.Selector, options ...scheduler.CancelOption) (Receipt, error) {
-	return o.writeSelector(ctx, tx, command.With(selecting(command.CancelAll, selector), options))
+	return o.writeSelector(ctx, tx, selecting(command.With(command.Command{Operation: command.CancelAll}, options), selector))
 }
 
-// EraseAll is [scheduler.Scheduler.EraseAll] as a row in tx, stamped as in [Outbox.CancelAll]. If an
-// earlier row of the outbox, parked or not, is a matching schedule, its key is erased as by [Kind.Erase].
+// EraseAll is [scheduler.Scheduler.EraseAll] as a row in tx, stamped as in [Outbox.CancelAll]. The matching
+// schedules that are still in the outbox lose their payloads, and never start.
 //
 // The row stays until the broker has finished. [Outbox.Problems] lists it if that takes long, and later matching schedules wait.
 func (o *Outbox[Tx]) EraseAll(ctx context.Context, tx Tx, selector scheduler.Selector) (Receipt, error) {
-	return o.writeSelector(ctx, tx, selecting(command.EraseAll, selector))
+	return o.writeSelector(ctx, tx, selecting(command.Command{Operation: command.EraseAll}, selector))
 }
 
 func (o *Outbox[Tx]) writeSelector(ctx context.Context, tx Tx, c command.Command) (Receipt, error) {
@@ -44,12 +43,8 @@ func (o *Outbox[Tx]) writeSelector(ctx context.Context, tx Tx, c command.Command
 	return o.write(ctx, tx, &c)
 }
 
-func selecting(operation command.Operation, selector scheduler.Selector) command.Command {
-	c := command.Command{Operation: operation, Kind: selector.Kind, Tenant: selector.Tenant}
-	if selector.Tag != "" {
-		c.Tags = action.NewTags(selector.Tag)
-	}
-	return c
+func selecting(c command.Command, selector scheduler.Selector) command.Command {
+	return c.Selecting(selector.Kind, selector.Tag, selector.Tenant)
 }
 
 func selectorOf(c *command.Command) scheduler.Selector {
@@ -91,7 +86,7 @@ func (u *unfinished) add(r *row) {
 func (u *unfinished) full() bool { return len(u.seqs) >= lookahead }
 
 // holds reports whether a schedule must wait. It could start ahead of a cancel-all that
-// covers it and has not reached the broker, or be erased with its key by an erase-all that is under way.
+// covers it and has not reached the broker, or pass for a repeat of what an erase-all is about to erase.
 func (u *unfinished) holds(r *row) bool {
 	if len(u.seqs) == 0 || r.Operation != command.Schedule {
 		return false

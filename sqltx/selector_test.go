@@ -130,7 +130,7 @@ func coveredRowsWaitForACancelAll[Tx any](t *testing.T, p *pool[Tx]) {
 	s.wantRan(t, "untagged", "after")
 }
 
-func eraseAllTakesWholeKeys[Tx any](t *testing.T, p *pool[Tx]) {
+func eraseAllKeepsOtherActions[Tx any](t *testing.T, p *pool[Tx]) {
 	s, ctx := newShop(t, p), t.Context()
 	p.commit(t, func(tx Tx) {
 		s.schedule(t, tx, "parked", "parked", scheduler.After(0), tagAda)
@@ -139,27 +139,23 @@ func eraseAllTakesWholeKeys[Tx any](t *testing.T, p *pool[Tx]) {
 	s.Advance(8 * 24 * time.Hour)
 	s.relay(t, sqltx.RelayResult{Parked: 2})
 
+	adding := scheduler.Mode(action.ModeAdd)
 	testkit.Must(s.kind.Schedule(ctx, "on the broker", "tagged", inAnHour, tagAda))(t)
 	testkit.Must(s.kind.Schedule(ctx, "in the table", "replaced", inAnHour))(t)
+	s.Advance(time.Second)
 	p.commit(t, func(tx Tx) {
-		for range 3 {
-			s.schedule(t, tx, "on the broker", "untagged", scheduler.After(0))
-		}
+		s.schedule(t, tx, "on the broker", "untagged", scheduler.After(10*time.Minute), adding)
 		s.schedule(t, tx, "in the table", "overdue", scheduler.After(0), tagAda)
-		s.schedule(t, tx, "in the table", "untagged", scheduler.After(0))
-		s.schedule(t, tx, "unrelated", "unrelated", inAnHour)
+		s.schedule(t, tx, "in the table", "untagged too", scheduler.After(20*time.Minute), adding)
 		s.eraseAll(t, tx, ofAda)
-		s.schedule(t, tx, "in the table", "later, untagged", inAnHour)
-		s.schedule(t, tx, "on the broker", "later, tagged", inAnHour, tagAda)
+		s.schedule(t, tx, "on the broker", "later, tagged", inAnHour, tagAda, adding)
 	})
-	// Two keys' rows become erases, which are sent with the erase-all and the three schedules that stay.
-	s.relay(t, sqltx.RelayResult{Sent: 6, Dropped: 6})
+	s.relay(t, sqltx.RelayResult{Sent: 5, Dropped: 1})
 	equal(t, "rows left", p.count(t, "unless_outbox"), 1)
 	equal(t, "the key of that row", testkit.Must(s.outbox.Problems(ctx, 0))(t)[0].Key, "another")
-	s.Advance(time.Hour)
-	s.wantRan(t, "unrelated", "later, untagged", "later, tagged")
+	s.Advance(2 * time.Hour)
+	s.wantRan(t, "untagged", "untagged too", "later, tagged")
 	onlyAction(t, s.kind, "in the table")
-	onlyAction(t, s.kind, "on the broker")
 }
 
 func eraseAllTakesPayloadsWithoutTheBroker[Tx any](t *testing.T, p *pool[Tx]) {
@@ -180,7 +176,7 @@ func eraseAllTakesPayloadsWithoutTheBroker[Tx any](t *testing.T, p *pool[Tx]) {
 		testkit.Must(outbox.EraseAll(t.Context(), tx, ofAda))(t)
 	})
 	contains(t, fmt.Sprint(errorOf(outbox.Relay(t.Context()))), "closed")
-	equal(t, "rows left", p.count(t, "unless_outbox"), 1000+2+2)
+	equal(t, "rows left", p.count(t, "unless_outbox"), 1000+3+2)
 	equal(t, "payloads left", p.count(t, "unless_outbox WHERE length(payload) > 0"), 1000)
 }
 

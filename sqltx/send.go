@@ -66,13 +66,20 @@ func (o *Outbox[Tx]) send(ctx context.Context, d *delivery) {
 		d.fate = sent
 	case errors.Is(d.problem, errErased):
 		d.fate = dropped
-	case errors.Is(d.problem, errStale), errors.Is(d.problem, errNoOccurrence):
+	case errors.Is(d.problem, errStale), errors.Is(d.problem, errNoOccurrence), isOtherTenants(d.problem):
 		d.fate = hopeless
 	case ctx.Err() != nil || errors.Is(d.problem, nats.ErrConnectionClosed):
 		d.fate = unanswered
 	default:
 		d.fate = failed
 	}
+}
+
+// isOtherTenants reports whether a row was refused because its key belongs to another
+// tenant. Tried again, it would take effect at some later day, when that tenant has let the key go.
+func isOtherTenants(err error) bool {
+	refusal, ok := errors.AsType[*action.InputError](err)
+	return ok && refusal.Field == "tenant"
 }
 
 func (o *Outbox[Tx]) give(ctx context.Context, r *row) (action.Outcome, error) {

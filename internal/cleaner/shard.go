@@ -220,7 +220,7 @@ func (sh *shard) newStretch() *stretch { return sh.stretchFrom(max(sh.floor.Seq,
 
 func (sh *shard) stretchFrom(start uint64) *stretch {
 	return &stretch{
-		start: start, end: start, byKey: map[[2]string]*timeline{}, reconnects: sh.Conn.Stats().Reconnects,
+		start: start, end: start, byKey: map[string]*timeline{}, reconnects: sh.Conn.Stats().Reconnects,
 		began: time.Now(), pace: pace{off: sh.limits.nearlyFull, again: start < sh.target},
 	}
 }

@@ -23,7 +23,7 @@ type stretch struct {
 	// It covers the sequences from start up to but not including end.
 	start, end uint64
 	timelines  []*timeline
-	byKey      map[[2]string]*timeline
+	byKey      map[string]*timeline
 	records    int
 	bytes      int64
 	oldest     time.Time
@@ -61,7 +61,7 @@ func (s *stretch) add(record eventlog.Record) {
 	if record.IsOwn() {
 		return
 	}
-	key := [2]string{record.Timeline.Kind, record.Timeline.Key}
+	key := record.Name()
 	t := s.byKey[key]
 	if t == nil {
 		t = &timeline{offset: s.pace.offset}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/rules"
 )
 
@@ -15,6 +16,18 @@ const (
 
 // SelectsMany reports whether the operation has a selector in place of a key.
 func (o Operation) SelectsMany() bool { return o == CancelAll || o == EraseAll }
+
+// Selecting returns the command with a selector. The command must have only its operation and its options so far.
+func (c Command) Selecting(kind, tag, tenant string) Command {
+	if c.Tenant != "" {
+		c.Invalid = rules.Refuse("tenant", "is an option of the commands on one key; to select by tenant, give it in the selector")
+	}
+	c.Kind, c.Tenant = kind, tenant
+	if tag != "" {
+		c.Tags = action.NewTags(tag)
+	}
+	return c
+}
 
 func (c *Command) checkAll(now time.Time) (rules.Command, error) {
 	erase := c.Operation == EraseAll

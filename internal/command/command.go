@@ -87,6 +87,13 @@ func (c *Command) Check(now time.Time) (rules.Command, error) {
 		// Taken for no id, it would widen a cancel to the whole key.
 		return nil, rules.Refuse("id", "must be 1 to 128 bytes long, not 0")
 	}
+	if c.Operation == Erase && c.ID != "" {
+		return nil, rules.Refuse("id", "names one action, but an erase is of the whole key")
+	}
+	if c.Operation == Erase && c.Stamped && c.IssuedAt.IsZero() {
+		// Taken for no stamp, it would widen the erase to what was issued later.
+		return nil, rules.Refuse("issued_at", "must not be the zero time")
+	}
 	c.HasID, c.Stamped = c.ID != "", c.Stamped || !c.IssuedAt.IsZero()
 	if !c.Stamped && (c.Operation == Schedule || c.Operation == Cancel || c.Operation == Skip) {
 		c.IssuedAt = now
@@ -126,21 +133,23 @@ func (c *Command) forRules(id string) rules.Command {
 			TraceParent: c.TraceParent, TraceState: c.TraceState, Baggage: c.Baggage,
 		}
 	case Update:
-		return rules.Update{ID: c.ID, Payload: c.Payload, Encoded: IsEncoded(c.Payload), IfPayloadAt: c.IfPayloadAt}
+		return rules.Update{ID: c.ID, Tenant: c.Tenant, Payload: c.Payload, Encoded: IsEncoded(c.Payload), IfPayloadAt: c.IfPayloadAt}
 	case Skip:
-		return rules.Skip{IssuedAt: c.IssuedAt, At: c.DueAt}
+		return rules.Skip{IssuedAt: c.IssuedAt, At: c.DueAt, Tenant: c.Tenant}
 	case Pause, Resume:
-		return rules.Pause{Resume: c.Operation == Resume}
+		return rules.Pause{Resume: c.Operation == Resume, Tenant: c.Tenant}
 	case Cancel:
-		return rules.Cancel{ID: c.ID, IssuedAt: c.IssuedAt, Unstamped: !c.Stamped, Force: c.Force, Seal: c.Seal, Reason: c.Reason}
+		return rules.Cancel{
+			ID: c.ID, Tenant: c.Tenant, IssuedAt: c.IssuedAt, Unstamped: !c.Stamped, Force: c.Force, Seal: c.Seal, Reason: c.Reason,
+		}
 	case Reschedule:
-		return rules.Reschedule{ID: c.ID, When: when}
+		return rules.Reschedule{ID: c.ID, Tenant: c.Tenant, When: when}
 	case Retry:
-		return rules.Retry{ID: c.ID, Now: c.Now}
+		return rules.Retry{ID: c.ID, Tenant: c.Tenant, Now: c.Now, Force: c.Force}
 	case Compensate:
-		return rules.Compensate{ID: c.ID}
+		return rules.Compensate{ID: c.ID, Tenant: c.Tenant}
 	case Erase:
-		return rules.Erase{IssuedAt: c.IssuedAt}
+		return rules.Erase{IssuedAt: c.IssuedAt, Tenant: c.Tenant}
 	}
 	return nil
 }

@@ -49,6 +49,7 @@ func (e *Engine) decodeAnswers(ctx context.Context, kind, key string, d rules.De
 		d.Answers[i].Action = texts.Action(ctx, d.Answers[i].Action)
 	}
 	d.Replaced, d.Spared = texts.Actions(ctx, d.Replaced), texts.Actions(ctx, d.Spared)
+	d.Kept = texts.Actions(ctx, d.Kept)
 	return d
 }
 

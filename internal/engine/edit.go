@@ -26,7 +26,7 @@ func (e *Engine) Edit(ctx context.Context, c command.Command, edit func(payload 
 		}
 		// With nothing to edit the update is still given, since only a write shows that the read was current.
 		c.Payload, c.IfPayloadAt = nil, rules.NoPayload
-		if id, ok := last.Timeline.Waiting(c.ID); ok {
+		if id, ok := last.Timeline.Waiting(c.ID, c.Tenant); ok {
 			payload, err := e.Log.PlainPayload(ctx, last, id)
 			if err == nil {
 				c.Payload, err = edit(payload)

@@ -101,7 +101,7 @@ type Need struct {
 func (s *Store) Assess(ctx context.Context, old OldRecords) (need Need, err error) {
 	last := old[len(old)-1]
 	if len(s.carries(last, old)) > 0 || s.shards[last.Shard].hasUnreadable.Load() {
-		at := s.locate(last.Timeline.Kind, last.Timeline.Key)
+		at := s.addressOf(&last)
 		if last, err = s.readPast(ctx, at, last.Seq); err != nil {
 			return need, err
 		}
@@ -131,7 +131,7 @@ func (s *Store) readPast(ctx context.Context, at address, seq uint64) (Record, e
 
 // carries returns the writes after which a timeline whose last record is given needs no old record.
 func (s *Store) carries(last Record, old OldRecords) (carries []rules.Carry) {
-	remembered := last.Timeline.Since(s.Horizon())
+	remembered := last.Timeline.AsOf(s.clock.Now(), s.Horizon())
 	rewrite := old.at(last.Seq) != nil && (!remembered.Empty() || !last.OverwriteAt.IsZero())
 	var copied []uint64
 	for _, id := range last.Timeline.IDs() {
@@ -161,7 +161,7 @@ func (s *Store) carries(last Record, old OldRecords) (carries []rules.Carry) {
 
 // Carry writes to a timeline until its state needs no old record, and returns the record that has that state.
 func (s *Store) Carry(ctx context.Context, old OldRecords, last Record) (Record, error) {
-	at := s.locate(last.Timeline.Kind, last.Timeline.Key)
+	at := s.addressOf(&last)
 	// A busy key would win every race against a carry that had to read its whole history each time.
 	read := map[uint64]Record{}
 	if err := at.locks.lock(ctx, at.name); err != nil {

@@ -95,7 +95,7 @@ func (e eraseFinished) amend(next *Record) {
 
 // finishErase overwrites what is left, and reports whether a cut or a crash may have left copies on disk.
 func (s *Store) finishErase(ctx context.Context, last Record) (copiesLeft bool, err error) {
-	at := s.locate(last.Timeline.Kind, last.Timeline.Key)
+	at := s.addressOf(&last)
 	notice, err := s.lastNotice(ctx, at)
 	if err == nil {
 		err = s.overwrite(ctx, at, last, math.MaxInt)
@@ -181,6 +181,10 @@ func (s *Store) pad(ctx context.Context, at address, missing int64) error {
 // overwrite has the broker overwrite a timeline's erased records, unless there are more than limit.
 // It goes oldest first, so that the links still lead to whatever a crash leaves.
 func (s *Store) overwrite(ctx context.Context, at address, last Record, limit int) error {
+	last, err := s.carryKept(ctx, last)
+	if err != nil {
+		return err
+	}
 	var erased []uint64
 	var staying uint64
 	for record := last; record.Seq != 0; {
@@ -189,7 +193,6 @@ func (s *Store) overwrite(ctx context.Context, at address, last Record, limit in
 		} else if erased = append(erased, record.Seq); len(erased) > limit {
 			return fmt.Errorf("the key has over %d records", limit)
 		}
-		var err error
 		if record, err = s.at(ctx, last, record.Prev); err != nil {
 			return err
 		}

@@ -22,8 +22,7 @@ func (s *Store) Execute(ctx context.Context, kind, key string, command rules.Com
 // ExecuteAfter is [Store.Execute] on the timeline of a record that the caller
 // holds. It saves a read if that is still the last record.
 func (s *Store) ExecuteAfter(ctx context.Context, known Record, command rules.Command) (Record, rules.Decision, error) {
-	kind, key := known.Timeline.Kind, known.Timeline.Key
-	at := s.locate(kind, key)
+	at := s.addressOf(&known)
 	switch command := command.(type) {
 	case rules.Erase:
 		return s.erase(ctx, at, known, command)
@@ -57,6 +56,7 @@ func (s *Store) execute(ctx context.Context, at address, known Record, command r
 // guess returns the newest record that is known without a read. Most schedules are for new keys.
 func (s *Store) guess(at address, known Record, command rules.Command) (last Record, plausible bool) {
 	if cached, ok := s.recall(at, known.Seq+1); ok {
+		cached.learnKey(known.Timeline.Key)
 		return cached, true
 	}
 	_, scheduling := command.(rules.Schedule)
@@ -122,7 +122,9 @@ func (s *Store) draft(at address, last *Record, command rules.Command) (draft, e
 		return draft{}, err
 	}
 	d := draft{at: at, decision: decision, record: last.next(decision, now), afterAbsent: last.absent}
-	if d.record.keepMarks(last, horizon); visiting {
+	d.record.planAnonymity(at, last)
+	d.record.keepMarks(last, horizon)
+	if visiting {
 		v.note(last, &d.record, decision)
 	}
 	if own, ok := command.(amender); ok {

@@ -60,7 +60,7 @@ func (s *Store) ResolveHint(ctx context.Context, h hint.Hint, trustCache bool) (
 		return record, true, nil
 	case record.Seq < h.Seq:
 		// The read is stale, or the log has lost its end. A write tells which, and brings hints of its own.
-		_, _, err = s.Execute(ctx, record.Timeline.Kind, record.Timeline.Key, rules.Upkeep{})
+		_, _, err = s.ExecuteAfter(ctx, record, rules.Upkeep{})
 		return record, false, err
 	case record.Seq > h.Seq || wake != h.At:
 		return record, false, nil
@@ -135,15 +135,17 @@ func (s *Store) LeaseUntil(ctx context.Context, h hint.Hint) (time.Time, error) 
 
 // Upkeep does what is due on a timeline and needs no handler.
 func (s *Store) Upkeep(ctx context.Context, last Record) error {
-	if last.Timeline.Kind == rules.OperationsKind {
+	now := s.clock.Now()
+	// A lapsed lease or a step must not wait for the overwriting. Their writes ask for another wake.
+	overwriting := isDue(last.OverwriteAt, now) && !isDue(last.Timeline.UpkeepAt(), now)
+	if last.Timeline.Kind == rules.OperationsKind && !overwriting {
 		return s.continueOperations(ctx, last)
 	}
 	if m := last.pendingErase(); m != nil {
 		return s.erasePending(ctx, last, m)
 	}
 	var command rules.Command = rules.Upkeep{}
-	// A lapsed lease must not wait for the overwriting. The write below asks for another wake.
-	if now := s.clock.Now(); isDue(last.OverwriteAt, now) && !isDue(last.Timeline.UpkeepAt(), now) {
+	if overwriting {
 		finished := eraseFinished{through: last.ErasedThrough}
 		var err error
 		switch finished.cutPast, err = s.finishErase(ctx, last); {

@@ -99,7 +99,7 @@ func (s *Store) ApplyBeforeCarry(ctx context.Context, last Record) (Record, erro
 	if err != nil {
 		return last, err
 	}
-	return s.enforce(ctx, s.locate(last.Timeline.Kind, last.Timeline.Key), last, ops, nil)
+	return s.enforce(ctx, s.addressOf(&last), last, ops, nil)
 }
 
 func (s *Store) applyLate(ctx context.Context, at address, seq uint64, ops []rules.Operation) error {

@@ -37,7 +37,12 @@ func (s *Store) BeginOperation(ctx context.Context, begin rules.BeginOperation) 
 	if begin.Fence, err = s.ends(ctx); err != nil {
 		return rules.Operation{}, writeError(err, false)
 	}
-	record, decision, err := s.Execute(ctx, rules.OperationsKind, string(begin.Label), begin)
+	execute := s.execute
+	if begin.Erase {
+		execute = s.erase // It erases the reasons of the label's earlier operations.
+	}
+	at := s.locate(rules.OperationsKind, string(begin.Label))
+	record, decision, err := execute(ctx, at, blank(at, rules.OperationsKind, string(begin.Label)), begin)
 	if err != nil {
 		return rules.Operation{}, err
 	}
@@ -193,14 +198,9 @@ func (s *Store) step(ctx context.Context, last Record, op rules.Operation) error
 			}
 			mu.Lock()
 			defer mu.Unlock()
-			switch finish.Waiting = finish.Waiting || mark.Erasing; {
-			case mark.Step != finish.Step:
-			case mark.Erasing:
-				finish.Outcomes = finish.Outcomes.With(action.Stopping, 1)
-			case op.Erase:
-				finish.Outcomes = finish.Outcomes.With(action.Erased, 1)
-			default:
-				finish.Outcomes = finish.Outcomes.Plus(mark.Outcomes)
+			finish.Waiting = finish.Waiting || mark.Erasing
+			if mark.Step == finish.Step {
+				finish.Outcomes = finish.Outcomes.Plus(outcomesOf(&op, mark))
 			}
 			return err
 		})
@@ -210,6 +210,18 @@ func (s *Store) step(ctx context.Context, last Record, op rules.Operation) error
 	}
 	_, _, err = s.ExecuteAfter(ctx, now, finish)
 	return err
+}
+
+// outcomesOf returns what one key adds to an operation's counts.
+func outcomesOf(op *rules.Operation, m mark) rules.Counts {
+	switch {
+	case m.Erasing:
+		return m.Outcomes.With(action.Stopping, 1)
+	case op.Erase:
+		return m.Outcomes.With(action.Erased, 1)
+	default:
+		return m.Outcomes
+	}
 }
 
 // byKey returns the sequences of each timeline's records, oldest first.

@@ -124,7 +124,7 @@ func (s *Store) holder(ctx context.Context, near Record, id string, seq uint64, 
 		if err != nil || holder.Seq != 0 {
 			return holder, err
 		}
-		last, err := s.read(ctx, s.locate(near.Timeline.Kind, near.Timeline.Key), 0)
+		last, err := s.read(ctx, s.addressOf(&near), 0)
 		moved := pointer(last.Timeline.Pointers(id))
 		if err != nil || moved <= seq {
 			return Record{}, err

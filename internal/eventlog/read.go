@@ -34,7 +34,8 @@ func (s *Store) lastWhole(ctx context.Context, kind, key string) (Record, error)
 	if err != nil {
 		return Record{}, err
 	}
-	if last.Timeline = last.Timeline.Since(s.Horizon()); last.Timeline.Empty() {
+	last.Timeline = last.Timeline.AsOf(s.clock.Now(), s.Horizon())
+	if last.Timeline.Empty() {
 		return blank(at, kind, key), nil
 	}
 	return last, s.findOrigins(ctx, &last, nil)
@@ -45,7 +46,7 @@ func (s *Store) at(ctx context.Context, near Record, seq uint64) (Record, error)
 	if seq == 0 {
 		return Record{}, nil
 	}
-	at := s.locate(near.Timeline.Kind, near.Timeline.Key)
+	at := s.addressOf(&near)
 	msg, err := at.get(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
 		return at.log.GetMsg(ctx, seq)
 	})
@@ -55,18 +56,22 @@ func (s *Store) at(ctx context.Context, near Record, seq uint64) (Record, error)
 	if msg == nil || msg.Subject != at.subject() {
 		return Record{}, nil
 	}
-	return decode(at.number, msg.Sequence, msg.Header, msg.Data)
+	record, err := decode(at.number, msg.Sequence, msg.Header, msg.Data)
+	record.learnKey(near.Timeline.Key)
+	return record, err
 }
 
+// readKey is [Store.read] for a caller that knows the kind, and the key unless it has only an anonymous record.
 func (s *Store) readKey(ctx context.Context, at address, kind, key string, known uint64) (Record, error) {
 	record, err := s.read(ctx, at, known)
+	record.learnKey(key)
 	switch {
 	case err != nil:
 		return Record{}, err
 	case record.Seq == 0:
 		record = blank(at, kind, key)
 		record.absent = true
-	case record.Timeline.Key != key:
+	case key != "" && record.Timeline.Key != key:
 		return Record{}, &unreadableError{why: fmt.Errorf("%w: it belongs to another key", ErrDamaged), shard: at.number, seq: record.Seq}
 	}
 	return record, nil

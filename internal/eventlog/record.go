@@ -69,7 +69,11 @@ func eventID(op string, index int) string { return op + "-" + strconv.Itoa(index
 func (r Record) Size() int64 { return int64(r.size) }
 
 func blank(at address, kind, key string) Record {
-	return Record{Shard: at.number, Timeline: rules.Timeline{Kind: kind, Key: key}}
+	blank := Record{Shard: at.number, Timeline: rules.Timeline{Kind: kind, Key: key}}
+	if key == "" {
+		blank.Timeline.Hash = at.hash()
+	}
+	return blank
 }
 
 // next returns the record that follows r.
@@ -105,7 +109,7 @@ func (r *Record) planWakes() {
 }
 
 func (r *Record) encode() []byte {
-	return record.Encode(record.Document{Metadata: r.metadata, At: r.At, Events: r.Events, State: r.Timeline}, r.data)
+	return record.Encode(record.Document{Metadata: r.metadata, At: r.At, Events: r.Events, State: r.storedState()}, r.data)
 }
 
 func decode(shard int, seq uint64, header nats.Header, body []byte) (Record, error) {

@@ -4,8 +4,6 @@
 package eventlog
 
 import (
-	"crypto/sha256"
-	"encoding/base64"
 	"encoding/binary"
 	"runtime"
 	"sync/atomic"
@@ -136,9 +134,9 @@ func (s *Store) interruptedSince(reconnects uint64) bool {
 
 // locate hashes the key, since a subject cannot hold arbitrary text.
 func (s *Store) locate(kind, key string) address {
-	sum := sha256.Sum256(append(append(append(make([]byte, 0, 128), kind...), 0), key...))
+	sum := keySum(kind, key)
 	return address{
 		shard: s.shards[binary.BigEndian.Uint32(sum[28:])%uint32(len(s.shards))],
-		name:  kind + "." + base64.RawURLEncoding.EncodeToString(sum[:16]),
+		name:  nameOf(kind, sum),
 	}
 }

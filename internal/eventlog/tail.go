@@ -108,7 +108,7 @@ func (t *tail) follow(ctx context.Context, each func(Record) error) error {
 			}
 		}
 		record, err := decode(t.shard, seq, msg.Headers(), msg.Data())
-		hidden := record.IsOwn() || record.Timeline.Kind == rules.OperationsKind
+		hidden := record.IsOwn() || record.Timeline.Kind == rules.OperationsKind || record.isAnonymous()
 		if err == nil && !hidden {
 			hidden, err = erasing.covers(ctx, record, msg.Subject())
 		}
@@ -210,8 +210,12 @@ func (s *Store) HasAfter(ctx context.Context, shard int, seq uint64) (bool, erro
 	}
 	for from := max(seq+1, floor); ; {
 		msg, err := broker.Next(ctx, s.shards[shard].log, ">", from)
-		if err != nil || msg == nil || !strings.HasPrefix(msg.Subject, s.shards[shard].prefix+internalMark) {
-			return msg != nil, err
+		if err != nil || msg == nil {
+			return false, err
+		}
+		record, _ := decode(shard, msg.Sequence, msg.Header, msg.Data) // A tail reports one that cannot be read.
+		if !strings.HasPrefix(msg.Subject, s.shards[shard].prefix+internalMark) && !record.isAnonymous() {
+			return true, nil
 		}
 		from = msg.Sequence + 1
 	}

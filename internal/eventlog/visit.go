@@ -38,10 +38,20 @@ func (r *Record) mark(id string) *mark {
 
 // pendingErase returns the mark of an erase-all that no longer has to wait for anything on the key, or nil.
 func (r *Record) pendingErase() *mark {
-	if i := slices.IndexFunc(r.Marks, func(m mark) bool { return m.Erasing }); i >= 0 && !r.Timeline.UnderWay() {
-		return &r.Marks[i]
+	for i := range r.Marks {
+		if m := &r.Marks[i]; m.Erasing && !r.matcherOf(m).MustWait(r.Timeline) {
+			return m
+		}
 	}
 	return nil
+}
+
+// matcherOf returns the erase-all for which a mark waits.
+func (r *Record) matcherOf(m *mark) rules.Matcher {
+	fence := make([]uint64, r.Shard+1)
+	fence[r.Shard] = m.Fence
+	op := &rules.Operation{ID: m.Operation, Erase: true, IssuedAt: m.IssuedAt, Unstamped: m.Unstamped, Fence: fence}
+	return rules.Matcher{Operation: op, Shard: r.Shard}
 }
 
 // erases reports whether the visit is to erase the key whose last record is given. An erase leaves no match, so it is not repeated.
@@ -56,7 +66,7 @@ func (v visit) on(last *Record) rules.Command {
 	case !v.Erase:
 		return rules.CancelMatching{Matcher: v.Matcher}
 	case v.erases(last):
-		return rules.StopAndErase{IssuedAt: v.IssuedAt, StopOnly: v.stopOnly}
+		return rules.EraseMatching{Matcher: v.Matcher, StopOnly: v.stopOnly}
 	default:
 		return rules.Upkeep{}
 	}
@@ -69,6 +79,8 @@ func (v visit) note(last, next *Record, decision rules.Decision) {
 		m := mark{Operation: v.ID, At: next.At}
 		if !v.Erase {
 			m.Outcomes = countAnswers(decision)
+		} else if len(decision.Kept) > 0 {
+			m.Outcomes = m.Outcomes.With(action.Kept, len(decision.Kept))
 		}
 		if !erases && m.Outcomes == nil {
 			return
@@ -76,11 +88,12 @@ func (v visit) note(last, next *Record, decision rules.Decision) {
 		next.Marks = append(next.Marks, m)
 	}
 	m := next.mark(v.ID)
-	if m.Step = cmp.Or(m.Step, v.step); erases && !next.isEraseMarker() {
-		m.Erasing, m.IssuedAt = true, v.IssuedAt
+	m.Step = cmp.Or(m.Step, v.step)
+	if erases && !next.isEraseMarker() {
+		m.Erasing, m.IssuedAt, m.Unstamped, m.Fence = true, v.IssuedAt, v.Unstamped, v.ShardFence()
 	}
 	if len(next.Marks) > maxMarks {
-		// If all are waiting to erase the key, the others will do it.
+		// If all are waiting to erase the key, the operation of the one that goes looks again by itself.
 		oldest := max(slices.IndexFunc(next.Marks, func(m mark) bool { return !m.Erasing }), 0)
 		next.Marks = slices.Delete(next.Marks, oldest, oldest+1)
 	}
@@ -96,11 +109,11 @@ func countAnswers(decision rules.Decision) (counts rules.Counts) {
 	return counts
 }
 
-// keepMarks gives a new record those of the last that are still needed. Any erase ends the wait of every erase-all.
+// keepMarks gives a new record those of the last that are still needed. Any erase that leaves an erase-all nothing to match ends its wait.
 func (r *Record) keepMarks(last *Record, horizon time.Time) {
 	for _, m := range last.Marks {
-		if m.Erasing && r.isEraseMarker() {
-			m.Erasing, m.IssuedAt, m.At = false, time.Time{}, r.At
+		if m.Erasing && r.isEraseMarker() && !r.matcherOf(&m).Matches(r.Timeline) {
+			m = mark{Operation: m.Operation, At: r.At, Step: m.Step, Outcomes: m.Outcomes}
 			r.awaitedBy = append(r.awaitedBy, m.Operation)
 		}
 		if m.Erasing || !m.At.Before(horizon) {
@@ -128,7 +141,7 @@ func (s *Store) visitInStep(ctx context.Context, at address, seqs []uint64, op *
 	case m != nil && m.Step == 0:
 		needed = true
 	case op.Erase:
-		needed = v.erases(&last) && (m == nil || !m.Erasing || !last.Timeline.UnderWay())
+		needed = v.erases(&last) && (m == nil || !m.Erasing || !v.MustWait(last.Timeline))
 	case m == nil:
 		needed = v.Matches(last.Timeline.Since(s.Horizon()))
 	default:
@@ -191,8 +204,6 @@ func (s *Store) apply(ctx context.Context, at address, last Record, v visit) (Re
 
 // erasePending is the upkeep of a key whose erase has waited.
 func (s *Store) erasePending(ctx context.Context, last Record, m *mark) error {
-	at := s.locate(last.Timeline.Kind, last.Timeline.Key)
-	op := &rules.Operation{ID: m.Operation, Erase: true, IssuedAt: m.IssuedAt}
-	_, err := s.apply(ctx, at, last, visit{Matcher: rules.Matcher{Operation: op, Shard: at.number}})
+	_, err := s.apply(ctx, s.addressOf(&last), last, visit{Matcher: last.matcherOf(m)})
 	return err
 }

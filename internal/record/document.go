@@ -54,12 +54,15 @@ type Metadata struct {
 type Mark struct {
 	Operation string    `json:"operation"`
 	At        time.Time `json:"at"`
-	// Step is the operation's step that counts the key, or 0 until one has come. Outcomes is the answer to a cancel.
+	// Step is the operation's step that counts the key, or 0 until one has come. Outcomes is the answer to a cancel, or what an erase keeps.
 	Step     int          `json:"step,omitempty"`
 	Outcomes rules.Counts `json:"outcomes,omitempty"`
-	// Erasing says that the key is to be erased, with the stamp IssuedAt, once no handler or undo is under way.
-	Erasing  bool      `json:"erasing,omitempty"`
-	IssuedAt time.Time `json:"issued_at,omitzero"`
+	// Erasing says that the key is to be erased once no matching handler or undo is under way.
+	// The other fields are the operation's, and say what matches. Fence is that of the key's shard.
+	Erasing   bool      `json:"erasing,omitempty"`
+	IssuedAt  time.Time `json:"issued_at,omitzero"`
+	Unstamped bool      `json:"unstamped,omitempty"`
+	Fence     uint64    `json:"fence,omitempty"`
 }
 
 // PastEvent is an event as a carry keeps it, with the record that it came from.

@@ -10,15 +10,16 @@ import (
 // Reschedule is the command that moves a waiting action before its fire time.
 type Reschedule struct {
 	// ID is needed only if several actions are waiting.
-	ID   string
-	When When
+	ID     string
+	Tenant string
+	When   When
 }
 
 func (r Reschedule) validate(now time.Time) error {
 	if r.When.repeats {
 		return Refuse("at", "must be one fire time; to change a series, schedule it again")
 	}
-	return cmp.Or(validateOptionalID(r.ID), r.When.validate(now, now))
+	return cmp.Or(validateOptionalID(r.ID), r.When.validate(now, now), validateAge(r.When, now, now))
 }
 
 func (r Reschedule) decide(d *decider) error {
@@ -48,7 +49,8 @@ func (r Reschedule) decide(d *decider) error {
 
 // answerNotWaiting answers a command that has found no waiting action to change.
 func (d *decider) answerNotWaiting(id string) {
-	if last := d.Timeline.latest(func(e *entry) bool { return id == "" || e.ID == id }); last == nil || last.State == action.StateCancelled {
+	last := d.Timeline.latest(func(e *entry) bool { return d.names(id, e) })
+	if last == nil || last.State == action.StateCancelled {
 		d.answer(action.NotFound, nil)
 	} else {
 		d.answer(action.TooLate, last)
@@ -58,7 +60,10 @@ func (d *decider) answerNotWaiting(id string) {
 // Retry is the command that puts a parked action back, with fresh attempts.
 type Retry struct {
 	// ID is needed only if several actions are candidates.
-	ID string
+	ID     string
+	Tenant string
+	// Force also retries an action that is superseded.
+	Force bool
 	// Now also makes an action that waits for its next attempt a candidate, and ends its wait.
 	Now bool
 }
@@ -74,8 +79,8 @@ func (r Retry) decide(d *decider) error {
 		return err
 	case e == nil:
 		// The deadline may have just ended what the caller saw retrying.
-		if last := d.Timeline.latest(func(e *entry) bool { return (r.ID == "" || e.ID == r.ID) && e.hasStarted() }); last != nil &&
-			last.State == action.StateAborted && d.hasPassed(last.deadline()) {
+		last := d.Timeline.latest(func(e *entry) bool { return d.names(r.ID, e) && e.hasStarted() })
+		if last != nil && last.State == action.StateAborted && d.hasPassed(last.deadline()) {
 			d.answer(action.TooLate, last)
 		} else {
 			d.answer(action.NotFound, nil)
@@ -87,6 +92,9 @@ func (r Retry) decide(d *decider) error {
 		}
 	case e.State == action.StateFailed && d.hasPassed(e.deadline()):
 		d.answer(action.TooLate, e)
+		return nil
+	case !r.Force && d.Timeline.Superseded(e.ID):
+		d.answer(action.Superseded, e)
 		return nil
 	case e.State == action.StateFailed:
 		d.emit(action.Event{Type: action.TaskRetried, ActionID: e.ID})
@@ -100,7 +108,8 @@ func (r Retry) decide(d *decider) error {
 // Compensate is the command that asks for the undo of an action that has started.
 type Compensate struct {
 	// ID is needed only if several actions have started.
-	ID string
+	ID     string
+	Tenant string
 }
 
 func (c Compensate) validate(time.Time) error { return validateOptionalID(c.ID) }
@@ -137,51 +146,12 @@ func (d *decider) askForUndo(e *entry, cause action.Event) {
 	}
 }
 
-// Erase is the command that cancels what waits and forgets all else on a timeline but its seals.
-// It leaves a marker on an unknown key too, as a schedule may be on its way.
-type Erase struct {
-	// IssuedAt, unless it is zero, makes the erase safe to repeat: it changes nothing
-	// if the key was already erased at that stamp or a later one.
-	IssuedAt time.Time
-}
-
-func (e Erase) validate(now time.Time) error {
-	if e.IssuedAt.IsZero() {
-		return nil
-	}
-	return validateStamp(e.IssuedAt, now)
-}
-
-func (e Erase) decide(d *decider) error {
-	outcome := action.Erased
-	if d.Timeline.Arrivals == 0 && len(d.Timeline.Skips) == 0 {
-		outcome = action.NotFound
-	}
-	if !e.IssuedAt.IsZero() && !e.IssuedAt.After(d.Timeline.ErasedAt) {
-		d.answer(outcome, nil)
-		return nil
-	}
-	if running := d.Timeline.first((*entry).underWay); running != nil {
-		d.answer(action.TooLate, running)
-		return nil
-	}
-	d.erase(e.IssuedAt)
-	d.answer(outcome, nil)
-	return nil
-}
-
-func (d *decider) erase(stamp time.Time) {
-	for waiting := range d.entries {
-		if waiting.State == action.StateWaiting {
-			d.emit(action.Event{Type: action.TaskCancelled, ActionID: waiting.ID, IssuedAt: d.now, Reason: reasonErased})
-		}
-	}
-	d.emit(action.Event{Type: action.TimelineErased, IssuedAt: stamp.UTC()})
-}
+// names reports whether a command with this id, or with none, may be about an action.
+func (d *decider) names(id string, e *entry) bool { return (id == "" || e.ID == id) && d.sees(e) }
 
 // choose returns the one candidate that a command is about, or nil if there is none.
 func (d *decider) choose(id string, candidate func(*entry) bool) (*entry, error) {
-	match := func(e *entry) bool { return (id == "" || e.ID == id) && candidate(e) }
+	match := func(e *entry) bool { return d.names(id, e) && candidate(e) }
 	if n := d.Timeline.count(match); n > 1 {
 		return nil, Refuse("id", "is needed, as %d actions of this key are candidates", n)
 	}

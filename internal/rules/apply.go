@@ -10,7 +10,7 @@ import (
 // Replay returns the timeline after the events of one command, which was decided
 // at the given time. Folding a history with it gives the stored state.
 func (t Timeline) Replay(events []action.Event, at time.Time, retention time.Duration) (Timeline, error) {
-	t = t.Since(at.Add(-retention))
+	t = t.AsOf(at, at.Add(-retention))
 	for i := range events {
 		if err := t.apply(&events[i]); err != nil {
 			return Timeline{}, err
@@ -27,10 +27,11 @@ func (t *Timeline) apply(event *action.Event) error {
 	case event.Type == action.CancelRecorded:
 		return nil
 	case event.Type == action.TimelineErased:
-		t.erase(orElse(event.IssuedAt, event.At))
+		t.applyErase(event)
 		return nil
 	case event.Type == action.SkipRecorded:
 		t.rememberSkip(event)
+		t.SkippedAt = later(t.SkippedAt, event.IssuedAt)
 		return nil
 	case event.SeriesID != "" && event.Recurrence == nil && t.Series == nil:
 		return fmt.Errorf("unless: %s cannot happen to a key with no series", event.Type)
@@ -84,6 +85,7 @@ func (t *Timeline) newEntry(scheduled *action.Event) entry {
 		StartWithin: scheduled.StartWithin, Encoded: scheduled.Encoded,
 		GiveUpAfter: scheduled.GiveUpAfter,
 		MaxWait:     scheduled.MaxWait,
+		OwnID:       scheduled.OwnID,
 	}
 }
 
@@ -109,7 +111,11 @@ func (e *entry) record(event *action.Event) {
 		e.startGrace(event.At)
 	case action.TaskRescheduled:
 		e.FirstDueAt, e.DueAt = orElse(e.FirstDueAt, e.DueAt), event.DueAt
-		e.startGrace(event.At)
+		e.NextAt = time.Time{}
+		// A grace is for cancels that are slow to arrive. Whoever says "now" has none on its way.
+		if e.DueAt.After(event.At) {
+			e.startGrace(event.At)
+		}
 	case action.TaskStarted:
 		e.Lease, e.Attempt, e.NextAt, e.Undoable = event.Lease, event.Attempt, time.Time{}, event.Undo
 	case action.CompensationStarted:

@@ -11,7 +11,8 @@ import (
 // Cancel is the command that takes actions back.
 type Cancel struct {
 	// ID limits the cancel to one action, whenever that was issued.
-	ID string
+	ID     string
+	Tenant string
 	// IssuedAt and Unstamped are as in [Schedule].
 	IssuedAt  time.Time
 	Unstamped bool
@@ -26,18 +27,19 @@ func (c Cancel) validate(now time.Time) error {
 	if c.Seal && c.ID != "" {
 		return Refuse("seal", "covers every action of the key, so it cannot go with an id")
 	}
-	return cmp.Or(validateOptionalID(c.ID), validateStamp(c.IssuedAt, now))
+	return cmp.Or(validateOptionalID(c.ID), validateStamp(c.IssuedAt, now), validateStampAge(c.IssuedAt, now))
 }
 
 func (c Cancel) decide(d *decider) error {
 	cancel := c.remembered(d)
 	covered := func(e *entry) bool { return covers(&cancel, e) }
-	firstEvent, err := d.cancelCovered(&cancel, d.Timeline.Series != nil && c.ID == "" && covered(d.Timeline.Series.asEntry()), covered)
+	coversSeries := d.Timeline.Series != nil && endsSeries(&cancel, d.Timeline.Series.asEntry())
+	firstEvent, err := d.cancelCovered(&cancel, coversSeries, covered)
 	if err != nil {
 		return err
 	}
 	for e := range d.entries {
-		if e.State == action.StateWaiting && !covers(&cancel, e) {
+		if e.State == action.StateWaiting && !covers(&cancel, e) && d.sees(e) {
 			d.Spared = append(d.Spared, d.Timeline.view(e))
 		}
 	}
@@ -57,9 +59,10 @@ func (c Cancel) decide(d *decider) error {
 }
 
 // cancelCovered cancels and answers for the covered actions. It returns the index of the first event that the cancel itself caused.
-func (d *decider) cancelCovered(c *action.RememberedCancel, endsSeries bool, covered func(*entry) bool) (firstEvent int, err error) {
+func (d *decider) cancelCovered(c *action.RememberedCancel, coversSeries bool, covered func(*entry) bool) (firstEvent int, err error) {
 	firstEvent = len(d.Events)
-	if d.SeriesEnded = endsSeries; endsSeries {
+	d.SeriesEnded = coversSeries
+	if coversSeries {
 		if err := d.cancelSeries(c); err != nil {
 			return 0, err
 		}
@@ -67,11 +70,11 @@ func (d *decider) cancelCovered(c *action.RememberedCancel, endsSeries bool, cov
 	if err := d.moveOn(); err != nil {
 		return 0, err
 	}
-	if !endsSeries {
+	if !coversSeries {
 		firstEvent = len(d.Events)
 	}
 	// A paused series has nothing to take back, and the occurrence that ran before the pause says nothing of this cancel.
-	wasPaused := endsSeries && d.Timeline.Series.Paused
+	wasPaused := coversSeries && d.Timeline.Series.Paused
 	for e := range d.entries {
 		if covered(e) && (e.State.Live() || predates(c, e) || c.Force && e.State.Parked()) {
 			d.answer(d.cancelOne(c, e), e)
@@ -80,7 +83,8 @@ func (d *decider) cancelCovered(c *action.RememberedCancel, endsSeries bool, cov
 	if e := d.Timeline.latest(func(e *entry) bool { return covered(e) && (!wasPaused || e.SeriesID == "") }); e != nil && d.standsInFor(e, d.Answers) {
 		d.answer(d.cancelOne(c, e), e)
 	}
-	if d.Outcome = overall(d.Answers); d.Outcome == action.Registered && endsSeries {
+	d.Outcome = overall(d.Answers)
+	if d.Outcome == action.Registered && coversSeries {
 		d.Outcome = action.Cancelled
 	}
 	return firstEvent, nil
@@ -98,17 +102,22 @@ func (d *decider) standsInFor(latest *entry, answers []Answer) bool {
 // remembered returns the cancel as the timeline keeps it. A repeated cancel keeps the arrival number of the original, so that it
 // does not cover an unstamped schedule that arrived between the two.
 func (c Cancel) remembered(d *decider) action.RememberedCancel {
+	if c.Seal && c.Tenant == "" {
+		c.Tenant = d.Timeline.tenantOfSeal()
+	}
 	for _, old := range slices.Backward(d.Timeline.Cancels) {
-		if !c.Unstamped && old.IssuedAt.Equal(c.IssuedAt) && old.ID == c.ID && old.Force == c.Force && old.Seal == c.Seal {
+		sameOptions := old.ID == c.ID && old.Force == c.Force && old.Seal == c.Seal && old.Tenant == c.Tenant
+		if !c.Unstamped && old.IssuedAt.Equal(c.IssuedAt) && sameOptions {
 			return old
 		}
 	}
-	if !c.Unstamped && !c.IssuedAt.After(d.Timeline.ErasedAt) {
+	erased := !c.Unstamped && !c.IssuedAt.After(d.Timeline.ErasedAt)
+	if erased {
 		c.Reason = "" // The cancel was issued before the erase, so its text counts as erased too.
 	}
 	return action.RememberedCancel{
 		IssuedAt: c.IssuedAt.UTC(), ArrivedAt: d.now, Arrival: d.Timeline.Arrivals + 1, Unstamped: c.Unstamped,
-		ID: c.ID, Force: c.Force, Seal: c.Seal, Reason: clip(c.Reason),
+		ID: c.ID, Force: c.Force, Seal: c.Seal, Reason: clip(c.Reason), Tenant: c.Tenant, Erased: erased && c.Seal,
 	}
 }
 
@@ -164,6 +173,8 @@ func overall(answers []Answer) action.Outcome {
 
 func covers(c *action.RememberedCancel, e *entry) bool {
 	switch {
+	case OtherTenants(c.Tenant, e.Tenant):
+		return false
 	case c.ID != "":
 		return c.ID == e.ID
 	case c.Seal, c.Unstamped && c.Arrival > e.Arrival:

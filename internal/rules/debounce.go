@@ -17,7 +17,7 @@ func (s Schedule) debounce(d *decider, trigger action.Event) (done bool, err err
 	var waiting *entry
 	for e := range d.entries {
 		switch {
-		case e.Mode != action.ModeDebounce:
+		case e.Mode != action.ModeDebounce || !d.sees(e):
 		case e.State == action.StateWaiting:
 			waiting = e
 		case !isLater(e):
@@ -37,7 +37,7 @@ func (s Schedule) debounce(d *decider, trigger action.Event) (done bool, err err
 	case s.IssuedAt.Equal(waiting.IssuedAt):
 		d.answer(action.Duplicate, waiting)
 		return true, nil
-	case t.nullifier(&entry{Action: action.Action{ID: s.ID, IssuedAt: s.IssuedAt, DueAt: trigger.DueAt}, Arrival: t.Arrivals + 1}) != nil:
+	case t.nullifier(&entry{Action: action.Action{ID: s.ID, IssuedAt: s.IssuedAt, DueAt: trigger.DueAt, Tenant: s.Tenant}, Arrival: t.Arrivals + 1}) != nil:
 		d.answer(action.Cancelled, nil)
 		return true, nil
 	case !s.IssuedAt.Before(first):

@@ -25,8 +25,10 @@ type Decision struct {
 	Answers []Answer
 	// Replaced has the waiting actions that a schedule cancelled.
 	Replaced []action.Action
-	// Spared has the waiting actions that a cancel did not cover.
+	// Spared has the waiting actions that a cancel did not cover, or that a schedule did not replace.
 	Spared []action.Action
+	// Kept has the live and parked actions that an erase did not cover.
+	Kept []action.Action
 	// Series is the key's after a declaration, a pause or a resume.
 	Series action.Series
 	// SeriesEnded says that a cancel covers the key's series.
@@ -66,6 +68,11 @@ func ValidateCommand(command Command, now time.Time) error {
 	if command == nil {
 		return Refuse("command", "is missing")
 	}
+	if tenant := tenantOf(command); tenant != "" {
+		if err := ValidateLabel("tenant", tenant); err != nil {
+			return err
+		}
+	}
 	return command.validate(now)
 }
 
@@ -73,7 +80,7 @@ func ValidateCommand(command Command, now time.Time) error {
 func Decide(t Timeline, command Command, now time.Time, retention time.Duration) (Decision, error) {
 	now = now.UTC().Truncate(time.Microsecond)
 	var err error
-	if t.Kind == OperationsKind {
+	if t.Kind == OperationsKind || t.Anonymous() {
 		err = ValidateCommand(command, now)
 	} else {
 		err = Validate(t.Kind, t.Key, command, now)
@@ -81,8 +88,8 @@ func Decide(t Timeline, command Command, now time.Time, retention time.Duration)
 	if err != nil {
 		return Decision{}, err
 	}
-	d := &decider{now: now, retention: retention}
-	d.Timeline = t.Since(now.Add(-retention))
+	d := &decider{now: now, retention: retention, tenant: tenantOf(command)}
+	d.Timeline = t.AsOf(now, now.Add(-retention))
 	// Every command sees a missed action as missed, whether or not a timer got there first.
 	d.expire()
 	// A cancel catches the series up as of its own stamp, so it must come first.
@@ -91,10 +98,16 @@ func Decide(t Timeline, command Command, now time.Time, retention time.Duration)
 			return Decision{}, err
 		}
 	}
+	if err := d.checkOwner(command); err != nil {
+		return Decision{}, err
+	}
 	if err := command.decide(d); err != nil {
 		return Decision{}, err
 	}
 	if err := d.moveOn(); err != nil {
+		return Decision{}, err
+	}
+	if err := d.checkAnswers(); err != nil {
 		return Decision{}, err
 	}
 	if d.broken != nil {
@@ -117,6 +130,8 @@ type decider struct {
 	Decision
 	now       time.Time
 	retention time.Duration
+	// tenant is the one that the command names, if any.
+	tenant string
 	// broken is the first event that the state machine refused.
 	broken error
 }

@@ -60,7 +60,7 @@ func (s Schedule) declare(d *decider) error {
 func (s Schedule) changeSeries(d *decider, declared action.Event) (action.Outcome, error) {
 	t := &d.Timeline
 	old := t.Series
-	cancel := t.cancelOfSeries(&entry{Action: action.Action{IssuedAt: s.IssuedAt}, Arrival: t.Arrivals + 1, Unstamped: s.Unstamped})
+	cancel := t.cancelOfSeries(&entry{Action: action.Action{IssuedAt: s.IssuedAt, Tenant: s.Tenant}, Arrival: t.Arrivals + 1, Unstamped: s.Unstamped})
 	isLater := old == nil || s.Unstamped || s.IssuedAt.After(old.rank())
 	// A series that starts again after its cancel is a new one, with times of its own.
 	keepsTimes := false
@@ -108,7 +108,7 @@ func (s Schedule) changeSeries(d *decider, declared action.Event) (action.Outcom
 		return outcome, nil
 	}
 	for i := range t.Cancels {
-		if c := &t.Cancels[i]; c.ID == "" && covers(c, t.Series.asEntry()) {
+		if c := &t.Cancels[i]; endsSeries(c, t.Series.asEntry()) {
 			if err := d.cancelSeries(c); err != nil {
 				return "", err
 			}
@@ -148,7 +148,7 @@ func (s *series) hasTermsOf(declared *action.Event) bool {
 // cancelOfSeries returns a remembered cancel that covers a declaration, or nil.
 func (t *Timeline) cancelOfSeries(declared *entry) *action.RememberedCancel {
 	for i := range t.Cancels {
-		if c := &t.Cancels[i]; c.ID == "" && covers(c, declared) {
+		if c := &t.Cancels[i]; endsSeries(c, declared) {
 			return c
 		}
 	}

@@ -49,6 +49,10 @@ type entry struct {
 	// Encoded and ProgressEncoded say that a codec made the payload and the progress.
 	Encoded         bool `json:"encoded,omitempty"`
 	ProgressEncoded bool `json:"progress_encoded,omitempty"`
+	// OwnID says that the caller chose the id, and may schedule with it again at any time.
+	OwnID bool `json:"own_id,omitempty"`
+	// Superseded says that the action which superseded this one is forgotten.
+	Superseded bool `json:"superseded,omitempty"`
 }
 
 func (e *entry) rank() time.Time { return orElse(e.Rank, e.IssuedAt) }

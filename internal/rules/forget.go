@@ -7,14 +7,17 @@ import (
 
 // Since returns the timeline without what had settled or arrived before the horizon.
 // History ends by the clock, so every reader sees a timeline through this.
-func (t Timeline) Since(horizon time.Time) Timeline {
+func (t Timeline) Since(horizon time.Time) Timeline { return t.AsOf(horizon, horizon) }
+
+// AsOf is [Timeline.Since] that also leaves out the tombstones which are needless by now. No reader is shown those.
+func (t Timeline) AsOf(now, horizon time.Time) Timeline {
 	t = t.clone()
-	t.forgetExpired(horizon)
+	t.forgetExpired(now, horizon)
 	return t
 }
 
 // forgetExpired drops what has outlived the retention.
-func (t *Timeline) forgetExpired(horizon time.Time) {
+func (t *Timeline) forgetExpired(now, horizon time.Time) {
 	for i := len(t.Entries) - 1; i >= 0; i-- {
 		if e := &t.Entries[i]; e.State.Settled() && e.SettledAt.Before(horizon) {
 			t.forgetEntry(i)
@@ -25,8 +28,12 @@ func (t *Timeline) forgetExpired(horizon time.Time) {
 			t.forgetCancel(i)
 		}
 	}
+	t.forgetTombstones(now)
 	t.forgetSkips(t.passedSkips(horizon))
-	if s := t.Series; s != nil && !s.open() && s.EndedAt.Before(horizon) {
+	if len(t.Skips) == 0 {
+		t.SkippedAt = time.Time{}
+	}
+	if s := t.Series; s != nil && !t.keepsSeries() && s.EndedAt.Before(horizon) {
 		t.forgetSeries()
 	}
 	// Commands with a stamp this old are stale anyway, so the mark is no longer needed.
@@ -55,6 +62,7 @@ func (t *Timeline) forgetSurplus(now time.Time) {
 		}
 		t.forgetEntry(oldest)
 	}
+	t.forgetTombstones(now)
 }
 
 // forgetSurplusCancels counts seals apart from other cancels, since a seal must last for its whole retention.
@@ -77,26 +85,14 @@ func (t *Timeline) forgetSurplusCancels() {
 			heir := &t.Cancels[nextSeal]
 			heir.IssuedAt, heir.ArrivedAt = sooner(heir.IssuedAt, c.IssuedAt), later(heir.ArrivedAt, c.ArrivedAt)
 			heir.Force = heir.Force || c.Force
+			heir.Erased = heir.Erased && c.Erased
+			if heir.Tenant != c.Tenant {
+				heir.Tenant = ""
+			}
 			t.Cancels = slices.Delete(t.Cancels, i, i+1)
 			nextSeal--
 		}
 	}
-}
-
-// erase forgets all but the seals, which lose their reasons.
-func (t *Timeline) erase(stamp time.Time) {
-	if t.Skips = nil; t.Series != nil {
-		t.forgetSeries()
-	}
-	for len(t.Entries) > 0 {
-		t.forgetEntry(0)
-	}
-	for i := len(t.Cancels) - 1; i >= 0; i-- {
-		if t.Cancels[i].Reason = ""; !t.Cancels[i].Seal {
-			t.forgetCancel(i)
-		}
-	}
-	t.Forgotten, t.ErasedAt = later(t.Forgotten, stamp), later(t.ErasedAt, stamp)
 }
 
 func (t *Timeline) forgetEntry(i int) {
@@ -104,14 +100,18 @@ func (t *Timeline) forgetEntry(i int) {
 	if t.Entries[i].SeriesID == "" {
 		t.Forgotten = later(t.Forgotten, t.Entries[i].rank())
 	}
+	t.noteSuperseded(&t.Entries[i])
+	t.leaveTombstone(&t.Entries[i])
 	t.Entries = slices.Delete(t.Entries, i, i+1)
 }
 
 func (t *Timeline) forgetSeries() {
-	t.Forgotten, t.Series = later(t.Forgotten, t.Series.rank()), nil
+	t.Forgotten = later(t.Forgotten, t.Series.rank())
+	t.Series, t.SeriesSealed = nil, false
 }
 
 func (t *Timeline) forgetCancel(i int) {
 	t.Forgotten = later(t.Forgotten, t.Cancels[i].IssuedAt)
+	t.SeriesSealed = t.SeriesSealed || t.sealsSeries(t.Cancels[i])
 	t.Cancels = slices.Delete(t.Cancels, i, i+1)
 }

@@ -8,8 +8,6 @@ import (
 	"github.com/unless/unless/action"
 )
 
-const reasonErased = "erased"
-
 // ErrUnchecked refuses a [Start] of an action with labels that is newer than what the worker has checked.
 var ErrUnchecked = errors.New("unless: the action's labels have not been checked")
 
@@ -17,6 +15,14 @@ var ErrUnchecked = errors.New("unless: the action's labels have not been checked
 type Matcher struct {
 	*Operation
 	Shard int
+}
+
+// ShardFence returns where the shard ended just before the operation arrived.
+func (m Matcher) ShardFence() uint64 {
+	if m.Shard >= len(m.Fence) {
+		return 0
+	}
+	return m.Fence[m.Shard]
 }
 
 func (m Matcher) cameBefore(e *entry) bool {
@@ -108,30 +114,3 @@ func (c CancelMatching) decide(d *decider) error {
 	}
 	return nil
 }
-
-// StopAndErase is the command that applies an erase-all to a matching key. If a handler or an undo is still to end, or
-// with StopOnly, it stops all on the key and erases nothing.
-type StopAndErase struct {
-	IssuedAt time.Time
-	StopOnly bool
-}
-
-func (StopAndErase) validate(time.Time) error { return nil }
-
-func (s StopAndErase) decide(d *decider) error {
-	if s.StopOnly || d.Timeline.UnderWay() {
-		cancel := &action.RememberedCancel{IssuedAt: d.now, Force: true, Reason: reasonErased}
-		if _, err := d.cancelCovered(cancel, d.Timeline.Series != nil, func(e *entry) bool { return e.State.Live() }); err != nil {
-			return err
-		}
-	}
-	if !s.StopOnly && !d.Timeline.UnderWay() {
-		d.erase(s.IssuedAt)
-	}
-	return nil
-}
-
-// UnderWay reports whether an action has started and has an attempt running or to come, which an erase must wait for.
-func (t Timeline) UnderWay() bool { return t.first((*entry).underWay) != nil }
-
-func (e *entry) underWay() bool { return e.State.Live() && e.hasStarted() }

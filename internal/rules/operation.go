@@ -122,7 +122,9 @@ type BeginOperation struct {
 	Operation
 }
 
-func (b BeginOperation) validate(now time.Time) error { return validateStamp(b.IssuedAt, now) }
+func (b BeginOperation) validate(now time.Time) error {
+	return cmp.Or(validateStamp(b.IssuedAt, now), validateStampAge(b.IssuedAt, now))
+}
 
 func (b BeginOperation) decide(d *decider) error {
 	t, o := &d.Timeline, b.Operation
@@ -146,7 +148,26 @@ func (b BeginOperation) decide(d *decider) error {
 		return Refuse("tag", "or tenant already has %d operations that are unfinished or for different kinds, which is the limit", maxOperations)
 	}
 	t.Operations = append(t.Operations, o)
+	t.eraseReasons()
+	if o.Erase {
+		// The label's earlier records have the reasons too, so they are overwritten as an erased key's are.
+		d.emit(action.Event{Type: action.TimelineErased, IssuedAt: o.IssuedAt, Reason: reasonEraseAll})
+	}
 	return nil
+}
+
+// eraseReasons takes the reason from each cancel-all that was issued before an erase-all of the same actions.
+func (t *Timeline) eraseReasons() {
+	for i := range t.Operations {
+		cancel := &t.Operations[i]
+		for j := range t.Operations {
+			erase := &t.Operations[j]
+			follows := erase.Unstamped && j > i || !cancel.IssuedAt.After(erase.IssuedAt) && !(cancel.Unstamped && i > j)
+			if erase.Erase && follows && (erase.Kind == "" || cancel.Selects(erase.Kind)) {
+				cancel.Reason = ""
+			}
+		}
+	}
 }
 
 // mergeOperation drops the oldest finished operation that has an heir: a like one with a stamp no earlier. The heir
@@ -204,8 +225,11 @@ func (f FinishStep) decide(d *decider) error {
 		o.WakeAt = o.retireAt(d.retention)
 		if o.Erase { // The keys that were stopping have been erased too.
 			var erased Counts
-			for _, keys := range o.Outcomes {
-				erased = erased.With(action.Erased, keys.N)
+			for _, counted := range o.Outcomes {
+				if counted.Outcome == action.Stopping {
+					counted.Outcome = action.Erased
+				}
+				erased = erased.With(counted.Outcome, counted.N)
 			}
 			o.Outcomes = erased
 		}

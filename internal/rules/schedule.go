@@ -46,7 +46,9 @@ func (s Schedule) validate(now time.Time) error {
 	if err := cmp.Or(
 		ValidateID(s.ID),
 		validateStamp(s.IssuedAt, now),
+		validateStampAge(s.IssuedAt, now),
 		s.When.validate(s.IssuedAt, now),
+		validateAge(s.When, s.IssuedAt, now),
 		validateSpan("grace", s.Grace),
 		validateSpan("start_within", s.StartWithin),
 		validateSpan("give_up_after", s.GiveUpAfter),
@@ -72,17 +74,52 @@ func (s Schedule) validate(now time.Time) error {
 }
 
 func (s Schedule) decide(d *decider) error {
-	if s.When.repeats {
-		return s.declare(d)
+	var err error
+	switch {
+	case !s.When.repeats:
+		err = s.decideSingle(d)
+	case d.Timeline.SeriesSealed:
+		d.Outcome, d.Series = action.Cancelled, d.Timeline.SeriesView()
+	default:
+		err = s.declare(d)
 	}
+	if d.Outcome == action.Scheduled || d.Outcome == action.Duplicate {
+		s.listSpared(d)
+	}
+	return err
+}
+
+// listSpared tells the caller of the waiting actions that it meant to replace, and that will still run.
+func (s Schedule) listSpared(d *decider) {
+	for e := range d.entries {
+		if e.State == action.StateWaiting && d.sees(e) && s.standsInPlaceOf(d, e) {
+			d.Spared = append(d.Spared, d.Timeline.view(e))
+		}
+	}
+}
+
+func (s Schedule) standsInPlaceOf(d *decider, e *entry) bool {
+	if s.When.repeats {
+		return e.SeriesID != "" && e.SeriesID != d.Series.ID
+	}
+	replaces := s.Mode == "" || s.Mode == action.ModeReplace
+	return replaces && e.SeriesID == "" && e.ID != d.Action().ID
+}
+
+func (s Schedule) decideSingle(d *decider) error {
 	t := &d.Timeline
 	scheduled := s.event()
+	scheduled.OwnID = s.hasOwnID()
 	if original := s.repeatOf(t, &scheduled); original != nil {
 		d.answerRepeat(original)
 		return nil
 	}
 	if s.isStale(d) {
 		d.answer(action.Stale, nil)
+		return nil
+	}
+	if t.hasTombstone(s.Tenant, s.ID) {
+		d.answer(action.Cancelled, nil)
 		return nil
 	}
 	if s.Mode == action.ModeDebounce {
@@ -94,7 +131,7 @@ func (s Schedule) decide(d *decider) error {
 		return e.DueAt.Equal(scheduled.DueAt) && e.State != action.StateWaiting && e.State != action.StateCancelled
 	})
 	if standing == nil && s.Mode == action.ModeKeep {
-		standing = t.first(func(e *entry) bool { return e.State == action.StateWaiting && e.SeriesID == "" })
+		standing = t.first(func(e *entry) bool { return e.State == action.StateWaiting && e.SeriesID == "" && d.sees(e) })
 	}
 	if standing != nil {
 		d.answer(action.Duplicate, standing)
@@ -192,12 +229,13 @@ func (s Schedule) repeatOf(t *Timeline, scheduled *action.Event) *entry {
 	return t.latest(func(e *entry) bool {
 		// A replace also cancels earlier actions. Dropped as a repeat of an add, its effect would depend on which came first.
 		doesAsMuch := e.replaces() || scheduled.Mode != ""
-		return e.SeriesID == "" && doesAsMuch && e.IssuedAt.Equal(scheduled.IssuedAt) && orElse(e.FirstDueAt, e.DueAt).Equal(scheduled.DueAt)
+		sameTimes := e.IssuedAt.Equal(scheduled.IssuedAt) && orElse(e.FirstDueAt, e.DueAt).Equal(scheduled.DueAt)
+		return e.SeriesID == "" && doesAsMuch && sameTimes && !OtherTenants(s.Tenant, e.Tenant)
 	})
 }
 
 func (e *entry) supersedes(earlier *entry) bool {
-	if e.compare(earlier) <= 0 || e.SeriesID != "" || earlier.SeriesID != "" {
+	if e.compare(earlier) <= 0 || e.SeriesID != "" || earlier.SeriesID != "" || OtherTenants(e.Tenant, earlier.Tenant) {
 		return false
 	}
 	return e.DueAt.Equal(earlier.DueAt) || e.replaces() && e.IssuedAt.Before(earlier.DueAt)

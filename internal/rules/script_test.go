@@ -41,6 +41,9 @@ var epoch = time.Date(2030, time.January, 1, 12, 0, 0, 0, time.UTC)
 //	waiting, leftout, state          print fire times and payloads, the last ranges left out, the series' state
 //	cancel [ID]                      [stamp=TIME force seal reason=TEXT]
 //	reschedule [ID] due=TIME | after=D, retry [ID], compensate [ID], erase [stamp=TIME]
+//	eraseall tag=TAG                 [stamp=TIME]
+//	                                 Every command of a user takes tenant=NAME, a schedule takes tag=TAG, and a retry takes force.
+//	empty                            prints whether the timeline remembers nothing
 //	start [undoable attempts=N]      claims for 15s, with a backoff from 1s to 6h
 //	progress [save endundo], finish ENDING [snooze=D], upkeep
 //	show, events, causes, wakes      print the states, the last events, their stamps and reasons, the next wakes
@@ -194,6 +197,8 @@ func (w *world) do(line string) string {
 		})
 	case "state":
 		return string(w.timeline.SeriesView().State)
+	case "empty":
+		return strconv.FormatBool(w.timeline.Empty())
 	case "wakes":
 		return "run=" + span(w.timeline.RunAt()) + " upkeep=" + span(w.timeline.UpkeepAt())
 	}
@@ -216,13 +221,25 @@ func (w *world) command(a arguments) rules.Command {
 	if a.value("due") != "" {
 		when = rules.At(epoch.Add(a.span("due")))
 	}
+	tenant := a.value("tenant")
+	var tags action.Tags
+	if a.value("tag") != "" {
+		tags = action.NewTags(a.value("tag"))
+	}
 	switch a.words[0] {
+	case "eraseall":
+		label, err := rules.Select(tenant, tags, "")
+		if err != nil {
+			w.t.Fatalf("%v: %v", a.words, err)
+		}
+		op := &rules.Operation{ID: string(label) + "-all", Erase: true, IssuedAt: stamp, Unstamped: !stamped, Fence: []uint64{w.seq}}
+		return rules.EraseMatching{Matcher: rules.Matcher{Operation: op}}
 	case "skip":
-		return rules.Skip{IssuedAt: stamp, At: a.instant("due")}
+		return rules.Skip{Tenant: tenant, IssuedAt: stamp, At: a.instant("due")}
 	case "pause", "resume":
-		return rules.Pause{Resume: a.words[0] == "resume"}
+		return rules.Pause{Tenant: tenant, Resume: a.words[0] == "resume"}
 	case "update":
-		return rules.Update{ID: a.id(), Payload: []byte(a.value("payload"))}
+		return rules.Update{Tenant: tenant, ID: a.id(), Payload: []byte(a.value("payload"))}
 	case "schedule", "series":
 		id, generated := a.id(), a.has("noid")
 		if a.words[0] == "series" {
@@ -235,26 +252,28 @@ func (w *world) command(a arguments) rules.Command {
 			})
 		}
 		return rules.Schedule{
+			Tenant: tenant, Tags: tags,
 			GiveUpAfter: a.span("giveup"), MaxWait: a.span("maxwait"), Payload: []byte(a.value("payload")),
 			ID: id, GeneratedID: generated, IssuedAt: stamp, Unstamped: !stamped, When: when,
 			Mode: action.Mode(a.value("mode")), Grace: a.span("grace"), StartWithin: a.span("within"),
 		}
 	case "cancel":
-		return rules.Cancel{ID: a.id(), IssuedAt: stamp, Unstamped: !stamped, Force: a.has("force"), Seal: a.has("seal"), Reason: a.value("reason")}
+		return rules.Cancel{Tenant: tenant, ID: a.id(), IssuedAt: stamp, Unstamped: !stamped, Force: a.has("force"), Seal: a.has("seal"), Reason: a.value("reason")}
 	case "reschedule":
-		return rules.Reschedule{ID: a.id(), When: when}
+		return rules.Reschedule{Tenant: tenant, ID: a.id(), When: when}
 	case "retry":
-		return rules.Retry{ID: a.id(), Now: a.has("now")}
+		return rules.Retry{Tenant: tenant, Force: a.has("force"), ID: a.id(), Now: a.has("now")}
 	case "compensate":
-		return rules.Compensate{ID: a.id()}
+		return rules.Compensate{Tenant: tenant, ID: a.id()}
 	case "erase":
 		if stamped {
-			return rules.Erase{IssuedAt: stamp}
+			return rules.Erase{Tenant: tenant, IssuedAt: stamp}
 		}
-		return rules.Erase{}
+		return rules.Erase{Tenant: tenant}
 	case "start":
 		return rules.Start{
-			Claim: fmt.Sprint("claim-", w.seq), Lease: 15 * time.Second, Undoable: a.has("undoable"),
+			Checked: w.seq,
+			Claim:   fmt.Sprint("claim-", w.seq), Lease: 15 * time.Second, Undoable: a.has("undoable"),
 			MaxAttempts: a.number(a.value("attempts")), MinBackoff: time.Second, MaxBackoff: 6 * time.Hour,
 		}
 	case "progress":
@@ -300,7 +319,13 @@ func (w *world) describe(command rules.Command) string {
 	if len(w.last.Replaced) > 0 {
 		text += ", replaced " + join(w.last.Replaced, func(a action.Action) string { return a.ID })
 	}
-	return strings.TrimSpace(text)
+	if len(w.last.Spared) > 0 {
+		text = strings.TrimSpace(text) + ", spared " + join(w.last.Spared, func(a action.Action) string { return a.ID })
+	}
+	if len(w.last.Kept) > 0 {
+		text = strings.TrimSpace(text) + ", kept " + join(w.last.Kept, func(a action.Action) string { return a.ID })
+	}
+	return strings.TrimSpace(strings.TrimPrefix(text, ","))
 }
 
 func join[T any](items []T, show func(T) string) string {

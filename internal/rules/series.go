@@ -252,7 +252,10 @@ func (t *Timeline) followOccurrence(e *entry, event *action.Event) {
 }
 
 // Pause is the command that pauses or resumes a key's series.
-type Pause struct{ Resume bool }
+type Pause struct {
+	Resume bool
+	Tenant string
+}
 
 func (Pause) validate(time.Time) error { return nil }
 

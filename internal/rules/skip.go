@@ -14,6 +14,7 @@ const reasonNoOccurrence = "no_occurrence"
 // Skip is the command that leaves out one occurrence of the key's series.
 type Skip struct {
 	IssuedAt time.Time
+	Tenant   string
 	// At is zero for the first occurrence after the stamp.
 	At time.Time
 }

@@ -13,18 +13,25 @@ import (
 type Timeline struct {
 	Kind string `json:"kind"`
 	Key  string `json:"key"`
+	// Hash stands in for the key in a record that does not store it: see [Timeline.Anonymous].
+	Hash string `json:"hash,omitempty"`
 
 	Entries  []entry                   `json:"actions,omitempty"`
 	Cancels  []action.RememberedCancel `json:"cancels,omitempty"`
 	Arrivals int                       `json:"arrivals,omitempty"`
+	// Tombstones has the cancelled actions that are forgotten but for their ids.
+	Tombstones []tombstone `json:"tombstones,omitempty"`
 	// Forgotten is the newest stamp that the timeline no longer remembers.
 	Forgotten time.Time `json:"forgotten,omitzero"`
 	// ErasedAt is the stamp of the newest erase within the retention.
 	ErasedAt time.Time `json:"erased_at,omitzero"`
 
 	Series *series `json:"series,omitempty"`
-	// Skips has the instants at which no occurrence is to run, in order.
-	Skips []time.Time `json:"skips,omitempty"`
+	// SeriesSealed says that a seal has ended the series, and that the seal itself is forgotten.
+	SeriesSealed bool `json:"series_sealed,omitempty"`
+	// Skips has the instants at which no occurrence is to run, in order. SkippedAt is the newest of their stamps.
+	Skips     []time.Time `json:"skips,omitempty"`
+	SkippedAt time.Time   `json:"skipped_at,omitzero"`
 
 	// Operations is all that a timeline of [OperationsKind] has. Its records have no events.
 	Operations []Operation `json:"operations,omitempty"`
@@ -49,8 +56,17 @@ func (t Timeline) Action(id string) (action.Action, bool) {
 
 // Empty reports whether the timeline remembers nothing, so that it may be removed.
 func (t Timeline) Empty() bool {
-	return len(t.Entries) == 0 && len(t.Cancels) == 0 && t.Forgotten.IsZero() && t.Series == nil && len(t.Skips) == 0 && len(t.Operations) == 0
+	return t.Vacant() && t.Forgotten.IsZero() && t.ErasedAt.IsZero() && len(t.Tombstones) == 0
 }
+
+// Vacant reports whether the timeline has nothing that a reader could be shown. It may still turn schedules away.
+func (t Timeline) Vacant() bool {
+	return len(t.Entries) == 0 && len(t.Cancels) == 0 && t.Series == nil && len(t.Skips) == 0 && len(t.Operations) == 0
+}
+
+// Anonymous reports whether the timeline is known only by the hash of its key. An erase of an unknown key is
+// stored so, as it must not be what puts that key on disk.
+func (t Timeline) Anonymous() bool { return t.Key == "" && t.Hash != "" }
 
 // Place tells a timeline that was just decided or decoded the sequence of the record that holds it.
 func (t *Timeline) Place(seq uint64) {
@@ -212,7 +228,8 @@ func (t Timeline) view(e *entry) action.Action {
 
 func (t Timeline) clone() Timeline {
 	t.Entries, t.Cancels, t.Operations = slices.Clone(t.Entries), slices.Clone(t.Cancels), slices.Clone(t.Operations)
-	if t.Skips = slices.Clone(t.Skips); t.Series != nil {
+	t.Skips, t.Tombstones = slices.Clone(t.Skips), slices.Clone(t.Tombstones)
+	if t.Series != nil {
 		t.Series = new(*t.Series)
 	}
 	return t

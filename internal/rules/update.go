@@ -18,6 +18,7 @@ const NoPayload = math.MaxUint64
 type Update struct {
 	// ID is needed only if several actions are waiting.
 	ID      string
+	Tenant  string
 	Payload []byte
 	// Encoded says that a codec made the payload.
 	Encoded bool
@@ -49,9 +50,10 @@ func (u Update) decide(d *decider) error {
 	return nil
 }
 
-// Waiting returns the id of a waiting action: the given one, or any if that is empty.
-func (t Timeline) Waiting(id string) (string, bool) {
-	if e := t.first(func(e *entry) bool { return isWaiting(e) && (id == "" || e.ID == id) }); e != nil {
+// Waiting returns the id of a waiting action: the given one, or any if that is empty. It passes over other tenants' actions.
+func (t Timeline) Waiting(id, tenant string) (string, bool) {
+	named := func(e *entry) bool { return (id == "" || e.ID == id) && !OtherTenants(tenant, e.Tenant) }
+	if e := t.first(func(e *entry) bool { return isWaiting(e) && named(e) }); e != nil {
 		return e.ID, true
 	}
 	return "", false

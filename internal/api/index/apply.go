@@ -23,10 +23,10 @@ ON CONFLICT DO UPDATE SET
 	state = excluded.state, issued = excluded.issued, due = excluded.due, next = excluded.next, settled = excluded.settled,
 	attempt = excluded.attempt, last_error = excluded.last_error, undoable = excluded.undoable, changed = excluded.changed,
 	snoozed = excluded.snoozed, snooze_cause = excluded.snooze_cause, tenant = excluded.tenant, tags = excluded.tags,
-	error_group = excluded.error_group
-WHERE (id, state, issued, due, next, settled, attempt, last_error, undoable, snoozed, snooze_cause, tenant, tags) IS NOT
+	error_group = excluded.error_group, superseded = excluded.superseded
+WHERE (id, state, issued, due, next, settled, attempt, last_error, undoable, snoozed, snooze_cause, tenant, tags, superseded) IS NOT
 	(excluded.id, excluded.state, excluded.issued, excluded.due, excluded.next, excluded.settled, excluded.attempt,
-	excluded.last_error, excluded.undoable, excluded.snoozed, excluded.snooze_cause, excluded.tenant, excluded.tags)`
+	excluded.last_error, excluded.undoable, excluded.snoozed, excluded.snooze_cause, excluded.tenant, excluded.tags, excluded.superseded)`
 
 func dropForgotten() string {
 	return `DELETE FROM actions WHERE place IN (
@@ -54,9 +54,6 @@ func (x *Index) apply(ctx context.Context, batch projections.Batch) error {
 			return err
 		}
 		if err := mirrorKeys(tx, last); err != nil {
-			return err
-		}
-		if err := markSuperseded(tx, batch); err != nil {
 			return err
 		}
 		// The need for a rewrite is committed with the erase, so that it outlasts a crash.
@@ -100,8 +97,7 @@ func mirror(tx *sql.Tx, lastRecords []eventstore.Record) error {
 		for i, a := range record.Actions {
 			place := placeOf(record, a.ID)
 			places = append(places, place)
-			// Only a new row takes this guess, as the index has seen nothing else of its past.
-			superseded := eventlog.RecordOf(record).Timeline.MayBeSuperseded(a.ID)
+			superseded := eventlog.RecordOf(record).Timeline.Superseded(a.ID)
 			if _, err := save.Exec(rowOf(place, stored[i], errorGroupOf(a), record.At, superseded)...); err != nil {
 				return err
 			}

@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
-	"github.com/unless/unless/internal/rules"
 )
 
 // maxScan bounds the index entries that one page looks at.
@@ -125,7 +124,7 @@ func fetch(tx *sql.Tx, places []int64) (actions []Listed, err error) {
 		if err != nil {
 			return false, err
 		}
-		a.Tenant, a.Superseded = string(tenant), a.Superseded && rules.CanBeSuperseded(a.State)
+		a.Tenant = string(tenant)
 		a.Tags, err = tagsOf(tags)
 		a.IssuedAt, a.DueAt = time.Unix(0, issued).UTC(), time.Unix(0, due).UTC()
 		a.NextAt, a.SettledAt, a.LastError = fromNanos(next), fromNanos(settled), string(lastError)

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/scheduler"
 )
@@ -17,7 +18,7 @@ func (w world) expectSuperseded(x *Index, want string) {
 	var keys []string
 	for _, a := range listed(w.t, x) {
 		last := testkit.Must(x.store.Last(w.t.Context(), a.Kind, a.Key))(w.t)
-		if x.Superseded(w.t.Context(), last, a.ID) != a.Superseded {
+		if eventlog.RecordOf(last).Timeline.Superseded(a.ID) != a.Superseded {
 			w.t.Errorf("the list says %v for %s, and the timeline does not", a.Superseded, a.Key)
 		}
 		if a.Superseded {
@@ -49,14 +50,13 @@ func TestSupersededOutlastsTheLaterActionAndARebuild(t *testing.T) {
 	w.schedule("cancelled", "ok", time.Hour, scheduler.ID("second"))
 	testkit.Must(w.mail.Cancel(t.Context(), "cancelled", scheduler.ID("second")))(t)
 	w.Advance(time.Minute)
-	w.expectSuperseded(x, "[added-after replaced]")
+	w.expectSuperseded(x, "[replaced]")
 
 	w.Advance(2 * retention)
 	w.schedule("replaced", "ok", 1000*24*time.Hour)
-	w.expectSuperseded(x, "[added-after replaced]")
+	w.expectSuperseded(x, "[replaced]")
 
-	// A new index can only see which keys had a command after the one that made the action.
 	w.outliveTheLog()
 	rebuilt, _ := w.open(t.TempDir())
-	w.expectSuperseded(rebuilt, "[added-before cancelled replaced]")
+	w.expectSuperseded(rebuilt, "[replaced]")
 }

@@ -59,6 +59,7 @@ type CancelRequest struct {
 	Kind     string    `json:"kind"`
 	Key      string    `json:"key"`
 	ID       string    `json:"id,omitempty"`
+	Tenant   string    `json:"tenant,omitempty"`
 	IssuedAt time.Time `json:"issued_at,omitzero"`
 	Force    bool      `json:"force,omitempty"`
 	Seal     bool      `json:"seal,omitempty"`
@@ -67,11 +68,12 @@ type CancelRequest struct {
 
 // RescheduleRequest is the body of POST /v1/reschedule. It needs one of At and After.
 type RescheduleRequest struct {
-	Kind  string    `json:"kind"`
-	Key   string    `json:"key"`
-	ID    string    `json:"id,omitempty"`
-	At    time.Time `json:"at,omitzero"`
-	After *Duration `json:"after,omitempty"`
+	Kind   string    `json:"kind"`
+	Key    string    `json:"key"`
+	ID     string    `json:"id,omitempty"`
+	Tenant string    `json:"tenant,omitempty"`
+	At     time.Time `json:"at,omitzero"`
+	After  *Duration `json:"after,omitempty"`
 }
 
 // UpdateRequest is the body of POST /v1/update. Write it with [Marshal], which keeps the payload byte for byte.
@@ -79,26 +81,31 @@ type UpdateRequest struct {
 	Kind    string          `json:"kind"`
 	Key     string          `json:"key"`
 	ID      string          `json:"id,omitempty"`
+	Tenant  string          `json:"tenant,omitempty"`
 	Payload json.RawMessage `json:"payload"`
 }
 
 // RetryRequest is the body of POST /v1/retry.
 type RetryRequest struct {
-	Kind string `json:"kind"`
-	Key  string `json:"key"`
-	ID   string `json:"id,omitempty"`
+	Kind   string `json:"kind"`
+	Key    string `json:"key"`
+	ID     string `json:"id,omitempty"`
+	Tenant string `json:"tenant,omitempty"`
+	// Force also retries an action that is superseded.
+	Force bool `json:"force,omitempty"`
 	// Now also ends a backoff or a snooze.
 	Now bool `json:"now,omitempty"`
 }
 
 // ActionRequest is the body of POST /v1/compensate.
 type ActionRequest struct {
-	Kind string `json:"kind"`
-	Key  string `json:"key"`
-	ID   string `json:"id,omitempty"`
+	Kind   string `json:"kind"`
+	Key    string `json:"key"`
+	ID     string `json:"id,omitempty"`
+	Tenant string `json:"tenant,omitempty"`
 }
 
-// KeyRequest is the body of POST /v1/erase.
+// KeyRequest names a key.
 type KeyRequest struct {
 	Kind string `json:"kind"`
 	Key  string `json:"key"`
@@ -109,6 +116,8 @@ type KindRequest struct {
 	Kind string `json:"kind"`
 	// Key narrows it to one key's series. It is a pointer so that an empty key is sent and refused, and never means the whole kind.
 	Key *string `json:"key,omitempty"`
+	// Tenant goes only with a Key.
+	Tenant string `json:"tenant,omitempty"`
 }
 
 // CleaningPauseRequest is the body of POST /v1/cleaning/pause. A For of 0 resumes.
@@ -132,25 +141,26 @@ func (r ScheduleRequest) Command() command.Command {
 // Command returns what the request asks for.
 func (r CancelRequest) Command() command.Command {
 	return command.Command{
-		Operation: command.Cancel, Kind: r.Kind, Key: r.Key, ID: r.ID, IssuedAt: r.IssuedAt, Force: r.Force, Seal: r.Seal, Reason: r.Reason,
+		Operation: command.Cancel, Kind: r.Kind, Key: r.Key, ID: r.ID, Tenant: r.Tenant,
+		IssuedAt: r.IssuedAt, Force: r.Force, Seal: r.Seal, Reason: r.Reason,
 	}
 }
 
 // Command returns what the request asks for.
 func (r RescheduleRequest) Command() command.Command {
-	c := command.Command{Operation: command.Reschedule, Kind: r.Kind, Key: r.Key, ID: r.ID}
+	c := command.Command{Operation: command.Reschedule, Kind: r.Kind, Key: r.Key, ID: r.ID, Tenant: r.Tenant}
 	c.When, c.Invalid = fireTime(r.At, r.After)
 	return c
 }
 
 // Command returns what the request asks for.
 func (r UpdateRequest) Command() command.Command {
-	return command.Command{Operation: command.Update, Kind: r.Kind, Key: r.Key, ID: r.ID, Payload: r.Payload}
+	return command.Command{Operation: command.Update, Kind: r.Kind, Key: r.Key, ID: r.ID, Tenant: r.Tenant, Payload: r.Payload}
 }
 
 // Command returns what the request asks for.
 func (r RetryRequest) Command() command.Command {
-	return command.Command{Operation: command.Retry, Kind: r.Kind, Key: r.Key, ID: r.ID, Now: r.Now}
+	return command.Command{Operation: command.Retry, Kind: r.Kind, Key: r.Key, ID: r.ID, Tenant: r.Tenant, Now: r.Now, Force: r.Force}
 }
 
 func (d *Duration) orZero() time.Duration { return time.Duration(*cmp.Or(d, new(Duration))) }

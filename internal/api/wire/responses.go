@@ -28,7 +28,7 @@ type Action struct {
 	SeriesID string      `json:"series_id,omitempty"`
 	Tenant   string      `json:"tenant,omitempty"`
 	Tags     action.Tags `json:"tags,omitzero"`
-	// Superseded says, in a list or a timeline, that it is parked or retrying and a later action of its key has started.
+	// Superseded says, in a list or a timeline, that it is parked and a later replace or debounce of its key has started.
 	Superseded bool `json:"superseded,omitempty"`
 	// Payload is set only in a [Timeline]. Encrypted is set in its place if the server cannot decode it.
 	Encrypted bool            `json:"encrypted,omitempty"`
@@ -40,6 +40,8 @@ type ScheduleResult struct {
 	Outcome  action.Outcome `json:"outcome"`
 	Action   *Action        `json:"action"`
 	Replaced []Action       `json:"replaced"`
+	// Spared has the waiting actions that a replace has left, as they were due by its stamp or were issued after it.
+	Spared []Action `json:"spared"`
 	// Series is nil for a single action.
 	Series *Series `json:"series,omitempty"`
 	// Handled says whether any process handles the kind. It is nil if that is not known, and in a batch.
@@ -67,8 +69,8 @@ type CancelResult struct {
 	SeriesEnded bool `json:"series_ended"`
 }
 
-// Result answers POST /v1/reschedule, /v1/update, /v1/retry, /v1/compensate and /v1/erase.
-// Action is nil if the outcome is not_found or erased.
+// Result answers POST /v1/reschedule, /v1/update, /v1/retry and /v1/compensate.
+// Action is nil if the outcome is not_found.
 type Result struct {
 	Outcome action.Outcome `json:"outcome"`
 	Action  *Action        `json:"action"`

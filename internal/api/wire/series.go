@@ -54,6 +54,7 @@ type SeriesPage struct {
 type SkipRequest struct {
 	Kind     string    `json:"kind"`
 	Key      string    `json:"key"`
+	Tenant   string    `json:"tenant,omitempty"`
 	At       time.Time `json:"at,omitzero"`
 	IssuedAt time.Time `json:"issued_at,omitzero"`
 }
@@ -85,7 +86,7 @@ type PreviewResult struct {
 
 // Command returns what the request asks for.
 func (r SkipRequest) Command() command.Command {
-	return command.Command{Operation: command.Skip, Kind: r.Kind, Key: r.Key, DueAt: r.At, IssuedAt: r.IssuedAt}
+	return command.Command{Operation: command.Skip, Kind: r.Kind, Key: r.Key, Tenant: r.Tenant, DueAt: r.At, IssuedAt: r.IssuedAt}
 }
 
 // Answer needs no broker, so the command line calls it too.

@@ -1,0 +1,69 @@
+package eventlog
+
+import (
+	"crypto/sha256"
+	"encoding/base64"
+	"strings"
+
+	"github.com/unless/unless/internal/rules"
+)
+
+// An erase of an unknown key must leave a marker, as a schedule may be on its way. But it must not put the key on disk, since
+// people erase what they want gone. So such a record is anonymous: it has the hash from its subject in place of the key, and no
+// tail gives it out. The same goes for a key of which only tombstones are left.
+
+// addressOf returns the address of a record's timeline.
+func (s *Store) addressOf(r *Record) address {
+	if r.Timeline.Anonymous() {
+		return address{shard: s.shards[r.Shard], name: r.Name()}
+	}
+	return s.locate(r.Timeline.Kind, r.Timeline.Key)
+}
+
+func (at address) hash() string {
+	_, hash, _ := strings.Cut(at.name, ".")
+	return hash
+}
+
+// isAnonymous reports whether the record is stored without its key.
+func (r *Record) isAnonymous() bool { return r.Timeline.Hash != "" }
+
+// learnKey gives an anonymous record the key by which it was found.
+func (r *Record) learnKey(key string) {
+	if r.Timeline.Anonymous() {
+		r.Timeline.Key = key
+	}
+}
+
+// planAnonymity decides whether a new record is stored without its key.
+func (r *Record) planAnonymity(at address, last *Record) {
+	erasesUnknown := last.Seq == 0 && r.isEraseMarker()
+	onlyTombstones := len(r.Timeline.Tombstones) > 0 && len(r.Events) == 0
+	r.Timeline.Hash = ""
+	if r.Timeline.Vacant() && (last.isAnonymous() || erasesUnknown || onlyTombstones) {
+		r.Timeline.Hash = at.hash()
+	}
+}
+
+// storedState returns the timeline as it is written.
+func (r *Record) storedState() rules.Timeline {
+	state := r.Timeline
+	if r.isAnonymous() {
+		state.Key = ""
+	}
+	return state
+}
+
+// Name tells a record's timeline from all others.
+func (r Record) Name() string {
+	if r.isAnonymous() {
+		return r.Timeline.Kind + "." + r.Timeline.Hash
+	}
+	return nameOf(r.Timeline.Kind, keySum(r.Timeline.Kind, r.Timeline.Key))
+}
+
+func keySum(kind, key string) [sha256.Size]byte { return sha256.Sum256([]byte(kind + "\x00" + key)) }
+
+func nameOf(kind string, sum [sha256.Size]byte) string {
+	return kind + "." + base64.RawURLEncoding.EncodeToString(sum[:16])
+}

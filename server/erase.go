@@ -1,0 +1,77 @@
+package server
+
+import (
+	"context"
+	"net/url"
+
+	"github.com/unless/unless/internal/api/wire"
+	"github.com/unless/unless/internal/eventlog"
+	"github.com/unless/unless/internal/rules"
+)
+
+func (s *Server) erase(ctx context.Context, r wire.EraseRequest) (wire.EraseResult, error) {
+	decision, err := s.execute(ctx, r.Command())
+	return wire.EraseResult{
+		Outcome: decision.Outcome, Action: showIfAny(decision.Action()), Kept: showAll(decision.Kept, showAction),
+	}, err
+}
+
+// previewErase reads the log and asks the rules, as the erase-all itself does, so that the two cannot differ.
+func (s *Server) previewErase(ctx context.Context, query url.Values) (wire.ErasePreview, error) {
+	page := wire.ErasePreview{Keys: []wire.ErasedKey{}}
+	begin, err := s.eraseAllOf(query)
+	if err != nil {
+		return page, err
+	}
+	limit, err := limitParameter(query)
+	if err != nil {
+		return page, err
+	}
+	log := eventlog.Of(s.scheduler.Store())
+	from, err := log.ParseCursor(query.Get("cursor"))
+	if err != nil {
+		return page, err
+	}
+	grant := grantOf(ctx)
+	next, err := log.PreviewErase(ctx, begin, from, func(last eventlog.Record, erase rules.Matcher) bool {
+		if grant.Reaches(last.Timeline.Kind) {
+			page.Keys = append(page.Keys, showErasedKey(ctx, log, last.Timeline, erase))
+		}
+		return len(page.Keys) < limit
+	})
+	if next != nil {
+		page.NextCursor = next.String()
+	}
+	return page, err
+}
+
+func (s *Server) eraseAllOf(query url.Values) (rules.BeginOperation, error) {
+	request := wire.EraseAllRequest{Tag: query.Get("tag"), Tenant: query.Get("tenant"), Kind: query.Get("kind")}
+	stamp, err := timeParameter(query, "issued_at")
+	if err != nil {
+		return rules.BeginOperation{}, err
+	}
+	if stamp != nil {
+		request.IssuedAt = *stamp
+	}
+	c := request.Command()
+	checked, err := c.Check(s.scheduler.Now())
+	begin, _ := checked.(rules.BeginOperation)
+	return begin, err
+}
+
+func showErasedKey(ctx context.Context, log *eventlog.Store, t rules.Timeline, erase rules.Matcher) wire.ErasedKey {
+	shown := wire.ErasedKey{Kind: t.Kind, Key: t.Key, Erased: []wire.Action{}, Kept: []wire.Action{}}
+	for _, a := range log.Coder.Texts(t.Kind, t.Key).Actions(ctx, t.Actions()) {
+		switch {
+		case erase.Erases(t, a.ID):
+			shown.Erased = append(shown.Erased, showAction(a))
+		case !a.State.Settled():
+			shown.Kept = append(shown.Kept, showAction(a))
+		}
+	}
+	if series := t.SeriesView(); series.ID != "" && erase.Erases(t, series.ID) {
+		shown.Series = showSeriesIfAny(series)
+	}
+	return shown
+}
