@@ -120,6 +120,8 @@ func (o *Outbox[Tx]) sequelOf(ctx context.Context, series *row, first time.Time)
 			found.overrides = append(found.overrides, r)
 		case r.Repeats() && r.IssuedAt.After(series.IssuedAt) && r.IssuedAt.Before(first):
 			switch {
+			case r.Tenant != "" && series.Tenant != "" && r.Tenant != series.Tenant:
+				// It will be refused, as the key is the first tenant's.
 			case inherits(r, series):
 				found.heir = r
 			case !sameTerms(r, series):
@@ -144,7 +146,7 @@ func (o *Outbox[Tx]) sequelOf(ctx context.Context, series *row, first time.Time)
 func inherits(r, series *row) bool {
 	when := func(r *row) rules.When { return rules.StoredRepeat(*r.Recurrence, r.ZoneOfFrom) }
 	until := r.Recurrence.Until
-	return r.Tenant == series.Tenant && when(r).TakesTimesFrom(when(series)) && (until.IsZero() || !until.Before(series.Recurrence.From))
+	return when(r).TakesTimesFrom(when(series)) && (until.IsZero() || !until.Before(series.Recurrence.From))
 }
 
 // payloadDiffers reports false if it cannot decode both, so that no series is left out on a guess.

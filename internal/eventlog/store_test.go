@@ -77,6 +77,7 @@ func asJSON(t *testing.T, value any) string {
 func (w *world) randomFormat2Command(random *rand.Rand, id string) rules.Command {
 	series := w.schedule(id, "", 0)
 	series.GeneratedID, series.When = true, rules.Repeat(action.Recurrence{Every: 2 * time.Second})
+	series.Payload = []byte("series " + id) // It is no JSON, so the rules compare it without the engine's help.
 	same := series
 	same.Payload = []byte("same")
 	commands := []rules.Command{
