@@ -167,6 +167,8 @@ func TestEveryBadRowIsNamedByItsLine(t *testing.T) {
 		{"a,k,,1m,1,2", "column 6"},
 		{"a,1.23457E+11,,1m", "format the column as text"},
 		{"a,1E+11,,1m", "format the column as text"},
+		{"a,1042.0,,1m", "format the column as text"},
+		{"a,2.0,,1m", ""},
 		{"a,#ERROR!,,1m", "broken formula"},
 		{"a,#BEZUG!,,1m", "broken formula"},
 		{"a,Err:502,,1m", "broken formula"},

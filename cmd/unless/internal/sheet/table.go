@@ -21,8 +21,10 @@ const (
 	headerBytes       = 64 << 10
 )
 
-// spoiledKey matches what a spreadsheet leaves of a long number or a broken formula.
-var spoiledKey = regexp.MustCompile(`^(?:\d(?:[.,]\d+)?E\+\d+|Err:\d{3}|#(?:N/A|NV|NAME\?|(?:REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC|ERROR|BEZUG|WERT)!))$`)
+// spoiledKey matches what a spreadsheet leaves of a number or a broken formula. 1042.0 is an id that was taken for a
+// fraction, while 2.0 may well be a version.
+var spoiledKey = regexp.MustCompile(`^(?:\d(?:[.,]\d+)?E\+\d+|\d{3,}\.0|Err:\d{3}|` +
+	`#(?:N/A|NV|NAME\?|(?:REF|VALUE|DIV/0|NUM|NULL|SPILL|CALC|ERROR|BEZUG|WERT)!))$`)
 
 // header is the row that names the columns.
 type header struct {
@@ -149,7 +151,7 @@ func (h *header) record(cells []string) (r record, err error) {
 	r = h.layout.record(values)
 	for _, cell := range [...][2]string{{"key", r.key}, {"tenant", r.tenant}, {"tag", r.tags}} {
 		if spoiledKey.MatchString(cell[1]) {
-			return r, fmt.Errorf("%s %q is what a spreadsheet makes of a long number or a broken formula; format the column as text", cell[0], cell[1])
+			return r, fmt.Errorf("%s %q is what a spreadsheet makes of a number or a broken formula; format the column as text", cell[0], cell[1])
 		}
 	}
 	payload, hasPayload := values[h.layout.payload]
