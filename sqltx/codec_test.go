@@ -75,26 +75,27 @@ func reasonsAreEncrypted[Tx any](t *testing.T, p *pool[Tx]) {
 	}
 }
 
-// The two rows of "same" have different bytes. If the second counted as a replacement, the series would start half an hour later.
+// The two rows of "same" have different bytes. If the second counted as a replacement, the first would not be sent.
 func overdueEncryptedSeriesAreCompared[Tx any](t *testing.T, p *pool[Tx]) {
 	s := newEncryptedShop(t, p)
+	hourly := scheduler.Every(time.Hour, scheduler.From(s.Now().Add(time.Hour)))
 	p.commit(t, func(tx Tx) {
-		s.schedule(t, tx, "same", "same", scheduler.Every(time.Hour))
-		s.schedule(t, tx, "changed", "old", scheduler.Every(time.Hour))
-		s.schedule(t, tx, "relabelled", "unlabelled", scheduler.Every(time.Hour))
+		s.schedule(t, tx, "same", "same", hourly)
+		s.schedule(t, tx, "changed", "old", hourly)
+		s.schedule(t, tx, "relabelled", "unlabelled", hourly)
 	})
 	s.Advance(30 * time.Minute)
 	p.commit(t, func(tx Tx) {
-		s.schedule(t, tx, "same", "same", scheduler.Every(time.Hour))
-		s.schedule(t, tx, "changed", "new", scheduler.Every(time.Hour))
-		s.schedule(t, tx, "relabelled", "unlabelled", scheduler.Every(time.Hour), forClinic)
+		s.schedule(t, tx, "same", "same", hourly)
+		s.schedule(t, tx, "changed", "new", hourly)
+		s.schedule(t, tx, "relabelled", "unlabelled", hourly, forClinic)
 	})
 	s.Advance(40 * time.Minute)
 	s.relay(t, sqltx.RelayResult{Sent: 6})
 	s.Advance(time.Minute)
-	s.wantRan(t, "same")
-	for _, key := range []string{"changed", "relabelled"} {
-		onlyAction(t, s.kind, key) // The replaced series was never sent.
+	s.wantRan(t, "new", "same", "unlabelled")
+	for key, bothSent := range map[string]bool{"same": true, "changed": false, "relabelled": false} {
+		equal(t, "whether both rows of "+key+" were sent", s.seriesOf(t, key).Redeclared, bothSent)
 	}
 }
 
