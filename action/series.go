@@ -60,6 +60,8 @@ type Series struct {
 	// Redeclared says that it has been declared again since its first declaration: the same, changed, or after its end.
 	// A program that declares it at each start will bring it back after a cancel that has no seal.
 	Redeclared bool
+	// Sealed says that a seal has ended it. No declaration starts it again until its key is erased.
+	Sealed bool
 	// NextDueAt is the fire time of the next occurrence that has not started. It is zero if none is to come.
 	NextDueAt time.Time
 }

@@ -34,7 +34,8 @@ func showRecurrence(r action.Recurrence) wire.Recurrence {
 func showSeries(s action.Series) wire.Series {
 	return wire.Series{
 		ID: s.ID, Kind: s.Kind, Key: s.Key, State: s.State, Recurrence: showRecurrence(s.Recurrence),
-		IssuedAt: s.IssuedAt.UTC(), Redeclared: s.Redeclared, NextDueAt: s.NextDueAt.UTC(), Tenant: s.Tenant, Tags: s.Tags,
+		IssuedAt: s.IssuedAt.UTC(), NextDueAt: s.NextDueAt.UTC(), Tenant: s.Tenant, Tags: s.Tags,
+		Redeclared: s.Redeclared, Sealed: s.Sealed,
 	}
 }
 

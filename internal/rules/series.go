@@ -63,7 +63,7 @@ func (t Timeline) SeriesView() action.Series {
 	}
 	view := action.Series{
 		ID: s.ID, Kind: t.Kind, Key: t.Key, Recurrence: s.Recurrence, Tenant: s.Tenant, Tags: s.Tags,
-		State: action.SeriesStateActive, IssuedAt: s.IssuedAt,
+		State: action.SeriesStateActive, IssuedAt: s.IssuedAt, Sealed: t.seriesIsSealed(),
 		// In format 2, only the stamps show it.
 		Redeclared: s.Redeclared || s.IssuedAt.After(s.FirstIssuedAt),
 	}

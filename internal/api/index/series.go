@@ -4,6 +4,7 @@ import (
 	"context"
 	"database/sql"
 	"encoding/json"
+	"time"
 
 	"golang.org/x/sync/errgroup"
 
@@ -13,7 +14,7 @@ import (
 )
 
 const (
-	saveSeries = `INSERT OR REPLACE INTO series VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`
+	saveSeries = `INSERT OR REPLACE INTO series VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`
 	dropSeries = `DELETE FROM series WHERE key = ? AND kind = ?`
 )
 
@@ -49,9 +50,12 @@ func saveSeriesOf(save *sql.Stmt, record eventstore.Record) error {
 		return err
 	}
 	ended := eventlog.RecordOf(record).Timeline.Series.EndedAt
+	if s.Sealed {
+		ended = time.Time{} // The retention runs from this time, and a sealed series outlasts it.
+	}
 	_, err = save.Exec([]byte(record.Key), record.Kind, s.ID, string(s.State), recurrence,
 		s.IssuedAt.UnixNano(), toNanos(s.NextDueAt), toNanos(ended), record.At.UnixNano(),
-		tenantColumn(s.Tenant), tagsColumn(s.Tags), s.Redeclared)
+		tenantColumn(s.Tenant), tagsColumn(s.Tags), s.Redeclared, s.Sealed)
 	return err
 }
 

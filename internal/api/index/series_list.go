@@ -67,7 +67,8 @@ func (x *Index) ListSeries(ctx context.Context, filter SeriesFilter) (page Serie
 func scanSeries(rows *sql.Rows) (s action.Series, endedAt time.Time, passes bool, err error) {
 	var recurrence, tenant, tags []byte
 	var issued, next, ended int64
-	err = rows.Scan(&s.Key, &s.Kind, &s.ID, &s.State, &recurrence, &issued, &next, &ended, &tenant, &tags, &s.Redeclared, &passes)
+	err = rows.Scan(&s.Key, &s.Kind, &s.ID, &s.State, &recurrence, &issued, &next, &ended, &tenant, &tags,
+		&s.Redeclared, &s.Sealed, &passes)
 	if err != nil {
 		return s, endedAt, false, err
 	}
@@ -121,7 +122,7 @@ func (f SeriesFilter) query() (query string, arguments []any, err error) {
 	var ranges []string
 	for _, kind := range kinds {
 		for _, state := range states {
-			ranges = append(ranges, `SELECT key, kind, id, state, recurrence, issued, next, ended, tenant, tags, redeclared, `+passes+` FROM `+from+
+			ranges = append(ranges, `SELECT key, kind, id, state, recurrence, issued, next, ended, tenant, tags, redeclared, sealed, `+passes+` FROM `+from+
 				` AND `+kind+`key < :end_key AND state = '`+string(state)+`'`)
 		}
 	}

@@ -146,3 +146,37 @@ func TestTheIndexSaysWhetherASeriesWasDeclaredAgain(t *testing.T) {
 		}
 	}
 }
+
+func TestASealedSeriesIsListedUntilItsKeyIsErased(t *testing.T) {
+	t.Parallel()
+	w := newWorld(t, "")
+	x, _ := w.open(t.TempDir())
+	expect := func(x *Index, want ...string) {
+		t.Helper()
+		list(t, x)
+		var got []string
+		for _, s := range testkit.Must(x.ListSeries(t.Context(), SeriesFilter{Limit: 100}))(t).Series {
+			got = append(got, s.Key)
+			if s.Sealed != (s.Key == "sealed") {
+				t.Errorf("%s has Sealed %t", s.Key, s.Sealed)
+			}
+		}
+		if !slices.Equal(got, want) {
+			t.Fatalf("the index lists %q, want %q", got, want)
+		}
+	}
+	w.declare("cancelled", scheduler.Every(time.Hour))
+	w.declare("sealed", scheduler.Every(time.Hour))
+	testkit.Must(w.mail.Cancel(t.Context(), "cancelled"))(t)
+	testkit.Must(w.mail.Cancel(t.Context(), "sealed", scheduler.Seal()))(t)
+	expect(x, "cancelled", "sealed")
+
+	w.Advance(2 * retention)
+	expect(x, "sealed")
+	w.outliveTheLog()
+	rebuilt, _ := w.open(t.TempDir())
+	expect(rebuilt, "sealed")
+
+	testkit.Must(w.mail.Erase(t.Context(), "sealed"))(t)
+	expect(x)
+}

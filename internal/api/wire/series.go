@@ -33,6 +33,8 @@ type Series struct {
 	IssuedAt time.Time `json:"issued_at"`
 	// Redeclared says that it has been declared again since its first declaration.
 	Redeclared bool `json:"redeclared,omitempty"`
+	// Sealed says that it stays ended until its key is erased.
+	Sealed bool `json:"sealed,omitempty"`
 	// NextDueAt is zero if no occurrence is to come.
 	NextDueAt time.Time   `json:"next_due_at,omitzero"`
 	Tenant    string      `json:"tenant,omitempty"`
