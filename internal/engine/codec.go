@@ -50,6 +50,7 @@ func (e *Engine) decodeAnswers(ctx context.Context, kind, key string, d rules.De
 	}
 	d.Replaced, d.Spared = texts.Actions(ctx, d.Replaced), texts.Actions(ctx, d.Spared)
 	d.Kept = texts.Actions(ctx, d.Kept)
+	d.Kept = texts.Actions(ctx, d.Kept)
 	return d
 }
 
