@@ -83,6 +83,7 @@ func TestEveryRouteWithEveryRoleAndALimitedToken(t *testing.T) {
 		{path: "/v1/erase/all", input: `{"kind":"KIND","tenant":"t"}`},
 		{path: "/v1/erase/all", input: `{"tenant":"t"}`, allKinds: true},
 		{path: "/v1/cleaning/pause", input: `{"for":"0s"}`, allKinds: true},
+		{path: "/v1/encryption", input: `{"required":false}`, allKinds: true},
 		{path: "/v1/claim", roles: "work", input: `{"kind":"KIND"}`},
 		{path: "/v1/heartbeat", roles: "work", input: `{"tokens":["` + jobs["mine"] + `","JOB"]}`},
 		{path: "/v1/finish", roles: "work", input: `{"token":"JOB","result":"success"}`},

@@ -62,6 +62,7 @@ func (s *Server) apiRoutes() map[string]route {
 		"/v1/pause":          post(posting(s.pause)),
 		"/v1/resume":         post(posting(s.resume)),
 		"/v1/cleaning/pause": post(posting(s.pauseCleaning)),
+		"/v1/encryption":     post(posting(s.requireEncryption)),
 		"/v1/repair":         post(posting(s.repair)),
 		"/v1/claim":          post(s.serveClaim),
 		"/v1/heartbeat":      post(s.serveHeartbeat),

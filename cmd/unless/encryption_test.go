@@ -46,6 +46,13 @@ func TestServeEncryptsWithKeysFromTheEnvironmentOrAFile(t *testing.T) {
 	s = serve(t, nil, flags...)
 	s.do("show remind visible-key", 0, "payload       encrypted")
 	s.do("show report r", 0, "  payload  encrypted")
+	const plain = `schedule report plain --after 1h --payload "weather"`
+	s.do(plain, 1, "the namespace is encrypted", "unless require-encryption off")
+	s.do("require-encryption maybe", 2, "give on or off")
+	s.do("require-encryption off", 0, "not required")
+	s.do(plain, 0, "scheduled")
+	s.do("require-encryption on", 0, "cannot store payloads")
+	s.do(plain, 1, "the namespace is encrypted")
 	stop(s)
 
 	hook, deliveries := receiver(t)

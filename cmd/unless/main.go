@@ -91,7 +91,8 @@ or a cancel that found nothing or left something running.`,
 			a.statsCommand(), a.operationCommand(),
 		}},
 		{"Operate:", []*cobra.Command{
-			a.serveCommand(), a.pauseCommand(), a.resumeCommand(), a.pauseCleaningCommand(), a.repairCommand(), a.versionCommand(),
+			a.serveCommand(), a.pauseCommand(), a.resumeCommand(), a.pauseCleaningCommand(),
+			a.requireEncryptionCommand(), a.repairCommand(), a.versionCommand(),
 		}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})
