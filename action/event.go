@@ -169,7 +169,7 @@ type Event struct {
 
 // KeptByErase names the actions and the series that an erase has left on their key.
 type KeptByErase struct {
-	IDs []string `json:"ids"`
+	IDs []string `json:"ids,omitempty"`
 }
 
 // Lease is a worker's claim on one attempt. It says what follows a failure, so

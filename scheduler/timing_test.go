@@ -60,7 +60,7 @@ func TestFireTimesFromThePastToACenturyAhead(t *testing.T) {
 	k.handle(succeed)
 	start := env.Now()
 	k.add("just now", "", -time.Second)
-	k.schedule(action.Scheduled, "1970", "", scheduler.At(time.Unix(0, 0)))
+	k.schedule(action.Scheduled, "ten years ago", "", scheduler.At(start.AddDate(-10, 0, 0)))
 	k.add("two years", "", 2*year)
 	k.schedule(action.Scheduled, "a century", "", scheduler.At(start.AddDate(100, 0, 0)))
 
@@ -71,6 +71,7 @@ func TestFireTimesFromThePastToACenturyAhead(t *testing.T) {
 		{scheduler.At(start.AddDate(100, 0, 0).Add(1)), "at", "100 years"},
 		{scheduler.At(time.Date(2263, time.January, 1, 0, 0, 0, 0, time.UTC)), "at", "100 years"},
 		{scheduler.At(time.Date(300_000, time.January, 1, 0, 0, 0, 0, time.UTC)), "at", "100 years"},
+		{scheduler.At(time.UnixMilli(start.Unix())), "at", "over 10 years ago"},
 		{scheduler.At(time.Unix(0, -1)), "at", "before 1970"},
 		{scheduler.At(time.Time{}), "at", "zero time"},
 		{scheduler.After(math.MaxInt64), "after", "100 years"},
@@ -82,7 +83,7 @@ func TestFireTimesFromThePastToACenturyAhead(t *testing.T) {
 
 	env.Advance(101 * year)
 	k.wantRunsAt("just now", start, 0)
-	k.wantRunsAt("1970", start, 0)
+	k.wantRunsAt("ten years ago", start, 0)
 	k.wantRunsAt("two years", start, 2*year)
 	k.wantRunsAt("a century", start, start.AddDate(100, 0, 0).Sub(start))
 	k.wantRuns("refused")

@@ -70,7 +70,8 @@ func TestNoUndoCanBeAskedForOnceTheFloorHasPassedItsPayload(t *testing.T) {
 func TestRecordsBelowTheFloorCountAsGone(t *testing.T) {
 	t.Parallel()
 	p := newProcess(t, embedded.Config{})
-	p.schedule("key", "cancelled", 3*retention)
+	// With an id of its own, it would leave a tombstone.
+	testkit.Must(p.kind.Schedule(t.Context(), "key", "cancelled", scheduler.After(3*retention)))(t)
 	testkit.Must(p.kind.Cancel(t.Context(), "key"))(t)
 	stop := p.open(p.js, scheduler.Config{}, year).run()
 	p.pass(2 * retention)
@@ -355,7 +356,7 @@ func TestACachedRecordBelowTheFloorCountsAsGone(t *testing.T) {
 	p := newProcess(t, embedded.Config{})
 	stale := p.open(p.js, scheduler.Config{}, year)
 	for _, key := range []string{"key", "other"} {
-		stale.schedule(key, "cancelled", 3*retention)
+		testkit.Must(stale.kind.Schedule(t.Context(), key, "cancelled", scheduler.After(3*retention)))(t)
 		testkit.Must(p.kind.Cancel(t.Context(), key))(t)
 	}
 	stop := p.open(p.js, scheduler.Config{}, year).run()

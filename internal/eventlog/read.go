@@ -34,7 +34,8 @@ func (s *Store) lastWhole(ctx context.Context, kind, key string) (Record, error)
 	if err != nil {
 		return Record{}, err
 	}
-	last.Timeline = last.Timeline.AsOf(s.clock.Now(), s.Horizon())
+	last.Timeline = last.Timeline.Since(s.Horizon())
+	last.Timeline.Tombstones = nil // They only turn schedules away.
 	if last.Timeline.Empty() {
 		return blank(at, kind, key), nil
 	}

@@ -77,7 +77,7 @@ func asJSON(t *testing.T, value any) string {
 func (w *world) randomFormat2Command(random *rand.Rand, id string) rules.Command {
 	series := w.schedule(id, "", 0)
 	series.GeneratedID, series.When = true, rules.Repeat(action.Recurrence{Every: 2 * time.Second})
-	series.Payload = []byte("series " + id) // It is no JSON, so the rules compare it without the engine's help.
+	series.Payload = []byte("series " + id)
 	same := series
 	same.Payload = []byte("same")
 	commands := []rules.Command{
@@ -106,7 +106,12 @@ func TestReplayingTheStoredEventsGivesTheStoredState(t *testing.T) {
 				finish.Snooze = 10 * time.Second // Long enough for a retry to end it.
 				command = finish
 			}
-			record, _, err := writers[random.IntN(2)].Execute(t.Context(), kind, key, command)
+			writer := writers[random.IntN(2)]
+			record, _, err := writer.Execute(t.Context(), kind, key, command)
+			if declaration, ok := command.(rules.Schedule); ok && errors.Is(err, rules.ErrComparePayloads) {
+				declaration.Compared = rules.Comparison{SeriesID: record.Timeline.Series.ID}
+				record, _, err = writer.Execute(t.Context(), kind, key, declaration)
+			}
 			if _, refused := errors.AsType[*action.InputError](err); refused || errors.Is(err, rules.ErrNothingDue) || errors.Is(err, rules.ErrLeaseLost) {
 				continue
 			}

@@ -17,21 +17,21 @@ import (
 	"github.com/unless/unless/internal/test/testkit"
 )
 
-func TestWhatIsUnknownInARecordOfFormat1IsRefusedAsNewer(t *testing.T) {
+func TestWhatIsUnknownInARecordIsRefusedAsNewer(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, "")
 	st, ctx := w.store(), t.Context()
 	for key, change := range map[string][2]string{
 		"a field of the record": {`"n":1`, `"n":1,"series":{}`},
-		"a field of the state":  {`"actions":`, `"series":{},"actions":`},
-		"a field of an action":  {`"state":"waiting"`, `"state":"waiting","tags":["a"]`},
+		"a field of the state":  {`"actions":`, `"plans":{},"actions":`},
+		"a field of an action":  {`"state":"waiting"`, `"state":"waiting","colour":"a"`},
 		"a field of a lease":    {`"state":"waiting"`, `"state":"waiting","lease":{"place":1}`},
-		"a field of an event":   {`"action_id":`, `"tenant":"a","action_id":`},
+		"a field of an event":   {`"action_id":`, `"colour":"a","action_id":`},
 		"a state":               {`"state":"waiting"`, `"state":"paused"`},
-		"a type of event":       {`TaskScheduled`, `TaskUpdated`},
-		"a carried event":       {`"n":1`, `"n":1,"past":[{"seq":1,"event":{"type":"TaskUpdated"}}]`},
-		"an event's mode":       {`"mode":"add"`, `"mode":"debounce"`},
-		"an action's mode":      {`"arrival":1,"mode":"add"`, `"arrival":1,"mode":"debounce"`},
+		"a type of event":       {`TaskScheduled`, `TaskPondered`},
+		"a carried event":       {`"n":1`, `"n":1,"past":[{"seq":1,"event":{"type":"TaskPondered"}}]`},
+		"an event's mode":       {`"mode":"add"`, `"mode":"ponder"`},
+		"an action's mode":      {`"arrival":1,"mode":"add"`, `"arrival":1,"mode":"ponder"`},
 	} {
 		w.execute(st, key, w.schedule("a", action.ModeAdd, time.Hour))
 		testkit.AppendAltered(t, w.js, st, kind, key, change[0], change[1])

@@ -15,7 +15,10 @@ func filesEnding(t *testing.T, extension string) map[string]string {
 	t.Helper()
 	texts := map[string]string{}
 	err := filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.Name() == ".git" || entry.Name() == "node_modules" || entry.Name() == ".venv" {
+		if err != nil {
+			return err
+		}
+		if entry.IsDir() && slices.Contains([]string{".git", "node_modules", ".venv"}, entry.Name()) {
 			return fs.SkipDir
 		}
 		if filepath.Ext(path) != extension {
