@@ -92,6 +92,7 @@ func TestEveryRouteWithEveryRoleAndALimitedToken(t *testing.T) {
 		{path: "/v1/timeline", roles: "read", input: "?kind=KIND&key=k"},
 		{path: "/v1/lookup", roles: "read", input: `{"kind":"KIND","keys":["k"]}`},
 		{path: "/v1/actions", roles: "read", input: "?kind=KIND"},
+		{path: "/v1/erase/preview", roles: "read", input: "?kind=KIND&tag=t"},
 		{path: "/v1/errors", roles: "read", input: "?kind=KIND"},
 		{path: "/v1/keys", roles: "read", input: "?kind=KIND&key=k"},
 		{path: "/v1/series", roles: "read", input: "?kind=KIND"},
