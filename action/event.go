@@ -169,6 +169,7 @@ type Event struct {
 
 // KeptByErase names the actions and the series that an erase has left on their key.
 type KeptByErase struct {
+	// IDs has that of the series first, if it is kept.
 	IDs []string `json:"ids,omitempty"`
 }
 

@@ -75,3 +75,15 @@ func TestAnOperationOutlastsItsRetentionUntilLateSchedulesAreDealtWith(t *testin
 		})
 	}
 }
+
+func TestKeepDoesNotGiveWayToAnActionThatIsAboutToBeCancelled(t *testing.T) {
+	t.Parallel()
+	k := newSite(t).open(scheduler.Config{})
+	keeping := scheduler.Mode(action.ModeKeep)
+	k.add("digest", "old", time.Hour, tagged, keeping)
+	op := k.cancelAll(patient) // No process is running, so it has not begun.
+	made := k.add("digest", "new", 2*time.Hour, tagged, keeping)
+	k.schedule(action.Duplicate, "digest", "newer", scheduler.After(3*time.Hour), tagged, keeping)
+	k.finish(op, outcomes{action.Cancelled: 1})
+	equal(t, "the new action", k.stored(made).State, action.StateWaiting)
+}

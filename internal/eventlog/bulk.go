@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/broker/pipeline"
 	"github.com/unless/unless/internal/rules"
 )
@@ -63,6 +64,9 @@ func (s *Store) ExecuteAll(ctx context.Context, kind string, calls []*Call) {
 
 // lockAndGuess returns nil if the call cannot be queued at once.
 func (s *Store) lockAndGuess(ctx context.Context, kind string, call *Call) *guessed {
+	if schedule, ok := call.Command.(rules.Schedule); ok && schedule.Mode == action.ModeKeep {
+		return nil // It may take more than one write.
+	}
 	at := s.locate(kind, call.Key)
 	if _, held := s.yields.find(at.name, call.Command); held || ctx.Err() != nil || !at.writer.gathers() || !at.locks.tryLock(at.name) {
 		return nil

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/rules"
@@ -28,6 +29,10 @@ func (s *Store) ExecuteAfter(ctx context.Context, known Record, command rules.Co
 		return s.erase(ctx, at, known, command)
 	case rules.Start:
 		return s.start(ctx, at, known, command)
+	case rules.Schedule:
+		if command.Mode == action.ModeKeep {
+			return s.keep(ctx, at, known, command)
+		}
 	}
 	return s.execute(ctx, at, known, command)
 }

@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
+	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/labelindex"
 	"github.com/unless/unless/internal/loss"
 	"github.com/unless/unless/internal/rules"
@@ -40,6 +41,27 @@ func (s *Store) start(ctx context.Context, at address, last Record, start rules.
 		}
 		last = record
 	}
+}
+
+// keep gives a schedule in the mode keep. It must not give way to an action that an operation under way is about to cancel.
+func (s *Store) keep(ctx context.Context, at address, known Record, schedule rules.Schedule) (Record, rules.Decision, error) {
+	record, decision, err := s.execute(ctx, at, known, schedule)
+	labels := record.Timeline.StartLabels()
+	if err != nil || decision.Outcome != action.Duplicate || len(labels) == 0 {
+		return record, decision, err
+	}
+	ops, err := s.operationsOf(ctx, labels)
+	if err != nil {
+		return Record{}, rules.Decision{}, err
+	}
+	enforced, err := s.enforce(ctx, at, record, ops, nil)
+	if err != nil {
+		return Record{}, rules.Decision{}, err
+	}
+	if enforced.Seq == record.Seq {
+		return record, decision, nil
+	}
+	return s.execute(ctx, at, enforced, schedule)
 }
 
 // enforce applies those operations to a key that have yet to stop or erase something on it, now or in the given records.

@@ -162,7 +162,11 @@ func (t *Timeline) eraseReasons() {
 		cancel := &t.Operations[i]
 		for j := range t.Operations {
 			erase := &t.Operations[j]
-			follows := erase.Unstamped && j > i || !cancel.IssuedAt.After(erase.IssuedAt) && !(cancel.Unstamped && i > j)
+			follows := !cancel.IssuedAt.After(erase.IssuedAt)
+			// Of two operations, an unstamped one that arrived second is the later.
+			if t.Operations[max(i, j)].Unstamped {
+				follows = j > i
+			}
 			if erase.Erase && follows && (erase.Kind == "" || cancel.Selects(erase.Kind)) {
 				cancel.Reason = ""
 			}
