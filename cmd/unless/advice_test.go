@@ -131,7 +131,7 @@ func TestAdviceAfterAnUnknownOutcomeNamesOnlyFlagsThatWork(t *testing.T) {
 		"schedule a k --after 1h":   "with --issued-at 2026-01-01T00:00:00Z --id made.",
 		"schedule a k --every 1h":   "with --issued-at 2026-01-01T00:00:00Z.",
 		"reschedule a k --after 1h": "run: unless show a k",
-		"erase a k":                 "run: unless show a k",
+		"erase a k":                 "with --issued-at 2026-01-01T00:00:00Z.",
 	} {
 		launch(t, []string{"UNLESS_SERVER=" + unsure.URL}, "", strings.Fields(line)...).expect(1, want)
 	}

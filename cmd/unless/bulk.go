@@ -40,10 +40,8 @@ type bulkJob struct {
 	command func(context.Context, wire.Action) (bulkResult, error)
 	// leavesOut, if set, picks the listed actions that get no command.
 	leavesOut func(wire.Action) bool
-	// instead, if set, may give an outcome that takes the place of the command, also in a dry run.
-	instead func(wire.Action) action.Outcome
-	// observe, if set, sees each action before its result is printed.
-	observe func(wire.Action, action.Outcome)
+	// isRefused, if set, tells a dry run whether the server would answer superseded.
+	isRefused func(wire.Action) bool
 	// endsSeries, if set, tells a dry run whether the command would end the action's series.
 	endsSeries func(wire.Action) bool
 	// finish, if set, runs after the last action, also in a dry run.
@@ -52,13 +50,14 @@ type bulkJob struct {
 	needsMatch bool
 }
 
-func (j bulkJob) run(ctx context.Context, listed wire.Action) (bulkResult, error) {
-	if j.instead != nil {
-		if outcome := j.instead(listed); outcome != "" {
-			return bulkResult{Result: wire.Result{Outcome: outcome, Action: &listed}}, nil
-		}
+// foresee stands in for the command in a dry run.
+func (j bulkJob) foresee(_ context.Context, listed wire.Action) (bulkResult, error) {
+	result := bulkResult{Result: wire.Result{Outcome: matched, Action: &listed}}
+	if j.isRefused != nil && j.isRefused(listed) {
+		result.Outcome = action.Superseded
 	}
-	return j.command(ctx, listed)
+	result.seriesEnded = j.endsSeries != nil && j.endsSeries(listed)
+	return result, nil
 }
 
 type bulkResult struct {
@@ -68,6 +67,7 @@ type bulkResult struct {
 
 func (a *app) addBulkFlags(cmd *cobra.Command, b *bulk, states []action.State) {
 	a.addFilterFlags(cmd, &b.filter, states)
+	allowTenantWithKey(cmd)
 	b.addErrorFlag(cmd)
 	cmd.Flags().BoolVar(&b.dryRun, "dry-run", false, "list the actions that match, and change nothing")
 }
@@ -75,12 +75,17 @@ func (a *app) addBulkFlags(cmd *cobra.Command, b *bulk, states []action.State) {
 // checkArguments takes KIND KEY, or else filters. A forgotten key never means "all of the kind".
 func (b *bulk) checkArguments(singleFlags ...string) cobra.PositionalArgs {
 	return func(cmd *cobra.Command, args []string) error {
-		filtered := len(b.query()) > 0
+		filters := b.query()
+		if len(args) == 2 {
+			filters.Del("tenant")
+		}
+		filtered := len(filters) > 0
 		switch {
 		case len(args) > 2, len(args) < 2 && !filtered:
 			return fmt.Errorf("%s takes KIND and KEY, or else at least one of %s", cmd.Name(), filterFlags)
 		case len(args) == 2 && (filtered || b.dryRun):
-			return fmt.Errorf("--dry-run, %s are for many actions, so they cannot go with a KEY", filterFlags)
+			return errors.New("--dry-run, --kind, --state, --key-prefix, --tag and --error are for many actions, " +
+				"so they cannot go with a KEY")
 		case len(args) == 2:
 			return nil
 		}
@@ -97,23 +102,21 @@ func (a *app) runBulk(ctx context.Context, b bulk, job bulkJob) error {
 		job.states = b.states
 	}
 	if b.dryRun {
-		job.command = func(_ context.Context, listed wire.Action) (bulkResult, error) {
-			return bulkResult{wire.Result{Outcome: matched, Action: &listed}, job.endsSeries != nil && job.endsSeries(listed)}, nil
-		}
+		job.command = job.foresee
 	}
 	behind, err := a.awaitIndex(ctx)
 	if err != nil {
 		return err
 	}
-	report := bulkReport{app: a, dryRun: b.dryRun, outcomes: tally{}, ended: map[wire.KeyRequest]bool{}}
-	report.begin()
-	if err := a.runJob(ctx, b.filter, job, &report); err != nil {
+	report := a.beginReport(b.dryRun)
+	if err := a.runJob(ctx, b.filter, job, report); err != nil {
 		return withHint(cmp.Or(err, report.end()), "It stopped part of the way. Run the command again for the rest.")
 	}
 	if err := report.end(); err != nil {
 		return err
 	}
 	a.noteStopped(report.outcomes)
+	a.noteSuperseded(report.outcomes)
 	if behind {
 		return errIndexBehind
 	}
@@ -132,12 +135,9 @@ func (a *app) runJob(ctx context.Context, by filter, job bulkJob, report *bulkRe
 			if job.leavesOut != nil {
 				page.Actions = slices.DeleteFunc(page.Actions, job.leavesOut)
 			}
-			results, err := commandEach(ctx, page.Actions, job.run)
+			results, err := commandEach(ctx, page.Actions, job.command)
 			for i, listed := range page.Actions {
 				if results[i].Outcome != "" {
-					if job.observe != nil {
-						job.observe(listed, results[i].Outcome)
-					}
 					err = cmp.Or(err, report.add(listed, results[i].Result))
 				}
 				if results[i].seriesEnded {

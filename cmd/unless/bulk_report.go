@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/unless/unless/action"
 	"github.com/unless/unless/cmd/unless/internal/terminal"
 	"github.com/unless/unless/internal/api/wire"
 )
@@ -19,11 +20,16 @@ type bulkReport struct {
 	outcomes tally
 	// ended has the keys whose series have ended, or would in a dry run.
 	ended map[wire.KeyRequest]bool
+	// erased has the keys whose history an erase would remove.
+	erased map[wire.KeyRequest]bool
 }
 
-func (r *bulkReport) begin() {
-	if r.asJSON {
-		fmt.Fprintf(r.stdout, `{"dry_run":%t,"results":[`, r.dryRun)
+func (a *app) beginReport(dryRun bool) *bulkReport {
+	if a.asJSON {
+		fmt.Fprintf(a.stdout, `{"dry_run":%t,"results":[`, dryRun)
+	}
+	return &bulkReport{
+		app: a, dryRun: dryRun, outcomes: tally{}, ended: map[wire.KeyRequest]bool{}, erased: map[wire.KeyRequest]bool{},
 	}
 }
 
@@ -63,12 +69,14 @@ func (r *bulkReport) end() error {
 	}
 	var parts phrases
 	switch {
-	case r.total+len(r.ended) == 0:
+	case r.total+len(r.ended)+len(r.erased) == 0:
 		r.printf("No action matched.")
 	case r.dryRun:
 		parts.add(r.total > 0, "%s matched", count(r.outcomes[matched], "action"))
-		parts.add(r.outcomes[superseded] > 0, "%d left out as superseded", r.outcomes[superseded])
+		parts.add(r.outcomes[action.Superseded] > 0, "%d left out as superseded", r.outcomes[action.Superseded])
+		parts.add(r.outcomes[action.Kept] > 0, "%d kept", r.outcomes[action.Kept])
 		parts.add(len(r.ended) > 0, "%d series would end", len(r.ended))
+		parts.add(len(r.erased) > 0, "the history of %s would go", count(len(r.erased), "key"))
 		r.printf("%s. Nothing was changed; leave out --dry-run to go ahead.", &parts)
 	default:
 		parts.add(r.total > 0, "%s: %s", count(r.total, "action"), r.outcomes)
@@ -82,9 +90,14 @@ func (r *bulkReport) endJSON() error {
 	rest, err := toJSON(struct {
 		Outcomes    tally             `json:"outcomes"`
 		SeriesEnded []wire.KeyRequest `json:"series_ended,omitempty"`
-	}{r.outcomes, slices.SortedFunc(maps.Keys(r.ended), func(a, b wire.KeyRequest) int {
-		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Key, b.Key))
-	})})
+		KeysErased  []wire.KeyRequest `json:"keys_erased,omitempty"`
+	}{r.outcomes, sortedKeys(r.ended), sortedKeys(r.erased)})
 	fmt.Fprintf(r.stdout, "],%s\n", strings.TrimPrefix(rest, "{"))
 	return err
+}
+
+func sortedKeys(keys map[wire.KeyRequest]bool) []wire.KeyRequest {
+	return slices.SortedFunc(maps.Keys(keys), func(a, b wire.KeyRequest) int {
+		return cmp.Or(cmp.Compare(a.Kind, b.Kind), cmp.Compare(a.Key, b.Key))
+	})
 }

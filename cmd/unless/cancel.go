@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"time"
 
 	"github.com/spf13/cobra"
 
@@ -25,7 +24,8 @@ func (a *app) cancelCommand() *cobra.Command {
 		Short: "Cancel a key's actions and series, or many by tag, tenant, kind, state and key prefix",
 		Long: `Cancel a key's actions. The answer is final: "cancelled" means that the handler
 never started and never will. The key's series ends too; with --id, only that
-occurrence is left out.
+occurrence is left out. A program that declares the series again brings it back,
+unless you give --seal.
 
 With --tag or --tenant in place of a key, and at most --kind beside it, start an
 operation that cancels every action and series that matches. It finishes even
@@ -49,13 +49,13 @@ The exit code is 3 if nothing matched, or if something that matches will still r
 			if request.IssuedAt, err = times.read("issued-at", issuedAt); err != nil {
 				return err
 			}
-			if noWait && !many.isSelector() {
-				return usagef("--no-wait needs one of --tag and --tenant, with no other filter than --kind")
+			if noWait && (len(args) == 2 || !many.isSelector()) {
+				return usagef("--no-wait needs one of --tag and --tenant, with no KEY and no other filter than --kind")
 			}
 			if len(args) < 2 {
 				return a.cancelMany(cmd.Context(), many, request, noWait)
 			}
-			request.Kind, request.Key = args[0], args[1]
+			request.Kind, request.Key, request.Tenant = args[0], args[1], many.tenant
 			return a.cancel(cmd.Context(), request)
 		}),
 	}
@@ -63,7 +63,7 @@ The exit code is 3 if nothing matched, or if something that matches will still r
 	flags.StringVar(&request.ID, "id", "", "cancel this action alone")
 	flags.StringVar(&issuedAt, "issued-at", "", "the `time` at which the user gave the command (default now)")
 	flags.BoolVar(&request.Force, "force", false, "also stop actions that have fired, are running or are parked")
-	flags.BoolVar(&request.Seal, "seal", false, "also cancel what is scheduled for the key later")
+	flags.BoolVar(&request.Seal, "seal", false, "also cancel what is scheduled for the key later; a series stays ended until the key is erased")
 	flags.StringVar(&request.Reason, "reason", "", "why, for the key's history")
 	flags.BoolVar(&noWait, "no-wait", false, noWaitUsage)
 	times.addTo(cmd)
@@ -103,30 +103,14 @@ func (a *app) cancel(ctx context.Context, request wire.CancelRequest) error {
 		}
 		a.noteStopped(outcomes)
 		for _, spared := range result.Spared {
-			a.printSpared(request, spared)
+			a.printSparedByCancel(request, spared)
 		}
 	})
+	if result.SeriesEnded && !request.Seal {
+		a.noteIfComesBack(ctx, request.Kind, request.Key)
+	}
 	if err != nil {
 		return err
 	}
 	return a.checkKeyStopped(ctx, request, result)
-}
-
-// printSpared tells of an action that still waits, and gives a command that cancels it.
-func (a *app) printSpared(request wire.CancelRequest, spared wire.Action) {
-	a.printf("spared: %s", describe(spared))
-	if spared.SeriesID != "" {
-		a.noteSeriesGoesOn(spared.Kind, spared.Key)
-		return
-	}
-	why := "It was issued at " + spared.IssuedAt.UTC().Format(time.RFC3339Nano) + ", after this cancel"
-	if request.ID != "" {
-		why = "It has another id"
-	}
-	// An id covers the action whatever its stamp, but only force takes it back after its fire time.
-	command := "cancel --id " + terminal.Word(spared.ID)
-	if !spared.DueAt.After(time.Now()) {
-		command += " --force"
-	}
-	a.notef("%s, so it will still run. To cancel it, run: %s", why, a.suggest(command, spared.Kind, spared.Key))
 }

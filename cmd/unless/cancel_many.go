@@ -32,6 +32,9 @@ func (a *app) cancelMany(ctx context.Context, many bulk, template wire.CancelReq
 	} else {
 		err = c.run(ctx)
 	}
+	if err == nil || errors.Is(err, errDeclined) {
+		c.noteThoseComingBack(ctx)
+	}
 	foundNothing := errors.Is(err, errUnstopped)
 	if looksAgain && (err == nil || foundNothing) {
 		return cmp.Or(c.checkAllStopped(ctx), err)

@@ -26,5 +26,6 @@ func (a *app) compensateCommand() *cobra.Command {
 		}),
 	}
 	cmd.Flags().StringVar(&request.ID, "id", "", "the action, if the key has several that have started")
+	addTenantFlag(cmd, &request.Tenant)
 	return cmd
 }

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"context"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -73,11 +72,4 @@ func (a *app) printErrorGroups(by filter, groups wire.ErrorGroups) {
 	}
 	a.notef("To list the first group, run: %s", a.suggest("list "+by.flags()))
 	a.notef("To retry it, run: %s", a.suggest(retry+" "+by.flags()))
-}
-
-// requireErrorGroups refuses a server from before error groups and superseded actions. It would mark
-// no action as superseded, so a retry would reach those that it was told to leave out.
-func (a *app) requireErrorGroups(ctx context.Context, kind string) error {
-	_, err := client.Get[wire.ErrorGroups](ctx, a.client, "v1/errors", query("kind", kind))
-	return err
 }

@@ -39,7 +39,7 @@ func TestTenantsAndTagsAreShownAndFilter(t *testing.T) {
 	t.Parallel()
 	s := clinics(t)
 	s.do("show remind a", 0, "tenant        north", "tags          a,b patient:7", "tenant north, tags a,b patient:7")
-	s.do("show report d", 0, "  tenant  north\n  tags    patient:7\n")
+	s.do("show report d", 0, "  tenant   north\n  tags     patient:7\n")
 	s.wantKeys("--tag patient:7", "a b d")
 	s.wantKeys("--tag a,b", "a")
 	s.wantKeys("--tag patient:7 --tenant north", "a d")

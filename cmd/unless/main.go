@@ -67,7 +67,7 @@ func (a *app) rootCommand() *cobra.Command {
 		Long: `Do X at time T, unless it is cancelled.
 
 Exit codes: 0 done, 1 error, 2 usage, 3 too_late, stale, not_found or not_compensable,
-or a cancel that found nothing or left something running.`,
+a retry of one superseded action, or a cancel that found nothing or left something running.`,
 		Example: `  unless serve --webhook expire=http://127.0.0.1:8080/expire
   unless schedule expire res-42 --after 15m --payload '{"seats":2}'
   unless cancel expire res-42`,

@@ -90,6 +90,9 @@ func (a *app) followOperation(ctx context.Context, operation wire.Operation, noW
 		return errUnstopped
 	}
 	a.noteStopped(outcomes)
+	if outcomes[action.Kept] > 0 && !a.asJSON {
+		a.notef("The actions that are kept share a key with what was erased, but the erase does not cover them.")
+	}
 	return outcomes.verdict()
 }
 

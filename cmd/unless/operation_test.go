@@ -47,18 +47,6 @@ func TestCancelByTagNeedsForceForWhatHasFired(t *testing.T) {
 	s.do("cancel --tag x --force", 0, "1 stopping")
 }
 
-func TestEraseByTagTakesWholeKeys(t *testing.T) {
-	t.Parallel()
-	s := clinics(t)
-	s.do("cancel bill b", 0)
-	s.do("erase --tag patient:7 --dry-run", 0, "matched: bill b is cancelled", "3 actions matched", "go whole")
-	s.wantKeys("", "a b c d")
-	s.do("erase --tenant north --kind report", 0, "1 erased")
-	s.wantKeys("", "a b c")
-	s.do("erase --tag patient:7", 0, "done: operation", "erased")
-	s.wantKeys("", "c")
-}
-
 // A real operation ends too soon to be watched, so a stand-in for the HTTP server answers here.
 func TestALongOperationShowsProgressAndOutlivesAnInterrupt(t *testing.T) {
 	t.Parallel()

@@ -32,7 +32,7 @@ func (s *instance) runTo(kind, key, payload string, state action.State) {
 	s.awaitState(kind, key, state)
 }
 
-func TestARetryWarnsOfSupersededActions(t *testing.T) {
+func TestOnlyForceRetriesASupersededAction(t *testing.T) {
 	t.Parallel()
 	s, mended := servePrices(t)
 	for _, key := range []string{"old-1", "old-2", "current"} {
@@ -43,19 +43,19 @@ func TestARetryWarnsOfSupersededActions(t *testing.T) {
 	mended.Store(true)
 
 	s.do("list price --state failed", 0, "failed (superseded)")
-	dry := s.do("retry --kind price --dry-run", 0, "Warning: price old-1", "2 superseded actions", "3 actions matched")
-	lacks(t, dry.output(), "Warning: price current")
-	s.follow(dry, "retry", 0, "1 action matched, 2 left out")
+	s.do("retry --kind price --dry-run", 0, "superseded: price old-1", "1 action matched, 2 left out")
+	s.do("retry --kind price --dry-run --force", 0, "3 actions matched")
 	s.do("retry price old-1 --skip-superseded", 0, "superseded: price old-1 is failed")
-	s.do("retry --kind price --skip-superseded", 0, "1 retried, 2 superseded")
+	s.do("retry price old-1 --skip-superseded --force", 2, "only one of")
+	s.do("retry price old-1 --yes --json", 3, `"outcome":"superseded"`)
+	s.do("retry --kind price --yes", 0, "1 retried, 2 superseded", "Only --force")
+	s.do("retry --kind price --skip-superseded --json", 0, `"outcomes":{"superseded":2}`)
 	s.awaitState("price", "current", action.StateCompleted)
 	lacks(t, s.do("list --key-prefix current", 0, "completed").output(), "410")
 	lacks(t, s.do("show price current", 0, "recovered from").output(), "last error")
 
-	s.do("retry price old-1", 0, "is superseded", "retried: ")
-	s.typed("n", "retry price old-2").expect(1, "is superseded", "nothing was changed")
-	s.typed("n", "retry --kind price").expect(1, "1 superseded action", "nothing was changed")
-	s.do("retry --kind price --json", 0, "Warning: price old-2", `"retried":1`)
+	s.follow(s.do("retry price old-1", 3, "superseded: price old-1 is failed"), "retry", 0, "retried: ")
+	s.do("retry --kind price --force", 0, "1 action: 1 retried")
 }
 
 func TestAnErrorGroupPicksItsActionsAlone(t *testing.T) {

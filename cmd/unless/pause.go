@@ -21,7 +21,8 @@ func (a *app) resumeCommand() *cobra.Command {
 }
 
 func (a *app) switchCommand(name, short string) *cobra.Command {
-	return &cobra.Command{
+	var tenant string
+	cmd := &cobra.Command{
 		Use: name + " KIND [KEY]",
 		Long: short + `.
 
@@ -33,12 +34,15 @@ fall due while a series is paused are left out.`,
 			if len(args) < 1 || len(args) > 2 {
 				return fmt.Errorf("%s takes KIND, or KIND and KEY, but got %s", name, count(len(args), "argument"))
 			}
+			if len(args) == 1 && tenant != "" {
+				return fmt.Errorf("--tenant needs a KEY, as %s without one is for every tenant of the kind", name)
+			}
 			return nil
 		},
 		ValidArgsFunction: a.completeKindAndKey,
 		RunE: a.remote(func(cmd *cobra.Command, args []string) error {
 			if len(args) == 2 {
-				return a.switchSeries(cmd.Context(), name, args[0], args[1])
+				return a.switchSeries(cmd.Context(), name, args[0], args[1], tenant)
 			}
 			result, err := client.Post[wire.PauseResult](cmd.Context(), a.client, "v1/"+name, wire.KindRequest{Kind: args[0]})
 			if err != nil {
@@ -58,10 +62,13 @@ fall due while a series is paused are left out.`,
 			return a.checkKind(cmd.Context(), result.Kind)
 		}),
 	}
+	addTenantFlag(cmd, &tenant)
+	return cmd
 }
 
-func (a *app) switchSeries(ctx context.Context, name, kind, key string) error {
-	result, err := client.Post[wire.PauseResult](ctx, a.client, "v1/"+name, wire.KindRequest{Kind: kind, Key: &key})
+func (a *app) switchSeries(ctx context.Context, name, kind, key, tenant string) error {
+	request := wire.KindRequest{Kind: kind, Key: &key, Tenant: tenant}
+	result, err := client.Post[wire.PauseResult](ctx, a.client, "v1/"+name, request)
 	if err != nil {
 		return a.aboutKey(err, kind, key)
 	}

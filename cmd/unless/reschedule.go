@@ -42,6 +42,7 @@ func (a *app) rescheduleCommand() *cobra.Command {
 	when.addTo(cmd)
 	cmd.Flags().StringVar(&request.ID, "id", "", "the action, if the key has several that are waiting")
 	a.addYesFlag(cmd, "moving an action into the past")
+	addTenantFlag(cmd, &request.Tenant)
 	return cmd
 }
 

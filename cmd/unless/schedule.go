@@ -68,7 +68,7 @@ func (a *app) scheduleCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.Lookup("at").Usage += "; a series has none earlier, and --every counts from it"
 	flags.StringVar(&payload, "payload", "", "the payload: `JSON`, @FILE, or @- for standard input")
-	flags.StringVar(&request.Tenant, "tenant", "", "the customer for whom it is; it is no part of the key")
+	flags.StringVar(&request.Tenant, "tenant", "", "the customer for whom it is; the command is refused if the key belongs to another")
 	flags.StringArrayVar(&tags, "tag", nil, "a `tag` to list, cancel or erase it by, such as patient:7; may be given up to 8 times")
 	flags.StringVar(&request.ID, "id", "", "the action's id, which makes a repeat harmless")
 	flags.StringVar(&issuedAt, "issued-at", "", "the `time` at which the user gave the command (default now)")
@@ -107,12 +107,13 @@ func (a *app) declare(ctx context.Context, request wire.ScheduleRequest) error {
 	}
 	return a.answer(result, result.Outcome, func() {
 		a.printSeriesOutcome(result.Outcome, request.Kind, request.Key, result.Series)
-		for _, replaced := range result.Replaced {
-			a.printf("replaced: %s", describe(replaced))
-		}
+		a.printOthers(request, result)
 		switch {
 		case result.Outcome == action.Stale:
 			a.notef("Nothing was scheduled: the rule has no occurrence left, or the stamp is older than what the key remembers.")
+		case result.Outcome == action.Cancelled && result.Series != nil && result.Series.Sealed:
+			a.notef("It will not run: the series is sealed. An erase lifts the seal, and removes the key's history. For that, run: %s",
+				a.suggest(withTenant("erase", request.Tenant), request.Kind, request.Key))
 		case result.Outcome == action.Cancelled:
 			a.notef("It will not run: a cancel or a later series overtook it. To see which, run: %s", a.suggest("show", request.Kind, request.Key))
 		case result.Series != nil && result.Series.State == action.SeriesStatePaused:
@@ -140,9 +141,7 @@ func (a *app) schedule(cmd *cobra.Command, request wire.ScheduleRequest) error {
 	}
 	return a.answer(result, result.Outcome, func() {
 		a.printOutcome(result.Outcome, request.Kind, request.Key, result.Action)
-		for _, replaced := range result.Replaced {
-			a.printf("replaced: %s", describe(replaced))
-		}
+		a.printOthers(request, result)
 		switch result.Outcome {
 		case action.Stale:
 			a.notef("Nothing was scheduled: the stamp is older than what the key remembers. To schedule anyway, leave out --issued-at.")

@@ -64,7 +64,7 @@ func (a *app) listSeries(ctx context.Context, query url.Values, states []action.
 		}
 		var rows [][]string
 		for _, listed := range page.Series {
-			row := []string{listed.Kind, listed.Key, string(listed.State), terminal.Shorten(describeRule(listed.Recurrence), maxCellLength)}
+			row := []string{listed.Kind, listed.Key, describeState(listed), terminal.Shorten(describeRule(listed.Recurrence), maxCellLength)}
 			if !listed.NextDueAt.IsZero() {
 				row = append(row, instant(listed.NextDueAt), relative(listed.NextDueAt))
 			}
@@ -100,7 +100,14 @@ func (a *app) printSeriesOutcome(outcome action.Outcome, kind, key string, serie
 // describeProgress gives a series' state, and its next fire time if that is going to be kept.
 func describeProgress(series wire.Series) string {
 	if series.NextDueAt.IsZero() || series.State == action.SeriesStatePaused {
-		return string(series.State)
+		return describeState(series)
 	}
 	return fmt.Sprintf("%s, next due %s (%s)", series.State, instant(series.NextDueAt), relative(series.NextDueAt))
+}
+
+func describeState(series wire.Series) string {
+	if series.Sealed {
+		return string(series.State) + " (sealed)"
+	}
+	return string(series.State)
 }

@@ -13,7 +13,7 @@ import (
 
 func (a *app) skipCommand() *cobra.Command {
 	var times timeFlags
-	var at, issuedAt string
+	var at, issuedAt, tenant string
 	cmd := &cobra.Command{
 		Use:   "skip KIND KEY",
 		Short: "Leave out one occurrence of a series",
@@ -27,7 +27,7 @@ So giving the command twice does not skip two.`,
 		Args:              takes("KIND", "KEY"),
 		ValidArgsFunction: a.completeKindAndKey,
 		RunE: a.remote(func(cmd *cobra.Command, args []string) (err error) {
-			request := wire.SkipRequest{Kind: args[0], Key: args[1]}
+			request := wire.SkipRequest{Kind: args[0], Key: args[1], Tenant: tenant}
 			if request.At, err = times.read("at", at); err != nil {
 				return err
 			}
@@ -40,6 +40,7 @@ So giving the command twice does not skip two.`,
 	cmd.Flags().StringVar(&at, "at", "", "the occurrence's fire `time` (default the next)")
 	cmd.Flags().StringVar(&issuedAt, "issued-at", "", "the `time` at which the user gave the command (default now)")
 	times.addTo(cmd)
+	addTenantFlag(cmd, &tenant)
 	return cmd
 }
 

@@ -35,14 +35,17 @@ func (a *app) checkKeyStopped(ctx context.Context, request wire.CancelRequest, r
 	if err != nil {
 		return withHint(err, "The cancel was carried out, but it is not known whether its stamp spared an action.")
 	}
+	// Stored data may have a key that two tenants share.
+	isOurs := func(tenant string) bool { return request.Tenant == "" || tenant == "" || tenant == request.Tenant }
 	for _, later := range timeline.Actions {
-		if later.State.Live() && later.IssuedAt.After(request.IssuedAt) {
+		if isOurs(later.Tenant) && later.State.Live() && later.IssuedAt.After(request.IssuedAt) {
 			a.notef("%s. It was issued after this cancel. To stop it, run: %s",
 				describe(later), a.suggest("cancel --force --id "+terminal.Word(later.ID), later.Kind, later.Key))
 			return errUnstopped
 		}
 	}
-	if series := timeline.Series; series != nil && series.State != action.SeriesStateEnded && !result.SeriesEnded {
+	series := timeline.Series
+	if series != nil && isOurs(series.Tenant) && series.State != action.SeriesStateEnded && !result.SeriesEnded {
 		a.noteSeriesGoesOn(request.Kind, request.Key)
 		return errUnstopped
 	}

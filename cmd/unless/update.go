@@ -38,5 +38,6 @@ On a series it changes one occurrence. To change them all, schedule the series a
 	}
 	cmd.Flags().StringVar(&payload, "payload", "", "the new payload: `JSON`, @FILE, or @- for standard input")
 	cmd.Flags().StringVar(&request.ID, "id", "", "the action, if the key has several that are waiting")
+	addTenantFlag(cmd, &request.Tenant)
 	return cmd
 }
