@@ -202,6 +202,28 @@ func TestDashboardWarnsOfASupersededAction(t *testing.T) {
 	b.see("#view", "No action matches")
 }
 
+func TestDashboardRetriesByForceOnlyWhatItWarnedOf(t *testing.T) {
+	r := newRig(t, Config{}, atRoot)
+	over := r.handleOutage("price")
+	r.schedule("price", "a", 0, "100")
+	r.Advance(time.Second)
+	over.Store(true)
+	b := newBrowser(t)
+	b.do(chromedp.Navigate(r.url + "/#/actions?state=failed"))
+	b.click(".toolbar [data-bulk=retry]")
+	b.see("dialog .primary", "Retry: 1 action")
+	r.schedule("price", "a", 0, "80")
+	r.Advance(0)
+	b.click("dialog .primary")
+	b.see("#notice", "Done: 1 left out as superseded")
+
+	b.openKey(r, "price", "a")
+	b.click("[data-command=retry]")
+	b.see("dialog .primary", "Retry anyway")
+	b.click("dialog .primary")
+	b.see("#notice", "Put back")
+}
+
 func TestDashboardKeepsItsPlaceInAList(t *testing.T) {
 	r := newRig(t, Config{}, atRoot)
 	for i := range 110 {

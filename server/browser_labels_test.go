@@ -102,3 +102,18 @@ func (b *browser) seeKeys(keys string) {
 		return evaluate[string](b, `[...document.querySelectorAll("td.key > a")].map(e => e.textContent).join("")`) == keys
 	})
 }
+
+func TestDashboardSaysWhatAnEraseKeeps(t *testing.T) {
+	r := newRig(t, Config{}, atRoot)
+	post[wire.ScheduleResult](r, "/v1/schedule", `{"kind":"remind","key":"slot","after":"1h","tags":["patient:7"]}`)
+	post[wire.ScheduleResult](r, "/v1/schedule", `{"kind":"remind","key":"slot","after":"2h","tags":["patient:8"]}`)
+	b := newBrowser(t)
+	b.do(chromedp.Navigate(r.url + "/#/actions?tag=patient:7"))
+	b.click(`[data-command="erase/all"]`)
+	b.see("dialog", "is kept")
+	b.tabTo("dialog input", "patient:7"+kb.Enter)
+	b.see("#notice.good", "is done: 1 erased, 1 kept")
+	b.openKey(r, "remind", "slot")
+	b.see(".action .badge", "waiting")
+	b.see(".timeline", "by an erase of a tag or a tenant")
+}

@@ -143,7 +143,7 @@ func TestDashboardEndsABackoff(t *testing.T) {
 
 func TestDashboardExplainsWhatDidNotRun(t *testing.T) {
 	r := newRig(t, Config{}, atRoot)
-	post[wire.ScheduleResult](r, "/v1/schedule", `{"kind":"job","key":"hourly","cron":"30 * * * *"}`)
+	post[wire.ScheduleResult](r, "/v1/schedule", `{"kind":"job","key":"hourly","cron":"30 * * * *","catch_up":"latest"}`)
 	post[wire.ScheduleResult](r, "/v1/schedule", `{"kind":"job","key":"late","after":"1m","give_up_after":"5m"}`)
 	for range 2 {
 		post[wire.ScheduleResult](r, "/v1/schedule", `{"kind":"job","key":"typing","after":"1d","mode":"debounce","max_wait":"2d"}`)
@@ -160,4 +160,43 @@ func TestDashboardExplainsWhatDidNotRun(t *testing.T) {
 		b.openKey(r, "job", key)
 		b.see(".timeline li", text)
 	}
+}
+
+func TestDashboardOffersToPauseOrSealASeriesThatWouldComeBack(t *testing.T) {
+	r := newRig(t, Config{}, atRoot)
+	declare := func() action.Outcome {
+		return post[wire.ScheduleResult](r, "/v1/schedule", `{"kind":"report","key":"a","every":"1h","tags":["x"]}`).Outcome
+	}
+	declare()
+	b := newBrowser(t)
+	b.openKey(r, "report", "a")
+	b.click(".series [data-command=cancel]")
+	b.see("dialog .primary", "End the series")
+	equal(t, "warnings about a series that was declared once", b.texts("dialog .warn"), "")
+
+	declare()
+	b.openKey(r, "report", "a")
+	b.click(".series [data-command=cancel]")
+	b.see("dialog .warn", "its program will bring it back")
+	b.look("end-series")
+	b.click("dialog [data-instead]")
+	b.see(".series .badge", "paused")
+
+	b.do(chromedp.Navigate(r.url + "/#/series?tag=x"))
+	b.confirm(`[data-command="cancel/all"]`)
+	b.see("#notice.warn", "A program will bring back the series of report a")
+	b.openKey(r, "report", "a")
+	b.see(".series .warn", "its program will bring it back")
+	b.confirm(".series [data-command=cancel]")
+	b.see(".series .badge", "sealed")
+	equal(t, "a declaration after the seal", declare(), action.Cancelled)
+	b.do(chromedp.Navigate(r.url + "/#/series"))
+	b.see("td.state", "sealed")
+
+	post[wire.ScheduleResult](r, "/v1/schedule", `{"kind":"report","key":"b","every":"1h"}`)
+	b.openKey(r, "report", "b")
+	b.click(".series [data-command=cancel]")
+	b.click("dialog [name=seal]")
+	b.click("dialog .primary")
+	b.see(".series .badge", "sealed")
 }

@@ -24,11 +24,13 @@ export async function matching(filter, wanted) {
 export const identity = ({ kind, key, id }) => JSON.stringify([kind, key, id]);
 export const counted = (n) => `${number(n)} ${n === 1 ? 'action' : 'actions'}`;
 
-const phrases = { stopping: 'stopped', compensating: 'being undone', not_found: 'no longer in a state for that' };
-const done = new Set(['retried', 'cancelled', 'stopping', 'compensating']);
+const phrases = {
+  stopping: 'stopped', compensating: 'being undone', not_found: 'no longer in a state for that', superseded: 'left out as superseded',
+};
+const done = new Set(['retried', 'cancelled', 'stopping', 'compensating', 'superseded']);
 
 // runAll sends a command for each action, shows its progress on every page, and announces the outcomes.
-export async function runAll({ title, command, body, tooLate }, actions, leftOut) {
+export async function runAll({ title, command, body, tooLate }, actions) {
   const answer = answerFor(title);
   const outcomes = new Map();
   const errors = [];
@@ -77,8 +79,8 @@ export async function runAll({ title, command, body, tooLate }, actions, leftOut
 
   const unsent = actions.length - sent;
   const tally = [
-    ...[...outcomes].map(([outcome, count]) => [count, phrases[outcome] ?? words(outcome)]),
-    [leftOut, 'left out as superseded'], [errors.length, 'with an error'], [unsent, 'not sent'],
+    ...[...outcomes].sort(([a], [b]) => a.localeCompare(b)).map(([outcome, count]) => [count, phrases[outcome] ?? words(outcome)]),
+    [errors.length, 'with an error'], [unsent, 'not sent'],
   ].filter(([count]) => count).map(([count, phrase]) => `${number(count)} ${phrase}`);
   const whole = !unsent && [...outcomes.keys()].every((outcome) => done.has(outcome));
   answer(errors.length ? 'bad' : whole ? 'good' : 'warn', [

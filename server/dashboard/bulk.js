@@ -10,7 +10,8 @@ const commands = [
   {
     name: 'retry', label: 'Retry', command: 'retry', states: ['failed', 'compensation_failed'], tooLate: deadlinePassed,
     explain: () => 'Each runs again, with fresh attempts. If it was the undo that failed, the undo runs again.',
-    body: () => ({}),
+    // Force goes only to those that the dialog warned of. The server refuses one that has been superseded since.
+    body: (action, form) => ({ force: Boolean(action.superseded) && !form.has('leave_out') }),
   },
   {
     name: 'retry-now', label: 'Retry now', command: 'retry', states: ['retrying', 'compensating'], tooLate: deadlinePassed,
@@ -78,7 +79,7 @@ function offerOf(command, actions, scope, now) {
   return {
     label: `${command.label}: ${counted(actions.length)}`,
     explain: [scope, ' ', command.explain(actions, now)],
-    warning: superseded > 0 && `${counted(superseded)} of these ${superseded === 1 ? 'is' : 'are'} superseded: a later action of the same key has run since. `
+    warning: superseded > 0 && `${counted(superseded)} of these ${superseded === 1 ? 'is' : 'are'} superseded: a later action of the same key has started since. `
       + 'A retry would deliver the older payload after the newer.',
     fields: () => [
       superseded > 0 && h('label', { class: 'check' }, h('input', { type: 'checkbox', name: 'leave_out', checked: true }), 'Leave out what is superseded'),
@@ -86,8 +87,7 @@ function offerOf(command, actions, scope, now) {
     ],
     confirm: (form) => `${command.label}: ${counted(chosen(form).length)}`,
     start(form) {
-      const targets = chosen(form);
-      runAll({ ...command, title: command.label, body: (action) => command.body(action, form, now) }, targets, actions.length - targets.length);
+      runAll({ ...command, title: command.label, body: (action) => command.body(action, form, now) }, actions);
     },
   };
 }

@@ -85,11 +85,16 @@ export function commandsFor(action, now) {
     parked && {
       command: 'retry', label: 'Retry', confirm: action.superseded ? 'Retry anyway' : 'Retry now', warning: action.superseded && superseded,
       explain: `${state === 'failed' ? 'It' : 'Its undo'} runs again, with fresh attempts.`,
-      answer: retryAnswer(outcomes.retried),
+      body: () => ({ force: Boolean(action.superseded) }),
+      invite: action.superseded ? 'Retry it anyway…' : 'Retry as it is now…',
+      answer(result) {
+        if (result.outcome !== 'superseded') return retryAnswer(outcomes.retried)(result);
+        const anyway = commandsFor({ ...action, superseded: true }, now).find(({ command }) => command === 'retry');
+        return ['warn', `Not retried. ${superseded}`, anyway];
+      },
     },
     (state === 'retrying' || state === 'compensating') && Date.parse(action.next_at) > Date.parse(now) && {
       command: 'retry', label: 'Retry now', title: 'Retry', confirm: 'Retry now', explain: 'Its backoff or snooze ends at once.',
-      warning: action.superseded && superseded,
       body: () => ({ now: true }),
       answer: retryAnswer(['good', 'The wait is over, and the next attempt is due.']),
     },

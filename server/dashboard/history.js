@@ -13,6 +13,7 @@ const meanings = {
   SeriesCancelled: 'no later occurrence starts',
   SeriesEnded: 'no further occurrence is to come',
   SkipRecorded: 'a skip',
+  TimelineErased: 'the earlier history was removed',
 };
 
 // The reasons that the rules give, as opposed to the free text of a cancel.
@@ -87,6 +88,7 @@ function leftOut({ due_at: first, through, count }) {
 }
 
 function reasonOf({ type, reason, issued_at: stamp }) {
+  if (type === 'TimelineErased' && reason === 'erase_all') return 'by an erase of a tag or a tenant';
   // An abort with a stamp comes from a cancel.
   const byRules = type === 'OccurrencesLeftOut' || type === 'TaskMissed' || (type === 'TaskAborted' && !stamp);
   return (byRules && causes.get(reason)) || ['reason: ', userText(reason)];

@@ -3,8 +3,11 @@ import { reasonField } from './commands.js';
 import { commandButton } from './dialog.js';
 import { h, show } from './dom.js';
 import { link, number, userText, words } from './format.js';
+import { comesBack } from './standing.js';
 
 const askEvery = 500;
+const maxNamed = 5;
+const maxSeriesPages = 20;
 
 // labelLinks shows the tenant and tags of an action or a series, each as a link to all that have it.
 export function labelLinks({ tenant, tags = [] }, path) {
@@ -32,12 +35,13 @@ export function bulkCommands({ tag, tenant, kind, state, error, key_prefix: pref
         h('label', { class: 'check' }, h('input', { type: 'checkbox', name: 'force' }), 'Also stop those that have fired, by force'),
       ],
       body: (form) => ({ force: form.has('force'), reason: form.get('reason') }),
-      follow: (operation, answer) => follow(operation, `Cancelling all of ${name}`, answer),
+      follow: (operation, answer) => follow(operation, `Cancelling all of ${name}`, answer, (done) => returning({ tag, tenant, kind }, done)),
     }),
     commandButton({
       ...offer, command: 'erase/all', label: 'Erase all', title: 'Erase all of', confirm: 'Erase all',
-      explain: ['This erases every key with an action or a series that has ', scope(),
-        '. Each key goes whole, with its other actions, its history and its payloads. What is running is stopped. It cannot be taken back.'],
+      explain: ['This erases every action and series that has ', scope(),
+        ', and stops those that are running. The history of their keys goes too, with the other actions that are over. ',
+        'An action that does not match and is not over is kept, with its payload. It cannot be taken back.'],
       fields: () => h('label', {}, `To confirm, type the ${tag ? 'tag' : 'tenant'}`,
         h('input', { name: 'name', required: true, autocomplete: 'off', autocapitalize: 'off', spellcheck: 'false' })),
       body(form) {
@@ -50,8 +54,25 @@ export function bulkCommands({ tag, tenant, kind, state, error, key_prefix: pref
 
 const tally = ({ outcomes }) => Object.entries(outcomes).map(([outcome, count]) => `${number(count)} ${words(outcome)}`).join(', ');
 
+// returning names the series that a program will bring back after a cancel of all, if there are any.
+async function returning(filter, operation) {
+  const names = [];
+  let cursor;
+  try {
+    for (let pages = 0; pages < maxSeriesPages && cursor !== '' && names.length <= maxNamed; pages++) {
+      const page = await get('v1/series', { ...filter, cursor, limit: 1000 });
+      names.push(...page.series.filter((series) => comesBack(series, operation.issued_at)).map(({ kind, key }) => `${kind} ${key}`));
+      cursor = page.next_cursor;
+    }
+  } catch (error) {
+    return `It is not known whether a program will bring a series back: ${error.message}`;
+  }
+  const named = `${names.slice(0, maxNamed).join(', ')}${names.length > maxNamed ? ' and more' : ''}`;
+  return names.length > 0 && `A program will bring back the series of ${named}. Seal each on its key's page, or pause it once it is back.`;
+}
+
 // follow shows an operation's progress on every page until it is done. The operation itself does not need the page.
-async function follow(operation, doing, answer) {
+async function follow(operation, doing, answer, warn) {
   const line = h('p', { class: 'notice calm' });
   document.getElementById('progress').append(line);
   for (let trouble; !operation.done;) {
@@ -66,7 +87,17 @@ async function follow(operation, doing, answer) {
     }
   }
   line.remove();
-  if (!operation.done) answer('bad', `${doing}: the server no longer knows of the operation. Give the command again.`);
-  else if (operation.outcomes.too_late) answer('warn', `${doing} is done: ${tally(operation)}. What has fired and not ended can still be stopped: cancel all by force.`);
-  else answer('good', `${doing} is done: ${tally(operation) || 'nothing matched'}.`);
+  if (!operation.done) {
+    answer('bad', `${doing}: the server no longer knows of the operation. Give the command again.`);
+    return;
+  }
+  const warnings = [
+    operation.outcomes.too_late && 'What has fired and not ended can still be stopped: cancel all by force.',
+    await warn?.(operation),
+  ].filter(Boolean);
+  answer(warnings.length ? 'warn' : 'good', [
+    `${doing} is done: ${tally(operation) || 'nothing matched'}.`,
+    operation.outcomes.kept && 'The actions that are kept share a key with what was erased, but the erase does not cover them.',
+    ...warnings,
+  ].filter(Boolean).join(' '));
 }

@@ -4,6 +4,7 @@ import { badge, catchingUp, empty, link, moment, rule, table, userText, zoneName
 import { bulkCommands, labelLinks } from './labels.js';
 import { pager } from './pager.js';
 import { searchTrimmed, trimNote } from './search.js';
+import { sealedBadge } from './standing.js';
 
 export const seriesList = {
   title: () => 'Series',
@@ -30,7 +31,7 @@ function row(series, now) {
   return h('tr', { class: 'series-row', 'data-key': JSON.stringify([kind, key]) },
     h('td', { class: 'key' }, h('a', { href: link('/key', { kind, key }) }, userText(key)), labelLinks(series, '/series')),
     h('td', { class: 'kind' }, kind),
-    h('td', { class: 'state' }, badge(series.state)),
+    h('td', { class: 'state' }, badge(series.state), sealedBadge(series)),
     h('td', { class: 'rule' }, rule(series)),
     h('td', { class: 'zone' }, series.tz || 'UTC'),
     h('td', { class: 'due' }, series.next_due_at ? moment(series.next_due_at, now) : '–'));

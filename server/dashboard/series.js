@@ -5,11 +5,14 @@ import { h } from './dom.js';
 import { badge, fact, instant, moment, payloadBox, rule, timeText, userText } from './format.js';
 import { labelLinks } from './labels.js';
 import { perform } from './notice.js';
+import { comesBack, sealedBadge } from './standing.js';
 import { enteredTime, timeField, timePreview } from './time-field.js';
 
 const shownTimes = 5;
 const maxPreview = 1000;
 const byForce = 'It can still be stopped, by force, with the button on its card.';
+const willComeBack = 'This series has been declared more than once, so its program will bring it back after it is ended.';
+const whatASealDoes = 'A sealed series stays ended until its key is erased. For the retention, the seal also cancels whatever else is scheduled for the key.';
 
 // comingTimes gives the next fire times of a series, or the error that kept it from them, as the rest of the page is still of use.
 export async function comingTimes({ series, events }) {
@@ -41,16 +44,21 @@ export function seriesCard(series, skips, { times, error }, now) {
   const target = { kind: series?.kind, key: series?.key };
   const live = series && series.state !== 'ended';
   const paused = series?.state === 'paused';
+  const returns = Boolean(series) && comesBack(series, now);
   const skippable = times.filter((time) => ahead(time) && !skipped.includes(time));
   const listed = [...new Set([...times, ...skipped])].sort((a, b) => Date.parse(a) - Date.parse(b));
   return h('section', { class: 'card series', 'data-key': 'the series', 'aria-label': 'Series' },
     h('div', { class: 'card-head' },
       h('h2', {}, series ? 'Series' : 'Skips'),
       series && badge(series.state),
+      series && sealedBadge(series),
+      returns && !live && h('div', { class: 'buttons' }, commandButton(sealOffer(target))),
       live && h('div', { class: 'buttons' },
         commandButton({ ...skipOffer(target, skippable[0], times, now), label: 'Skip next' }),
         h('button', { 'data-key': 'pause', 'data-command': 'pause', onclick: pauseSeries(target, !paused) }, paused ? 'Resume' : 'Pause'),
-        commandButton(endOffer(target)))),
+        commandButton(endOffer(target, returns, paused)))),
+    returns && !live && h('p', { class: 'notice warn', 'data-key': 'returns' }, `${willComeBack} Seal it, or pause it once it is back.`),
+    series?.sealed && h('p', { class: 'soft', 'data-key': 'seal' }, 'No declaration starts it again until its key is erased.'),
     series && labelLinks(series, '/series'),
     series ? facts(series, now) : h('p', { class: 'soft' }, 'The key has no series. One that is declared later leaves these times out.'),
     error && h('p', { class: 'error' }, `The coming times cannot be shown: ${error.message}`),
@@ -68,7 +76,7 @@ function facts(series, now) {
     fact('Zone', userText(series.tz || 'UTC')),
     series.at && fact('From', instant(series.at)),
     series.until && fact('Until', moment(series.until, now)),
-    fact('When overdue', series.catch_up === 'all' ? 'each occurrence runs, in order' : 'only the newest occurrence runs'),
+    fact('When overdue', series.catch_up === 'latest' ? 'only the newest occurrence runs' : 'each occurrence runs, in order'),
     series.jitter && fact('Jitter', `up to ${series.jitter}`),
     fact('Issued', moment(series.issued_at, now)));
 }
@@ -91,11 +99,18 @@ const skipOffer = (target, time, coming, now) => ({
   })[outcome],
 });
 
-const endOffer = (target) => ({
-  target, command: 'cancel', label: 'End', title: 'End the series of', confirm: 'End the series',
+const endOffer = (target, returns, paused) => ({
+  target, command: 'cancel', label: 'End', title: 'End the series of',
+  confirm: (form) => (form.has('seal') ? 'End and seal the series' : 'End the series'),
   explain: 'This cancels the key: no later occurrence starts, and its other waiting actions are cancelled too. What has already fired goes on.',
-  fields: reasonField,
-  body: (form) => ({ reason: form.get('reason') }),
+  warning: returns && `${willComeBack} To prevent that, ${paused ? 'leave it paused' : 'pause it instead'}, or seal it.`,
+  fields: () => [
+    reasonField(),
+    h('label', { class: 'check' }, h('input', { type: 'checkbox', name: 'seal' }), 'Seal it'),
+    h('p', { class: 'soft' }, whatASealDoes),
+    returns && !paused && h('p', {}, h('button', { type: 'button', 'data-instead': true, onclick: pauseInstead(target) }, 'Pause it instead')),
+  ],
+  body: (form) => ({ reason: form.get('reason'), seal: form.has('seal') }),
   answer(result) {
     if (!result.series_ended) return cancelAnswer(result, ['warn', 'This did not end the series. It may no longer be on record.']);
     return cancelAnswer(result, {
@@ -104,6 +119,19 @@ const endOffer = (target) => ({
     }[result.outcome] ?? outcomes[result.outcome]);
   },
 });
+
+const sealOffer = (target) => ({
+  target, command: 'cancel', label: 'Seal', title: 'Seal the series of', confirm: 'Seal the series',
+  explain: `${whatASealDoes} The key's waiting actions are cancelled.`,
+  fields: reasonField,
+  body: (form) => ({ reason: form.get('reason'), seal: true }),
+  answer: (result) => cancelAnswer(result, ['good', 'The key is sealed.']),
+});
+
+const pauseInstead = (target) => (event) => {
+  event.currentTarget.closest('dialog').close();
+  return pauseSeries(target, true)(event);
+};
 
 const pauseSeries = (target, paused) => ({ currentTarget: button }) => perform(button, target.key, async () => {
   const { outcome } = await post(paused ? 'v1/pause' : 'v1/resume', target);

@@ -10,7 +10,13 @@ export const currentError = ({ state, last_error: error }) => Boolean(error) && 
 // A cancelled action never fires, so there is nothing to count down to.
 export const fireTime = ({ state, due_at: due }, now) => (state === 'cancelled' ? instant(due) : moment(due, now));
 
-export const supersededText = 'A later action of this key has run since. A retry would deliver this older payload after the newer one.';
+export const supersededText = 'A later action of this key has started in its place. A retry would deliver this older payload after the newer one.';
 
 export const supersededBadge = ({ superseded }) =>
   superseded && h('span', { class: 'badge warn superseded', 'data-key': 'superseded', title: supersededText }, 'superseded');
+
+export const sealedBadge = ({ sealed }) => sealed && h('span', { class: 'badge plain', 'data-key': 'sealed' }, 'sealed');
+
+// A program that declares its series at each start undoes a cancel that has no seal.
+export const comesBack = ({ redeclared, sealed, until }, now) =>
+  Boolean(redeclared) && !sealed && !(Date.parse(until) < Date.parse(now));
