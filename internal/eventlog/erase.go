@@ -225,6 +225,9 @@ func (s *Store) overwrite(ctx context.Context, at address, last Record, limit in
 // sequences for other keys. So the delete is sent once, just after checking that the erase's record is still there, and never
 // across an outage.
 func (s *Store) overwriteOne(ctx context.Context, at address, last Record, seq uint64) error {
+	if err := s.checkCarried(last, seq); err != nil {
+		return err
+	}
 	ctx, cancel := context.WithTimeout(ctx, deleteTimeout)
 	defer cancel()
 	reconnects := s.conn.Stats().Reconnects

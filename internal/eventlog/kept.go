@@ -2,11 +2,14 @@ package eventlog
 
 import (
 	"context"
+	"errors"
 	"slices"
 )
 
+var errNotCarried = errors.New("a record that was read as gone still holds what the erase has kept")
+
 // carryKept moves the payloads and the histories of what an erase has kept out of the records that are to be overwritten.
-// It returns a record whose state needs none of those. No later state can need them either.
+// It returns a record whose state needs none of those that it found. No later state can need them either.
 func (s *Store) carryKept(ctx context.Context, last Record) (Record, error) {
 	seqs := last.pointersThrough(last.ErasedThrough)
 	if len(seqs) == 0 {
@@ -18,7 +21,7 @@ func (s *Store) carryKept(ctx context.Context, last Record) (Record, error) {
 		if err != nil {
 			return Record{}, err
 		}
-		// One that is gone was carried by another process, or by the cleaner.
+		// One that is gone was carried by another process, or by the cleaner. Or the read was stale, which checkCarried finds out.
 		if holder.Seq != 0 {
 			holders = append(holders, holder)
 		}
@@ -34,6 +37,15 @@ func (s *Store) carryKept(ctx context.Context, last Record) (Record, error) {
 	// Another erase may have come meanwhile. What that one has kept is not known to be carried.
 	carried.ErasedThrough = last.ErasedThrough
 	return carried, nil
+}
+
+// checkCarried refuses the overwriting of a record that a kept action or series still needs. The next try then carries it.
+func (s *Store) checkCarried(last Record, seq uint64) error {
+	last.Timeline = last.Timeline.Since(s.Horizon())
+	if slices.Contains(last.pointersThrough(seq), seq) {
+		return errNotCarried
+	}
+	return nil
 }
 
 // pointersThrough returns, in order, the records up to seq that the state points to.
