@@ -22,7 +22,12 @@ func TestTheHintsOfCancelledActionsLeaveTimers(t *testing.T) {
 	// This hint shares its bucket with the dead ones.
 	p.schedule(anchor, anchor, year)
 	keys := keysOf("renewal", count)
-	c.scheduleAll(keys, 0, scheduler.After(year))
+	// These have no ids of the caller's. Each would leave a tombstone, and a cut that must copy one for every key does not pay.
+	items := make([]scheduler.Item[string], count)
+	for i, key := range keys {
+		items[i] = scheduler.Item[string]{Key: key, Payload: key, When: scheduler.After(year)}
+	}
+	testkit.Must(c.kind.ScheduleMany(t.Context(), items))(t)
 	testkit.Eventually(t, "TIMERS has the hints", func() bool { return c.stream(timersStream).Bytes > count*leastHintBytes })
 
 	c.cancelAll(keys)
