@@ -11,11 +11,13 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/semaphore"
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/eventstore"
 	"github.com/unless/unless/internal/broker/retry"
+	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/scheduler"
 )
@@ -31,7 +33,7 @@ type key struct {
 	// recurrence is that of all the key's declarations, and maxWait that of all its triggers.
 	recurrence action.Recurrence
 	maxWait    time.Duration
-	// A script that begins with a cancel-all stands for a tag, or a tenant, and its keys.
+	// A script that begins with a cancel-all or an erase-all stands for a tag, or a tenant, and its keys.
 	byTenant  bool
 	operation operation
 
@@ -51,6 +53,10 @@ type call struct {
 	told    told
 	err     error
 	inDoubt bool
+	// tenantsShown has the tenants that the answer or the refusal told of.
+	tenantsShown []string
+	// mayBeStale says that a refusal may rest on what a deposed leader had. The judge sets it.
+	mayBeStale bool
 }
 
 // answer is an outcome, and what it said of each action.
@@ -67,6 +73,9 @@ type clients struct {
 	// store goes round the proxies. It only reads.
 	store      *eventstore.Store
 	watchTurns *semaphore.Weighted
+	// records and logs serve the search for erased payloads, which must see more than a user is shown.
+	records *eventlog.Store
+	logs    []jetstream.Stream
 }
 
 func startClients(t *testing.T, dir string, c *cluster) *clients {
@@ -80,6 +89,7 @@ func startClients(t *testing.T, dir string, c *cluster) *clients {
 	}
 	reader, _ := start("reader", c.urls())
 	cs := &clients{store: reader.Store(), watchTurns: semaphore.NewWeighted(4 * readers)}
+	cs.records, cs.logs = testkit.Engine(reader), openLogs(t, c)
 	for i := range clientCount {
 		u := c.newUplink(t, fmt.Sprint("client-", i))
 		s, reconnect := start(u.owner, u.urls())
@@ -113,10 +123,14 @@ func (cs *clients) give(t *testing.T, k *key, place int) {
 		k.mu.Unlock()
 		if try.err == nil {
 			if try.answer.outcome == erased {
-				cs.seekErased(t.Context(), k, before)
+				cs.seekErased(t.Context(), k, place, before)
+				cs.searchLog(t.Context(), k, k.name, k.surelyErased(place))
 			}
-			if c.verb == cancelAll {
+			if c.isOperation() {
 				cs.followOperation(t.Context(), k, try.told.operationID)
+			}
+			if c.verb == eraseAll && !k.operation.done.IsZero() {
+				cs.searchLogsOfTag(t.Context(), k)
 			}
 			return
 		}
@@ -124,19 +138,24 @@ func (cs *clients) give(t *testing.T, k *key, place int) {
 }
 
 // send makes one call, and notes its answer.
-func (cs *clients) send(ctx context.Context, k *key, try *call) (err error) {
+func (cs *clients) send(ctx context.Context, k *key, try *call) error {
 	if k.isTag() {
 		return cs.sendTagged(ctx, k, try)
 	}
 	if !k.isModelled() {
 		return cs.sendUnmodelled(ctx, k, try)
 	}
+	return try.noteRefusal(k.commands[try.place], cs.sendModelled(ctx, k, try))
+}
+
+func (cs *clients) sendModelled(ctx context.Context, k *key, try *call) (err error) {
 	c, a := k.commands[try.place], &try.answer
 	kind, target := cs.kinds[c.client][k.kind], scheduler.ID(actionID(k.name, c.target))
+	tenant := scheduler.Tenant(c.tenant)
 	var result scheduler.Result
 	switch c.verb {
 	case replace, add, keep:
-		result, err := kind.Schedule(ctx, k.name, c.task.padded(), scheduler.At(c.due), k.tenant(),
+		result, err := kind.Schedule(ctx, k.name, c.task.padded(), scheduler.At(c.due), tenant,
 			scheduler.ID(c.task.ID), scheduler.IssuedAt(c.stamp), scheduler.Mode(action.Mode(c.verb)))
 		a.outcome = string(result.Outcome)
 		if result.Action.ID == c.task.ID {
@@ -145,9 +164,14 @@ func (cs *clients) send(ctx context.Context, k *key, try *call) (err error) {
 		for _, replaced := range result.Replaced {
 			a.each[k.place(replaced.ID)] = string(replaced.State)
 		}
+		for _, left := range result.Spared {
+			a.each[k.place(left.ID)] = spared
+		}
+		try.noteShown(result.Action)
+		try.noteShown(slices.Concat(result.Replaced, result.Spared)...)
 		return err
 	case cancelKey, cancelOne:
-		options := []scheduler.CancelOption{scheduler.IssuedAt(c.stamp)}
+		options := []scheduler.CancelOption{scheduler.IssuedAt(c.stamp), tenant}
 		if c.verb == cancelOne {
 			options = append(options, target)
 		}
@@ -159,19 +183,35 @@ func (cs *clients) send(ctx context.Context, k *key, try *call) (err error) {
 		for _, one := range result.Actions {
 			place := k.place(one.Action.ID)
 			a.each[place], try.attempts[place] = string(one.Outcome), one.Action.Attempt
+			try.noteShown(one.Action)
 		}
+		try.noteShown(result.Spared...)
 		return err
 	case erase:
-		result, err = kind.Erase(ctx, k.name)
+		options := []scheduler.StampOption{tenant}
+		if c.stamped {
+			options = append(options, scheduler.IssuedAt(c.stamp))
+		}
+		result, err := kind.Erase(ctx, k.name, options...)
 		a.outcome = string(result.Outcome)
+		for _, left := range result.Kept {
+			a.each[k.place(left.ID)] = kept
+		}
+		try.noteShown(result.Action)
+		try.noteShown(result.Kept...)
 		return err
 	case reschedule:
-		result, err = kind.Reschedule(ctx, k.name, scheduler.At(c.due), target)
+		result, err = kind.Reschedule(ctx, k.name, scheduler.At(c.due), target, tenant)
 	case retryParked:
-		result, err = kind.Retry(ctx, k.name, target)
+		options := []scheduler.RetryOption{target, tenant}
+		if c.force {
+			options = append(options, scheduler.Force())
+		}
+		result, err = kind.Retry(ctx, k.name, options...)
 	case compensate:
-		result, err = kind.Compensate(ctx, k.name, target)
+		result, err = kind.Compensate(ctx, k.name, target, tenant)
 	}
+	try.noteShown(result.Action)
 	if a.outcome = string(result.Outcome); result.Action.ID != "" {
 		a.each[k.place(result.Action.ID)] = a.outcome
 	}

@@ -137,7 +137,7 @@ func (k *key) history(runs map[string][]run) (history []porcupine.Operation) {
 		history = append(history, porcupine.Operation{Input: s, Output: until.UnixNano(), Call: from.UnixNano(), Return: until.UnixNano()})
 	}
 	for _, c := range k.calls {
-		if c.inDoubt || c.err == nil {
+		if (c.inDoubt || c.err == nil) && !c.mayBeStale {
 			note(c.sent, c.returned, k.given(c))
 		}
 	}

@@ -30,13 +30,17 @@ const (
 	erasedIsGone     rule = "nothing erased can be read"
 	occursOnce       rule = "each occurrence runs once or is on record as left out"
 	latestPayload    rule = "a series or a debounce runs with its latest payload"
-	doneIsFinal      rule = "no nullified action starts once a cancel-all is done"
-	operationsFinish rule = "a cancel-all finishes, with counts that fit"
+	doneIsFinal      rule = "no nullified action starts once a cancel-all or an erase-all is done"
+	operationsFinish rule = "a cancel-all or an erase-all finishes, with counts that fit"
+	erasedLeavesLog  rule = "an erased payload leaves the log"
+	tenantsApart     rule = "no answer shows another tenant"
+	sealHolds        rule = "a sealed series stays ended"
 )
 
 var rules = []rule{
 	answerIsFinal, neverEarly, nothingLost, repeatsExplained, sameAction, linearizable, brokerAwaited,
 	stopIsFinal, nothingReturns, farActionsStay, historyEnds, erasedIsGone, occursOnce, latestPayload, doneIsFinal, operationsFinish,
+	erasedLeavesLog, tenantsApart, sealHolds,
 }
 
 // aftermath is how long a worker may need, once a fault is healed, to reconnect and repeat a request.
@@ -72,6 +76,7 @@ func judge(keys []*key, runs map[string][]run, faults []fault) *verdict {
 			}
 		}
 		v.judgeCalls(k)
+		v.judgeTenants(k)
 		v.judgeReadings(k)
 		if !k.final.atRest {
 			v.report(nothingLost, k, "the key never came to rest")
@@ -111,7 +116,8 @@ func (k *key) cannotLearnOutcome(c call) bool {
 	if !c.inDoubt {
 		return false
 	}
-	removable := c.returned.Sub(k.commands[0].stamp) > retention || k.mayHave(erase, erased) || k.mayHave(erase, notFound)
+	removable := c.returned.Sub(k.commands[0].stamp) > retention || k.mayHave(erase, erased) || k.mayHave(erase, notFound) ||
+		k.anyCall(eraseAll, func(_ command, try call) bool { return try.sent.Before(c.returned) })
 	return c.returned.Sub(c.sent) > retention || removable && strings.Contains(c.err.Error(), "removed meanwhile")
 }
 
@@ -276,6 +282,15 @@ func (v *verdict) report(broken rule, k *key, what string) {
 		line := fmt.Sprintf("  #%d %s, stamped %s", place, c.verb, clockTime(c.stamp))
 		if c.force {
 			line += ", forced"
+		}
+		if c.seal {
+			line += ", sealing"
+		}
+		if c.verb == erase && !c.stamped {
+			line += " but sent with no stamp"
+		}
+		if c.tenant != "" {
+			line += ", for " + c.tenant
 		}
 		if c.verb == declare {
 			line += ", with the payload " + c.task.ID

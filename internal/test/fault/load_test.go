@@ -58,6 +58,11 @@ func allGroups(actions int, span time.Duration) []group {
 		{"series", keysInFlight, seriesScript, every(time.Second)},
 		{"debounce", keysInFlight, debounceScript, every(250 * time.Millisecond)},
 		{"tag", keysInFlight, tagScript, every(500 * time.Millisecond)},
+		{"shared", keysInFlight, sharedScript, every(250 * time.Millisecond)},
+		{"superseded", keysInFlight, supersededScript, every(time.Second)},
+		{"sealed", keysInFlight, sealedScript, every(2 * time.Second)},
+		{"partial", keysInFlight, partialEraseScript, every(2 * time.Second)},
+		{"erased-tag", keysInFlight, eraseAllScript, every(2 * time.Second)},
 		{"far", keysInFlight, farScript, func(number int) time.Duration {
 			return time.Duration(number/farBurst)*farBurstEvery + time.Duration(number%farBurst)*8*time.Millisecond
 		}},

@@ -31,6 +31,11 @@ const (
 	erased         = "erased"
 	notFound       = "not_found"
 	notCompensable = "not_compensable"
+	superseded     = "superseded"
+	// These stand for the lists of an answer, and for the error that names the field tenant.
+	spared  = "spared"
+	kept    = "kept"
+	refused = "refused"
 )
 
 var (
@@ -48,6 +53,8 @@ type keyState struct {
 	cancels [maxCommands]window
 	// forgotten is the newest stamp that the key has forgotten.
 	forgotten window
+	// erasedAt is the newest stamp of an erase.
+	erasedAt window
 	// clock is the earliest time at which the key's next write can be decided.
 	clock int64
 }
@@ -56,6 +63,10 @@ type actionState struct {
 	state               string
 	settled             window
 	stopping, undoAsked bool
+	// overtaken says that a later replace has started, and is forgotten.
+	overtaken bool
+	// tombstone says that the action was cancelled, and that the key has forgotten all but its id.
+	tombstone bool
 	// dueFrom is the place of the command that gave the fire time. Like reached,
 	// which has a bit for each state that the action has been in, it outlasts forgetting.
 	dueFrom, reached uint8
@@ -65,6 +76,10 @@ func bit(state string) uint8 { return 1 << slices.Index(allStates, state) }
 
 func (a actionState) hasReached(state string) bool { return a.reached&bit(state) != 0 }
 func (a actionState) isUnderWay() bool             { return a.state == started || a.state == compensating }
+
+func (a actionState) isUnsettled() bool {
+	return a.state != absent && !slices.Contains(settledStates, a.state)
+}
 
 func (a *actionState) become(state string, at window) {
 	a.state, a.settled, a.stopping, a.undoAsked = state, window{}, false, false
@@ -86,6 +101,9 @@ type result struct {
 
 // decide returns each way in which a command can turn out, if it is decided within the window.
 func (k *key) decide(s keyState, place int, now window) []result {
+	if k.belongsToAnother(s, place) {
+		return []result{{s, answer{outcome: refused}}}
+	}
 	switch k.commands[place].verb {
 	case replace, add, keep:
 		return k.schedule(s, place, now)
@@ -96,10 +114,35 @@ func (k *key) decide(s keyState, place int, now window) []result {
 	case compensate:
 		return []result{k.compensate(s, place, now)}
 	case erase:
-		return k.erase(s, now)
+		return k.erase(s, place, now)
 	default:
 		return []result{k.cancel(s, place, now)}
 	}
+}
+
+func otherTenants(a, b string) bool { return a != "" && b != "" && a != b }
+
+// sees reports whether a command may change or show an action.
+func (k *key) sees(command, action int) bool {
+	return !otherTenants(k.commands[command].tenant, k.commands[action].tenant)
+}
+
+func (k *key) belongsToAnother(s keyState, place int) bool {
+	for i := range k.commands {
+		if s.actions[i].isUnsettled() && !k.sees(place, i) {
+			return true
+		}
+	}
+	return false
+}
+
+// stateFor returns the state of a command's target, as its tenant sees it.
+func (k *key) stateFor(s keyState, place int) string {
+	target := k.commands[place].target
+	if !k.sees(place, target) {
+		return absent
+	}
+	return s.actions[target].state
 }
 
 func answerOn(place int, outcome string) answer {
@@ -114,16 +157,30 @@ func (k *key) schedule(s keyState, place int, now window) (results []result) {
 	case cancelled:
 		return []result{{s, answerOn(place, cancelled)}}
 	default:
-		return []result{{s, answerOn(place, duplicate)}}
+		return []result{k.withSpared(result{s, answerOn(place, duplicate)}, place)}
 	}
+	// A repeat has the stamp of its original, so it is stale before a tombstone could answer it.
 	stamp := k.commands[place].stamp.UnixNano()
 	if stamp < now.latest-int64(retention) || stamp <= s.forgotten.latest {
 		results = append(results, result{s, answer{outcome: stale}})
 	}
 	if stamp >= now.earliest-int64(retention) && stamp > s.forgotten.earliest {
-		results = append(results, k.admit(s, place, now))
+		results = append(results, k.withSpared(k.admit(s, place, now), place))
 	}
 	return results
+}
+
+// withSpared lists the waiting actions that a replace has left.
+func (k *key) withSpared(r result, place int) result {
+	if k.commands[place].verb != replace || r.answer.outcome == cancelled {
+		return r
+	}
+	for i, a := range r.actions {
+		if a.state == waiting && i != place {
+			r.answer.each[i] = spared
+		}
+	}
+	return r
 }
 
 func (k *key) admit(s keyState, place int, now window) result {
@@ -151,10 +208,23 @@ func (k *key) admit(s keyState, place int, now window) result {
 
 func (k *key) supersedes(s keyState, later, earlier int) bool {
 	c := k.commands[later]
-	return c.verb == replace && c.stamp.After(k.commands[earlier].stamp) && c.stamp.Before(k.due(s, earlier))
+	return k.isLaterReplace(later, earlier) && c.stamp.Before(k.due(s, earlier))
+}
+
+func (k *key) isLaterReplace(later, earlier int) bool {
+	c := k.commands[later]
+	return c.verb == replace && c.stamp.After(k.commands[earlier].stamp) && k.sees(later, earlier)
+}
+
+func (k *key) hasOvertaken(s keyState, later, earlier int) bool {
+	a := s.actions[later]
+	return a.state != absent && a.hasReached(started) && k.isLaterReplace(later, earlier)
 }
 
 func (k *key) covers(cancel command, place int) bool {
+	if otherTenants(cancel.tenant, k.commands[place].tenant) {
+		return false
+	}
 	if cancel.verb == cancelOne {
 		return cancel.target == place
 	}
@@ -233,7 +303,7 @@ func (a *actionState) askForUndo(now window) {
 
 func (k *key) reschedule(s keyState, place int, now window) (results []result) {
 	target := k.commands[place].target
-	state, due := s.actions[target].state, k.due(s, target).UnixNano()
+	state, due := k.stateFor(s, place), k.due(s, target).UnixNano()
 	if state == absent || state == cancelled {
 		return []result{{s, answer{outcome: notFound}}}
 	}
@@ -249,8 +319,15 @@ func (k *key) reschedule(s keyState, place int, now window) (results []result) {
 
 func (k *key) retry(s keyState, place int, now window) result {
 	target := k.commands[place].target
-	if s.actions[target].state != parked {
+	if k.stateFor(s, place) != parked {
 		return result{s, answer{outcome: notFound}}
+	}
+	overtaken := s.actions[target].overtaken
+	for i := range k.commands {
+		overtaken = overtaken || k.hasOvertaken(s, i, target)
+	}
+	if overtaken && !k.commands[place].force {
+		return result{s, answerOn(target, superseded)}
 	}
 	s.actions[target].become(started, now)
 	return result{s, answerOn(target, retried)}
@@ -259,7 +336,7 @@ func (k *key) retry(s keyState, place int, now window) result {
 func (k *key) compensate(s keyState, place int, now window) result {
 	target := k.commands[place].target
 	switch a := &s.actions[target]; {
-	case a.state == absent:
+	case k.stateFor(s, place) == absent:
 		return result{s, answer{outcome: notFound}}
 	case a.state == compensating || a.state == compensated:
 	case k.canUndo(*a):
@@ -270,27 +347,6 @@ func (k *key) compensate(s keyState, place int, now window) result {
 	return result{s, answerOn(target, compensating)}
 }
 
-func (k *key) erase(s keyState, now window) (results []result) {
-	if slices.ContainsFunc(s.actions[:], actionState.isUnderWay) {
-		return []result{{s, answer{outcome: tooLate}}}
-	}
-	known, marked := false, s.forgotten.latest >= now.earliest-int64(retention)
-	for place := range k.commands {
-		if s.actions[place].state != absent || s.cancels[place] != (window{}) {
-			known, s = true, k.forget(s, place)
-		}
-	}
-	s.forgotten = s.forgotten.orLater(now)
-	// A key that has only a marker may give either answer.
-	if known || marked {
-		results = append(results, result{s, answer{outcome: erased}})
-	}
-	if !known {
-		results = append(results, result{s, answer{outcome: notFound}})
-	}
-	return results
-}
-
 func (w window) orLater(other window) window {
 	return window{max(w.earliest, other.earliest), max(w.latest, other.latest)}
 }
@@ -298,7 +354,13 @@ func (w window) orLater(other window) window {
 func (k *key) forget(s keyState, place int) keyState {
 	stamp := k.commands[place].stamp.UnixNano()
 	s.forgotten = s.forgotten.orLater(window{stamp, stamp})
-	s.actions[place] = actionState{dueFrom: s.actions[place].dueFrom, reached: s.actions[place].reached}
+	for i := range k.commands {
+		if a := &s.actions[i]; a.isUnsettled() && a.hasReached(started) && k.hasOvertaken(s, place, i) {
+			a.overtaken = true
+		}
+	}
+	was := s.actions[place]
+	s.actions[place] = actionState{dueFrom: was.dueFrom, reached: was.reached, tombstone: was.state == cancelled}
 	s.cancels[place] = window{}
 	return s
 }

@@ -35,6 +35,8 @@ type readings struct {
 	expired []string
 	// erasures has a search for what each erase removed.
 	erasures []erasure
+	// logSearches has a search of the log for the payloads that each erase removed.
+	logSearches []logSearch
 	logged
 	// final is taken after the faults. afterKill is taken a retention later, once every broker has been killed again.
 	final, afterKill reading
@@ -184,7 +186,7 @@ func (cs *clients) historyBefore(ctx context.Context, k *key, erase time.Time) [
 }
 
 // seekErased looks for the actions of records that have been erased: in the key's history, and by those records.
-func (cs *clients) seekErased(ctx context.Context, k *key, before []eventstore.Record) {
+func (cs *clients) seekErased(ctx context.Context, k *key, place int, before []eventstore.Record) {
 	if len(before) == 0 {
 		return
 	}
@@ -196,6 +198,9 @@ func (cs *clients) seekErased(ctx context.Context, k *key, before []eventstore.R
 		return
 	}
 	for _, a := range last.Actions {
+		if !k.erases(place, k.place(a.ID)) {
+			continue
+		}
 		if _, err := cs.store.Payload(ctx, last, a.ID); err == nil {
 			e.found = append(e.found, "the payload of "+a.ID)
 		}

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"strings"
+	"time"
 )
 
 // judgeAfterKill compares the last two readings of an action. Between them lie a
@@ -38,9 +39,7 @@ func (v *verdict) judgeReadings(k *key) {
 		v.report(historyEnds, k, k.expired[0]+" was read after its retention")
 	}
 	for _, e := range k.erasures {
-		if slices.ContainsFunc(v.faults, func(f fault) bool {
-			return f.staleReads && f.from.Before(e.returned) && f.until.Add(aftermath).After(e.sent)
-		}) {
+		if v.mayBeStale(e.sent, e.returned) {
 			v.counts["searches after an erase: not judged, as a deposed leader may have answered"]++
 			continue
 		}
@@ -48,4 +47,12 @@ func (v *verdict) judgeReadings(k *key) {
 			v.report(erasedIsGone, k, "after the erase, a read gave "+strings.Join(e.found, " and "))
 		}
 	}
+	v.judgeLogSearches(k)
+}
+
+// mayBeStale reports whether a deposed leader may have answered a read.
+func (v *verdict) mayBeStale(sent, returned time.Time) bool {
+	return slices.ContainsFunc(v.faults, func(f fault) bool {
+		return f.staleReads && f.from.Before(returned) && f.until.Add(aftermath).After(sent)
+	})
 }

@@ -3,6 +3,7 @@
 package fault
 
 import (
+	"cmp"
 	"math/rand/v2"
 	"strconv"
 	"time"
@@ -34,19 +35,25 @@ const (
 	trigger     verb = "debounce"
 	label       verb = "schedule with labels"
 	cancelAll   verb = "cancel all"
+	eraseAll    verb = "erase all"
 )
 
 // command is one thing that a user asks of a key. A schedule's place among the key's commands names its action.
 type command struct {
 	verb        verb
 	stamp, send time.Time
-	// due belongs to a schedule, a trigger, a reschedule or a skip, task to whatever has a payload, and force to a cancel.
-	due   time.Time
-	task  task
-	force bool
+	// due belongs to a schedule, a trigger, a reschedule or a skip, and task to whatever has a payload.
+	due  time.Time
+	task task
+	// force belongs to a cancel or a retry, and seal to a cancel.
+	force, seal bool
+	// stamped says that an erase names its stamp. Every other command that can have a stamp does.
+	stamped bool
+	// tenant is the one that a command on a modelled key names, if any.
+	tenant string
 	// target is the action of a command that takes an id.
 	target int
-	// unmatched says that a cancel-all does not select the action.
+	// unmatched says that a cancel-all or an erase-all does not select the action.
 	unmatched bool
 
 	client int
@@ -75,7 +82,7 @@ func (k *key) plan(r *rand.Rand, c command) {
 	c.stamp = c.stamp.Truncate(time.Microsecond).Add(time.Duration(place))
 	c.due = c.due.Truncate(time.Microsecond).Add(time.Duration(maxCommands + place))
 	if c.schedules() {
-		c.task.ID = actionID(k.name, place)
+		c.task.ID, c.tenant = actionID(k.name, place), cmp.Or(c.tenant, k.tenant())
 	}
 	k.commands = append(k.commands, c)
 }
@@ -111,6 +118,8 @@ func nearScript(r *rand.Rand, k *key, start time.Time, eraseShare float64) {
 			schedules = append(schedules, place)
 		case c.verb == cancelKey || c.verb == cancelOne:
 			c.force = operated && r.IntN(2) == 0
+		case c.verb == erase:
+			c.stamped = r.IntN(2) == 0
 		case c.verb == reschedule:
 			c.stamp, c.send = time.Time{}, c.send.Add(-between(r, 0, 50*time.Millisecond))
 		case c.verb == compensate && r.IntN(2) == 0:
@@ -120,7 +129,7 @@ func nearScript(r *rand.Rand, k *key, start time.Time, eraseShare float64) {
 		if k.plan(r, c); c.task.GivesUp {
 			// Some stay parked for longer than the retention.
 			wait := c.task.Takes + pick(r, 50*time.Millisecond, time.Second, retention+5*time.Second)
-			k.plan(r, command{verb: retryParked, target: place, send: c.due.Add(wait)})
+			k.plan(r, command{verb: retryParked, target: place, send: c.due.Add(wait), force: r.IntN(2) == 0})
 		}
 	}
 }

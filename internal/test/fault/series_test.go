@@ -77,8 +77,9 @@ func covers(e action.Event, due time.Time) bool { return !due.Before(e.DueAt) &&
 func (k *key) wasCalledOff(due time.Time) bool {
 	return k.anyCall(skip, func(c command, try call) bool { return c.due.Equal(due) && try.answered(action.Cancelled) }) ||
 		k.anyCall(cancelKey, func(cancel command, try call) bool {
-			return try.told.seriesEnded && due.After(try.returned) && due.After(cancel.stamp) &&
-				!k.anyCall(declare, func(c command, _ call) bool { return c.stamp.After(cancel.stamp) && !c.stamp.After(due) })
+			restarted := !cancel.seal &&
+				k.anyCall(declare, func(c command, _ call) bool { return c.stamp.After(cancel.stamp) && !c.stamp.After(due) })
+			return try.told.seriesEnded && due.After(try.returned) && due.After(cancel.stamp) && !restarted
 		})
 }
 
@@ -104,7 +105,7 @@ func (k *key) fateOfOccurrence(due time.Time, runs []run) string {
 			return c.task == own.task && c.stamp.After(due) && other.sent.Before(try.returned)
 		})
 		return try.answered(action.Scheduled, action.Duplicate) && !overtaken && !own.stamp.After(due) &&
-			!k.anyCall(cancelKey, func(c command, _ call) bool { return c.stamp.After(own.stamp) && c.stamp.Before(due) })
+			!k.anyCall(cancelKey, func(c command, _ call) bool { return (c.seal || c.stamp.After(own.stamp)) && c.stamp.Before(due) })
 	})
 	if !owed {
 		return "cancelled, or never declared"

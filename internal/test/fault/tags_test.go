@@ -3,6 +3,7 @@
 package fault
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -19,7 +20,7 @@ import (
 // taggedKeys is how many real keys a tag's actions share, so that some lie beside one that does not match.
 const taggedKeys = 3
 
-// operation is what became of a cancel-all that was acknowledged.
+// operation is what became of a cancel-all or an erase-all that was acknowledged.
 type operation struct {
 	// done is when it was first read as done, and outcomes is what that reading said.
 	done     time.Time
@@ -54,36 +55,55 @@ func tagScript(r *rand.Rand, k *key, start time.Time) {
 	}
 }
 
-func (k *key) isTag() bool { return k.commands[0].verb == cancelAll }
+func (c command) isOperation() bool { return c.verb == cancelAll || c.verb == eraseAll }
+
+func (k *key) isTag() bool { return k.commands[0].isOperation() }
 
 func (k *key) taggedKey(place int) string { return fmt.Sprint(k.name, ".", place%taggedKeys) }
 
 // tenant gives half of the keys one of seven tenants, so that each kind has actions with a tenant and without.
-func (k *key) tenant() scheduler.ScheduleOption {
+func (k *key) tenant() string {
 	if k.number%2 == 0 {
-		return scheduler.Tenant("")
+		return ""
 	}
-	return scheduler.Tenant(fmt.Sprint("tenant-", k.number%7))
+	return fmt.Sprint("tenant-", k.number%7)
+}
+
+// labels gives an action that does not match the name of k as its other sort of label.
+// It never gives two tenants to the actions of one key, as the second would be refused.
+func (k *key) labels(c command) []scheduler.ScheduleOption {
+	switch {
+	case k.byTenant && c.unmatched:
+		return []scheduler.ScheduleOption{scheduler.Tags("reminder", k.name)}
+	case k.byTenant:
+		return []scheduler.ScheduleOption{scheduler.Tenant(k.name), scheduler.Tags("reminder")}
+	case c.unmatched:
+		return []scheduler.ScheduleOption{scheduler.Tenant(cmp.Or(k.tenant(), k.name)), scheduler.Tags("reminder")}
+	default:
+		return []scheduler.ScheduleOption{scheduler.Tenant(k.tenant()), scheduler.Tags("reminder", k.name)}
+	}
+}
+
+func (cs *clients) beginOperation(ctx context.Context, k *key) (scheduler.Operation, error) {
+	c, selector := k.commands[0], scheduler.Selector{Tag: k.name}
+	if k.byTenant {
+		selector = scheduler.Selector{Tenant: k.name}
+	}
+	if c.verb == eraseAll {
+		return cs.schedulers[c.client].EraseAll(ctx, selector, scheduler.IssuedAt(c.stamp))
+	}
+	return cs.schedulers[c.client].CancelAll(ctx, selector, scheduler.IssuedAt(c.stamp))
 }
 
 func (cs *clients) sendTagged(ctx context.Context, k *key, try *call) error {
 	c := k.commands[try.place]
-	if c.verb == cancelAll {
-		selector := scheduler.Selector{Tag: k.name}
-		if k.byTenant {
-			selector = scheduler.Selector{Tenant: k.name}
-		}
-		started, err := cs.schedulers[c.client].CancelAll(ctx, selector, scheduler.IssuedAt(c.stamp))
+	if c.isOperation() {
+		started, err := cs.beginOperation(ctx, k)
 		try.answer.outcome, try.told.operationID = "with an operation", started.ID
 		return err
 	}
-	// An action that does not match has the name as its other sort of label.
-	labels := []scheduler.ScheduleOption{k.tenant(), scheduler.Tags("reminder", k.name)}
-	if k.byTenant != c.unmatched {
-		labels = []scheduler.ScheduleOption{scheduler.Tenant(k.name), scheduler.Tags("reminder")}
-	}
-	result, err := cs.kinds[c.client][k.kind].Schedule(ctx, k.taggedKey(try.place), c.task, scheduler.At(c.due),
-		append(labels, scheduler.ID(c.task.ID), scheduler.IssuedAt(c.stamp), scheduler.Mode(action.ModeAdd))...)
+	result, err := cs.kinds[c.client][k.kind].Schedule(ctx, k.taggedKey(try.place), c.task.padded(), scheduler.At(c.due),
+		append(k.labels(c), scheduler.ID(c.task.ID), scheduler.IssuedAt(c.stamp), scheduler.Mode(action.ModeAdd))...)
 	try.answer.outcome = string(result.Outcome)
 	return err
 }
@@ -126,10 +146,10 @@ func (cs *clients) readTagged(ctx context.Context, k *key) (reading, error) {
 	return r, nil
 }
 
-// nullifies reports whether the cancel-all, if it took effect, nullifies an action.
+// nullifies reports whether the operation, if it took effect, nullifies an action. An erase-all also takes what has fired.
 func (k *key) nullifies(c command) bool {
-	stamp := k.commands[0].stamp
-	return !c.unmatched && !c.stamp.After(stamp) && stamp.Before(c.due)
+	op := k.commands[0]
+	return !c.unmatched && !c.stamp.After(op.stamp) && (op.verb == eraseAll || op.stamp.Before(c.due))
 }
 
 // tries returns when a command was first sent, and when it was answered, if it was.
@@ -223,8 +243,11 @@ func (v *verdict) judgeTaggedRuns(k *key, place int) {
 		if v.counts["runs"]++; r.Began.Before(c.due) {
 			v.report(neverEarly, k, fmt.Sprintf("%s began %s early", r.ID, c.due.Sub(r.Began)))
 		}
+		if r.PayloadID != r.ID {
+			v.report(sameAction, k, fmt.Sprintf("%s ran with the payload of %s", r.ID, r.PayloadID))
+		}
 	}
-	if !slices.ContainsFunc(runs, func(r run) bool { return r.Ending == succeeded }) {
+	if !k.mayBeErased(c) && !slices.ContainsFunc(runs, func(r run) bool { return r.Ending == succeeded }) {
 		v.report(nothingLost, k, c.task.ID+" began, and no handler finished it")
 	}
 	if k.anyCall(label, func(_ command, try call) bool { return try.place == place && try.answered(action.Cancelled) }) {

@@ -41,12 +41,12 @@ func (cs *clients) sendUnmodelled(ctx context.Context, k *key, try *call) error 
 			options = append(options, scheduler.CatchUp(r.CatchUp))
 		}
 		when := scheduler.Every(r.Every, options...)
-		result, err := kind.Schedule(ctx, k.name, c.task.padded(), when, stamp, k.tenant())
+		result, err := kind.Schedule(ctx, k.name, c.task.padded(), when, stamp, scheduler.Tenant(k.tenant()))
 		try.answer.outcome = string(result.Outcome)
 		return err
 	case trigger:
 		result, err := kind.Schedule(ctx, k.name, c.task.padded(), scheduler.At(c.due),
-			stamp, k.tenant(), scheduler.ID(c.task.ID), scheduler.Mode(action.ModeDebounce), scheduler.MaxWait(k.maxWait))
+			stamp, scheduler.Tenant(k.tenant()), scheduler.ID(c.task.ID), scheduler.Mode(action.ModeDebounce), scheduler.MaxWait(k.maxWait))
 		try.answer.outcome, try.told.actionID = string(result.Outcome), result.Action.ID
 		return err
 	case skip:
@@ -54,7 +54,11 @@ func (cs *clients) sendUnmodelled(ctx context.Context, k *key, try *call) error 
 		try.answer.outcome = string(result.Outcome)
 		return err
 	default:
-		result, err := kind.Cancel(ctx, k.name, stamp)
+		options := []scheduler.CancelOption{stamp}
+		if c.seal {
+			options = append(options, scheduler.Seal())
+		}
+		result, err := kind.Cancel(ctx, k.name, options...)
 		try.answer.outcome, try.told.seriesEnded = string(result.Outcome), result.SeriesEnded
 		for _, one := range result.Actions {
 			if one.Outcome == action.Cancelled {
@@ -138,8 +142,12 @@ func (v *verdict) judgeUnmodelled(k *key) {
 	} else if !k.afterKill.returned.IsZero() && !k.afterKill.atRest {
 		v.report(nothingReturns, k, "the key was at rest, and is live again")
 	}
-	if k.isTag() {
+	switch k.commands[0].verb {
+	case cancelAll:
 		v.judgeTagged(k)
+		return
+	case eraseAll:
+		v.judgeEraseAll(k)
 		return
 	}
 	byAction := map[string][]run{}
@@ -165,6 +173,7 @@ func (v *verdict) judgeUnmodelled(k *key) {
 	}
 	if k.commands[0].verb == declare {
 		v.judgeSeries(k)
+		v.judgeSeal(k)
 	} else {
 		v.judgeDebounce(k)
 	}
