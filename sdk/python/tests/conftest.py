@@ -9,7 +9,7 @@ from harness import ROOT, Proxy, Server, connect, listening
 
 from unless import Kind, Unless
 
-KINDS = [f"kind-{n}" for n in range(64)]
+KINDS = [f"kind-{n}" for n in range(96)]
 _unused_kinds = iter(KINDS)
 
 
@@ -25,7 +25,11 @@ def binary(tmp_path_factory: pytest.TempPathFactory) -> str:
 @pytest.fixture(scope="session")
 def server(binary: str, tmp_path_factory: pytest.TempPathFactory) -> Iterator[Server]:
     server = Server(
-        binary, tmp_path_factory.mktemp("data"), "--lease", "2s", *(f"--pull={kind}" for kind in [*KINDS, "signalled"])
+        binary,
+        tmp_path_factory.mktemp("data"),
+        "--lease",
+        "2s",
+        *(f"--pull={kind}" for kind in [*KINDS, "signalled", "prices"]),
     )
     yield server
     server.kill()

@@ -123,3 +123,20 @@ def test_the_payloads_beside_an_unreadable_one_are_unchanged() -> None:
     claim = decode(json.dumps({"jobs": jobs}).encode(), wire.ClaimResult)
     assert [json.loads(bytes(job.payload)) for job in claim.jobs] == payloads
     assert {(job.action.key, job.lease_until.rfc3339()) for job in claim.jobs} == {('"payload":', time)}
+
+
+@dataclass(frozen=True)
+class Plan:
+    rooms: dict[str, list[Renamed]]
+    days: set[str | None]
+
+
+def test_a_set_is_written_in_one_order(client: Unless) -> None:
+    kind = client.kind("ordered", Plan)
+    # 0 and 8 want the same place in a small set, so its order is the one in which they were added.
+    for numbers in ([0, 8], [8, 0]):
+        plan = Plan({"z": [Renamed(frozenset(numbers))], "a": []}, {"tue", None, "mon"})
+        kind.schedule("k", plan, after="1h")
+        stored = kind.timeline("k").actions[-1].payload
+        assert bytes(stored) == b'{"rooms":{"z":[{"seatNumbers":[0,8]}],"a":[]},"days":["mon","tue",null]}'
+        assert kind.decode(stored) == plan

@@ -42,3 +42,13 @@ def test_a_series_sends_the_offset_and_the_name_of_its_zone(proxy: Proxy, proxie
         "utc": ("2047-02-28T23:00:00Z", None),
         "once": ("2047-02-28T23:00:00Z", None),
     }
+
+
+def test_a_series_with_only_an_offset_is_counted_in_it(kind: Kind[Any]) -> None:
+    first = datetime(2047, 3, 1, tzinfo=timezone(timedelta(hours=1)))
+    kind.schedule("bill", every="1mo", at=first)
+    series = kind.schedule("bill", every="1mo", at=first).series
+    assert series
+    assert (series.tz, series.redeclared) == ("+01:00", True)
+    for month in (3, 4, 5):
+        assert kind.skip("bill", at=first.replace(month=month)).outcome == "cancelled"

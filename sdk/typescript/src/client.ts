@@ -10,6 +10,7 @@ import type {
   Answer,
   CallOptions,
   Duration,
+  ErasedKey,
   ErrorGroups,
   Fields,
   FoundKeys,
@@ -26,6 +27,7 @@ type Query<Name extends keyof operations> = Fields<NonNullable<operations[Name][
 export type ActionFilter = Query<"listActions">;
 export type ErrorFilter = Query<"listErrors">;
 export type SeriesFilter = Query<"listSeries">;
+export type EraseFilter = Selection & Query<"previewErase">;
 export type EventFilter = Query<"events">;
 export type CancelAllOptions = Selection & Fields<Wire["CancelAllRequest"]> & CallOptions;
 export type EraseAllOptions = Selection & Fields<Wire["EraseAllRequest"]> & CallOptions;
@@ -50,9 +52,15 @@ export class Unless {
     return this.#operate("v1/cancel/all", options);
   }
 
-  /** Erases each key that has a tag or a tenant. */
+  /** Erases the actions and series of a tag or a tenant, and the history of their keys. */
   eraseAll(options: EraseAllOptions): Promise<Operation> {
     return this.#operate("v1/erase/all", options);
+  }
+
+  /** Lists what eraseAll would remove and keep, through all pages. A key may come more than once. */
+  async *previewErase(filter: EraseFilter): AsyncGenerator<ErasedKey, void> {
+    const stamped = { ...filter, issuedAt: await this.#clock.stamp(filter) };
+    for await (const page of this.#pages<Answer<Wire["ErasePreview"]>>("v1/erase/preview", stamped)) yield* page.keys;
   }
 
   async #operate(path: string, options: EraseAllOptions): Promise<Operation> {
@@ -86,7 +94,7 @@ export class Unless {
 
   async *#pages<Page extends { nextCursor: string; catchingUp?: boolean }>(
     path: string,
-    { signal, cursor, ...filter }: ActionFilter | SeriesFilter,
+    { signal, cursor, ...filter }: ActionFilter | SeriesFilter | EraseFilter,
   ) {
     do {
       const request = { query: { ...filter, cursor }, signal };

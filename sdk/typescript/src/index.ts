@@ -1,6 +1,6 @@
 export { LosslessNumber } from "lossless-json";
 export { Unless } from "./client.js";
-export type { ActionFilter, CancelAllOptions, EraseAllOptions, ErrorFilter, EventFilter, SeriesFilter } from "./client.js";
+export type { ActionFilter, CancelAllOptions, EraseAllOptions, EraseFilter, ErrorFilter, EventFilter, SeriesFilter } from "./client.js";
 export { ApiError, Permanent, Snooze, Stopped, UnknownOutcomeError, UnlessError, UnreachableError, WebhookError } from "./errors.js";
 export type { ItemResult, Kind } from "./kind.js";
 export type { ClientOptions } from "./transport.js";
@@ -10,8 +10,11 @@ export type {
   CancelOptions,
   CancelResult,
   Duration,
+  ErasedKey,
+  EraseResult,
   ErrorGroups,
   FoundKeys,
+  KeySummary,
   Operation,
   PauseResult,
   Result,

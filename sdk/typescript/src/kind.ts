@@ -1,13 +1,15 @@
-import { randomUUID } from "node:crypto";
+import { v7 as uuidv7 } from "uuid";
 import type { ServerClock } from "./clock.js";
 import { ApiError, UnknownOutcomeError } from "./errors.js";
-import { toWire } from "./json.js";
+import { encode, toWire } from "./json.js";
 import type { Transport } from "./transport.js";
 import type {
   Answer,
   CallOptions,
   CancelOptions,
   CancelResult,
+  EraseResult,
+  KeySummary,
   Options,
   PauseResult,
   Result,
@@ -81,7 +83,8 @@ export class Kind<P> {
 
   #prepare(item: ScheduleItem<P>): Prepared {
     // A series takes no id. A caller's own stamp identifies a schedule across calls, which a new id would defeat.
-    const ownId = (item.id ?? item.issuedAt ?? item.cron ?? item.every) === undefined ? randomUUID() : undefined;
+    // The server remembers a cancelled id until its fire time, unless it is a UUIDv7 that came with a stamp.
+    const ownId = (item.id ?? item.issuedAt ?? item.cron ?? item.every) === undefined ? uuidv7() : undefined;
     const { issued_at: issuedAt, ...fields } = toWire({ ...item, kind: this.name });
     return { ownId, issuedAt: issuedAt as string | undefined, fields: { ...fields, id: item.id ?? ownId } };
   }
@@ -115,7 +118,7 @@ export class Kind<P> {
     return this.#send("v1/update", key, { ...options, payload });
   }
 
-  /** Puts a parked action back. With `now`, it also ends a backoff or a snooze. */
+  /** Puts a parked action back. With `now`, it also ends a backoff or a snooze. One that is "superseded" needs `force`. */
   retry(key: string, options: Options<"RetryRequest"> = {}): Promise<Result> {
     return this.#send("v1/retry", key, options);
   }
@@ -125,18 +128,19 @@ export class Kind<P> {
     return this.#send("v1/compensate", key, options);
   }
 
-  /** Cancels what waits, and removes the key's history and payloads. */
-  erase(key: string, options: CallOptions = {}): Promise<Result> {
-    return this.#send("v1/erase", key, options);
+  /** Cancels what waits, and removes the key's history and payloads. What was issued after the erase is `kept`. */
+  async erase(key: string, options: Options<"EraseRequest"> = {}): Promise<EraseResult> {
+    // It is not repeatable, since a repeat would answer "not_found" of a key that this call has erased.
+    return this.#send("v1/erase", key, { ...options, issuedAt: await this.#clock.stamp(options) });
   }
 
   /** Leaves out the occurrences of the key's series until `resumeSeries`. */
-  pauseSeries(key: string, options: CallOptions = {}): Promise<PauseResult> {
+  pauseSeries(key: string, options: Options<"KindRequest"> = {}): Promise<PauseResult> {
     return this.#send("v1/pause", key, options);
   }
 
   /** Ends the pause of the key's series. */
-  resumeSeries(key: string, options: CallOptions = {}): Promise<PauseResult> {
+  resumeSeries(key: string, options: Options<"KindRequest"> = {}): Promise<PauseResult> {
     return this.#send("v1/resume", key, options);
   }
 
@@ -158,6 +162,12 @@ export class Kind<P> {
   /** Reads the key's actions, events and series, with their payloads. */
   timeline(key: string, { signal }: CallOptions = {}): Promise<Timeline<P>> {
     return this.#transport.read("v1/timeline", { query: { kind: this.name, key }, signal });
+  }
+
+  /** Sums up what up to 100 keys remember, each at its own index. */
+  async lookup(keys: readonly string[], { signal }: CallOptions = {}): Promise<KeySummary[]> {
+    const body = encode({ kind: this.name, keys });
+    return (await this.#transport.read<Answer<Wire["LookupResult"]>>("v1/lookup", { body, signal })).keys;
   }
 
   /** Makes a worker for a kind that the server lets workers pull. Its `run` starts it. */

@@ -200,7 +200,7 @@ export interface paths {
         };
         get?: never;
         put?: never;
-        /** Erase every key on which an action or a series has a tag or a tenant */
+        /** Erase the actions and series that have a tag or a tenant, and the history of their keys */
         post: operations["eraseAll"];
         delete?: never;
         options?: never;
@@ -347,6 +347,23 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/lookup": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Read what up to 100 keys remember, without their histories and payloads */
+        post: operations["lookup"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/timeline": {
         parameters: {
             query?: never;
@@ -424,6 +441,23 @@ export interface paths {
         };
         /** List series */
         get: operations["listSeries"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/erase/preview": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List what an erase-all would remove and keep, and change nothing */
+        get: operations["previewErase"];
         put?: never;
         post?: never;
         delete?: never;
@@ -605,12 +639,12 @@ export interface components {
          */
         Interval: string;
         /**
-         * @description The IANA zone in which a rule or months count. The default is UTC.
+         * @description The IANA zone, or the offset such as +01:00, in which a rule, days or months count. The default is the offset of at, or else UTC.
          * @example Europe/Berlin
          */
         TimeZone: string;
         /**
-         * @description Which of several overdue occurrences run. The default is latest.
+         * @description Which of several overdue occurrences run. The default is all.
          * @enum {string}
          */
         CatchUp: "latest" | "all";
@@ -670,6 +704,7 @@ export interface components {
         };
         CancelRequest: {
             kind: components["schemas"]["Kind"];
+            tenant?: components["schemas"]["KeyTenant"];
             key: components["schemas"]["Key"];
             /** @description Covers this action alone, whenever it was issued. 1 to 128 bytes. */
             id?: string;
@@ -687,6 +722,7 @@ export interface components {
         };
         RescheduleRequest: {
             kind: components["schemas"]["Kind"];
+            tenant?: components["schemas"]["KeyTenant"];
             key: components["schemas"]["Key"];
             /** @description Needed if several actions are candidates. 1 to 128 bytes. */
             id?: string;
@@ -700,6 +736,7 @@ export interface components {
         };
         UpdateRequest: {
             kind: components["schemas"]["Kind"];
+            tenant?: components["schemas"]["KeyTenant"];
             key: components["schemas"]["Key"];
             /** @description Needed if several actions are candidates. 1 to 128 bytes. */
             id?: string;
@@ -707,6 +744,7 @@ export interface components {
         };
         SkipRequest: {
             kind: components["schemas"]["Kind"];
+            tenant?: components["schemas"]["KeyTenant"];
             key: components["schemas"]["Key"];
             /**
              * Format: date-time
@@ -738,21 +776,56 @@ export interface components {
         };
         RetryRequest: {
             kind: components["schemas"]["Kind"];
+            tenant?: components["schemas"]["KeyTenant"];
             key: components["schemas"]["Key"];
             /** @description Needed if several actions are candidates. 1 to 128 bytes. */
             id?: string;
+            /** @description Also retries an action that is superseded. */
+            force?: boolean;
             /** @description Also ends a backoff or a snooze. */
             now?: boolean;
         };
         ActionRequest: {
             kind: components["schemas"]["Kind"];
+            tenant?: components["schemas"]["KeyTenant"];
             key: components["schemas"]["Key"];
             /** @description Needed if several actions are candidates. 1 to 128 bytes. */
             id?: string;
         };
-        KeyRequest: {
+        /** @description The command is refused if the key belongs to another tenant. 1 to 128 bytes. */
+        KeyTenant: string;
+        EraseRequest: {
             kind: components["schemas"]["Kind"];
             key: components["schemas"]["Key"];
+            tenant?: components["schemas"]["KeyTenant"];
+            /**
+             * Format: date-time
+             * @description The stamp. What was issued after it is kept.
+             */
+            issued_at?: string;
+        };
+        EraseResult: {
+            /** @enum {string} */
+            outcome: "erased" | "too_late" | "not_found";
+            /** @description The action that made the erase too late, or null. */
+            action: components["schemas"]["Action"] | null;
+            /** @description The live and parked actions that were issued after the erase. */
+            kept: components["schemas"]["Action"][];
+        };
+        ErasePreview: {
+            keys: components["schemas"]["ErasedKey"][];
+            /** @description Empty on the last page. An earlier page may be short, and a key may be on several. */
+            next_cursor: string;
+        };
+        ErasedKey: {
+            kind: string;
+            key: string;
+            /** @description The actions that would go, with the key's history. */
+            erased: components["schemas"]["Action"][];
+            /** @description The key's series, if that would go. */
+            series?: components["schemas"]["Series"];
+            /** @description The live and parked actions that would stay. */
+            kept: components["schemas"]["Action"][];
         };
         /** @description How long to hold the answer back until the operation is done: up to 60s, or true for 30s. The default is not at all. */
         Wait: components["schemas"]["Duration"] | boolean;
@@ -788,7 +861,7 @@ export interface components {
         Operation: {
             id: string;
             done: boolean;
-            /** @description How many have had each outcome so far. */
+            /** @description How many have had each outcome so far. An erase-all counts keys, and as kept the live and parked actions that it has left on them. */
             outcomes: {
                 [key: string]: number;
             };
@@ -800,6 +873,7 @@ export interface components {
         };
         KindRequest: {
             kind: components["schemas"]["Kind"];
+            tenant?: components["schemas"]["KeyTenant"];
             /** @description Narrows it to this key's series. It may be left out, but not empty or null. */
             key?: components["schemas"]["Key"];
         };
@@ -839,7 +913,7 @@ export interface components {
              * @description Set once it is settled. Its retention runs from then.
              */
             settled_at?: string;
-            /** @description In a list or a timeline: it is parked or retrying, and a later action of its key has started. */
+            /** @description In a list or a timeline: it is parked, and a later replace or debounce of its key has started. */
             superseded?: boolean;
             /** @description It has started and can be undone. */
             undoable?: boolean;
@@ -905,6 +979,8 @@ export interface components {
              * @description The newest stamp with which it was declared.
              */
             issued_at: string;
+            /** @description It has been declared again since its first declaration, so its program may bring it back after a cancel. */
+            redeclared?: boolean;
             /**
              * Format: date-time
              * @description The next fire time. Absent if none is to come.
@@ -923,6 +999,8 @@ export interface components {
             action: components["schemas"]["Action"] | null;
             /** @description The waiting actions that this schedule cancelled. */
             replaced: components["schemas"]["Action"][];
+            /** @description The waiting actions that a replace has left, as they were due by its stamp or were issued after it. They will still run. */
+            spared: components["schemas"]["Action"][];
             /** @description Whether any process handles the kind. Absent if that is not known. */
             handled?: boolean;
             /** @description Absent for a single action. */
@@ -938,6 +1016,8 @@ export interface components {
             action?: components["schemas"]["Action"] | null;
             /** @description The waiting actions that this schedule cancelled. */
             replaced?: components["schemas"]["Action"][];
+            /** @description The waiting actions that a replace has left. They will still run. */
+            spared?: components["schemas"]["Action"][];
             error?: components["schemas"]["Problem"];
             /** @description Absent for a single action. */
             series?: components["schemas"]["Series"];
@@ -957,8 +1037,8 @@ export interface components {
         };
         Result: {
             /** @enum {string} */
-            outcome: "rescheduled" | "updated" | "retried" | "erased" | "cancelled" | "stopping" | "compensating" | "too_late" | "duplicate" | "not_compensable" | "not_found";
-            /** @description Null if the outcome is not_found or erased. */
+            outcome: "rescheduled" | "updated" | "retried" | "superseded" | "cancelled" | "stopping" | "compensating" | "too_late" | "duplicate" | "not_compensable" | "not_found";
+            /** @description Null if the outcome is not_found. */
             action: components["schemas"]["Action"] | null;
         };
         SkipResult: {
@@ -1121,6 +1201,43 @@ export interface components {
             tags?: components["schemas"]["Tags"];
             /** @description How many are left out. Absent if there are more than 1,000. */
             count?: number;
+        };
+        LookupRequest: {
+            kind: components["schemas"]["Kind"];
+            keys: components["schemas"]["Key"][];
+        };
+        LookupResult: {
+            /** @description One for each key, at the same index. */
+            keys: components["schemas"]["KeySummary"][];
+        };
+        KeySummary: {
+            /** @description Oldest first, and empty for an unknown key. */
+            actions: components["schemas"]["ActionSummary"][];
+            /**
+             * Format: date-time
+             * @description The latest stamp of the remembered cancels that have no id.
+             */
+            cancelled_at?: string;
+        };
+        ActionSummary: {
+            id: string;
+            state: components["schemas"]["State"];
+            /**
+             * Format: date-time
+             * @description The stamp.
+             */
+            issued_at: string;
+            /**
+             * Format: date-time
+             * @description The fire time.
+             */
+            due_at: string;
+            /** @description Set on an occurrence of a series. */
+            series_id?: string;
+            tenant?: components["schemas"]["Tenant"];
+            tags?: components["schemas"]["Tags"];
+            /** @description The hash of a waiting action's payload, in hexadecimal. No payload counts as null. Absent if the server cannot decode it. */
+            payload_sha256?: string;
         };
         /** @description The lists are oldest first, and empty for an unknown key. */
         Timeline: {
@@ -1617,7 +1734,7 @@ export interface operations {
             };
         };
         responses: {
-            /** @description retried, too_late or not_found. */
+            /** @description retried, superseded, too_late or not_found. */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -1663,7 +1780,7 @@ export interface operations {
         };
         requestBody: {
             content: {
-                "application/json": components["schemas"]["KeyRequest"];
+                "application/json": components["schemas"]["EraseRequest"];
             };
         };
         responses: {
@@ -1673,7 +1790,7 @@ export interface operations {
                     [name: string]: unknown;
                 };
                 content: {
-                    "application/json": components["schemas"]["Result"];
+                    "application/json": components["schemas"]["EraseResult"];
                 };
             };
             default: components["responses"]["Problem"];
@@ -1900,6 +2017,31 @@ export interface operations {
             default: components["responses"]["Problem"];
         };
     };
+    lookup: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["LookupRequest"];
+            };
+        };
+        responses: {
+            /** @description A summary of each key. It reads the log, so it is up to date. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["LookupResult"];
+                };
+            };
+            default: components["responses"]["Problem"];
+        };
+    };
     timeline: {
         parameters: {
             query: {
@@ -2046,6 +2188,36 @@ export interface operations {
             default: components["responses"]["Problem"];
         };
     };
+    previewErase: {
+        parameters: {
+            query?: {
+                /** @description Give this or tenant. */
+                tag?: string;
+                tenant?: string;
+                kind?: string;
+                /** @description The stamp. The default is now. */
+                issued_at?: string;
+                limit?: number;
+                cursor?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description A page of keys. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ErasePreview"];
+                };
+            };
+            default: components["responses"]["Problem"];
+        };
+    };
     operation: {
         parameters: {
             query: {
@@ -2119,7 +2291,7 @@ export interface operations {
             query?: {
                 kind?: components["schemas"]["Kind"];
                 key?: components["schemas"]["Key"];
-                /** @description An event's id to resume after, or "start" for the oldest event. The default is now. */
+                /** @description An event's id to resume after, or "start" for the oldest event. The default is now. An id is refused if the retention has removed events after it, and the problem names the cursor with which to go on. */
                 cursor?: string;
             };
             header?: {

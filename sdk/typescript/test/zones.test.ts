@@ -39,3 +39,13 @@ test("a series sends the offset and the name of its zone", limit, async (t) => {
     cases.map(([, at, tz]) => [at, tz]),
   );
 });
+
+test("a series with only an offset is counted in it", limit, async () => {
+  const bill = new Unless({ url: server.url }).kind("offset");
+  await bill.schedule("k", null, { every: "1mo", at: march });
+  const { series } = await bill.schedule("k", null, { every: "1mo", at: march });
+  assert.deepEqual([series?.tz, series?.redeclared], ["+01:00", true]);
+  for (const month of ["03", "04", "05"]) {
+    assert.equal((await bill.skip("k", { at: `2047-${month}-01T00:00:00+01:00` })).outcome, "cancelled");
+  }
+});

@@ -78,9 +78,29 @@ class AsyncUnless:
         issued_at: datetime | None = None,
         wait: Duration | bool = False,
     ) -> wire.Operation:
-        """Erase every key that has the tag or the tenant."""
+        """Erase the actions and series that have the tag or the tenant, and the history of their keys."""
         body = dict(tag=tag, tenant=tenant, kind=kind, issued_at=issued_at, wait=wait)
         return await self._api.stamped("/v1/erase/all", body, wire.Operation)
+
+    async def preview_erase(
+        self,
+        *,
+        tag: str | None = None,
+        tenant: str | None = None,
+        kind: str | None = None,
+        issued_at: datetime | None = None,
+        limit: int | None = None,
+    ) -> AsyncGenerator[wire.ErasedKey, None]:
+        """List what `erase_all` would remove and keep, through all pages. A key may come more than once."""
+        query = to_wire(dict(tag=tag, tenant=tenant, kind=kind, issued_at=issued_at, limit=limit))
+        await self._api.stamp([query])
+        while True:
+            page = await self._api.read("/v1/erase/preview", query, wire.ErasePreview)
+            for key in page.keys:
+                yield key
+            if not page.next_cursor:
+                return
+            query["cursor"] = page.next_cursor
 
     async def operation(self, id: str) -> wire.Operation:
         """Read the progress of a cancel-all or an erase-all."""

@@ -1,11 +1,11 @@
 """The commands of one kind."""
 
-import uuid
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Generic, NotRequired, TypedDict, TypeVar, Unpack
 
 import msgspec
+from uuid6 import uuid7
 
 from . import _webhook, wire
 from ._api import API
@@ -50,7 +50,10 @@ class ScheduleItem(ScheduleOptions, Generic[T]):
 
 
 class AsyncKind(Generic[T]):
-    """A kind whose payloads are of the type T. Where several actions are candidates, a command needs an `id`."""
+    """A kind whose payloads are of the type T. Where several actions are candidates, a command needs an `id`.
+
+    A command with a `tenant` is refused if its key belongs to another tenant.
+    """
 
     def __init__(self, api: API, name: str, payload: type[T]) -> None:
         self.name = name
@@ -72,7 +75,8 @@ class AsyncKind(Generic[T]):
         # A caller's own stamp already marks a repeat, which a fresh id would hide. A series takes no id.
         if body.keys() & {"id", "issued_at", "cron", "every"}:
             return body, None
-        body["id"] = str(uuid.uuid4())
+        # The server remembers a cancelled id until its fire time, unless it is a UUIDv7 that came with a stamp.
+        body["id"] = str(uuid7())
         return body, body["id"]
 
     async def schedule(
@@ -111,37 +115,59 @@ class AsyncKind(Generic[T]):
         force: bool = False,
         seal: bool = False,
         reason: str | None = None,
+        tenant: str | None = None,
     ) -> wire.CancelResult:
         """Cancel the key's actions. One that is answered "cancelled" never started and never will."""
-        body = self._body(key, id=id, issued_at=issued_at, force=force, seal=seal, reason=reason)
+        body = self._body(key, id=id, issued_at=issued_at, force=force, seal=seal, reason=reason, tenant=tenant)
         return await self._api.stamped("/v1/cancel", body, wire.CancelResult)
 
     async def reschedule(
-        self, key: str, *, at: datetime | None = None, after: Duration | None = None, id: str | None = None
+        self,
+        key: str,
+        *,
+        at: datetime | None = None,
+        after: Duration | None = None,
+        id: str | None = None,
+        tenant: str | None = None,
     ) -> wire.Result:
         """Move a waiting action."""
-        return await self._api.command("/v1/reschedule", self._body(key, at=at, after=after, id=id), wire.Result)
+        body = self._body(key, at=at, after=after, id=id, tenant=tenant)
+        return await self._api.command("/v1/reschedule", body, wire.Result)
 
-    async def update(self, key: str, payload: T, *, id: str | None = None) -> wire.Result:
+    async def update(self, key: str, payload: T, *, id: str | None = None, tenant: str | None = None) -> wire.Result:
         """Change the payload of an action that has not started."""
-        body = self._body(key, payload=self._codec.encode(payload), id=id)
+        body = self._body(key, payload=self._codec.encode(payload), id=id, tenant=tenant)
         return await self._api.command("/v1/update", body, wire.Result)
 
-    async def retry(self, key: str, *, id: str | None = None, now: bool = False) -> wire.Result:
-        """Put a parked action back. With `now`, also end a backoff or a snooze."""
-        return await self._api.command("/v1/retry", self._body(key, id=id, now=now), wire.Result)
+    async def retry(
+        self, key: str, *, id: str | None = None, now: bool = False, force: bool = False, tenant: str | None = None
+    ) -> wire.Result:
+        """Put a parked action back. With `now`, also end a backoff or a snooze.
 
-    async def compensate(self, key: str, *, id: str | None = None) -> wire.Result:
+        The outcome is "superseded" once a later replace or debounce of the key has started, unless you give `force`.
+        """
+        body = self._body(key, id=id, now=now, force=force, tenant=tenant)
+        return await self._api.command("/v1/retry", body, wire.Result)
+
+    async def compensate(self, key: str, *, id: str | None = None, tenant: str | None = None) -> wire.Result:
         """Ask for the undo of an action that has started."""
-        return await self._api.command("/v1/compensate", self._body(key, id=id), wire.Result)
+        return await self._api.command("/v1/compensate", self._body(key, id=id, tenant=tenant), wire.Result)
 
-    async def erase(self, key: str) -> wire.Result:
-        """Cancel what waits, and remove the key's history and payloads."""
-        return await self._api.command("/v1/erase", self._body(key), wire.Result)
+    async def erase(
+        self, key: str, *, issued_at: datetime | None = None, tenant: str | None = None
+    ) -> wire.EraseResult:
+        """Cancel what waits, and remove the key's history and payloads. What was issued after the erase is `kept`."""
+        body = self._body(key, issued_at=issued_at, tenant=tenant)
+        await self._api.stamp([body])
+        # A repeat would answer "not_found" of a key that this call has erased.
+        return await self._api.command("/v1/erase", body, wire.EraseResult)
 
-    async def skip(self, key: str, *, at: datetime | None = None, issued_at: datetime | None = None) -> wire.SkipResult:
+    async def skip(
+        self, key: str, *, at: datetime | None = None, issued_at: datetime | None = None, tenant: str | None = None
+    ) -> wire.SkipResult:
         """Leave out the series' next occurrence, or the one at `at`."""
-        return await self._api.stamped("/v1/skip", self._body(key, at=at, issued_at=issued_at), wire.SkipResult)
+        body = self._body(key, at=at, issued_at=issued_at, tenant=tenant)
+        return await self._api.stamped("/v1/skip", body, wire.SkipResult)
 
     async def pause(self) -> wire.PauseResult:
         """Start no action of the kind, in any process, until `resume`."""
@@ -151,17 +177,22 @@ class AsyncKind(Generic[T]):
         """End the kind's pause."""
         return await self._api.command("/v1/resume", {"kind": self.name}, wire.PauseResult)
 
-    async def pause_series(self, key: str) -> wire.PauseResult:
+    async def pause_series(self, key: str, *, tenant: str | None = None) -> wire.PauseResult:
         """Pause the key's series."""
-        return await self._api.command("/v1/pause", self._body(key), wire.PauseResult)
+        return await self._api.command("/v1/pause", self._body(key, tenant=tenant), wire.PauseResult)
 
-    async def resume_series(self, key: str) -> wire.PauseResult:
+    async def resume_series(self, key: str, *, tenant: str | None = None) -> wire.PauseResult:
         """End the pause of the key's series."""
-        return await self._api.command("/v1/resume", self._body(key), wire.PauseResult)
+        return await self._api.command("/v1/resume", self._body(key, tenant=tenant), wire.PauseResult)
 
     async def timeline(self, key: str) -> wire.Timeline:
         """Read the key's actions, events and series. It is never behind."""
         return await self._api.read("/v1/timeline", self._body(key), wire.Timeline)
+
+    async def lookup(self, keys: Sequence[str]) -> list[wire.KeySummary]:
+        """Sum up what up to 100 keys remember, each at its own index. It is never behind."""
+        body = {"kind": self.name, "keys": keys}
+        return (await self._api.read("/v1/lookup", body, wire.LookupResult, "POST")).keys
 
     def decode(self, payload: msgspec.Raw) -> T:
         """Read the payload of a timeline's action or series."""
@@ -188,7 +219,12 @@ def _as_first_answer(result: wire.ScheduleResult, own_id: str | None) -> wire.Sc
 def _item_result(item: wire.ItemResult, body: dict[str, Any], own_id: str | None) -> wire.ScheduleResult | UnlessError:
     if item.outcome:
         result = wire.ScheduleResult(
-            outcome=item.outcome, action=item.action, replaced=item.replaced, series=item.series
+            outcome=item.outcome,
+            action=item.action,
+            replaced=item.replaced,
+            spared=item.spared,
+            handled=item.handled,
+            series=item.series,
         )
         return _as_first_answer(result, own_id)
     if item.error and item.error.code != "unknown_outcome":

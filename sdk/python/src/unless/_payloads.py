@@ -1,5 +1,6 @@
 """Payloads: how they are written and read, and which are refused because they would arrive changed."""
 
+import copy
 import dataclasses
 import math
 import re
@@ -69,6 +70,8 @@ class Codec(Generic[T]):
         except msgspec.DecodeError as error:
             raise ValueError(f"the payload does not fit the kind's type: {error}") from error
         _check_restored(parts, received)
+        if any(isinstance(part, set | frozenset) for _, part in parts):
+            data = _encoder.encode(_with_sorted_sets(payload))
         return msgspec.Raw(data)
 
 
@@ -96,6 +99,30 @@ def _children(value: object) -> list[tuple[object, object]]:
         case _:
             names = [field.name for field in getattr(value, "__attrs_attrs__", ())]
     return [(name, getattr(value, name, None)) for name in names]
+
+
+def _with_sorted_sets(value: object) -> object:
+    """Return a copy with sorted lists for sets, whose own order differs between processes.
+
+    msgspec's option for this also sorts dicts, and refuses a set whose members cannot be compared.
+    """
+    children = _children(value)
+    if not children:
+        return value
+    ordered = {step: _with_sorted_sets(part) for step, part in children if step is not ...}
+    match value:
+        case set() | frozenset():
+            return sorted(map(_with_sorted_sets, value), key=_encoder.encode)
+        case dict():
+            return ordered
+        case list() | tuple():
+            return list(ordered.values())
+    duplicate = copy.copy(value)
+    assign = msgspec.structs.force_setattr if isinstance(value, msgspec.Struct) else object.__setattr__
+    for name, part in children:
+        if ordered[name] is not part:
+            assign(duplicate, str(name), ordered[name])  # type: ignore[arg-type]
+    return duplicate
 
 
 def _change(part: object) -> str | None:

@@ -64,6 +64,7 @@ class Kind(Generic[T]):
         self.pause_series = _blocking(kind.pause_series)
         self.resume_series = _blocking(kind.resume_series)
         self.timeline = _blocking(kind.timeline)
+        self.lookup = _blocking(kind.lookup)
 
     def worker(
         self, handler: Callable[[Job[T]], None], *, concurrency: int = 10, shutdown_timeout: float = 20
@@ -101,6 +102,7 @@ class Unless:
         self.actions = _iterating(client.actions)
         self.series = _iterating(client.series)
         self.events = _iterating(client.events)
+        self.preview_erase = _iterating(client.preview_erase)
 
     def __enter__(self) -> Self:
         return self
