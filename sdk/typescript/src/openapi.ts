@@ -981,6 +981,8 @@ export interface components {
             issued_at: string;
             /** @description It has been declared again since its first declaration, so its program may bring it back after a cancel. */
             redeclared?: boolean;
+            /** @description A seal has ended it. It stays ended, and listed, until its key is erased. */
+            sealed?: boolean;
             /**
              * Format: date-time
              * @description The next fire time. Absent if none is to come.

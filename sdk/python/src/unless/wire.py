@@ -100,6 +100,7 @@ class Series(Struct, frozen=True, kw_only=True):
     catch_up: CatchUp | None = None
     jitter: str | None = None
     redeclared: bool = False
+    sealed: bool = False
     next_due_at: Time | None = None
     tenant: str | None = None
     tags: list[str] = field(default_factory=list)
