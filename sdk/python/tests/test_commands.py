@@ -47,6 +47,7 @@ def test_commands_and_lists(client: Unless, kind: Kind[Any]) -> None:
     assert len(client.preview(every=timedelta(hours=1), count=3)) == 3
     assert kind.name in [k.kind for k in client.stats().kinds]
     assert (client.pause_cleaning("1m").paused, client.pause_cleaning(timedelta()).paused) == (True, False)
+    assert not client.require_encryption(False).required
     assert (client.health().status, client.repair().status) == ("ok", "repairing")
 
 

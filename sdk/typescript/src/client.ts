@@ -134,6 +134,11 @@ export class Unless {
     return this.#transport.command("v1/cleaning/pause", { for: duration, signal });
   }
 
+  /** Says whether a process with no encryption keys is refused when it would store a payload. */
+  requireEncryption(required: boolean, { signal }: CallOptions = {}): Promise<Answer<Wire["EncryptionResult"]>> {
+    return this.#transport.command("v1/encryption", { required, signal });
+  }
+
   /** Starts a rebuild of the timers and queues from the log. */
   repair({ signal }: CallOptions = {}): Promise<Answer<Wire["Status"]>> {
     return this.#transport.command("v1/repair", { signal });

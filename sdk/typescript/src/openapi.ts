@@ -262,6 +262,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/encryption": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Say whether a process with no encryption keys is refused when it would store a payload
+         * @description A namespace requires encryption from its first encrypted payload on. What is set here holds for every process, until it is set again.
+         */
+        post: operations["requireEncryption"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/repair": {
         parameters: {
             query?: never;
@@ -881,6 +901,12 @@ export interface components {
             for: components["schemas"]["Duration"];
         };
         RepairRequest: Record<string, never>;
+        EncryptionRequest: {
+            required: boolean;
+        };
+        EncryptionResult: {
+            required: boolean;
+        };
         /** @description One scheduled execution. Only a timeline shows its payload. */
         Action: {
             id: string;
@@ -1893,6 +1919,31 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["CleaningPauseResult"];
+                };
+            };
+            default: components["responses"]["Problem"];
+        };
+    };
+    requireEncryption: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["EncryptionRequest"];
+            };
+        };
+        responses: {
+            /** @description Whether encryption is required now. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["EncryptionResult"];
                 };
             };
             default: components["responses"]["Problem"];

@@ -127,7 +127,7 @@ export class Worker<P> {
   #start({ token, leaseUntil, action, payload, ...trace }: Claimed<P>, reporting: AbortSignal): void {
     const controller = new AbortController();
     this.#leases.hold(token, leaseUntil, controller);
-    const done = this.#handle({ ...action, ...trace, payload, signal: controller.signal })
+    const done = this.#handle({ ...action, ...trace, payload }, controller.signal)
       .then((ending) => this.#finish(token, action.businessKey, ending, reporting))
       .finally(() => {
         this.#leases.release(token);
@@ -137,13 +137,19 @@ export class Worker<P> {
     this.#jobs.set(token, { controller, done });
   }
 
-  async #handle(job: Job<P>): Promise<Ending> {
+  async #handle(job: Omit<Job<P>, "signal">, stop: AbortSignal): Promise<Ending> {
     if (job.payload instanceof UnreadablePayload) return { result: "permanent", error: sendable(job.payload.message) };
+    // A heartbeat finds a job lost once its result is recorded, so the handler's signal follows only while it runs.
+    const running = new AbortController();
+    const abort = () => running.abort(stop.reason);
+    stop.addEventListener("abort", abort);
     try {
-      await this.handler(job);
+      await this.handler({ ...job, signal: running.signal });
       return { result: "success" };
     } catch (error) {
-      return endingOf(error, job.signal);
+      return endingOf(error, running.signal);
+    } finally {
+      stop.removeEventListener("abort", abort);
     }
   }
 

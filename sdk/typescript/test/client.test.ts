@@ -33,6 +33,7 @@ test("each command and list reaches the server", limit, async () => {
   assert.equal((await kind.retry("a")).outcome, "not_found");
   assert.equal((await kind.compensate("none")).outcome, "not_found");
   assert.equal((await kind.erase("a")).outcome, "erased");
+  assert.equal((await unless.requireEncryption(false)).required, false);
   assert.equal((await kind.pause()).paused, true);
   assert.equal((await kind.resume()).paused, false);
 

@@ -7,7 +7,7 @@ import { type Job, Permanent, Snooze, Stopped, Unless } from "unless-client";
 import { Server } from "../examples/server.js";
 import { deferred, limit, loseAnswer, proxy, reaches, work } from "./support.js";
 
-const kinds = ["endings", "slots", "forced", "killed", "finish", "shutdown", "race", "restart"];
+const kinds = ["endings", "slots", "forced", "killed", "finish", "done", "shutdown", "race", "restart"];
 const flags = ["--lease", "2s", ...kinds.flatMap((kind) => ["--pull", kind])];
 const server = new Server();
 await server.start(flags);
@@ -74,6 +74,20 @@ test("a worker claims only for free slots, and keeps jobs beyond one lease", lim
   );
 });
 
+test("a job that has ended is not aborted while its result is on the way", limit, async (t) => {
+  const front = await proxy(t, server.url, "/v1/finish", async (forward, response) => {
+    const answer = await ((await forward()) as Response).text();
+    await sleep(1500); // Longer than a heartbeat, which finds the finished job lost.
+    response.end(answer);
+  });
+  const handled = deferred<AbortSignal>();
+  const stop = work(t, new Unless(front).kind("done"), ({ signal }) => Promise.resolve(handled.resolve(signal)));
+  await unless.kind("done").schedule("k", null, now);
+  const signal = await handled.promise;
+  await stop();
+  assert.equal(signal.aborted, false);
+});
+
 test("a forced cancel aborts the handler", limit, async (t) => {
   const kind = unless.kind("forced");
   const { handler, started, aborted } = blocking();
@@ -103,7 +117,7 @@ test("a finish is repeated until it is answered", limit, async (t) => {
   const errors: unknown[] = [];
   const stop = work(t, new Unless(front).kind("finish"), () => undefined, { onError: (error) => errors.push(error) });
   await unless.kind("finish").schedule("k", null, now);
-  await reaches(unless, "finish", "k", "completed");
+  await reaches(unless, "finish", "done", "k", "completed");
   await stop();
   assert.deepEqual([front.bodies.length, errors.length], [2, 1]);
 });

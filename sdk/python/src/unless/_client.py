@@ -207,6 +207,10 @@ class AsyncUnless:
         """Remove nothing from the log for that long, as during a backup. Zero resumes."""
         return await self._api.command("/v1/cleaning/pause", {"for": duration}, wire.CleaningPauseResult)
 
+    async def require_encryption(self, required: bool) -> wire.EncryptionResult:
+        """Say whether a process with no encryption keys is refused when it would store a payload."""
+        return await self._api.command("/v1/encryption", {"required": required}, wire.EncryptionResult)
+
     async def repair(self) -> wire.Status:
         """Start a rebuild of the timers and queues from the log."""
         return await self._api.command("/v1/repair", {}, wire.Status)

@@ -97,6 +97,7 @@ class Unless:
         self.stats = _blocking(client.stats)
         self.stats_history = _blocking(client.stats_history)
         self.pause_cleaning = _blocking(client.pause_cleaning)
+        self.require_encryption = _blocking(client.require_encryption)
         self.repair = _blocking(client.repair)
         self.health = _blocking(client.health)
         self.actions = _iterating(client.actions)

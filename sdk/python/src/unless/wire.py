@@ -193,6 +193,10 @@ class CleaningPauseResult(Struct, frozen=True, kw_only=True):
     until: Time | None = None
 
 
+class EncryptionResult(Struct, frozen=True, kw_only=True):
+    required: bool
+
+
 class Status(Struct, frozen=True, kw_only=True):
     status: Literal["ok", "repairing"]
 
