@@ -50,10 +50,10 @@ func TestAStampedEraseKeepsWhatWasIssuedLater(t *testing.T) {
 	t.Parallel()
 	s := serve(t, nil, "--sync", "interval")
 	ago := func(d time.Duration) string { return " --issued-at " + exactInstant(time.Now().Add(-d)) }
-	s.do("schedule a k --after 1h --id early"+ago(time.Minute), 0)
-	s.do("schedule a k --after 2h --id late --mode add", 0)
+	s.do("schedule a k --after 1h --payload 111222333"+ago(time.Minute), 0)
+	s.do("schedule a k --after 2h --id late --payload 444555666 --mode add", 0)
 	told := s.do("erase a k"+ago(time.Second*30), 0, "erased: a k", "kept: a k is waiting", "id late")
-	lacks(t, s.do("show a k", 0, "late").output(), "early")
+	lacks(t, s.do("show a k", 0, "444555666").output(), "111222333")
 	s.follow(told, "erase", 0, "erased: a k")
 	s.wantKeys("", "")
 }

@@ -121,7 +121,8 @@ func (a *app) aboutKey(err error, kind, key string) error {
 		return withHint(err, "Give --id. For the ids, run: %s", a.suggest("show", kind, key))
 	case problem != nil && !problem.IssuedAt.IsZero() && takesStamp:
 		repeat := "--issued-at " + problem.IssuedAt.Format(time.RFC3339Nano)
-		if problem.ID != "" && firstGiven(a.command, "cron", "every") == "" {
+		takesID := a.command.Flags().Lookup("id") != nil && firstGiven(a.command, "cron", "every") == ""
+		if problem.ID != "" && takesID {
 			repeat += " --id " + terminal.Word(problem.ID)
 		}
 		return withHint(err, "It is safe to repeat the command with %s.", repeat)

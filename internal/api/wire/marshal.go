@@ -46,7 +46,7 @@ func (r ScheduleRequest) marshal() ([]byte, error) {
 }
 
 func (r UpdateRequest) marshal() ([]byte, error) {
-	return marshalWithPayload(ActionRequest{Kind: r.Kind, Key: r.Key, ID: r.ID}, r.Payload)
+	return marshalWithPayload(ActionRequest{Kind: r.Kind, Key: r.Key, ID: r.ID, Tenant: r.Tenant}, r.Payload)
 }
 
 func (s *Series) marshal() ([]byte, error) {
