@@ -117,7 +117,7 @@ test("a finish is repeated until it is answered", limit, async (t) => {
   const errors: unknown[] = [];
   const stop = work(t, new Unless(front).kind("finish"), () => undefined, { onError: (error) => errors.push(error) });
   await unless.kind("finish").schedule("k", null, now);
-  await reaches(unless, "finish", "done", "k", "completed");
+  await reaches(unless, "finish", "k", "completed");
   await stop();
   assert.deepEqual([front.bodies.length, errors.length], [2, 1]);
 });
