@@ -62,6 +62,20 @@ func TestEraseAllLeavesAnotherPatientsHandlerAndSeriesRunning(t *testing.T) {
 	k.wantRuns("slot-9", "running", "hourly", "hourly")
 }
 
+func TestEraseAllTakesItsTagFromTheHistoryOfADebouncedAction(t *testing.T) {
+	t.Parallel()
+	site := newSite(t)
+	k := site.open(scheduler.Config{})
+	debouncing := scheduler.Mode(action.ModeDebounce)
+	k.add("slot-9", "secret", time.Hour, tagged, debouncing)
+	site.jump(time.Second)
+	k.add("slot-9", "kept", time.Hour, otherPatient, debouncing)
+
+	k.finish(k.eraseAll(patient), outcomes{action.Erased: 1, action.Kept: 1})
+	k.wantNotInLog(site, "secret", patient.Tag)
+	k.wantHistory("slot-9", "TaskScheduled", "TaskDebounced", "TimelineErased:erase_all")
+}
+
 func TestKeptPayloadsAreCarriedByAnEraseThatIsFinishedLater(t *testing.T) {
 	t.Parallel()
 	site := newSite(t)

@@ -235,6 +235,7 @@ func (s *Store) gatherPast(ctx context.Context, last, holder Record, id string, 
 	slices.SortFunc(past, comparePast)
 	noted := 0
 	for i, p := range slices.Backward(past) {
+		past[i] = last.withoutErased(p)
 		if p.Event == nil {
 			noted++
 		}

@@ -44,6 +44,20 @@ func (r *Record) keeps(p pastEvent) bool {
 		(p.Event.Type == action.TaskScheduled || p.Event.Type == action.SeriesDeclared || r.Number-p.Number <= keptCommands)
 }
 
+// withoutErased takes the labels and the baggage from an erased trigger of a debounced action that the erase has kept.
+// They may be someone else's than those of its latest trigger. The timeline's last record is r.
+func (r *Record) withoutErased(p pastEvent) pastEvent {
+	if p.Event == nil || p.Seq > r.erasedThrough() || p.Event.SeriesID != "" || !isSchedule(p.Event) {
+		return p
+	}
+	a, _ := r.Timeline.Action(p.Event.ActionID)
+	if !p.Event.IssuedAt.Equal(a.IssuedAt) || p.Event.Tenant != a.Tenant || p.Event.Tags != a.Tags {
+		p.Event = new(*p.Event)
+		p.Event.Tenant, p.Event.Tags, p.Event.Baggage = "", action.Tags{}, ""
+	}
+	return p
+}
+
 func (r *Record) setEvents(events []pastEvent) {
 	r.Events, r.eventIDs = nil, nil
 	for _, p := range events {
@@ -131,7 +145,7 @@ func (s *Store) past(ctx context.Context, last Record) (past []pastEvent, err er
 		}
 		for _, p := range append(holder.ownEvents(), holder.Past...) {
 			if p.Event == nil || subjectOf(p.Event) == id {
-				past = append(past, p)
+				past = append(past, last.withoutErased(p))
 			}
 		}
 	}

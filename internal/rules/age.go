@@ -1,14 +1,18 @@
 package rules
 
-import "time"
+import (
+	"time"
+
+	"github.com/unless/unless/action"
+)
 
 // maxYearsAgo catches Unix seconds that were taken for milliseconds, which give January 1970.
 const maxYearsAgo = 10
 
-// validateAge refuses a fire time that is too long ago to be meant. A series may count from any date, such as a birthday.
+// validateAge refuses a fire time that is too long ago to be meant.
 func validateAge(when When, stamp, now time.Time) error {
 	if when.repeats {
-		return nil
+		return validateSeriesAge(when.recurrence, now)
 	}
 	due := when.From(stamp)
 	if !isAncient(due, now) {
@@ -18,8 +22,19 @@ func validateAge(when When, stamp, now time.Time) error {
 	if when.relative {
 		field = "after"
 	}
-	return Refuse(field, "gives the fire time %s, which is over %d years ago; were seconds taken for milliseconds?",
-		due.Format(time.RFC3339), maxYearsAgo)
+	return refuseAge(field, "gives the fire time", due)
+}
+
+// validateSeriesAge lets a series count from any date, such as a birthday, but not from an odd second of January 1970.
+func validateSeriesAge(r action.Recurrence, now time.Time) error {
+	if !r.Until.IsZero() && isAncient(r.Until, now) {
+		return refuseAge("until", "is", r.Until)
+	}
+	inJanuary1970 := r.From.Year() == 1970 && r.From.Month() == time.January
+	if inJanuary1970 && !r.From.Equal(r.From.Truncate(time.Minute)) {
+		return refuseAge("at", "is", r.From)
+	}
+	return nil
 }
 
 // validateStampAge refuses such a stamp on a command that it would leave without effect.
@@ -27,8 +42,12 @@ func validateStampAge(stamp, now time.Time) error {
 	if !isAncient(stamp, now) {
 		return nil
 	}
-	return Refuse("issued_at", "is %s, which is over %d years ago; were seconds taken for milliseconds?",
-		stamp.UTC().Format(time.RFC3339), maxYearsAgo)
+	return refuseAge("issued_at", "is", stamp)
+}
+
+func refuseAge(field, verb string, t time.Time) error {
+	return Refuse(field, "%s %s, which is over %d years ago; were seconds taken for milliseconds?",
+		verb, t.UTC().Format(time.RFC3339), maxYearsAgo)
 }
 
 func isAncient(t, now time.Time) bool {

@@ -56,9 +56,16 @@ func (w When) following(old action.Recurrence, stamp time.Time) (r action.Recurr
 		return r, false
 	}
 	keepsFrom := r.From.IsZero() || r.From.Equal(old.From)
-	if r.Cron != "" {
+	switch sameRule := r.Cron == old.Cron; {
+	case r.Cron == "":
+	case r.From.IsZero():
+		keepsFrom = sameRule
+		if sameRule {
+			r.From = old.From
+		}
+	default:
 		// A rule does not count from its From, so one that has passed is nothing new.
-		keepsFrom = !r.From.IsZero() && (keepsFrom || r.Cron == old.Cron && !r.From.After(stamp))
+		keepsFrom = keepsFrom || sameRule && !r.From.After(stamp)
 	}
 	if keepsFrom && w.recurrence.TimeZone == "" {
 		r.TimeZone = old.TimeZone
@@ -87,8 +94,8 @@ func usesZone(every time.Duration, zone string) bool {
 
 // TakesTimesFrom reports whether a declaration has no times of its own, and counts from those of an earlier one.
 func (w When) TakesTimesFrom(earlier When) bool {
-	_, keepsTimes := w.following(earlier.alone(), time.Time{})
-	return keepsTimes && w.recurrence.From.IsZero()
+	r, keepsTimes := w.following(earlier.alone(), time.Time{})
+	return w.recurrence.From.IsZero() && (keepsTimes || r != w.alone())
 }
 
 func (w When) validateRecurrence(stamp, now time.Time) error {
