@@ -108,6 +108,9 @@ func (s *Store) Assess(ctx context.Context, old OldRecords) (need Need, err erro
 	}
 	for _, c := range s.carries(last, old) {
 		bytes := int64(last.size-len(last.data)+len(c.Data)) + pastBytes
+		if c.ID == "" {
+			bytes = min(bytes, s.rewriteBytes(last))
+		}
 		if a, _ := last.Timeline.Action(c.ID); a.State.Settled() {
 			need.Settled += bytes
 		}
@@ -115,6 +118,13 @@ func (s *Store) Assess(ctx context.Context, old OldRecords) (need Need, err erro
 	}
 	need.Last, need.Last.data = last, nil
 	return need, nil
+}
+
+// rewriteBytes is about the size of a record that only writes a timeline again. That may be far
+// smaller than the last one, as when no more than the tombstones of its actions are left.
+func (s *Store) rewriteBytes(last Record) int64 {
+	rewritten := Record{Timeline: last.Timeline.AsOf(s.clock.Now(), s.Horizon()), metadata: metadata{Marks: last.Marks}}
+	return int64(len(rewritten.encode())) + pastBytes/2
 }
 
 // readPast reads a timeline's last record, which must be at seq or later. It spares the cache, which is for busy keys.
