@@ -81,7 +81,7 @@ test("a job that has ended is not aborted while its result is on the way", limit
     response.end(answer);
   });
   const handled = deferred<AbortSignal>();
-  const stop = work(t, new Unless(front).kind("done"), ({ signal }) => Promise.resolve(handled.resolve(signal)));
+  const stop = work(t, new Unless(front).kind("done"), ({ signal }) => (handled.resolve(signal), Promise.resolve()));
   await unless.kind("done").schedule("k", null, now);
   const signal = await handled.promise;
   await stop();
