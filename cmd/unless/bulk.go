@@ -92,8 +92,16 @@ func (b *bulk) checkArguments(singleFlags ...string) cobra.PositionalArgs {
 		if name := firstGiven(cmd, singleFlags...); name != "" {
 			return fmt.Errorf("--%s needs KIND and KEY", name)
 		}
-		return b.takeKind(args)
+		return b.takeKindOfMany(args)
 	}
+}
+
+// takeKindOfMany refuses KIND with --tenant and no KEY, which is what a command on one key comes to if its variable is unset.
+func (b *bulk) takeKindOfMany(args []string) error {
+	if len(args) == 1 && b.tenant != "" {
+		return errors.New("the KEY is missing; for all of the tenant's keys of a kind, give the kind with --kind")
+	}
+	return b.takeKind(args)
 }
 
 // runBulk gives a command for each action that matches.

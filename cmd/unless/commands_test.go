@@ -124,6 +124,8 @@ func TestUsageErrorsSendNothing(t *testing.T) {
 		"pause a --tenant b":                                  "--tenant needs a KEY",
 		"cancel a k --tenant b --no-wait":                     "with no KEY",
 		"cancel a k --tenant b --tag c":                       "cannot go with a KEY",
+		"erase a --tenant b":                                  "KEY is missing",
+		"cancel a --tenant b":                                 "KEY is missing",
 		"erase a":                                             "takes KIND and KEY",
 		"erase a k --dry-run":                                 "cannot go with a KEY",
 		"schedule a k --after 1m --tag a --tag=":              "--tag is empty",

@@ -73,7 +73,7 @@ func (b *bulk) checkEraseArguments(cmd *cobra.Command, args []string) error {
 	case !b.isSelector():
 		return errors.New("erase takes KIND and KEY, or else exactly one of --tag and --tenant, which must not be empty")
 	}
-	return b.takeKind(args)
+	return b.takeKindOfMany(args)
 }
 
 func (a *app) erase(ctx context.Context, request wire.EraseRequest) error {

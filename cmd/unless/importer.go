@@ -94,7 +94,7 @@ func (im *importer) replace(ctx context.Context, ready func(*importedKey) bool) 
 }
 
 func (im *importer) update(ctx context.Context, row *importedRow) error {
-	request := wire.UpdateRequest{Kind: row.Kind, Key: row.Key, ID: row.ID, Payload: row.Payload}
+	request := wire.UpdateRequest{Kind: row.Kind, Key: row.Key, ID: row.ID, Tenant: row.Tenant, Payload: row.Payload}
 	if request.Payload == nil {
 		request.Payload = json.RawMessage("null")
 	}

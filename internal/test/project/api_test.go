@@ -51,7 +51,7 @@ func TestPublicAPIIsAsListed(t *testing.T) {
 	promised := strings.Split(strings.TrimSpace(strings.ReplaceAll(string(text), "\r\n", "\n")), "\n")
 	for _, line := range promised {
 		if !slices.Contains(actual, line) {
-			t.Errorf("removed or changed, which breaks users' programs: %s", line)
+			t.Errorf("removed or changed (if the changelog has the upgrade step, run this test with -update): %s", line)
 		}
 	}
 	for _, line := range actual {
