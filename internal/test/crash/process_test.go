@@ -133,11 +133,6 @@ func (p *process) schedule(key, payload string, after time.Duration) {
 	p.want(action.Scheduled, order{Verb: "schedule", Key: key, Text: payload, At: time.Now().Add(after)})
 }
 
-func (p *process) reschedule(key string, after time.Duration) {
-	p.t.Helper()
-	p.want(action.Rescheduled, order{Verb: "reschedule", Key: key, At: time.Now().Add(after)})
-}
-
 func (p *process) cancel(key string) {
 	p.t.Helper()
 	p.want(action.Cancelled, order{Verb: "cancel", Key: key})
