@@ -7,9 +7,9 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/unless/unless/internal/api/access"
-	"github.com/unless/unless/internal/api/wire"
+	"github.com/unless/unless/internal/access"
 	"github.com/unless/unless/internal/attempt"
+	"github.com/unless/unless/internal/wire"
 )
 
 // permission says who may use a route.

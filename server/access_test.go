@@ -8,9 +8,9 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/unless/unless/internal/api/access"
-	"github.com/unless/unless/internal/api/wire"
+	"github.com/unless/unless/internal/access"
 	"github.com/unless/unless/internal/test/testkit"
+	"github.com/unless/unless/internal/wire"
 )
 
 // accessRig has a token for each role, named for it, and the admin "limited", which has as many kinds as it may. A token's name is its secret.

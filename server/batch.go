@@ -9,11 +9,11 @@ import (
 	"sync"
 	"time"
 
-	"github.com/unless/unless/internal/api/access"
-	"github.com/unless/unless/internal/api/wire"
+	"github.com/unless/unless/internal/access"
 	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/wire"
 )
 
 const (

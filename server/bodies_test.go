@@ -10,8 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/unless/unless/internal/api/wire"
 	"github.com/unless/unless/internal/test/testkit"
+	"github.com/unless/unless/internal/wire"
 )
 
 // stall sends these bodies but for their last byte. It returns once the server has taken or refused each.

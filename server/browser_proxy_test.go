@@ -19,8 +19,8 @@ import (
 
 	"github.com/chromedp/chromedp"
 
-	"github.com/unless/unless/internal/api/wire"
 	"github.com/unless/unless/internal/test/testkit"
+	"github.com/unless/unless/internal/wire"
 )
 
 // proxyHost is the name in the documented example. Unlike localhost it is not trustworthy, so a browser sends it no Sec-Fetch headers.

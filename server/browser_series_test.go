@@ -14,8 +14,8 @@ import (
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/unless/unless/action"
-	"github.com/unless/unless/internal/api/wire"
 	"github.com/unless/unless/internal/test/testkit"
+	"github.com/unless/unless/internal/wire"
 	"github.com/unless/unless/scheduler"
 )
 

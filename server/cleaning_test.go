@@ -5,8 +5,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/unless/unless/internal/api/wire"
 	"github.com/unless/unless/internal/test/testkit"
+	"github.com/unless/unless/internal/wire"
 )
 
 func TestAPauseOfCleaningKeepsEndedRecordsUntilItIsResumed(t *testing.T) {

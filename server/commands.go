@@ -7,10 +7,10 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
-	"github.com/unless/unless/internal/api/wire"
 	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/wire"
 	"github.com/unless/unless/scheduler"
 )
 

@@ -16,9 +16,9 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/embedded"
-	"github.com/unless/unless/internal/api/wire"
 	"github.com/unless/unless/internal/test/faultproxy"
 	"github.com/unless/unless/internal/test/testkit"
+	"github.com/unless/unless/internal/wire"
 	"github.com/unless/unless/scheduler"
 )
 

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/unless/unless/internal/api/wire"
 	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/wire"
 )
 
 // The standard decoder mends bad text, ignores the case of names and lets the

@@ -11,8 +11,8 @@ import (
 	"go.opentelemetry.io/otel/baggage"
 
 	"github.com/unless/unless/encryption"
-	"github.com/unless/unless/internal/api/wire"
 	"github.com/unless/unless/internal/test/testkit"
+	"github.com/unless/unless/internal/wire"
 	"github.com/unless/unless/scheduler"
 	"github.com/unless/unless/schedulertest"
 )

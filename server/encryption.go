@@ -3,7 +3,7 @@ package server
 import (
 	"context"
 
-	"github.com/unless/unless/internal/api/wire"
+	"github.com/unless/unless/internal/wire"
 )
 
 func (s *Server) requireEncryption(ctx context.Context, request wire.EncryptionRequest) (wire.EncryptionResult, error) {

@@ -4,9 +4,9 @@ import (
 	"context"
 	"net/url"
 
-	"github.com/unless/unless/internal/api/wire"
 	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/wire"
 )
 
 func (s *Server) erase(ctx context.Context, r wire.EraseRequest) (wire.EraseResult, error) {

@@ -12,10 +12,10 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/unless/unless/eventstore"
-	"github.com/unless/unless/internal/api/access"
-	"github.com/unless/unless/internal/api/wire"
+	"github.com/unless/unless/internal/access"
 	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/wire"
 )
 
 const (

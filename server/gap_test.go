@@ -6,8 +6,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/unless/unless/internal/api/wire"
 	"github.com/unless/unless/internal/test/testkit"
+	"github.com/unless/unless/internal/wire"
 )
 
 func TestAStreamThatResumesPastTheRetentionIsToldOfTheGap(t *testing.T) {

@@ -9,8 +9,8 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/unless/unless/internal/api/wire"
 	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/wire"
 )
 
 // plainHost matches a name that is safe to paste into a shell.

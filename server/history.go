@@ -6,8 +6,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/unless/unless/internal/api/wire"
 	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/wire"
 	"github.com/unless/unless/projections"
 )
 

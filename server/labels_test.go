@@ -11,8 +11,8 @@ import (
 	"go.opentelemetry.io/otel/baggage"
 
 	"github.com/unless/unless/action"
-	"github.com/unless/unless/internal/api/wire"
 	"github.com/unless/unless/internal/test/testkit"
+	"github.com/unless/unless/internal/wire"
 )
 
 // scheduleClinics makes four actions and two series, which are due in the order of their keys.

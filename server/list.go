@@ -8,9 +8,9 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
-	"github.com/unless/unless/internal/api/index"
-	"github.com/unless/unless/internal/api/wire"
 	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/wire"
+	"github.com/unless/unless/server/internal/index"
 )
 
 func (s *Server) list(ctx context.Context, query url.Values) (wire.Page, error) {

@@ -8,9 +8,9 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/eventstore"
-	"github.com/unless/unless/internal/api/wire"
 	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/wire"
 )
 
 // lookupsAtOnce bounds the reads of one lookup, and so the payloads that it holds in memory.

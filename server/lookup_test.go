@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
-	"github.com/unless/unless/internal/api/wire"
+	"github.com/unless/unless/internal/wire"
 )
 
 func TestALookupSumsUpEachKey(t *testing.T) {

@@ -9,12 +9,12 @@ import (
 	"time"
 
 	"github.com/unless/unless/eventstore"
-	"github.com/unless/unless/internal/api/access"
-	"github.com/unless/unless/internal/api/wire"
+	"github.com/unless/unless/internal/access"
 	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/wire"
 )
 
 func (s *Server) cancelAll(ctx context.Context, r wire.CancelAllRequest) (wire.Operation, error) {

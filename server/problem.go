@@ -12,12 +12,12 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/unless/unless/action"
-	"github.com/unless/unless/internal/api/index"
-	"github.com/unless/unless/internal/api/wire"
 	"github.com/unless/unless/internal/dispatch"
 	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/eventlog"
+	"github.com/unless/unless/internal/wire"
 	"github.com/unless/unless/scheduler"
+	"github.com/unless/unless/server/internal/index"
 )
 
 // writeTimeout is how long a client may take to read an answer or an event.

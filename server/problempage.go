@@ -6,7 +6,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/unless/unless/internal/api/wire"
+	"github.com/unless/unless/internal/wire"
 )
 
 // The page loads nothing, as its reader may not be allowed the dashboard's style sheet.

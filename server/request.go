@@ -11,8 +11,8 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/unless/unless/internal/api/wire"
 	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/wire"
 )
 
 // readBody fills the struct that request points to from a body of at most limit bytes, and checks that the caller may send it.

@@ -12,8 +12,8 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/unless/unless/internal/api/access"
-	"github.com/unless/unless/internal/api/wire"
+	"github.com/unless/unless/internal/access"
+	"github.com/unless/unless/internal/wire"
 )
 
 const (

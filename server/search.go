@@ -5,8 +5,8 @@ import (
 	"net/url"
 
 	"github.com/unless/unless/action"
-	"github.com/unless/unless/internal/api/index"
-	"github.com/unless/unless/internal/api/wire"
+	"github.com/unless/unless/internal/wire"
+	"github.com/unless/unless/server/internal/index"
 )
 
 func (s *Server) errorGroups(ctx context.Context, query url.Values) (wire.ErrorGroups, error) {

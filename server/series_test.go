@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
-	"github.com/unless/unless/internal/api/wire"
 	"github.com/unless/unless/internal/test/testkit"
+	"github.com/unless/unless/internal/wire"
 	"github.com/unless/unless/scheduler"
 )
 

@@ -22,9 +22,9 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/unless/unless/internal/api/index"
 	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/scheduler"
+	"github.com/unless/unless/server/internal/index"
 )
 
 const (

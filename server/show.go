@@ -4,8 +4,8 @@ import (
 	"cmp"
 
 	"github.com/unless/unless/action"
-	"github.com/unless/unless/internal/api/wire"
 	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/wire"
 )
 
 func showAction(a action.Action) wire.Action {

@@ -15,11 +15,11 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/eventstore"
-	"github.com/unless/unless/internal/api/index"
-	"github.com/unless/unless/internal/api/wire"
 	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/eventlog"
+	"github.com/unless/unless/internal/wire"
 	"github.com/unless/unless/projections"
+	"github.com/unless/unless/server/internal/index"
 )
 
 const (

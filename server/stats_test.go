@@ -13,11 +13,11 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/unless/unless/embedded"
-	"github.com/unless/unless/internal/api/wire"
 	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/health"
 	"github.com/unless/unless/internal/test/testkit"
+	"github.com/unless/unless/internal/wire"
 	"github.com/unless/unless/scheduler"
 )
 

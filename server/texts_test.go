@@ -10,8 +10,8 @@ import (
 	"testing"
 
 	"github.com/unless/unless/encryption"
-	"github.com/unless/unless/internal/api/wire"
 	"github.com/unless/unless/internal/test/testkit"
+	"github.com/unless/unless/internal/wire"
 	"github.com/unless/unless/scheduler"
 	"github.com/unless/unless/schedulertest"
 )

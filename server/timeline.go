@@ -7,9 +7,9 @@ import (
 	"time"
 
 	"github.com/unless/unless/eventstore"
-	"github.com/unless/unless/internal/api/wire"
 	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/eventlog"
+	"github.com/unless/unless/internal/wire"
 )
 
 // timeline reads the log itself, so it is never behind and works without the index.

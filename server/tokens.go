@@ -7,7 +7,7 @@ import (
 	"net/http"
 	"strings"
 
-	"github.com/unless/unless/internal/api/access"
+	"github.com/unless/unless/internal/access"
 	"github.com/unless/unless/internal/rules"
 )
 

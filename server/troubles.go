@@ -5,8 +5,8 @@ import (
 	"fmt"
 	"strings"
 
-	"github.com/unless/unless/internal/api/wire"
 	"github.com/unless/unless/internal/health"
+	"github.com/unless/unless/internal/wire"
 )
 
 // nearlyFull is the share of the room for schedules from which the stats warn. The share of the limit

@@ -5,9 +5,9 @@ import (
 	"testing"
 
 	"github.com/unless/unless/action"
-	"github.com/unless/unless/internal/api/wire"
 	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/test/testkit"
+	"github.com/unless/unless/internal/wire"
 )
 
 func TestAStoredPayloadThatAWorkerCouldNotReadFailsAlone(t *testing.T) {

@@ -8,11 +8,11 @@ import (
 	"net/url"
 	"time"
 
-	"github.com/unless/unless/internal/api/wire"
 	"github.com/unless/unless/internal/attempt"
 	"github.com/unless/unless/internal/dispatch"
 	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/wire"
 )
 
 // maxLongPolls bounds the claims, and apart from them the heartbeats that wait. Together they

@@ -19,8 +19,8 @@ import (
 
 	"github.com/unless/unless/deliver"
 	"github.com/unless/unless/embedded"
-	"github.com/unless/unless/internal/api/wire"
 	"github.com/unless/unless/internal/test/testkit"
+	"github.com/unless/unless/internal/wire"
 	"github.com/unless/unless/scheduler"
 )
 

@@ -12,10 +12,10 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/encryption"
-	"github.com/unless/unless/internal/api/wire"
 	"github.com/unless/unless/internal/attempt"
 	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/test/testkit"
+	"github.com/unless/unless/internal/wire"
 	"github.com/unless/unless/scheduler"
 	"github.com/unless/unless/schedulertest"
 )

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
-	"github.com/unless/unless/internal/api/wire"
+	"github.com/unless/unless/internal/wire"
 )
 
 func TestACancelTellsOfTheActionsThatItSpared(t *testing.T) {

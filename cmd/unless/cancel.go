@@ -8,7 +8,7 @@ import (
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/cmd/unless/internal/client"
 	"github.com/unless/unless/cmd/unless/internal/terminal"
-	"github.com/unless/unless/internal/api/wire"
+	"github.com/unless/unless/internal/wire"
 )
 
 func (a *app) cancelCommand() *cobra.Command {

@@ -9,7 +9,7 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/cmd/unless/internal/client"
-	"github.com/unless/unless/internal/api/wire"
+	"github.com/unless/unless/internal/wire"
 )
 
 // bulkCancel cancels the actions that match, and ends the series that match.

@@ -4,7 +4,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/unless/unless/cmd/unless/internal/client"
-	"github.com/unless/unless/internal/api/wire"
+	"github.com/unless/unless/internal/wire"
 )
 
 func (a *app) pauseCleaningCommand() *cobra.Command {

@@ -9,7 +9,7 @@ import (
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/cmd/unless/internal/client"
 	"github.com/unless/unless/cmd/unless/internal/terminal"
-	"github.com/unless/unless/internal/api/wire"
+	"github.com/unless/unless/internal/wire"
 )
 
 // previewErase prints what an erase by tag or tenant would remove, and what it would keep on the same keys.

@@ -10,7 +10,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/unless/unless/action"
-	"github.com/unless/unless/internal/api/wire"
+	"github.com/unless/unless/internal/wire"
 )
 
 // filter picks actions from the server's index.

@@ -9,7 +9,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/unless/unless/cmd/unless/internal/moment"
-	"github.com/unless/unless/internal/api/wire"
+	"github.com/unless/unless/internal/wire"
 )
 
 // durationFlag is a duration with the units d and w. Its value is nil until it is given.

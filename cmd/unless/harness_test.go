@@ -21,8 +21,8 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/unless/unless/action"
-	"github.com/unless/unless/internal/api/wire"
 	"github.com/unless/unless/internal/test/testkit"
+	"github.com/unless/unless/internal/wire"
 )
 
 // binary is the program under test, built once.

@@ -15,8 +15,8 @@ import (
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/cmd/unless/internal/client"
 	"github.com/unless/unless/cmd/unless/internal/sheet"
-	"github.com/unless/unless/internal/api/wire"
 	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/wire"
 )
 
 type importFlags struct {

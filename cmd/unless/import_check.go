@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/unless/unless/cmd/unless/internal/client"
-	"github.com/unless/unless/internal/api/wire"
+	"github.com/unless/unless/internal/wire"
 )
 
 // importedKey is a key's rows, what the server remembers of it, and what the import is to do about that.

@@ -9,8 +9,8 @@ import (
 	"testing"
 
 	"github.com/unless/unless/action"
-	"github.com/unless/unless/internal/api/wire"
 	"github.com/unless/unless/internal/test/testkit"
+	"github.com/unless/unless/internal/wire"
 )
 
 // wantKeys checks which keys have an action that a list's flags match.

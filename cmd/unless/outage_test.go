@@ -12,7 +12,7 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
-	"github.com/unless/unless/internal/api/wire"
+	"github.com/unless/unless/internal/wire"
 )
 
 // servePrices has a receiver that refuses a payload of 100 for good, until it is mended.

@@ -8,8 +8,8 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/unless/unless/internal/api/wire"
 	"github.com/unless/unless/internal/calendar"
+	"github.com/unless/unless/internal/wire"
 )
 
 // intervalFlag is a duration or a number of months. It is zero until it is given.

@@ -7,7 +7,7 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/cmd/unless/internal/terminal"
-	"github.com/unless/unless/internal/api/wire"
+	"github.com/unless/unless/internal/wire"
 )
 
 // maxReturning is how many series a cancel of many names as coming back.

@@ -13,7 +13,7 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/cmd/unless/internal/terminal"
-	"github.com/unless/unless/internal/api/wire"
+	"github.com/unless/unless/internal/wire"
 )
 
 const maxShownPayload = 2000

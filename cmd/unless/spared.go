@@ -4,7 +4,7 @@ import (
 	"time"
 
 	"github.com/unless/unless/cmd/unless/internal/terminal"
-	"github.com/unless/unless/internal/api/wire"
+	"github.com/unless/unless/internal/wire"
 )
 
 // printSparedByCancel tells of an action that still waits after a cancel.

@@ -8,7 +8,7 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/cmd/unless/internal/terminal"
-	"github.com/unless/unless/internal/api/wire"
+	"github.com/unless/unless/internal/wire"
 )
 
 // errUnstopped ends a command that found nothing to stop, or left something running. The first is what a mistyped name

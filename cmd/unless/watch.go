@@ -12,7 +12,7 @@ import (
 
 	"github.com/unless/unless/cmd/unless/internal/client"
 	"github.com/unless/unless/cmd/unless/internal/terminal"
-	"github.com/unless/unless/internal/api/wire"
+	"github.com/unless/unless/internal/wire"
 )
 
 const reconnectWait = 500 * time.Millisecond

@@ -15,7 +15,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/unless/unless/internal/api/wire"
+	"github.com/unless/unless/internal/wire"
 )
 
 const (

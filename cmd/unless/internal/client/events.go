@@ -12,7 +12,7 @@ import (
 	"net/url"
 	"strings"
 
-	"github.com/unless/unless/internal/api/wire"
+	"github.com/unless/unless/internal/wire"
 )
 
 const maxEventBytes = 1 << 20

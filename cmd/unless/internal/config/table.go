@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/unless/unless/deliver"
-	"github.com/unless/unless/internal/api/wire"
+	"github.com/unless/unless/internal/wire"
 	"github.com/unless/unless/scheduler"
 )
 

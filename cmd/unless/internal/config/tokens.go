@@ -6,7 +6,7 @@ import (
 	"slices"
 
 	"github.com/unless/unless/action"
-	"github.com/unless/unless/internal/api/access"
+	"github.com/unless/unless/internal/access"
 	"github.com/unless/unless/server"
 )
 

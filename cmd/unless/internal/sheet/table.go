@@ -12,7 +12,7 @@ import (
 	"strings"
 	"unicode"
 
-	"github.com/unless/unless/internal/api/wire"
+	"github.com/unless/unless/internal/wire"
 )
 
 const (
