@@ -20,6 +20,7 @@ import (
 	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/endings"
 	"github.com/unless/unless/internal/eventlog"
 )
 
@@ -75,6 +76,8 @@ type StatsConfig struct {
 // 100 bytes of memory for each remembered action, and up to as much again for a pending
 // one that has a tenant. It reads the whole log when it starts. It is safe for concurrent use.
 type Stats struct {
+	endingsHandle //nolint:unused // endings.Of uses it, through an interface.
+
 	store      *eventstore.Store
 	meters     metric.MeterProvider
 	projection *Projection
@@ -91,6 +94,9 @@ type Stats struct {
 	// ready says that the log has been read once, and auditing that an audit is under way.
 	ready, auditing bool
 }
+
+// endingsHandle is an alias, so that the embedded field is not exported.
+type endingsHandle = endings.Handle //nolint:unused // endings.Of uses it, through an interface.
 
 // NewStats returns stats that are not yet running.
 func NewStats(store *eventstore.Store, config StatsConfig) (*Stats, error) {
@@ -194,6 +200,7 @@ func (st *Stats) reset() {
 	defer st.mu.Unlock()
 	st.kinds, st.auditThrough = make(map[string]*tally), make([]uint64, st.store.Shards())
 	st.ready, st.auditing = false, false
+	endings.Of(st).Clear()
 }
 
 func (st *Stats) apply(_ context.Context, batch Batch) error {
@@ -206,9 +213,12 @@ func (st *Stats) apply(_ context.Context, batch Batch) error {
 			t = newTally()
 			st.kinds[record.Kind] = t
 		}
-		t.apply(record)
+		for _, ended := range t.apply(record) {
+			endings.Of(st).Add(record.Kind, ended.at, ended.failed, now)
+		}
 		// Nothing falls due here. A record that is yet to be applied may have cancelled it in time.
-		if t.expire(horizon); t.empty(now) {
+		t.expire(horizon)
+		if t.empty(now) {
 			delete(st.kinds, record.Kind)
 		}
 	}

@@ -45,28 +45,36 @@ const (
 // activity is what has lately happened to a kind's attempts.
 type activity struct {
 	arrivals, starts, completions, failures meter
-	endings                                 endings
+	latest                                  latestEndings
 }
 
-func (a *activity) note(key keyHash, event action.Event) {
-	switch {
-	case event.Type == action.TaskStarted || event.Type == action.CompensationStarted:
-		a.starts.add(event.At)
-	case rules.Succeeded(event):
-		a.completions.add(event.At)
-		a.endings.add(ending{key: key, at: event.At})
-	case rules.Failed(event):
-		a.failures.add(event.At)
-		a.endings.add(ending{key: key, at: event.At, failed: true})
-	case event.Type == action.TimelineErased:
-		a.endings.erase(key)
+// note counts the events of one record, and returns the attempts that ended in them.
+func (a *activity) note(key keyHash, events []action.Event) (ended []ending) {
+	for _, event := range events {
+		switch {
+		case event.Type == action.TaskStarted || event.Type == action.CompensationStarted:
+			a.starts.add(event.At)
+		case rules.Succeeded(event):
+			e := ending{key: key, at: event.At}
+			a.completions.add(e.at)
+			a.latest.add(e)
+			ended = append(ended, e)
+		case rules.Failed(event):
+			e := ending{key: key, at: event.At, failed: true}
+			a.failures.add(e.at)
+			a.latest.add(e)
+			ended = append(ended, e)
+		case event.Type == action.TimelineErased:
+			a.latest.erase(key)
+		}
 	}
+	return ended
 }
 
 // failing needs something left to mend: an action that has failed, or a latest attempt that just did.
 func (a *activity) failing(f *KindStats, now time.Time) bool {
 	unmended := f.Counts[action.StateFailed] + f.Counts[action.StateCompensationFailed] + max(0, f.Counts[action.StateRetrying]-f.Snoozed)
-	return a.endings.mostlyFailed() && (unmended > 0 || a.endings[0].failed && now.Sub(a.endings[0].at) < longestSilence)
+	return a.latest.mostlyFailed() && (unmended > 0 || a.latest[0].failed && now.Sub(a.latest[0].at) < longestSilence)
 }
 
 // judge fills in the rates, the status and the time to drain. Waited is the age of the backlog that is not blocked.

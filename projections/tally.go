@@ -77,7 +77,8 @@ func newTally() *tally {
 	}
 }
 
-func (t *tally) apply(record eventstore.Record) {
+// apply counts a record, and returns the attempts that ended in it.
+func (t *tally) apply(record eventstore.Record) []ending {
 	key := keyHash{maphash.String(t.seeds[0], record.Key), maphash.String(t.seeds[1], record.Key)}
 	// Every record repeats the key's overdue actions, which must not count as falling due again.
 	var overdue []int64
@@ -115,14 +116,13 @@ func (t *tally) apply(record eventstore.Record) {
 			heap.Push(&t.queues[e.stage], e)
 		}
 	}
-	for _, event := range record.Events {
-		t.activity.note(key, event)
-	}
+	return t.activity.note(key, record.Events)
 }
 
 // fallDue takes an entry that is in no queue.
 func (t *tally) fallDue(e *entry) {
-	if e.stage = stageOverdue; e.behind {
+	e.stage = stageOverdue
+	if e.behind {
 		e.stage = stageBlocked
 	}
 	heap.Push(&t.queues[e.stage], e)
@@ -178,7 +178,7 @@ func (t *tally) advance(now, horizon time.Time) {
 }
 
 func (t *tally) expire(horizon time.Time) {
-	t.activity.endings.expire(horizon)
+	t.activity.latest.expire(horizon)
 	for settled := &t.queues[stageSettled]; settled.first() < horizon.UnixNano(); {
 		t.remove((*settled)[0])
 	}

@@ -6,17 +6,16 @@ import (
 	"sync"
 	"time"
 
+	"github.com/unless/unless/internal/endings"
 	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/wire"
 	"github.com/unless/unless/projections"
 )
 
-const historyMinutes = 60
-
 // backlogHistory keeps the last reading of each minute. It is in memory, so it begins with the server.
 type backlogHistory struct {
 	mu      sync.Mutex
-	minutes [historyMinutes]backlogSample
+	minutes [endings.Minutes]backlogSample
 }
 
 type backlogSample struct {
@@ -68,15 +67,15 @@ func (s *Server) history(ctx context.Context, query url.Values) (wire.History, e
 	waiting, cancel := context.WithTimeout(ctx, s.catchUpTimeout)
 	defer cancel()
 	_, fresh := s.statsReader.read(waiting)
-	history := wire.History{CatchingUp: !fresh || s.index.Sync(waiting) != nil}
+	history := wire.History{CatchingUp: !fresh}
 
-	from := s.scheduler.Now().UTC().Truncate(time.Minute).Add(-(historyMinutes - 1) * time.Minute)
-	endings, err := s.index.Endings(ctx, from, historyMinutes, wanted)
-	for i, ended := range endings {
+	from := endings.FirstMinute(s.scheduler.Now())
+	for i := range endings.Minutes {
 		at := from.Add(time.Duration(i) * time.Minute)
+		ended := endings.Of(s.statsReader.source).Sum(at, wanted)
 		history.Minutes = append(history.Minutes, wire.Minute{
 			At: at, Completed: ended.Completed, Failed: ended.Failed, Backlog: s.statsReader.backlogs.sum(at, wanted),
 		})
 	}
-	return history, err
+	return history, nil
 }

@@ -166,12 +166,13 @@ func (s *Server) kindStats(ctx context.Context, f projections.KindStats) (wire.K
 	if f.Snoozed == 0 {
 		return stats, nil
 	}
-	snoozed, longest, err := s.index.Snoozed(ctx, f.Kind)
-	if err != nil {
+	// The stats count the snoozes, but keep no keys or texts.
+	longest, found, err := s.index.LongestSnoozing(ctx, f.Kind)
+	if err != nil || !found {
 		return stats, err
 	}
-	if snoozed > 0 {
-		stats.Snoozed = &wire.Snoozed{Count: snoozed, Key: longest.Key, Since: longest.SnoozedSince, Cause: longest.SnoozeCause}
+	stats.Snoozed = &wire.Snoozed{
+		Count: f.Snoozed, Key: longest.Key, Since: longest.SnoozedSince, Cause: longest.SnoozeCause,
 	}
 	return stats, nil
 }

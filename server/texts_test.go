@@ -47,6 +47,7 @@ func TestTheIndexGroupsEncryptedErrorsAndKeepsNoneInTheClear(t *testing.T) {
 			return bytes.Contains(r.do("GET", path, "").body, []byte("secret is busy"))
 		})
 	}
+	equal(t, "the actions that snooze", get[wire.Stats](r, "/v1/stats").Kinds[0].Snoozed.Count, 1)
 	var files []byte
 	for _, path := range testkit.Must(filepath.Glob(filepath.Join(dir, "*.db*")))(t) {
 		files = append(files, testkit.Must(os.ReadFile(path))(t)...)

@@ -43,9 +43,6 @@ func (x *Index) apply(ctx context.Context, batch projections.Batch) error {
 		if err := countStarts(tx, batch.Records, x.now()); err != nil {
 			return err
 		}
-		if err := countEndings(tx, batch.Records, x.now()); err != nil {
-			return err
-		}
 		last := lastOfEachKey(batch.Records)
 		if err := mirror(tx, last); err != nil {
 			return err

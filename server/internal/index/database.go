@@ -17,7 +17,7 @@ import (
 
 const (
 	// format changes with the schema. A file of another format is rebuilt.
-	format     = 9
+	format     = 10
 	maxReaders = 4
 )
 
@@ -51,9 +51,6 @@ CREATE INDEX series_by_kind_key ON series (kind, state, key);
 CREATE INDEX series_by_ended    ON series (ended) WHERE ended > 0;
 CREATE TABLE starts (
 	kind TEXT, minute INTEGER, bucket INTEGER, count INTEGER NOT NULL, PRIMARY KEY (kind, minute, bucket)
-) WITHOUT ROWID;
-CREATE TABLE endings (
-	kind TEXT, minute INTEGER, completed INTEGER NOT NULL, failed INTEGER NOT NULL, PRIMARY KEY (minute, kind)
 ) WITHOUT ROWID;
 CREATE INDEX by_kind_retry ON actions (kind, next) WHERE state = 'retrying';
 CREATE TABLE progress (checkpoint TEXT NOT NULL, doubts INTEGER NOT NULL, must_rewrite INTEGER NOT NULL);

@@ -3,7 +3,6 @@ package index
 import (
 	"context"
 	"database/sql"
-	"errors"
 	"fmt"
 
 	"github.com/unless/unless/action"
@@ -96,35 +95,4 @@ func (x *Index) KindsOf(ctx context.Context, key, kind string, within Within) (k
 		return nil, fmt.Errorf("unless: read the index: %w", err)
 	}
 	return kinds, nil
-}
-
-// auditKeys drops the keys that were erased in a stretch of the log that the index missed.
-// Only a skip that lies ahead keeps a row for that long, so there are few to ask about.
-func (x *Index) auditKeys(ctx context.Context) error {
-	const next = `SELECT key, kind, changed FROM keys WHERE (key, kind) > (CAST(? AS BLOB), ?) AND changed < ?3 AND latest >= ?3 ORDER BY key, kind LIMIT 1`
-	var key, kind string
-	var changed int64
-	for {
-		err := x.read(ctx, func(tx *sql.Tx) error {
-			return tx.QueryRow(next, key, kind, x.horizon().UnixNano()).Scan(&key, &kind, &changed)
-		})
-		if errors.Is(err, sql.ErrNoRows) {
-			return nil
-		} else if err != nil {
-			return err
-		}
-		last, err := x.store.Last(ctx, kind, key)
-		if eventlog.Of(x.store).ReportUnreadable(ctx, err) {
-			continue // Nothing shows that the key is gone.
-		}
-		if err == nil && latestCancelOrSkip(last) == 0 {
-			err = x.write(ctx, func(tx *sql.Tx) error {
-				_, err := tx.Exec(dropKey+` AND changed = ?`, []byte(key), kind, changed)
-				return err
-			})
-		}
-		if err != nil {
-			return err
-		}
-	}
 }

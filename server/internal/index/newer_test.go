@@ -16,7 +16,7 @@ func TestTheIndexCarriesOnPastANewerRecordAndIsRebuiltAfterAnUpgrade(t *testing.
 	w.schedule("other", "", 2000*time.Hour)
 	x, stop := w.open(dir)
 	expect(t, x, "newer waiting, other waiting")
-	testkit.Check(t, x.dropGone(t.Context(), testkit.Must(allOf(t, x))(t)))
+	testkit.Check(t, x.dropGone(t.Context(), auditedActions, testkit.Must(allOf(t, x))(t)))
 	expect(t, x, "newer waiting, other waiting")
 
 	// This is the file of a release that could not read the key's first record either.
@@ -36,5 +36,5 @@ func allOf(t *testing.T, x *Index) ([]candidate, error) {
 	}); err != nil {
 		return nil, err
 	}
-	return x.candidates(t.Context(), -1)
+	return x.candidates(t.Context(), auditedActions, candidate{})
 }

@@ -3,28 +3,34 @@ package index
 import (
 	"context"
 	"database/sql"
+	"errors"
 	"fmt"
 
 	"github.com/unless/unless/action"
 )
 
-// Snoozed counts a kind's actions that are snoozing, and returns the one that began first.
-func (x *Index) Snoozed(ctx context.Context, kind string) (count int, longest action.Action, err error) {
-	const snoozed = ` FROM actions INDEXED BY by_snoozed WHERE kind = ?1 AND snoozed > 0`
-	err = x.read(ctx, func(tx *sql.Tx) error {
-		var place sql.NullInt64
-		err := tx.QueryRow(`SELECT count(*), (SELECT place`+snoozed+` ORDER BY snoozed LIMIT 1)`+snoozed, kind).Scan(&count, &place)
-		if err != nil || !place.Valid {
+// LongestSnoozing finds the action of a kind that has been snoozing the longest.
+func (x *Index) LongestSnoozing(ctx context.Context, kind string) (_ action.Action, found bool, _ error) {
+	const query = `SELECT place FROM actions INDEXED BY by_snoozed WHERE kind = ? AND snoozed > 0
+		ORDER BY snoozed LIMIT 1`
+	var listed []Listed
+	err := x.read(ctx, func(tx *sql.Tx) error {
+		var place int64
+		err := tx.QueryRow(query, kind).Scan(&place)
+		if errors.Is(err, sql.ErrNoRows) {
+			return nil
+		}
+		if err != nil {
 			return err
 		}
-		found, err := fetch(tx, []int64{place.Int64})
-		if len(found) > 0 {
-			longest = found[0].Action
-		}
+		listed, err = fetch(tx, []int64{place})
 		return err
 	})
 	if err != nil {
-		return 0, action.Action{}, fmt.Errorf("unless: read the index: %w", err)
+		return action.Action{}, false, fmt.Errorf("unless: read the index: %w", err)
 	}
-	return count, x.coder().DecodeAction(ctx, longest), nil
+	if len(listed) == 0 {
+		return action.Action{}, false, nil
+	}
+	return x.coder().DecodeAction(ctx, listed[0].Action), true, nil
 }
