@@ -102,7 +102,7 @@ func (a *app) printStats(stats wire.Stats, otherKinds bool) {
 			}
 		}
 		rows = append(rows, []string{
-			name, cmp.Or(strings.ReplaceAll(kind.Status, "_", " "), "-"), strconv.Itoa(kind.Counts[action.StateWaiting]),
+			name, strings.ReplaceAll(kind.Status, "_", " "), strconv.Itoa(kind.Counts[action.StateWaiting]),
 			strconv.Itoa(kind.Counts[action.StateStarted] + kind.Counts[action.StateCompensating]),
 			strconv.Itoa(kind.Counts[action.StateRetrying]), sum(action.State.Parked), sum(action.State.Settled),
 			strconv.Itoa(kind.Backlog), behind, rate, drainsIn,
@@ -118,7 +118,7 @@ func (a *app) printStats(stats wire.Stats, otherKinds bool) {
 	a.printTenants(stats.Kinds)
 }
 
-// urgency sorts trouble first. An older server gives no status, so its kinds stay in the order of their names.
+// urgency sorts trouble first.
 func urgency(kind wire.KindStats) int {
 	return slices.Index([]string{"unhandled", "failing", "falling_behind", "paused", "snoozing", "draining", "ok"}, kind.Status)
 }
