@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/cmd/unless/internal/exit"
 	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/internal/wire"
 )
@@ -173,7 +174,7 @@ func TestBulkCommands(t *testing.T) {
 	s := serve(t, nil, "--sync", "interval", "--webhook", "gone="+answering(t, http.StatusGone))
 	type report struct {
 		Results  []wire.Result
-		Outcomes tally
+		Outcomes exit.Tally
 	}
 	outcomes := func(line string, code int, want string) {
 		t.Helper()

@@ -7,6 +7,8 @@ import (
 	"net/http"
 	"testing"
 	"time"
+
+	"github.com/unless/unless/cmd/unless/internal/phrase"
 )
 
 func TestEraseByTagTakesWhatItsDryRunLists(t *testing.T) {
@@ -20,7 +22,7 @@ func TestEraseByTagTakesWhatItsDryRunLists(t *testing.T) {
 		"kept: remind a is waiting", "4 actions matched, 1 kept, 1 series would end, the history of 3 keys would go")
 	s.do("erase --tag patient:7 --kind remind --dry-run --json", 0,
 		`"outcomes":{"kept":1,"matched":2}`, `"keys_erased":[{"kind":"remind","key":"a"}]`)
-	s.do("erase --tag patient:7 --dry-run --issued-at "+exactInstant(time.Now().Add(-time.Hour)), 0, "No action matched")
+	s.do("erase --tag patient:7 --dry-run --issued-at "+phrase.ExactInstant(time.Now().Add(-time.Hour)), 0, "No action matched")
 	s.wantKeys("", "a b c d")
 
 	s.do("erase --tenant north --kind report", 0, "1 erased")
@@ -49,7 +51,7 @@ func TestADryRunListsAKeyOnceThatComesOnTwoPages(t *testing.T) {
 func TestAStampedEraseKeepsWhatWasIssuedLater(t *testing.T) {
 	t.Parallel()
 	s := serve(t, nil, "--sync", "interval")
-	ago := func(d time.Duration) string { return " --issued-at " + exactInstant(time.Now().Add(-d)) }
+	ago := func(d time.Duration) string { return " --issued-at " + phrase.ExactInstant(time.Now().Add(-d)) }
 	s.do("schedule a k --after 1h --payload 111222333"+ago(time.Minute), 0)
 	s.do("schedule a k --after 2h --id late --payload 444555666 --mode add", 0)
 	told := s.do("erase a k"+ago(time.Second*30), 0, "erased: a k", "kept: a k is waiting", "id late")

@@ -21,6 +21,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/cmd/unless/internal/client"
 	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/internal/wire"
 )
@@ -219,7 +220,7 @@ func (s *instance) post(route, body string, outcome action.Outcome) {
 
 func (s *instance) timeline(kind, key string) (timeline wire.Timeline) {
 	s.t.Helper()
-	_, answer := s.request(http.MethodGet, "/v1/timeline?"+query("kind", kind, "key", key).Encode(), "")
+	_, answer := s.request(http.MethodGet, "/v1/timeline?"+client.Query("kind", kind, "key", key).Encode(), "")
 	testkit.Check(s.t, json.Unmarshal([]byte(answer), &timeline))
 	return timeline
 }

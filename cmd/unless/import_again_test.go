@@ -15,6 +15,7 @@ import (
 	"github.com/xuri/excelize/v2"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/cmd/unless/internal/phrase"
 	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/internal/wire"
 )
@@ -115,7 +116,7 @@ func TestAnOlderExportUndoesNothing(t *testing.T) {
 		s.do("schedule a "+key+" --at 2099-03-01T00:00Z --id first --tag "+key, 0)
 		export += key + ",2099-03-01\n"
 	}
-	exported := exactInstant(time.Now())
+	exported := phrase.ExactInstant(time.Now())
 	s.do("cancel a cancelled", 0)
 	s.do("cancel a by-id --id first", 0)
 	s.do("cancel --tag by-tag", 0)
@@ -135,7 +136,7 @@ func TestAnOlderExportUndoesNothing(t *testing.T) {
 	}
 
 	// A newer file overrules the cancels, but it does not say what is to become of the other actions.
-	now := "--issued-at " + exactInstant(time.Now())
+	now := "--issued-at " + phrase.ExactInstant(time.Now())
 	lacks(t, s.load(export, now, 1, "differ on 2 keys").output(), "a cancelled", "--issued-at")
 	s.load(export, now+" --mode replace", 0)
 	for _, key := range keys {

@@ -12,6 +12,8 @@ import (
 	"golang.org/x/text/encoding/unicode"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/cmd/unless/internal/exit"
+	"github.com/unless/unless/cmd/unless/internal/phrase"
 	"github.com/unless/unless/internal/test/testkit"
 )
 
@@ -34,7 +36,8 @@ func TestImportChecksFirstAndSchedulesOnce(t *testing.T) {
 	run(rows, "--tz", "Europe/Berlin", "--progress", "always").expect(0, "3 rows: 3 scheduled", "100%", "3/3")
 	resaved := "Spring launches\r\n\r\n" + strings.NewReplacer(",", "\t", "\n", "\r\n", "25/03/2099", "March 25 2099").Replace(rows)
 	resaved = testkit.Must(unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(resaved))(t)
-	if report := decoded[importReport](run(resaved, "--tz", "Europe/Berlin", "--json").expect(0)); report.Outcomes.String() != "3 duplicate" {
+	report := decoded[struct{ Outcomes exit.Tally }](run(resaved, "--tz", "Europe/Berlin", "--json").expect(0))
+	if report.Outcomes.String() != "3 duplicate" {
 		t.Errorf("got %+v", report)
 	}
 	var payloads string
@@ -58,7 +61,7 @@ func TestImportRunsNothingTwiceThatAKeyHasForgotten(t *testing.T) {
 	s := serve(t, nil, "--sync", "interval", "--webhook", "a="+hook.URL)
 	rows := "kind,key,at,after\n"
 	for i := range 20 {
-		rows += fmt.Sprintf("a,past,%s,\na,soon,,%dms\n", instant(time.Now().Add(-time.Duration(i+1)*time.Hour)), 50*i)
+		rows += fmt.Sprintf("a,past,%s,\na,soon,,%dms\n", phrase.Instant(time.Now().Add(-time.Duration(i+1)*time.Hour)), 50*i)
 	}
 	s.pipe(rows, "import", "-").expect(0, "40 scheduled", "20 rows in the past")
 	testkit.Eventually(t, "all have run", func() bool { return strings.Count(received.String(), "\n") == 40 })

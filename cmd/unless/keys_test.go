@@ -5,6 +5,8 @@ package main
 import (
 	"testing"
 	"time"
+
+	"github.com/unless/unless/cmd/unless/internal/phrase"
 )
 
 func TestEveryCommandOnAKeyKeepsToItsTenant(t *testing.T) {
@@ -34,7 +36,7 @@ func TestAScheduleTellsOfWhatItSpares(t *testing.T) {
 	lacks(t, s.do("schedule hold overdue --after 2h", 0, "replaced: ").output(), "spared")
 
 	s.do("schedule hold later --after 1h --mode add --id new", 0)
-	stamp := exactInstant(time.Now().Add(-time.Minute))
+	stamp := phrase.ExactInstant(time.Now().Add(-time.Minute))
 	told = s.do("schedule hold later --after 2h --issued-at "+stamp, 0, "spared: hold later", "after this schedule")
 	s.follow(told, "cancel", 0, "cancelled: hold later", "id new")
 }

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/cmd/unless/internal/phrase"
 	"github.com/unless/unless/internal/wire"
 )
 
@@ -18,7 +19,7 @@ func TestCancelByTagOrTenantIsAnOperation(t *testing.T) {
 	t.Parallel()
 	s := clinics(t)
 	s.do("cancel --tag patient:7 --dry-run", 0, "matched: the series of report d", "3 actions matched, 1 series would end")
-	s.do("cancel --tag patient:7 --dry-run --issued-at "+exactInstant(time.Now().Add(-time.Hour)), 0, "No action matched")
+	s.do("cancel --tag patient:7 --dry-run --issued-at "+phrase.ExactInstant(time.Now().Add(-time.Hour)), 0, "No action matched")
 	s.wantKeys("--state cancelled", "")
 
 	s.do("cancel bill --tag patient:7", 0, "done: operation", "1 cancelled")
@@ -26,7 +27,7 @@ func TestCancelByTagOrTenantIsAnOperation(t *testing.T) {
 
 	begun := decoded[wire.Operation](s.do("cancel --tenant north --reason closed --no-wait --json", 0))
 	s.do("operation "+begun.ID, 0, "done: operation "+begun.ID, "3 cancelled")
-	again := decoded[wire.Operation](s.do("cancel --tenant north --reason closed --json --issued-at "+exactInstant(begun.IssuedAt), 0))
+	again := decoded[wire.Operation](s.do("cancel --tenant north --reason closed --json --issued-at "+phrase.ExactInstant(begun.IssuedAt), 0))
 	if again.ID != begun.ID || !again.Done || again.Outcomes[action.Cancelled] != 3 {
 		t.Errorf("the repeat of %+v gave %+v", begun, again)
 	}

@@ -12,6 +12,7 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/cmd/unless/internal/phrase"
 	"github.com/unless/unless/internal/wire"
 )
 
@@ -91,9 +92,9 @@ func TestShowTellsWhatDecided(t *testing.T) {
 	lacks(t, s.on("a", " early", "show", 0, "CancelRecorded", "issued").output(), "white space", "#1")
 
 	due := time.Now()
-	stamp := func(before time.Duration) string { return exactInstant(due.Add(-before)) }
+	stamp := func(before time.Duration) string { return phrase.ExactInstant(due.Add(-before)) }
 	s.post("schedule", fmt.Sprintf(`{"kind":"a","key":"close","at":%q,"issued_at":%q}`, stamp(0), stamp(2*time.Millisecond)), action.Scheduled)
 	s.post("cancel", fmt.Sprintf(`{"kind":"a","key":"close","issued_at":%q}`, stamp(time.Millisecond)), action.Cancelled)
 	_, history, _ := strings.Cut(s.do("show a close", 0).output(), "TaskCancelled")
-	contains(t, history, "issued "+preciseInstant(due.Add(-time.Millisecond))+", before the fire time")
+	contains(t, history, "issued "+phrase.PreciseInstant(due.Add(-time.Millisecond))+", before the fire time")
 }

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/cmd/unless/internal/phrase"
 	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/internal/wire"
 )
@@ -84,7 +85,7 @@ func TestASeriesFromDeclarationToCancel(t *testing.T) {
 
 	next := decoded[wire.Page](s.do("list report --state waiting --json", 0)).Actions[0]
 	lacks(t, s.do("cancel report r-1 --id "+next.ID, 0, "cancelled", "That was one occurrence").output(), "ended")
-	s.do("cancel report r-1 --issued-at "+instant(time.Now().Add(-time.Hour)), 3, "registered", "goes on")
+	s.do("cancel report r-1 --issued-at "+phrase.Instant(time.Now().Add(-time.Hour)), 3, "registered", "goes on")
 	s.do("cancel report r-1", 0, "cancelled", "ended: the series of report r-1")
 	s.do("show report r-1", 0, "Series ended")
 }
@@ -104,12 +105,12 @@ func TestABulkCancelEndsTheSeriesThatMatch(t *testing.T) {
 	s.do("schedule report a-single --after 1h", 0)
 	s.do("schedule report a-paused --every 1s", 0)
 	s.do("pause report a-paused", 0)
-	s.do("schedule gone k --every 1h --at "+exactInstant(time.Now().Add(-time.Second))+" --issued-at "+exactInstant(time.Now().Add(-time.Minute)), 0)
+	s.do("schedule gone k --every 1h --at "+phrase.ExactInstant(time.Now().Add(-time.Second))+" --issued-at "+phrase.ExactInstant(time.Now().Add(-time.Minute)), 0)
 	s.awaitState("report", "a-paused", action.StateMissed)
 	s.do("show report a-paused", 0, "Series paused", "reason: paused")
 
 	s.do("cancel --kind report --key-prefix a- --dry-run", 0, "matched: the series of report a-paused", "3 actions matched, 3 series would end")
-	lacks(t, s.do("cancel --kind report --key-prefix a-1 --issued-at "+exactInstant(time.Now().Add(-time.Hour)), 3, "1 registered").output(), "ended")
+	lacks(t, s.do("cancel --kind report --key-prefix a-1 --issued-at "+phrase.ExactInstant(time.Now().Add(-time.Hour)), 3, "1 registered").output(), "ended")
 	expect("report", "a-1", action.SeriesStateActive)
 	s.do("cancel --kind report --key-prefix a-1 --state waiting --json", 0, `"outcomes":{"cancelled":1},"series_ended":[{"kind":"report","key":"a-1"}]}`)
 	s.do("cancel --kind report --key-prefix a-p --state waiting", 3, "No action matched")
@@ -131,8 +132,8 @@ func TestDebounceAndUpdate(t *testing.T) {
 	hook, deliveries := receiver(t)
 	s := serve(t, nil, "--sync", "interval", "--webhook", "index="+hook)
 	first := time.Now().Add(-time.Minute).Truncate(time.Second)
-	s.do("schedule index doc --after 1h --mode debounce --max-wait 2h --id first --issued-at "+instant(first), 0, "scheduled")
-	s.do("schedule index doc --after 3h --mode debounce --max-wait 2h", 0, "scheduled", "due "+instant(first.Add(2*time.Hour)), "id first")
+	s.do("schedule index doc --after 1h --mode debounce --max-wait 2h --id first --issued-at "+phrase.Instant(first), 0, "scheduled")
+	s.do("schedule index doc --after 3h --mode debounce --max-wait 2h", 0, "scheduled", "due "+phrase.Instant(first.Add(2*time.Hour)), "id first")
 	s.do("show index doc", 0, "TaskDebounced", "mode debounce", "max wait 2h")
 
 	s.pipe("[1,\n 2]", "update", "index", "doc", "--payload", "@-").expect(0, "updated")

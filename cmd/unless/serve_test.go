@@ -18,6 +18,7 @@ import (
 	"google.golang.org/grpc"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/cmd/unless/internal/phrase"
 	"github.com/unless/unless/internal/test/testkit"
 )
 
@@ -108,7 +109,7 @@ func TestSIGTERMLetsADeliveryFinishAndTheRetentionIsStored(t *testing.T) {
 
 	// The retention shows in how old a stamp may be.
 	old := func(key string) string {
-		return fmt.Sprintf(`{"kind":"other","key":%q,"after":"90d","issued_at":%q}`, key, instant(time.Now().AddDate(0, 0, -20)))
+		return fmt.Sprintf(`{"kind":"other","key":%q,"after":"90d","issued_at":%q}`, key, phrase.Instant(time.Now().AddDate(0, 0, -20)))
 	}
 	s = serve(t, nil, "--data", data)
 	if got := s.timeline("expire", "k").Actions[0]; got.State != action.StateCompleted || got.Attempt != 1 {

@@ -8,12 +8,13 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/cmd/unless/internal/phrase"
 )
 
 func TestACancelThatLeavesItsActionRunningExitsWith3(t *testing.T) {
 	t.Parallel()
 	s := serve(t, nil, "--sync", "interval")
-	ago := func(d time.Duration) string { return " --issued-at " + exactInstant(time.Now().Add(-d)) }
+	ago := func(d time.Duration) string { return " --issued-at " + phrase.ExactInstant(time.Now().Add(-d)) }
 	s.do("schedule expire old --after 2h --tag x"+ago(time.Hour), 0)
 	s.do("schedule expire new --after 1h --tag x", 0)
 	s.do("schedule expire both --after 2h"+ago(time.Hour), 0)
@@ -59,10 +60,10 @@ func TestACancelTellsOfAnActionThatIsRetrying(t *testing.T) {
 		w.Header().Set("Retry-After", "3000")
 		w.WriteHeader(http.StatusServiceUnavailable)
 	}).URL)
-	s.do("schedule flaky k --after 2h --issued-at "+exactInstant(time.Now().Add(-time.Hour)), 0)
+	s.do("schedule flaky k --after 2h --issued-at "+phrase.ExactInstant(time.Now().Add(-time.Hour)), 0)
 	s.do("schedule flaky k --after 0s --mode add", 0)
 	s.awaitState("flaky", "k", action.StateRetrying)
-	s.do("cancel flaky k --issued-at "+exactInstant(time.Now().Add(-time.Minute)), 3, "cancelled: ", "is retrying")
+	s.do("cancel flaky k --issued-at "+phrase.ExactInstant(time.Now().Add(-time.Minute)), 3, "cancelled: ", "is retrying")
 
 	s.do("schedule flaky other --after 1h", 0)
 	s.follow(s.do("cancel --kind flaky", 3, "1 cancelled", "flaky k is retrying"), "cancel", 0, "1 stopping")

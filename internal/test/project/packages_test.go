@@ -130,7 +130,7 @@ var mayImportNATS = []string{
 	"internal/loss", "internal/labelindex", "internal/eventlog", "internal/attempt", "internal/timers", "internal/cleaner", "internal/engine",
 	"internal/dispatch", "internal/dispatch/admission", "internal/dispatch/ratelimit", "internal/dispatch/fair",
 	"scheduler", "schedulertest", "projections", "deliver", "sqltx", "server",
-	"cmd/unless", "cmd/unless/internal/config", "examples/internal/demo", "internal/test/testkit",
+	"cmd/unless/internal/serve", "cmd/unless/internal/config", "examples/internal/demo", "internal/test/testkit",
 }
 
 func TestOnlyTheListedPackagesImportNATS(t *testing.T) {

@@ -12,11 +12,17 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"os"
 	"strings"
 	"time"
+	"unicode"
 
+	"github.com/unless/unless/cmd/unless/internal/exit"
 	"github.com/unless/unless/internal/wire"
 )
+
+// DefaultAddress is where a server listens, and where a client looks for it, unless a flag says otherwise.
+const DefaultAddress = "127.0.0.1:7420"
 
 const (
 	// Parallelism is how many calls at once keep their connections.
@@ -150,4 +156,30 @@ func (c *Client) open(ctx context.Context, method, route string, query url.Value
 		err = ErrNoAnswer
 	}
 	return nil, fmt.Errorf("%w: %s answered %d with %.60q", err, c.base, response.StatusCode, contentType)
+}
+
+// TokenFromEnvironment returns UNLESS_TOKEN, which a client sends and a server asks for.
+func TokenFromEnvironment() (string, error) {
+	token := strings.TrimSpace(os.Getenv("UNLESS_TOKEN"))
+	if strings.ContainsFunc(token, unicode.IsControl) {
+		return "", exit.Usagef("UNLESS_TOKEN holds a control character, which no HTTP header can carry")
+	}
+	return token, nil
+}
+
+// Query takes names and values in turn, and leaves out the empty values.
+func Query(pairs ...string) url.Values {
+	values := url.Values{}
+	for i := 1; i < len(pairs); i += 2 {
+		if pairs[i] != "" {
+			values.Set(pairs[i-1], pairs[i])
+		}
+	}
+	return values
+}
+
+// IsForbidden reports whether the server has refused a request for its token or its host.
+func IsForbidden(err error) bool {
+	problem, ok := errors.AsType[*wire.Problem](err)
+	return ok && problem.Code == wire.CodeForbidden
 }

@@ -2,6 +2,8 @@
 package terminal
 
 import (
+	"bytes"
+	"encoding/json"
 	"fmt"
 	"io"
 	"regexp"
@@ -13,6 +15,9 @@ import (
 
 	"github.com/rivo/uniseg"
 )
+
+// MaxCellLength is what to [Shorten] a table's free text to.
+const MaxCellLength = 80
 
 // maxPadding keeps one long cell from pushing every row off the screen.
 const maxPadding = 48
@@ -90,4 +95,22 @@ func Table(to io.Writer, rows [][]string) {
 		}
 		fmt.Fprintln(to, strings.TrimRight(line.String(), " "))
 	}
+}
+
+// Words quotes each of a command's arguments as [Word] does.
+func Words(args []string) string {
+	words := make([]string, len(args))
+	for i, arg := range args {
+		words[i] = Word(arg)
+	}
+	return strings.Join(words, " ")
+}
+
+// CompactJSON drops the white space of a payload. What is not JSON stays as it is.
+func CompactJSON(payload json.RawMessage) string {
+	var out bytes.Buffer
+	if json.Compact(&out, payload) != nil {
+		return string(payload)
+	}
+	return out.String()
 }

@@ -1,0 +1,56 @@
+package cli
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+
+	"github.com/spf13/cobra"
+	"golang.org/x/term"
+)
+
+const maxReplyBytes = 256
+
+var errNotConfirmed = errors.New("nothing was changed")
+
+func (a *app) addYesFlag(cmd *cobra.Command, about string) {
+	cmd.Flags().BoolVar(&a.yes, "yes", false, "on a terminal, do not ask before "+about)
+}
+
+// asks reports whether a person is there to answer. A script that reads the output or gives the input is never asked.
+func (a *app) asks() bool {
+	return !a.yes && !a.AsJSON && a.onTerminal
+}
+
+func areTerminals(files ...*os.File) bool {
+	for _, file := range files {
+		if !term.IsTerminal(int(file.Fd())) {
+			return false
+		}
+	}
+	return true
+}
+
+// confirm follows a warning. It returns nil if the command may go ahead.
+func (a *app) confirm(ctx context.Context) error {
+	if !a.asks() {
+		return nil
+	}
+	input, err := a.Open(ctx, "-")
+	if err != nil {
+		return err
+	}
+	defer input.Close()
+	fmt.Fprint(a.Stderr, "Go ahead? [y/N] ")
+	reply, err := bufio.NewReader(io.LimitReader(input, maxReplyBytes)).ReadString('\n')
+	if err != nil {
+		a.Notef("")
+	} else if reply = strings.ToLower(strings.TrimSpace(reply)); reply == "y" || reply == "yes" {
+		return nil
+	}
+	return errNotConfirmed
+}

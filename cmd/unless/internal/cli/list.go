@@ -1,0 +1,117 @@
+package cli
+
+import (
+	"context"
+	"net/url"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/cmd/unless/internal/client"
+	"github.com/unless/unless/cmd/unless/internal/cmdline"
+	"github.com/unless/unless/cmd/unless/internal/phrase"
+	"github.com/unless/unless/cmd/unless/internal/terminal"
+	"github.com/unless/unless/internal/wire"
+)
+
+func (a *app) listCommand() *cobra.Command {
+	var (
+		by             filter
+		times          cmdline.Times
+		dueFrom, dueTo string
+		pages          pageFlags
+	)
+	cmd := &cobra.Command{
+		Use:   "list [KIND]",
+		Short: "List actions",
+		Example: `  unless list --state failed
+  unless list --tag patient:7 --state waiting,retrying
+  unless list expire --key-prefix res- --all --json`,
+		Args:              cobra.MatchAll(cobra.MaximumNArgs(1), func(_ *cobra.Command, args []string) error { return by.takeKind(args) }),
+		ValidArgsFunction: a.completeKind,
+		RunE: a.remote(func(cmd *cobra.Command, _ []string) error {
+			query := by.withErrorStates().query()
+			if err := pages.addToQuery(cmd, query); err != nil {
+				return err
+			}
+			for _, bound := range [...]struct{ flag, parameter, text string }{{"due-from", "due_from", dueFrom}, {"due-to", "due_to", dueTo}} {
+				if at, err := times.Read(bound.flag, bound.text); err != nil {
+					return err
+				} else if !at.IsZero() {
+					query.Set(bound.parameter, at.Format(time.RFC3339Nano))
+				}
+			}
+			return a.list(cmd.Context(), query, pages.all)
+		}),
+	}
+	a.addFilterFlags(cmd, &by, action.States())
+	by.addErrorFlag(cmd)
+	flags := cmd.Flags()
+	flags.StringVar(&dueFrom, "due-from", "", "only actions that are due at or after this `time`")
+	flags.StringVar(&dueTo, "due-to", "", "only actions that are due at or before this `time`")
+	pages.addTo(cmd)
+	times.AddTo(cmd)
+	return cmd
+}
+
+func (a *app) list(ctx context.Context, query url.Values, all bool) error {
+	table := pagedTable{app: a, noun: "action", all: all, header: []string{"KIND", "KEY", "STATE", "DUE", "", "ATTEMPT", "ID", "LAST ERROR"}}
+	shortened := false
+	err := a.eachPage(ctx, query, func(page wire.Page) (more bool, err error) {
+		if a.AsJSON {
+			return all, a.PrintJSON(page)
+		}
+		var rows [][]string
+		for _, listed := range page.Actions {
+			shortened = shortened || slices.Contains(failingStates(), listed.State) && terminal.Shorten(listed.LastError, terminal.MaxCellLength) != listed.LastError
+			rows = append(rows, []string{
+				listed.Kind, listed.Key, stateCell(listed), phrase.Instant(listed.DueAt), dueDistance(listed),
+				strconv.Itoa(listed.Attempt), listed.ID, problemCell(listed),
+			})
+		}
+		table.print(rows, page.NextCursor, page.CatchingUp)
+		return all, nil
+	})
+	if shortened {
+		a.Notef("For the errors in full, run: %s", a.Suggest("errors", query["kind"]...))
+	}
+	return err
+}
+
+// stateCell marks the occurrences of a series, and the actions that are superseded.
+func stateCell(listed wire.Action) string {
+	var marks phrase.List
+	marks.Add(listed.SeriesID != "", "series")
+	marks.Add(listed.Superseded, "superseded")
+	if len(marks) == 0 {
+		return string(listed.State)
+	}
+	return string(listed.State) + " (" + marks.String() + ")"
+}
+
+// problemCell prefers a snooze to the last error, which is older.
+func problemCell(listed wire.Action) string {
+	if recovered(listed) {
+		return ""
+	}
+	if listed.SnoozedSince.IsZero() {
+		return terminal.Shorten(listed.LastError, terminal.MaxCellLength)
+	}
+	return "snoozed " + describeSnooze(listed.SnoozedSince, terminal.Shorten(listed.SnoozeCause, terminal.MaxCellLength))
+}
+
+func (a *app) eachPage(ctx context.Context, query url.Values, visit func(wire.Page) (more bool, err error)) error {
+	for {
+		page, err := client.Get[wire.Page](ctx, a.client, "v1/actions", query)
+		if err != nil {
+			return err
+		}
+		if more, err := visit(page); err != nil || !more || page.NextCursor == "" {
+			return err
+		}
+		query.Set("cursor", page.NextCursor)
+	}
+}

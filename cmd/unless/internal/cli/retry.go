@@ -1,0 +1,120 @@
+package cli
+
+import (
+	"context"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/cmd/unless/internal/client"
+	"github.com/unless/unless/cmd/unless/internal/exit"
+	"github.com/unless/unless/internal/wire"
+)
+
+func (a *app) retryCommand() *cobra.Command {
+	var request wire.RetryRequest
+	var many bulk
+	var skipSuperseded bool
+	cmd := &cobra.Command{
+		Use:   "retry KIND KEY",
+		Short: "Retry a failed action, or many by kind, state, key prefix, tag and tenant",
+		Long: `Put a parked action back, with fresh attempts.
+
+With --kind, --state, --key-prefix, --tag, --tenant or --error in place of a key,
+retry every parked action that matches.
+
+With --now, also end a backoff or a snooze. For many, that takes in the retrying
+actions; for undos that wait, give --state compensating.
+
+A parked action is superseded once a later replace or debounce of its key has
+started. A retry would undo what that one did, so it takes --force.`,
+		Example: `  unless retry expire res-42
+  unless retry --kind expire --dry-run
+  unless retry --kind expire --now`,
+		Args:              many.checkArguments("id"),
+		ValidArgsFunction: a.completeKindAndKey,
+		RunE: a.remote(func(cmd *cobra.Command, args []string) error {
+			if skipSuperseded && request.Force {
+				return exit.Usagef("give only one of --force and --skip-superseded")
+			}
+			if len(args) < 2 {
+				return a.retryMany(cmd.Context(), many, request.Now, request.Force)
+			}
+			request.Kind, request.Key, request.Tenant = args[0], args[1], many.tenant
+			return a.retry(cmd.Context(), request, skipSuperseded)
+		}),
+	}
+	cmd.Flags().StringVar(&request.ID, "id", "", "the action, if the key has several that can be retried")
+	cmd.Flags().BoolVar(&request.Now, "now", false, "also end a backoff or a snooze at once")
+	cmd.Flags().BoolVar(&request.Force, "force", false, "also retry an action that is superseded")
+	cmd.Flags().BoolVar(&skipSuperseded, "skip-superseded", false, "with a KEY, exit with 0 if the action is superseded")
+	cmd.Flags().Bool("yes", false, "has no effect, as a retry asks nothing")
+	cmd.Flags().Lookup("yes").Hidden = true
+	// The states are taken in this order, so that an action that is put back is not met again.
+	a.addBulkFlags(cmd, &many, append([]action.State{action.StateRetrying, action.StateCompensating}, parkedStates()...))
+	return cmd
+}
+
+func (a *app) retry(ctx context.Context, request wire.RetryRequest, skipSuperseded bool) error {
+	result, err := client.Post[wire.Result](ctx, a.client, "v1/retry", request)
+	why := "Only a failed action can be retried."
+	if request.Now {
+		why = "No action has failed, or waits for its next attempt."
+	}
+	err = a.answerFor(request.Kind, request.Key, result, err, advice{action.NotFound: why, action.TooLate: "Its --give-up-after has passed."})
+	switch {
+	case err == nil && result.Outcome == action.Superseded && !skipSuperseded:
+		if !a.AsJSON {
+			a.Notef("A later action of its key has started, and a retry would undo that one. To retry it anyway, run: %s",
+				a.suggestAgain("--force"))
+		}
+		return exit.ErrDeclined
+	case result.Outcome == action.NotFound && !request.Now && !a.AsJSON:
+		a.offerNow(ctx, request)
+	}
+	return err
+}
+
+// offerNow points to --now if the key has an action that waits for its next attempt.
+func (a *app) offerNow(ctx context.Context, request wire.RetryRequest) {
+	ctx, cancel := context.WithTimeout(ctx, adviceTimeout)
+	defer cancel()
+	timeline, _ := a.getTimeline(ctx, request.Kind, request.Key)
+	waits := func(shown wire.Action) bool {
+		isMeant := request.ID == "" || shown.ID == request.ID
+		return isMeant && (shown.State == action.StateRetrying || shown.State == action.StateCompensating)
+	}
+	if slices.ContainsFunc(timeline.Actions, waits) {
+		a.Notef("To end its backoff or snooze, run: %s", a.suggestAgain("--now"))
+	}
+}
+
+func parkedStates() []action.State {
+	return []action.State{action.StateFailed, action.StateCompensationFailed}
+}
+
+func (a *app) retryMany(ctx context.Context, many bulk, now, force bool) error {
+	job := bulkJob{states: parkedStates(), command: func(ctx context.Context, listed wire.Action) (bulkResult, error) {
+		request := wire.RetryRequest{Kind: listed.Kind, Key: listed.Key, ID: listed.ID, Now: now, Force: force}
+		result, err := client.Post[wire.Result](ctx, a.client, "v1/retry", request)
+		return bulkResult{Result: result}, err
+	}}
+	if now {
+		// These come first, as a failed action that is put back would be listed again among them.
+		job.states = append([]action.State{action.StateRetrying}, job.states...)
+	}
+	for _, state := range many.states {
+		if !now && !state.Parked() {
+			return exit.Usagef("--state %s needs --now", state)
+		}
+	}
+	job.isRefused = func(listed wire.Action) bool { return listed.Superseded && !force }
+	return a.runBulk(ctx, many, job)
+}
+
+func (a *app) noteSuperseded(outcomes exit.Tally) {
+	if outcomes[action.Superseded] > 0 && !a.AsJSON {
+		a.Notef("A superseded action stays parked, as a retry would undo a later action of its key. Only --force retries it.")
+	}
+}

@@ -1,0 +1,107 @@
+package cli
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net/url"
+	"strings"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/unless/unless/cmd/unless/internal/client"
+	"github.com/unless/unless/cmd/unless/internal/cmdline"
+	"github.com/unless/unless/cmd/unless/internal/exit"
+	"github.com/unless/unless/cmd/unless/internal/phrase"
+	"github.com/unless/unless/cmd/unless/internal/terminal"
+	"github.com/unless/unless/internal/wire"
+)
+
+const reconnectWait = 500 * time.Millisecond
+
+// watch follows the events across connections.
+type watch struct {
+	*app
+	cursor      string
+	limit, seen int
+	// connected says that a stream was open at some time, and lost that the last one broke.
+	connected, lost bool
+}
+
+func (a *app) watchCommand() *cobra.Command {
+	w := watch{app: a}
+	var by filter
+	var fromStart bool
+	cmd := &cobra.Command{
+		Use:   "watch [KIND [KEY]]",
+		Short: "Print events as they happen",
+		Long:  "Print events as they happen. If the connection breaks, it reconnects and misses none.",
+		Example: `  unless watch expire
+  unless watch expire res-42 --from-start --json`,
+		Args:              cobra.MatchAll(cobra.MaximumNArgs(2), func(_ *cobra.Command, args []string) error { return by.takeKind(args) }),
+		ValidArgsFunction: a.completeKindAndKey,
+		RunE: a.remote(func(cmd *cobra.Command, args []string) error {
+			if w.limit < 0 {
+				return exit.Usagef("--limit must not be negative")
+			}
+			if fromStart {
+				w.cursor = "start"
+			}
+			query := by.query()
+			if len(args) == 2 {
+				query.Set("key", args[1])
+			}
+			return w.run(cmd.Context(), query)
+		}),
+	}
+	cmd.Flags().StringVar(&by.kind, "kind", "", "only events of this kind")
+	cmd.Flags().BoolVar(&fromStart, "from-start", false, "begin at the oldest event on record")
+	cmd.Flags().IntVar(&w.limit, "limit", 0, "stop after this many events")
+	cmdline.Complete(cmd, "kind", a.completeKind)
+	return cmd
+}
+
+func (w *watch) run(ctx context.Context, query url.Values) error {
+	for {
+		err := w.follow(ctx, query)
+		problem, _ := errors.AsType[*wire.Problem](err)
+		passing := errors.Is(err, client.ErrNoAnswer) || errors.Is(err, client.ErrUnreachable) ||
+			problem != nil && problem.Code == wire.CodeUnavailable
+		switch {
+		case ctx.Err() != nil:
+			return nil
+		case !passing || !w.connected:
+			return err
+		case !w.lost:
+			w.Notef("The connection broke. Reconnecting.")
+			w.lost = true
+		}
+		select {
+		case <-time.After(reconnectWait):
+		case <-ctx.Done():
+		}
+	}
+}
+
+func (w *watch) follow(ctx context.Context, query url.Values) error {
+	stream, err := w.client.Events(ctx, query, w.cursor)
+	if err != nil {
+		return err
+	}
+	defer stream.Close()
+	w.Notef("Watching. Press Ctrl-C to stop.")
+	for w.connected, w.lost = true, false; w.limit == 0 || w.seen < w.limit; w.seen++ {
+		event, err := stream.Next()
+		if w.cursor = stream.Cursor; err != nil {
+			return err
+		}
+		if !w.AsJSON {
+			w.Printf("%s", strings.TrimRight(fmt.Sprintf("%s  %-21s  %s %s  %s",
+				phrase.PreciseInstant(event.At), event.Type, event.Kind, terminal.Word(event.Key), explain(event.Event, time.Time{})), " "))
+		} else if err := w.PrintJSON(event); err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,136 @@
+// Package serve runs `unless serve`: a broker or a connection to one, the scheduler with its deliveries,
+// and the HTTP API.
+package serve
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"syscall"
+	"time"
+
+	"golang.org/x/sync/errgroup"
+
+	"github.com/unless/unless/cmd/unless/internal/client"
+	"github.com/unless/unless/cmd/unless/internal/config"
+	"github.com/unless/unless/cmd/unless/internal/console"
+	"github.com/unless/unless/cmd/unless/internal/telemetry"
+	"github.com/unless/unless/internal/broker"
+	"github.com/unless/unless/scheduler"
+	"github.com/unless/unless/server"
+)
+
+const flushTimeout = 5 * time.Second
+
+// Run serves until the context ends, and then lets the running deliveries finish. The version goes into the telemetry.
+func Run(ctx context.Context, con *console.Console, f Flags, version string) error {
+	// SIGTERM often comes twice, from a wrapper and through the process group.
+	// The second must not cut the stop short.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGTERM)
+	err := run(ctx, con, f, version)
+	if errors.Is(err, context.Canceled) && ctx.Err() != nil {
+		return nil
+	}
+	return err
+}
+
+// run checks what it can before it touches the data folder. What it opens is closed in reverse order.
+func run(ctx context.Context, con *console.Console, f Flags, version string) (err error) {
+	logger := f.logger(con.Stderr)
+	// Libraries that log by themselves then do so in the same format.
+	slog.SetDefault(logger)
+	token, err := client.TokenFromEnvironment()
+	if err != nil {
+		return err
+	}
+	kinds, err := f.kinds()
+	if err != nil {
+		return err
+	}
+	if f.scheduler.Codec, err = config.LoadCodec(f.keysPath); err != nil {
+		return err
+	}
+	hasToken := token != "" || len(kinds.Tokens()) > 0
+	listener, address, err := f.http.listen(hasToken)
+	if err != nil {
+		return err
+	}
+	defer listener.Close()
+
+	signals, err := telemetry.Start(ctx, version, logger)
+	if err != nil {
+		return err
+	}
+	defer func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), flushTimeout)
+		defer cancel()
+		if err := signals.Shutdown(ctx); err != nil {
+			logger.Warn("the last traces and metrics were not sent", "error", err)
+		}
+	}()
+
+	broker, err := f.broker.open(ctx, f.data, logger)
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, broker.close()) }()
+	s, err := f.openScheduler(ctx, broker, kinds)
+	if err != nil {
+		return err
+	}
+	// A broker that others can reach has their kinds, and their namespace must not gain one that they never asked for.
+	demo := len(kinds.Kinds()) == 0 && broker.shared == nil
+	if demo {
+		if err := handleDemo(s, logger); err != nil {
+			return err
+		}
+	}
+	api, err := server.New(s, server.Config{
+		IndexDir: filepath.Join(f.data, "index", f.scheduler.Namespace), Token: token, Tokens: kinds.Tokens(),
+		AllowedHosts: f.http.allowedHosts, Kinds: kinds.Kinds(), Metrics: signals.Metrics,
+	})
+	if err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(err, api.Close()) }()
+
+	group, running := errgroup.WithContext(ctx)
+	group.Go(func() error { return s.Run(running) })
+	group.Go(func() error { return api.Run(running) })
+	group.Go(func() error { return serveHTTP(running, listener, api, logger) })
+	logger.Info("started", "namespace", f.scheduler.Namespace, "data", f.data, "kinds", kinds.Kinds(), "encryption", f.scheduler.Codec != nil)
+	if demo && f.logFormat == "text" {
+		greet(con, address, hasToken)
+	}
+	group.Go(func() error {
+		return con.Answer(map[string]string{"url": address}, "", func() { con.Printf("listening on %s", address) })
+	})
+	<-running.Done()
+	logger.Info("stopping once the running deliveries end; Ctrl-C now stops at once")
+	return group.Wait()
+}
+
+func (f Flags) openScheduler(ctx context.Context, conn *connection, kinds *config.Config) (*scheduler.Scheduler, error) {
+	f.scheduler.Lease, f.scheduler.ShutdownTimeout = f.lease.OrZero(), f.shutdown.OrZero()
+	// A new namespace is made with its retention. If that were raised afterwards, it would take no stamp from before the default's end.
+	f.scheduler.Retention = f.retention.OrZero()
+	s, err := scheduler.New(ctx, conn.js, f.scheduler)
+	if errors.Is(err, broker.ErrSettingDiffers) {
+		f.scheduler.Retention = 0
+		s, err = scheduler.New(ctx, conn.js, f.scheduler)
+	}
+	if err != nil {
+		return nil, err
+	}
+	if err := kinds.Install(s, conn.shared); err != nil {
+		return nil, err
+	}
+	// The retention is the namespace's, so it changes only when the operator says so.
+	if f.retention.Value != nil && f.retention.OrZero() != s.Store().Retention() {
+		return s, s.SetRetention(ctx, f.retention.OrZero())
+	}
+	return s, nil
+}
