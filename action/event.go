@@ -105,103 +105,43 @@ type Event struct {
 	// "catch_up", "too_many_overdue", "missed", "paused", "skipped", "displaced", "replaced" or "cancelled".
 	// A skip has "no_occurrence" if it named none when it was recorded.
 	Reason string `json:"reason,omitempty"`
-	// Cancel is the cancel itself, on the first event that it caused.
-	Cancel *RememberedCancel `json:"cancel,omitempty"`
+	// Force and Seal are the options of a cancel, on the first event that it caused.
+	Force bool `json:"force,omitempty"`
+	Seal  bool `json:"seal,omitempty"`
 	// Outcome is the answer that the cancel got (CancelRecorded).
 	Outcome Outcome `json:"outcome,omitempty"`
 
 	// DueAt is the fire time (TaskScheduled, TaskRescheduled, TaskDebounced, SkipRecorded, OccurrencesLeftOut).
 	DueAt time.Time `json:"due_at,omitzero"`
-	// Mode, Grace and StartWithin are as scheduled (TaskScheduled, TaskDebounced, SeriesDeclared). No mode means replace.
+	// Mode, Grace, StartWithin, GiveUpAfter, MaxWait, Tenant and Tags are as scheduled
+	// (TaskScheduled, TaskDebounced, SeriesDeclared). No mode means replace.
 	Mode        Mode          `json:"mode,omitempty"`
 	Grace       time.Duration `json:"grace,omitempty"`
 	StartWithin time.Duration `json:"start_within,omitempty"`
-	// Unstamped says that the caller gave no stamp (TaskScheduled).
-	Unstamped bool `json:"unstamped,omitempty"`
-	// TraceParent and TraceState are the caller's W3C trace context (TaskScheduled).
+	GiveUpAfter time.Duration `json:"give_up_after,omitempty"`
+	MaxWait     time.Duration `json:"max_wait,omitempty"`
+	Tenant      string        `json:"tenant,omitempty"`
+	Tags        Tags          `json:"tags,omitzero"`
+	// TraceParent and TraceState are the W3C trace context of a schedule. Baggage is its W3C baggage, if the scheduler keeps that.
 	TraceParent string `json:"traceparent,omitempty"`
 	TraceState  string `json:"tracestate,omitempty"`
+	Baggage     string `json:"baggage,omitempty"`
 
 	// Attempt counts from 1 (the events that start and end an attempt).
 	Attempt int `json:"attempt,omitempty"`
-	// Lease is the worker's claim (TaskStarted, CompensationStarted, TaskProgressed).
-	Lease *Lease `json:"lease,omitempty"`
 	// Undo says that the action can be undone (TaskStarted), or is to be (TaskStopRequested).
 	Undo bool `json:"undo,omitempty"`
-	// Saved says that progress was saved, and EndsUndo that the action can no
-	// longer be undone (TaskProgressed).
-	Saved    bool `json:"saved,omitempty"`
-	EndsUndo bool `json:"ends_undo,omitempty"`
 	// Error is what went wrong, or the cause of a snooze (the events that end an attempt).
 	Error string `json:"error,omitempty"`
-	// NextAt is the earliest time of the next attempt (TaskDeferred, CompensationDeferred, the TaskScheduled of an occurrence,
-	// and a TaskExpedited that only shortens a backoff).
+	// NextAt is the earliest time of the next attempt (TaskDeferred, CompensationDeferred, and the TaskScheduled of an occurrence).
 	NextAt time.Time `json:"next_at,omitzero"`
 
-	// GiveUpAfter and MaxWait are as scheduled (TaskScheduled, TaskDebounced, SeriesDeclared).
-	GiveUpAfter time.Duration `json:"give_up_after,omitempty"`
-	MaxWait     time.Duration `json:"max_wait,omitempty"`
-	// Tenant and Tags are as scheduled (TaskScheduled, TaskDebounced, SeriesDeclared).
-	Tenant string `json:"tenant,omitempty"`
-	Tags   Tags   `json:"tags,omitzero"`
 	// SeriesID names the series (its own events, and the TaskScheduled of an occurrence).
 	SeriesID string `json:"series_id,omitempty"`
-	// Recurrence is as declared, and PayloadHash tells whether a later declaration has the same payload (SeriesDeclared).
-	// A SeriesRedeclared has a Recurrence if it gives a CatchUp to a series that had none.
-	Recurrence  *Recurrence `json:"recurrence,omitempty"`
-	PayloadHash string      `json:"payload_hash,omitempty"`
-
-	// Baggage is the W3C baggage of a schedule, if its scheduler was set to keep that.
-	Baggage string `json:"baggage,omitempty"`
-	// Encoded says that the payload or the progress that was stored with the event was encoded by a codec.
-	Encoded bool `json:"encoded,omitempty"`
-
-	// OwnID says that the caller chose the action's id (TaskScheduled).
-	OwnID bool `json:"own_id,omitempty"`
-	// Kept says what an erase has left on the key, if anything (TimelineErased).
-	Kept *KeptByErase `json:"kept,omitempty"`
-
+	// Recurrence is as declared (SeriesDeclared).
+	Recurrence *Recurrence `json:"recurrence,omitempty"`
 	// Through is the fire time of the last occurrence that is left out. Count is how
 	// many are left out, or 0 if there are more than 1,000 (OccurrencesLeftOut).
 	Through time.Time `json:"through,omitzero"`
 	Count   int       `json:"count,omitempty"`
-}
-
-// KeptByErase names the actions and the series that an erase has left on their key.
-type KeptByErase struct {
-	// IDs has that of the series first, if it is kept.
-	IDs []string `json:"ids,omitempty"`
-}
-
-// Lease is a worker's claim on one attempt. It says what follows a failure, so
-// that a process without the handler can recover an action whose worker died.
-type Lease struct {
-	// Claim is unique to the attempt, which belongs to its worker up to Until.
-	Claim string    `json:"claim"`
-	Until time.Time `json:"until"`
-	// Last says that no attempt is left after this one.
-	Last bool `json:"last,omitempty"`
-	// Backoff is the wait before the next attempt, should this one fail.
-	Backoff time.Duration `json:"backoff,omitempty"`
-}
-
-// RememberedCancel is a cancel as a timeline keeps it, since a schedule that it
-// covers may still be on its way.
-type RememberedCancel struct {
-	// IssuedAt is its stamp. Unstamped says that the caller gave none.
-	IssuedAt time.Time `json:"issued_at"`
-	// ArrivedAt is when it was recorded. Its retention runs from then.
-	ArrivedAt time.Time `json:"arrived_at"`
-	// Arrival numbers the schedules and cancels of a timeline as they arrive.
-	Arrival   int  `json:"arrival"`
-	Unstamped bool `json:"unstamped,omitempty"`
-	// ID, Force, Seal and Reason are the options that it was given.
-	ID     string `json:"id,omitempty"`
-	Force  bool   `json:"force,omitempty"`
-	Seal   bool   `json:"seal,omitempty"`
-	Reason string `json:"reason,omitempty"`
-	// Tenant is the one that the cancel named. A seal that named none has that of its key.
-	Tenant string `json:"tenant,omitempty"`
-	// Erased says that a seal has outlasted an erase, after which it covers no series.
-	Erased bool `json:"erased,omitempty"`
 }

@@ -220,7 +220,7 @@ func TestAStopThatOnlyTheNextSaveFindsBeginsNoOtherStep(t *testing.T) {
 			s, env := onFakeTime(t)
 			s.during["a"] = func(ctx context.Context, _ *job) error {
 				// Written straight to the log, the cancel sends the worker no signal.
-				_, _, err := testkit.Engine(env.Scheduler()).Execute(ctx, "settle", "order-7", rules.Cancel{IssuedAt: env.Now().Add(-time.Second)})
+				_, _, err := testkit.Engine(env.Scheduler()).Execute(ctx, "settle", "order-7", rules.Cancel{Stamp: rules.Stamp{IssuedAt: env.Now().Add(-time.Second)}})
 				return err
 			}
 			s.handle(steps)

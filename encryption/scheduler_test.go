@@ -57,7 +57,7 @@ func stored(t *testing.T, env *schedulertest.Env) (bodies [][]byte) {
 	for state, seq := log.CachedInfo().State, uint64(1); seq <= state.LastSeq; seq++ {
 		msg, err := log.GetMsg(t.Context(), seq)
 		if !errors.Is(err, jetstream.ErrMsgNotFound) {
-			bodies = append(bodies, testkit.Must(msg, err)(t).Data)
+			bodies = append(bodies, []byte(testkit.RecordText(testkit.Must(msg, err)(t).Data)))
 		}
 	}
 	return bodies
@@ -70,8 +70,8 @@ func wantSecret(t *testing.T, env *schedulertest.Env) {
 		t.Fatal("the log is empty")
 	}
 	for _, body := range bodies {
-		if bytes.Contains(body, []byte("secret")) || !bytes.HasPrefix(body, []byte(`{"v":3`)) {
-			t.Errorf("a record has plain data, or is open to the first release: %q", body)
+		if bytes.Contains(body, []byte("secret")) {
+			t.Errorf("a record has plain data: %q", body)
 		}
 	}
 }
@@ -145,7 +145,6 @@ func TestProgressIsEncryptedAndPlainProgressIsNeverTakenForEncrypted(t *testing.
 	}
 	bodies := stored(t, env)
 	equal(t, bytes.Contains(bytes.Join(bodies, nil), []byte("secret")), false)
-	equal(t, string(bodies[len(bodies)-1][:6]), `{"v":3`)
 }
 
 type encodeFunc func(encryption.Input) ([]byte, error)
@@ -194,8 +193,10 @@ func TestDeclaringASeriesAgainIsADuplicateThatMovesItToTheNewKey(t *testing.T) {
 		equal(t, again.Action.ID, first.Action.ID)
 	}
 	hashes := map[string]bool{}
-	for _, event := range testkit.Must(plain.Timeline(t.Context(), "k"))(t).Events {
-		hashes[event.PayloadHash] = true
+	for _, record := range testkit.Must(testkit.Engine(env.Scheduler()).History(t.Context(), plain.Name(), "k"))(t) {
+		for _, event := range record.Events {
+			hashes[event.PayloadHash] = true
+		}
 	}
 	delete(hashes, "")
 	equal(t, len(hashes), 4) // The same JSON never gives the same hash, so a guess cannot be tested.

@@ -22,9 +22,7 @@ func textsOf(events []action.Event) string {
 		switch {
 		case e.Error != "":
 			texts = append(texts, e.Error)
-		case e.Cancel != nil:
-			texts = append(texts, e.Reason, e.Cancel.Reason)
-		case e.Type == action.TaskCancelled:
+		case e.Type == action.TaskCancelled || e.Type == action.CancelRecorded:
 			texts = append(texts, e.Reason)
 		}
 	}
@@ -55,7 +53,7 @@ func TestErrorsCausesAndReasonsAreEncryptedAndEveryReaderWithTheKeySeesThem(t *t
 	const lastError = "panic: again no secret"
 	keyless := kindOf(t, client(env, nil))
 	for key, want := range map[string]string{
-		"failed": "no secret, " + lastError, "snoozed": "secret is busy", "cancelled": "secret one, secret one", "selected": "secret all",
+		"failed": "no secret, " + lastError, "snoozed": "secret is busy", "cancelled": "secret one", "selected": "secret all",
 	} {
 		equal(t, textsOf(testkit.Must(kind.Timeline(ctx, key))(t).Events), want)
 		var events []action.Event

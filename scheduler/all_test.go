@@ -74,7 +74,7 @@ func (p *probe) wantNotInLog(site *site, texts ...string) {
 		for seq := range stream.CachedInfo().State.LastSeq {
 			msg, err := stream.GetMsg(p.ctx(), seq+1)
 			for _, text := range texts {
-				if err == nil && strings.Contains(fmt.Sprint(msg.Header)+string(msg.Data), text) {
+				if err == nil && strings.Contains(fmt.Sprint(msg.Header)+testkit.RecordText(msg.Data), text) {
 					p.t.Errorf("the log still has %q: %s", text, msg.Data)
 				}
 			}

@@ -12,11 +12,8 @@ import (
 type Kind[T any] struct {
 	scheduler *Scheduler
 	name      string
-	*scheduleDefaults
+	scheduleDefaults
 }
-
-// Kind was released as a comparable type, which is why it holds its defaults by pointer.
-var _ map[Kind[any]]bool
 
 // scheduleDefaults is an alias, so that the embedded field is not exported.
 type scheduleDefaults = command.Defaults
@@ -37,7 +34,7 @@ func Define[T any](s *Scheduler, name string, defaults ...KindOption) (*Kind[T],
 	if err != nil {
 		return nil, err
 	}
-	return &Kind[T]{scheduler: s, name: name, scheduleDefaults: &checked}, nil
+	return &Kind[T]{scheduler: s, name: name, scheduleDefaults: checked}, nil
 }
 
 // Name returns the kind's name.

@@ -38,14 +38,8 @@ type Env struct {
 	clock     *clock.Fake
 	broker    *embedded.Broker
 	scheduler *scheduler.Scheduler
-	*members
-}
 
-// Env was released as a comparable type, which is why it holds its lists by pointer.
-var _ map[Env]bool
-
-// members are the schedulers and other parts that Advance waits for.
-type members struct {
+	// The rest is the schedulers and other parts that Advance waits for.
 	running []running
 	// namespaces has one scheduler of each namespace, which may have stopped.
 	namespaces []*scheduler.Scheduler
@@ -58,7 +52,7 @@ func New(t testing.TB, config Config) *Env {
 	if config.Start.IsZero() {
 		config.Start = time.Date(2030, time.January, 1, 12, 0, 0, 0, time.UTC)
 	}
-	e := &Env{t: t, clock: clock.NewFake(config.Start), members: new(members)}
+	e := &Env{t: t, clock: clock.NewFake(config.Start)}
 	e.checkYear(config.Start)
 
 	var err error

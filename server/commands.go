@@ -63,7 +63,7 @@ func (s *Server) retry(ctx context.Context, r wire.RetryRequest) (wire.Result, e
 }
 
 func (s *Server) compensate(ctx context.Context, r wire.ActionRequest) (wire.Result, error) {
-	return s.amend(ctx, command.Command{Operation: command.Compensate, Kind: r.Kind, Key: r.Key, ID: r.ID, Tenant: r.Tenant})
+	return s.amend(ctx, command.Command{Operation: command.Compensate, Kind: r.Kind, Key: r.Key, ID: r.ID, Terms: rules.Terms{Tenant: r.Tenant}})
 }
 
 func (s *Server) amend(ctx context.Context, c command.Command) (wire.Result, error) {
@@ -103,7 +103,7 @@ func (s *Server) wholeKind(request wire.KindRequest) (*scheduler.Kind[json.RawMe
 
 func (s *Server) pauseOrResumeSeries(ctx context.Context, operation command.Operation, r wire.KindRequest) (wire.PauseResult, error) {
 	kind, key := r.Kind, *r.Key
-	decision, err := s.execute(ctx, command.Command{Operation: operation, Kind: kind, Key: key, Tenant: r.Tenant})
+	decision, err := s.execute(ctx, command.Command{Operation: operation, Kind: kind, Key: key, Terms: rules.Terms{Tenant: r.Tenant}})
 	return wire.PauseResult{
 		Kind: kind, Paused: decision.Outcome == action.Paused, Key: key, Outcome: decision.Outcome, Series: showSeriesIfAny(decision.Series),
 	}, err

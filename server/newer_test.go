@@ -19,7 +19,7 @@ func TestAServerStartsOnALogWithRecordsThatItCannotRead(t *testing.T) {
 		testkit.Must(kind.Schedule(t.Context(), key, 0, scheduler.After(day), scheduler.ID("a")))(t)
 	}
 	testkit.AppendNewer(t, s, "pay", "newer")
-	testkit.AppendAltered(t, engine.Of(s).Handles.JS, testkit.Engine(s), "pay", "damaged", `"v":3`, `"v"`)
+	testkit.AppendDamaged(t, engine.Of(s).Handles.JS, testkit.Engine(s), "pay", "damaged")
 	r := serve(t, s, Config{}, atRoot)
 	other := r.schedule("pay", "other", day, "1")
 

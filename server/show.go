@@ -57,20 +57,17 @@ func showSchedule(result rules.Decision) *wire.ScheduleResult {
 	}
 }
 
-// showEvent leaves out leases, hashes and trace state, which are the workers' own business.
+// showEvent leaves out the trace context, which is the workers' own business.
 func showEvent(e action.Event) wire.Event {
 	shown := wire.Event{
 		Type: e.Type, ActionID: e.ActionID, At: e.At.UTC(), IssuedAt: e.IssuedAt.UTC(), DueAt: e.DueAt.UTC(), NextAt: e.NextAt.UTC(),
 		Mode: e.Mode, Grace: wire.Duration(e.Grace), StartWithin: wire.Duration(e.StartWithin),
 		Attempt: e.Attempt, Reason: e.Reason, Error: e.Error, Outcome: e.Outcome, Undo: e.Undo,
 		GiveUpAfter: wire.Duration(e.GiveUpAfter), MaxWait: wire.Duration(e.MaxWait), SeriesID: e.SeriesID, Through: e.Through.UTC(), Count: e.Count,
-		Tenant: e.Tenant, Tags: e.Tags,
+		Tenant: e.Tenant, Tags: e.Tags, Force: e.Force, Seal: e.Seal,
 	}
 	if e.Recurrence != nil {
 		shown.Recurrence = new(showRecurrence(*e.Recurrence))
-	}
-	if e.Cancel != nil {
-		shown.Force, shown.Seal = e.Cancel.Force, e.Cancel.Seal
 	}
 	return shown
 }

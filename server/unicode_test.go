@@ -16,7 +16,7 @@ func TestAStoredPayloadThatAWorkerCouldNotReadFailsAlone(t *testing.T) {
 	broken := map[string]string{"half": `"hi \ud83d"`, "latin": "\"caf\xe9\"", "deep": deep}
 	for key, payload := range broken {
 		// The HTTP API takes none of these, so they go straight to the log.
-		schedule := rules.Schedule{ID: key, IssuedAt: r.Now(), When: rules.After(0), Payload: []byte(payload)}
+		schedule := rules.Schedule{ID: key, Stamp: rules.Stamp{IssuedAt: r.Now()}, When: rules.After(0), Payload: []byte(payload)}
 		_, _, err := testkit.Engine(r.Scheduler()).Execute(t.Context(), "job", key, schedule)
 		testkit.Check(t, err)
 	}

@@ -282,7 +282,7 @@ func TestAReaderCannotFinishAJob(t *testing.T) {
 		stored := eventlog.RecordOf(record)
 		name := testkit.Must(testkit.Engine(r.Scheduler()).Namespace().LogInfo(t.Context(), stored.Shard))(t).Config.Name
 		raw := testkit.Must(testkit.Must(r.JetStream().Stream(t.Context(), name))(t).GetMsg(t.Context(), stored.Seq))(t)
-		visible += fmt.Sprint(raw.Header, string(raw.Data))
+		visible += fmt.Sprint(raw.Header, testkit.RecordText(raw.Data))
 		for _, event := range stored.Events {
 			if event.Lease != nil {
 				claims = append(claims, event.Lease.Claim)

@@ -41,8 +41,6 @@ func rowsAreEncrypted[Tx any](t *testing.T, p *pool[Tx]) {
 	var stored []byte
 	testkit.Check(t, p.admin.QueryRowContext(ctx, `SELECT payload FROM unless_outbox ORDER BY seq LIMIT 1`).Scan(&stored))
 	equal(t, "the row shows the payload", bytes.Contains(stored, []byte("diagnosis")), false)
-	// A relay of the first release would park them as damaged.
-	equal(t, "rows of format 2", p.count(t, "unless_outbox WHERE format = 2"), 2)
 
 	keyless, _, _ := openOutbox(t, p, s.AddScheduler(scheduler.Config{}), sqltx.OutboxConfig{Logger: s.log.logger()})
 	equal(t, "the result of a relay with no key", testkit.Must(keyless.Relay(ctx))(t), sqltx.RelayResult{Sent: 1, Parked: 1})
@@ -108,7 +106,6 @@ func baggageIsTheWriters[Tx any](t *testing.T, p *pool[Tx]) {
 		testkit.Must(s.inTx.Schedule(with("from=writer"), tx, "with", "", inAnHour))(t)
 		s.schedule(t, tx, "without", "", inAnHour)
 	})
-	equal(t, "rows of format 2", p.count(t, "unless_outbox WHERE format = 2"), 1)
 	testkit.Must(s.outbox.Relay(with("from=relay")))(t)
 	for key, want := range map[string]string{"with": "from=writer", "without": ""} {
 		equal(t, "the baggage of "+key, testkit.Must(s.kind.Timeline(t.Context(), key))(t).Events[0].Baggage, want)

@@ -88,16 +88,6 @@ func decode(column []byte, c *command.Command) (rules.Command, error) {
 
 func later(a, b time.Time) time.Time { return slices.MaxFunc([]time.Time{a, b}, time.Time.Compare) }
 
-func formatOf(c *command.Command) int {
-	switch {
-	case c.Operation != command.Schedule && c.Operation != command.Cancel,
-		c.Repeats(), c.Mode == action.ModeDebounce, c.GiveUpAfter != 0,
-		len(labelsOf(c)) > 0, c.Baggage != "", command.IsEncoded(c.Payload):
-		return laterFormat
-	}
-	return format
-}
-
 func receiptOf(c *command.Command) Receipt {
 	receipt := Receipt{ID: c.ID, IssuedAt: c.IssuedAt, DueAt: c.DueAt}
 	if c.Mode == action.ModeDebounce {

@@ -18,7 +18,6 @@ func debounceThroughTheOutbox[Tx any](t *testing.T, p *pool[Tx]) {
 		})
 		s.Advance(40 * time.Minute)
 	}
-	equal(t, "rows of format 2", p.count(t, "unless_outbox WHERE format = 2"), 2)
 	repeat := p.copyRows(t)
 	s.relay(t, sqltx.RelayResult{Sent: 2})
 	repeat()
@@ -76,7 +75,6 @@ func deadlineThroughTheOutbox[Tx any](t *testing.T, p *pool[Tx]) {
 		s.schedule(t, tx, "replaced", "replaced", scheduler.After(2*time.Minute))
 		s.schedule(t, tx, "replaced", "replacement", scheduler.After(time.Hour))
 	})
-	equal(t, "rows of format 2", p.count(t, "unless_outbox WHERE format = 2"), 3)
 	s.Advance(2 * time.Minute)
 	p.run(t, `UPDATE unless_outbox SET retry_at = $1 WHERE seq = 3`, s.Now().Add(time.Second).UnixMicro())
 	s.relay(t, sqltx.RelayResult{Sent: 2})

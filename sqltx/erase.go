@@ -39,7 +39,7 @@ func (k *Kind[T, Tx]) Erase(ctx context.Context, tx Tx, key string, options ...s
 
 // findErases tells each row of the erases of its key that are still in the outbox.
 func (o *Outbox[Tx]) findErases(ctx context.Context, rows []*row) error {
-	args := []any{o.scheduler.Namespace(), laterFormat}
+	args := []any{o.scheduler.Namespace(), rowFormat}
 	parameter := func(value any) string {
 		args = append(args, value)
 		return "$" + strconv.Itoa(len(args))
@@ -78,7 +78,7 @@ func (o *Outbox[Tx]) findErases(ctx context.Context, rows []*row) error {
 		return nil
 	}, `
 		SELECT seq, kind, action_key, command FROM unless_outbox
-		WHERE namespace = $1 AND format = $2 AND NOT parked AND COALESCE(length(payload), 0) = 0
+		WHERE namespace = $1 AND format <= $2 AND NOT parked AND COALESCE(length(payload), 0) = 0
 			AND kind IN (`+strings.Join(kinds, ", ")+`) AND action_key IN (`+strings.Join(keys, ", ")+`)`, args...)
 	return describe("read the outbox", err)
 }
@@ -104,7 +104,7 @@ func (o *Outbox[Tx]) dropBefore(ctx context.Context, erase *row, result *RelayRe
 			WHERE kind = $1 AND action_key = $2 AND seq > $3 AND seq < $4 AND namespace = $5 AND format <= $6
 				AND (parked OR length(payload) > 0)
 			ORDER BY seq LIMIT $7`,
-			erase.Kind, []byte(erase.Key), after, erase.seq, o.scheduler.Namespace(), laterFormat, lookahead)
+			erase.Kind, []byte(erase.Key), after, erase.seq, o.scheduler.Namespace(), rowFormat, lookahead)
 		if err != nil {
 			return err
 		}
@@ -141,7 +141,7 @@ func (o *Outbox[Tx]) giveErase(ctx context.Context, erase *row) (action.Outcome,
 		return outcome, err
 	}
 	cancel := command.Command{
-		Operation: command.Cancel, Kind: erase.Kind, Key: erase.Key, Tenant: erase.Tenant, IssuedAt: erase.IssuedAt, Reason: "erased",
+		Operation: command.Cancel, Kind: erase.Kind, Key: erase.Key, Terms: rules.Terms{Tenant: erase.Tenant}, IssuedAt: erase.IssuedAt, Reason: "erased",
 	}
 	if _, err := o.execute(ctx, cancel); err != nil {
 		return "", err

@@ -56,8 +56,6 @@ func onlyACommitErases[Tx any](t *testing.T, p *pool[Tx]) {
 		refused(t, "key", errorOf(s.inTx.Erase(ctx, tx, "")))
 		equal(t, "the receipt", s.erase(t, tx, "erased"), sqltx.Receipt{IssuedAt: s.Now().UTC()})
 	})
-	// A relay of the first release reads only those, and would park an erase.
-	equal(t, "rows of format 1", p.count(t, "unless_outbox WHERE format = 1"), 0)
 	s.relay(t, sqltx.RelayResult{Sent: 1})
 	equal(t, "actions left", len(testkit.Must(s.kind.Timeline(ctx, "erased"))(t).Actions), 0)
 	s.Advance(time.Hour)

@@ -80,7 +80,7 @@ func (o *Outbox[Tx]) rowsToErase(ctx context.Context, after, before int64) ([]st
 		SELECT seq, kind, command, parked FROM unless_outbox
 		WHERE seq > $1 AND seq < $2 AND namespace = $3 AND format <= $4 AND (parked OR length(payload) > 0)
 		ORDER BY seq LIMIT $5`,
-		after, before, o.scheduler.Namespace(), laterFormat, lookahead)
+		after, before, o.scheduler.Namespace(), rowFormat, lookahead)
 }
 
 func (o *Outbox[Tx]) readStored(ctx context.Context, query string, args ...any) (rows []storedRow, err error) {

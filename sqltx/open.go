@@ -52,10 +52,10 @@ func (t table) checkFormat(ctx context.Context, conn driver.Conn, flavour dialec
 	if formats, err := readColumns(ctx, conn, flavour, "unless_format"); err != nil || len(formats) == 0 {
 		return err
 	}
-	stored := format
+	stored := tableFormat
 	err := conn.Query(ctx, func(scan driver.Scan) error { return scan(&stored) }, `SELECT format FROM unless_format WHERE name = $1`, t.name)
-	if err == nil && stored != format {
-		return fmt.Errorf("it has format %d, and this program knows only format %d; use a newer version", stored, format)
+	if err == nil && stored != tableFormat {
+		return fmt.Errorf("it has format %d, and this program knows only format %d; use a newer version", stored, tableFormat)
 	}
 	return err
 }
@@ -65,7 +65,7 @@ func (t table) create(ctx context.Context, tx driver.Conn, flavour dialect) erro
 	if err := execAll(ctx, tx, flavour.lock+";"+formats); err != nil {
 		return err
 	}
-	if _, err := tx.Exec(ctx, `INSERT INTO unless_format (name, format) VALUES ($1, $2) ON CONFLICT DO NOTHING`, t.name, format); err != nil {
+	if _, err := tx.Exec(ctx, `INSERT INTO unless_format (name, format) VALUES ($1, $2) ON CONFLICT DO NOTHING`, t.name, tableFormat); err != nil {
 		return err
 	}
 	// Another process may have made it while this one waited for its turn.

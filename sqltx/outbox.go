@@ -171,7 +171,7 @@ func (o *Outbox[Tx]) write(ctx context.Context, tx Tx, c *command.Command) (Rece
 	if err == nil {
 		_, err = conn.Exec(ctx, `
 			INSERT INTO unless_outbox (namespace, format, kind, action_key, command, payload, written_at) VALUES ($1, $2, $3, $4, $5, $6, $7)`,
-			o.scheduler.Namespace(), formatOf(c), kind, []byte(c.Key), column, c.Payload, o.scheduler.Now().UnixMicro())
+			o.scheduler.Namespace(), rowFormat, kind, []byte(c.Key), column, c.Payload, o.scheduler.Now().UnixMicro())
 	}
 	if err != nil {
 		return Receipt{}, describe("write to the outbox", err)

@@ -218,11 +218,11 @@ func newerFormatIsLeftAlone[Tx any](t *testing.T, p *pool[Tx]) {
 	s := newShop(t, p)
 	newInbox(t, p, s.Scheduler(), sqltx.InboxConfig{})
 	p.commit(t, func(tx Tx) { s.schedule(t, tx, "newer", "newer", scheduler.After(0)) })
-	p.run(t, `UPDATE unless_outbox SET format = 3`)
+	p.run(t, `UPDATE unless_outbox SET format = 4`)
 	p.run(t, `UPDATE unless_format SET format = 2`)
 	p.commit(t, func(tx Tx) { s.schedule(t, tx, "ours", "ours", scheduler.After(0)) })
 	s.relay(t, sqltx.RelayResult{Sent: 1})
-	equal(t, "untouched rows", p.count(t, "unless_outbox WHERE format = 3 AND attempts = 0"), 1)
+	equal(t, "untouched rows", p.count(t, "unless_outbox WHERE format = 4 AND attempts = 0"), 1)
 
 	contains(t, fmt.Sprint(errorOf(sqltx.NewOutbox(t.Context(), s.Scheduler(), p.database, sqltx.OutboxConfig{}))), "unless_outbox", "has format 2")
 	contains(t, fmt.Sprint(errorOf(sqltx.NewInbox(t.Context(), s.Scheduler(), p.database, sqltx.InboxConfig{}))), "unless_inbox", "has format 2")

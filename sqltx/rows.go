@@ -56,10 +56,10 @@ func (o *Outbox[Tx]) ready(ctx context.Context, after, last int64) (rows []*row,
 		SELECT seq, kind, action_key, command, payload, attempts,
 			EXISTS (SELECT 1 FROM unless_outbox later WHERE later.kind = this.kind AND later.action_key = this.action_key AND later.seq > this.seq)
 		FROM unless_outbox this
-		WHERE seq > $1 AND seq <= $2 AND namespace = $3 AND format BETWEEN $4 AND $5 AND retry_at <= $6 AND NOT parked
+		WHERE seq > $1 AND seq <= $2 AND namespace = $3 AND format <= $4 AND retry_at <= $5 AND NOT parked
 			AND (kind <> '' OR length(action_key) > 0)
-		ORDER BY seq LIMIT $7`,
-		after, last, o.scheduler.Namespace(), format, laterFormat, o.scheduler.Now().UnixMicro(), batchRows)
+		ORDER BY seq LIMIT $6`,
+		after, last, o.scheduler.Namespace(), rowFormat, o.scheduler.Now().UnixMicro(), batchRows)
 	if err != nil || len(rows) == 0 {
 		return nil, describe("read the outbox", err)
 	}
@@ -77,9 +77,9 @@ func (o *Outbox[Tx]) doomed(ctx context.Context, schedule *row) (doomed bool, er
 		return nil
 	}, `
 		SELECT command FROM unless_outbox
-		WHERE kind = $1 AND action_key = $2 AND seq > $3 AND namespace = $4 AND format BETWEEN $5 AND $6 AND NOT parked
-		ORDER BY seq LIMIT $7`,
-		schedule.Kind, []byte(schedule.Key), schedule.seq, o.scheduler.Namespace(), format, laterFormat, lookahead)
+		WHERE kind = $1 AND action_key = $2 AND seq > $3 AND namespace = $4 AND format <= $5 AND NOT parked
+		ORDER BY seq LIMIT $6`,
+		schedule.Kind, []byte(schedule.Key), schedule.seq, o.scheduler.Namespace(), rowFormat, lookahead)
 	return doomed, describe("read the outbox", err)
 }
 

@@ -8,10 +8,10 @@ import (
 )
 
 const (
-	// format is the version of the tables, and of the outbox's rows that the first release can send.
-	format = 1
-	// laterFormat is that of every other row. A relay of the first release leaves it alone, where it would park or misread one of format 1.
-	laterFormat = 2
+	// tableFormat is the version of the tables.
+	tableFormat = 1
+	// rowFormat is that of the rows that are written. Earlier rows have fewer fields, and later ones are left to a later release.
+	rowFormat = 3
 )
 
 // Schema has the statements that make the tables, for a migration tool of your own. Each

@@ -127,9 +127,9 @@ func (o *Outbox[Tx]) relaySelectors(ctx context.Context, left *unfinished, resul
 			return nil
 		}, `
 			SELECT seq, command, attempts, retry_at FROM unless_outbox
-			WHERE kind = '' AND action_key = $1 AND seq > $2 AND namespace = $3 AND format BETWEEN $4 AND $5 AND NOT parked
-			ORDER BY seq LIMIT $6`,
-			[]byte{}, after, o.scheduler.Namespace(), format, laterFormat, batchRows)
+			WHERE kind = '' AND action_key = $1 AND seq > $2 AND namespace = $3 AND format <= $4 AND NOT parked
+			ORDER BY seq LIMIT $5`,
+			[]byte{}, after, o.scheduler.Namespace(), rowFormat, batchRows)
 		if err != nil {
 			return changed, describe("read the outbox", err)
 		}

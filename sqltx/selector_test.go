@@ -40,8 +40,6 @@ func labelsReachTheBroker[Tx any](t *testing.T, p *pool[Tx]) {
 		s.schedule(t, tx, "tags", "", inAnHour, scheduler.Tags("a", "b"))
 		s.schedule(t, tx, "neither", "", inAnHour)
 	})
-	// A relay of the first release would send the others without their labels.
-	equal(t, "rows of format 1", p.count(t, "unless_outbox WHERE format = 1"), 1)
 	s.relay(t, sqltx.RelayResult{Sent: 3})
 	equal(t, "the tenant", onlyAction(t, s.kind, "tenant").Tenant, "clinic")
 	equal(t, "the tags", onlyAction(t, s.kind, "tags").Tags, action.NewTags("a", "b"))

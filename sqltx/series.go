@@ -135,9 +135,9 @@ func (o *Outbox[Tx]) sequelOf(ctx context.Context, series *row, first time.Time)
 		return nil
 	}, `
 		SELECT command, payload FROM unless_outbox
-		WHERE kind = $1 AND action_key = $2 AND seq > $3 AND namespace = $4 AND format BETWEEN $5 AND $6 AND NOT parked
-		ORDER BY seq LIMIT $7`,
-		series.Kind, []byte(series.Key), series.seq, o.scheduler.Namespace(), format, laterFormat, lookahead)
+		WHERE kind = $1 AND action_key = $2 AND seq > $3 AND namespace = $4 AND format <= $5 AND NOT parked
+		ORDER BY seq LIMIT $6`,
+		series.Kind, []byte(series.Key), series.seq, o.scheduler.Namespace(), rowFormat, lookahead)
 	found.replaced = found.replaced || encoded != nil && o.payloadDiffers(ctx, series, encoded)
 	return found, describe("read the outbox", err)
 }
@@ -158,6 +158,5 @@ func (o *Outbox[Tx]) payloadDiffers(ctx context.Context, series *row, other []by
 }
 
 func sameTerms(a, b *row) bool {
-	return *a.Recurrence == *b.Recurrence && a.ZoneOfFrom == b.ZoneOfFrom && a.Tenant == b.Tenant && a.Tags == b.Tags &&
-		a.Grace == b.Grace && a.StartWithin == b.StartWithin && a.GiveUpAfter == b.GiveUpAfter
+	return *a.Recurrence == *b.Recurrence && a.ZoneOfFrom == b.ZoneOfFrom && a.Terms == b.Terms
 }

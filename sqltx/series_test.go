@@ -32,7 +32,6 @@ func seriesThroughTheOutbox[Tx any](t *testing.T, p *pool[Tx]) {
 		refused(t, "id", errorOf(s.inTx.Schedule(t.Context(), tx, "a", "a", scheduler.Every(time.Hour), scheduler.ID("x"))))
 		refused(t, "cron", errorOf(s.inTx.Schedule(t.Context(), tx, "a", "a", scheduler.Cron("often"))))
 	})
-	equal(t, "rows of format 2", p.count(t, "unless_outbox WHERE format = 2"), 2)
 	repeat := p.copyRows(t)
 	s.Advance(10 * time.Minute)
 	s.relay(t, sqltx.RelayResult{Sent: 2})

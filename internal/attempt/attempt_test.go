@@ -44,7 +44,7 @@ func withDueAction(t *testing.T) (jetstream.JetStream, eventlog.Record) {
 
 func scheduleNow(t *testing.T, c attempt.Claims, key string) eventlog.Record {
 	record, _, err := c.Store.Execute(t.Context(), token.Kind, key, rules.Schedule{
-		ID: "id", IssuedAt: c.Store.Now(), Unstamped: true, When: rules.After(0), Payload: []byte("payload"),
+		ID: "id", Stamp: rules.Stamp{IssuedAt: c.Store.Now(), Unstamped: true}, When: rules.After(0), Payload: []byte("payload"),
 	})
 	testkit.Check(t, err)
 	testkit.Eventually(t, "the action is due", func() bool { return c.Store.Now().After(record.Timeline.RunAt()) })
@@ -126,7 +126,7 @@ func TestARunningHandlerLearnsAtItsNextRenewal(t *testing.T) {
 		cause   error
 		state   action.State
 	}{
-		"of a forced cancel": {func(now time.Time) rules.Command { return rules.Cancel{IssuedAt: now, Force: true} }, attempt.ErrStopped, action.StateAborted},
+		"of a forced cancel": {func(now time.Time) rules.Command { return rules.Cancel{Stamp: rules.Stamp{IssuedAt: now}, Force: true} }, attempt.ErrStopped, action.StateAborted},
 		"of a lost lease": {func(time.Time) rules.Command {
 			return rules.Finish{Ending: rules.EndPermanent}
 		}, rules.ErrLeaseLost, action.StateFailed},

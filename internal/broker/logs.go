@@ -23,7 +23,7 @@ func (s *Namespace) openLogs(ctx context.Context, asked Settings) error {
 	if err != nil {
 		return err
 	}
-	if first == nil || first.CachedInfo().Config.Metadata[metaShards] == "" {
+	if first == nil || first.CachedInfo().Config.Metadata[metaOldShards] == "" {
 		premade := first
 		first, err = s.makeLogs(ctx, asked, premade)
 		// A lone leaf node gives a cluster's name too. Only this refusal tells it from a cluster.

@@ -78,5 +78,8 @@ func (s *Namespace) open(ctx context.Context, asked Settings) error {
 	if err != nil {
 		return err
 	}
+	if err := s.raiseFormat(ctx); err != nil {
+		return err
+	}
 	return s.makeReadsCurrent(ctx)
 }

@@ -4,7 +4,6 @@ import (
 	"context"
 	"encoding/json"
 	"maps"
-	"strings"
 	"sync"
 	"time"
 
@@ -51,8 +50,6 @@ type Roster struct {
 
 	mu      sync.RWMutex
 	answers map[string]answer
-	// pulled has the kinds with an open pull. That is all that shows of a release which answers no roll call.
-	pulled  map[string]bool
 	round   int
 	roundAt time.Time
 }
@@ -107,7 +104,8 @@ func (r *Roster) Run(ctx context.Context) error {
 	defer stop()
 	for {
 		r.callRoll(ctx)
-		if r.markTried(); retry.Pause(ctx, roundRest) != nil {
+		r.markTried()
+		if retry.Pause(ctx, roundRest) != nil {
 			break
 		}
 	}
@@ -125,39 +123,18 @@ func (r *Roster) callRoll(ctx context.Context) {
 	if retry.Pause(ctx, answerWait) != nil {
 		return
 	}
-	pulled, err := r.openPulls(ctx)
-	if err != nil {
+	// Only an answer of the broker shows that silence means that no one is there.
+	if r.ns.handles.Conn.FlushWithContext(ctx) != nil {
 		return
 	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	maps.DeleteFunc(r.answers, func(_ string, a answer) bool { return r.round-a.round >= missedRounds })
-	r.pulled, r.round, r.roundAt = pulled, r.round+1, time.Now()
+	r.round, r.roundAt = r.round+1, time.Now()
 }
 
-// openPulls lists the consumers in full only if one is of a kind that no process has answered for.
-func (r *Roster) openPulls(ctx context.Context) (map[string]bool, error) {
-	answered, unexplained := map[string]bool{}, false
-	for kind := range r.served() {
-		answered[KindConsumer(kind)] = true
-	}
-	names := r.ns.handles.Ready.ConsumerNames(ctx)
-	for name := range names.Name() {
-		unexplained = unexplained || strings.HasPrefix(name, KindConsumerPrefix) && !answered[name]
-	}
-	if !unexplained {
-		return nil, names.Err()
-	}
-	pulled, listing := map[string]bool{}, r.ns.handles.Ready.ListConsumers(ctx)
-	for info := range listing.Info() {
-		if kind, ok := strings.CutPrefix(info.Config.FilterSubject, r.ns.RunQueue("")); ok && info.NumWaiting > 0 && !answered[info.Name] {
-			pulled[kind] = true
-		}
-	}
-	return pulled, listing.Err()
-}
-
-func (r *Roster) served() map[string]bool {
+// Kinds returns the set of kinds that any process serves.
+func (r *Roster) Kinds() map[string]bool {
 	kinds := r.Local.Served()
 	r.mu.RLock()
 	defer r.mu.RUnlock()
@@ -171,15 +148,6 @@ func (r *Roster) served() map[string]bool {
 
 // Tried is closed once the first roll call is over, whether or not it succeeded.
 func (r *Roster) Tried() <-chan struct{} { return r.tried }
-
-// Kinds returns the set of kinds that any process serves.
-func (r *Roster) Kinds() map[string]bool {
-	kinds := r.served()
-	r.mu.RLock()
-	defer r.mu.RUnlock()
-	maps.Copy(kinds, r.pulled)
-	return kinds
-}
 
 // Handled reports whether any process handles a kind, or nil if that is not known. It asks nothing of the broker.
 func (r *Roster) Handled(kind string) *bool {
@@ -196,5 +164,5 @@ func (r *Roster) Handled(kind string) *bool {
 			return new(true)
 		}
 	}
-	return new(r.pulled[kind])
+	return new(false)
 }

@@ -1,6 +1,7 @@
 package broker
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -32,7 +33,7 @@ type Settings struct {
 
 // The namespace's settings are the metadata of its first LOG stream.
 const (
-	metaShards    = "unless.shards"
+	metaShards    = "unless.shard_count"
 	metaRetention = "unless.retention"
 )
 
@@ -56,11 +57,16 @@ func validateRetention(retention time.Duration) error {
 }
 
 func (s Settings) metadata() map[string]string {
-	return map[string]string{metaShards: strconv.Itoa(s.Shards), metaRetention: s.Retention.String()}
+	metadata := formatMetadata(s.Shards)
+	metadata[metaRetention] = s.Retention.String()
+	return metadata
 }
 
 func storedSettings(first jetstream.StreamConfig) (Settings, error) {
-	shards, shardsErr := strconv.Atoi(first.Metadata[metaShards])
+	if _, err := storedFormat(first); err != nil {
+		return Settings{}, err
+	}
+	shards, shardsErr := strconv.Atoi(cmp.Or(first.Metadata[metaShards], first.Metadata[metaOldShards]))
 	retention, retentionErr := time.ParseDuration(first.Metadata[metaRetention])
 	if shardsErr != nil || retentionErr != nil || shards < 1 || shards > maxShards || validateRetention(retention) != nil {
 		return Settings{}, fmt.Errorf("stream %s has no usable %s and %s in its metadata", first.Name, metaShards, metaRetention)

@@ -17,6 +17,7 @@ import (
 	"github.com/unless/unless/eventstore"
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/eventlog"
+	"github.com/unless/unless/internal/record"
 	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/scheduler"
@@ -42,7 +43,7 @@ func TestAnUndoThatIsAskedForJustAsItsPayloadExpiresKeepsThatPayload(t *testing.
 	var once sync.Once
 	stop := p.open(intercepted{p.js, func(read *jetstream.RawStreamMsg) *jetstream.RawStreamMsg {
 		// The cleaner has just read that the action is over.
-		if strings.Contains(string(read.Data), `"key":"key"`) {
+		if strings.Contains(testkit.RecordText(read.Data), `"key":"key"`) {
 			once.Do(func() { outcome = testkit.Must(slow.kind.Compensate(t.Context(), "key"))(t).Outcome })
 		}
 		return read
@@ -107,7 +108,7 @@ func TestAStaleReadLosesNothing(t *testing.T) {
 			answer := stale(p)
 			var lies atomic.Int64
 			p.open(intercepted{p.js, func(read *jetstream.RawStreamMsg) *jetstream.RawStreamMsg {
-				if strings.Contains(string(read.Data), `"key":"key"`) && lies.Add(1) <= 3 {
+				if strings.Contains(testkit.RecordText(read.Data), `"key":"key"`) && lies.Add(1) <= 3 {
 					return answer
 				}
 				return read
@@ -124,7 +125,7 @@ func TestACancelThatWinsTheRaceWithACarryStands(t *testing.T) {
 	p.schedule("key", "far", year)
 	var once sync.Once
 	p.open(intercepted{p.js, func(read *jetstream.RawStreamMsg) *jetstream.RawStreamMsg {
-		if strings.Contains(string(read.Data), `"key":"key"`) {
+		if strings.Contains(testkit.RecordText(read.Data), `"key":"key"`) {
 			once.Do(func() { testkit.Must(p.kind.Cancel(t.Context(), "key"))(t) })
 		}
 		return read
@@ -286,7 +287,7 @@ func TestATimelineOfANewerFormatIsNeitherCarriedNorCut(t *testing.T) {
 	p.addGarbage(100 << 10)
 	p.pass(2 * retention)
 	subject := testkit.Must(p.stream().GetMsg(t.Context(), 3))(t).Subject
-	testkit.Must(p.js.Publish(t.Context(), subject, []byte(`{"v":99}`+"\n")))(t)
+	testkit.Must(p.js.Publish(t.Context(), subject, []byte{record.Format + 1}))(t)
 	p.run()
 	testkit.Eventually(t, "health says why", func() bool { return errors.Is(p.Health(t.Context()), eventstore.ErrNewerFormat) })
 	testkit.Eventually(t, "what lies before it is cut", func() bool { return p.state().FirstSeq == 3 })
@@ -304,8 +305,8 @@ func TestTheExpiredRecordsOfANewerTimelineAreNotCut(t *testing.T) {
 	p := newProcess(t, embedded.Config{})
 	p.addGarbage(100 << 10)
 	p.schedule("key", "far", year)
-	p.execute("key", rules.Cancel{IssuedAt: p.Now()})
-	testkit.AppendAltered(t, p.js, p.log, "k", "key", `"n":2`, `"n":2,"series":{}`)
+	p.execute("key", rules.Cancel{Stamp: rules.Stamp{IssuedAt: p.Now()}})
+	testkit.AppendAltered(t, p.js, p.log, "k", "key", testkit.AsNewer)
 	p.pass(3 * retention)
 	p.run()
 	testkit.Eventually(t, "health says why", func() bool { return errors.Is(p.Health(t.Context()), eventstore.ErrNewerFormat) })
@@ -396,7 +397,7 @@ func TestWhatACutLeavesOfAStretchIsReadAgainOnlyWhenTimeHasPassed(t *testing.T) 
 		p.pass(2 * retention)
 	})
 	p.open(intercepted{p.js, func(read *jetstream.RawStreamMsg) *jetstream.RawStreamMsg {
-		if body := string(read.Data); strings.Contains(body, `"settled 0"`) {
+		if body := testkit.RecordText(read.Data); strings.Contains(body, `"settled 0"`) {
 			lookups.Add(1)
 		} else if strings.Contains(body, `"last"`) {
 			reachEnd()

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/rules"
 )
 
 // TextReader decodes the texts of one key's actions and events, for one call. A history
@@ -38,22 +39,16 @@ func (r *TextReader) Actions(ctx context.Context, stored []action.Action) []acti
 	return actions
 }
 
-// Events is [TextReader.Actions] for events. It leaves the stored ones as they are, since the log's cache shares them.
-func (r *TextReader) Events(ctx context.Context, stored []action.Event) []action.Event {
-	encoded := func(e action.Event) bool {
-		return IsEncodedText(e.Error) || IsEncodedText(e.Reason) || e.Cancel != nil && IsEncodedText(e.Cancel.Reason)
+// Events returns stored events as users see them, with their texts as they were given.
+func (r *TextReader) Events(ctx context.Context, stored []rules.Event) []action.Event {
+	if len(stored) == 0 {
+		return nil
 	}
-	if !slices.ContainsFunc(stored, encoded) {
-		return stored
-	}
-	events := slices.Clone(stored)
-	for i := range events {
-		e := &events[i]
-		e.Error, e.Reason = r.text(ctx, e.Error), r.text(ctx, e.Reason)
-		if e.Cancel != nil {
-			e.Cancel = new(*e.Cancel)
-			e.Cancel.Reason = r.text(ctx, e.Cancel.Reason)
-		}
+	events := make([]action.Event, len(stored))
+	for i := range stored {
+		events[i] = stored[i].View()
+		events[i].Error = r.text(ctx, stored[i].Error)
+		events[i].Reason = r.text(ctx, stored[i].Reason)
 	}
 	return events
 }

@@ -48,7 +48,7 @@ func (c *Command) checkAll(now time.Time) (rules.Command, error) {
 	}
 	label, err := rules.Select(c.Tenant, c.Tags, c.Kind)
 	begin := rules.BeginOperation{Label: label, Operation: rules.Operation{
-		Kind: c.Kind, Erase: erase, Force: c.Force, Reason: c.Reason, IssuedAt: c.IssuedAt, Unstamped: !c.Stamped,
+		Kind: c.Kind, Erase: erase, Force: c.Force, Reason: c.Reason, Stamp: c.stamp(),
 	}}
 	return begin, cmp.Or(c.Invalid, err, rules.ValidateCommand(begin, now))
 }

@@ -38,23 +38,19 @@ type Command struct {
 	Key     string `json:"-"`
 	Payload []byte `json:"-"`
 
-	Operation   Operation     `json:"operation"`
-	ID          string        `json:"id,omitempty"`
-	IssuedAt    time.Time     `json:"issued_at"`
-	DueAt       time.Time     `json:"due_at,omitzero"`
-	Mode        action.Mode   `json:"mode,omitempty"`
-	Grace       time.Duration `json:"grace,omitempty"`
-	StartWithin time.Duration `json:"start_within,omitempty"`
-	Force       bool          `json:"force,omitempty"`
-	Seal        bool          `json:"seal,omitempty"`
-	Reason      string        `json:"reason,omitempty"`
-	TraceParent string        `json:"traceparent,omitempty"`
-	TraceState  string        `json:"tracestate,omitempty"`
-	Baggage     string        `json:"baggage,omitempty"`
-	GiveUpAfter time.Duration `json:"give_up_after,omitempty"`
-	MaxWait     time.Duration `json:"max_wait,omitempty"`
-	Tenant      string        `json:"tenant,omitempty"`
-	Tags        action.Tags   `json:"tags,omitzero"`
+	Operation   Operation   `json:"operation"`
+	ID          string      `json:"id,omitempty"`
+	IssuedAt    time.Time   `json:"issued_at"`
+	DueAt       time.Time   `json:"due_at,omitzero"`
+	Mode        action.Mode `json:"mode,omitempty"`
+	Force       bool        `json:"force,omitempty"`
+	Seal        bool        `json:"seal,omitempty"`
+	Reason      string      `json:"reason,omitempty"`
+	TraceParent string      `json:"traceparent,omitempty"`
+	TraceState  string      `json:"tracestate,omitempty"`
+	Baggage     string      `json:"baggage,omitempty"`
+	// Of the terms, a command that is no schedule has only the tenant, or a selector.
+	rules.Terms
 	// ReasonEncoded says that the codec has made Reason, as it does for an outbox row.
 	ReasonEncoded bool `json:"reason_encoded,omitempty"`
 	// Recurrence replaces When, if it is set.
@@ -116,6 +112,10 @@ func (c *Command) Check(now time.Time) (rules.Command, error) {
 // Repeats reports whether the command declares a series.
 func (c *Command) Repeats() bool { return c.Recurrence != nil || c.When.Repeats() }
 
+func (c *Command) stamp() rules.Stamp {
+	return rules.Stamp{IssuedAt: c.IssuedAt, Unstamped: !c.Stamped}
+}
+
 func (c *Command) forRules(id string) rules.Command {
 	when := c.When
 	switch {
@@ -127,9 +127,8 @@ func (c *Command) forRules(id string) rules.Command {
 	switch c.Operation {
 	case Schedule:
 		return rules.Schedule{
-			ID: id, GeneratedID: !c.HasID, IssuedAt: c.IssuedAt, Unstamped: !c.Stamped, When: when, Mode: c.Mode,
-			Grace: c.Grace, StartWithin: c.StartWithin, GiveUpAfter: c.GiveUpAfter, MaxWait: c.MaxWait,
-			Tenant: c.Tenant, Tags: c.Tags, Payload: c.Payload, Encoded: IsEncoded(c.Payload),
+			ID: id, GeneratedID: !c.HasID, Stamp: c.stamp(), Terms: c.Terms, When: when, Mode: c.Mode,
+			Payload: c.Payload, Encoded: IsEncoded(c.Payload),
 			TraceParent: c.TraceParent, TraceState: c.TraceState, Baggage: c.Baggage,
 		}
 	case Update:
@@ -140,7 +139,7 @@ func (c *Command) forRules(id string) rules.Command {
 		return rules.Pause{Resume: c.Operation == Resume, Tenant: c.Tenant}
 	case Cancel:
 		return rules.Cancel{
-			ID: c.ID, Tenant: c.Tenant, IssuedAt: c.IssuedAt, Unstamped: !c.Stamped, Force: c.Force, Seal: c.Seal, Reason: c.Reason,
+			ID: c.ID, Tenant: c.Tenant, Stamp: c.stamp(), Force: c.Force, Seal: c.Seal, Reason: c.Reason,
 		}
 	case Reschedule:
 		return rules.Reschedule{ID: c.ID, Tenant: c.Tenant, When: when}

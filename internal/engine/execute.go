@@ -145,7 +145,7 @@ func (e *Engine) end(ctx context.Context, c *call) (rules.Decision, error) {
 		return rules.Decision{}, &UnknownOutcomeError{ID: c.id, IssuedAt: c.issuedAt, Err: c.Err}
 	case c.Err != nil:
 		return rules.Decision{}, c.Err
-	case slices.ContainsFunc(c.Decision.Events, func(event action.Event) bool { return event.Type == action.TaskStopRequested }):
+	case slices.ContainsFunc(c.Decision.Events, func(event rules.Event) bool { return event.Type == action.TaskStopRequested }):
 		e.Worker.AskToStop(c.kind, c.Key)
 	}
 	return e.decodeAnswers(ctx, c.kind, c.Key, c.Decision), nil

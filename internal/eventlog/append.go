@@ -11,6 +11,7 @@ import (
 	"github.com/unless/unless/internal/broker/pipeline"
 	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/loss"
+	"github.com/unless/unless/internal/rules"
 )
 
 var (
@@ -45,7 +46,7 @@ func (s *Store) append(ctx context.Context, d *draft) error {
 
 // checkHold refuses a start on a held shard. The hold may have begun since the hint was resolved, or since the last try.
 func (s *Store) checkHold(ctx context.Context, d *draft) error {
-	starts := func(e action.Event) bool { return e.Type == action.TaskStarted || e.Type == action.CompensationStarted }
+	starts := func(e rules.Event) bool { return e.Type == action.TaskStarted || e.Type == action.CompensationStarted }
 	if !slices.ContainsFunc(d.record.Events, starts) {
 		return nil
 	}

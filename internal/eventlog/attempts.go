@@ -21,10 +21,10 @@ func (s *Store) KnownSince(kind, key string, seq uint64) Record {
 
 // EndOfAttempt returns the event that ended an action's attempt with this claim, or nil if the history shows none.
 // It reads back from the timeline's last record as far as the claim's.
-func (s *Store) EndOfAttempt(ctx context.Context, last Record, id, claim string, claimSeq uint64) (*action.Event, error) {
-	var ending *action.Event
+func (s *Store) EndOfAttempt(ctx context.Context, last Record, id, claim string, claimSeq uint64) (*rules.Event, error) {
+	var ending *rules.Event
 	// look takes events from the newest back, and reports whether it has come to the claim.
-	look := func(event *action.Event) bool {
+	look := func(event *rules.Event) bool {
 		switch {
 		case event == nil || event.ActionID != id || event.Attempt == 0:
 		case slices.Contains(attemptEndings, event.Type):

@@ -17,7 +17,7 @@ import (
 
 const (
 	// pastBytes is about what a carry adds to the record that it copies.
-	pastBytes = 300
+	pastBytes = 100
 	// maxCarryBytes leaves room for the headers, in a message of 1 MiB.
 	maxCarryBytes = 1<<20 - 16<<10
 	// maxNoted is how many records with no event of the action a carry notes, for readers that have fallen behind twice.
@@ -68,7 +68,7 @@ func (s *Store) Scan(ctx context.Context, shard int, seq uint64, each func(recor
 }
 
 // MustBeCut reports whether the record stands where deleted records may have left their bytes on disk.
-func (r Record) MustBeCut() bool { return r.CutPast || r.Sweeps }
+func (r Record) MustBeCut() bool { return r.CutPast }
 
 // OldRecords is all the records of one timeline in a stretch that is to be cut, oldest first.
 type OldRecords []Record
@@ -124,7 +124,7 @@ func (s *Store) Assess(ctx context.Context, old OldRecords) (need Need, err erro
 // smaller than the last one, as when no more than the tombstones of its actions are left.
 func (s *Store) rewriteBytes(last Record) int64 {
 	rewritten := Record{Timeline: last.Timeline.AsOf(s.clock.Now(), s.Horizon()), metadata: metadata{Marks: last.Marks}}
-	return int64(len(rewritten.encode())) + pastBytes/2
+	return int64(rewritten.encodedSize()) + pastBytes/2
 }
 
 // readPast reads a timeline's last record, which must be at seq or later. It spares the cache, which is for busy keys.
@@ -154,7 +154,7 @@ func (s *Store) carries(last Record, old OldRecords) (carries []rules.Carry) {
 		}
 		// A series comes before its occurrences, and its carry takes their pointers along.
 		if payload != nil && !slices.Contains(copied, payload.Seq) {
-			carries, copied = append(carries, rules.Carry{ID: id, Origin: payload.Timeline.Pointers(id).Origin, Data: payload.data}), append(copied, payload.Seq)
+			carries, copied = append(carries, rules.Carry{ID: id, Data: payload.data}), append(copied, payload.Seq)
 		}
 		if progress != nil {
 			carries = append(carries, rules.Carry{ID: id, Part: rules.PartProgress, Data: progress.data})
@@ -270,7 +270,7 @@ func (c carry) amend(next *Record) {
 		return // The action has just expired.
 	}
 	// Only the fullest of timelines comes near the limit. It keeps the first event, which scheduled the action.
-	for next.Past = c.past; len(next.Past) > 1 && len(next.encode()) > maxCarryBytes; {
+	for next.Past = c.past; len(next.Past) > 1 && next.encodedSize() > maxCarryBytes; {
 		next.Past = slices.Delete(next.Past, 1, 2)
 	}
 }

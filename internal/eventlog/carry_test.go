@@ -36,7 +36,7 @@ func TestATimelineThatExpiresDuringItsCarryIsNotWrittenAgain(t *testing.T) {
 	config := scheduler.Config{Shards: 1, Retention: time.Hour, Logger: testkit.Logger(t)}
 	st := testkit.Engine(testkit.Must(testkit.Open(t.Context(), engine.Options{Clock: clk}, w.js, config))(t))
 	old := eventlog.OldRecords{w.execute(st, "key", w.schedule("a", action.ModeReplace, time.Minute))}
-	last := w.execute(st, "key", rules.Cancel{IssuedAt: w.clock.Now(), Unstamped: true})
+	last := w.execute(st, "key", rules.Cancel{Stamp: rules.Stamp{IssuedAt: w.clock.Now(), Unstamped: true}})
 	if need := testkit.Must(st.Assess(t.Context(), old))(t); need.Bytes == 0 {
 		t.Fatal("a cancelled action needs no carry within its retention")
 	}

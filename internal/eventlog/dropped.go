@@ -16,7 +16,7 @@ const droppedLasts = 10 * time.Minute
 
 // reportDropped tells the operator if a record that has just been stored drops occurrences of a series that is to run all.
 func (s *Store) reportDropped(ctx context.Context, r *Record) {
-	i := slices.IndexFunc(r.Events, func(e action.Event) bool {
+	i := slices.IndexFunc(r.Events, func(e rules.Event) bool {
 		return e.Type == action.OccurrencesLeftOut && e.Reason == rules.ReasonTooManyOverdue
 	})
 	if i < 0 {

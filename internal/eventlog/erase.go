@@ -38,7 +38,7 @@ var (
 )
 
 func (r *Record) isEraseMarker() bool {
-	return slices.ContainsFunc(r.Events, func(e action.Event) bool { return e.Type == action.TimelineErased })
+	return slices.ContainsFunc(r.Events, func(e rules.Event) bool { return e.Type == action.TimelineErased })
 }
 
 // erasedThrough also serves for a marker of the first release, which does not store it.
@@ -168,10 +168,8 @@ func (s *Store) pad(ctx context.Context, at address, missing int64) error {
 	for ; missing >= 0; missing -= paddingBytes {
 		record := s.ownRecord("padding")
 		record.data = make([]byte, paddingBytes)
-		if err := retry.Do(ctx, func(ctx context.Context) error {
-			_, err := s.js.Publish(ctx, at.subject(), record.encode())
-			return err
-		}); err != nil {
+		err := retry.Do(ctx, func(ctx context.Context) error { return s.publishOwn(ctx, at, record) })
+		if err != nil {
 			return writeError(err, false)
 		}
 	}

@@ -137,7 +137,11 @@ func (s *Store) draft(at address, last *Record, command rules.Command) (draft, e
 	}
 	d.purpose = purposeOf(last.Timeline, command, decision)
 	d.record.planWakes()
-	d.write = write{subject: at.subject(), expect: last.Seq, wakes: d.record.wakes, body: d.record.encode()}
+	body, err := d.record.encode()
+	if err != nil {
+		return draft{}, err
+	}
+	d.write = write{subject: at.subject(), expect: last.Seq, wakes: d.record.wakes, body: body}
 	d.write.labels.Labels, d.write.labels.Stamp = decision.Indexed()
 	return d, nil
 }

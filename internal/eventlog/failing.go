@@ -61,8 +61,9 @@ func (s *Store) ProbeFailing(ctx context.Context) {
 		}
 		record := s.ownRecord("probe")
 		brief, cancel := context.WithTimeout(ctx, retry.Patience/3)
-		_, err := s.js.Publish(brief, sh.own("probe").subject(), record.encode())
-		if cancel(); err == nil {
+		err := s.publishOwn(brief, sh.own("probe"), record)
+		cancel()
+		if err == nil {
 			_ = s.noteAnswer(ctx, sh, nil)
 		}
 	}

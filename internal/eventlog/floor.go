@@ -125,7 +125,11 @@ func (s *Store) head(ctx context.Context, shard int) (first, end uint64, err err
 func (s *Store) RaiseFloor(ctx context.Context, shard int, old Floor, seq uint64) (Floor, error) {
 	at, record := s.shards[shard].own("floor"), s.ownRecord("floor")
 	record.Floor = seq
-	ack := at.writer.write(ctx, write{subject: at.subject(), expect: old.Record.Seq, body: record.encode()})
+	body, err := record.encode()
+	if err != nil {
+		return Floor{}, err
+	}
+	ack := at.writer.write(ctx, write{subject: at.subject(), expect: old.Record.Seq, body: body})
 	switch {
 	case retry.Conflict(ack.Err):
 		return Floor{}, ErrFloorMoved
@@ -165,4 +169,14 @@ func (s *Store) Purge(ctx context.Context, shard int, seq uint64, allowedBy Posi
 		return fmt.Errorf("unless: cut the head of shard %d: %w", shard, err)
 	}
 	return nil
+}
+
+// publishOwn appends a record of the store's own, with no condition.
+func (s *Store) publishOwn(ctx context.Context, at address, record Record) error {
+	body, err := record.encode()
+	if err != nil {
+		return err
+	}
+	_, err = s.js.Publish(ctx, at.subject(), body)
+	return err
 }

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/rules"
 )
 
 const (
@@ -30,7 +31,7 @@ func (r *Record) ownEvents() []pastEvent {
 }
 
 // subjectOf returns the id of the action or the series to whose history an event belongs.
-func subjectOf(event *action.Event) string { return cmp.Or(event.ActionID, event.SeriesID) }
+func subjectOf(event *rules.Event) string { return cmp.Or(event.ActionID, event.SeriesID) }
 
 // keeps reports whether an event outlives the retention, on a timeline whose last record is r. The
 // same rule says what a carry takes along and what a reader sees, so a carry changes nothing for readers.
@@ -98,10 +99,9 @@ func (s *Store) History(ctx context.Context, kind, key string) ([]Record, error)
 		}
 		newer, record.data = record, nil
 		if shown := record.visible(&last, horizon); !old && len(record.Past) == 0 || len(shown.Events) > 0 || record.Seq == last.Seq {
-			err = s.findOrigins(ctx, &shown, nil)
 			found[record.Seq] = shown
 		}
-		return len(read) < maxHistory, err
+		return len(read) < maxHistory, nil
 	})
 	if err != nil {
 		return nil, err

@@ -89,7 +89,7 @@ func (s *Store) Load(ctx context.Context, near Record, attempt rules.Attempt) (i
 		scheduled = holder.scheduled(attempt.Action.ID)
 	}
 	if scheduled != nil {
-		input.Scheduled = *scheduled
+		input.Scheduled = scheduled.View()
 	}
 	if attempt.ProgressSeq != 0 {
 		holder, err = load("progress", attempt.ProgressSeq, progressOf)
@@ -99,7 +99,7 @@ func (s *Store) Load(ctx context.Context, near Record, attempt rules.Attempt) (i
 }
 
 // scheduled returns the event that made a series, or made or debounced an action, if the record has or carries it.
-func (r *Record) scheduled(id string) *action.Event {
+func (r *Record) scheduled(id string) *rules.Event {
 	for _, p := range append(r.ownEvents(), r.Past...) {
 		if e := p.Event; e != nil && subjectOf(e) == id && isSchedule(e) {
 			return e
@@ -109,7 +109,7 @@ func (r *Record) scheduled(id string) *action.Event {
 }
 
 // isSchedule counts a repeated declaration only if it has brought the payload anew.
-func isSchedule(e *action.Event) bool {
+func isSchedule(e *rules.Event) bool {
 	return e.Type == action.TaskScheduled || e.Type == action.TaskDebounced || e.Type == action.SeriesDeclared || e.Type == action.SeriesRedeclared && e.Encoded
 }
 
@@ -131,24 +131,4 @@ func (s *Store) holder(ctx context.Context, near Record, id string, seq uint64, 
 		}
 		seq = moved
 	}
-}
-
-// findOrigins fills in the sequence at which each action was scheduled, where a write of the first release has dropped it. That
-// takes a read of the payload's record, unless the optional notCarry says that this is the original.
-func (s *Store) findOrigins(ctx context.Context, record *Record, notCarry func(seq uint64) bool) error {
-	for i := range record.Timeline.Entries {
-		e := &record.Timeline.Entries[i]
-		if e.Origin != 0 {
-			continue
-		}
-		if e.Origin = e.PayloadSeq; notCarry != nil && notCarry(e.PayloadSeq) {
-			continue
-		}
-		holder, err := s.holder(ctx, *record, e.ID, e.PayloadSeq, payloadOf)
-		if err != nil {
-			return err
-		}
-		e.Origin = min(e.Origin, cmp.Or(holder.Timeline.Pointers(e.ID).Origin, e.Origin))
-	}
-	return nil
 }

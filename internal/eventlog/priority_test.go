@@ -42,13 +42,13 @@ func TestACancelGetsItsTurnOnAKeyThatFourProcessesKeepReplacing(t *testing.T) {
 		// A plain subscriber also hears the writes that the broker refuses.
 		writes := testkit.Must(conn.SubscribeSync(canceller.Namespace().LogPrefix(0) + ">"))(t)
 		reason := fmt.Sprint("cancel ", n)
-		w.execute(canceller, "key", rules.Cancel{IssuedAt: w.clock.Now(), Unstamped: true, Reason: reason})
+		w.execute(canceller, "key", rules.Cancel{Stamp: rules.Stamp{IssuedAt: w.clock.Now(), Unstamped: true}, Reason: reason})
 		testkit.Check(t, conn.Flush())
 		heard, _, err := writes.Pending()
 		testkit.Check(t, err)
 		tried, others := false, 0
 		for range heard {
-			events, _, _ := bytes.Cut(testkit.Must(writes.NextMsg(testkit.Patience))(t).Data, []byte(`"state":{`))
+			events, _, _ := bytes.Cut([]byte(testkit.RecordText(testkit.Must(writes.NextMsg(testkit.Patience))(t).Data)), []byte(`"state":{`))
 			if bytes.Contains(events, []byte(reason)) && !bytes.Contains(events, []byte("TaskScheduled")) {
 				tries, overtakers, tried, others = tries+1, overtakers+others, true, 0
 			} else if tried {

@@ -65,5 +65,5 @@ func purposeOfStart(next action.Action) broker.Purpose {
 	}
 }
 
-func isMiss(event action.Event) bool       { return event.Type == action.TaskMissed }
-func isIdleCancel(event action.Event) bool { return event.Type == action.CancelRecorded }
+func isMiss(event rules.Event) bool       { return event.Type == action.TaskMissed }
+func isIdleCancel(event rules.Event) bool { return event.Type == action.CancelRecorded }

@@ -39,7 +39,7 @@ func (s *Store) lastWhole(ctx context.Context, kind, key string) (Record, error)
 	if last.Timeline.Empty() {
 		return blank(at, kind, key), nil
 	}
-	return last, s.findOrigins(ctx, &last, nil)
+	return last, nil
 }
 
 // at returns the record at seq on the same timeline as near. Its Seq is 0 if there is none.

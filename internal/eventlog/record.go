@@ -1,13 +1,13 @@
 package eventlog
 
 import (
+	"math"
 	"strconv"
 	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nuid"
 
-	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/record"
 	"github.com/unless/unless/internal/rules"
@@ -22,7 +22,7 @@ type Record struct {
 	// At is when the command was decided.
 	At time.Time
 	// Events is empty if the command changed nothing.
-	Events []action.Event
+	Events []rules.Event
 	// Timeline is the state after the events.
 	Timeline rules.Timeline
 
@@ -108,8 +108,17 @@ func (r *Record) planWakes() {
 	}
 }
 
-func (r *Record) encode() []byte {
+func (r *Record) encode() ([]byte, error) {
 	return record.Encode(record.Document{Metadata: r.metadata, At: r.At, Events: r.Events, State: r.storedState()}, r.data)
+}
+
+// encodedSize counts a record that cannot be encoded as larger than any message.
+func (r *Record) encodedSize() int {
+	body, err := r.encode()
+	if err != nil {
+		return math.MaxInt32
+	}
+	return len(body)
 }
 
 func decode(shard int, seq uint64, header nats.Header, body []byte) (Record, error) {

@@ -59,7 +59,7 @@ func (w *world) log() jetstream.Stream {
 
 // schedule has its id as its payload.
 func (w *world) schedule(id string, mode action.Mode, delay time.Duration) rules.Schedule {
-	return rules.Schedule{ID: id, IssuedAt: w.clock.Now(), Unstamped: true, When: rules.After(delay), Mode: mode, Payload: []byte(id)}
+	return rules.Schedule{ID: id, Stamp: rules.Stamp{IssuedAt: w.clock.Now(), Unstamped: true}, When: rules.After(delay), Mode: mode, Payload: []byte(id)}
 }
 
 func (w *world) execute(st *eventlog.Store, key string, command rules.Command) eventlog.Record {
@@ -176,7 +176,7 @@ func (w *world) randomCommand(random *rand.Rand, name, claim string) rules.Comma
 		s.IssuedAt, s.Unstamped, s.Grace, s.StartWithin = stamp, coin(), seconds(2), 10*seconds(3)
 		return s
 	case 3:
-		return rules.Cancel{IssuedAt: stamp, Unstamped: coin(), Force: coin(), Reason: name}
+		return rules.Cancel{Stamp: rules.Stamp{IssuedAt: stamp, Unstamped: coin()}, Force: coin(), Reason: name}
 	case 4:
 		return rules.Reschedule{When: rules.After(seconds(8))}
 	case 5:
@@ -200,11 +200,11 @@ func TestARecordThatCannotBeReadIsRefusedAndLeftAsItIs(t *testing.T) {
 	w := newWorld(t, "")
 	writer, log, ctx := w.store(), w.log(), t.Context()
 	for body, newer := range map[string]bool{
-		`{"v":99,"op":"x","n":2,"state":{"kind":"k"}}` + "\npayload": true,
-		`{"v":99,"at":7,"state":"of another shape"}` + "\n":          true,
-		`{"v":1,"state":`: false,
-		`{"v":1,"at":7}`:  false,
-		`{"v":1} {}`:      false,
+		"\x04of another shape": true,
+		"\x03\x05short":        false,
+		`{"v":1,"state":`:      false,
+		`{"v":1,"at":7}`:       false,
+		`{"v":1} {}`:           false,
 	} {
 		key := body
 		known := w.execute(writer, key, w.schedule("a", "", time.Hour))
@@ -214,7 +214,7 @@ func TestARecordThatCannotBeReadIsRefusedAndLeftAsItIs(t *testing.T) {
 		// The writer has the older record in its cache, and a new process has nothing.
 		for _, st := range []*eventlog.Store{writer, w.store()} {
 			var errs []error
-			for _, command := range []rules.Command{w.schedule("b", "", 0), rules.Cancel{IssuedAt: w.clock.Now()}, rules.Erase{}, rules.Upkeep{}} {
+			for _, command := range []rules.Command{w.schedule("b", "", 0), rules.Cancel{Stamp: rules.Stamp{IssuedAt: w.clock.Now()}}, rules.Erase{}, rules.Upkeep{}} {
 				_, _, err := st.Execute(ctx, kind, key, command)
 				errs = append(errs, err)
 			}

@@ -78,8 +78,6 @@ type tail struct {
 	shard  int
 	after  Position
 	unread unread
-	// No record between since and firstCarry, or the end if that is 0, is a carry.
-	since, firstCarry uint64
 
 	options TailOptions
 	health  tailHealth
@@ -99,7 +97,6 @@ func (t *tail) follow(ctx context.Context, each func(Record) error) error {
 	if err := t.skipCut(ctx, math.MaxUint64); err != nil {
 		return err
 	}
-	t.since, t.firstCarry = t.after.Seq, 0
 	return t.followLog(ctx, func(msg jetstream.Msg, meta *jetstream.MsgMetadata) error {
 		seq := meta.Sequence.Stream
 		if seq > t.after.Seq+1 {
@@ -123,7 +120,6 @@ func (t *tail) follow(ctx context.Context, each func(Record) error) error {
 		t.health.recovered(ctx)
 		switch {
 		case skipped:
-			t.firstCarry = cmp.Or(t.firstCarry, seq) // It may have been one.
 			t.failed = tell(t.options.OnSkip, Position{Seq: seq, Unread: t.unread.text})
 		case hidden:
 			t.failed = tell(t.options.OnHidden, Position{Seq: seq, Op: record.Op, Unread: t.unread.text})
@@ -167,7 +163,7 @@ func (t *tail) skipCut(ctx context.Context, next uint64) error {
 	if err != nil {
 		return err
 	}
-	t.after, t.since = Position{Seq: moved.Seq}, moved.Seq
+	t.after = Position{Seq: moved.Seq}
 	switch {
 	case gap == nil:
 	case t.options.OnGap != nil:
@@ -178,22 +174,11 @@ func (t *tail) skipCut(ctx context.Context, next uint64) error {
 	return t.failed
 }
 
-// complete gives a record what a carry has taken from its reader: origins, and the events
-// before it that were cut. The record does without those that lie in one which cannot be read.
+// complete gives a record the events before it that were cut before its reader
+// got them. The record does without those that lie in one which cannot be read.
 func (t *tail) complete(ctx context.Context, record *Record) error {
-	if t.firstCarry == 0 && len(record.Past) > 0 {
-		t.firstCarry = record.Seq
-	}
-	err := t.store.findOrigins(ctx, record, func(seq uint64) bool {
-		return seq > t.since && (t.firstCarry == 0 || seq < t.firstCarry)
-	})
-	if t.noteUnreadable(ctx, record.Seq, err) {
-		err = t.store.findOrigins(ctx, record, func(uint64) bool { return true })
-	}
-	if err != nil {
-		return err
-	}
-	if t.unread.reach(record.Seq); t.unread.has(record.Prev) {
+	t.unread.reach(record.Seq)
+	if t.unread.has(record.Prev) {
 		if err := t.store.restore(ctx, record, t.unread.has); err != nil && !t.noteUnreadable(ctx, record.Seq, err) {
 			return err
 		}

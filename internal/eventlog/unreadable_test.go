@@ -13,31 +13,21 @@ import (
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/health"
+	"github.com/unless/unless/internal/record"
 	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/test/testkit"
 )
 
-func TestWhatIsUnknownInARecordIsRefusedAsNewer(t *testing.T) {
+func TestNoCommandWritesAfterARecordOfANewerFormat(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, "")
 	st, ctx := w.store(), t.Context()
-	for key, change := range map[string][2]string{
-		"a field of the record": {`"n":1`, `"n":1,"series":{}`},
-		"a field of the state":  {`"actions":`, `"plans":{},"actions":`},
-		"a field of an action":  {`"state":"waiting"`, `"state":"waiting","colour":"a"`},
-		"a field of a lease":    {`"state":"waiting"`, `"state":"waiting","lease":{"place":1}`},
-		"a field of an event":   {`"action_id":`, `"colour":"a","action_id":`},
-		"a state":               {`"state":"waiting"`, `"state":"paused"`},
-		"a type of event":       {`TaskScheduled`, `TaskPondered`},
-		"a carried event":       {`"n":1`, `"n":1,"past":[{"seq":1,"event":{"type":"TaskPondered"}}]`},
-		"an event's mode":       {`"mode":"add"`, `"mode":"ponder"`},
-		"an action's mode":      {`"arrival":1,"mode":"add"`, `"arrival":1,"mode":"ponder"`},
-	} {
+	for _, key := range []string{"a", "b"} {
 		w.execute(st, key, w.schedule("a", action.ModeAdd, time.Hour))
-		testkit.AppendAltered(t, w.js, st, kind, key, change[0], change[1])
+		testkit.AppendAltered(t, w.js, st, kind, key, testkit.AsNewer)
 		before := testkit.Must(w.log().Info(ctx))(t).State
 		for _, command := range []rules.Command{
-			w.schedule("b", "", 0), rules.Cancel{IssuedAt: w.clock.Now()}, rules.Reschedule{When: rules.After(0)}, rules.Erase{}, rules.Upkeep{},
+			w.schedule("b", "", 0), rules.Cancel{Stamp: rules.Stamp{IssuedAt: w.clock.Now()}}, rules.Reschedule{When: rules.After(0)}, rules.Erase{}, rules.Upkeep{},
 		} {
 			if _, _, err := st.Execute(ctx, kind, key, command); !errors.Is(err, eventlog.ErrNewerFormat) {
 				t.Errorf("%s: %T gave %v", key, command, err)
@@ -75,9 +65,9 @@ func TestTailSkipsAndReportsWhatItCannotRead(t *testing.T) {
 	st, ctx := w.store(), t.Context()
 	w.execute(st, "damaged", w.schedule("a", "", time.Hour))
 	first := w.execute(st, "newer", w.schedule("a", "", time.Hour))
-	testkit.AppendAltered(t, w.js, st, kind, "damaged", `"v":3`, `"v"`)
-	newer := testkit.AppendAltered(t, w.js, st, kind, "newer", `"v":3`, `"v":99`)
-	testkit.Must(w.js.Publish(ctx, st.Namespace().LogPrefix(0)+"$log.floor", []byte(`{"v":99}`)))(t)
+	testkit.AppendDamaged(t, w.js, st, kind, "damaged")
+	newer := testkit.AppendAltered(t, w.js, st, kind, "newer", testkit.AsNewer)
+	testkit.Must(w.js.Publish(ctx, st.Namespace().LogPrefix(0)+"$log.floor", []byte{record.Format + 1}))(t)
 	w.execute(st, "other", w.schedule("a", "", time.Hour))
 
 	record := testkit.Receive(t, w.tail(t, st, first.Position()))

@@ -50,7 +50,7 @@ func (r *Record) pendingErase() *mark {
 func (r *Record) matcherOf(m *mark) rules.Matcher {
 	fence := make([]uint64, r.Shard+1)
 	fence[r.Shard] = m.Fence
-	op := &rules.Operation{ID: m.Operation, Erase: true, IssuedAt: m.IssuedAt, Unstamped: m.Unstamped, Fence: fence}
+	op := &rules.Operation{ID: m.Operation, Erase: true, Stamp: rules.Stamp{IssuedAt: m.IssuedAt, Unstamped: m.Unstamped}, Fence: fence}
 	return rules.Matcher{Operation: op, Shard: r.Shard}
 }
 
@@ -196,7 +196,7 @@ func (s *Store) apply(ctx context.Context, at address, last Record, v visit) (Re
 		execute = s.erase
 	}
 	next, _, err := execute(ctx, at, last, v)
-	if err == nil && s.AskToStop != nil && slices.ContainsFunc(next.Events, func(e action.Event) bool { return e.Type == action.TaskStopRequested }) {
+	if err == nil && s.AskToStop != nil && slices.ContainsFunc(next.Events, func(e rules.Event) bool { return e.Type == action.TaskStopRequested }) {
 		s.AskToStop(next.Timeline.Kind, next.Timeline.Key)
 	}
 	return next, err

@@ -1,7 +1,6 @@
 package loss
 
 import (
-	"bytes"
 	"context"
 	"fmt"
 	"slices"
@@ -9,6 +8,8 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/unless/unless/internal/record"
 )
 
 // When a broker's whole store goes back in time, as after a power cut with sync by interval, the checkpoints go back with
@@ -165,7 +166,8 @@ func (s sighting) brokerTime(info *jetstream.StreamInfo) time.Time {
 
 func (s sighting) matches(msg *jetstream.RawStreamMsg) bool {
 	if s.op != "" {
-		return bytes.Contains(msg.Data, []byte(s.op))
+		stored, _, err := record.Decode(msg.Data)
+		return err == nil && stored.Op == s.op
 	}
 	return msg.Time.UnixNano() == s.storedAt
 }

@@ -1,11 +1,15 @@
 package record
 
 import (
-	"encoding/json"
+	"encoding/binary"
 	"errors"
+	"fmt"
 	"slices"
 
+	"github.com/klauspost/compress/s2"
+
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/rules"
 )
 
 var (
@@ -15,8 +19,76 @@ var (
 	ErrDamaged = errors.New("unless: a record is damaged")
 )
 
-// currentFormat is the format in which records are written, and the newest that this code can read.
-const currentFormat = 3
+const (
+	// Format is the first byte of a record. Those of formats 1 and 2 are JSON, and begin with a brace.
+	Format = 3
+	// lastFormat is the highest first byte that is taken for a later format, and not for damage.
+	lastFormat = 31
+	// maxDocumentBytes is about twice the fullest timeline. It bounds what a damaged record can make a reader allocate.
+	maxDocumentBytes = 2 << 20
+)
+
+// Encode returns the body of a record: the format, the length of the document, the
+// document as CBOR compressed by s2, and then the payload or the progress unchanged.
+func Encode(d Document, data []byte) ([]byte, error) {
+	plain, err := marshal(&d)
+	if err != nil {
+		return nil, fmt.Errorf("unless: encode a record: %w", err)
+	}
+	if len(plain) > maxDocumentBytes {
+		return nil, fmt.Errorf("unless: a record of %d bytes is too large to be read again", len(plain))
+	}
+	compressed := s2.Encode(nil, plain)
+	body := make([]byte, 0, 1+binary.MaxVarintLen32+len(compressed)+len(data))
+	body = append(body, Format)
+	body = binary.AppendUvarint(body, uint64(len(compressed)))
+	body = append(body, compressed...)
+	return append(body, data...), nil
+}
+
+// Decode returns [ErrNewerFormat] or [ErrDamaged] unless it understands all of the body. The data is a part of the body.
+func Decode(body []byte) (d Document, data []byte, err error) {
+	switch {
+	case len(body) == 0:
+		err = ErrDamaged
+	case body[0] == Format:
+		d, data, err = decodeCurrent(body[1:])
+	case body[0] == '{':
+		d, data, err = decodeJSON(body)
+	case body[0] > Format && body[0] <= lastFormat:
+		err = ErrNewerFormat
+	default:
+		err = ErrDamaged
+	}
+	if err != nil {
+		return Document{}, nil, err
+	}
+	if !d.hasKnownNames() {
+		return Document{}, nil, ErrDamaged
+	}
+	for i := range d.Events {
+		d.Events[i].At = d.At
+	}
+	return d, data, nil
+}
+
+func decodeCurrent(body []byte) (d Document, data []byte, err error) {
+	length, lengthBytes := binary.Uvarint(body)
+	if lengthBytes <= 0 || length > uint64(len(body)-lengthBytes) {
+		return d, nil, ErrDamaged
+	}
+	body = body[lengthBytes:]
+	compressed, data := body[:length], body[length:]
+	size, err := s2.DecodedLen(compressed)
+	if err != nil || size > maxDocumentBytes {
+		return d, nil, ErrDamaged
+	}
+	plain, err := s2.Decode(nil, compressed)
+	if err != nil || unmarshal(plain, &d) != nil {
+		return d, nil, ErrDamaged
+	}
+	return d, data, nil
+}
 
 var (
 	knownStates     = action.States()
@@ -24,11 +96,8 @@ var (
 	knownModes      = []action.Mode{"", action.ModeReplace, action.ModeAdd, action.ModeKeep, action.ModeDebounce}
 )
 
-// isKnown reports whether this code understands all of a document that it has read.
-func (d *Document) isKnown() bool {
-	if d.Format < 1 || d.Format > currentFormat {
-		return false
-	}
+// hasKnownNames reports whether the rules know all of a document's states, types of event and modes.
+func (d *Document) hasKnownNames() bool {
 	for i := range d.Events {
 		if !isKnownEvent(&d.Events[i]) {
 			return false
@@ -48,21 +117,6 @@ func (d *Document) isKnown() bool {
 	return true
 }
 
-func isKnownEvent(e *action.Event) bool {
+func isKnownEvent(e *rules.Event) bool {
 	return slices.Contains(knownEventTypes, e.Type) && slices.Contains(knownModes, e.Mode)
-}
-
-// whyUnreadable tells a line that a later release wrote from one that is damaged. A later
-// format may have any shape. In a known one, only names and values that are unknown here are new.
-func whyUnreadable(line []byte) error {
-	var version struct {
-		Format int `json:"v"`
-	}
-	if json.Unmarshal(line, &version) != nil || version.Format < 1 {
-		return ErrDamaged
-	}
-	if version.Format > currentFormat || json.Unmarshal(line, new(Document)) == nil {
-		return ErrNewerFormat
-	}
-	return ErrDamaged
 }

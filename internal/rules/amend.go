@@ -42,7 +42,7 @@ func (r Reschedule) decide(d *decider) error {
 			return err
 		}
 	}
-	d.emit(action.Event{Type: action.TaskRescheduled, ActionID: e.ID, DueAt: due})
+	d.emit(Event{Type: action.TaskRescheduled, ActionID: e.ID, DueAt: due})
 	d.answer(action.Rescheduled, e)
 	return nil
 }
@@ -88,7 +88,7 @@ func (r Retry) decide(d *decider) error {
 		return nil
 	case e.State.Live():
 		if e.NextAt.After(d.now) {
-			d.emit(action.Event{Type: action.TaskExpedited, ActionID: e.ID})
+			d.emit(Event{Type: action.TaskExpedited, ActionID: e.ID})
 		}
 	case e.State == action.StateFailed && d.hasPassed(e.deadline()):
 		d.answer(action.TooLate, e)
@@ -97,9 +97,9 @@ func (r Retry) decide(d *decider) error {
 		d.answer(action.Superseded, e)
 		return nil
 	case e.State == action.StateFailed:
-		d.emit(action.Event{Type: action.TaskRetried, ActionID: e.ID})
+		d.emit(Event{Type: action.TaskRetried, ActionID: e.ID})
 	default:
-		d.emit(action.Event{Type: action.CompensationRetried, ActionID: e.ID})
+		d.emit(Event{Type: action.CompensationRetried, ActionID: e.ID})
 	}
 	d.answer(action.Retried, e)
 	return nil
@@ -124,7 +124,7 @@ func (c Compensate) decide(d *decider) error {
 	case e.State == action.StateCompensating || e.State == action.StateCompensated:
 		d.answer(action.Compensating, e)
 	case e.Undoable:
-		d.askForUndo(e, action.Event{ActionID: e.ID})
+		d.askForUndo(e, Event{ActionID: e.ID})
 		d.answer(action.Compensating, e)
 	default:
 		d.answer(action.NotCompensable, e)
@@ -133,7 +133,7 @@ func (c Compensate) decide(d *decider) error {
 }
 
 // askForUndo sets an undoable action on its way to being compensated.
-func (d *decider) askForUndo(e *entry, cause action.Event) {
+func (d *decider) askForUndo(e *entry, cause Event) {
 	switch {
 	case e.UndoAsked:
 	case e.State == action.StateStarted:

@@ -9,7 +9,7 @@ import (
 
 // Replay returns the timeline after the events of one command, which was decided
 // at the given time. Folding a history with it gives the stored state.
-func (t Timeline) Replay(events []action.Event, at time.Time, retention time.Duration) (Timeline, error) {
+func (t Timeline) Replay(events []Event, at time.Time, retention time.Duration) (Timeline, error) {
 	t = t.AsOf(at, at.Add(-retention))
 	for i := range events {
 		if err := t.apply(&events[i]); err != nil {
@@ -21,7 +21,7 @@ func (t Timeline) Replay(events []action.Event, at time.Time, retention time.Dur
 }
 
 // apply is the only way in which an event changes a timeline.
-func (t *Timeline) apply(event *action.Event) error {
+func (t *Timeline) apply(event *Event) error {
 	t.remember(event.Cancel)
 	switch {
 	case event.Type == action.CancelRecorded:
@@ -71,26 +71,23 @@ func (t *Timeline) apply(event *action.Event) error {
 	return nil
 }
 
-func (t *Timeline) newEntry(scheduled *action.Event) entry {
+func (t *Timeline) newEntry(scheduled *Event) entry {
 	return entry{
-		Action: action.Action{
-			ID: scheduled.ActionID, IssuedAt: scheduled.IssuedAt, DueAt: scheduled.DueAt,
-			SeriesID: scheduled.SeriesID, Tenant: scheduled.Tenant, Tags: scheduled.Tags,
-		},
-		Arrival:     t.Arrivals + 1,
-		Mode:        scheduled.Mode,
-		Unstamped:   scheduled.Unstamped,
-		Rank:        t.rankOf(scheduled),
-		Grace:       scheduled.Grace,
-		StartWithin: scheduled.StartWithin, Encoded: scheduled.Encoded,
-		GiveUpAfter: scheduled.GiveUpAfter,
-		MaxWait:     scheduled.MaxWait,
-		OwnID:       scheduled.OwnID,
+		ID:       scheduled.ActionID,
+		SeriesID: scheduled.SeriesID,
+		Stamp:    scheduled.Stamp,
+		Terms:    scheduled.Terms,
+		DueAt:    scheduled.DueAt,
+		Mode:     scheduled.Mode,
+		Arrival:  t.Arrivals + 1,
+		Rank:     t.rankOf(scheduled),
+		Encoded:  scheduled.Encoded,
+		OwnID:    scheduled.OwnID,
 	}
 }
 
 // rankOf returns the rank that an unstamped schedule needs to sort after all on the timeline, or zero if its own time does that.
-func (t *Timeline) rankOf(scheduled *action.Event) time.Time {
+func (t *Timeline) rankOf(scheduled *Event) time.Time {
 	if !scheduled.Unstamped {
 		return time.Time{}
 	}
@@ -105,7 +102,7 @@ func (t *Timeline) rankOf(scheduled *action.Event) time.Time {
 }
 
 // record notes what an event says besides the change of state.
-func (e *entry) record(event *action.Event) {
+func (e *entry) record(event *Event) {
 	switch event.Type {
 	case action.TaskScheduled:
 		e.startGrace(event.At)
@@ -155,7 +152,7 @@ func (e *entry) startGrace(arrival time.Time) {
 	}
 }
 
-func (e *entry) endAttempt(event *action.Event) {
+func (e *entry) endAttempt(event *Event) {
 	e.Lease, e.Stopping, e.UndoAsked = nil, false, false
 	ending := Ending(event.Reason)
 	if event.Error != "" && ending != EndSnooze {

@@ -88,7 +88,7 @@ func (s Start) decide(d *decider) error {
 		return ErrUnchecked
 	}
 	attempt := e.Spent + 1
-	started := action.Event{Type: action.CompensationStarted, ActionID: e.ID, Attempt: attempt, Lease: &action.Lease{
+	started := Event{Type: action.CompensationStarted, ActionID: e.ID, Attempt: attempt, Lease: &Lease{
 		Claim:   s.Claim,
 		Until:   d.after(s.Lease),
 		Last:    s.MaxAttempts > 0 && attempt >= s.MaxAttempts,
@@ -129,7 +129,7 @@ func (p Progress) decide(d *decider) error {
 	lease := *e.Lease
 	lease.Until = d.after(p.Lease)
 	d.Data = p.Data
-	d.emit(action.Event{
+	d.emit(Event{
 		Type: action.TaskProgressed, ActionID: e.ID, Lease: &lease,
 		Saved: p.Data != nil, Encoded: p.Encoded, EndsUndo: p.EndUndo && e.State == action.StateStarted && !e.Stopping,
 	})
@@ -185,7 +185,7 @@ func (f Finish) end(d *decider, e *entry) {
 	if undoing {
 		completed, failed, deferred = action.CompensationCompleted, action.CompensationFailed, action.CompensationDeferred
 	}
-	ended := action.Event{ActionID: e.ID, Attempt: e.Attempt, Reason: string(f.Ending), Error: clip(f.Error)}
+	ended := Event{ActionID: e.ID, Attempt: e.Attempt, Reason: string(f.Ending), Error: clip(f.Error)}
 	if f.Ending == EndSnooze {
 		ended.Error = clipTo(f.Error, maxCauseBytes)
 	}
@@ -204,7 +204,7 @@ func (f Finish) end(d *decider, e *entry) {
 	}
 	d.emit(ended)
 	if thenUndo {
-		d.emit(action.Event{Type: action.CompensationRequested, ActionID: e.ID})
+		d.emit(Event{Type: action.CompensationRequested, ActionID: e.ID})
 	}
 	d.expire() // The attempt may have run past the deadline.
 }

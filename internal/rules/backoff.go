@@ -33,7 +33,7 @@ func (d *decider) shortenBackoffs() {
 			continue
 		}
 		if limit := d.backoffLimit(e); !limit.IsZero() && limit.Before(e.NextAt) {
-			d.emit(action.Event{Type: action.TaskExpedited, ActionID: e.ID, NextAt: limit})
+			d.emit(Event{Type: action.TaskExpedited, ActionID: e.ID, NextAt: limit})
 		}
 	}
 }

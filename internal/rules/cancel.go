@@ -13,9 +13,7 @@ type Cancel struct {
 	// ID limits the cancel to one action, whenever that was issued.
 	ID     string
 	Tenant string
-	// IssuedAt and Unstamped are as in [Schedule].
-	IssuedAt  time.Time
-	Unstamped bool
+	Stamp
 	// Force also stops actions that have fired.
 	Force bool
 	// Seal also covers actions that are issued later.
@@ -51,7 +49,7 @@ func (c Cancel) decide(d *decider) error {
 		d.Events[i].Reason = clipTo(d.Events[i].Reason, maxCauseBytes)
 	}
 	if len(d.Events) == firstEvent {
-		d.emit(action.Event{Type: action.CancelRecorded, IssuedAt: cancel.IssuedAt, Reason: cancel.Reason, Outcome: d.Outcome})
+		d.emit(Event{Type: action.CancelRecorded, Stamp: Stamp{IssuedAt: cancel.IssuedAt}, Reason: cancel.Reason, Outcome: d.Outcome})
 	}
 	d.Events[firstEvent].Cancel = &cancel
 	d.Timeline.remember(&cancel)
@@ -59,7 +57,7 @@ func (c Cancel) decide(d *decider) error {
 }
 
 // cancelCovered cancels and answers for the covered actions. It returns the index of the first event that the cancel itself caused.
-func (d *decider) cancelCovered(c *action.RememberedCancel, coversSeries bool, covered func(*entry) bool) (firstEvent int, err error) {
+func (d *decider) cancelCovered(c *RememberedCancel, coversSeries bool, covered func(*entry) bool) (firstEvent int, err error) {
 	firstEvent = len(d.Events)
 	d.SeriesEnded = coversSeries
 	if coversSeries {
@@ -101,7 +99,7 @@ func (d *decider) standsInFor(latest *entry, answers []Answer) bool {
 
 // remembered returns the cancel as the timeline keeps it. A repeated cancel keeps the arrival number of the original, so that it
 // does not cover an unstamped schedule that arrived between the two.
-func (c Cancel) remembered(d *decider) action.RememberedCancel {
+func (c Cancel) remembered(d *decider) RememberedCancel {
 	if c.Seal && c.Tenant == "" {
 		c.Tenant = d.Timeline.tenantOfSeal()
 	}
@@ -115,22 +113,22 @@ func (c Cancel) remembered(d *decider) action.RememberedCancel {
 	if erased {
 		c.Reason = "" // The cancel was issued before the erase, so its text counts as erased too.
 	}
-	return action.RememberedCancel{
-		IssuedAt: c.IssuedAt.UTC(), ArrivedAt: d.now, Arrival: d.Timeline.Arrivals + 1, Unstamped: c.Unstamped,
+	return RememberedCancel{
+		Stamp: c.inUTC(), ArrivedAt: d.now, Arrival: d.Timeline.Arrivals + 1,
 		ID: c.ID, Force: c.Force, Seal: c.Seal, Reason: clip(c.Reason), Tenant: c.Tenant, Erased: erased && c.Seal,
 	}
 }
 
 // remember keeps a cancel, unless it is a repeat.
-func (t *Timeline) remember(c *action.RememberedCancel) {
+func (t *Timeline) remember(c *RememberedCancel) {
 	if c != nil && c.Arrival > t.Arrivals {
 		t.Arrivals = c.Arrival
 		t.Cancels = append(t.Cancels, *c)
 	}
 }
 
-func (d *decider) cancelOne(c *action.RememberedCancel, e *entry) action.Outcome {
-	cause := action.Event{ActionID: e.ID, IssuedAt: c.IssuedAt, Reason: c.Reason}
+func (d *decider) cancelOne(c *RememberedCancel, e *entry) action.Outcome {
+	cause := Event{ActionID: e.ID, Stamp: Stamp{IssuedAt: c.IssuedAt}, Reason: c.Reason}
 	switch {
 	case e.State == action.StateCancelled || e.State == action.StateMissed:
 		return action.Cancelled
@@ -171,7 +169,7 @@ func overall(answers []Answer) action.Outcome {
 	return action.Registered
 }
 
-func covers(c *action.RememberedCancel, e *entry) bool {
+func covers(c *RememberedCancel, e *entry) bool {
 	switch {
 	case OtherTenants(c.Tenant, e.Tenant):
 		return false
@@ -187,7 +185,7 @@ func covers(c *action.RememberedCancel, e *entry) bool {
 }
 
 // nullifier returns a remembered cancel that nullifies the action, or nil.
-func (t *Timeline) nullifier(e *entry) *action.RememberedCancel {
+func (t *Timeline) nullifier(e *entry) *RememberedCancel {
 	for i := range t.Cancels {
 		if c := &t.Cancels[i]; covers(c, e) && nullifies(c, e) {
 			return c
@@ -196,6 +194,6 @@ func (t *Timeline) nullifier(e *entry) *action.RememberedCancel {
 	return nil
 }
 
-func predates(c *action.RememberedCancel, e *entry) bool { return c.IssuedAt.Before(e.DueAt) }
+func predates(c *RememberedCancel, e *entry) bool { return c.IssuedAt.Before(e.DueAt) }
 
-func nullifies(c *action.RememberedCancel, e *entry) bool { return c.Force || predates(c, e) }
+func nullifies(c *RememberedCancel, e *entry) bool { return c.Force || predates(c, e) }

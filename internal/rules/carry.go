@@ -17,9 +17,7 @@ const (
 type Carry struct {
 	ID   string
 	Part Part
-	// Origin is the action's, which the timeline may not know.
-	Origin uint64
-	Data   []byte
+	Data []byte
 }
 
 func (Carry) validate(time.Time) error { return nil }
@@ -33,7 +31,7 @@ func (c Carry) decide(d *decider) error {
 	case c.Part == PartHistory:
 		e.HistorySeq = 0
 	case e != nil && !e.HistoryApart:
-		e.PayloadSeq, e.Origin, d.Data = 0, c.Origin, c.Data
+		e.PayloadSeq, d.Data = 0, c.Data
 	default:
 		// A series and its occurrences share one payload, and one copy serves them all.
 		if d.Data = c.Data; e == nil {

@@ -40,11 +40,11 @@ func (d *decider) expire() {
 		switch {
 		case !d.hasPassed(at):
 		case e.State == action.StateWaiting:
-			d.emit(action.Event{Type: action.TaskMissed, ActionID: e.ID, Reason: reason})
+			d.emit(Event{Type: action.TaskMissed, ActionID: e.ID, Reason: reason})
 		default:
-			d.emit(action.Event{Type: action.TaskAborted, ActionID: e.ID, Reason: reason})
+			d.emit(Event{Type: action.TaskAborted, ActionID: e.ID, Reason: reason})
 			if e.Undoable {
-				d.emit(action.Event{Type: action.CompensationRequested, ActionID: e.ID})
+				d.emit(Event{Type: action.CompensationRequested, ActionID: e.ID})
 			}
 		}
 	}

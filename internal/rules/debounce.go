@@ -11,7 +11,7 @@ import (
 var ErrNewAction = errors.New("unless: the schedule would make a new action")
 
 // debounce changes the key's debounced action in place. It reports false if the trigger is to make a new action instead.
-func (s Schedule) debounce(d *decider, trigger action.Event) (done bool, err error) {
+func (s Schedule) debounce(d *decider, trigger Event) (done bool, err error) {
 	t := &d.Timeline
 	isLater := func(e *entry) bool { return s.Unstamped || s.IssuedAt.After(e.rank()) }
 	var waiting *entry
@@ -37,7 +37,7 @@ func (s Schedule) debounce(d *decider, trigger action.Event) (done bool, err err
 	case s.IssuedAt.Equal(waiting.IssuedAt):
 		d.answer(action.Duplicate, waiting)
 		return true, nil
-	case t.nullifier(&entry{Action: action.Action{ID: s.ID, IssuedAt: s.IssuedAt, DueAt: trigger.DueAt, Tenant: s.Tenant}, Arrival: t.Arrivals + 1}) != nil:
+	case t.nullifier(&entry{ID: s.ID, Stamp: s.Stamp, Terms: s.Terms, DueAt: trigger.DueAt, Arrival: t.Arrivals + 1}) != nil:
 		d.answer(action.Cancelled, nil)
 		return true, nil
 	case !s.IssuedAt.Before(first):
@@ -45,7 +45,7 @@ func (s Schedule) debounce(d *decider, trigger action.Event) (done bool, err err
 		return true, nil
 	default:
 		// It is the first trigger after all, and max_wait counts from it.
-		trigger = action.Event{Type: trigger.Type, ActionID: waiting.ID, IssuedAt: trigger.IssuedAt, DueAt: capped(waiting.DueAt, trigger.IssuedAt, waiting.MaxWait)}
+		trigger = Event{Type: trigger.Type, ActionID: waiting.ID, Stamp: Stamp{IssuedAt: trigger.IssuedAt}, DueAt: capped(waiting.DueAt, trigger.IssuedAt, waiting.MaxWait)}
 	}
 	if t.holderOf(trigger.DueAt, waiting) != nil {
 		d.answer(action.Duplicate, waiting)
@@ -56,7 +56,7 @@ func (s Schedule) debounce(d *decider, trigger action.Event) (done bool, err err
 	}
 	d.emit(trigger)
 	if c := t.nullifier(waiting); c != nil {
-		d.emit(action.Event{Type: action.TaskCancelled, ActionID: waiting.ID, IssuedAt: c.IssuedAt, Reason: c.Reason})
+		d.emit(Event{Type: action.TaskCancelled, ActionID: waiting.ID, Stamp: Stamp{IssuedAt: c.IssuedAt}, Reason: c.Reason})
 		d.answer(action.Cancelled, waiting)
 	} else {
 		d.answer(action.Scheduled, waiting)
@@ -73,14 +73,13 @@ func capped(due, firstStamp time.Time, maxWait time.Duration) time.Time {
 
 func (e *entry) firstIssuedAt() time.Time { return orElse(e.FirstIssuedAt, e.IssuedAt) }
 
-func (t *Timeline) applyTrigger(e *entry, trigger *action.Event) {
+func (t *Timeline) applyTrigger(e *entry, trigger *Event) {
 	e.FirstIssuedAt = sooner(e.firstIssuedAt(), trigger.IssuedAt)
 	if trigger.Unstamped || trigger.IssuedAt.After(e.rank()) {
 		t.Arrivals++
 		e.Rank = t.rankOf(trigger)
-		e.IssuedAt, e.Unstamped, e.Arrival = later(e.IssuedAt, trigger.IssuedAt), trigger.Unstamped, t.Arrivals
-		e.MaxWait, e.Grace, e.StartWithin, e.GiveUpAfter = trigger.MaxWait, trigger.Grace, trigger.StartWithin, trigger.GiveUpAfter
-		e.Tenant, e.Tags, e.StampSeq = trigger.Tenant, trigger.Tags, 0
+		e.Stamp, e.StampSeq = e.raisedTo(trigger.Stamp), 0
+		e.Terms, e.Arrival = trigger.Terms, t.Arrivals
 		e.replacePayload(trigger.Encoded)
 	}
 	// If every trigger began the grace anew, steady triggers would hold the action back past its max_wait, for ever.

@@ -37,7 +37,7 @@ type Decision struct {
 	SkippedAt time.Time
 	// OperationID is that of the operation which was begun or repeated.
 	OperationID string
-	Events      []action.Event
+	Events      []Event
 	// Data is the payload or progress to store beside the events.
 	Data []byte
 	// Timeline is the state after the events.
@@ -145,7 +145,7 @@ func (d *decider) moveOn() error {
 	return d.moveSeriesOn()
 }
 
-func (d *decider) emit(event action.Event) {
+func (d *decider) emit(event Event) {
 	event.At = d.now
 	d.Events = append(d.Events, event)
 	if d.broken == nil {
@@ -153,7 +153,7 @@ func (d *decider) emit(event action.Event) {
 	}
 }
 
-func (d *decider) emitAs(eventType action.EventType, event action.Event) {
+func (d *decider) emitAs(eventType action.EventType, event Event) {
 	event.Type = eventType
 	d.emit(event)
 }

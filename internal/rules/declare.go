@@ -57,10 +57,10 @@ func (s Schedule) declare(d *decider) error {
 	return err
 }
 
-func (s Schedule) changeSeries(d *decider, declared action.Event) (action.Outcome, error) {
+func (s Schedule) changeSeries(d *decider, declared Event) (action.Outcome, error) {
 	t := &d.Timeline
 	old := t.Series
-	cancel := t.cancelOfSeries(&entry{Action: action.Action{IssuedAt: s.IssuedAt, Tenant: s.Tenant}, Arrival: t.Arrivals + 1, Unstamped: s.Unstamped})
+	cancel := t.cancelOfSeries(&entry{Stamp: s.Stamp, Terms: s.Terms, Arrival: t.Arrivals + 1})
 	isLater := old == nil || s.Unstamped || s.IssuedAt.After(old.rank())
 	// A series that starts again after its cancel is a new one, with times of its own.
 	keepsTimes := false
@@ -123,9 +123,9 @@ func (s Schedule) changeSeries(d *decider, declared action.Event) (action.Outcom
 
 // redeclare gives the series a later stamp. It also stores a payload that is newly encoded, so that the old key can be retired.
 // A series of format 2 with no policy gets that of the declaration, and keeps its waiting occurrence with any change made to it.
-func (s Schedule) redeclare(d *decider, declared action.Event) {
+func (s Schedule) redeclare(d *decider, declared Event) {
 	old := d.Timeline.Series
-	event := action.Event{Type: action.SeriesRedeclared, SeriesID: old.ID, IssuedAt: declared.IssuedAt, Unstamped: s.Unstamped}
+	event := Event{Type: action.SeriesRedeclared, SeriesID: old.ID, Stamp: declared.Stamp}
 	if old.CatchUp == "" {
 		event.Recurrence = declared.Recurrence
 	}
@@ -137,16 +137,15 @@ func (s Schedule) redeclare(d *decider, declared action.Event) {
 }
 
 // hasTermsOf reports whether a declaration is the series' own in all but the payload.
-func (s *series) hasTermsOf(declared *action.Event) bool {
+func (s *series) hasTermsOf(declared *Event) bool {
 	a, b := s.Recurrence, *declared.Recurrence
 	sameTimes := a.From.Equal(b.From) && a.Until.Equal(b.Until) && sameZone(a, b)
 	a.From, a.Until, a.TimeZone, a.CatchUp = b.From, b.Until, b.TimeZone, cmp.Or(a.CatchUp, b.CatchUp)
-	return sameTimes && a == b && s.Tenant == declared.Tenant && s.Tags == declared.Tags &&
-		s.Grace == declared.Grace && s.StartWithin == declared.StartWithin && s.GiveUpAfter == declared.GiveUpAfter
+	return sameTimes && a == b && s.Terms == declared.Terms
 }
 
 // cancelOfSeries returns a remembered cancel that covers a declaration, or nil.
-func (t *Timeline) cancelOfSeries(declared *entry) *action.RememberedCancel {
+func (t *Timeline) cancelOfSeries(declared *entry) *RememberedCancel {
 	for i := range t.Cancels {
 		if c := &t.Cancels[i]; endsSeries(c, declared) {
 			return c
@@ -156,13 +155,13 @@ func (t *Timeline) cancelOfSeries(declared *entry) *action.RememberedCancel {
 }
 
 // cancelSeries ends the series at the stamp of a cancel that covers it. The caller deals with the occurrences that are made.
-func (d *decider) cancelSeries(c *action.RememberedCancel) error {
+func (d *decider) cancelSeries(c *RememberedCancel) error {
 	s := d.Timeline.Series
 	if !s.open() {
 		return nil
 	}
 	if s.CancelledAt.IsZero() || c.IssuedAt.Before(s.CancelledAt) {
-		d.emit(action.Event{Type: action.SeriesCancelled, SeriesID: s.ID, IssuedAt: c.IssuedAt, Reason: c.Reason})
+		d.emit(Event{Type: action.SeriesCancelled, SeriesID: s.ID, Stamp: Stamp{IssuedAt: c.IssuedAt}, Reason: c.Reason})
 	}
 	if err := d.catchUp(sooner(c.IssuedAt, d.now)); err != nil || !c.Force {
 		return err

@@ -7,52 +7,60 @@ import (
 	"github.com/unless/unless/action"
 )
 
-// entry is an action with all that the rules keep about it. Its Kind and Key
-// stay empty, as the timeline has them.
+// entry is an action with all that the rules keep about it. [action.Action] explains the fields that users see.
 type entry struct {
-	action.Action
-	Arrival   int         `json:"arrival"`
-	Mode      action.Mode `json:"mode,omitempty"`
-	Unstamped bool        `json:"unstamped,omitempty"`
+	ID    string       `json:"id" cbor:"9,keyasint,omitempty"`
+	State action.State `json:"state" cbor:"10,keyasint,omitempty"`
+	Stamp
+	Terms
+	DueAt     time.Time `json:"due_at" cbor:"11,keyasint,omitzero"`
+	NextAt    time.Time `json:"next_at,omitzero" cbor:"12,keyasint,omitzero"`
+	SettledAt time.Time `json:"settled_at,omitzero" cbor:"13,keyasint,omitzero"`
+	Attempt   int       `json:"attempt,omitempty" cbor:"14,keyasint,omitempty"`
+	SeriesID  string    `json:"series_id,omitempty" cbor:"15,keyasint,omitempty"`
+
+	LastError    string    `json:"last_error,omitempty" cbor:"16,keyasint,omitempty"`
+	Undoable     bool      `json:"undoable,omitempty" cbor:"17,keyasint,omitempty"`
+	SnoozedSince time.Time `json:"snoozed_since,omitzero" cbor:"18,keyasint,omitzero"`
+	SnoozeCause  string    `json:"snooze_cause,omitempty" cbor:"19,keyasint,omitempty"`
+
+	// Arrival numbers the schedules and cancels of a timeline as they arrive.
+	Arrival int         `json:"arrival" cbor:"20,keyasint,omitempty"`
+	Mode    action.Mode `json:"mode,omitempty" cbor:"21,keyasint,omitempty"`
 	// Rank stands in for the stamp of an unstamped schedule that must sort after a later stamp.
-	Rank time.Time `json:"rank,omitzero"`
+	Rank time.Time `json:"rank,omitzero" cbor:"22,keyasint,omitzero"`
 	// FirstDueAt is the fire time first asked for, once the action has been moved.
-	FirstDueAt  time.Time     `json:"first_due_at,omitzero"`
-	Grace       time.Duration `json:"grace,omitempty"`
-	StartWithin time.Duration `json:"start_within,omitempty"`
+	FirstDueAt time.Time `json:"first_due_at,omitzero" cbor:"23,keyasint,omitzero"`
 	// Spent counts the attempts used up.
-	Spent int `json:"spent,omitempty"`
+	Spent int `json:"spent,omitempty" cbor:"24,keyasint,omitempty"`
 	// Lease is shared between copies of a timeline: replace it, never change it.
-	Lease     *action.Lease `json:"lease,omitempty"`
-	Stopping  bool          `json:"stopping,omitempty"`
-	UndoAsked bool          `json:"undo_asked,omitempty"`
-	UndoEnded bool          `json:"undo_ended,omitempty"`
+	Lease     *Lease `json:"lease,omitempty" cbor:"25,keyasint,omitempty"`
+	Stopping  bool   `json:"stopping,omitempty" cbor:"26,keyasint,omitempty"`
+	UndoAsked bool   `json:"undo_asked,omitempty" cbor:"27,keyasint,omitempty"`
+	UndoEnded bool   `json:"undo_ended,omitempty" cbor:"28,keyasint,omitempty"`
 	// PayloadSeq and ProgressSeq name the records that hold those bytes. Zero
 	// means the record that holds this state, whose sequence is not known until it is stored.
-	PayloadSeq  uint64 `json:"payload_seq,omitempty"`
-	HasProgress bool   `json:"has_progress,omitempty"`
-	ProgressSeq uint64 `json:"progress_seq,omitempty"`
-	// Origin is the record that scheduled the action, which a carry leaves behind. The first
-	// release does not store it: if it is zero, the record at PayloadSeq has it.
-	Origin uint64 `json:"origin,omitempty"`
+	PayloadSeq  uint64 `json:"payload_seq,omitempty" cbor:"29,keyasint,omitempty"`
+	HasProgress bool   `json:"has_progress,omitempty" cbor:"30,keyasint,omitempty"`
+	ProgressSeq uint64 `json:"progress_seq,omitempty" cbor:"31,keyasint,omitempty"`
+	// Origin is the record that scheduled the action, which a carry leaves behind.
+	Origin uint64 `json:"origin,omitempty" cbor:"32,keyasint,omitempty"`
 
-	GiveUpAfter time.Duration `json:"give_up_after,omitempty"`
-	// MaxWait counts from FirstIssuedAt, which is the earliest stamp of a debounced action once it has had a second.
-	MaxWait       time.Duration `json:"max_wait,omitempty"`
-	FirstIssuedAt time.Time     `json:"first_issued_at,omitzero"`
+	// FirstIssuedAt is the earliest stamp of a debounced action once it has had a second. MaxWait counts from it.
+	FirstIssuedAt time.Time `json:"first_issued_at,omitzero" cbor:"33,keyasint,omitzero"`
 	// HistoryApart says that the action's events begin in the record at HistorySeq, and not in that of its
 	// payload. That is so for an occurrence, and once the payload has been changed.
-	HistoryApart bool   `json:"history_apart,omitempty"`
-	HistorySeq   uint64 `json:"history_seq,omitempty"`
+	HistoryApart bool   `json:"history_apart,omitempty" cbor:"34,keyasint,omitempty"`
+	HistorySeq   uint64 `json:"history_seq,omitempty" cbor:"35,keyasint,omitempty"`
 	// StampSeq is the record that gave the action its present stamp. It is kept only with labels, to be held against an operation's fence.
-	StampSeq uint64 `json:"stamp_seq,omitempty"`
+	StampSeq uint64 `json:"stamp_seq,omitempty" cbor:"36,keyasint,omitempty"`
 	// Encoded and ProgressEncoded say that a codec made the payload and the progress.
-	Encoded         bool `json:"encoded,omitempty"`
-	ProgressEncoded bool `json:"progress_encoded,omitempty"`
+	Encoded         bool `json:"encoded,omitempty" cbor:"37,keyasint,omitempty"`
+	ProgressEncoded bool `json:"progress_encoded,omitempty" cbor:"38,keyasint,omitempty"`
 	// OwnID says that the caller chose the id, and may schedule with it again at any time.
-	OwnID bool `json:"own_id,omitempty"`
+	OwnID bool `json:"own_id,omitempty" cbor:"39,keyasint,omitempty"`
 	// Superseded says that the action which superseded this one is forgotten.
-	Superseded bool `json:"superseded,omitempty"`
+	Superseded bool `json:"superseded,omitempty" cbor:"40,keyasint,omitempty"`
 }
 
 func (e *entry) rank() time.Time { return orElse(e.Rank, e.IssuedAt) }

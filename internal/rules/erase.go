@@ -64,7 +64,7 @@ func (EraseMatching) validate(time.Time) error { return nil }
 func (e EraseMatching) decide(d *decider) error {
 	t, scope := &d.Timeline, e.eraseScope()
 	if e.StopOnly || scope.running(t) != nil {
-		cancel := &action.RememberedCancel{IssuedAt: d.now, Force: true, Reason: reasonErased}
+		cancel := &RememberedCancel{Stamp: Stamp{IssuedAt: d.now}, Force: true, Reason: reasonErased}
 		live := func(it *entry) bool { return it.State.Live() && e.covers(it) }
 		if _, err := d.cancelCovered(cancel, e.coversSeries(t), live); err != nil {
 			return err
@@ -136,14 +136,10 @@ func (d *decider) erase(scope eraseScope) {
 	kept := scope.kept(&d.Timeline)
 	for e := range d.entries {
 		if e.State == action.StateWaiting && !slices.Contains(kept, e.ID) {
-			d.emit(action.Event{Type: action.TaskCancelled, ActionID: e.ID, IssuedAt: d.now, Reason: reasonErased})
+			d.emit(Event{Type: action.TaskCancelled, ActionID: e.ID, Stamp: Stamp{IssuedAt: d.now}, Reason: reasonErased})
 		}
 	}
-	erased := action.Event{Type: action.TimelineErased, IssuedAt: scope.stamp.UTC(), Reason: scope.reason}
-	if len(kept) > 0 {
-		erased.Kept = &action.KeptByErase{IDs: kept}
-	}
-	d.emit(erased)
+	d.emit(Event{Type: action.TimelineErased, Stamp: Stamp{IssuedAt: scope.stamp.UTC()}, Reason: scope.reason, Kept: kept})
 }
 
 func (d *decider) listKept(scope eraseScope) {
@@ -155,8 +151,8 @@ func (d *decider) listKept(scope eraseScope) {
 }
 
 // applyErase forgets all but what the event keeps, the cancels and skips that were issued after it, and the seals.
-func (t *Timeline) applyErase(erased *action.Event) {
-	keeps := func(id string) bool { return erased.Kept != nil && slices.Contains(erased.Kept.IDs, id) }
+func (t *Timeline) applyErase(erased *Event) {
+	keeps := func(id string) bool { return slices.Contains(erased.Kept, id) }
 	isLater := func(stamp time.Time) bool { return !erased.IssuedAt.IsZero() && stamp.After(erased.IssuedAt) }
 
 	switch {

@@ -24,7 +24,7 @@ type handover struct {
 }
 
 // replaceSeries puts a declaration in the place of the key's series, if it has one.
-func (d *decider) replaceSeries(declared action.Event, newTimes times) error {
+func (d *decider) replaceSeries(declared Event, newTimes times) error {
 	h := handover{decider: d, stamp: declared.IssuedAt, newTimes: newTimes}
 	if old := d.Timeline.Series; old != nil && old.hasRuleOf(&declared) {
 		oldTimes, err := old.times()
@@ -45,7 +45,7 @@ func (d *decider) replaceSeries(declared action.Event, newTimes times) error {
 }
 
 // hasRuleOf reports whether a declaration has the series' occurrences, but for its zone and its bounds.
-func (s *series) hasRuleOf(declared *action.Event) bool {
+func (s *series) hasRuleOf(declared *Event) bool {
 	r := declared.Recurrence
 	sameAnchor := orElse(s.From, s.FirstIssuedAt).Equal(orElse(r.From, declared.IssuedAt))
 	return s.Cron == r.Cron && s.Every == r.Every && s.Months == r.Months && (s.Cron != "" || sameAnchor)
@@ -62,7 +62,7 @@ func (h handover) windUp() error {
 	}
 	for e := range h.entries {
 		if e.SeriesID != "" && e.State == action.StateWaiting && h.stamp.Before(e.DueAt) && !h.wouldLose(e) {
-			h.emit(action.Event{Type: action.TaskCancelled, ActionID: e.ID, IssuedAt: h.stamp, Reason: reasonReplaced})
+			h.emit(Event{Type: action.TaskCancelled, ActionID: e.ID, Stamp: Stamp{IssuedAt: h.stamp}, Reason: reasonReplaced})
 			h.Replaced = append(h.Replaced, h.Timeline.view(e))
 		}
 	}
@@ -121,7 +121,7 @@ func (h handover) moveSkips() {
 		at := h.counterpart(skip)
 		isOccurrence := h.oldTimes.has(h.old.skipped(h.oldTimes, skip))
 		if isOccurrence && !at.Before(h.stamp) && !t.skips(at) && t.comingSkips(h.now) < maxSkips {
-			h.emit(action.Event{Type: action.SkipRecorded, IssuedAt: h.stamp, DueAt: at})
+			h.emit(Event{Type: action.SkipRecorded, Stamp: Stamp{IssuedAt: h.stamp}, DueAt: at})
 		}
 	}
 }
@@ -160,7 +160,7 @@ func (s *series) owns(e *entry) bool {
 }
 
 // takeOver gives the series that has just been declared what it needs to know of the times of old, which may be nil.
-func (t *Timeline) takeOver(old *series, declared *action.Event) {
+func (t *Timeline) takeOver(old *series, declared *Event) {
 	s := t.Series
 	switch {
 	case old != nil && old.hasRuleOf(declared) && old.TimeZone == s.TimeZone:

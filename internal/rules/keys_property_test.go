@@ -93,7 +93,7 @@ func TestAnEraseAllLeavesNothingThatMatchesAndAllElseThatIsUnsettled(t *testing.
 			if series.Tags != erased && series.State == action.SeriesStateActive && w.timeline.SeriesView().ID != series.ID {
 				t.Fatalf("the erase-all took the series %+v", series)
 			}
-			done := slices.ContainsFunc(w.last.Events, func(e action.Event) bool { return e.Type == action.TimelineErased })
+			done := slices.ContainsFunc(w.last.Events, func(e rules.Event) bool { return e.Type == action.TimelineErased })
 			for _, a := range w.timeline.Actions() {
 				if a.Tags == erased && (done || a.State == action.StateWaiting) {
 					t.Fatalf("the erase-all left %+v", a)

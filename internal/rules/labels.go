@@ -77,9 +77,6 @@ func distinct(labels []Label) []Label {
 	return slices.Compact(labels)
 }
 
-func (e *entry) labelled() bool  { return e.Tenant != "" || e.Tags != action.Tags{} }
-func (s *series) labelled() bool { return s.Tenant != "" || s.Tags != action.Tags{} }
-
 // Indexed returns the labels under which the record of a decision is to be found. It also returns the earliest stamp that the
 // decision's caller gave to something with a label, as only that can be covered by an operation which came before it.
 //
@@ -104,7 +101,7 @@ func (d *Decision) Indexed() (labels []Label, stamp time.Time) {
 	}
 	// The events also have an action that a busy key forgot in the write that made it.
 	for i := range d.Events {
-		if e := &d.Events[i]; e.SeriesID == "" && (e.Tenant != "" || e.Tags != action.Tags{}) {
+		if e := &d.Events[i]; e.SeriesID == "" && e.labelled() {
 			if labels = appendLabels(labels, e.Tenant, e.Tags); !e.Unstamped {
 				stamp = sooner(stamp, e.IssuedAt)
 			}

@@ -60,7 +60,7 @@ func TestInputAtEachLimitIsTakenAndBeyondItRefused(t *testing.T) {
 		{"start_within", func(in *input) { in.StartWithin = -1 }},
 		{"start_within", func(in *input) { in.StartWithin = math.MaxInt64 }},
 	} {
-		in := input{"k", "key", rules.Schedule{ID: "a", IssuedAt: epoch, When: rules.After(time.Hour)}}
+		in := input{"k", "key", rules.Schedule{ID: "a", Stamp: rules.Stamp{IssuedAt: epoch}, When: rules.After(time.Hour)}}
 		c.change(&in)
 		decision, err := rules.Decide(rules.Timeline{Kind: in.kind, Key: in.key}, in.Schedule, epoch, retention)
 		if refusedField(err) != c.refused || (decision.Outcome == action.Scheduled) != (c.refused == "") {
@@ -76,8 +76,8 @@ func TestTheOtherCommandsAreCheckedToo(t *testing.T) {
 		command rules.Command
 	}{
 		{"command", nil},
-		{"id", rules.Cancel{ID: long, IssuedAt: epoch}},
-		{"issued_at", rules.Cancel{IssuedAt: epoch.Add(time.Minute + 1)}},
+		{"id", rules.Cancel{ID: long, Stamp: rules.Stamp{IssuedAt: epoch}}},
+		{"issued_at", rules.Cancel{Stamp: rules.Stamp{IssuedAt: epoch.Add(time.Minute + 1)}}},
 		{"id", rules.Reschedule{ID: long, When: rules.After(0)}},
 		{"at", rules.Reschedule{}},
 		{"id", rules.Retry{ID: long}},
@@ -118,7 +118,7 @@ func TestReasonsAndErrorsAreCutToWholeCharacters(t *testing.T) {
 	} {
 		w := newWorld(t).run("schedule a due=0s; start")
 		w.must(rules.Finish{Claim: w.claim, Ending: rules.EndError, Error: given})
-		w.must(rules.Cancel{IssuedAt: epoch, Reason: given})
+		w.must(rules.Cancel{Stamp: rules.Stamp{IssuedAt: epoch}, Reason: given})
 		if reason, lastError := w.last.Events[0].Reason, w.timeline.Actions()[0].LastError; reason != want || lastError != want {
 			t.Errorf("%.9q was cut to %d and %d bytes, want %d", given, len(reason), len(lastError), len(want))
 		}
@@ -133,7 +133,7 @@ func TestTheBusinessKeyIsInUTCWithoutTrailingZeros(t *testing.T) {
 		"k:key:2030-10-27T01:30:00.000000001Z": time.Date(2030, time.October, 27, 1, 30, 0, 1, time.UTC),
 	} {
 		w := newWorld(t)
-		w.must(rules.Schedule{ID: "a", IssuedAt: epoch, When: rules.At(due)})
+		w.must(rules.Schedule{ID: "a", Stamp: rules.Stamp{IssuedAt: epoch}, When: rules.At(due)})
 		if got := w.last.Answers[0].Action; got.BusinessKey() != want || got.DueAt.Location() != time.UTC {
 			t.Errorf("got %s at %s, want %s", got.BusinessKey(), got.DueAt, want)
 		}
@@ -214,7 +214,7 @@ func TestTheFullestTimelineStillTakesACancelOrAPayload(t *testing.T) {
 			list = append(list, fmt.Sprint(i, swollen(controls), strings.Repeat("<", 127-controls)))
 		}
 		tags = action.NewTags(list...)
-		err := rules.Validate("k", "key", rules.Schedule{ID: "a", IssuedAt: now, When: rules.After(0), Tenant: note[:128], Tags: tags}, now)
+		err := rules.Validate("k", "key", rules.Schedule{ID: "a", Stamp: rules.Stamp{IssuedAt: now}, When: rules.After(0), Terms: rules.Terms{Tenant: note[:128], Tags: tags}}, now)
 		if err == nil {
 			break
 		} else if n == 0 || refusedField(err) != "tags" {
@@ -223,9 +223,9 @@ func TestTheFullestTimelineStillTakesACancelOrAPayload(t *testing.T) {
 	}
 	schedule := func(i int, due time.Duration) rules.Schedule {
 		return rules.Schedule{
-			Tenant: note[:128], Tags: tags, GiveUpAfter: 99 * 365 * 24 * time.Hour,
-			ID: id(i), IssuedAt: now.Add(1), Unstamped: true, When: rules.At(now.Add(due + 1)), Mode: action.ModeAdd,
-			StartWithin: 99 * 365 * 24 * time.Hour, TraceParent: swollen(512), TraceState: swollen(512), Encoded: true,
+			Terms: rules.Terms{Tenant: note[:128], Tags: tags, GiveUpAfter: 99 * 365 * 24 * time.Hour, StartWithin: 99 * 365 * 24 * time.Hour},
+			ID:    id(i), Stamp: rules.Stamp{IssuedAt: now.Add(1), Unstamped: true}, When: rules.At(now.Add(due + 1)), Mode: action.ModeAdd,
+			TraceParent: swollen(512), TraceState: swollen(512), Encoded: true,
 		}
 	}
 	attempt := func(ending rules.Ending) {
@@ -266,7 +266,7 @@ func TestTheFullestTimelineStillTakesACancelOrAPayload(t *testing.T) {
 		give(rules.Skip{IssuedAt: now, At: now.Add(time.Duration(i+1) * time.Minute)})
 	}
 	for i := 80; i < 96; i++ {
-		give(rules.Cancel{ID: id(i), IssuedAt: now.Add(1), Force: true, Reason: note})
+		give(rules.Cancel{ID: id(i), Stamp: rules.Stamp{IssuedAt: now.Add(1)}, Force: true, Reason: note})
 		give(schedule(i, time.Duration(i)*time.Hour))
 	}
 	if n := len(timeline.Actions()); n != 128 {
@@ -274,15 +274,15 @@ func TestTheFullestTimelineStillTakesACancelOrAPayload(t *testing.T) {
 	}
 
 	// With this id cancelled beforehand, a timeline that is full still records the schedule.
-	give(rules.Cancel{ID: id(96), IssuedAt: now.Add(1), Force: true, Reason: note})
+	give(rules.Cancel{ID: id(96), Stamp: rules.Stamp{IssuedAt: now.Add(1)}, Force: true, Reason: note})
 	largest := schedule(96, time.Hour)
 	largest.Payload, largest.Encoded, largest.Baggage = make([]byte, 260<<10), true, strings.Repeat("b", rules.MaxBaggageBytes)
 	for _, c := range []struct {
 		command rules.Command
 		events  int
 	}{
-		{rules.Cancel{IssuedAt: now.Add(1), Unstamped: true, Force: true, Reason: note}, 98},
-		{rules.Cancel{IssuedAt: epoch.Add(-time.Hour + 1), Seal: true, Reason: note}, 98},
+		{rules.Cancel{Stamp: rules.Stamp{IssuedAt: now.Add(1), Unstamped: true}, Force: true, Reason: note}, 98},
+		{rules.Cancel{Stamp: rules.Stamp{IssuedAt: epoch.Add(-time.Hour + 1)}, Seal: true, Reason: note}, 98},
 		{largest, 2},
 	} {
 		decision := decide(c.command)

@@ -48,8 +48,8 @@ func (m Matcher) coversSeries(t *Timeline) bool {
 }
 
 // cancelOf returns the cancel that the operation comes to for something that it covers.
-func (m Matcher) cancelOf(e *entry) *action.RememberedCancel {
-	c := &action.RememberedCancel{IssuedAt: m.IssuedAt, Force: m.Force, Reason: m.Reason}
+func (m Matcher) cancelOf(e *entry) *RememberedCancel {
+	c := &RememberedCancel{Stamp: Stamp{IssuedAt: m.IssuedAt}, Force: m.Force, Reason: m.Reason}
 	if e != nil && !m.cameBefore(e) && !m.FirstIssuedAt.IsZero() {
 		c.IssuedAt = later(m.FirstIssuedAt, e.IssuedAt) // No merged operation with an earlier stamp covered it.
 	}
@@ -65,9 +65,9 @@ func (m Matcher) Matches(t Timeline) bool {
 }
 
 // MatchesEvents reports whether the operation covers an action that the record at seq scheduled, even if its key forgot it at once.
-func (m Matcher) MatchesEvents(events []action.Event, seq uint64) bool {
-	return slices.ContainsFunc(events, func(e action.Event) bool {
-		return e.SeriesID == "" && m.covers(&entry{Action: action.Action{IssuedAt: e.IssuedAt, Tenant: e.Tenant, Tags: e.Tags}, Unstamped: e.Unstamped, StampSeq: seq})
+func (m Matcher) MatchesEvents(events []Event, seq uint64) bool {
+	return slices.ContainsFunc(events, func(e Event) bool {
+		return e.SeriesID == "" && m.covers(&entry{Stamp: e.Stamp, Terms: e.Terms, StampSeq: seq})
 	})
 }
 

@@ -33,7 +33,7 @@ func (d *decider) moveSeriesOn() error {
 		if other == nil {
 			return nil
 		}
-		d.emit(action.Event{Type: action.TaskCancelled, ActionID: next.ID, IssuedAt: other.IssuedAt, Reason: reasonDisplaced})
+		d.emit(Event{Type: action.TaskCancelled, ActionID: next.ID, Stamp: Stamp{IssuedAt: other.IssuedAt}, Reason: reasonDisplaced})
 		d.Replaced = append(d.Replaced, t.view(next))
 	}
 	if !s.open() {
@@ -51,7 +51,7 @@ func (d *decider) moveSeriesOn() error {
 		due := s.nextTime(times)
 		switch other := t.displacer(due, nil); {
 		case due.IsZero():
-			d.emit(action.Event{Type: action.SeriesEnded, SeriesID: s.ID})
+			d.emit(Event{Type: action.SeriesEnded, SeriesID: s.ID})
 			return nil
 		case s.Paused:
 			return nil
@@ -89,9 +89,9 @@ func (d *decider) makeOccurrence(due time.Time) {
 	for t.find(id) != nil { // A user may have given an action this id.
 		id += "+"
 	}
-	made := action.Event{
-		Type: action.TaskScheduled, ActionID: id, SeriesID: s.ID, IssuedAt: s.IssuedAt, DueAt: due,
-		StartWithin: s.StartWithin, GiveUpAfter: s.GiveUpAfter, Grace: s.Grace, Tenant: s.Tenant, Tags: s.Tags,
+	made := Event{
+		Type: action.TaskScheduled, ActionID: id, SeriesID: s.ID, Stamp: Stamp{IssuedAt: s.IssuedAt}, DueAt: due,
+		Terms: s.Terms,
 	}
 	if ready := t.occurrenceReadyAt(due); ready.After(due) {
 		made.NextAt = ready
@@ -125,7 +125,7 @@ func (d *decider) catchUp(asOf time.Time) error {
 	}
 	if first := t.firstToRun(times, next.DueAt, asOf); first.After(next.DueAt) {
 		reason := t.Series.catchUpReason()
-		d.emit(action.Event{Type: action.TaskMissed, ActionID: next.ID, Reason: reason})
+		d.emit(Event{Type: action.TaskMissed, ActionID: next.ID, Reason: reason})
 		d.leaveOut(times, next.DueAt, first.Add(-1), reason)
 		d.makeOccurrence(first)
 	}
@@ -189,7 +189,7 @@ func (d *decider) leaveOut(times times, from, to time.Time, reason string) {
 	}
 	if through := times.lastOf(1, from, to); !through.IsZero() {
 		count := times.calendar.Count(from, through, maxCatchUp+1) % (maxCatchUp + 1)
-		d.emit(action.Event{Type: action.OccurrencesLeftOut, SeriesID: d.Timeline.Series.ID, DueAt: from, Through: through, Count: count, Reason: reason})
+		d.emit(Event{Type: action.OccurrencesLeftOut, SeriesID: d.Timeline.Series.ID, DueAt: from, Through: through, Count: count, Reason: reason})
 	}
 }
 
@@ -210,6 +210,6 @@ func (d *decider) leaveOutThrough(to time.Time, reason string) error {
 func (d *decider) abortSurplusFailed() {
 	failed := func(e *entry) bool { return e.SeriesID != "" && e.State.Parked() }
 	for n := d.Timeline.count(failed); n > maxFailedOccurrences; n-- {
-		d.emit(action.Event{Type: action.TaskAborted, ActionID: d.Timeline.first(failed).ID, Reason: reasonTooManyFailed})
+		d.emit(Event{Type: action.TaskAborted, ActionID: d.Timeline.first(failed).ID, Reason: reasonTooManyFailed})
 	}
 }

@@ -27,50 +27,49 @@ var ErrOvertaken = errors.New("unless: another process has taken this step of th
 // Operation is a cancel-all or an erase-all. Its slices are shared between copies of a timeline: replace them, never change them.
 type Operation struct {
 	// ID is the label, a dash, and a hash of the kind, the flags and the stamp.
-	ID string `json:"id"`
+	ID string `json:"id" cbor:"3,keyasint,omitempty"`
 	// Kind is empty for all kinds.
-	Kind      string    `json:"kind,omitempty"`
-	Erase     bool      `json:"erase,omitempty"`
-	Force     bool      `json:"force,omitempty"`
-	Reason    string    `json:"reason,omitempty"`
-	IssuedAt  time.Time `json:"issued_at"`
-	Unstamped bool      `json:"unstamped,omitempty"`
+	Kind   string `json:"kind,omitempty" cbor:"4,keyasint,omitempty"`
+	Erase  bool   `json:"erase,omitempty" cbor:"5,keyasint,omitempty"`
+	Force  bool   `json:"force,omitempty" cbor:"6,keyasint,omitempty"`
+	Reason string `json:"reason,omitempty" cbor:"7,keyasint,omitempty"`
+	Stamp
 	// Fence has the end of each shard just before the operation arrived. It tells what came before from what came after, which no clock can.
-	Fence []uint64 `json:"fence,omitempty"`
+	Fence []uint64 `json:"fence,omitempty" cbor:"8,keyasint,omitempty"`
 	// FirstIssuedAt is the earliest stamp of the operations that were merged into this one.
-	FirstIssuedAt time.Time `json:"first_issued_at,omitzero"`
+	FirstIssuedAt time.Time `json:"first_issued_at,omitzero" cbor:"9,keyasint,omitzero"`
 
 	// Steps counts the batches of keys that are dealt with, and Outcomes their answers.
-	Steps    int    `json:"steps,omitempty"`
-	Outcomes Counts `json:"outcomes,omitempty"`
+	Steps    int    `json:"steps,omitempty" cbor:"10,keyasint,omitempty"`
+	Outcomes Counts `json:"outcomes,omitempty" cbor:"11,keyasint,omitempty"`
 	// Cursor is how far the label's records have been walked. The walk stops at Ends, which has a sequence for each shard.
 	// Once the operation has expired, Ends is how far the timekeepers must have come for it to be retired.
-	Cursor Cursor   `json:"cursor,omitzero"`
-	Ends   []uint64 `json:"ends,omitempty"`
+	Cursor Cursor   `json:"cursor,omitzero" cbor:"12,keyasint,omitzero"`
+	Ends   []uint64 `json:"ends,omitempty" cbor:"13,keyasint,omitempty"`
 	// Revisit is where the next walk begins, if this one has met a key whose erase must wait. Hurry says that such a key has been erased since.
-	Revisit *Cursor `json:"revisit,omitempty"`
-	Hurry   bool    `json:"hurry,omitempty"`
+	Revisit *Cursor `json:"revisit,omitempty" cbor:"14,keyasint,omitempty"`
+	Hurry   bool    `json:"hurry,omitempty" cbor:"15,keyasint,omitempty"`
 	// WakeAt is when the next step is due or, once DoneAt is set, the next try to retire the operation.
-	WakeAt time.Time `json:"wake_at,omitzero"`
-	DoneAt time.Time `json:"done_at,omitzero"`
+	WakeAt time.Time `json:"wake_at,omitzero" cbor:"16,keyasint,omitzero"`
+	DoneAt time.Time `json:"done_at,omitzero" cbor:"17,keyasint,omitzero"`
 }
 
 // Cursor is a place in a walk through a label's records in all shards. Its zero value is the start.
 type Cursor struct {
-	Shard int `json:"shard,omitempty"`
+	Shard int `json:"shard,omitempty" cbor:"1,keyasint,omitempty"`
 	// Seq is the last record of the shard that has been passed.
-	Seq uint64 `json:"seq,omitempty"`
+	Seq uint64 `json:"seq,omitempty" cbor:"2,keyasint,omitempty"`
 	// Page is a message in the index from which to read on, for as long as the index has this Epoch.
-	Epoch uint64 `json:"epoch,omitempty"`
-	Page  uint64 `json:"page,omitempty"`
+	Epoch uint64 `json:"epoch,omitempty" cbor:"3,keyasint,omitempty"`
+	Page  uint64 `json:"page,omitempty" cbor:"4,keyasint,omitempty"`
 }
 
 // Counts says how often each outcome was given.
 type Counts []count
 
 type count struct {
-	Outcome action.Outcome `json:"outcome"`
-	N       int            `json:"n"`
+	Outcome action.Outcome `json:"outcome" cbor:"1,keyasint,omitempty"`
+	N       int            `json:"n" cbor:"2,keyasint,omitempty"`
 }
 
 // With returns the counts with n more of an outcome.
@@ -151,7 +150,7 @@ func (b BeginOperation) decide(d *decider) error {
 	t.eraseReasons()
 	if o.Erase {
 		// The label's earlier records have the reasons too, so they are overwritten as an erased key's are.
-		d.emit(action.Event{Type: action.TimelineErased, IssuedAt: o.IssuedAt, Reason: reasonEraseAll})
+		d.emit(Event{Type: action.TimelineErased, Stamp: Stamp{IssuedAt: o.IssuedAt}, Reason: reasonEraseAll})
 	}
 	return nil
 }

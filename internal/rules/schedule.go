@@ -18,18 +18,10 @@ type Schedule struct {
 	// ID is the action's id, or the series'. GeneratedID says that it is not the caller's own.
 	ID          string
 	GeneratedID bool
-	// IssuedAt is the stamp. Unstamped says that it is only the time of the
-	// call, so that the command counts as later than all on the timeline.
-	IssuedAt    time.Time
-	Unstamped   bool
+	Stamp
+	Terms
 	When        When
 	Mode        action.Mode
-	Grace       time.Duration
-	StartWithin time.Duration
-	GiveUpAfter time.Duration
-	MaxWait     time.Duration
-	Tenant      string
-	Tags        action.Tags
 	Payload     []byte
 	TraceParent string
 	TraceState  string
@@ -49,22 +41,14 @@ func (s Schedule) validate(now time.Time) error {
 		validateStampAge(s.IssuedAt, now),
 		s.When.validate(s.IssuedAt, now),
 		validateAge(s.When, s.IssuedAt, now),
-		validateSpan("grace", s.Grace),
-		validateSpan("start_within", s.StartWithin),
-		validateSpan("give_up_after", s.GiveUpAfter),
-		validateSpan("max_wait", s.MaxWait),
+		s.Terms.validate(),
 		ValidatePayload(s.Payload, s.Encoded),
-		validateLabels(s.Tenant, s.Tags),
 	); err != nil {
 		return err
 	}
 	switch {
 	case s.Mode != "" && s.Mode != action.ModeReplace && s.Mode != action.ModeAdd && s.Mode != action.ModeKeep && s.Mode != action.ModeDebounce:
 		return Refuse("mode", "must be debounce, replace, add or keep, not %.32q", s.Mode)
-	case s.StartWithin > 0 && s.Grace >= s.StartWithin:
-		return Refuse("grace", "(%s) must be shorter than start_within (%s)", s.Grace, s.StartWithin)
-	case s.GiveUpAfter > 0 && s.Grace >= s.GiveUpAfter:
-		return Refuse("grace", "(%s) must be shorter than give_up_after (%s)", s.Grace, s.GiveUpAfter)
 	case s.MaxWait > 0 && s.Mode != action.ModeDebounce:
 		return Refuse("max_wait", "goes only with the mode debounce")
 	case s.When.repeats:
@@ -166,23 +150,23 @@ func (d *decider) applyOverrides(made *entry) error {
 	t := &d.Timeline
 	for e := range d.entries {
 		if e.State == action.StateWaiting && made.supersedes(e) {
-			d.emit(action.Event{Type: action.TaskCancelled, ActionID: e.ID, IssuedAt: made.IssuedAt, Reason: reasonReplaced})
+			d.emit(Event{Type: action.TaskCancelled, ActionID: e.ID, Stamp: Stamp{IssuedAt: made.IssuedAt}, Reason: reasonReplaced})
 			d.Replaced = append(d.Replaced, t.view(e))
 		}
 	}
 	if c := t.nullifier(made); c != nil {
-		d.emit(action.Event{Type: action.TaskCancelled, ActionID: made.ID, IssuedAt: c.IssuedAt, Reason: c.Reason})
+		d.emit(Event{Type: action.TaskCancelled, ActionID: made.ID, Stamp: Stamp{IssuedAt: c.IssuedAt}, Reason: c.Reason})
 		d.answer(action.Cancelled, made)
 		return nil
 	}
 	if winner := t.first(func(e *entry) bool { return e.supersedes(made) }); winner != nil {
-		d.emit(action.Event{Type: action.TaskCancelled, ActionID: made.ID, IssuedAt: winner.IssuedAt, Reason: reasonReplaced})
+		d.emit(Event{Type: action.TaskCancelled, ActionID: made.ID, Stamp: Stamp{IssuedAt: winner.IssuedAt}, Reason: reasonReplaced})
 		d.answer(action.Cancelled, made)
 		return nil
 	}
 	// An occurrence that was moved here gives way, as the series' next one does.
 	if moved := t.holderOf(made.DueAt, made); moved != nil && moved.State == action.StateWaiting {
-		d.emit(action.Event{Type: action.TaskCancelled, ActionID: moved.ID, IssuedAt: made.IssuedAt, Reason: reasonReplaced})
+		d.emit(Event{Type: action.TaskCancelled, ActionID: moved.ID, Stamp: Stamp{IssuedAt: made.IssuedAt}, Reason: reasonReplaced})
 		d.Replaced = append(d.Replaced, t.view(moved))
 	}
 	d.answer(action.Scheduled, made)
@@ -199,11 +183,10 @@ func (t *Timeline) checkRoom(more int) error {
 
 func (t *Timeline) unsettled() int { return t.count(func(e *entry) bool { return !e.State.Settled() }) }
 
-func (s Schedule) event() action.Event {
-	event := action.Event{
-		Type: action.TaskScheduled, ActionID: s.ID, IssuedAt: s.IssuedAt.UTC(), Unstamped: s.Unstamped,
-		DueAt: capped(s.When.From(s.IssuedAt), s.IssuedAt.UTC(), s.MaxWait),
-		Grace: s.Grace, StartWithin: s.StartWithin, GiveUpAfter: s.GiveUpAfter, MaxWait: s.MaxWait, Tenant: s.Tenant, Tags: s.Tags,
+func (s Schedule) event() Event {
+	event := Event{
+		Type: action.TaskScheduled, ActionID: s.ID, Stamp: s.inUTC(), Terms: s.Terms,
+		DueAt:   capped(s.When.From(s.IssuedAt), s.IssuedAt.UTC(), s.MaxWait),
 		Encoded: s.Encoded,
 	}
 	if len(s.Baggage) <= MaxBaggageBytes {
@@ -222,7 +205,7 @@ func (s Schedule) event() action.Event {
 }
 
 // repeatOf finds the remembered action that this schedule only repeats.
-func (s Schedule) repeatOf(t *Timeline, scheduled *action.Event) *entry {
+func (s Schedule) repeatOf(t *Timeline, scheduled *Event) *entry {
 	if e := t.find(s.ID); e != nil || !s.GeneratedID || s.Unstamped || s.Mode == action.ModeDebounce {
 		return e
 	}

@@ -117,6 +117,9 @@ func (w *world) decide(command rules.Command) error {
 	events := decision.Events
 	if !w.quick {
 		events = reread(w.t, events)
+		for i := range events {
+			events[i].At = decision.Events[i].At // A record has that for all its events.
+		}
 	}
 	if replayed, err := w.timeline.Replay(events, w.now, retention); err != nil || !reflect.DeepEqual(replayed, decision.Timeline) {
 		w.t.Fatalf("%+v replays to\n%+v, %v, not\n%+v", command, replayed, err, decision.Timeline)
@@ -181,9 +184,9 @@ func (w *world) do(line string) string {
 	case "show":
 		return join(w.timeline.Actions(), func(a action.Action) string { return a.ID + ":" + string(a.State) })
 	case "events":
-		return join(w.last.Events, func(e action.Event) string { return strings.TrimSuffix(string(e.Type)+":"+e.ActionID, ":") })
+		return join(w.last.Events, func(e rules.Event) string { return strings.TrimSuffix(string(e.Type)+":"+e.ActionID, ":") })
 	case "causes":
-		return join(w.last.Events, func(e action.Event) string { return strings.TrimSuffix(span(e.IssuedAt)+":"+e.Reason, ":") })
+		return join(w.last.Events, func(e rules.Event) string { return strings.TrimSuffix(span(e.IssuedAt)+":"+e.Reason, ":") })
 	case "waiting":
 		waiting := slices.DeleteFunc(w.timeline.Actions(), func(a action.Action) bool { return a.State != action.StateWaiting })
 		slices.SortFunc(waiting, func(a, b action.Action) int { return a.DueAt.Compare(b.DueAt) })
@@ -191,8 +194,8 @@ func (w *world) do(line string) string {
 			return strings.TrimSuffix(span(a.DueAt)+":"+w.data[w.timeline.Pointers(a.ID).Payload], ":")
 		})
 	case "leftout":
-		ranges := slices.DeleteFunc(slices.Clone(w.last.Events), func(e action.Event) bool { return e.Type != action.OccurrencesLeftOut })
-		return join(ranges, func(e action.Event) string {
+		ranges := slices.DeleteFunc(slices.Clone(w.last.Events), func(e rules.Event) bool { return e.Type != action.OccurrencesLeftOut })
+		return join(ranges, func(e rules.Event) string {
 			return fmt.Sprintf("%s..%s:%d:%s", span(e.DueAt), span(e.Through), e.Count, e.Reason)
 		})
 	case "state":
@@ -232,7 +235,7 @@ func (w *world) command(a arguments) rules.Command {
 		if err != nil {
 			w.t.Fatalf("%v: %v", a.words, err)
 		}
-		op := &rules.Operation{ID: string(label) + "-all", Erase: true, IssuedAt: stamp, Unstamped: !stamped, Fence: []uint64{w.seq}}
+		op := &rules.Operation{ID: string(label) + "-all", Erase: true, Stamp: rules.Stamp{IssuedAt: stamp, Unstamped: !stamped}, Fence: []uint64{w.seq}}
 		return rules.EraseMatching{Matcher: rules.Matcher{Operation: op}}
 	case "skip":
 		return rules.Skip{Tenant: tenant, IssuedAt: stamp, At: a.instant("due")}
@@ -252,13 +255,13 @@ func (w *world) command(a arguments) rules.Command {
 			})
 		}
 		return rules.Schedule{
-			Tenant: tenant, Tags: tags,
-			GiveUpAfter: a.span("giveup"), MaxWait: a.span("maxwait"), Payload: []byte(a.value("payload")),
-			ID: id, GeneratedID: generated, IssuedAt: stamp, Unstamped: !stamped, When: when,
-			Mode: action.Mode(a.value("mode")), Grace: a.span("grace"), StartWithin: a.span("within"),
+			Terms:   rules.Terms{Tenant: tenant, Tags: tags, GiveUpAfter: a.span("giveup"), MaxWait: a.span("maxwait"), Grace: a.span("grace"), StartWithin: a.span("within")},
+			Payload: []byte(a.value("payload")),
+			ID:      id, GeneratedID: generated, Stamp: rules.Stamp{IssuedAt: stamp, Unstamped: !stamped}, When: when,
+			Mode: action.Mode(a.value("mode")),
 		}
 	case "cancel":
-		return rules.Cancel{Tenant: tenant, ID: a.id(), IssuedAt: stamp, Unstamped: !stamped, Force: a.has("force"), Seal: a.has("seal"), Reason: a.value("reason")}
+		return rules.Cancel{Tenant: tenant, ID: a.id(), Stamp: rules.Stamp{IssuedAt: stamp, Unstamped: !stamped}, Force: a.has("force"), Seal: a.has("seal"), Reason: a.value("reason")}
 	case "reschedule":
 		return rules.Reschedule{Tenant: tenant, ID: a.id(), When: when}
 	case "retry":

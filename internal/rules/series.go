@@ -11,48 +11,43 @@ import (
 // series is a key's repeating schedule, with all that the rules keep about it.
 // It is shared between copies of a timeline until one of them is cloned.
 type series struct {
-	ID string `json:"id"`
+	ID string `json:"id" cbor:"9,keyasint,omitempty"`
 	action.Recurrence
-	PayloadHash string        `json:"payload_hash"`
-	Grace       time.Duration `json:"grace,omitempty"`
-	StartWithin time.Duration `json:"start_within,omitempty"`
-	GiveUpAfter time.Duration `json:"give_up_after,omitempty"`
-	Tenant      string        `json:"tenant,omitempty"`
-	Tags        action.Tags   `json:"tags,omitzero"`
+	PayloadHash string `json:"payload_hash" cbor:"10,keyasint,omitempty"`
+	Terms
 
-	// IssuedAt, Unstamped, Rank and Arrival are those of the newest declaration, as in an [entry].
-	IssuedAt  time.Time `json:"issued_at"`
-	Unstamped bool      `json:"unstamped,omitempty"`
-	Rank      time.Time `json:"rank,omitzero"`
-	Arrival   int       `json:"arrival"`
+	// Stamp, Rank and Arrival are those of the newest declaration, as in an [entry].
+	Stamp
+	Rank    time.Time `json:"rank,omitzero" cbor:"11,keyasint,omitzero"`
+	Arrival int       `json:"arrival" cbor:"12,keyasint,omitempty"`
 	// FirstIssuedAt and ArrivedAt are those of the declaration that made it, and fix its times.
-	FirstIssuedAt time.Time `json:"first_issued_at"`
-	ArrivedAt     time.Time `json:"arrived_at"`
+	FirstIssuedAt time.Time `json:"first_issued_at" cbor:"13,keyasint,omitzero"`
+	ArrivedAt     time.Time `json:"arrived_at" cbor:"14,keyasint,omitzero"`
 	// Redeclared says that a declaration has followed the first, of this series or of one that it replaced.
-	Redeclared bool `json:"redeclared,omitempty"`
+	Redeclared bool `json:"redeclared,omitempty" cbor:"15,keyasint,omitempty"`
 
 	// Through is the instant up to which every occurrence has been made or left out.
-	Through time.Time `json:"through"`
+	Through time.Time `json:"through" cbor:"16,keyasint,omitzero"`
 	// Made counts the occurrences, and so gives their ids.
-	Made int `json:"made,omitempty"`
+	Made int `json:"made,omitempty" cbor:"17,keyasint,omitempty"`
 	// Fired is the newest fire time at which an occurrence may have started, also of an earlier series of the key.
 	// A late declaration brings no occurrence up to it, so none runs twice even after the key has forgotten the action.
-	Fired  time.Time `json:"fired,omitzero"`
-	Paused bool      `json:"paused,omitempty"`
+	Fired  time.Time `json:"fired,omitzero" cbor:"18,keyasint,omitzero"`
+	Paused bool      `json:"paused,omitempty" cbor:"19,keyasint,omitempty"`
 	// Taken is the newest fire time whose occurrence an earlier series with the same rule has run, or has left behind to run.
-	Taken time.Time `json:"taken,omitzero"`
+	Taken time.Time `json:"taken,omitzero" cbor:"20,keyasint,omitzero"`
 	// Strays has the key's skips that were not given for an occurrence of this series, if it has a zone. They hold only for their exact instants.
-	Strays []time.Time `json:"strays,omitempty"`
+	Strays []time.Time `json:"strays,omitempty" cbor:"21,keyasint,omitempty"`
 	// CancelledAt is the stamp of the earliest cancel that covers it. No occurrence is due after that.
-	CancelledAt time.Time `json:"cancelled_at,omitzero"`
+	CancelledAt time.Time `json:"cancelled_at,omitzero" cbor:"22,keyasint,omitzero"`
 	// EndedAt is set once no occurrence is to come. Its retention runs from then.
-	EndedAt time.Time `json:"ended_at,omitzero"`
+	EndedAt time.Time `json:"ended_at,omitzero" cbor:"23,keyasint,omitzero"`
 
 	// PayloadSeq, Origin, StampSeq and Encoded are as in an [entry].
-	PayloadSeq uint64 `json:"payload_seq,omitempty"`
-	Origin     uint64 `json:"origin,omitempty"`
-	StampSeq   uint64 `json:"stamp_seq,omitempty"`
-	Encoded    bool   `json:"encoded,omitempty"`
+	PayloadSeq uint64 `json:"payload_seq,omitempty" cbor:"24,keyasint,omitempty"`
+	Origin     uint64 `json:"origin,omitempty" cbor:"25,keyasint,omitempty"`
+	StampSeq   uint64 `json:"stamp_seq,omitempty" cbor:"26,keyasint,omitempty"`
+	Encoded    bool   `json:"encoded,omitempty" cbor:"27,keyasint,omitempty"`
 }
 
 // SeriesView returns the key's series, or the zero value.
@@ -105,7 +100,7 @@ func (s *series) rank() time.Time { return orElse(s.Rank, s.IssuedAt) }
 
 // asEntry lets a cancel be held against the series by the rules for an action.
 func (s *series) asEntry() *entry {
-	return &entry{Action: action.Action{IssuedAt: s.IssuedAt, Tenant: s.Tenant, Tags: s.Tags}, Arrival: s.Arrival, Unstamped: s.Unstamped, StampSeq: s.StampSeq}
+	return &entry{Stamp: s.Stamp, Terms: s.Terms, Arrival: s.Arrival, StampSeq: s.StampSeq}
 }
 
 func (s *series) times() (times, error) {
@@ -164,13 +159,13 @@ func (ts times) lastOf(n int, from, to time.Time) time.Time {
 func (ts times) has(t time.Time) bool { return ts.after(t.Add(-1)).Equal(t) }
 
 // applyToSeries applies an event of the series' own.
-func (t *Timeline) applyToSeries(event *action.Event) {
+func (t *Timeline) applyToSeries(event *Event) {
 	s := t.Series
 	switch event.Type {
 	case action.SeriesDeclared:
 		t.Series = &series{
 			ID: event.SeriesID, Recurrence: *event.Recurrence, PayloadHash: event.PayloadHash, Encoded: event.Encoded,
-			Grace: event.Grace, StartWithin: event.StartWithin, GiveUpAfter: event.GiveUpAfter, Tenant: event.Tenant, Tags: event.Tags,
+			Terms:         event.Terms,
 			FirstIssuedAt: event.IssuedAt, ArrivedAt: event.At, Through: event.IssuedAt.Add(-1),
 		}
 		if s != nil {
@@ -217,11 +212,12 @@ func (t *Timeline) moveSeriesPayload(hash string) {
 }
 
 // stampSeries gives the series and its waiting occurrences the stamp of a declaration.
-func (t *Timeline) stampSeries(declared *action.Event) {
+func (t *Timeline) stampSeries(declared *Event) {
 	s, newest := t.Series, t.Series.rank()
 	t.Arrivals++
-	s.IssuedAt, s.Unstamped, s.Arrival, s.Rank = later(s.IssuedAt, declared.IssuedAt), declared.Unstamped, t.Arrivals, time.Time{}
-	if s.StampSeq = 0; s.Unstamped && !s.IssuedAt.After(newest) {
+	s.Stamp, s.StampSeq = s.raisedTo(declared.Stamp), 0
+	s.Arrival, s.Rank = t.Arrivals, time.Time{}
+	if s.Unstamped && !s.IssuedAt.After(newest) {
 		s.Rank = newest.Add(1)
 	}
 	for i := range t.Entries {
@@ -232,11 +228,12 @@ func (t *Timeline) stampSeries(declared *action.Event) {
 }
 
 func (e *entry) takeStamp(s *series) {
-	e.IssuedAt, e.Unstamped, e.Arrival, e.Rank, e.StampSeq = s.IssuedAt, s.Unstamped, s.Arrival, s.Rank, s.StampSeq
+	e.Stamp, e.StampSeq = s.Stamp, s.StampSeq
+	e.Arrival, e.Rank = s.Arrival, s.Rank
 }
 
 // followOccurrence keeps the series in step with an event of one of its occurrences.
-func (t *Timeline) followOccurrence(e *entry, event *action.Event) {
+func (t *Timeline) followOccurrence(e *entry, event *Event) {
 	s := t.Series
 	switch {
 	case s == nil:
@@ -269,12 +266,12 @@ func (p Pause) decide(d *decider) error {
 			if err := d.leaveOutThrough(d.now, reasonPaused); err != nil {
 				return err
 			}
-			d.emit(action.Event{Type: action.SeriesResumed, SeriesID: s.ID})
+			d.emit(Event{Type: action.SeriesResumed, SeriesID: s.ID})
 			d.shortenBackoffs()
 		}
 	default:
 		if d.Outcome = action.Paused; !s.Paused {
-			d.emit(action.Event{Type: action.SeriesPaused, SeriesID: s.ID})
+			d.emit(Event{Type: action.SeriesPaused, SeriesID: s.ID})
 			d.expire()
 		}
 	}

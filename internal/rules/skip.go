@@ -52,14 +52,14 @@ func (s Skip) decide(d *decider) error {
 		if t.comingSkips(d.now) >= maxSkips {
 			return Refuse("key", "already has %d coming skips, which is the limit; to leave out more, pause the series", maxSkips)
 		}
-		recorded := action.Event{Type: action.SkipRecorded, IssuedAt: s.IssuedAt.UTC(), DueAt: at}
+		recorded := Event{Type: action.SkipRecorded, Stamp: Stamp{IssuedAt: s.IssuedAt.UTC()}, DueAt: at}
 		if outcome == action.NotFound {
 			recorded.Reason = reasonNoOccurrence
 		}
 		d.emit(recorded)
 	}
 	if made != nil && made.State == action.StateWaiting {
-		d.emit(action.Event{Type: action.TaskCancelled, ActionID: made.ID, IssuedAt: s.IssuedAt.UTC(), Reason: reasonSkipped})
+		d.emit(Event{Type: action.TaskCancelled, ActionID: made.ID, Stamp: Stamp{IssuedAt: s.IssuedAt.UTC()}, Reason: reasonSkipped})
 	}
 	d.answer(outcome, made)
 	return nil
@@ -118,11 +118,11 @@ func (t *Timeline) occurrenceAt(at time.Time) *entry {
 func (d *decider) rememberSkipOf(e *entry, stamp time.Time) {
 	t := &d.Timeline
 	if at := orElse(e.FirstDueAt, e.DueAt); !t.skips(at) && t.comingSkips(d.now) < maxSkips {
-		d.emit(action.Event{Type: action.SkipRecorded, IssuedAt: stamp, DueAt: at})
+		d.emit(Event{Type: action.SkipRecorded, Stamp: Stamp{IssuedAt: stamp}, DueAt: at})
 	}
 }
 
-func (t *Timeline) rememberSkip(recorded *action.Event) {
+func (t *Timeline) rememberSkip(recorded *Event) {
 	i, _ := slices.BinarySearchFunc(t.Skips, recorded.DueAt, time.Time.Compare)
 	t.Skips = slices.Insert(t.Skips, i, recorded.DueAt)
 	if s := t.Series; s != nil && s.TimeZone != "" && recorded.Reason == reasonNoOccurrence {

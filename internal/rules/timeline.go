@@ -11,30 +11,30 @@ import (
 // Timeline is what one kind and key remembers: a fold of its events. It is a
 // value; only Place changes it. With only Kind and Key set, it is a new timeline.
 type Timeline struct {
-	Kind string `json:"kind"`
-	Key  string `json:"key"`
+	Kind string `json:"kind" cbor:"1,keyasint,omitempty"`
+	Key  string `json:"key" cbor:"2,keyasint,omitempty"`
 	// Hash stands in for the key in a record that does not store it: see [Timeline.Anonymous].
-	Hash string `json:"hash,omitempty"`
+	Hash string `json:"hash,omitempty" cbor:"3,keyasint,omitempty"`
 
-	Entries  []entry                   `json:"actions,omitempty"`
-	Cancels  []action.RememberedCancel `json:"cancels,omitempty"`
-	Arrivals int                       `json:"arrivals,omitempty"`
+	Entries  []entry            `json:"actions,omitempty" cbor:"4,keyasint,omitempty"`
+	Cancels  []RememberedCancel `json:"cancels,omitempty" cbor:"5,keyasint,omitempty"`
+	Arrivals int                `json:"arrivals,omitempty" cbor:"6,keyasint,omitempty"`
 	// Tombstones has the cancelled actions that are forgotten but for their ids.
-	Tombstones []tombstone `json:"tombstones,omitempty"`
+	Tombstones []tombstone `json:"tombstones,omitempty" cbor:"7,keyasint,omitempty"`
 	// Forgotten is the newest stamp that the timeline no longer remembers.
-	Forgotten time.Time `json:"forgotten,omitzero"`
+	Forgotten time.Time `json:"forgotten,omitzero" cbor:"8,keyasint,omitzero"`
 	// ErasedAt is the stamp of the newest erase within the retention.
-	ErasedAt time.Time `json:"erased_at,omitzero"`
+	ErasedAt time.Time `json:"erased_at,omitzero" cbor:"9,keyasint,omitzero"`
 
-	Series *series `json:"series,omitempty"`
+	Series *series `json:"series,omitempty" cbor:"10,keyasint,omitempty"`
 	// SeriesSealed says that a seal has ended the series, and that the seal itself is forgotten.
-	SeriesSealed bool `json:"series_sealed,omitempty"`
+	SeriesSealed bool `json:"series_sealed,omitempty" cbor:"11,keyasint,omitempty"`
 	// Skips has the instants at which no occurrence is to run, in order. SkippedAt is the newest of their stamps.
-	Skips     []time.Time `json:"skips,omitempty"`
-	SkippedAt time.Time   `json:"skipped_at,omitzero"`
+	Skips     []time.Time `json:"skips,omitempty" cbor:"12,keyasint,omitempty"`
+	SkippedAt time.Time   `json:"skipped_at,omitzero" cbor:"13,keyasint,omitzero"`
 
 	// Operations is all that a timeline of [OperationsKind] has. Its records have no events.
-	Operations []Operation `json:"operations,omitempty"`
+	Operations []Operation `json:"operations,omitempty" cbor:"14,keyasint,omitempty"`
 }
 
 // Actions returns the remembered actions in the order of their arrival.
@@ -221,9 +221,12 @@ func (t Timeline) count(match func(*entry) bool) int {
 }
 
 func (t Timeline) view(e *entry) action.Action {
-	a := e.Action
-	a.Kind, a.Key = t.Kind, t.Key
-	return a
+	return action.Action{
+		ID: e.ID, Kind: t.Kind, Key: t.Key, State: e.State, SeriesID: e.SeriesID, Tenant: e.Tenant, Tags: e.Tags,
+		IssuedAt: e.IssuedAt, DueAt: e.DueAt, NextAt: e.NextAt, SettledAt: e.SettledAt,
+		Attempt: e.Attempt, LastError: e.LastError, Undoable: e.Undoable,
+		SnoozedSince: e.SnoozedSince, SnoozeCause: e.SnoozeCause,
+	}
 }
 
 func (t Timeline) clone() Timeline {

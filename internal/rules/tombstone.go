@@ -16,8 +16,8 @@ const maxTombstones = 128
 // repeat of the schedule, which has the same id but a fresh stamp, would bring the action back.
 type tombstone struct {
 	// ID is a hash of the action's tenant and id.
-	ID    string    `json:"id"`
-	DueAt time.Time `json:"due_at"`
+	ID    string    `json:"id" cbor:"1,keyasint,omitempty"`
+	DueAt time.Time `json:"due_at" cbor:"2,keyasint,omitzero"`
 }
 
 func hashID(tenant, id string) string { return hashText(tenant + "\x00" + id) }

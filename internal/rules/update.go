@@ -44,7 +44,7 @@ func (u Update) decide(d *decider) error {
 		d.answer(Conflict, e)
 	default:
 		d.Data = u.Payload
-		d.emit(action.Event{Type: action.TaskUpdated, ActionID: e.ID, Encoded: u.Encoded})
+		d.emit(Event{Type: action.TaskUpdated, ActionID: e.ID, Encoded: u.Encoded})
 		d.answer(action.Updated, e)
 	}
 	return nil

@@ -5,6 +5,7 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/command"
+	"github.com/unless/unless/internal/rules"
 )
 
 // EraseRequest is the body of POST /v1/erase.
@@ -17,7 +18,7 @@ type EraseRequest struct {
 
 // Command returns what the request asks for.
 func (r EraseRequest) Command() command.Command {
-	return command.Command{Operation: command.Erase, Kind: r.Kind, Key: r.Key, Tenant: r.Tenant, IssuedAt: r.IssuedAt}
+	return command.Command{Operation: command.Erase, Kind: r.Kind, Key: r.Key, Terms: rules.Terms{Tenant: r.Tenant}, IssuedAt: r.IssuedAt}
 }
 
 // EraseResult answers POST /v1/erase.

@@ -84,7 +84,7 @@ func (r EraseAllRequest) Command() command.Command {
 }
 
 func selecting(operation command.Operation, tag, tenant string) command.Command {
-	c := command.Command{Operation: operation, Tenant: tenant}
+	c := command.Command{Operation: operation, Terms: rules.Terms{Tenant: tenant}}
 	if tag != "" {
 		c.Tags, c.Invalid = action.NewTags(tag), rules.ValidateLabel("tag", tag)
 	}

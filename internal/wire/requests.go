@@ -131,8 +131,8 @@ type RepairRequest struct{}
 // Command returns what the request asks for.
 func (r ScheduleRequest) Command() command.Command {
 	c := command.Command{
-		Operation: command.Schedule, Kind: r.Kind, Key: r.Key, ID: r.ID, IssuedAt: r.IssuedAt, Payload: r.Payload, Tenant: r.Tenant, Tags: r.Tags,
-		Mode: r.Mode, Grace: r.Grace.orZero(), StartWithin: r.StartWithin.orZero(), GiveUpAfter: r.GiveUpAfter.orZero(), MaxWait: r.MaxWait.orZero(),
+		Operation: command.Schedule, Kind: r.Kind, Key: r.Key, ID: r.ID, IssuedAt: r.IssuedAt, Payload: r.Payload, Terms: rules.Terms{Tenant: r.Tenant, Tags: r.Tags, Grace: r.Grace.orZero(), StartWithin: r.StartWithin.orZero(), GiveUpAfter: r.GiveUpAfter.orZero(), MaxWait: r.MaxWait.orZero()},
+		Mode: r.Mode,
 	}
 	c.When, c.Invalid = r.when()
 	return c
@@ -141,26 +141,26 @@ func (r ScheduleRequest) Command() command.Command {
 // Command returns what the request asks for.
 func (r CancelRequest) Command() command.Command {
 	return command.Command{
-		Operation: command.Cancel, Kind: r.Kind, Key: r.Key, ID: r.ID, Tenant: r.Tenant,
+		Operation: command.Cancel, Kind: r.Kind, Key: r.Key, ID: r.ID, Terms: rules.Terms{Tenant: r.Tenant},
 		IssuedAt: r.IssuedAt, Force: r.Force, Seal: r.Seal, Reason: r.Reason,
 	}
 }
 
 // Command returns what the request asks for.
 func (r RescheduleRequest) Command() command.Command {
-	c := command.Command{Operation: command.Reschedule, Kind: r.Kind, Key: r.Key, ID: r.ID, Tenant: r.Tenant}
+	c := command.Command{Operation: command.Reschedule, Kind: r.Kind, Key: r.Key, ID: r.ID, Terms: rules.Terms{Tenant: r.Tenant}}
 	c.When, c.Invalid = fireTime(r.At, r.After)
 	return c
 }
 
 // Command returns what the request asks for.
 func (r UpdateRequest) Command() command.Command {
-	return command.Command{Operation: command.Update, Kind: r.Kind, Key: r.Key, ID: r.ID, Tenant: r.Tenant, Payload: r.Payload}
+	return command.Command{Operation: command.Update, Kind: r.Kind, Key: r.Key, ID: r.ID, Terms: rules.Terms{Tenant: r.Tenant}, Payload: r.Payload}
 }
 
 // Command returns what the request asks for.
 func (r RetryRequest) Command() command.Command {
-	return command.Command{Operation: command.Retry, Kind: r.Kind, Key: r.Key, ID: r.ID, Tenant: r.Tenant, Now: r.Now, Force: r.Force}
+	return command.Command{Operation: command.Retry, Kind: r.Kind, Key: r.Key, ID: r.ID, Terms: rules.Terms{Tenant: r.Tenant}, Now: r.Now, Force: r.Force}
 }
 
 func (d *Duration) orZero() time.Duration { return time.Duration(*cmp.Or(d, new(Duration))) }

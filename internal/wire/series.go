@@ -88,7 +88,7 @@ type PreviewResult struct {
 
 // Command returns what the request asks for.
 func (r SkipRequest) Command() command.Command {
-	return command.Command{Operation: command.Skip, Kind: r.Kind, Key: r.Key, Tenant: r.Tenant, DueAt: r.At, IssuedAt: r.IssuedAt}
+	return command.Command{Operation: command.Skip, Kind: r.Kind, Key: r.Key, Terms: rules.Terms{Tenant: r.Tenant}, DueAt: r.At, IssuedAt: r.IssuedAt}
 }
 
 // Answer needs no broker, so the command line calls it too.

@@ -117,7 +117,7 @@ func isErasure(e action.Event) bool { return e.Type == action.TimelineErased }
 // leaksOfEvents takes any event that has a secret, or that schedules an erased action, for a leak.
 func leaksOfEvents(key string, events ...action.Event) (leaks []string) {
 	for _, event := range events {
-		if event.Type == action.TaskScheduled || strings.Contains(fmt.Sprintf("%+v %+v", event, event.Cancel), secretOf(key)) {
+		if event.Type == action.TaskScheduled || strings.Contains(fmt.Sprintf("%+v", event), secretOf(key)) {
 			leaks = append(leaks, fmt.Sprintf("the %s of %s", event.Type, key))
 		}
 	}

@@ -15,7 +15,9 @@ import (
 const (
 	// oldRelease is the last release that removed history record by record.
 	oldRelease = "3a5ca4f"
-	checkout   = "../../.."
+	// format2Release is the last release that wrote JSON.
+	format2Release = "ade1980"
+	checkout       = "../../.."
 )
 
 const nodeMain = `package main
@@ -39,10 +41,10 @@ func command(t *testing.T, dir, name string, args ...string) {
 }
 
 // oldSource needs the git history, which a shallow clone lacks.
-func oldSource(t *testing.T) (dir string) {
+func oldSource(t *testing.T, release string) (dir string) {
 	t.Helper()
 	dir, archive := t.TempDir(), filepath.Join(t.TempDir(), "source.tar")
-	command(t, checkout, "git", "archive", "--output", archive, oldRelease)
+	command(t, checkout, "git", "archive", "--output", archive, release)
 	command(t, dir, "tar", "-xf", archive)
 	return dir
 }
@@ -54,10 +56,10 @@ func build(t *testing.T, source, pkg string) (program string) {
 	return program
 }
 
-// buildOldNode builds this package's node against the old release.
-func buildOldNode(t *testing.T) (program string) {
+// buildOldNode builds this package's node against an earlier release.
+func buildOldNode(t *testing.T, release string) (program string) {
 	t.Helper()
-	source := oldSource(t)
+	source := oldSource(t, release)
 	node := bytes.Replace(testkit.Must(os.ReadFile("node_test.go"))(t), []byte("package crash"), []byte("package main"), 1)
 	testkit.Check(t, os.Mkdir(filepath.Join(source, "node"), 0o700))
 	testkit.Check(t, os.WriteFile(filepath.Join(source, "node", "node.go"), node, 0o600))

@@ -133,7 +133,7 @@ func TestUpgradeOfServeKeepsItsDataFolder(t *testing.T) {
 		deliveries <- string(body)
 	}))
 	defer receiver.Close()
-	oldProgram, program, data := build(t, oldSource(t), "./cmd/unless"), build(t, checkout, "./cmd/unless"), t.TempDir()
+	oldProgram, program, data := build(t, oldSource(t, oldRelease), "./cmd/unless"), build(t, checkout, "./cmd/unless"), t.TempDir()
 
 	s := serve(t, oldProgram, data, receiver.URL)
 	s.schedule("patient", secretOf("patient"), year)

@@ -172,7 +172,7 @@ func TestAWriteInDoubtEndsWhenItsTimelineIsRemovedMeanwhile(t *testing.T) {
 	d.schedule("key", scheduler.After(day))
 	// With no deadline, as a worker writes. It holds the key's lock for as long as it is in doubt.
 	_, err := loseAnswer(d, "key", action.TaskCancelled, func() (rules.Decision, error) {
-		_, decision, err := testkit.Engine(d.Scheduler).Execute(t.Context(), "job", "key", rules.Cancel{IssuedAt: d.Now()})
+		_, decision, err := testkit.Engine(d.Scheduler).Execute(t.Context(), "job", "key", rules.Cancel{Stamp: rules.Stamp{IssuedAt: d.Now()}})
 		return decision, err
 	}, func() {
 		testkit.Run(t, d.witness.Run)

@@ -1,7 +1,6 @@
 package fleet
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"fmt"
@@ -85,7 +84,7 @@ func logHas(t *testing.T, js jetstream.JetStream, text string) bool {
 		if errors.Is(err, jetstream.ErrMsgNotFound) {
 			return false
 		}
-		if testkit.Check(t, err); bytes.Contains(msg.Data, []byte(text)) {
+		if testkit.Check(t, err); strings.Contains(testkit.RecordText(msg.Data), text) {
 			return true
 		}
 		seq = msg.Sequence + 1

@@ -193,7 +193,7 @@ var format2Keys = []format2Key{{
 	name:  "encrypted",
 	write: func(w *site, key string) { w.schedule(w.encoded, key, day) },
 	reopen: func(w *site, key string) {
-		if !testkit.Must(w.plain.Timeline(w.t.Context(), key))(w.t).Events[0].Encoded {
+		if !testkit.Must(testkit.Engine(w.s).History(w.t.Context(), w.plain.Name(), key))(w.t)[0].Events[0].Encoded {
 			w.t.Errorf("the payload of %q is not encoded", key)
 		}
 	},

@@ -1,7 +1,6 @@
 package testkit
 
 import (
-	"bytes"
 	"fmt"
 	"strings"
 	"testing"
@@ -11,30 +10,48 @@ import (
 
 	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/eventlog"
+	"github.com/unless/unless/internal/record"
 	"github.com/unless/unless/internal/timers/hint"
 	"github.com/unless/unless/scheduler"
 )
 
-// AppendAltered appends a copy of a key's last record, with its wakes, in which
-// the first from is replaced by to. It stands for a write of a later release, or for damage.
-func AppendAltered(t testing.TB, js jetstream.JetStream, log *eventlog.Store, kind, key, from, to string) (seq uint64) {
+// RecordText returns a record's body as text that can be searched: its document as a line of JSON, and then its data.
+// A body that cannot be read comes back as it is.
+func RecordText(body []byte) string {
+	document, data, err := record.Decode(body)
+	if err != nil {
+		return string(body)
+	}
+	line, err := document.Text()
+	if err != nil {
+		return string(body)
+	}
+	return string(line) + "\n" + string(data)
+}
+
+// AppendDamaged appends, to a key that has a record, one that cannot be read. It has the wakes of the last.
+func AppendDamaged(t testing.TB, js jetstream.JetStream, log *eventlog.Store, kind, key string) (seq uint64) {
+	t.Helper()
+	return AppendAltered(t, js, log, kind, key, func(body []byte) []byte { return body[:len(body)/4] })
+}
+
+// AppendNewer is [AppendDamaged] for a record of a later format.
+func AppendNewer(t testing.TB, s *scheduler.Scheduler, kind, key string) (seq uint64) {
+	t.Helper()
+	return AppendAltered(t, engine.Of(s).Handles.JS, Engine(s), kind, key, AsNewer)
+}
+
+// AsNewer returns a record's body with the number of a later format.
+func AsNewer(body []byte) []byte { return append([]byte{record.Format + 1}, body[1:]...) }
+
+// AppendAltered appends an altered copy of a key's last record, with its wakes.
+func AppendAltered(t testing.TB, js jetstream.JetStream, log *eventlog.Store, kind, key string, alter func(body []byte) []byte) (seq uint64) {
 	t.Helper()
 	last := Must(log.Last(t.Context(), kind, key))(t)
 	stream := Must(js.Stream(t.Context(), log.Namespace().StreamName(fmt.Sprint("LOG_", last.Shard))))(t)
 	msg := Must(stream.GetMsg(t.Context(), last.Seq))(t)
-	if !bytes.Contains(msg.Data, []byte(from)) {
-		t.Fatalf("the record lacks %s: %s", from, msg.Data)
-	}
-	return Must(js.PublishMsg(t.Context(), &nats.Msg{
-		Subject: msg.Subject, Header: nats.Header{hint.Header: {msg.Header.Get(hint.Header)}},
-		Data: bytes.Replace(msg.Data, []byte(from), []byte(to), 1),
-	}))(t).Sequence
-}
-
-// AppendNewer appends a record of a later format to a key that has a record.
-func AppendNewer(t testing.TB, s *scheduler.Scheduler, kind, key string) (seq uint64) {
-	t.Helper()
-	return AppendAltered(t, engine.Of(s).Handles.JS, Engine(s), kind, key, `"v":3`, `"v":99`)
+	altered := &nats.Msg{Subject: msg.Subject, Header: nats.Header{hint.Header: {msg.Header.Get(hint.Header)}}, Data: alter(msg.Data)}
+	return Must(js.PublishMsg(t.Context(), altered))(t).Sequence
 }
 
 // AwaitTrouble waits until a scheduler's health fails with this text.
