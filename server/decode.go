@@ -2,101 +2,110 @@ package server
 
 import (
 	"bytes"
-	"encoding/json"
-	"errors"
-	"fmt"
+	jsonv1 "encoding/json"
 	"reflect"
 	"slices"
 	"strings"
 
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/unless/unless/internal/rules"
-	"github.com/unless/unless/internal/wire"
 )
 
-// The standard decoder mends bad text, ignores the case of names and lets the
-// last of two fields win. Any of those could send a command to the wrong key.
+// encoding/json mends bad text, ignores the case of names and lets the last of two fields win.
+// Any of those could send a command to the wrong key, so requests are read by its strict successor.
+
+var (
+	strictly = json.JoinOptions(json.RejectUnknownMembers(true), json.WithUnmarshalers(valueDecoders))
+	// syntaxOnly is for JSON that is passed on as it is, or that has been checked already.
+	syntaxOnly = json.JoinOptions(
+		jsontext.AllowDuplicateNames(true),
+		jsontext.AllowInvalidUTF8(true),
+		json.WithUnmarshalers(nil),
+	)
+)
+
+// neverEmpty has the optional fields whose empty text must not pass for one that was left out. With no kind
+// a command is for every kind, with no id it is for the whole key, and with no cron rule it runs only once.
+var neverEmpty = []string{"kind", "id", "cron"}
 
 // decodeBody fills the struct that request points to, by its json tags.
 func decodeBody(body []byte, request any) error {
 	if len(bytes.TrimSpace(body)) == 0 {
 		body = []byte("{}")
 	}
-	if !json.Valid(body) {
+	// The syntax comes first, as a body that was cut short should not be refused for one of its fields.
+	if !jsonv1.Valid(body) {
 		return whyNotJSON(body)
 	}
 	return decodeObject("body", body, request)
 }
 
-func whyNotJSON(body []byte) error {
-	syntax, ok := errors.AsType[*json.SyntaxError](json.Unmarshal(body, new(json.RawMessage)))
-	switch {
-	case !ok:
-		return rules.Refuse("body", "is not valid JSON")
-	case strings.Contains(syntax.Error(), "max depth"):
-		return rules.Refuse("body", "is nested too deep; a payload's depth may be %d", wire.MaxDepth)
-	case bytes.HasPrefix(body, []byte("\uFEFF")):
-		return rules.Refuse("body", "is not valid JSON: it begins with a byte order mark")
+// decodeObject reads JSON whose syntax is valid. An error that is about no one field names the object as what.
+func decodeObject(what string, object []byte, request any) error {
+	if kind := jsontext.Value(object).Kind(); kind != jsontext.KindBeginObject {
+		return rules.Refuse(what, "must be a JSON object, not %s", kindName(kind))
 	}
-	return rules.Refuse("body", "is not valid JSON: %v, at byte %d", syntax, syntax.Offset)
+	if err := json.Unmarshal(object, request, strictly); err != nil {
+		return whyRefused(err, what, object, request)
+	}
+	return checkPresence(object, request)
 }
 
-// decodeObject reads valid JSON. A field that is null counts as left out, but for a payload and the key of a pause.
-func decodeObject(what string, object []byte, request any) error {
-	if got := typeOf(object); got != "an object" {
-		return rules.Refuse(what, "must be a JSON object, not %s", got)
+// requestField is a field of a request. It is required unless its tag has omitempty or omitzero.
+type requestField struct {
+	name     string
+	required bool
+	value    reflect.Value
+}
+
+func fieldsOf(request any) (fields []requestField) {
+	for field, value := range reflect.ValueOf(request).Elem().Fields() {
+		name, _, optional := strings.Cut(field.Tag.Get("json"), ",")
+		fields = append(fields, requestField{name: name, required: !optional, value: value})
 	}
-	target := reflect.ValueOf(request).Elem()
-	names, required := fieldsOf(target.Type())
-	seen := make([]bool, len(names))
-	decoder := json.NewDecoder(bytes.NewReader(object))
-	if _, err := decoder.Token(); err != nil {
-		return err
-	}
-	for decoder.More() {
-		token, err := decoder.Token()
-		if err != nil {
-			return err
-		}
-		name, _ := token.(string)
-		i := slices.Index(names, name)
-		switch {
-		case i < 0:
-			return unknown("field", name, names)
-		case seen[i]:
-			return rules.Refuse(name, "is given twice")
-		}
-		var value json.RawMessage
-		if err := decoder.Decode(&value); err != nil {
-			return err
-		}
-		if name == "kind" && !required[i] && string(value) == `""` {
-			// Taken for none, it would widen a command to every kind.
-			return rules.Refuse(name, "must not be empty; leave it out instead")
-		}
-		if err := decodeField(name, value, target.Field(i).Addr().Interface()); err != nil {
-			return err
-		}
-		seen[i], required[i] = true, required[i] && target.Field(i).IsZero() && typeOf(value) == "null"
-	}
-	if i := slices.Index(required, true); i >= 0 {
-		return rules.Refuse(names[i], "is missing")
+	return fields
+}
+
+// presence tells apart the ways to give a field that all leave it with its zero value.
+type presence int
+
+const (
+	leftOut presence = iota
+	givenNull
+	givenEmptyText
+	givenValue
+)
+
+func (p *presence) UnmarshalJSON(value []byte) error {
+	switch string(value) {
+	case `null`:
+		*p = givenNull
+	case `""`:
+		*p = givenEmptyText
+	default:
+		*p = givenValue
 	}
 	return nil
 }
 
-func fieldsOf(request reflect.Type) (names []string, required []bool) {
-	for field := range request.Fields() {
-		name, _, optional := strings.Cut(field.Tag.Get("json"), ",")
-		names, required = append(names, name), append(required, !optional)
+// checkPresence refuses a decoded request that lacks a required field, or has an empty one of neverEmpty.
+func checkPresence(object []byte, request any) error {
+	var given map[string]presence
+	if err := json.Unmarshal(object, &given, syntaxOnly); err != nil {
+		return err
 	}
-	return names, required
-}
-
-func unknown(what, name string, known []string) error {
-	problem := problemOf(rules.Refuse(fmt.Sprintf("%.64q", name), "is an unknown %s; this route takes none", what))
-	if len(known) > 0 {
-		problem.Detail = fmt.Sprintf("%.64q is an unknown %s; this route takes %s", name, what, strings.Join(known, ", "))
+	for _, field := range fieldsOf(request) {
+		how := given[field.name]
+		// A payload keeps its null, so it is not zero.
+		missing := how == leftOut || how == givenNull && field.value.IsZero()
+		switch {
+		case field.required && missing:
+			return rules.Refuse(field.name, "is missing")
+		case !field.required && how == givenEmptyText && slices.Contains(neverEmpty, field.name):
+			return rules.Refuse(field.name, "must not be empty; leave it out instead")
+		}
 	}
-	problem.Field = fmt.Sprintf("%.64s", name)
-	return problem
+	return nil
 }
