@@ -34,7 +34,7 @@ type Mistake struct {
 
 func (m Mistake) Error() string { return fmt.Sprintf("%s: line %d: %s", m.Path, m.Line, m.Message) }
 
-// Mistakes has all that is wrong in the file, by line.
+// Mistakes has what is wrong in the file, by line. Bad syntax or a value of the wrong type hides the other mistakes.
 type Mistakes []Mistake
 
 func (ms Mistakes) Error() string {
@@ -73,36 +73,11 @@ func parse(path string, data []byte, from sources) (*Config, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, name := range slices.Sorted(maps.Keys(doc.root)) {
-		if name != "kinds" && name != "tokens" {
-			doc.blame([]string{name}, "%q is unknown: the file holds only [kinds.NAME] and [tokens.NAME] tables, and the rest are flags", name)
-		}
+	f, complete := doc.decode()
+	if !complete {
+		return nil, doc.mistakes.orNil()
 	}
-	tables, isTable := doc.root["kinds"].(map[string]any)
-	if !isTable && doc.root["kinds"] != nil {
-		doc.blame([]string{"kinds"}, "kinds must hold a table for each kind, such as [kinds.expire]")
-	}
-	c := &Config{kinds: map[string]*kind{}, tokens: readTokens(doc, from)}
-	shared := map[string]*kind{}
-	for _, name := range slices.Sorted(maps.Keys(tables)) {
-		values, isTable := tables[name].(map[string]any)
-		t := &table{doc: doc, section: "kinds", name: name, values: values, from: from}
-		if err := rules.ValidateName("the name", name); err != nil {
-			t.blame("", "%s", strings.TrimPrefix(err.Error(), "unless: "))
-			continue
-		}
-		if !isTable {
-			t.blame("", "must be a table, such as [kinds.expire]")
-			continue
-		}
-		k := t.kind()
-		c.kinds[name] = k
-		if other := shared[k.rate.name]; other != nil && other.rate != k.rate {
-			t.blame(t.sharedRateSetting(), "%s differs from that of kinds.%s, which has the same rate_name", t.sharedRateSetting(), other.name)
-		} else if k.rate.name != "" {
-			shared[k.rate.name] = k
-		}
-	}
+	c := &Config{tokens: readTokens(doc, f.Tokens, from), kinds: readKinds(doc, f.Kinds, from)}
 	return c, doc.mistakes.orNil()
 }
 

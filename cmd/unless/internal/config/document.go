@@ -1,9 +1,11 @@
 package config
 
 import (
+	"bytes"
 	"errors"
 	"fmt"
 	"slices"
+	"sort"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
@@ -15,13 +17,27 @@ import (
 // deepestKey is the depth of kinds.NAME.SETTING.
 const deepestKey = 3
 
-// document is a TOML file that knows the line of each key.
+const maxMistakes = 100
+
+// document is a valid TOML file that knows the line of each key. The decoder gives a position only with its own
+// errors, while most mistakes are found after it is done.
 type document struct {
-	path     string
-	root     map[string]any
-	offsets  map[string]int
-	text     string
-	mistakes Mistakes
+	path string
+	data []byte
+	// lineStarts has the offset of each line.
+	lineStarts []int
+	// keys has each table's header and each setting, in the order of the file.
+	keys []writtenKey
+	// firstLines has the line on which a key, or the start of one, first appears.
+	firstLines map[string]int
+	mistakes   Mistakes
+	// blamed has the tables and keys that have a mistake.
+	blamed map[string]bool
+}
+
+type writtenKey struct {
+	key    []string
+	offset int
 }
 
 func parseDocument(path string, data []byte) (*document, error) {
@@ -30,39 +46,62 @@ func parseDocument(path string, data []byte) (*document, error) {
 	if err != nil {
 		return nil, Mistakes{{path, 1, "the file is not UTF-8"}}
 	}
-	d := &document{path: path, offsets: map[string]int{}, text: string(data)}
-	if err := toml.Unmarshal(data, &d.root); err != nil {
-		line := 1
-		if broken, ok := errors.AsType[*toml.DecodeError](err); ok {
-			line, _ = broken.Position()
-		}
-		// What the parser puts in double quotes is a value.
-		message, _, _ := strings.Cut(strings.TrimPrefix(err.Error(), "toml: "), ` "`)
-		return nil, Mistakes{{path, line, "is not valid TOML: " + message}}
+	if err := checkSyntax(path, data); err != nil {
+		return nil, err
 	}
 
+	d := &document{path: path, data: data, firstLines: map[string]int{}, blamed: map[string]bool{}}
+	offset := 0
+	for line := range bytes.Lines(data) {
+		d.lineStarts = append(d.lineStarts, offset)
+		offset += len(line)
+	}
 	var parser unstable.Parser
-	var table []string
-	for parser.Reset(data); parser.NextExpression(); {
+	var header []string
+	parser.Reset(data)
+	for parser.NextExpression() {
 		if node := parser.Expression(); node.Kind == unstable.KeyValue {
-			d.locate(table, node)
+			d.locate(header, node)
 		} else {
-			table = d.locate(nil, node)
+			header = d.locate(nil, node)
 		}
 	}
 	return d, nil
 }
 
-// locate notes where a table or a key first appears, and returns its whole key.
+// checkSyntax decodes into a map, which takes any value, so that its errors are about the TOML alone.
+func checkSyntax(path string, data []byte) error {
+	err := toml.Unmarshal(data, new(map[string]any))
+	if err == nil {
+		return nil
+	}
+	line := 1
+	if broken, ok := errors.AsType[*toml.DecodeError](err); ok {
+		line, _ = broken.Position()
+	}
+	// What the parser puts in double quotes is a value.
+	message, _, _ := strings.Cut(strings.TrimPrefix(err.Error(), "toml: "), ` "`)
+	return Mistakes{{path, line, "is not valid TOML: " + message}}
+}
+
+// locate notes where a table's header or a setting is, and returns its whole key, cut to [deepestKey] parts.
 func (d *document) locate(within []string, node *unstable.Node) []string {
+	if len(within) == deepestKey {
+		return within
+	}
 	key := slices.Clone(within)
-	for parts := node.Key(); len(key) <= deepestKey && parts.Next(); {
+	var offset int
+	for parts := node.Key(); len(key) < deepestKey && parts.Next(); {
+		if len(key) == len(within) {
+			offset = int(parts.Node().Raw.Offset)
+		}
 		key = append(key, string(parts.Node().Data))
-		if _, seen := d.offsets[joinKey(key)]; !seen {
-			d.offsets[joinKey(key)] = int(parts.Node().Raw.Offset)
+		if !d.has(key) {
+			d.firstLines[joinKey(key)] = sort.SearchInts(d.lineStarts, offset+1)
 		}
 	}
-	if node.Kind == unstable.KeyValue && node.Value().Kind == unstable.InlineTable && len(key) < deepestKey {
+	d.keys = append(d.keys, writtenKey{key, offset})
+	if node.Kind == unstable.KeyValue && node.Value().Kind == unstable.InlineTable {
 		for children := node.Value().Children(); children.Next(); {
 			d.locate(key, children.Node())
 		}
@@ -70,17 +109,28 @@ func (d *document) locate(within []string, node *unstable.Node) []string {
 	return key
 }
 
+func (d *document) has(key []string) bool { return d.firstLines[joinKey(key)] > 0 }
+
+// keyAt returns the key whose name or value is at a position. The key in a decoder's error is not whole
+// inside an inline table.
+func (d *document) keyAt(line, column int) []string {
+	offset := d.lineStarts[line-1] + column - 1
+	next := sort.Search(len(d.keys), func(i int) bool { return d.keys[i].offset > offset })
+	return d.keys[max(next-1, 0)].key
+}
+
 // blame records a mistake at the line of a key, or else of its table.
 func (d *document) blame(key []string, format string, args ...any) {
-	const maxMistakes = 100
-	if len(d.mistakes) == maxMistakes {
-		return
+	mistake := Mistake{Path: d.path, Line: 1, Message: fmt.Sprintf(format, args...)}
+	for depth := range key {
+		if start := key[:depth+1]; d.has(start) {
+			mistake.Line = d.firstLines[joinKey(start)]
+			d.blamed[joinKey(start)] = true
+		}
 	}
-	offset, found := 0, false
-	for ; !found && len(key) > 0; key = key[:len(key)-1] {
-		offset, found = d.offsets[joinKey(key)]
+	if len(d.mistakes) < maxMistakes && !slices.Contains(d.mistakes, mistake) {
+		d.mistakes = append(d.mistakes, mistake)
 	}
-	d.mistakes = append(d.mistakes, Mistake{d.path, 1 + strings.Count(d.text[:offset], "\n"), fmt.Sprintf(format, args...)})
 }
 
 func joinKey(key []string) string { return fmt.Sprintf("%q", key) }

@@ -96,7 +96,7 @@ func (k *kind) conflictWithPull() (setting, conflict string) {
 		return k.table.given("secret"), "a secret signs webhooks, but the kind is pulled"
 	case k.retryAfter != "":
 		return "retry_after", "retry_after is about a webhook's answers, but the kind is pulled"
-	case k.table != nil && k.table.values["concurrency"] != nil:
+	case k.table != nil && k.table.has("concurrency"):
 		return "concurrency", "concurrency is up to each worker that pulls; to limit them all together, use fleet_concurrency"
 	}
 	return "", ""
