@@ -96,7 +96,8 @@ func (b *bulk) checkArguments(singleFlags ...string) cobra.PositionalArgs {
 	}
 }
 
-// takeKindOfMany refuses KIND with --tenant and no KEY, which is what a command on one key comes to if its variable is unset.
+// takeKindOfMany refuses KIND with --tenant and no KEY, which is what a command on one key comes to if its
+// variable is unset.
 func (b *bulk) takeKindOfMany(args []string) error {
 	if len(args) == 1 && b.tenant != "" {
 		return errors.New("the KEY is missing; for all of the tenant's keys of a kind, give the kind with --kind")

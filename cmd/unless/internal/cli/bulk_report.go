@@ -32,7 +32,8 @@ func (a *app) beginReport(dryRun bool) *bulkReport {
 		fmt.Fprintf(a.Stdout, `{"dry_run":%t,"results":[`, dryRun)
 	}
 	return &bulkReport{
-		app: a, dryRun: dryRun, outcomes: exit.Tally{}, ended: map[wire.KeyRequest]bool{}, erased: map[wire.KeyRequest]bool{},
+		app: a, dryRun: dryRun, outcomes: exit.Tally{}, ended: map[wire.KeyRequest]bool{},
+		erased: map[wire.KeyRequest]bool{},
 	}
 }
 

@@ -52,7 +52,8 @@ The exit code is 3 if nothing matched, or if something that matches will still r
 				return err
 			}
 			if noWait && (len(args) == 2 || !many.isSelector()) {
-				return exit.Usagef("--no-wait needs one of --tag and --tenant, with no KEY and no other filter than --kind")
+				return exit.Usagef("--no-wait needs one of --tag and --tenant, " +
+					"with no KEY and no other filter than --kind")
 			}
 			if len(args) < 2 {
 				return a.cancelMany(cmd.Context(), many, request, noWait)
@@ -65,7 +66,8 @@ The exit code is 3 if nothing matched, or if something that matches will still r
 	flags.StringVar(&request.ID, "id", "", "cancel this action alone")
 	flags.StringVar(&issuedAt, "issued-at", "", "the `time` at which the user gave the command (default now)")
 	flags.BoolVar(&request.Force, "force", false, "also stop actions that have fired, are running or are parked")
-	flags.BoolVar(&request.Seal, "seal", false, "also cancel what is scheduled for the key later; a series stays ended until the key is erased")
+	flags.BoolVar(&request.Seal, "seal", false,
+		"also cancel what is scheduled for the key later; a series stays ended until the key is erased")
 	flags.StringVar(&request.Reason, "reason", "", "why, for the key's history")
 	flags.BoolVar(&noWait, "no-wait", false, noWaitUsage)
 	times.AddTo(cmd)
@@ -87,7 +89,10 @@ func (a *app) cancel(ctx context.Context, request wire.CancelRequest) error {
 		skipped, outcomes := false, exit.Tally{}
 		for _, answer := range result.Actions {
 			a.printOutcome(answer.Outcome, request.Kind, request.Key, answer.Action)
-			skipped = skipped || request.ID != "" && answer.Outcome == action.Cancelled && answer.Action != nil && answer.Action.SeriesID != ""
+			isOccurrence := answer.Action != nil && answer.Action.SeriesID != ""
+			if isOccurrence && request.ID != "" && answer.Outcome == action.Cancelled {
+				skipped = true
+			}
 			outcomes[answer.Outcome]++
 			a.offerStop(answer)
 		}

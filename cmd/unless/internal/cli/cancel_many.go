@@ -28,7 +28,8 @@ func (a *app) cancelMany(ctx context.Context, many bulk, template wire.CancelReq
 	if many.isSelector() && !many.dryRun {
 		looksAgain = !noWait && !template.IssuedAt.IsZero()
 		err = a.startOperation(ctx, "v1/cancel/all", wire.CancelAllRequest{
-			Tag: many.tag, Tenant: many.tenant, Kind: many.kind, IssuedAt: template.IssuedAt, Force: template.Force, Reason: template.Reason,
+			Tag: many.tag, Tenant: many.tenant, Kind: many.kind, IssuedAt: template.IssuedAt, Force: template.Force,
+			Reason: template.Reason,
 		}, noWait)
 	} else {
 		err = c.run(ctx)
@@ -85,7 +86,9 @@ func (c bulkCancel) cancelListed(ctx context.Context, listed wire.Action) (resul
 			return result, err
 		}
 		result.seriesEnded = whole.SeriesEnded
-		i := slices.IndexFunc(whole.Actions, func(answer wire.Result) bool { return answer.Action != nil && answer.Action.ID == listed.ID })
+		i := slices.IndexFunc(whole.Actions, func(answer wire.Result) bool {
+			return answer.Action != nil && answer.Action.ID == listed.ID
+		})
 		switch {
 		case i >= 0 && (whole.Actions[i].Outcome != action.TooLate || !c.template.Force):
 			result.Result = whole.Actions[i]

@@ -26,7 +26,8 @@ their bytes stay until the pause is over. A new pause replaces the one before it
 			if length.Value == nil {
 				return exit.Usagef("give --for, such as --for 1h, or --for 0 to resume")
 			}
-			result, err := client.Post[wire.CleaningPauseResult](cmd.Context(), a.client, "v1/cleaning/pause", wire.CleaningPauseRequest{For: *length.Value})
+			request := wire.CleaningPauseRequest{For: *length.Value}
+			result, err := client.Post[wire.CleaningPauseResult](cmd.Context(), a.client, "v1/cleaning/pause", request)
 			if err != nil {
 				return err
 			}

@@ -71,15 +71,16 @@ a retry of one superseded action, or a cancel that found nothing or left somethi
 		SilenceUsage:      true,
 		PersistentPreRunE: a.checkArguments,
 	}
-	root.PersistentFlags().StringVar(&a.Server, "server", "", "the server's `URL` (default $UNLESS_SERVER, or http://"+client.DefaultAddress+")")
+	root.PersistentFlags().StringVar(&a.Server, "server", "",
+		"the server's `URL` (default $UNLESS_SERVER, or http://"+client.DefaultAddress+")")
 	root.PersistentFlags().BoolVar(&a.AsJSON, "json", false, "print JSON, for scripts")
 	for _, group := range []struct {
 		title    string
 		commands []*cobra.Command
 	}{
 		{"Act:", []*cobra.Command{
-			a.scheduleCommand(), a.cancelCommand(), a.skipCommand(), a.rescheduleCommand(), a.updateCommand(), a.retryCommand(),
-			a.compensateCommand(), a.eraseCommand(), a.importCommand(),
+			a.scheduleCommand(), a.cancelCommand(), a.skipCommand(), a.rescheduleCommand(), a.updateCommand(),
+			a.retryCommand(), a.compensateCommand(), a.eraseCommand(), a.importCommand(),
 		}},
 		{"Look:", []*cobra.Command{
 			a.showCommand(), a.listCommand(), a.errorsCommand(), a.seriesCommand(), a.previewCommand(), a.watchCommand(),
@@ -136,7 +137,9 @@ func (a *app) checkArguments(cmd *cobra.Command, args []string) (err error) {
 		return nil
 	}
 	cmd.Flags().Visit(func(flag *pflag.Flag) {
-		if value := flag.Value.String(); flag.Value.Type() == "string" && (value == "" && flag.Name != "reason" || !utf8.ValidString(value)) {
+		value := flag.Value.String()
+		isMissing := value == "" && flag.Name != "reason"
+		if flag.Value.Type() == "string" && (isMissing || !utf8.ValidString(value)) {
 			err = fmt.Errorf("--%s is empty or not UTF-8", flag.Name)
 		}
 	})

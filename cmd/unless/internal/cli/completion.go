@@ -55,7 +55,9 @@ func (a *app) completeKind(cmd *cobra.Command, args []string, typed string) ([]s
 }
 
 // complete offers nothing when the server is away, as a shell has nowhere to show an error.
-func (a *app) complete(cmd *cobra.Command, typed string, fetch func(context.Context) []string) ([]string, cobra.ShellCompDirective) {
+func (a *app) complete(
+	cmd *cobra.Command, typed string, fetch func(context.Context) []string,
+) ([]string, cobra.ShellCompDirective) {
 	if a.connect() != nil {
 		return nil, cobra.ShellCompDirectiveNoFileComp
 	}

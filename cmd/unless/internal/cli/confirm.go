@@ -49,7 +49,10 @@ func (a *app) confirm(ctx context.Context) error {
 	reply, err := bufio.NewReader(io.LimitReader(input, maxReplyBytes)).ReadString('\n')
 	if err != nil {
 		a.Notef("")
-	} else if reply = strings.ToLower(strings.TrimSpace(reply)); reply == "y" || reply == "yes" {
+		return errNotConfirmed
+	}
+	reply = strings.ToLower(strings.TrimSpace(reply))
+	if reply == "y" || reply == "yes" {
 		return nil
 	}
 	return errNotConfirmed

@@ -26,7 +26,7 @@ func (a *app) errorsCommand() *cobra.Command {
 Errors that differ only in keys, ids or numbers are one group. Give a group's id
 to list, retry or cancel with --error.`,
 		Example:           "  unless errors\n  unless errors expire --state failed",
-		Args:              cobra.MatchAll(cobra.MaximumNArgs(1), func(_ *cobra.Command, args []string) error { return by.takeKind(args) }),
+		Args:              by.kindAmong(1),
 		ValidArgsFunction: a.completeKind,
 		RunE: a.remote(func(cmd *cobra.Command, _ []string) error {
 			groups, err := client.Get[wire.ErrorGroups](cmd.Context(), a.client, "v1/errors", by.query())

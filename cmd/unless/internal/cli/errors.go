@@ -52,7 +52,8 @@ func (a *app) report(cmd *cobra.Command, err error) int {
 func hintFor(err error) string {
 	switch {
 	case errors.Is(err, client.ErrUnreachable):
-		return "Check that it is running, and the address in --server or UNLESS_SERVER. A plain `unless serve` listens on " + client.DefaultAddress + "."
+		return "Check that it is running, and the address in --server or UNLESS_SERVER. " +
+			"A plain `unless serve` listens on " + client.DefaultAddress + "."
 	case errors.Is(err, client.ErrDistrusted):
 		return "Add its authority to the system's certificates; on Linux, SSL_CERT_FILE can name it."
 	case errors.Is(err, client.ErrNotUnless):
@@ -67,7 +68,8 @@ func hintFor(err error) string {
 		return "Set UNLESS_TOKEN to the server's token."
 	case wire.CodeForbidden:
 		if strings.HasPrefix(problem.Detail, wire.DeniedPrefix) {
-			return "Set UNLESS_TOKEN to a token that may do this, or change this one's roles or kinds in the server's configuration."
+			return "Set UNLESS_TOKEN to a token that may do this, " +
+				"or change this one's roles or kinds in the server's configuration."
 		}
 		return "Use the server's loopback address, or start it with --allow-host or UNLESS_TOKEN."
 	case wire.CodeNoRoute:
@@ -96,7 +98,8 @@ func (a *app) aboutKey(err error, kind, key string) error {
 		}
 		return exit.WithHint(err, "It is safe to repeat the command with %s.", repeat)
 	case errors.Is(err, client.ErrNoAnswer), problem != nil && problem.Code == wire.CodeUnknownOutcome:
-		return exit.WithHint(err, "The command may have been carried out. To find out, run: %s", a.Suggest("show", kind, key))
+		return exit.WithHint(err, "The command may have been carried out. To find out, run: %s",
+			a.Suggest("show", kind, key))
 	}
 	return err
 }

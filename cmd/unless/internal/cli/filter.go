@@ -59,6 +59,13 @@ func (f filter) flags() string {
 	return terminal.Words(args)
 }
 
+// kindAmong takes at most so many arguments, of which the first is the kind.
+func (f *filter) kindAmong(most int) cobra.PositionalArgs {
+	return cobra.MatchAll(cobra.MaximumNArgs(most), func(_ *cobra.Command, args []string) error {
+		return f.takeKind(args)
+	})
+}
+
 // takeKind takes a first argument as --kind.
 func (f *filter) takeKind(args []string) error {
 	if len(args) == 0 {

@@ -52,6 +52,7 @@ func takes(names ...string) cobra.PositionalArgs {
 		case len(names) == 0:
 			return fmt.Errorf("%s takes no arguments", cmd.Name())
 		}
-		return fmt.Errorf("%s takes %s, but got %s", cmd.Name(), strings.Join(names, " and "), phrase.Count(len(args), "argument"))
+		return fmt.Errorf("%s takes %s, but got %s",
+			cmd.Name(), strings.Join(names, " and "), phrase.Count(len(args), "argument"))
 	}
 }

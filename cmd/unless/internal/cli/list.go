@@ -30,17 +30,23 @@ func (a *app) listCommand() *cobra.Command {
 		Example: `  unless list --state failed
   unless list --tag patient:7 --state waiting,retrying
   unless list expire --key-prefix res- --all --json`,
-		Args:              cobra.MatchAll(cobra.MaximumNArgs(1), func(_ *cobra.Command, args []string) error { return by.takeKind(args) }),
+		Args:              by.kindAmong(1),
 		ValidArgsFunction: a.completeKind,
 		RunE: a.remote(func(cmd *cobra.Command, _ []string) error {
 			query := by.withErrorStates().query()
 			if err := pages.addToQuery(cmd, query); err != nil {
 				return err
 			}
-			for _, bound := range [...]struct{ flag, parameter, text string }{{"due-from", "due_from", dueFrom}, {"due-to", "due_to", dueTo}} {
-				if at, err := times.Read(bound.flag, bound.text); err != nil {
+			bounds := [...]struct{ flag, parameter, text string }{
+				{"due-from", "due_from", dueFrom},
+				{"due-to", "due_to", dueTo},
+			}
+			for _, bound := range bounds {
+				at, err := times.Read(bound.flag, bound.text)
+				if err != nil {
 					return err
-				} else if !at.IsZero() {
+				}
+				if !at.IsZero() {
 					query.Set(bound.parameter, at.Format(time.RFC3339Nano))
 				}
 			}
@@ -58,7 +64,8 @@ func (a *app) listCommand() *cobra.Command {
 }
 
 func (a *app) list(ctx context.Context, query url.Values, all bool) error {
-	table := pagedTable{app: a, noun: "action", all: all, header: []string{"KIND", "KEY", "STATE", "DUE", "", "ATTEMPT", "ID", "LAST ERROR"}}
+	header := []string{"KIND", "KEY", "STATE", "DUE", "", "ATTEMPT", "ID", "LAST ERROR"}
+	table := pagedTable{app: a, noun: "action", all: all, header: header}
 	shortened := false
 	err := a.eachPage(ctx, query, func(page wire.Page) (more bool, err error) {
 		if a.AsJSON {
@@ -66,7 +73,10 @@ func (a *app) list(ctx context.Context, query url.Values, all bool) error {
 		}
 		var rows [][]string
 		for _, listed := range page.Actions {
-			shortened = shortened || slices.Contains(failingStates(), listed.State) && terminal.Shorten(listed.LastError, terminal.MaxCellLength) != listed.LastError
+			isLong := terminal.Shorten(listed.LastError, terminal.MaxCellLength) != listed.LastError
+			if isLong && slices.Contains(failingStates(), listed.State) {
+				shortened = true
+			}
 			rows = append(rows, []string{
 				listed.Kind, listed.Key, stateCell(listed), phrase.Instant(listed.DueAt), dueDistance(listed),
 				strconv.Itoa(listed.Attempt), listed.ID, problemCell(listed),

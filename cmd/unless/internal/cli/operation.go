@@ -57,9 +57,11 @@ func (a *app) startOperation(ctx context.Context, route string, request any, noW
 	operation, err := client.Post[wire.Operation](ctx, a.client, route, request)
 	switch problem, _ := errors.AsType[*wire.Problem](err); {
 	case problem != nil && !problem.IssuedAt.IsZero():
-		return exit.WithHint(err, "It is safe to repeat the command with --issued-at %s.", phrase.ExactInstant(problem.IssuedAt))
+		return exit.WithHint(err, "It is safe to repeat the command with --issued-at %s.",
+			phrase.ExactInstant(problem.IssuedAt))
 	case errors.Is(err, client.ErrNoAnswer):
-		return exit.WithHint(err, "It may have begun. You can repeat the command, which then also covers what was scheduled in between.")
+		return exit.WithHint(err,
+			"It may have begun. You can repeat the command, which then also covers what was scheduled in between.")
 	case err != nil:
 		return err
 	}

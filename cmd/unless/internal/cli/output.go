@@ -20,7 +20,8 @@ func (a *app) printOutcome(outcome action.Outcome, kind, key string, about *wire
 }
 
 func describe(about wire.Action) string {
-	return fmt.Sprintf("%s %s is %s, due %s, id %s", about.Kind, terminal.Word(about.Key), about.State, describeDue(about), terminal.Word(about.ID))
+	return fmt.Sprintf("%s %s is %s, due %s, id %s",
+		about.Kind, terminal.Word(about.Key), about.State, describeDue(about), terminal.Word(about.ID))
 }
 
 func describeDue(about wire.Action) string {

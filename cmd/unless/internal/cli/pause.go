@@ -46,7 +46,8 @@ fall due while a series is paused are left out.`,
 			if len(args) == 2 {
 				return a.switchSeries(cmd.Context(), name, args[0], args[1], tenant)
 			}
-			result, err := client.Post[wire.PauseResult](cmd.Context(), a.client, "v1/"+name, wire.KindRequest{Kind: args[0]})
+			request := wire.KindRequest{Kind: args[0]}
+			result, err := client.Post[wire.PauseResult](cmd.Context(), a.client, "v1/"+name, request)
 			if err != nil {
 				return err
 			}

@@ -39,7 +39,8 @@ func (a *app) previewCommand() *cobra.Command {
 			return a.Answer(result, "", func() { a.printPreview(result, cmp.Or(times.Zone, request.At.Location())) })
 		}),
 	}
-	cmd.Flags().StringVar(&at, "at", "", "the first `time` that may have an occurrence, from which --every counts (default now)")
+	cmd.Flags().StringVar(&at, "at", "",
+		"the first `time` that may have an occurrence, from which --every counts (default now)")
 	cmd.Flags().IntVar(&count, "count", wire.DefaultPreviewCount, "how many times to print, up to 1000")
 	times.AddTo(cmd)
 	rule.addTo(cmd)

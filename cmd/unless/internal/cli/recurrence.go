@@ -60,7 +60,8 @@ func (f *ruleFlags) read(times cmdline.Times, at string) (rule wire.PreviewReque
 	return rule, err
 }
 
-// zoneName gives the tz to send: that of --tz, or else the name of the zone of at. The server reads an offset from at itself.
+// zoneName gives the tz to send: that of --tz, or else the name of the zone of at. The server reads an offset
+// from at itself.
 func (f *ruleFlags) zoneName(flag *time.Location, at time.Time) (string, error) {
 	zone := cmp.Or(flag, at.Location())
 	counts := calendar.Spec{Every: f.every.Duration}.UsesZone()
@@ -70,7 +71,8 @@ func (f *ruleFlags) zoneName(flag *time.Location, at time.Time) (string, error) 
 	case flag == nil, flag == time.Local && f.every.Duration != 0:
 		return "", nil
 	case flag == time.Local:
-		return "", exit.Usagef("--tz must be a zone's name such as Europe/Berlin, UTC or an offset, for a rule or months to count in; Local is not")
+		return "", exit.Usagef("--tz must be a zone's name such as Europe/Berlin, UTC or an offset, " +
+			"for a rule or months to count in; Local is not")
 	}
 	return cmp.Or(calendar.ZoneOf(time.Now().In(flag)), "UTC"), nil
 }

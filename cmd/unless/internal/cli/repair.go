@@ -24,7 +24,9 @@ An action whose cancel was lost then runs, so repeat those cancels first.`,
 			if err != nil {
 				return err
 			}
-			return a.Answer(result, "", func() { a.Printf("%s: the timers and queues are being rebuilt from the log", result.Status) })
+			return a.Answer(result, "", func() {
+				a.Printf("%s: the timers and queues are being rebuilt from the log", result.Status)
+			})
 		}),
 	}
 }

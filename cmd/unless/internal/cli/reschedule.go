@@ -26,7 +26,8 @@ func (a *app) rescheduleCommand() *cobra.Command {
 				return err
 			}
 			if isPast(request.At) {
-				a.Notef("Warning: %s (%s) is in the past, so the action would fire at once, and could not be moved again.",
+				a.Notef("Warning: %s (%s) is in the past, so the action would fire at once, "+
+					"and could not be moved again.",
 					phrase.Instant(request.At), phrase.Relative(request.At))
 				if err := a.confirm(cmd.Context()); err != nil {
 					return err

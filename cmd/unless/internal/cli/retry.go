@@ -62,7 +62,10 @@ func (a *app) retry(ctx context.Context, request wire.RetryRequest, skipSupersed
 	if request.Now {
 		why = "No action has failed, or waits for its next attempt."
 	}
-	err = a.answerFor(request.Kind, request.Key, result, err, advice{action.NotFound: why, action.TooLate: "Its --give-up-after has passed."})
+	err = a.answerFor(request.Kind, request.Key, result, err, advice{
+		action.NotFound: why,
+		action.TooLate:  "Its --give-up-after has passed.",
+	})
 	switch {
 	case err == nil && result.Outcome == action.Superseded && !skipSuperseded:
 		if !a.AsJSON {
@@ -115,6 +118,7 @@ func (a *app) retryMany(ctx context.Context, many bulk, now, force bool) error {
 
 func (a *app) noteSuperseded(outcomes exit.Tally) {
 	if outcomes[action.Superseded] > 0 && !a.AsJSON {
-		a.Notef("A superseded action stays parked, as a retry would undo a later action of its key. Only --force retries it.")
+		a.Notef("A superseded action stays parked, as a retry would undo a later action of its key. " +
+			"Only --force retries it.")
 	}
 }

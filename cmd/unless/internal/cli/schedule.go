@@ -44,7 +44,8 @@ func (a *app) scheduleCommand() *cobra.Command {
 		Args:              takes("KIND", "KEY"),
 		ValidArgsFunction: a.completeKindAndKey,
 		RunE: a.remote(func(cmd *cobra.Command, args []string) (err error) {
-			request.Kind, request.Key, request.Grace, request.StartWithin = args[0], args[1], grace.Value, startWithin.Value
+			request.Kind, request.Key = args[0], args[1]
+			request.Grace, request.StartWithin = grace.Value, startWithin.Value
 			request.GiveUpAfter, request.MaxWait, request.Jitter = giveUpAfter.Value, maxWait.Value, jitter.Value
 			if slices.ContainsFunc(tags, func(tag string) bool { return tag == "" || !utf8.ValidString(tag) }) {
 				return exit.Usagef("--tag is empty or not UTF-8")
@@ -70,16 +71,20 @@ func (a *app) scheduleCommand() *cobra.Command {
 	flags := cmd.Flags()
 	flags.Lookup("at").Usage += "; a series has none earlier, and --every counts from it"
 	flags.StringVar(&payload, "payload", "", "the payload: `JSON`, @FILE, or @- for standard input")
-	flags.StringVar(&request.Tenant, "tenant", "", "the customer for whom it is; the command is refused if the key belongs to another")
-	flags.StringArrayVar(&tags, "tag", nil, "a `tag` to list, cancel or erase it by, such as patient:7; may be given up to 8 times")
+	flags.StringVar(&request.Tenant, "tenant", "",
+		"the customer for whom it is; the command is refused if the key belongs to another")
+	flags.StringArrayVar(&tags, "tag", nil,
+		"a `tag` to list, cancel or erase it by, such as patient:7; may be given up to 8 times")
 	flags.StringVar(&request.ID, "id", "", "the action's id, which makes a repeat harmless")
 	flags.StringVar(&issuedAt, "issued-at", "", "the `time` at which the user gave the command (default now)")
 	flags.Var(&grace, "grace", "how long to hold the start back, for cancels that travel slowly")
-	flags.Var(&startWithin, "start-within", "give the action up as missed if it cannot start this soon after its fire time")
+	flags.Var(&startWithin, "start-within",
+		"give the action up as missed if it cannot start this soon after its fire time")
 	flags.Var(&giveUpAfter, "give-up-after", "start no attempt later than this after the fire time, retries included")
 	flags.Var(&maxWait, "max-wait", "with --mode debounce, fire at most this long after the first trigger")
 	flags.Var(&jitter, "jitter", "hold each start of a series back by up to this long")
-	cmdline.AddChoice(cmd, &request.CatchUp, "catch-up", "which occurrences run when several are overdue (default all)", action.CatchUpLatest, action.CatchUpAll)
+	cmdline.AddChoice(cmd, &request.CatchUp, "catch-up",
+		"which occurrences run when several are overdue (default all)", action.CatchUpLatest, action.CatchUpAll)
 	cmdline.AddChoice(cmd, &request.Mode, "mode", "what to do about the key's other actions (default replace)",
 		action.ModeReplace, action.ModeAdd, action.ModeKeep, action.ModeDebounce)
 	return cmd
@@ -98,7 +103,8 @@ func readFireTimes(cmd *cobra.Command, request *wire.ScheduleRequest, when whenF
 		return exit.Usagef("--%s is for a single action, so it cannot go with --cron or --every", name)
 	}
 	rule, err := flags.read(when.times, when.at)
-	request.Cron, request.Every, request.TimeZone, request.At, request.Until = rule.Cron, rule.Every, rule.TimeZone, rule.At, rule.Until
+	request.Cron, request.Every, request.TimeZone = rule.Cron, rule.Every, rule.TimeZone
+	request.At, request.Until = rule.At, rule.Until
 	return err
 }
 
@@ -112,12 +118,15 @@ func (a *app) declare(ctx context.Context, request wire.ScheduleRequest) error {
 		a.printOthers(request, result)
 		switch {
 		case result.Outcome == action.Stale:
-			a.Notef("Nothing was scheduled: the rule has no occurrence left, or the stamp is older than what the key remembers.")
+			a.Notef("Nothing was scheduled: the rule has no occurrence left, " +
+				"or the stamp is older than what the key remembers.")
 		case result.Outcome == action.Cancelled && result.Series != nil && result.Series.Sealed:
-			a.Notef("It will not run: the series is sealed. An erase lifts the seal, and removes the key's history. For that, run: %s",
+			a.Notef("It will not run: the series is sealed. An erase lifts the seal, "+
+				"and removes the key's history. For that, run: %s",
 				a.Suggest(withTenant("erase", request.Tenant), request.Kind, request.Key))
 		case result.Outcome == action.Cancelled:
-			a.Notef("It will not run: a cancel or a later series overtook it. To see which, run: %s", a.Suggest("show", request.Kind, request.Key))
+			a.Notef("It will not run: a cancel or a later series overtook it. To see which, run: %s",
+				a.Suggest("show", request.Kind, request.Key))
 		case result.Series != nil && result.Series.State == action.SeriesStatePaused:
 			a.Notef("It stays paused until you run: %s", a.Suggest("resume", request.Kind, request.Key))
 		}
@@ -137,7 +146,8 @@ func (a *app) schedule(cmd *cobra.Command, request wire.ScheduleRequest) error {
 	result, err := client.Post[wire.ScheduleResult](cmd.Context(), a.client, "v1/schedule", request)
 	switch {
 	case errors.Is(err, client.ErrNoAnswer) && request.ID != "":
-		return exit.WithHint(err, "It may have been scheduled. It is safe to repeat the command with --id %s.", terminal.Word(request.ID))
+		return exit.WithHint(err, "It may have been scheduled. It is safe to repeat the command with --id %s.",
+			terminal.Word(request.ID))
 	case err != nil:
 		return a.aboutKey(err, request.Kind, request.Key)
 	}
@@ -146,9 +156,11 @@ func (a *app) schedule(cmd *cobra.Command, request wire.ScheduleRequest) error {
 		a.printOthers(request, result)
 		switch result.Outcome {
 		case action.Stale:
-			a.Notef("Nothing was scheduled: the stamp is older than what the key remembers. To schedule anyway, leave out --issued-at.")
+			a.Notef("Nothing was scheduled: the stamp is older than what the key remembers. To schedule anyway, " +
+				"leave out --issued-at.")
 		case action.Cancelled:
-			a.Notef("It will not run: a cancel or a later schedule overtook it. To see which, run: %s", a.Suggest("show", request.Kind, request.Key))
+			a.Notef("It will not run: a cancel or a later schedule overtook it. To see which, run: %s",
+				a.Suggest("show", request.Kind, request.Key))
 		case action.Scheduled:
 			if isPast(request.At) {
 				a.Notef("Warning: %s is in the past, so the action fires at once.", phrase.Instant(request.At))

@@ -27,7 +27,7 @@ func (a *app) seriesCommand() *cobra.Command {
 		Short: "List series",
 		Example: `  unless series --state paused
   unless series report --key-prefix clinic- --all --json`,
-		Args:              cobra.MatchAll(cobra.MaximumNArgs(1), func(_ *cobra.Command, args []string) error { return by.takeKind(args) }),
+		Args:              by.kindAmong(1),
 		ValidArgsFunction: a.completeKind,
 		RunE: a.remote(func(cmd *cobra.Command, _ []string) error {
 			query := by.seriesQuery(states...)
@@ -40,7 +40,8 @@ func (a *app) seriesCommand() *cobra.Command {
 	cmd.Flags().StringVar(&by.kind, "kind", "", "only series of this kind")
 	cmd.Flags().StringVar(&by.keyPrefix, "key-prefix", "", "only series whose key begins with this")
 	by.addLabelFlags(cmd, "only series")
-	cmdline.AddChoices(cmd, &states, "state", "only series in these states", action.SeriesStateActive, action.SeriesStatePaused, action.SeriesStateEnded)
+	cmdline.AddChoices(cmd, &states, "state", "only series in these states", action.SeriesStateActive,
+		action.SeriesStatePaused, action.SeriesStateEnded)
 	cmdline.Complete(cmd, "kind", a.completeKind)
 	pages.addTo(cmd)
 	return cmd
@@ -59,14 +60,19 @@ func (a *app) listSeries(ctx context.Context, query url.Values, states []action.
 	table := pagedTable{app: a, noun: "series", all: all, header: []string{"KIND", "KEY", "STATE", "RULE", "NEXT"}}
 	return a.eachSeriesPage(ctx, query, func(page wire.SeriesPage) (more bool, err error) {
 		if len(states) > 1 {
-			page.Series = slices.DeleteFunc(page.Series, func(listed wire.Series) bool { return !slices.Contains(states, listed.State) })
+			page.Series = slices.DeleteFunc(page.Series, func(listed wire.Series) bool {
+				return !slices.Contains(states, listed.State)
+			})
 		}
 		if a.AsJSON {
 			return all, a.PrintJSON(page)
 		}
 		var rows [][]string
 		for _, listed := range page.Series {
-			row := []string{listed.Kind, listed.Key, describeState(listed), terminal.Shorten(describeRule(listed.Recurrence), terminal.MaxCellLength)}
+			row := []string{
+				listed.Kind, listed.Key, describeState(listed),
+				terminal.Shorten(describeRule(listed.Recurrence), terminal.MaxCellLength),
+			}
 			if !listed.NextDueAt.IsZero() {
 				row = append(row, phrase.Instant(listed.NextDueAt), phrase.Relative(listed.NextDueAt))
 			}
@@ -77,7 +83,9 @@ func (a *app) listSeries(ctx context.Context, query url.Values, states []action.
 	})
 }
 
-func (a *app) eachSeriesPage(ctx context.Context, query url.Values, visit func(wire.SeriesPage) (more bool, err error)) error {
+func (a *app) eachSeriesPage(
+	ctx context.Context, query url.Values, visit func(wire.SeriesPage) (more bool, err error),
+) error {
 	for {
 		page, err := client.Get[wire.SeriesPage](ctx, a.client, "v1/series", query)
 		if err != nil {
@@ -95,7 +103,8 @@ func (a *app) printSeriesOutcome(outcome action.Outcome, kind, key string, serie
 	if series == nil {
 		a.printOutcome(outcome, kind, key, nil)
 	} else {
-		a.Printf("%s: the series of %s %s (%s) is %s", outcome, kind, terminal.Word(key), describeRule(series.Recurrence), describeProgress(*series))
+		a.Printf("%s: the series of %s %s (%s) is %s",
+			outcome, kind, terminal.Word(key), describeRule(series.Recurrence), describeProgress(*series))
 	}
 }
 
@@ -104,7 +113,8 @@ func describeProgress(series wire.Series) string {
 	if series.NextDueAt.IsZero() || series.State == action.SeriesStatePaused {
 		return describeState(series)
 	}
-	return fmt.Sprintf("%s, next due %s (%s)", series.State, phrase.Instant(series.NextDueAt), phrase.Relative(series.NextDueAt))
+	return fmt.Sprintf("%s, next due %s (%s)",
+		series.State, phrase.Instant(series.NextDueAt), phrase.Relative(series.NextDueAt))
 }
 
 func describeState(series wire.Series) string {

@@ -42,19 +42,22 @@ func (a *app) show(ctx context.Context, kind, key string) error {
 			return err
 		}
 		if !isBlank(timeline) {
-			a.Notef("Nothing is on record for %s, so this is the key without the white space around it.", terminal.Word(key))
+			a.Notef("Nothing is on record for %s, so this is the key without the white space around it.",
+				terminal.Word(key))
 			key = trimmed
 		}
 	}
 	if isBlank(timeline) {
 		return a.Answer(timeline, action.NotFound, func() {
 			a.printOutcome(action.NotFound, kind, key, nil)
-			a.Notef("Nothing is on record, or its retention has ended. For the kind's keys, run: %s", a.Suggest("list", kind))
+			a.Notef("Nothing is on record, or its retention has ended. For the kind's keys, run: %s",
+				a.Suggest("list", kind))
 		})
 	}
 	return a.Answer(timeline, "", func() {
 		a.printTimeline(kind, key, timeline)
-		if slices.ContainsFunc(timeline.Actions, func(shown wire.Action) bool { return shown.State.Live() || shown.State.Parked() }) {
+		mayRun := func(shown wire.Action) bool { return shown.State.Live() || shown.State.Parked() }
+		if slices.ContainsFunc(timeline.Actions, mayRun) {
 			a.noteKind(kind, timeline.Handled, timeline.Paused)
 		}
 	})
@@ -82,7 +85,8 @@ func (a *app) printTimeline(kind, key string, timeline wire.Timeline) {
 		if !remembered {
 			number = event.ActionID
 		}
-		rows = append(rows, []string{"", phrase.PreciseInstant(event.At), number, string(event.Type), explain(event, due[event.ActionID])})
+		explanation := explain(event, due[event.ActionID])
+		rows = append(rows, []string{"", phrase.PreciseInstant(event.At), number, string(event.Type), explanation})
 	}
 	a.Printf("")
 	a.Printf("History")
@@ -113,10 +117,10 @@ func details(shown wire.Action) [][]string {
 	rows := [][]string{{"", "id", shown.ID}, {"", "business key", shown.BusinessKey}}
 	rows = append(rows, labelRows(shown.Tenant, shown.Tags)...)
 	if !shown.NextAt.IsZero() && shown.State.Live() {
-		rows = append(rows, []string{"", "next attempt", phrase.Instant(shown.NextAt) + " (" + phrase.Relative(shown.NextAt) + ")"})
+		rows = append(rows, []string{"", "next attempt", describeTime(shown.NextAt)})
 	}
 	if !shown.SnoozedSince.IsZero() {
-		rows = append(rows, []string{"", "snoozed since", phrase.Instant(shown.SnoozedSince) + " (" + phrase.Relative(shown.SnoozedSince) + ")"})
+		rows = append(rows, []string{"", "snoozed since", describeTime(shown.SnoozedSince)})
 	}
 	if shown.SnoozeCause != "" {
 		rows = append(rows, []string{"", "snooze cause", shown.SnoozeCause})
@@ -128,6 +132,8 @@ func details(shown wire.Action) [][]string {
 	}
 	return append(rows, payloadRows(shown.Payload, shown.Encrypted)...)
 }
+
+func describeTime(t time.Time) string { return phrase.Instant(t) + " (" + phrase.Relative(t) + ")" }
 
 func labelRows(tenant string, tags action.Tags) (rows [][]string) {
 	if tenant != "" {
@@ -161,11 +167,13 @@ func payloadRows(payload json.RawMessage, encrypted bool) [][]string {
 // stampMatters reports whether an event cannot be understood without the stamp of its command. A cancel that changed
 // nothing is judged by its stamp alone, and so is one that arrives after the fire time, however small the gap.
 func stampMatters(event wire.Event, dueAt time.Time) bool {
-	return event.Type == action.CancelRecorded || event.At.Sub(event.IssuedAt).Abs() >= time.Second || beatFireTime(event, dueAt)
+	return event.Type == action.CancelRecorded || event.At.Sub(event.IssuedAt).Abs() >= time.Second ||
+		beatFireTime(event, dueAt)
 }
 
 func beatFireTime(event wire.Event, dueAt time.Time) bool {
-	byCancel := event.Type == action.TaskCancelled || event.Type == action.TaskStopRequested || event.Type == action.CompensationRequested
+	byCancel := event.Type == action.TaskCancelled || event.Type == action.TaskStopRequested ||
+		event.Type == action.CompensationRequested
 	return byCancel && !event.IssuedAt.IsZero() && event.IssuedAt.Before(dueAt) && !event.At.Before(dueAt)
 }
 

@@ -55,7 +55,9 @@ func (a *app) skip(ctx context.Context, request wire.SkipRequest) error {
 		if result.Action != nil || result.At.IsZero() {
 			a.printOutcome(result.Outcome, request.Kind, request.Key, result.Action)
 		} else {
-			a.Printf("%s: %s %s at %s (%s)", result.Outcome, request.Kind, terminal.Word(request.Key), phrase.ExactInstant(result.At), phrase.Relative(result.At))
+			a.Printf("%s: %s %s at %s (%s)",
+				result.Outcome, request.Kind, terminal.Word(request.Key), phrase.ExactInstant(result.At),
+				phrase.Relative(result.At))
 		}
 		show := a.Suggest("show", request.Kind, request.Key)
 		switch {
@@ -66,7 +68,8 @@ func (a *app) skip(ctx context.Context, request wire.SkipRequest) error {
 		case request.At.IsZero():
 			a.Notef("The key has no series with an occurrence to come. For its history, run: %s", show)
 		default:
-			a.Notef("No occurrence is due at exactly that time. The skip is remembered, in case a series is still on its way. "+
+			a.Notef("No occurrence is due at exactly that time. The skip is remembered, "+
+				"in case a series is still on its way. "+
 				"For the series, run: %s", show)
 		}
 	})

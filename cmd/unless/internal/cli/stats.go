@@ -32,7 +32,9 @@ func (a *app) statsCommand() *cobra.Command {
 			}
 			others := len(stats.Kinds) > 0
 			if len(args) == 1 {
-				stats.Kinds = slices.DeleteFunc(stats.Kinds, func(kind wire.KindStats) bool { return kind.Kind != args[0] })
+				stats.Kinds = slices.DeleteFunc(stats.Kinds, func(kind wire.KindStats) bool {
+					return kind.Kind != args[0]
+				})
 			}
 			return a.Answer(stats, "", func() {
 				for _, trouble := range stats.Troubles {
@@ -67,7 +69,8 @@ func (a *app) printStats(stats wire.Stats, otherKinds bool) {
 	case otherKinds:
 		a.noteUnknownKind()
 	default:
-		a.Notef("There are no actions, and no process handles any kind. Start a worker, or restart the server with --webhook or --pull.")
+		a.Notef("There are no actions, and no process handles any kind. Start a worker, " +
+			"or restart the server with --webhook or --pull.")
 	}
 	if len(stats.Kinds) == 1 && stats.Kinds[0].Kind == serve.DemoKind && !hasActions(stats.Kinds[0]) && !stats.CatchingUp {
 		a.Notef("To see a first action fire, run: %s", serve.FirstAction(a.Console))
@@ -76,7 +79,9 @@ func (a *app) printStats(stats wire.Stats, otherKinds bool) {
 		return
 	}
 	slices.SortStableFunc(stats.Kinds, func(a, b wire.KindStats) int { return cmp.Compare(urgency(a), urgency(b)) })
-	rows := [][]string{{"KIND", "STATUS", "WAITING", "RUNNING", "RETRYING", "FAILED", "SETTLED", "BACKLOG", "BEHIND", "RATE", "DRAINS IN"}}
+	rows := [][]string{{
+		"KIND", "STATUS", "WAITING", "RUNNING", "RETRYING", "FAILED", "SETTLED", "BACKLOG", "BEHIND", "RATE", "DRAINS IN",
+	}}
 	for _, kind := range stats.Kinds {
 		sum := func(in func(action.State) bool) string {
 			total := 0
@@ -114,7 +119,8 @@ func (a *app) printStats(stats wire.Stats, otherKinds bool) {
 	for _, kind := range stats.Kinds {
 		a.printAdvice(kind)
 		if s := kind.Snoozed; s != nil {
-			a.Printf("Snoozed: %s of %s; the longest is %s, %s", phrase.Count(s.Count, "action"), kind.Kind, terminal.Word(s.Key), describeSnooze(s.Since, s.Cause))
+			a.Printf("Snoozed: %s of %s; the longest is %s, %s",
+				phrase.Count(s.Count, "action"), kind.Kind, terminal.Word(s.Key), describeSnooze(s.Since, s.Cause))
 		}
 	}
 	a.printTenants(stats.Kinds)
@@ -122,7 +128,8 @@ func (a *app) printStats(stats wire.Stats, otherKinds bool) {
 
 // urgency sorts trouble first.
 func urgency(kind wire.KindStats) int {
-	return slices.Index([]string{"unhandled", "failing", "falling_behind", "paused", "snoozing", "draining", "ok"}, kind.Status)
+	order := []string{"unhandled", "failing", "falling_behind", "paused", "snoozing", "draining", "ok"}
+	return slices.Index(order, kind.Status)
 }
 
 func (a *app) printAdvice(kind wire.KindStats) {
@@ -132,12 +139,15 @@ func (a *app) printAdvice(kind wire.KindStats) {
 	case "paused":
 		a.Printf("Paused: %s starts nothing. To resume it, run: %s", kind.Kind, a.Suggest("resume", kind.Kind))
 	case "failing":
-		a.Printf("Failing: most of the latest attempts of %s failed. For the errors, run: %s", kind.Kind, a.Suggest("errors", kind.Kind))
+		a.Printf("Failing: most of the latest attempts of %s failed. For the errors, run: %s",
+			kind.Kind, a.Suggest("errors", kind.Kind))
 	case "falling_behind":
-		a.Printf("Falling behind: each second, %.1f actions of %s fall due and %.1f start. Add workers, or raise its limits.", kind.ArrivalRate, kind.Kind, kind.DrainRate)
+		a.Printf("Falling behind: each second, %.1f actions of %s fall due and %.1f start. Add workers, "+
+			"or raise its limits.", kind.ArrivalRate, kind.Kind, kind.DrainRate)
 	}
 	if kind.Blocked > 0 {
-		a.Printf("Blocked: %s of %s, behind an earlier action of the same key", phrase.Count(kind.Blocked, "action"), kind.Kind)
+		a.Printf("Blocked: %s of %s, behind an earlier action of the same key",
+			phrase.Count(kind.Blocked, "action"), kind.Kind)
 	}
 }
 
@@ -149,7 +159,8 @@ func (a *app) printTenants(kinds []wire.KindStats) {
 			if t.Tenant != "" {
 				name = terminal.Word(t.Tenant)
 			}
-			rows = append(rows, []string{"", kind.Kind, name, strconv.Itoa(t.Backlog), phrase.Roughly(time.Duration(t.BacklogAge))})
+			rows = append(rows,
+				[]string{"", kind.Kind, name, strconv.Itoa(t.Backlog), phrase.Roughly(time.Duration(t.BacklogAge))})
 		}
 	}
 	if len(rows) > 1 {
@@ -165,7 +176,8 @@ func (a *app) printStorage(storage *wire.Storage) {
 	}
 	limit, oldest := ", with no limit", "the log is empty"
 	if storage.LimitBytes != nil {
-		limit = fmt.Sprintf(" of %s (%.0f%%)", phrase.Size(*storage.LimitBytes), 100*float64(storage.UsedBytes)/float64(*storage.LimitBytes))
+		limit = fmt.Sprintf(" of %s (%.0f%%)",
+			phrase.Size(*storage.LimitBytes), 100*float64(storage.UsedBytes)/float64(*storage.LimitBytes))
 	}
 	if storage.OldestRecordAge != nil {
 		oldest = "the oldest record is " + phrase.Roughly(time.Duration(*storage.OldestRecordAge)) + " old"

@@ -73,7 +73,8 @@ func (c bulkCancel) checkAllStopped(ctx context.Context) error {
 	case isWaitingOccurrence(*left):
 		c.noteSeriesGoesOn(left.Kind, left.Key)
 	case !c.template.IssuedAt.IsZero() && left.IssuedAt.After(c.template.IssuedAt):
-		c.Notef("%s. It was issued after --issued-at, so it will still run, as will any other such action.", describe(*left))
+		c.Notef("%s. It was issued after --issued-at, so it will still run, as will any other such action.",
+			describe(*left))
 	case left.State == action.StateWaiting || c.template.Force:
 		c.Notef("%s. It came in the meantime, and will still run. To cancel all that match, run: %s",
 			describe(*left), c.suggestAgain())

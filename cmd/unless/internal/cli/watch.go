@@ -39,7 +39,7 @@ func (a *app) watchCommand() *cobra.Command {
 		Long:  "Print events as they happen. If the connection breaks, it reconnects and misses none.",
 		Example: `  unless watch expire
   unless watch expire res-42 --from-start --json`,
-		Args:              cobra.MatchAll(cobra.MaximumNArgs(2), func(_ *cobra.Command, args []string) error { return by.takeKind(args) }),
+		Args:              by.kindAmong(2),
 		ValidArgsFunction: a.completeKindAndKey,
 		RunE: a.remote(func(cmd *cobra.Command, args []string) error {
 			if w.limit < 0 {
@@ -91,14 +91,18 @@ func (w *watch) follow(ctx context.Context, query url.Values) error {
 	}
 	defer stream.Close()
 	w.Notef("Watching. Press Ctrl-C to stop.")
-	for w.connected, w.lost = true, false; w.limit == 0 || w.seen < w.limit; w.seen++ {
+	w.connected, w.lost = true, false
+	for ; w.limit == 0 || w.seen < w.limit; w.seen++ {
 		event, err := stream.Next()
-		if w.cursor = stream.Cursor; err != nil {
+		w.cursor = stream.Cursor
+		if err != nil {
 			return err
 		}
 		if !w.AsJSON {
-			w.Printf("%s", strings.TrimRight(fmt.Sprintf("%s  %-21s  %s %s  %s",
-				phrase.PreciseInstant(event.At), event.Type, event.Kind, terminal.Word(event.Key), explain(event.Event, time.Time{})), " "))
+			line := fmt.Sprintf("%s  %-21s  %s %s  %s",
+				phrase.PreciseInstant(event.At), event.Type, event.Kind, terminal.Word(event.Key),
+				explain(event.Event, time.Time{}))
+			w.Printf("%s", strings.TrimRight(line, " "))
 		} else if err := w.PrintJSON(event); err != nil {
 			return err
 		}

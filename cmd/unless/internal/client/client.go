@@ -88,7 +88,9 @@ func Post[Answer, Request any](ctx context.Context, c *Client, route string, req
 	return call[Answer](ctx, c, http.MethodPost, route, nil, body)
 }
 
-func call[Answer any](ctx context.Context, c *Client, method, route string, query url.Values, body []byte) (answer Answer, err error) {
+func call[Answer any](
+	ctx context.Context, c *Client, method, route string, query url.Values, body []byte,
+) (answer Answer, err error) {
 	ctx, cancel := context.WithTimeout(ctx, callTimeout)
 	defer cancel()
 	stream, err := c.open(ctx, method, route, query, body, "application/json")
@@ -118,7 +120,9 @@ func inWords(err error) error {
 }
 
 // open returns the body of a 200 that has the accepted type.
-func (c *Client) open(ctx context.Context, method, route string, query url.Values, body []byte, accept string) (io.ReadCloser, error) {
+func (c *Client) open(
+	ctx context.Context, method, route string, query url.Values, body []byte, accept string,
+) (io.ReadCloser, error) {
 	target := c.base.JoinPath(route)
 	target.RawQuery = query.Encode()
 	request, err := http.NewRequestWithContext(ctx, method, target.String(), bytes.NewReader(body))
@@ -147,7 +151,8 @@ func (c *Client) open(ctx context.Context, method, route string, query url.Value
 	}
 	defer response.Body.Close()
 	var problem wire.Problem
-	if json.NewDecoder(io.LimitReader(response.Body, maxProblemBytes)).Decode(&problem) == nil && problem.Code != "" && problem.Detail != "" {
+	err = json.NewDecoder(io.LimitReader(response.Body, maxProblemBytes)).Decode(&problem)
+	if err == nil && problem.Code != "" && problem.Detail != "" {
 		return nil, &problem
 	}
 	err = ErrNotUnless

@@ -52,7 +52,8 @@ func (s *Stream) Next() (event wire.StreamEvent, err error) {
 	var id, name, data string
 	for s.lines.Scan() && len(data) <= maxEventBytes {
 		field, value, _ := strings.Cut(s.lines.Text(), ":")
-		switch value = strings.TrimPrefix(value, " "); {
+		value = strings.TrimPrefix(value, " ")
+		switch {
 		case field == "id":
 			id = value
 		case field == "event":

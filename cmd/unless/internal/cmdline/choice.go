@@ -61,7 +61,8 @@ func (f choicesFlag[T]) Set(text string) error {
 
 // AddChoices adds a flag that takes, and completes to, several of a few words.
 func AddChoices[T ~string](cmd *cobra.Command, into *[]T, name, usage string, choices ...T) {
-	cmd.Flags().Var(choicesFlag[T]{into, choices}, name, usage+", with commas between them: "+strings.Join(Words(choices), ", "))
+	cmd.Flags().Var(choicesFlag[T]{into, choices}, name,
+		usage+", with commas between them: "+strings.Join(Words(choices), ", "))
 	Complete(cmd, name, cobra.FixedCompletions(Words(choices), cobra.ShellCompDirectiveNoFileComp))
 }
 

@@ -14,7 +14,8 @@ type Times struct{ moment.Reader }
 
 // AddTo adds --tz and --date-order.
 func (f *Times) AddTo(cmd *cobra.Command) {
-	cmd.Flags().Func("tz", "the `zone` of times that name none, such as Europe/Berlin, UTC or Local", func(text string) (err error) {
+	const zoneUsage = "the `zone` of times that name none, such as Europe/Berlin, UTC or Local"
+	cmd.Flags().Func("tz", zoneUsage, func(text string) (err error) {
 		f.Zone, err = moment.ParseZone(text)
 		return err
 	})

@@ -96,7 +96,8 @@ func (c *Config) SetWebhook(flag string) error {
 		return fmt.Errorf("--webhook is given twice for %s, but a kind has one target", name)
 	}
 	if k.pull {
-		return fmt.Errorf("--webhook %s: the configuration has pull = true for that kind, but a kind is either pulled or delivered", name)
+		return fmt.Errorf("--webhook %s: the configuration has pull = true for that kind, "+
+			"but a kind is either pulled or delivered", name)
 	}
 	if err := checkURL(url); err != nil {
 		return fmt.Errorf("--webhook %s: %w", name, err)

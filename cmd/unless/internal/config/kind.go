@@ -97,7 +97,8 @@ func (k *kind) conflictWithPull() (setting, conflict string) {
 	case k.retryAfter != "":
 		return "retry_after", "retry_after is about a webhook's answers, but the kind is pulled"
 	case k.table != nil && k.table.has("concurrency"):
-		return "concurrency", "concurrency is up to each worker that pulls; to limit them all together, use fleet_concurrency"
+		return "concurrency", "concurrency is up to each worker that pulls; to limit them all together, " +
+			"use fleet_concurrency"
 	}
 	return "", ""
 }
@@ -105,13 +106,21 @@ func (k *kind) conflictWithPull() (setting, conflict string) {
 func (k *kind) handler(shared jetstream.JetStream) (scheduler.Handler[json.RawMessage], error) {
 	switch {
 	case k.url != "":
-		return deliver.Webhook(deliver.WebhookConfig{URL: k.url, Secret: k.secret, Timeout: k.timeout, RetryAfter: k.retryAfter})
+		return deliver.Webhook(deliver.WebhookConfig{
+			URL: k.url, Secret: k.secret, Timeout: k.timeout, RetryAfter: k.retryAfter,
+		})
 	case k.subject == "":
-		return nil, &action.InputError{Field: "a target", Problem: "is missing; set webhook, subject or pull, or give --webhook " + k.name + "=URL"}
+		return nil, &action.InputError{
+			Field: "a target", Problem: "is missing; set webhook, subject or pull, or give --webhook " + k.name + "=URL",
+		}
 	case shared == nil:
-		return nil, &action.InputError{Field: "subject", Problem: "can have no listener, as the embedded broker has no port; give --nats or --broker-listen"}
+		return nil, &action.InputError{
+			Field:   "subject",
+			Problem: "can have no listener, as the embedded broker has no port; give --nats or --broker-listen",
+		}
 	}
-	return deliver.Subject(shared, deliver.SubjectConfig{Subject: k.subject, RequireStream: k.requireStream, Timeout: k.timeout})
+	return deliver.Subject(shared,
+		deliver.SubjectConfig{Subject: k.subject, RequireStream: k.requireStream, Timeout: k.timeout})
 }
 
 // setting returns the setting behind a field that the libraries refused.

@@ -25,7 +25,8 @@ var ErrUnstopped = fmt.Errorf("%w: something may still run", ErrDeclined)
 
 // Declines reports whether an outcome leaves a command undone.
 func Declines(outcome action.Outcome) bool {
-	return outcome == action.TooLate || outcome == action.Stale || outcome == action.NotFound || outcome == action.NotCompensable
+	return outcome == action.TooLate || outcome == action.Stale || outcome == action.NotFound ||
+		outcome == action.NotCompensable
 }
 
 type usageError struct{ error }

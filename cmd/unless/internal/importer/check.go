@@ -70,7 +70,8 @@ func (im *importer) check(ctx context.Context) error {
 	}
 	return forEach(ctx, im.keys, func(ctx context.Context, key *importedKey) error {
 		if key.needsEvents(im.choices) {
-			timeline, err := client.Get[wire.Timeline](ctx, im.client, "v1/timeline", client.Query("kind", key.kind, "key", key.key))
+			timeline, err := client.Get[wire.Timeline](ctx, im.client, "v1/timeline",
+				client.Query("kind", key.kind, "key", key.key))
 			if err != nil {
 				return err
 			}

@@ -28,20 +28,27 @@ func (f *Flags) AddTo(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.options.Kind, "kind", "", "the kind of the rows that name none")
 	flags.StringVar(&f.options.Columns.Key, "key-column", "", "the `column` with the keys, in place of key")
-	flags.StringArrayVar(&f.options.Columns.At, "at-column", nil, "the `column` with the fire times, in place of at; give it twice for a date and a time of day")
+	flags.StringArrayVar(&f.options.Columns.At, "at-column", nil,
+		"the `column` with the fire times, in place of at; give it twice for a date and a time of day")
 	flags.StringVar(&f.options.Columns.Zone, "tz-column", "", "the `column` with each row's time zone")
 	flags.StringVar(&f.options.Columns.Tenant, "tenant-column", "", "the `column` with each row's tenant")
 	flags.StringVar(&f.options.Columns.Tags, "tags-column", "", "the `column` with each row's tags, such as a,b")
 	flags.StringArrayVar(&f.options.Columns.Plain, "plain-column", nil,
 		"a `column` that is only data for the payload, whatever its name suggests; may be repeated")
 	flags.StringVar(&f.options.Sheet, "sheet", "", "the `name` of the sheet, in a workbook that has several")
-	flags.StringVar(&f.options.Encoding, "encoding", "", "the encoding of a text file with no byte order mark (default UTF-8)")
-	cmdline.AddChoice(cmd, &f.mode, "mode", "whether a key's waiting actions that are not in the file stay or are cancelled",
+	flags.StringVar(&f.options.Encoding, "encoding", "",
+		"the encoding of a text file with no byte order mark (default UTF-8)")
+	cmdline.AddChoice(cmd, &f.mode, "mode",
+		"whether a key's waiting actions that are not in the file stay or are cancelled",
 		action.ModeAdd, action.ModeReplace)
-	flags.StringVar(&f.issuedAt, "issued-at", "", "the `time` at which the file was made; what was cancelled or moved since stays so")
-	flags.StringVar(&f.options.Label, "label", "", "a name that makes the rows count as new, though they were imported before")
-	flags.BoolVar(&f.dryRun, "dry-run", false, "check the file and print its rows, and change nothing; this works without a server too")
-	flags.BoolVar(&f.backfill, "backfill", false, "also run rows from before the retention, which an earlier import may have run")
+	flags.StringVar(&f.issuedAt, "issued-at", "",
+		"the `time` at which the file was made; what was cancelled or moved since stays so")
+	flags.StringVar(&f.options.Label, "label", "",
+		"a name that makes the rows count as new, though they were imported before")
+	flags.BoolVar(&f.dryRun, "dry-run", false,
+		"check the file and print its rows, and change nothing; this works without a server too")
+	flags.BoolVar(&f.backfill, "backfill", false,
+		"also run rows from before the retention, which an earlier import may have run")
 	cmdline.AddChoice(cmd, &f.progress, "progress", "when to show a progress bar", "auto", "always", "never")
 	f.times.AddTo(cmd)
 }

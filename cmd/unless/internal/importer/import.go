@@ -49,7 +49,8 @@ func (c *command) importFile(ctx context.Context, f Flags) error {
 		c.Notef("%s: %s", c.path, note)
 	}
 	report := &importReport{
-		DryRun: f.dryRun, Rows: []importedRow{}, Outcomes: exit.Tally{}, Problems: append([]sheet.Problem{}, read.Problems...),
+		DryRun: f.dryRun, Rows: []importedRow{}, Outcomes: exit.Tally{},
+		Problems:  append([]sheet.Problem{}, read.Problems...),
 		Undecided: []undecidedKey{}, Replaced: exit.Tally{}, total: len(read.Rows) + len(read.Problems),
 	}
 	if len(read.Problems) > 0 {
@@ -63,12 +64,15 @@ func (c *command) importFile(ctx context.Context, f Flags) error {
 		}
 	}
 	if past > 0 {
-		c.Notef("%s: %s in the past; a new one runs at once, unless it is older than the retention", c.path, phrase.Count(past, "row"))
+		c.Notef("%s: %s in the past; a new one runs at once, unless it is older than the retention",
+			c.path, phrase.Count(past, "row"))
 	}
 	if len(report.Rows) == 0 {
 		return c.endImport(report, nil)
 	}
-	im := &importer{client: c.client, report: report, keys: groupByKey(report.Rows), choices: choices, backfill: f.backfill}
+	im := &importer{
+		client: c.client, report: report, keys: groupByKey(report.Rows), choices: choices, backfill: f.backfill,
+	}
 	err = c.checkImport(ctx, im)
 	if err != nil || f.dryRun {
 		// The check has given some rows their outcomes, but nothing was sent.
@@ -162,7 +166,9 @@ func (c *command) progressBar(rows int, when string) *progressbar.ProgressBar {
 	if when == "never" || when == "auto" && (!isFile || !term.IsTerminal(int(file.Fd()))) {
 		return progressbar.DefaultSilent(int64(rows))
 	}
-	return progressbar.NewOptions(rows, progressbar.OptionSetWriter(c.Stderr), progressbar.OptionSetDescription("scheduling"),
-		progressbar.OptionShowCount(), progressbar.OptionSetRenderBlankState(true), progressbar.OptionThrottle(100*time.Millisecond),
+	return progressbar.NewOptions(rows, progressbar.OptionSetWriter(c.Stderr),
+		progressbar.OptionSetDescription("scheduling"),
+		progressbar.OptionShowCount(), progressbar.OptionSetRenderBlankState(true),
+		progressbar.OptionThrottle(100*time.Millisecond),
 		progressbar.OptionOnCompletion(func() { fmt.Fprintln(c.Stderr) }))
 }

@@ -181,7 +181,8 @@ func (k *importedKey) forgottenOutcome(row *importedRow) (outcome action.Outcome
 }
 
 // overtakenOutcome is that of a row whose fire time belonged to an action that has been cancelled or moved since the file
-// was made, or else empty. Stamps alone would not tell: a move has none, and a cancel by id or tag does not cover the row.
+// was made, or else empty. Stamps alone would not tell: a move has none, and a cancel by id or tag does not
+// cover the row.
 func (k *importedKey) overtakenOutcome(row *importedRow, choices importChoices) action.Outcome {
 	for _, event := range k.events {
 		switch {
@@ -213,7 +214,8 @@ func (k *importedKey) wasReplaced(id string, choices importChoices) bool {
 func (k *importedKey) tenantProblem(row *importedRow) string {
 	for _, a := range k.Actions {
 		if row.step != stepNone && !a.State.Settled() && a.Tenant != "" && row.Tenant != "" && a.Tenant != row.Tenant {
-			return fmt.Sprintf("key %q belongs to another tenant; put the tenant in the key, or cancel the key first", k.key)
+			return fmt.Sprintf("key %q belongs to another tenant; put the tenant in the key, or cancel the key first",
+				k.key)
 		}
 	}
 	return ""

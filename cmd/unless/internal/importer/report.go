@@ -53,13 +53,17 @@ var particulars = regexp.MustCompile(`"(?:[^"\\]|\\.)*"|\(.*\)|\d+ [A-Z][a-z]+ \
 // endImport prints what became of the rows, also when it failed part of the way.
 func (c *command) endImport(report *importReport, failure error) error {
 	slices.SortStableFunc(report.Problems, func(a, b sheet.Problem) int { return a.Line - b.Line })
-	c.noteByCause(report.Problems, report.total, func(message string) string { return particulars.ReplaceAllString(message, "") })
+	c.noteByCause(report.Problems, report.total, func(message string) string {
+		return particulars.ReplaceAllString(message, "")
+	})
 	var idle []sheet.Problem
 	for _, row := range report.Rows {
 		switch row.Outcome {
 		case action.Stale:
-			idle = append(idle, sheet.Problem{Line: row.Line, Message: "stale: its time or --issued-at is before all that the server " +
-				"remembers of the key, so it may have run already; to run it anyway, add --backfill and give no --issued-at"})
+			idle = append(idle,
+				sheet.Problem{Line: row.Line, Message: "stale: its time or --issued-at is before all that the server " +
+					"remembers of the key, so it may have run already; to run it anyway, " +
+					"add --backfill and give no --issued-at"})
 		case action.Cancelled:
 			idle = append(idle, sheet.Problem{Line: row.Line,
 				Message: "cancelled, and will not run; for the cause, run: " + c.Suggest("show", row.Kind, row.Key)})
@@ -81,7 +85,8 @@ func (c *command) endImport(report *importReport, failure error) error {
 		c.Printf("The file has no rows, so nothing was scheduled.")
 	default:
 		c.printRows(report.Rows)
-		c.Printf("%s checked. Nothing was scheduled; leave out --dry-run to go ahead.", phrase.Count(len(report.Rows), "row"))
+		c.Printf("%s checked. Nothing was scheduled; leave out --dry-run to go ahead.",
+			phrase.Count(len(report.Rows), "row"))
 	}
 	if failure != nil {
 		return failure
@@ -105,7 +110,8 @@ func (c *command) noteByCause(problems []sheet.Problem, rows int, causeOf func(m
 		case len(same) == rows:
 			c.Notef("%s: all %d rows, such as line %d: %s", c.path, rows, problem.Line, problem.Message)
 		default:
-			c.Notef("%s: %d rows (lines %s), such as line %d: %s", c.path, len(same), lineRanges(same), problem.Line, problem.Message)
+			c.Notef("%s: %d rows (lines %s), such as line %d: %s",
+				c.path, len(same), lineRanges(same), problem.Line, problem.Message)
 		}
 	}
 }
@@ -146,9 +152,11 @@ func (c *command) askToDecide(undecided []undecidedKey, choices importChoices) e
 	c.Notef("  --mode add        Schedule the new rows, and keep what is waiting.")
 	c.Notef("  --mode replace    Schedule the new rows, and cancel what is waiting on their keys but is not in the file.")
 	if choices.issuedAt.IsZero() {
-		c.Notef("  --issued-at TIME  The file was made at that time. What was cancelled, replaced or moved since stays so.")
+		c.Notef("  --issued-at TIME  The file was made at that time. What was cancelled, " +
+			"replaced or moved since stays so.")
 	}
-	return fmt.Errorf("%s and the server differ on %s, so nothing was changed", c.path, phrase.Count(len(undecided), "key"))
+	return fmt.Errorf("%s and the server differ on %s, so nothing was changed",
+		c.path, phrase.Count(len(undecided), "key"))
 }
 
 // notePlan tells a dry run what the import would do beside scheduling.
@@ -179,15 +187,18 @@ func (c *command) checkReplaced(keys []*importedKey) error {
 }
 
 func (c *command) printRows(rows []importedRow) {
-	hasLabels := slices.ContainsFunc(rows, func(row importedRow) bool { return row.Tenant != "" || row.Tags != action.Tags{} })
+	hasLabels := slices.ContainsFunc(rows, func(row importedRow) bool {
+		return row.Tenant != "" || row.Tags != action.Tags{}
+	})
 	table := [][]string{{"LINE", "KIND", "KEY", "WHEN", "TENANT", "TAGS", "PAYLOAD"}}
 	for _, row := range rows {
 		when := row.At.Format(time.RFC3339Nano)
 		if row.After != nil {
 			when = "after " + row.After.String()
 		}
-		table = append(table, []string{fmt.Sprint(row.Line), row.Kind, row.Key, when, row.Tenant, strings.Join(row.Tags.List(), ", "),
-			terminal.Shorten(terminal.CompactJSON(row.Payload), terminal.MaxCellLength)})
+		table = append(table,
+			[]string{fmt.Sprint(row.Line), row.Kind, row.Key, when, row.Tenant, strings.Join(row.Tags.List(), ", "),
+				terminal.Shorten(terminal.CompactJSON(row.Payload), terminal.MaxCellLength)})
 	}
 	if !hasLabels {
 		for i := range table {

@@ -75,22 +75,32 @@ func (k *importedKey) hasItsRows() bool {
 func (im *importer) replace(ctx context.Context, ready func(*importedKey) bool) error {
 	// A key that forgets a cancel takes every schedule up to its stamp for stale, so this one is older than the rows'.
 	stamp := cmp.Or(im.choices.issuedAt, im.began).Add(-time.Microsecond)
-	keys := slices.DeleteFunc(slices.Clone(im.keys), func(k *importedKey) bool { return len(k.replaced) == 0 || !ready(k) })
-	outcomes, err := client.Each(ctx, keys, func(ctx context.Context, k *importedKey) (outcomes []action.Outcome, err error) {
-		for len(k.replaced) > 0 {
-			request := wire.CancelRequest{Kind: k.kind, Key: k.key, ID: k.replaced[0], IssuedAt: stamp, Reason: reasonReplaced}
-			result, err := client.Post[wire.CancelResult](ctx, im.client, "v1/cancel", request)
-			if err != nil {
-				return outcomes, err
-			}
-			outcomes, k.replaced = append(outcomes, result.Outcome), k.replaced[1:]
-		}
-		return outcomes, nil
+	keys := slices.DeleteFunc(slices.Clone(im.keys), func(k *importedKey) bool {
+		return len(k.replaced) == 0 || !ready(k)
+	})
+	outcomes, err := client.Each(ctx, keys, func(ctx context.Context, k *importedKey) ([]action.Outcome, error) {
+		return im.cancelReplaced(ctx, k, stamp)
 	})
 	for _, outcome := range slices.Concat(outcomes...) {
 		im.report.Replaced[outcome]++
 	}
 	return err
+}
+
+func (im *importer) cancelReplaced(ctx context.Context, k *importedKey, stamp time.Time) ([]action.Outcome, error) {
+	var outcomes []action.Outcome
+	for len(k.replaced) > 0 {
+		request := wire.CancelRequest{
+			Kind: k.kind, Key: k.key, ID: k.replaced[0], IssuedAt: stamp, Reason: reasonReplaced,
+		}
+		result, err := client.Post[wire.CancelResult](ctx, im.client, "v1/cancel", request)
+		if err != nil {
+			return outcomes, err
+		}
+		outcomes = append(outcomes, result.Outcome)
+		k.replaced = k.replaced[1:]
+	}
+	return outcomes, nil
 }
 
 func (im *importer) update(ctx context.Context, row *importedRow) error {
@@ -121,7 +131,8 @@ func (im *importer) schedule(ctx context.Context, rows []*importedRow) error {
 	for len(rows) > 0 {
 		n := 0
 		for size := 0; n < min(len(rows), wire.MaxBatchItems) && size < batchBytes; n++ {
-			size += len(rows[n].Payload) + len(rows[n].Key) + len(rows[n].Tenant) + len(rows[n].Tags.String()) + itemOverhead
+			row := rows[n]
+			size += len(row.Payload) + len(row.Key) + len(row.Tenant) + len(row.Tags.String()) + itemOverhead
 		}
 		if err := im.sendBatch(ctx, rows[:n]); err != nil {
 			return err

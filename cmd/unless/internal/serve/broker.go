@@ -42,11 +42,14 @@ type connection struct {
 
 func (f *brokerFlags) addTo(cmd *cobra.Command) {
 	f.sync = embedded.SyncAlways
-	cmdline.AddChoice(cmd, &f.sync, "sync", "when the embedded broker syncs to disk", embedded.SyncAlways, embedded.SyncInterval)
+	cmdline.AddChoice(cmd, &f.sync, "sync",
+		"when the embedded broker syncs to disk", embedded.SyncAlways, embedded.SyncInterval)
 	flags := cmd.Flags()
-	flags.StringVar(&f.listen, "broker-listen", "", "a loopback `host:port` on which workers and subscribers can reach the embedded broker")
+	flags.StringVar(&f.listen, "broker-listen", "",
+		"a loopback `host:port` on which workers and subscribers can reach the embedded broker")
 	flags.StringVar(&f.urls, "nats", "", "use the NATS server at this `URL`, or at several with commas between")
-	flags.StringVar(&f.domain, "nats-domain", "", "the JetStream `domain` that keeps the data, such as a hub's behind a leaf node")
+	flags.StringVar(&f.domain, "nats-domain", "",
+		"the JetStream `domain` that keeps the data, such as a hub's behind a leaf node")
 	flags.StringVar(&f.credsFile, "nats-creds", "", "a NATS credentials `file`")
 	flags.StringVar(&f.nkeyFile, "nats-nkey", "", "a `file` with an NKey seed")
 	flags.StringVar(&f.caFile, "nats-ca", "", "a `file` with the authorities to trust for NATS")
@@ -73,7 +76,8 @@ func (f *brokerFlags) check(flags *pflag.FlagSet) (err error) {
 	}
 	address, err := net.ResolveTCPAddr("tcp", f.listen)
 	if err != nil || !address.IP.IsLoopback() {
-		return exit.Usagef("--broker-listen must be on loopback, such as 127.0.0.1:4222, as the embedded broker asks for no credentials; " +
+		return exit.Usagef("--broker-listen must be on loopback, such as 127.0.0.1:4222, " +
+			"as the embedded broker asks for no credentials; " +
 			"for other machines, run a NATS server and give --nats")
 	}
 	f.listen = address.String()
@@ -111,15 +115,21 @@ func (f *brokerFlags) connect(logger *slog.Logger) (*connection, error) {
 		nats.Name("unless"), nats.Timeout(connectTimeout), nats.MaxReconnects(-1),
 		// Credentials that are refused while they are being rotated must not close the connection for good.
 		nats.IgnoreAuthErrorAbort(), nats.NoCallbacksAfterClientClose(),
-		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { logger.Warn("NATS connection", "error", err) }),
-		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) { logger.Warn("NATS is away; reconnecting", "error", err) }),
+		nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
+			logger.Warn("NATS connection", "error", err)
+		}),
+		nats.DisconnectErrHandler(func(_ *nats.Conn, err error) {
+			logger.Warn("NATS is away; reconnecting", "error", err)
+		}),
 		nats.ReconnectHandler(func(conn *nats.Conn) { logger.Info("NATS is back", "address", conn.ConnectedAddr()) }),
 	)...)
 	if errors.Is(err, nats.ErrNoServers) {
-		return nil, exit.WithHint(fmt.Errorf("cannot connect to NATS at %s, as no broker answers there", hosts), "Start the broker, or check --nats.")
+		return nil, exit.WithHint(fmt.Errorf("cannot connect to NATS at %s, as no broker answers there", hosts),
+			"Start the broker, or check --nats.")
 	} else if err != nil {
 		return nil, exit.WithHint(fmt.Errorf("connect to NATS at %s: %w", hosts, err),
-			"Check --nats, the credentials (--nats-creds, --nats-nkey, UNLESS_NATS_TOKEN, UNLESS_NATS_USER) and, for TLS, --nats-ca.")
+			"Check --nats, the credentials (--nats-creds, --nats-nkey, UNLESS_NATS_TOKEN, UNLESS_NATS_USER) and, "+
+				"for TLS, --nats-ca.")
 	}
 	var js jetstream.JetStream
 	if f.domain == "" {
@@ -171,13 +181,15 @@ func (f *brokerFlags) security() (options []nats.Option, err error) {
 func natsHosts(urls string) (string, error) {
 	var hosts []string
 	for address := range strings.SplitSeq(urls, ",") {
-		if address = strings.TrimSpace(address); !strings.Contains(address, "://") {
+		address = strings.TrimSpace(address)
+		if !strings.Contains(address, "://") {
 			address = "nats://" + address
 		}
 		parsed, err := url.Parse(address)
 		if err != nil || parsed.Hostname() == "" || strings.Contains(urls, "@") && parsed.User == nil {
 			return "", exit.Usagef("--nats must be URLs such as nats://127.0.0.1:4222; " +
-				"percent-encode special characters in credentials, or put them in UNLESS_NATS_USER and UNLESS_NATS_PASSWORD")
+				"percent-encode special characters in credentials, " +
+				"or put them in UNLESS_NATS_USER and UNLESS_NATS_PASSWORD")
 		}
 		hosts = append(hosts, parsed.Host)
 	}

@@ -37,6 +37,7 @@ func greet(con *console.Console, address string, needsToken bool) {
 	if needsToken {
 		where += " that has the token in UNLESS_TOKEN"
 	}
-	con.Notef("No kind has a target yet; --webhook or --pull gives it one. Until then, this server logs the actions of %s.", DemoKind)
+	con.Notef("No kind has a target yet; --webhook or --pull gives it one. Until then, "+
+		"this server logs the actions of %s.", DemoKind)
 	con.Notef("To see one fire, %s, run: %s", where, FirstAction(con))
 }

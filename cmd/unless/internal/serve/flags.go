@@ -33,11 +33,14 @@ func (f *Flags) AddTo(cmd *cobra.Command) {
 	f.logFormat = "text"
 	flags := cmd.Flags()
 	flags.StringVar(&f.data, "data", "unless-data", "the `folder` of the embedded broker and the index")
-	flags.StringVar(&f.configPath, "config", "", "a TOML `file` with each kind's target, secret, rate, concurrency and retries, and the named tokens")
+	flags.StringVar(&f.configPath, "config", "",
+		"a TOML `file` with each kind's target, secret, rate, concurrency and retries, and the named tokens")
 	flags.StringArrayVar(&f.webhooks, "webhook", nil, "POST a kind's payloads to a URL, as `KIND=URL`; may be repeated")
 	flags.StringArrayVar(&f.pulled, "pull", nil, "let workers claim this `kind`'s actions over HTTP; may be repeated")
-	flags.StringVar(&f.keysPath, "encryption-keys-file", "", "encrypt payloads with the id:base64 keys in this `file`, or else with those in $UNLESS_ENCRYPTION_KEYS")
-	flags.BoolVar(&f.scheduler.Baggage, "baggage", false, "store the W3C baggage of a schedule's request, and pass it on to the target")
+	flags.StringVar(&f.keysPath, "encryption-keys-file", "",
+		"encrypt payloads with the id:base64 keys in this `file`, or else with those in $UNLESS_ENCRYPTION_KEYS")
+	flags.BoolVar(&f.scheduler.Baggage, "baggage", false,
+		"store the W3C baggage of a schedule's request, and pass it on to the target")
 	flags.StringVar(&f.scheduler.Namespace, "namespace", "default", "keeps applications on one broker apart")
 	flags.IntVar(&f.scheduler.Shards, "shards", 0, "the log streams of a new namespace (default 4)")
 	flags.IntVar(&f.scheduler.Replicas, "replicas", 0, "the replicas of a new namespace (default 1, or 3 on a cluster)")

@@ -38,10 +38,12 @@ type httpFlags struct {
 
 func (f *httpFlags) addTo(cmd *cobra.Command) {
 	flags := cmd.Flags()
-	flags.StringVar(&f.address, "listen", client.DefaultAddress, "the `host:port` of the API and the dashboard; port 0 picks a free one")
+	flags.StringVar(&f.address, "listen", client.DefaultAddress,
+		"the `host:port` of the API and the dashboard; port 0 picks a free one")
 	flags.StringVar(&f.certFile, "tls-cert", "", "serve HTTPS with the certificate in this `file`")
 	flags.StringVar(&f.keyFile, "tls-key", "", "the `file` with the key of --tls-cert")
-	flags.StringArrayVar(&f.allowedHosts, "allow-host", nil, "a host `name` to answer to without a token, besides loopback, or that of a proxy in front; may be repeated")
+	flags.StringArrayVar(&f.allowedHosts, "allow-host", nil,
+		"a host `name` to answer to without a token, besides loopback, or that of a proxy in front; may be repeated")
 	cmd.MarkFlagsRequiredTogether("tls-cert", "tls-key")
 }
 
@@ -52,8 +54,10 @@ func (f *httpFlags) listen(hasToken bool) (listener net.Listener, url string, er
 		return nil, "", exit.Usagef("--listen must be host:port, such as %s: %w", client.DefaultAddress, err)
 	}
 	if !hasToken && !address.IP.IsLoopback() {
-		return nil, "", exit.WithHint(fmt.Errorf("%s can be reached from other machines, so the server needs a token", f.address),
-			"Set one with: export UNLESS_TOKEN=$(openssl rand -hex 32). Or name tokens in the --config file, or listen on %s.", client.DefaultAddress)
+		err := fmt.Errorf("%s can be reached from other machines, so the server needs a token", f.address)
+		return nil, "", exit.WithHint(err,
+			"Set one with: export UNLESS_TOKEN=$(openssl rand -hex 32). Or name tokens in the --config file, "+
+				"or listen on %s.", client.DefaultAddress)
 	}
 	var secure *tls.Config
 	if f.certFile != "" {

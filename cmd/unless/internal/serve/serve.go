@@ -101,7 +101,8 @@ func run(ctx context.Context, con *console.Console, f Flags, version string) (er
 	group.Go(func() error { return s.Run(running) })
 	group.Go(func() error { return api.Run(running) })
 	group.Go(func() error { return serveHTTP(running, listener, api, logger) })
-	logger.Info("started", "namespace", f.scheduler.Namespace, "data", f.data, "kinds", kinds.Kinds(), "encryption", f.scheduler.Codec != nil)
+	logger.Info("started", "namespace", f.scheduler.Namespace, "data", f.data, "kinds", kinds.Kinds(),
+		"encryption", f.scheduler.Codec != nil)
 	if demo && f.logFormat == "text" {
 		greet(con, address, hasToken)
 	}
@@ -115,7 +116,8 @@ func run(ctx context.Context, con *console.Console, f Flags, version string) (er
 
 func (f Flags) openScheduler(ctx context.Context, conn *connection, kinds *config.Config) (*scheduler.Scheduler, error) {
 	f.scheduler.Lease, f.scheduler.ShutdownTimeout = f.lease.OrZero(), f.shutdown.OrZero()
-	// A new namespace is made with its retention. If that were raised afterwards, it would take no stamp from before the default's end.
+	// A new namespace is made with its retention. If that were raised afterwards, it would take no stamp from before
+	// the default's end.
 	f.scheduler.Retention = f.retention.OrZero()
 	s, err := scheduler.New(ctx, conn.js, f.scheduler)
 	if errors.Is(err, broker.ErrSettingDiffers) {
