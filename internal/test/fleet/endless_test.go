@@ -32,18 +32,20 @@ func (p *process) declare(count int, options ...scheduler.ScheduleOption) (keys 
 	return keys
 }
 
-// tickUntilHintsWait moves time on, a second at a time, until a due hint is put back.
+// tickUntilHintsWait moves time on, a second at a time, until a due hint is put back and health says why.
+// The first may be put back a few records early, by a count of the written bytes that the next survey corrects.
 func (p *process) tickUntilHintsWait(js jetstream.JetStream) {
 	p.t.Helper()
 	putBack, err := js.Conn().SubscribeSync("$JS.EVENT.ADVISORY.CONSUMER.MSG_NAKED.>")
 	testkit.Check(p.t, err)
 	defer func() { _ = putBack.Unsubscribe() }()
-	testkit.Eventually(p.t, "a hint waits for room", func() bool {
+	testkit.Eventually(p.t, "a hint waits for room, and health says so", func() bool {
 		if resting, _, _ := engine.Of(p.Scheduler).Rest(p.t.Context()); resting {
 			p.options.Clock.(*clock.Fake).Set(p.Now().Add(time.Second))
 		}
 		waiting, _, _ := putBack.Pending()
-		return waiting > 0 || p.storage().Used > storageLimit*99/100
+		full := waiting > 0 || p.storage().Used > storageLimit*99/100
+		return full && errors.Is(p.Health(p.t.Context()), scheduler.ErrStorageFull)
 	})
 }
 
@@ -120,7 +122,6 @@ func TestWorkWithoutEndLeavesRoomForCancelsAndTheCleaner(t *testing.T) {
 			testkit.Run(t, p.Run)
 			keys := p.declare(8, load.options...)
 			p.tickUntilHintsWait(js)
-			equal(t, "whether health says so", errors.Is(p.Health(t.Context()), scheduler.ErrStorageFull), true)
 			p.wantControl(keys)
 			for _, key := range keys {
 				testkit.Must(p.jobs.Cancel(t.Context(), key, scheduler.Force()))(t)

@@ -118,9 +118,9 @@ func TestAFullBrokerDropsNothingAndGoesOnWithAHigherLimit(t *testing.T) {
 	keys := p.scheduleMany("key", 50, allAfter(time.Hour))
 	// Cancels of unknown keys are refused long after schedules are.
 	var err error
-	for i := 0; err == nil && i < storageLimit>>10; i++ {
+	for i := 0; err == nil && i < storageLimit>>7; i++ {
 		var result scheduler.CancelResult
-		if result, err = p.jobs.Cancel(t.Context(), fmt.Sprint("unknown", i), scheduler.Reason(strings.Repeat(".", 1<<10))); err == nil {
+		if result, err = p.jobs.Cancel(t.Context(), fmt.Sprint("unknown", i)); err == nil {
 			equal(t, "the outcome", result.Outcome, action.Registered)
 		}
 	}
