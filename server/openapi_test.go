@@ -104,7 +104,7 @@ func TestDocumentHasExactlyTheFieldsOfEachType(t *testing.T) {
 	schemas := testkit.Must(document())(t).Components.Schemas
 	for _, value := range []any{
 		wire.ScheduleRequest{}, wire.BatchRequest{}, wire.CancelRequest{}, wire.RescheduleRequest{}, wire.ActionRequest{}, wire.EraseRequest{},
-		wire.EraseResult{}, wire.ErasePreview{}, wire.ErasedKey{},
+		wire.EraseResult{}, wire.ErasePreview{}, wire.ErasedKey{}, wire.RawRecord{},
 		wire.KindRequest{}, wire.Action{}, wire.ScheduleResult{}, wire.BatchResult{}, wire.ItemResult{}, wire.CancelResult{}, wire.Result{},
 		wire.PauseResult{}, wire.Status{}, wire.Timeline{}, wire.Event{}, wire.StreamEvent{}, wire.Page{}, wire.Stats{}, wire.KindStats{},
 		wire.CleaningPauseRequest{}, wire.CleaningPauseResult{}, wire.Storage{}, wire.Snoozed{}, wire.Bucket{}, wire.Problem{},

@@ -68,7 +68,7 @@ func (s *Server) apiRoutes() map[string]route {
 		"/v1/heartbeat":      post(s.serveHeartbeat),
 		"/v1/finish":         post(posting(s.finish)),
 		"/v1/time":           get(reading(s, s.now)),
-		"/v1/timeline":       get(reading(s, s.timelineWithKind), "kind", "key"),
+		"/v1/timeline":       get(reading(s, s.timelineWithRecords), "kind", "key", "raw"),
 		"/v1/lookup":         post(posting(s.lookup)),
 		"/v1/actions":        actions,
 		"/v1/errors":         errorGroups,

@@ -109,7 +109,7 @@ func (r *Record) planWakes() {
 }
 
 func (r *Record) encode() ([]byte, error) {
-	return record.Encode(record.Document{Metadata: r.metadata, At: r.At, Events: r.Events, State: r.storedState()}, r.data)
+	return record.Encode(r.document(), r.data)
 }
 
 // encodedSize counts a record that cannot be encoded as larger than any message.

@@ -84,6 +84,9 @@ func (t Timeline) marshal() ([]byte, error) {
 	}
 	out = append(append(out, `,"series":`...), series...)
 	out, err = appendList(append(out, `,"skips":`...), t.Skips, time.Time.MarshalJSON)
+	if err == nil && len(t.Records) > 0 {
+		out, err = appendList(append(out, `,"records":`...), t.Records, func(r RawRecord) ([]byte, error) { return Marshal(r) })
+	}
 	out = fmt.Appendf(out, `,"paused":%t`, t.Paused)
 	if t.Handled != nil {
 		out = fmt.Appendf(out, `,"handled":%t`, *t.Handled)

@@ -105,9 +105,20 @@ type Timeline struct {
 	Series *Series `json:"series"`
 	// Skips has the instants at which no occurrence is to run. Some may have passed.
 	Skips []time.Time `json:"skips"`
+	// Records is set only if the query has raw=true.
+	Records []RawRecord `json:"records,omitempty"`
 	// Paused and Handled are about the kind. Handled is nil if it is not known.
 	Paused  bool  `json:"paused"`
 	Handled *bool `json:"handled,omitempty"`
+}
+
+// RawRecord is a record of the log as it is stored. Its document follows the stored format, and is no part of the API.
+type RawRecord struct {
+	Shard    int             `json:"shard"`
+	Seq      uint64          `json:"seq"`
+	Document json.RawMessage `json:"document"`
+	// DataBytes is the size of the payload or the progress that is stored beside the document.
+	DataBytes int `json:"data_bytes"`
 }
 
 // Event is one fact in a key's history. ActionID is empty on CancelRecorded, TimelineErased and the events of a series.

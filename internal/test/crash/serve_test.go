@@ -138,7 +138,7 @@ func TestUpgradeOfServeKeepsItsDataFolder(t *testing.T) {
 	s := serve(t, oldProgram, data, receiver.URL)
 	s.schedule("patient", secretOf("patient"), year)
 	cancelled := cancelInWaves(s)
-	swept := connect(t, s.brokerURL).end()
+	swept := endOfLog(t, s.brokerURL)
 	testkit.Check(t, s.end(syscall.SIGTERM))
 
 	s = serve(t, program, data, receiver.URL)

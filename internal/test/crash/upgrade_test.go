@@ -12,18 +12,30 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/embedded"
 	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/scheduler"
 )
 
+// endOfLog opens no scheduler, which would wait for the old release to stop.
+func endOfLog(t *testing.T, url string) uint64 {
+	t.Helper()
+	conn := testkit.Must(nats.Connect(url))(t)
+	defer conn.Close()
+	c := client{t: t, js: testkit.Must(jetstream.New(conn))(t)}
+	return c.end()
+}
+
 func TestUpgradeCutsPastWhatTheOldReleaseSwept(t *testing.T) {
 	t.Parallel()
 	config := nodeConfig{Dir: t.TempDir(), Retention: time.Second}
 	old := startProgram(t, buildOldNode(t, oldRelease), config)
 	cancelled := cancelInWaves(old)
-	swept := connect(t, old.url).end()
+	swept := endOfLog(t, old.url)
 	old.stop()
 
 	// A node that is not in Run does not cut. On a copy, it shows that the folder has the fault.

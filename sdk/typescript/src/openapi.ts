@@ -1267,8 +1267,20 @@ export interface components {
             /** @description The hash of a waiting action's payload, in hexadecimal. No payload counts as null. Absent if the server cannot decode it. */
             payload_sha256?: string;
         };
+        RawRecord: {
+            shard: number;
+            seq: number;
+            /** @description It follows the stored format, and is no part of this API. */
+            document: {
+                [key: string]: unknown;
+            };
+            /** @description The size of the payload or the progress that is stored beside the document. */
+            data_bytes: number;
+        };
         /** @description The lists are oldest first, and empty for an unknown key. */
         Timeline: {
+            /** @description With raw: the newest 8 MiB of stored records, oldest first. */
+            records?: components["schemas"]["RawRecord"][];
             /** @description Whether the kind is paused. */
             paused: boolean;
             /** @description Whether any process handles the kind. Absent if that is not known. */
@@ -2100,6 +2112,8 @@ export interface operations {
             query: {
                 kind: components["schemas"]["Kind"];
                 key: components["schemas"]["Key"];
+                /** @description Adds the stored records. It needs the role admin. */
+                raw?: boolean;
             };
             header?: never;
             path?: never;

@@ -11,6 +11,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/cmd/unless/internal/client"
 	"github.com/unless/unless/cmd/unless/internal/phrase"
 	"github.com/unless/unless/cmd/unless/internal/terminal"
 	"github.com/unless/unless/internal/wire"
@@ -19,16 +20,22 @@ import (
 const maxShownPayload = 2000
 
 func (a *app) showCommand() *cobra.Command {
-	return &cobra.Command{
+	var raw bool
+	cmd := &cobra.Command{
 		Use:               "show KIND KEY",
 		Short:             "Show a key's series, actions and history",
 		Example:           "  unless show expire res-42",
 		Args:              takes("KIND", "KEY"),
 		ValidArgsFunction: a.completeKindAndKey,
 		RunE: a.remote(func(cmd *cobra.Command, args []string) error {
+			if raw {
+				return a.showRaw(cmd.Context(), args[0], args[1])
+			}
 			return a.show(cmd.Context(), args[0], args[1])
 		}),
 	}
+	cmd.Flags().BoolVar(&raw, "raw", false, "print the key's stored records as JSON, one to a line")
+	return cmd
 }
 
 func (a *app) show(ctx context.Context, kind, key string) error {
@@ -61,6 +68,23 @@ func (a *app) show(ctx context.Context, kind, key string) error {
 			a.noteKind(kind, timeline.Handled, timeline.Paused)
 		}
 	})
+}
+
+func (a *app) showRaw(ctx context.Context, kind, key string) error {
+	query := client.Query("kind", kind, "key", key, "raw", "true")
+	timeline, err := client.Get[wire.Timeline](ctx, a.client, "v1/timeline", query)
+	if err != nil {
+		return err
+	}
+	if len(timeline.Records) == 0 {
+		return a.Answer(timeline, action.NotFound, func() { a.printOutcome(action.NotFound, kind, key, nil) })
+	}
+	for _, record := range timeline.Records {
+		if err := a.PrintJSON(record); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func isBlank(timeline wire.Timeline) bool {

@@ -3,7 +3,7 @@
 That document describes every field. A payload here is raw JSON, which its kind's `decode` reads.
 """
 
-from typing import Literal, TypeAlias
+from typing import Any, Literal, TypeAlias
 
 from msgspec import Raw, Struct, field
 
@@ -254,6 +254,13 @@ class LookupResult(Struct, frozen=True, kw_only=True):
     keys: list[KeySummary]
 
 
+class RawRecord(Struct, frozen=True, kw_only=True):
+    shard: int
+    seq: int
+    document: dict[str, Any]
+    data_bytes: int
+
+
 class Page(Struct, frozen=True, kw_only=True):
     actions: list[Action]
     next_cursor: str
@@ -482,4 +489,5 @@ class Timeline(Struct, frozen=True, kw_only=True):
     events: list[Event]
     series: Series | None
     skips: list[Time]
+    records: list[RawRecord] = field(default_factory=list)
     handled: bool | None = None
