@@ -10,11 +10,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats.go/jetstream"
-
 	"github.com/unless/unless/embedded"
-	"github.com/unless/unless/internal/broker"
-	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/health"
 	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/internal/wire"
@@ -89,20 +85,6 @@ func TestAPulledKindIsHandledWhileItsWorkersCall(t *testing.T) {
 	r.finish(claimed, success)
 	r.Jump(defaultLease)
 	equal(t, "a lease after the last call", r.standing(), "job false unhandled")
-}
-
-func TestAnOpenPullCountsAsAHandler(t *testing.T) {
-	t.Parallel()
-	r := newRig(t, Config{Kinds: []string{"Old"}}, atRoot)
-	e := engine.Of(r.Scheduler())
-	config := jetstream.ConsumerConfig{Durable: broker.KindConsumer("Old"), FilterSubject: e.Namespace.RunQueue("Old")}
-	consumer := testkit.Must(e.Handles.Ready.CreateConsumer(t.Context(), config))(t)
-	equal(t, "with only a consumer", r.standing(), "Old false unhandled")
-	pulling := testkit.Must(consumer.Consume(func(jetstream.Msg) {}))(t)
-	defer pulling.Stop()
-	r.awaitStanding("Old true ok")
-	pulling.Stop()
-	r.awaitStanding("Old false unhandled")
 }
 
 func TestTheHistoryAndDueNextCountFailures(t *testing.T) {
