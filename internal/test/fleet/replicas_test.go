@@ -19,8 +19,9 @@ func TestStreamsThatAreGivenMoreReplicasAreStillReadFromTheirLeaders(t *testing.
 	t.Parallel()
 	nodes, clk := startCluster(t), fakeTime()
 	js := connect(t, nodes[0].ClientURL())
+	parts := []string{"LOG_0", "TIMERS", "DUE", "LABELS"}
 	edit := func(change func(*jetstream.StreamConfig)) {
-		for _, part := range []string{"LOG_0", "TIMERS", "DUE", "LABELS"} {
+		for _, part := range parts {
 			config := stream(t, js, part).CachedInfo().Config
 			change(&config)
 			testkit.Check(t, retry.Do(t.Context(), func(ctx context.Context) error {
@@ -54,4 +55,12 @@ func TestStreamsThatAreGivenMoreReplicasAreStillReadFromTheirLeaders(t *testing.
 
 	_ = earlier.Health(t.Context())
 	equal(t, "the replicas that the earlier process allows for", engine.Of(earlier.Scheduler).Namespace.Replicas(), 3)
+
+	// A server that is shut down while it creates a replica leaves the goroutines of that replica behind.
+	for _, part := range parts {
+		testkit.Eventually(t, "the new replicas of "+part+" are current", func() bool {
+			replicas := stream(t, js, part).CachedInfo().Cluster.Replicas
+			return len(replicas) == 2 && replicas[0].Current && replicas[1].Current
+		})
+	}
 }
