@@ -61,7 +61,7 @@ def listening(answer: Callable[[BaseHTTPRequestHandler, bytes], None]) -> Iterat
 
 
 class Proxy:
-    """Passes requests on. An entry of `lose` or `refuse` spoils the next request to its path.
+    """Passes requests on. An entry of `delay`, `lose` or `refuse` spoils the next request to its path.
 
     Each key of `swap` is replaced by its value in every answer.
     """
@@ -71,6 +71,7 @@ class Proxy:
     def __init__(self, server: Server) -> None:
         self._server = server
         self.sent: list[tuple[str, bytes]] = []
+        self.delay: dict[str, Callable[[], object]] = {}
         self.lose: dict[str, Callable[[], object]] = {}
         self.refuse: dict[str, tuple[int, str]] = {}
         self.swap: dict[bytes, bytes] = {}
@@ -80,6 +81,8 @@ class Proxy:
 
     def answer(self, request: BaseHTTPRequestHandler, body: bytes) -> None:
         self.sent.append((request.path, body))
+        if first := self.delay.pop(request.path, None):
+            first()
         if refusal := self.refuse.pop(request.path, None):
             request.send_response(refusal[0])
             request.send_header("Retry-After", refusal[1])

@@ -2,6 +2,7 @@ import queue
 import signal
 import subprocess
 import sys
+import threading
 from contextlib import closing
 from pathlib import Path
 from typing import Any
@@ -45,6 +46,27 @@ def test_a_job_outlives_its_lease_until_a_forced_cancel(client: Unless, kind: Ki
         assert worker.stopped.get(timeout=PATIENCE).key == "long"
         reaches(client, kind.name, "long", "aborted")
         assert worker.next().key == "next"
+
+
+def test_a_job_that_ends_during_a_heartbeat_is_not_told_to_stop(client: Unless, proxy: Proxy, kind: Kind[Any]) -> None:
+    heartbeat = {"first": threading.Event(), "second": threading.Event()}
+
+    def until_the_first_job_is_recorded() -> None:
+        proxy.delay["/v1/heartbeat"] = heartbeat["second"].set
+        heartbeat["first"].set()
+        reaches(client, kind.name, "first", "completed")
+
+    def handle(job: Job[Any]) -> None:
+        assert heartbeat[job.key].wait(PATIENCE)
+
+    proxy.delay["/v1/heartbeat"] = until_the_first_job_is_recorded
+    with closing(connect("sync", proxy.url)) as blocking, Working(blocking.kind(kind.name), handle, 1) as worker:
+        kind.schedule("first", after="0s")
+        first = worker.next()
+        # Heartbeats go one at a time, so the second job's shows that the first job's has been answered.
+        kind.schedule("second", after="0s")
+        reaches(client, kind.name, "second", "completed")
+    assert not first.stop.is_set()
 
 
 def test_a_shutdown_gives_the_job_back(kind: Kind[Any]) -> None:

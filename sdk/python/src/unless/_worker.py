@@ -31,11 +31,13 @@ class _Attempt:
     claimed: wire.Job
     stop: threading.Event = field(default_factory=threading.Event)
     reason: StopReason | None = None
+    returned: bool = False
     cancellable: asyncio.Future[None] | None = None
     expiry: asyncio.TimerHandle | None = None
 
     def abort(self, reason: StopReason) -> None:
-        if self.reason is None:
+        # A heartbeat that is under way when a job is reported answers that the job is lost.
+        if self.reason is None and not self.returned:
             self.stop.set()
             if self.cancellable:
                 self.cancellable.cancel()
@@ -203,6 +205,7 @@ class _Worker(Generic[T]):
 
     async def _work(self, attempt: _Attempt) -> None:
         report = await self._handle(attempt)
+        attempt.returned = True
         name, backoff = attempt.claimed.action.business_key, Backoff()
         while True:
             try:
