@@ -116,13 +116,18 @@ func (r *rig) poll(ctx context.Context, path, body string) <-chan answer {
 func (r *rig) waitingClaim(ctx context.Context) <-chan answer {
 	r.t.Helper()
 	answered := r.poll(ctx, "/v1/claim", `{"kind":"job","wait":"60s"}`)
+	r.awaitWaitingClaim(ctx)
+	return answered
+}
+
+func (r *rig) awaitWaitingClaim(ctx context.Context) {
+	r.t.Helper()
 	testkit.Eventually(r.t, "the claim waits", func() (waits bool) {
 		for info := range r.server.worker().Ready.ListConsumers(ctx).Info() {
 			waits = waits || strings.HasSuffix(info.Config.FilterSubject, ".job") && info.NumWaiting > 0
 		}
 		return waits
 	})
-	return answered
 }
 
 // waitingHeartbeat returns once the heartbeat has renewed each job.
