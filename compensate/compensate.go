@@ -10,7 +10,7 @@ import (
 	"context"
 	"slices"
 
-	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/scheduler"
 )
 
@@ -45,24 +45,24 @@ func HandleSteps[T any](kind *scheduler.Kind[T], steps []Step[T], options ...sch
 		return err
 	}
 	if kind == nil {
-		return rules.Refuse("kind", "is nil")
+		return input.Refuse("kind", "is nil")
 	}
 	return kind.HandleWithUndo(p.do, p.undo, options...)
 }
 
 func (p plan[T]) validate() error {
 	if len(p) == 0 || len(p) > maxSteps {
-		return rules.Refuse("steps", "must number 1 to %d, not %d", maxSteps, len(p))
+		return input.Refuse("steps", "must number 1 to %d, not %d", maxSteps, len(p))
 	}
 	for i, step := range p {
-		if err := rules.ValidateName("step name", step.Name); err != nil {
+		if err := input.ValidateName("step name", step.Name); err != nil {
 			return err
 		}
 		if _, repeated := p[:i].find(step.Name); repeated {
-			return rules.Refuse("step name", "%q is used twice", step.Name)
+			return input.Refuse("step name", "%q is used twice", step.Name)
 		}
 		if step.Do == nil {
-			return rules.Refuse("step", "%q has no Do", step.Name)
+			return input.Refuse("step", "%q has no Do", step.Name)
 		}
 	}
 	return nil

@@ -6,7 +6,7 @@ import (
 
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
-	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/input"
 )
 
 const maxSecrets = 8
@@ -21,12 +21,12 @@ func newSigners(list string) (all signers, err error) {
 	}
 	secrets := strings.FieldsFunc(list, func(c rune) bool { return c == ' ' || c == ',' })
 	if len(secrets) == 0 || len(secrets) > maxSecrets {
-		return nil, rules.Refuse("secret", "must have 1 to %d secrets, with spaces or commas between them", maxSecrets)
+		return nil, input.Refuse("secret", "must have 1 to %d secrets, with spaces or commas between them", maxSecrets)
 	}
 	for _, secret := range secrets {
 		signer, err := standardwebhooks.NewWebhook(secret)
 		if err != nil || strings.TrimSpace(strings.TrimPrefix(secret, "whsec_")) == "" {
-			return nil, rules.Refuse("secret", `must be base64, with or without the prefix "whsec_"; "openssl rand -base64 32" makes one, and commas separate several`)
+			return nil, input.Refuse("secret", `must be base64, with or without the prefix "whsec_"; "openssl rand -base64 32" makes one, and commas separate several`)
 		}
 		all = append(all, signer)
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/scheduler"
 )
 
@@ -47,9 +47,9 @@ type SubjectConfig struct {
 func Subject(js jetstream.JetStream, config SubjectConfig) (scheduler.Handler[json.RawMessage], error) {
 	switch {
 	case js == nil:
-		return nil, rules.Refuse("JetStream", "is nil")
+		return nil, input.Refuse("JetStream", "is nil")
 	case config.Timeout < 0:
-		return nil, rules.Refuse("timeout", "must not be negative")
+		return nil, input.Refuse("timeout", "must not be negative")
 	}
 	if err := validateSubject(config.Subject); err != nil {
 		return nil, err
@@ -62,15 +62,15 @@ func validateSubject(subject string) error {
 	tokens := strings.Split(subject, ".")
 	switch {
 	case subject == "" || len(subject) > maxSubjectBytes:
-		return rules.Refuse("subject", "must be 1 to %d bytes long, not %d", maxSubjectBytes, len(subject))
+		return input.Refuse("subject", "must be 1 to %d bytes long, not %d", maxSubjectBytes, len(subject))
 	case !utf8.ValidString(subject) || strings.ContainsFunc(subject, func(c rune) bool { return unicode.IsSpace(c) || unicode.IsControl(c) }):
-		return rules.Refuse("subject", "must be UTF-8 with no space or control character")
+		return input.Refuse("subject", "must be UTF-8 with no space or control character")
 	case slices.Contains(tokens, ""):
-		return rules.Refuse("subject", "must not begin or end with a dot, or have two in a row")
+		return input.Refuse("subject", "must not begin or end with a dot, or have two in a row")
 	case slices.Contains(tokens, "*") || slices.Contains(tokens, ">"):
-		return rules.Refuse("subject", "must not have a wildcard")
+		return input.Refuse("subject", "must not have a wildcard")
 	case strings.HasPrefix(subject, "$") || strings.HasPrefix(subject, "unless."):
-		return rules.Refuse("subject", `must not begin with "$" or "unless.", which belong to the broker and the scheduler`)
+		return input.Refuse("subject", `must not begin with "$" or "unless.", which belong to the broker and the scheduler`)
 	}
 	return nil
 }

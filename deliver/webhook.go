@@ -18,7 +18,7 @@ import (
 
 	standardwebhooks "github.com/standard-webhooks/standard-webhooks/libraries/go"
 
-	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/scheduler"
 )
 
@@ -77,7 +77,7 @@ func Webhook(config WebhookConfig) (scheduler.Handler[json.RawMessage], error) {
 		return nil, err
 	}
 	if config.Timeout < 0 {
-		return nil, rules.Refuse("timeout", "must not be negative")
+		return nil, input.Refuse("timeout", "must not be negative")
 	}
 	w := &webhook{target: target, timeout: cmp.Or(config.Timeout, defaultTimeout), transport: config.Transport}
 	switch config.RetryAfter {
@@ -88,7 +88,7 @@ func Webhook(config WebhookConfig) (scheduler.Handler[json.RawMessage], error) {
 	case RetryScopeKind:
 		w.snooze = scheduler.KindBusy
 	default:
-		return nil, rules.Refuse("retry_after", `must be "action", "tenant" or "kind"`)
+		return nil, input.Refuse("retry_after", `must be "action", "tenant" or "kind"`)
 	}
 	if w.signers, err = newSigners(config.Secret); err != nil {
 		return nil, err
@@ -109,13 +109,13 @@ func parseURL(address string) (*url.URL, error) {
 	switch {
 	case err != nil:
 		// The parser's error quotes the address.
-		return nil, rules.Refuse("url", "cannot be parsed: check its port, and percent-encode special characters")
+		return nil, input.Refuse("url", "cannot be parsed: check its port, and percent-encode special characters")
 	case target.Scheme != "http" && target.Scheme != "https":
-		return nil, rules.Refuse("url", "must begin with http:// or https://")
+		return nil, input.Refuse("url", "must begin with http:// or https://")
 	case target.Hostname() == "":
-		return nil, rules.Refuse("url", "has no host")
+		return nil, input.Refuse("url", "has no host")
 	case strings.Contains(target.RawQuery, " "):
-		return nil, rules.Refuse("url", "has a space in its query: write it as %%20")
+		return nil, input.Refuse("url", "has a space in its query: write it as %%20")
 	}
 	return target, nil
 }

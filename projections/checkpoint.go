@@ -7,7 +7,7 @@ import (
 
 	"github.com/unless/unless/eventstore"
 	"github.com/unless/unless/internal/eventlog"
-	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/input"
 )
 
 const checkpointFormat = 1
@@ -55,9 +55,9 @@ func (c Checkpoint) places(store *eventstore.Store) ([]place, error) {
 	var stored storedCheckpoint
 	switch err := json.Unmarshal([]byte(c), &stored); {
 	case err != nil || stored.Format != checkpointFormat:
-		return nil, rules.Refuse("checkpoint", "is damaged, or of a newer format: %.40q", c)
+		return nil, input.Refuse("checkpoint", "is damaged, or of a newer format: %.40q", c)
 	case stored.Namespace != eventlog.Of(store).Namespace().Name:
-		return nil, rules.Refuse("checkpoint", "is of namespace %.64q, not %q", stored.Namespace, eventlog.Of(store).Namespace().Name)
+		return nil, input.Refuse("checkpoint", "is of namespace %.64q, not %q", stored.Namespace, eventlog.Of(store).Namespace().Name)
 	case len(stored.Shards) != store.Shards():
 		return nil, fmt.Errorf("%w: it is of a log with %d shards, not %d", eventstore.ErrAheadOfLog, len(stored.Shards), store.Shards())
 	}

@@ -16,8 +16,8 @@ import (
 	"github.com/unless/unless/eventstore"
 	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/eventlog"
+	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/owner"
-	"github.com/unless/unless/internal/rules"
 )
 
 // GroupConfig describes a subscriber group. Give every member the same one.
@@ -52,21 +52,21 @@ type Group struct {
 func NewGroup(store *eventstore.Store, config GroupConfig) (*Group, error) {
 	switch {
 	case store == nil:
-		return nil, rules.Refuse("store", "is nil")
+		return nil, input.Refuse("store", "is nil")
 	case config.Handle == nil:
-		return nil, rules.Refuse("Handle", "is nil")
+		return nil, input.Refuse("Handle", "is nil")
 	}
-	if err := rules.ValidateName("group name", config.Name); err != nil {
+	if err := input.ValidateName("group name", config.Name); err != nil {
 		return nil, err
 	}
 	for _, kind := range config.Kinds {
-		if err := rules.ValidateName("kind", kind); err != nil {
+		if err := input.ValidateName("kind", kind); err != nil {
 			return nil, err
 		}
 	}
 	for _, eventType := range config.Types {
 		if !slices.Contains(action.EventTypes(), eventType) {
-			return nil, rules.Refuse("event type", "%.64q is not one of %v", eventType, action.EventTypes())
+			return nil, input.Refuse("event type", "%.64q is not one of %v", eventType, action.EventTypes())
 		}
 	}
 	config.Kinds, config.Types = slices.Clone(config.Kinds), slices.Clone(config.Types)

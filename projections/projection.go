@@ -15,7 +15,7 @@ import (
 	"github.com/unless/unless/eventstore"
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/eventlog"
-	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/input"
 )
 
 const (
@@ -70,11 +70,11 @@ type Projection struct {
 func New(store *eventstore.Store, config Config) (*Projection, error) {
 	switch {
 	case store == nil:
-		return nil, rules.Refuse("store", "is nil")
+		return nil, input.Refuse("store", "is nil")
 	case config.Apply == nil:
-		return nil, rules.Refuse("Apply", "is nil")
+		return nil, input.Refuse("Apply", "is nil")
 	case config.BatchSize < 0 || config.BatchSize > maxBatchSize:
-		return nil, rules.Refuse("batch size", "must be 1 to %d, not %d", maxBatchSize, config.BatchSize)
+		return nil, input.Refuse("batch size", "must be 1 to %d, not %d", maxBatchSize, config.BatchSize)
 	}
 	config.BatchSize = cmp.Or(config.BatchSize, defaultBatchSize)
 	return &Projection{store: store, config: config, look: clock.NewBell(), moved: make(chan struct{})}, nil

@@ -12,6 +12,7 @@ import (
 	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/eventlog"
+	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/rules"
 )
 
@@ -91,7 +92,7 @@ func (s *Scheduler) List(ctx context.Context, query Query) (page Page, err error
 func checkStates(states []action.State) error {
 	for _, state := range states {
 		if !slices.Contains(action.States(), state) {
-			return rules.Refuse("state", "must be one of %v, not %.32q", action.States(), state)
+			return input.Refuse("state", "must be one of %v, not %.32q", action.States(), state)
 		}
 	}
 	return nil
@@ -102,7 +103,7 @@ func checkStates(states []action.State) error {
 func (k *Kind[T]) Get(ctx context.Context, key, id string) (found action.Action, payload T, err error) {
 	ctx, cancel := engine.WithDeadline(ctx)
 	defer cancel()
-	if err := rules.ValidateID(id); err != nil {
+	if err := input.ValidateID(id); err != nil {
 		return found, payload, err
 	}
 	e := k.scheduler.engine()

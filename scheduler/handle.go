@@ -7,6 +7,7 @@ import (
 	"github.com/unless/unless/internal/attempt"
 	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/dispatch"
+	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/rules"
 )
 
@@ -43,14 +44,14 @@ func (k *Kind[T]) Handle(handler Handler[T], options ...HandleOption) error {
 // for good or is aborted. It must cope with a handler that did only part of its work, or none.
 func (k *Kind[T]) HandleWithUndo(handler, undo Handler[T], options ...HandleOption) error {
 	if undo == nil {
-		return rules.Refuse("undo", "is nil")
+		return input.Refuse("undo", "is nil")
 	}
 	return k.handle(handler, undo, options)
 }
 
 func (k *Kind[T]) handle(handler, undo Handler[T], options []HandleOption) error {
 	if handler == nil {
-		return rules.Refuse("handler", "is nil")
+		return input.Refuse("handler", "is nil")
 	}
 	policy := defaultPolicy()
 	policy.Do, policy.Undo, policy.Terms.Undoable, policy.Middleware = handler.untyped(), undo.untyped(), undo != nil, &k.scheduler.engine().Middleware
@@ -101,7 +102,7 @@ type HandleOption struct {
 func Concurrency(n int) HandleOption {
 	return HandleOption{func(p *dispatch.Policy) error {
 		if p.Concurrency = n; n < 1 || n > maxConcurrency {
-			return rules.Refuse("concurrency", "must be 1 to %d, not %d", maxConcurrency, n)
+			return input.Refuse("concurrency", "must be 1 to %d, not %d", maxConcurrency, n)
 		}
 		return nil
 	}}
@@ -112,7 +113,7 @@ func Concurrency(n int) HandleOption {
 func MaxAttempts(n int) HandleOption {
 	return HandleOption{func(p *dispatch.Policy) error {
 		if p.Terms.MaxAttempts = max(n, 0); n < 1 && n != UnlimitedAttempts {
-			return rules.Refuse("max_attempts", "must be at least 1, or unlimited, not %d", n)
+			return input.Refuse("max_attempts", "must be at least 1, or unlimited, not %d", n)
 		}
 		return nil
 	}}
@@ -123,7 +124,7 @@ func MaxAttempts(n int) HandleOption {
 func Backoff(minimum, maximum time.Duration) HandleOption {
 	return HandleOption{func(p *dispatch.Policy) error {
 		if p.Terms.MinBackoff, p.Terms.MaxBackoff = minimum, maximum; minimum <= 0 || maximum < minimum {
-			return rules.Refuse("backoff", "must start above 0 and not shrink, unlike %s to %s", minimum, maximum)
+			return input.Refuse("backoff", "must start above 0 and not shrink, unlike %s to %s", minimum, maximum)
 		}
 		return nil
 	}}
@@ -134,7 +135,7 @@ func Backoff(minimum, maximum time.Duration) HandleOption {
 func Timeout(d time.Duration) HandleOption {
 	return HandleOption{func(p *dispatch.Policy) error {
 		if p.Timeout = d; d < 0 {
-			return rules.Refuse("timeout", "must not be negative")
+			return input.Refuse("timeout", "must not be negative")
 		}
 		return nil
 	}}
@@ -154,11 +155,11 @@ func Rate(n int, per time.Duration) HandleOption {
 // A kind may have one shared rate, and a Rate of its own beside it. Both then hold.
 func SharedRate(name string, n int, per time.Duration) HandleOption {
 	return HandleOption{func(p *dispatch.Policy) (err error) {
-		if err := rules.ValidateName("rate name", name); err != nil {
+		if err := input.ValidateName("rate name", name); err != nil {
 			return err
 		}
 		if p.SharedRate != "" && p.SharedRate != name {
-			return rules.Refuse("rate name", "is given as both %q and %q, but a kind can share only one rate", p.SharedRate, name)
+			return input.Refuse("rate name", "is given as both %q and %q, but a kind can share only one rate", p.SharedRate, name)
 		}
 		p.SharedRate = name
 		p.SharedInterval, err = rateInterval("rate", n, per)
@@ -195,7 +196,7 @@ func TenantRate(n int, per time.Duration) HandleOption {
 
 func checkPlaces(field string, n int) error {
 	if n < 1 || n > maxPlaces {
-		return rules.Refuse(field, "must be 1 to %d, not %d", maxPlaces, n)
+		return input.Refuse(field, "must be 1 to %d, not %d", maxPlaces, n)
 	}
 	return nil
 }
@@ -203,7 +204,7 @@ func checkPlaces(field string, n int) error {
 func rateInterval(field string, n int, per time.Duration) (time.Duration, error) {
 	const year = 365 * 24 * time.Hour
 	if n < 1 || per > year || per/time.Duration(n) < time.Microsecond {
-		return 0, rules.Refuse(field, "must be between one a year and a million a second, not %d per %s", n, per)
+		return 0, input.Refuse(field, "must be between one a year and a million a second, not %d per %s", n, per)
 	}
 	return (per + time.Duration(n) - 1) / time.Duration(n), nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 
 	"github.com/unless/unless/internal/command"
+	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/rules"
 )
 
@@ -25,7 +26,7 @@ type scheduleDefaults = command.Defaults
 // It refuses a T that is or has a struct with only unexported fields, as JSON would store nothing of that.
 func Define[T any](s *Scheduler, name string, defaults ...KindOption) (*Kind[T], error) {
 	if s == nil {
-		return nil, rules.Refuse("scheduler", "is nil")
+		return nil, input.Refuse("scheduler", "is nil")
 	}
 	if err := command.CheckPayloadType[T](); err != nil {
 		return nil, err

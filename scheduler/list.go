@@ -7,7 +7,7 @@ import (
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/eventlog"
-	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/input"
 )
 
 const (
@@ -58,10 +58,10 @@ func (s *Scheduler) ListSeries(ctx context.Context, query SeriesQuery) (page Ser
 
 func checkPage(kind string, limit int) error {
 	if limit < 0 || limit > maxPageSize {
-		return rules.Refuse("limit", "must be 1 to %d, not %d", maxPageSize, limit)
+		return input.Refuse("limit", "must be 1 to %d, not %d", maxPageSize, limit)
 	}
 	if kind == "" {
 		return nil
 	}
-	return rules.ValidateName("kind", kind)
+	return input.ValidateName("kind", kind)
 }

@@ -10,7 +10,7 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/attempt"
-	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/input"
 )
 
 var errNoNext = errors.New("unless: Next can be called only once, and only on a Call that a scheduler made")
@@ -25,7 +25,7 @@ func (s *Scheduler) Use(middleware ...Middleware) error {
 	chain := make([]attempt.Middleware, len(middleware))
 	for i, m := range middleware {
 		if m == nil {
-			return rules.Refuse("middleware", "is nil")
+			return input.Refuse("middleware", "is nil")
 		}
 		chain[i] = m.call
 	}

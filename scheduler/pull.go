@@ -1,6 +1,8 @@
 package scheduler
 
-import "github.com/unless/unless/internal/rules"
+import (
+	"github.com/unless/unless/internal/input"
+)
 
 // AllowPull lets workers in other programs claim the kind's actions over HTTP, through package server on this
 // scheduler. Call it in place of [Kind.Handle]. An action starts only while such a worker is waiting for one.
@@ -14,7 +16,7 @@ func (k *Kind[T]) AllowPull(options ...HandleOption) error {
 		return err
 	}
 	if policy.Concurrency != 0 {
-		return rules.Refuse("concurrency", "is up to each worker that pulls; to limit them all together, use fleet_concurrency")
+		return input.Refuse("concurrency", "is up to each worker that pulls; to limit them all together, use fleet_concurrency")
 	}
 	return k.scheduler.engine().Worker.Handle(k.name, policy)
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/eventlog"
+	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/rules"
 )
 
@@ -45,9 +46,9 @@ func (k *Kind[T]) Timeline(ctx context.Context, key string) (Timeline, error) {
 // the context lets it, and returns [ErrNotFound] if the action is not on record.
 func (k *Kind[T]) Await(ctx context.Context, key, id string) (final action.Action, err error) {
 	if id == "" {
-		return final, rules.Refuse("id", "is needed, to know which action to wait for")
+		return final, input.Refuse("id", "is needed, to know which action to wait for")
 	}
-	if err := rules.ValidateID(id); err != nil {
+	if err := input.ValidateID(id); err != nil {
 		return final, err
 	}
 	err = k.scheduler.engine().Log.Watch(ctx, k.name, key, func(last eventlog.Record) (done bool, err error) {

@@ -4,7 +4,7 @@ import (
 	"context"
 
 	"github.com/unless/unless/internal/command"
-	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/input"
 )
 
 // Update changes the payload of an action that has not started, even if it is overdue. With several, it needs an [ID].
@@ -18,7 +18,7 @@ import (
 // has started or was missed; or [action.NotFound] if there is none or it was cancelled.
 func (k *Kind[T]) Update(ctx context.Context, key string, edit func(payload *T) error, options ...ActionOption) (Result, error) {
 	if edit == nil {
-		return Result{}, rules.Refuse("edit", "is nil")
+		return Result{}, input.Refuse("edit", "is nil")
 	}
 	c := command.With(command.Command{Operation: command.Update, Kind: k.name, Key: key}, options)
 	decision, err := k.scheduler.engine().Edit(ctx, c, func(stored []byte) ([]byte, error) {

@@ -12,6 +12,7 @@ import (
 	"github.com/unless/unless/internal/access"
 	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/engine"
+	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/wire"
 )
@@ -108,7 +109,7 @@ func addItem(grant access.Grant, batches map[string]*kindBatch, place int, raw j
 		return err
 	}
 	c := request.Command()
-	if err := cmp.Or(rules.ValidateName("kind", c.Kind), checkKind(grant, c.Kind), c.Invalid); err != nil {
+	if err := cmp.Or(input.ValidateName("kind", c.Kind), checkKind(grant, c.Kind), c.Invalid); err != nil {
 		return err
 	}
 	batch := batches[request.Kind]

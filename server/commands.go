@@ -9,6 +9,7 @@ import (
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/engine"
+	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/wire"
 	"github.com/unless/unless/scheduler"
@@ -20,7 +21,7 @@ func (s *Server) kind(name string) (*scheduler.Kind[json.RawMessage], error) {
 
 // execute gives a command. A kind that cannot be is refused first, so that it never becomes a metric's label.
 func (s *Server) execute(ctx context.Context, c command.Command) (rules.Decision, error) {
-	if err := cmp.Or(rules.ValidateName("kind", c.Kind), c.Invalid); err != nil {
+	if err := cmp.Or(input.ValidateName("kind", c.Kind), c.Invalid); err != nil {
 		return rules.Decision{}, err
 	}
 	return engine.Of(s.scheduler).Execute(ctx, c)
@@ -96,7 +97,7 @@ func (s *Server) resume(ctx context.Context, request wire.KindRequest) (wire.Pau
 // wholeKind refuses a tenant, as the caller would expect the other tenants to be left alone.
 func (s *Server) wholeKind(request wire.KindRequest) (*scheduler.Kind[json.RawMessage], error) {
 	if request.Tenant != "" {
-		return nil, rules.Refuse("tenant", "needs a key: a kind is paused or resumed for all its tenants")
+		return nil, input.Refuse("tenant", "needs a key: a kind is paused or resumed for all its tenants")
 	}
 	return s.kind(request.Kind)
 }

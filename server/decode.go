@@ -10,7 +10,7 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/input"
 )
 
 // encoding/json mends bad text, ignores the case of names and lets the last of two fields win.
@@ -45,7 +45,7 @@ func decodeBody(body []byte, request any) error {
 // decodeObject reads JSON whose syntax is valid. An error that is about no one field names the object as what.
 func decodeObject(what string, object []byte, request any) error {
 	if kind := jsontext.Value(object).Kind(); kind != jsontext.KindBeginObject {
-		return rules.Refuse(what, "must be a JSON object, not %s", kindName(kind))
+		return input.Refuse(what, "must be a JSON object, not %s", kindName(kind))
 	}
 	if err := json.Unmarshal(object, request, strictly); err != nil {
 		return whyRefused(err, what, object, request)
@@ -102,9 +102,9 @@ func checkPresence(object []byte, request any) error {
 		missing := how == leftOut || how == givenNull && field.value.IsZero()
 		switch {
 		case field.required && missing:
-			return rules.Refuse(field.name, "is missing")
+			return input.Refuse(field.name, "is missing")
 		case !field.required && how == givenEmptyText && slices.Contains(neverEmpty, field.name):
-			return rules.Refuse(field.name, "must not be empty; leave it out instead")
+			return input.Refuse(field.name, "must not be empty; leave it out instead")
 		}
 	}
 	return nil

@@ -14,7 +14,7 @@ import (
 	"github.com/unless/unless/eventstore"
 	"github.com/unless/unless/internal/access"
 	"github.com/unless/unless/internal/eventlog"
-	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/wire"
 )
 
@@ -45,7 +45,7 @@ type step struct {
 func (s *Server) serveEvents(w http.ResponseWriter, r *http.Request) (err error) {
 	query := r.URL.Query()
 	st := &stream{w: w, grant: grantOf(r.Context()), kind: query.Get("kind"), key: query.Get("key")}
-	if err := rules.ValidateName("kind", st.kind); st.kind != "" && err != nil {
+	if err := input.ValidateName("kind", st.kind); st.kind != "" && err != nil {
 		return err
 	}
 	if s.streaming.Err() != nil {
@@ -101,7 +101,7 @@ func (s *Server) firstPlaces(ctx context.Context, r *http.Request) (first places
 		case isOwed:
 			first[shard] = place{Position: eventstore.Position(skipped.Before)}
 		case errors.Is(err, eventstore.ErrAheadOfLog):
-			return nil, rules.Refuse(field, "is the id of an event that this log does not have; leave it out to begin now, or give \"start\"")
+			return nil, input.Refuse(field, "is the id of an event that this log does not have; leave it out to begin now, or give \"start\"")
 		case err != nil:
 			return nil, err
 		case id == "":
@@ -116,7 +116,7 @@ func (s *Server) firstPlaces(ctx context.Context, r *http.Request) (first places
 		}
 	}
 	if missed && id != "" && id != "start" {
-		return nil, rules.Refuse(field, "is older than the retention, which has removed events that came after it; "+
+		return nil, input.Refuse(field, "is older than the retention, which has removed events that came after it; "+
 			"to go on with what is left, give %s", first)
 	}
 	return first, nil

@@ -9,7 +9,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/wire"
 )
 
@@ -25,7 +25,7 @@ type guard struct {
 func newGuard(config Config) (g guard, err error) {
 	for _, host := range config.AllowedHosts {
 		if _, _, err := net.SplitHostPort(host); err == nil || host == "" || strings.ContainsAny(host, "/* ") {
-			return g, rules.Refuse("allowed host", "must be a name or an address with no scheme, port or wildcard, not %q", host)
+			return g, input.Refuse("allowed host", "must be a name or an address with no scheme, port or wildcard, not %q", host)
 		}
 		g.hosts = append(g.hosts, hostName(host))
 	}

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/unless/unless/internal/endings"
-	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/wire"
 	"github.com/unless/unless/projections"
 )
@@ -59,7 +59,7 @@ func (h *backlogHistory) sum(minute time.Time, wanted func(kind string) bool) *i
 func (s *Server) history(ctx context.Context, query url.Values) (wire.History, error) {
 	wanted := grantOf(ctx).Reaches
 	if only := query.Get("kind"); only != "" {
-		if err := rules.ValidateName("kind", only); err != nil {
+		if err := input.ValidateName("kind", only); err != nil {
 			return wire.History{}, err
 		}
 		wanted = func(kind string) bool { return kind == only }

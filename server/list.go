@@ -8,7 +8,7 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
-	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/wire"
 	"github.com/unless/unless/server/internal/index"
 )
@@ -65,7 +65,7 @@ func filterOf(query url.Values) (filter index.Filter, err error) {
 		return filter, err
 	}
 	if filter.DueFrom != nil && filter.DueTo != nil && filter.DueFrom.After(*filter.DueTo) {
-		return filter, rules.Refuse("due_from", "is after due_to")
+		return filter, input.Refuse("due_from", "is after due_to")
 	}
 	return filter, nil
 }
@@ -91,7 +91,7 @@ func limitParameter(query url.Values) (int, error) {
 	}
 	limit, err := strconv.Atoi(text)
 	if err != nil || limit < 1 || limit > wire.MaxPageSize {
-		return 0, rules.Refuse("limit", "must be a whole number from 1 to %d, not %.20q", wire.MaxPageSize, text)
+		return 0, input.Refuse("limit", "must be a whole number from 1 to %d, not %.20q", wire.MaxPageSize, text)
 	}
 	return limit, nil
 }

@@ -9,7 +9,7 @@ import (
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/eventstore"
 	"github.com/unless/unless/internal/eventlog"
-	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/wire"
 )
 
@@ -18,11 +18,11 @@ const lookupsAtOnce = 8
 
 // lookup reads the log itself, as a timeline does.
 func (s *Server) lookup(ctx context.Context, request wire.LookupRequest) (wire.LookupResult, error) {
-	if err := rules.ValidateName("kind", request.Kind); err != nil {
+	if err := input.ValidateName("kind", request.Kind); err != nil {
 		return wire.LookupResult{}, err
 	}
 	if len(request.Keys) > wire.MaxLookupKeys {
-		return wire.LookupResult{}, rules.Refuse("keys", "has too many entries; the limit is %d", wire.MaxLookupKeys)
+		return wire.LookupResult{}, input.Refuse("keys", "has too many entries; the limit is %d", wire.MaxLookupKeys)
 	}
 	result := wire.LookupResult{Keys: make([]wire.KeySummary, len(request.Keys))}
 	reads, ctx := errgroup.WithContext(ctx)

@@ -13,7 +13,7 @@ import (
 	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/eventlog"
-	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/wire"
 )
 
@@ -28,7 +28,7 @@ func (s *Server) eraseAll(ctx context.Context, r wire.EraseAllRequest) (wire.Ope
 func (s *Server) executeAll(ctx context.Context, c command.Command, wait time.Duration) (wire.Operation, error) {
 	// As in execute, a kind that cannot be must never become a metric's label.
 	if c.Kind != "" {
-		c.Invalid = cmp.Or(rules.ValidateName("kind", c.Kind), c.Invalid)
+		c.Invalid = cmp.Or(input.ValidateName("kind", c.Kind), c.Invalid)
 	}
 	if c.Invalid != nil {
 		return wire.Operation{}, c.Invalid
@@ -64,7 +64,7 @@ func (s *Server) await(ctx context.Context, started engine.Operation, wait time.
 func (s *Server) operation(ctx context.Context, query url.Values) (wire.Operation, error) {
 	id := query.Get("id")
 	if id == "" {
-		return wire.Operation{}, rules.Refuse("id", "is missing")
+		return wire.Operation{}, input.Refuse("id", "is missing")
 	}
 	operation, err := engine.Of(s.scheduler).Operation(ctx, id)
 	if err == nil {

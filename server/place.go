@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/unless/unless/eventstore"
-	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/input"
 )
 
 // place is how far a stream has come in one shard.
@@ -34,7 +34,7 @@ func (p places) String() string {
 }
 
 func parsePlaces(field, id string, shards int) (places, error) {
-	refusal := rules.Refuse(field, "is not the id of an event of this server; leave it out to begin now, or give \"start\"")
+	refusal := input.Refuse(field, "is not the id of an event of this server; leave it out to begin now, or give \"start\"")
 	if strings.Count(id, ".") != shards-1 {
 		return nil, refusal
 	}

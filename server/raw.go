@@ -6,7 +6,7 @@ import (
 
 	"github.com/unless/unless/internal/access"
 	"github.com/unless/unless/internal/eventlog"
-	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/wire"
 )
 
@@ -16,7 +16,7 @@ func (s *Server) timelineWithRecords(ctx context.Context, query url.Values) (wir
 	case raw == "" || raw == "false":
 		return s.timelineWithKind(ctx, query)
 	case raw != "true":
-		return wire.Timeline{}, rules.Refuse("raw", "must be true or false, not %.20q", raw)
+		return wire.Timeline{}, input.Refuse("raw", "must be true or false, not %.20q", raw)
 	case !grant.HasAny(access.Admin):
 		return wire.Timeline{}, denied(grant, "may not read raw records, which needs the role admin")
 	}

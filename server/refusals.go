@@ -14,7 +14,7 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/command"
-	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/wire"
 )
 
@@ -24,13 +24,13 @@ func whyNotJSON(body []byte) error {
 	syntax, ok := errors.AsType[*jsonv1.SyntaxError](jsonv1.Unmarshal(body, new(jsonv1.RawMessage)))
 	switch {
 	case !ok:
-		return rules.Refuse("body", "is not valid JSON")
+		return input.Refuse("body", "is not valid JSON")
 	case strings.Contains(syntax.Error(), "max depth"):
-		return rules.Refuse("body", "is nested too deep; a payload's depth may be %d", wire.MaxDepth)
+		return input.Refuse("body", "is nested too deep; a payload's depth may be %d", wire.MaxDepth)
 	case bytes.HasPrefix(body, []byte("\uFEFF")):
-		return rules.Refuse("body", "is not valid JSON: it begins with a byte order mark")
+		return input.Refuse("body", "is not valid JSON: it begins with a byte order mark")
 	}
-	return rules.Refuse("body", "is not valid JSON: %v, at byte %d", syntax, syntax.Offset)
+	return input.Refuse("body", "is not valid JSON: %v, at byte %d", syntax, syntax.Offset)
 }
 
 // whyRefused explains the error from decoding an object whose syntax is valid.
@@ -56,30 +56,30 @@ func whyRefused(err error, what string, object []byte, request any) error {
 func whyNotStrict(field string, object []byte, err *jsontext.SyntacticError) error {
 	switch {
 	case !errors.Is(err, jsontext.ErrDuplicateName):
-		return cmp.Or(command.CheckUnicode(field, object), rules.Refuse(field, "cannot be read: %v", err.Err))
+		return cmp.Or(command.CheckUnicode(field, object), input.Refuse(field, "cannot be read: %v", err.Err))
 	case err.JSONPointer.Parent() == "":
-		return rules.Refuse(field, "is given twice")
+		return input.Refuse(field, "is given twice")
 	}
 	// The name is repeated within the field's value. Only a payload may have names, and it may repeat them.
-	return rules.Refuse(field, "must not be or hold an object")
+	return input.Refuse(field, "must not be or hold an object")
 }
 
 func whyNotAValue(field string, err *json.SemanticError) error {
 	got := kindName(err.JSONKind)
 	switch err.GoType {
 	case reflect.TypeFor[bool]():
-		return rules.Refuse(field, "must be true or false, not %s", got)
+		return input.Refuse(field, "must be true or false, not %s", got)
 	case reflect.TypeFor[int]():
-		return rules.Refuse(field, "must be a small whole number, not %.20s", cmp.Or(string(err.JSONValue), got))
+		return input.Refuse(field, "must be a small whole number, not %.20s", cmp.Or(string(err.JSONValue), got))
 	case reflect.TypeFor[wire.Wait]():
-		return rules.Refuse(field, "%v", err.Err)
+		return input.Refuse(field, "%v", err.Err)
 	case reflect.TypeFor[wire.Duration](), reflect.TypeFor[wire.Interval]():
 		if err.JSONKind == jsontext.KindString {
-			return rules.Refuse(field, "cannot be read: %v", err.Err)
+			return input.Refuse(field, "cannot be read: %v", err.Err)
 		}
-		return rules.Refuse(field, `must be a string such as "90s" or "7d", not %s`, got)
+		return input.Refuse(field, `must be a string such as "90s" or "7d", not %s`, got)
 	}
-	return rules.Refuse(field, "must be a string, not %s", got)
+	return input.Refuse(field, "must be a string, not %s", got)
 }
 
 // fieldAt returns the request's field that a pointer leads into, or "" if it is at the request itself.
@@ -108,7 +108,7 @@ func kindName(kind jsontext.Kind) string {
 
 func unknown(what, name string, known []string) error {
 	takes := cmp.Or(strings.Join(known, ", "), "none")
-	problem := problemOf(rules.Refuse(fmt.Sprintf("%.64q", name), "is an unknown %s; this route takes %s", what, takes))
+	problem := problemOf(input.Refuse(fmt.Sprintf("%.64q", name), "is an unknown %s; this route takes %s", what, takes))
 	problem.Field = fmt.Sprintf("%.64s", name)
 	return problem
 }

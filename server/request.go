@@ -11,7 +11,7 @@ import (
 	"time"
 	"unicode/utf8"
 
-	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/wire"
 )
 
@@ -36,7 +36,7 @@ func readBody(w http.ResponseWriter, r *http.Request, limit int64, request any) 
 		closeAfterAnswer(w, r)
 		return newProblem(http.StatusRequestTimeout, wire.CodeTimeout, "body came too slowly, and nothing was written; send it again")
 	case err != nil:
-		return rules.Refuse("body", "could not be read: %v", err)
+		return input.Refuse("body", "could not be read: %v", err)
 	case int64(len(body)) > limit:
 		return tooLarge()
 	}
@@ -57,16 +57,16 @@ func closeAfterAnswer(w http.ResponseWriter, r *http.Request) {
 func checkQuery(rawQuery string, known []string, repeatable string) error {
 	query, err := url.ParseQuery(rawQuery)
 	if err != nil {
-		return rules.Refuse("query", "cannot be read: %v", err)
+		return input.Refuse("query", "cannot be read: %v", err)
 	}
 	for _, name := range slices.Sorted(maps.Keys(query)) {
 		switch values := query[name]; {
 		case !slices.Contains(known, name):
 			return unknown("query parameter", name, known)
 		case len(values) > 1 && name != repeatable:
-			return rules.Refuse(name, "is given twice")
+			return input.Refuse(name, "is given twice")
 		case !utf8.ValidString(values[0]):
-			return rules.Refuse(name, "is not valid UTF-8")
+			return input.Refuse(name, "is not valid UTF-8")
 		}
 	}
 	return nil

@@ -22,7 +22,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
-	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/scheduler"
 	"github.com/unless/unless/server/internal/index"
 )
@@ -85,10 +85,10 @@ type Server struct {
 // New opens the index and returns the handler. It does not run the scheduler.
 func New(s *scheduler.Scheduler, config Config) (*Server, error) {
 	if s == nil {
-		return nil, rules.Refuse("scheduler", "is nil")
+		return nil, input.Refuse("scheduler", "is nil")
 	}
 	for _, kind := range config.Kinds {
-		if err := rules.ValidateName("kind", kind); err != nil {
+		if err := input.ValidateName("kind", kind); err != nil {
 			return nil, err
 		}
 	}

@@ -8,7 +8,7 @@ import (
 	"strings"
 
 	"github.com/unless/unless/internal/access"
-	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/input"
 )
 
 // Role is a set of routes that a token may use.
@@ -67,7 +67,7 @@ func newCredentials(main string, named []Token) (all credentials, err error) {
 		hash := sha256.Sum256([]byte(token.Secret))
 		for _, other := range all {
 			if other.grant.Name == token.Name || other.hash == hash {
-				return nil, rules.Refuse("token", "%q has the name or the secret of another token; each needs its own", token.Name)
+				return nil, input.Refuse("token", "%q has the name or the secret of another token; each needs its own", token.Name)
 			}
 		}
 		all = append(all, credential{hash, grant})

@@ -11,7 +11,7 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/command"
-	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/wire"
 )
 
@@ -35,7 +35,7 @@ func decodePayload(d *jsontext.Decoder, payload *jsonv1.RawMessage) (err error) 
 		return err
 	}
 	if wire.Depth(*payload) > wire.MaxDepth {
-		return rules.Refuse(field, "is nested too deep; its depth may be %d", wire.MaxDepth)
+		return input.Refuse(field, "is nested too deep; its depth may be %d", wire.MaxDepth)
 	}
 	return nil
 }
@@ -61,7 +61,7 @@ func decodeTime(d *jsontext.Decoder, at *time.Time) error {
 	}
 	// The zero time would pass for a field that was left out.
 	if at.Unix() < 0 {
-		return rules.Refuse(field, "must not be before 1970")
+		return input.Refuse(field, "must not be before 1970")
 	}
 	return nil
 }
@@ -96,7 +96,7 @@ func readText(d *jsontext.Decoder, wanted string) (string, error) {
 		return "", err
 	}
 	if kind := token.Kind(); kind != jsontext.KindString {
-		return "", rules.Refuse(fieldAt(d.StackPointer()), "must be %s, not %s", wanted, kindName(kind))
+		return "", input.Refuse(fieldAt(d.StackPointer()), "must be %s, not %s", wanted, kindName(kind))
 	}
 	return token.String(), nil
 }
@@ -109,12 +109,12 @@ func readList[T any](d *jsontext.Decoder, readEntry func(*jsontext.Decoder) (T, 
 	case err != nil || first.Kind() == jsontext.KindNull:
 		return nil, err
 	case first.Kind() != jsontext.KindBeginArray:
-		return nil, rules.Refuse(field, "must be an array, not %s", kindName(first.Kind()))
+		return nil, input.Refuse(field, "must be an array, not %s", kindName(first.Kind()))
 	}
 	list := []T{}
 	for d.PeekKind() != jsontext.KindEndArray {
 		if len(list) == wire.MaxBatchItems {
-			return nil, rules.Refuse(field, "has too many entries; the limit is %d", wire.MaxBatchItems)
+			return nil, input.Refuse(field, "has too many entries; the limit is %d", wire.MaxBatchItems)
 		}
 		entry, err := readEntry(d)
 		if err != nil {
@@ -132,7 +132,7 @@ var rfc3339 = regexp.MustCompile(`^\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(\.\d+)?([Zz
 func parseTime(name, text string) (time.Time, error) {
 	parsed, err := time.Parse(time.RFC3339Nano, strings.ToUpper(text))
 	if err != nil || !rfc3339.MatchString(text) {
-		return time.Time{}, rules.Refuse(name, "must be an RFC 3339 time with a zone, such as 2030-01-02T15:04:05Z, not %.48q", text)
+		return time.Time{}, input.Refuse(name, "must be an RFC 3339 time with a zone, such as 2030-01-02T15:04:05Z, not %.48q", text)
 	}
 	return parsed, nil
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/unless/unless/internal/attempt"
 	"github.com/unless/unless/internal/dispatch"
 	"github.com/unless/unless/internal/engine"
+	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/wire"
 )
@@ -32,7 +33,7 @@ func (s *Server) serveClaim(w http.ResponseWriter, r *http.Request) error {
 		most = *request.Max
 	}
 	if most < 1 || most > wire.MaxClaimJobs {
-		return rules.Refuse("max", "must be from 1 to %d, not %d", wire.MaxClaimJobs, most)
+		return input.Refuse("max", "must be from 1 to %d, not %d", wire.MaxClaimJobs, most)
 	}
 	if err := s.allowWait(w, request.Wait); err != nil {
 		return err
@@ -85,7 +86,7 @@ func (s *Server) showJob(job attempt.Job) wire.Job {
 // allowWait checks a long poll's wait, and moves the connection's deadlines past it.
 func (s *Server) allowWait(w http.ResponseWriter, wait wire.Duration) error {
 	if wait < 0 || time.Duration(wait) > wire.MaxWorkerWait {
-		return rules.Refuse("wait", "must be from 0s to 60s")
+		return input.Refuse("wait", "must be from 0s to 60s")
 	}
 	connection, deadline := http.NewResponseController(w), time.Now().Add(time.Duration(wait)+s.readTimeout+writeTimeout)
 	_, _ = connection.SetReadDeadline(deadline), connection.SetWriteDeadline(deadline)
@@ -99,7 +100,7 @@ func (s *Server) serveHeartbeat(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	if len(request.Tokens) == 0 {
-		return rules.Refuse("tokens", "must not be empty")
+		return input.Refuse("tokens", "must not be empty")
 	}
 	tokens := make([]attempt.RemoteToken, len(request.Tokens))
 	for i, text := range request.Tokens {
@@ -162,21 +163,21 @@ func resultOf(r wire.FinishRequest) (result rules.Finish, holds attempt.Scope, e
 	switch result.Ending {
 	case rules.EndSuccess, rules.EndError, rules.EndPermanent, rules.EndSnooze, rules.EndShutdown:
 	default:
-		return result, holds, rules.Refuse("result", "must be success, error, permanent, snooze or shutdown")
+		return result, holds, input.Refuse("result", "must be success, error, permanent, snooze or shutdown")
 	}
 	switch snoozes := result.Ending == rules.EndSnooze; {
 	case result.Ending == rules.EndSuccess && r.Error != "":
-		err = rules.Refuse("error", "cannot go with the result success")
+		err = input.Refuse("error", "cannot go with the result success")
 	case !snoozes && r.After != nil:
-		err = rules.Refuse("after", "is only for the result snooze")
+		err = input.Refuse("after", "is only for the result snooze")
 	case !snoozes && r.Busy != "":
-		err = rules.Refuse("busy", "is only for the result snooze")
+		err = input.Refuse("busy", "is only for the result snooze")
 	case snoozes && r.After == nil:
-		err = rules.Refuse("after", "is missing: a snooze says how long to wait")
+		err = input.Refuse("after", "is missing: a snooze says how long to wait")
 	case result.Snooze < 0:
-		err = rules.Refuse("after", "must not be negative")
+		err = input.Refuse("after", "must not be negative")
 	case !known:
-		err = rules.Refuse("busy", "must be kind or tenant")
+		err = input.Refuse("busy", "must be kind or tenant")
 	}
 	return result, holds, err
 }

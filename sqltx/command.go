@@ -12,6 +12,7 @@ import (
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/engine"
+	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/rules"
 )
 
@@ -68,13 +69,13 @@ func decode(column []byte, c *command.Command) (rules.Command, error) {
 	}
 	switch {
 	case !c.Operation.SelectsMany() && !slices.Contains([]command.Operation{command.Schedule, command.Cancel, command.Skip, command.Erase}, c.Operation):
-		return nil, rules.Refuse("operation", "must be schedule, cancel, skip, erase, cancel_all or erase_all, not %.32q", c.Operation)
+		return nil, input.Refuse("operation", "must be schedule, cancel, skip, erase, cancel_all or erase_all, not %.32q", c.Operation)
 	case (c.Operation == command.Erase || c.Operation.SelectsMany()) && c.IssuedAt.IsZero():
-		return nil, rules.Refuse("issued_at", "is missing, so the %s is not safe to repeat", c.Operation)
+		return nil, input.Refuse("issued_at", "is missing, so the %s is not safe to repeat", c.Operation)
 	case c.Operation == command.Skip && c.DueAt.IsZero():
-		return nil, rules.Refuse("due_at", "is missing, so the skip is not safe to repeat")
+		return nil, input.Refuse("due_at", "is missing, so the skip is not safe to repeat")
 	case len(c.Payload) > 0 && !command.IsEncoded(c.Payload) && !json.Valid(c.Payload):
-		return nil, rules.Refuse("payload", "is not valid JSON")
+		return nil, input.Refuse("payload", "is not valid JSON")
 	}
 	// A row leaves nothing to the relay, or a repeat would be another command.
 	c.HasID, c.Stamped = c.Operation == command.Schedule && !c.Repeats(), true

@@ -7,7 +7,7 @@ import (
 	"time"
 
 	"github.com/unless/unless/internal/broker/retry"
-	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/scheduler"
 	"github.com/unless/unless/sqltx/internal/driver"
 )
@@ -45,9 +45,9 @@ type Inbox[Tx any] struct {
 func NewInbox[Tx any](ctx context.Context, s *scheduler.Scheduler, database Database[Tx], config InboxConfig) (*Inbox[Tx], error) {
 	switch {
 	case config.Retention < 0:
-		return nil, rules.Refuse("retention", "must not be negative")
+		return nil, input.Refuse("retention", "must not be negative")
 	case config.PruneInterval < 0:
-		return nil, rules.Refuse("prune interval", "must not be negative")
+		return nil, input.Refuse("prune interval", "must not be negative")
 	}
 	db, err := open(ctx, s, database, inboxTable())
 	if err != nil {
@@ -79,7 +79,7 @@ func Handler[T, Tx any](inbox *Inbox[Tx], effect func(ctx context.Context, tx Tx
 // free. Effect must not commit or roll back. After any error it is safe to call again.
 func (i *Inbox[Tx]) Once(ctx context.Context, key string, effect func(ctx context.Context, tx Tx) error) (first bool, err error) {
 	if effect == nil {
-		return false, rules.Refuse("effect", "is nil")
+		return false, input.Refuse("effect", "is nil")
 	}
 	var failure error
 	err = i.db.Transact(ctx, func(tx Tx) error {
@@ -100,9 +100,9 @@ func (i *Inbox[Tx]) Record(ctx context.Context, tx Tx, key string) (first bool, 
 	conn := i.db.In(tx)
 	switch {
 	case conn == nil:
-		return false, rules.Refuse("transaction", "is nil")
+		return false, input.Refuse("transaction", "is nil")
 	case key == "" || len(key) > maxInboxKeyBytes:
-		return false, rules.Refuse("key", "must be 1 to %d bytes long, not %d", maxInboxKeyBytes, len(key))
+		return false, input.Refuse("key", "must be 1 to %d bytes long, not %d", maxInboxKeyBytes, len(key))
 	}
 	added, err := conn.Exec(ctx, `INSERT INTO unless_inbox (namespace, business_key, done_at) VALUES ($1, $2, $3) ON CONFLICT DO NOTHING`,
 		i.scheduler.Namespace(), []byte(key), i.scheduler.Now().UnixMicro())

@@ -7,7 +7,7 @@ import (
 	"strings"
 
 	"github.com/unless/unless/internal/eventlog"
-	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/scheduler"
 	"github.com/unless/unless/sqltx/internal/driver"
 )
@@ -18,9 +18,9 @@ func open[Tx any](ctx context.Context, s *scheduler.Scheduler, database Database
 	db := driver.Unwrap(driver.Handle[Tx](database))
 	switch {
 	case s == nil:
-		return nil, rules.Refuse("scheduler", "is nil")
+		return nil, input.Refuse("scheduler", "is nil")
 	case db == nil:
-		return nil, rules.Refuse("database", "is nil")
+		return nil, input.Refuse("database", "is nil")
 	}
 	flavour := dialectOf(db.Dialect())
 	found, err := t.inspect(ctx, db, flavour)

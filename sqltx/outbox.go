@@ -11,6 +11,7 @@ import (
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/engine"
+	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/telemetry"
 	"github.com/unless/unless/scheduler"
@@ -49,9 +50,9 @@ type Outbox[Tx any] struct {
 func NewOutbox[Tx any](ctx context.Context, s *scheduler.Scheduler, database Database[Tx], config OutboxConfig) (*Outbox[Tx], error) {
 	switch {
 	case config.PollInterval < 0:
-		return nil, rules.Refuse("poll interval", "must not be negative")
+		return nil, input.Refuse("poll interval", "must not be negative")
 	case config.SendTimeout < 0:
-		return nil, rules.Refuse("send timeout", "must not be negative")
+		return nil, input.Refuse("send timeout", "must not be negative")
 	}
 	db, err := open(ctx, s, database, outboxTable())
 	if err != nil {
@@ -77,11 +78,11 @@ type Kind[T, Tx any] struct {
 func Bind[T, Tx any](outbox *Outbox[Tx], kind *scheduler.Kind[T]) (*Kind[T, Tx], error) {
 	switch {
 	case outbox == nil:
-		return nil, rules.Refuse("outbox", "is nil")
+		return nil, input.Refuse("outbox", "is nil")
 	case kind == nil:
-		return nil, rules.Refuse("kind", "is nil")
+		return nil, input.Refuse("kind", "is nil")
 	case kind.Scheduler() != outbox.scheduler:
-		return nil, rules.Refuse("kind", "%q is not defined on the outbox's scheduler", kind.Name())
+		return nil, input.Refuse("kind", "%q is not defined on the outbox's scheduler", kind.Name())
 	}
 	return &Kind[T, Tx]{outbox: outbox, kind: kind}, nil
 }
@@ -142,7 +143,7 @@ func (o *Outbox[Tx]) fix(c *command.Command) error {
 	case err != nil:
 		return err
 	case c.Mode == action.ModeKeep:
-		return rules.Refuse("mode", "keep depends on the time of arrival, which an outbox cannot fix; "+
+		return input.Refuse("mode", "keep depends on the time of arrival, which an outbox cannot fix; "+
 			"use add, with the same id or fire time for schedules that are to count as one")
 	case c.Repeats():
 		recurrence, zoneOfFrom := c.When.Recurrence()
@@ -159,7 +160,7 @@ func (o *Outbox[Tx]) fix(c *command.Command) error {
 func (o *Outbox[Tx]) write(ctx context.Context, tx Tx, c *command.Command) (Receipt, error) {
 	conn := o.db.In(tx)
 	if conn == nil {
-		return Receipt{}, rules.Refuse("transaction", "is nil")
+		return Receipt{}, input.Refuse("transaction", "is nil")
 	}
 	c.TraceParent, c.TraceState = telemetry.TraceContext(ctx)
 	engine.Of(o.scheduler).EncodeReason(ctx, c)

@@ -8,6 +8,7 @@ import (
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/engine"
+	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/scheduler"
 	"github.com/unless/unless/sqltx/internal/driver"
@@ -19,7 +20,7 @@ import (
 // when the row arrives, so a row that is sent twice could skip two different occurrences.
 func (k *Kind[T, Tx]) Skip(ctx context.Context, tx Tx, key string, at time.Time, options ...scheduler.StampOption) (Receipt, error) {
 	if at.IsZero() {
-		return Receipt{}, rules.Refuse("at", "is needed, as an outbox cannot fix which occurrence is the next; scheduler.Preview gives a series' times")
+		return Receipt{}, input.Refuse("at", "is needed, as an outbox cannot fix which occurrence is the next; scheduler.Preview gives a series' times")
 	}
 	c := command.With(command.Command{Operation: command.Skip, Kind: k.kind.Name(), Key: key, DueAt: at.UTC()}, options)
 	if err := k.outbox.fix(&c); err != nil {

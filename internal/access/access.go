@@ -5,7 +5,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/input"
 )
 
 // Role has the values of server.Role, which explains them.
@@ -41,25 +41,25 @@ func NewGrant[R ~string](name, secret string, roles []R, kinds []string) (Grant,
 	const nameSyntax = "1 to 64 letters, digits, '_' or '-'"
 	switch {
 	case !validName(name):
-		return Grant{}, rules.Refuse("name", "must have %s", nameSyntax)
+		return Grant{}, input.Refuse("name", "must have %s", nameSyntax)
 	case secret == "":
-		return Grant{}, rules.Refuse("secret", `is missing; "openssl rand -hex 32" makes one`)
+		return Grant{}, input.Refuse("secret", `is missing; "openssl rand -hex 32" makes one`)
 	case len(roles) == 0 || slices.ContainsFunc(g.Roles, func(r Role) bool { return r != Read && r != Schedule && r != Work && r != Admin }):
-		return Grant{}, rules.Refuse("roles", `must list one or more of "read", "schedule", "work" and "admin"`)
+		return Grant{}, input.Refuse("roles", `must list one or more of "read", "schedule", "work" and "admin"`)
 	case kinds != nil && len(kinds) == 0, len(g.Kinds) > MaxKinds:
-		return Grant{}, rules.Refuse("kinds", "must list 1 to %d kinds; leave it out to allow every kind", MaxKinds)
+		return Grant{}, input.Refuse("kinds", "must list 1 to %d kinds; leave it out to allow every kind", MaxKinds)
 	case slices.ContainsFunc(kinds, func(kind string) bool { return !validName(kind) }):
-		return Grant{}, rules.Refuse("kinds", "must each have %s", nameSyntax)
+		return Grant{}, input.Refuse("kinds", "must each have %s", nameSyntax)
 	}
 	return g, CheckSecret("secret", secret)
 }
 
-func validName(name string) bool { return rules.ValidateName("name", name) == nil }
+func validName(name string) bool { return input.ValidateName("name", name) == nil }
 
 // CheckSecret refuses what cannot be sent in a header.
 func CheckSecret(field, secret string) error {
 	if strings.TrimSpace(secret) != secret || strings.ContainsFunc(secret, func(c rune) bool { return c < ' ' || c == 0x7f }) {
-		return rules.Refuse(field, "has a control character, or a space at one end, so no client could send it")
+		return input.Refuse(field, "has a control character, or a space at one end, so no client could send it")
 	}
 	return nil
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/eventlog"
+	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/rules"
 )
 
@@ -68,9 +69,9 @@ func (c Claims) Finish(ctx context.Context, t Token, known eventlog.Record, resu
 
 // encoded returns the result with its error, or the cause of its snooze, as that is to be stored.
 func (c Claims) encoded(ctx context.Context, t Token, result rules.Finish) rules.Finish {
-	limit := rules.MaxTextBytes
+	limit := input.MaxTextBytes
 	if result.Ending == rules.EndSnooze {
-		limit = rules.MaxSnoozeCauseBytes
+		limit = input.MaxSnoozeCauseBytes
 	}
 	result.Error = c.Store.Coder.EncodeText(ctx, t.Kind, t.Key, result.Error, limit)
 	return result

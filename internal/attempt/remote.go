@@ -14,6 +14,7 @@ import (
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/eventlog"
+	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/rules"
 )
 
@@ -51,7 +52,7 @@ func ParseRemoteToken(field, text string) (t RemoteToken, err error) {
 	data, err := base64.RawURLEncoding.DecodeString(text)
 	if len(text) > maxTokenBytes || err != nil || json.Unmarshal(data, &t) != nil || t.Secret == "" ||
 		rules.Validate(t.Kind, t.Key, rules.Upkeep{}, time.Time{}) != nil {
-		return RemoteToken{}, rules.Refuse(field, "must be as a claim gave it")
+		return RemoteToken{}, input.Refuse(field, "must be as a claim gave it")
 	}
 	return t, nil
 }
@@ -83,8 +84,8 @@ func (r *Runner) ClaimRemote(handling, recording context.Context, seen eventlog.
 	}
 	a := &Running{Attempt: claimed, runner: r, recording: recording, token: t.token()}
 	a.last = record
-	input, err := r.Store.Load(handling, seen, claimed)
-	if a.Payload, a.Progress = input.Payload, input.Progress; err == nil {
+	loaded, err := r.Store.Load(handling, seen, claimed)
+	if a.Payload, a.Progress = loaded.Payload, loaded.Progress; err == nil {
 		err = a.decode(handling)
 	}
 	if err == nil {
@@ -106,7 +107,7 @@ func (r *Runner) ClaimRemote(handling, recording context.Context, seen eventlog.
 	}
 	r.Telemetry.RecordLateness(handling, t.Kind, now.Sub(seen.Timeline.RunAt()))
 	shown := r.Store.Coder.DecodeAction(handling, claimed.Action)
-	return Job{Token: t, Action: shown, Payload: a.Payload, LeaseUntil: claimed.LeaseUntil, Scheduled: input.Scheduled}, true
+	return Job{Token: t, Action: shown, Payload: a.Payload, LeaseUntil: claimed.LeaseUntil, Scheduled: loaded.Scheduled}, true
 }
 
 // checkPortable fails a payload for which a worker would reject the answer to its claim, with all the other jobs in it.

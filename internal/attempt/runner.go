@@ -15,6 +15,7 @@ import (
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/coding"
 	"github.com/unless/unless/internal/eventlog"
+	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/telemetry"
 )
@@ -104,8 +105,8 @@ func (a *Running) run(ctx context.Context, seen eventlog.Record, hooks Hooks) {
 		hooks.AfterHandler()
 		a.finish(result)
 	}()
-	input, err := r.Store.Load(ctx, seen, a.Attempt)
-	if a.Payload, a.Progress = input.Payload, input.Progress; err == nil {
+	loaded, err := r.Store.Load(ctx, seen, a.Attempt)
+	if a.Payload, a.Progress = loaded.Payload, loaded.Progress; err == nil {
 		err = hooks.BeforeStart(ctx)
 	}
 	if err = errors.Join(err, context.Cause(ctx)); err != nil {
@@ -119,7 +120,7 @@ func (a *Running) run(ctx context.Context, seen eventlog.Record, hooks Hooks) {
 		defer cancel()
 	}
 	a.renewUntilDeadline(ctx)
-	traced, span := r.Telemetry.StartAttempt(ctx, a.Attempt, input.Scheduled, r.Clock.Now().Sub(seen.Timeline.RunAt()))
+	traced, span := r.Telemetry.StartAttempt(ctx, a.Attempt, loaded.Scheduled, r.Clock.Now().Sub(seen.Timeline.RunAt()))
 	defer func() {
 		if panicked := recover(); panicked != nil {
 			result.Error = fmt.Sprint("panic: ", panicked)
@@ -178,7 +179,7 @@ func (a *Running) finish(result rules.Finish) {
 		now := r.Clock.Now()
 		if count := r.snoozes.add(now); count > 0 {
 			r.Logger.WarnContext(ctx, "an action is snoozed", a.logArgs(
-				"cause", rules.ClipText(result.Error, rules.MaxSnoozeCauseBytes),
+				"cause", input.ClipText(result.Error, input.MaxSnoozeCauseBytes),
 				"snoozed_for", max(0, now.Sub(after.SnoozedSince)).Round(time.Second), "snoozes_of_kind", count)...)
 		}
 	}

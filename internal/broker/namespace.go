@@ -14,7 +14,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/unless/unless/internal/health"
-	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/input"
 )
 
 // Handles lead to what a namespace has on the broker. The engine gives each part only those that
@@ -46,7 +46,7 @@ type Namespace struct {
 
 // Open finds the namespace on the broker, or makes it. Many processes may do so at once.
 func Open(ctx context.Context, js jetstream.JetStream, name string, asked Settings, logger *slog.Logger) (*Namespace, Handles, error) {
-	if err := cmp.Or(rules.ValidateName("namespace", name), asked.validate()); err != nil {
+	if err := cmp.Or(input.ValidateName("namespace", name), asked.validate()); err != nil {
 		return nil, Handles{}, err
 	}
 	s := &Namespace{handles: Handles{JS: js, Conn: js.Conn()}, Logger: logger, Health: health.New(logger), Name: name}

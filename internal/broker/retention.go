@@ -8,7 +8,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/unless/unless/internal/broker/retry"
-	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/input"
 )
 
 const (
@@ -110,7 +110,7 @@ func (s *Namespace) CleaningPaused(now time.Time) bool {
 // PauseCleaning replaces any earlier pause.
 func (s *Namespace) PauseCleaning(ctx context.Context, d time.Duration, now time.Time) error {
 	if d < 0 || d > longestCleaningPause {
-		return rules.Refuse("for", "must be between 0 and 24 hours, not %s", d)
+		return input.Refuse("for", "must be between 0 and 24 hours, not %s", d)
 	}
 	until := ""
 	if d > 0 {

@@ -10,6 +10,7 @@ import (
 	"slices"
 
 	"github.com/unless/unless/encryption"
+	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/rules"
 )
 
@@ -41,7 +42,7 @@ func (c Coder) Forbids(data []byte) bool {
 }
 
 func refusePlain(field string) error {
-	return rules.Refuse(field, "cannot be stored: the namespace is encrypted, and this process has no encryption keys or codec; "+
+	return input.Refuse(field, "cannot be stored: the namespace is encrypted, and this process has no encryption keys or codec; "+
 		"give it the keys, or allow unencrypted payloads with `unless require-encryption off`")
 }
 
@@ -53,7 +54,7 @@ func (c Coder) EncodePayload(ctx context.Context, kind, key string, plain []byte
 	if c.Codec == nil || len(plain) == 0 || IsEncoded(plain) {
 		return plain, nil
 	}
-	if err := rules.ValidatePayload(plain, false); err != nil {
+	if err := input.ValidatePayload(plain, false); err != nil {
 		return nil, err
 	}
 	encoded, err := call(ctx, c.Codec.Encode, encryption.Input{Kind: kind, Key: key, Data: plain})
@@ -61,7 +62,7 @@ func (c Coder) EncodePayload(ctx context.Context, kind, key string, plain []byte
 		return nil, fmt.Errorf("unless: encode the payload: %w", err)
 	}
 	stored := slices.Concat([]byte(mark), encoded)
-	return stored, rules.ValidatePayload(stored, true)
+	return stored, input.ValidatePayload(stored, true)
 }
 
 // DecodePayload returns the JSON of a stored payload, or an error that wraps [ErrEncrypted].
@@ -80,7 +81,7 @@ func (c Coder) EncodeProgress(ctx context.Context, kind, key string, plain []byt
 	if c.Codec == nil || len(plain) == 0 {
 		return rules.Progress{Data: plain}, nil
 	}
-	if err := rules.ValidateProgress(plain, false); err != nil {
+	if err := input.ValidateProgress(plain, false); err != nil {
 		return rules.Progress{}, err
 	}
 	encoded, err := call(ctx, c.Codec.Encode, encryption.Input{Kind: kind, Key: key, Progress: true, Data: plain})

@@ -8,13 +8,13 @@ import (
 	"time"
 
 	"github.com/unless/unless/encryption"
-	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/input"
 )
 
 // Errors, causes and reasons are encoded before they reach the rules, which copy them from events to actions
 // like any other text. They are decoded where they leave the engine: see [TextReader].
 
-// The letter after [rules.EncodedTextMark] says what the codec was told that the text belongs to.
+// The letter after [input.EncodedTextMark] says what the codec was told that the text belongs to.
 const (
 	ofKey = "k"
 	// ofNoKey is for the reason of a cancel-all, which the rules copy to many keys.
@@ -54,7 +54,7 @@ func PlainText(text string) string {
 }
 
 // IsEncodedText reports whether a codec made a stored text.
-func IsEncodedText(stored string) bool { return strings.HasPrefix(stored, rules.EncodedTextMark) }
+func IsEncodedText(stored string) bool { return strings.HasPrefix(stored, input.EncodedTextMark) }
 
 func (c Coder) encodeText(ctx context.Context, kind, key, text string, limit int) (string, error) {
 	if c.Codec == nil {
@@ -67,13 +67,13 @@ func (c Coder) encodeText(ctx context.Context, kind, key, text string, limit int
 		owner, kind = ofNoKey, ""
 	}
 	// A codec that adds much leaves room for less of the text.
-	for text = rules.ClipText(text, limit); text != ""; text = rules.ClipText(text, len(text)/2) {
+	for text = input.ClipText(text, limit); text != ""; text = input.ClipText(text, len(text)/2) {
 		encoded, err := call(ctx, c.Codec.Encode, encryption.Input{Kind: kind, Key: key, Text: true, Data: []byte(text)})
 		if err != nil {
 			return "", err
 		}
-		stored := rules.EncodedTextMark + owner + base64.RawStdEncoding.EncodeToString(encoded)
-		if rules.EncodedTextFits(stored, limit) {
+		stored := input.EncodedTextMark + owner + base64.RawStdEncoding.EncodeToString(encoded)
+		if input.EncodedTextFits(stored, limit) {
 			return stored, nil
 		}
 	}
@@ -82,7 +82,7 @@ func (c Coder) encodeText(ctx context.Context, kind, key, text string, limit int
 
 // DecodeText returns a stored text as it was given, or [Unreadable].
 func (c Coder) DecodeText(ctx context.Context, kind, key, stored string) string {
-	rest, marked := strings.CutPrefix(stored, rules.EncodedTextMark)
+	rest, marked := strings.CutPrefix(stored, input.EncodedTextMark)
 	if !marked || rest == "" {
 		return stored
 	}

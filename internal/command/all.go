@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/rules"
 )
 
@@ -20,7 +21,7 @@ func (o Operation) SelectsMany() bool { return o == CancelAll || o == EraseAll }
 // Selecting returns the command with a selector. The command must have only its operation and its options so far.
 func (c Command) Selecting(kind, tag, tenant string) Command {
 	if c.Tenant != "" {
-		c.Invalid = rules.Refuse("tenant", "is an option of the commands on one key; to select by tenant, give it in the selector")
+		c.Invalid = input.Refuse("tenant", "is an option of the commands on one key; to select by tenant, give it in the selector")
 	}
 	c.Kind, c.Tenant = kind, tenant
 	if tag != "" {
@@ -33,15 +34,15 @@ func (c *Command) checkAll(now time.Time) (rules.Command, error) {
 	erase := c.Operation == EraseAll
 	switch {
 	case c.HasID || c.ID != "":
-		return nil, rules.Refuse("id", "names one action, so it cannot go with a tag or a tenant")
+		return nil, input.Refuse("id", "names one action, so it cannot go with a tag or a tenant")
 	case c.Key != "":
-		return nil, rules.Refuse("key", "cannot go with a tag or a tenant")
+		return nil, input.Refuse("key", "cannot go with a tag or a tenant")
 	case c.Seal:
-		return nil, rules.Refuse("seal", "is for one key, so it cannot go with a tag or a tenant")
+		return nil, input.Refuse("seal", "is for one key, so it cannot go with a tag or a tenant")
 	case erase && c.Force:
-		return nil, rules.Refuse("force", "is only for a cancel: an erase-all always stops what is running")
+		return nil, input.Refuse("force", "is only for a cancel: an erase-all always stops what is running")
 	case erase && c.Reason != "":
-		return nil, rules.Refuse("reason", "is only for a cancel: an erase keeps no text")
+		return nil, input.Refuse("reason", "is only for a cancel: an erase keeps no text")
 	}
 	if c.Stamped = c.Stamped || !c.IssuedAt.IsZero(); !c.Stamped {
 		c.IssuedAt = now

@@ -11,6 +11,7 @@ import (
 	"github.com/google/uuid"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/rules"
 )
 
@@ -74,21 +75,21 @@ type Command struct {
 // Check gives the command the id and stamp that it lacks, and returns it as the rules take it, if they accept it.
 func (c *Command) Check(now time.Time) (rules.Command, error) {
 	if !utf8.ValidString(c.Reason) {
-		return nil, rules.Refuse("reason", "is not valid UTF-8")
+		return nil, input.Refuse("reason", "is not valid UTF-8")
 	}
 	if c.Operation.SelectsMany() {
 		return c.checkAll(now)
 	}
 	if c.HasID && c.ID == "" {
 		// Taken for no id, it would widen a cancel to the whole key.
-		return nil, rules.Refuse("id", "must be 1 to 128 bytes long, not 0")
+		return nil, input.Refuse("id", "must be 1 to 128 bytes long, not 0")
 	}
 	if c.Operation == Erase && c.ID != "" {
-		return nil, rules.Refuse("id", "names one action, but an erase is of the whole key")
+		return nil, input.Refuse("id", "names one action, but an erase is of the whole key")
 	}
 	if c.Operation == Erase && c.Stamped && c.IssuedAt.IsZero() {
 		// Taken for no stamp, it would widen the erase to what was issued later.
-		return nil, rules.Refuse("issued_at", "must not be the zero time")
+		return nil, input.Refuse("issued_at", "must not be the zero time")
 	}
 	c.HasID, c.Stamped = c.ID != "", c.Stamped || !c.IssuedAt.IsZero()
 	if !c.Stamped && (c.Operation == Schedule || c.Operation == Cancel || c.Operation == Skip) {

@@ -8,7 +8,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/input"
 )
 
 const (
@@ -50,7 +50,7 @@ func mergeAs[T any](v versions) ([]byte, error) {
 		return merged, err
 	}
 	if len(all.met) > maxTrials {
-		return nil, rules.Refuse("payload", "has over %d fields that its type does not write, and some would undo the edit", maxTrials)
+		return nil, input.Refuse("payload", "has over %d fields that its type does not write, and some would undo the edit", maxTrials)
 	}
 	some := merger{met: map[string]bool{}, dropped: maps.Clone(all.met)}
 	merged = v.after
@@ -92,7 +92,7 @@ func (m merger) merge(v versions, depth int) ([]byte, error) {
 	case bytes.Equal(v.before, v.after):
 		return v.stored, nil
 	case depth > maxEditDepth:
-		return nil, rules.Refuse("payload", "is changed more than %d levels deep; edit it as a json.RawMessage", maxEditDepth)
+		return nil, input.Refuse("payload", "is changed more than %d levels deep; edit it as a json.RawMessage", maxEditDepth)
 	case v.allAre("object"):
 		return m.mergeObjects(v, depth)
 	case v.allAre("array"):

@@ -6,7 +6,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/input"
 )
 
 // An edit may add, remove, move and change the items of a list, and the fields that the type lacks must stay with their own item.
@@ -57,7 +57,7 @@ func traceItems(stored, before, after []json.RawMessage) ([]int, error) {
 	if !slices.ContainsFunc(gone, precious) {
 		return origins, nil
 	}
-	doubt := rules.Refuse("payload", "has a list whose items have fields that the type lacks, and the edit leaves it unclear which item is which; "+
+	doubt := input.Refuse("payload", "has a list whose items have fields that the type lacks, and the edit leaves it unclear which item is which; "+
 		"make one change to the list at a time, or add the fields to the type")
 	if len(gone)*len(come) > maxComparisons {
 		return nil, doubt

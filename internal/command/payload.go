@@ -7,7 +7,7 @@ import (
 	"reflect"
 
 	"github.com/unless/unless/internal/coding"
-	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/input"
 )
 
 // IsEncoded reports whether a codec made a stored payload, which is then not JSON.
@@ -35,21 +35,21 @@ func EncodePayload[T any](payload T) ([]byte, error) {
 func marshal[T any](payload *T) (_ []byte, err error) {
 	if raw, ok := any(*payload).(json.RawMessage); ok {
 		if len(raw) > 0 && !json.Valid(raw) {
-			return nil, rules.Refuse("payload", "is not valid JSON")
+			return nil, input.Refuse("payload", "is not valid JSON")
 		}
 		return raw, nil
 	}
 	// ScheduleMany encodes on goroutines of its own, where the caller could not recover.
 	defer func() {
 		if panicked := recover(); panicked != nil {
-			err = rules.Refuse("payload", "cannot be written as JSON: its marshaller panicked: %v", panicked)
+			err = input.Refuse("payload", "cannot be written as JSON: its marshaller panicked: %v", panicked)
 		}
 	}()
 	var encoded bytes.Buffer
 	encoder := json.NewEncoder(&encoded)
 	encoder.SetEscapeHTML(false)
 	if err := encoder.Encode(payload); err != nil {
-		return nil, rules.Refuse("payload", "cannot be written as JSON: %v", err)
+		return nil, input.Refuse("payload", "cannot be written as JSON: %v", err)
 	}
 	return bytes.TrimSuffix(encoded.Bytes(), []byte("\n")), nil
 }

@@ -4,7 +4,7 @@ import (
 	"reflect"
 	"unicode/utf8"
 
-	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/input"
 )
 
 // encoding/json reports no error for a struct whose fields it cannot see, or for
@@ -41,7 +41,7 @@ func checkStoresSomething(t reflect.Type, fields []field) error {
 	if len(fields) > 0 || t.Size() == 0 {
 		return nil
 	}
-	return rules.Refuse("payload", "would lose its data: JSON stores no field of %s; "+
+	return input.Refuse("payload", "would lose its data: JSON stores no field of %s; "+
 		"export its fields, or give it MarshalJSON and UnmarshalJSON", t)
 }
 
@@ -58,7 +58,7 @@ func (c valueCheck) check(v reflect.Value) error {
 	switch v.Kind() {
 	case reflect.String:
 		if !utf8.ValidString(v.String()) {
-			return rules.Refuse("payload", "has a string that is not valid UTF-8; use []byte for other data")
+			return input.Refuse("payload", "has a string that is not valid UTF-8; use []byte for other data")
 		}
 	case reflect.Pointer, reflect.Interface:
 		return c.check(v.Elem())

@@ -7,7 +7,7 @@ import (
 	"unicode/utf16"
 	"unicode/utf8"
 
-	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/input"
 )
 
 const escapeLength = len(`\ud800`)
@@ -15,10 +15,10 @@ const escapeLength = len(`\ud800`)
 // CheckUnicode refuses valid JSON whose text is not Unicode, which the parsers of other languages reject.
 func CheckUnicode(field string, data []byte) error {
 	if !utf8.Valid(data) {
-		return rules.Refuse(field, "is not valid UTF-8")
+		return input.Refuse(field, "is not valid UTF-8")
 	}
 	for range loneSurrogates(data) {
-		return rules.Refuse(field, `is not valid Unicode: it has half of a surrogate pair, such as \ud800`)
+		return input.Refuse(field, `is not valid Unicode: it has half of a surrogate pair, such as \ud800`)
 	}
 	return nil
 }

@@ -10,6 +10,7 @@ import (
 	"github.com/unless/unless/internal/coding"
 	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/eventlog"
+	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/rules"
 )
 
@@ -37,7 +38,7 @@ func (e *Engine) payloadForLog(ctx context.Context, c *command.Command) ([]byte,
 // EncodeReason gives a command, which has been checked, the reason that is to be stored.
 func (e *Engine) EncodeReason(ctx context.Context, c *command.Command) {
 	if c.Reason != "" && !c.ReasonEncoded {
-		c.Reason = e.Log.Coder.EncodeText(ctx, c.Kind, c.Key, c.Reason, rules.MaxTextBytes)
+		c.Reason = e.Log.Coder.EncodeText(ctx, c.Kind, c.Key, c.Reason, input.MaxTextBytes)
 		c.ReasonEncoded = coding.IsEncodedText(c.Reason)
 	}
 }

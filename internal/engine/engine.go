@@ -26,9 +26,9 @@ import (
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/dispatch"
 	"github.com/unless/unless/internal/eventlog"
+	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/labelindex"
 	"github.com/unless/unless/internal/loss"
-	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/telemetry"
 	"github.com/unless/unless/internal/timers"
 )
@@ -90,13 +90,13 @@ type Engine struct {
 func Open(ctx context.Context, js jetstream.JetStream, config Config, options Options) (*Engine, error) {
 	switch {
 	case js == nil:
-		return nil, rules.Refuse("JetStream", "is nil")
+		return nil, input.Refuse("JetStream", "is nil")
 	case config.Lease != 0 && config.Lease < shortestLease:
-		return nil, rules.Refuse("lease", "must be at least %s, not %s", shortestLease, config.Lease)
+		return nil, input.Refuse("lease", "must be at least %s, not %s", shortestLease, config.Lease)
 	case config.Lease > longestLease:
-		return nil, rules.Refuse("lease", "must be at most 100 years, not %s", config.Lease)
+		return nil, input.Refuse("lease", "must be at most 100 years, not %s", config.Lease)
 	case config.ShutdownTimeout < 0:
-		return nil, rules.Refuse("shutdown timeout", "must not be negative")
+		return nil, input.Refuse("shutdown timeout", "must not be negative")
 	}
 	if config.TracerProvider == nil {
 		config.TracerProvider = otel.GetTracerProvider()

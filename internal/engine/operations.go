@@ -8,6 +8,7 @@ import (
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/eventlog"
+	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/rules"
 )
 
@@ -32,7 +33,7 @@ func (e *Engine) ExecuteAll(ctx context.Context, c command.Command) (Operation, 
 	ctx, cancel := e.commandContext(ctx)
 	defer cancel()
 	if !c.Operation.SelectsMany() {
-		return Operation{}, rules.Refuse("operation", "must be cancel_all or erase_all, not %.32q", c.Operation)
+		return Operation{}, input.Refuse("operation", "must be cancel_all or erase_all, not %.32q", c.Operation)
 	}
 	call := e.begin(ctx, &c)
 	var op rules.Operation
@@ -51,7 +52,7 @@ func (e *Engine) ExecuteAll(ctx context.Context, c command.Command) (Operation, 
 func (e *Engine) Operation(ctx context.Context, id string) (Operation, error) {
 	ctx, cancel := WithDeadline(ctx)
 	defer cancel()
-	if err := rules.ValidateID(id); err != nil {
+	if err := input.ValidateID(id); err != nil {
 		return Operation{}, err
 	}
 	op, err := e.Log.Operation(ctx, id)
@@ -63,7 +64,7 @@ func (e *Engine) Operation(ctx context.Context, id string) (Operation, error) {
 
 // AwaitOperation returns an operation once it is done, and does its work if need be. With an error it returns the operation as it last stood, if known.
 func (e *Engine) AwaitOperation(ctx context.Context, id string) (Operation, error) {
-	if err := rules.ValidateID(id); err != nil {
+	if err := input.ValidateID(id); err != nil {
 		return Operation{}, err
 	}
 	e.monitor.beforeCommand(ctx)

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/labelindex"
 	"github.com/unless/unless/internal/rules"
 )
@@ -132,7 +133,7 @@ func (s *Store) ParseCursor(text string) (c Cursor, err error) {
 	id, _ := base64.RawURLEncoding.DecodeString(encoded) // What does not decode fails the comparison below.
 	c.id = string(id)
 	if _, err := fmt.Sscanf(place, "%d-%d-%d-%d", &c.Shard, &c.Seq, &c.Epoch, &c.Page); err != nil || c.Shard < 0 || c.Shard >= len(s.shards) || c.String() != text {
-		return c, rules.Refuse("cursor", "is not one that an earlier page gave")
+		return c, input.Refuse("cursor", "is not one that an earlier page gave")
 	}
 	return c, nil
 }

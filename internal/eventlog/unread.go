@@ -5,7 +5,7 @@ import (
 	"strconv"
 	"strings"
 
-	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/input"
 )
 
 // maxStretches bounds a position. Beyond it the two oldest are joined, which may repeat events and loses none.
@@ -43,7 +43,7 @@ func parseUnread(text string) (u unread, err error) {
 		}
 	}
 	if !ok {
-		return unread{}, rules.Refuse("position", "has a damaged list of unread records: %.40q", text)
+		return unread{}, input.Refuse("position", "has a damaged list of unread records: %.40q", text)
 	}
 	u.text = text
 	return u, nil

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/input"
 )
 
 // Reschedule is the command that moves a waiting action before its fire time.
@@ -17,9 +18,9 @@ type Reschedule struct {
 
 func (r Reschedule) validate(now time.Time) error {
 	if r.When.repeats {
-		return Refuse("at", "must be one fire time; to change a series, schedule it again")
+		return input.Refuse("at", "must be one fire time; to change a series, schedule it again")
 	}
-	return cmp.Or(validateOptionalID(r.ID), r.When.validate(now, now), validateAge(r.When, now, now))
+	return cmp.Or(input.ValidateOptionalID(r.ID), r.When.validate(now, now), validateAge(r.When, now, now))
 }
 
 func (r Reschedule) decide(d *decider) error {
@@ -68,7 +69,7 @@ type Retry struct {
 	Now bool
 }
 
-func (r Retry) validate(time.Time) error { return validateOptionalID(r.ID) }
+func (r Retry) validate(time.Time) error { return input.ValidateOptionalID(r.ID) }
 
 func (r Retry) decide(d *decider) error {
 	e, err := d.choose(r.ID, func(e *entry) bool {
@@ -112,7 +113,7 @@ type Compensate struct {
 	Tenant string
 }
 
-func (c Compensate) validate(time.Time) error { return validateOptionalID(c.ID) }
+func (c Compensate) validate(time.Time) error { return input.ValidateOptionalID(c.ID) }
 
 func (c Compensate) decide(d *decider) error {
 	e, err := d.choose(c.ID, func(e *entry) bool { return c.ID != "" || e.hasStarted() })
@@ -153,7 +154,7 @@ func (d *decider) names(id string, e *entry) bool { return (id == "" || e.ID == 
 func (d *decider) choose(id string, candidate func(*entry) bool) (*entry, error) {
 	match := func(e *entry) bool { return d.names(id, e) && candidate(e) }
 	if n := d.Timeline.count(match); n > 1 {
-		return nil, Refuse("id", "is needed, as %d actions of this key are candidates", n)
+		return nil, input.Refuse("id", "is needed, as %d actions of this key are candidates", n)
 	}
 	return d.Timeline.first(match), nil
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/backoff"
+	"github.com/unless/unless/internal/input"
 )
 
 var (
@@ -68,7 +69,7 @@ type Start struct {
 	Checked uint64
 }
 
-func (s Start) validate(time.Time) error { return validateText("claim", s.Claim, maxIDBytes) }
+func (s Start) validate(time.Time) error { return input.ValidateClaim(s.Claim) }
 
 func (s Start) decide(d *decider) error {
 	// Behind an action that runs or retries, the series waits. It catches up once, when its turn has come.
@@ -102,7 +103,7 @@ func (s Start) decide(d *decider) error {
 }
 
 func (s Start) backoff(attempt int) time.Duration {
-	wait := backoff.Doubled(s.MinBackoff, min(s.MaxBackoff, maxSpan), attempt-1)
+	wait := backoff.Doubled(s.MinBackoff, min(s.MaxBackoff, input.MaxSpan), attempt-1)
 	return (wait - time.Duration(float64(wait)*s.Jitter/10)).Truncate(time.Microsecond)
 }
 
@@ -119,7 +120,7 @@ type Progress struct {
 	EndUndo bool
 }
 
-func (p Progress) validate(time.Time) error { return ValidateProgress(p.Data, p.Encoded) }
+func (p Progress) validate(time.Time) error { return input.ValidateProgress(p.Data, p.Encoded) }
 
 func (p Progress) decide(d *decider) error {
 	e := d.Timeline.claimed(p.Claim)
@@ -166,7 +167,7 @@ func (f Finish) validate(time.Time) error {
 	case EndSuccess, EndError, EndPermanent, EndSnooze, EndShutdown, EndLost:
 		return nil
 	}
-	return Refuse("ending", "%.32q is unknown", f.Ending)
+	return input.Refuse("ending", "%.32q is unknown", f.Ending)
 }
 
 func (f Finish) decide(d *decider) error {
@@ -185,9 +186,9 @@ func (f Finish) end(d *decider, e *entry) {
 	if undoing {
 		completed, failed, deferred = action.CompensationCompleted, action.CompensationFailed, action.CompensationDeferred
 	}
-	ended := Event{ActionID: e.ID, Attempt: e.Attempt, Reason: string(f.Ending), Error: clip(f.Error)}
+	ended := Event{ActionID: e.ID, Attempt: e.Attempt, Reason: string(f.Ending), Error: input.Clip(f.Error)}
 	if f.Ending == EndSnooze {
-		ended.Error = clipTo(f.Error, maxCauseBytes)
+		ended.Error = input.ClipTo(f.Error, input.MaxSnoozeCauseBytes)
 	}
 	thenUndo := e.Undoable && !undoing
 	switch {
@@ -225,5 +226,5 @@ func (Upkeep) decide(d *decider) error {
 }
 
 func (d *decider) after(wait time.Duration) time.Time {
-	return roundUp(d.now.Add(min(max(wait, 0), maxSpan)))
+	return roundUp(d.now.Add(min(max(wait, 0), input.MaxSpan)))
 }

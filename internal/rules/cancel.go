@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/input"
 )
 
 // Cancel is the command that takes actions back.
@@ -23,9 +24,9 @@ type Cancel struct {
 
 func (c Cancel) validate(now time.Time) error {
 	if c.Seal && c.ID != "" {
-		return Refuse("seal", "covers every action of the key, so it cannot go with an id")
+		return input.Refuse("seal", "covers every action of the key, so it cannot go with an id")
 	}
-	return cmp.Or(validateOptionalID(c.ID), validateStamp(c.IssuedAt, now), validateStampAge(c.IssuedAt, now))
+	return cmp.Or(input.ValidateOptionalID(c.ID), input.ValidateStamp(c.IssuedAt, now), input.ValidateStampAge(c.IssuedAt, now))
 }
 
 func (c Cancel) decide(d *decider) error {
@@ -46,7 +47,7 @@ func (c Cancel) decide(d *decider) error {
 	t := &d.Timeline
 	crowded := t.Series != nil || len(t.Skips) > 0 || t.first(func(e *entry) bool { return e.labelled() || e.SeriesID != "" }) != nil
 	for i := firstEvent + maxWholeReasons; crowded && i < len(d.Events); i++ {
-		d.Events[i].Reason = clipTo(d.Events[i].Reason, maxCauseBytes)
+		d.Events[i].Reason = input.ClipTo(d.Events[i].Reason, input.MaxSnoozeCauseBytes)
 	}
 	if len(d.Events) == firstEvent {
 		d.emit(Event{Type: action.CancelRecorded, Stamp: Stamp{IssuedAt: cancel.IssuedAt}, Reason: cancel.Reason, Outcome: d.Outcome})
@@ -115,7 +116,7 @@ func (c Cancel) remembered(d *decider) RememberedCancel {
 	}
 	return RememberedCancel{
 		Stamp: c.inUTC(), ArrivedAt: d.now, Arrival: d.Timeline.Arrivals + 1,
-		ID: c.ID, Force: c.Force, Seal: c.Seal, Reason: clip(c.Reason), Tenant: c.Tenant, Erased: erased && c.Seal,
+		ID: c.ID, Force: c.Force, Seal: c.Seal, Reason: input.Clip(c.Reason), Tenant: c.Tenant, Erased: erased && c.Seal,
 	}
 }
 

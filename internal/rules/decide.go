@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/input"
 )
 
 // Command is something asked of a timeline, by a user (through package command) or by a worker. Only this package implements it.
@@ -54,10 +55,10 @@ func (d Decision) Action() action.Action {
 
 // Validate checks all that can be checked without the timeline. It returns an [*InputError].
 func Validate(kind, key string, command Command, now time.Time) error {
-	if err := ValidateName("kind", kind); err != nil {
+	if err := input.ValidateName("kind", kind); err != nil {
 		return err
 	}
-	if err := ValidateKey(key); err != nil {
+	if err := input.ValidateKey(key); err != nil {
 		return err
 	}
 	return ValidateCommand(command, now)
@@ -66,10 +67,10 @@ func Validate(kind, key string, command Command, now time.Time) error {
 // ValidateCommand is [Validate] without the kind and key.
 func ValidateCommand(command Command, now time.Time) error {
 	if command == nil {
-		return Refuse("command", "is missing")
+		return input.Refuse("command", "is missing")
 	}
 	if tenant := tenantOf(command); tenant != "" {
-		if err := ValidateLabel("tenant", tenant); err != nil {
+		if err := input.ValidateLabel("tenant", tenant); err != nil {
 			return err
 		}
 	}

@@ -7,6 +7,7 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/input"
 )
 
 // ErrComparePayloads refuses a declaration that differs from the key's series at most in the bytes of its payload.
@@ -22,12 +23,12 @@ type Comparison struct {
 func (s Schedule) validateSeries() error {
 	switch {
 	case !s.GeneratedID:
-		return Refuse("id", "cannot go with a series: each occurrence gets an id of its own, and declaring a series again is already safe")
+		return input.Refuse("id", "cannot go with a series: each occurrence gets an id of its own, and declaring a series again is already safe")
 	case s.Mode != "":
-		return Refuse("mode", "cannot go with a series: a key has one series, and a different declaration replaces it")
+		return input.Refuse("mode", "cannot go with a series: a key has one series, and a different declaration replaces it")
 	}
 	if limit := shorter(s.StartWithin, s.GiveUpAfter); limit > 0 && s.Grace+s.When.recurrence.Jitter > limit {
-		return Refuse("jitter", "and grace together must not be longer than start_within or give_up_after (%s)", limit)
+		return input.Refuse("jitter", "and grace together must not be longer than start_within or give_up_after (%s)", limit)
 	}
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/input"
 )
 
 const (
@@ -26,7 +27,7 @@ func (e Erase) validate(now time.Time) error {
 	if e.IssuedAt.IsZero() {
 		return nil
 	}
-	return cmp.Or(validateStamp(e.IssuedAt, now), validateStampAge(e.IssuedAt, now))
+	return cmp.Or(input.ValidateStamp(e.IssuedAt, now), input.ValidateStampAge(e.IssuedAt, now))
 }
 
 func (e Erase) decide(d *decider) error {

@@ -4,19 +4,14 @@ import (
 	"crypto/sha256"
 	"encoding/base32"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/input"
 )
 
-const (
-	maxLabelBytes        = 128
-	maxTags              = 8
-	maxEncodedLabelBytes = 1400
-	// hashBytes keeps the labels of the fullest timeline within a header.
-	hashBytes = 12
-)
+// hashBytes keeps the labels of the fullest timeline within a header.
+const hashBytes = 12
 
 // Label is the hash of a tag or a tenant. Unlike their text, it is safe in a subject or a header, and may outlast an erase.
 type Label string
@@ -37,21 +32,21 @@ func tenantLabel(tenant string) Label { return Label(hashText("tenant\x00" + ten
 // Select returns the label of a selector, which has either a tenant or one tag. The kind is optional.
 func Select(tenant string, tags action.Tags, kind string) (Label, error) {
 	if kind != "" {
-		if err := ValidateName("kind", kind); err != nil {
+		if err := input.ValidateName("kind", kind); err != nil {
 			return "", err
 		}
 	}
 	switch list := tags.List(); {
 	case len(list) == 0 && tenant == "":
-		return "", Refuse("tag", "or tenant is needed, as an empty selector would match everything")
+		return "", input.Refuse("tag", "or tenant is needed, as an empty selector would match everything")
 	case len(list) == 0:
-		return tenantLabel(tenant), ValidateLabel("tenant", tenant)
+		return tenantLabel(tenant), input.ValidateLabel("tenant", tenant)
 	case tenant != "":
-		return "", Refuse("tag", "cannot go with a tenant: select by one of them")
+		return "", input.Refuse("tag", "cannot go with a tenant: select by one of them")
 	case len(list) > 1:
-		return "", Refuse("tag", "must be one, not %d", len(list))
+		return "", input.Refuse("tag", "must be one, not %d", len(list))
 	default:
-		return tagLabel(list[0]), ValidateLabel("tag", list[0])
+		return tagLabel(list[0]), input.ValidateLabel("tag", list[0])
 	}
 }
 
@@ -121,31 +116,6 @@ func (t Timeline) StartLabels() (labels []Label) {
 		labels = appendLabels(labels, t.Series.Tenant, t.Series.Tags)
 	}
 	return distinct(labels)
-}
-
-// ValidateLabel checks a tenant or a tag: 1 to 128 bytes of text.
-func ValidateLabel(field, label string) error { return validateText(field, label, maxLabelBytes) }
-
-func validateLabels(tenant string, tags action.Tags) error {
-	list := tags.List()
-	if len(list) > maxTags {
-		return Refuse("tags", "are %d; the limit is %d", len(list), maxTags)
-	}
-	for _, tag := range list {
-		if err := ValidateLabel("tags", tag); err != nil {
-			return err
-		}
-	}
-	if tenant != "" {
-		if err := ValidateLabel("tenant", tenant); err != nil {
-			return err
-		}
-	}
-	// Every action of a key stores its labels, and the fullest timeline must fit in a message.
-	if size := encodedSize(tenant + strings.Join(list, "")); size > maxEncodedLabelBytes {
-		return Refuse("tags", "and the tenant take %d bytes as JSON, in which a quote takes 2 and a control character 6; the limit is %d", size, maxEncodedLabelBytes)
-	}
-	return nil
 }
 
 // Next returns the action that needs a handler at [Timeline.RunAt], or the zero action.

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/input"
 )
 
 // OperationsKind is the kind of the timelines that hold operations. The key is a [Label]. No user's kind can have this name.
@@ -122,12 +123,12 @@ type BeginOperation struct {
 }
 
 func (b BeginOperation) validate(now time.Time) error {
-	return cmp.Or(validateStamp(b.IssuedAt, now), validateStampAge(b.IssuedAt, now))
+	return cmp.Or(input.ValidateStamp(b.IssuedAt, now), input.ValidateStampAge(b.IssuedAt, now))
 }
 
 func (b BeginOperation) decide(d *decider) error {
 	t, o := &d.Timeline, b.Operation
-	o.IssuedAt, o.Reason, o.WakeAt = o.IssuedAt.UTC(), clip(o.Reason), d.now
+	o.IssuedAt, o.Reason, o.WakeAt = o.IssuedAt.UTC(), input.Clip(o.Reason), d.now
 	// An unstamped operation is never a repeat, even if the clock has not moved.
 	for ; ; o.IssuedAt = o.IssuedAt.Add(time.Nanosecond) {
 		o.ID = string(b.Label) + "-" + hashText(fmt.Sprintf("%s %t %t %d", o.Kind, o.Erase, o.Force, o.IssuedAt.UnixNano()))
@@ -144,7 +145,7 @@ func (b BeginOperation) decide(d *decider) error {
 	for len(t.Operations) >= keptOperations && t.mergeOperation() {
 	}
 	if len(t.Operations) >= maxOperations {
-		return Refuse("tag", "or tenant already has %d operations that are unfinished or for different kinds, which is the limit", maxOperations)
+		return input.Refuse("tag", "or tenant already has %d operations that are unfinished or for different kinds, which is the limit", maxOperations)
 	}
 	t.Operations = append(t.Operations, o)
 	t.eraseReasons()

@@ -7,6 +7,7 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/calendar"
+	"github.com/unless/unless/internal/input"
 )
 
 // Repeat is a series of fire times. With no TimeZone, it counts in the zone of From.
@@ -102,15 +103,15 @@ func (w When) validateRecurrence(stamp, now time.Time) error {
 	r := w.alone()
 	switch interval := r.Every != 0 || r.Months != 0; {
 	case r.Cron == "" && !interval:
-		return Refuse("every", "must be at least 1s or a month, unless cron gives a rule")
+		return input.Refuse("every", "must be at least 1s or a month, unless cron gives a rule")
 	case r.Cron != "" && interval, r.Every != 0 && r.Months != 0:
-		return Refuse("every", "and cron are both given; give one rule or one interval")
+		return input.Refuse("every", "and cron are both given; give one rule or one interval")
 	case r.CatchUp != action.CatchUpLatest && r.CatchUp != action.CatchUpAll:
-		return Refuse("catch_up", "must be latest or all, not %.32q", r.CatchUp)
+		return input.Refuse("catch_up", "must be latest or all, not %.32q", r.CatchUp)
 	case !r.Until.IsZero() && (r.Until.Unix() < 0 || r.Until.Year() > 9999):
-		return Refuse("until", "must be in the years 1970 to 9999")
+		return input.Refuse("until", "must be in the years 1970 to 9999")
 	case !r.Until.IsZero() && r.Until.Before(r.From):
-		return Refuse("until", "is before at, so the series would never fire")
+		return input.Refuse("until", "is before at, so the series would never fire")
 	}
 	if !r.From.IsZero() {
 		if err := At(r.From).validate(stamp, now); err != nil {
@@ -123,5 +124,5 @@ func (w When) validateRecurrence(stamp, now time.Time) error {
 		}
 	}
 	_, err := timesOf(r, stamp)
-	return cmp.Or(err, validateSpan("jitter", r.Jitter))
+	return cmp.Or(err, input.ValidateSpan("jitter", r.Jitter))
 }

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/input"
 )
 
 // reasonReplaced is the reason of a cancellation that a schedule caused.
@@ -36,21 +37,21 @@ type Schedule struct {
 
 func (s Schedule) validate(now time.Time) error {
 	if err := cmp.Or(
-		ValidateID(s.ID),
-		validateStamp(s.IssuedAt, now),
-		validateStampAge(s.IssuedAt, now),
+		input.ValidateID(s.ID),
+		input.ValidateStamp(s.IssuedAt, now),
+		input.ValidateStampAge(s.IssuedAt, now),
 		s.When.validate(s.IssuedAt, now),
 		validateAge(s.When, s.IssuedAt, now),
 		s.Terms.validate(),
-		ValidatePayload(s.Payload, s.Encoded),
+		input.ValidatePayload(s.Payload, s.Encoded),
 	); err != nil {
 		return err
 	}
 	switch {
 	case s.Mode != "" && s.Mode != action.ModeReplace && s.Mode != action.ModeAdd && s.Mode != action.ModeKeep && s.Mode != action.ModeDebounce:
-		return Refuse("mode", "must be debounce, replace, add or keep, not %.32q", s.Mode)
+		return input.Refuse("mode", "must be debounce, replace, add or keep, not %.32q", s.Mode)
 	case s.MaxWait > 0 && s.Mode != action.ModeDebounce:
-		return Refuse("max_wait", "goes only with the mode debounce")
+		return input.Refuse("max_wait", "goes only with the mode debounce")
 	case s.When.repeats:
 		return s.validateSeries()
 	}
@@ -176,7 +177,7 @@ func (d *decider) applyOverrides(made *entry) error {
 // checkRoom refuses a command after which the key has too many actions, if that many more are made.
 func (t *Timeline) checkRoom(more int) error {
 	if t.unsettled()+more > maxUnsettled {
-		return Refuse("key", "already has %d unsettled actions, which is the limit", maxUnsettled)
+		return input.Refuse("key", "already has %d unsettled actions, which is the limit", maxUnsettled)
 	}
 	return nil
 }

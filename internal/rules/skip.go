@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/input"
 )
 
 // reasonNoOccurrence is the reason of a skip that named no occurrence when it was recorded.
@@ -21,9 +22,9 @@ type Skip struct {
 
 func (s Skip) validate(now time.Time) error {
 	if s.At.IsZero() {
-		return validateStamp(s.IssuedAt, now)
+		return input.ValidateStamp(s.IssuedAt, now)
 	}
-	return cmp.Or(validateStamp(s.IssuedAt, now), At(s.At).validate(s.IssuedAt, now))
+	return cmp.Or(input.ValidateStamp(s.IssuedAt, now), At(s.At).validate(s.IssuedAt, now))
 }
 
 func (s Skip) decide(d *decider) error {
@@ -50,7 +51,7 @@ func (s Skip) decide(d *decider) error {
 	// A late declaration could bring the instant back, so every answer of cancelled needs the skip.
 	if (inTime || outcome == action.Cancelled) && !t.skips(at) {
 		if t.comingSkips(d.now) >= maxSkips {
-			return Refuse("key", "already has %d coming skips, which is the limit; to leave out more, pause the series", maxSkips)
+			return input.Refuse("key", "already has %d coming skips, which is the limit; to leave out more, pause the series", maxSkips)
 		}
 		recorded := Event{Type: action.SkipRecorded, Stamp: Stamp{IssuedAt: s.IssuedAt.UTC()}, DueAt: at}
 		if outcome == action.NotFound {

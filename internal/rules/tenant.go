@@ -4,6 +4,7 @@ import (
 	"slices"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/input"
 )
 
 // A key belongs to a tenant while it has that tenant's live or parked action, series or seal. A command that names
@@ -105,7 +106,7 @@ func (d *decider) checkAnswers() error {
 }
 
 func (d *decider) refuseTenant() error {
-	return Refuse("tenant", "%q cannot use this key, which belongs to another tenant; put the tenant in the key, as in %q",
+	return input.Refuse("tenant", "%q cannot use this key, which belongs to another tenant; put the tenant in the key, as in %q",
 		d.tenant, d.tenant+"/"+d.Timeline.Key)
 }
 

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/input"
 )
 
 // Terms are the options of a schedule that stay with what it makes. They go as one value from the command to its event,
@@ -20,19 +21,19 @@ type Terms struct {
 
 func (t Terms) validate() error {
 	err := cmp.Or(
-		validateSpan("grace", t.Grace),
-		validateSpan("start_within", t.StartWithin),
-		validateSpan("give_up_after", t.GiveUpAfter),
-		validateSpan("max_wait", t.MaxWait),
-		validateLabels(t.Tenant, t.Tags),
+		input.ValidateSpan("grace", t.Grace),
+		input.ValidateSpan("start_within", t.StartWithin),
+		input.ValidateSpan("give_up_after", t.GiveUpAfter),
+		input.ValidateSpan("max_wait", t.MaxWait),
+		input.ValidateLabels(t.Tenant, t.Tags),
 	)
 	switch {
 	case err != nil:
 		return err
 	case t.StartWithin > 0 && t.Grace >= t.StartWithin:
-		return Refuse("grace", "(%s) must be shorter than start_within (%s)", t.Grace, t.StartWithin)
+		return input.Refuse("grace", "(%s) must be shorter than start_within (%s)", t.Grace, t.StartWithin)
 	case t.GiveUpAfter > 0 && t.Grace >= t.GiveUpAfter:
-		return Refuse("grace", "(%s) must be shorter than give_up_after (%s)", t.Grace, t.GiveUpAfter)
+		return input.Refuse("grace", "(%s) must be shorter than give_up_after (%s)", t.Grace, t.GiveUpAfter)
 	}
 	return nil
 }

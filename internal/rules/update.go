@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/input"
 )
 
 // Conflict is the outcome of an update whose condition has failed. Users never see it.
@@ -27,7 +28,7 @@ type Update struct {
 }
 
 func (u Update) validate(time.Time) error {
-	return cmp.Or(validateOptionalID(u.ID), ValidatePayload(u.Payload, u.Encoded))
+	return cmp.Or(input.ValidateOptionalID(u.ID), input.ValidatePayload(u.Payload, u.Encoded))
 }
 
 func (u Update) decide(d *decider) error {

@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/input"
 )
 
 // When is a fire time: an instant, or a delay. Or it is a series of them. Its zero value is refused.
@@ -31,10 +32,10 @@ func (w When) Repeats() bool { return w.repeats }
 // Preview returns the first fire times of a series, from its From, or else as if it were declared at now.
 func (w When) Preview(now time.Time, count int) ([]time.Time, error) {
 	if !w.repeats {
-		return nil, Refuse("cron", "or every is needed, to give the times")
+		return nil, input.Refuse("cron", "or every is needed, to give the times")
 	}
 	if count < 1 || count > maxPreview {
-		return nil, Refuse("count", "must be 1 to %d, not %d", maxPreview, count)
+		return nil, input.Refuse("count", "must be 1 to %d, not %d", maxPreview, count)
 	}
 	if err := w.validate(now, now); err != nil {
 		return nil, err
@@ -62,17 +63,13 @@ func (w When) validate(stamp, now time.Time) error {
 	if w.repeats {
 		return w.validateRecurrence(stamp, now)
 	}
-	field := "at"
+	return input.ValidateFireTime(w.field(), w.From(stamp), now)
+}
+
+// field names the field of a request that gives a single fire time.
+func (w When) field() string {
 	if w.relative {
-		field = "after"
+		return "after"
 	}
-	switch due := w.From(stamp); {
-	case due.IsZero():
-		return Refuse(field, "is missing or the zero time: a fire time is needed")
-	case due.Unix() < 0:
-		return Refuse(field, "gives the fire time %s, which is before 1970", due.Format(time.RFC3339))
-	case due.Sub(now) > maxSpan && due.After(now.AddDate(maxYearsAhead, 0, 0)):
-		return Refuse(field, "gives the fire time %s, which is over %d years ahead", due.Format(time.RFC3339), maxYearsAhead)
-	}
-	return nil
+	return "at"
 }

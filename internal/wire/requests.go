@@ -8,6 +8,7 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/command"
+	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/rules"
 )
 
@@ -168,11 +169,11 @@ func (d *Duration) orZero() time.Duration { return time.Duration(*cmp.Or(d, new(
 func fireTime(at time.Time, after *Duration) (rules.When, error) {
 	switch {
 	case after == nil && at.IsZero():
-		return rules.When{}, rules.Refuse("at", "or after is needed, to give the fire time")
+		return rules.When{}, input.Refuse("at", "or after is needed, to give the fire time")
 	case after == nil:
 		return rules.At(at), nil
 	case at.IsZero():
 		return rules.After(time.Duration(*after)), nil
 	}
-	return rules.When{}, rules.Refuse("at", "and after are both given; give only one")
+	return rules.When{}, input.Refuse("at", "and after are both given; give only one")
 }

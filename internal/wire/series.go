@@ -6,6 +6,7 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/command"
+	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/rules"
 )
 
@@ -113,11 +114,11 @@ func (r Recurrence) when() rules.When {
 
 func (r ScheduleRequest) when() (rules.When, error) {
 	onlyForSeries := func(field string) (rules.When, error) {
-		return rules.When{}, rules.Refuse(field, "is only for a series; give cron or every too")
+		return rules.When{}, input.Refuse(field, "is only for a series; give cron or every too")
 	}
 	switch repeats := r.Cron != "" || r.Every != (Interval{}); {
 	case repeats && r.After != nil:
-		return rules.When{}, rules.Refuse("after", "is not for a series; give at, to say when it begins")
+		return rules.When{}, input.Refuse("after", "is not for a series; give at, to say when it begins")
 	case repeats:
 		return Recurrence{
 			Cron: r.Cron, Every: r.Every, TimeZone: r.TimeZone, At: r.At, Until: r.Until, CatchUp: r.CatchUp, Jitter: Duration(r.Jitter.orZero()),

@@ -14,7 +14,7 @@ import (
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/dispatch/ratelimit"
 	"github.com/unless/unless/internal/health"
-	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/input"
 )
 
 var errBusy = errors.New("the kind's service is busy")
@@ -59,7 +59,7 @@ func (c *Controller) Add(kind string, limits Limits) (Kind, error) {
 	if name := limits.SharedRate; name != "" {
 		first, _ := c.shared.LoadOrStore(name, ratelimit.New(c.Control, "rate.shared."+name, c.Clock, limits.SharedInterval))
 		if shared = first.(*ratelimit.Limiter); shared.Interval() != limits.SharedInterval {
-			return Kind{}, rules.Refuse("rate", "differs from that of another kind which shares its name")
+			return Kind{}, input.Refuse("rate", "differs from that of another kind which shares its name")
 		}
 	}
 	return Kind{limits.Concurrency, ratelimit.NewPacer(c.Clock, own, shared), c.cachePause(kind), c.busyOf(kind), c.Clock}, nil

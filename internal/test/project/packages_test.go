@@ -50,6 +50,7 @@ func packages(t *testing.T) []listed {
 // layers lists the packages from the bottom up. A name covers the packages under it too, unless they are listed themselves.
 var layers = [][]string{
 	{"action", "embedded", "encryption", "internal/backoff", "internal/endings"},
+	{"internal/input"},
 	{"internal/calendar"},
 	{"internal/rules", "internal/clock", "internal/health", "internal/timers/wheel", "internal/timers/hint"},
 	{"internal/record", "internal/coding", "internal/broker/retry", "internal/broker/kv", "internal/telemetry"},

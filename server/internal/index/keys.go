@@ -8,7 +8,7 @@ import (
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/eventstore"
 	"github.com/unless/unless/internal/eventlog"
-	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/input"
 )
 
 // A key that remembers a cancel or a skip has a row here, as it may have no action or series by which to find it.
@@ -68,11 +68,11 @@ func latestCancelOrSkip(record eventstore.Record) (latest int64) {
 
 // KindsOf returns, in order, the kinds that have anything on record under exactly this key. An empty kind stands for all.
 func (x *Index) KindsOf(ctx context.Context, key, kind string, within Within) (kinds []string, err error) {
-	if err := rules.ValidateKey(key); err != nil {
+	if err := input.ValidateKey(key); err != nil {
 		return nil, err
 	}
 	if kind != "" {
-		if err := rules.ValidateName("kind", kind); err != nil {
+		if err := input.ValidateName("kind", kind); err != nil {
 			return nil, err
 		}
 	}

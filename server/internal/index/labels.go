@@ -5,7 +5,7 @@ import (
 	"encoding/json"
 
 	"github.com/unless/unless/action"
-	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/input"
 )
 
 // A label is a tenant or a tag. The label tables have a row for each label of each action or series, with all
@@ -50,12 +50,12 @@ func (l Labels) given() bool { return l != Labels{} }
 
 func (l Labels) check() error {
 	if l.Tag != "" {
-		if err := rules.ValidateLabel("tag", l.Tag); err != nil {
+		if err := input.ValidateLabel("tag", l.Tag); err != nil {
 			return err
 		}
 	}
 	if l.Tenant != "" {
-		return rules.ValidateLabel("tenant", l.Tenant)
+		return input.ValidateLabel("tenant", l.Tenant)
 	}
 	return nil
 }

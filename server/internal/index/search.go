@@ -11,7 +11,7 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
-	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/input"
 )
 
 // search is a checked filter. Its SQL holds only constants: users' values are parameters.
@@ -26,7 +26,7 @@ type search struct {
 func newSearch(filter Filter) (s search, err error) {
 	s = search{Filter: filter, states: action.States(), dueFrom: clamp(filter.DueFrom, 0), dueTo: clamp(filter.DueTo, math.MaxInt64)}
 	if filter.Kind != "" {
-		if err := rules.ValidateName("kind", filter.Kind); err != nil {
+		if err := input.ValidateName("kind", filter.Kind); err != nil {
 			return s, err
 		}
 	}
@@ -34,7 +34,7 @@ func newSearch(filter Filter) (s search, err error) {
 		return s, err
 	}
 	if filter.Error != "" && !errorGroupID.MatchString(filter.Error) {
-		return s, rules.Refuse("error", "must be the id of a group from /v1/errors, not %.32q", filter.Error)
+		return s, input.Refuse("error", "must be the id of a group from /v1/errors, not %.32q", filter.Error)
 	}
 	for _, state := range filter.States {
 		if !slices.Contains(s.states, state) {

@@ -10,7 +10,7 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
-	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/input"
 )
 
 // SeriesFilter chooses a page of series. A zero field lets everything through.
@@ -86,7 +86,7 @@ func (f SeriesFilter) query() (query string, arguments []any, err error) {
 	states := []action.SeriesState{action.SeriesStateActive, action.SeriesStatePaused, action.SeriesStateEnded}
 	if f.State != "" {
 		if !slices.Contains(states, f.State) {
-			return "", nil, rules.Refuse("state", "must be one of %s, not %.32q", stateList(states), f.State)
+			return "", nil, input.Refuse("state", "must be one of %s, not %.32q", stateList(states), f.State)
 		}
 		states = []action.SeriesState{f.State}
 	}
@@ -95,7 +95,7 @@ func (f SeriesFilter) query() (query string, arguments []any, err error) {
 		AND (key > CAST(:after_key AS BLOB) OR kind > :after_kind)`
 	from, passes, kinds := `series INDEXED BY series_by_key WHERE `+afterCursor, `TRUE`, []string{f.Within.condition()}
 	if f.Kind != "" {
-		if err := rules.ValidateName("kind", f.Kind); err != nil {
+		if err := input.ValidateName("kind", f.Kind); err != nil {
 			return "", nil, err
 		}
 		from = ofOneKind + ` AND kind = :kind`

@@ -13,7 +13,7 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/server"
 )
 
@@ -85,7 +85,7 @@ func parse(path string, data []byte, from sources) (*Config, error) {
 // target for that kind, and keeps its other settings.
 func (c *Config) SetWebhook(flag string) error {
 	name, url, _ := strings.Cut(flag, "=")
-	if url == "" || rules.ValidateName("kind", name) != nil {
+	if url == "" || input.ValidateName("kind", name) != nil {
 		return errors.New("--webhook must be KIND=URL, where KIND has 1 to 64 letters, digits, '_' or '-'")
 	}
 	if c.kinds == nil {
@@ -109,7 +109,7 @@ func (c *Config) SetWebhook(flag string) error {
 
 // SetPull takes the value of a --pull flag. It keeps the file's other settings for that kind.
 func (c *Config) SetPull(name string) error {
-	if rules.ValidateName("kind", name) != nil {
+	if input.ValidateName("kind", name) != nil {
 		return errors.New("--pull must be one kind, of 1 to 64 letters, digits, '_' or '-'; repeat the flag for more")
 	}
 	if c.kinds == nil {

@@ -7,7 +7,7 @@ import (
 	"strings"
 	"time"
 
-	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/scheduler"
 )
 
@@ -22,7 +22,7 @@ func readKinds(doc *document, settings map[string]kindSettings, from sources) ma
 	byRateName := map[string]*kind{}
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
 		t := &table{doc: doc, section: "kinds", name: name, from: from}
-		if err := rules.ValidateName("the name", name); err != nil {
+		if err := input.ValidateName("the name", name); err != nil {
 			t.blame("", "%s", strings.TrimPrefix(err.Error(), "unless: "))
 			continue
 		}

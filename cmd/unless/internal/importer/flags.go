@@ -9,7 +9,7 @@ import (
 	"github.com/unless/unless/cmd/unless/internal/cmdline"
 	"github.com/unless/unless/cmd/unless/internal/exit"
 	"github.com/unless/unless/cmd/unless/internal/sheet"
-	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/input"
 )
 
 // Flags are those of `unless import`.
@@ -55,7 +55,7 @@ func (f *Flags) AddTo(cmd *cobra.Command) {
 
 func (f *Flags) check() (choices importChoices, err error) {
 	if f.options.Kind != "" {
-		if err := rules.ValidateName("--kind", f.options.Kind); err != nil {
+		if err := input.ValidateName("--kind", f.options.Kind); err != nil {
 			return choices, exit.AsUsage(err)
 		}
 	}
