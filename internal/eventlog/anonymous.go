@@ -1,8 +1,6 @@
 package eventlog
 
 import (
-	"crypto/sha256"
-	"encoding/base64"
 	"strings"
 
 	"github.com/unless/unless/internal/rules"
@@ -12,15 +10,7 @@ import (
 // people erase what they want gone. So such a record is anonymous: it has the hash from its subject in place of the key, and no
 // tail gives it out. The same goes for a key of which only tombstones are left.
 
-// addressOf returns the address of a record's timeline.
-func (s *Store) addressOf(r *Record) address {
-	if r.Timeline.Anonymous() {
-		return address{shard: s.shards[r.Shard], name: r.Name()}
-	}
-	return s.locate(r.Timeline.Kind, r.Timeline.Key)
-}
-
-func (at address) hash() string {
+func (at Address) hash() string {
 	_, hash, _ := strings.Cut(at.name, ".")
 	return hash
 }
@@ -36,12 +26,12 @@ func (r *Record) learnKey(key string) {
 }
 
 // planAnonymity decides whether a new record is stored without its key.
-func (r *Record) planAnonymity(at address, last *Record) {
-	erasesUnknown := last.Seq == 0 && r.isEraseMarker()
+func (r *Record) planAnonymity(last *Record) {
+	erasesUnknown := last.Seq == 0 && r.IsEraseMarker()
 	onlyTombstones := len(r.Timeline.Tombstones) > 0 && len(r.Events) == 0
 	r.Timeline.Hash = ""
 	if r.Timeline.Vacant() && (last.isAnonymous() || erasesUnknown || onlyTombstones) {
-		r.Timeline.Hash = at.hash()
+		_, r.Timeline.Hash, _ = strings.Cut(last.Name(), ".")
 	}
 }
 
@@ -60,10 +50,4 @@ func (r Record) Name() string {
 		return r.Timeline.Kind + "." + r.Timeline.Hash
 	}
 	return nameOf(r.Timeline.Kind, keySum(r.Timeline.Kind, r.Timeline.Key))
-}
-
-func keySum(kind, key string) [sha256.Size]byte { return sha256.Sum256([]byte(kind + "\x00" + key)) }
-
-func nameOf(kind string, sum [sha256.Size]byte) string {
-	return kind + "." + base64.RawURLEncoding.EncodeToString(sum[:16])
 }

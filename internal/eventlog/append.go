@@ -26,11 +26,11 @@ var (
 // append stores a draft if its predecessor is still the timeline's last record.
 func (s *Store) append(ctx context.Context, d *draft) error {
 	if ctx.Err() != nil {
-		return writeError(retry.GaveUp(ctx, nil), false)
+		return WriteError(retry.GaveUp(ctx, nil), false)
 	}
 	if err := d.at.stopped(); err != nil {
 		if s.ProbeFailing(ctx); d.at.stopped() != nil {
-			return writeError(err, false)
+			return WriteError(err, false)
 		}
 	}
 	if err := s.Room.Admit(ctx, d.purpose, d.write.size()); err != nil {
@@ -90,7 +90,7 @@ func (s *Store) resendUntilKnown(ctx context.Context, d *draft, ack pipeline.Ack
 			unsure.since = sentAt
 		}
 		if err := s.noteAnswer(ctx, d.at.shard, ack.Err); err != nil {
-			return 0, writeError(err, unsure.exists())
+			return 0, WriteError(err, unsure.exists())
 		}
 		conflict := retry.Conflict(ack.Err)
 		if conflict && !unsure.exists() {
@@ -110,14 +110,14 @@ func (s *Store) resendUntilKnown(ctx context.Context, d *draft, ack pipeline.Ack
 			// By now the record could have been removed with its timeline, and a copy would bring it back.
 			tooLate := unsure.exists() && time.Since(unsure.since) > s.Retention()
 			if tooLate || !conflict && !retry.Transient(cause) {
-				return 0, writeError(cause, unsure.exists())
+				return 0, WriteError(cause, unsure.exists())
 			}
 		}
 		if backoff.Wait(ctx) != nil {
-			return 0, writeError(retry.GaveUp(ctx, cause), unsure.exists())
+			return 0, WriteError(retry.GaveUp(ctx, cause), unsure.exists())
 		}
 		if err := s.awaitHoldVerdict(ctx, d); err != nil {
-			return 0, writeError(err, unsure.exists())
+			return 0, WriteError(err, unsure.exists())
 		}
 		sentAt = time.Now()
 		ack = d.at.writer.write(ctx, d.write)
@@ -135,7 +135,8 @@ func (s *Store) awaitHoldVerdict(ctx context.Context, d *draft) error {
 	}
 }
 
-func writeError(cause error, uncertain bool) error {
+// WriteError words the failure of a write for its caller. Uncertain says that it may have landed.
+func WriteError(cause error, uncertain bool) error {
 	switch {
 	case uncertain:
 		return fmt.Errorf("%w: %w", ErrUnknownOutcome, cause)

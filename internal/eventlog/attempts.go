@@ -13,7 +13,7 @@ var attemptEndings = []action.EventType{action.TaskCompleted, action.TaskDeferre
 // KnownSince returns a record to pass to [Store.ExecuteAfter], for a caller that knows only the sequence of one. It is the
 // cached record if that is as new. Otherwise it has only the sequence, so that a read from a replica that lags behind it is repeated.
 func (s *Store) KnownSince(kind, key string, seq uint64) Record {
-	if cached, ok := s.recall(s.locate(kind, key), seq); ok {
+	if cached, ok := s.recall(s.Locate(kind, key), seq); ok {
 		return cached
 	}
 	return Record{Seq: seq, Timeline: rules.Timeline{Kind: kind, Key: key}}

@@ -67,12 +67,14 @@ func (s *Store) lockAndGuess(ctx context.Context, kind string, call *Call) *gues
 	if schedule, ok := call.Command.(rules.Schedule); ok && schedule.Mode == action.ModeKeep {
 		return nil // It may take more than one write.
 	}
-	at := s.locate(kind, call.Key)
-	if _, held := s.yields.find(at.name, call.Command); held || ctx.Err() != nil || !at.writer.gathers() || !at.locks.tryLock(at.name) {
+	at := s.Locate(kind, call.Key)
+	change := s.ChangeOf(call.Command)
+	_, held := s.yields.find(at.name, change.Urgent)
+	if held || ctx.Err() != nil || !at.writer.gathers() || !at.locks.tryLock(at.name) {
 		return nil
 	}
-	if last, plausible := s.guess(at, blank(at, kind, call.Key), call.Command); plausible {
-		d, err := s.draft(at, &last, call.Command)
+	if last, plausible := s.guess(at, Blank(at, kind, call.Key), change); plausible {
+		d, err := newDraft(at, &last, change)
 		if err == nil && s.Room.Admit(ctx, d.purpose, d.write.size()) == nil {
 			return &guessed{call: call, draft: d, queued: newQueued(ctx, d.write)}
 		}
@@ -105,9 +107,9 @@ func (s *Store) finishGuessed(ctx context.Context, g *guessed, ack pipeline.Ack,
 	defer d.at.locks.unlock(d.at.name)
 	err := s.finishAppend(ctx, d, ack, sentAt)
 	if errors.Is(err, errLostRace) {
-		last := blank(d.at, d.record.Timeline.Kind, call.Key)
+		last := Blank(d.at, d.record.Timeline.Kind, call.Key)
 		last.Seq = d.record.Prev
-		_, call.Decision, call.Err = s.executeFresh(ctx, d.at, last, call.Command)
+		_, call.Decision, call.Err = s.updateFresh(ctx, d.at, last, s.ChangeOf(call.Command))
 	} else {
 		_, call.Decision, call.Err = d.result(err)
 	}

@@ -53,7 +53,7 @@ func newCache(bytes int) *cache {
 
 // recall returns the cached record of a timeline, if it is at seq or later. One that is
 // older than the retention may be below the floor, so it counts only if a recent floor says otherwise.
-func (s *Store) recall(at address, seq uint64) (Record, bool) {
+func (s *Store) recall(at Address, seq uint64) (Record, bool) {
 	reconnects := s.conn.Stats().Reconnects
 	at.cache.mu.Lock()
 	at.cache.keepOnlyFrom(reconnects)

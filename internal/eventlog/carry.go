@@ -26,8 +26,6 @@ const (
 	maxWalk = 1000
 )
 
-var errBehindScan = errors.New("a timeline was read from before records that its log has")
-
 // Scan calls each with the records of a shard from seq on, until it returns false or the log ends. A
 // record that cannot be read has only its sequence, and comes with the reason.
 func (s *Store) Scan(ctx context.Context, shard int, seq uint64, each func(record Record, unreadable error) (more bool, err error)) error {
@@ -101,7 +99,7 @@ type Need struct {
 func (s *Store) Assess(ctx context.Context, old OldRecords) (need Need, err error) {
 	last := old[len(old)-1]
 	if len(s.carries(last, old)) > 0 || s.shards[last.Shard].hasUnreadable.Load() {
-		at := s.addressOf(&last)
+		at := s.AddressOf(&last)
 		if last, err = s.readPast(ctx, at, last.Seq); err != nil {
 			return need, err
 		}
@@ -128,13 +126,13 @@ func (s *Store) rewriteBytes(last Record) int64 {
 }
 
 // readPast reads a timeline's last record, which must be at seq or later. It spares the cache, which is for busy keys.
-func (s *Store) readPast(ctx context.Context, at address, seq uint64) (Record, error) {
+func (s *Store) readPast(ctx context.Context, at Address, seq uint64) (Record, error) {
 	msg, err := s.lastMessage(ctx, at)
 	if err != nil {
 		return Record{}, err
 	}
 	if msg == nil || msg.Sequence < seq {
-		return Record{}, errBehindScan
+		return Record{}, ErrStaleRead
 	}
 	return decode(at.number, msg.Sequence, msg.Header, msg.Data)
 }
@@ -171,7 +169,7 @@ func (s *Store) carries(last Record, old OldRecords) (carries []rules.Carry) {
 
 // Carry writes to a timeline until its state needs no old record, and returns the record that has that state.
 func (s *Store) Carry(ctx context.Context, old OldRecords, last Record) (Record, error) {
-	at := s.addressOf(&last)
+	at := s.AddressOf(&last)
 	// A busy key would win every race against a carry that had to read its whole history each time.
 	read := map[uint64]Record{}
 	if err := at.locks.lock(ctx, at.name); err != nil {
@@ -196,14 +194,18 @@ func (s *Store) Carry(ctx context.Context, old OldRecords, last Record) (Record,
 	}
 }
 
-func (s *Store) carryOne(ctx context.Context, at address, old OldRecords, last Record, c rules.Carry, read map[uint64]Record) (_ Record, err error) {
+func (s *Store) carryOne(ctx context.Context, at Address, old OldRecords, last Record, c rules.Carry, read map[uint64]Record) (_ Record, err error) {
 	command := carry{Carry: c}
 	if pointers := last.Timeline.Pointers(c.ID); c.Part == rules.PartHistory || c.ID != "" && c.Part == rules.PartPayload && !pointers.HistoryApart {
 		if command.past, err = s.gatherPast(ctx, last, *old.at(pointers.History), c.ID, read); err != nil {
 			return Record{}, err
 		}
 	}
-	d, err := s.draft(at, &last, command)
+	d, err := newDraft(at, &last, Change{Decide: func(last *Record) (Next, error) {
+		next, err := s.Decide(last, c)
+		command.amend(&next.Record)
+		return next, err
+	}})
 	if err != nil {
 		return Record{}, err
 	}
@@ -234,7 +236,7 @@ func (s *Store) gatherPast(ctx context.Context, last, holder Record, id string, 
 		earlier, known := read[record.Prev]
 		if !known && record.Prev > holder.Seq {
 			var err error
-			if earlier, err = s.at(ctx, last, record.Prev); err != nil {
+			if earlier, err = s.ReadAt(ctx, last, record.Prev); err != nil {
 				return nil, err
 			}
 		}

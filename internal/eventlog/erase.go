@@ -37,26 +37,29 @@ var (
 	errLimitTooSmall  = errors.New("that needs a storage limit of at least 16 MiB")
 )
 
-func (r *Record) isEraseMarker() bool {
+// IsEraseMarker reports whether the record erases all before it on its timeline.
+func (r *Record) IsEraseMarker() bool {
 	return slices.ContainsFunc(r.Events, func(e rules.Event) bool { return e.Type == action.TimelineErased })
 }
 
-// erasedThrough also serves for a marker of the first release, which does not store it.
-func (r *Record) erasedThrough() uint64 {
-	if r.isEraseMarker() {
+// LastErased returns the timeline's newest erased record. Unlike the field ErasedThrough, it
+// also serves for a marker of the first release, which does not store it.
+func (r *Record) LastErased() uint64 {
+	if r.IsEraseMarker() {
 		return r.Prev
 	}
 	return r.ErasedThrough
 }
 
-// erase records the command, and then overwrites what it erased. The marker alone makes
+// Erase is [Store.Update] for a change that erases. It records that, and then overwrites what it erased. The marker alone makes
 // the answer true: readers stop at it, and its wake finishes whatever is left undone here.
-func (s *Store) erase(ctx context.Context, at address, known Record, command rules.Command) (Record, rules.Decision, error) {
+func (s *Store) Erase(ctx context.Context, known Record, change Change) (Record, rules.Decision, error) {
+	at := s.AddressOf(&known)
 	notice, err := s.announceErase(ctx, at)
 	if err != nil {
-		return Record{}, rules.Decision{}, writeError(err, false)
+		return Record{}, rules.Decision{}, WriteError(err, false)
 	}
-	record, decision, err := s.execute(ctx, at, known, command)
+	record, decision, err := s.Update(ctx, known, change)
 	if errors.Is(err, ErrNewerFormat) {
 		// Nothing was erased. A notice that stayed would keep the key's earlier records from readers.
 		_ = s.timers.DeleteMsg(ctx, notice)
@@ -74,13 +77,12 @@ func (s *Store) erase(ctx context.Context, at address, known Record, command rul
 	if err != nil {
 		s.ns.Logger.InfoContext(ctx, "an erase is recorded, and will be finished in the background", "kind", known.Timeline.Kind, "cause", err)
 	}
-	s.hurry(ctx, record.awaitedBy)
+	s.hurry(ctx, record.AwaitedBy)
 	return record, decision, nil
 }
 
 // eraseFinished is the upkeep that records how far finishing an erase has come.
 type eraseFinished struct {
-	rules.Upkeep
 	through uint64
 	cutPast bool
 	// againAt is zero if nothing is left to do.
@@ -95,7 +97,7 @@ func (e eraseFinished) amend(next *Record) {
 
 // finishErase overwrites what is left, and reports whether a cut or a crash may have left copies on disk.
 func (s *Store) finishErase(ctx context.Context, last Record) (copiesLeft bool, err error) {
-	at := s.addressOf(&last)
+	at := s.AddressOf(&last)
 	notice, err := s.lastNotice(ctx, at)
 	if err == nil {
 		err = s.overwrite(ctx, at, last, math.MaxInt)
@@ -155,7 +157,7 @@ func (s *Store) closeFirstBlock(ctx context.Context, sh *shard) error {
 	return s.pad(ctx, at, int64(BlockBytes-info.State.Bytes))
 }
 
-func (s *Store) pad(ctx context.Context, at address, missing int64) error {
+func (s *Store) pad(ctx context.Context, at Address, missing int64) error {
 	survey, err := s.ns.Survey(ctx, time.Now)
 	switch {
 	case err != nil:
@@ -170,7 +172,7 @@ func (s *Store) pad(ctx context.Context, at address, missing int64) error {
 		record.data = make([]byte, paddingBytes)
 		err := retry.Do(ctx, func(ctx context.Context) error { return s.publishOwn(ctx, at, record) })
 		if err != nil {
-			return writeError(err, false)
+			return WriteError(err, false)
 		}
 	}
 	return nil
@@ -178,7 +180,7 @@ func (s *Store) pad(ctx context.Context, at address, missing int64) error {
 
 // overwrite has the broker overwrite a timeline's erased records, unless there are more than limit.
 // It goes oldest first, so that the links still lead to whatever a crash leaves.
-func (s *Store) overwrite(ctx context.Context, at address, last Record, limit int) error {
+func (s *Store) overwrite(ctx context.Context, at Address, last Record, limit int) error {
 	last, err := s.carryKept(ctx, last)
 	if err != nil {
 		return err
@@ -191,7 +193,7 @@ func (s *Store) overwrite(ctx context.Context, at address, last Record, limit in
 		} else if erased = append(erased, record.Seq); len(erased) > limit {
 			return fmt.Errorf("the key has over %d records", limit)
 		}
-		if record, err = s.at(ctx, last, record.Prev); err != nil {
+		if record, err = s.ReadAt(ctx, last, record.Prev); err != nil {
 			return err
 		}
 	}
@@ -222,7 +224,7 @@ func (s *Store) overwrite(ctx context.Context, at address, last Record, limit in
 // overwriteOne has the broker overwrite one record. A delete names only a sequence, and a log that has lost its end reuses
 // sequences for other keys. So the delete is sent once, just after checking that the erase's record is still there, and never
 // across an outage.
-func (s *Store) overwriteOne(ctx context.Context, at address, last Record, seq uint64) error {
+func (s *Store) overwriteOne(ctx context.Context, at Address, last Record, seq uint64) error {
 	if err := s.checkCarried(last, seq); err != nil {
 		return err
 	}
@@ -236,7 +238,7 @@ func (s *Store) overwriteOne(ctx context.Context, at address, last Record, seq u
 	if s.ns.CleaningPaused(s.clock.Now()) {
 		return errCleaningPaused
 	}
-	switch still, err := s.at(ctx, last, last.Seq); {
+	switch still, err := s.ReadAt(ctx, last, last.Seq); {
 	case err != nil:
 		return err
 	case still.Op != last.Op:
@@ -247,7 +249,7 @@ func (s *Store) overwriteOne(ctx context.Context, at address, last Record, seq u
 	err := at.log.SecureDeleteMsg(ctx, seq)
 	if errors.Is(err, jetstream.ErrMsgDeleteUnsuccessful) {
 		// Another process may have been at it too.
-		if still, readErr := s.at(ctx, last, seq); readErr == nil && still.Seq == 0 {
+		if still, readErr := s.ReadAt(ctx, last, seq); readErr == nil && still.Seq == 0 {
 			return nil
 		}
 	}

@@ -22,9 +22,9 @@ const maxNoticesHeard = 10_000
 
 var errManyNotices = errors.New("many keys were erased")
 
-func (s *Store) noticeSubject(at address) string { return s.ns.ErasingPrefix(at.number) + at.name }
+func (s *Store) noticeSubject(at Address) string { return s.ns.ErasingPrefix(at.number) + at.name }
 
-func (s *Store) announceErase(ctx context.Context, at address) (seq uint64, err error) {
+func (s *Store) announceErase(ctx context.Context, at Address) (seq uint64, err error) {
 	return retry.Get(ctx, func(ctx context.Context) (uint64, error) {
 		ack, err := s.js.Publish(ctx, s.noticeSubject(at), nil)
 		switch {
@@ -38,7 +38,7 @@ func (s *Store) announceErase(ctx context.Context, at address) (seq uint64, err 
 	})
 }
 
-func (s *Store) lastNotice(ctx context.Context, at address) (seq uint64, err error) {
+func (s *Store) lastNotice(ctx context.Context, at Address) (seq uint64, err error) {
 	msg, err := broker.Read(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
 		return s.timers.GetLastMsgForSubject(ctx, s.noticeSubject(at))
 	})
@@ -48,7 +48,7 @@ func (s *Store) lastNotice(ctx context.Context, at address) (seq uint64, err err
 	return msg.Sequence, nil
 }
 
-func (s *Store) withdrawNotices(ctx context.Context, at address, through uint64) error {
+func (s *Store) withdrawNotices(ctx context.Context, at Address, through uint64) error {
 	return broker.PurgeThrough(ctx, s.timers, s.noticeSubject(at), through)
 }
 
@@ -99,7 +99,7 @@ func (f *eraseFilter) stop() { _ = f.sub.Unsubscribe() }
 
 // covers reports whether a record has been erased.
 func (f *eraseFilter) covers(ctx context.Context, record Record, subject string) (bool, error) {
-	at := address{shard: f.shard, name: subject[len(f.shard.prefix):]}
+	at := Address{shard: f.shard, name: subject[len(f.shard.prefix):]}
 	f.mu.Lock()
 	announced, overflowed := f.names[at.name], f.heard > maxNoticesHeard
 	f.mu.Unlock()
@@ -112,9 +112,9 @@ func (f *eraseFilter) covers(ctx context.Context, record Record, subject string)
 	if !announced {
 		return false, nil
 	}
-	last, err := f.store.read(ctx, at, record.Seq)
+	last, err := f.store.Read(ctx, at, record.Seq)
 	if err == nil && last.Seq < record.Seq {
-		err = errBehindScan // The read is stale, or the record is gone and will not come again.
+		err = ErrStaleRead // The read is stale, or the record is gone and will not come again.
 	}
-	return record.Seq <= last.erasedThrough(), err
+	return record.Seq <= last.LastErased(), err
 }

@@ -43,7 +43,7 @@ type knownFloor struct {
 	readAt          time.Time
 }
 
-func (sh *shard) own(name string) address { return address{shard: sh, name: ownKind + "." + name} }
+func (sh *shard) own(name string) Address { return Address{shard: sh, name: ownKind + "." + name} }
 
 // ownRecord returns a record that every release can read, and that asks nothing of it.
 func (s *Store) ownRecord(name string) Record {
@@ -134,7 +134,7 @@ func (s *Store) RaiseFloor(ctx context.Context, shard int, old Floor, seq uint64
 	case retry.Conflict(ack.Err):
 		return Floor{}, ErrFloorMoved
 	case ack.Err != nil:
-		return Floor{}, writeError(ack.Err, mayHaveLanded(ack.Err))
+		return Floor{}, WriteError(ack.Err, mayHaveLanded(ack.Err))
 	}
 	return Floor{Seq: seq, Record: Position{Seq: ack.Seq, Op: record.Op}}, nil
 }
@@ -172,7 +172,7 @@ func (s *Store) Purge(ctx context.Context, shard int, seq uint64, allowedBy Posi
 }
 
 // publishOwn appends a record of the store's own, with no condition.
-func (s *Store) publishOwn(ctx context.Context, at address, record Record) error {
+func (s *Store) publishOwn(ctx context.Context, at Address, record Record) error {
 	body, err := record.encode()
 	if err != nil {
 		return err

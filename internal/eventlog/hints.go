@@ -26,7 +26,7 @@ var errHintAhead = errors.New("the hint is ahead of this process's clock or view
 // A hint may be dropped only on proof that it is needless, as nothing else would wake its timeline. A result of not due with no
 // error is that proof. After an error the caller must keep the hint.
 func (s *Store) ResolveHint(ctx context.Context, h hint.Hint, trustCache bool) (record Record, due bool, err error) {
-	at := address{shard: s.shards[h.Shard], name: h.Name}
+	at := Address{shard: s.shards[h.Shard], name: h.Name}
 	if !h.Upkeep {
 		if err := s.losses.Allow(ctx, h.Shard); err != nil {
 			return Record{}, false, err
@@ -37,12 +37,12 @@ func (s *Store) ResolveHint(ctx context.Context, h hint.Hint, trustCache bool) (
 		record, found = s.recall(at, h.Seq)
 	}
 	if !found {
-		if record, err = s.read(ctx, at, h.Seq); err != nil {
+		if record, err = s.Read(ctx, at, h.Seq); err != nil {
 			return Record{}, false, err
 		}
 	}
 	if record.Seq < h.Seq {
-		if gone, err := s.checkMissing(ctx, at, h); err != nil || gone && record.Seq == 0 {
+		if gone, err := s.CheckMissing(ctx, at, h); err != nil || gone && record.Seq == 0 {
 			return record, false, err
 		}
 	}
@@ -71,8 +71,8 @@ func (s *Store) ResolveHint(ctx context.Context, h hint.Hint, trustCache bool) (
 	}
 }
 
-// checkMissing holds the shard if nothing explains why a hint's record is gone. It reports whether it is known to be gone for good.
-func (s *Store) checkMissing(ctx context.Context, at address, h hint.Hint) (gone bool, err error) {
+// CheckMissing holds the shard if nothing explains why a hint's record is gone. It reports whether it is known to be gone for good.
+func (s *Store) CheckMissing(ctx context.Context, at Address, h hint.Hint) (gone bool, err error) {
 	if floor, err := s.recentFloor(ctx, at.shard); err != nil || h.Seq < floor {
 		return true, err
 	}
@@ -93,7 +93,7 @@ func (s *Store) checkMissing(ctx context.Context, at address, h hint.Hint) (gone
 
 // proveRemoved needs one answer that shows both the subject empty and the
 // stream past the hint. "Not found" alone could come from a replica that lags.
-func (s *Store) proveRemoved(ctx context.Context, at address, h hint.Hint) error {
+func (s *Store) proveRemoved(ctx context.Context, at Address, h hint.Hint) error {
 	switch records, end, err := s.count(ctx, at); {
 	case err != nil:
 		return err
@@ -110,7 +110,7 @@ func (s *Store) proveRemoved(ctx context.Context, at address, h hint.Hint) error
 // key of the shard, which is harmless.
 func (s *Store) proveLost(ctx context.Context, h hint.Hint) error {
 	for n := range probeKeys {
-		if key := "probe-" + strconv.Itoa(n); s.locate(h.Kind(), key).number == h.Shard {
+		if key := "probe-" + strconv.Itoa(n); s.Locate(h.Kind(), key).number == h.Shard {
 			written, _, err := s.Execute(ctx, h.Kind(), key, rules.Upkeep{})
 			if err != nil || written.Seq <= h.Seq {
 				return err
@@ -126,7 +126,7 @@ func (s *Store) LeaseUntil(ctx context.Context, h hint.Hint) (time.Time, error) 
 	if h.Shard < 0 || h.Shard >= len(s.shards) {
 		return time.Time{}, nil
 	}
-	record, err := s.read(ctx, address{shard: s.shards[h.Shard], name: h.Name}, h.Seq)
+	record, err := s.Read(ctx, Address{shard: s.shards[h.Shard], name: h.Name}, h.Seq)
 	if s.ReportUnreadable(ctx, err) {
 		err = nil
 	}
@@ -144,7 +144,6 @@ func (s *Store) Upkeep(ctx context.Context, last Record) error {
 	if m := last.pendingErase(); m != nil {
 		return s.erasePending(ctx, last, m)
 	}
-	var command rules.Command = rules.Upkeep{}
 	if overwriting {
 		finished := eraseFinished{through: last.ErasedThrough}
 		var err error
@@ -159,9 +158,14 @@ func (s *Store) Upkeep(ctx context.Context, last Record) error {
 		case err != nil:
 			return fmt.Errorf("finish an erase: %w", err)
 		}
-		command = finished
+		_, _, err = s.Update(ctx, last, Change{Decide: func(last *Record) (Next, error) {
+			next, err := s.Decide(last, rules.Upkeep{})
+			finished.amend(&next.Record)
+			return next, err
+		}})
+		return err
 	}
-	_, _, err := s.ExecuteAfter(ctx, last, command)
+	_, _, err := s.ExecuteAfter(ctx, last, rules.Upkeep{})
 	return err
 }
 

@@ -48,7 +48,7 @@ func (r *Record) keeps(p pastEvent) bool {
 // withoutErased takes the labels and the baggage from an erased trigger of a debounced action that the erase has kept.
 // They may be someone else's than those of its latest trigger. The timeline's last record is r.
 func (r *Record) withoutErased(p pastEvent) pastEvent {
-	if p.Event == nil || p.Seq > r.erasedThrough() || p.Event.SeriesID != "" || !isSchedule(p.Event) {
+	if p.Event == nil || p.Seq > r.LastErased() || p.Event.SeriesID != "" || !isSchedule(p.Event) {
 		return p
 	}
 	a, _ := r.Timeline.Action(p.Event.ActionID)
@@ -126,10 +126,10 @@ func (s *Store) History(ctx context.Context, kind, key string) ([]Record, error)
 func (s *Store) walkBack(ctx context.Context, record Record, visit func(Record) (more bool, err error)) error {
 	for record.Seq != 0 {
 		more, err := visit(record)
-		if err != nil || !more || record.isEraseMarker() {
+		if err != nil || !more || record.IsEraseMarker() {
 			return err
 		}
-		if record, err = s.at(ctx, record, record.Prev); err != nil {
+		if record, err = s.ReadAt(ctx, record, record.Prev); err != nil {
 			return err
 		}
 	}

@@ -17,7 +17,7 @@ func (s *Store) carryKept(ctx context.Context, last Record) (Record, error) {
 	}
 	var holders OldRecords
 	for _, seq := range seqs {
-		holder, err := s.at(ctx, last, seq)
+		holder, err := s.ReadAt(ctx, last, seq)
 		if err != nil {
 			return Record{}, err
 		}

@@ -23,7 +23,7 @@ const lateAtOnce = 32
 //
 // The operations are read after the action's record was seen. One that the read misses was therefore recorded after that
 // record, so its steps reach the key, and race this claim by compare-and-set as any cancel does.
-func (s *Store) start(ctx context.Context, at address, last Record, start rules.Start) (Record, rules.Decision, error) {
+func (s *Store) start(ctx context.Context, at Address, last Record, start rules.Start) (Record, rules.Decision, error) {
 	for {
 		if labels := last.Timeline.StartLabels(); len(labels) > 0 {
 			start.Checked = last.Seq
@@ -35,7 +35,7 @@ func (s *Store) start(ctx context.Context, at address, last Record, start rules.
 				return Record{}, rules.Decision{}, err
 			}
 		}
-		record, decision, err := s.execute(ctx, at, last, start)
+		record, decision, err := s.execute(ctx, last, start)
 		if !errors.Is(err, rules.ErrUnchecked) {
 			return record, decision, err
 		}
@@ -44,8 +44,8 @@ func (s *Store) start(ctx context.Context, at address, last Record, start rules.
 }
 
 // keep gives a schedule in the mode keep. It must not give way to an action that an operation under way is about to cancel.
-func (s *Store) keep(ctx context.Context, at address, known Record, schedule rules.Schedule) (Record, rules.Decision, error) {
-	record, decision, err := s.execute(ctx, at, known, schedule)
+func (s *Store) keep(ctx context.Context, at Address, known Record, schedule rules.Schedule) (Record, rules.Decision, error) {
+	record, decision, err := s.execute(ctx, known, schedule)
 	labels := record.Timeline.StartLabels()
 	if err != nil || decision.Outcome != action.Duplicate || len(labels) == 0 {
 		return record, decision, err
@@ -61,18 +61,18 @@ func (s *Store) keep(ctx context.Context, at address, known Record, schedule rul
 	if enforced.Seq == record.Seq {
 		return record, decision, nil
 	}
-	return s.execute(ctx, at, enforced, schedule)
+	return s.execute(ctx, enforced, schedule)
 }
 
 // enforce applies those operations to a key that have yet to stop or erase something on it, now or in the given records.
-func (s *Store) enforce(ctx context.Context, at address, last Record, ops []rules.Operation, seqs []uint64) (_ Record, err error) {
+func (s *Store) enforce(ctx context.Context, at Address, last Record, ops []rules.Operation, seqs []uint64) (_ Record, err error) {
 	for i := range ops {
 		v := visit{Matcher: rules.Matcher{Operation: &ops[i], Shard: at.number}, stopOnly: true}
 		if v.trace, err = s.findTrace(ctx, v.Matcher, &last, seqs); err != nil {
 			return last, err
 		}
 		if v.erases(&last) || !v.Erase && v.Stops(last.Timeline) {
-			if last, err = s.apply(ctx, at, last, v); err != nil {
+			if last, err = s.apply(ctx, last, v); err != nil {
 				return last, err
 			}
 		}
@@ -90,7 +90,7 @@ func (s *Store) ApplyOperations(ctx context.Context, shard int, arrived map[rule
 			holder, err := s.readOperations(ctx, label, 0)
 			for _, r := range records {
 				if ops := holder.Timeline.Operations; slices.ContainsFunc(ops, func(o rules.Operation) bool { return o.Selects(r.Kind()) && !r.Stamp.After(o.IssuedAt) }) {
-					keys.Go(func() error { return s.passOver(ctx, s.applyLate(ctx, address{s.shards[shard], r.Name}, r.Seq, ops)) })
+					keys.Go(func() error { return s.passOver(ctx, s.applyLate(ctx, Address{s.shards[shard], r.Name}, r.Seq, ops)) })
 				}
 			}
 			return s.passOver(ctx, err)
@@ -121,10 +121,10 @@ func (s *Store) ApplyBeforeCarry(ctx context.Context, last Record) (Record, erro
 	if err != nil {
 		return last, err
 	}
-	return s.enforce(ctx, s.addressOf(&last), last, ops, nil)
+	return s.enforce(ctx, s.AddressOf(&last), last, ops, nil)
 }
 
-func (s *Store) applyLate(ctx context.Context, at address, seq uint64, ops []rules.Operation) error {
+func (s *Store) applyLate(ctx context.Context, at Address, seq uint64, ops []rules.Operation) error {
 	last, err := s.readIndexed(ctx, at, seq)
 	if err == nil && last.Seq != 0 {
 		_, err = s.enforce(ctx, at, last, ops, []uint64{seq})

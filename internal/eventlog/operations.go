@@ -35,14 +35,14 @@ func (noOperationError) Unwrap() error { return ErrNotFound }
 // BeginOperation records a cancel-all or an erase-all on its label's timeline, whose wake has a running process carry it out.
 func (s *Store) BeginOperation(ctx context.Context, begin rules.BeginOperation) (_ rules.Operation, err error) {
 	if begin.Fence, err = s.ends(ctx); err != nil {
-		return rules.Operation{}, writeError(err, false)
+		return rules.Operation{}, WriteError(err, false)
 	}
-	execute := s.execute
+	update := s.Update
 	if begin.Erase {
-		execute = s.erase // It erases the reasons of the label's earlier operations.
+		update = s.Erase // It erases the reasons of the label's earlier operations.
 	}
-	at := s.locate(rules.OperationsKind, string(begin.Label))
-	record, decision, err := execute(ctx, at, blank(at, rules.OperationsKind, string(begin.Label)), begin)
+	at := s.Locate(rules.OperationsKind, string(begin.Label))
+	record, decision, err := update(ctx, Blank(at, rules.OperationsKind, string(begin.Label)), s.ChangeOf(begin))
 	if err != nil {
 		return rules.Operation{}, err
 	}
@@ -63,7 +63,7 @@ func (s *Store) ends(ctx context.Context) ([]uint64, error) {
 }
 
 func (s *Store) readOperations(ctx context.Context, label rules.Label, known uint64) (Record, error) {
-	return s.readKey(ctx, s.locate(rules.OperationsKind, string(label)), rules.OperationsKind, string(label), known)
+	return s.ReadKey(ctx, s.Locate(rules.OperationsKind, string(label)), rules.OperationsKind, string(label), known)
 }
 
 // Operation returns an operation as it stands, or [ErrNotFound].
@@ -103,7 +103,7 @@ func (s *Store) AwaitOperation(ctx context.Context, id string) (op rules.Operati
 			case err == nil:
 				polls, steps = 0, steps+1
 				continue
-			case !errors.Is(err, rules.ErrOvertaken) && !errors.Is(err, errBehindScan):
+			case !errors.Is(err, rules.ErrOvertaken) && !errors.Is(err, ErrStaleRead):
 				return op, err
 			}
 		}
@@ -225,10 +225,10 @@ func outcomesOf(op *rules.Operation, m mark) rules.Counts {
 }
 
 // byKey returns the sequences of each timeline's records, oldest first.
-func (s *Store) byKey(found []labelindex.Found) map[address][]uint64 {
-	keys := map[address][]uint64{}
+func (s *Store) byKey(found []labelindex.Found) map[Address][]uint64 {
+	keys := map[Address][]uint64{}
 	for _, f := range found {
-		at := address{shard: s.shards[f.After.Shard], name: f.Name}
+		at := Address{shard: s.shards[f.After.Shard], name: f.Name}
 		keys[at] = append(keys[at], f.Seq)
 	}
 	return keys

@@ -29,7 +29,7 @@ func (s *Store) findOutcome(ctx context.Context, d *draft, unsure uncertainty, r
 	seq, known, err = s.outcome(ctx, d.at, d.record.Op, expect, unsure)
 	// Nothing follows the expected record and yet it is not the last: it is gone, with any sign of this write.
 	if !known && refused && expect != 0 && s.isGone(ctx, d.at, expect, unsure.since) {
-		known, err = true, writeError(errRemoved, true)
+		known, err = true, WriteError(errRemoved, true)
 	}
 	if errors.Is(err, errRemoved) && !unsure.unanswered {
 		return 0, true, errLostRace // The refusal was right: the guess was from before the removal.
@@ -45,7 +45,7 @@ func (s *Store) mayBeOverruled(err error) bool {
 }
 
 // outcome looks at the record that followed the expected one. While there is none, a copy may still land.
-func (s *Store) outcome(ctx context.Context, at address, op string, expect uint64, unsure uncertainty) (seq uint64, known bool, err error) {
+func (s *Store) outcome(ctx context.Context, at Address, op string, expect uint64, unsure uncertainty) (seq uint64, known bool, err error) {
 	msg, err := s.next(ctx, at, expect+1)
 	if err != nil || msg == nil {
 		return 0, false, nil
@@ -57,7 +57,7 @@ func (s *Store) outcome(ctx context.Context, at address, op string, expect uint6
 	case successor.Op == op:
 		return successor.Seq, true, nil
 	case expect != 0 && successor.Prev != expect:
-		return 0, true, writeError(errRemoved, true)
+		return 0, true, WriteError(errRemoved, true)
 	case successor.Prev != expect && unsure.unanswered:
 		return s.outcomeOfFirst(ctx, at, successor, unsure)
 	default:
@@ -67,13 +67,13 @@ func (s *Store) outcome(ctx context.Context, at address, op string, expect uint6
 
 // outcomeOfFirst is for a write that expected no record, on a timeline whose first records are gone. If an erase removed them, or
 // the write is old enough to have been cut, it may have been among them. Otherwise it lost the race.
-func (s *Store) outcomeOfFirst(ctx context.Context, at address, oldest Record, unsure uncertainty) (seq uint64, known bool, err error) {
+func (s *Store) outcomeOfFirst(ctx context.Context, at Address, oldest Record, unsure uncertainty) (seq uint64, known bool, err error) {
 	last, err := s.readStored(ctx, at, oldest.Seq)
 	switch {
 	case err != nil || last.Seq < oldest.Seq:
 		return 0, false, nil
-	case oldest.Prev <= last.erasedThrough() || time.Since(unsure.since) > s.Retention():
-		return 0, true, writeError(errRemoved, true)
+	case oldest.Prev <= last.LastErased() || time.Since(unsure.since) > s.Retention():
+		return 0, true, WriteError(errRemoved, true)
 	default:
 		return 0, true, errLostRace
 	}
@@ -81,7 +81,7 @@ func (s *Store) outcomeOfFirst(ctx context.Context, at address, oldest Record, u
 
 // isGone reports whether the record at seq has been removed with all that followed it. A deposed leader may never have seen the
 // record, so while one could be answering, the same answer must also show a log that reaches seq.
-func (s *Store) isGone(ctx context.Context, at address, seq uint64, uncertainSince time.Time) bool {
+func (s *Store) isGone(ctx context.Context, at Address, seq uint64, uncertainSince time.Time) bool {
 	if s.ns.Replicas() > 1 && time.Since(uncertainSince) < broker.DeposedLeaderLasts {
 		records, end, err := s.count(ctx, at)
 		return err == nil && end >= seq && records == 0

@@ -37,9 +37,9 @@ func (s *Store) Payload(ctx context.Context, record Record, id string) ([]byte, 
 	switch now, horizon := last.Timeline.Pointers(id), s.Horizon(); {
 	case now.Payload != 0 && now.Origin <= record.Seq:
 		holder, err = s.holder(ctx, last, id, now.Payload, payloadOf)
-	case last.Seq == 0 || seq <= last.erasedThrough() || record.At.Before(horizon):
+	case last.Seq == 0 || seq <= last.LastErased() || record.At.Before(horizon):
 	case seq == record.Seq || record.Timeline.Since(horizon).Pointers(id).Payload != 0:
-		holder, err = s.at(ctx, last, seq) // A busy key has forgotten it, but its history has not ended.
+		holder, err = s.ReadAt(ctx, last, seq) // A busy key has forgotten it, but its history has not ended.
 	}
 	if err == nil && holder.Seq == 0 {
 		err = ErrNotFound
@@ -120,11 +120,11 @@ func (s *Store) holder(ctx context.Context, near Record, id string, seq uint64, 
 		return near, nil
 	}
 	for {
-		holder, err := s.at(ctx, near, seq)
+		holder, err := s.ReadAt(ctx, near, seq)
 		if err != nil || holder.Seq != 0 {
 			return holder, err
 		}
-		last, err := s.read(ctx, s.addressOf(&near), 0)
+		last, err := s.Read(ctx, s.AddressOf(&near), 0)
 		moved := pointer(last.Timeline.Pointers(id))
 		if err != nil || moved <= seq {
 			return Record{}, err

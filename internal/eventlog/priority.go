@@ -28,9 +28,9 @@ const (
 	eagerTries = 16
 )
 
-func hasPriority(command rules.Command) bool {
+func isUrgent(command rules.Command) bool {
 	switch command.(type) {
-	case rules.Cancel, rules.Erase, rules.Skip, visit:
+	case rules.Cancel, rules.Erase, rules.Skip:
 		return true
 	}
 	return false
@@ -85,8 +85,8 @@ func (y *yields) end(name string) {
 }
 
 // find returns the request that holds a command back, if there is one.
-func (y *yields) find(name string, command rules.Command) (found yield, held bool) {
-	if !y.any.Load() || hasPriority(command) {
+func (y *yields) find(name string, urgent bool) (found yield, held bool) {
+	if !y.any.Load() || urgent {
 		return found, false
 	}
 	y.mu.Lock()
@@ -96,8 +96,8 @@ func (y *yields) find(name string, command rules.Command) (found yield, held boo
 }
 
 // wait lasts for one request at most, so that a stream of cancels cannot starve the other commands in turn.
-func (y *yields) wait(ctx context.Context, name string, command rules.Command) {
-	found, held := y.find(name, command)
+func (y *yields) wait(ctx context.Context, name string, urgent bool) {
+	found, held := y.find(name, urgent)
 	if !held {
 		return
 	}

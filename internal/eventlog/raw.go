@@ -24,7 +24,7 @@ func (s *Store) Raw(ctx context.Context, kind, key string) ([]RawRecord, error) 
 	last, err := s.lastWhole(ctx, kind, key)
 	if err == nil {
 		// That read has left out what is past the retention.
-		last, err = s.at(ctx, last, last.Seq)
+		last, err = s.ReadAt(ctx, last, last.Seq)
 	}
 	if err != nil {
 		return nil, err

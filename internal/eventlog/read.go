@@ -2,6 +2,7 @@ package eventlog
 
 import (
 	"context"
+	"errors"
 	"fmt"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -13,6 +14,9 @@ import (
 
 // staleReads is how often a read is repeated that is older than a record known to exist.
 const staleReads = 6
+
+// ErrStaleRead says that a read gave less than the log is known to have. A later one may do better.
+var ErrStaleRead = errors.New("a timeline was read from before records that its log has")
 
 // Last returns a timeline's newest record, without what has outlived the retention.
 // Its Seq is 0 if the timeline remembers nothing.
@@ -29,25 +33,25 @@ func (s *Store) lastWhole(ctx context.Context, kind, key string) (Record, error)
 	if err := rules.Validate(kind, key, rules.Upkeep{}, s.clock.Now()); err != nil {
 		return Record{}, err
 	}
-	at := s.locate(kind, key)
-	last, err := s.readKey(ctx, at, kind, key, 0)
+	at := s.Locate(kind, key)
+	last, err := s.ReadKey(ctx, at, kind, key, 0)
 	if err != nil {
 		return Record{}, err
 	}
 	last.Timeline = last.Timeline.Since(s.Horizon())
 	last.Timeline.Tombstones = nil // They only turn schedules away.
 	if last.Timeline.Empty() {
-		return blank(at, kind, key), nil
+		return Blank(at, kind, key), nil
 	}
 	return last, nil
 }
 
-// at returns the record at seq on the same timeline as near. Its Seq is 0 if there is none.
-func (s *Store) at(ctx context.Context, near Record, seq uint64) (Record, error) {
+// ReadAt returns the record at seq on the same timeline as near. Its Seq is 0 if there is none.
+func (s *Store) ReadAt(ctx context.Context, near Record, seq uint64) (Record, error) {
 	if seq == 0 {
 		return Record{}, nil
 	}
-	at := s.addressOf(&near)
+	at := s.AddressOf(&near)
 	msg, err := at.get(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
 		return at.log.GetMsg(ctx, seq)
 	})
@@ -62,15 +66,15 @@ func (s *Store) at(ctx context.Context, near Record, seq uint64) (Record, error)
 	return record, err
 }
 
-// readKey is [Store.read] for a caller that knows the kind, and the key unless it has only an anonymous record.
-func (s *Store) readKey(ctx context.Context, at address, kind, key string, known uint64) (Record, error) {
-	record, err := s.read(ctx, at, known)
+// ReadKey is [Store.Read] for a caller that knows the kind, and the key unless it has only an anonymous record.
+func (s *Store) ReadKey(ctx context.Context, at Address, kind, key string, known uint64) (Record, error) {
+	record, err := s.Read(ctx, at, known)
 	record.learnKey(key)
 	switch {
 	case err != nil:
 		return Record{}, err
 	case record.Seq == 0:
-		record = blank(at, kind, key)
+		record = Blank(at, kind, key)
 		record.absent = true
 	case key != "" && record.Timeline.Key != key:
 		return Record{}, &unreadableError{why: fmt.Errorf("%w: it belongs to another key", ErrDamaged), shard: at.number, seq: record.Seq}
@@ -78,9 +82,9 @@ func (s *Store) readKey(ctx context.Context, at address, kind, key string, known
 	return record, nil
 }
 
-// read returns a timeline's last record. One that lies below the floor has only its
+// Read returns a timeline's last record. One that lies below the floor has only its
 // sequence and key left, which the next write needs.
-func (s *Store) read(ctx context.Context, at address, known uint64) (Record, error) {
+func (s *Store) Read(ctx context.Context, at Address, known uint64) (Record, error) {
 	record, err := s.readStored(ctx, at, known)
 	if err != nil || record.Seq == 0 || !record.At.Before(s.Horizon()) {
 		return record, err
@@ -93,13 +97,13 @@ func (s *Store) read(ctx context.Context, at address, known uint64) (Record, err
 	if record, err = s.readStored(ctx, at, record.Seq); err != nil || record.Seq == 0 || record.Seq >= floor {
 		return record, err
 	}
-	gone := blank(at, record.Timeline.Kind, record.Timeline.Key)
+	gone := Blank(at, record.Timeline.Kind, record.Timeline.Key)
 	gone.Seq = record.Seq
 	return gone, nil
 }
 
 // readStored asks the broker for the last record. It gives a lagging replica a moment to reach known.
-func (s *Store) readStored(ctx context.Context, at address, known uint64) (Record, error) {
+func (s *Store) readStored(ctx context.Context, at Address, known uint64) (Record, error) {
 	var backoff retry.Backoff
 	for tries := 1; ; tries++ {
 		msg, err := s.lastMessage(ctx, at)
@@ -124,7 +128,7 @@ func (s *Store) readStored(ctx context.Context, at address, known uint64) (Recor
 	}
 }
 
-func (s *Store) lastMessage(ctx context.Context, at address) (*jetstream.RawStreamMsg, error) {
+func (s *Store) lastMessage(ctx context.Context, at Address) (*jetstream.RawStreamMsg, error) {
 	msg, err := at.get(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
 		return at.log.GetLastMsgForSubject(ctx, at.subject())
 	})
@@ -135,7 +139,7 @@ func (s *Store) lastMessage(ctx context.Context, at address) (*jetstream.RawStre
 }
 
 // count returns how many records a timeline has and where its shard ends, from one answer of the broker.
-func (s *Store) count(ctx context.Context, at address) (records, end uint64, err error) {
+func (s *Store) count(ctx context.Context, at Address) (records, end uint64, err error) {
 	info, err := retry.Get(ctx, func(ctx context.Context) (*jetstream.StreamInfo, error) {
 		return at.log.Info(ctx, jetstream.WithSubjectFilter(at.subject()))
 	})
@@ -158,7 +162,7 @@ func (sh *shard) get(ctx context.Context, request func(context.Context) (*jetstr
 }
 
 // next returns a timeline's first record at or after seq, or nil.
-func (s *Store) next(ctx context.Context, at address, seq uint64) (*jetstream.RawStreamMsg, error) {
+func (s *Store) next(ctx context.Context, at Address, seq uint64) (*jetstream.RawStreamMsg, error) {
 	return at.get(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
 		return at.log.GetMsg(ctx, seq, jetstream.WithGetMsgSubject(at.subject()))
 	})

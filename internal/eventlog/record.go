@@ -37,8 +37,8 @@ type Record struct {
 	eventIDs []string
 	// unread is what the tail that gave this record has skipped.
 	unread string
-	// awaitedBy has the erase-alls that waited for this record, which this process has just written.
-	awaitedBy []string
+	// AwaitedBy has the erase-alls that waited for this record, which this process has just written.
+	AwaitedBy []string
 }
 
 type (
@@ -68,7 +68,8 @@ func eventID(op string, index int) string { return op + "-" + strconv.Itoa(index
 // Size is about how many bytes the record takes in the log, and not more.
 func (r Record) Size() int64 { return int64(r.size) }
 
-func blank(at address, kind, key string) Record {
+// Blank returns what stands for the last record of a timeline that has none.
+func Blank(at Address, kind, key string) Record {
 	blank := Record{Shard: at.number, Timeline: rules.Timeline{Kind: kind, Key: key}}
 	if key == "" {
 		blank.Timeline.Hash = at.hash()
@@ -80,9 +81,9 @@ func blank(at address, kind, key string) Record {
 func (r *Record) next(decision rules.Decision, now time.Time) Record {
 	next := Record{
 		Shard: r.Shard, At: now, Events: decision.Events, Timeline: decision.Timeline, data: decision.Data,
-		metadata: metadata{Op: nuid.Next(), Prev: r.Seq, Number: r.Number + 1, ErasedThrough: r.erasedThrough(), OverwriteAt: r.OverwriteAt},
+		metadata: metadata{Op: nuid.Next(), Prev: r.Seq, Number: r.Number + 1, ErasedThrough: r.LastErased(), OverwriteAt: r.OverwriteAt},
 	}
-	if next.isEraseMarker() {
+	if next.IsEraseMarker() {
 		next.ErasedThrough, next.OverwriteAt = r.Seq, now.Add(overwriteGrace)
 	}
 	return next

@@ -4,7 +4,6 @@
 package eventlog
 
 import (
-	"encoding/binary"
 	"runtime"
 	"sync/atomic"
 	"time"
@@ -67,14 +66,6 @@ type shard struct {
 	lastBlockClosed uint64
 }
 
-// address is where a timeline lies.
-type address struct {
-	*shard
-	name string
-}
-
-func (a address) subject() string { return a.prefix + a.name }
-
 // Handles is what a store uses on the broker. TIMERS has the notices of erases.
 type Handles struct {
 	JS     jetstream.JetStream
@@ -130,13 +121,4 @@ func (s *Store) Now() time.Time { return s.clock.Now() }
 // interruptedSince reports whether the connection has been down since it had this count of reconnects.
 func (s *Store) interruptedSince(reconnects uint64) bool {
 	return !s.conn.IsConnected() || s.conn.Stats().Reconnects != reconnects
-}
-
-// locate hashes the key, since a subject cannot hold arbitrary text.
-func (s *Store) locate(kind, key string) address {
-	sum := keySum(kind, key)
-	return address{
-		shard: s.shards[binary.BigEndian.Uint32(sum[28:])%uint32(len(s.shards))],
-		name:  nameOf(kind, sum),
-	}
 }

@@ -17,9 +17,8 @@ const maxMarks = 16
 
 type mark = record.Mark
 
-// visit is the command that applies an operation to one key, and notes that in a mark.
+// visit applies an operation to one key, and notes that in a mark.
 type visit struct {
-	rules.Upkeep
 	rules.Matcher
 	// step is the one that is to count the answer, or 0 for a visit by anything else.
 	step int
@@ -57,7 +56,7 @@ func (r *Record) matcherOf(m *mark) rules.Matcher {
 // erases reports whether the visit is to erase the key whose last record is given. An erase leaves no match, so it is not repeated.
 func (v visit) erases(last *Record) bool {
 	m := last.mark(v.ID)
-	return v.Erase && (m != nil && m.Erasing || v.trace > last.erasedThrough() || v.Matches(last.Timeline))
+	return v.Erase && (m != nil && m.Erasing || v.trace > last.LastErased() || v.Matches(last.Timeline))
 }
 
 // on returns what the visit asks of the rules.
@@ -89,7 +88,7 @@ func (v visit) note(last, next *Record, decision rules.Decision) {
 	}
 	m := next.mark(v.ID)
 	m.Step = cmp.Or(m.Step, v.step)
-	if erases && !next.isEraseMarker() {
+	if erases && !next.IsEraseMarker() {
 		m.Erasing, m.IssuedAt, m.Unstamped, m.Fence = true, v.IssuedAt, v.Unstamped, v.ShardFence()
 	}
 	if len(next.Marks) > maxMarks {
@@ -112,9 +111,9 @@ func countAnswers(decision rules.Decision) (counts rules.Counts) {
 // keepMarks gives a new record those of the last that are still needed. Any erase that leaves an erase-all nothing to match ends its wait.
 func (r *Record) keepMarks(last *Record, horizon time.Time) {
 	for _, m := range last.Marks {
-		if m.Erasing && r.isEraseMarker() && !r.matcherOf(&m).Matches(r.Timeline) {
+		if m.Erasing && r.IsEraseMarker() && !r.matcherOf(&m).Matches(r.Timeline) {
 			m = mark{Operation: m.Operation, At: r.At, Step: m.Step, Outcomes: m.Outcomes}
-			r.awaitedBy = append(r.awaitedBy, m.Operation)
+			r.AwaitedBy = append(r.AwaitedBy, m.Operation)
 		}
 		if m.Erasing || !m.At.Before(horizon) {
 			r.Marks = append(r.Marks, m)
@@ -123,7 +122,7 @@ func (r *Record) keepMarks(last *Record, horizon time.Time) {
 }
 
 // visitInStep applies an operation to a key that has its label on the given records, and returns the key's mark, or the zero value.
-func (s *Store) visitInStep(ctx context.Context, at address, seqs []uint64, op *rules.Operation, finished []rules.Operation) (mark, error) {
+func (s *Store) visitInStep(ctx context.Context, at Address, seqs []uint64, op *rules.Operation, finished []rules.Operation) (mark, error) {
 	last, err := s.readIndexed(ctx, at, seqs[len(seqs)-1])
 	if err != nil || last.Seq == 0 {
 		return mark{}, err
@@ -149,7 +148,7 @@ func (s *Store) visitInStep(ctx context.Context, at address, seqs []uint64, op *
 	}
 	if needed {
 		v.stopOnly = !v.erases(&last)
-		if last, err = s.apply(ctx, at, last, v); err != nil {
+		if last, err = s.apply(ctx, last, v); err != nil {
 			return mark{}, err
 		}
 	}
@@ -157,14 +156,14 @@ func (s *Store) visitInStep(ctx context.Context, at address, seqs []uint64, op *
 }
 
 // readIndexed returns the last record of a timeline that had one at seq. Its Seq is 0 if that is gone for good.
-func (s *Store) readIndexed(ctx context.Context, at address, seq uint64) (Record, error) {
-	last, err := s.read(ctx, at, seq)
+func (s *Store) readIndexed(ctx context.Context, at Address, seq uint64) (Record, error) {
+	last, err := s.Read(ctx, at, seq)
 	if err != nil || last.Seq >= seq {
 		return last, err
 	}
-	gone, err := s.checkMissing(ctx, at, hint.Hint{Shard: at.number, Name: at.name, Seq: seq})
+	gone, err := s.CheckMissing(ctx, at, hint.Hint{Shard: at.number, Name: at.name, Seq: seq})
 	if err == nil && !gone {
-		err = errBehindScan
+		err = ErrStaleRead
 	}
 	return last, err
 }
@@ -175,10 +174,10 @@ func (s *Store) findTrace(ctx context.Context, m rules.Matcher, last *Record, se
 		return 0, nil
 	}
 	for _, seq := range seqs {
-		if seq <= last.erasedThrough() {
+		if seq <= last.LastErased() {
 			continue
 		}
-		old, err := s.at(ctx, *last, seq)
+		old, err := s.ReadAt(ctx, *last, seq)
 		if err != nil {
 			return 0, err
 		}
@@ -190,12 +189,20 @@ func (s *Store) findTrace(ctx context.Context, m rules.Matcher, last *Record, se
 }
 
 // apply writes a visit, and tells a handler that it has asked to stop.
-func (s *Store) apply(ctx context.Context, at address, last Record, v visit) (Record, error) {
-	execute := s.execute
+func (s *Store) apply(ctx context.Context, last Record, v visit) (Record, error) {
+	update := s.Update
 	if v.Erase && !v.stopOnly {
-		execute = s.erase
+		update = s.Erase
 	}
-	next, _, err := execute(ctx, at, last, v)
+	decide := func(last *Record) (Next, error) {
+		next, err := s.Decide(last, v.on(last))
+		if err != nil {
+			return Next{}, rulesError{err}
+		}
+		v.note(last, &next.Record, next.Decision)
+		return next, nil
+	}
+	next, _, err := update(ctx, last, Change{Decide: decide, Urgent: true})
 	if err == nil && s.AskToStop != nil && slices.ContainsFunc(next.Events, func(e rules.Event) bool { return e.Type == action.TaskStopRequested }) {
 		s.AskToStop(next.Timeline.Kind, next.Timeline.Key)
 	}
@@ -204,6 +211,6 @@ func (s *Store) apply(ctx context.Context, at address, last Record, v visit) (Re
 
 // erasePending is the upkeep of a key whose erase has waited.
 func (s *Store) erasePending(ctx context.Context, last Record, m *mark) error {
-	_, err := s.apply(ctx, s.addressOf(&last), last, visit{Matcher: last.matcherOf(m)})
+	_, err := s.apply(ctx, last, visit{Matcher: last.matcherOf(m)})
 	return err
 }

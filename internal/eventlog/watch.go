@@ -26,7 +26,7 @@ func (s *Store) Watch(ctx context.Context, kind, key string, done func(Record) (
 	if err := rules.Validate(kind, key, rules.Upkeep{}, s.clock.Now()); err != nil {
 		return err
 	}
-	sub, err := s.conn.Subscribe(s.locate(kind, key).subject(), func(*nats.Msg) { heard.Ring() })
+	sub, err := s.conn.Subscribe(s.Locate(kind, key).subject(), func(*nats.Msg) { heard.Ring() })
 	if err != nil {
 		return fmt.Errorf("unless: watch a timeline: %w", err)
 	}
