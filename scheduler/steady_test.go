@@ -15,7 +15,7 @@ import (
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/embedded"
 	"github.com/unless/unless/internal/broker"
-	"github.com/unless/unless/internal/labelindex"
+	"github.com/unless/unless/internal/labels/index"
 	"github.com/unless/unless/internal/loss"
 	"github.com/unless/unless/internal/test/faultproxy"
 	"github.com/unless/unless/internal/test/testkit"
@@ -75,7 +75,7 @@ func TestAHintThatAWorkerTookAndDidNotStartIsNotLost(t *testing.T) {
 			testkit.Check(t, err)
 			var taken atomic.Int64
 			keeper := timers.New(ns, timers.Handles{
-				Conn: h.Conn, Logs: h.Logs, Timers: h.Timers, Checkpoints: h.Checkpoints, Control: h.Control, Labels: labelindex.New(ns, h),
+				Conn: h.Conn, Logs: h.Logs, Timers: h.Timers, Checkpoints: h.Checkpoints, Control: h.Control, Labels: index.New(ns, h),
 				Offer: func(_ hint.Hint, settled func(error)) bool {
 					taken.Add(1)
 					settle(settled)

@@ -27,7 +27,7 @@ import (
 	"github.com/unless/unless/internal/dispatch"
 	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/input"
-	"github.com/unless/unless/internal/labelindex"
+	"github.com/unless/unless/internal/labels/index"
 	"github.com/unless/unless/internal/loss"
 	"github.com/unless/unless/internal/telemetry"
 	"github.com/unless/unless/internal/timers"
@@ -122,7 +122,7 @@ func Open(ctx context.Context, js jetstream.JetStream, config Config, options Op
 	}
 	ns, h := e.Namespace, e.Handles
 	losses := loss.New(ns, loss.Handles{Conn: h.Conn, Logs: h.Logs, Checkpoints: h.Checkpoints, Control: h.Control})
-	labels := labelindex.New(ns, h)
+	labels := index.New(ns, h)
 	if e.Log, err = eventlog.New(ns, eventlog.Handles{JS: js, Logs: h.Logs, Timers: h.Timers, Labels: labels}, e.clock, losses); err != nil {
 		return nil, fmt.Errorf("unless: open the log: %w", err)
 	}

@@ -70,7 +70,7 @@ func (s *Store) lockAndGuess(ctx context.Context, kind string, call *Call) *gues
 	at := s.Locate(kind, call.Key)
 	change := s.ChangeOf(call.Command)
 	_, held := s.yields.find(at.name, change.Urgent)
-	if held || ctx.Err() != nil || !at.writer.gathers() || !at.locks.tryLock(at.name) {
+	if held || ctx.Err() != nil || !at.writer.gathers() || !at.locks.TryLock(at.name) {
 		return nil
 	}
 	if last, plausible := s.guess(at, Blank(at, kind, call.Key), change); plausible {
@@ -79,7 +79,7 @@ func (s *Store) lockAndGuess(ctx context.Context, kind string, call *Call) *gues
 			return &guessed{call: call, draft: d, queued: newQueued(ctx, d.write)}
 		}
 	}
-	at.locks.unlock(at.name)
+	at.locks.Unlock(at.name)
 	return nil
 }
 
@@ -104,7 +104,7 @@ func (s *Store) sendGuessed(ctx context.Context, w *writer, sent []*guessed, sid
 
 func (s *Store) finishGuessed(ctx context.Context, g *guessed, ack pipeline.Ack, sentAt time.Time) {
 	d, call := &g.draft, g.call
-	defer d.at.locks.unlock(d.at.name)
+	defer d.at.locks.Unlock(d.at.name)
 	err := s.finishAppend(ctx, d, ack, sentAt)
 	if errors.Is(err, errLostRace) {
 		last := Blank(d.at, d.record.Timeline.Kind, call.Key)

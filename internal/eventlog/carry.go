@@ -172,10 +172,10 @@ func (s *Store) Carry(ctx context.Context, old OldRecords, last Record) (Record,
 	at := s.AddressOf(&last)
 	// A busy key would win every race against a carry that had to read its whole history each time.
 	read := map[uint64]Record{}
-	if err := at.locks.lock(ctx, at.name); err != nil {
+	if err := at.locks.Lock(ctx, at.name); err != nil {
 		return Record{}, err
 	}
-	defer at.locks.unlock(at.name)
+	defer at.locks.Unlock(at.name)
 	for {
 		carries := s.carries(last, old)
 		if len(carries) == 0 {

@@ -127,10 +127,10 @@ func (s *Store) finishErase(ctx context.Context, last Record) (copiesLeft bool, 
 // also ends the connection, once on each connection is enough, however many erases were cut short.
 func (s *Store) closeLastBlock(ctx context.Context, sh *shard) error {
 	at := sh.own("padding")
-	if err := at.locks.lock(ctx, at.name); err != nil {
+	if err := at.locks.Lock(ctx, at.name); err != nil {
 		return err
 	}
-	defer at.locks.unlock(at.name)
+	defer at.locks.Unlock(at.name)
 	connection := s.conn.Stats().Reconnects + 1
 	if sh.lastBlockClosed == connection {
 		return nil
@@ -146,10 +146,10 @@ func (s *Store) closeLastBlock(ctx context.Context, sh *shard) error {
 // was cut stay in the first block until a cut gets past that block's end, which a quiet log would never reach.
 func (s *Store) closeFirstBlock(ctx context.Context, sh *shard) error {
 	at := sh.own("padding")
-	if err := at.locks.lock(ctx, at.name); err != nil {
+	if err := at.locks.Lock(ctx, at.name); err != nil {
 		return err
 	}
-	defer at.locks.unlock(at.name)
+	defer at.locks.Unlock(at.name)
 	info, err := s.ns.LogInfo(ctx, sh.number)
 	if err != nil || info.State.Bytes > BlockBytes {
 		return err

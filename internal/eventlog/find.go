@@ -11,7 +11,7 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/input"
-	"github.com/unless/unless/internal/labelindex"
+	"github.com/unless/unless/internal/labels/index"
 	"github.com/unless/unless/internal/rules"
 )
 
@@ -23,7 +23,7 @@ const (
 
 // walk is a way through a label's records in all shards. The limit of its query is that of each batch.
 type walk struct {
-	labelindex.Query
+	index.Query
 	// ends has the last record to look at in each shard. The first batch sets it.
 	ends []uint64
 	// together looks in all shards at once at the start. Most labels have few records, and a slow broker then holds the walk up only once.
@@ -32,14 +32,14 @@ type walk struct {
 
 // shardBatch is what one shard has for a query, and the end up to which that was looked for.
 type shardBatch struct {
-	found []labelindex.Found
+	found []index.Found
 	end   uint64
 }
 
 // lookUp goes on from the floor if a cut has passed the query's start. The cut may have carried what lay ahead
 // to beyond the end, and its old entries may be gone. So only a lookup that no cut has passed counts.
-func (s *Store) lookUp(ctx context.Context, q labelindex.Query) (*shardBatch, error) {
-	var found []labelindex.Found
+func (s *Store) lookUp(ctx context.Context, q index.Query) (*shardBatch, error) {
+	var found []index.Found
 	// Most logs have been cut, so a lookup from the very start would be in vain.
 	for look := q.From.Seq > 0; ; look = true {
 		var err error
@@ -82,7 +82,7 @@ func (s *Store) lookAhead(ctx context.Context, w *walk) ([]*shardBatch, error) {
 }
 
 // walkOn returns the next batch, and whether there may be another.
-func (s *Store) walkOn(ctx context.Context, w *walk) (found []labelindex.Found, more bool, err error) {
+func (s *Store) walkOn(ctx context.Context, w *walk) (found []index.Found, more bool, err error) {
 	if w.ends == nil {
 		if w.ends, err = s.ends(ctx); err != nil {
 			return nil, false, err
@@ -139,8 +139,8 @@ func (s *Store) ParseCursor(text string) (c Cursor, err error) {
 }
 
 // search calls each for a label's records, with what their timelines now remember, until it returns where to go on. It returns nil at the end.
-func (s *Store) search(ctx context.Context, label rules.Label, kind string, from Cursor, each func(f labelindex.Found, last Record) (*Cursor, error)) (*Cursor, error) {
-	w := walk{Query: labelindex.Query{Label: label, Kind: kind, From: from.Cursor, Limit: searchBatch}}
+func (s *Store) search(ctx context.Context, label rules.Label, kind string, from Cursor, each func(f index.Found, last Record) (*Cursor, error)) (*Cursor, error) {
+	w := walk{Query: index.Query{Label: label, Kind: kind, From: from.Cursor, Limit: searchBatch}}
 	for range maxSearched / searchBatch {
 		found, more, err := s.walkOn(ctx, &w)
 		if err != nil {
@@ -174,7 +174,7 @@ func (s *Store) search(ctx context.Context, label rules.Label, kind string, from
 // FindSeries calls each with the last record of every timeline that has a series, until it returns false. It returns where
 // to go on, or nil at the end. A series is found at the record that holds its payload, so one that is carried may be found twice.
 func (s *Store) FindSeries(ctx context.Context, kind string, from Cursor, each func(last Record) (more bool)) (*Cursor, error) {
-	return s.search(ctx, rules.SeriesLabel, kind, from, func(f labelindex.Found, last Record) (*Cursor, error) {
+	return s.search(ctx, rules.SeriesLabel, kind, from, func(f index.Found, last Record) (*Cursor, error) {
 		if t := last.Timeline; t.Series != nil && t.Series.PayloadSeq == f.Seq && !each(last) {
 			return &Cursor{Cursor: f.After}, nil
 		}
@@ -185,7 +185,7 @@ func (s *Store) FindSeries(ctx context.Context, kind string, from Cursor, each f
 // FindActions is [Store.FindSeries] for the remembered actions that have a label. It does not count the action for which each returns
 // false: the cursor leads to it again.
 func (s *Store) FindActions(ctx context.Context, label rules.Label, kind string, from Cursor, each func(last Record, a action.Action) (taken bool, err error)) (*Cursor, error) {
-	return s.search(ctx, label, kind, from, func(f labelindex.Found, last Record) (*Cursor, error) {
+	return s.search(ctx, label, kind, from, func(f index.Found, last Record) (*Cursor, error) {
 		at := Cursor{Cursor: f.After}
 		if at.Seq--; at.Shard == from.Shard && at.Seq == from.Seq {
 			at.id = from.id

@@ -9,7 +9,8 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/unless/unless/action"
-	"github.com/unless/unless/internal/labelindex"
+	"github.com/unless/unless/internal/keylock"
+	"github.com/unless/unless/internal/labels/index"
 	"github.com/unless/unless/internal/loss"
 	"github.com/unless/unless/internal/rules"
 )
@@ -81,7 +82,7 @@ func (s *Store) enforce(ctx context.Context, at Address, last Record, ops []rule
 }
 
 // ApplyOperations applies the operations of some labels to the schedules of a shard that have arrived with them.
-func (s *Store) ApplyOperations(ctx context.Context, shard int, arrived map[rules.Label][]labelindex.Stamped) error {
+func (s *Store) ApplyOperations(ctx context.Context, shard int, arrived map[rules.Label][]index.Stamped) error {
 	var labels, keys errgroup.Group
 	labels.SetLimit(lateAtOnce)
 	keys.SetLimit(lateAtOnce)
@@ -171,7 +172,7 @@ type sharedReads struct {
 	mu sync.Mutex
 	// next has, for each label, the read that has not begun yet. A claim may join only that one.
 	next  map[rules.Label]*sharedRead
-	turns keyLocks
+	turns keylock.Locks
 }
 
 type sharedRead struct {
@@ -190,7 +191,7 @@ func (s *Store) readShared(ctx context.Context, label rules.Label) ([]rules.Oper
 	}
 	r.mu.Unlock()
 
-	err := r.turns.lock(ctx, string(label))
+	err := r.turns.Lock(ctx, string(label))
 	r.mu.Lock()
 	if r.next[label] == read {
 		delete(r.next, label)
@@ -199,7 +200,7 @@ func (s *Store) readShared(ctx context.Context, label rules.Label) ([]rules.Oper
 	if err != nil {
 		return nil, err
 	}
-	defer r.turns.unlock(string(label))
+	defer r.turns.Unlock(string(label))
 	if !read.done {
 		last, err := s.readOperations(ctx, label, 0)
 		if err != nil {

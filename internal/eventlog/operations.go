@@ -13,7 +13,7 @@ import (
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/backoff"
 	"github.com/unless/unless/internal/broker/retry"
-	"github.com/unless/unless/internal/labelindex"
+	"github.com/unless/unless/internal/labels/index"
 	"github.com/unless/unless/internal/rules"
 )
 
@@ -160,10 +160,10 @@ func (s *Store) retire(ctx context.Context, last Record) (err error) {
 // step applies an operation to the next batch of keys, and then records that. A step that is cut short or taken twice
 // does no harm: each key notes its answer and the step that counts it, and only one record of the step is accepted.
 func (s *Store) step(ctx context.Context, last Record, op rules.Operation) error {
-	if err := s.stepping.lock(ctx, op.ID); err != nil {
+	if err := s.stepping.Lock(ctx, op.ID); err != nil {
 		return err
 	}
-	defer s.stepping.unlock(op.ID)
+	defer s.stepping.Unlock(op.ID)
 	label := rules.LabelOf(op.ID)
 	now, err := s.readOperations(ctx, label, last.Seq)
 	if err != nil {
@@ -173,7 +173,7 @@ func (s *Store) step(ctx context.Context, last Record, op rules.Operation) error
 		return rules.ErrOvertaken
 	}
 	// The ends are from after the operation's record. What lies beyond them is left to the timekeepers, which see that record.
-	w := walk{Query: labelindex.Query{Label: label, Kind: op.Kind, From: op.Cursor, Limit: cancelStep}, ends: slices.Clone(op.Ends), together: true}
+	w := walk{Query: index.Query{Label: label, Kind: op.Kind, From: op.Cursor, Limit: cancelStep}, ends: slices.Clone(op.Ends), together: true}
 	atOnce := cancelsAtOnce
 	if op.Erase {
 		w.Limit, atOnce = eraseStep, erasesAtOnce
@@ -225,7 +225,7 @@ func outcomesOf(op *rules.Operation, m mark) rules.Counts {
 }
 
 // byKey returns the sequences of each timeline's records, oldest first.
-func (s *Store) byKey(found []labelindex.Found) map[Address][]uint64 {
+func (s *Store) byKey(found []index.Found) map[Address][]uint64 {
 	keys := map[Address][]uint64{}
 	for _, f := range found {
 		at := Address{shard: s.shards[f.After.Shard], name: f.Name}

@@ -3,7 +3,7 @@ package eventlog
 import (
 	"context"
 
-	"github.com/unless/unless/internal/labelindex"
+	"github.com/unless/unless/internal/labels/index"
 	"github.com/unless/unless/internal/rules"
 )
 
@@ -17,7 +17,7 @@ func (s *Store) PreviewErase(ctx context.Context, begin rules.BeginOperation, fr
 		return nil, err
 	}
 	reached := map[string]bool{}
-	return s.search(ctx, begin.Label, op.Kind, from, func(f labelindex.Found, last Record) (_ *Cursor, err error) {
+	return s.search(ctx, begin.Label, op.Kind, from, func(f index.Found, last Record) (_ *Cursor, err error) {
 		if last.Seq == 0 || reached[f.Name] {
 			return nil, nil
 		}

@@ -15,7 +15,8 @@ import (
 	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/coding"
-	"github.com/unless/unless/internal/labelindex"
+	"github.com/unless/unless/internal/keylock"
+	"github.com/unless/unless/internal/labels/index"
 	"github.com/unless/unless/internal/loss"
 	"github.com/unless/unless/internal/rules"
 )
@@ -39,9 +40,9 @@ type Store struct {
 	yields *yields
 	losses *loss.Detector
 
-	labels *labelindex.Index
+	labels *index.Index
 	// stepping keeps this process from taking a step of an operation twice at once.
-	stepping    keyLocks
+	stepping    keylock.Locks
 	sharedReads sharedReads
 	// AskToStop, if it is set before the store is used, tells a handler that an operation has stopped its action.
 	AskToStop func(kind, key string)
@@ -53,7 +54,8 @@ type shard struct {
 	prefix string
 	writer *writer
 	cache  *cache
-	locks  keyLocks
+	// locks only saves this process's commands from racing each other. The broker's condition is what decides.
+	locks keylock.Locks
 	// hasUnreadable says that this process has met a record here that it cannot read.
 	hasUnreadable atomic.Bool
 	// reads is nil unless the shard may be replicated.
@@ -71,7 +73,7 @@ type Handles struct {
 	JS     jetstream.JetStream
 	Logs   []jetstream.Stream
 	Timers jetstream.Stream
-	Labels *labelindex.Index
+	Labels *index.Index
 }
 
 // New returns the log of an open namespace.

@@ -35,10 +35,10 @@ type Next struct {
 // If the change returns an error, nothing is written, and the record is the one that it was refused on.
 func (s *Store) Update(ctx context.Context, known Record, change Change) (Record, rules.Decision, error) {
 	at := s.AddressOf(&known)
-	if err := at.locks.lock(ctx, at.name); err != nil {
+	if err := at.locks.Lock(ctx, at.name); err != nil {
 		return Record{}, rules.Decision{}, retry.GaveUp(ctx, nil)
 	}
-	defer at.locks.unlock(at.name)
+	defer at.locks.Unlock(at.name)
 
 	s.yields.wait(ctx, at.name, change.Urgent)
 	// A guess is safe to try: the write fails if it is wrong.

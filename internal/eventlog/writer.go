@@ -14,7 +14,7 @@ import (
 
 	"github.com/unless/unless/internal/broker/pipeline"
 	"github.com/unless/unless/internal/broker/retry"
-	"github.com/unless/unless/internal/labelindex"
+	"github.com/unless/unless/internal/labels/index"
 	"github.com/unless/unless/internal/timers/hint"
 )
 
@@ -33,7 +33,7 @@ type write struct {
 	subject string
 	expect  uint64
 	wakes   hint.Wakes
-	labels  labelindex.Header
+	labels  index.Header
 	body    []byte
 }
 

@@ -12,7 +12,7 @@ import (
 	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/broker/kv"
 	"github.com/unless/unless/internal/broker/retry"
-	"github.com/unless/unless/internal/labelindex"
+	"github.com/unless/unless/internal/labels/index"
 	"github.com/unless/unless/internal/loss"
 )
 
@@ -31,7 +31,7 @@ type checkpoint struct {
 	Ready  span `json:"ready"`
 	// Due is zero if a release that knows no tenants wrote the checkpoint. All its hints went to READY.
 	Due span `json:"due,omitzero"`
-	// Labels says that the index has every record up to Seen, which package labelindex reads here.
+	// Labels says that the index has every record up to Seen, which package index reads here.
 	Labels labelSpan `json:"labels"`
 	// Held says that hints were dropped because the shard was held, so it is not to be trusted once that is released.
 	Held bool `json:"held,omitempty"`
@@ -45,7 +45,7 @@ type span struct {
 }
 
 type labelSpan struct {
-	labelindex.State
+	index.State
 	damage
 }
 
@@ -79,7 +79,7 @@ func (s *timerStore) openCheckpoint(ctx context.Context) error {
 		Format: checkpointFormat, Mark: loss.Mark{WholeFrom: 1},
 		Timers: span{First: timers.Config.FirstSeq, damage: stored.timersDamage}, Ready: span{First: ready.Config.FirstSeq, damage: stored.readyDamage},
 		Due:    span{First: stored.Due.CachedInfo().Config.FirstSeq, damage: stored.dueDamage},
-		Labels: labelSpan{labelindex.NewState(labels), stored.labelsDamage},
+		Labels: labelSpan{index.NewState(labels), stored.labelsDamage},
 	})
 	if err == nil && labels.State.Msgs > 0 {
 		err = s.Labels.Purge(ctx, s.shard, labels.State.LastSeq)

@@ -20,7 +20,7 @@ import (
 	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/health"
-	"github.com/unless/unless/internal/labelindex"
+	"github.com/unless/unless/internal/labels/index"
 	"github.com/unless/unless/internal/loss"
 	"github.com/unless/unless/internal/owner"
 	"github.com/unless/unless/internal/rules"
@@ -43,9 +43,9 @@ type Handles struct {
 	Timers jetstream.Stream
 	// Control says which process keeps each shard.
 	Checkpoints, Control jetstream.KeyValue
-	Labels               *labelindex.Index
+	Labels               *index.Index
 	// ApplyOperations applies each cancel-all and erase-all to the schedules that have arrived after it.
-	ApplyOperations func(ctx context.Context, shard int, arrived map[rules.Label][]labelindex.Stamped) error
+	ApplyOperations func(ctx context.Context, shard int, arrived map[rules.Label][]index.Stamped) error
 	// Offer, if set, asks this process's worker to take a due hint, and must not wait. If it is taken,
 	// another goroutine calls settled, with an error if the hint is still needed.
 	Offer func(h hint.Hint, settled func(error)) (taken bool)

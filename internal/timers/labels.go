@@ -4,12 +4,12 @@ import (
 	"context"
 	"fmt"
 
-	"github.com/unless/unless/internal/labelindex"
+	"github.com/unless/unless/internal/labels/index"
 )
 
 // writeLabels adds a batch to the index, and has the operations that came before its schedules applied to them.
 // Both come before the checkpoint passes those records, so a crash repeats them and never leaves them out.
-func (s *timerStore) writeLabels(ctx context.Context, batch labelindex.Batch) (err error) {
+func (s *timerStore) writeLabels(ctx context.Context, batch index.Batch) (err error) {
 	if batch.Size == 0 {
 		return nil
 	}

@@ -10,7 +10,7 @@ import (
 	"golang.org/x/sync/errgroup"
 
 	"github.com/unless/unless/internal/clock"
-	"github.com/unless/unless/internal/labelindex"
+	"github.com/unless/unless/internal/labels/index"
 	"github.com/unless/unless/internal/timers/hint"
 	"github.com/unless/unless/internal/timers/wheel"
 )
@@ -48,7 +48,7 @@ type shardKeeper struct {
 	// far has the far hints that are not yet safe in TIMERS.
 	far map[timerKey]hint.Hint
 	// labelled has the records with labels that are not yet safe in LABELS.
-	labelled labelindex.Batch
+	labelled index.Batch
 	// progress is what the next checkpoint is made from.
 	progress checkpoint
 	// unsaved says that a checkpoint or a purge is to come, and hurry that it should not wait.
@@ -128,7 +128,7 @@ func (k *shardKeeper) tail(ctx context.Context) error {
 			k.mu.Unlock()
 		}
 		after = seq
-		full := k.note(msg.Subject()[prefix:], hint.ParseWakes(header), labelindex.ParseHeader(msg.Headers()), meta)
+		full := k.note(msg.Subject()[prefix:], hint.ParseWakes(header), index.ParseHeader(msg.Headers()), meta)
 		for ; full; full = k.isFull() {
 			select {
 			case <-k.roomFreed:
@@ -141,7 +141,7 @@ func (k *shardKeeper) tail(ctx context.Context) error {
 }
 
 // note replaces a timeline's hints with those of its newest record.
-func (k *shardKeeper) note(name string, wakes hint.Wakes, labels labelindex.Header, meta *jetstream.MsgMetadata) (full bool) {
+func (k *shardKeeper) note(name string, wakes hint.Wakes, labels index.Header, meta *jetstream.MsgMetadata) (full bool) {
 	now := k.clock.Now().UnixNano()
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -161,7 +161,7 @@ func (k *shardKeeper) note(name string, wakes hint.Wakes, labels labelindex.Head
 			k.far[key] = h
 		}
 	}
-	k.labelled.Add(labelindex.Entry{Seq: meta.Sequence.Stream, Name: name}, labels)
+	k.labelled.Add(index.Entry{Seq: meta.Sequence.Stream, Name: name}, labels)
 	k.progress.Seen, k.progress.SeenAt = meta.Sequence.Stream, meta.Timestamp.UnixNano()
 	if k.catchingUp && (meta.NumPending == 0 || meta.Sequence.Stream >= k.catchUpTo) {
 		k.catchingUp = false

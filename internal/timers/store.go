@@ -18,7 +18,7 @@ import (
 	"github.com/unless/unless/internal/broker/pipeline"
 	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/clock"
-	"github.com/unless/unless/internal/labelindex"
+	"github.com/unless/unless/internal/labels/index"
 	"github.com/unless/unless/internal/loss"
 	"github.com/unless/unless/internal/timers/hint"
 )
@@ -43,7 +43,7 @@ type timerStore struct {
 	outgoingHints int
 	saved         checkpoint
 	revision      uint64
-	labelState    labelindex.State
+	labelState    index.State
 	// mayTrim says that the log may have been cut. A nudge sets it too.
 	mayTrim atomic.Bool
 }
@@ -250,7 +250,7 @@ func (s *timerStore) writeOutgoing(ctx context.Context) error {
 func (s *timerStore) save(ctx context.Context) error {
 	s.mu.Lock()
 	far, labelled, reached := s.far, s.labelled, s.progress
-	s.labelled = labelindex.Batch{}
+	s.labelled = index.Batch{}
 	s.far, s.unsaved, s.hurry = make(map[timerKey]hint.Hint), false, false
 	neededSeq, neededAt := s.oldestNeeded()
 	s.mu.Unlock()

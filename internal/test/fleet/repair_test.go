@@ -12,7 +12,7 @@ import (
 
 	"github.com/unless/unless/embedded"
 	"github.com/unless/unless/internal/broker"
-	"github.com/unless/unless/internal/labelindex"
+	"github.com/unless/unless/internal/labels/index"
 	"github.com/unless/unless/internal/loss"
 	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/internal/timers"
@@ -212,7 +212,7 @@ func TestTwoTimekeepersOnOneShardLoseNoTimer(t *testing.T) {
 			testkit.Check(t, err)
 			control := testkit.Must(ns.Bucket(t.Context(), "RIVAL", nil))(t)
 			losses := loss.New(ns, loss.Handles{Conn: js.Conn(), Logs: h.Logs, Checkpoints: h.Checkpoints, Control: control})
-			rival := timers.New(ns, timers.Handles{Conn: js.Conn(), Logs: h.Logs, Timers: h.Timers, Checkpoints: h.Checkpoints, Control: control, Labels: labelindex.New(ns, h)}, clk, losses)
+			rival := timers.New(ns, timers.Handles{Conn: js.Conn(), Logs: h.Logs, Timers: h.Timers, Checkpoints: h.Checkpoints, Control: control, Labels: index.New(ns, h)}, clk, losses)
 			stopRival := testkit.Run(t, rival.Run)
 
 			var keys []string

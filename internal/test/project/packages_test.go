@@ -49,14 +49,14 @@ func packages(t *testing.T) []listed {
 
 // layers lists the packages from the bottom up. A name covers the packages under it too, unless they are listed themselves.
 var layers = [][]string{
-	{"action", "embedded", "encryption", "internal/backoff", "internal/endings"},
+	{"action", "embedded", "encryption", "internal/backoff", "internal/keylock", "internal/endings"},
 	{"internal/input"},
 	{"internal/calendar"},
 	{"internal/rules", "internal/clock", "internal/health", "internal/timers/wheel", "internal/timers/hint"},
 	{"internal/record", "internal/coding", "internal/broker/retry", "internal/broker/kv", "internal/telemetry"},
 	{"internal/command", "internal/owner", "internal/dispatch/ratelimit", "internal/broker/pipeline"},
 	{"internal/broker", "internal/wire", "internal/access"},
-	{"internal/loss", "internal/labelindex"},
+	{"internal/loss", "internal/labels/index"},
 	{"internal/eventlog"},
 	{"eventstore", "internal/attempt"},
 	{"projections", "internal/timers", "internal/dispatch", "internal/cleaner"},
@@ -128,7 +128,7 @@ func TestLibrariesLinkOnlyWhatTheyNeed(t *testing.T) {
 // mayImportNATS lists the packages at the boundary to the broker, and those that users hand a connection to or get its errors from.
 var mayImportNATS = []string{
 	"embedded", "internal/broker", "internal/broker/kv", "internal/broker/pipeline", "internal/broker/retry", "internal/owner",
-	"internal/loss", "internal/labelindex", "internal/eventlog", "internal/attempt", "internal/timers", "internal/cleaner", "internal/engine",
+	"internal/loss", "internal/labels/index", "internal/eventlog", "internal/attempt", "internal/timers", "internal/cleaner", "internal/engine",
 	"internal/dispatch", "internal/dispatch/admission", "internal/dispatch/ratelimit", "internal/dispatch/fair",
 	"scheduler", "schedulertest", "projections", "deliver", "sqltx", "server",
 	"cmd/unless/internal/serve", "cmd/unless/internal/config", "examples/internal/demo", "internal/test/testkit",

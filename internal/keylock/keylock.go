@@ -1,4 +1,5 @@
-package eventlog
+// Package keylock has a lock for each name, which is given in order of arrival.
+package keylock
 
 import (
 	"context"
@@ -6,21 +7,21 @@ import (
 	"sync"
 )
 
-// keyLocks lines up one process's commands on a timeline, in order of arrival.
-// It only saves them from racing each other; the broker's condition is what decides.
-type keyLocks struct {
+// Locks keeps nothing for a name whose lock is free. Its zero value is ready to use.
+type Locks struct {
 	mu sync.Mutex
 	// held has the waiters for each lock that is held.
 	held map[string][]chan struct{}
 }
 
-func (l *keyLocks) tryLock(name string) bool {
+// TryLock takes a lock if it is free, and reports whether it did.
+func (l *Locks) TryLock(name string) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	return l.take(name)
 }
 
-func (l *keyLocks) take(name string) bool {
+func (l *Locks) take(name string) bool {
 	if _, taken := l.held[name]; taken {
 		return false
 	}
@@ -31,7 +32,8 @@ func (l *keyLocks) take(name string) bool {
 	return true
 }
 
-func (l *keyLocks) lock(ctx context.Context, name string) error {
+// Lock waits for a lock. After an error it is not held.
+func (l *Locks) Lock(ctx context.Context, name string) error {
 	l.mu.Lock()
 	if l.take(name) {
 		l.mu.Unlock()
@@ -53,12 +55,13 @@ func (l *keyLocks) lock(ctx context.Context, name string) error {
 	}
 	l.mu.Unlock()
 	if place < 0 {
-		l.unlock(name) // The turn came meanwhile.
+		l.Unlock(name) // The turn came meanwhile.
 	}
 	return ctx.Err()
 }
 
-func (l *keyLocks) unlock(name string) {
+// Unlock hands a lock to the caller that has waited longest.
+func (l *Locks) Unlock(name string) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	if waiters := l.held[name]; len(waiters) > 0 {

@@ -1,4 +1,4 @@
-package labelindex
+package index
 
 import (
 	"context"

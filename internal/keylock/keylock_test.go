@@ -1,4 +1,4 @@
-package eventlog
+package keylock
 
 import (
 	"context"
@@ -9,7 +9,7 @@ import (
 
 func TestAKeyLockIsExclusiveAndSurvivesWaitersThatGiveUp(t *testing.T) {
 	t.Parallel()
-	var locks keyLocks
+	var locks Locks
 	var callers sync.WaitGroup
 	inside := make(chan struct{}, 1)
 	for caller := range 16 {
@@ -19,7 +19,7 @@ func TestAKeyLockIsExclusiveAndSurvivesWaitersThatGiveUp(t *testing.T) {
 				if caller%2 == 0 {
 					go cancel()
 				}
-				if locks.lock(ctx, "key") == nil {
+				if locks.Lock(ctx, "key") == nil {
 					select {
 					case inside <- struct{}{}:
 						runtime.Gosched()
@@ -27,7 +27,7 @@ func TestAKeyLockIsExclusiveAndSurvivesWaitersThatGiveUp(t *testing.T) {
 					default:
 						t.Error("two callers hold the lock")
 					}
-					locks.unlock("key")
+					locks.Unlock("key")
 				}
 				cancel()
 			}

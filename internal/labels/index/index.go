@@ -1,8 +1,8 @@
-// Package labelindex finds the records that have a label, at a cost that follows their number.
+// Package index finds the records that have a label, at a cost that follows their number.
 //
 // A record names its labels in a header. The shard's timekeeper copies those into LABELS, under a subject for each
 // label, before its checkpoint passes them. A lookup reads that subject, and then the log's headers after the checkpoint.
-package labelindex
+package index
 
 import (
 	"encoding/binary"
