@@ -72,9 +72,7 @@ type Retry struct {
 func (r Retry) validate(time.Time) error { return input.ValidateOptionalID(r.ID) }
 
 func (r Retry) decide(d *decider) error {
-	e, err := d.choose(r.ID, func(e *entry) bool {
-		return e.State.Parked() || r.Now && e.State.Live() && e.hasStarted() && e.Lease == nil
-	})
+	e, err := d.choose(r.ID, func(e *entry) bool { return e.State.Parked() || r.Now && e.isBetweenAttempts() })
 	switch {
 	case err != nil:
 		return err
@@ -105,6 +103,9 @@ func (r Retry) decide(d *decider) error {
 	d.answer(action.Retried, e)
 	return nil
 }
+
+// isBetweenAttempts reports whether the action has had an attempt, and waits for the next.
+func (e *entry) isBetweenAttempts() bool { return e.State.Live() && e.hasStarted() && e.Lease == nil }
 
 // Compensate is the command that asks for the undo of an action that has started.
 type Compensate struct {

@@ -66,7 +66,8 @@ func (t *Timeline) apply(event *Event) error {
 	}
 	e.SettledAt = time.Time{}
 	if to.Settled() {
-		e.SettledAt, e.NextAt = event.At, time.Time{}
+		e.SettledAt = event.At
+		e.NextAt = time.Time{}
 	}
 	return nil
 }
@@ -86,7 +87,8 @@ func (t *Timeline) newEntry(scheduled *Event) entry {
 	}
 }
 
-// rankOf returns the rank that an unstamped schedule needs to sort after all on the timeline, or zero if its own time does that.
+// rankOf returns the rank that an unstamped schedule needs to sort after all on the timeline, or zero if its own time
+// does that.
 func (t *Timeline) rankOf(scheduled *Event) time.Time {
 	if !scheduled.Unstamped {
 		return time.Time{}
@@ -107,20 +109,24 @@ func (e *entry) record(event *Event) {
 	case action.TaskScheduled:
 		e.startGrace(event.At)
 	case action.TaskRescheduled:
-		e.FirstDueAt, e.DueAt = orElse(e.FirstDueAt, e.DueAt), event.DueAt
+		e.FirstDueAt = e.firstDueAt()
+		e.DueAt = event.DueAt
 		e.NextAt = time.Time{}
-		// A grace is for cancels that are slow to arrive. Whoever says "now" has none on its way.
+		// A grace waits for cancels that are slow to arrive. A caller who moves the action to now wants no such wait.
 		if e.DueAt.After(event.At) {
 			e.startGrace(event.At)
 		}
 	case action.TaskStarted:
-		e.Lease, e.Attempt, e.NextAt, e.Undoable = event.Lease, event.Attempt, time.Time{}, event.Undo
+		e.beginAttempt(event)
+		e.Undoable = event.Undo
 	case action.CompensationStarted:
-		e.Lease, e.Attempt, e.NextAt = event.Lease, event.Attempt, time.Time{}
+		e.beginAttempt(event)
 	case action.TaskProgressed:
 		e.Lease = event.Lease
 		if event.Saved {
-			e.HasProgress, e.ProgressSeq, e.ProgressEncoded = true, 0, event.Encoded
+			e.HasProgress = true
+			e.ProgressSeq = 0
+			e.ProgressEncoded = event.Encoded
 		}
 		if event.EndsUndo {
 			e.Undoable, e.UndoEnded = false, true
@@ -133,7 +139,8 @@ func (e *entry) record(event *Event) {
 		if Ending(event.Reason).spendsAttempt() {
 			e.Spent++
 		}
-	case action.TaskCompleted, action.TaskFailed, action.TaskAborted, action.CompensationCompleted, action.CompensationFailed:
+	case action.TaskCompleted, action.TaskFailed, action.TaskAborted,
+		action.CompensationCompleted, action.CompensationFailed:
 		e.endAttempt(event)
 	case action.TaskRetried, action.CompensationRequested, action.CompensationRetried:
 		e.Spent, e.NextAt = 0, event.At
@@ -146,10 +153,19 @@ func (e *entry) record(event *Event) {
 	}
 }
 
+// firstDueAt returns the fire time that the action was made with, even if it has been moved since.
+func (e *entry) firstDueAt() time.Time { return orElse(e.FirstDueAt, e.DueAt) }
+
 func (e *entry) startGrace(arrival time.Time) {
 	if e.Grace > 0 {
 		e.NextAt = roundUp(later(e.DueAt, arrival).Add(e.Grace))
 	}
+}
+
+func (e *entry) beginAttempt(started *Event) {
+	e.Lease = started.Lease
+	e.Attempt = started.Attempt
+	e.NextAt = time.Time{}
 }
 
 func (e *entry) endAttempt(event *Event) {

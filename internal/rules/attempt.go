@@ -42,9 +42,15 @@ func (t Timeline) Attempt(claim string) (Attempt, bool) {
 		return Attempt{}, false
 	}
 	return Attempt{
-		Action: t.view(e), Undo: e.State == action.StateCompensating, Stopping: e.Stopping,
-		LeaseUntil: e.Lease.Until, PayloadSeq: e.PayloadSeq, ProgressSeq: e.ProgressSeq, HistorySeq: cmp.Or(e.HistorySeq, e.PayloadSeq),
-		ProgressEncoded: e.ProgressEncoded, Last: e.Lease.Last,
+		Action:          t.view(e),
+		Undo:            e.State == action.StateCompensating,
+		Stopping:        e.Stopping,
+		LeaseUntil:      e.Lease.Until,
+		PayloadSeq:      e.PayloadSeq,
+		ProgressSeq:     e.ProgressSeq,
+		HistorySeq:      cmp.Or(e.HistorySeq, e.PayloadSeq),
+		ProgressEncoded: e.ProgressEncoded,
+		Last:            e.Lease.Last,
 	}, true
 }
 
@@ -65,7 +71,8 @@ type Start struct {
 	// a random number from 0 to 1, shortens it by up to a tenth.
 	MinBackoff, MaxBackoff time.Duration
 	Jitter                 float64
-	// Checked is the record whose actions have been held against the operations of their labels. A later one gets [ErrUnchecked].
+	// Checked is the newest record whose actions the caller has compared with the operations on their labels.
+	// The claim of an action that a later record stamped gets [ErrUnchecked].
 	Checked uint64
 }
 
@@ -96,7 +103,8 @@ func (s Start) decide(d *decider) error {
 		Backoff: s.backoff(attempt),
 	}}
 	if e.State != action.StateCompensating {
-		started.Type, started.Undo = action.TaskStarted, s.Undoable && !e.UndoEnded
+		started.Type = action.TaskStarted
+		started.Undo = s.Undoable && !e.UndoEnded
 	}
 	d.emit(started)
 	return nil
@@ -131,8 +139,12 @@ func (p Progress) decide(d *decider) error {
 	lease.Until = d.after(p.Lease)
 	d.Data = p.Data
 	d.emit(Event{
-		Type: action.TaskProgressed, ActionID: e.ID, Lease: &lease,
-		Saved: p.Data != nil, Encoded: p.Encoded, EndsUndo: p.EndUndo && e.State == action.StateStarted && !e.Stopping,
+		Type:     action.TaskProgressed,
+		ActionID: e.ID,
+		Lease:    &lease,
+		Saved:    p.Data != nil,
+		Encoded:  p.Encoded,
+		EndsUndo: p.EndUndo && e.State == action.StateStarted && !e.Stopping,
 	})
 	return nil
 }
@@ -193,15 +205,21 @@ func (f Finish) end(d *decider, e *entry) {
 	thenUndo := e.Undoable && !undoing
 	switch {
 	case f.Ending == EndSuccess:
-		ended.Type, ended.Reason, thenUndo = completed, "", e.UndoAsked
+		ended.Type = completed
+		ended.Reason = ""
+		thenUndo = e.UndoAsked
 	case e.Stopping:
 		ended.Type = action.TaskAborted
 	case f.Ending == EndPermanent || f.Ending.spendsAttempt() && e.Lease.Last:
 		ended.Type = failed
 	case f.Ending.spendsAttempt():
-		ended.Type, ended.NextAt, thenUndo = deferred, d.backoffEnd(e), false
+		ended.Type = deferred
+		ended.NextAt = d.backoffEnd(e)
+		thenUndo = false
 	default:
-		ended.Type, ended.NextAt, thenUndo = deferred, d.after(f.Snooze), false
+		ended.Type = deferred
+		ended.NextAt = d.after(f.Snooze)
+		thenUndo = false
 	}
 	d.emit(ended)
 	if thenUndo {

@@ -26,7 +26,11 @@ func (c Cancel) validate(now time.Time) error {
 	if c.Seal && c.ID != "" {
 		return input.Refuse("seal", "covers every action of the key, so it cannot go with an id")
 	}
-	return cmp.Or(input.ValidateOptionalID(c.ID), input.ValidateStamp(c.IssuedAt, now), input.ValidateStampAge(c.IssuedAt, now))
+	return cmp.Or(
+		input.ValidateOptionalID(c.ID),
+		input.ValidateStamp(c.IssuedAt, now),
+		input.ValidateStampAge(c.IssuedAt, now),
+	)
 }
 
 func (c Cancel) decide(d *decider) error {
@@ -43,23 +47,42 @@ func (c Cancel) decide(d *decider) error {
 		}
 	}
 
-	// A long reason in every event of a full key would not fit in a message, once that also has labels, a series or skips.
-	t := &d.Timeline
-	crowded := t.Series != nil || len(t.Skips) > 0 || t.first(func(e *entry) bool { return e.labelled() || e.SeriesID != "" }) != nil
-	for i := firstEvent + maxWholeReasons; crowded && i < len(d.Events); i++ {
-		d.Events[i].Reason = input.ClipTo(d.Events[i].Reason, input.MaxSnoozeCauseBytes)
-	}
+	d.shortenReasonsFrom(firstEvent + maxWholeReasons)
 	if len(d.Events) == firstEvent {
-		d.emit(Event{Type: action.CancelRecorded, Stamp: Stamp{IssuedAt: cancel.IssuedAt}, Reason: cancel.Reason, Outcome: d.Outcome})
+		d.emit(Event{
+			Type:    action.CancelRecorded,
+			Stamp:   Stamp{IssuedAt: cancel.IssuedAt},
+			Reason:  cancel.Reason,
+			Outcome: d.Outcome,
+		})
 	}
 	d.Events[firstEvent].Cancel = &cancel
 	d.Timeline.remember(&cancel)
 	return nil
 }
 
-// cancelCovered cancels and answers for the covered actions. It returns the index of the first event that the cancel itself caused.
-func (d *decider) cancelCovered(c *RememberedCancel, coversSeries bool, covered func(*entry) bool) (firstEvent int, err error) {
-	firstEvent = len(d.Events)
+// shortenReasonsFrom cuts the reasons of the events from that index on, if the key has labels, a series or skips.
+// With those, a long reason in every event of a full key would not fit in a message.
+func (d *decider) shortenReasonsFrom(first int) {
+	t := &d.Timeline
+	isLarge := func(e *entry) bool { return e.labelled() || e.SeriesID != "" }
+	if t.Series == nil && len(t.Skips) == 0 && t.first(isLarge) == nil {
+		return
+	}
+	for i := first; i < len(d.Events); i++ {
+		d.Events[i].Reason = input.ClipTo(d.Events[i].Reason, input.MaxSnoozeCauseBytes)
+	}
+}
+
+// emitCancelled records that a waiting action is cancelled by a command with this stamp.
+func (d *decider) emitCancelled(e *entry, stamp time.Time, reason string) {
+	d.emit(Event{Type: action.TaskCancelled, ActionID: e.ID, Stamp: Stamp{IssuedAt: stamp}, Reason: reason})
+}
+
+// cancelCovered cancels and answers for the covered actions.
+// It returns the index of the first event that the cancel itself caused.
+func (d *decider) cancelCovered(c *RememberedCancel, coversSeries bool, covered func(*entry) bool) (int, error) {
+	firstEvent := len(d.Events)
 	d.SeriesEnded = coversSeries
 	if coversSeries {
 		if err := d.cancelSeries(c); err != nil {
@@ -72,15 +95,17 @@ func (d *decider) cancelCovered(c *RememberedCancel, coversSeries bool, covered 
 	if !coversSeries {
 		firstEvent = len(d.Events)
 	}
-	// A paused series has nothing to take back, and the occurrence that ran before the pause says nothing of this cancel.
+	// A paused series has nothing to take back, and the occurrence that ran before the pause says nothing of this
+	// cancel.
 	wasPaused := coversSeries && d.Timeline.Series.Paused
 	for e := range d.entries {
 		if covered(e) && (e.State.Live() || predates(c, e) || c.Force && e.State.Parked()) {
 			d.answer(d.cancelOne(c, e), e)
 		}
 	}
-	if e := d.Timeline.latest(func(e *entry) bool { return covered(e) && (!wasPaused || e.SeriesID == "") }); e != nil && d.standsInFor(e, d.Answers) {
-		d.answer(d.cancelOne(c, e), e)
+	latest := d.Timeline.latest(func(e *entry) bool { return covered(e) && (!wasPaused || e.SeriesID == "") })
+	if latest != nil && d.standsInFor(latest, d.Answers) {
+		d.answer(d.cancelOne(c, latest), latest)
 	}
 	d.Outcome = overall(d.Answers)
 	if d.Outcome == action.Registered && coversSeries {
@@ -89,17 +114,17 @@ func (d *decider) cancelCovered(c *RememberedCancel, coversSeries bool, covered 
 	return firstEvent, nil
 }
 
-// standsInFor reports whether a cancel must also answer for the latest action that it covers. That is so if it has no other
-// answer, or if that action has started and supersedes all those answered for, as after "send now". The caller would otherwise be
-// told "cancelled" though the work was done.
+// standsInFor reports whether a cancel must also answer for the latest action that it covers.
+// That is so if it has no other answer, or if that action has started and supersedes all those answered for, as after
+// "send now". The caller would otherwise be told "cancelled" though the work was done.
 func (d *decider) standsInFor(latest *entry, answers []Answer) bool {
 	return !slices.ContainsFunc(answers, func(a Answer) bool {
 		return !latest.hasStarted() || !latest.supersedes(d.Timeline.find(a.Action.ID))
 	})
 }
 
-// remembered returns the cancel as the timeline keeps it. A repeated cancel keeps the arrival number of the original, so that it
-// does not cover an unstamped schedule that arrived between the two.
+// remembered returns the cancel as the timeline keeps it. A repeated cancel keeps the arrival number of the original,
+// so that it does not cover an unstamped schedule that arrived between the two.
 func (c Cancel) remembered(d *decider) RememberedCancel {
 	if c.Seal && c.Tenant == "" {
 		c.Tenant = d.Timeline.tenantOfSeal()
@@ -115,8 +140,15 @@ func (c Cancel) remembered(d *decider) RememberedCancel {
 		c.Reason = "" // The cancel was issued before the erase, so its text counts as erased too.
 	}
 	return RememberedCancel{
-		Stamp: c.inUTC(), ArrivedAt: d.now, Arrival: d.Timeline.Arrivals + 1,
-		ID: c.ID, Force: c.Force, Seal: c.Seal, Reason: input.Clip(c.Reason), Tenant: c.Tenant, Erased: erased && c.Seal,
+		Stamp:     c.inUTC(),
+		ArrivedAt: d.now,
+		Arrival:   d.Timeline.Arrivals + 1,
+		ID:        c.ID,
+		Force:     c.Force,
+		Seal:      c.Seal,
+		Reason:    input.Clip(c.Reason),
+		Tenant:    c.Tenant,
+		Erased:    erased && c.Seal,
 	}
 }
 
@@ -161,8 +193,10 @@ func (d *decider) cancelOne(c *RememberedCancel, e *entry) action.Outcome {
 	}
 }
 
+// overall returns the outcome of a whole cancel, which is the worst of its answers.
 func overall(answers []Answer) action.Outcome {
-	for _, outcome := range [...]action.Outcome{action.TooLate, action.Stopping, action.Compensating, action.Cancelled} {
+	worstFirst := [...]action.Outcome{action.TooLate, action.Stopping, action.Compensating, action.Cancelled}
+	for _, outcome := range worstFirst {
 		if slices.ContainsFunc(answers, func(a Answer) bool { return a.Outcome == outcome }) {
 			return outcome
 		}
@@ -170,6 +204,7 @@ func overall(answers []Answer) action.Outcome {
 	return action.Registered
 }
 
+// covers reports whether a cancel is about an action: by its id, or because the action was issued first.
 func covers(c *RememberedCancel, e *entry) bool {
 	switch {
 	case OtherTenants(c.Tenant, e.Tenant):
@@ -195,6 +230,8 @@ func (t *Timeline) nullifier(e *entry) *RememberedCancel {
 	return nil
 }
 
+// predates reports whether a cancel was issued before an action's fire time.
 func predates(c *RememberedCancel, e *entry) bool { return c.IssuedAt.Before(e.DueAt) }
 
+// nullifies reports whether a cancel that covers a waiting action keeps it from starting.
 func nullifies(c *RememberedCancel, e *entry) bool { return c.Force || predates(c, e) }

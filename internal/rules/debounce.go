@@ -10,7 +10,8 @@ import (
 // ErrNewAction refuses a schedule that may only change an action in place, and would make one.
 var ErrNewAction = errors.New("unless: the schedule would make a new action")
 
-// debounce changes the key's debounced action in place. It reports false if the trigger is to make a new action instead.
+// debounce changes the key's debounced action in place.
+// It reports false if the trigger is to make a new action instead.
 func (s Schedule) debounce(d *decider, trigger Event) (done bool, err error) {
 	t := &d.Timeline
 	isLater := func(e *entry) bool { return s.Unstamped || s.IssuedAt.After(e.rank()) }
@@ -29,15 +30,19 @@ func (s Schedule) debounce(d *decider, trigger Event) (done bool, err error) {
 	if waiting == nil {
 		return false, nil
 	}
-	trigger.Type, trigger.ActionID, trigger.Mode = action.TaskDebounced, waiting.ID, ""
+	trigger.Type = action.TaskDebounced
+	trigger.ActionID = waiting.ID
+	trigger.Mode = ""
 	first := waiting.firstIssuedAt()
+	// This is the action that the trigger would make on its own.
+	alone := &entry{ID: s.ID, Stamp: s.Stamp, Terms: s.Terms, DueAt: trigger.DueAt, Arrival: t.Arrivals + 1}
 	switch {
 	case isLater(waiting):
 		trigger.DueAt = capped(s.When.From(s.IssuedAt), first, s.MaxWait)
 	case s.IssuedAt.Equal(waiting.IssuedAt):
 		d.answer(action.Duplicate, waiting)
 		return true, nil
-	case t.nullifier(&entry{ID: s.ID, Stamp: s.Stamp, Terms: s.Terms, DueAt: trigger.DueAt, Arrival: t.Arrivals + 1}) != nil:
+	case t.nullifier(alone) != nil:
 		d.answer(action.Cancelled, nil)
 		return true, nil
 	case !s.IssuedAt.Before(first):
@@ -45,7 +50,12 @@ func (s Schedule) debounce(d *decider, trigger Event) (done bool, err error) {
 		return true, nil
 	default:
 		// It is the first trigger after all, and max_wait counts from it.
-		trigger = Event{Type: trigger.Type, ActionID: waiting.ID, Stamp: Stamp{IssuedAt: trigger.IssuedAt}, DueAt: capped(waiting.DueAt, trigger.IssuedAt, waiting.MaxWait)}
+		trigger = Event{
+			Type:     action.TaskDebounced,
+			ActionID: waiting.ID,
+			Stamp:    Stamp{IssuedAt: trigger.IssuedAt},
+			DueAt:    capped(waiting.DueAt, trigger.IssuedAt, waiting.MaxWait),
+		}
 	}
 	if t.holderOf(trigger.DueAt, waiting) != nil {
 		d.answer(action.Duplicate, waiting)
@@ -56,7 +66,7 @@ func (s Schedule) debounce(d *decider, trigger Event) (done bool, err error) {
 	}
 	d.emit(trigger)
 	if c := t.nullifier(waiting); c != nil {
-		d.emit(Event{Type: action.TaskCancelled, ActionID: waiting.ID, Stamp: Stamp{IssuedAt: c.IssuedAt}, Reason: c.Reason})
+		d.emitCancelled(waiting, c.IssuedAt, c.Reason)
 		d.answer(action.Cancelled, waiting)
 	} else {
 		d.answer(action.Scheduled, waiting)
@@ -64,6 +74,7 @@ func (s Schedule) debounce(d *decider, trigger Event) (done bool, err error) {
 	return true, nil
 }
 
+// capped returns the fire time, or the end of the longest wait if that comes first. A maxWait of 0 is no limit.
 func capped(due, firstStamp time.Time, maxWait time.Duration) time.Time {
 	if maxWait == 0 {
 		return due

@@ -23,12 +23,16 @@ type Comparison struct {
 func (s Schedule) validateSeries() error {
 	switch {
 	case !s.GeneratedID:
-		return input.Refuse("id", "cannot go with a series: each occurrence gets an id of its own, and declaring a series again is already safe")
+		return input.Refuse("id", "cannot go with a series: each occurrence gets an id of its own, "+
+			"and declaring a series again is already safe")
 	case s.Mode != "":
-		return input.Refuse("mode", "cannot go with a series: a key has one series, and a different declaration replaces it")
+		return input.Refuse("mode",
+			"cannot go with a series: a key has one series, and a different declaration replaces it")
 	}
-	if limit := shorter(s.StartWithin, s.GiveUpAfter); limit > 0 && s.Grace+s.When.recurrence.Jitter > limit {
-		return input.Refuse("jitter", "and grace together must not be longer than start_within or give_up_after (%s)", limit)
+	limit := shorter(s.StartWithin, s.GiveUpAfter)
+	if limit > 0 && s.Grace+s.When.recurrence.Jitter > limit {
+		return input.Refuse("jitter",
+			"and grace together must not be longer than start_within or give_up_after (%s)", limit)
 	}
 	return nil
 }
@@ -37,8 +41,13 @@ func (s Schedule) validateSeries() error {
 func (s Schedule) declare(d *decider) error {
 	t := &d.Timeline
 	declared := s.event()
-	declared.Type, declared.ActionID, declared.SeriesID, declared.DueAt = action.SeriesDeclared, "", s.ID, time.Time{}
-	declared.Recurrence, declared.PayloadHash = new(s.When.alone()), hashPayload(s.Payload)
+	declared.Type = action.SeriesDeclared
+	declared.ActionID = ""
+	declared.SeriesID = s.ID
+	declared.DueAt = time.Time{}
+	declared.Recurrence = new(s.When.alone())
+	declared.PayloadHash = hashPayload(s.Payload)
+
 	before := t.unsettled()
 	outcome, err := s.changeSeries(d, declared)
 	if err == nil {
@@ -58,6 +67,8 @@ func (s Schedule) declare(d *decider) error {
 	return err
 }
 
+// changeSeries repeats, replaces or keeps the key's series, by the stamps of the declaration, the series and the
+// cancels.
 func (s Schedule) changeSeries(d *decider, declared Event) (action.Outcome, error) {
 	t := &d.Timeline
 	old := t.Series
@@ -68,13 +79,9 @@ func (s Schedule) changeSeries(d *decider, declared Event) (action.Outcome, erro
 	if old != nil && (old.CancelledAt.IsZero() || cancel != nil || !isLater) {
 		*declared.Recurrence, keepsTimes = s.When.following(old.Recurrence, declared.IssuedAt)
 	}
-	same := old != nil && old.hasTermsOf(&declared)
-	if same && old.PayloadHash != declared.PayloadHash {
-		mayBeSame := old.Encoded || s.Encoded || json.Valid(s.Payload)
-		if mayBeSame && s.Compared.SeriesID != old.ID {
-			return "", ErrComparePayloads
-		}
-		same = s.Compared == Comparison{SeriesID: old.ID, Same: true}
+	same, err := s.repeatsSeries(old, &declared)
+	if err != nil {
+		return "", err
 	}
 	switch {
 	case same && old.CancelledAt.IsZero():
@@ -92,11 +99,13 @@ func (s Schedule) changeSeries(d *decider, declared Event) (action.Outcome, erro
 	if keepsTimes && old.From.IsZero() && old.FirstIssuedAt.Before(declared.IssuedAt) {
 		declared.Recurrence.From = old.FirstIssuedAt
 	}
-	times, err := (&series{Recurrence: *declared.Recurrence, FirstIssuedAt: declared.IssuedAt}).times()
+	proposed := series{Recurrence: *declared.Recurrence, FirstIssuedAt: declared.IssuedAt}
+	times, err := proposed.times()
 	if err != nil {
 		return "", err
 	}
-	// One with no occurrence left is recorded too, since it must win over an earlier declaration that is still on its way.
+	// One with no occurrence left is recorded too, since it must win over an earlier declaration that is still on its
+	// way.
 	outcome := action.Scheduled
 	if times.after(time.Time{}).IsZero() && !old.open() {
 		outcome = action.Stale
@@ -108,6 +117,30 @@ func (s Schedule) changeSeries(d *decider, declared Event) (action.Outcome, erro
 	if cancel == nil {
 		return outcome, nil
 	}
+	return d.cancelDeclared()
+}
+
+// repeatsSeries reports whether the declaration is the same as the series old, which may be nil.
+// It returns [ErrComparePayloads] if only the payloads themselves can tell.
+func (s Schedule) repeatsSeries(old *series, declared *Event) (bool, error) {
+	if old == nil || !old.hasTermsOf(declared) {
+		return false, nil
+	}
+	if old.PayloadHash == declared.PayloadHash {
+		return true, nil
+	}
+	if s.Compared.SeriesID == old.ID {
+		return s.Compared.Same, nil
+	}
+	if old.Encoded || s.Encoded || json.Valid(s.Payload) {
+		return false, ErrComparePayloads
+	}
+	return false, nil
+}
+
+// cancelDeclared applies the remembered cancels to the series that has just been declared, and returns its outcome.
+func (d *decider) cancelDeclared() (action.Outcome, error) {
+	t := &d.Timeline
 	for i := range t.Cancels {
 		if c := &t.Cancels[i]; endsSeries(c, t.Series.asEntry()) {
 			if err := d.cancelSeries(c); err != nil {
@@ -116,14 +149,18 @@ func (s Schedule) changeSeries(d *decider, declared Event) (action.Outcome, erro
 		}
 	}
 	// The cancel spares the occurrences that were due by its stamp, as it would have if it had arrived second.
-	if err := d.moveOn(); err != nil || t.nextOccurrence() != nil {
+	if err := d.moveOn(); err != nil {
 		return action.Scheduled, err
+	}
+	if t.nextOccurrence() != nil {
+		return action.Scheduled, nil
 	}
 	return action.Cancelled, nil
 }
 
-// redeclare gives the series a later stamp. It also stores a payload that is newly encoded, so that the old key can be retired.
-// A series of format 2 with no policy gets that of the declaration, and keeps its waiting occurrence with any change made to it.
+// redeclare gives the series a later stamp. It also stores a payload that is newly encoded, so that the old key can be
+// retired. A series of format 2 with no policy gets that of the declaration, and keeps its waiting occurrence with any
+// change made to it.
 func (s Schedule) redeclare(d *decider, declared Event) {
 	old := d.Timeline.Series
 	event := Event{Type: action.SeriesRedeclared, SeriesID: old.ID, Stamp: declared.Stamp}
@@ -131,8 +168,12 @@ func (s Schedule) redeclare(d *decider, declared Event) {
 		event.Recurrence = declared.Recurrence
 	}
 	if s.Encoded && old.PayloadHash != declared.PayloadHash {
-		d.Data, event.Encoded, event.PayloadHash = s.Payload, true, declared.PayloadHash
-		event.TraceParent, event.TraceState, event.Baggage = declared.TraceParent, declared.TraceState, declared.Baggage
+		d.Data = s.Payload
+		event.Encoded = true
+		event.PayloadHash = declared.PayloadHash
+		event.TraceParent = declared.TraceParent
+		event.TraceState = declared.TraceState
+		event.Baggage = declared.Baggage
 	}
 	d.emit(event)
 }
@@ -141,7 +182,9 @@ func (s Schedule) redeclare(d *decider, declared Event) {
 func (s *series) hasTermsOf(declared *Event) bool {
 	a, b := s.Recurrence, *declared.Recurrence
 	sameTimes := a.From.Equal(b.From) && a.Until.Equal(b.Until) && sameZone(a, b)
-	a.From, a.Until, a.TimeZone, a.CatchUp = b.From, b.Until, b.TimeZone, cmp.Or(a.CatchUp, b.CatchUp)
+	// Equal times may differ under ==, so they are taken out of the comparison of the rest.
+	a.From, a.Until, a.TimeZone = b.From, b.Until, b.TimeZone
+	a.CatchUp = cmp.Or(a.CatchUp, b.CatchUp) // A series of format 2 may have no policy.
 	return sameTimes && a == b && s.Terms == declared.Terms
 }
 
@@ -155,7 +198,8 @@ func (t *Timeline) cancelOfSeries(declared *entry) *RememberedCancel {
 	return nil
 }
 
-// cancelSeries ends the series at the stamp of a cancel that covers it. The caller deals with the occurrences that are made.
+// cancelSeries ends the series at the stamp of a cancel that covers it.
+// The caller deals with the occurrences that are made.
 func (d *decider) cancelSeries(c *RememberedCancel) error {
 	s := d.Timeline.Series
 	if !s.open() {
@@ -164,8 +208,11 @@ func (d *decider) cancelSeries(c *RememberedCancel) error {
 	if s.CancelledAt.IsZero() || c.IssuedAt.Before(s.CancelledAt) {
 		d.emit(Event{Type: action.SeriesCancelled, SeriesID: s.ID, Stamp: Stamp{IssuedAt: c.IssuedAt}, Reason: c.Reason})
 	}
-	if err := d.catchUp(sooner(c.IssuedAt, d.now)); err != nil || !c.Force {
+	if err := d.catchUp(sooner(c.IssuedAt, d.now)); err != nil {
 		return err
+	}
+	if !c.Force {
+		return nil
 	}
 	return d.leaveOutThrough(s.CancelledAt, reasonCancelled)
 }

@@ -53,13 +53,31 @@ type Event struct {
 // View returns the event as users see it.
 func (e *Event) View() action.Event {
 	view := action.Event{
-		Type: e.Type, ActionID: e.ActionID, At: e.At,
-		IssuedAt: e.IssuedAt, Reason: e.Reason, Outcome: e.Outcome,
-		DueAt: e.DueAt, Mode: e.Mode, Grace: e.Grace, StartWithin: e.StartWithin, GiveUpAfter: e.GiveUpAfter, MaxWait: e.MaxWait,
-		Tenant: e.Tenant, Tags: e.Tags,
-		TraceParent: e.TraceParent, TraceState: e.TraceState, Baggage: e.Baggage,
-		Attempt: e.Attempt, Undo: e.Undo, Error: e.Error, NextAt: e.NextAt,
-		SeriesID: e.SeriesID, Recurrence: e.Recurrence, Through: e.Through, Count: e.Count,
+		Type:        e.Type,
+		ActionID:    e.ActionID,
+		At:          e.At,
+		IssuedAt:    e.IssuedAt,
+		Reason:      e.Reason,
+		Outcome:     e.Outcome,
+		DueAt:       e.DueAt,
+		Mode:        e.Mode,
+		Grace:       e.Grace,
+		StartWithin: e.StartWithin,
+		GiveUpAfter: e.GiveUpAfter,
+		MaxWait:     e.MaxWait,
+		Tenant:      e.Tenant,
+		Tags:        e.Tags,
+		TraceParent: e.TraceParent,
+		TraceState:  e.TraceState,
+		Baggage:     e.Baggage,
+		Attempt:     e.Attempt,
+		Undo:        e.Undo,
+		Error:       e.Error,
+		NextAt:      e.NextAt,
+		SeriesID:    e.SeriesID,
+		Recurrence:  e.Recurrence,
+		Through:     e.Through,
+		Count:       e.Count,
 	}
 	if e.Cancel != nil {
 		view.Force, view.Seal = e.Cancel.Force, e.Cancel.Seal

@@ -36,7 +36,7 @@ func (t *Timeline) forgetExpired(now, horizon time.Time) {
 	if s := t.Series; s != nil && !t.keepsSeries() && s.EndedAt.Before(horizon) {
 		t.forgetSeries()
 	}
-	// Commands with a stamp this old are stale anyway, so the mark is no longer needed.
+	// Commands with a stamp this old are stale anyway, so the stamp need not be kept.
 	if t.Forgotten.Before(horizon) {
 		t.Forgotten = time.Time{}
 	}
@@ -53,16 +53,23 @@ func (t *Timeline) forgetExpired(now, horizon time.Time) {
 func (t *Timeline) forgetSurplus(now time.Time) {
 	t.forgetSkips(t.passedSkips(now) - maxRemembered)
 	t.forgetSurplusCancels()
-	for settled := t.count(func(e *entry) bool { return e.State.Settled() }); settled > maxRemembered; settled-- {
-		oldest := -1
-		for i := range t.Entries {
-			if e := &t.Entries[i]; e.State.Settled() && (oldest < 0 || e.SettledAt.Before(t.Entries[oldest].SettledAt)) {
-				oldest = i
-			}
-		}
-		t.forgetEntry(oldest)
+	settled := t.count(func(e *entry) bool { return e.State.Settled() })
+	for range settled - maxRemembered {
+		t.forgetEntry(t.oldestSettled())
 	}
 	t.forgetTombstones(now)
+}
+
+// oldestSettled returns the index of the action that settled first, or -1.
+func (t *Timeline) oldestSettled() int {
+	oldest := -1
+	for i := range t.Entries {
+		e := &t.Entries[i]
+		if e.State.Settled() && (oldest < 0 || e.SettledAt.Before(t.Entries[oldest].SettledAt)) {
+			oldest = i
+		}
+	}
+	return oldest
 }
 
 // forgetSurplusCancels counts seals apart from other cancels, since a seal must last for its whole retention.
@@ -70,16 +77,20 @@ func (t *Timeline) forgetSurplusCancels() {
 	if len(t.Cancels) <= maxRemembered {
 		return
 	}
-	plain, seals, nextSeal := 0, 0, 0
+	plain, seals := 0, 0
+	// nextSeal is the index of the oldest seal that stays. It moves down whenever a cancel before it goes.
+	nextSeal := 0
 	for i := len(t.Cancels) - 1; i >= 0; i-- {
 		switch c := t.Cancels[i]; {
 		case !c.Seal:
-			if plain++; plain > maxRemembered {
+			plain++
+			if plain > maxRemembered {
 				t.forgetCancel(i)
 				nextSeal--
 			}
 		case seals < maxRemembered:
-			seals, nextSeal = seals+1, i
+			seals++
+			nextSeal = i
 		default:
 			// Merge it into the next seal, which then cancels all that either would, for as long as either would.
 			heir := &t.Cancels[nextSeal]
@@ -96,7 +107,8 @@ func (t *Timeline) forgetSurplusCancels() {
 }
 
 func (t *Timeline) forgetEntry(i int) {
-	// The series remembers an occurrence's stamp. Were that forgotten, a busy series would make the key's other schedules stale.
+	// The series remembers an occurrence's stamp.
+	// Were that forgotten, a busy series would make the key's other schedules stale.
 	if t.Entries[i].SeriesID == "" {
 		t.Forgotten = later(t.Forgotten, t.Entries[i].rank())
 	}

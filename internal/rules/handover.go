@@ -51,6 +51,7 @@ func (s *series) hasRuleOf(declared *Event) bool {
 	return s.Cron == r.Cron && s.Every == r.Every && s.Months == r.Months && (s.Cron != "" || sameAnchor)
 }
 
+// counterpart returns the instant at which the new series has the occurrence that the old one has at due.
 func (h handover) counterpart(due time.Time) time.Time {
 	return h.newTimes.calendar.Counterpart(due, h.oldTimes.calendar)
 }
@@ -61,8 +62,9 @@ func (h handover) windUp() error {
 		return err
 	}
 	for e := range h.entries {
-		if e.SeriesID != "" && e.State == action.StateWaiting && h.stamp.Before(e.DueAt) && !h.wouldLose(e) {
-			h.emit(Event{Type: action.TaskCancelled, ActionID: e.ID, Stamp: Stamp{IssuedAt: h.stamp}, Reason: reasonReplaced})
+		isToCome := e.SeriesID != "" && e.State == action.StateWaiting && h.stamp.Before(e.DueAt)
+		if isToCome && !h.wouldLose(e) {
+			h.emitCancelled(e, h.stamp, reasonReplaced)
 			h.Replaced = append(h.Replaced, h.Timeline.view(e))
 		}
 	}

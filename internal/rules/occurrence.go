@@ -20,7 +20,8 @@ const (
 	reasonTooManyFailed = "too_many_failed"
 )
 
-// ReasonTooManyOverdue is the reason of occurrences that are dropped though their series is to run all. It is reported as trouble.
+// ReasonTooManyOverdue is the reason of occurrences that are dropped though their series is to run all.
+// It is reported as trouble.
 const ReasonTooManyOverdue = "too_many_overdue"
 
 // moveSeriesOn makes the series' next occurrence, unless one is waiting. Every decision ends with it, so the
@@ -33,7 +34,7 @@ func (d *decider) moveSeriesOn() error {
 		if other == nil {
 			return nil
 		}
-		d.emit(Event{Type: action.TaskCancelled, ActionID: next.ID, Stamp: Stamp{IssuedAt: other.IssuedAt}, Reason: reasonDisplaced})
+		d.emitCancelled(next, other.IssuedAt, reasonDisplaced)
 		d.Replaced = append(d.Replaced, t.view(next))
 	}
 	if !s.open() {
@@ -49,7 +50,8 @@ func (d *decider) moveSeriesOn() error {
 	// Each turn but the last passes a skip, an action of the key, or a range that is overdue, so the loop is bounded.
 	for d.broken == nil {
 		due := s.nextTime(times)
-		switch other := t.displacer(due, nil); {
+		other := t.displacer(due, nil)
+		switch {
 		case due.IsZero():
 			d.emit(Event{Type: action.SeriesEnded, SeriesID: s.ID})
 			return nil
@@ -61,10 +63,11 @@ func (d *decider) moveSeriesOn() error {
 			return nil // That action stands in for the occurrence, and the write that moves it on comes here again.
 		case other != nil:
 			d.leaveOut(times, due, due, reasonDisplaced)
-		case d.leaveOutOverdue(times, due, d.now):
 		default:
-			d.makeOccurrence(due)
-			return nil
+			if leftOut := d.leaveOutOverdue(times, due, d.now); !leftOut {
+				d.makeOccurrence(due)
+				return nil
+			}
 		}
 	}
 	return nil
@@ -78,7 +81,11 @@ func (t *Timeline) displacer(due time.Time, occurrence *entry) *entry {
 		if e.SeriesID != "" && e.FirstDueAt.Equal(due) && e.State != action.StateCancelled {
 			return true
 		}
-		return e != occurrence && e.DueAt.Equal(due) && (e.State != action.StateCancelled || e.SeriesID == "" && !e.SettledAt.Before(due))
+		if e == occurrence || !e.DueAt.Equal(due) {
+			return false
+		}
+		cancelledLate := e.SeriesID == "" && !e.SettledAt.Before(due)
+		return e.State != action.StateCancelled || cancelledLate
 	})
 }
 
@@ -90,8 +97,12 @@ func (d *decider) makeOccurrence(due time.Time) {
 		id += "+"
 	}
 	made := Event{
-		Type: action.TaskScheduled, ActionID: id, SeriesID: s.ID, Stamp: Stamp{IssuedAt: s.IssuedAt}, DueAt: due,
-		Terms: s.Terms,
+		Type:     action.TaskScheduled,
+		ActionID: id,
+		SeriesID: s.ID,
+		Stamp:    Stamp{IssuedAt: s.IssuedAt},
+		DueAt:    due,
+		Terms:    s.Terms,
 	}
 	if ready := t.occurrenceReadyAt(due); ready.After(due) {
 		made.NextAt = ready
@@ -101,13 +112,15 @@ func (d *decider) makeOccurrence(due time.Time) {
 
 // occurrenceReadyAt is when an occurrence may start: after its grace and its share of the jitter.
 func (t *Timeline) occurrenceReadyAt(due time.Time) time.Time {
-	s, ready := t.Series, due
+	s := t.Series
+	ready := due
 	if s.Grace > 0 {
 		ready = later(due, s.ArrivedAt).Add(s.Grace)
 	}
 	if s.Jitter > 0 {
 		hash := sha256.Sum256([]byte(action.Action{Kind: t.Kind, Key: t.Key, DueAt: due}.BusinessKey()))
-		ready = ready.Add(time.Duration(binary.BigEndian.Uint64(hash[:]) % uint64(s.Jitter)).Truncate(time.Microsecond))
+		share := time.Duration(binary.BigEndian.Uint64(hash[:]) % uint64(s.Jitter))
+		ready = ready.Add(share.Truncate(time.Microsecond))
 	}
 	return ready
 }
@@ -140,9 +153,11 @@ func (s *series) catchUpReason() string {
 	return reasonCatchUp
 }
 
-// leaveOutOverdue leaves out, from due on, what is past its limit or what the policy passes over. It reports whether there was any.
+// leaveOutOverdue leaves out, from due on, what is past its limit or what the policy passes over.
+// It reports whether there was any.
 func (d *decider) leaveOutOverdue(times times, due, asOf time.Time) bool {
-	first, reason := d.Timeline.firstToRun(times, due, asOf), d.Timeline.Series.catchUpReason()
+	first := d.Timeline.firstToRun(times, due, asOf)
+	reason := d.Timeline.Series.catchUpReason()
 	if limit := d.Timeline.Series.limit(); limit > 0 && !asOf.Before(first.Add(limit)) {
 		first, reason = asOf.Add(1-limit), reasonMissed
 	}
@@ -153,7 +168,8 @@ func (d *decider) leaveOutOverdue(times times, due, asOf time.Time) bool {
 	return true
 }
 
-// firstToRun returns the occurrence, at or after from, that the policy runs next. That is from itself unless later ones are overdue.
+// firstToRun returns the occurrence, at or after from, that the policy runs next.
+// That is from itself unless later ones are overdue.
 func (t *Timeline) firstToRun(times times, from, asOf time.Time) time.Time {
 	s := t.Series
 	runs := func(due time.Time) bool { return !t.skipsOccurrence(times, due) && t.displacer(due, nil) == nil }
@@ -161,7 +177,8 @@ func (t *Timeline) firstToRun(times times, from, asOf time.Time) time.Time {
 	newest := asOf.Add(1 - s.Grace)
 	own := times.latestFor(from)
 	for range maxCatchUp {
-		if newest = times.lastOf(1, own.Add(1), newest.Add(-1)); newest.IsZero() {
+		newest = times.lastOf(1, own.Add(1), newest.Add(-1))
+		if newest.IsZero() {
 			return from
 		}
 		if !runs(newest) || t.occurrenceReadyAt(newest).After(asOf) {
@@ -187,10 +204,22 @@ func (d *decider) leaveOut(times times, from, to time.Time, reason string) {
 	if from.IsZero() {
 		return
 	}
-	if through := times.lastOf(1, from, to); !through.IsZero() {
-		count := times.calendar.Count(from, through, maxCatchUp+1) % (maxCatchUp + 1)
-		d.emit(Event{Type: action.OccurrencesLeftOut, SeriesID: d.Timeline.Series.ID, DueAt: from, Through: through, Count: count, Reason: reason})
+	through := times.lastOf(1, from, to)
+	if through.IsZero() {
+		return
 	}
+	count := times.calendar.Count(from, through, maxCatchUp+1)
+	if count > maxCatchUp {
+		count = 0 // There are too many to count.
+	}
+	d.emit(Event{
+		Type:     action.OccurrencesLeftOut,
+		SeriesID: d.Timeline.Series.ID,
+		DueAt:    from,
+		Through:  through,
+		Count:    count,
+		Reason:   reason,
+	})
 }
 
 // leaveOutThrough leaves out the occurrences that are not yet made, up to an instant.
@@ -200,16 +229,18 @@ func (d *decider) leaveOutThrough(to time.Time, reason string) error {
 		return nil
 	}
 	times, err := s.times()
-	if err == nil {
-		d.leaveOut(times, s.nextTime(times), to, reason)
+	if err != nil {
+		return err
 	}
-	return err
+	d.leaveOut(times, s.nextTime(times), to, reason)
+	return nil
 }
 
 // abortSurplusFailed keeps failed occurrences from filling the key.
 func (d *decider) abortSurplusFailed() {
 	failed := func(e *entry) bool { return e.SeriesID != "" && e.State.Parked() }
-	for n := d.Timeline.count(failed); n > maxFailedOccurrences; n-- {
+	surplus := d.Timeline.count(failed) - maxFailedOccurrences
+	for range surplus {
 		d.emit(Event{Type: action.TaskAborted, ActionID: d.Timeline.first(failed).ID, Reason: reasonTooManyFailed})
 	}
 }

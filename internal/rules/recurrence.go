@@ -20,7 +20,8 @@ func Repeat(r action.Recurrence) When {
 		}
 	}
 	// Declarations are compared, so each thing has one spelling.
-	r.Cron, r.From, r.Until = strings.Join(strings.Fields(r.Cron), " "), r.From.UTC(), r.Until.UTC()
+	r.Cron = strings.Join(strings.Fields(r.Cron), " ")
+	r.From, r.Until = r.From.UTC(), r.Until.UTC()
 	r.CatchUp = cmp.Or(r.CatchUp, action.CatchUpAll)
 	w.recurrence = r
 	return w
@@ -49,15 +50,18 @@ func (w When) alone() action.Recurrence {
 	return r
 }
 
-// following returns the recurrence that a declaration with this stamp has in the place of old, and whether it keeps old's times.
-// What it leaves unsaid it takes from old. So a new price moves no bill, and neither does a From that has come back from a database in UTC.
+// following returns the recurrence that a declaration with this stamp has in the place of old, and whether it keeps
+// old's times. It takes from old the From and the zone that it does not give.
+// So a declaration that changes only the payload moves no fire time, and neither does one whose From is the same
+// instant in another zone, as when a database has returned it in UTC.
 func (w When) following(old action.Recurrence, stamp time.Time) (r action.Recurrence, keepsTimes bool) {
 	r = w.alone()
 	if r.Every != old.Every || r.Months != old.Months {
 		return r, false
 	}
 	keepsFrom := r.From.IsZero() || r.From.Equal(old.From)
-	switch sameRule := r.Cron == old.Cron; {
+	sameRule := r.Cron == old.Cron
+	switch {
 	case r.Cron == "":
 	case r.From.IsZero():
 		keepsFrom = sameRule
@@ -101,7 +105,8 @@ func (w When) TakesTimesFrom(earlier When) bool {
 
 func (w When) validateRecurrence(stamp, now time.Time) error {
 	r := w.alone()
-	switch interval := r.Every != 0 || r.Months != 0; {
+	interval := r.Every != 0 || r.Months != 0
+	switch {
 	case r.Cron == "" && !interval:
 		return input.Refuse("every", "must be at least 1s or a month, unless cron gives a rule")
 	case r.Cron != "" && interval, r.Every != 0 && r.Months != 0:

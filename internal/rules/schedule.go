@@ -36,7 +36,7 @@ type Schedule struct {
 }
 
 func (s Schedule) validate(now time.Time) error {
-	if err := cmp.Or(
+	err := cmp.Or(
 		input.ValidateID(s.ID),
 		input.ValidateStamp(s.IssuedAt, now),
 		input.ValidateStampAge(s.IssuedAt, now),
@@ -44,11 +44,12 @@ func (s Schedule) validate(now time.Time) error {
 		validateAge(s.When, s.IssuedAt, now),
 		s.Terms.validate(),
 		input.ValidatePayload(s.Payload, s.Encoded),
-	); err != nil {
+	)
+	if err != nil {
 		return err
 	}
 	switch {
-	case s.Mode != "" && s.Mode != action.ModeReplace && s.Mode != action.ModeAdd && s.Mode != action.ModeKeep && s.Mode != action.ModeDebounce:
+	case !isMode(s.Mode):
 		return input.Refuse("mode", "must be debounce, replace, add or keep, not %.32q", s.Mode)
 	case s.MaxWait > 0 && s.Mode != action.ModeDebounce:
 		return input.Refuse("max_wait", "goes only with the mode debounce")
@@ -56,6 +57,14 @@ func (s Schedule) validate(now time.Time) error {
 		return s.validateSeries()
 	}
 	return nil
+}
+
+func isMode(mode action.Mode) bool {
+	switch mode {
+	case "", action.ModeReplace, action.ModeAdd, action.ModeKeep, action.ModeDebounce:
+		return true
+	}
+	return false
 }
 
 func (s Schedule) decide(d *decider) error {
@@ -134,8 +143,13 @@ func (s Schedule) decideSingle(d *decider) error {
 	return d.applyOverrides(t.find(s.ID))
 }
 
+// isStale reports whether the key may have forgotten a cancel or a schedule that overrides this one.
 func (s Schedule) isStale(d *decider) bool {
-	return !s.Unstamped && (s.IssuedAt.Before(d.now.Add(-d.retention)) || !s.IssuedAt.After(d.Timeline.Forgotten))
+	if s.Unstamped {
+		return false
+	}
+	horizon := d.now.Add(-d.retention)
+	return s.IssuedAt.Before(horizon) || !s.IssuedAt.After(d.Timeline.Forgotten)
 }
 
 func (d *decider) answerRepeat(original *entry) {
@@ -146,28 +160,29 @@ func (d *decider) answerRepeat(original *entry) {
 	}
 }
 
-// applyOverrides cancels the waiting actions that a new one supersedes, and the new one if a remembered cancel or schedule overrides it.
+// applyOverrides cancels the waiting actions that a new one supersedes, and the new one if a remembered cancel or
+// schedule overrides it.
 func (d *decider) applyOverrides(made *entry) error {
 	t := &d.Timeline
 	for e := range d.entries {
 		if e.State == action.StateWaiting && made.supersedes(e) {
-			d.emit(Event{Type: action.TaskCancelled, ActionID: e.ID, Stamp: Stamp{IssuedAt: made.IssuedAt}, Reason: reasonReplaced})
+			d.emitCancelled(e, made.IssuedAt, reasonReplaced)
 			d.Replaced = append(d.Replaced, t.view(e))
 		}
 	}
 	if c := t.nullifier(made); c != nil {
-		d.emit(Event{Type: action.TaskCancelled, ActionID: made.ID, Stamp: Stamp{IssuedAt: c.IssuedAt}, Reason: c.Reason})
+		d.emitCancelled(made, c.IssuedAt, c.Reason)
 		d.answer(action.Cancelled, made)
 		return nil
 	}
 	if winner := t.first(func(e *entry) bool { return e.supersedes(made) }); winner != nil {
-		d.emit(Event{Type: action.TaskCancelled, ActionID: made.ID, Stamp: Stamp{IssuedAt: winner.IssuedAt}, Reason: reasonReplaced})
+		d.emitCancelled(made, winner.IssuedAt, reasonReplaced)
 		d.answer(action.Cancelled, made)
 		return nil
 	}
 	// An occurrence that was moved here gives way, as the series' next one does.
 	if moved := t.holderOf(made.DueAt, made); moved != nil && moved.State == action.StateWaiting {
-		d.emit(Event{Type: action.TaskCancelled, ActionID: moved.ID, Stamp: Stamp{IssuedAt: made.IssuedAt}, Reason: reasonReplaced})
+		d.emitCancelled(moved, made.IssuedAt, reasonReplaced)
 		d.Replaced = append(d.Replaced, t.view(moved))
 	}
 	d.answer(action.Scheduled, made)
@@ -186,9 +201,12 @@ func (t *Timeline) unsettled() int { return t.count(func(e *entry) bool { return
 
 func (s Schedule) event() Event {
 	event := Event{
-		Type: action.TaskScheduled, ActionID: s.ID, Stamp: s.inUTC(), Terms: s.Terms,
-		DueAt:   capped(s.When.From(s.IssuedAt), s.IssuedAt.UTC(), s.MaxWait),
-		Encoded: s.Encoded,
+		Type:     action.TaskScheduled,
+		ActionID: s.ID,
+		Stamp:    s.inUTC(),
+		Terms:    s.Terms,
+		DueAt:    capped(s.When.From(s.IssuedAt), s.IssuedAt.UTC(), s.MaxWait),
+		Encoded:  s.Encoded,
 	}
 	if len(s.Baggage) <= MaxBaggageBytes {
 		event.Baggage = s.Baggage
@@ -207,17 +225,24 @@ func (s Schedule) event() Event {
 
 // repeatOf finds the remembered action that this schedule only repeats.
 func (s Schedule) repeatOf(t *Timeline, scheduled *Event) *entry {
-	if e := t.find(s.ID); e != nil || !s.GeneratedID || s.Unstamped || s.Mode == action.ModeDebounce {
+	if e := t.find(s.ID); e != nil {
 		return e
 	}
+	// Without an id of the caller's, only the same stamp and fire time show a repeat. A debounce finds its own.
+	if !s.GeneratedID || s.Unstamped || s.Mode == action.ModeDebounce {
+		return nil
+	}
 	return t.latest(func(e *entry) bool {
-		// A replace also cancels earlier actions. Dropped as a repeat of an add, its effect would depend on which came first.
+		// A replace also cancels earlier actions.
+		// Dropped as a repeat of an add, its effect would depend on which came first.
 		doesAsMuch := e.replaces() || scheduled.Mode != ""
-		sameTimes := e.IssuedAt.Equal(scheduled.IssuedAt) && orElse(e.FirstDueAt, e.DueAt).Equal(scheduled.DueAt)
+		sameTimes := e.IssuedAt.Equal(scheduled.IssuedAt) && e.firstDueAt().Equal(scheduled.DueAt)
 		return e.SeriesID == "" && doesAsMuch && sameTimes && !OtherTenants(s.Tenant, e.Tenant)
 	})
 }
 
+// supersedes reports whether e takes the place of an earlier action: it has the same fire time, or it is a replace that
+// was issued before that action was due.
 func (e *entry) supersedes(earlier *entry) bool {
 	if e.compare(earlier) <= 0 || e.SeriesID != "" || earlier.SeriesID != "" || OtherTenants(e.Tenant, earlier.Tenant) {
 		return false

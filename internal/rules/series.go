@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
-	"github.com/unless/unless/internal/calendar"
 )
 
 // series is a key's repeating schedule, with all that the rules keep about it.
@@ -34,9 +33,11 @@ type series struct {
 	// A late declaration brings no occurrence up to it, so none runs twice even after the key has forgotten the action.
 	Fired  time.Time `json:"fired,omitzero" cbor:"18,keyasint,omitzero"`
 	Paused bool      `json:"paused,omitempty" cbor:"19,keyasint,omitempty"`
-	// Taken is the newest fire time whose occurrence an earlier series with the same rule has run, or has left behind to run.
+	// Taken is the newest fire time whose occurrence an earlier series with the same rule has run, or has left behind
+	// to run.
 	Taken time.Time `json:"taken,omitzero" cbor:"20,keyasint,omitzero"`
-	// Strays has the key's skips that were not given for an occurrence of this series, if it has a zone. They hold only for their exact instants.
+	// Strays has the key's skips that were not given for an occurrence of this series, if it has a zone.
+	// They hold only for their exact instants.
 	Strays []time.Time `json:"strays,omitempty" cbor:"21,keyasint,omitempty"`
 	// CancelledAt is the stamp of the earliest cancel that covers it. No occurrence is due after that.
 	CancelledAt time.Time `json:"cancelled_at,omitzero" cbor:"22,keyasint,omitzero"`
@@ -57,8 +58,15 @@ func (t Timeline) SeriesView() action.Series {
 		return action.Series{}
 	}
 	view := action.Series{
-		ID: s.ID, Kind: t.Kind, Key: t.Key, Recurrence: s.Recurrence, Tenant: s.Tenant, Tags: s.Tags,
-		State: action.SeriesStateActive, IssuedAt: s.IssuedAt, Sealed: t.seriesIsSealed(),
+		ID:         s.ID,
+		Kind:       t.Kind,
+		Key:        t.Key,
+		Recurrence: s.Recurrence,
+		Tenant:     s.Tenant,
+		Tags:       s.Tags,
+		State:      action.SeriesStateActive,
+		IssuedAt:   s.IssuedAt,
+		Sealed:     t.seriesIsSealed(),
 		// In format 2, only the stamps show it.
 		Redeclared: s.Redeclared || s.IssuedAt.After(s.FirstIssuedAt),
 	}
@@ -80,7 +88,8 @@ func (t Timeline) SeriesView() action.Series {
 	return view
 }
 
-// nextOccurrence returns the series' waiting occurrence, of which there is at most one. One that has been moved does not count.
+// nextOccurrence returns the series' waiting occurrence, of which there is at most one.
+// One that has been moved does not count.
 func (t Timeline) nextOccurrence() *entry {
 	if t.Series == nil {
 		return nil
@@ -90,7 +99,8 @@ func (t Timeline) nextOccurrence() *entry {
 	})
 }
 
-// ended reports whether the series is over for its user. One that is cancelled may still have overdue occurrences to make.
+// ended reports whether the series is over for its user.
+// One that is cancelled may still have overdue occurrences to make.
 func (s *series) ended() bool { return !s.CancelledAt.IsZero() || !s.EndedAt.IsZero() }
 
 // open reports whether there is a series that may still make an occurrence.
@@ -98,14 +108,15 @@ func (s *series) open() bool { return s != nil && s.EndedAt.IsZero() }
 
 func (s *series) rank() time.Time { return orElse(s.Rank, s.IssuedAt) }
 
-// asEntry lets a cancel be held against the series by the rules for an action.
+// asEntry returns the series as an action, so that the same rules say whether a cancel covers it.
 func (s *series) asEntry() *entry {
 	return &entry{Stamp: s.Stamp, Terms: s.Terms, Arrival: s.Arrival, StampSeq: s.StampSeq}
 }
 
 func (s *series) times() (times, error) {
 	t, err := timesOf(s.Recurrence, s.FirstIssuedAt)
-	t.first, t.last = later(t.first, s.FirstIssuedAt), sooner(t.last, s.CancelledAt)
+	t.first = later(t.first, s.FirstIssuedAt)
+	t.last = sooner(t.last, s.CancelledAt)
 	return t, err
 }
 
@@ -119,62 +130,12 @@ func (s *series) nextTime(ts times) time.Time {
 	return ts.after(ts.latestFor(s.Through))
 }
 
-// times is the fire times of a series: those of a calendar from first to last. A zero last means no end.
-type times struct {
-	calendar    calendar.Calendar
-	first, last time.Time
-}
-
-// timesOf gives the times of a recurrence that is declared with this stamp, those before the stamp included if it has a From.
-func timesOf(r action.Recurrence, stamp time.Time) (times, error) {
-	parsed, err := calendar.Parse(calendar.Spec{Cron: r.Cron, Every: r.Every, Months: r.Months, Zone: r.TimeZone, Anchor: orElse(r.From, stamp)})
-	t := times{calendar: parsed, first: orElse(r.From, stamp), last: r.Until}
-	if r.Cron == "" && r.From.IsZero() {
-		t.first = stamp.Add(1) // The stamp anchors an interval, and is itself no occurrence.
-	}
-	return t, err
-}
-
-// after returns the first time that is later than t, or zero.
-func (ts times) after(t time.Time) time.Time {
-	next := ts.calendar.After(later(t, ts.first.Add(-1)))
-	if !ts.last.IsZero() && next.After(ts.last) {
-		return time.Time{}
-	}
-	return next
-}
-
-// latestFor returns the instant up to which an occurrence reaches. That is its fire time, unless it was made by other
-// rules of the zone than this process has. If these put it later, it must not be made there again.
-func (ts times) latestFor(due time.Time) time.Time { return later(due, ts.calendar.Match(due)) }
-
-// lastOf returns the earliest of the last n times between from and to, or zero.
-func (ts times) lastOf(n int, from, to time.Time) time.Time {
-	if from, to = later(from, ts.first), sooner(to, ts.last); to.Before(from) {
-		return time.Time{}
-	}
-	return ts.calendar.Last(n, from, to)
-}
-
-func (ts times) has(t time.Time) bool { return ts.after(t.Add(-1)).Equal(t) }
-
 // applyToSeries applies an event of the series' own.
 func (t *Timeline) applyToSeries(event *Event) {
 	s := t.Series
 	switch event.Type {
 	case action.SeriesDeclared:
-		t.Series = &series{
-			ID: event.SeriesID, Recurrence: *event.Recurrence, PayloadHash: event.PayloadHash, Encoded: event.Encoded,
-			Terms:         event.Terms,
-			FirstIssuedAt: event.IssuedAt, ArrivedAt: event.At, Through: event.IssuedAt.Add(-1),
-		}
-		if s != nil {
-			t.Series.Fired, t.Series.Through = s.Fired, later(t.Series.Through, s.Fired)
-			t.Series.Paused, t.Series.Rank = s.Paused && !s.ended(), s.rank()
-			t.Series.Redeclared = true
-		}
-		t.takeOver(s, event)
-		t.stampSeries(event)
+		t.beginSeries(event)
 	case action.SeriesRedeclared:
 		s.Redeclared = true
 		if event.Recurrence != nil {
@@ -199,8 +160,33 @@ func (t *Timeline) applyToSeries(event *Event) {
 	}
 }
 
+// beginSeries puts the series of a declaration in the place of the key's, and hands on what must outlast that one.
+func (t *Timeline) beginSeries(declared *Event) {
+	old := t.Series
+	s := &series{
+		ID:            declared.SeriesID,
+		Recurrence:    *declared.Recurrence,
+		PayloadHash:   declared.PayloadHash,
+		Encoded:       declared.Encoded,
+		Terms:         declared.Terms,
+		FirstIssuedAt: declared.IssuedAt,
+		ArrivedAt:     declared.At,
+		Through:       declared.IssuedAt.Add(-1),
+	}
+	if old != nil {
+		s.Fired = old.Fired
+		s.Through = later(s.Through, old.Fired)
+		s.Paused = old.Paused && !old.ended()
+		s.Rank = old.rank()
+		s.Redeclared = true
+	}
+	t.Series = s
+	t.takeOver(old, declared)
+	t.stampSeries(declared)
+}
+
 // moveSeriesPayload points the series, and the occurrences that share its payload, at the
-// newly encoded copy in the record that is being decided. That is how a series gets a new key.
+// newly encoded copy in the record that is being decided. That is how a series moves to a new encryption key.
 func (t *Timeline) moveSeriesPayload(hash string) {
 	s := t.Series
 	for i := range t.Entries {
@@ -213,7 +199,8 @@ func (t *Timeline) moveSeriesPayload(hash string) {
 
 // stampSeries gives the series and its waiting occurrences the stamp of a declaration.
 func (t *Timeline) stampSeries(declared *Event) {
-	s, newest := t.Series, t.Series.rank()
+	s := t.Series
+	newest := s.rank()
 	t.Arrivals++
 	s.Stamp, s.StampSeq = s.raisedTo(declared.Stamp), 0
 	s.Arrival, s.Rank = t.Arrivals, time.Time{}
@@ -239,45 +226,16 @@ func (t *Timeline) followOccurrence(e *entry, event *Event) {
 	case s == nil:
 	case event.Type == action.TaskScheduled:
 		e.takeStamp(s)
-		e.NextAt, e.PayloadSeq, e.Encoded, e.HistoryApart = event.NextAt, s.PayloadSeq, s.Encoded, true
-		s.Through, s.Made = e.DueAt, s.Made+1
+		e.NextAt = event.NextAt
+		e.PayloadSeq, e.Encoded = s.PayloadSeq, s.Encoded
+		e.HistoryApart = true
+		s.Through = e.DueAt
+		s.Made++
 	case event.Type == action.TaskStarted:
 		s.Fired = later(s.Fired, e.DueAt)
 	case event.Type == action.TaskCancelled && event.Reason == reasonDisplaced:
 		s.Through = e.DueAt.Add(-1) // It comes back if the action that displaced it is cancelled or moved.
 	}
-}
-
-// Pause is the command that pauses or resumes a key's series.
-type Pause struct {
-	Resume bool
-	Tenant string
-}
-
-func (Pause) validate(time.Time) error { return nil }
-
-func (p Pause) decide(d *decider) error {
-	s := d.Timeline.Series
-	switch {
-	case s == nil || s.ended():
-		d.Outcome = action.NotFound
-	case p.Resume:
-		if d.Outcome = action.Resumed; s.Paused {
-			if err := d.leaveOutThrough(d.now, reasonPaused); err != nil {
-				return err
-			}
-			d.emit(Event{Type: action.SeriesResumed, SeriesID: s.ID})
-			d.shortenBackoffs()
-		}
-	default:
-		if d.Outcome = action.Paused; !s.Paused {
-			d.emit(Event{Type: action.SeriesPaused, SeriesID: s.ID})
-			d.expire()
-		}
-	}
-	err := d.moveOn()
-	d.Series = d.Timeline.SeriesView()
-	return err
 }
 
 // limit is how long after its fire time an occurrence may still start, or 0.

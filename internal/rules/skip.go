@@ -30,7 +30,8 @@ func (s Skip) validate(now time.Time) error {
 func (s Skip) decide(d *decider) error {
 	t := &d.Timeline
 	at, toCome, err := s.instant(t)
-	if d.SkippedAt = at; err != nil || at.IsZero() {
+	d.SkippedAt = at
+	if err != nil || at.IsZero() {
 		d.answer(action.NotFound, nil)
 		return err
 	}
@@ -51,7 +52,8 @@ func (s Skip) decide(d *decider) error {
 	// A late declaration could bring the instant back, so every answer of cancelled needs the skip.
 	if (inTime || outcome == action.Cancelled) && !t.skips(at) {
 		if t.comingSkips(d.now) >= maxSkips {
-			return input.Refuse("key", "already has %d coming skips, which is the limit; to leave out more, pause the series", maxSkips)
+			return input.Refuse("key",
+				"already has %d coming skips, which is the limit; to leave out more, pause the series", maxSkips)
 		}
 		recorded := Event{Type: action.SkipRecorded, Stamp: Stamp{IssuedAt: s.IssuedAt.UTC()}, DueAt: at}
 		if outcome == action.NotFound {
@@ -60,7 +62,7 @@ func (s Skip) decide(d *decider) error {
 		d.emit(recorded)
 	}
 	if made != nil && made.State == action.StateWaiting {
-		d.emit(Event{Type: action.TaskCancelled, ActionID: made.ID, Stamp: Stamp{IssuedAt: s.IssuedAt.UTC()}, Reason: reasonSkipped})
+		d.emitCancelled(made, s.IssuedAt.UTC(), reasonSkipped)
 	}
 	d.answer(outcome, made)
 	return nil
@@ -81,10 +83,10 @@ func (s Skip) instant(t *Timeline) (at time.Time, found bool, err error) {
 	}
 	// An occurrence keeps the fire time that it was made with, even if the rules of its zone have changed since.
 	made := t.first(func(e *entry) bool {
-		return t.Series.owns(e) && times.calendar.Match(orElse(e.FirstDueAt, e.DueAt)).Equal(at)
+		return t.Series.owns(e) && times.calendar.Match(e.firstDueAt()).Equal(at)
 	})
 	if made != nil {
-		return orElse(made.FirstDueAt, made.DueAt), times.has(at), nil
+		return made.firstDueAt(), times.has(at), nil
 	}
 	return at, times.has(at), nil
 }
@@ -108,17 +110,19 @@ func (t *Timeline) firstAfter(times times, stamp time.Time) time.Time {
 	return first
 }
 
-// occurrenceAt returns the occurrence that was made for an instant, even if it has been moved. It prefers one that is not cancelled.
+// occurrenceAt returns the occurrence that was made for an instant, even if it has been moved.
+// It prefers one that is not cancelled.
 func (t *Timeline) occurrenceAt(at time.Time) *entry {
-	madeFor := func(e *entry) bool { return e.SeriesID != "" && orElse(e.FirstDueAt, e.DueAt).Equal(at) }
-	return cmp.Or(t.first(func(e *entry) bool { return madeFor(e) && e.State != action.StateCancelled }), t.first(madeFor))
+	madeFor := func(e *entry) bool { return e.SeriesID != "" && e.firstDueAt().Equal(at) }
+	notCancelled := t.first(func(e *entry) bool { return madeFor(e) && e.State != action.StateCancelled })
+	return cmp.Or(notCancelled, t.first(madeFor))
 }
 
 // rememberSkipOf makes the cancel of one occurrence outlast its series, as a skip does. A cancel is never
 // refused, so on a key that holds all the skips that it can, only the present series leaves the instant out.
 func (d *decider) rememberSkipOf(e *entry, stamp time.Time) {
 	t := &d.Timeline
-	if at := orElse(e.FirstDueAt, e.DueAt); !t.skips(at) && t.comingSkips(d.now) < maxSkips {
+	if at := e.firstDueAt(); !t.skips(at) && t.comingSkips(d.now) < maxSkips {
 		d.emit(Event{Type: action.SkipRecorded, Stamp: Stamp{IssuedAt: stamp}, DueAt: at})
 	}
 }
@@ -150,7 +154,7 @@ func (s *series) skipped(times times, skip time.Time) time.Time {
 	return times.calendar.Match(skip)
 }
 
-// passedSkips counts the skips that neither the clock nor the series has yet to reach. They are the first of Skips.
+// passedSkips counts the skips that both the clock and the series have passed. They are the first of Skips.
 func (t *Timeline) passedSkips(now time.Time) (n int) {
 	if t.Series.open() {
 		now = sooner(now, t.Series.Through)

@@ -35,7 +35,8 @@ func (s Schedule) hasOwnID() bool {
 // leaveTombstone is for an action that is being forgotten.
 func (t *Timeline) leaveTombstone(e *entry) {
 	if e.OwnID && e.State == action.StateCancelled {
-		t.Tombstones = append(t.Tombstones, tombstone{ID: hashID(e.Tenant, e.ID), DueAt: later(e.DueAt, e.FirstDueAt)})
+		left := tombstone{ID: hashID(e.Tenant, e.ID), DueAt: later(e.DueAt, e.FirstDueAt)}
+		t.Tombstones = append(t.Tombstones, left)
 	}
 }
 
