@@ -11,6 +11,7 @@ import (
 
 	"github.com/unless/unless/internal/coding"
 	"github.com/unless/unless/internal/eventlog"
+	"github.com/unless/unless/internal/record"
 )
 
 var (
@@ -20,10 +21,9 @@ var (
 	// that this process lacks the codec or the key to decode it.
 	ErrEncrypted = coding.ErrEncrypted
 	// ErrNewerFormat says that a record was written by a later release. It is left as it is.
-	ErrNewerFormat = eventlog.ErrNewerFormat
+	ErrNewerFormat = record.ErrNewerFormat
 	// ErrAheadOfLog says that a reader has seen records which the log does not have: the log was
 	// restored from a backup, or lost its end in a power cut. Read it again from the start.
-	// A reader also gets it after an upgrade, if it had skipped records of a newer format: see [Store.Tail].
 	ErrAheadOfLog = eventlog.ErrAheadOfLog
 )
 
@@ -73,9 +73,7 @@ func (s *Store) Payload(ctx context.Context, record Record, actionID string) ([]
 // more. It returns only when the context ends, each fails, or with [ErrAheadOfLog] or a [GapError].
 // The zero position is the oldest record that the shard has, so no gap lies after it.
 //
-// It skips a record that is damaged or of a newer format, and the scheduler's health, log and metrics say so.
-// Later positions remember a skipped record of a newer format. Given such a position, a release
-// that can read the record returns [ErrAheadOfLog], so that the reader starts again and misses nothing.
+// It skips a record that is damaged, and the scheduler's health, log and metrics say so.
 func (s *Store) Tail(ctx context.Context, shard int, after Position, each func(Record) error) error {
 	err := eventlog.Of(s).Tail(ctx, shard, eventlog.Position(after), func(record eventlog.Record) error {
 		decoded := newRecord(ctx, record, eventlog.Of(s).Coder.Texts(record.Timeline.Kind, record.Timeline.Key))

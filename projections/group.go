@@ -131,12 +131,9 @@ func (g *Group) serve(ctx context.Context, mark *bookmark) error {
 	defer g.serving.CompareAndDelete(mark.shard, mark)
 	for {
 		err := g.follow(ctx, mark)
-		switch skipped, isOwed := errors.AsType[*eventlog.SkippedError](err); {
+		switch {
 		case ctx.Err() != nil:
 			return ctx.Err()
-		case isOwed:
-			g.logger.WarnContext(ctx, "delivering a part of a shard again", "shard", mark.shard, "cause", err)
-			mark.set(eventstore.Position(skipped.Before))
 		case errors.Is(err, eventstore.ErrAheadOfLog):
 			g.logger.WarnContext(ctx, "delivering a shard from its start again", "shard", mark.shard, "cause", err)
 			if err := g.begin(ctx, mark); err != nil {

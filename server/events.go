@@ -97,9 +97,7 @@ func (s *Server) firstPlaces(ctx context.Context, r *http.Request) (first places
 	missed := false
 	for shard := range first {
 		end, err := log.End(ctx, shard, first[shard].Position)
-		switch skipped, isOwed := errors.AsType[*eventlog.SkippedError](err); {
-		case isOwed:
-			first[shard] = place{Position: eventstore.Position(skipped.Before)}
+		switch {
 		case errors.Is(err, eventstore.ErrAheadOfLog):
 			return nil, input.Refuse(field, "is the id of an event that this log does not have; leave it out to begin now, or give \"start\"")
 		case err != nil:

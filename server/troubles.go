@@ -46,8 +46,6 @@ func explain(cause health.Cause) (summary, advice string) {
 		return "The broker does not take acknowledgements", "Give the NATS user permission to publish to $JS.ACK.>."
 	case health.UnservedShard:
 		return "No process keeps the timers of a shard", "Start a process that runs the scheduler."
-	case health.NewerFormat:
-		return "A later release has written something that this one cannot read", "Upgrade every process."
 	case health.DamagedRecord:
 		return "A record or a timer is damaged", "Find out what else writes to the streams."
 	case health.MissingKey:

@@ -61,7 +61,7 @@ func (c Claims) Finish(ctx context.Context, t Token, known eventlog.Record, resu
 	result.Claim = t.Claim
 	for backoff := (retry.Backoff{}); ; {
 		record, err := c.execute(ctx, t, known, result)
-		if err == nil || refused(err) || errors.Is(err, eventlog.ErrNewerFormat) || c.Conn.IsClosed() || backoff.Wait(ctx) != nil {
+		if err == nil || refused(err) || errors.Is(err, eventlog.ErrDamaged) || c.Conn.IsClosed() || backoff.Wait(ctx) != nil {
 			return record, err
 		}
 	}

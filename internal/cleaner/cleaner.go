@@ -56,7 +56,7 @@ func (c *Cleaner) Run(ctx context.Context) error {
 	}.Compete(ctx, c.clean)
 }
 
-// clean returns early if the shard needs a newer release, which leaves the shard to one.
+// clean makes passes over a shard for as long as this process holds it.
 func (c *Cleaner) clean(ctx context.Context, number int) {
 	sh := &shard{Cleaner: c, number: number, stretchRecords: firstStretchRecords}
 	for backoff, passed := (retry.Backoff{}), time.Now(); ; {
@@ -77,8 +77,6 @@ func (c *Cleaner) clean(ctx context.Context, number int) {
 			sh.report(ctx, err)
 		}
 		switch {
-		case errors.Is(err, eventlog.ErrNewerFormat) && len(sh.purges) == 0:
-			return
 		case err != nil && !blocked:
 			_ = backoff.Wait(ctx)
 		default:

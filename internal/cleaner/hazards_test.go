@@ -279,7 +279,7 @@ func TestAPauseHoldsBackCutsAndOverwritingUntilItEnds(t *testing.T) {
 	awaitCut()
 }
 
-func TestATimelineOfANewerFormatIsNeitherCarriedNorCut(t *testing.T) {
+func TestADamagedTimelineIsNeitherCarriedNorCut(t *testing.T) {
 	t.Parallel()
 	p := newProcess(t, embedded.Config{})
 	p.addGarbage(100 << 10)
@@ -287,29 +287,22 @@ func TestATimelineOfANewerFormatIsNeitherCarriedNorCut(t *testing.T) {
 	p.addGarbage(100 << 10)
 	p.pass(2 * retention)
 	subject := testkit.Must(p.stream().GetMsg(t.Context(), 3))(t).Subject
-	testkit.Must(p.js.Publish(t.Context(), subject, []byte{record.Format + 1}))(t)
+	testkit.Must(p.js.Publish(t.Context(), subject, []byte{record.Format}))(t)
 	p.run()
-	testkit.Eventually(t, "health says why", func() bool { return errors.Is(p.Health(t.Context()), eventstore.ErrNewerFormat) })
+	testkit.Eventually(t, "health says why", func() bool { return errors.Is(p.Health(t.Context()), record.ErrDamaged) })
 	testkit.Eventually(t, "what lies before it is cut", func() bool { return p.state().FirstSeq == 3 })
-
-	control := testkit.Must(p.js.KeyValue(t.Context(), "UNLESS_default_CONTROL"))(t)
-	holder := func() string { return string(testkit.Must(control.Get(t.Context(), "cleaner.0"))(t).Value()) }
-	first := holder()
-	p.open(p.js, scheduler.Config{}, time.Millisecond).run()
-	testkit.Eventually(t, "another process gets the lease", func() bool { return holder() != first })
-	same(t, "the first sequence", p.state().FirstSeq, 3)
 }
 
-func TestTheExpiredRecordsOfANewerTimelineAreNotCut(t *testing.T) {
+func TestTheExpiredRecordsOfADamagedTimelineAreNotCut(t *testing.T) {
 	t.Parallel()
 	p := newProcess(t, embedded.Config{})
 	p.addGarbage(100 << 10)
 	p.schedule("key", "far", year)
 	p.execute("key", rules.Cancel{Stamp: rules.Stamp{IssuedAt: p.Now()}})
-	testkit.AppendAltered(t, p.js, p.log, "k", "key", testkit.AsNewer)
+	testkit.AppendDamaged(t, p.js, p.log, "k", "key")
 	p.pass(3 * retention)
 	p.run()
-	testkit.Eventually(t, "health says why", func() bool { return errors.Is(p.Health(t.Context()), eventstore.ErrNewerFormat) })
+	testkit.Eventually(t, "health says why", func() bool { return errors.Is(p.Health(t.Context()), record.ErrDamaged) })
 	testkit.Eventually(t, "what lies before it is cut", func() bool { return p.state().FirstSeq >= 3 })
 	same(t, "the floor", p.floor(), 3)
 }

@@ -180,5 +180,5 @@ func (s *stretch) each(ctx context.Context, workers int, do func(context.Context
 
 // isFinal reports whether an error is the broker's or a record's clear answer, which leaves the results for other timelines valid.
 func isFinal(err error) bool {
-	return errors.Is(err, eventlog.ErrNewerFormat) || errors.Is(err, eventlog.ErrDamaged) || errors.Is(err, eventlog.ErrStorageFull)
+	return errors.Is(err, eventlog.ErrDamaged) || errors.Is(err, eventlog.ErrStorageFull)
 }

@@ -31,7 +31,7 @@ type batch struct {
 	// The queue's lock guards the rest. keep is the first reason not to acknowledge the message.
 	unsettled int
 	keep      error
-	// unreadable has the hints whose timelines are damaged or of a newer format, and whyUnreadable the error of one.
+	// unreadable has the hints whose timelines are damaged, and whyUnreadable the error of one.
 	unreadable    []hint.Hint
 	whyUnreadable error
 }
@@ -98,7 +98,7 @@ func delayForRoom(msg jetstream.Msg) time.Duration {
 	return min(time.Duration(meta.NumDelivered)*time.Second/2, longestWaitForRoom)
 }
 
-// keepUnreadable keeps in READY what only a later release can read, and returns the reason to put the message
+// keepUnreadable keeps in READY the hints to damaged timelines, and returns the reason to put the message
 // back, if any. Unreadable hints get a message of their own, so that the others do not come again with them.
 func (q *queue) keepUnreadable(b *batch) error {
 	if b.keep == nil && len(b.unreadable) == 0 {
@@ -108,9 +108,6 @@ func (q *queue) keepUnreadable(b *batch) error {
 	ctx, cancel := context.WithTimeout(context.Background(), retry.Patience)
 	defer cancel()
 	switch {
-	case errors.Is(b.keep, hint.ErrNewerFormat):
-		ns.Health.ReportFor(ctx, 2*longestPutBack, health.NewerFormat, "queue "+q.subject, b.keep)
-		return b.keep
 	case errors.Is(b.keep, hint.ErrUnreadable):
 		ns.Logger.WarnContext(ctx, "rebuilding timers from the log", "cause", "a message in READY is damaged")
 		return ns.RebuildTimers(ctx)

@@ -60,7 +60,7 @@ func (s *Store) Erase(ctx context.Context, known Record, change Change) (Record,
 		return Record{}, rules.Decision{}, WriteError(err, false)
 	}
 	record, decision, err := s.Update(ctx, known, change)
-	if errors.Is(err, ErrNewerFormat) {
+	if errors.Is(err, ErrDamaged) {
 		// Nothing was erased. A notice that stayed would keep the key's earlier records from readers.
 		_ = s.timers.DeleteMsg(ctx, notice)
 	}
@@ -212,9 +212,6 @@ func (s *Store) overwrite(ctx context.Context, at Address, last Record, limit in
 			return err
 		}
 		seq = msg.Sequence
-		if _, err := decode(at.number, seq, msg.Header, msg.Data); errors.Is(err, ErrNewerFormat) {
-			return err
-		}
 		if err := s.overwriteOne(ctx, at, last, seq); err != nil {
 			return err
 		}

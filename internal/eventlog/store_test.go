@@ -24,6 +24,7 @@ import (
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/eventlog"
+	"github.com/unless/unless/internal/record"
 	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/scheduler"
@@ -222,7 +223,7 @@ func TestARecordThatCannotBeReadIsRefusedAndLeftAsItIs(t *testing.T) {
 			_, historyErr := st.History(ctx, kind, key)
 			for _, err := range append(errs, lastErr, historyErr) {
 				advice := map[bool]string{true: "upgrade", false: "damaged"}[newer]
-				if text := fmt.Sprint(err); errors.Is(err, eventlog.ErrNewerFormat) != newer ||
+				if text := fmt.Sprint(err); errors.Is(err, record.ErrNewerFormat) != newer ||
 					!strings.Contains(text, advice) || !strings.Contains(text, fmt.Sprint("sequence ", foreign)) {
 					t.Errorf("%q gave %v", body, err)
 				}

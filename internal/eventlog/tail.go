@@ -30,8 +30,7 @@ type Position struct {
 	// Op, if set, is that of the record at Seq. It tells that record from a
 	// later one with the same sequence, in a log that has lost its end.
 	Op string
-	// Unread names the stretches before Seq that were cut before the reader got to them,
-	// and the first record that it skipped as being of a newer format.
+	// Unread names the stretches before Seq that were cut before the reader got to them.
 	Unread string
 }
 
@@ -39,7 +38,7 @@ type Position struct {
 func (r Record) Position() Position { return Position{Seq: r.Seq, Op: r.Op, Unread: r.unread} }
 
 // Tail calls each for every record of a shard after the position, in order, and waits for more. It skips
-// and reports a record that it cannot read; see [SkippedError]. It waits out a broker that is
+// and reports a record that it cannot read. It waits out a broker that is
 // away, and returns only when the context ends, each fails, or with [ErrAheadOfLog] or a [GapError].
 func (s *Store) Tail(ctx context.Context, shard int, after Position, each func(Record) error) error {
 	unread, err := parseUnread(after.Unread)
@@ -48,7 +47,6 @@ func (s *Store) Tail(ctx context.Context, shard int, after Position, each func(R
 	}
 	t := &tail{store: s, shard: shard, after: after, unread: unread, health: tailHealth{store: s, shard: shard}}
 	t.options = tailOptionsOf(ctx)
-	t.health.unreadable.Store(unread.newer)
 	reporting, stop := context.WithCancel(ctx)
 	defer stop()
 	go t.health.keepReporting(reporting)
@@ -109,7 +107,7 @@ func (t *tail) follow(ctx context.Context, each func(Record) error) error {
 		if err == nil && !hidden {
 			hidden, err = erasing.covers(ctx, record, msg.Subject())
 		}
-		skipped := t.noteUnreadable(ctx, seq, err)
+		skipped := t.noteUnreadable(ctx, err)
 		if err == nil && !hidden {
 			err = t.complete(ctx, &record)
 		}
@@ -137,18 +135,14 @@ func (t *tail) followLog(ctx context.Context, each func(jetstream.Msg, *jetstrea
 	return t.store.ns.Follow(ctx, t.shard, t.after.Seq, false, each)
 }
 
-// noteUnreadable reports whether err says that the record at seq, or one that it refers
-// to, cannot be read. If a later release can read it, the position says so from here on.
-func (t *tail) noteUnreadable(ctx context.Context, seq uint64, err error) bool {
+// noteUnreadable reports whether err says that a record cannot be read, and if so tells the operator.
+func (t *tail) noteUnreadable(ctx context.Context, err error) bool {
 	found, ok := errors.AsType[*unreadableError](err)
 	if !ok {
 		return false
 	}
 	t.store.ReportUnreadable(ctx, found)
 	t.health.unreadable.Store(found.seq)
-	if errors.Is(found, ErrNewerFormat) {
-		t.unread.skip(seq, found.seq)
-	}
 	return true
 }
 
@@ -179,7 +173,7 @@ func (t *tail) skipCut(ctx context.Context, next uint64) error {
 func (t *tail) complete(ctx context.Context, record *Record) error {
 	t.unread.reach(record.Seq)
 	if t.unread.has(record.Prev) {
-		if err := t.store.restore(ctx, record, t.unread.has); err != nil && !t.noteUnreadable(ctx, record.Seq, err) {
+		if err := t.store.restore(ctx, record, t.unread.has); err != nil && !t.noteUnreadable(ctx, err) {
 			return err
 		}
 	}
@@ -212,6 +206,13 @@ func (s *Store) End(ctx context.Context, shard int, seen Position) (uint64, erro
 	if shard < 0 || shard >= len(s.shards) {
 		return 0, &action.InputError{Field: "shard", Problem: fmt.Sprintf("must be 0 to %d, not %d", len(s.shards)-1, shard)}
 	}
+	unread, err := parseUnread(seen.Unread)
+	if err != nil {
+		return 0, err
+	}
+	if unread.skipped {
+		return 0, fmt.Errorf("%w: an earlier release skipped records of shard %d to get there", ErrAheadOfLog, shard)
+	}
 	end, err := s.askEnd(ctx, shard, seen)
 	for began, backoff := time.Now(), (retry.Backoff{}); errors.Is(err, ErrAheadOfLog) && time.Since(began) < s.ns.LossConfirmedAfter(); {
 		if backoff.Wait(ctx) != nil {
@@ -219,10 +220,10 @@ func (s *Store) End(ctx context.Context, shard int, seen Position) (uint64, erro
 		}
 		end, err = s.askEnd(ctx, shard, seen)
 	}
-	if err != nil && !s.ReportUnreadable(ctx, err) { // The place may have been saved by a later release.
-		return end, err
+	if s.ReportUnreadable(ctx, err) {
+		return end, nil // The record at that place has been damaged since.
 	}
-	return end, s.checkSkipped(ctx, shard, seen)
+	return end, err
 }
 
 func (s *Store) askEnd(ctx context.Context, shard int, seen Position) (uint64, error) {

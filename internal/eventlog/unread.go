@@ -19,9 +19,9 @@ type unread struct {
 	// until is where the log ended when the last stretch was skipped. Every carry out of
 	// that stretch was written by then, so a reader that is past it has missed nothing.
 	until uint64
-	// skippedFrom is the first record that the reader did not get, or not whole, because the
-	// one at newer is of a newer format. They are the same record, unless the one refers to the other.
-	skippedFrom, newer uint64
+	// skipped says that a release before format 3 passed over records that were too new for it. It added
+	// two numbers to the text, each after an underscore. Such a reader must read the log again.
+	skipped bool
 	// text is all of that, as in [Position.Unread].
 	text string
 }
@@ -38,9 +38,8 @@ func parseUnread(text string) (u unread, err error) {
 	}
 	if hasSkipped {
 		numbers := parseNumbers(skipped, "_")
-		if ok = ok && len(numbers) == 2 && slices.Min(numbers) > 0; ok {
-			u.skippedFrom, u.newer = numbers[0], numbers[1]
-		}
+		ok = ok && len(numbers) == 2 && slices.Min(numbers) > 0
+		u.skipped = true
 	}
 	if !ok {
 		return unread{}, input.Refuse("position", "has a damaged list of unread records: %.40q", text)
@@ -69,9 +68,6 @@ func (u *unread) updateText() {
 	if len(u.bounds) > 0 {
 		u.text += strconv.FormatUint(u.until, 10)
 	}
-	if u.skippedFrom != 0 {
-		u.text += "_" + strconv.FormatUint(u.skippedFrom, 10) + "_" + strconv.FormatUint(u.newer, 10)
-	}
 }
 
 func (u *unread) add(first, last, end uint64) {
@@ -87,29 +83,9 @@ func (u *unread) add(first, last, end uint64) {
 	u.updateText()
 }
 
-// skip notes only the first such record, as a later release reads all from there on again.
-func (u *unread) skip(seq, newer uint64) {
-	if u.skippedFrom == 0 {
-		u.skippedFrom, u.newer = seq, newer
-		u.updateText()
-	}
-}
-
-// beforeSkipped returns the position that the reader had before it first skipped a record.
-func (u *unread) beforeSkipped() Position {
-	before := unread{until: u.until}
-	for stretch := range slices.Chunk(u.bounds, 2) {
-		if stretch[0] < u.skippedFrom {
-			before.bounds = append(before.bounds, stretch...)
-		}
-	}
-	before.updateText()
-	return Position{Seq: u.skippedFrom - 1, Unread: before.text}
-}
-
-// reach keeps the stretches of a reader that has skipped a record, since it may go back to there.
+// reach forgets the stretches once no record that is still to come can have been carried out of them.
 func (u *unread) reach(seq uint64) {
-	if seq > u.until && u.skippedFrom == 0 {
+	if seq > u.until {
 		*u = unread{}
 	}
 }

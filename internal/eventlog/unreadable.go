@@ -17,13 +17,10 @@ import (
 // unreadableLasts is how long a record that cannot be read counts as trouble, unless it is met again.
 const unreadableLasts = 2 * time.Minute
 
-// The reasons why a record cannot be read.
-var (
-	ErrNewerFormat = record.ErrNewerFormat
-	ErrDamaged     = record.ErrDamaged
-)
+// ErrDamaged says that a record cannot be read.
+var ErrDamaged = record.ErrDamaged
 
-// unreadableError is [ErrNewerFormat] or [ErrDamaged] with the record's place.
+// unreadableError is [ErrDamaged] with the record's place.
 type unreadableError struct {
 	why   error
 	shard int
@@ -43,12 +40,8 @@ func (s *Store) ReportUnreadable(ctx context.Context, err error) bool {
 	if !ok {
 		return false
 	}
-	cause := health.DamagedRecord
-	if errors.Is(found, ErrNewerFormat) {
-		cause = health.NewerFormat
-	}
 	s.shards[found.shard].hasUnreadable.Store(true)
-	s.ns.Health.ReportFor(ctx, unreadableLasts, cause, shardPart(found.shard), found)
+	s.ns.Health.ReportFor(ctx, unreadableLasts, health.DamagedRecord, shardPart(found.shard), found)
 	return true
 }
 

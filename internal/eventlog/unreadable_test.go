@@ -18,18 +18,18 @@ import (
 	"github.com/unless/unless/internal/test/testkit"
 )
 
-func TestNoCommandWritesAfterARecordOfANewerFormat(t *testing.T) {
+func TestNoCommandWritesAfterADamagedRecord(t *testing.T) {
 	t.Parallel()
 	w := newWorld(t, "")
 	st, ctx := w.store(), t.Context()
 	for _, key := range []string{"a", "b"} {
 		w.execute(st, key, w.schedule("a", action.ModeAdd, time.Hour))
-		testkit.AppendAltered(t, w.js, st, kind, key, testkit.AsNewer)
+		testkit.AppendDamaged(t, w.js, st, kind, key)
 		before := testkit.Must(w.log().Info(ctx))(t).State
 		for _, command := range []rules.Command{
 			w.schedule("b", "", 0), rules.Cancel{Stamp: rules.Stamp{IssuedAt: w.clock.Now()}}, rules.Reschedule{When: rules.After(0)}, rules.Erase{}, rules.Upkeep{},
 		} {
-			if _, _, err := st.Execute(ctx, kind, key, command); !errors.Is(err, eventlog.ErrNewerFormat) {
+			if _, _, err := st.Execute(ctx, kind, key, command); !errors.Is(err, eventlog.ErrDamaged) {
 				t.Errorf("%s: %T gave %v", key, command, err)
 			}
 		}
@@ -64,10 +64,10 @@ func TestTailSkipsAndReportsWhatItCannotRead(t *testing.T) {
 	w := newWorld(t, "")
 	st, ctx := w.store(), t.Context()
 	w.execute(st, "damaged", w.schedule("a", "", time.Hour))
-	first := w.execute(st, "newer", w.schedule("a", "", time.Hour))
+	first := w.execute(st, "second", w.schedule("a", "", time.Hour))
 	testkit.AppendDamaged(t, w.js, st, kind, "damaged")
-	newer := testkit.AppendAltered(t, w.js, st, kind, "newer", testkit.AsNewer)
-	testkit.Must(w.js.Publish(ctx, st.Namespace().LogPrefix(0)+"$log.floor", []byte{record.Format + 1}))(t)
+	second := testkit.AppendDamaged(t, w.js, st, kind, "second")
+	testkit.Must(w.js.Publish(ctx, st.Namespace().LogPrefix(0)+"$log.floor", []byte{record.Format}))(t)
 	w.execute(st, "other", w.schedule("a", "", time.Hour))
 
 	record := testkit.Receive(t, w.tail(t, st, first.Position()))
@@ -75,25 +75,25 @@ func TestTailSkipsAndReportsWhatItCannotRead(t *testing.T) {
 		t.Fatalf("the tail gave %q", record.Timeline.Key)
 	}
 	trouble := st.Namespace().Health
-	if counts, err := trouble.Counts(), trouble.Err(); counts[health.NewerFormat] != 1 || counts[health.DamagedRecord] != 1 ||
-		!errors.Is(err, eventlog.ErrNewerFormat) || !strings.Contains(err.Error(), "damaged (shard 0, sequence 3)") {
+	counts, err := trouble.Counts(), trouble.Err()
+	if counts[health.DamagedRecord] != 1 || !strings.Contains(fmt.Sprint(err), "damaged (shard 0, sequence ") {
 		t.Errorf("the trouble is %v: %v", counts, err)
 	}
 
-	// The same release goes on from there, and still says that it has skipped something.
+	// A restarted reader goes on from there.
 	restarted := w.store()
 	w.execute(st, "later", w.schedule("a", "", time.Hour))
 	record = testkit.Receive(t, w.tail(t, restarted, record.Position()))
-	if want := fmt.Sprintf("_%d_%d", newer, newer); record.Position().Unread != want || restarted.Namespace().Health.Err() == nil {
-		t.Errorf("the position is %+v, and the trouble %v", record.Position(), restarted.Namespace().Health.Err())
+	if record.Timeline.Key != "later" {
+		t.Errorf("the restarted tail gave %q", record.Timeline.Key)
 	}
-	// A later release may have saved its place at its own record.
-	testkit.Must(st.End(ctx, 0, eventlog.Position{Seq: newer, Op: "op"}))(t)
+	// A place may have been saved at a record before that was damaged.
+	testkit.Must(st.End(ctx, 0, eventlog.Position{Seq: second, Op: "op"}))(t)
 
-	// This is the position of a release that could not read the second record.
-	err := st.Tail(ctx, 0, eventlog.Position{Seq: record.Seq, Unread: "_2_2"}, func(eventlog.Record) error { return nil })
-	if skipped, ok := errors.AsType[*eventlog.SkippedError](err); !ok || skipped.Before.Seq != 1 || !errors.Is(err, eventlog.ErrAheadOfLog) {
-		t.Errorf("a release that can read what was skipped got %v", err)
+	// This is the position of an earlier release that could not read the second record.
+	err = st.Tail(ctx, 0, eventlog.Position{Seq: record.Seq, Unread: "_2_2"}, func(eventlog.Record) error { return nil })
+	if !errors.Is(err, eventlog.ErrAheadOfLog) {
+		t.Errorf("a tail from where an earlier release had skipped to gave %v", err)
 	}
 }
 

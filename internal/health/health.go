@@ -33,7 +33,6 @@ const (
 	Timers        Cause = "timers"
 	UnservedShard Cause = "unserved_shard"
 	Leases        Cause = "leases"
-	NewerFormat   Cause = "newer_format"
 	DamagedRecord Cause = "damaged_record"
 	MissingKey    Cause = "missing_key"
 	Cleaner       Cause = "cleaner"
@@ -48,7 +47,7 @@ const (
 func Causes() []Cause {
 	return []Cause{
 		LostRecords, Writes, Acks, Queue, Timers, UnservedShard, Leases,
-		NewerFormat, DamagedRecord, MissingKey, Cleaner, Reader, Broker, StorageFull, DroppedOccurrences,
+		DamagedRecord, MissingKey, Cleaner, Reader, Broker, StorageFull, DroppedOccurrences,
 	}
 }
 

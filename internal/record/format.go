@@ -13,10 +13,11 @@ import (
 )
 
 var (
-	// ErrNewerFormat says that a record was written by a later release. It is left as it is.
-	ErrNewerFormat = errors.New("unless: a record is of a newer format than this program knows; upgrade it")
 	// ErrDamaged says that a record cannot be read.
 	ErrDamaged = errors.New("unless: a record is damaged")
+	// ErrNewerFormat is the [ErrDamaged] of a record that begins as one of a later format would. The raising of a
+	// namespace's format waits only for processes that are in Run, so one that is left to give commands can meet it.
+	ErrNewerFormat = fmt.Errorf("%w, or is of a newer format than this program knows; if so, upgrade it", ErrDamaged)
 )
 
 const (
@@ -46,7 +47,7 @@ func Encode(d Document, data []byte) ([]byte, error) {
 	return append(body, data...), nil
 }
 
-// Decode returns [ErrNewerFormat] or [ErrDamaged] unless it understands all of the body. The data is a part of the body.
+// Decode returns [ErrDamaged] unless it understands all of the body. The data is a part of the body.
 func Decode(body []byte) (d Document, data []byte, err error) {
 	switch {
 	case len(body) == 0:

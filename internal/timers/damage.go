@@ -12,7 +12,6 @@ import (
 	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/health"
 	"github.com/unless/unless/internal/loss"
-	"github.com/unless/unless/internal/timers/hint"
 )
 
 // maxDeleted is the longest list of deleted messages that an audit asks for.
@@ -91,18 +90,10 @@ func (s *timerStore) checkEnd(ctx context.Context, end uint64) error {
 	return s.checkGap(ctx, seen, end+1)
 }
 
-// reportPage tells of a page in TIMERS that cannot be read. Each audit renews the report of one that stays.
-func (s *timerStore) reportPage(ctx context.Context, seq uint64, why error) {
-	cause := health.DamagedRecord
-	if errors.Is(why, hint.ErrNewerFormat) {
-		cause = health.NewerFormat
-	}
-	s.ns.Health.ReportFor(ctx, 2*auditEvery, cause, "timers of shard "+strconv.Itoa(s.shard), fmt.Errorf("sequence %d of TIMERS: %w", seq, why))
-}
-
 // rebuildAfterDamage ends the run with no checkpoint, so that the next one finds the page's hints in the log.
 func (s *timerStore) rebuildAfterDamage(ctx context.Context, seq uint64, why error) error {
-	s.reportPage(ctx, seq, fmt.Errorf("%w, so the timers are rebuilt from the log", why))
+	trouble := fmt.Errorf("sequence %d of TIMERS: %w, so the timers are rebuilt from the log", seq, why)
+	s.ns.Health.ReportFor(ctx, 2*auditEvery, health.DamagedRecord, "timers of shard "+strconv.Itoa(s.shard), trouble)
 	if err := s.writeCheckpoint(ctx, checkpoint{}); err != nil {
 		return err
 	}

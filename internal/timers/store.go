@@ -1,7 +1,6 @@
 package timers
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -56,9 +55,6 @@ type windowState struct {
 	exhausted bool
 	// latestInWheel is the latest time among the hints that went to the wheel.
 	latestInWheel int64
-	// newer is the first page that is of a newer format, or 0. It stays for a later release, and so
-	// do the pages behind it, as a purge cannot leave one out. Loading those again only repeats hints.
-	newer uint64
 }
 
 // persist writes far hints to windows, loads windows as they come near, and saves the checkpoint.
@@ -183,11 +179,8 @@ func (s *timerStore) loadPage(ctx context.Context, id windowID) error {
 		}
 	} else {
 		state.pages++
-		switch hints, err = hint.Decode(msg.Data, len(s.Logs)); {
-		case errors.Is(err, hint.ErrNewerFormat):
-			state.newer = cmp.Or(state.newer, msg.Sequence)
-			s.reportPage(ctx, msg.Sequence, err)
-		case err != nil:
+		hints, err = hint.Decode(msg.Data, len(s.Logs))
+		if err != nil {
 			return s.rebuildAfterDamage(ctx, msg.Sequence, err)
 		}
 		state.loaded = msg.Sequence
@@ -299,17 +292,13 @@ func (s *timerStore) purge(ctx context.Context, neededAt int64) (allPurged bool,
 			allPurged = false
 			continue
 		}
-		through := state.loaded
-		if state.newer != 0 {
-			through = state.newer - 1
-		}
-		if through > state.purged {
-			if err := broker.PurgeThrough(ctx, s.Timers, s.subject(id.String()), through); err != nil {
+		if state.loaded > state.purged {
+			if err := broker.PurgeThrough(ctx, s.Timers, s.subject(id.String()), state.loaded); err != nil {
 				return false, fmt.Errorf("purge TIMERS: %w", err)
 			}
-			state.purged = through
+			state.purged = state.loaded
 		}
-		if state.exhausted && state.newer == 0 {
+		if state.exhausted {
 			delete(s.windows, id)
 			finished = true
 		}
@@ -330,11 +319,7 @@ func (s *timerStore) list(ctx context.Context) error {
 	}
 	for subject := range info.State.Subjects {
 		if id, ok := parseWindowID(strings.TrimPrefix(subject, s.subject(""))); ok {
-			if state := s.know(id); state.newer != 0 {
-				// This window is never finished and found anew, so only another look shows what was added to it.
-				state.exhausted = false
-				s.reportPage(ctx, state.newer, hint.ErrNewerFormat)
-			}
+			s.know(id)
 		}
 	}
 	return nil

@@ -2,7 +2,6 @@ package timers
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"slices"
 	"time"
@@ -39,9 +38,6 @@ func (s *timerStore) trim(ctx context.Context) (more bool, err error) {
 			break
 		}
 		hints, err := hint.Decode(msg.Data, len(s.Logs))
-		if errors.Is(err, hint.ErrNewerFormat) {
-			s.reportPage(ctx, msg.Sequence, err)
-		}
 		if err != nil || slices.ContainsFunc(hints, func(h hint.Hint) bool { return h.Seq >= info.State.FirstSeq }) {
 			break
 		}

@@ -6,7 +6,6 @@ import (
 	"fmt"
 
 	"github.com/unless/unless/internal/broker"
-	"github.com/unless/unless/internal/health"
 	"github.com/unless/unless/internal/timers/hint"
 )
 
@@ -63,14 +62,9 @@ func (r *run) decode(tenant hint.Tenant, data []byte) ([]hint.Hint, error) {
 	return hints, err
 }
 
-// noteUnreadable keeps a message that a later release wrote, and has the hints of a damaged one made again.
+// noteUnreadable has the hints of a damaged message made again.
 func (r *run) noteUnreadable(ctx context.Context, seq uint64, why error) {
-	if errors.Is(why, hint.ErrNewerFormat) {
-		r.purger.keep(seq)
-		r.Namespace.Health.Report(ctx, health.NewerFormat, "the tenants of kind "+r.Kind, why)
-		return
-	}
-	r.Namespace.Logger.WarnContext(ctx, "rebuilding timers from the log", "cause", "a message in DUE is damaged")
+	r.Namespace.Logger.WarnContext(ctx, "rebuilding timers from the log", "cause", "a message in DUE is damaged", "error", why)
 	if err := r.Namespace.RebuildTimers(ctx); err != nil {
 		r.purger.keep(seq)
 		r.fail(err)

@@ -35,14 +35,11 @@ func AppendDamaged(t testing.TB, js jetstream.JetStream, log *eventlog.Store, ki
 	return AppendAltered(t, js, log, kind, key, func(body []byte) []byte { return body[:len(body)/4] })
 }
 
-// AppendNewer is [AppendDamaged] for a record of a later format.
-func AppendNewer(t testing.TB, s *scheduler.Scheduler, kind, key string) (seq uint64) {
+// Damage is [AppendDamaged] on a scheduler's log.
+func Damage(t testing.TB, s *scheduler.Scheduler, kind, key string) (seq uint64) {
 	t.Helper()
-	return AppendAltered(t, engine.Of(s).Handles.JS, Engine(s), kind, key, AsNewer)
+	return AppendDamaged(t, engine.Of(s).Handles.JS, Engine(s), kind, key)
 }
-
-// AsNewer returns a record's body with the number of a later format.
-func AsNewer(body []byte) []byte { return append([]byte{record.Format + 1}, body[1:]...) }
 
 // AppendAltered appends an altered copy of a key's last record, with its wakes.
 func AppendAltered(t testing.TB, js jetstream.JetStream, log *eventlog.Store, kind, key string, alter func(body []byte) []byte) (seq uint64) {

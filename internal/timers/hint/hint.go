@@ -6,7 +6,6 @@ import (
 	"crypto/sha256"
 	"encoding/binary"
 	"errors"
-	"fmt"
 	"math"
 	"slices"
 	"strconv"
@@ -23,12 +22,8 @@ const (
 	tenantFormat = 2
 )
 
-var (
-	// ErrUnreadable says that a batch of hints is damaged, or of a newer format.
-	ErrUnreadable = errors.New("hints cannot be read")
-	// ErrNewerFormat is the [ErrUnreadable] of a batch that a later release wrote.
-	ErrNewerFormat = fmt.Errorf("%w: they are of a newer format than this program knows; upgrade it", ErrUnreadable)
-)
+// ErrUnreadable says that a batch of hints is damaged.
+var ErrUnreadable = errors.New("hints cannot be read")
 
 // Hint is one wake of one timeline.
 type Hint struct {
@@ -182,10 +177,7 @@ func Encode(hints []Hint) []byte {
 
 // Decode unpacks what [Encode] made, for a namespace with this many shards.
 func Decode(data []byte, shards int) ([]Hint, error) {
-	if len(data) > 0 && data[0] > tenantFormat {
-		return nil, ErrNewerFormat
-	}
-	if len(data) == 0 || data[0] < plainFormat {
+	if len(data) == 0 || data[0] < plainFormat || data[0] > tenantFormat {
 		return nil, ErrUnreadable
 	}
 	format := data[0]

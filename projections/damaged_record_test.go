@@ -16,20 +16,20 @@ import (
 	"github.com/unless/unless/scheduler"
 )
 
-// withNewerRecord has the keys a0, a1 and b0 in its one shard. The third record, before b0's, is of a newer format.
-func withNewerRecord(t *testing.T) *scheduler.Scheduler {
+// withDamagedRecord has the keys a0, a1 and b0 in its one shard. The third record, before b0's, is damaged.
+func withDamagedRecord(t *testing.T) *scheduler.Scheduler {
 	s := testkit.Scheduler(t, testkit.Broker(t, embedded.Config{}).JetStream(), scheduler.Config{Shards: 1})
 	kind := define(t, s, "k")
 	scheduleKeys(t, kind, "a", 2, time.Hour)
-	testkit.AppendNewer(t, s, "k", "a0")
+	testkit.Damage(t, s, "k", "a0")
 	scheduleKeys(t, kind, "b", 1, time.Hour)
 	return s
 }
 
-func TestAProjectionAndTheStatsCarryOnPastANewerRecord(t *testing.T) {
+func TestAProjectionAndTheStatsCarryOnPastADamagedRecord(t *testing.T) {
 	t.Parallel()
-	s := withNewerRecord(t)
-	testkit.AppendNewer(t, s, "k", "b0") // A log that ends in one must not keep Sync waiting.
+	s := withDamagedRecord(t)
+	testkit.Damage(t, s, "k", "b0") // A log that ends in one must not keep Sync waiting.
 	var saved projections.Checkpoint
 	records := 0
 	p := testkit.Must(projections.New(s.Store(), projections.Config{Apply: func(_ context.Context, batch projections.Batch) error {
@@ -44,9 +44,9 @@ func TestAProjectionAndTheStatsCarryOnPastANewerRecord(t *testing.T) {
 			t.Fatalf("%d records were applied", records)
 		}
 	}
-	testkit.AwaitTrouble(t, s, "newer format")
+	testkit.AwaitTrouble(t, s, "damaged")
 
-	older := projections.Checkpoint(strings.Replace(string(saved), "_3_3", "_2_2", 1))
+	older := projections.Checkpoint(withOldSkip(string(saved)))
 	if err := p.Run(bounded(t), older); !errors.Is(err, eventstore.ErrAheadOfLog) {
 		t.Errorf("a checkpoint that has skipped a record which can now be read gave %v", err)
 	}
@@ -58,9 +58,9 @@ func TestAProjectionAndTheStatsCarryOnPastANewerRecord(t *testing.T) {
 	}
 }
 
-func TestAGroupCarriesOnPastANewerRecordAndGoesBackAfterAnUpgrade(t *testing.T) {
+func TestAGroupCarriesOnPastADamagedRecord(t *testing.T) {
 	t.Parallel()
-	s, keys := withNewerRecord(t), make(chan string, 16)
+	s, keys := withDamagedRecord(t), make(chan string, 16)
 	hear := func(want ...string) {
 		t.Helper()
 		group := testkit.Must(projections.NewGroup(s.Store(), projections.GroupConfig{Name: "g", Handle: func(_ context.Context, e *projections.Event) error {
@@ -77,10 +77,12 @@ func TestAGroupCarriesOnPastANewerRecordAndGoesBackAfterAnUpgrade(t *testing.T) 
 	hear("a0", "a1", "b0")
 	places := testkit.Must(engine.Of(s).Handles.JS.KeyValue(t.Context(), "UNLESS_default_GROUPS"))(t)
 	saved := string(testkit.Must(places.Get(t.Context(), "place.g.0"))(t).Value())
-	if !strings.Contains(saved, "_3_3") {
-		t.Fatalf("the place %s does not say what was skipped", saved)
-	}
-	// This is the place of a release that could not read the second record.
-	testkit.Must(places.PutString(t.Context(), "place.g.0", strings.Replace(saved, "_3_3", "_2_2", 1)))(t)
-	hear("a1", "b0")
+	// The group delivers what an earlier release has skipped, by beginning again.
+	testkit.Must(places.PutString(t.Context(), "place.g.0", withOldSkip(saved)))(t)
+	hear("a0", "a1", "b0")
+}
+
+// withOldSkip makes a saved place that of an earlier release, which could not read the second record.
+func withOldSkip(saved string) string {
+	return strings.Replace(saved, `"seq":`, `"unread":"_2_2","seq":`, 1)
 }

@@ -6,7 +6,6 @@ import (
 	"testing"
 
 	"github.com/unless/unless/embedded"
-	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/scheduler"
 )
@@ -15,11 +14,11 @@ func TestAServerStartsOnALogWithRecordsThatItCannotRead(t *testing.T) {
 	t.Parallel()
 	s := testkit.Scheduler(t, testkit.Broker(t, embedded.Config{}).JetStream(), scheduler.Config{Shards: 1})
 	kind := testkit.Must(scheduler.Define[int](s, "pay"))(t)
-	for _, key := range []string{"newer", "damaged"} {
+	for _, key := range []string{"damaged", "damaged too"} {
 		testkit.Must(kind.Schedule(t.Context(), key, 0, scheduler.After(day), scheduler.ID("a")))(t)
 	}
-	testkit.AppendNewer(t, s, "pay", "newer")
-	testkit.AppendDamaged(t, engine.Of(s).Handles.JS, testkit.Engine(s), "pay", "damaged")
+	testkit.Damage(t, s, "pay", "damaged too")
+	testkit.Damage(t, s, "pay", "damaged")
 	r := serve(t, s, Config{}, atRoot)
 	other := r.schedule("pay", "other", day, "1")
 
@@ -28,14 +27,10 @@ func TestAServerStartsOnALogWithRecordsThatItCannotRead(t *testing.T) {
 			t.Errorf("%s answered %d: %s", path, got.status, got.body)
 		}
 	}
-	testkit.AwaitTrouble(t, s, "upgrade it (shard 0, sequence 3)")
 	testkit.AwaitTrouble(t, s, "damaged (shard 0, sequence 4)")
 
 	l := r.listen("cursor=start&key=other")
 	equal(t, "the event", l.next(), "other TaskScheduled "+other.ID+" waiting")
 	later := r.schedule("pay", "later", day, "1")
 	equal(t, "the event after its id", r.listen("", "Last-Event-ID", l.lastID).next(), "later TaskScheduled "+later.ID+" waiting")
-	// This is the id from a release that could not read the second record.
-	older := strings.Replace(l.lastID, "_3_3", "_2_2", 1)
-	equal(t, "the event after an upgrade", r.listen("", "Last-Event-ID", older).next(), "damaged TaskScheduled a waiting")
 }

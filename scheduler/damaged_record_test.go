@@ -2,7 +2,6 @@ package scheduler_test
 
 import (
 	"bytes"
-	"fmt"
 	"log/slog"
 	"strings"
 	"sync"
@@ -97,62 +96,29 @@ func (w *watched) has(stream jetstream.Stream, seq uint64) bool {
 	return msg != nil && msg.Sequence == seq
 }
 
-func TestAHintToANewerTimelineIsKeptAndHoldsBackNoOther(t *testing.T) {
+func TestAHintToADamagedTimelineIsKeptAndHoldsBackNoOther(t *testing.T) {
 	t.Parallel()
 	w := newSite(t).openWatched()
-	w.add("newer", "", 0)
+	w.add("damaged", "", 0)
 	other := w.add("other", "", 0)
-	hints := []hint.Hint{w.hintTo("newer"), w.hintTo("other")}
-	testkit.AppendNewer(t, w.s, "k", "newer")
+	hints := []hint.Hint{w.hintTo("damaged"), w.hintTo("other")}
+	testkit.Damage(t, w.s, "k", "damaged")
 	both := w.publish(w.ns.RunQueue("k"), hint.Encode(hints))
 	w.start()
 
 	w.await(other, action.StateCompleted)
-	w.wantTrouble("newer_format", "newer format")
+	w.wantTrouble("damaged_record", "damaged")
 	testkit.Eventually(t, "the message with both is acknowledged", func() bool { return !w.has(engine.Of(w.s).Handles.Ready, both) })
 	for seq := both; ; {
 		msg := testkit.Must(broker.Next(w.ctx(), engine.Of(w.s).Handles.Ready, ">", seq+1))(t)
 		if msg == nil {
-			t.Fatal("the hint to the newer timeline is gone")
+			t.Fatal("the hint to the damaged timeline is gone")
 		}
 		if seq = msg.Sequence; bytes.Equal(msg.Data, hint.Encode(hints[:1])) {
 			break
 		}
 	}
-	w.wantRuns("newer")
-}
-
-func TestANewerMessageInReadyIsKeptAndReported(t *testing.T) {
-	t.Parallel()
-	w := newSite(t).openWatched()
-	newer := w.publish(w.ns.RunQueue("k"), []byte{99, 7})
-	w.start()
-	w.await(w.add("other", "", 0), action.StateCompleted)
-	w.wantTrouble("newer_format", "newer format")
-	equal(t, "whether it is kept", w.has(engine.Of(w.s).Handles.Ready, newer), true)
-}
-
-func TestANewerPageInTimersIsKeptAndTheOthersAreLoaded(t *testing.T) {
-	t.Parallel()
-	s := newSite(t)
-	w := s.openWatched()
-	a := w.add("far", "", time.Minute)
-	w.start()
-	first := w.awaitPage()
-	newer := w.publish(first.Subject, []byte{99, 7})
-	// A hint to no timeline shows, by reaching READY, that the page behind was loaded.
-	behind := w.hintTo("far")
-	behind.Name = "unhandled.x"
-	w.publish(first.Subject, hint.Encode([]hint.Hint{behind}))
-	s.jump(time.Minute)
-
-	w.await(a, action.StateCompleted)
-	w.wantTrouble("newer_format", fmt.Sprintf("sequence %d of TIMERS", newer))
-	testkit.Eventually(t, "the page behind it is loaded", func() bool {
-		return testkit.Must(broker.Next(w.ctx(), engine.Of(w.s).Handles.Ready, w.ns.RunQueue("unhandled"), 0))(t) != nil
-	})
-	testkit.Eventually(t, "the page before it is purged", func() bool { return !w.has(engine.Of(w.s).Handles.Timers, first.Sequence) })
-	equal(t, "whether it is kept", w.has(engine.Of(w.s).Handles.Timers, newer), true)
+	w.wantRuns("damaged")
 }
 
 func TestAPageInTimersThatDoesNotDecodeStartsARebuild(t *testing.T) {
