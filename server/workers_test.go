@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/embedded"
 	"github.com/unless/unless/encryption"
 	"github.com/unless/unless/internal/attempt"
 	"github.com/unless/unless/internal/eventlog"
@@ -165,6 +166,21 @@ func TestATokenWorksOnAnyServerAndAfterARestart(t *testing.T) {
 	equal(t, "heartbeat", next.beat(j), "running")
 	equal(t, "finish", next.finish(j, success), "recorded completed")
 	equal(t, "repeat", r.finish(j, success), "recorded completed")
+}
+
+func TestAClaimWaitsForASchedulerThatIsStarting(t *testing.T) {
+	t.Parallel()
+	s := testkit.Scheduler(t, testkit.Broker(t, embedded.Config{}).JetStream(), scheduler.Config{})
+	r := serve(t, s, Config{}, atRoot)
+	testkit.Check(t, testkit.Must(r.server.kind("job"))(t).AllowPull())
+	r.due("a")
+	began := time.Now()
+	r.refused(r.do(http.MethodPost, "/v1/claim", `{"kind":"job","wait":"500ms"}`), http.StatusServiceUnavailable, "", "starting")
+	equal(t, "it waited", time.Since(began) >= 500*time.Millisecond, true)
+
+	claim := r.poll(t.Context(), "/v1/claim", `{"kind":"job","wait":"60s"}`)
+	testkit.Run(t, s.Run)
+	equal(t, "jobs", len(decoded[wire.ClaimResult](r, testkit.Receive(t, claim), http.StatusOK).Jobs), 1)
 }
 
 func TestLongPollsEndWithTheServer(t *testing.T) {

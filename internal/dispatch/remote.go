@@ -69,6 +69,13 @@ func (w *Worker) Pull(ctx context.Context, kind string, most int, waitOver <-cha
 	if k == nil || !k.pulled {
 		return nil, rules.Refuse("kind", "%q is not one that this server lets workers pull: start it with --pull %s", kind, kind)
 	}
+	// A program may open its port a moment before its worker runs.
+	select {
+	case <-w.started:
+	case <-waitOver:
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
 	q := w.queueOf(kind)
 	if q == nil {
 		return nil, ErrNotRunning

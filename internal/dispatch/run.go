@@ -65,6 +65,11 @@ func (w *Worker) Run(ctx context.Context) error {
 	for _, k := range w.kinds {
 		w.serveKind(k)
 	}
+	select {
+	case <-w.started:
+	default:
+		close(w.started)
+	}
 	w.mu.Unlock()
 	r.work.Go(func() { w.keepAlive(ctx) })
 	r.work.Go(func() { w.checkAcks(ctx) })

@@ -63,6 +63,8 @@ type Worker struct {
 	kinds map[string]*kind
 	// run is nil unless the worker is taking work.
 	run *run
+	// started is closed once the first run takes work.
+	started chan struct{}
 }
 
 // kind is one that this process handles.
@@ -77,7 +79,7 @@ type kind struct {
 // New returns a worker with no kinds.
 func New(config Config) *Worker {
 	w := &Worker{
-		Config: config, After: time.After, kinds: make(map[string]*kind), ackSamples: make(chan string, 1),
+		Config: config, After: time.After, kinds: make(map[string]*kind), ackSamples: make(chan string, 1), started: make(chan struct{}),
 		admission: admission.Controller{Control: config.Control, Clock: config.Clock, Health: config.Namespace.Health},
 		opening:   semaphore.NewWeighted(maxOpening), unused: unusedConsumers{lock: semaphore.NewWeighted(1)},
 		pullers: pullers{until: make(map[string]time.Time)},
