@@ -112,7 +112,7 @@ func TestTimelineIsOldestFirst(t *testing.T) {
 	r := newRig(t, Config{}, atRoot)
 	get[wire.Stats](r, "/v1/stats") // It waits until handled is known.
 	equal(t, "an unknown key", string(r.do(http.MethodGet, "/v1/timeline?kind=pay&key=a", "").body),
-		`{"actions":[],"events":[],"series":null,"skips":[],"paused":false,"handled":false}`+"\n")
+		`{"actions":[],"series":null,"events":[],"skips":[],"paused":false,"handled":false}`+"\n")
 	r.handle("pay")
 	const trace = "00-4bf92f3577b34da6a3ce929d0e0e4736-00f067aa0ba902b7-01"
 	r.do(http.MethodPost, "/v1/schedule", `{"kind":"pay","key":"a","id":"first","after":"1h","payload":1}`, "Traceparent", trace)

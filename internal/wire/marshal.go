@@ -45,8 +45,14 @@ func (r ScheduleRequest) marshal() ([]byte, error) {
 	return marshalWithPayload(plain(r), payload)
 }
 
+// hidden is the type of a field that hides the one of its name in an embedded struct. It is never set, so it is left out.
+type hidden *struct{}
+
 func (r UpdateRequest) marshal() ([]byte, error) {
-	return marshalWithPayload(ActionRequest{Kind: r.Kind, Key: r.Key, ID: r.ID, Tenant: r.Tenant}, r.Payload)
+	return marshalWithPayload(struct {
+		UpdateRequest
+		Payload hidden `json:"payload,omitempty"`
+	}{UpdateRequest: r}, r.Payload)
 }
 
 func (s *Series) marshal() ([]byte, error) {
@@ -70,11 +76,14 @@ func (b BatchRequest) marshal() ([]byte, error) {
 }
 
 func (t Timeline) marshal() ([]byte, error) {
-	out, err := appendList([]byte(`{"actions":`), t.Actions, Action.marshal)
-	if err != nil {
-		return nil, err
-	}
-	out, err = appendList(append(out, `,"events":`...), t.Events, func(e Event) ([]byte, error) { return Marshal(e) })
+	// A list with nothing in it is written as [], not as null.
+	t.Events = append([]Event{}, t.Events...)
+	t.Skips = append([]time.Time{}, t.Skips...)
+	rest, err := Marshal(struct {
+		Timeline
+		Actions hidden `json:"actions,omitempty"`
+		Series  hidden `json:"series,omitempty"`
+	}{Timeline: t})
 	if err != nil {
 		return nil, err
 	}
@@ -82,16 +91,11 @@ func (t Timeline) marshal() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	out = append(append(out, `,"series":`...), series...)
-	out, err = appendList(append(out, `,"skips":`...), t.Skips, time.Time.MarshalJSON)
-	if err == nil && len(t.Records) > 0 {
-		out, err = appendList(append(out, `,"records":`...), t.Records, func(r RawRecord) ([]byte, error) { return Marshal(r) })
+	out, err := appendList([]byte(`{"actions":`), t.Actions, Action.marshal)
+	if err != nil {
+		return nil, err
 	}
-	out = fmt.Appendf(out, `,"paused":%t`, t.Paused)
-	if t.Handled != nil {
-		out = fmt.Appendf(out, `,"handled":%t`, *t.Handled)
-	}
-	return append(out, '}'), err
+	return fmt.Appendf(out, `,"series":%s,%s`, series, rest[len("{"):]), nil
 }
 
 func marshalWithPayload(object any, payload []byte) ([]byte, error) {
