@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"encoding/binary"
 	"encoding/json"
-	"errors"
 	"fmt"
 	"slices"
 )
@@ -56,21 +55,5 @@ func (t *Tags) UnmarshalJSON(data []byte) error {
 		return err
 	}
 	*t = NewTags(tags...)
-	return nil
-}
-
-// MarshalBinary implements [encoding.BinaryMarshaler]. Each tag follows its length, which is an unsigned varint.
-func (t Tags) MarshalBinary() ([]byte, error) { return []byte(t.packed), nil }
-
-// UnmarshalBinary implements [encoding.BinaryUnmarshaler].
-func (t *Tags) UnmarshalBinary(data []byte) error {
-	for rest := data; len(rest) > 0; {
-		length, size := binary.Uvarint(rest)
-		if size <= 0 || length > uint64(len(rest)-size) {
-			return errors.New("unless: the tags are cut short")
-		}
-		rest = rest[size:][length:]
-	}
-	t.packed = string(data)
 	return nil
 }

@@ -133,7 +133,7 @@ func Tenant(name string) KeyOption { return setter{func(c *command.Command) { c.
 // Tags adds tags, such as "patient:7", by which actions can be listed, cancelled and erased across kinds and keys.
 // An action may have 8, each of 1 to 128 bytes of text.
 func Tags(tags ...string) ScheduleOption {
-	return setter{func(c *command.Command) { c.Tags = action.NewTags(append(c.Tags.List(), tags...)...) }}
+	return setter{func(c *command.Command) { c.Tags = rules.NewTags(append(c.Tags.List(), tags...)...) }}
 }
 
 // Force makes a cancel also stop actions that have fired, are running or are parked.

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/rules"
 )
@@ -25,7 +24,7 @@ func (c Command) Selecting(kind, tag, tenant string) Command {
 	}
 	c.Kind, c.Tenant = kind, tenant
 	if tag != "" {
-		c.Tags = action.NewTags(tag)
+		c.Tags = rules.NewTags(tag)
 	}
 	return c
 }
@@ -47,7 +46,7 @@ func (c *Command) checkAll(now time.Time) (rules.Command, error) {
 	if c.Stamped = c.Stamped || !c.IssuedAt.IsZero(); !c.Stamped {
 		c.IssuedAt = now
 	}
-	label, err := rules.Select(c.Tenant, c.Tags, c.Kind)
+	label, err := rules.Select(c.Tenant, c.Tags.View(), c.Kind)
 	begin := rules.BeginOperation{Label: label, Operation: rules.Operation{
 		Kind: c.Kind, Erase: erase, Force: c.Force, Reason: c.Reason, Stamp: c.stamp(),
 	}}

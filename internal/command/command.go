@@ -55,7 +55,7 @@ type Command struct {
 	// ReasonEncoded says that the codec has made Reason, as it does for an outbox row.
 	ReasonEncoded bool `json:"reason_encoded,omitempty"`
 	// Recurrence replaces When, if it is set.
-	Recurrence *action.Recurrence `json:"recurrence,omitempty"`
+	Recurrence *rules.Recurrence `json:"recurrence,omitempty"`
 	// ZoneOfFrom is the zone in which the From of Recurrence was given.
 	ZoneOfFrom string `json:"zone_of_from,omitempty"`
 

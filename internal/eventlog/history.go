@@ -52,9 +52,9 @@ func (r *Record) withoutErased(p pastEvent) pastEvent {
 		return p
 	}
 	a, _ := r.Timeline.Action(p.Event.ActionID)
-	if !p.Event.IssuedAt.Equal(a.IssuedAt) || p.Event.Tenant != a.Tenant || p.Event.Tags != a.Tags {
+	if !p.Event.IssuedAt.Equal(a.IssuedAt) || p.Event.Tenant != a.Tenant || p.Event.Tags.View() != a.Tags {
 		p.Event = new(*p.Event)
-		p.Event.Tenant, p.Event.Tags, p.Event.Baggage = "", action.Tags{}, ""
+		p.Event.Tenant, p.Event.Tags, p.Event.Baggage = "", rules.Tags{}, ""
 	}
 	return p
 }

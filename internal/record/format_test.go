@@ -14,6 +14,7 @@ import (
 	"github.com/klauspost/compress/s2"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/rules"
 )
 
 func pick[T any](r *rand.Rand, choices []T) reflect.Value {
@@ -33,7 +34,7 @@ func fill(t testing.TB, r *rand.Rand, v reflect.Value) {
 		v.Set(pick(r, knownModes))
 		return
 	}
-	isPlainStruct := v.Kind() == reflect.Struct && v.Type() != reflect.TypeFor[time.Time]() && v.Type() != reflect.TypeFor[action.Tags]()
+	isPlainStruct := v.Kind() == reflect.Struct && v.Type() != reflect.TypeFor[time.Time]() && v.Type() != reflect.TypeFor[rules.Tags]()
 	switch {
 	case isPlainStruct:
 		for i := range v.NumField() {
@@ -42,10 +43,10 @@ func fill(t testing.TB, r *rand.Rand, v reflect.Value) {
 	case r.IntN(4) == 0:
 	case v.Type() == reflect.TypeFor[time.Time]():
 		v.Set(reflect.ValueOf(time.Unix(r.Int64N(1<<37), r.Int64N(1e9)*r.Int64N(2)).UTC()))
-	case v.Type() == reflect.TypeFor[action.Tags]():
+	case v.Type() == reflect.TypeFor[rules.Tags]():
 		var tags []string
 		fill(t, r, reflect.ValueOf(&tags).Elem())
-		v.Set(reflect.ValueOf(action.NewTags(tags...)))
+		v.Set(reflect.ValueOf(rules.NewTags(tags...)))
 	case v.Kind() == reflect.Pointer:
 		v.Set(reflect.New(v.Type().Elem()))
 		fill(t, r, v.Elem())

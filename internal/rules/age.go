@@ -3,7 +3,6 @@ package rules
 import (
 	"time"
 
-	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/input"
 )
 
@@ -16,7 +15,7 @@ func validateAge(when When, stamp, now time.Time) error {
 }
 
 // validateSeriesAge lets a series count from any date, such as a birthday, but not from an odd second of January 1970.
-func validateSeriesAge(r action.Recurrence, now time.Time) error {
+func validateSeriesAge(r Recurrence, now time.Time) error {
 	if !r.Until.IsZero() && input.IsAncient(r.Until, now) {
 		return input.RefuseAge("until", r.Until)
 	}

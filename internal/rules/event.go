@@ -42,8 +42,8 @@ type Event struct {
 	TraceState  string `json:"tracestate,omitempty" cbor:"27,keyasint,omitempty"`
 	Baggage     string `json:"baggage,omitempty" cbor:"28,keyasint,omitempty"`
 
-	SeriesID   string             `json:"series_id,omitempty" cbor:"29,keyasint,omitempty"`
-	Recurrence *action.Recurrence `json:"recurrence,omitempty" cbor:"30,keyasint,omitempty"`
+	SeriesID   string      `json:"series_id,omitempty" cbor:"29,keyasint,omitempty"`
+	Recurrence *Recurrence `json:"recurrence,omitempty" cbor:"30,keyasint,omitempty"`
 	// PayloadHash tells whether a later declaration has the very same payload (SeriesDeclared).
 	PayloadHash string    `json:"payload_hash,omitempty" cbor:"31,keyasint,omitempty"`
 	Through     time.Time `json:"through,omitzero" cbor:"32,keyasint,omitzero"`
@@ -66,7 +66,7 @@ func (e *Event) View() action.Event {
 		GiveUpAfter: e.GiveUpAfter,
 		MaxWait:     e.MaxWait,
 		Tenant:      e.Tenant,
-		Tags:        e.Tags,
+		Tags:        e.Tags.View(),
 		TraceParent: e.TraceParent,
 		TraceState:  e.TraceState,
 		Baggage:     e.Baggage,
@@ -75,9 +75,11 @@ func (e *Event) View() action.Event {
 		Error:       e.Error,
 		NextAt:      e.NextAt,
 		SeriesID:    e.SeriesID,
-		Recurrence:  e.Recurrence,
 		Through:     e.Through,
 		Count:       e.Count,
+	}
+	if e.Recurrence != nil {
+		view.Recurrence = new(e.Recurrence.View())
 	}
 	if e.Cancel != nil {
 		view.Force, view.Seal = e.Cancel.Force, e.Cancel.Seal

@@ -80,7 +80,7 @@ func distinct(labels []Label) []Label {
 func (d *Decision) Indexed() (labels []Label, stamp time.Time) {
 	for i := range d.Timeline.Entries {
 		if e := &d.Timeline.Entries[i]; e.labelled() && (e.PayloadSeq == 0 || e.State.Settled()) {
-			labels = appendLabels(labels, e.Tenant, e.Tags)
+			labels = appendLabels(labels, e.Tenant, e.Tags.View())
 		}
 	}
 	if s := d.Timeline.Series; s != nil {
@@ -88,7 +88,7 @@ func (d *Decision) Indexed() (labels []Label, stamp time.Time) {
 			labels = append(labels, SeriesLabel)
 		}
 		if s.PayloadSeq == 0 || s.StampSeq == 0 || !s.open() {
-			labels = appendLabels(labels, s.Tenant, s.Tags)
+			labels = appendLabels(labels, s.Tenant, s.Tags.View())
 		}
 		if s.labelled() && s.StampSeq == 0 && !s.Unstamped {
 			stamp = s.IssuedAt
@@ -97,7 +97,7 @@ func (d *Decision) Indexed() (labels []Label, stamp time.Time) {
 	// The events also have an action that a busy key forgot in the write that made it.
 	for i := range d.Events {
 		if e := &d.Events[i]; e.SeriesID == "" && e.labelled() {
-			if labels = appendLabels(labels, e.Tenant, e.Tags); !e.Unstamped {
+			if labels = appendLabels(labels, e.Tenant, e.Tags.View()); !e.Unstamped {
 				stamp = sooner(stamp, e.IssuedAt)
 			}
 		}
@@ -109,11 +109,11 @@ func (d *Decision) Indexed() (labels []Label, stamp time.Time) {
 func (t Timeline) StartLabels() (labels []Label) {
 	for i := range t.Entries {
 		if e := &t.Entries[i]; !e.State.Settled() {
-			labels = appendLabels(labels, e.Tenant, e.Tags)
+			labels = appendLabels(labels, e.Tenant, e.Tags.View())
 		}
 	}
 	if t.Series.open() {
-		labels = appendLabels(labels, t.Series.Tenant, t.Series.Tags)
+		labels = appendLabels(labels, t.Series.Tenant, t.Series.Tags.View())
 	}
 	return distinct(labels)
 }

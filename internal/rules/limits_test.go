@@ -206,14 +206,14 @@ func TestTheFullestTimelineStillTakesACancelOrAPayload(t *testing.T) {
 		timeline.Place(math.MaxUint64)
 	}
 	// The labels are the most swollen that are taken.
-	var tags action.Tags
+	var tags rules.Tags
 	for n := 8 * 127; ; n-- {
 		var list []string
 		for i := range 8 {
 			controls := min(max(n-127*i, 0), 127)
 			list = append(list, fmt.Sprint(i, swollen(controls), strings.Repeat("<", 127-controls)))
 		}
-		tags = action.NewTags(list...)
+		tags = rules.NewTags(list...)
 		err := rules.Validate("k", "key", rules.Schedule{ID: "a", Stamp: rules.Stamp{IssuedAt: now}, When: rules.After(0), Terms: rules.Terms{Tenant: note[:128], Tags: tags}}, now)
 		if err == nil {
 			break

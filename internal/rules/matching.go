@@ -32,7 +32,7 @@ func (m Matcher) cameBefore(e *entry) bool {
 // covers is the rule for a cancel, with the fence in place of the numbers of arrival.
 func (m Matcher) covers(e *entry) bool {
 	switch before := m.cameBefore(e); {
-	case !LabelOf(m.ID).In(e.Tenant, e.Tags):
+	case !LabelOf(m.ID).In(e.Tenant, e.Tags.View()):
 		return false
 	case m.Unstamped && before:
 		return true

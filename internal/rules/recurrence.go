@@ -10,8 +10,25 @@ import (
 	"github.com/unless/unless/internal/input"
 )
 
+// Recurrence is the stored form of an [action.Recurrence], which explains the fields.
+// They have no cbor numbers, since format 3 stores them under these names.
+type Recurrence struct {
+	Cron     string         `json:"cron,omitempty"`
+	Every    time.Duration  `json:"every,omitempty"`
+	Months   int            `json:"months,omitempty"`
+	TimeZone string         `json:"tz,omitempty"`
+	From     time.Time      `json:"from,omitzero"`
+	Until    time.Time      `json:"until,omitzero"`
+	CatchUp  action.CatchUp `json:"catch_up,omitempty"`
+	Jitter   time.Duration  `json:"jitter,omitempty"`
+}
+
+// View returns the recurrence as users see it.
+func (r Recurrence) View() action.Recurrence { return action.Recurrence(r) }
+
 // Repeat is a series of fire times. With no TimeZone, it counts in the zone of From.
-func Repeat(r action.Recurrence) When {
+func Repeat(given action.Recurrence) When {
+	r := Recurrence(given)
 	w := When{repeats: true}
 	if r.TimeZone == "" && !r.From.IsZero() {
 		zone := calendar.ZoneOf(r.From)
@@ -28,23 +45,23 @@ func Repeat(r action.Recurrence) When {
 }
 
 // StoredRepeat is the series whose [When.Recurrence] was stored after it had been accepted.
-func StoredRepeat(r action.Recurrence, zoneOfFrom string) When {
+func StoredRepeat(r Recurrence, zoneOfFrom string) When {
 	r.CatchUp = catchUpOf(r)
 	return When{recurrence: r, zoneOfFrom: zoneOfFrom, repeats: true, accepted: true}
 }
 
 // catchUpOf gives the policy of a stored recurrence. Format 2 stores latest as none.
-func catchUpOf(stored action.Recurrence) action.CatchUp {
+func catchUpOf(stored Recurrence) action.CatchUp {
 	return cmp.Or(stored.CatchUp, action.CatchUpLatest)
 }
 
 // Recurrence returns that of a series as it was given, with its times in UTC, and the zone that From was given in.
-func (w When) Recurrence() (r action.Recurrence, zoneOfFrom string) {
+func (w When) Recurrence() (r Recurrence, zoneOfFrom string) {
 	return w.recurrence, w.zoneOfFrom
 }
 
 // alone returns the recurrence that the declaration has on a key with no series.
-func (w When) alone() action.Recurrence {
+func (w When) alone() Recurrence {
 	r := w.recurrence
 	r.TimeZone = calendar.PlainZone(cmp.Or(r.TimeZone, w.zoneOfFrom))
 	return r
@@ -54,7 +71,7 @@ func (w When) alone() action.Recurrence {
 // old's times. It takes from old the From and the zone that it does not give.
 // So a declaration that changes only the payload moves no fire time, and neither does one whose From is the same
 // instant in another zone, as when a database has returned it in UTC.
-func (w When) following(old action.Recurrence, stamp time.Time) (r action.Recurrence, keepsTimes bool) {
+func (w When) following(old Recurrence, stamp time.Time) (r Recurrence, keepsTimes bool) {
 	r = w.alone()
 	if r.Every != old.Every || r.Months != old.Months {
 		return r, false
@@ -83,8 +100,8 @@ func (w When) following(old action.Recurrence, stamp time.Time) (r action.Recurr
 }
 
 // sameZone reports whether two recurrences count in one zone, or in zones that make no difference to them.
-func sameZone(a, b action.Recurrence) bool {
-	counted := func(r action.Recurrence) string {
+func sameZone(a, b Recurrence) bool {
+	counted := func(r Recurrence) string {
 		if !usesZone(r.Every, r.TimeZone) {
 			return ""
 		}

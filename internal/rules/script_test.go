@@ -255,7 +255,7 @@ func (w *world) command(a arguments) rules.Command {
 			})
 		}
 		return rules.Schedule{
-			Terms:   rules.Terms{Tenant: tenant, Tags: tags, GiveUpAfter: a.span("giveup"), MaxWait: a.span("maxwait"), Grace: a.span("grace"), StartWithin: a.span("within")},
+			Terms:   rules.Terms{Tenant: tenant, Tags: rules.StoredTags(tags), GiveUpAfter: a.span("giveup"), MaxWait: a.span("maxwait"), Grace: a.span("grace"), StartWithin: a.span("within")},
 			Payload: []byte(a.value("payload")),
 			ID:      id, GeneratedID: generated, Stamp: rules.Stamp{IssuedAt: stamp, Unstamped: !stamped}, When: when,
 			Mode: action.Mode(a.value("mode")),

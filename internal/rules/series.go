@@ -11,7 +11,7 @@ import (
 // It is shared between copies of a timeline until one of them is cloned.
 type series struct {
 	ID string `json:"id" cbor:"9,keyasint,omitempty"`
-	action.Recurrence
+	Recurrence
 	PayloadHash string `json:"payload_hash" cbor:"10,keyasint,omitempty"`
 	Terms
 
@@ -61,9 +61,9 @@ func (t Timeline) SeriesView() action.Series {
 		ID:         s.ID,
 		Kind:       t.Kind,
 		Key:        t.Key,
-		Recurrence: s.Recurrence,
+		Recurrence: s.Recurrence.View(),
 		Tenant:     s.Tenant,
-		Tags:       s.Tags,
+		Tags:       s.Tags.View(),
 		State:      action.SeriesStateActive,
 		IssuedAt:   s.IssuedAt,
 		Sealed:     t.seriesIsSealed(),

@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"time"
 
-	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/input"
 )
 
@@ -16,7 +15,7 @@ type Terms struct {
 	GiveUpAfter time.Duration `json:"give_up_after,omitempty" cbor:"5,keyasint,omitempty"`
 	MaxWait     time.Duration `json:"max_wait,omitempty" cbor:"6,keyasint,omitempty"`
 	Tenant      string        `json:"tenant,omitempty" cbor:"7,keyasint,omitempty"`
-	Tags        action.Tags   `json:"tags,omitzero" cbor:"8,keyasint,omitzero"`
+	Tags        Tags          `json:"tags,omitzero" cbor:"8,keyasint,omitzero"`
 }
 
 func (t Terms) validate() error {
@@ -25,7 +24,7 @@ func (t Terms) validate() error {
 		input.ValidateSpan("start_within", t.StartWithin),
 		input.ValidateSpan("give_up_after", t.GiveUpAfter),
 		input.ValidateSpan("max_wait", t.MaxWait),
-		input.ValidateLabels(t.Tenant, t.Tags),
+		input.ValidateLabels(t.Tenant, t.Tags.View()),
 	)
 	switch {
 	case err != nil:
@@ -39,7 +38,7 @@ func (t Terms) validate() error {
 }
 
 // labelled reports whether there is a tenant or a tag.
-func (t *Terms) labelled() bool { return t.Tenant != "" || t.Tags != action.Tags{} }
+func (t *Terms) labelled() bool { return t.Tenant != "" || t.Tags != Tags{} }
 
 // Stamp says when a user gave a command.
 type Stamp struct {

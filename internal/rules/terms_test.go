@@ -14,7 +14,7 @@ import (
 func TestNoFieldOfTheTermsIsLostOnAnyWay(t *testing.T) {
 	terms := rules.Terms{
 		Grace: time.Second, StartWithin: time.Minute, GiveUpAfter: time.Hour, MaxWait: 24 * time.Hour,
-		Tenant: "a", Tags: action.NewTags("b"),
+		Tenant: "a", Tags: rules.NewTags("b"),
 	}
 	for field, value := range reflect.ValueOf(terms).Fields() {
 		if value.IsZero() {
@@ -45,6 +45,9 @@ func TestNoFieldOfTheTermsIsLostOnAnyWay(t *testing.T) {
 	want("a new action", w.timeline.Entries[0].Terms, terms)
 	view := reflect.ValueOf(w.last.Events[0].View())
 	for field, value := range reflect.ValueOf(terms).Fields() {
+		if tags, ok := value.Interface().(rules.Tags); ok {
+			value = reflect.ValueOf(tags.View())
+		}
 		if shown := view.FieldByName(field.Name); !shown.IsValid() || !shown.Equal(value) {
 			t.Errorf("the event that users see lacks %s", field.Name)
 		}

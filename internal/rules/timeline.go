@@ -222,7 +222,7 @@ func (t Timeline) count(match func(*entry) bool) int {
 
 func (t Timeline) view(e *entry) action.Action {
 	return action.Action{
-		ID: e.ID, Kind: t.Kind, Key: t.Key, State: e.State, SeriesID: e.SeriesID, Tenant: e.Tenant, Tags: e.Tags,
+		ID: e.ID, Kind: t.Kind, Key: t.Key, State: e.State, SeriesID: e.SeriesID, Tenant: e.Tenant, Tags: e.Tags.View(),
 		IssuedAt: e.IssuedAt, DueAt: e.DueAt, NextAt: e.NextAt, SettledAt: e.SettledAt,
 		Attempt: e.Attempt, LastError: e.LastError, Undoable: e.Undoable,
 		SnoozedSince: e.SnoozedSince, SnoozeCause: e.SnoozeCause,

@@ -3,7 +3,6 @@ package rules
 import (
 	"time"
 
-	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/calendar"
 )
 
@@ -15,7 +14,7 @@ type times struct {
 
 // timesOf gives the times of a recurrence that is declared with this stamp, those before the stamp included if it has a
 // From.
-func timesOf(r action.Recurrence, stamp time.Time) (times, error) {
+func timesOf(r Recurrence, stamp time.Time) (times, error) {
 	anchor := orElse(r.From, stamp)
 	spec := calendar.Spec{Cron: r.Cron, Every: r.Every, Months: r.Months, Zone: r.TimeZone, Anchor: anchor}
 	parsed, err := calendar.Parse(spec)

@@ -3,7 +3,6 @@ package rules
 import (
 	"time"
 
-	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/input"
 )
 
@@ -12,7 +11,7 @@ type When struct {
 	at         time.Time
 	after      time.Duration
 	relative   bool
-	recurrence action.Recurrence
+	recurrence Recurrence
 	repeats    bool
 	// zoneOfFrom is the zone in which the recurrence's From was given, if that matters and is not UTC.
 	zoneOfFrom string

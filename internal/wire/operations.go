@@ -87,7 +87,7 @@ func (r EraseAllRequest) Command() command.Command {
 func selecting(operation command.Operation, tag, tenant string) command.Command {
 	c := command.Command{Operation: operation, Terms: rules.Terms{Tenant: tenant}}
 	if tag != "" {
-		c.Tags, c.Invalid = action.NewTags(tag), input.ValidateLabel("tag", tag)
+		c.Tags, c.Invalid = rules.NewTags(tag), input.ValidateLabel("tag", tag)
 	}
 	return c
 }

@@ -132,7 +132,15 @@ type RepairRequest struct{}
 // Command returns what the request asks for.
 func (r ScheduleRequest) Command() command.Command {
 	c := command.Command{
-		Operation: command.Schedule, Kind: r.Kind, Key: r.Key, ID: r.ID, IssuedAt: r.IssuedAt, Payload: r.Payload, Terms: rules.Terms{Tenant: r.Tenant, Tags: r.Tags, Grace: r.Grace.orZero(), StartWithin: r.StartWithin.orZero(), GiveUpAfter: r.GiveUpAfter.orZero(), MaxWait: r.MaxWait.orZero()},
+		Operation: command.Schedule, Kind: r.Kind, Key: r.Key, ID: r.ID, IssuedAt: r.IssuedAt, Payload: r.Payload,
+		Terms: rules.Terms{
+			Tenant:      r.Tenant,
+			Tags:        rules.StoredTags(r.Tags),
+			Grace:       r.Grace.orZero(),
+			StartWithin: r.StartWithin.orZero(),
+			GiveUpAfter: r.GiveUpAfter.orZero(),
+			MaxWait:     r.MaxWait.orZero(),
+		},
 		Mode: r.Mode,
 	}
 	c.When, c.Invalid = r.when()

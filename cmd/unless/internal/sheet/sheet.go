@@ -252,7 +252,13 @@ func (b *builder) request(l layout, r record) (wire.ScheduleRequest, error) {
 		return request, l.blame(l.tags, err)
 	}
 	request.ID = rowID(b.Label, request.Kind, request.Key, whenText)
-	command := rules.Schedule{ID: request.ID, Stamp: rules.Stamp{IssuedAt: b.Now}, When: when, Terms: rules.Terms{Tenant: request.Tenant, Tags: request.Tags}, Payload: request.Payload}
+	command := rules.Schedule{
+		ID:      request.ID,
+		Stamp:   rules.Stamp{IssuedAt: b.Now},
+		When:    when,
+		Terms:   rules.Terms{Tenant: request.Tenant, Tags: rules.StoredTags(request.Tags)},
+		Payload: request.Payload,
+	}
 	err = rules.Validate(request.Kind, request.Key, command, b.Now)
 	if refusal, ok := errors.AsType[*action.InputError](err); ok {
 		column := map[string]string{"tenant": l.tenant, "tag": l.tags, "tags": l.tags}[refusal.Field]
