@@ -89,7 +89,8 @@ func (t *trial) recordFlow(runs *tally, answeredAt []time.Time) {
 	late := make([]time.Duration, len(answeredAt))
 	for n, answered := range answeredAt {
 		ranAt := runs.ranAt[n].Load()
-		if late[n] = now.Sub(runs.due(n)); ranAt != 0 {
+		late[n] = now.Sub(runs.due(n))
+		if ranAt != 0 {
 			late[n] = time.Unix(0, ranAt).Sub(runs.due(n))
 		}
 		if ranAt == 0 || answered.IsZero() || answered.After(runs.due(n)) {

@@ -120,7 +120,8 @@ func (s *step) measure(ctx context.Context, l *lab, broker *process, emptyBytes 
 	}
 	resident, residentErr := broker.residentBytes()
 	disk, diskErr := diskBytes(broker.dir)
-	if s.diskEach = disk / float64(s.pending); s.pending >= memoryStep {
+	s.diskEach = disk / float64(s.pending)
+	if s.pending >= memoryStep {
 		s.brokerBytesEach = (resident - emptyBytes) / float64(s.pending)
 	}
 	if err := errors.Join(residentErr, diskErr, s.cancelIdleKeys(ctx, broker)); err != nil {

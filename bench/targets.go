@@ -76,7 +76,8 @@ func (r *results) judge(t target, system string) (standing string, met bool) {
 			return "peer not measured", false
 		}
 		value /= theirs
-		if standing = fmt.Sprintf("%.2fx", value); t.isCeiling() {
+		standing = fmt.Sprintf("%.2fx", value)
+		if t.isCeiling() {
 			standing = fmt.Sprintf("%.3fx", value)
 		}
 	}

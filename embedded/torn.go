@@ -96,7 +96,8 @@ func noteTornWrites(ctx context.Context, js jetstream.JetStream, torn map[string
 		}
 		config.Metadata = map[string]string{}
 		maps.Copy(config.Metadata, info.Config.Metadata)
-		if config.Metadata[metaTornBytes] = size; size == "" {
+		config.Metadata[metaTornBytes] = size
+		if size == "" {
 			delete(config.Metadata, metaTornBytes)
 		}
 		if _, err := js.UpdateStream(ctx, config); err != nil {

@@ -33,7 +33,8 @@ func ParseKeys(text string) ([]Key, error) {
 			continue
 		}
 		for field := range strings.SplitSeq(line, ",") {
-			if field = strings.TrimSpace(field); field == "" {
+			field = strings.TrimSpace(field)
+			if field == "" {
 				continue
 			}
 			id, encoded, found := strings.Cut(field, ":")

@@ -101,7 +101,8 @@ type HandleOption struct {
 // Concurrency is how many of the kind's handlers this process runs at once. The default is 32.
 func Concurrency(n int) HandleOption {
 	return HandleOption{func(p *dispatch.Policy) error {
-		if p.Concurrency = n; n < 1 || n > maxConcurrency {
+		p.Concurrency = n
+		if n < 1 || n > maxConcurrency {
 			return input.Refuse("concurrency", "must be 1 to %d, not %d", maxConcurrency, n)
 		}
 		return nil
@@ -112,7 +113,8 @@ func Concurrency(n int) HandleOption {
 // by default, or [UnlimitedAttempts]. A snooze or a shutdown uses up no attempt; a worker that dies does.
 func MaxAttempts(n int) HandleOption {
 	return HandleOption{func(p *dispatch.Policy) error {
-		if p.Terms.MaxAttempts = max(n, 0); n < 1 && n != UnlimitedAttempts {
+		p.Terms.MaxAttempts = max(n, 0)
+		if n < 1 && n != UnlimitedAttempts {
 			return input.Refuse("max_attempts", "must be at least 1, or unlimited, not %d", n)
 		}
 		return nil
@@ -123,7 +125,8 @@ func MaxAttempts(n int) HandleOption {
 // less up to a tenth at random. The default is from 1 second to 6 hours.
 func Backoff(minimum, maximum time.Duration) HandleOption {
 	return HandleOption{func(p *dispatch.Policy) error {
-		if p.Terms.MinBackoff, p.Terms.MaxBackoff = minimum, maximum; minimum <= 0 || maximum < minimum {
+		p.Terms.MinBackoff, p.Terms.MaxBackoff = minimum, maximum
+		if minimum <= 0 || maximum < minimum {
 			return input.Refuse("backoff", "must start above 0 and not shrink, unlike %s to %s", minimum, maximum)
 		}
 		return nil
@@ -134,7 +137,8 @@ func Backoff(minimum, maximum time.Duration) HandleOption {
 // is 0. A handler that carries on regardless loses its lease.
 func Timeout(d time.Duration) HandleOption {
 	return HandleOption{func(p *dispatch.Policy) error {
-		if p.Timeout = d; d < 0 {
+		p.Timeout = d
+		if d < 0 {
 			return input.Refuse("timeout", "must not be negative")
 		}
 		return nil

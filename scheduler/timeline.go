@@ -53,7 +53,8 @@ func (k *Kind[T]) Await(ctx context.Context, key, id string) (final action.Actio
 	}
 	err = k.scheduler.engine().Log.Watch(ctx, k.name, key, func(last eventlog.Record) (done bool, err error) {
 		var remembered bool
-		if final, remembered = last.Timeline.Action(id); !remembered {
+		final, remembered = last.Timeline.Action(id)
+		if !remembered {
 			final, err = k.recall(ctx, key, id)
 		}
 		return !final.State.Live(), err

@@ -62,7 +62,8 @@ func (e *Env) awaitAll(ctx context.Context) (until time.Time, err error) {
 		}
 		var after []uint64
 		after, err = e.logEnds(ctx)
-		if still++; !slices.Equal(before, after) {
+		still++
+		if !slices.Equal(before, after) {
 			before, still = after, 0
 		}
 	}

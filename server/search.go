@@ -14,7 +14,8 @@ func (s *Server) errorGroups(ctx context.Context, query url.Values) (wire.ErrorG
 	if err != nil {
 		return wire.ErrorGroups{}, err
 	}
-	if filter.Within = grantOf(ctx).Kinds; len(filter.States) == 0 {
+	filter.Within = grantOf(ctx).Kinds
+	if len(filter.States) == 0 {
 		filter.States = []action.State{action.StateFailed, action.StateCompensationFailed, action.StateRetrying}
 	}
 	behind := s.indexLags(ctx)

@@ -32,7 +32,8 @@ func (s *Server) timeline(ctx context.Context, query url.Values) (wire.Timeline,
 		}
 	}
 	timeline.Skips = showAll(eventlog.RecordOf(last).Timeline.Skips, time.Time.UTC)
-	if timeline.Series = showSeriesIfAny(last.Series); timeline.Series != nil {
+	timeline.Series = showSeriesIfAny(last.Series)
+	if timeline.Series != nil {
 		timeline.Series.Payload, timeline.Series.Encrypted, err = s.payload(ctx, last, last.Series.ID)
 	}
 	return timeline, err

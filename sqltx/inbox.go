@@ -83,7 +83,8 @@ func (i *Inbox[Tx]) Once(ctx context.Context, key string, effect func(ctx contex
 	}
 	var failure error
 	err = i.db.Transact(ctx, func(tx Tx) error {
-		if first, failure = i.Record(ctx, tx, key); first {
+		first, failure = i.Record(ctx, tx, key)
+		if first {
 			failure = effect(ctx, tx)
 		}
 		return failure

@@ -77,7 +77,8 @@ func (c column) difference(found foundColumn, flavour dialect) string {
 // constant evens out the ways to write a default, such as FALSE, (0) and '0'::bigint.
 func constant(expression string) string {
 	value, _, _ := strings.Cut(strings.ToLower(expression), "::")
-	if value = strings.Trim(value, `()'"`); value == "false" {
+	value = strings.Trim(value, `()'"`)
+	if value == "false" {
 		return "0"
 	}
 	return value

@@ -160,7 +160,8 @@ func (o *Outbox[Tx]) sendInOrder(ctx context.Context, lane []*delivery) {
 		if d.behind != nil && d.behind.seq == erased {
 			d.behind = nil
 		}
-		switch o.send(ctx, d); {
+		o.send(ctx, d)
+		switch {
 		case d.fate == unanswered:
 			return
 		case d.fate == sent && d.Operation == command.Erase:

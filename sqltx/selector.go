@@ -117,7 +117,8 @@ func (o *Outbox[Tx]) relaySelectors(ctx context.Context, left *unfinished, resul
 				return err
 			}
 			after, read = r.seq, read+1
-			switch _, r.unreadable = decode(column, &r.Command); {
+			_, r.unreadable = decode(column, &r.Command)
+			switch {
 			case left.seqs[r.seq]:
 			case retryAt > o.scheduler.Now().UnixMicro():
 				left.add(&r)

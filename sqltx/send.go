@@ -61,7 +61,8 @@ func (o *Outbox[Tx]) send(ctx context.Context, d *delivery) {
 	}
 	ctx, cancel := context.WithTimeout(ctx, o.config.SendTimeout)
 	defer cancel()
-	switch d.outcome, d.problem = o.give(ctx, d.row); {
+	d.outcome, d.problem = o.give(ctx, d.row)
+	switch {
 	case d.problem == nil:
 		d.fate = sent
 	case errors.Is(d.problem, errErased):

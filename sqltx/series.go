@@ -113,7 +113,8 @@ func (o *Outbox[Tx]) sequelOf(ctx context.Context, series *row, first time.Time)
 		if err := scan(&column, &r.Payload); err != nil {
 			return err
 		}
-		switch _, r.unreadable = decode(column, &r.Command); {
+		_, r.unreadable = decode(column, &r.Command)
+		switch {
 		case r.unreadable != nil || erased:
 		case r.Operation == command.Erase:
 			erased = true // It was committed after the batch was read, and no row may overtake it.

@@ -79,7 +79,8 @@ func (s *stamper) predecessors(c *command.Command, labels []label) (stamps []tim
 	stamps = append(stamps, ofKey)
 	for _, l := range labels {
 		last, _ := s.labels.Get(l)
-		if stamps = append(stamps, last.selected); c.Operation.SelectsMany() {
+		stamps = append(stamps, last.selected)
+		if c.Operation.SelectsMany() {
 			stamps = append(stamps, last.scheduled)
 		}
 	}

@@ -44,7 +44,8 @@ func RunStep(ctx context.Context, name string, step func(context.Context) error)
 }
 
 func (a *Running) callMiddleware(ctx context.Context) error {
-	if a.middleware = a.runner.Middleware.current(); len(a.middleware) == 0 {
+	a.middleware = a.runner.Middleware.current()
+	if len(a.middleware) == 0 {
 		return a.callHandler(ctx)
 	}
 	return a.through(ctx, a.middleware, "", func(ctx context.Context) error {

@@ -85,7 +85,8 @@ func (r *Runner) ClaimRemote(handling, recording context.Context, seen eventlog.
 	a := &Running{Attempt: claimed, runner: r, recording: recording, token: t.token()}
 	a.last = record
 	loaded, err := r.Store.Load(handling, seen, claimed)
-	if a.Payload, a.Progress = loaded.Payload, loaded.Progress; err == nil {
+	a.Payload, a.Progress = loaded.Payload, loaded.Progress
+	if err == nil {
 		err = a.decode(handling)
 	}
 	if err == nil {
@@ -102,7 +103,8 @@ func (r *Runner) ClaimRemote(handling, recording context.Context, seen eventlog.
 		return Job{}, false
 	}
 	now := r.Clock.Now()
-	if t.ID, t.Seq, t.StartedAt = claimed.Action.ID, record.Seq, now.UnixMicro(); r.Timeout > 0 {
+	t.ID, t.Seq, t.StartedAt = claimed.Action.ID, record.Seq, now.UnixMicro()
+	if r.Timeout > 0 {
 		t.TimesOutAt = now.Add(r.Timeout).UnixMicro()
 	}
 	r.Telemetry.RecordLateness(handling, t.Kind, now.Sub(seen.Timeline.RunAt()))

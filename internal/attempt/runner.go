@@ -106,7 +106,8 @@ func (a *Running) run(ctx context.Context, seen eventlog.Record, hooks Hooks) {
 		a.finish(result)
 	}()
 	loaded, err := r.Store.Load(ctx, seen, a.Attempt)
-	if a.Payload, a.Progress = loaded.Payload, loaded.Progress; err == nil {
+	a.Payload, a.Progress = loaded.Payload, loaded.Progress
+	if err == nil {
 		err = hooks.BeforeStart(ctx)
 	}
 	if err = errors.Join(err, context.Cause(ctx)); err != nil {

@@ -5,7 +5,8 @@ import "time"
 
 // Doubled returns first, doubled n times, but at most limit.
 func Doubled(first, limit time.Duration, n int) time.Duration {
-	if n = max(n, 0); first > limit>>n {
+	n = max(n, 0)
+	if first > limit>>n {
 		return limit
 	}
 	return first << n

@@ -62,7 +62,8 @@ func (s *Namespace) checkPermissions(ctx context.Context) error {
 		return err
 	}
 	err := s.require(ctx, s.runPermissions())
-	if s.cannotRun = errors.Is(err, nats.ErrPermissionViolation); s.cannotRun {
+	s.cannotRun = errors.Is(err, nats.ErrPermissionViolation)
+	if s.cannotRun {
 		s.Logger.WarnContext(ctx, "this process can give commands, but cannot run actions", "error", err)
 		return nil
 	}

@@ -26,7 +26,8 @@ func (s *Namespace) checkServer(ctx context.Context) error {
 	domain := s.handles.JS.Options().Domain
 	err := retry.Do(ctx, func(ctx context.Context) error {
 		_, err := s.handles.JS.AccountInfo(ctx)
-		if version = s.handles.Conn.ConnectedServerVersion(); version == "" && !s.handles.Conn.IsClosed() {
+		version = s.handles.Conn.ConnectedServerVersion()
+		if version == "" && !s.handles.Conn.IsClosed() {
 			return nats.ErrDisconnected
 		}
 		if refusal := s.apiRefusal(); err != nil && refusal != nil {

@@ -62,7 +62,8 @@ func (s *timerStore) openCheckpoint(ctx context.Context) error {
 	}
 	s.saved, s.revision = stored.checkpoint, revision
 	s.held, s.rebuilding = stored.held, stored.rebuildCause != ""
-	if s.catchUpTo = stored.logEnd; stored.rebuildCause == "" {
+	s.catchUpTo = stored.logEnd
+	if stored.rebuildCause == "" {
 		if s.saved.Due == (span{}) {
 			s.saved.Due = span{First: stored.Due.CachedInfo().Config.FirstSeq, damage: stored.dueDamage}
 		}
@@ -124,7 +125,8 @@ func (s *timerStore) loadCheckpoint(ctx context.Context) (found inspection, revi
 
 	// A checkpoint that is ahead of the log is the evidence of a loss, so this comes before it can be replaced.
 	err = s.losses.Check(ctx, s.shard)
-	if found.held = errors.Is(err, loss.ErrHeld); err != nil && !found.held {
+	found.held = errors.Is(err, loss.ErrHeld)
+	if err != nil && !found.held {
 		return found, 0, err
 	}
 	if found.timersDamage, err = s.findDamage(ctx, found.Timers); err != nil {

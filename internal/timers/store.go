@@ -173,7 +173,8 @@ func (s *timerStore) loadPage(ctx context.Context, id windowID) error {
 		return fmt.Errorf("read TIMERS: %w", err)
 	}
 	var hints []hint.Hint
-	if state.exhausted = msg == nil; state.exhausted {
+	state.exhausted = msg == nil
+	if state.exhausted {
 		if err := s.checkLoaded(ctx, id); err != nil {
 			return err
 		}

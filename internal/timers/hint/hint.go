@@ -127,7 +127,8 @@ func nanos(t time.Time) int64 {
 func (w Wakes) String() string {
 	text := strconv.AppendInt(make([]byte, 0, 40), w.Run, 10)
 	text = strconv.AppendInt(append(text, ','), w.Upkeep, 10)
-	if text = append(text, ','); w.Cause != Other {
+	text = append(text, ',')
+	if w.Cause != Other {
 		text = append(text, w.Cause.String()...)
 	}
 	if w.Tenant != 0 {
@@ -168,7 +169,8 @@ func Encode(hints []Hint) []byte {
 		for _, number := range [...]uint64{shardAndType, h.Seq, uint64(h.At), uint64(len(h.Name))} {
 			data = binary.AppendUvarint(data, number)
 		}
-		if data = append(data, h.Name...); format == tenantFormat {
+		data = append(data, h.Name...)
+		if format == tenantFormat {
 			data = binary.BigEndian.AppendUint64(data, uint64(h.Tenant))
 		}
 	}
@@ -198,7 +200,8 @@ func Decode(data []byte, shards int) ([]Hint, error) {
 		hints = append(hints, Hint{
 			Shard: int(shard), Upkeep: numbers[0]&1 == 1, Seq: numbers[1], At: int64(numbers[2]), Name: string(data[:nameBytes]),
 		})
-		if data = data[nameBytes:]; format == tenantFormat {
+		data = data[nameBytes:]
+		if format == tenantFormat {
 			if len(data) < 8 {
 				return nil, ErrUnreadable
 			}

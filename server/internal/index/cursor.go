@@ -47,7 +47,8 @@ func seriesCursor(kind, key string) string {
 
 func parseSeriesCursor(cursor string) (kind, key string, err error) {
 	p, _ := parseCursor(strings.TrimPrefix(cursor, "s"), true)
-	if kind, key, _ = strings.Cut(string(p.key), "/"); seriesCursor(kind, key) != cursor {
+	kind, key, _ = strings.Cut(string(p.key), "/")
+	if seriesCursor(kind, key) != cursor {
 		return "", "", foreignCursor()
 	}
 	return kind, key, nil

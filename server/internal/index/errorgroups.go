@@ -114,7 +114,8 @@ func (s search) errorGroups(tx *sql.Tx, budget int) (found ErrorGroups, err erro
 		var count int
 		var place int64
 		err := rows.Scan(&id, &state, &count, &place)
-		if scanned += count; id.Valid {
+		scanned += count
+		if id.Valid {
 			if groups[id.String] == nil {
 				groups[id.String] = &ErrorGroup{ID: id.String, States: map[action.State]int{}, samplePlace: place}
 			}

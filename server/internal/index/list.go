@@ -78,11 +78,13 @@ func (s search) page(tx *sql.Tx, budget int) (page Page, err error) {
 			return false, err
 		}
 		matches := passes && s.dueFrom <= at.due && at.due <= s.dueTo
-		if scanned++; scanned > budget || matches && len(places) == s.Limit {
+		scanned++
+		if scanned > budget || matches && len(places) == s.Limit {
 			page.Cursor = last.cursor(s.byKey())
 			return false, nil
 		}
-		if last = at; matches {
+		last = at
+		if matches {
 			places = append(places, at.place)
 		}
 		return true, nil

@@ -48,11 +48,13 @@ func (x *Index) ListSeries(ctx context.Context, filter SeriesFilter) (page Serie
 			if passes {
 				matched++
 			}
-			if scanned++; scanned > maxScan || matched > filter.Limit {
+			scanned++
+			if scanned > maxScan || matched > filter.Limit {
 				page.Cursor = seriesCursor(last.Kind, last.Key)
 				return false, nil
 			}
-			if last = s; passes && (ended.IsZero() || !ended.Before(horizon)) {
+			last = s
+			if passes && (ended.IsZero() || !ended.Before(horizon)) {
 				page.Series = append(page.Series, s)
 			}
 			return true, nil

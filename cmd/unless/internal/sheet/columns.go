@@ -118,7 +118,8 @@ func tagsOf(text string) (action.Tags, error) {
 		return action.NewTags(tags...), nil
 	}
 	for tag := range strings.FieldsFuncSeq(text, func(c rune) bool { return strings.ContainsRune(",;|\n", c) }) {
-		if tag = strings.TrimFunc(tag, isSpace); tag != "" {
+		tag = strings.TrimFunc(tag, isSpace)
+		if tag != "" {
 			tags = append(tags, tag)
 		}
 	}

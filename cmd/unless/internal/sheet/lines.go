@@ -21,7 +21,8 @@ func (b *builder) readLines(text string) error {
 	line, seen := 0, map[string]bool{}
 	for content := range strings.Lines(text) {
 		line++
-		if content = strings.TrimFunc(content, isSpace); content != "" {
+		content = strings.TrimFunc(content, isSpace)
+		if content != "" {
 			l, r, err := b.object(content, seen)
 			b.take(line, l, r, err)
 		}
@@ -91,7 +92,8 @@ func (b *builder) objectRecord(l layout, fields []field) (r record, err error) {
 			r.others[fieldName(name)] = text
 		}
 	}
-	if r.payload = own[l.payload]; r.payload == nil {
+	r.payload = own[l.payload]
+	if r.payload == nil {
 		r.payload, err = payloadOf(others)
 		return r, err
 	}

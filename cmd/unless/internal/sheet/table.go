@@ -125,7 +125,8 @@ func (b *builder) noteRowAbove(h *header, line int, cells []string) {
 // trimCells returns how many cells are not empty.
 func trimCells(cells []string) (filled int) {
 	for i, cell := range cells {
-		if cells[i] = strings.TrimFunc(cell, isSpace); cells[i] != "" {
+		cells[i] = strings.TrimFunc(cell, isSpace)
+		if cells[i] != "" {
 			filled++
 		}
 	}
