@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/unless/unless/internal/history"
+
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/unless/unless/action"
@@ -193,7 +195,7 @@ func TestDeclaringASeriesAgainIsADuplicateThatMovesItToTheNewKey(t *testing.T) {
 		equal(t, again.Action.ID, first.Action.ID)
 	}
 	hashes := map[string]bool{}
-	for _, record := range testkit.Must(testkit.Engine(env.Scheduler()).History(t.Context(), plain.Name(), "k"))(t) {
+	for _, record := range testkit.Must(history.Records(t.Context(), testkit.Engine(env.Scheduler()), plain.Name(), "k"))(t) {
 		for _, event := range record.Events {
 			hashes[event.PayloadHash] = true
 		}

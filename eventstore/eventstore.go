@@ -9,6 +9,8 @@ import (
 	"context"
 	"time"
 
+	"github.com/unless/unless/internal/history"
+
 	"github.com/unless/unless/internal/coding"
 	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/record"
@@ -51,13 +53,13 @@ func (s *Store) Last(ctx context.Context, kind, key string) (Record, error) {
 // History returns a key's records, oldest first, up to the newest 10,000. One that is older
 // than the retention has only the events of actions that are still remembered, and the Actions of the last.
 func (s *Store) History(ctx context.Context, kind, key string) ([]Record, error) {
-	stored, err := eventlog.Of(s).History(ctx, kind, key)
+	stored, err := history.Records(ctx, eventlog.Of(s), kind, key)
 	texts := eventlog.Of(s).Coder.Texts(kind, key)
-	var history []Record
+	var records []Record
 	for _, record := range stored {
-		history = append(history, newRecord(ctx, record, texts))
+		records = append(records, newRecord(ctx, record, texts))
 	}
-	return history, err
+	return records, err
 }
 
 // Payload returns the payload of an action that the record remembers or schedules,
@@ -66,7 +68,7 @@ func (s *Store) History(ctx context.Context, kind, key string) ([]Record, error)
 //
 // The scheduler's codec decodes it. If that cannot be done, the error wraps [ErrEncrypted].
 func (s *Store) Payload(ctx context.Context, record Record, actionID string) ([]byte, error) {
-	return eventlog.Of(s).PlainPayload(ctx, eventlog.RecordOf(record), actionID)
+	return history.PlainPayload(ctx, eventlog.Of(s), eventlog.RecordOf(record), actionID)
 }
 
 // Tail calls each for every record of a shard after the position, in order, and waits for
@@ -75,7 +77,7 @@ func (s *Store) Payload(ctx context.Context, record Record, actionID string) ([]
 //
 // It skips a record that is damaged, and the scheduler's health, log and metrics say so.
 func (s *Store) Tail(ctx context.Context, shard int, after Position, each func(Record) error) error {
-	err := eventlog.Of(s).Tail(ctx, shard, eventlog.Position(after), func(record eventlog.Record) error {
+	err := history.Tail(ctx, eventlog.Of(s), shard, eventlog.Position(after), func(record eventlog.Record) error {
 		decoded := newRecord(ctx, record, eventlog.Of(s).Coder.Texts(record.Timeline.Kind, record.Timeline.Key))
 		if ctx.Err() != nil {
 			return ctx.Err() // The codec may have been cut short.
@@ -89,5 +91,5 @@ func (s *Store) Tail(ctx context.Context, shard int, after Position, each func(R
 // been removed since. It returns [ErrAheadOfLog] if seen is no place in this log. On a
 // cluster it first keeps asking for 30 seconds, as a deposed leader may answer from an old copy.
 func (s *Store) End(ctx context.Context, shard int, seen Position) (uint64, error) {
-	return eventlog.Of(s).End(ctx, shard, eventlog.Position(seen))
+	return history.End(ctx, eventlog.Of(s), shard, eventlog.Position(seen))
 }

@@ -3,7 +3,7 @@ package eventstore
 import (
 	"errors"
 
-	"github.com/unless/unless/internal/eventlog"
+	"github.com/unless/unless/internal/history"
 )
 
 // GapError says that the retention removed records of a shard before a reader got to them.
@@ -18,11 +18,11 @@ type GapError struct {
 
 // Error names the records.
 func (e *GapError) Error() string {
-	return (&eventlog.GapError{Shard: e.Shard, First: e.First, Last: e.Last}).Error()
+	return (&history.GapError{Shard: e.Shard, First: e.First, Last: e.Last}).Error()
 }
 
 func publicError(err error) error {
-	gap, ok := errors.AsType[*eventlog.GapError](err)
+	gap, ok := errors.AsType[*history.GapError](err)
 	if !ok {
 		return err
 	}

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"slices"
 
+	"github.com/unless/unless/internal/history"
+
 	"github.com/unless/unless/eventstore"
 	"github.com/unless/unless/internal/eventlog"
 )
@@ -63,7 +65,7 @@ func (c *cursor) passRemoved(ctx context.Context) error {
 			c.places[shard].At = asked
 			continue
 		}
-		more, err := eventlog.Of(c.store).HasAfter(ctx, shard, read.Seq)
+		more, err := history.HasAfter(ctx, eventlog.Of(c.store), shard, read.Seq)
 		if err != nil {
 			return fmt.Errorf("unless: read the log: %w", err)
 		}

@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/unless/unless/internal/history"
+
 	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/errgroup"
 
@@ -151,7 +153,7 @@ func (g *Group) serve(ctx context.Context, mark *bookmark) error {
 
 // begin puts the bookmark before the shard's oldest record.
 func (g *Group) begin(ctx context.Context, mark *bookmark) error {
-	start, err := eventlog.Of(g.store).Start(ctx, mark.shard)
+	start, err := history.Start(ctx, eventlog.Of(g.store), mark.shard)
 	if err == nil {
 		mark.set(eventstore.Position(start))
 	}
@@ -162,12 +164,12 @@ func (g *Group) follow(ctx context.Context, mark *bookmark) error {
 	defer mark.saveLast(ctx)
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return mark.keepSaving(ctx) })
-	tailing := eventlog.WithTailOptions(ctx, eventlog.TailOptions{
+	tailing := history.WithTailOptions(ctx, history.TailOptions{
 		OnHidden: func(after eventlog.Position) error {
 			mark.set(eventstore.Position(after))
 			return nil
 		},
-		OnGap: func(gap *eventlog.GapError) error { return g.deliverGap(ctx, mark, gap) },
+		OnGap: func(gap *history.GapError) error { return g.deliverGap(ctx, mark, gap) },
 	})
 	group.Go(func() error {
 		return g.store.Tail(tailing, mark.shard, mark.get(), func(record eventstore.Record) error {

@@ -6,6 +6,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/unless/unless/internal/history"
+
 	"github.com/unless/unless/eventstore"
 	"github.com/unless/unless/internal/eventlog"
 )
@@ -18,7 +20,7 @@ type Gap struct {
 	First, Last uint64
 }
 
-func (g *Group) deliverGap(ctx context.Context, mark *bookmark, gap *eventlog.GapError) error {
+func (g *Group) deliverGap(ctx context.Context, mark *bookmark, gap *history.GapError) error {
 	if g.config.HandleGap == nil {
 		return gap
 	}
@@ -63,7 +65,7 @@ func (g *Group) passGap(ctx context.Context, shard int) (*eventstore.GapError, e
 	if err := mark.load(ctx); err != nil || mark.isNew() {
 		return nil, err
 	}
-	gap, err := log.GapAfter(ctx, shard, eventlog.Position(mark.get()))
+	gap, err := history.GapAfter(ctx, log, shard, eventlog.Position(mark.get()))
 	if err != nil || gap == nil {
 		return nil, err
 	}

@@ -5,6 +5,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/unless/unless/internal/history"
+
 	"github.com/unless/unless/eventstore"
 	"github.com/unless/unless/internal/backoff"
 	"github.com/unless/unless/internal/broker/retry"
@@ -33,7 +35,7 @@ func (g *Group) syncShard(ctx context.Context, shard int) error {
 			return err
 		}
 		// The log may end in records that were removed, or that no reader is given.
-		if more, err := eventlog.Of(g.store).HasAfter(ctx, shard, reached.Seq); err != nil || !more {
+		if more, err := history.HasAfter(ctx, eventlog.Of(g.store), shard, reached.Seq); err != nil || !more {
 			return err
 		}
 		if err := retry.Pause(ctx, backoff.Doubled(time.Millisecond, syncLook, looks)); err != nil {

@@ -10,6 +10,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/unless/unless/internal/history"
+
 	"golang.org/x/sync/errgroup"
 
 	"github.com/unless/unless/eventstore"
@@ -128,10 +130,10 @@ func (p *Projection) tail(ctx context.Context, shard int, from place, steps chan
 			return ctx.Err()
 		}
 	}
-	tailing := eventlog.WithTailOptions(ctx, eventlog.TailOptions{
+	tailing := history.WithTailOptions(ctx, history.TailOptions{
 		OnSkip: func(after eventlog.Position) error { return send(placeAt(eventstore.Position(after)), nil) },
 		// The cursor finds the gaps by itself, and marks the batch.
-		OnGap: func(*eventlog.GapError) error { return nil },
+		OnGap: func(*history.GapError) error { return nil },
 	})
 	return p.store.Tail(tailing, shard, from.position(), func(record eventstore.Record) error { return send(placeAfter(record), &record) })
 }

@@ -10,6 +10,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/unless/unless/internal/history"
+
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/eventlog"
@@ -233,7 +235,7 @@ func TestEraseAllErasesKeysOnlyOnce(t *testing.T) {
 	k.start()
 	testkit.Eventually(t, "the late schedule is erased", func() bool { return len(k.timeline("late").Actions) == 0 })
 	site.jump(time.Minute)
-	testkit.Check(t, testkit.Engine(k.s).Watch(k.ctx(), "k", "late", func(last eventlog.Record) (bool, error) { return last.OverwriteAt.IsZero(), nil }))
+	testkit.Check(t, history.Watch(k.ctx(), testkit.Engine(k.s), "k", "late", func(last eventlog.Record) (bool, error) { return last.OverwriteAt.IsZero(), nil }))
 	k.wantNotInLog(site, "secret")
 	equal(t, "the later action", k.stored(again).State, action.StateWaiting)
 }

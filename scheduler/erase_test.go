@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/unless/unless/internal/history"
+
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/test/testkit"
@@ -16,7 +18,7 @@ var otherPatient = scheduler.Tags("patient:8")
 func (p *probe) awaitOverwritten(kind, key string) {
 	p.t.Helper()
 	done := func(last eventlog.Record) (bool, error) { return last.OverwriteAt.IsZero(), nil }
-	testkit.Check(p.t, testkit.Engine(p.s).Watch(p.ctx(), kind, key, done))
+	testkit.Check(p.t, history.Watch(p.ctx(), testkit.Engine(p.s), kind, key, done))
 }
 
 func TestEraseAllKeepsAnotherPatientsActionsOnTheSameKey(t *testing.T) {
@@ -115,7 +117,7 @@ func TestErasingAnUnknownKeyStoresNoKey(t *testing.T) {
 	k.wantNotInLog(site, key)
 
 	for shard := range 2 {
-		equal(t, "whether a tail has a record", testkit.Must(testkit.Engine(k.s).HasAfter(k.ctx(), shard, 0))(t), false)
+		equal(t, "whether a tail has a record", testkit.Must(history.HasAfter(k.ctx(), testkit.Engine(k.s), shard, 0))(t), false)
 	}
 
 	k.await(k.add(key, "new", 0), action.StateCompleted)

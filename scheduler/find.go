@@ -7,6 +7,8 @@ import (
 	"errors"
 	"slices"
 
+	"github.com/unless/unless/internal/history"
+
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/eventstore"
 	"github.com/unless/unless/internal/command"
@@ -127,7 +129,7 @@ func (k *Kind[T]) Get(ctx context.Context, key, id string) (found action.Action,
 }
 
 func currentPayload(ctx context.Context, e *engine.Engine, last eventlog.Record, id string) ([]byte, error) {
-	stored, err := e.Log.CurrentPayload(ctx, last, id)
+	stored, err := history.CurrentPayload(ctx, e.Log, last, id)
 	if err != nil {
 		return nil, err
 	}

@@ -11,6 +11,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/unless/unless/internal/history"
+
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/scheduler"
@@ -102,7 +104,7 @@ func TestAnAttemptHasAMinuteAndALeaseOfFifteenSecondsByDefault(t *testing.T) {
 	if least, most := time.Until(deadline), deadline.Sub(before); least > time.Minute || most < time.Minute {
 		t.Errorf("the timeout is between %s and %s, want a minute", least, most)
 	}
-	started := testkit.Must(testkit.Engine(k.s).History(k.ctx(), "k", "key"))(t)[1].Events[0]
+	started := testkit.Must(history.Records(k.ctx(), testkit.Engine(k.s), "k", "key"))(t)[1].Events[0]
 	equal(t, "the lease", started.Lease.Until.Sub(started.At), 15*time.Second)
 
 	define(t, env.Scheduler(), "endless").handle(tellDeadline, scheduler.Timeout(0)).add("key", "", 0)

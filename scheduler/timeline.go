@@ -6,6 +6,8 @@ import (
 	"slices"
 	"time"
 
+	"github.com/unless/unless/internal/history"
+
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/eventlog"
@@ -29,14 +31,14 @@ type Timeline struct {
 func (k *Kind[T]) Timeline(ctx context.Context, key string) (Timeline, error) {
 	ctx, cancel := engine.WithDeadline(ctx)
 	defer cancel()
-	history, err := k.scheduler.engine().Log.History(ctx, k.name, key)
-	if err != nil || len(history) == 0 {
+	records, err := history.Records(ctx, k.scheduler.engine().Log, k.name, key)
+	if err != nil || len(records) == 0 {
 		return Timeline{}, err
 	}
-	state := history[len(history)-1].Timeline
+	state := records[len(records)-1].Timeline
 	texts := k.scheduler.engine().Log.Coder.Texts(k.name, key)
 	timeline := Timeline{Actions: texts.Actions(ctx, state.Actions()), Series: state.SeriesView(), Skips: state.Skips}
-	for _, record := range history {
+	for _, record := range records {
 		timeline.Events = append(timeline.Events, texts.Events(ctx, record.Events)...)
 	}
 	return timeline, nil
@@ -51,7 +53,7 @@ func (k *Kind[T]) Await(ctx context.Context, key, id string) (final action.Actio
 	if err := input.ValidateID(id); err != nil {
 		return final, err
 	}
-	err = k.scheduler.engine().Log.Watch(ctx, k.name, key, func(last eventlog.Record) (done bool, err error) {
+	err = history.Watch(ctx, k.scheduler.engine().Log, k.name, key, func(last eventlog.Record) (done bool, err error) {
 		var remembered bool
 		final, remembered = last.Timeline.Action(id)
 		if !remembered {
@@ -67,20 +69,20 @@ func (k *Kind[T]) Await(ctx context.Context, key, id string) (final action.Actio
 
 // recall finds an action that a busy key has already pushed out of its memory.
 func (k *Kind[T]) recall(ctx context.Context, key, id string) (action.Action, error) {
-	history, err := k.scheduler.engine().Log.History(ctx, k.name, key)
+	records, err := history.Records(ctx, k.scheduler.engine().Log, k.name, key)
 	if err != nil {
 		return action.Action{}, err
 	}
-	for i, record := range slices.Backward(history) {
+	for i, record := range slices.Backward(records) {
 		found, ok := record.Timeline.Action(id)
 		if !ok {
 			continue
 		}
-		if found.State.Settled() || i+1 == len(history) {
+		if found.State.Settled() || i+1 == len(records) {
 			return found, nil
 		}
 		// The write that forgot it also settled it, so only that write's events say how.
-		for _, event := range history[i+1].Events {
+		for _, event := range records[i+1].Events {
 			if state, _ := found.State.Next(event.Type); state.Settled() && event.ActionID == id {
 				found.State, found.SettledAt, found.NextAt = state, event.At, time.Time{}
 				found.SnoozedSince, found.SnoozeCause = time.Time{}, ""

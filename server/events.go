@@ -9,6 +9,8 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/unless/unless/internal/history"
+
 	"golang.org/x/sync/errgroup"
 
 	"github.com/unless/unless/eventstore"
@@ -105,7 +107,7 @@ func (s *Server) firstPlaces(ctx context.Context, r *http.Request) (first places
 		case id == "":
 			first[shard].Seq = end
 		}
-		gap, err := eventlog.Of(log).GapAfter(ctx, shard, eventlog.Position(first[shard].resume()))
+		gap, err := history.GapAfter(ctx, eventlog.Of(log), shard, eventlog.Position(first[shard].resume()))
 		if err != nil {
 			return nil, err
 		}
@@ -143,9 +145,9 @@ func (st *stream) tail(ctx context.Context, log *eventstore.Store, shard int, fr
 			return ctx.Err()
 		}
 	}
-	tailing := eventlog.WithTailOptions(ctx, eventlog.TailOptions{
+	tailing := history.WithTailOptions(ctx, history.TailOptions{
 		OnHidden: func(after eventlog.Position) error { return queue(eventstore.Position(after), nil) },
-		OnGap:    func(gap *eventlog.GapError) error { return gap },
+		OnGap:    func(gap *history.GapError) error { return gap },
 		Frugal:   true,
 	})
 	return log.Tail(tailing, shard, from.resume(), func(record eventstore.Record) error {

@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 
+	"github.com/unless/unless/internal/history"
+
 	"golang.org/x/sync/errgroup"
 
 	"github.com/unless/unless/action"
@@ -68,7 +70,7 @@ func (s *Server) summarize(ctx context.Context, kind, key string) (wire.KeySumma
 
 // hashPayload returns no hash for a payload that cannot be decoded, or has been erased since the record was read.
 func hashPayload(ctx context.Context, log *eventlog.Store, last eventlog.Record, id string) (string, error) {
-	payload, err := log.CurrentPayload(ctx, last, id)
+	payload, err := history.CurrentPayload(ctx, log, last, id)
 	if err == nil {
 		payload, err = log.Coder.DecodePayload(ctx, last.Timeline.Kind, last.Timeline.Key, payload)
 	}

@@ -4,6 +4,8 @@ import (
 	"context"
 	"net/url"
 
+	"github.com/unless/unless/internal/history"
+
 	"github.com/unless/unless/internal/access"
 	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/input"
@@ -24,8 +26,8 @@ func (s *Server) timelineWithRecords(ctx context.Context, query url.Values) (wir
 	if err != nil {
 		return timeline, err
 	}
-	records, err := eventlog.Of(s.scheduler.Store()).Raw(ctx, query.Get("kind"), query.Get("key"))
-	timeline.Records = showAll(records, func(r eventlog.RawRecord) wire.RawRecord {
+	records, err := history.Raw(ctx, eventlog.Of(s.scheduler.Store()), query.Get("kind"), query.Get("key"))
+	timeline.Records = showAll(records, func(r history.RawRecord) wire.RawRecord {
 		return wire.RawRecord{Shard: r.Shard, Seq: r.Seq, Document: r.Document, DataBytes: r.DataBytes}
 	})
 	return timeline, err

@@ -7,6 +7,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/unless/unless/internal/history"
+
 	"github.com/nats-io/nats.go/jetstream"
 	"go.opentelemetry.io/otel"
 	"go.uber.org/goleak"
@@ -67,7 +69,7 @@ func TestEachStepWorksInAnotherProcessFromTheTokenAlone(t *testing.T) {
 	renewed := testkit.Must(process(t, js, time.Hour).Renew(t.Context(), sent, unknown, rules.Progress{Data: []byte("half")}))(t)
 	last := process(t, js, time.Minute)
 	held, _ := renewed.Timeline.Attempt(sent.Claim)
-	if input := testkit.Must(last.Store.Load(t.Context(), renewed, held))(t); string(input.Progress) != "half" || held.LeaseUntil.Sub(renewed.At) != time.Hour {
+	if input := testkit.Must(history.Load(t.Context(), last.Store, renewed, held))(t); string(input.Progress) != "half" || held.LeaseUntil.Sub(renewed.At) != time.Hour {
 		t.Fatalf("the renewal at %s saved %q, with a lease until %s", renewed.At, input.Progress, held.LeaseUntil)
 	}
 	testkit.Must(last.Finish(t.Context(), sent, unknown, success))(t)

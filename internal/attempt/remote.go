@@ -11,6 +11,8 @@ import (
 	"fmt"
 	"time"
 
+	"github.com/unless/unless/internal/history"
+
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/eventlog"
@@ -84,7 +86,7 @@ func (r *Runner) ClaimRemote(handling, recording context.Context, seen eventlog.
 	}
 	a := &Running{Attempt: claimed, runner: r, recording: recording, token: t.token()}
 	a.last = record
-	loaded, err := r.Store.Load(handling, seen, claimed)
+	loaded, err := history.Load(handling, r.Store, seen, claimed)
 	a.Payload, a.Progress = loaded.Payload, loaded.Progress
 	if err == nil {
 		err = a.decode(handling)
@@ -196,7 +198,7 @@ func (c Claims) FinishRemote(ctx context.Context, t RemoteToken, result rules.Fi
 	} else if !remembered {
 		return Finished{}, nil
 	}
-	ending, err := c.Store.EndOfAttempt(ctx, record, t.ID, t.token().Claim, t.Seq)
+	ending, err := history.EndOfAttempt(ctx, c.Store, record, t.ID, t.token().Claim, t.Seq)
 	if err != nil || ending == nil || rules.Ending(ending.Reason) == rules.EndLost {
 		return Finished{}, err
 	}

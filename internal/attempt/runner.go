@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/unless/unless/internal/history"
+
 	"github.com/nats-io/nuid"
 
 	"github.com/unless/unless/action"
@@ -105,7 +107,7 @@ func (a *Running) run(ctx context.Context, seen eventlog.Record, hooks Hooks) {
 		hooks.AfterHandler()
 		a.finish(result)
 	}()
-	loaded, err := r.Store.Load(ctx, seen, a.Attempt)
+	loaded, err := history.Load(ctx, r.Store, seen, a.Attempt)
 	a.Payload, a.Progress = loaded.Payload, loaded.Progress
 	if err == nil {
 		err = hooks.BeforeStart(ctx)

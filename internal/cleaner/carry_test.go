@@ -9,6 +9,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/unless/unless/internal/history"
+
 	"go.opentelemetry.io/otel/trace"
 
 	"github.com/unless/unless/action"
@@ -68,7 +70,7 @@ func TestCarriesChangeNothingThatUsersSee(t *testing.T) {
 	last := p.execute("key", rules.Start{Claim: "again", Lease: year})
 	attempt, _ := last.Timeline.Attempt("again")
 	p.cutAll() // The worker's pointers are now to records that are gone.
-	input := testkit.Must(p.log.Load(t.Context(), last, attempt))(t)
+	input := testkit.Must(history.Load(t.Context(), p.log, last, attempt))(t)
 	same(t, "the input", []string{string(input.Payload), string(input.Progress), input.Scheduled.TraceParent},
 		[]string{`"parked"`, "half", "00-01000000000000000000000000000000-0200000000000000-00"})
 }

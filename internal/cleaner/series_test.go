@@ -5,6 +5,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/unless/unless/internal/history"
+
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/embedded"
 	"github.com/unless/unless/internal/rules"
@@ -38,7 +40,7 @@ func TestCarriesKeepSeriesSkipsAndChangedPayloads(t *testing.T) {
 		p.pass(year)
 		last := p.execute("series", rules.Start{Claim: want, Lease: time.Minute})
 		attempt, _ := last.Timeline.Attempt(want)
-		same(t, "the payload", string(testkit.Must(p.log.Load(ctx, last, attempt))(t).Payload), want)
+		same(t, "the payload", string(testkit.Must(history.Load(ctx, p.log, last, attempt))(t).Payload), want)
 		p.execute("series", rules.Finish{Claim: want, Ending: rules.EndSuccess})
 	}
 }

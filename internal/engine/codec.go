@@ -5,6 +5,8 @@ import (
 	"errors"
 	"fmt"
 
+	"github.com/unless/unless/internal/history"
+
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/coding"
@@ -81,7 +83,7 @@ func (e *Engine) comparePayloads(ctx context.Context, kind, key string, declared
 		return rules.Comparison{}, err
 	}
 	series := last.Timeline.SeriesView()
-	present, err := e.Log.PlainPayload(ctx, last, series.ID)
+	present, err := history.PlainPayload(ctx, e.Log, last, series.ID)
 	if err == nil {
 		declared, err = e.DecodePayload(ctx, kind, key, declared)
 	}

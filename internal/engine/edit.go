@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 
+	"github.com/unless/unless/internal/history"
+
 	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/eventlog"
@@ -27,7 +29,7 @@ func (e *Engine) Edit(ctx context.Context, c command.Command, edit func(payload 
 		// With nothing to edit the update is still given, since only a write shows that the read was current.
 		c.Payload, c.IfPayloadAt = nil, rules.NoPayload
 		if id, ok := last.Timeline.Waiting(c.ID, c.Tenant); ok {
-			payload, err := e.Log.PlainPayload(ctx, last, id)
+			payload, err := history.PlainPayload(ctx, e.Log, last, id)
 			if err == nil {
 				c.Payload, err = edit(payload)
 				c.IfPayloadAt = last.Timeline.Pointers(id).Payload

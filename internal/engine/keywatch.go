@@ -9,6 +9,8 @@ import (
 	"sync"
 	"time"
 
+	"github.com/unless/unless/internal/history"
+
 	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/eventlog"
@@ -37,7 +39,7 @@ type keyWatch struct {
 	// missing has the ids that are searched for, and passed how far each shard has no use of them.
 	missing []string
 	passed  []uint64
-	found   eventlog.KeyUse
+	found   history.KeyUse
 }
 
 func (w *keyWatch) checkAtStart(ctx context.Context) {
@@ -79,7 +81,7 @@ func (w *keyWatch) check(ctx context.Context, patience time.Duration) error {
 		return nil
 	}
 	if !slices.Equal(missing, w.missing) {
-		w.missing, w.passed, w.found = missing, make([]uint64, w.log.Shards()), eventlog.KeyUse{}
+		w.missing, w.passed, w.found = missing, make([]uint64, w.log.Shards()), history.KeyUse{}
 	}
 	if len(missing) == 0 {
 		report(nil)
@@ -88,7 +90,7 @@ func (w *keyWatch) check(ctx context.Context, patience time.Duration) error {
 	if err := w.search(ctx); err != nil {
 		return err
 	}
-	if w.found != (eventlog.KeyUse{}) {
+	if w.found != (history.KeyUse{}) {
 		report(w.trouble())
 		return nil
 	}
@@ -120,11 +122,11 @@ func (w *keyWatch) lacked(stored broker.Encryption) []string {
 
 // search sets found to a use of a missing key, or to none.
 func (w *keyWatch) search(ctx context.Context) (err error) {
-	if w.found != (eventlog.KeyUse{}) {
-		w.found, err = w.log.KeyUseOf(ctx, w.found.Kind, w.found.Key, w.missing)
+	if w.found != (history.KeyUse{}) {
+		w.found, err = history.KeyUseOf(ctx, w.log, w.found.Kind, w.found.Key, w.missing)
 	}
-	for shard := 0; shard < len(w.passed) && err == nil && w.found == (eventlog.KeyUse{}); shard++ {
-		w.found, w.passed[shard], err = w.log.FindKeyUse(ctx, shard, w.passed[shard], w.missing)
+	for shard := 0; shard < len(w.passed) && err == nil && w.found == (history.KeyUse{}); shard++ {
+		w.found, w.passed[shard], err = history.FindKeyUse(ctx, w.log, shard, w.passed[shard], w.missing)
 	}
 	return err
 }

@@ -19,6 +19,9 @@ func (at Address) Shard() int { return at.number }
 // Name returns what tells the timeline from all others. See [Record.Name].
 func (at Address) Name() string { return at.name }
 
+// Subject returns the subject of the timeline's records.
+func (at Address) Subject() string { return at.subject() }
+
 func (at Address) subject() string { return at.prefix + at.name }
 
 // Locate returns the address of a key's timeline. It hashes the key, since a subject cannot hold arbitrary text.

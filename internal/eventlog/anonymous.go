@@ -15,8 +15,8 @@ func (at Address) hash() string {
 	return hash
 }
 
-// isAnonymous reports whether the record is stored without its key.
-func (r *Record) isAnonymous() bool { return r.Timeline.Hash != "" }
+// IsAnonymous reports whether the record is stored without its key.
+func (r *Record) IsAnonymous() bool { return r.Timeline.Hash != "" }
 
 // learnKey gives an anonymous record the key by which it was found.
 func (r *Record) learnKey(key string) {
@@ -30,7 +30,7 @@ func (r *Record) planAnonymity(last *Record) {
 	erasesUnknown := last.Seq == 0 && r.IsEraseMarker()
 	onlyTombstones := len(r.Timeline.Tombstones) > 0 && len(r.Events) == 0
 	r.Timeline.Hash = ""
-	if r.Timeline.Vacant() && (last.isAnonymous() || erasesUnknown || onlyTombstones) {
+	if r.Timeline.Vacant() && (last.IsAnonymous() || erasesUnknown || onlyTombstones) {
 		_, r.Timeline.Hash, _ = strings.Cut(last.Name(), ".")
 	}
 }
@@ -38,7 +38,7 @@ func (r *Record) planAnonymity(last *Record) {
 // storedState returns the timeline as it is written.
 func (r *Record) storedState() rules.Timeline {
 	state := r.Timeline
-	if r.isAnonymous() {
+	if r.IsAnonymous() {
 		state.Key = ""
 	}
 	return state
@@ -46,7 +46,7 @@ func (r *Record) storedState() rules.Timeline {
 
 // Name tells a record's timeline from all others.
 func (r Record) Name() string {
-	if r.isAnonymous() {
+	if r.IsAnonymous() {
 		return r.Timeline.Kind + "." + r.Timeline.Hash
 	}
 	return nameOf(r.Timeline.Kind, keySum(r.Timeline.Kind, r.Timeline.Key))

@@ -67,7 +67,7 @@ func (s *Store) finishAppend(ctx context.Context, d *draft, ack pipeline.Ack, se
 	s.losses.NoteWritten(d.at.number, seq, record.Op)
 	record.Timeline.Place(seq)
 	// Point into the encoded body, as the caller may reuse its own buffer.
-	record.data = body[len(body)-len(record.data):]
+	record.Data = body[len(body)-len(record.Data):]
 	d.at.cache.put(d.at.name, record, body)
 	s.reportDropped(ctx, record)
 	return nil

@@ -47,14 +47,14 @@ func (s *Store) Scan(ctx context.Context, shard int, seq uint64, each func(recor
 		if msg, err = broker.Next(ctx, s.shards[shard].log, ">", seq); err != nil || msg == nil {
 			return err
 		}
-		record, unreadable := decode(shard, msg.Sequence, msg.Header, msg.Data)
+		record, unreadable := Decode(shard, msg.Sequence, msg.Header, msg.Data)
 		seq, err = msg.Sequence+1, visit(record, unreadable, msg.Sequence, false)
 	}
 	if err == nil {
 		var more bool
 		if more, err = s.ns.HasAfter(ctx, shard, seq-1); more {
 			err = s.ns.Follow(ctx, shard, seq-1, false, func(msg jetstream.Msg, meta *jetstream.MsgMetadata) error {
-				record, unreadable := decode(shard, meta.Sequence.Stream, msg.Headers(), msg.Data())
+				record, unreadable := Decode(shard, meta.Sequence.Stream, msg.Headers(), msg.Data())
 				return visit(record, unreadable, meta.Sequence.Stream, meta.NumPending == 0)
 			})
 		}
@@ -105,7 +105,7 @@ func (s *Store) Assess(ctx context.Context, old OldRecords) (need Need, err erro
 		}
 	}
 	for _, c := range s.carries(last, old) {
-		bytes := int64(last.size-len(last.data)+len(c.Data)) + pastBytes
+		bytes := int64(last.size-len(last.Data)+len(c.Data)) + pastBytes
 		if c.ID == "" {
 			bytes = min(bytes, s.rewriteBytes(last))
 		}
@@ -114,7 +114,7 @@ func (s *Store) Assess(ctx context.Context, old OldRecords) (need Need, err erro
 		}
 		need.Bytes += bytes
 	}
-	need.Last, need.Last.data = last, nil
+	need.Last, need.Last.Data = last, nil
 	return need, nil
 }
 
@@ -134,7 +134,7 @@ func (s *Store) readPast(ctx context.Context, at Address, seq uint64) (Record, e
 	if msg == nil || msg.Sequence < seq {
 		return Record{}, ErrStaleRead
 	}
-	return decode(at.number, msg.Sequence, msg.Header, msg.Data)
+	return Decode(at.number, msg.Sequence, msg.Header, msg.Data)
 }
 
 // carries returns the writes after which a timeline whose last record is given needs no old record.
@@ -152,10 +152,10 @@ func (s *Store) carries(last Record, old OldRecords) (carries []rules.Carry) {
 		}
 		// A series comes before its occurrences, and its carry takes their pointers along.
 		if payload != nil && !slices.Contains(copied, payload.Seq) {
-			carries, copied = append(carries, rules.Carry{ID: id, Data: payload.data}), append(copied, payload.Seq)
+			carries, copied = append(carries, rules.Carry{ID: id, Data: payload.Data}), append(copied, payload.Seq)
 		}
 		if progress != nil {
-			carries = append(carries, rules.Carry{ID: id, Part: rules.PartProgress, Data: progress.data})
+			carries = append(carries, rules.Carry{ID: id, Part: rules.PartProgress, Data: progress.Data})
 		}
 		if pointers.HistoryApart && old.at(pointers.History) != nil {
 			carries = append(carries, rules.Carry{ID: id, Part: rules.PartHistory})
@@ -219,18 +219,18 @@ func (s *Store) carryOne(ctx context.Context, at Address, old OldRecords, last R
 
 // gatherPast collects an action's whole history for the record that carries it, as no later cut collects it again. The
 // map read keeps the records between tries, so that a lost race does not fetch them all again.
-func (s *Store) gatherPast(ctx context.Context, last, holder Record, id string, read map[uint64]Record) ([]pastEvent, error) {
-	past := slices.DeleteFunc(slices.Clone(holder.Past), func(p pastEvent) bool { return p.Event != nil && subjectOf(p.Event) != id })
+func (s *Store) gatherPast(ctx context.Context, last, holder Record, id string, read map[uint64]Record) ([]PastEvent, error) {
+	past := slices.DeleteFunc(slices.Clone(holder.Past), func(p PastEvent) bool { return p.Event != nil && SubjectOf(p.Event) != id })
 	add := func(record Record) {
-		events := slices.DeleteFunc(record.ownEvents(), func(p pastEvent) bool { return subjectOf(p.Event) != id })
+		events := slices.DeleteFunc(record.OwnEvents(), func(p PastEvent) bool { return SubjectOf(p.Event) != id })
 		if past = append(past, events...); len(events) == 0 {
-			past = append(past, pastEvent{Seq: record.Seq})
+			past = append(past, PastEvent{Seq: record.Seq})
 		}
 	}
 	add(holder)
 	walked := map[uint64]Record{}
-	for record := last; record.Seq > holder.Seq && last.Number-record.Number <= keptCommands && len(walked) < maxWalk; {
-		record.data, record.Timeline.Entries = nil, nil
+	for record := last; record.Seq > holder.Seq && last.Number-record.Number <= KeptCommands && len(walked) < maxWalk; {
+		record.Data, record.Timeline.Entries = nil, nil
 		add(record)
 		walked[record.Seq] = record
 		earlier, known := read[record.Prev]
@@ -244,14 +244,14 @@ func (s *Store) gatherPast(ctx context.Context, last, holder Record, id string, 
 	}
 	clear(read)
 	maps.Copy(read, walked)
-	slices.SortFunc(past, comparePast)
+	slices.SortFunc(past, ComparePast)
 	noted := 0
 	for i, p := range slices.Backward(past) {
-		past[i] = last.withoutErased(p)
+		past[i] = last.WithoutErased(p)
 		if p.Event == nil {
 			noted++
 		}
-		if p.Event == nil && noted > maxNoted || p.Event != nil && !last.keeps(p) {
+		if p.Event == nil && noted > maxNoted || p.Event != nil && !last.Keeps(p) {
 			past = slices.Delete(past, i, i+1)
 		}
 	}
@@ -261,7 +261,7 @@ func (s *Store) gatherPast(ctx context.Context, last, holder Record, id string, 
 // carry is a [rules.Carry] with the history that goes along.
 type carry struct {
 	rules.Carry
-	past []pastEvent
+	past []PastEvent
 }
 
 func (c carry) amend(next *Record) {

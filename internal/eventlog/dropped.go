@@ -23,7 +23,7 @@ func (s *Store) reportDropped(ctx context.Context, r *Record) {
 		return
 	}
 	dropped := &r.Events[i]
-	s.ns.Health.ReportFor(ctx, droppedLasts, health.DroppedOccurrences, shardPart(r.Shard), fmt.Errorf(
+	s.ns.Health.ReportFor(ctx, droppedLasts, health.DroppedOccurrences, ShardPart(r.Shard), fmt.Errorf(
 		"the series of kind %s and key %q was too far behind, so its occurrences from %s to %s will not run",
 		r.Timeline.Kind, r.Timeline.Key, dropped.DueAt.Format(time.RFC3339), dropped.Through.Format(time.RFC3339)))
 }

@@ -169,7 +169,7 @@ func (s *Store) pad(ctx context.Context, at Address, missing int64) error {
 	}
 	for ; missing >= 0; missing -= paddingBytes {
 		record := s.ownRecord("padding")
-		record.data = make([]byte, paddingBytes)
+		record.Data = make([]byte, paddingBytes)
 		err := retry.Do(ctx, func(ctx context.Context) error { return s.publishOwn(ctx, at, record) })
 		if err != nil {
 			return WriteError(err, false)

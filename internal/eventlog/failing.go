@@ -41,7 +41,7 @@ func (s *Store) noteAnswer(ctx context.Context, sh *shard, answer error) error {
 		}
 		sh.failing.Store(&trouble)
 	}
-	s.ns.Health.Report(ctx, health.Writes, shardPart(sh.number), trouble)
+	s.ns.Health.Report(ctx, health.Writes, ShardPart(sh.number), trouble)
 	return sh.stopped()
 }
 

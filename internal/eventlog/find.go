@@ -204,12 +204,3 @@ func (s *Store) FindActions(ctx context.Context, label rules.Label, kind string,
 		return nil, nil
 	})
 }
-
-// CurrentPayload is [Store.Payload] for a caller that has only just read the timeline's last record.
-func (s *Store) CurrentPayload(ctx context.Context, last Record, id string) ([]byte, error) {
-	holder, err := s.holder(ctx, last, id, last.Timeline.Pointers(id).Payload, payloadOf)
-	if err == nil && holder.Seq == 0 {
-		err = ErrNotFound
-	}
-	return slices.Clone(holder.data), err
-}

@@ -81,7 +81,7 @@ func (s *Store) FloorBefore(ctx context.Context, shard int, first uint64, newer 
 }
 
 func decodeFloor(shard int, msg *jetstream.RawStreamMsg) (Floor, error) {
-	record, err := decode(shard, msg.Sequence, msg.Header, msg.Data)
+	record, err := Decode(shard, msg.Sequence, msg.Header, msg.Data)
 	return Floor{Seq: record.Floor, Record: record.Position(), StoredAt: msg.Time}, err
 }
 
@@ -107,8 +107,8 @@ func (s *Store) recentFloor(ctx context.Context, sh *shard) (uint64, error) {
 	return floor.Seq, err
 }
 
-// head returns the first sequence that counts, and then the last that was given out.
-func (s *Store) head(ctx context.Context, shard int) (first, end uint64, err error) {
+// Head returns the first sequence that counts, and then the last that was given out.
+func (s *Store) Head(ctx context.Context, shard int) (first, end uint64, err error) {
 	floor, err := s.ReadersFloor(ctx, shard)
 	if err != nil {
 		return 0, 0, err
@@ -149,7 +149,7 @@ func (s *Store) IsStored(ctx context.Context, shard int, seq uint64) (bool, erro
 
 // Has returns [ErrAheadOfLog] unless the log still reaches to a place.
 func (s *Store) Has(ctx context.Context, shard int, place Position) error {
-	_, err := s.askEnd(ctx, shard, place)
+	_, err := s.AskEnd(ctx, shard, place)
 	return err
 }
 

@@ -6,6 +6,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/unless/unless/internal/history"
+
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/unless/unless/action"
@@ -61,7 +63,7 @@ func TestAStaleReadDoesNotCostAKeptActionItsPayload(t *testing.T) {
 	testkit.Check(t, st.Upkeep(ctx, marker))
 
 	last := testkit.Must(st.Last(ctx, kind, "a"))(t)
-	payload, err := st.Payload(ctx, last, "kept")
+	payload, err := history.Payload(ctx, st, last, "kept")
 	if err != nil || string(payload) != "kept" {
 		t.Errorf("the kept action has the payload %q, %v", payload, err)
 	}

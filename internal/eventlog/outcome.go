@@ -50,7 +50,7 @@ func (s *Store) outcome(ctx context.Context, at Address, op string, expect uint6
 	if err != nil || msg == nil {
 		return 0, false, nil
 	}
-	successor, err := decode(at.number, msg.Sequence, msg.Header, msg.Data)
+	successor, err := Decode(at.number, msg.Sequence, msg.Header, msg.Data)
 	switch {
 	case err != nil:
 		return 0, true, err

@@ -15,21 +15,24 @@ import (
 // staleReads is how often a read is repeated that is older than a record known to exist.
 const staleReads = 6
 
+// ErrNotFound says that an action or its payload is not, or no longer, remembered.
+var ErrNotFound = errors.New("unless: no such action is remembered")
+
 // ErrStaleRead says that a read gave less than the log is known to have. A later one may do better.
 var ErrStaleRead = errors.New("a timeline was read from before records that its log has")
 
 // Last returns a timeline's newest record, without what has outlived the retention.
 // Its Seq is 0 if the timeline remembers nothing.
 func (s *Store) Last(ctx context.Context, kind, key string) (Record, error) {
-	last, err := s.lastWhole(ctx, kind, key)
+	last, err := s.LastWhole(ctx, kind, key)
 	if err != nil || last.Seq == 0 {
 		return last, err
 	}
-	return last.visible(&last, s.Horizon()), nil
+	return last.Visible(&last, s.Horizon()), nil
 }
 
-// lastWhole is [Store.Last] with all of the record's events.
-func (s *Store) lastWhole(ctx context.Context, kind, key string) (Record, error) {
+// LastWhole is [Store.Last] with all of the record's events.
+func (s *Store) LastWhole(ctx context.Context, kind, key string) (Record, error) {
 	if err := rules.Validate(kind, key, rules.Upkeep{}, s.clock.Now()); err != nil {
 		return Record{}, err
 	}
@@ -61,7 +64,7 @@ func (s *Store) ReadAt(ctx context.Context, near Record, seq uint64) (Record, er
 	if msg == nil || msg.Subject != at.subject() {
 		return Record{}, nil
 	}
-	record, err := decode(at.number, msg.Sequence, msg.Header, msg.Data)
+	record, err := Decode(at.number, msg.Sequence, msg.Header, msg.Data)
 	record.learnKey(near.Timeline.Key)
 	return record, err
 }
@@ -77,7 +80,7 @@ func (s *Store) ReadKey(ctx context.Context, at Address, kind, key string, known
 		record = Blank(at, kind, key)
 		record.absent = true
 	case key != "" && record.Timeline.Key != key:
-		return Record{}, &unreadableError{why: fmt.Errorf("%w: it belongs to another key", ErrDamaged), shard: at.number, seq: record.Seq}
+		return Record{}, &UnreadableError{why: fmt.Errorf("%w: it belongs to another key", ErrDamaged), shard: at.number, seq: record.Seq}
 	}
 	return record, nil
 }
@@ -120,7 +123,7 @@ func (s *Store) readStored(ctx context.Context, at Address, known uint64) (Recor
 			}
 			at.cache.drop(at.name)
 		}
-		record, err := decode(at.number, msg.Sequence, msg.Header, msg.Data)
+		record, err := Decode(at.number, msg.Sequence, msg.Header, msg.Data)
 		if err == nil {
 			at.cache.put(at.name, &record, msg.Data)
 		}
@@ -166,4 +169,13 @@ func (s *Store) next(ctx context.Context, at Address, seq uint64) (*jetstream.Ra
 	return at.get(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
 		return at.log.GetMsg(ctx, seq, jetstream.WithGetMsgSubject(at.subject()))
 	})
+}
+
+// KnownSince returns a record to pass to [Store.ExecuteAfter], for a caller that knows only the sequence of one. It is the
+// cached record if that is as new. Otherwise it has only the sequence, so that a read from a replica that lags behind it is repeated.
+func (s *Store) KnownSince(kind, key string, seq uint64) Record {
+	if cached, ok := s.recall(s.Locate(kind, key), seq); ok {
+		return cached
+	}
+	return Record{Seq: seq, Timeline: rules.Timeline{Kind: kind, Key: key}}
 }

@@ -28,29 +28,29 @@ type Record struct {
 
 	metadata
 	wakes hint.Wakes
-	// data is the payload or the progress that came with the command.
-	data []byte
+	// Data is the payload or the progress that came with the command. It lies beside the record, and a history omits it.
+	Data []byte `json:"-"`
 	size int
 	// absent says that a read found no record of the timeline.
 	absent bool
 	// eventIDs is set if Events is not just what this record stores.
 	eventIDs []string
-	// unread is what the tail that gave this record has skipped.
-	unread string
+	// Unread is what was cut before the tail that gave this record got to it. See [Position].
+	Unread string
 	// AwaitedBy has the erase-alls that waited for this record, which this process has just written.
 	AwaitedBy []string
 }
 
-type (
-	metadata  = record.Metadata
-	pastEvent = record.PastEvent
-)
+type metadata = record.Metadata
+
+// PastEvent is an event with the record that it came from.
+type PastEvent = record.PastEvent
 
 // ownKind is the kind of the store's own records. No user's kind can have this name.
 const ownKind = "$log"
 
-// internalMark begins that kind and [rules.OperationsKind]. Readers get the records of neither.
-const internalMark = "$"
+// InternalMark begins that kind and [rules.OperationsKind]. Readers get the records of neither.
+const InternalMark = "$"
 
 // IsOwn reports whether the record is the store's bookkeeping, and of no timeline.
 func (r Record) IsOwn() bool { return r.Timeline.Kind == ownKind }
@@ -80,7 +80,7 @@ func Blank(at Address, kind, key string) Record {
 // next returns the record that follows r.
 func (r *Record) next(decision rules.Decision, now time.Time) Record {
 	next := Record{
-		Shard: r.Shard, At: now, Events: decision.Events, Timeline: decision.Timeline, data: decision.Data,
+		Shard: r.Shard, At: now, Events: decision.Events, Timeline: decision.Timeline, Data: decision.Data,
 		metadata: metadata{Op: nuid.Next(), Prev: r.Seq, Number: r.Number + 1, ErasedThrough: r.LastErased(), OverwriteAt: r.OverwriteAt},
 	}
 	if next.IsEraseMarker() {
@@ -110,7 +110,7 @@ func (r *Record) planWakes() {
 }
 
 func (r *Record) encode() ([]byte, error) {
-	return record.Encode(r.document(), r.data)
+	return record.Encode(r.Document(), r.Data)
 }
 
 // encodedSize counts a record that cannot be encoded as larger than any message.
@@ -122,18 +122,24 @@ func (r *Record) encodedSize() int {
 	return len(body)
 }
 
-func decode(shard int, seq uint64, header nats.Header, body []byte) (Record, error) {
+// Decode reads a message of a shard. Its error is an [UnreadableError].
+func Decode(shard int, seq uint64, header nats.Header, body []byte) (Record, error) {
 	return decodeBody(shard, seq, hint.ParseWakes(header.Get(hint.Header)), body)
 }
 
 func decodeBody(shard int, seq uint64, wakes hint.Wakes, body []byte) (Record, error) {
 	doc, data, err := record.Decode(body)
 	if err != nil {
-		return Record{}, &unreadableError{why: err, shard: shard, seq: seq}
+		return Record{}, &UnreadableError{why: err, shard: shard, seq: seq}
 	}
 	doc.State.Place(seq)
 	return Record{
 		Shard: shard, Seq: seq, At: doc.At, Events: doc.Events, Timeline: doc.State,
-		metadata: doc.Metadata, wakes: wakes, data: data, size: len(body),
+		metadata: doc.Metadata, wakes: wakes, Data: data, size: len(body),
 	}, nil
+}
+
+// Document returns the record as it is stored.
+func (r *Record) Document() record.Document {
+	return record.Document{Metadata: r.metadata, At: r.At, Events: r.Events, State: r.storedState()}
 }

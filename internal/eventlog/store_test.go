@@ -15,6 +15,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/unless/unless/internal/history"
+
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 	"go.uber.org/goleak"
@@ -135,12 +137,12 @@ func TestReplayingTheStoredEventsGivesTheStoredState(t *testing.T) {
 			written = append(written, record)
 		}
 
-		history := testkit.Must(reader.History(t.Context(), kind, key))(t)
-		if len(history) != len(written) {
-			t.Fatalf("%s: %d records were written, and %d read", key, len(written), len(history))
+		records := testkit.Must(history.Records(t.Context(), reader, kind, key))(t)
+		if len(records) != len(written) {
+			t.Fatalf("%s: %d records were written, and %d read", key, len(written), len(records))
 		}
 		replayed := rules.Timeline{Kind: kind, Key: key}
-		for i, record := range history {
+		for i, record := range records {
 			replayed = testkit.Must(replayed.Replay(record.Events, record.At, reader.Retention()))(t)
 			replayed.Place(record.Seq)
 			if got, want := asJSON(t, replayed), asJSON(t, record.Timeline); got != want {
@@ -154,7 +156,7 @@ func TestReplayingTheStoredEventsGivesTheStoredState(t *testing.T) {
 			}
 		}
 		for _, a := range replayed.Actions() {
-			if payload := testkit.Must(reader.Payload(t.Context(), history[len(history)-1], a.ID))(t); string(payload) != cmp.Or(payloads[a.ID], payloads[a.SeriesID]) {
+			if payload := testkit.Must(history.Payload(t.Context(), reader, records[len(records)-1], a.ID))(t); string(payload) != cmp.Or(payloads[a.ID], payloads[a.SeriesID]) {
 				t.Fatalf("%s: action %s has the payload %q", key, a.ID, payload)
 			}
 		}
@@ -220,7 +222,7 @@ func TestARecordThatCannotBeReadIsRefusedAndLeftAsItIs(t *testing.T) {
 				errs = append(errs, err)
 			}
 			_, lastErr := st.Last(ctx, kind, key)
-			_, historyErr := st.History(ctx, kind, key)
+			_, historyErr := history.Records(ctx, st, kind, key)
 			for _, err := range append(errs, lastErr, historyErr) {
 				advice := map[bool]string{true: "upgrade", false: "damaged"}[newer]
 				if text := fmt.Sprint(err); errors.Is(err, record.ErrNewerFormat) != newer ||
@@ -253,7 +255,7 @@ func TestTailGivesEachRecordOnceInOrderAndWaitsForMore(t *testing.T) {
 	defer cancel()
 	after, records, returned := written[skipped-1].Seq, make(chan eventlog.Record, 100), make(chan error, 1)
 	go func() {
-		returned <- st.Tail(ctx, 0, eventlog.Position{Seq: after}, func(record eventlog.Record) error {
+		returned <- history.Tail(ctx, st, 0, eventlog.Position{Seq: after}, func(record eventlog.Record) error {
 			records <- record
 			return nil
 		})
@@ -266,7 +268,7 @@ func TestTailGivesEachRecordOnceInOrderAndWaitsForMore(t *testing.T) {
 		if got, want := asJSON(t, record), asJSON(t, written[next]); got != want {
 			t.Fatalf("got\n%s\nwant\n%s", got, want)
 		}
-		if id := strconv.Itoa(next); string(testkit.Must(st.Payload(ctx, record, id))(t)) != id {
+		if id := strconv.Itoa(next); string(testkit.Must(history.Payload(ctx, st, record, id))(t)) != id {
 			t.Fatalf("record %d has another's payload", next)
 		}
 	}
@@ -286,15 +288,15 @@ func TestTailEndsWithItsCallbacksErrorOrAClosedConnection(t *testing.T) {
 		calls++
 		return errEnough
 	}
-	if err := st.Tail(t.Context(), 0, eventlog.Position{}, refuse); !errors.Is(err, errEnough) || calls != 1 {
+	if err := history.Tail(t.Context(), st, 0, eventlog.Position{}, refuse); !errors.Is(err, errEnough) || calls != 1 {
 		t.Errorf("Tail returned %v after %d calls", err, calls)
 	}
 	for _, shard := range []int{-1, st.Shards()} {
-		if refusal, ok := errors.AsType[*action.InputError](st.Tail(t.Context(), shard, eventlog.Position{}, refuse)); !ok || refusal.Field != "shard" {
+		if refusal, ok := errors.AsType[*action.InputError](history.Tail(t.Context(), st, shard, eventlog.Position{}, refuse)); !ok || refusal.Field != "shard" {
 			t.Errorf("shard %d gave %v", shard, refusal)
 		}
 	}
-	if err := st.Tail(t.Context(), 0, eventlog.Position{}, func(eventlog.Record) error {
+	if err := history.Tail(t.Context(), st, 0, eventlog.Position{}, func(eventlog.Record) error {
 		w.js.Conn().Close()
 		return nil
 	}); !errors.Is(err, nats.ErrConnectionClosed) {
@@ -345,12 +347,12 @@ func TestConcurrentAppendsEachLearnTheirOwnSequenceAndOutcome(t *testing.T) {
 
 	reader := w.store()
 	for _, a := range all {
-		history := testkit.Must(reader.History(t.Context(), kind, a.key))(t)
-		place := slices.IndexFunc(history, func(r eventlog.Record) bool { return r.Op == a.record.Op })
-		if place < 0 || asJSON(t, history[place]) != asJSON(t, a.record) {
-			t.Fatalf("%s was told\n%s\nbut the log has\n%s", a.id, asJSON(t, a.record), asJSON(t, history))
+		records := testkit.Must(history.Records(t.Context(), reader, kind, a.key))(t)
+		place := slices.IndexFunc(records, func(r eventlog.Record) bool { return r.Op == a.record.Op })
+		if place < 0 || asJSON(t, records[place]) != asJSON(t, a.record) {
+			t.Fatalf("%s was told\n%s\nbut the log has\n%s", a.id, asJSON(t, a.record), asJSON(t, records))
 		}
-		winner, want := history[0].Events[0].ActionID, action.Duplicate
+		winner, want := records[0].Events[0].ActionID, action.Duplicate
 		if place == 0 {
 			want = action.Scheduled
 		}

@@ -30,7 +30,7 @@ func (s *Store) Needless(old OldRecords, last Record) (needless []Record) {
 			continue
 		}
 		// History is read from the last record back, so the records after one that it shows must stay too.
-		if slices.ContainsFunc(record.ownEvents(), remembered.keeps) {
+		if slices.ContainsFunc(record.OwnEvents(), remembered.Keeps) {
 			break
 		}
 		needless = append(needless, record)

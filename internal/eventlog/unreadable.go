@@ -14,41 +14,45 @@ import (
 	"github.com/unless/unless/internal/record"
 )
 
-// unreadableLasts is how long a record that cannot be read counts as trouble, unless it is met again.
-const unreadableLasts = 2 * time.Minute
+// UnreadableLasts is how long a record that cannot be read counts as trouble, unless it is met again.
+const UnreadableLasts = 2 * time.Minute
 
 // ErrDamaged says that a record cannot be read.
 var ErrDamaged = record.ErrDamaged
 
-// unreadableError is [ErrDamaged] with the record's place.
-type unreadableError struct {
+// UnreadableError is [ErrDamaged] with the record's place.
+type UnreadableError struct {
 	why   error
 	shard int
 	seq   uint64
 }
 
-func (e *unreadableError) Error() string {
+func (e *UnreadableError) Error() string {
 	return fmt.Sprintf("%v (shard %d, sequence %d)", e.why, e.shard, e.seq)
 }
 
-func (e *unreadableError) Unwrap() error { return e.why }
+// Seq returns the record's sequence.
+func (e *UnreadableError) Seq() uint64 { return e.seq }
+
+func (e *UnreadableError) Unwrap() error { return e.why }
 
 // ReportUnreadable reports whether err is about a record that cannot be read. If so it tells the
 // operator, which is the duty of whoever carries on past such a record and returns the error to no one.
 func (s *Store) ReportUnreadable(ctx context.Context, err error) bool {
-	found, ok := errors.AsType[*unreadableError](err)
+	found, ok := errors.AsType[*UnreadableError](err)
 	if !ok {
 		return false
 	}
 	s.shards[found.shard].hasUnreadable.Store(true)
-	s.ns.Health.ReportFor(ctx, unreadableLasts, health.DamagedRecord, shardPart(found.shard), found)
+	s.ns.Health.ReportFor(ctx, UnreadableLasts, health.DamagedRecord, ShardPart(found.shard), found)
 	return true
 }
 
-func shardPart(shard int) string { return "shard " + strconv.Itoa(shard) }
+// ShardPart names a shard in a report of trouble.
+func ShardPart(shard int) string { return "shard " + strconv.Itoa(shard) }
 
-// recordAt returns a shard's record at seq, whichever timeline it is of. Its Seq is 0 if there is none.
-func (s *Store) recordAt(ctx context.Context, shard int, seq uint64) (Record, error) {
+// ReadInShard returns a shard's record at seq, whichever timeline it is of. Its Seq is 0 if there is none.
+func (s *Store) ReadInShard(ctx context.Context, shard int, seq uint64) (Record, error) {
 	msg, err := broker.Read(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
 		return s.shards[shard].log.GetMsg(ctx, seq)
 	})
@@ -58,7 +62,7 @@ func (s *Store) recordAt(ctx context.Context, shard int, seq uint64) (Record, er
 	if msg == nil {
 		return Record{}, nil
 	}
-	return decode(shard, msg.Sequence, msg.Header, msg.Data)
+	return Decode(shard, msg.Sequence, msg.Header, msg.Data)
 }
 
 // ReadersFloor returns the floor's sequence, or 0 if its record cannot be read. A reader runs

@@ -8,6 +8,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/unless/unless/internal/history"
+
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/unless/unless/action"
@@ -46,7 +48,7 @@ func TestNoCommandWritesAfterADamagedRecord(t *testing.T) {
 func (w *world) tail(t *testing.T, st *eventlog.Store, after eventlog.Position) <-chan eventlog.Record {
 	records := make(chan eventlog.Record, 16)
 	testkit.Run(t, func(ctx context.Context) error {
-		err := st.Tail(ctx, 0, after, func(record eventlog.Record) error {
+		err := history.Tail(ctx, st, 0, after, func(record eventlog.Record) error {
 			records <- record
 			return nil
 		})
@@ -88,10 +90,10 @@ func TestTailSkipsAndReportsWhatItCannotRead(t *testing.T) {
 		t.Errorf("the restarted tail gave %q", record.Timeline.Key)
 	}
 	// A place may have been saved at a record before that was damaged.
-	testkit.Must(st.End(ctx, 0, eventlog.Position{Seq: second, Op: "op"}))(t)
+	testkit.Must(history.End(ctx, st, 0, eventlog.Position{Seq: second, Op: "op"}))(t)
 
 	// This is the position of an earlier release that could not read the second record.
-	err = st.Tail(ctx, 0, eventlog.Position{Seq: record.Seq, Unread: "_2_2"}, func(eventlog.Record) error { return nil })
+	err = history.Tail(ctx, st, 0, eventlog.Position{Seq: record.Seq, Unread: "_2_2"}, func(eventlog.Record) error { return nil })
 	if !errors.Is(err, eventlog.ErrAheadOfLog) {
 		t.Errorf("a tail from where an earlier release had skipped to gave %v", err)
 	}

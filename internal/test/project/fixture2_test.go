@@ -9,6 +9,8 @@ import (
 	"time"
 	_ "time/tzdata"
 
+	"github.com/unless/unless/internal/history"
+
 	"go.opentelemetry.io/otel/baggage"
 
 	"github.com/unless/unless/action"
@@ -193,7 +195,7 @@ var format2Keys = []format2Key{{
 	name:  "encrypted",
 	write: func(w *site, key string) { w.schedule(w.encoded, key, day) },
 	reopen: func(w *site, key string) {
-		if !testkit.Must(testkit.Engine(w.s).History(w.t.Context(), w.plain.Name(), key))(w.t)[0].Events[0].Encoded {
+		if !testkit.Must(history.Records(w.t.Context(), testkit.Engine(w.s), w.plain.Name(), key))(w.t)[0].Events[0].Encoded {
 			w.t.Errorf("the payload of %q is not encoded", key)
 		}
 	},

@@ -13,6 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"github.com/unless/unless/internal/history"
+
 	_ "modernc.org/sqlite"
 
 	"github.com/unless/unless/action"
@@ -198,7 +200,7 @@ func openFixture(t *testing.T, path string, codec encryption.Codec) *site {
 func (w *site) awaitEmptyLog() {
 	for shard := range w.s.Store().Shards() {
 		testkit.Eventually(w.t, "no record is left after the last retention has ended", func() bool {
-			return !testkit.Must(testkit.Engine(w.s).HasAfter(w.t.Context(), shard, 0))(w.t)
+			return !testkit.Must(history.HasAfter(w.t.Context(), testkit.Engine(w.s), shard, 0))(w.t)
 		})
 	}
 }

@@ -1,9 +1,11 @@
-package eventlog
+package history
 
 import (
 	"context"
 	"errors"
 	"slices"
+
+	"github.com/unless/unless/internal/eventlog"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -23,17 +25,17 @@ type KeyUse struct {
 
 // FindKeyUse reads a shard from after a sequence, until it finds a use of one of the encryption keys or comes to the end. It returns how far
 // there is none, also with an error, so that a later call can go on. A payload that is carried meanwhile moves towards the end, so none is missed.
-func (s *Store) FindKeyUse(ctx context.Context, shard int, after uint64, ids []string) (use KeyUse, passed uint64, err error) {
-	more, err := s.HasAfter(ctx, shard, after)
+func FindKeyUse(ctx context.Context, log *eventlog.Store, shard int, after uint64, ids []string) (use KeyUse, passed uint64, err error) {
+	more, err := HasAfter(ctx, log, shard, after)
 	if err != nil || !more {
 		return use, after, err
 	}
-	err = s.ns.Follow(ctx, shard, after, false, func(msg jetstream.Msg, meta *jetstream.MsgMetadata) error {
-		record, err := decode(shard, meta.Sequence.Stream, msg.Headers(), msg.Data())
-		if err == nil && slices.Contains(ids, coding.KeyOf(record.data)) {
-			use, err = s.KeyUseOf(ctx, record.Timeline.Kind, record.Timeline.Key, ids)
+	err = log.Namespace().Follow(ctx, shard, after, false, func(msg jetstream.Msg, meta *jetstream.MsgMetadata) error {
+		record, err := eventlog.Decode(shard, meta.Sequence.Stream, msg.Headers(), msg.Data())
+		if err == nil && slices.Contains(ids, coding.KeyOf(record.Data)) {
+			use, err = KeyUseOf(ctx, log, record.Timeline.Kind, record.Timeline.Key, ids)
 		}
-		if err != nil && !s.ReportUnreadable(ctx, err) {
+		if err != nil && !log.ReportUnreadable(ctx, err) {
 			return err
 		}
 		if use != (KeyUse{}) {
@@ -52,8 +54,8 @@ func (s *Store) FindKeyUse(ctx context.Context, shard int, after uint64, ids []s
 }
 
 // KeyUseOf looks at a timeline's series, unless that has ended, and at its live and parked actions.
-func (s *Store) KeyUseOf(ctx context.Context, kind, key string, ids []string) (KeyUse, error) {
-	last, err := s.Last(ctx, kind, key)
+func KeyUseOf(ctx context.Context, log *eventlog.Store, kind, key string, ids []string) (KeyUse, error) {
+	last, err := log.Last(ctx, kind, key)
 	if err != nil {
 		return KeyUse{}, err
 	}
@@ -70,21 +72,21 @@ func (s *Store) KeyUseOf(ctx context.Context, kind, key string, ids []string) (K
 		for _, part := range []struct {
 			pointer func(rules.Pointers) uint64
 			decode  func(ctx context.Context, kind, key string, stored []byte) ([]byte, error)
-		}{{payloadOf, s.Coder.DecodePayload}, {progressOf, s.Coder.DecodeProgress}} {
+		}{{payloadOf, log.Coder.DecodePayload}, {progressOf, log.Coder.DecodeProgress}} {
 			seq := part.pointer(last.Timeline.Pointers(id))
 			if seq == 0 {
 				continue
 			}
-			holder, err := s.holder(ctx, last, id, seq, part.pointer)
+			holder, err := findHolder(ctx, log, last, id, seq, part.pointer)
 			if err != nil {
 				return KeyUse{}, err
 			}
-			needed := coding.KeyOf(holder.data)
+			needed := coding.KeyOf(holder.Data)
 			if !slices.Contains(ids, needed) {
 				continue
 			}
 			// With another secret under the same id, some of the data may be this process's own.
-			if _, err := part.decode(ctx, kind, key, holder.data); err != nil {
+			if _, err := part.decode(ctx, kind, key, holder.Data); err != nil {
 				return KeyUse{Kind: kind, Key: key, EncryptionKey: needed}, nil
 			}
 		}

@@ -1,13 +1,13 @@
-package eventlog
+package history
 
 import (
 	"context"
 	"slices"
 
-	"github.com/unless/unless/internal/record"
+	"github.com/unless/unless/internal/eventlog"
 )
 
-// maxRawBytes bounds the documents that [Store.Raw] returns.
+// maxRawBytes bounds the documents that [Raw] returns.
 const maxRawBytes = 8 << 20
 
 // RawRecord is a record as it is stored, for people to read.
@@ -20,27 +20,23 @@ type RawRecord struct {
 }
 
 // Raw returns the newest of a timeline's stored records, oldest first, as far back as an erase or a cut.
-func (s *Store) Raw(ctx context.Context, kind, key string) ([]RawRecord, error) {
-	last, err := s.lastWhole(ctx, kind, key)
+func Raw(ctx context.Context, log *eventlog.Store, kind, key string) ([]RawRecord, error) {
+	last, err := log.LastWhole(ctx, kind, key)
 	if err == nil {
 		// That read has left out what is past the retention.
-		last, err = s.ReadAt(ctx, last, last.Seq)
+		last, err = log.ReadAt(ctx, last, last.Seq)
 	}
 	if err != nil {
 		return nil, err
 	}
 	var records []RawRecord
 	total := 0
-	err = s.walkBack(ctx, last, func(r Record) (more bool, err error) {
-		document, err := r.document().Text()
-		records = append(records, RawRecord{Shard: r.Shard, Seq: r.Seq, Document: document, DataBytes: len(r.data)})
+	err = walkBack(ctx, log, last, func(r eventlog.Record) (more bool, err error) {
+		document, err := r.Document().Text()
+		records = append(records, RawRecord{Shard: r.Shard, Seq: r.Seq, Document: document, DataBytes: len(r.Data)})
 		total += len(document)
 		return total < maxRawBytes && len(records) < maxHistory, err
 	})
 	slices.Reverse(records)
 	return records, err
-}
-
-func (r *Record) document() record.Document {
-	return record.Document{Metadata: r.metadata, At: r.At, Events: r.Events, State: r.storedState()}
 }

@@ -1,10 +1,12 @@
-package eventlog
+package history
 
 import (
 	"context"
 	"fmt"
 	"sync/atomic"
 	"time"
+
+	"github.com/unless/unless/internal/eventlog"
 
 	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/health"
@@ -20,7 +22,7 @@ const (
 
 // tailHealth tells the operator of one tail's trouble.
 type tailHealth struct {
-	store *Store
+	log   *eventlog.Store
 	shard int
 	// unreadable is the sequence of the last record that could not be read, or 0.
 	unreadable atomic.Uint64
@@ -34,25 +36,25 @@ func (h *tailHealth) failed(ctx context.Context, err error) {
 	if failures == 1 {
 		h.failingSince = time.Now()
 	}
-	h.store.ns.Logger.DebugContext(ctx, "following the log again", "shard", h.shard, "error", err)
+	h.log.Namespace().Logger.DebugContext(ctx, "following the log again", "shard", h.shard, "error", err)
 	if failures >= tailFailures && time.Since(h.failingSince) >= tailFailsFor {
-		h.store.ns.Health.Report(ctx, health.Reader, shardPart(h.shard), fmt.Errorf("the log cannot be followed: %w", err))
+		h.log.Namespace().Health.Report(ctx, health.Reader, eventlog.ShardPart(h.shard), fmt.Errorf("the log cannot be followed: %w", err))
 	}
 }
 
 // recovered may clear the report of another tail of the shard, which makes it again at its next failure.
 func (h *tailHealth) recovered(ctx context.Context) {
 	if h.failures.Swap(0) >= tailFailures {
-		h.store.ns.Health.Report(ctx, health.Reader, shardPart(h.shard), nil)
+		h.log.Namespace().Health.Report(ctx, health.Reader, eventlog.ShardPart(h.shard), nil)
 	}
 }
 
 // keepReporting renews the report of a skipped record for as long as that is in the log.
 func (h *tailHealth) keepReporting(ctx context.Context) {
-	for retry.Pause(ctx, unreadableLasts/2) == nil {
+	for retry.Pause(ctx, eventlog.UnreadableLasts/2) == nil {
 		if seq := h.unreadable.Load(); seq != 0 {
-			_, err := h.store.recordAt(ctx, h.shard, seq)
-			h.store.ReportUnreadable(ctx, err)
+			_, err := h.log.ReadInShard(ctx, h.shard, seq)
+			h.log.ReportUnreadable(ctx, err)
 		}
 	}
 }

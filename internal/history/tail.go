@@ -1,4 +1,4 @@
-package eventlog
+package history
 
 import (
 	"cmp"
@@ -9,6 +9,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/unless/unless/internal/eventlog"
+
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -18,41 +20,24 @@ import (
 	"github.com/unless/unless/internal/rules"
 )
 
-// ErrAheadOfLog says that a reader has seen records which the log does not have.
-// The log was restored from a backup, or lost its end in a power cut.
-var ErrAheadOfLog = errors.New("unless: the checkpoint is ahead of the log")
-
 var errSeemsShort = errors.New("the log seems to have lost its end, but the answer may be a deposed leader's")
-
-// Position is how far a shard has been read. Its zero value is the start.
-type Position struct {
-	Seq uint64
-	// Op, if set, is that of the record at Seq. It tells that record from a
-	// later one with the same sequence, in a log that has lost its end.
-	Op string
-	// Unread names the stretches before Seq that were cut before the reader got to them.
-	Unread string
-}
-
-// Position returns the place just after the record.
-func (r Record) Position() Position { return Position{Seq: r.Seq, Op: r.Op, Unread: r.unread} }
 
 // Tail calls each for every record of a shard after the position, in order, and waits for more. It skips
 // and reports a record that it cannot read. It waits out a broker that is
-// away, and returns only when the context ends, each fails, or with [ErrAheadOfLog] or a [GapError].
-func (s *Store) Tail(ctx context.Context, shard int, after Position, each func(Record) error) error {
+// away, and returns only when the context ends, each fails, or with [eventlog.ErrAheadOfLog] or a [GapError].
+func Tail(ctx context.Context, log *eventlog.Store, shard int, after eventlog.Position, each func(eventlog.Record) error) error {
 	unread, err := parseUnread(after.Unread)
 	if err != nil {
 		return err
 	}
-	t := &tail{store: s, shard: shard, after: after, unread: unread, health: tailHealth{store: s, shard: shard}}
+	t := &tail{log: log, shard: shard, after: after, unread: unread, health: tailHealth{log: log, shard: shard}}
 	t.options = tailOptionsOf(ctx)
 	reporting, stop := context.WithCancel(ctx)
 	defer stop()
 	go t.health.keepReporting(reporting)
 	defer t.health.recovered(ctx)
 	for {
-		if _, err := s.End(ctx, shard, t.after); err != nil {
+		if _, err := End(ctx, log, shard, t.after); err != nil {
 			return cmp.Or(ctx.Err(), err)
 		}
 		steady := time.AfterFunc(tailSteady, func() { t.health.recovered(ctx) })
@@ -61,7 +46,7 @@ func (s *Store) Tail(ctx context.Context, shard int, after Position, each func(R
 		switch {
 		case t.failed != nil:
 			return t.failed
-		case s.conn.IsClosed():
+		case log.Conn().IsClosed():
 			return fmt.Errorf("unless: tail the log: %w", nats.ErrConnectionClosed)
 		case t.backoff.Wait(ctx) != nil:
 			return ctx.Err()
@@ -72,9 +57,9 @@ func (s *Store) Tail(ctx context.Context, shard int, after Position, each func(R
 
 // tail is one reader of a shard.
 type tail struct {
-	store  *Store
+	log    *eventlog.Store
 	shard  int
-	after  Position
+	after  eventlog.Position
 	unread unread
 
 	options TailOptions
@@ -85,9 +70,9 @@ type tail struct {
 }
 
 // follow gives records to each until something goes wrong.
-func (t *tail) follow(ctx context.Context, each func(Record) error) error {
-	s := t.store
-	erasing, err := s.newEraseFilter(ctx, t.shard)
+func (t *tail) follow(ctx context.Context, each func(eventlog.Record) error) error {
+	log := t.log
+	erasing, err := newEraseFilter(ctx, log, t.shard)
 	if err != nil {
 		return err
 	}
@@ -102,8 +87,8 @@ func (t *tail) follow(ctx context.Context, each func(Record) error) error {
 				return err
 			}
 		}
-		record, err := decode(t.shard, seq, msg.Headers(), msg.Data())
-		hidden := record.IsOwn() || record.Timeline.Kind == rules.OperationsKind || record.isAnonymous()
+		record, err := eventlog.Decode(t.shard, seq, msg.Headers(), msg.Data())
+		hidden := record.IsOwn() || record.Timeline.Kind == rules.OperationsKind || record.IsAnonymous()
 		if err == nil && !hidden {
 			hidden, err = erasing.covers(ctx, record, msg.Subject())
 		}
@@ -114,13 +99,13 @@ func (t *tail) follow(ctx context.Context, each func(Record) error) error {
 		if err != nil && !skipped {
 			return err
 		}
-		t.after, t.backoff = Position{Seq: seq, Op: record.Op}, retry.Backoff{}
+		t.after, t.backoff = eventlog.Position{Seq: seq, Op: record.Op}, retry.Backoff{}
 		t.health.recovered(ctx)
 		switch {
 		case skipped:
-			t.failed = tell(t.options.OnSkip, Position{Seq: seq, Unread: t.unread.text})
+			t.failed = tell(t.options.OnSkip, eventlog.Position{Seq: seq, Unread: t.unread.text})
 		case hidden:
-			t.failed = tell(t.options.OnHidden, Position{Seq: seq, Op: record.Op, Unread: t.unread.text})
+			t.failed = tell(t.options.OnHidden, eventlog.Position{Seq: seq, Op: record.Op, Unread: t.unread.text})
 		default:
 			t.failed = each(record)
 		}
@@ -130,26 +115,26 @@ func (t *tail) follow(ctx context.Context, each func(Record) error) error {
 
 func (t *tail) followLog(ctx context.Context, each func(jetstream.Msg, *jetstream.MsgMetadata) error) error {
 	if t.options.Frugal {
-		return t.store.ns.FollowFrugally(ctx, t.shard, t.after.Seq, each)
+		return t.log.Namespace().FollowFrugally(ctx, t.shard, t.after.Seq, each)
 	}
-	return t.store.ns.Follow(ctx, t.shard, t.after.Seq, false, each)
+	return t.log.Namespace().Follow(ctx, t.shard, t.after.Seq, false, each)
 }
 
 // noteUnreadable reports whether err says that a record cannot be read, and if so tells the operator.
 func (t *tail) noteUnreadable(ctx context.Context, err error) bool {
-	found, ok := errors.AsType[*unreadableError](err)
+	found, ok := errors.AsType[*eventlog.UnreadableError](err)
 	if !ok {
 		return false
 	}
-	t.store.ReportUnreadable(ctx, found)
-	t.health.unreadable.Store(found.seq)
+	t.log.ReportUnreadable(ctx, found)
+	t.health.unreadable.Store(found.Seq())
 	return true
 }
 
 // skipCut moves past what has been cut, short of next, and tells the reader of the gap.
 func (t *tail) skipCut(ctx context.Context, next uint64) error {
 	from := t.after.Seq
-	moved, gap, err := t.store.passCut(ctx, t.shard, Position{Seq: from, Unread: t.unread.text}, next)
+	moved, gap, err := passCut(ctx, t.log, t.shard, eventlog.Position{Seq: from, Unread: t.unread.text}, next)
 	if err != nil || moved.Seq == from {
 		return err
 	}
@@ -157,7 +142,7 @@ func (t *tail) skipCut(ctx context.Context, next uint64) error {
 	if err != nil {
 		return err
 	}
-	t.after = Position{Seq: moved.Seq}
+	t.after = eventlog.Position{Seq: moved.Seq}
 	switch {
 	case gap == nil:
 	case t.options.OnGap != nil:
@@ -170,30 +155,30 @@ func (t *tail) skipCut(ctx context.Context, next uint64) error {
 
 // complete gives a record the events before it that were cut before its reader
 // got them. The record does without those that lie in one which cannot be read.
-func (t *tail) complete(ctx context.Context, record *Record) error {
+func (t *tail) complete(ctx context.Context, record *eventlog.Record) error {
 	t.unread.reach(record.Seq)
 	if t.unread.has(record.Prev) {
-		if err := t.store.restore(ctx, record, t.unread.has); err != nil && !t.noteUnreadable(ctx, err) {
+		if err := restore(ctx, t.log, record, t.unread.has); err != nil && !t.noteUnreadable(ctx, err) {
 			return err
 		}
 	}
-	record.unread = t.unread.text
+	record.Unread = t.unread.text
 	return nil
 }
 
 // HasAfter reports whether a tail at seq has a record to give.
-func (s *Store) HasAfter(ctx context.Context, shard int, seq uint64) (bool, error) {
-	floor, err := s.ReadersFloor(ctx, shard)
+func HasAfter(ctx context.Context, log *eventlog.Store, shard int, seq uint64) (bool, error) {
+	floor, err := log.ReadersFloor(ctx, shard)
 	if err != nil {
 		return false, err
 	}
 	for from := max(seq+1, floor); ; {
-		msg, err := broker.Next(ctx, s.shards[shard].log, ">", from)
+		msg, err := broker.Next(ctx, log.Stream(shard), ">", from)
 		if err != nil || msg == nil {
 			return false, err
 		}
-		record, _ := decode(shard, msg.Sequence, msg.Header, msg.Data) // A tail reports one that cannot be read.
-		if !strings.HasPrefix(msg.Subject, s.shards[shard].prefix+internalMark) && !record.isAnonymous() {
+		record, _ := eventlog.Decode(shard, msg.Sequence, msg.Header, msg.Data) // A tail reports one that cannot be read.
+		if !strings.HasPrefix(msg.Subject, log.Namespace().LogPrefix(shard)+eventlog.InternalMark) && !record.IsAnonymous() {
 			return true, nil
 		}
 		from = msg.Sequence + 1
@@ -201,46 +186,27 @@ func (s *Store) HasAfter(ctx context.Context, shard int, seq uint64) (bool, erro
 }
 
 // End returns the last sequence that a shard has given out; that record may have
-// been removed since. It returns [ErrAheadOfLog] if seen is no place in this log.
-func (s *Store) End(ctx context.Context, shard int, seen Position) (uint64, error) {
-	if shard < 0 || shard >= len(s.shards) {
-		return 0, &action.InputError{Field: "shard", Problem: fmt.Sprintf("must be 0 to %d, not %d", len(s.shards)-1, shard)}
+// been removed since. It returns [eventlog.ErrAheadOfLog] if seen is no place in this log.
+func End(ctx context.Context, log *eventlog.Store, shard int, seen eventlog.Position) (uint64, error) {
+	if shard < 0 || shard >= log.Shards() {
+		return 0, &action.InputError{Field: "shard", Problem: fmt.Sprintf("must be 0 to %d, not %d", log.Shards()-1, shard)}
 	}
 	unread, err := parseUnread(seen.Unread)
 	if err != nil {
 		return 0, err
 	}
 	if unread.skipped {
-		return 0, fmt.Errorf("%w: an earlier release skipped records of shard %d to get there", ErrAheadOfLog, shard)
+		return 0, fmt.Errorf("%w: an earlier release skipped records of shard %d to get there", eventlog.ErrAheadOfLog, shard)
 	}
-	end, err := s.askEnd(ctx, shard, seen)
-	for began, backoff := time.Now(), (retry.Backoff{}); errors.Is(err, ErrAheadOfLog) && time.Since(began) < s.ns.LossConfirmedAfter(); {
+	end, err := log.AskEnd(ctx, shard, seen)
+	for began, backoff := time.Now(), (retry.Backoff{}); errors.Is(err, eventlog.ErrAheadOfLog) && time.Since(began) < log.Namespace().LossConfirmedAfter(); {
 		if backoff.Wait(ctx) != nil {
 			return 0, fmt.Errorf("unless: find the end of shard %d: %w", shard, retry.GaveUp(ctx, errSeemsShort))
 		}
-		end, err = s.askEnd(ctx, shard, seen)
+		end, err = log.AskEnd(ctx, shard, seen)
 	}
-	if s.ReportUnreadable(ctx, err) {
+	if log.ReportUnreadable(ctx, err) {
 		return end, nil // The record at that place has been damaged since.
-	}
-	return end, err
-}
-
-func (s *Store) askEnd(ctx context.Context, shard int, seen Position) (uint64, error) {
-	info, err := s.ns.LogInfo(ctx, shard)
-	if err != nil {
-		return 0, fmt.Errorf("unless: find the end of shard %d: %w", shard, err)
-	}
-	end := info.State.LastSeq
-	if seen.Seq > end {
-		return 0, fmt.Errorf("%w: it is at %d, and shard %d ends at %d", ErrAheadOfLog, seen.Seq, shard, end)
-	}
-	if seen.Seq == 0 || seen.Op == "" {
-		return end, nil
-	}
-	record, err := s.recordAt(ctx, shard, seen.Seq)
-	if record.Seq != 0 && record.Op != seen.Op {
-		err = fmt.Errorf("%w: shard %d has another record at %d", ErrAheadOfLog, shard, seen.Seq)
 	}
 	return end, err
 }

@@ -1,8 +1,10 @@
-package eventlog
+package history
 
 import (
 	"context"
 	"slices"
+
+	"github.com/unless/unless/internal/eventlog"
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/rules"
@@ -10,18 +12,9 @@ import (
 
 var attemptEndings = []action.EventType{action.TaskCompleted, action.TaskDeferred, action.TaskFailed, action.TaskAborted}
 
-// KnownSince returns a record to pass to [Store.ExecuteAfter], for a caller that knows only the sequence of one. It is the
-// cached record if that is as new. Otherwise it has only the sequence, so that a read from a replica that lags behind it is repeated.
-func (s *Store) KnownSince(kind, key string, seq uint64) Record {
-	if cached, ok := s.recall(s.Locate(kind, key), seq); ok {
-		return cached
-	}
-	return Record{Seq: seq, Timeline: rules.Timeline{Kind: kind, Key: key}}
-}
-
 // EndOfAttempt returns the event that ended an action's attempt with this claim, or nil if the history shows none.
 // It reads back from the timeline's last record as far as the claim's.
-func (s *Store) EndOfAttempt(ctx context.Context, last Record, id, claim string, claimSeq uint64) (*rules.Event, error) {
+func EndOfAttempt(ctx context.Context, log *eventlog.Store, last eventlog.Record, id, claim string, claimSeq uint64) (*rules.Event, error) {
 	var ending *rules.Event
 	// look takes events from the newest back, and reports whether it has come to the claim.
 	look := func(event *rules.Event) bool {
@@ -35,7 +28,7 @@ func (s *Store) EndOfAttempt(ctx context.Context, last Record, id, claim string,
 		return false
 	}
 	found, read, oldest := false, 0, last.Seq
-	err := s.walkBack(ctx, last, func(record Record) (bool, error) {
+	err := walkBack(ctx, log, last, func(record eventlog.Record) (bool, error) {
 		for i := range slices.Backward(record.Events) {
 			if found = look(&record.Events[i]); found {
 				break
@@ -46,8 +39,8 @@ func (s *Store) EndOfAttempt(ctx context.Context, last Record, id, claim string,
 	})
 	if err == nil && !found && oldest > claimSeq {
 		// The claim's record has been cut, so its events are with the action's carried history.
-		var past []pastEvent
-		past, err = s.past(ctx, last)
+		var past []eventlog.PastEvent
+		past, err = pastEvents(ctx, log, last)
 		for _, p := range slices.Backward(past) {
 			if found = p.Seq < oldest && look(p.Event); found {
 				break

@@ -1,4 +1,4 @@
-package eventlog
+package history
 
 import (
 	"slices"
@@ -22,7 +22,7 @@ type unread struct {
 	// skipped says that a release before format 3 passed over records that were too new for it. It added
 	// two numbers to the text, each after an underscore. Such a reader must read the log again.
 	skipped bool
-	// text is all of that, as in [Position.Unread].
+	// text is all of that, as in [eventlog.Position.Unread].
 	text string
 }
 

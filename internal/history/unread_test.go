@@ -1,4 +1,4 @@
-package eventlog
+package history
 
 import (
 	"reflect"

@@ -1,14 +1,18 @@
-package eventlog
+package history
 
-import "context"
+import (
+	"context"
+
+	"github.com/unless/unless/internal/eventlog"
+)
 
 // TailOptions are for this module's own readers. They travel in the context, as the public Tail has no room for them.
 type TailOptions struct {
 	// OnSkip gets the position after each record that cannot be read.
-	OnSkip func(Position) error
+	OnSkip func(eventlog.Position) error
 	// OnHidden gets the position after each record that is for no reader. One that
 	// saves it does not take the removal of such records for a gap.
-	OnHidden func(Position) error
+	OnHidden func(eventlog.Position) error
 	// OnGap gets each gap, even before the zero position. The tail goes on if it returns nil.
 	OnGap func(*GapError) error
 	// Frugal reads little ahead, for readers of which there may be many.
@@ -17,7 +21,7 @@ type TailOptions struct {
 
 type tailOptionsKey struct{}
 
-// WithTailOptions returns a context in which [Store.Tail] has these options.
+// WithTailOptions returns a context in which [Tail] has these options.
 func WithTailOptions(ctx context.Context, options TailOptions) context.Context {
 	return context.WithValue(ctx, tailOptionsKey{}, options)
 }
@@ -27,7 +31,7 @@ func tailOptionsOf(ctx context.Context) TailOptions {
 	return options
 }
 
-func tell(listener func(Position) error, after Position) error {
+func tell(listener func(eventlog.Position) error, after eventlog.Position) error {
 	if listener == nil {
 		return nil
 	}
