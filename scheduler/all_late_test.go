@@ -25,8 +25,7 @@ func TestAnOperationOutlastsItsRetentionUntilLateSchedulesAreDealtWith(t *testin
 			clinic, ofClinic := scheduler.Selector{Tenant: "clinic"}, scheduler.Tenant("clinic")
 			log, label := eventlog.Of(k.s.Store()), testkit.Must(rules.Select(clinic.Tenant, action.Tags{}, ""))(t)
 			operations := func() eventlog.Record {
-				last, _, _ := log.Execute(k.ctx(), rules.OperationsKind, string(label), rules.HurryOperation{}) // It is refused, and writes nothing.
-				return last
+				return testkit.Must(engine.Of(k.s).Guard.ReadOperations(k.ctx(), label, 0))(t)
 			}
 			before := scheduler.IssuedAt(site.clock.Now())
 			site.jump(time.Second)
@@ -51,13 +50,13 @@ func TestAnOperationOutlastsItsRetentionUntilLateSchedulesAreDealtWith(t *testin
 				site.jump(70 * day)
 				stop := testkit.Run(t, cleaner.New(cleaner.Config{
 					Namespace: e.Namespace(), Conn: js.Conn(), Control: testkit.Must(js.KeyValue(k.ctx(), "UNLESS_default_CONTROL"))(t),
-					Store: log, Clock: site.clock, SyncDelay: time.Millisecond,
+					Store: log, Guard: engine.Of(k.s).Guard, Clock: site.clock, SyncDelay: time.Millisecond,
 				}).Run)
 				awaitCut()
 				stop()
 			case "upkeep":
 				for range 2 {
-					testkit.Check(t, log.Upkeep(k.ctx(), operations()))
+					testkit.Check(t, engine.Of(k.s).Operations.Upkeep(k.ctx(), operations()))
 					site.jump(day)
 				}
 			}

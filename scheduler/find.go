@@ -57,12 +57,12 @@ func (s *Scheduler) List(ctx context.Context, query Query) (page Page, err error
 	defer cancel()
 	e := s.engine()
 	label, selectErr := rules.Select(query.Tenant, query.tags(), query.Kind)
-	from, err := e.Log.ParseCursor(query.Cursor)
+	from, err := e.Finder.ParseCursor(query.Cursor)
 	if err = cmp.Or(selectErr, err, checkPage(query.Kind, query.Limit), checkStates(query.States)); err != nil {
 		return page, err
 	}
 	size := 0
-	next, err := e.Log.FindActions(ctx, label, query.Kind, from, func(last eventlog.Record, a action.Action) (bool, error) {
+	next, err := e.Finder.Actions(ctx, label, query.Kind, from, func(last eventlog.Record, a action.Action) (bool, error) {
 		if len(query.States) > 0 && !slices.Contains(query.States, a.State) {
 			return true, nil
 		}

@@ -38,12 +38,12 @@ type SeriesPage struct {
 func (s *Scheduler) ListSeries(ctx context.Context, query SeriesQuery) (page SeriesPage, err error) {
 	ctx, cancel := engine.WithDeadline(ctx)
 	defer cancel()
-	log := s.engine().Log
-	from, err := log.ParseCursor(query.Cursor)
+	finder := s.engine().Finder
+	from, err := finder.ParseCursor(query.Cursor)
 	if err = cmp.Or(err, checkPage(query.Kind, query.Limit)); err != nil {
 		return page, err
 	}
-	next, err := log.FindSeries(ctx, query.Kind, from, func(last eventlog.Record) bool {
+	next, err := finder.Series(ctx, query.Kind, from, func(last eventlog.Record) bool {
 		page.Series = append(page.Series, last.Timeline.SeriesView())
 		return len(page.Series) < cmp.Or(query.Limit, defaultPageSize)
 	})

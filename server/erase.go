@@ -4,7 +4,9 @@ import (
 	"context"
 	"net/url"
 
+	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/eventlog"
+	"github.com/unless/unless/internal/labels/operation"
 	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/wire"
 )
@@ -28,12 +30,13 @@ func (s *Server) previewErase(ctx context.Context, query url.Values) (wire.Erase
 		return page, err
 	}
 	log := eventlog.Of(s.scheduler.Store())
-	from, err := log.ParseCursor(query.Get("cursor"))
+	finder := engine.Of(s.scheduler).Finder
+	from, err := finder.ParseCursor(query.Get("cursor"))
 	if err != nil {
 		return page, err
 	}
 	grant := grantOf(ctx)
-	next, err := log.PreviewErase(ctx, begin, from, func(last eventlog.Record, erase rules.Matcher) bool {
+	next, err := finder.PreviewErase(ctx, begin, from, func(last eventlog.Record, erase rules.Matcher) bool {
 		if grant.Reaches(last.Timeline.Kind) {
 			page.Keys = append(page.Keys, showErasedKey(ctx, log, last.Timeline, erase))
 		}
@@ -45,19 +48,20 @@ func (s *Server) previewErase(ctx context.Context, query url.Values) (wire.Erase
 	return page, err
 }
 
-func (s *Server) eraseAllOf(query url.Values) (rules.BeginOperation, error) {
+func (s *Server) eraseAllOf(query url.Values) (operation.Begin, error) {
 	request := wire.EraseAllRequest{Tag: query.Get("tag"), Tenant: query.Get("tenant"), Kind: query.Get("kind")}
 	stamp, err := timeParameter(query, "issued_at")
 	if err != nil {
-		return rules.BeginOperation{}, err
+		return operation.Begin{}, err
 	}
 	if stamp != nil {
 		request.IssuedAt = *stamp
 	}
 	c := request.Command()
-	checked, err := c.Check(s.scheduler.Now())
-	begin, _ := checked.(rules.BeginOperation)
-	return begin, err
+	if _, err := c.Check(s.scheduler.Now()); err != nil {
+		return operation.Begin{}, err
+	}
+	return c.Begin()
 }
 
 func showErasedKey(ctx context.Context, log *eventlog.Store, t rules.Timeline, erase rules.Matcher) wire.ErasedKey {

@@ -12,7 +12,6 @@ import (
 	"github.com/unless/unless/internal/access"
 	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/engine"
-	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/wire"
 )
@@ -82,7 +81,7 @@ func (s *Server) checkOperation(ctx context.Context, id string) error {
 	if grant.HasAny(access.Read) && !grant.Limited() {
 		return nil
 	}
-	stored, err := eventlog.Of(s.scheduler.Store()).Operation(ctx, id)
+	stored, err := engine.Of(s.scheduler).Operations.Get(ctx, id)
 	if err == nil && (!grant.Reaches(stored.Kind) || stored.Erase && !grant.HasAny(access.Read)) {
 		return eventstore.ErrNotFound
 	}

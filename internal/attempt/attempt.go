@@ -14,6 +14,7 @@ import (
 	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/input"
+	"github.com/unless/unless/internal/labels/guard"
 	"github.com/unless/unless/internal/rules"
 )
 
@@ -32,6 +33,7 @@ type Token struct {
 // A zero or outdated record gives the same result, because every write is a compare-and-set.
 type Claims struct {
 	Store *eventlog.Store
+	Guard *guard.Guard
 	Conn  *nats.Conn
 	Lease time.Duration
 }
@@ -42,7 +44,7 @@ type Claims struct {
 // The terms are stored with the claim, so that any process can record a failure, even one that does not handle the kind.
 func (c Claims) Claim(ctx context.Context, t Token, known eventlog.Record, terms rules.Start) (eventlog.Record, error) {
 	terms.Claim, terms.Lease, terms.Jitter = t.Claim, c.Lease, rand.Float64()
-	return c.execute(ctx, t, known, terms)
+	return c.Guard.Start(ctx, t.own(known), terms)
 }
 
 // Renew extends the lease, and saves the progress's Data and EndUndo. It tries until it is refused or the context ends.
@@ -78,11 +80,16 @@ func (c Claims) encoded(ctx context.Context, t Token, result rules.Finish) rules
 }
 
 func (c Claims) execute(ctx context.Context, t Token, known eventlog.Record, command rules.Command) (eventlog.Record, error) {
-	if known.Timeline.Kind != t.Kind || known.Timeline.Key != t.Key {
-		known = eventlog.Record{Timeline: rules.Timeline{Kind: t.Kind, Key: t.Key}}
-	}
-	record, _, err := c.Store.ExecuteAfter(ctx, known, command)
+	record, _, err := c.Store.ExecuteAfter(ctx, t.own(known), command)
 	return record, err
+}
+
+// own returns the record if it is of the token's timeline, and otherwise one that only names that.
+func (t Token) own(known eventlog.Record) eventlog.Record {
+	if known.Timeline.Kind != t.Kind || known.Timeline.Key != t.Key {
+		return eventlog.Record{Timeline: rules.Timeline{Kind: t.Kind, Key: t.Key}}
+	}
+	return known
 }
 
 func refused(err error) bool { return invalid(err) || errors.Is(err, rules.ErrLeaseLost) }

@@ -7,6 +7,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/history"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -34,7 +35,8 @@ var (
 
 // process stands for one more process, with its own cache.
 func process(t *testing.T, js jetstream.JetStream, lease time.Duration) attempt.Claims {
-	return attempt.Claims{Store: testkit.Engine(testkit.Scheduler(t, js, scheduler.Config{Shards: 1})), Conn: js.Conn(), Lease: lease}
+	e := engine.Of(testkit.Scheduler(t, js, scheduler.Config{Shards: 1}))
+	return attempt.Claims{Store: e.Log, Guard: e.Guard, Conn: js.Conn(), Lease: lease}
 }
 
 // withDueAction starts a broker on which the token's key has an action that is due.

@@ -23,6 +23,7 @@ import (
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/health"
+	"github.com/unless/unless/internal/labels/guard"
 	"github.com/unless/unless/internal/loss"
 	"github.com/unless/unless/internal/owner"
 )
@@ -37,6 +38,7 @@ type Config struct {
 	// Control says which process cleans each shard.
 	Control jetstream.KeyValue
 	Store   *eventlog.Store
+	Guard   *guard.Guard
 	Clock   clock.Clock
 	// SyncDelay, if it is not zero, replaces what is known of the broker.
 	SyncDelay time.Duration

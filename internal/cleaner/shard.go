@@ -274,11 +274,11 @@ func (sh *shard) cut(ctx context.Context, s *stretch, copied int64) error {
 	if err := sh.Namespace.Refresh(ctx); err != nil || sh.Namespace.CleaningPaused(sh.Clock.Now()) {
 		return err
 	}
-	applied, err := sh.Store.AppliedThrough(ctx, sh.number)
+	applied, err := sh.Guard.AppliedThrough(ctx, sh.number)
 	if err != nil {
 		return err
 	}
-	blocked := s.carry(ctx, sh.Store, applied)
+	blocked := s.carry(ctx, sh.Store, sh.Guard, applied)
 	if blocked != nil && !isFinal(blocked) {
 		return blocked
 	}

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/unless/unless/internal/eventlog"
+	"github.com/unless/unless/internal/labels/guard"
 )
 
 const (
@@ -113,14 +114,14 @@ func (s *stretch) shorten(pays func(tally) bool) (before tally, ok bool) {
 }
 
 // carry moves forward what the timelines need. The timekeeper has applied operations to the records up to applied.
-func (s *stretch) carry(ctx context.Context, log *eventlog.Store, applied uint64) error {
+func (s *stretch) carry(ctx context.Context, log *eventlog.Store, g *guard.Guard, applied uint64) error {
 	return s.each(ctx, carriers, func(ctx context.Context, t *timeline) error {
 		if t.need.Bytes == 0 {
 			return nil
 		}
 		last, err := t.need.Last, error(nil)
 		if t.old[len(t.old)-1].Seq > applied {
-			last, err = log.ApplyBeforeCarry(ctx, last)
+			last, err = g.Check(ctx, last)
 		}
 		if err == nil {
 			last, err = log.Carry(ctx, t.old, last)

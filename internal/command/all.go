@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/unless/unless/internal/input"
+	"github.com/unless/unless/internal/labels/operation"
 	"github.com/unless/unless/internal/rules"
 )
 
@@ -29,26 +30,32 @@ func (c Command) Selecting(kind, tag, tenant string) Command {
 	return c
 }
 
-func (c *Command) checkAll(now time.Time) (rules.Command, error) {
+func (c *Command) checkAll(now time.Time) error {
 	erase := c.Operation == EraseAll
 	switch {
 	case c.HasID || c.ID != "":
-		return nil, input.Refuse("id", "names one action, so it cannot go with a tag or a tenant")
+		return input.Refuse("id", "names one action, so it cannot go with a tag or a tenant")
 	case c.Key != "":
-		return nil, input.Refuse("key", "cannot go with a tag or a tenant")
+		return input.Refuse("key", "cannot go with a tag or a tenant")
 	case c.Seal:
-		return nil, input.Refuse("seal", "is for one key, so it cannot go with a tag or a tenant")
+		return input.Refuse("seal", "is for one key, so it cannot go with a tag or a tenant")
 	case erase && c.Force:
-		return nil, input.Refuse("force", "is only for a cancel: an erase-all always stops what is running")
+		return input.Refuse("force", "is only for a cancel: an erase-all always stops what is running")
 	case erase && c.Reason != "":
-		return nil, input.Refuse("reason", "is only for a cancel: an erase keeps no text")
+		return input.Refuse("reason", "is only for a cancel: an erase keeps no text")
 	}
 	if c.Stamped = c.Stamped || !c.IssuedAt.IsZero(); !c.Stamped {
 		c.IssuedAt = now
 	}
+	begin, err := c.Begin()
+	return cmp.Or(c.Invalid, err, begin.Validate(now))
+}
+
+// Begin returns a cancel-all or an erase-all as package labels takes it. It must have passed [Command.Check].
+func (c *Command) Begin() (operation.Begin, error) {
 	label, err := rules.Select(c.Tenant, c.Tags.View(), c.Kind)
-	begin := rules.BeginOperation{Label: label, Operation: rules.Operation{
-		Kind: c.Kind, Erase: erase, Force: c.Force, Reason: c.Reason, Stamp: c.stamp(),
+	begin := operation.Begin{Label: label, Operation: rules.Operation{
+		Kind: c.Kind, Erase: c.Operation == EraseAll, Force: c.Force, Reason: c.Reason, Stamp: c.stamp(),
 	}}
-	return begin, cmp.Or(c.Invalid, err, rules.ValidateCommand(begin, now))
+	return begin, err
 }

@@ -73,12 +73,13 @@ type Command struct {
 }
 
 // Check gives the command the id and stamp that it lacks, and returns it as the rules take it, if they accept it.
+// A cancel-all or an erase-all is not for the rules of one key, so it gives nil: see [Command.Begin].
 func (c *Command) Check(now time.Time) (rules.Command, error) {
 	if !utf8.ValidString(c.Reason) {
 		return nil, input.Refuse("reason", "is not valid UTF-8")
 	}
 	if c.Operation.SelectsMany() {
-		return c.checkAll(now)
+		return nil, c.checkAll(now)
 	}
 	if c.HasID && c.ID == "" {
 		// Taken for no id, it would widen a cancel to the whole key.

@@ -171,13 +171,13 @@ func (q *queue) takenSlot() *admission.Slot {
 // A hint may be all that will ever start its action. So it is settled without an error only after
 // a write, which makes hints of its own, or when the log shows that the hint is no longer needed.
 func (q *queue) prepare(b *batch, h hint.Hint, slot *admission.Slot, waited bool) (next func()) {
-	ctx, store := q.run.taking, q.worker.Store
+	ctx := q.run.taking
 	seen, due, err := q.resolve(ctx, h)
 	if !due || err != nil {
 		return func() { q.settle(b, h, err) }
 	}
 	if q.kind.runner == nil {
-		return func() { q.settle(b, h, store.Upkeep(ctx, seen)) }
+		return func() { q.settle(b, h, q.worker.Operations.Upkeep(ctx, seen)) }
 	}
 	start, refusal := q.gate.Admit(ctx, waited)
 	if refusal != nil {

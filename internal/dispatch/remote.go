@@ -109,7 +109,7 @@ func (w *Worker) Release(ctx context.Context, jobs []attempt.Job) {
 }
 
 func (w *Worker) claims() attempt.Claims {
-	return attempt.Claims{Store: w.Store, Conn: w.JS.Conn(), Lease: w.Lease}
+	return attempt.Claims{Store: w.Store, Guard: w.Guard, Conn: w.JS.Conn(), Lease: w.Lease}
 }
 
 // Heartbeat renews remote attempts, and says how each stands. While all are running it keeps renewing them, until waitOver is closed.
@@ -123,7 +123,7 @@ func (w *Worker) Heartbeat(ctx context.Context, tokens []attempt.RemoteToken, wa
 		}
 	}
 	if waitOver != nil {
-		stopListening, err := w.Namespace.OnNudge(nudgeStop, func(key []byte) {
+		stopListening, err := w.Namespace.OnNudge(eventlog.NudgeStop, func(key []byte) {
 			if keys[string(key)] {
 				look.Ring()
 			}

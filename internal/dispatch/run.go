@@ -8,6 +8,7 @@ import (
 	"github.com/unless/unless/internal/attempt"
 	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/dispatch/admission"
+	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/timers/hint"
 )
 
@@ -34,7 +35,7 @@ func (w *Worker) Run(ctx context.Context) error {
 		return err
 	}
 	for topic, heard := range map[string]func([]byte){
-		nudgeStop:            w.onAskedToStop,
+		eventlog.NudgeStop:   w.onAskedToStop,
 		broker.NudgeTenants:  w.onTenants,
 		broker.NudgeRollCall: func([]byte) { w.Namespace.Roster.Answer() },
 		nudgeBusy: func(kind []byte) {

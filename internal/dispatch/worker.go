@@ -20,11 +20,11 @@ import (
 	"github.com/unless/unless/internal/dispatch/admission"
 	"github.com/unless/unless/internal/dispatch/fair"
 	"github.com/unless/unless/internal/eventlog"
+	"github.com/unless/unless/internal/labels"
+	"github.com/unless/unless/internal/labels/guard"
 	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/telemetry"
 )
-
-const nudgeStop = "stop"
 
 // Config is what all kinds share.
 type Config struct {
@@ -33,6 +33,8 @@ type Config struct {
 	Ready, Due      jetstream.Stream
 	Control         jetstream.KeyValue
 	Store           *eventlog.Store
+	Guard           *guard.Guard
+	Operations      *labels.Operations
 	Clock           clock.Clock
 	Telemetry       *telemetry.Telemetry
 	Lease, Shutdown time.Duration
@@ -118,9 +120,6 @@ func (w *Worker) Handle(name string, policy Policy) error {
 	}
 	return nil
 }
-
-// AskToStop tells whoever runs a timeline's action to look at the log now, not at its next renewal.
-func (w *Worker) AskToStop(kind, key string) { w.Namespace.Nudge(nudgeStop, []byte(kind+" "+key)) }
 
 func (w *Worker) onAskedToStop(nudge []byte) {
 	name, key, _ := strings.Cut(string(nudge), " ")

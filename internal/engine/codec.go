@@ -70,7 +70,7 @@ func (e *Engine) compareAndDeclare(ctx context.Context, c *call) {
 		if declaration.Compared, c.Err = e.comparePayloads(ctx, c.kind, c.Key, declaration.Payload); c.Err != nil {
 			return
 		}
-		_, c.Decision, c.Err = e.Log.Execute(ctx, c.kind, c.Key, declaration)
+		c.Decision, c.Err = e.write(ctx, c.kind, c.Key, declaration)
 		if errors.Is(c.Err, rules.ErrComparePayloads) && backoff.Wait(ctx) != nil {
 			c.Err = retry.GaveUp(ctx, errors.New("other declarations kept replacing the series"))
 		}

@@ -27,6 +27,8 @@ import (
 	"github.com/unless/unless/internal/dispatch"
 	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/input"
+	"github.com/unless/unless/internal/labels"
+	"github.com/unless/unless/internal/labels/guard"
 	"github.com/unless/unless/internal/labels/index"
 	"github.com/unless/unless/internal/loss"
 	"github.com/unless/unless/internal/telemetry"
@@ -69,6 +71,10 @@ type Engine struct {
 	Namespace *broker.Namespace
 	Handles   broker.Handles
 	Log       *eventlog.Store
+	// Finder, Guard and Operations deal with all that has a tag or a tenant.
+	Finder     *labels.Finder
+	Guard      *guard.Guard
+	Operations *labels.Operations
 	// Reader is the log as users get it.
 	Reader *eventstore.Store
 	Timers *timers.Keeper
@@ -122,27 +128,34 @@ func Open(ctx context.Context, js jetstream.JetStream, config Config, options Op
 	}
 	ns, h := e.Namespace, e.Handles
 	losses := loss.New(ns, loss.Handles{Conn: h.Conn, Logs: h.Logs, Checkpoints: h.Checkpoints, Control: h.Control})
-	labels := index.New(ns, h)
-	if e.Log, err = eventlog.New(ns, eventlog.Handles{JS: js, Logs: h.Logs, Timers: h.Timers, Labels: labels}, e.clock, losses); err != nil {
+	if e.Log, err = eventlog.New(ns, eventlog.Handles{JS: js, Logs: h.Logs, Timers: h.Timers}, e.clock, losses); err != nil {
 		return nil, fmt.Errorf("unless: open the log: %w", err)
 	}
+	labelIndex := index.New(ns, h)
+	e.Finder = labels.NewFinder(e.Log, labelIndex)
+	e.Guard = guard.New(e.Log, labelIndex)
+	e.Operations = labels.NewOperations(e.Log, e.Finder, e.Guard)
 	e.openEncryption(ctx, config.Codec)
 	if e.telemetry, err = telemetry.New(namespace, config.TracerProvider, config.MeterProvider); err != nil {
 		return nil, fmt.Errorf("unless: make the metrics: %w", err)
 	}
 	e.telemetry.Baggage = config.Baggage
 	e.Worker = dispatch.New(dispatch.Config{
-		Namespace: ns, JS: js, Ready: h.Ready, Due: h.Due, Control: h.Control, Store: e.Log, Clock: e.clock, Telemetry: e.telemetry,
+		Namespace: ns, JS: js, Ready: h.Ready, Due: h.Due, Control: h.Control, Clock: e.clock, Telemetry: e.telemetry,
+		Store: e.Log, Guard: e.Guard, Operations: e.Operations,
 		Lease: cmp.Or(config.Lease, defaultLease), Shutdown: cmp.Or(config.ShutdownTimeout, defaultShutdown),
 	})
 	e.Timers = timers.New(ns, timers.Handles{
 		Conn: h.Conn, Logs: h.Logs, Timers: h.Timers, Checkpoints: h.Checkpoints, Control: h.Control,
-		Labels: labels, ApplyOperations: e.Log.ApplyOperations, Offer: e.Worker.Offer,
+		Labels: labelIndex, ApplyOperations: e.Guard.ApplyLate, Offer: e.Worker.Offer,
 	}, e.clock, losses)
 	e.Timers.Unbalanced = options.Unbalanced
 	e.Log.Room = e.monitor
-	e.Log.AskToStop = e.Worker.AskToStop
-	e.cleaner = cleaner.New(cleaner.Config{Namespace: ns, Conn: h.Conn, Control: h.Control, Store: e.Log, Clock: e.clock, SyncDelay: options.SyncDelay})
+	e.Log.AfterCarry = e.Guard.Check
+	e.cleaner = cleaner.New(cleaner.Config{
+		Namespace: ns, Conn: h.Conn, Control: h.Control,
+		Store: e.Log, Guard: e.Guard, Clock: e.clock, SyncDelay: options.SyncDelay,
+	})
 	e.Reader = eventlog.Attach(new(eventstore.Store), e.Log)
 	return e, nil
 }

@@ -41,10 +41,30 @@ func (e *Engine) Execute(ctx context.Context, c command.Command) (rules.Decision
 	defer cancel()
 	call := e.begin(ctx, &c)
 	if call.Err == nil {
-		_, call.Decision, call.Err = e.Log.Execute(ctx, c.Kind, c.Key, call.Command)
+		call.Decision, call.Err = e.write(ctx, c.Kind, c.Key, call.Command)
 		e.compareAndDeclare(ctx, &call)
 	}
 	return e.end(ctx, &call)
+}
+
+// write has the log decide and record a checked command. Two commands also have to do with the operations on labels.
+func (e *Engine) write(ctx context.Context, kind, key string, command rules.Command) (decision rules.Decision, err error) {
+	if schedule, ok := asKeep(command); ok {
+		return e.Guard.Keep(ctx, kind, key, schedule)
+	}
+	if _, erasing := command.(rules.Erase); erasing {
+		unread := eventlog.Blank(e.Log.Locate(kind, key), kind, key)
+		_, decision, err = e.Operations.Erase(ctx, unread, e.Log.ChangeOf(command))
+		return decision, err
+	}
+	_, decision, err = e.Log.Execute(ctx, kind, key, command)
+	return decision, err
+}
+
+// asKeep returns a command as a schedule, and reports whether it is one in the mode keep.
+func asKeep(command rules.Command) (rules.Schedule, bool) {
+	schedule, ok := command.(rules.Schedule)
+	return schedule, ok && schedule.Mode == action.ModeKeep
 }
 
 // commandContext gives a command its deadline, and a clock that can be trusted.
@@ -146,7 +166,7 @@ func (e *Engine) end(ctx context.Context, c *call) (rules.Decision, error) {
 	case c.Err != nil:
 		return rules.Decision{}, c.Err
 	case slices.ContainsFunc(c.Decision.Events, func(event rules.Event) bool { return event.Type == action.TaskStopRequested }):
-		e.Worker.AskToStop(c.kind, c.Key)
+		e.Log.AskToStop(c.kind, c.Key)
 	}
 	return e.decodeAnswers(ctx, c.kind, c.Key, c.Decision), nil
 }

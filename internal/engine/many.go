@@ -19,6 +19,8 @@ const (
 	windowsAtOnce = 3
 	// comparisonsAtOnce bounds the declarations of a window whose encoded payloads are being compared.
 	comparisonsAtOnce = 32
+	// keepsAtOnce bounds the schedules of a window in the mode keep that are under way, as each has to read.
+	keepsAtOnce = 1000
 	// sendBytes bounds what a window holds in memory, and gives to the broker under one deadline.
 	sendBytes = 32 << 20
 )
@@ -77,7 +79,7 @@ func (e *Engine) scheduleFirst(ctx context.Context, list Schedules, window []int
 			checked, bytes = append(checked, &begun.Call), bytes+begun.reserved
 		}
 	}
-	e.Log.ExecuteAll(ctx, calls[0].kind, checked)
+	e.writeAll(ctx, calls[0].kind, checked)
 	var comparisons errgroup.Group
 	comparisons.SetLimit(comparisonsAtOnce)
 	for n := range count {
@@ -96,4 +98,29 @@ func (e *Engine) scheduleFirst(ctx context.Context, list Schedules, window []int
 		}
 	}
 	return count
+}
+
+// writeAll is [Engine.write] for schedules on different keys. One in the mode keep may take more than one write,
+// so it cannot be sent with the others.
+func (e *Engine) writeAll(ctx context.Context, kind string, calls []*eventlog.Call) {
+	var keeps []*eventlog.Call
+	together := make([]*eventlog.Call, 0, len(calls))
+	for _, c := range calls {
+		if _, ok := asKeep(c.Command); ok {
+			keeps = append(keeps, c)
+		} else {
+			together = append(together, c)
+		}
+	}
+	e.Log.ExecuteAll(ctx, kind, together)
+
+	var group errgroup.Group
+	group.SetLimit(keepsAtOnce)
+	for _, c := range keeps {
+		group.Go(func() error {
+			c.Decision, c.Err = e.write(ctx, kind, c.Key, c.Command)
+			return nil
+		})
+	}
+	_ = group.Wait()
 }

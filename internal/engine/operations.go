@@ -37,15 +37,24 @@ func (e *Engine) ExecuteAll(ctx context.Context, c command.Command) (Operation, 
 	}
 	call := e.begin(ctx, &c)
 	var op rules.Operation
-	if begin, ok := call.Command.(rules.BeginOperation); ok && call.Err == nil {
-		if op, call.Err = e.Log.BeginOperation(ctx, begin); call.Err == nil {
-			call.Decision.Outcome = action.Registered
-		}
+	if call.Err == nil {
+		op, call.Err = e.beginOperation(ctx, &c)
+	}
+	if call.Err == nil {
+		call.Decision.Outcome = action.Registered
 	}
 	if _, err := e.end(ctx, &call); err != nil {
 		return Operation{}, err
 	}
 	return operationOf(op), nil
+}
+
+func (e *Engine) beginOperation(ctx context.Context, checked *command.Command) (rules.Operation, error) {
+	begin, err := checked.Begin()
+	if err != nil {
+		return rules.Operation{}, err
+	}
+	return e.Operations.Begin(ctx, begin)
 }
 
 // Operation returns an operation as it stands, or [eventlog.ErrNotFound].
@@ -55,7 +64,7 @@ func (e *Engine) Operation(ctx context.Context, id string) (Operation, error) {
 	if err := input.ValidateID(id); err != nil {
 		return Operation{}, err
 	}
-	op, err := e.Log.Operation(ctx, id)
+	op, err := e.Operations.Get(ctx, id)
 	if err != nil {
 		return Operation{}, err
 	}
@@ -68,7 +77,7 @@ func (e *Engine) AwaitOperation(ctx context.Context, id string) (Operation, erro
 		return Operation{}, err
 	}
 	e.monitor.beforeCommand(ctx)
-	op, err := e.Log.AwaitOperation(ctx, id)
+	op, err := e.Operations.Await(ctx, id)
 	if errors.Is(err, eventlog.ErrUnknownOutcome) && ctx.Err() != nil {
 		err = ctx.Err() // A step that was cut short is taken again, so the caller has nothing to repeat.
 	}

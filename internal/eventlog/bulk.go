@@ -8,7 +8,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/broker/pipeline"
 	"github.com/unless/unless/internal/rules"
 )
@@ -64,9 +63,6 @@ func (s *Store) ExecuteAll(ctx context.Context, kind string, calls []*Call) {
 
 // lockAndGuess returns nil if the call cannot be queued at once.
 func (s *Store) lockAndGuess(ctx context.Context, kind string, call *Call) *guessed {
-	if schedule, ok := call.Command.(rules.Schedule); ok && schedule.Mode == action.ModeKeep {
-		return nil // It may take more than one write.
-	}
 	at := s.Locate(kind, call.Key)
 	change := s.ChangeOf(call.Command)
 	_, held := s.yields.find(at.name, change.Urgent)

@@ -77,7 +77,6 @@ func (s *Store) Erase(ctx context.Context, known Record, change Change) (Record,
 	if err != nil {
 		s.ns.Logger.InfoContext(ctx, "an erase is recorded, and will be finished in the background", "kind", known.Timeline.Kind, "cause", err)
 	}
-	s.hurry(ctx, record.AwaitedBy)
 	return record, decision, nil
 }
 

@@ -4,7 +4,6 @@ import (
 	"context"
 	"time"
 
-	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/rules"
 )
 
@@ -20,20 +19,9 @@ func (s *Store) Execute(ctx context.Context, kind, key string, command rules.Com
 // ExecuteAfter is [Store.Execute] on the timeline of a record that the caller
 // holds. It saves a read if that is still the last record.
 func (s *Store) ExecuteAfter(ctx context.Context, known Record, command rules.Command) (Record, rules.Decision, error) {
-	switch command := command.(type) {
-	case rules.Erase:
+	if _, erasing := command.(rules.Erase); erasing {
 		return s.Erase(ctx, known, s.ChangeOf(command))
-	case rules.Start:
-		return s.start(ctx, s.AddressOf(&known), known, command)
-	case rules.Schedule:
-		if command.Mode == action.ModeKeep {
-			return s.keep(ctx, s.AddressOf(&known), known, command)
-		}
 	}
-	return s.execute(ctx, known, command)
-}
-
-func (s *Store) execute(ctx context.Context, known Record, command rules.Command) (Record, rules.Decision, error) {
 	return s.Update(ctx, known, s.ChangeOf(command))
 }
 
@@ -56,8 +44,11 @@ func (s *Store) Decide(last *Record, command rules.Command) (Next, error) {
 		return Next{}, err
 	}
 	next := Next{Record: last.next(decision, now), Decision: decision}
-	next.purpose = purposeOf(last.Timeline, command, decision)
+	next.Purpose = purposeOf(last.Timeline, command, decision)
 	next.planAnonymity(last)
-	next.keepMarks(last, horizon)
+	next.Marks = last.Marks.Since(horizon)
+	if next.IsEraseMarker() {
+		next.AwaitedBy = next.Marks.EndWaits(next.Shard, &next.Timeline, now)
+	}
 	return next, nil
 }

@@ -136,14 +136,8 @@ func (s *Store) LeaseUntil(ctx context.Context, h hint.Hint) (time.Time, error) 
 // Upkeep does what is due on a timeline and needs no handler.
 func (s *Store) Upkeep(ctx context.Context, last Record) error {
 	now := s.clock.Now()
-	// A lapsed lease or a step must not wait for the overwriting. Their writes ask for another wake.
+	// A lapsed lease must not wait for the overwriting. Its write asks for another wake.
 	overwriting := isDue(last.OverwriteAt, now) && !isDue(last.Timeline.UpkeepAt(), now)
-	if last.Timeline.Kind == rules.OperationsKind && !overwriting {
-		return s.continueOperations(ctx, last)
-	}
-	if m := last.pendingErase(); m != nil {
-		return s.erasePending(ctx, last, m)
-	}
 	if overwriting {
 		finished := eraseFinished{through: last.ErasedThrough}
 		var err error

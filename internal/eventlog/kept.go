@@ -31,7 +31,7 @@ func (s *Store) carryKept(ctx context.Context, last Record) (Record, error) {
 		return Record{}, err
 	}
 	// An operation that began before the carry may know the action only by a record that is about to go.
-	if _, err := s.ApplyBeforeCarry(ctx, carried); err != nil {
+	if _, err := s.AfterCarry(ctx, carried); err != nil {
 		return Record{}, err
 	}
 	// Another erase may have come meanwhile. What that one has kept is not known to be carried.

@@ -45,8 +45,6 @@ func purposeOf(last rules.Timeline, command rules.Command, decision rules.Decisi
 		if command.Resume {
 			return broker.ForControl
 		}
-	case rules.BeginOperation:
-		return broker.ForControl
 	case rules.Reschedule, rules.Retry, rules.Compensate, rules.Skip:
 		return broker.ForChange
 	}

@@ -90,7 +90,7 @@ func (r *Record) next(decision rules.Decision, now time.Time) Record {
 }
 
 func (r *Record) upkeepAt() time.Time {
-	if r.pendingErase() != nil {
+	if r.Marks.DueErase(r.Shard, &r.Timeline) != nil {
 		return r.At
 	}
 	return clock.Sooner(r.Timeline.UpkeepAt(), r.OverwriteAt)

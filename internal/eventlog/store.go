@@ -4,6 +4,7 @@
 package eventlog
 
 import (
+	"context"
 	"runtime"
 	"sync/atomic"
 	"time"
@@ -16,9 +17,7 @@ import (
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/coding"
 	"github.com/unless/unless/internal/keylock"
-	"github.com/unless/unless/internal/labels/index"
 	"github.com/unless/unless/internal/loss"
-	"github.com/unless/unless/internal/rules"
 )
 
 // readsAtOnce bounds what one process asks of a replicated shard.
@@ -30,6 +29,8 @@ type Store struct {
 	Coder coding.Coder
 	// Room is set before the store is written to.
 	Room Room
+	// AfterCarry is set before the store erases. It gets the last record of a timeline whose older ones are about to go.
+	AfterCarry func(ctx context.Context, last Record) (Record, error)
 
 	ns     *broker.Namespace
 	js     jetstream.JetStream
@@ -39,13 +40,6 @@ type Store struct {
 	shards []*shard
 	yields *yields
 	losses *loss.Detector
-
-	labels *index.Index
-	// stepping keeps this process from taking a step of an operation twice at once.
-	stepping    keylock.Locks
-	sharedReads sharedReads
-	// AskToStop, if it is set before the store is used, tells a handler that an operation has stopped its action.
-	AskToStop func(kind, key string)
 }
 
 type shard struct {
@@ -73,13 +67,11 @@ type Handles struct {
 	JS     jetstream.JetStream
 	Logs   []jetstream.Stream
 	Timers jetstream.Stream
-	Labels *index.Index
 }
 
 // New returns the log of an open namespace.
 func New(ns *broker.Namespace, h Handles, clk clock.Clock, losses *loss.Detector) (*Store, error) {
 	s := &Store{ns: ns, js: h.JS, conn: h.JS.Conn(), timers: h.Timers, clock: clk, losses: losses, yields: &yields{byName: map[string]yield{}}}
-	s.labels, s.sharedReads.next = h.Labels, map[rules.Label]*sharedRead{}
 	stop, err := ns.OnNudge(nudgeYield, s.yields.hear)
 	if err != nil {
 		return nil, err

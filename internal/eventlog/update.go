@@ -26,7 +26,8 @@ type Change struct {
 type Next struct {
 	Record
 	Decision rules.Decision
-	purpose  broker.Purpose
+	// Purpose says which share of the storage the record may use.
+	Purpose broker.Purpose
 }
 
 // Update appends the record that a change makes of a timeline's last one. Known is any record of the timeline, or
@@ -115,7 +116,7 @@ func newDraft(at Address, last *Record, change Change) (draft, error) {
 	if err != nil {
 		return draft{}, err
 	}
-	d := draft{at: at, record: next.Record, decision: next.Decision, purpose: next.purpose, afterAbsent: last.absent}
+	d := draft{at: at, record: next.Record, decision: next.Decision, purpose: next.Purpose, afterAbsent: last.absent}
 	d.record.planWakes()
 	body, err := d.record.encode()
 	if err != nil {

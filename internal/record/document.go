@@ -7,6 +7,7 @@ package record
 import (
 	"time"
 
+	"github.com/unless/unless/internal/labels/operation"
 	"github.com/unless/unless/internal/rules"
 )
 
@@ -37,22 +38,7 @@ type Metadata struct {
 	// Past is the history of the action whose payload this record carries.
 	Past []PastEvent `json:"past,omitempty" cbor:"11,keyasint,omitempty"`
 	// Marks has the latest operations that have reached the key. Each record hands them on to the next.
-	Marks []Mark `json:"marks,omitempty" cbor:"12,keyasint,omitempty"`
-}
-
-// Mark notes that a cancel-all or an erase-all has reached a key, so that its answer is counted once.
-type Mark struct {
-	Operation string    `json:"operation" cbor:"1,keyasint,omitempty"`
-	At        time.Time `json:"at" cbor:"2,keyasint,omitzero"`
-	// Step is the operation's step that counts the key, or 0 until one has come. Outcomes is the answer to a cancel, or what an erase keeps.
-	Step     int          `json:"step,omitempty" cbor:"3,keyasint,omitempty"`
-	Outcomes rules.Counts `json:"outcomes,omitempty" cbor:"4,keyasint,omitempty"`
-	// Erasing says that the key is to be erased once no matching handler or undo is under way.
-	// The other fields are the operation's, and say what matches. Fence is that of the key's shard.
-	Erasing   bool      `json:"erasing,omitempty" cbor:"5,keyasint,omitempty"`
-	IssuedAt  time.Time `json:"issued_at,omitzero" cbor:"6,keyasint,omitzero"`
-	Unstamped bool      `json:"unstamped,omitempty" cbor:"7,keyasint,omitempty"`
-	Fence     uint64    `json:"fence,omitempty" cbor:"8,keyasint,omitempty"`
+	Marks operation.Marks `json:"marks,omitempty" cbor:"12,keyasint,omitempty"`
 }
 
 // PastEvent is an event as a carry keeps it, with the record that it came from.

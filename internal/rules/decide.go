@@ -36,9 +36,7 @@ type Decision struct {
 	SeriesEnded bool
 	// SkippedAt is the instant that a skip names.
 	SkippedAt time.Time
-	// OperationID is that of the operation which was begun or repeated.
-	OperationID string
-	Events      []Event
+	Events    []Event
 	// Data is the payload or progress to store beside the events.
 	Data []byte
 	// Timeline is the state after the events.

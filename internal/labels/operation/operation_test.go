@@ -1,4 +1,4 @@
-package rules_test
+package operation_test
 
 import (
 	"errors"
@@ -8,8 +8,13 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/labels/operation"
 	"github.com/unless/unless/internal/rules"
 )
+
+const retention = 7 * 24 * time.Hour
+
+var epoch = time.Date(2030, time.January, 1, 12, 0, 0, 0, time.UTC)
 
 // operations is the timeline of one label's operations, with its clock.
 type operations struct {
@@ -28,15 +33,17 @@ func newOperations(t *testing.T) *operations {
 	return &operations{t: t, now: epoch, label: label, timeline: timeline}
 }
 
-func (o *operations) try(command rules.Command) (rules.Decision, error) {
-	decision, err := rules.Decide(o.timeline, command, o.now, retention)
-	if err == nil {
-		o.timeline = decision.Timeline
+func (o *operations) try(command operation.Command) (operation.Decision, error) {
+	decision, err := operation.Decide(o.timeline.Operations, command, o.now, retention)
+	if err != nil {
+		return decision, err
 	}
+	stored, err := rules.Decide(o.timeline, decision.SetOperations, o.now, retention)
+	o.timeline = stored.Timeline
 	return decision, err
 }
 
-func (o *operations) do(command rules.Command) rules.Decision {
+func (o *operations) do(command operation.Command) operation.Decision {
 	o.t.Helper()
 	decision, err := o.try(command)
 	if err != nil {
@@ -46,38 +53,38 @@ func (o *operations) do(command rules.Command) rules.Decision {
 }
 
 // cancelAll returns a command whose stamp is this long after the epoch.
-func (o *operations) cancelAll(stamp time.Duration) rules.BeginOperation {
-	begin := rules.BeginOperation{Label: o.label}
+func (o *operations) cancelAll(stamp time.Duration) operation.Begin {
+	begin := operation.Begin{Label: o.label}
 	begin.IssuedAt = epoch.Add(stamp)
 	return begin
 }
 
-func (o *operations) eraseAll(stamp time.Duration) rules.BeginOperation {
+func (o *operations) eraseAll(stamp time.Duration) operation.Begin {
 	begin := o.cancelAll(stamp)
 	begin.Erase = true
 	return begin
 }
 
-func (o *operations) begin(command rules.BeginOperation) (id string) {
+func (o *operations) begin(command operation.Begin) (id string) {
 	o.t.Helper()
-	return o.do(command).OperationID
+	return o.do(command).ID
 }
 
 // complete begins an operation, and ends its walk in one step.
-func (o *operations) complete(command rules.BeginOperation) (id string) {
+func (o *operations) complete(command operation.Begin) (id string) {
 	o.t.Helper()
 	id = o.begin(command)
-	o.do(rules.FinishStep{ID: id, Step: 1})
+	o.do(operation.FinishStep{ID: id, Step: 1})
 	return id
 }
 
 func (o *operations) get(id string) *rules.Operation {
 	o.t.Helper()
-	operation := o.timeline.Operation(id)
-	if operation == nil {
+	found := operation.Find(o.timeline.Operations, id)
+	if found == nil {
 		o.t.Fatalf("there is no operation %s", id)
 	}
-	return operation
+	return found
 }
 
 func (o *operations) expect(what string, got, want any) {
@@ -87,9 +94,9 @@ func (o *operations) expect(what string, got, want any) {
 	}
 }
 
-func (o *operations) expectOvertaken(command rules.Command) {
+func (o *operations) expectOvertaken(command operation.Command) {
 	o.t.Helper()
-	if _, err := o.try(command); !errors.Is(err, rules.ErrOvertaken) {
+	if _, err := o.try(command); !errors.Is(err, operation.ErrOvertaken) {
 		o.t.Fatalf("%+v got %v, want it overtaken", command, err)
 	}
 }
@@ -114,7 +121,7 @@ func TestOperationsThatDifferAreNoRepeats(t *testing.T) {
 	ofKind.Kind = "mail"
 	unstamped.Unstamped = true
 
-	commands := []rules.BeginOperation{
+	commands := []operation.Begin{
 		o.cancelAll(0), o.cancelAll(-time.Second), o.eraseAll(0), forced, ofKind, unstamped, unstamped,
 	}
 	for _, command := range commands {
@@ -137,47 +144,47 @@ func TestEachStepOfAnOperationCountsOnce(t *testing.T) {
 	o := newOperations(t)
 	id := o.begin(o.cancelAll(0))
 	next := rules.Cursor{Shard: 1, Seq: 7}
-	first := rules.FinishStep{ID: id, Step: 1, Outcomes: counted(action.Cancelled, 2), Next: &next}
+	first := operation.FinishStep{ID: id, Step: 1, Outcomes: counted(action.Cancelled, 2), Next: &next}
 
 	o.do(first)
 	o.expect("the cursor", o.get(id).Cursor, next)
 	o.expect("done after the first step", o.get(id).Done(), false)
 	o.expectOvertaken(first)
-	o.expectOvertaken(rules.FinishStep{ID: id, Step: 3})
-	o.expectOvertaken(rules.FinishStep{ID: "unknown", Step: 1})
+	o.expectOvertaken(operation.FinishStep{ID: id, Step: 3})
+	o.expectOvertaken(operation.FinishStep{ID: "unknown", Step: 1})
 
-	o.do(rules.FinishStep{ID: id, Step: 2, Outcomes: counted(action.Cancelled, 3).With(action.TooLate, 1)})
+	o.do(operation.FinishStep{ID: id, Step: 2, Outcomes: counted(action.Cancelled, 3).With(action.TooLate, 1)})
 	o.expect("done after the last step", o.get(id).Done(), true)
 	o.expect("outcomes", o.get(id).Outcomes, counted(action.Cancelled, 5).With(action.TooLate, 1))
-	o.expectOvertaken(rules.FinishStep{ID: id, Step: 3})
+	o.expectOvertaken(operation.FinishStep{ID: id, Step: 3})
 }
 
 func TestAnEraseAllReturnsToTheFirstKeyThatHadToWait(t *testing.T) {
 	o := newOperations(t)
 	id := o.begin(o.eraseAll(0))
 	beforeWaiting := rules.Cursor{Seq: 10}
-	o.do(rules.FinishStep{ID: id, Step: 1, Next: &beforeWaiting, Outcomes: counted(action.Erased, 4)})
-	o.do(rules.FinishStep{ID: id, Step: 2, Next: &rules.Cursor{Seq: 20}, Waiting: true})
-	o.do(rules.FinishStep{ID: id, Step: 3, Waiting: true, Outcomes: counted(action.Stopping, 2)})
+	o.do(operation.FinishStep{ID: id, Step: 1, Next: &beforeWaiting, Outcomes: counted(action.Erased, 4)})
+	o.do(operation.FinishStep{ID: id, Step: 2, Next: &rules.Cursor{Seq: 20}, Waiting: true})
+	o.do(operation.FinishStep{ID: id, Step: 3, Waiting: true, Outcomes: counted(action.Stopping, 2)})
 
 	o.expect("done while keys wait", o.get(id).Done(), false)
 	o.expect("the cursor", o.get(id).Cursor, beforeWaiting)
 	o.expect("the next walk waits", o.get(id).WakeAt.After(o.now), true)
 
-	o.do(rules.HurryOperation{ID: id})
+	o.do(operation.Hurry{ID: id})
 	o.expect("the next walk, once a key is erased", o.get(id).WakeAt, o.now)
-	o.expectOvertaken(rules.HurryOperation{ID: id})
+	o.expectOvertaken(operation.Hurry{ID: id})
 
-	o.do(rules.FinishStep{ID: id, Step: 4})
+	o.do(operation.FinishStep{ID: id, Step: 4})
 	o.expect("outcomes", o.get(id).Outcomes, counted(action.Erased, 6))
-	o.expectOvertaken(rules.HurryOperation{ID: id})
+	o.expectOvertaken(operation.Hurry{ID: id})
 }
 
 func TestAnEraseAllThatIsHurriedDuringAWalkWalksAgainAtOnce(t *testing.T) {
 	o := newOperations(t)
 	id := o.begin(o.eraseAll(0))
-	o.do(rules.HurryOperation{ID: id})
-	o.do(rules.FinishStep{ID: id, Step: 1, Waiting: true})
+	o.do(operation.Hurry{ID: id})
+	o.do(operation.FinishStep{ID: id, Step: 1, Waiting: true})
 	o.expect("the next walk", o.get(id).WakeAt, o.now)
 }
 

@@ -1,16 +1,16 @@
-package rules_test
+package operation_test
 
 import (
 	"testing"
 	"time"
 
-	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/labels/operation"
 )
 
 // retire tries to retire the operations, given where each shard ends and how far its timekeeper has come.
 func (o *operations) retire(ends, applied []uint64) {
 	o.t.Helper()
-	o.do(rules.RetireOperations{Horizon: o.now.Add(-retention), Retention: retention, Ends: ends, Applied: applied})
+	o.do(operation.Retire{Horizon: o.now.Add(-retention), Retention: retention, Ends: ends, Applied: applied})
 }
 
 func TestAnOperationStaysInForceForAWhileAfterItExpires(t *testing.T) {
@@ -18,11 +18,11 @@ func TestAnOperationStaysInForceForAWhileAfterItExpires(t *testing.T) {
 	id := o.complete(o.cancelAll(0))
 
 	o.now = epoch.Add(retention)
-	o.expect("expired at the end of the retention", o.get(id).Expired(o.now.Add(-retention)), false)
+	o.expect("expired at the end of the retention", operation.Expired(o.get(id), o.now.Add(-retention)), false)
 
 	o.now = o.now.Add(time.Second)
 	o.retire([]uint64{5}, []uint64{5})
-	o.expect("expired after the retention", o.get(id).Expired(o.now.Add(-retention)), true)
+	o.expect("expired after the retention", operation.Expired(o.get(id), o.now.Add(-retention)), true)
 
 	o.now = o.get(id).WakeAt
 	o.retire([]uint64{5}, []uint64{5})
@@ -34,7 +34,7 @@ func TestAnUnfinishedOperationIsNeverRetired(t *testing.T) {
 	id := o.begin(o.cancelAll(0))
 	o.now = epoch.Add(10 * retention)
 	o.retire([]uint64{5}, []uint64{5})
-	o.expect("expired", o.get(id).Expired(o.now.Add(-retention)), false)
+	o.expect("expired", operation.Expired(o.get(id), o.now.Add(-retention)), false)
 }
 
 func TestARetirementWaitsForEveryTimekeeperButNotForLaterRecords(t *testing.T) {
@@ -67,7 +67,7 @@ func TestARetentionThatWasRaisedPutsOffARetirement(t *testing.T) {
 	o.now = o.get(id).WakeAt
 
 	const raised = 2 * retention
-	o.do(rules.RetireOperations{Horizon: o.now.Add(-raised), Retention: raised})
+	o.do(operation.Retire{Horizon: o.now.Add(-raised), Retention: raised})
 	o.expect("the next try is after the new retention", o.get(id).WakeAt.After(epoch.Add(raised)), true)
 }
 
