@@ -54,12 +54,12 @@ func (a *activity) note(key keyHash, events []action.Event) (ended []ending) {
 		switch {
 		case event.Type == action.TaskStarted || event.Type == action.CompensationStarted:
 			a.starts.add(event.At)
-		case rules.Succeeded(event):
+		case attemptSucceeded(event):
 			e := ending{key: key, at: event.At}
 			a.completions.add(e.at)
 			a.latest.add(e)
 			ended = append(ended, e)
-		case rules.Failed(event):
+		case attemptFailed(event):
 			e := ending{key: key, at: event.At, failed: true}
 			a.failures.add(e.at)
 			a.latest.add(e)
@@ -110,4 +110,18 @@ func (a *activity) judge(f *KindStats, now time.Time, waited time.Duration) {
 			f.TimeToDrain = time.Duration(min(seconds*float64(time.Second), math.MaxInt64/2))
 		}
 	}
+}
+
+// attemptSucceeded reports whether an event ends an attempt, of the handler or the undo, that succeeded.
+func attemptSucceeded(e action.Event) bool {
+	return e.Type == action.TaskCompleted || e.Type == action.CompensationCompleted
+}
+
+// attemptFailed reports whether an event ends an attempt that failed or was lost.
+// A snooze or a shutdown is no failure.
+func attemptFailed(e action.Event) bool {
+	if e.Type == action.TaskDeferred || e.Type == action.CompensationDeferred {
+		return e.Reason != string(rules.EndSnooze) && e.Reason != string(rules.EndShutdown)
+	}
+	return e.Type == action.TaskFailed || e.Type == action.CompensationFailed
 }

@@ -131,7 +131,7 @@ func (o *Outbox[Tx]) sequelOf(ctx context.Context, series *row, first time.Time)
 			case command.IsEncoded(r.Payload) || command.IsEncoded(series.Payload):
 				encoded = r.Payload // It is decoded after the query, as the codec may need a connection too.
 			default:
-				found.replaced = found.replaced || !rules.SamePayload(r.Payload, series.Payload)
+				found.replaced = found.replaced || !command.SamePayload(r.Payload, series.Payload)
 			}
 		}
 		return nil
@@ -156,7 +156,7 @@ func (o *Outbox[Tx]) payloadDiffers(ctx context.Context, series *row, other []by
 	e := engine.Of(o.scheduler)
 	a, errA := e.DecodePayload(ctx, series.Kind, series.Key, series.Payload)
 	b, errB := e.DecodePayload(ctx, series.Kind, series.Key, other)
-	return errA == nil && errB == nil && !rules.SamePayload(a, b)
+	return errA == nil && errB == nil && !command.SamePayload(a, b)
 }
 
 func sameTerms(a, b *row) bool {

@@ -13,6 +13,7 @@ import (
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/dispatch/fair"
 	"github.com/unless/unless/internal/eventlog"
+	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/rules"
 )
 
@@ -60,14 +61,14 @@ func (q *queue) resize(slots int) {
 // Pull claims up to most actions of a kind for a worker in another program. It returns as soon as it has any, and
 // with none when waitOver is closed or Run ends. If the context ends first, whatever was claimed is released.
 func (w *Worker) Pull(ctx context.Context, kind string, most int, waitOver <-chan struct{}) ([]attempt.Job, error) {
-	if err := rules.ValidateName("kind", kind); err != nil {
+	if err := input.ValidateName("kind", kind); err != nil {
 		return nil, err
 	}
 	w.mu.Lock()
 	k := w.kinds[kind]
 	w.mu.Unlock()
 	if k == nil || !k.pulled {
-		return nil, rules.Refuse("kind", "%q is not one that this server lets workers pull: start it with --pull %s", kind, kind)
+		return nil, input.Refuse("kind", "%q is not one that this server lets workers pull: start it with --pull %s", kind, kind)
 	}
 	// A program may open its port a moment before its worker runs.
 	select {

@@ -20,9 +20,9 @@ import (
 	"github.com/unless/unless/internal/dispatch/admission"
 	"github.com/unless/unless/internal/dispatch/fair"
 	"github.com/unless/unless/internal/eventlog"
+	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/labels"
 	"github.com/unless/unless/internal/labels/guard"
-	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/telemetry"
 )
 
@@ -98,7 +98,7 @@ func (w *Worker) Handle(name string, policy Policy) error {
 		return fmt.Errorf("unless: kind %q already has a handler", name)
 	}
 	if len(w.kinds) >= maxKinds {
-		return rules.Refuse("kind", "is one too many: a namespace can handle %d kinds", maxKinds)
+		return input.Refuse("kind", "is one too many: a namespace can handle %d kinds", maxKinds)
 	}
 	if policy.Pulled {
 		policy.Concurrency = pullSlots

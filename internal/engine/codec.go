@@ -94,5 +94,5 @@ func (e *Engine) comparePayloads(ctx context.Context, kind, key string, declared
 		// A guess that it differs would let a process with too few keys restart the series whenever it starts.
 		return rules.Comparison{}, fmt.Errorf("%w; so it cannot tell whether the series has changed: give it the key, or cancel the series first", err)
 	}
-	return rules.Comparison{SeriesID: series.ID, Same: rules.SamePayload(present, declared)}, err
+	return rules.Comparison{SeriesID: series.ID, Same: command.SamePayload(present, declared)}, err
 }

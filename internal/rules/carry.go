@@ -24,17 +24,24 @@ func (Carry) validate(time.Time) error { return nil }
 
 func (c Carry) decide(d *decider) error {
 	t := &d.Timeline
-	switch e, from := t.find(c.ID), t.Pointers(c.ID).Payload; {
-	case from == 0:
+	from := t.Pointers(c.ID).Payload
+	if from == 0 {
+		return nil // The key has no such action or series.
+	}
+	e := t.find(c.ID) // It is nil for the series.
+	switch {
 	case c.Part == PartProgress:
-		e.ProgressSeq, d.Data = 0, c.Data
+		e.ProgressSeq = 0
+		d.Data = c.Data
 	case c.Part == PartHistory:
 		e.HistorySeq = 0
 	case e != nil && !e.HistoryApart:
-		e.PayloadSeq, d.Data = 0, c.Data
+		e.PayloadSeq = 0
+		d.Data = c.Data
 	default:
 		// A series and its occurrences share one payload, and one copy serves them all.
-		if d.Data = c.Data; e == nil {
+		d.Data = c.Data
+		if e == nil {
 			t.Series.PayloadSeq = 0
 		}
 		for sharer := range d.entries {

@@ -7,7 +7,8 @@ import (
 	"github.com/unless/unless/internal/input"
 )
 
-// Command is something asked of a timeline, by a user (through package command) or by a worker. Only this package implements it.
+// Command is something asked of a timeline, by a user (through package command) or by a worker.
+// Only this package implements it.
 type Command interface {
 	validate(now time.Time) error
 	decide(d *decider) error
@@ -51,7 +52,7 @@ func (d Decision) Action() action.Action {
 	return d.Answers[0].Action
 }
 
-// Validate checks all that can be checked without the timeline. It returns an [*InputError].
+// Validate checks all that can be checked without the timeline. It returns an [*action.InputError].
 func Validate(kind, key string, command Command, now time.Time) error {
 	if err := input.ValidateName("kind", kind); err != nil {
 		return err
@@ -135,7 +136,8 @@ type decider struct {
 	broken error
 }
 
-// moveOn does what follows from a command's events by itself. It may move the entries in memory, so pointers to them are then invalid.
+// moveOn does what follows from a command's events by itself.
+// It may move the entries in memory, so pointers to them are then invalid.
 func (d *decider) moveOn() error {
 	d.abortSurplusFailed()
 	if d.Timeline.Series == nil {

@@ -1,7 +1,10 @@
 package rules
 
 import (
+	"bytes"
 	"cmp"
+	"crypto/sha256"
+	"encoding/base64"
 	"encoding/json"
 	"errors"
 	"time"
@@ -176,6 +179,16 @@ func (s Schedule) redeclare(d *decider, declared Event) {
 		event.Baggage = declared.Baggage
 	}
 	d.emit(event)
+}
+
+// hashPayload ignores the white space between JSON's tokens. Payloads with the same hash are the same, and others may be.
+func hashPayload(payload []byte) string {
+	var compact bytes.Buffer
+	if json.Compact(&compact, payload) == nil {
+		payload = compact.Bytes()
+	}
+	hash := sha256.Sum256(payload)
+	return base64.RawURLEncoding.EncodeToString(hash[:16])
 }
 
 // hasTermsOf reports whether a declaration is the series' own in all but the payload.

@@ -52,7 +52,8 @@ type entry struct {
 	// payload. That is so for an occurrence, and once the payload has been changed.
 	HistoryApart bool   `json:"history_apart,omitempty" cbor:"34,keyasint,omitempty"`
 	HistorySeq   uint64 `json:"history_seq,omitempty" cbor:"35,keyasint,omitempty"`
-	// StampSeq is the record that gave the action its present stamp. It is kept only with labels, to be held against an operation's fence.
+	// StampSeq is the record that gave the action its present stamp. It is kept only if the action has labels, and
+	// tells whether the action arrived before an operation on one of them.
 	StampSeq uint64 `json:"stamp_seq,omitempty" cbor:"36,keyasint,omitempty"`
 	// Encoded and ProgressEncoded say that a codec made the payload and the progress.
 	Encoded         bool `json:"encoded,omitempty" cbor:"37,keyasint,omitempty"`

@@ -63,7 +63,8 @@ type EraseMatching struct {
 func (EraseMatching) validate(time.Time) error { return nil }
 
 func (e EraseMatching) decide(d *decider) error {
-	t, scope := &d.Timeline, e.eraseScope()
+	t := &d.Timeline
+	scope := e.eraseScope()
 	if e.StopOnly || scope.running(t) != nil {
 		cancel := &RememberedCancel{Stamp: Stamp{IssuedAt: d.now}, Force: true, Reason: reasonErased}
 		live := func(it *entry) bool { return it.State.Live() && e.covers(it) }
@@ -100,7 +101,7 @@ type eraseScope struct {
 	// stamp is zero if the erase is later than all on the timeline.
 	stamp  time.Time
 	covers func(*entry) bool
-	// arrivedBefore, if it is set, says what the erase is later than whatever the stamps are.
+	// arrivedBefore, if it is set, picks the actions that count as earlier than the erase, even with a later stamp.
 	arrivedBefore func(*entry) bool
 	reason        string
 }
@@ -137,7 +138,7 @@ func (d *decider) erase(scope eraseScope) {
 	kept := scope.kept(&d.Timeline)
 	for e := range d.entries {
 		if e.State == action.StateWaiting && !slices.Contains(kept, e.ID) {
-			d.emit(Event{Type: action.TaskCancelled, ActionID: e.ID, Stamp: Stamp{IssuedAt: d.now}, Reason: reasonErased})
+			d.emitCancelled(e, d.now, reasonErased)
 		}
 	}
 	d.emit(Event{Type: action.TimelineErased, Stamp: Stamp{IssuedAt: scope.stamp.UTC()}, Reason: scope.reason, Kept: kept})

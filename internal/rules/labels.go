@@ -13,7 +13,8 @@ import (
 // hashBytes keeps the labels of the fullest timeline within a header.
 const hashBytes = 12
 
-// Label is the hash of a tag or a tenant. Unlike their text, it is safe in a subject or a header, and may outlast an erase.
+// Label is the hash of a tag or a tenant.
+// Unlike their text, it is safe in a subject or a header, and may outlast an erase.
 type Label string
 
 // SeriesLabel is on every series, so that they can be listed.
@@ -36,7 +37,8 @@ func Select(tenant string, tags action.Tags, kind string) (Label, error) {
 			return "", err
 		}
 	}
-	switch list := tags.List(); {
+	list := tags.List()
+	switch {
 	case len(list) == 0 && tenant == "":
 		return "", input.Refuse("tag", "or tenant is needed, as an empty selector would match everything")
 	case len(list) == 0:
@@ -72,11 +74,12 @@ func distinct(labels []Label) []Label {
 	return slices.Compact(labels)
 }
 
-// Indexed returns the labels under which the record of a decision is to be found. It also returns the earliest stamp that the
-// decision's caller gave to something with a label, as only that can be covered by an operation which came before it.
+// Indexed returns the labels under which the record of a decision is to be found.
+// It also returns the earliest stamp that the decision's caller gave to something with a label, as only that can be
+// covered by an operation which came before it.
 //
-// What is unsettled is found by the record of its payload, which stays in the log. What is settled may lose that record, and
-// yet be named in later ones, which an erase-all must find. So all of those have its labels too.
+// What is unsettled is found by the record of its payload, which stays in the log. What is settled may lose that
+// record, and yet be named in later ones, which an erase-all must find. So all of those have its labels too.
 func (d *Decision) Indexed() (labels []Label, stamp time.Time) {
 	for i := range d.Timeline.Entries {
 		if e := &d.Timeline.Entries[i]; e.labelled() && (e.PayloadSeq == 0 || e.State.Settled()) {
@@ -97,7 +100,8 @@ func (d *Decision) Indexed() (labels []Label, stamp time.Time) {
 	// The events also have an action that a busy key forgot in the write that made it.
 	for i := range d.Events {
 		if e := &d.Events[i]; e.SeriesID == "" && e.labelled() {
-			if labels = appendLabels(labels, e.Tenant, e.Tags.View()); !e.Unstamped {
+			labels = appendLabels(labels, e.Tenant, e.Tags.View())
+			if !e.Unstamped {
 				stamp = sooner(stamp, e.IssuedAt)
 			}
 		}

@@ -31,7 +31,8 @@ func (m Matcher) cameBefore(e *entry) bool {
 
 // covers is the rule for a cancel, with the fence in place of the numbers of arrival.
 func (m Matcher) covers(e *entry) bool {
-	switch before := m.cameBefore(e); {
+	before := m.cameBefore(e)
+	switch {
 	case !LabelOf(m.ID).In(e.Tenant, e.Tags.View()):
 		return false
 	case m.Unstamped && before:
@@ -64,7 +65,8 @@ func (m Matcher) Matches(t Timeline) bool {
 	return m.Selects(t.Kind) && (m.coversSeries(&t) || t.first(m.covers) != nil)
 }
 
-// MatchesEvents reports whether the operation covers an action that the record at seq scheduled, even if its key forgot it at once.
+// MatchesEvents reports whether the operation covers an action that the record at seq scheduled, even if its key forgot
+// it at once.
 func (m Matcher) MatchesEvents(events []Event, seq uint64) bool {
 	return slices.ContainsFunc(events, func(e Event) bool {
 		return e.SeriesID == "" && m.covers(&entry{Stamp: e.Stamp, Terms: e.Terms, StampSeq: seq})
@@ -85,10 +87,14 @@ func (m Matcher) stops(e *entry) bool {
 
 func (m Matcher) stopsSeries(t *Timeline) bool {
 	s := t.Series
-	return s.open() && m.coversSeries(t) && (m.Force || s.CancelledAt.IsZero() || m.cancelOf(s.asEntry()).IssuedAt.Before(s.CancelledAt))
+	if !s.open() || !m.coversSeries(t) {
+		return false
+	}
+	return m.Force || s.CancelledAt.IsZero() || m.cancelOf(s.asEntry()).IssuedAt.Before(s.CancelledAt)
 }
 
-// CancelMatching is the command that applies a cancel-all to one key. The key does not remember it, as it would then cover other actions too.
+// CancelMatching is the command that applies a cancel-all to one key.
+// The key does not remember it, as it would then cover other actions too.
 type CancelMatching struct{ Matcher }
 
 func (CancelMatching) validate(time.Time) error { return nil }

@@ -19,6 +19,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/rules"
 )
 
@@ -93,22 +94,22 @@ func newWorld(t failer) *world {
 
 // decide gives a command as the store would, and checks that its events replay to
 // the new timeline. Unless the world is quick, both go through JSON, and the old timeline must be left as it was.
-func (w *world) decide(command rules.Command) error {
+func (w *world) decide(c rules.Command) error {
 	w.t.Helper()
 	before := w.timeline
 	if !w.quick {
 		w.timeline = reread(w.t, before)
 		defer func(given rules.Timeline) {
 			if !bytes.Equal(encode(w.t, given), encode(w.t, before)) {
-				w.t.Fatalf("%+v changed the timeline that it was given", command)
+				w.t.Fatalf("%+v changed the timeline that it was given", c)
 			}
 		}(w.timeline)
 	}
-	decision, err := rules.Decide(w.timeline, command, w.now, retention)
-	if declaration, ok := command.(rules.Schedule); ok && errors.Is(err, rules.ErrComparePayloads) {
+	decision, err := rules.Decide(w.timeline, c, w.now, retention)
+	if declaration, ok := c.(rules.Schedule); ok && errors.Is(err, rules.ErrComparePayloads) {
 		id := w.timeline.SeriesView().ID
 		stored := w.data[w.timeline.Pointers(id).Payload]
-		declaration.Compared = rules.Comparison{SeriesID: id, Same: rules.SamePayload([]byte(stored), declaration.Payload)}
+		declaration.Compared = rules.Comparison{SeriesID: id, Same: command.SamePayload([]byte(stored), declaration.Payload)}
 		decision, err = rules.Decide(w.timeline, declaration, w.now, retention)
 	}
 	if err != nil {
@@ -122,7 +123,7 @@ func (w *world) decide(command rules.Command) error {
 		}
 	}
 	if replayed, err := w.timeline.Replay(events, w.now, retention); err != nil || !reflect.DeepEqual(replayed, decision.Timeline) {
-		w.t.Fatalf("%+v replays to\n%+v, %v, not\n%+v", command, replayed, err, decision.Timeline)
+		w.t.Fatalf("%+v replays to\n%+v, %v, not\n%+v", c, replayed, err, decision.Timeline)
 	}
 	w.seq++
 	w.data[w.seq] = string(decision.Data)

@@ -10,6 +10,7 @@ import (
 	"pgregory.net/rapid"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/rules"
 )
 
@@ -72,7 +73,7 @@ func TestInAnyOrderTheLatestPayloadWinsAndNoDeclarationMovesTheTimes(t *testing.
 			}
 			next = got
 		}
-		if _, got, _ := strings.Cut(w.do("waiting"), ":"); !rules.SamePayload([]byte(got), []byte(latest)) {
+		if _, got, _ := strings.Cut(w.do("waiting"), ":"); !command.SamePayload([]byte(got), []byte(latest)) {
 			t.Fatalf("%s is waiting, not %s", got, latest)
 		}
 	})

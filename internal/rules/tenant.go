@@ -7,9 +7,10 @@ import (
 	"github.com/unless/unless/internal/input"
 )
 
-// A key belongs to a tenant while it has that tenant's live or parked action, series or seal. A command that names
-// another tenant is refused. Afterwards the key still remembers settled actions and cancels of its former tenant, and data
-// of format 2 may have keys that two tenants share. So a command also neither changes nor shows what is another tenant's.
+// A key belongs to a tenant while it has that tenant's live or parked action, series or seal.
+// A command that names another tenant is refused.
+// Afterwards the key still remembers settled actions and cancels of its former tenant, and data of format 2 may have
+// keys that two tenants share. So a command also neither changes nor shows what is another tenant's.
 
 // tenantOf returns the tenant that a command names, if any.
 func tenantOf(command Command) string {
@@ -106,7 +107,8 @@ func (d *decider) checkAnswers() error {
 }
 
 func (d *decider) refuseTenant() error {
-	return input.Refuse("tenant", "%q cannot use this key, which belongs to another tenant; put the tenant in the key, as in %q",
+	return input.Refuse("tenant",
+		"%q cannot use this key, which belongs to another tenant; put the tenant in the key, as in %q",
 		d.tenant, d.tenant+"/"+d.Timeline.Key)
 }
 

@@ -1,7 +1,6 @@
 package rules
 
 import (
-	"cmp"
 	"slices"
 	"time"
 
@@ -68,61 +67,6 @@ func (t Timeline) Vacant() bool {
 // stored so, as it must not be what puts that key on disk.
 func (t Timeline) Anonymous() bool { return t.Key == "" && t.Hash != "" }
 
-// Place tells a timeline that was just decided or decoded the sequence of the record that holds it.
-func (t *Timeline) Place(seq uint64) {
-	for i := range t.Entries {
-		e := &t.Entries[i]
-		if e.PayloadSeq == 0 {
-			e.PayloadSeq, e.Origin = seq, cmp.Or(e.Origin, seq)
-		}
-		if e.HasProgress && e.ProgressSeq == 0 {
-			e.ProgressSeq = seq
-		}
-		if e.StampSeq == 0 && e.labelled() {
-			e.StampSeq = seq
-		}
-		if e.HistoryApart && e.HistorySeq == 0 {
-			e.HistorySeq, e.Origin = seq, cmp.Or(e.Origin, seq)
-		}
-	}
-	if s := t.Series; s != nil && s.PayloadSeq == 0 {
-		s.PayloadSeq, s.Origin = seq, cmp.Or(s.Origin, seq)
-	}
-	if s := t.Series; s != nil && s.StampSeq == 0 && s.labelled() {
-		s.StampSeq = seq
-	}
-}
-
-// Pointers says which records hold an action's bytes and the start of its history, and which scheduled it. Zero means none, or not known.
-type Pointers struct {
-	Payload, Progress, History, Origin uint64
-	// HistoryApart says that the payload is carried without the history.
-	HistoryApart bool
-}
-
-// Pointers returns those of a remembered action or series, or else the zero value.
-func (t Timeline) Pointers(id string) Pointers {
-	if e := t.find(id); e != nil {
-		return Pointers{Payload: e.PayloadSeq, Progress: e.ProgressSeq, History: cmp.Or(e.HistorySeq, e.PayloadSeq), Origin: e.Origin, HistoryApart: e.HistoryApart}
-	}
-	if s := t.Series; s != nil && s.ID == id {
-		return Pointers{Payload: s.PayloadSeq, History: s.PayloadSeq, Origin: s.Origin}
-	}
-	return Pointers{}
-}
-
-// IDs lists all that has [Pointers]: the series first, and then the actions.
-func (t Timeline) IDs() []string {
-	ids := make([]string, 0, len(t.Entries)+1)
-	if t.Series != nil {
-		ids = append(ids, t.Series.ID)
-	}
-	for i := range t.Entries {
-		ids = append(ids, t.Entries[i].ID)
-	}
-	return ids
-}
-
 // RunAt returns when a handler is next needed, or the zero time. It is rounded
 // up to a whole microsecond, as commands are decided only at those.
 func (t Timeline) RunAt() time.Time {
@@ -162,6 +106,7 @@ func (t Timeline) next() *entry {
 		case e.Lease != nil:
 			return nil
 		case e.State == action.StateWaiting && e.SeriesID != "" && t.Series != nil && t.Series.Paused:
+			// No occurrence of a paused series starts.
 		case e.State == action.StateWaiting:
 			if waiting == nil || e.DueAt.Before(waiting.DueAt) {
 				waiting = e
@@ -202,7 +147,8 @@ func (t Timeline) latest(match func(*entry) bool) *entry {
 	return found
 }
 
-// holderOf returns the action that has the business key onto which another is to move, or nil. A waiting occurrence gives way.
+// holderOf returns the action that has the business key onto which another is to move, or nil.
+// A waiting occurrence gives way.
 func (t Timeline) holderOf(due time.Time, mover *entry) *entry {
 	next := t.nextOccurrence()
 	return t.first(func(e *entry) bool {
@@ -222,16 +168,31 @@ func (t Timeline) count(match func(*entry) bool) int {
 
 func (t Timeline) view(e *entry) action.Action {
 	return action.Action{
-		ID: e.ID, Kind: t.Kind, Key: t.Key, State: e.State, SeriesID: e.SeriesID, Tenant: e.Tenant, Tags: e.Tags.View(),
-		IssuedAt: e.IssuedAt, DueAt: e.DueAt, NextAt: e.NextAt, SettledAt: e.SettledAt,
-		Attempt: e.Attempt, LastError: e.LastError, Undoable: e.Undoable,
-		SnoozedSince: e.SnoozedSince, SnoozeCause: e.SnoozeCause,
+		ID:           e.ID,
+		Kind:         t.Kind,
+		Key:          t.Key,
+		State:        e.State,
+		SeriesID:     e.SeriesID,
+		Tenant:       e.Tenant,
+		Tags:         e.Tags.View(),
+		IssuedAt:     e.IssuedAt,
+		DueAt:        e.DueAt,
+		NextAt:       e.NextAt,
+		SettledAt:    e.SettledAt,
+		Attempt:      e.Attempt,
+		LastError:    e.LastError,
+		Undoable:     e.Undoable,
+		SnoozedSince: e.SnoozedSince,
+		SnoozeCause:  e.SnoozeCause,
 	}
 }
 
 func (t Timeline) clone() Timeline {
-	t.Entries, t.Cancels, t.Operations = slices.Clone(t.Entries), slices.Clone(t.Cancels), slices.Clone(t.Operations)
-	t.Skips, t.Tombstones = slices.Clone(t.Skips), slices.Clone(t.Tombstones)
+	t.Entries = slices.Clone(t.Entries)
+	t.Cancels = slices.Clone(t.Cancels)
+	t.Operations = slices.Clone(t.Operations)
+	t.Skips = slices.Clone(t.Skips)
+	t.Tombstones = slices.Clone(t.Tombstones)
 	if t.Series != nil {
 		t.Series = new(*t.Series)
 	}

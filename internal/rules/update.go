@@ -51,7 +51,8 @@ func (u Update) decide(d *decider) error {
 	return nil
 }
 
-// Waiting returns the id of a waiting action: the given one, or any if that is empty. It passes over other tenants' actions.
+// Waiting returns the id of a waiting action: the given one, or any if that is empty.
+// It passes over other tenants' actions.
 func (t Timeline) Waiting(id, tenant string) (string, bool) {
 	named := func(e *entry) bool { return (id == "" || e.ID == id) && !OtherTenants(tenant, e.Tenant) }
 	if e := t.first(func(e *entry) bool { return isWaiting(e) && named(e) }); e != nil {
@@ -61,11 +62,3 @@ func (t Timeline) Waiting(id, tenant string) (string, bool) {
 }
 
 func isWaiting(e *entry) bool { return e.State == action.StateWaiting }
-
-// replacePayload points the action at the record that is being decided. Its history still begins where its payload was.
-func (e *entry) replacePayload(encoded bool) {
-	if !e.HistoryApart {
-		e.HistoryApart, e.HistorySeq, e.Origin = true, e.PayloadSeq, cmp.Or(e.Origin, e.PayloadSeq)
-	}
-	e.PayloadSeq, e.Encoded = 0, encoded
-}

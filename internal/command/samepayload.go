@@ -1,25 +1,13 @@
-package rules
+package command
 
 import (
 	"bytes"
-	"crypto/sha256"
-	"encoding/base64"
 	"encoding/json"
 	"maps"
 	"slices"
 	"strconv"
 	"strings"
 )
-
-// hashPayload ignores the white space between JSON's tokens. Payloads with the same hash are the same, and others may be.
-func hashPayload(payload []byte) string {
-	var compact bytes.Buffer
-	if json.Compact(&compact, payload) == nil {
-		payload = compact.Bytes()
-	}
-	hash := sha256.Sum256(payload)
-	return base64.RawURLEncoding.EncodeToString(hash[:16])
-}
 
 // SamePayload reports whether two plain payloads are the same JSON value, however each spells it.
 func SamePayload(a, b []byte) bool {

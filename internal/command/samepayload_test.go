@@ -1,9 +1,9 @@
-package rules_test
+package command_test
 
 import (
 	"testing"
 
-	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/command"
 )
 
 func TestPayloadsAreTheSameIfTheirJSONValuesAre(t *testing.T) {
@@ -17,7 +17,7 @@ func TestPayloadsAreTheSameIfTheirJSONValuesAre(t *testing.T) {
 	for i, row := range values {
 		for j, other := range values {
 			for _, a := range row {
-				if b := other[0]; rules.SamePayload([]byte(a), []byte(b)) != (i == j) {
+				if b := other[0]; command.SamePayload([]byte(a), []byte(b)) != (i == j) {
 					t.Errorf("%s and %s are the same: want %t", a, b, i == j)
 				}
 			}
