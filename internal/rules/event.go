@@ -79,7 +79,7 @@ func (e *Event) View() action.Event {
 		Count:       e.Count,
 	}
 	if e.Recurrence != nil {
-		view.Recurrence = new(e.Recurrence.View())
+		view.Recurrence = new(action.Recurrence(*e.Recurrence))
 	}
 	if e.Cancel != nil {
 		view.Force, view.Seal = e.Cancel.Force, e.Cancel.Seal

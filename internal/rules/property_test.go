@@ -138,7 +138,8 @@ func TestAnyHistoryReplaysToItsStateAndKeepsThePromises(t *testing.T) {
 				seen[event.Type] = true
 				switch a, _ := w.timeline.Action(event.ActionID); event.Type {
 				case action.TaskStarted:
-					if started[a.ID] = true; w.now.Before(a.DueAt) || owedUndo[a.ID] {
+					started[a.ID] = true
+					if w.now.Before(a.DueAt) || owedUndo[a.ID] {
 						t.Fatalf("%s started at %s: before %s, or when it was to be undone", a.ID, span(w.now), span(a.DueAt))
 					}
 				case action.CompensationFailed:

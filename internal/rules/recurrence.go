@@ -23,9 +23,6 @@ type Recurrence struct {
 	Jitter   time.Duration  `json:"jitter,omitempty"`
 }
 
-// View returns the recurrence as users see it.
-func (r Recurrence) View() action.Recurrence { return action.Recurrence(r) }
-
 // Repeat is a series of fire times. With no TimeZone, it counts in the zone of From.
 func Repeat(given action.Recurrence) When {
 	r := Recurrence(given)

@@ -61,7 +61,7 @@ func (t Timeline) SeriesView() action.Series {
 		ID:         s.ID,
 		Kind:       t.Kind,
 		Key:        t.Key,
-		Recurrence: s.Recurrence.View(),
+		Recurrence: action.Recurrence(s.Recurrence),
 		Tenant:     s.Tenant,
 		Tags:       s.Tags.View(),
 		State:      action.SeriesStateActive,
