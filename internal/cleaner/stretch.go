@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/unless/unless/internal/cleaner/carry"
+
 	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/labels/guard"
 )
@@ -39,8 +41,8 @@ type stretch struct {
 }
 
 type timeline struct {
-	old  eventlog.OldRecords
-	need eventlog.Need
+	old  carry.OldRecords
+	need need
 	// safe says that a stored state needs nothing of the stretch.
 	safe bool
 	// offset is its place in the stretch's pace.
@@ -49,7 +51,7 @@ type timeline struct {
 
 func (s *stretch) add(record eventlog.Record) {
 	// The deleted records of a gap may still be on disk, where only dropping their block gets at them.
-	s.forced = s.forced || record.Seq > s.end || record.MustBeCut()
+	s.forced = s.forced || record.Seq > s.end || record.CutPast
 	s.end, s.newest = record.Seq+1, record.Position()
 	s.records++
 	s.pace.add(record.At)
@@ -79,27 +81,27 @@ func (s *stretch) assess(ctx context.Context, log *eventlog.Store) (total tally,
 	began := time.Now()
 	err = s.each(ctx, readers, func(ctx context.Context, t *timeline) (err error) {
 		if err = awaitOffset(ctx, began, t.offset); err == nil {
-			t.need, err = log.Assess(ctx, t.old)
+			t.need, err = assess(ctx, log, t.old)
 		}
-		t.safe = err == nil && t.need.Bytes == 0
+		t.safe = err == nil && t.need.bytes == 0
 		return err
 	})
 	total.bytes = s.bytes
 	for _, t := range s.timelines {
-		total.copied, total.settled = total.copied+t.need.Bytes, total.settled+t.need.Settled
+		total.copied, total.settled = total.copied+t.need.bytes, total.settled+t.need.settled
 	}
 	return total, err
 }
 
 // shorten ends the stretch before the first action that will soon expire, if what lies before that pays. It returns the tally of that part.
 func (s *stretch) shorten(pays func(tally) bool) (before tally, ok bool) {
-	n := slices.IndexFunc(s.timelines, func(t *timeline) bool { return t.need.Settled > 0 })
+	n := slices.IndexFunc(s.timelines, func(t *timeline) bool { return t.need.settled > 0 })
 	if n <= 0 {
 		return before, false
 	}
 	end := s.timelines[n].old[0].Seq
 	for _, t := range s.timelines[:n] {
-		before.copied += t.need.Bytes
+		before.copied += t.need.bytes
 		for _, record := range t.old {
 			if record.Seq < end {
 				before.bytes += record.Size()
@@ -116,18 +118,18 @@ func (s *stretch) shorten(pays func(tally) bool) (before tally, ok bool) {
 // carry moves forward what the timelines need. The timekeeper has applied operations to the records up to applied.
 func (s *stretch) carry(ctx context.Context, log *eventlog.Store, g *guard.Guard, applied uint64) error {
 	return s.each(ctx, carriers, func(ctx context.Context, t *timeline) error {
-		if t.need.Bytes == 0 {
+		if t.need.bytes == 0 {
 			return nil
 		}
-		last, err := t.need.Last, error(nil)
+		last, err := t.need.last, error(nil)
 		if t.old[len(t.old)-1].Seq > applied {
 			last, err = g.Check(ctx, last)
 		}
 		if err == nil {
-			last, err = log.Carry(ctx, t.old, last)
+			last, err = carry.Forward(ctx, log, t.old, last)
 		}
 		if t.safe = err == nil; t.safe {
-			t.need.Last = last
+			t.need.last = last
 		}
 		return err
 	})
@@ -139,8 +141,8 @@ func (s *stretch) safeEnd() (end uint64, newest eventlog.Position) {
 	for _, t := range s.timelines {
 		if !t.safe {
 			end = min(end, t.old[0].Seq)
-		} else if t.need.Last.Seq > newest.Seq {
-			newest = t.need.Last.Position()
+		} else if t.need.last.Seq > newest.Seq {
+			newest = t.need.last.Position()
 		}
 	}
 	return end, newest

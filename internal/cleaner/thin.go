@@ -2,6 +2,14 @@ package cleaner
 
 import (
 	"context"
+	"errors"
+	"fmt"
+	"slices"
+	"time"
+
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/unless/unless/internal/cleaner/carry"
 
 	"github.com/unless/unless/internal/eventlog"
 )
@@ -41,19 +49,70 @@ func (sh *shard) thinStretch(ctx context.Context, s *stretch, wanted int64) (fre
 		if freed >= wanted {
 			break
 		}
-		needless := sh.Store.Needless(t.old, t.need.Last)
-		if len(needless) == 0 {
+		records := needless(t.old, t.need.last, sh.Store.Horizon())
+		if len(records) == 0 {
 			continue
 		}
 		if err := sh.checkMayRemove(ctx); err != nil {
 			return freed, err
 		}
-		for _, record := range needless {
-			if err := sh.Store.Drop(ctx, record, s.reconnects); err != nil {
+		for _, record := range records {
+			if err := sh.drop(ctx, record, s.reconnects); err != nil {
 				return freed, err
 			}
 			freed += record.Size()
 		}
 	}
 	return freed, nil
+}
+
+// needless returns those of a timeline's old records that can go before the cut reaches them. Last is the timeline's
+// last record, or an older one that is no older than these.
+//
+// The newest of them always stays. So a record that the broker brings back after a crash is never the timeline's state.
+func needless(old carry.OldRecords, last eventlog.Record, horizon time.Time) (found []eventlog.Record) {
+	remembered := last
+	remembered.Timeline = last.Timeline.Since(horizon)
+	var pointedTo []uint64
+	for _, id := range last.Timeline.IDs() {
+		// A process with a slow clock could make an expired action with an undo live again.
+		a, _ := last.Timeline.Action(id)
+		if a.Undoable || remembered.Timeline.Pointers(id).Payload != 0 {
+			pointers := last.Timeline.Pointers(id)
+			pointedTo = append(pointedTo, pointers.Payload, pointers.Progress, pointers.History)
+		}
+	}
+	for _, record := range old[:len(old)-1] {
+		if slices.Contains(pointedTo, record.Seq) {
+			continue
+		}
+		// History is read from the last record back, so the records after one that it shows must stay too.
+		if slices.ContainsFunc(record.OwnEvents(), remembered.Keeps) {
+			break
+		}
+		found = append(found, record)
+	}
+	return found
+}
+
+// drop deletes a needless record that was read when the connection had this count of reconnects. A delete names only a
+// sequence, which a log that has lost its end uses again. So it is sent once, and never across an outage.
+func (sh *shard) drop(ctx context.Context, record eventlog.Record, reconnects uint64) error {
+	ctx, cancel := context.WithTimeout(ctx, eventlog.DeleteTimeout)
+	defer cancel()
+	if sh.Store.InterruptedSince(reconnects) {
+		return eventlog.ErrInterrupted
+	}
+	err := sh.Store.Stream(record.Shard).DeleteMsg(ctx, record.Seq)
+	if errors.Is(err, jetstream.ErrMsgDeleteUnsuccessful) {
+		// Another cleaner may have been at it too.
+		stored, readErr := sh.Store.IsStored(ctx, record.Shard, record.Seq)
+		if readErr == nil && !stored {
+			return nil
+		}
+	}
+	if err != nil {
+		return fmt.Errorf("unless: delete record %d of shard %d: %w", record.Seq, record.Shard, err)
+	}
+	return nil
 }

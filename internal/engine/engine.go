@@ -11,6 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/unless/unless/internal/erase"
+
 	"github.com/nats-io/nats.go/jetstream"
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/metric"
@@ -134,7 +136,7 @@ func Open(ctx context.Context, js jetstream.JetStream, config Config, options Op
 	labelIndex := index.New(ns, h)
 	e.Finder = labels.NewFinder(e.Log, labelIndex)
 	e.Guard = guard.New(e.Log, labelIndex)
-	e.Operations = labels.NewOperations(e.Log, e.Finder, e.Guard)
+	e.Operations = labels.NewOperations(e.Log, e.Finder, e.Guard, erase.New(e.Log, js, e.Guard))
 	e.openEncryption(ctx, config.Codec)
 	if e.telemetry, err = telemetry.New(namespace, config.TracerProvider, config.MeterProvider); err != nil {
 		return nil, fmt.Errorf("unless: make the metrics: %w", err)
@@ -151,7 +153,6 @@ func Open(ctx context.Context, js jetstream.JetStream, config Config, options Op
 	}, e.clock, losses)
 	e.Timers.Unbalanced = options.Unbalanced
 	e.Log.Room = e.monitor
-	e.Log.AfterCarry = e.Guard.Check
 	e.cleaner = cleaner.New(cleaner.Config{
 		Namespace: ns, Conn: h.Conn, Control: h.Control,
 		Store: e.Log, Guard: e.Guard, Clock: e.clock, SyncDelay: options.SyncDelay,

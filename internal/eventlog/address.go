@@ -20,9 +20,7 @@ func (at Address) Shard() int { return at.number }
 func (at Address) Name() string { return at.name }
 
 // Subject returns the subject of the timeline's records.
-func (at Address) Subject() string { return at.subject() }
-
-func (at Address) subject() string { return at.prefix + at.name }
+func (at Address) Subject() string { return at.prefix + at.name }
 
 // Locate returns the address of a key's timeline. It hashes the key, since a subject cannot hold arbitrary text.
 func (s *Store) Locate(kind, key string) Address {

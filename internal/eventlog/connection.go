@@ -1,8 +1,6 @@
 package eventlog
 
 import (
-	"time"
-
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 )
@@ -20,7 +18,6 @@ func (s *Store) Stream(shard int) jetstream.Stream { return s.shards[shard].log 
 func (s *Store) Reconnects() uint64 { return s.conn.Stats().Reconnects }
 
 // InterruptedSince reports whether the connection has been down since it had this count of reconnects.
-func (s *Store) InterruptedSince(reconnects uint64) bool { return s.interruptedSince(reconnects) }
-
-// firstPoll is the first wait for an operation that is under way.
-const firstPoll = time.Millisecond
+func (s *Store) InterruptedSince(reconnects uint64) bool {
+	return !s.conn.IsConnected() || s.Reconnects() != reconnects
+}

@@ -11,7 +11,8 @@ import (
 // even if nothing changes, since only an acknowledged write proves that the
 // state it decided on was current. Conflicts are retried until the context ends.
 //
-// The kind must be a valid name, as it becomes part of a subject. If the rules refuse the command, the record is the one that they refused it on.
+// The kind must be a valid name, as it becomes part of a subject. If the rules refuse the command, the record is
+// the one that they refused it on. A command that erases belongs to package erase, as this only writes its marker.
 func (s *Store) Execute(ctx context.Context, kind, key string, command rules.Command) (Record, rules.Decision, error) {
 	return s.ExecuteAfter(ctx, Record{Timeline: rules.Timeline{Kind: kind, Key: key}}, command)
 }
@@ -19,9 +20,6 @@ func (s *Store) Execute(ctx context.Context, kind, key string, command rules.Com
 // ExecuteAfter is [Store.Execute] on the timeline of a record that the caller
 // holds. It saves a read if that is still the last record.
 func (s *Store) ExecuteAfter(ctx context.Context, known Record, command rules.Command) (Record, rules.Decision, error) {
-	if _, erasing := command.(rules.Erase); erasing {
-		return s.Erase(ctx, known, s.ChangeOf(command))
-	}
 	return s.Update(ctx, known, s.ChangeOf(command))
 }
 

@@ -14,8 +14,14 @@ import (
 	"github.com/unless/unless/internal/rules"
 )
 
-// floorMemory is how long reads trust the floor that they last saw.
-const floorMemory = time.Second
+const (
+	// BlockBytes is the size of the largest file in which the broker keeps a stream's messages.
+	BlockBytes = 8 << 20
+	// DeleteTimeout bounds the delete of a record. It is less than a machine takes to come back from a power cut.
+	DeleteTimeout = 10 * time.Second
+	// floorMemory is how long reads trust the floor that they last saw.
+	floorMemory = time.Second
+)
 
 var (
 	// ErrFloorMoved says that another cleaner has raised the floor.
@@ -64,7 +70,7 @@ func (s *Store) FloorBefore(ctx context.Context, shard int, first uint64, newer 
 	var found *jetstream.RawStreamMsg
 	for end := newer.Record.Seq; first < end; {
 		middle := first + (end-first)/2
-		msg, err := s.next(ctx, s.shards[shard].own("floor"), middle)
+		msg, err := s.MessageFrom(ctx, s.shards[shard].own("floor"), middle)
 		switch {
 		case err != nil:
 			return Floor{}, err
@@ -129,7 +135,7 @@ func (s *Store) RaiseFloor(ctx context.Context, shard int, old Floor, seq uint64
 	if err != nil {
 		return Floor{}, err
 	}
-	ack := at.writer.write(ctx, write{subject: at.subject(), expect: old.Record.Seq, body: body})
+	ack := at.writer.write(ctx, write{subject: at.Subject(), expect: old.Record.Seq, body: body})
 	switch {
 	case retry.Conflict(ack.Err):
 		return Floor{}, ErrFloorMoved
@@ -162,11 +168,24 @@ func (s *Store) Purge(ctx context.Context, shard int, seq uint64, allowedBy Posi
 	if err := s.Has(ctx, shard, allowedBy); err != nil || seq <= 1 {
 		return err
 	}
-	if s.interruptedSince(reconnects) {
+	if s.InterruptedSince(reconnects) {
 		return ErrInterrupted
 	}
 	if err := s.shards[shard].log.Purge(ctx, jetstream.WithPurgeSequence(seq)); err != nil {
 		return fmt.Errorf("unless: cut the head of shard %d: %w", shard, err)
+	}
+	return nil
+}
+
+// AppendPadding appends a record that only takes up room.
+func (s *Store) AppendPadding(ctx context.Context, shard, bytes int) error {
+	record := s.ownRecord("padding")
+	record.Data = make([]byte, bytes)
+	err := retry.Do(ctx, func(ctx context.Context) error {
+		return s.publishOwn(ctx, s.shards[shard].own("padding"), record)
+	})
+	if err != nil {
+		return WriteError(err, false)
 	}
 	return nil
 }
@@ -177,6 +196,6 @@ func (s *Store) publishOwn(ctx context.Context, at Address, record Record) error
 	if err != nil {
 		return err
 	}
-	_, err = s.js.Publish(ctx, at.subject(), body)
+	_, err = s.js.Publish(ctx, at.Subject(), body)
 	return err
 }

@@ -3,7 +3,6 @@ package eventlog
 import (
 	"context"
 	"errors"
-	"fmt"
 	"strconv"
 	"time"
 
@@ -94,7 +93,7 @@ func (s *Store) CheckMissing(ctx context.Context, at Address, h hint.Hint) (gone
 // proveRemoved needs one answer that shows both the subject empty and the
 // stream past the hint. "Not found" alone could come from a replica that lags.
 func (s *Store) proveRemoved(ctx context.Context, at Address, h hint.Hint) error {
-	switch records, end, err := s.count(ctx, at); {
+	switch records, end, err := s.Count(ctx, at); {
 	case err != nil:
 		return err
 	case records > 0:
@@ -132,35 +131,3 @@ func (s *Store) LeaseUntil(ctx context.Context, h hint.Hint) (time.Time, error) 
 	}
 	return record.Timeline.LeaseUntil(), err
 }
-
-// Upkeep does what is due on a timeline and needs no handler.
-func (s *Store) Upkeep(ctx context.Context, last Record) error {
-	now := s.clock.Now()
-	// A lapsed lease must not wait for the overwriting. Its write asks for another wake.
-	overwriting := isDue(last.OverwriteAt, now) && !isDue(last.Timeline.UpkeepAt(), now)
-	if overwriting {
-		finished := eraseFinished{through: last.ErasedThrough}
-		var err error
-		switch finished.cutPast, err = s.finishErase(ctx, last); {
-		case errors.Is(err, errCleaningPaused):
-			finished.againAt = now.Add(pauseRetry).Truncate(time.Microsecond)
-		case errors.Is(err, ErrStorageFull):
-			finished.againAt = now.Add(roomRetry).Truncate(time.Microsecond)
-			fallthrough
-		case errors.Is(err, errLimitTooSmall):
-			s.ns.Logger.WarnContext(ctx, "an erase cannot reach the copies that a cut or a crash may have left on disk", "error", err)
-		case err != nil:
-			return fmt.Errorf("finish an erase: %w", err)
-		}
-		_, _, err = s.Update(ctx, last, Change{Decide: func(last *Record) (Next, error) {
-			next, err := s.Decide(last, rules.Upkeep{})
-			finished.amend(&next.Record)
-			return next, err
-		}})
-		return err
-	}
-	_, _, err := s.ExecuteAfter(ctx, last, rules.Upkeep{})
-	return err
-}
-
-func isDue(t, now time.Time) bool { return !t.IsZero() && !t.After(now) }

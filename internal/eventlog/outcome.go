@@ -46,7 +46,7 @@ func (s *Store) mayBeOverruled(err error) bool {
 
 // outcome looks at the record that followed the expected one. While there is none, a copy may still land.
 func (s *Store) outcome(ctx context.Context, at Address, op string, expect uint64, unsure uncertainty) (seq uint64, known bool, err error) {
-	msg, err := s.next(ctx, at, expect+1)
+	msg, err := s.MessageFrom(ctx, at, expect+1)
 	if err != nil || msg == nil {
 		return 0, false, nil
 	}
@@ -83,10 +83,10 @@ func (s *Store) outcomeOfFirst(ctx context.Context, at Address, oldest Record, u
 // record, so while one could be answering, the same answer must also show a log that reaches seq.
 func (s *Store) isGone(ctx context.Context, at Address, seq uint64, uncertainSince time.Time) bool {
 	if s.ns.Replicas() > 1 && time.Since(uncertainSince) < broker.DeposedLeaderLasts {
-		records, end, err := s.count(ctx, at)
+		records, end, err := s.Count(ctx, at)
 		return err == nil && end >= seq && records == 0
 	}
-	msg, err := s.next(ctx, at, seq)
+	msg, err := s.MessageFrom(ctx, at, seq)
 	return err == nil && msg == nil
 }
 

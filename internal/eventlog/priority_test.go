@@ -14,15 +14,15 @@ import (
 func TestACancelGetsItsTurnOnAKeyThatFourProcessesKeepReplacing(t *testing.T) {
 	t.Parallel()
 	const cancels, meanOvertakers = 20, 25
-	w := newWorld(t, "")
-	canceller, conn := w.store(), w.js.Conn()
+	w := testkit.NewLogWorld(t, "")
+	canceller, conn := w.Store(), w.JS.Conn()
 	replaced := make(chan struct{})
 	for process := range 4 {
-		st := w.store()
+		st := w.Store()
 		testkit.Run(t, func(ctx context.Context) error {
 			for n := 0; n < 100_000 && ctx.Err() == nil; n++ {
 				// A write that was given up would still wait for its answer when the test ends.
-				if _, _, err := st.Execute(context.WithoutCancel(ctx), kind, "key", w.schedule(fmt.Sprint(process, "-", n), "", time.Hour)); err != nil {
+				if _, _, err := st.Execute(context.WithoutCancel(ctx), kind, "key", w.Schedule(fmt.Sprint(process, "-", n), "", time.Hour)); err != nil {
 					return err
 				}
 				select {
@@ -42,7 +42,7 @@ func TestACancelGetsItsTurnOnAKeyThatFourProcessesKeepReplacing(t *testing.T) {
 		// A plain subscriber also hears the writes that the broker refuses.
 		writes := testkit.Must(conn.SubscribeSync(canceller.Namespace().LogPrefix(0) + ">"))(t)
 		reason := fmt.Sprint("cancel ", n)
-		w.execute(canceller, "key", rules.Cancel{Stamp: rules.Stamp{IssuedAt: w.clock.Now(), Unstamped: true}, Reason: reason})
+		w.Execute(canceller, "key", rules.Cancel{Stamp: rules.Stamp{IssuedAt: w.Clock.Now(), Unstamped: true}, Reason: reason})
 		testkit.Check(t, conn.Flush())
 		heard, _, err := writes.Pending()
 		testkit.Check(t, err)

@@ -61,7 +61,7 @@ func (s *Store) ReadAt(ctx context.Context, near Record, seq uint64) (Record, er
 	if err != nil {
 		return Record{}, fmt.Errorf("unless: read a record: %w", err)
 	}
-	if msg == nil || msg.Subject != at.subject() {
+	if msg == nil || msg.Subject != at.Subject() {
 		return Record{}, nil
 	}
 	record, err := Decode(at.number, msg.Sequence, msg.Header, msg.Data)
@@ -133,7 +133,7 @@ func (s *Store) readStored(ctx context.Context, at Address, known uint64) (Recor
 
 func (s *Store) lastMessage(ctx context.Context, at Address) (*jetstream.RawStreamMsg, error) {
 	msg, err := at.get(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
-		return at.log.GetLastMsgForSubject(ctx, at.subject())
+		return at.log.GetLastMsgForSubject(ctx, at.Subject())
 	})
 	if err != nil {
 		return nil, fmt.Errorf("unless: read a timeline: %w", err)
@@ -141,15 +141,15 @@ func (s *Store) lastMessage(ctx context.Context, at Address) (*jetstream.RawStre
 	return msg, nil
 }
 
-// count returns how many records a timeline has and where its shard ends, from one answer of the broker.
-func (s *Store) count(ctx context.Context, at Address) (records, end uint64, err error) {
+// Count returns how many records a timeline has and where its shard ends, from one answer of the broker.
+func (s *Store) Count(ctx context.Context, at Address) (records, end uint64, err error) {
 	info, err := retry.Get(ctx, func(ctx context.Context) (*jetstream.StreamInfo, error) {
-		return at.log.Info(ctx, jetstream.WithSubjectFilter(at.subject()))
+		return at.log.Info(ctx, jetstream.WithSubjectFilter(at.Subject()))
 	})
 	if err != nil {
 		return 0, 0, err
 	}
-	return info.State.Subjects[at.subject()], info.State.LastSeq, nil
+	return info.State.Subjects[at.Subject()], info.State.LastSeq, nil
 }
 
 // get makes one read. A replicated stream's reads wait in the broker's one queue for all requests. If more were
@@ -164,10 +164,10 @@ func (sh *shard) get(ctx context.Context, request func(context.Context) (*jetstr
 	return broker.Read(ctx, request)
 }
 
-// next returns a timeline's first record at or after seq, or nil.
-func (s *Store) next(ctx context.Context, at Address, seq uint64) (*jetstream.RawStreamMsg, error) {
+// MessageFrom returns a timeline's first record at or after seq as it is stored, or nil.
+func (s *Store) MessageFrom(ctx context.Context, at Address, seq uint64) (*jetstream.RawStreamMsg, error) {
 	return at.get(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
-		return at.log.GetMsg(ctx, seq, jetstream.WithGetMsgSubject(at.subject()))
+		return at.log.GetMsg(ctx, seq, jetstream.WithGetMsgSubject(at.Subject()))
 	})
 }
 
@@ -178,4 +178,16 @@ func (s *Store) KnownSince(kind, key string, seq uint64) Record {
 		return cached
 	}
 	return Record{Seq: seq, Timeline: rules.Timeline{Kind: kind, Key: key}}
+}
+
+// ReadUncached reads a timeline's last record, which must be at seq or later. It spares the cache, which is for busy keys.
+func (s *Store) ReadUncached(ctx context.Context, at Address, seq uint64) (Record, error) {
+	msg, err := s.lastMessage(ctx, at)
+	if err != nil {
+		return Record{}, err
+	}
+	if msg == nil || msg.Sequence < seq {
+		return Record{}, ErrStaleRead
+	}
+	return Decode(at.number, msg.Sequence, msg.Header, msg.Data)
 }

@@ -113,8 +113,8 @@ func (r *Record) encode() ([]byte, error) {
 	return record.Encode(r.Document(), r.Data)
 }
 
-// encodedSize counts a record that cannot be encoded as larger than any message.
-func (r *Record) encodedSize() int {
+// EncodedSize counts a record that cannot be encoded as larger than any message.
+func (r *Record) EncodedSize() int {
 	body, err := r.encode()
 	if err != nil {
 		return math.MaxInt32

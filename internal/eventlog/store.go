@@ -1,10 +1,11 @@
 // Package eventlog keeps timelines in JetStream. A timeline is one subject of one of
 // a namespace's log streams, a command is one record, and every write is a
 // compare-and-set on the subject's last sequence. Package eventstore is its public face.
+//
+// The store appends, reads, caches, and keeps each shard's floor. Whatever else writes to a timeline does so through [Store.Update].
 package eventlog
 
 import (
-	"context"
 	"runtime"
 	"sync/atomic"
 	"time"
@@ -29,8 +30,6 @@ type Store struct {
 	Coder coding.Coder
 	// Room is set before the store is written to.
 	Room Room
-	// AfterCarry is set before the store erases. It gets the last record of a timeline whose older ones are about to go.
-	AfterCarry func(ctx context.Context, last Record) (Record, error)
 
 	ns     *broker.Namespace
 	js     jetstream.JetStream
@@ -58,8 +57,6 @@ type shard struct {
 	failing atomic.Pointer[error]
 	// floor is the last one read.
 	floor atomic.Pointer[knownFloor]
-	// lastBlockClosed is the number of the connection, from 1, on which closeLastBlock did its work. The padding's lock guards it.
-	lastBlockClosed uint64
 }
 
 // Handles is what a store uses on the broker. TIMERS has the notices of erases.
@@ -111,8 +108,3 @@ func (s *Store) Horizon() time.Time { return s.ns.Horizon(s.clock.Now()) }
 
 // Now returns the time by the clock that decides.
 func (s *Store) Now() time.Time { return s.clock.Now() }
-
-// interruptedSince reports whether the connection has been down since it had this count of reconnects.
-func (s *Store) interruptedSince(reconnects uint64) bool {
-	return !s.conn.IsConnected() || s.conn.Stats().Reconnects != reconnects
-}

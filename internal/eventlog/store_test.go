@@ -3,7 +3,6 @@ package eventlog_test
 import (
 	"bytes"
 	"cmp"
-	"context"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -17,93 +16,52 @@ import (
 
 	"github.com/unless/unless/internal/history"
 
-	"github.com/nats-io/nats.go"
-	"github.com/nats-io/nats.go/jetstream"
 	"go.uber.org/goleak"
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/embedded"
-	"github.com/unless/unless/internal/clock"
-	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/record"
 	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/test/testkit"
-	"github.com/unless/unless/scheduler"
 )
 
 func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
-const kind = "k"
-
-// world is a namespace of one shard, on a fake clock.
-type world struct {
-	t     testing.TB
-	js    jetstream.JetStream
-	clock *clock.Fake
-}
-
-func newWorld(t testing.TB, sync embedded.Sync) *world {
-	t.Helper()
-	return &world{t: t, js: testkit.Broker(t, embedded.Config{Sync: sync}).JetStream(), clock: clock.NewFake(time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC))}
-}
-
-// store stands for one more process, with its own cache.
-func (w *world) store() *eventlog.Store {
-	w.t.Helper()
-	ctx, options := w.t.Context(), engine.Options{Clock: w.clock}
-	return testkit.Engine(testkit.Must(testkit.Open(ctx, options, w.js, scheduler.Config{Shards: 1, Logger: testkit.Logger(w.t)}))(w.t))
-}
-
-func (w *world) log() jetstream.Stream {
-	w.t.Helper()
-	return testkit.Must(w.js.Stream(w.t.Context(), "UNLESS_default_LOG_0"))(w.t)
-}
-
-// schedule has its id as its payload.
-func (w *world) schedule(id string, mode action.Mode, delay time.Duration) rules.Schedule {
-	return rules.Schedule{ID: id, Stamp: rules.Stamp{IssuedAt: w.clock.Now(), Unstamped: true}, When: rules.After(delay), Mode: mode, Payload: []byte(id)}
-}
-
-func (w *world) execute(st *eventlog.Store, key string, command rules.Command) eventlog.Record {
-	w.t.Helper()
-	record, _, err := st.Execute(w.t.Context(), kind, key, command)
-	testkit.Check(w.t, err)
-	return record
-}
+const kind = testkit.LogKind
 
 func asJSON(t *testing.T, value any) string {
 	t.Helper()
 	return string(testkit.Must(json.Marshal(value))(t))
 }
 
-func (w *world) randomFormat2Command(random *rand.Rand, id string) rules.Command {
-	series := w.schedule(id, "", 0)
+func randomFormat2Command(w *testkit.LogWorld, random *rand.Rand, id string) rules.Command {
+	series := w.Schedule(id, "", 0)
 	series.GeneratedID, series.When = true, rules.Repeat(action.Recurrence{Every: 2 * time.Second})
 	series.Payload = []byte("series " + id)
 	same := series
 	same.Payload = []byte("same")
 	commands := []rules.Command{
-		series, same, same, w.schedule(id, action.ModeDebounce, 9*time.Second), w.schedule(id, action.ModeDebounce, 9*time.Second),
-		rules.Update{Payload: []byte(id)}, rules.Skip{IssuedAt: w.clock.Now()}, rules.Pause{}, rules.Pause{Resume: true}, rules.Retry{Now: true},
+		series, same, same, w.Schedule(id, action.ModeDebounce, 9*time.Second), w.Schedule(id, action.ModeDebounce, 9*time.Second),
+		rules.Update{Payload: []byte(id)}, rules.Skip{IssuedAt: w.Clock.Now()}, rules.Pause{}, rules.Pause{Resume: true}, rules.Retry{Now: true},
 	}
 	return commands[random.IntN(len(commands))]
 }
 
 func TestReplayingTheStoredEventsGivesTheStoredState(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, "")
-	writers, reader := []*eventlog.Store{w.store(), w.store()}, w.store()
+	w := testkit.NewLogWorld(t, "")
+	writers, reader := []*eventlog.Store{w.Store(), w.Store()}, w.Store()
 	seen := map[action.EventType]bool{}
 	for seed := range uint64(18) {
 		key, random := fmt.Sprint("seed ", seed), rand.New(rand.NewPCG(seed, 0))
-		written := []eventlog.Record{w.execute(writers[0], key, w.schedule("first", "", time.Second))}
+		written := []eventlog.Record{w.Execute(writers[0], key, w.Schedule("first", "", time.Second))}
 		claim, payloads := "none", map[string]string{"first": "first"}
 		for step := range 150 {
-			w.clock.Set(w.clock.Now().Add(time.Duration(random.IntN(3)) * time.Second))
-			command := w.randomCommand(random, strconv.Itoa(step), claim)
+			w.Clock.Set(w.Clock.Now().Add(time.Duration(random.IntN(3)) * time.Second))
+			command := randomCommand(w, random, strconv.Itoa(step), claim)
 			if seed >= 12 && random.IntN(3) == 0 {
-				command = w.randomFormat2Command(random, strconv.Itoa(step))
+				command = randomFormat2Command(w, random, strconv.Itoa(step))
 			}
 			if finish, ok := command.(rules.Finish); ok && seed >= 12 {
 				finish.Snooze = 10 * time.Second // Long enough for a retry to end it.
@@ -169,13 +127,13 @@ func TestReplayingTheStoredEventsGivesTheStoredState(t *testing.T) {
 	}
 }
 
-func (w *world) randomCommand(random *rand.Rand, name, claim string) rules.Command {
+func randomCommand(w *testkit.LogWorld, random *rand.Rand, name, claim string) rules.Command {
 	seconds := func(n int) time.Duration { return time.Duration(random.IntN(n)) * time.Second }
 	coin := func() bool { return random.IntN(2) == 0 }
-	stamp := w.clock.Now().Add(-seconds(4))
+	stamp := w.Clock.Now().Add(-seconds(4))
 	switch random.IntN(16) {
 	case 0, 1, 2:
-		s := w.schedule(name, []action.Mode{action.ModeReplace, action.ModeAdd, action.ModeKeep}[random.IntN(3)], seconds(8))
+		s := w.Schedule(name, []action.Mode{action.ModeReplace, action.ModeAdd, action.ModeKeep}[random.IntN(3)], seconds(8))
 		s.IssuedAt, s.Unstamped, s.Grace, s.StartWithin = stamp, coin(), seconds(2), 10*seconds(3)
 		return s
 	case 3:
@@ -200,8 +158,8 @@ func (w *world) randomCommand(random *rand.Rand, name, claim string) rules.Comma
 
 func TestARecordThatCannotBeReadIsRefusedAndLeftAsItIs(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, "")
-	writer, log, ctx := w.store(), w.log(), t.Context()
+	w := testkit.NewLogWorld(t, "")
+	writer, log, ctx := w.Store(), w.Stream(), t.Context()
 	for body, newer := range map[string]bool{
 		"\x04of another shape": true,
 		"\x03\x05short":        false,
@@ -210,14 +168,14 @@ func TestARecordThatCannotBeReadIsRefusedAndLeftAsItIs(t *testing.T) {
 		`{"v":1} {}`:           false,
 	} {
 		key := body
-		known := w.execute(writer, key, w.schedule("a", "", time.Hour))
+		known := w.Execute(writer, key, w.Schedule("a", "", time.Hour))
 		subject := testkit.Must(log.GetMsg(ctx, known.Seq))(t).Subject
-		foreign := testkit.Must(w.js.Publish(ctx, subject, []byte(body)))(t).Sequence
+		foreign := testkit.Must(w.JS.Publish(ctx, subject, []byte(body)))(t).Sequence
 
 		// The writer has the older record in its cache, and a new process has nothing.
-		for _, st := range []*eventlog.Store{writer, w.store()} {
+		for _, st := range []*eventlog.Store{writer, w.Store()} {
 			var errs []error
-			for _, command := range []rules.Command{w.schedule("b", "", 0), rules.Cancel{Stamp: rules.Stamp{IssuedAt: w.clock.Now()}}, rules.Erase{}, rules.Upkeep{}} {
+			for _, command := range []rules.Command{w.Schedule("b", "", 0), rules.Cancel{Stamp: rules.Stamp{IssuedAt: w.Clock.Now()}}, rules.Erase{}, rules.Upkeep{}} {
 				_, _, err := st.Execute(ctx, kind, key, command)
 				errs = append(errs, err)
 			}
@@ -238,76 +196,10 @@ func TestARecordThatCannotBeReadIsRefusedAndLeftAsItIs(t *testing.T) {
 	}
 }
 
-func TestTailGivesEachRecordOnceInOrderAndWaitsForMore(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t, "")
-	st := w.store()
-	var written []eventlog.Record
-	write := func(n int) {
-		for range n {
-			id := strconv.Itoa(len(written))
-			written = append(written, w.execute(st, strconv.Itoa(len(written)%7), w.schedule(id, "", time.Hour)))
-		}
-	}
-	const skipped = 5
-	write(20)
-	ctx, cancel := context.WithCancel(t.Context())
-	defer cancel()
-	after, records, returned := written[skipped-1].Seq, make(chan eventlog.Record, 100), make(chan error, 1)
-	go func() {
-		returned <- history.Tail(ctx, st, 0, eventlog.Position{Seq: after}, func(record eventlog.Record) error {
-			records <- record
-			return nil
-		})
-	}()
-	for next := skipped; next < 60; next++ {
-		if next == len(written) {
-			write(20)
-		}
-		record := testkit.Receive(t, records)
-		if got, want := asJSON(t, record), asJSON(t, written[next]); got != want {
-			t.Fatalf("got\n%s\nwant\n%s", got, want)
-		}
-		if id := strconv.Itoa(next); string(testkit.Must(history.Payload(ctx, st, record, id))(t)) != id {
-			t.Fatalf("record %d has another's payload", next)
-		}
-	}
-	cancel()
-	if err := testkit.Receive(t, returned); !errors.Is(err, context.Canceled) || len(records) > 0 {
-		t.Fatalf("Tail returned %v, after %d records too many", err, len(records))
-	}
-}
-
-func TestTailEndsWithItsCallbacksErrorOrAClosedConnection(t *testing.T) {
-	t.Parallel()
-	w := newWorld(t, "")
-	st, errEnough, calls := w.store(), errors.New("enough"), 0
-	w.execute(st, "a", w.schedule("a", "", 0))
-	w.execute(st, "b", w.schedule("b", "", 0))
-	refuse := func(eventlog.Record) error {
-		calls++
-		return errEnough
-	}
-	if err := history.Tail(t.Context(), st, 0, eventlog.Position{}, refuse); !errors.Is(err, errEnough) || calls != 1 {
-		t.Errorf("Tail returned %v after %d calls", err, calls)
-	}
-	for _, shard := range []int{-1, st.Shards()} {
-		if refusal, ok := errors.AsType[*action.InputError](history.Tail(t.Context(), st, shard, eventlog.Position{}, refuse)); !ok || refusal.Field != "shard" {
-			t.Errorf("shard %d gave %v", shard, refusal)
-		}
-	}
-	if err := history.Tail(t.Context(), st, 0, eventlog.Position{}, func(eventlog.Record) error {
-		w.js.Conn().Close()
-		return nil
-	}); !errors.Is(err, nats.ErrConnectionClosed) {
-		t.Errorf("Tail returned %v", err)
-	}
-}
-
 func TestConcurrentAppendsEachLearnTheirOwnSequenceAndOutcome(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, embedded.SyncAlways)
-	stores, log := []*eventlog.Store{w.store(), w.store()}, w.log()
+	w := testkit.NewLogWorld(t, embedded.SyncAlways)
+	stores, log := []*eventlog.Store{w.Store(), w.Store()}, w.Stream()
 	type answer struct {
 		key, id  string
 		record   eventlog.Record
@@ -335,7 +227,7 @@ func TestConcurrentAppendsEachLearnTheirOwnSequenceAndOutcome(t *testing.T) {
 			}
 			group.Go(func() {
 				var err error
-				if a.record, a.decision, err = stores[caller%2].Execute(t.Context(), kind, a.key, w.schedule(a.id, action.ModeKeep, time.Hour)); err != nil {
+				if a.record, a.decision, err = stores[caller%2].Execute(t.Context(), kind, a.key, w.Schedule(a.id, action.ModeKeep, time.Hour)); err != nil {
 					t.Error(err)
 				}
 			})
@@ -345,7 +237,7 @@ func TestConcurrentAppendsEachLearnTheirOwnSequenceAndOutcome(t *testing.T) {
 		stored, refused = batches()
 	}
 
-	reader := w.store()
+	reader := w.Store()
 	for _, a := range all {
 		records := testkit.Must(history.Records(t.Context(), reader, kind, a.key))(t)
 		place := slices.IndexFunc(records, func(r eventlog.Record) bool { return r.Op == a.record.Op })
@@ -366,13 +258,13 @@ func TestConcurrentAppendsEachLearnTheirOwnSequenceAndOutcome(t *testing.T) {
 }
 
 // watchBatches returns a count of the atomic batches sent so far, by whether the log has them.
-func watchBatches(w *world) (count func() (stored, refused int)) {
+func watchBatches(w *testkit.LogWorld) (count func() (stored, refused int)) {
 	const header = "Nats-Batch-Id"
-	t, log := w.t, w.log()
-	tap := testkit.Must(w.js.Conn().SubscribeSync(log.CachedInfo().Config.Subjects[0]))(t)
+	t, log := w.T, w.Stream()
+	tap := testkit.Must(w.JS.Conn().SubscribeSync(log.CachedInfo().Config.Subjects[0]))(t)
 	isStored, read := map[string]bool{}, uint64(0)
 	return func() (stored, refused int) {
-		testkit.Check(t, w.js.Conn().Flush())
+		testkit.Check(t, w.JS.Conn().Flush())
 		for msg, err := tap.NextMsg(0); err == nil; msg, err = tap.NextMsg(0) {
 			isStored[msg.Header.Get(header)] = false
 		}

@@ -48,6 +48,9 @@ func (s *Store) ReportUnreadable(ctx context.Context, err error) bool {
 	return true
 }
 
+// HasUnreadable reports whether this process has met a record in the shard that it cannot read.
+func (s *Store) HasUnreadable(shard int) bool { return s.shards[shard].hasUnreadable.Load() }
+
 // ShardPart names a shard in a report of trouble.
 func ShardPart(shard int) string { return "shard " + strconv.Itoa(shard) }
 

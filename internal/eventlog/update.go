@@ -3,6 +3,8 @@ package eventlog
 import (
 	"context"
 	"errors"
+	"math/rand/v2"
+	"time"
 
 	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/broker/retry"
@@ -17,6 +19,8 @@ type Change struct {
 	Decide func(last *Record) (Next, error)
 	// Urgent has other commands give way once this one has lost a race, as they do for a cancel.
 	Urgent bool
+	// Insistent tries again within a millisecond after each lost race, where others wait longer and longer.
+	Insistent bool
 
 	// likelyFirst tries a timeline of which nothing is known without a read. Most schedules are for new keys.
 	likelyFirst bool
@@ -92,7 +96,12 @@ func (s *Store) updateFresh(ctx context.Context, at Address, last Record, change
 				continue
 			}
 		}
-		if backoff.Wait(ctx) != nil {
+		if change.Insistent {
+			err = retry.Pause(ctx, rand.N(time.Millisecond))
+		} else {
+			err = backoff.Wait(ctx)
+		}
+		if err != nil {
 			return Record{}, rules.Decision{}, retry.GaveUp(ctx, errLostRace)
 		}
 	}
@@ -122,7 +131,7 @@ func newDraft(at Address, last *Record, change Change) (draft, error) {
 	if err != nil {
 		return draft{}, err
 	}
-	d.write = write{subject: at.subject(), expect: last.Seq, wakes: d.record.wakes, body: body}
+	d.write = write{subject: at.Subject(), expect: last.Seq, wakes: d.record.wakes, body: body}
 	d.write.labels.Labels, d.write.labels.Stamp = d.decision.Indexed()
 	return d, nil
 }

@@ -9,6 +9,8 @@ import (
 	"errors"
 	"time"
 
+	"github.com/unless/unless/internal/erase"
+
 	"github.com/unless/unless/internal/backoff"
 	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/broker/retry"
@@ -37,13 +39,14 @@ type Operations struct {
 	log    *eventlog.Store
 	finder *Finder
 	guard  *guard.Guard
+	eraser *erase.Eraser
 	// stepping keeps this process from taking a step of an operation twice at once.
 	stepping keylock.Locks
 }
 
 // NewOperations returns the operations on a log.
-func NewOperations(log *eventlog.Store, finder *Finder, g *guard.Guard) *Operations {
-	return &Operations{log: log, finder: finder, guard: g}
+func NewOperations(log *eventlog.Store, finder *Finder, g *guard.Guard, eraser *erase.Eraser) *Operations {
+	return &Operations{log: log, finder: finder, guard: g, eraser: eraser}
 }
 
 // Begin records an operation on its label's timeline, whose wake has a running process carry it out.
@@ -131,7 +134,7 @@ func (o *Operations) Await(ctx context.Context, id string) (rules.Operation, err
 
 // Erase erases on one key, and then hurries the erase-alls that waited for that key.
 func (o *Operations) Erase(ctx context.Context, known eventlog.Record, change eventlog.Change) (eventlog.Record, rules.Decision, error) {
-	written, decision, err := o.log.Erase(ctx, known, change)
+	written, decision, err := o.eraser.Erase(ctx, known, change)
 	if err != nil {
 		return written, decision, err
 	}

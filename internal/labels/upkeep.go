@@ -4,6 +4,8 @@ import (
 	"context"
 	"errors"
 
+	"github.com/unless/unless/internal/erase"
+
 	"golang.org/x/sync/errgroup"
 
 	"github.com/unless/unless/internal/eventlog"
@@ -13,20 +15,22 @@ import (
 )
 
 // Upkeep does what is due on a timeline and needs no handler. It takes the steps of a label's operations, and erases a
-// key for which an erase-all has waited. It passes all other upkeep on.
+// key for which an erase-all has waited. It passes all other upkeep on, to the eraser or the rules.
 func (o *Operations) Upkeep(ctx context.Context, last eventlog.Record) error {
-	if last.Timeline.Kind == rules.OperationsKind {
-		// A step must not wait for the overwriting. Its write asks for another wake.
-		if o.isDue(last.Timeline.UpkeepAt()) || !o.isDue(last.OverwriteAt) {
-			return o.proceed(ctx, last)
-		}
+	overwriting := erase.IsDue(last, o.log.Now())
+	if last.Timeline.Kind == rules.OperationsKind && !overwriting {
+		return o.proceed(ctx, last)
 	}
 	if mark := last.Marks.DueErase(last.Shard, &last.Timeline); mark != nil {
 		visit := guard.Visit{Matcher: mark.Matcher(last.Shard)}
 		_, err := visit.Apply(ctx, o.log, last, o.Erase)
 		return err
 	}
-	return o.log.Upkeep(ctx, last)
+	if overwriting {
+		return o.eraser.Finish(ctx, last)
+	}
+	_, _, err := o.log.ExecuteAfter(ctx, last, rules.Upkeep{})
+	return err
 }
 
 // proceed is the upkeep of a label's timeline. Each step is a write, whose wake brings the next.

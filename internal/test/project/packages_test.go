@@ -59,7 +59,8 @@ var layers = [][]string{
 	{"internal/broker", "internal/wire", "internal/access"},
 	{"internal/loss", "internal/labels/index"},
 	{"internal/eventlog"},
-	{"internal/labels/guard"},
+	{"internal/labels/guard", "internal/cleaner/carry"},
+	{"internal/erase"},
 	{"internal/labels"},
 	{"internal/history"},
 	{"eventstore", "internal/attempt"},
@@ -132,7 +133,7 @@ func TestLibrariesLinkOnlyWhatTheyNeed(t *testing.T) {
 // mayImportNATS lists the packages at the boundary to the broker, and those that users hand a connection to or get its errors from.
 var mayImportNATS = []string{
 	"embedded", "internal/broker", "internal/broker/kv", "internal/broker/pipeline", "internal/broker/retry", "internal/owner",
-	"internal/loss", "internal/labels/index", "internal/eventlog", "internal/history", "internal/attempt", "internal/timers", "internal/cleaner", "internal/engine",
+	"internal/loss", "internal/labels/index", "internal/eventlog", "internal/history", "internal/erase", "internal/attempt", "internal/timers", "internal/cleaner", "internal/engine",
 	"internal/dispatch", "internal/dispatch/admission", "internal/dispatch/ratelimit", "internal/dispatch/fair",
 	"scheduler", "schedulertest", "projections", "deliver", "sqltx", "server",
 	"cmd/unless/internal/serve", "cmd/unless/internal/config", "examples/internal/demo", "internal/test/testkit",

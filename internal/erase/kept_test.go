@@ -1,4 +1,4 @@
-package eventlog_test
+package erase_test
 
 import (
 	"context"
@@ -44,25 +44,26 @@ func (l laggingLog) GetMsg(ctx context.Context, seq uint64, options ...jetstream
 
 func TestAStaleReadDoesNotCostAKeptActionItsPayload(t *testing.T) {
 	t.Parallel()
-	w, ctx := newWorld(t, embedded.SyncInterval), t.Context()
-	st := w.store()
-	erased := w.execute(st, "a", w.schedule("erased", action.ModeAdd, time.Hour))
-	stamp := w.clock.Now()
-	w.clock.Set(stamp.Add(time.Second))
-	kept := w.execute(st, "a", w.schedule("kept", action.ModeAdd, time.Hour))
+	w, ctx := testkit.NewLogWorld(t, embedded.SyncInterval), t.Context()
+	process := w.Process()
+	st := process.Log
+	erased := w.Execute(st, "a", w.Schedule("erased", action.ModeAdd, time.Hour))
+	stamp := w.Clock.Now()
+	w.Clock.Set(stamp.Add(time.Second))
+	kept := w.Execute(st, "a", w.Schedule("kept", action.ModeAdd, time.Hour))
 
 	var lacks atomic.Uint64
-	w.js = laggingOnce{w.js, &lacks}
-	eraser := w.store()
+	w.JS = laggingOnce{w.JS, &lacks}
+	eraser := w.Process()
 	lacks.Store(kept.Seq)
-	marker := w.execute(eraser, "a", rules.Erase{IssuedAt: stamp})
+	marker := testkit.Must(eraseKey(ctx, eraser, "a", rules.Erase{IssuedAt: stamp}))(t)
 	if lacks.Load() != 0 {
 		t.Fatal("the erase never read the kept action's record, so this test shows nothing")
 	}
-	w.clock.Set(marker.OverwriteAt)
-	testkit.Check(t, st.Upkeep(ctx, marker))
+	w.Clock.Set(marker.OverwriteAt)
+	testkit.Check(t, process.Operations.Upkeep(ctx, marker))
 
-	last := testkit.Must(st.Last(ctx, kind, "a"))(t)
+	last := testkit.Must(st.Last(ctx, testkit.LogKind, "a"))(t)
 	payload, err := history.Payload(ctx, st, last, "kept")
 	if err != nil || string(payload) != "kept" {
 		t.Errorf("the kept action has the payload %q, %v", payload, err)

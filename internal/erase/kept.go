@@ -1,38 +1,41 @@
-package eventlog
+package erase
 
 import (
 	"context"
 	"errors"
 	"slices"
+
+	"github.com/unless/unless/internal/cleaner/carry"
+	"github.com/unless/unless/internal/eventlog"
 )
 
 var errNotCarried = errors.New("a record that was read as gone still holds what the erase has kept")
 
 // carryKept moves the payloads and the histories of what an erase has kept out of the records that are to be overwritten.
 // It returns a record whose state needs none of those that it found. No later state can need them either.
-func (s *Store) carryKept(ctx context.Context, last Record) (Record, error) {
-	seqs := last.pointersThrough(last.ErasedThrough)
+func (e *Eraser) carryKept(ctx context.Context, last eventlog.Record) (eventlog.Record, error) {
+	seqs := pointersThrough(last, last.ErasedThrough)
 	if len(seqs) == 0 {
 		return last, nil
 	}
-	var holders OldRecords
+	var holders carry.OldRecords
 	for _, seq := range seqs {
-		holder, err := s.ReadAt(ctx, last, seq)
+		holder, err := e.log.ReadAt(ctx, last, seq)
 		if err != nil {
-			return Record{}, err
+			return eventlog.Record{}, err
 		}
 		// One that is gone was carried by another process, or by the cleaner. Or the read was stale, which checkCarried finds out.
 		if holder.Seq != 0 {
 			holders = append(holders, holder)
 		}
 	}
-	carried, err := s.Carry(ctx, holders, last)
+	carried, err := carry.Forward(ctx, e.log, holders, last)
 	if err != nil {
-		return Record{}, err
+		return eventlog.Record{}, err
 	}
 	// An operation that began before the carry may know the action only by a record that is about to go.
-	if _, err := s.AfterCarry(ctx, carried); err != nil {
-		return Record{}, err
+	if _, err := e.guard.Check(ctx, carried); err != nil {
+		return eventlog.Record{}, err
 	}
 	// Another erase may have come meanwhile. What that one has kept is not known to be carried.
 	carried.ErasedThrough = last.ErasedThrough
@@ -40,16 +43,16 @@ func (s *Store) carryKept(ctx context.Context, last Record) (Record, error) {
 }
 
 // checkCarried refuses the overwriting of a record that a kept action or series still needs. The next try then carries it.
-func (s *Store) checkCarried(last Record, seq uint64) error {
-	last.Timeline = last.Timeline.Since(s.Horizon())
-	if slices.Contains(last.pointersThrough(seq), seq) {
+func (e *Eraser) checkCarried(last eventlog.Record, seq uint64) error {
+	last.Timeline = last.Timeline.Since(e.log.Horizon())
+	if slices.Contains(pointersThrough(last, seq), seq) {
 		return errNotCarried
 	}
 	return nil
 }
 
 // pointersThrough returns, in order, the records up to seq that the state points to.
-func (r *Record) pointersThrough(seq uint64) []uint64 {
+func pointersThrough(r eventlog.Record, seq uint64) []uint64 {
 	var seqs []uint64
 	for _, id := range r.Timeline.IDs() {
 		pointers := r.Timeline.Pointers(id)

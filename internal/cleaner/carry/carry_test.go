@@ -1,15 +1,16 @@
-package eventlog_test
+package carry_test
 
 import (
 	"sync/atomic"
 	"testing"
 	"time"
 
+	"github.com/unless/unless/internal/cleaner/carry"
+
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/embedded"
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/engine"
-	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/scheduler"
@@ -31,18 +32,18 @@ func (c *steppingClock) Now() time.Time {
 
 func TestATimelineThatExpiresDuringItsCarryIsNotWrittenAgain(t *testing.T) {
 	t.Parallel()
-	w := newWorld(t, embedded.SyncInterval)
-	clk := &steppingClock{Fake: w.clock}
+	w := testkit.NewLogWorld(t, embedded.SyncInterval)
+	clk := &steppingClock{Fake: w.Clock}
 	config := scheduler.Config{Shards: 1, Retention: time.Hour, Logger: testkit.Logger(t)}
-	st := testkit.Engine(testkit.Must(testkit.Open(t.Context(), engine.Options{Clock: clk}, w.js, config))(t))
-	old := eventlog.OldRecords{w.execute(st, "key", w.schedule("a", action.ModeReplace, time.Minute))}
-	last := w.execute(st, "key", rules.Cancel{Stamp: rules.Stamp{IssuedAt: w.clock.Now(), Unstamped: true}})
-	if need := testkit.Must(st.Assess(t.Context(), old))(t); need.Bytes == 0 {
+	st := testkit.Engine(testkit.Must(testkit.Open(t.Context(), engine.Options{Clock: clk}, w.JS, config))(t))
+	old := carry.OldRecords{w.Execute(st, "key", w.Schedule("a", action.ModeReplace, time.Minute))}
+	last := w.Execute(st, "key", rules.Cancel{Stamp: rules.Stamp{IssuedAt: w.Clock.Now(), Unstamped: true}})
+	if len(carry.Needed(st, old, last)) == 0 {
 		t.Fatal("a cancelled action needs no carry within its retention")
 	}
 
 	clk.step.Store(int64(2 * time.Hour))
-	if got := testkit.Must(st.Carry(t.Context(), old, last))(t); got.Seq != last.Seq {
+	if got := testkit.Must(carry.Forward(t.Context(), st, old, last))(t); got.Seq != last.Seq {
 		t.Errorf("the expired timeline was written again, at sequence %d", got.Seq)
 	}
 }
