@@ -1,7 +1,6 @@
 package eventlog
 
 import (
-	"context"
 	"crypto/sha256"
 	"encoding/base64"
 	"encoding/binary"
@@ -46,10 +45,4 @@ func keySum(kind, key string) [sha256.Size]byte { return sha256.Sum256([]byte(ki
 
 func nameOf(kind string, sum [sha256.Size]byte) string {
 	return kind + "." + base64.RawURLEncoding.EncodeToString(sum[:16])
-}
-
-type address = Address
-
-func (s *Store) read(ctx context.Context, at Address, known uint64) (Record, error) {
-	return s.Read(ctx, at, known)
 }
