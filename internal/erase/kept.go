@@ -24,7 +24,8 @@ func (e *Eraser) carryKept(ctx context.Context, last eventlog.Record) (eventlog.
 		if err != nil {
 			return eventlog.Record{}, err
 		}
-		// One that is gone was carried by another process, or by the cleaner. Or the read was stale, which checkCarried finds out.
+		// One that is gone was carried by another process, or by the cleaner. Or the read was stale, which
+		// checkCarried finds out.
 		if holder.Seq != 0 {
 			holders = append(holders, holder)
 		}
@@ -42,7 +43,8 @@ func (e *Eraser) carryKept(ctx context.Context, last eventlog.Record) (eventlog.
 	return carried, nil
 }
 
-// checkCarried refuses the overwriting of a record that a kept action or series still needs. The next try then carries it.
+// checkCarried refuses the overwriting of a record that a kept action or series still needs. The next try then carries
+// it.
 func (e *Eraser) checkCarried(last eventlog.Record, seq uint64) error {
 	last.Timeline = last.Timeline.Since(e.log.Horizon())
 	if slices.Contains(pointersThrough(last, seq), seq) {

@@ -42,7 +42,9 @@ func (e *Eraser) overwrite(ctx context.Context, last eventlog.Record, limit int)
 }
 
 // followLinks walks back from the last record. It returns the erased ones, newest first, and counts the others.
-func (e *Eraser) followLinks(ctx context.Context, last eventlog.Record, limit int) (erased []uint64, staying uint64, err error) {
+func (e *Eraser) followLinks(
+	ctx context.Context, last eventlog.Record, limit int,
+) (erased []uint64, staying uint64, err error) {
 	for record := last; record.Seq != 0; {
 		if record.Seq > last.ErasedThrough {
 			staying++

@@ -88,7 +88,14 @@ func (r *Record) Scheduled(id string) *rules.Event {
 
 // isSchedule counts a repeated declaration only if it has brought the payload anew.
 func isSchedule(e *rules.Event) bool {
-	return e.Type == action.TaskScheduled || e.Type == action.TaskDebounced || e.Type == action.SeriesDeclared || e.Type == action.SeriesRedeclared && e.Encoded
+	switch e.Type {
+	case action.TaskScheduled, action.TaskDebounced, action.SeriesDeclared:
+		return true
+	case action.SeriesRedeclared:
+		return e.Encoded
+	default:
+		return false
+	}
 }
 
 // HasOwnEvents reports whether Events is just what the record stores.

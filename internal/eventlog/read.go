@@ -154,7 +154,9 @@ func (s *Store) Count(ctx context.Context, at Address) (records, end uint64, err
 
 // get makes one read. A replicated stream's reads wait in the broker's one queue for all requests. If more were
 // sent than it can answer in time, each would be sent again, and the queue would never get shorter.
-func (sh *shard) get(ctx context.Context, request func(context.Context) (*jetstream.RawStreamMsg, error)) (*jetstream.RawStreamMsg, error) {
+func (sh *shard) get(
+	ctx context.Context, request func(context.Context) (*jetstream.RawStreamMsg, error),
+) (*jetstream.RawStreamMsg, error) {
 	if sh.reads != nil {
 		if err := sh.reads.Acquire(ctx, 1); err != nil {
 			return nil, retry.GaveUp(ctx, nil)
@@ -171,8 +173,9 @@ func (s *Store) MessageFrom(ctx context.Context, at Address, seq uint64) (*jetst
 	})
 }
 
-// KnownSince returns a record to pass to [Store.ExecuteAfter], for a caller that knows only the sequence of one. It is the
-// cached record if that is as new. Otherwise it has only the sequence, so that a read from a replica that lags behind it is repeated.
+// KnownSince returns a record to pass to [Store.ExecuteAfter], for a caller that knows only the sequence of one. It is
+// the cached record if that is as new. Otherwise it has only the sequence, so that a read from a replica that lags
+// behind it is repeated.
 func (s *Store) KnownSince(kind, key string, seq uint64) Record {
 	if cached, ok := s.recall(s.Locate(kind, key), seq); ok {
 		return cached
@@ -180,7 +183,8 @@ func (s *Store) KnownSince(kind, key string, seq uint64) Record {
 	return Record{Seq: seq, Timeline: rules.Timeline{Kind: kind, Key: key}}
 }
 
-// ReadUncached reads a timeline's last record, which must be at seq or later. It spares the cache, which is for busy keys.
+// ReadUncached reads a timeline's last record, which must be at seq or later. It spares the cache, which is for busy
+// keys.
 func (s *Store) ReadUncached(ctx context.Context, at Address, seq uint64) (Record, error) {
 	msg, err := s.lastMessage(ctx, at)
 	if err != nil {

@@ -2,7 +2,8 @@
 // a namespace's log streams, a command is one record, and every write is a
 // compare-and-set on the subject's last sequence. Package eventstore is its public face.
 //
-// The store appends, reads, caches, and keeps each shard's floor. Whatever else writes to a timeline does so through [Store.Update].
+// The store appends, reads, caches, and keeps each shard's floor. Whatever else writes to a timeline does so through
+// [Store.Update].
 package eventlog
 
 import (
@@ -68,7 +69,10 @@ type Handles struct {
 
 // New returns the log of an open namespace.
 func New(ns *broker.Namespace, h Handles, clk clock.Clock, losses *loss.Detector) (*Store, error) {
-	s := &Store{ns: ns, js: h.JS, conn: h.JS.Conn(), timers: h.Timers, clock: clk, losses: losses, yields: &yields{byName: map[string]yield{}}}
+	s := &Store{
+		ns: ns, js: h.JS, conn: h.JS.Conn(), timers: h.Timers, clock: clk, losses: losses,
+		yields: &yields{byName: map[string]yield{}},
+	}
 	stop, err := ns.OnNudge(nudgeYield, s.yields.hear)
 	if err != nil {
 		return nil, err

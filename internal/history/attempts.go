@@ -14,7 +14,9 @@ var attemptEndings = []action.EventType{action.TaskCompleted, action.TaskDeferre
 
 // EndOfAttempt returns the event that ended an action's attempt with this claim, or nil if the history shows none.
 // It reads back from the timeline's last record as far as the claim's.
-func EndOfAttempt(ctx context.Context, log *eventlog.Store, last eventlog.Record, id, claim string, claimSeq uint64) (*rules.Event, error) {
+func EndOfAttempt(
+	ctx context.Context, log *eventlog.Store, last eventlog.Record, id, claim string, claimSeq uint64,
+) (*rules.Event, error) {
 	var ending *rules.Event
 	// look takes events from the newest back, and reports whether it has come to the claim.
 	look := func(event *rules.Event) bool {

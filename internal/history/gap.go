@@ -36,7 +36,9 @@ func Start(ctx context.Context, log *eventlog.Store, shard int) (eventlog.Positi
 
 // passCut moves a position past what has been removed, short of next, and notes in it that this was never read.
 // Only a cut makes a gap. An erase also removes records, but leaves its own further on.
-func passCut(ctx context.Context, log *eventlog.Store, shard int, after eventlog.Position, next uint64) (eventlog.Position, *GapError, error) {
+func passCut(
+	ctx context.Context, log *eventlog.Store, shard int, after eventlog.Position, next uint64,
+) (eventlog.Position, *GapError, error) {
 	unread, err := parseUnread(after.Unread)
 	if err != nil {
 		return after, nil, err

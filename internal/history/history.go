@@ -21,7 +21,29 @@ func Records(ctx context.Context, log *eventlog.Store, kind, key string) ([]even
 	if err != nil || last.Seq == 0 {
 		return nil, err
 	}
-	horizon, found, read := log.Horizon(), map[uint64]eventlog.Record{}, map[uint64]bool{}
+	found, read, err := storedRecords(ctx, log, last)
+	if err != nil {
+		return nil, err
+	}
+	past, err := pastEvents(ctx, log, last)
+	if err != nil {
+		return nil, err
+	}
+	past = slices.DeleteFunc(past, func(p eventlog.PastEvent) bool { return read[p.Seq] || !last.Keeps(p) })
+	for _, record := range asRecords(past, last) {
+		found[record.Seq] = record
+	}
+	records := slices.SortedFunc(maps.Values(found), func(a, b eventlog.Record) int { return cmp.Compare(a.Seq, b.Seq) })
+	return records[max(len(records)-maxHistory, 0):], nil
+}
+
+// storedRecords walks back from a timeline's last record. It returns those to show, and all the sequences that it read.
+func storedRecords(
+	ctx context.Context, log *eventlog.Store, last eventlog.Record,
+) (found map[uint64]eventlog.Record, read map[uint64]bool, err error) {
+	horizon := log.Horizon()
+	found = map[uint64]eventlog.Record{}
+	read = map[uint64]bool{}
 	var newer eventlog.Record
 	err = walkBack(ctx, log, last, func(record eventlog.Record) (more bool, err error) {
 		old := record.At.Before(horizon)
@@ -32,34 +54,40 @@ func Records(ctx context.Context, log *eventlog.Store, kind, key string) ([]even
 		if newer.Seq != last.Seq && newer.Number == record.Number {
 			delete(found, newer.Seq) // It was a carry, which is no command.
 		}
-		newer, record.Data = record, nil
-		if shown := record.Visible(&last, horizon); !old && len(record.Past) == 0 || len(shown.Events) > 0 || record.Seq == last.Seq {
+		newer = record
+		record.Data = nil
+		shown := record.Visible(&last, horizon)
+		recentCommand := !old && len(record.Past) == 0
+		if recentCommand || len(shown.Events) > 0 || record.Seq == last.Seq {
 			found[record.Seq] = shown
 		}
 		return len(read) < maxHistory, nil
 	})
-	if err != nil {
-		return nil, err
-	}
-	past, err := pastEvents(ctx, log, last)
-	if err != nil {
-		return nil, err
-	}
-	past = slices.DeleteFunc(past, func(p eventlog.PastEvent) bool { return read[p.Seq] || !last.Keeps(p) })
+	return found, read, err
+}
+
+// asRecords puts carried events back into the records that they came from. Each gets the timeline of the last.
+func asRecords(past []eventlog.PastEvent, last eventlog.Record) (records []eventlog.Record) {
 	for len(past) > 0 {
 		first := past[0]
-		n := slices.IndexFunc(append(past, eventlog.PastEvent{}), func(p eventlog.PastEvent) bool { return p.Seq != first.Seq })
+		n := 1
+		for n < len(past) && past[n].Seq == first.Seq {
+			n++
+		}
 		record := eventlog.Record{Shard: last.Shard, Seq: first.Seq, At: first.At, Timeline: last.Timeline}
-		record.Op, record.Number = first.Op, first.Number
+		record.Op = first.Op
+		record.Number = first.Number
 		record.SetEvents(past[:n])
-		found[first.Seq], past = record, past[n:]
+		records = append(records, record)
+		past = past[n:]
 	}
-	history := slices.SortedFunc(maps.Values(found), func(a, b eventlog.Record) int { return cmp.Compare(a.Seq, b.Seq) })
-	return history[max(len(history)-maxHistory, 0):], nil
+	return records
 }
 
 // walkBack visits a timeline's records from the given one back, as far as an erase or a record that is gone.
-func walkBack(ctx context.Context, log *eventlog.Store, record eventlog.Record, visit func(eventlog.Record) (more bool, err error)) error {
+func walkBack(
+	ctx context.Context, log *eventlog.Store, record eventlog.Record, visit func(eventlog.Record) (more bool, err error),
+) error {
 	for record.Seq != 0 {
 		more, err := visit(record)
 		if err != nil || !more || record.IsEraseMarker() {
@@ -72,7 +100,8 @@ func walkBack(ctx context.Context, log *eventlog.Store, record eventlog.Record, 
 	return nil
 }
 
-// pastEvents returns, in order, what the records in which their histories begin say of the remembered actions and the series.
+// pastEvents returns, in order, what the records in which their histories begin say of the remembered actions and the
+// series.
 func pastEvents(ctx context.Context, log *eventlog.Store, last eventlog.Record) (past []eventlog.PastEvent, err error) {
 	for _, id := range last.Timeline.IDs() {
 		holder, err := findHolder(ctx, log, last, id, last.Timeline.Pointers(id).History, historyOf)

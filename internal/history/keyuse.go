@@ -23,9 +23,12 @@ type KeyUse struct {
 	EncryptionKey string
 }
 
-// FindKeyUse reads a shard from after a sequence, until it finds a use of one of the encryption keys or comes to the end. It returns how far
-// there is none, also with an error, so that a later call can go on. A payload that is carried meanwhile moves towards the end, so none is missed.
-func FindKeyUse(ctx context.Context, log *eventlog.Store, shard int, after uint64, ids []string) (use KeyUse, passed uint64, err error) {
+// FindKeyUse reads a shard from after a sequence, until it finds a use of one of the encryption keys or comes to the
+// end. It returns how far there is none, also with an error, so that a later call can go on. A payload that is carried
+// meanwhile moves towards the end, so none is missed.
+func FindKeyUse(
+	ctx context.Context, log *eventlog.Store, shard int, after uint64, ids []string,
+) (use KeyUse, passed uint64, err error) {
 	more, err := HasAfter(ctx, log, shard, after)
 	if err != nil || !more {
 		return use, after, err

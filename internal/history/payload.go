@@ -98,7 +98,9 @@ func Load(ctx context.Context, log *eventlog.Store, near eventlog.Record, attemp
 
 // findHolder returns the record at seq, which holds an action's payload or progress. If that has
 // been cut, the timeline's last record says where it was carried. Its Seq is 0 if there is none.
-func findHolder(ctx context.Context, log *eventlog.Store, near eventlog.Record, id string, seq uint64, pointer func(rules.Pointers) uint64) (eventlog.Record, error) {
+func findHolder(
+	ctx context.Context, log *eventlog.Store, near eventlog.Record, id string, seq uint64, pointer func(rules.Pointers) uint64,
+) (eventlog.Record, error) {
 	if near.Seq == seq && near.Data != nil {
 		return near, nil
 	}

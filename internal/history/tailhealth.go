@@ -38,7 +38,8 @@ func (h *tailHealth) failed(ctx context.Context, err error) {
 	}
 	h.log.Namespace().Logger.DebugContext(ctx, "following the log again", "shard", h.shard, "error", err)
 	if failures >= tailFailures && time.Since(h.failingSince) >= tailFailsFor {
-		h.log.Namespace().Health.Report(ctx, health.Reader, eventlog.ShardPart(h.shard), fmt.Errorf("the log cannot be followed: %w", err))
+		trouble := fmt.Errorf("the log cannot be followed: %w", err)
+		h.log.Namespace().Health.Report(ctx, health.Reader, eventlog.ShardPart(h.shard), trouble)
 	}
 }
 

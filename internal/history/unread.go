@@ -11,8 +11,8 @@ import (
 // maxStretches bounds a position. Beyond it the two oldest are joined, which may repeat events and loses none.
 const maxStretches = 8
 
-// unread has the stretches of a shard that were cut before a reader got to them. The reader must still get the events that the
-// cleaner carried out of those, and does so with the first record that it reads of each key.
+// unread has the stretches of a shard that were cut before a reader got to them. The reader must still get the events
+// that the cleaner carried out of those, and does so with the first record that it reads of each key.
 type unread struct {
 	// bounds has the first and last sequence of each stretch, in order.
 	bounds []uint64
