@@ -20,8 +20,8 @@ const (
 	metaTornBytes = "unless.torn_bytes"
 )
 
-// Mark is the part of a timekeeper's checkpoint that says what the log once had.
-type Mark struct {
+// Extent is the part of a timekeeper's checkpoint that says what the log once had.
+type Extent struct {
 	// Seen is the last record that was read, and SeenAt the broker's time on it.
 	Seen   uint64 `json:"seen"`
 	SeenAt int64  `json:"seen_at"`
@@ -30,30 +30,30 @@ type Mark struct {
 	WholeFrom uint64 `json:"whole_from,omitempty"`
 }
 
-// mark takes a value that it cannot read as no mark.
-func (sh *shard) mark(ctx context.Context, from jetstream.KeyValue, key string) (m Mark, err error) {
+// extent takes a value that it cannot read as no extent.
+func (sh *shard) extent(ctx context.Context, from jetstream.KeyValue, key string) (m Extent, err error) {
 	value, _, err := sh.read(ctx, from, key)
 	if err != nil {
 		return m, fmt.Errorf("read key %s of bucket %s: %w", key, from.Bucket(), err)
 	}
 	if json.Unmarshal(value, &m) != nil {
-		return Mark{}, nil
+		return Extent{}, nil
 	}
 	return m, nil
 }
 
-func (sh *shard) checkpoint(ctx context.Context) (Mark, error) {
-	return sh.mark(ctx, sh.Checkpoints, broker.CheckpointKey(sh.number))
+func (sh *shard) checkpoint(ctx context.Context) (Extent, error) {
+	return sh.extent(ctx, sh.Checkpoints, broker.CheckpointKey(sh.number))
 }
 
 // lostEnd finds a log that no longer has a record that it once had at its end. The log is read last, so that it cannot seem behind.
 func (sh *shard) lostEnd(ctx context.Context) (*evidence, error) {
 	checkpoint, err := sh.checkpoint(ctx)
-	marks := []Mark{checkpoint}
+	extents := []Extent{checkpoint}
 	if err == nil && sh.mayLoseLastSecond() {
-		var synced Mark
-		synced, err = sh.mark(ctx, sh.Control, sh.key("synced"))
-		marks = append(marks, synced)
+		var synced Extent
+		synced, err = sh.extent(ctx, sh.Control, sh.key("synced"))
+		extents = append(extents, synced)
 	}
 	if err != nil {
 		return nil, err
@@ -63,8 +63,8 @@ func (sh *shard) lostEnd(ctx context.Context) (*evidence, error) {
 	if err != nil {
 		return nil, err
 	}
-	for _, m := range marks {
-		// Records may have been written after the mark, up to the moment of the loss.
+	for _, m := range extents {
+		// Records may have been written after the extent, up to the moment of the loss.
 		found := &evidence{hold: hold{To: info.TimeStamp}}
 		if m.Seen > info.State.LastSeq {
 			found.Cause = fmt.Sprintf("it ends at record %d, and once reached %d", info.State.LastSeq, m.Seen)

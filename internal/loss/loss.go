@@ -102,7 +102,7 @@ func (d *Detector) keepChecking(ctx context.Context, sh *shard) {
 	}
 	ticker := time.NewTicker(checkEvery)
 	defer ticker.Stop()
-	for synced := (syncedMarks{shard: sh}); ctx.Err() == nil; {
+	for synced := (syncedExtents{shard: sh}); ctx.Err() == nil; {
 		// A broker that cannot be asked is reported by others, and the last verdict stands meanwhile.
 		if err := d.Check(ctx, sh.number); err == nil || errors.Is(err, ErrHeld) {
 			synced.advance(ctx)

@@ -23,8 +23,8 @@ type rig struct {
 	t       *testing.T
 	ns      *broker.Namespace
 	handles broker.Handles
-	// last marks the end of the first log.
-	last loss.Mark
+	// last is the end of the first log.
+	last loss.Extent
 }
 
 func newRig(t *testing.T, config embedded.Config) *rig {
@@ -50,8 +50,8 @@ func (r *rig) newDetector() *loss.Detector {
 	return loss.New(r.ns, loss.Handles{Conn: h.Conn, Logs: h.Logs, Checkpoints: h.Checkpoints, Control: h.Control})
 }
 
-func (r *rig) saveCheckpoint(mark loss.Mark) {
-	r.saveRawCheckpoint(testkit.Must(json.Marshal(mark))(r.t))
+func (r *rig) saveCheckpoint(extent loss.Extent) {
+	r.saveRawCheckpoint(testkit.Must(json.Marshal(extent))(r.t))
 }
 
 func (r *rig) saveRawCheckpoint(value []byte) {
@@ -90,7 +90,7 @@ func TestALogThatHasLostNothingIsNotHeld(t *testing.T) {
 func TestALogThatEndsBeforeItsCheckpointIsHeldUntilTheLossIsAccepted(t *testing.T) {
 	r := newRig(t, embedded.Config{})
 	const cause = "it ends at record 3, and once reached 5"
-	r.saveCheckpoint(loss.Mark{Seen: 5, SeenAt: time.Now().UnixNano()})
+	r.saveCheckpoint(loss.Extent{Seen: 5, SeenAt: time.Now().UnixNano()})
 	expectHeld(t, r.Allow(t.Context(), 0), cause)
 	testkit.Check(t, r.Allow(t.Context(), 1))
 
@@ -106,7 +106,7 @@ func TestALogThatEndsBeforeItsCheckpointIsHeldUntilTheLossIsAccepted(t *testing.
 
 func TestALogThatHasUsedASequenceAgainIsHeld(t *testing.T) {
 	r := newRig(t, embedded.Config{})
-	r.saveCheckpoint(loss.Mark{Seen: r.last.Seen, SeenAt: r.last.SeenAt - 1})
+	r.saveCheckpoint(loss.Extent{Seen: r.last.Seen, SeenAt: r.last.SeenAt - 1})
 	expectHeld(t, r.Check(t.Context(), 0), "it has another record where it once had number 3")
 }
 

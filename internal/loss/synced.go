@@ -10,20 +10,20 @@ import (
 )
 
 // mayLoseLastSecond reports whether this is the embedded broker with sync by interval. After a crash it empties the
-// checkpoints, since its user has agreed to lose the last second. A mark that is some seconds old then shows a greater loss.
+// checkpoints, since its user has agreed to lose the last second. An extent that is some seconds old then shows a greater loss.
 func (sh *shard) mayLoseLastSecond() bool { return sh.ns.SyncDelay() == broker.IntervalSyncDelay }
 
-// syncedMarks keeps that mark up to date.
-type syncedMarks struct {
+// syncedExtents keeps that extent up to date.
+type syncedExtents struct {
 	*shard
-	// next is where the log ended at nextAt, and stored the mark that was last written.
-	next, stored Mark
+	// next is where the log ended at nextAt, and stored the extent that was last written.
+	next, stored Extent
 	nextAt       time.Time
 	reconnects   uint64
 }
 
-// advance ignores errors: an older mark is only weaker evidence.
-func (s *syncedMarks) advance(ctx context.Context) {
+// advance ignores errors: an older extent is only weaker evidence.
+func (s *syncedExtents) advance(ctx context.Context) {
 	if !s.mayLoseLastSecond() || time.Since(s.nextAt) < broker.IntervalSyncDelay {
 		return
 	}
@@ -41,7 +41,7 @@ func (s *syncedMarks) advance(ctx context.Context) {
 			s.stored = s.next
 		}
 	}
-	s.next, s.nextAt, s.reconnects = Mark{Seen: info.State.LastSeq}, time.Now(), reconnects
+	s.next, s.nextAt, s.reconnects = Extent{Seen: info.State.LastSeq}, time.Now(), reconnects
 	if s.next.Seen != 0 {
 		s.next.SeenAt = info.State.LastTime.UnixNano()
 	}

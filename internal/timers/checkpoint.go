@@ -26,7 +26,7 @@ var errOvertaken = errors.New("the checkpoint was changed by another process")
 type checkpoint struct {
 	Format int    `json:"v"`
 	Seq    uint64 `json:"seq"`
-	loss.Mark
+	loss.Extent
 	Timers span `json:"timers"`
 	Ready  span `json:"ready"`
 	// Due is zero if a release that knows no tenants wrote the checkpoint. All its hints went to READY.
@@ -77,7 +77,7 @@ func (s *timerStore) openCheckpoint(ctx context.Context) error {
 	timers, ready := stored.Timers.CachedInfo(), stored.Ready.CachedInfo()
 	labels := stored.Labels.CachedInfo()
 	err = s.writeCheckpoint(ctx, checkpoint{
-		Format: checkpointFormat, Mark: loss.Mark{WholeFrom: 1},
+		Format: checkpointFormat, Extent: loss.Extent{WholeFrom: 1},
 		Timers: span{First: timers.Config.FirstSeq, damage: stored.timersDamage}, Ready: span{First: ready.Config.FirstSeq, damage: stored.readyDamage},
 		Due:    span{First: stored.Due.CachedInfo().Config.FirstSeq, damage: stored.dueDamage},
 		Labels: labelSpan{index.NewState(labels), stored.labelsDamage},
