@@ -14,35 +14,34 @@ import (
 // asynqServers run side by side, as one has a single loop that dequeues.
 const asynqServers = 8
 
-// asynqFewWorkers is the number of workers, over all servers, that Unless's default concurrency is compared with.
-const asynqFewWorkers = 32
+// asynqWorkers is each server's number of workers. Together they have as many as Unless has by default.
+const asynqWorkers = 4
 
 type asynqSystem struct {
 	lab       *lab
 	server    *process
-	settings  settings
 	redis     asynq.RedisClientOpt
 	client    *asynq.Client
 	inspector *asynq.Inspector
 }
 
-func openAsynq(ctx context.Context, l *lab, s settings) (system, error) {
-	return startAsynq(ctx, l, s)
+func openAsynq(ctx context.Context, l *lab, _ settings) (system, error) {
+	return startAsynq(ctx, l)
 }
 
-func startAsynq(ctx context.Context, l *lab, s settings) (*asynqSystem, error) {
-	server, err := l.startRedis(ctx, s.sync)
+func startAsynq(ctx context.Context, l *lab) (*asynqSystem, error) {
+	server, err := l.startRedis(ctx)
 	if err != nil {
 		return nil, err
 	}
 	options := asynq.RedisClientOpt{Addr: server.addr, PoolSize: callers}
-	a := &asynqSystem{lab: l, server: server, settings: s, redis: options, client: asynq.NewClient(options), inspector: asynq.NewInspector(options)}
+	a := &asynqSystem{lab: l, server: server, redis: options, client: asynq.NewClient(options), inspector: asynq.NewInspector(options)}
 	l.onClear(func() { _, _ = a.client.Close(), a.inspector.Close() })
 	return a, until(ctx, a.client.Ping)
 }
 
 func (a *asynqSystem) schedule(ctx context.Context, n int, at time.Time) error {
-	_, err := a.client.EnqueueContext(ctx, asynq.NewTask("bench", a.settings.payload(n)), asynq.TaskID(keyOf(n)), asynq.ProcessAt(at))
+	_, err := a.client.EnqueueContext(ctx, asynq.NewTask("bench", orderPayload(n)), asynq.TaskID(keyOf(n)), asynq.ProcessAt(at))
 	return err
 }
 
@@ -57,13 +56,8 @@ func (a *asynqSystem) cancel(_ context.Context, n int) (bool, error) {
 
 func (a *asynqSystem) work(_ context.Context, ran func(int)) error {
 	config := asynq.Config{
-		Concurrency: 16, TaskCheckInterval: 5 * time.Millisecond, DelayedTaskCheckInterval: 10 * time.Millisecond, LogLevel: asynq.FatalLevel,
-	}
-	switch {
-	case a.settings.defaultWorkers:
-		config.Concurrency = asynqFewWorkers / asynqServers
-	case a.settings.sync == syncAlways:
-		config.Concurrency = 32
+		Concurrency: asynqWorkers, LogLevel: asynq.FatalLevel,
+		TaskCheckInterval: 5 * time.Millisecond, DelayedTaskCheckInterval: 10 * time.Millisecond,
 	}
 	var servers []*asynq.Server
 	a.lab.onClear(func() {

@@ -13,7 +13,7 @@ import (
 const clusterNodes = 3
 
 // startCluster starts a nats-server process for each node, and connects once they can hold a replicated stream.
-func (l *lab) startCluster(ctx context.Context, sync syncMode) (jetstream.JetStream, error) {
+func (l *lab) startCluster(ctx context.Context) (jetstream.JetStream, error) {
 	routes, err := freeAddresses(clusterNodes)
 	if err != nil {
 		return nil, err
@@ -24,7 +24,7 @@ func (l *lab) startCluster(ctx context.Context, sync syncMode) (jetstream.JetStr
 		if err != nil {
 			return nil, err
 		}
-		node, err := l.startNATSOn(ctx, dir, sync, fmt.Sprintf("server_name: node%d", i),
+		node, err := l.startNATSOn(ctx, dir, syncAlways, fmt.Sprintf("server_name: node%d", i),
 			fmt.Sprintf(`cluster { name: bench, listen: %q, routes: ["nats://%s"] }`, route, strings.Join(routes, `", "nats://`)))
 		if err != nil {
 			return nil, err

@@ -18,8 +18,8 @@ const (
 
 // runDisk divides the size of the server's whole folder by the number of pending actions.
 func runDisk(ctx context.Context, sys system, t *trial) error {
-	count := t.size.pending
-	if t.system == nameAsynq {
+	count := t.count(500_000)
+	if t.System == nameAsynq {
 		// Only Unless needs many, so that the open block of each stream counts for little.
 		count /= 5
 	}
@@ -52,14 +52,14 @@ func runDisk(ctx context.Context, sys system, t *trial) error {
 		if err := errors.Join(err, sys.compact(ctx)); err != nil {
 			return err
 		}
-		t.results.note(cell{diskEach, t.sync, t.system}, fmt.Sprintf("%.0f before the append-only file was rewritten", written/float64(count)))
+		t.note(diskEach, fmt.Sprintf("%.0f before the append-only file was rewritten", written/float64(count)))
 	}
 	size, err := restingBytes(ctx, dir)
 	if err != nil {
 		return err
 	}
 	t.record(diskEach, size/float64(count))
-	return errors.Join(cancelSample(ctx, sys, pending), t.check(diskEach, pending), t.check(diskEach, markers))
+	return errors.Join(cancelSample(ctx, sys, diskFirst, count), t.check(diskEach, pending), t.check(diskEach, markers))
 }
 
 // restingBytes waits until a folder changes by less than a thousandth, as leases and checkpoints never stop.

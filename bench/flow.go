@@ -16,6 +16,8 @@ const (
 	flowLead = 6 * time.Second
 	// flowInFlight bounds the calls that wait. A system with so many has already missed a fire time.
 	flowInFlight = int(flowLead / flowGap)
+	// flowLimitMillis is the lateness beyond which actions are counted in a note.
+	flowLimitMillis = 250
 	// flowPatience is how long after the last fire time a peer that has fallen behind is waited for.
 	flowPatience = 15 * time.Second
 )
@@ -23,7 +25,7 @@ const (
 // runFlow schedules at a fixed rate, whatever the answers take, and lets every action run.
 // Lateness counts from the planned fire time, so a system that takes schedules slowly gains nothing.
 func runFlow(ctx context.Context, sys system, t *trial) error {
-	count := int(t.size.length / flowGap)
+	count := int(t.Length / flowGap)
 	var start time.Time
 	runs := newTally(0, count, func(n int) time.Time { return start.Add(flowLead + time.Duration(n)*flowGap) })
 	if err := sys.work(ctx, runs.ran); err != nil {
@@ -43,7 +45,7 @@ func runFlow(ctx context.Context, sys system, t *trial) error {
 		return missing
 	}
 	// Unless must run all that it has acknowledged, however long that takes.
-	if isUnless(t.system) {
+	if isUnless(t.System) {
 		patient = ctx
 	}
 	for missing() > 0 {
@@ -55,7 +57,7 @@ func runFlow(ctx context.Context, sys system, t *trial) error {
 		return fmt.Errorf("%d actions never ran: %w", missing(), ctx.Err())
 	}
 	if refusal != nil {
-		t.results.note(cell{flowMissed, t.sync, t.system}, "a schedule failed: "+refusal.Error())
+		t.note(flowMissed, "a schedule failed: "+refusal.Error())
 	}
 	t.recordFlow(runs, answeredAt)
 	return t.check(flowP99, runs)
@@ -104,11 +106,10 @@ func (t *trial) recordFlow(runs *tally, answeredAt []time.Time) {
 	latest := slices.Max(late)
 	t.record(flowMax, float64(latest)/float64(time.Millisecond))
 	if over > 0 {
-		t.results.note(cell{flowMax, t.sync, t.system}, fmt.Sprintf("%d of %d were over %d ms late, and the latest was due %s after the first",
+		t.note(flowMax, fmt.Sprintf("%d of %d were over %d ms late, and the latest was due %s after the first",
 			over, len(late), flowLimitMillis, time.Duration(slices.Index(late, latest))*flowGap))
 	}
 	late = late[:len(late)-int(flowLead/flowGap)]
-	t.record(flowEnd, percentileMillis(slices.Sorted(slices.Values(late[len(late)*9/10:])), 50))
 	slices.Sort(late)
 	t.record(flowP50, percentileMillis(late, 50))
 	t.record(flowP99, percentileMillis(late, 99))

@@ -10,7 +10,6 @@ import (
 	"os/exec"
 	"os/user"
 	"path/filepath"
-	"runtime/debug"
 	"slices"
 	"strconv"
 	"strings"
@@ -22,10 +21,18 @@ const installHint = "on Debian: apt-get install postgresql redis-server"
 
 // lab starts servers on loopback, and stops all that a trial has started.
 type lab struct {
-	dir        string
-	natsServer string
-	cleanups   []func()
+	// dir has the programs that were built, and the servers' folders.
+	dir      string
+	cleanups []func()
 }
+
+// syncMode is a nats-server's sync_interval.
+type syncMode string
+
+const (
+	syncInterval syncMode = "1s"
+	syncAlways   syncMode = "always"
+)
 
 // process is a server that the lab has started.
 type process struct {
@@ -40,15 +47,21 @@ func newLab(ctx context.Context) (*lab, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &lab{dir: dir, natsServer: filepath.Join(dir, "nats-server")}
-	// PostgreSQL may have to run as another user.
-	err = errors.Join(os.Chmod(dir, 0o755), output(exec.CommandContext(ctx, "go", "build", "-o", l.natsServer, "github.com/nats-io/nats-server/v2")))
+	l := &lab{dir: dir}
+	err = errors.Join(
+		os.Chmod(dir, 0o755), // PostgreSQL may have to run as another user.
+		output(exec.CommandContext(ctx, "go", "build", "-o", l.program("nats-server"), "github.com/nats-io/nats-server/v2")),
+		// The program is built in its own module, as a user gets it.
+		output(exec.CommandContext(ctx, "go", "-C", "..", "build", "-o", l.program("unless"), "./cmd/unless")),
+	)
 	if err != nil {
 		l.close()
 		return nil, err
 	}
 	return l, nil
 }
+
+func (l *lab) program(name string) string { return filepath.Join(l.dir, name) }
 
 func (l *lab) onClear(cleanup func()) { l.cleanups = append(l.cleanups, cleanup) }
 
@@ -68,13 +81,12 @@ func (l *lab) background(ctx context.Context, job func(context.Context) error) {
 	})
 }
 
-// clear ends a trial, and leaves no garbage or unwritten data for the next to pay for.
+// clear ends a trial, and leaves no unwritten data for the next to pay for.
 func (l *lab) clear() {
 	for _, cleanup := range slices.Backward(l.cleanups) {
 		cleanup()
 	}
 	l.cleanups = nil
-	debug.FreeOSMemory()
 	syscall.Sync()
 }
 
@@ -100,20 +112,16 @@ func (l *lab) startNATS(ctx context.Context, sync syncMode) (*process, error) {
 }
 
 func (l *lab) startNATSOn(ctx context.Context, dir string, sync syncMode, moreConfig ...string) (*process, error) {
-	interval := "1s"
-	if sync == syncAlways {
-		interval = "always"
-	}
 	config := filepath.Join(dir, "nats.conf")
-	if err := os.WriteFile(config, fmt.Appendf(nil, "jetstream { store_dir: %q, sync_interval: %q }\n%s\n", dir, interval, strings.Join(moreConfig, "\n")), 0o600); err != nil {
+	if err := os.WriteFile(config, fmt.Appendf(nil, "jetstream { store_dir: %q, sync_interval: %q }\n%s\n", dir, sync, strings.Join(moreConfig, "\n")), 0o600); err != nil {
 		return nil, err
 	}
 	return l.start(ctx, dir, syscall.SIGKILL, func(port string) *exec.Cmd {
-		return exec.Command(l.natsServer, "-c", config, "-a", "127.0.0.1", "-p", port)
+		return exec.Command(l.program("nats-server"), "-c", config, "-a", "127.0.0.1", "-p", port)
 	})
 }
 
-func (l *lab) startRedis(ctx context.Context, sync syncMode) (*process, error) {
+func (l *lab) startRedis(ctx context.Context) (*process, error) {
 	if _, err := exec.LookPath("redis-server"); err != nil {
 		return nil, fmt.Errorf("%w; %s", err, installHint)
 	}
@@ -121,16 +129,13 @@ func (l *lab) startRedis(ctx context.Context, sync syncMode) (*process, error) {
 	if err != nil {
 		return nil, err
 	}
-	fsync := "everysec"
-	if sync == syncAlways {
-		fsync = "always"
-	}
 	return l.start(ctx, dir, syscall.SIGTERM, func(port string) *exec.Cmd {
-		return exec.Command("redis-server", "--bind", "127.0.0.1", "--port", port, "--dir", dir, "--appendonly", "yes", "--save", "", "--appendfsync", fsync)
+		return exec.Command("redis-server", "--bind", "127.0.0.1", "--port", port, "--dir", dir,
+			"--appendonly", "yes", "--save", "", "--appendfsync", "always")
 	})
 }
 
-func (l *lab) startPostgres(ctx context.Context, sync syncMode) (*process, error) {
+func (l *lab) startPostgres(ctx context.Context) (*process, error) {
 	found, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb")
 	if onPath, err := exec.LookPath("initdb"); err == nil {
 		found = append(found, onPath)
@@ -155,13 +160,9 @@ func (l *lab) startPostgres(ctx context.Context, sync syncMode) (*process, error
 		return nil, err
 	}
 	syscall.Sync()
-	commit := "off"
-	if sync == syncAlways {
-		commit = "on"
-	}
 	return l.start(ctx, dir, syscall.SIGQUIT, func(port string) *exec.Cmd {
 		return command("postgres", "-h", "127.0.0.1", "-p", port, "-k", dir,
-			"-c", "shared_buffers=512MB", "-c", "max_wal_size=4GB", "-c", "synchronous_commit="+commit)
+			"-c", "shared_buffers=512MB", "-c", "max_wal_size=4GB", "-c", "synchronous_commit=on")
 	})
 }
 
@@ -209,14 +210,22 @@ func (p *process) stop(signal syscall.Signal) {
 	<-p.exited
 }
 
-// residentBytes reads Linux's account of the process's memory.
-func (p *process) residentBytes() (float64, error) {
-	statm, err := os.ReadFile(fmt.Sprintf("/proc/%d/statm", p.cmd.Process.Pid))
+func (p *process) residentBytes() (float64, error) { return p.statusBytes("VmRSS") }
+
+func (p *process) peakResidentBytes() (float64, error) { return p.statusBytes("VmHWM") }
+
+// statusBytes reads a field of Linux's account of the process's memory.
+func (p *process) statusBytes(field string) (float64, error) {
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", p.cmd.Process.Pid))
 	if err != nil {
 		return 0, err
 	}
-	pages, err := strconv.ParseFloat(strings.Fields(string(statm))[1], 64)
-	return pages * float64(os.Getpagesize()), err
+	_, rest, _ := strings.Cut(string(status), field+":")
+	var kibibytes float64
+	if _, err := fmt.Sscan(rest, &kibibytes); err != nil {
+		return 0, fmt.Errorf("read %s of %s: %w", field, p.cmd.Path, err)
+	}
+	return kibibytes * 1024, nil
 }
 
 // diskBytes sums the sizes of the files in a folder, which a server may be using.
@@ -236,9 +245,9 @@ func diskBytes(dir string) (total float64, err error) {
 	return total, err
 }
 
-// until repeats try until it succeeds, for at most five minutes.
+// until repeats try until it succeeds, for as long as a trial may take.
 func until(ctx context.Context, try func() error) error {
-	ctx, cancel := context.WithTimeout(ctx, 5*time.Minute)
+	ctx, cancel := context.WithTimeout(ctx, trialPatience)
 	defer cancel()
 	for {
 		err := try()

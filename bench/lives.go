@@ -36,7 +36,7 @@ func removalKeptUp(oldestSeconds, removedSeconds float64) bool {
 
 // runLives has each caller schedule an action and, nine times in ten, cancel it at once, while the rest run and all are removed.
 func runLives(ctx context.Context, sys system, t *trial) error {
-	most := int(t.size.length.Seconds()) * livesPerSecond
+	most := int(t.Length.Seconds()) * livesPerSecond
 	dueMillis, cancelled := make([]int32, most), make([]bool, most)
 	epoch := time.Now()
 	runs := newTally(0, most, func(n int) time.Time { return epoch.Add(time.Duration(dueMillis[n]) * time.Millisecond) })
@@ -49,7 +49,7 @@ func runLives(ctx context.Context, sys system, t *trial) error {
 	group, calling := errgroup.WithContext(ctx)
 	for range callers {
 		group.Go(func() (err error) {
-			for err == nil && time.Since(began) < t.size.length {
+			for err == nil && time.Since(began) < t.Length {
 				n := int(lives.Add(1) - 1)
 				if n >= most {
 					return fmt.Errorf("the tally holds only %d lives a second", livesPerSecond)
@@ -70,7 +70,7 @@ func runLives(ctx context.Context, sys system, t *trial) error {
 	ended, count := time.Now(), int(lives.Load())
 	t.record(livesRate, float64(count)/ended.Sub(began).Seconds())
 
-	if store, ok := sys.(remover); ok && t.system != nameNoRemoval {
+	if store, ok := sys.(remover); ok {
 		if err := t.awaitRemoval(ctx, store, ended); err != nil {
 			return err
 		}
@@ -111,10 +111,10 @@ func (t *trial) awaitRemoval(ctx context.Context, store remover, ended time.Time
 	took := time.Since(ended).Seconds()
 	t.record(livesOldest, age)
 	t.record(livesRemoved, took)
-	if c := (cell{livesRemoved, t.sync, t.system}); !oldest.IsZero() {
-		t.results.note(c, "records were still left when the wait ended")
+	if !oldest.IsZero() {
+		t.note(livesRemoved, "records were still left when the wait ended")
 	} else if !removalKeptUp(age, took) {
-		t.results.note(c, "removal fell behind")
+		t.note(livesRemoved, "removal fell behind")
 	}
 	return nil
 }

@@ -3,10 +3,8 @@ package main
 import (
 	"fmt"
 	"io"
-	"maps"
 	"slices"
 	"strings"
-	"time"
 
 	"golang.org/x/text/language"
 	"golang.org/x/text/message"
@@ -15,67 +13,55 @@ import (
 type measure string
 
 const (
-	scheduleRate   measure = "Schedule/s, 64 callers"
-	bulkRate       measure = "Bulk schedule/s"
-	cancelRate     measure = "Cancel/s, 64 callers"
-	coldCancelRate measure = "Cancel/s of keys never seen"
-	drainRate      measure = "Drain/s"
-	latenessP50    measure = "Lateness p50 at 1,000/s, ms"
-	latenessP99    measure = "Lateness p99 at 1,000/s, ms"
-	raceCancelled  measure = "Race: told cancelled"
-	raceWrong      measure = "Race: told cancelled, yet ran"
+	scheduleRate measure = "Schedules/s, 64 callers"
+	cancelRate   measure = "Cancels/s, 64 callers"
+	drainRate    measure = "Drain/s"
 
-	livesRate        measure = "Whole lives/s"
-	livesOldest      measure = "Lives: oldest record at the end, s"
-	livesRemoved     measure = "Lives: all removed after the end, s"
-	flowP50          measure = "Flow: lateness p50, ms"
-	flowP99          measure = "Flow: lateness p99, ms"
-	flowMax          measure = "Flow: largest lateness, ms"
-	flowEnd          measure = "Flow: lateness p50 of the last tenth, ms"
-	flowMissed       measure = "Flow: not scheduled in time, or not run"
-	defaultDrainRate measure = "Drain/s, default concurrency"
-	servedRate       measure = "Schedule/s beside workers, 64 callers"
-	diskEach         measure = "Disk for each pending action, B"
+	flowP50    measure = "Flow: lateness p50, ms"
+	flowP99    measure = "Flow: lateness p99, ms"
+	flowMax    measure = "Flow: largest lateness, ms"
+	flowMissed measure = "Flow: not scheduled in time, or not run"
+
+	livesRate    measure = "Whole lives/s"
+	livesOldest  measure = "Lives: oldest record at the end, s"
+	livesRemoved measure = "Lives: all removed after the end, s"
+
+	smallMemory    measure = "Peak resident while loading 100,000, MB"
+	largeMemory    measure = "Peak resident while loading a million, MB"
+	fewSeriesCPU   measure = "CPU for a run with 10,000 series, µs"
+	manySeriesCPU  measure = "CPU for a run with 100,000 series, µs"
+	fewTenantsCPU  measure = "CPU for a run with 5,000 tenants, µs"
+	manyTenantsCPU measure = "CPU for a run with 50,000 tenants, µs"
+
+	raceCancelled measure = "Race: told cancelled"
+	raceWrong     measure = "Race: told cancelled, yet ran"
+	diskEach      measure = "Disk for each pending action, B"
 )
 
 type cell struct {
 	measure measure
-	sync    syncMode
+	disk    disk
 	system  string
 }
 
 type results struct {
-	values   map[cell][]float64
-	notes    map[cell]string
-	lateness map[cell][]time.Duration
+	values map[cell][]float64
+	notes  map[cell]string
 }
 
 func newResults() *results {
-	return &results{values: map[cell][]float64{}, notes: map[cell]string{}, lateness: map[cell][]time.Duration{}}
+	return &results{values: map[cell][]float64{}, notes: map[cell]string{}}
 }
 
-func (r *results) add(c cell, value float64) { r.values[c] = append(r.values[c], value) }
-
-// merge takes in the figures of a trial that has passed its checks.
-func (r *results) merge(trial *results) {
-	for c, values := range trial.values {
-		r.values[c] = append(r.values[c], values...)
+// add takes in the report of a trial that has passed its checks.
+func (r *results) add(system string, disk disk, found report) {
+	for m, value := range found.Figures {
+		c := cell{m, disk, system}
+		r.values[c] = append(r.values[c], value)
 	}
-	for c, late := range trial.lateness {
-		r.lateness[c] = append(r.lateness[c], late...)
+	for m, text := range found.Notes {
+		r.notes[cell{m, disk, system}] = text
 	}
-	maps.Copy(r.notes, trial.notes)
-}
-
-func (r *results) note(c cell, text string) {
-	if text != "" {
-		r.notes[c] = text
-	}
-}
-
-func (r *results) addLateness(system string, sync syncMode, late []time.Duration) {
-	c := cell{latenessP99, sync, system}
-	r.lateness[c] = append(r.lateness[c], late...)
 }
 
 func (r *results) median(c cell) (float64, bool) {
@@ -98,15 +84,17 @@ func (r *results) figure(c cell) (figure float64, ok bool) {
 			figure += value
 		}
 		return figure, true
-	case flowMax, flowEnd, livesOldest, livesRemoved:
+	case flowMax, livesOldest, livesRemoved:
 		return slices.Max(values), true
 	}
 	return r.median(c)
 }
 
 func (r *results) print(w io.Writer) {
-	r.printMeasures(w, scheduleRate, bulkRate, cancelRate, coldCancelRate, drainRate, latenessP50, latenessP99, raceCancelled, raceWrong)
-	r.printMeasures(w, livesRate, livesOldest, livesRemoved, flowP50, flowP99, flowMax, flowEnd, flowMissed, defaultDrainRate, servedRate, diskEach)
+	r.printMeasures(w, scheduleRate, cancelRate, drainRate, livesRate, livesOldest, livesRemoved)
+	r.printMeasures(w, flowP50, flowP99, flowMax, flowMissed)
+	r.printMeasures(w, smallMemory, largeMemory, fewSeriesCPU, manySeriesCPU, fewTenantsCPU, manyTenantsCPU)
+	r.printMeasures(w, raceCancelled, raceWrong, diskEach)
 	r.printTargets(w)
 }
 
@@ -116,7 +104,7 @@ func (r *results) printMeasures(w io.Writer, measures ...measure) {
 	for c := range r.values {
 		measured[c.system] = measured[c.system] || slices.Contains(measures, c.measure)
 	}
-	header := []string{"Measure", "Sync"}
+	header := []string{"Measure", "Disk"}
 	for _, c := range contenders() {
 		if measured[c.name] {
 			header = append(header, c.name)
@@ -125,15 +113,15 @@ func (r *results) printMeasures(w io.Writer, measures ...measure) {
 	var rows [][]string
 	var notes []string
 	for _, m := range measures {
-		for _, sync := range []syncMode{syncInterval, syncAlways} {
-			row := []string{string(m), string(sync)}
+		for _, disk := range []disk{plainDisk, slowDisk} {
+			row := []string{string(m), string(disk)}
 			for _, system := range header[2:] {
-				c, text := cell{m, sync, system}, ""
+				c, text := cell{m, disk, system}, ""
 				if value, ok := r.figure(c); ok {
 					text = number(value)
 				}
 				if r.notes[c] != "" {
-					notes = append(notes, fmt.Sprintf("%s, %s (%s): %s.", system, sync, m, r.notes[c]))
+					notes = append(notes, fmt.Sprintf("%s, %s disk (%s): %s.", system, disk, m, r.notes[c]))
 				}
 				row = append(row, text)
 			}

@@ -40,7 +40,7 @@ type riverSystem struct {
 }
 
 func openRiver(ctx context.Context, l *lab, s settings) (system, error) {
-	server, err := l.startPostgres(ctx, s.sync)
+	server, err := l.startPostgres(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -64,7 +64,7 @@ func openRiver(ctx context.Context, l *lab, s settings) (system, error) {
 }
 
 func (r *riverSystem) schedule(ctx context.Context, n int, at time.Time) error {
-	result, err := r.client.Insert(ctx, riverArgs{keyOf(n), r.settings.payload(n)}, &river.InsertOpts{ScheduledAt: at, UniqueOpts: river.UniqueOpts{ByArgs: r.settings.uniqueKeys}})
+	result, err := r.client.Insert(ctx, riverArgs{keyOf(n), orderPayload(n)}, &river.InsertOpts{ScheduledAt: at, UniqueOpts: river.UniqueOpts{ByArgs: r.settings.uniqueKeys}})
 	if err == nil {
 		r.ids.Store(n, result.Job.ID)
 	}
@@ -77,7 +77,7 @@ func (r *riverSystem) load(ctx context.Context, first, end int, at func(int) tim
 		var jobs []river.InsertManyParams
 		from := first + batch*riverBatch
 		for n := from; n < min(from+riverBatch, end); n++ {
-			jobs = append(jobs, river.InsertManyParams{Args: riverArgs{keyOf(n), r.settings.payload(n)}, InsertOpts: &river.InsertOpts{ScheduledAt: at(n)}})
+			jobs = append(jobs, river.InsertManyParams{Args: riverArgs{keyOf(n), orderPayload(n)}, InsertOpts: &river.InsertOpts{ScheduledAt: at(n)}})
 		}
 		results, err := r.client.InsertMany(ctx, jobs)
 		for i, result := range results {

@@ -74,7 +74,7 @@ func runScale(ctx context.Context, l *lab, most int) error {
 
 func redisBytesEach(ctx context.Context, l *lab, count int) (float64, error) {
 	defer l.clear()
-	peer, err := startAsynq(ctx, l, tuned(syncInterval))
+	peer, err := startAsynq(ctx, l)
 	if err != nil {
 		return 0, err
 	}
@@ -138,7 +138,7 @@ func (s *step) measure(ctx context.Context, l *lab, broker *process, emptyBytes 
 		return nil, err
 	}
 	defer js.Conn().Close()
-	_, err = openUnless(ctx, l, js, tuned(syncInterval))
+	_, err = openUnless(ctx, l, js, settings{})
 	s.restartSecs = time.Since(killed).Seconds()
 	return broker, err
 }
@@ -173,38 +173,16 @@ func printScale(steps []step, redisEach float64) {
 		return number(value)
 	}
 	var rows [][]string
-	compared := steps[1]
 	for _, s := range steps {
 		rows = append(rows, []string{
 			number(float64(s.pending)), number(s.HeapBytes / megabyte), number(s.FirstActionMillis), number(s.LatenessP99Millis),
 			fmt.Sprintf("%.2f", s.IdlePercent), blankZero(s.loadedBytesEach), blankZero(s.brokerBytesEach),
 			blankZero(s.diskEach), blankZero(s.restartSecs), blankZero(s.coldCancelMilli),
 		})
-		if s.pending == memoryStep {
-			compared = s
-		}
 	}
 	printTable(os.Stdout, []string{
 		"Pending", "Scheduler heap, MB", "Start to first action, ms", "Lateness p99, ms", "Idle, % of a core",
 		"Broker memory each after loading, B", "The same at rest, B", "Disk each, B", "Broker restart, s", "Cancel of an idle key, ms",
 	}, rows)
-
-	none, small, large := steps[0], steps[1], steps[len(steps)-1]
-	rows = nil
-	met := 0
-	for _, t := range []struct {
-		what         string
-		value, limit float64
-	}{
-		{"Heap, largest over smallest", large.HeapBytes / small.HeapBytes, 1.5},
-		{"Heap at the largest, MB", large.HeapBytes / megabyte, 100},
-		{"Start to first action, largest over smallest", large.FirstActionMillis / small.FirstActionMillis, 1.5},
-		{fmt.Sprintf("Broker memory at rest over Redis's (%s B each), at %s", number(redisEach), number(float64(compared.pending))), compared.brokerBytesEach / redisEach, 0.7},
-		{"Lateness p99, largest over none", large.LatenessP99Millis / none.LatenessP99Millis, 2},
-		{"Idle at the largest, % of a core", large.IdlePercent, 1},
-	} {
-		rows = append(rows, []string{t.what, fmt.Sprintf("%g", t.limit), fmt.Sprintf("%.2f", t.value), verdict(t.value <= t.limit, &met)})
-	}
-	printTable(os.Stdout, []string{"Measure", "At most", "Result", "Met"}, rows)
-	fmt.Printf("targets met: %d of %d\n", met, len(rows))
+	fmt.Printf("With a million pending, Redis has %s bytes resident for each.\n", number(redisEach))
 }

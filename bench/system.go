@@ -2,62 +2,42 @@ package main
 
 import (
 	"context"
-	"encoding/json"
 	"strconv"
 	"strings"
 	"time"
 )
 
-// syncMode pairs like with like: interval with Redis's everysec and
-// synchronous_commit=off, and always with an fsync before each answer.
-type syncMode string
+// disk says whether a trial's syncs take as long as the machine's disk needs, or syncDelay longer.
+type disk string
 
 const (
-	syncInterval syncMode = "interval"
-	syncAlways   syncMode = "always"
+	plainDisk disk = "plain"
+	slowDisk  disk = "slow"
+
+	syncDelay = 2 * time.Millisecond
 )
 
 const (
-	nameEmbedded = "Unless"
-	nameSeparate = "Unless, separate broker"
-	nameRiver    = "River"
-	nameAsynq    = "asynq"
-	nameNATS     = "NATS scheduler"
-	nameBare     = "bare appends"
-
-	nameNoRemoval        = "Unless, no removal"
-	nameHTTP             = "Unless over HTTP"
+	nameEmbedded         = "Unless"
+	nameServe            = "Unless over HTTP"
 	nameCluster          = "Unless, three nodes"
 	nameClusterNoRemoval = "Unless, three nodes, no removal"
+	nameRiver            = "River"
+	nameAsynq            = "asynq"
+	nameNATS             = "NATS scheduler"
 	nameNATSCluster      = "NATS scheduler, three nodes"
 )
 
-// settings is how a workload wants each system set up.
+func isUnless(system string) bool { return strings.HasPrefix(system, nameEmbedded) }
+
+// settings is how a workload departs from the defaults. Every system syncs before it answers.
 type settings struct {
-	sync syncMode
 	// retention is how long a settled action is kept. Zero leaves the system's default.
 	retention time.Duration
-	// defaultWorkers leaves Unless its default concurrency, and gives asynq 32 workers in all.
-	defaultWorkers bool
 	// uniqueKeys has River refuse a second job for a key in single calls, as the others do.
 	uniqueKeys bool
-	payload    func(n int) json.RawMessage
-}
-
-// tuned is for the workloads that measure one thing at a time, with as many workers as help.
-func tuned(sync syncMode) settings {
-	return settings{sync: sync, uniqueKeys: true, payload: fillerPayload}
-}
-
-// defaults is for the workloads that take Unless as it comes.
-func defaults(sync syncMode) settings {
-	return settings{sync: sync, defaultWorkers: true, payload: orderPayload}
-}
-
-func shortRetention(sync syncMode) settings {
-	s := defaults(sync)
-	s.retention = 5 * time.Second
-	return s
+	// series has Unless load an hourly series in place of each action, and tenants gives each a tenant of its own.
+	series, tenants bool
 }
 
 // system is a scheduler on a fresh server. Actions are numbered from 0. The lab stops it.
@@ -78,9 +58,13 @@ type contender struct {
 
 func contenders() []contender {
 	return []contender{
-		{nameEmbedded, openEmbedded}, {nameSeparate, openSeparate}, {nameRiver, openRiver},
-		{nameAsynq, openAsynq}, {nameNATS, openNATSScheduler}, {nameBare, openBare},
-		{nameNoRemoval, openNoRemoval}, {nameHTTP, openHTTP}, {nameCluster, openCluster}, {nameClusterNoRemoval, openClusterNoRemoval},
+		{nameEmbedded, openEmbedded},
+		{nameServe, openServed},
+		{nameClusterNoRemoval, openClusterNoRemoval},
+		{nameCluster, openCluster},
+		{nameRiver, openRiver},
+		{nameAsynq, openAsynq},
+		{nameNATS, openNATSScheduler},
 		{nameNATSCluster, openNATSCluster},
 	}
 }

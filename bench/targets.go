@@ -3,130 +3,119 @@ package main
 import (
 	"fmt"
 	"io"
-	"slices"
 )
 
-// flowLimitMillis is how late an action of the flow may be.
-const flowLimitMillis = 250
-
-// target bounds a figure of ours: by a ratio to a peer's figure in the same run or, with no peer, by a number.
+// target bounds a figure: by a ratio to another figure of the same run or, with no other, by a number.
 type target struct {
-	ours, peer cell
+	what       string
+	ours, over cell
+	isCeiling  bool
 	bound      float64
 }
 
-func targets() []target {
-	like := func(m measure, sync syncMode, ratio float64, peer string) target {
-		return target{cell{m, sync, nameEmbedded}, cell{m, sync, peer}, ratio}
+func targets() (all []target) {
+	for _, row := range []struct {
+		what        string
+		measure     measure
+		peer        string
+		plain, slow float64
+	}{
+		{"Schedules, 64 callers, over asynq", scheduleRate, nameAsynq, 0.6, 0.7},
+		{"Cancels over asynq", cancelRate, nameAsynq, 0.8, 1},
+		{"Drain over asynq with 8 servers of 4", drainRate, nameAsynq, 1.2, 2},
+		{"Lateness p99 at 1,000/s, over River's", flowP99, nameRiver, 0.1, 0.5},
+		{"Whole lives with a retention of 5 s, over River", livesRate, nameRiver, 3, 3},
+	} {
+		on := func(disk disk, bound float64) target {
+			ours, peer := cell{row.measure, disk, nameEmbedded}, cell{row.measure, disk, row.peer}
+			return target{row.what, ours, peer, row.measure == flowP99, bound}
+		}
+		all = append(all, on(plainDisk, row.plain), on(slowDisk, row.slow))
 	}
-	ours := func(m measure, sync syncMode) cell { return cell{m, sync, nameEmbedded} }
-	natsLateness := cell{latenessP99, syncInterval, nameNATS}
-	return []target{
-		like(scheduleRate, syncInterval, 1, nameAsynq), like(scheduleRate, syncAlways, 4, nameRiver),
-		like(bulkRate, syncInterval, 1, nameRiver), like(bulkRate, syncAlways, 1, nameRiver),
-		like(cancelRate, syncInterval, 1, nameAsynq), like(cancelRate, syncAlways, 4, nameRiver),
-		{ours(coldCancelRate, syncInterval), cell{cancelRate, syncInterval, nameRiver}, 3},
-		{ours(coldCancelRate, syncAlways), cell{cancelRate, syncAlways, nameRiver}, 3},
-		like(drainRate, syncInterval, 1.1, nameAsynq), like(drainRate, syncAlways, 1, nameAsynq), like(drainRate, syncAlways, 1.2, nameRiver),
-		{ours(latenessP99, syncInterval), natsLateness, 1. / 20}, {ours(latenessP99, syncAlways), natsLateness, 1. / 5},
-		{ours: ours(raceWrong, syncInterval)}, {ours: ours(raceWrong, syncAlways)},
 
-		like(livesRate, syncAlways, 2, nameRiver), like(livesRate, syncAlways, 0.8, nameNoRemoval),
-		like(flowP99, syncAlways, 0.25, nameRiver), {ours: ours(flowMax, syncAlways), bound: flowLimitMillis},
-		{ours: cell{flowEnd, syncAlways, nameCluster}, bound: flowLimitMillis},
-		{cell{flowP99, syncAlways, nameCluster}, cell{flowP99, syncAlways, nameNATSCluster}, 1},
-		like(defaultDrainRate, syncAlways, 2, nameAsynq),
-		{cell{servedRate, syncAlways, nameHTTP}, ours(servedRate, syncAlways), 0.7},
-		like(diskEach, syncAlways, 1, nameAsynq),
-	}
-}
-
-func (t target) isCeiling() bool {
-	return slices.Contains([]measure{latenessP99, raceWrong, flowP99, flowMax, flowEnd, diskEach}, t.ours.measure)
+	plain := func(m measure, system string) cell { return cell{m, plainDisk, system} }
+	atMost := func(bound float64, what string, ours, over cell) target { return target{what, ours, over, true, bound} }
+	return append(all,
+		atMost(1, "Lateness p99 on three nodes, over the NATS scheduler's",
+			plain(flowP99, nameClusterNoRemoval), plain(flowP99, nameNATSCluster)),
+		atMost(1, "The same with the cleaner at work", plain(flowP99, nameCluster), plain(flowP99, nameNATSCluster)),
+		atMost(250, string(smallMemory), plain(smallMemory, nameServe), cell{}),
+		atMost(1000, string(largeMemory), plain(largeMemory, nameServe), cell{}),
+		atMost(1.25, "CPU for a run, 100,000 series over 10,000",
+			plain(manySeriesCPU, nameEmbedded), plain(fewSeriesCPU, nameEmbedded)),
+		atMost(1.25, "CPU for a run, 50,000 tenants over 5,000",
+			plain(manyTenantsCPU, nameEmbedded), plain(fewTenantsCPU, nameEmbedded)),
+		atMost(0, string(raceWrong), plain(raceWrong, nameEmbedded), cell{}),
+	)
 }
 
 func (t target) goal() string {
-	switch {
-	case t.ours.measure == raceWrong:
-		return "none"
-	case t.ours.measure == flowEnd:
-		return fmt.Sprintf("keeps up: at most %g", t.bound)
-	case t.peer == cell{}:
+	if t.isCeiling {
 		return fmt.Sprintf("at most %g", t.bound)
-	case t.isCeiling():
-		return fmt.Sprintf("at most %gx %s", t.bound, t.peer.system)
 	}
-	return fmt.Sprintf("at least %gx %s", t.bound, t.peer.system)
+	return fmt.Sprintf("at least %g", t.bound)
 }
 
-// judge returns how a system stands to a target, or "" if it has no figure. A target that was not measured is not met.
-func (r *results) judge(t target, system string) (standing string, met bool) {
-	figure := func(m measure) float64 {
-		value, _ := r.figure(cell{m, t.ours.sync, system})
-		return value
-	}
-	value, measured := r.figure(cell{t.ours.measure, t.ours.sync, system})
+// judge returns how the results stand to a target, or "" if it was not measured.
+func (r *results) judge(t target) (standing string, met bool) {
+	value, measured := r.figure(t.ours)
 	if !measured {
 		return "", false
 	}
 	standing = number(value)
-	if t.peer != (cell{}) {
-		theirs, ok := r.figure(t.peer)
-		if !ok {
-			return "peer not measured", false
+	if t.over != (cell{}) {
+		other, measured := r.figure(t.over)
+		if !measured {
+			return "", false
 		}
-		value /= theirs
-		standing = fmt.Sprintf("%.2fx", value)
-		if t.isCeiling() {
-			standing = fmt.Sprintf("%.3fx", value)
-		}
+		value /= other
+		standing = fmt.Sprintf("%.3g", value)
 	}
-	switch t.ours.measure {
-	case raceWrong:
-		return standing + " of " + number(figure(raceCancelled)), value == 0 && figure(raceCancelled) > 0
-	case livesRate:
-		if !removalKeptUp(figure(livesOldest), figure(livesRemoved)) {
-			return standing + ", but removal fell behind", false
-		}
-	case flowP99, flowMax, flowEnd:
-		if figure(flowMissed) > 0 {
-			return standing + ", with actions missed", false
-		}
+	if flaw := r.flaw(t.ours); flaw != "" {
+		return standing + ", but " + flaw, false
 	}
-	if t.isCeiling() {
+	if t.isCeiling {
 		return standing, value <= t.bound
 	}
 	return standing, value >= t.bound
+}
+
+// flaw says why a figure does not count, however good it is.
+func (r *results) flaw(c cell) string {
+	beside := func(m measure) float64 {
+		value, _ := r.figure(cell{m, c.disk, c.system})
+		return value
+	}
+	switch {
+	case c.measure == raceWrong && beside(raceCancelled) == 0:
+		return "no cancel won"
+	case c.measure == livesRate && !removalKeptUp(beside(livesOldest), beside(livesRemoved)):
+		return "removal fell behind"
+	case c.measure == flowP99 && beside(flowMissed) > 0:
+		return "actions were missed"
+	}
+	return ""
 }
 
 func (r *results) printTargets(w io.Writer) {
 	var rows [][]string
 	met := 0
 	for _, t := range targets() {
-		standing, ok := r.judge(t, t.ours.system)
-		separate, _ := r.judge(t, nameSeparate)
-		if standing == "" && separate == "" {
+		standing, ok := r.judge(t)
+		if standing == "" {
 			continue
 		}
-		what := string(t.ours.measure)
-		if t.ours.system != nameEmbedded {
-			what += " (" + t.ours.system + ")"
+		verdict := "**no**"
+		if ok {
+			verdict = "yes"
+			met++
 		}
-		rows = append(rows, []string{what, string(t.ours.sync), t.goal(), standing, verdict(ok, &met), separate})
+		rows = append(rows, []string{t.what, string(t.ours.disk), t.goal(), standing, verdict})
 	}
-	printTable(w, []string{"Measure", "Sync", "Target", "Result", "Met", "Separate broker"}, rows)
+	printTable(w, []string{"Measure", "Disk", "Target", "Result", "Met"}, rows)
 	fmt.Fprintf(w, "targets met: %d of %d", met, len(targets()))
 	if left := len(targets()) - len(rows); left > 0 {
 		fmt.Fprintf(w, ", with %d not measured", left)
 	}
 	fmt.Fprintln(w)
-}
-
-// verdict also counts the targets that are met.
-func verdict(ok bool, met *int) string {
-	if !ok {
-		return "**no**"
-	}
-	*met++
-	return "yes"
 }

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"strconv"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -16,9 +17,8 @@ import (
 )
 
 const (
-	unlessKind        = "bench"
-	unlessConcurrency = 2000
-	unlessBatch       = 10_000
+	unlessKind  = "bench"
+	unlessBatch = 10_000
 )
 
 type unless struct {
@@ -32,42 +32,25 @@ type unless struct {
 }
 
 func openEmbedded(ctx context.Context, l *lab, s settings) (system, error) {
-	return startEmbedded(ctx, l, s)
-}
-
-// openNoRemoval keeps the default retention, which no trial outlasts.
-func openNoRemoval(ctx context.Context, l *lab, s settings) (system, error) {
-	s.retention = 0
-	return startEmbedded(ctx, l, s)
-}
-
-func startEmbedded(ctx context.Context, l *lab, s settings) (*unless, error) {
 	dir, err := l.folder()
 	if err != nil {
 		return nil, err
 	}
-	broker, err := embedded.Start(ctx, embedded.Config{Dir: dir, Sync: embedded.Sync(s.sync)})
+	broker, err := embedded.Start(ctx, embedded.Config{Dir: dir})
 	if err != nil {
 		return nil, err
 	}
 	l.onClear(func() { _ = broker.Close() })
 	u, err := openUnless(ctx, l, broker.JetStream(), s)
-	if err == nil {
-		u.dir = dir
-	}
-	return u, err
-}
-
-func openSeparate(ctx context.Context, l *lab, s settings) (system, error) {
-	js, err := startJetStream(ctx, l, s.sync)
 	if err != nil {
 		return nil, err
 	}
-	return openUnless(ctx, l, js, s)
+	u.dir = dir
+	return u, nil
 }
 
 func openCluster(ctx context.Context, l *lab, s settings) (system, error) {
-	js, err := l.startCluster(ctx, s.sync)
+	js, err := l.startCluster(ctx)
 	if err != nil {
 		return nil, err
 	}
@@ -85,6 +68,7 @@ func openCluster(ctx context.Context, l *lab, s settings) (system, error) {
 	return u, nil
 }
 
+// openClusterNoRemoval keeps the default retention, which no trial outlasts.
 func openClusterNoRemoval(ctx context.Context, l *lab, s settings) (system, error) {
 	s.retention = 0
 	return openCluster(ctx, l, s)
@@ -95,7 +79,7 @@ func dialUnless(ctx context.Context, l *lab, addr string) (*unless, error) {
 	if err != nil {
 		return nil, err
 	}
-	return openUnless(ctx, l, js, tuned(syncInterval))
+	return openUnless(ctx, l, js, settings{})
 }
 
 func openUnless(ctx context.Context, l *lab, js jetstream.JetStream, s settings) (u *unless, err error) {
@@ -105,14 +89,6 @@ func openUnless(ctx context.Context, l *lab, js jetstream.JetStream, s settings)
 	}
 	u.kind, err = scheduler.Define[json.RawMessage](u.scheduler, unlessKind)
 	return u, err
-}
-
-func startJetStream(ctx context.Context, l *lab, sync syncMode) (jetstream.JetStream, error) {
-	server, err := l.startNATS(ctx, sync)
-	if err != nil {
-		return nil, err
-	}
-	return connect(l, server.addr)
 }
 
 func connect(l *lab, addr string) (jetstream.JetStream, error) {
@@ -125,7 +101,7 @@ func connect(l *lab, addr string) (jetstream.JetStream, error) {
 }
 
 func (u *unless) schedule(ctx context.Context, n int, at time.Time) error {
-	result, err := u.kind.Schedule(ctx, keyOf(n), u.settings.payload(n), scheduler.At(at))
+	result, err := u.kind.Schedule(ctx, keyOf(n), orderPayload(n), scheduler.At(at))
 	if err == nil && result.Outcome != action.Scheduled {
 		err = fmt.Errorf("action %d is %s", n, result.Outcome)
 	}
@@ -135,7 +111,7 @@ func (u *unless) schedule(ctx context.Context, n int, at time.Time) error {
 func (u *unless) load(ctx context.Context, first, end int, at func(int) time.Time) error {
 	items := make([]scheduler.Item[json.RawMessage], 0, unlessBatch)
 	for n := first; n < end; n++ {
-		items = append(items, scheduler.Item[json.RawMessage]{Key: keyOf(n), Payload: u.settings.payload(n), When: scheduler.At(at(n))})
+		items = append(items, u.item(n, at(n)))
 		if len(items) < unlessBatch && n < end-1 {
 			continue
 		}
@@ -153,6 +129,17 @@ func (u *unless) load(ctx context.Context, first, end int, at func(int) time.Tim
 	return nil
 }
 
+func (u *unless) item(n int, at time.Time) scheduler.Item[json.RawMessage] {
+	item := scheduler.Item[json.RawMessage]{Key: keyOf(n), Payload: orderPayload(n), When: scheduler.At(at)}
+	if u.settings.series {
+		item.When = scheduler.Every(time.Hour, scheduler.From(at))
+	}
+	if u.settings.tenants {
+		item.Options = []scheduler.ScheduleOption{scheduler.Tenant("t" + strconv.Itoa(n))}
+	}
+	return item
+}
+
 func (u *unless) cancel(ctx context.Context, n int) (bool, error) {
 	result, err := u.kind.Cancel(ctx, keyOf(n))
 	return result.Outcome == action.Cancelled, err
@@ -160,14 +147,10 @@ func (u *unless) cancel(ctx context.Context, n int) (bool, error) {
 
 func (u *unless) work(ctx context.Context, ran func(int)) error {
 	u.lab.background(ctx, u.scheduler.Run)
-	var options []scheduler.HandleOption
-	if !u.settings.defaultWorkers {
-		options = append(options, scheduler.Concurrency(unlessConcurrency))
-	}
 	return u.kind.Handle(func(_ context.Context, job *scheduler.Job[json.RawMessage]) error {
 		ran(numberOf(job.Key))
 		return nil
-	}, options...)
+	})
 }
 
 // log finds a shard's stream by the name that docs/format.md gives it.
