@@ -25,10 +25,11 @@ import (
 type Sync string
 
 const (
-	// SyncAlways syncs to disk before it acknowledges a write. It is the default.
+	// SyncAlways syncs a write to disk before it acknowledges it, or shows it to any
+	// client. Writes that arrive together share a sync. It is the default.
 	SyncAlways Sync = "always"
-	// SyncInterval syncs every second. It survives a killed process, but a power
-	// cut may lose the last second.
+	// SyncInterval acknowledges first and syncs soon after. It survives a killed
+	// process, but a power cut may lose the last second.
 	SyncInterval Sync = "interval"
 )
 
@@ -56,10 +57,12 @@ type Config struct {
 type Broker struct {
 	folder *folder
 	server *server.Server
-	conn   *nats.Conn
-	js     jetstream.JetStream
-	url    string
-	close  func() error
+	// syncing is nil if the server has to sync each write itself.
+	syncing *syncing
+	conn    *nats.Conn
+	js      jetstream.JetStream
+	url     string
+	close   func() error
 }
 
 // Start opens the folder and returns once the broker serves. If another process
@@ -74,12 +77,15 @@ func Start(ctx context.Context, config Config) (*Broker, error) {
 		return nil, err
 	}
 	if err := b.start(ctx, config, options, cmp.Or(config.Logger, slog.Default())); err != nil {
-		b.stop()
-		return nil, errors.Join(fmt.Errorf("embedded: start the broker on %s: %w", config.Dir, err), b.folder.unlock())
+		err = fmt.Errorf("embedded: start the broker on %s: %w", config.Dir, err)
+		return nil, errors.Join(err, b.stop(), b.folder.unlock())
 	}
 	b.close = sync.OnceValue(func() error {
-		b.stop()
-		return errors.Join(b.folder.markSynced(), b.folder.unlock())
+		err := b.stop()
+		if err == nil {
+			err = b.folder.markClosed()
+		}
+		return errors.Join(err, b.folder.unlock())
 	})
 	return b, nil
 }
@@ -91,6 +97,7 @@ func (b *Broker) JetStream() jetstream.JetStream { return b.js }
 func (b *Broker) URL() string { return b.url }
 
 // Close stops the broker and frees the folder. Let each scheduler's Run return first.
+// It returns an error if any sync has failed.
 func (b *Broker) Close() error { return b.close() }
 
 func (c Config) options() (*server.Options, error) {
@@ -107,10 +114,8 @@ func (c Config) options() (*server.Options, error) {
 		ServerName: "unless-embedded-sync-" + string(cmp.Or(c.Sync, SyncAlways)),
 		JetStream:  true, StoreDir: c.Dir, JetStreamMaxStore: serverLimit,
 		NoSigs: true, DontListen: c.Listen == "", DisableJetStreamBanner: true,
-		SyncAlways: c.Sync != SyncInterval,
-	}
-	if c.Sync == SyncInterval {
-		options.SyncInterval = time.Second
+		// Also for SyncInterval: without this, the server renames unsynced files into place, and a power cut empties them.
+		SyncAlways: true,
 	}
 	if c.Listen != "" {
 		host, port, err := net.SplitHostPort(c.Listen)
@@ -123,11 +128,47 @@ func (c Config) options() (*server.Options, error) {
 	return options, nil
 }
 
-func (b *Broker) start(ctx context.Context, config Config, options *server.Options, logger *slog.Logger) (err error) {
-	torn, err := findTornWrites(options.StoreDir, b.folder.wasUnsynced())
+func (b *Broker) start(ctx context.Context, config Config, options *server.Options, logger *slog.Logger) error {
+	torn, err := mendFolder(config.Dir, b.folder.crashed())
 	if err != nil {
 		return err
 	}
+	syncsAlways := config.Sync != SyncInterval
+	cannotShare := checkServer(server.VERSION)
+	holdsPort := config.Listen != "" && syncsAlways && cannotShare == nil
+	options.DontListen = options.DontListen || holdsPort
+	if err := b.startServer(ctx, options, logger); err != nil {
+		return err
+	}
+	if err := b.limitStorage(ctx, config, logger); err != nil {
+		return err
+	}
+	var door nats.InProcessConnProvider = b.server
+	if cannotShare == nil {
+		b.syncing = startSyncing(b.server, config.Sync, logger)
+		door = b.syncing
+	} else {
+		reportNoSharedSync(logger, cannotShare)
+	}
+	if err := b.connect(door, logger); err != nil {
+		return err
+	}
+	if err := noteTornWrites(ctx, b.js, torn); err != nil {
+		return err
+	}
+	if err := b.folder.recover(ctx, b.js, syncsAlways, logger); err != nil {
+		return err
+	}
+	if b.syncing != nil {
+		err = b.syncing.adoptStreams(ctx, b.js)
+	}
+	if err == nil && holdsPort {
+		b.url, err = b.syncing.listen(ctx, config.Listen, logger)
+	}
+	return err
+}
+
+func (b *Broker) startServer(ctx context.Context, options *server.Options, logger *slog.Logger) (err error) {
 	if b.server, err = server.NewServer(options); err != nil {
 		return err
 	}
@@ -142,10 +183,11 @@ func (b *Broker) start(ctx context.Context, config Config, options *server.Optio
 	if !options.DontListen {
 		b.url = b.server.ClientURL()
 	}
-	if err := b.limitStorage(ctx, config, logger); err != nil {
-		return err
-	}
-	b.conn, err = nats.Connect("", nats.InProcessServer(b.server), nats.Name("unless"), nats.MaxReconnects(-1),
+	return nil
+}
+
+func (b *Broker) connect(door nats.InProcessConnProvider, logger *slog.Logger) (err error) {
+	b.conn, err = nats.Connect("", nats.InProcessServer(door), nats.Name("unless"), nats.MaxReconnects(-1),
 		nats.ReconnectWait(100*time.Millisecond), nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) {
 			logger.Warn("embedded broker connection", "error", err)
 		}))
@@ -155,13 +197,8 @@ func (b *Broker) start(ctx context.Context, config Config, options *server.Optio
 	if b.js, err = jetstream.New(b.conn); err != nil {
 		return err
 	}
-	if _, err := b.conn.Subscribe(faultSubject, b.tellFault); err != nil {
-		return err
-	}
-	if err := noteTornWrites(ctx, b.js, torn); err != nil {
-		return err
-	}
-	return b.folder.recover(ctx, b.js, options.SyncAlways, logger)
+	_, err = b.conn.Subscribe(faultSubject, b.tellFault)
+	return err
 }
 
 // tellFault answers why a stream has stopped storing. The server gives its writers no answer at all.
@@ -173,7 +210,8 @@ func (b *Broker) tellFault(ask *nats.Msg) {
 	_ = ask.Respond([]byte(status.Error))
 }
 
-func (b *Broker) stop() {
+// stop returns nil only if all is on disk.
+func (b *Broker) stop() error {
 	if b.conn != nil {
 		// Acknowledgements that are still buffered would otherwise be delivered again, later.
 		_ = b.conn.FlushTimeout(time.Second)
@@ -183,4 +221,8 @@ func (b *Broker) stop() {
 		b.server.Shutdown()
 		b.server.WaitForShutdown()
 	}
+	if b.syncing != nil {
+		return b.syncing.close()
+	}
+	return nil
 }

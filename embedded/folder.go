@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -24,13 +23,19 @@ type folder struct {
 	lock *flock.Flock
 	// unsynced names a file that exists while writes may be acknowledged before they are synced.
 	unsynced string
+	// unclosed names a file that exists from a start until all is synced at the close.
+	unclosed string
 }
 
 func openFolder(dir string) (*folder, error) {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return nil, fmt.Errorf("embedded: make the data folder: %w", err)
 	}
-	f := &folder{lock: flock.New(filepath.Join(dir, "lock")), unsynced: filepath.Join(dir, "unsynced")}
+	f := &folder{
+		lock:     flock.New(filepath.Join(dir, "lock")),
+		unsynced: filepath.Join(dir, "unsynced"),
+		unclosed: filepath.Join(dir, "unclosed"),
+	}
 	locked, err := f.lock.TryLock()
 	if err != nil {
 		return nil, fmt.Errorf("embedded: lock the data folder: %w", err)
@@ -43,35 +48,26 @@ func openFolder(dir string) (*folder, error) {
 
 func (f *folder) unlock() error { return f.lock.Unlock() }
 
-func (f *folder) wasUnsynced() bool {
-	_, err := os.Stat(f.unsynced)
-	return err == nil
-}
+// crashed reports whether the last run ended without a close.
+func (f *folder) crashed() bool { return exists(f.unclosed) || exists(f.unsynced) }
 
 // recover deals with a run that ended before all was synced. Streams sync
 // independently, so a checkpoint could vouch for writes that were lost.
 func (f *folder) recover(ctx context.Context, js jetstream.JetStream, syncsAlways bool, logger *slog.Logger) error {
-	if f.wasUnsynced() {
+	if exists(f.unsynced) {
 		logger.WarnContext(ctx, "the broker was not closed, and does not sync every write: timers are rebuilt from the log")
 		if err := emptyCheckpoints(ctx, js); err != nil {
 			return err
 		}
 	}
 	if syncsAlways {
-		return f.markSynced()
+		return errors.Join(removeIfThere(f.unsynced), writeSynced(f.unclosed, nil))
 	}
-	file, err := os.Create(f.unsynced)
-	if err != nil {
-		return err
-	}
-	return errors.Join(file.Sync(), file.Close())
+	return writeSynced(f.unsynced, nil)
 }
 
-func (f *folder) markSynced() error {
-	if err := os.Remove(f.unsynced); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return nil
+func (f *folder) markClosed() error {
+	return errors.Join(removeIfThere(f.unsynced), removeIfThere(f.unclosed))
 }
 
 func emptyCheckpoints(ctx context.Context, js jetstream.JetStream) error {

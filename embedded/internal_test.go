@@ -1,24 +1,36 @@
 package embedded
 
 import (
+	"cmp"
 	"errors"
+	"log/slog"
 	"runtime"
 	"testing"
-	"time"
 	"weak"
 )
 
+func check(t *testing.T, err error) {
+	t.Helper()
+	if err != nil {
+		t.Fatal(err)
+	}
+}
+
+func start(t *testing.T, config Config) *Broker {
+	t.Helper()
+	config.Dir = cmp.Or(config.Dir, t.TempDir())
+	config.Logger = cmp.Or(config.Logger, slog.New(slog.NewTextHandler(t.Output(), nil)))
+	broker, err := Start(t.Context(), config)
+	check(t, err)
+	t.Cleanup(func() { _ = broker.Close() }) // Some tests make it fail.
+	return broker
+}
+
 func TestWritesAreSyncedBeforeTheyAreAcknowledgedByDefault(t *testing.T) {
-	for sync, always := range map[Sync]bool{"": true, SyncAlways: true, SyncInterval: false} {
-		broker, err := Start(t.Context(), Config{Dir: t.TempDir(), Sync: sync})
-		if err != nil {
-			t.Fatal(err)
-		}
-		if config := broker.server.JetStreamConfig(); config.SyncAlways != always || !always && config.SyncInterval != time.Second {
-			t.Errorf("with sync %q the server runs with %+v", sync, config)
-		}
-		if err := broker.Close(); err != nil {
-			t.Fatal(err)
+	for sync, holds := range map[Sync]bool{"": true, SyncAlways: true, SyncInterval: false} {
+		broker := start(t, Config{Sync: sync})
+		if config := broker.server.JetStreamConfig(); !config.SyncAlways || broker.syncing.holds != holds {
+			t.Errorf("with sync %q the server runs with %+v, and holding is %v", sync, config, broker.syncing.holds)
 		}
 	}
 }
@@ -30,8 +42,8 @@ func TestTheFolderStaysLockedWhenTheHandleIsDropped(t *testing.T) {
 	if err != nil {
 		t.Fatal(err)
 	}
-	running, folder := &Broker{server: broker.server, conn: broker.conn}, weak.Make(broker.folder)
-	defer running.stop()
+	running, folder := &Broker{server: broker.server, syncing: broker.syncing, conn: broker.conn}, weak.Make(broker.folder)
+	defer func() { check(t, running.stop()) }()
 	runtime.GC()
 	kept := folder.Value()
 	if kept == nil {

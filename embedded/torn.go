@@ -7,7 +7,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
-	"path/filepath"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -24,47 +24,32 @@ const (
 	largestRecord           = 2 << 20
 )
 
-// findTornWrites returns, for each log that ends in part of a record, the size of that part. It must look before the server,
-// which cuts it off and then reports it just as it reports damage. Such a record was never acknowledged, or never synced.
-func findTornWrites(dir string, wasUnsynced bool) (map[string]int, error) {
-	streams := filepath.Join(dir, "jetstream", "$G", "streams")
-	entries, err := os.ReadDir(streams)
-	if errors.Is(err, os.ErrNotExist) {
-		return nil, nil
+// tornBytes returns the size of the part of a record in which a log ends, if a crash can explain it. Such a record was never
+// acknowledged, or never synced. The server cuts it off, and then reports it just as it reports damage.
+func tornBytes(lastBlock []byte, crashed bool) int {
+	if crashed || len(lastBlock)%pageBytes == 0 {
+		return partialRecord(lastBlock)
 	}
-	torn := map[string]int{}
-	for _, entry := range entries {
-		if !isLog(entry.Name()) || err != nil {
-			continue
-		}
-		var block []byte
-		block, err = readLastBlock(filepath.Join(streams, entry.Name(), "msgs"))
-		if part := partialRecord(block); part > 0 && (wasUnsynced || len(block)%pageBytes == 0) {
-			torn[entry.Name()] = part
-		}
-	}
-	return torn, err
+	return 0
 }
 
 func isLog(stream string) bool {
 	return strings.HasPrefix(stream, "UNLESS_") && strings.HasSuffix(strings.TrimRight(stream, "0123456789"), "_LOG_")
 }
 
+// readLastBlock passes over empty blocks, since a new block's name can reach the disk before the end of the one before it.
 func readLastBlock(dir string) ([]byte, error) {
-	entries, err := os.ReadDir(dir)
-	last := 0
-	for _, entry := range entries {
-		if number, err := strconv.Atoi(strings.TrimSuffix(entry.Name(), ".blk")); err == nil {
-			last = max(last, number)
-		}
-	}
-	if errors.Is(err, os.ErrNotExist) {
-		return nil, nil
-	}
-	if err != nil || last == 0 {
+	numbers, err := listBlocks(dir)
+	if err != nil && !errors.Is(err, os.ErrNotExist) {
 		return nil, err
 	}
-	return os.ReadFile(filepath.Join(dir, strconv.Itoa(last)+".blk"))
+	for _, number := range slices.Backward(numbers) {
+		block, err := os.ReadFile(blockPath(dir, number))
+		if err != nil || len(block) > 0 {
+			return block, err
+		}
+	}
+	return nil, nil
 }
 
 // partialRecord returns the size of what follows a block's whole records, if that is the start of one more, or only zeros.
@@ -82,7 +67,7 @@ func partialRecord(block []byte) int {
 	return len(block)
 }
 
-// noteTornWrites puts those sizes in the logs' metadata, and takes out those of an earlier start.
+// noteTornWrites puts the sizes of torn writes in the logs' metadata, and takes out those of an earlier start.
 func noteTornWrites(ctx context.Context, js jetstream.JetStream, torn map[string]int) error {
 	streams := js.ListStreams(ctx)
 	var failed error

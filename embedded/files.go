@@ -1,0 +1,76 @@
+package embedded
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+	"slices"
+	"strconv"
+	"strings"
+)
+
+// How the server lays out a stream's folder.
+const (
+	blocksFolder = "msgs"
+	blockSuffix  = ".blk"
+)
+
+func streamsDir(dataDir string) string { return filepath.Join(dataDir, "jetstream", "$G", "streams") }
+
+func blockPath(dir string, number int) string {
+	return filepath.Join(dir, strconv.Itoa(number)+blockSuffix)
+}
+
+// listBlocks returns the numbers of the blocks in a folder, oldest first.
+func listBlocks(dir string) ([]int, error) {
+	entries, err := os.ReadDir(dir)
+	var numbers []int
+	for _, entry := range entries {
+		name, isBlock := strings.CutSuffix(entry.Name(), blockSuffix)
+		number, err := strconv.Atoi(name)
+		if isBlock && err == nil {
+			numbers = append(numbers, number)
+		}
+	}
+	slices.Sort(numbers)
+	return numbers, err
+}
+
+// syncIfThere syncs a file or a folder, unless it has been removed.
+func syncIfThere(path string) error {
+	if runtime.GOOS == "windows" {
+		return nil // It syncs no folder, and nothing that is open only for reading. There the server syncs each write.
+	}
+	file, err := os.Open(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	return errors.Join(file.Sync(), file.Close())
+}
+
+// writeSynced makes or replaces a file, and returns once it is on disk.
+func writeSynced(path string, content []byte) error {
+	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(content)
+	return errors.Join(err, file.Sync(), file.Close(), syncIfThere(filepath.Dir(path)))
+}
+
+func removeIfThere(path string) error {
+	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return nil
+}
+
+func exists(path string) bool {
+	_, err := os.Stat(path)
+	return err == nil
+}
