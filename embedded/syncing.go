@@ -47,6 +47,9 @@ func (s *syncing) InProcessConn() (net.Conn, error) {
 	return hold(conn, s.shared.sync), nil
 }
 
+// SharesSyncs tells the writers on the broker's own connection that an atomic batch would save them nothing.
+func (s *syncing) SharesSyncs() {}
+
 // listen opens the port for held connections, and returns its URL.
 func (s *syncing) listen(ctx context.Context, address string, logger *slog.Logger) (url string, err error) {
 	host, _, err := net.SplitHostPort(address)

@@ -26,13 +26,12 @@ type Call struct {
 
 // guessed is a call that was decided on a guess. Its key's lock is held.
 type guessed struct {
-	call   *Call
-	draft  draft
-	queued queued
+	call  *Call
+	draft draft
 }
 
-// ExecuteAll is [Store.Execute] for commands on different keys. It queues all that it can
-// decide on a guess before it waits, so that they fill the writers' groups. Only
+// ExecuteAll is [Store.Execute] for commands on different keys. It sends all that it can
+// decide on a guess together, so that they share syncs. Only
 // a call that needs more than that one write gets a goroutine.
 func (s *Store) ExecuteAll(ctx context.Context, kind string, calls []*Call) {
 	var rest []*Call
@@ -61,18 +60,18 @@ func (s *Store) ExecuteAll(ctx context.Context, kind string, calls []*Call) {
 	_ = side.Wait()
 }
 
-// lockAndGuess returns nil if the call cannot be queued at once.
+// lockAndGuess returns nil if the call cannot be sent with the others.
 func (s *Store) lockAndGuess(ctx context.Context, kind string, call *Call) *guessed {
 	at := s.Locate(kind, call.Key)
 	change := s.ChangeOf(call.Command)
 	_, held := s.yields.find(at.name, change.Urgent)
-	if held || ctx.Err() != nil || !at.writer.gathers() || !at.locks.TryLock(at.name) {
+	if held || ctx.Err() != nil || !at.writer.takesGroups() || !at.locks.TryLock(at.name) {
 		return nil
 	}
 	if last, plausible := s.guess(at, Blank(at, kind, call.Key), change); plausible {
 		d, err := newDraft(at, &last, change)
 		if err == nil && s.Room.Admit(ctx, d.purpose, d.write.size()) == nil {
-			return &guessed{call: call, draft: d, queued: newQueued(ctx, d.write)}
+			return &guessed{call: call, draft: d}
 		}
 	}
 	at.locks.Unlock(at.name)
@@ -80,14 +79,17 @@ func (s *Store) lockAndGuess(ctx context.Context, kind string, call *Call) *gues
 }
 
 func (s *Store) sendGuessed(ctx context.Context, w *writer, sent []*guessed, side *errgroup.Group) {
-	queue := make([]*queued, len(sent))
+	if len(sent) == 0 {
+		return
+	}
+	writes := make([]write, len(sent))
 	for i, g := range sent {
-		queue[i] = &g.queued
+		writes[i] = g.draft.write
 	}
 	sentAt := time.Now()
-	w.enqueue(queue...)
-	for _, g := range sent {
-		if ack := g.queued.await(ctx); ack.Err == nil {
+	for i, ack := range w.writeAll(ctx, writes) {
+		g := sent[i]
+		if ack.Err == nil {
 			s.finishGuessed(ctx, g, ack, sentAt)
 		} else {
 			side.Go(func() error {

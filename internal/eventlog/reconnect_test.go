@@ -30,10 +30,6 @@ func TestAWriteInFlightAtAForcedReconnectKeepsItsOutcome(t *testing.T) {
 	t.Parallel()
 	broker := testkit.Broker(t, embedded.Config{Listen: "127.0.0.1:0"})
 	observer, _ := kindOver(t, broker.URL())
-	// Without batches each write is a request of its own, as on a cluster.
-	config := testkit.Must(broker.JetStream().Stream(t.Context(), "UNLESS_default_LOG_0"))(t).CachedInfo().Config
-	config.AllowAtomicPublish = false
-	testkit.Must(broker.JetStream().UpdateStream(t.Context(), config))(t)
 	proxy := testkit.Must(faultproxy.Start(strings.TrimPrefix(broker.URL(), "nats://")))(t)
 	t.Cleanup(proxy.Close)
 	expire, conn := kindOver(t, proxy.Addr())

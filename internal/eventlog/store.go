@@ -77,16 +77,12 @@ func New(ns *broker.Namespace, h Handles, clk clock.Clock, losses *loss.Detector
 	if err != nil {
 		return nil, err
 	}
+	// A store needs no Close: all it holds on the connection is this subscription.
 	runtime.AddCleanup(s, func(stop func()) { stop() }, stop)
 	for number, log := range h.Logs {
-		w, err := newWriter(s.conn, log)
-		if err != nil {
-			return nil, err
-		}
-		// A store needs no Close: all it holds on the connection is subscriptions.
-		runtime.AddCleanup(s, (*writer).close, w)
 		s.shards = append(s.shards, &shard{
-			number: number, log: log, prefix: ns.LogPrefix(number), writer: w, cache: newCache(cacheBytes / len(h.Logs)),
+			number: number, log: log, prefix: ns.LogPrefix(number), writer: newWriter(s.conn, log),
+			cache: newCache(cacheBytes / len(h.Logs)),
 		})
 		if ns.ReadsFromLeader() {
 			s.shards[number].reads = semaphore.NewWeighted(readsAtOnce)

@@ -14,12 +14,17 @@ import (
 	"testing"
 	"time"
 
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
 	"github.com/unless/unless/internal/history"
 
 	"go.uber.org/goleak"
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/embedded"
+	"github.com/unless/unless/internal/broker/pipeline"
+	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/record"
 	"github.com/unless/unless/internal/rules"
@@ -30,7 +35,7 @@ func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
 
 const kind = testkit.LogKind
 
-func asJSON(t *testing.T, value any) string {
+func asJSON(t testing.TB, value any) string {
 	t.Helper()
 	return string(testkit.Must(json.Marshal(value))(t))
 }
@@ -196,33 +201,27 @@ func TestARecordThatCannotBeReadIsRefusedAndLeftAsItIs(t *testing.T) {
 	}
 }
 
+// answer is what the caller of one schedule was told.
+type answer struct {
+	key, id  string
+	record   eventlog.Record
+	decision rules.Decision
+}
+
 func TestConcurrentAppendsEachLearnTheirOwnSequenceAndOutcome(t *testing.T) {
 	t.Parallel()
 	w := testkit.NewLogWorld(t, embedded.SyncAlways)
-	stores, log := []*eventlog.Store{w.Store(), w.Store()}, w.Stream()
-	type answer struct {
-		key, id  string
-		record   eventlog.Record
-		decision rules.Decision
-	}
+	stores := []*eventlog.Store{w.Store(), w.Store()}
 	var all []answer
-	// Only writes that happen to wait together make a batch, so the rounds go on until both fates were met.
-	batches := watchBatches(w)
-	const callers, leastRounds, mostRounds = 100, 6, 500
-	for round, stored, refused := 0, 0, 0; round < leastRounds || stored == 0 || refused == 0; round++ {
-		if round == mostRounds {
-			t.Fatalf("%d batches were stored and %d refused", stored, refused)
-		}
-		stores[0].PreferBatches()
-		stores[1].PreferBatches()
-		contended := round%2 == 1 && refused == 0 || stored > 0
+	const callers, rounds = 100, 6
+	for round := range rounds {
 		answers := make([]answer, callers)
 		var group sync.WaitGroup
 		for caller := range callers {
 			a := &answers[caller]
 			a.id = fmt.Sprint(round, "/", caller)
 			// A fifth of the callers meet another process on their key.
-			if a.key = a.id; contended && caller%10 < 2 {
+			if a.key = a.id; caller%10 < 2 {
 				a.key = fmt.Sprint(round, "/shared/", caller/10)
 			}
 			group.Go(func() {
@@ -234,9 +233,62 @@ func TestConcurrentAppendsEachLearnTheirOwnSequenceAndOutcome(t *testing.T) {
 		}
 		group.Wait()
 		all = append(all, answers...)
-		stored, refused = batches()
 	}
+	wantInLog(w, all)
+}
 
+func TestManyCommandsGoAsABatchOnlyWhereThatSavesSyncs(t *testing.T) {
+	t.Parallel()
+	for name, byPort := range map[string]bool{"in the process": false, "by a port": true} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			broker := testkit.Broker(t, embedded.Config{Listen: "127.0.0.1:0"})
+			w := &testkit.LogWorld{T: t, JS: broker.JetStream(), Clock: clock.NewFake(time.Now())}
+			wantBatches := 0
+			if byPort {
+				conn := testkit.Must(nats.Connect(broker.URL()))(t)
+				t.Cleanup(conn.Close)
+				w.JS, wantBatches = testkit.Must(jetstream.New(conn))(t), 1
+			}
+			store := w.Store()
+			batches := watchBatches(w)
+			// The second group fails as a batch, since another process has written one of its keys.
+			taken := answer{key: "second/7", id: "other"}
+			taken.record, taken.decision, _ = w.Store().Execute(t.Context(), kind, taken.key, w.Schedule(taken.id, action.ModeKeep, time.Hour))
+
+			all := slices.Concat([]answer{taken}, scheduleAll(w, store, "first/", 200), scheduleAll(w, store, "second/", 200))
+			wantInLog(w, all)
+			if stored, refused := batches(); stored != wantBatches || refused != wantBatches {
+				t.Fatalf("%d batches were stored and %d refused, want %d of each", stored, refused, wantBatches)
+			}
+		})
+	}
+}
+
+func TestMoreCommandsThanFitInFlightAreAllStored(t *testing.T) {
+	t.Parallel()
+	w := testkit.NewLogWorld(t, embedded.SyncAlways)
+	wantInLog(w, scheduleAll(w, w.Store(), "", pipeline.Window+1))
+}
+
+// scheduleAll schedules that many keys in one call. Each record is as the store remembers it.
+func scheduleAll(w *testkit.LogWorld, store *eventlog.Store, prefix string, count int) (answers []answer) {
+	calls := make([]*eventlog.Call, count)
+	for i := range calls {
+		key := fmt.Sprint(prefix, i)
+		calls[i] = &eventlog.Call{Key: key, Command: w.Schedule(key, action.ModeKeep, time.Hour)}
+	}
+	store.ExecuteAll(w.T.Context(), kind, calls)
+	for _, call := range calls {
+		testkit.Check(w.T, call.Err)
+		answers = append(answers, answer{key: call.Key, id: call.Key, record: store.Cached(kind, call.Key), decision: call.Decision})
+	}
+	return answers
+}
+
+// wantInLog checks that the log has just the records of the answers, and that the first on each key won.
+func wantInLog(w *testkit.LogWorld, all []answer) {
+	t, log := w.T, w.Stream()
 	reader := w.Store()
 	for _, a := range all {
 		records := testkit.Must(history.Records(t.Context(), reader, kind, a.key))(t)

@@ -6,11 +6,10 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"sync"
-	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/semaphore"
 
 	"github.com/unless/unless/internal/broker/pipeline"
 	"github.com/unless/unless/internal/broker/retry"
@@ -19,11 +18,12 @@ import (
 )
 
 const (
-	maxGroupBytes = 4 << 20
+	// maxFlightBytes bounds a shard's writes that await their answers, and with leastWeight also their number.
+	// More would only wait in the broker, where they could time out and be sent again.
+	maxFlightBytes = 4 << 20
+	leastWeight    = maxFlightBytes / pipeline.Window
 	// overheadBytes is about what a record's headers and the broker's own framing take.
 	overheadBytes = 150
-	// longestLinger is a small part of what a batch costs.
-	longestLinger = 1500 * time.Microsecond
 )
 
 var errClosedInFlight = fmt.Errorf("%w while a write was on its way", nats.ErrConnectionClosed)
@@ -40,111 +40,55 @@ type write struct {
 // size is about what the write takes of the storage limit.
 func (w write) size() int64 { return int64(len(w.subject) + len(w.body) + overheadBytes) }
 
-// fill keeps users' text out of the headers, where it could hide the condition from the broker.
-func (w write) fill(msg *nats.Msg) *nats.Msg {
-	msg.Subject, msg.Reply, msg.Data = w.subject, "", w.body
-	clear(msg.Header)
+// weight is what the write takes of maxFlightBytes.
+func (w write) weight() int64 { return min(max(w.size(), leastWeight), maxFlightBytes) }
+
+// message keeps users' text out of the headers, where it could hide the condition from the broker.
+func (w write) message() *nats.Msg {
 	values := []string{strconv.FormatUint(w.expect, 10), w.wakes.String()}
-	msg.Header[jetstream.ExpectedLastSubjSeqHeader], msg.Header[hint.Header] = values[:1], values[1:]
-	w.labels.AddTo(msg.Header)
-	return msg
+	header := nats.Header{jetstream.ExpectedLastSubjSeqHeader: values[:1], hint.Header: values[1:]}
+	w.labels.AddTo(header)
+	return &nats.Msg{Subject: w.subject, Header: header, Data: w.body}
 }
 
-// writer sends one shard's writes. With one replica it does group commit: writes that arrive while one group awaits its answers
-// leave together in the next, where they can share a sync. A lone write leaves at once. A replicated stream groups writes by
-// itself.
+// writer sends one shard's writes. Each leaves at once, and it is for the broker to share a sync between them.
 type writer struct {
-	conn *nats.Conn
-	log  jetstream.Stream
-	// sender is nil for a stream that was replicated from the start.
-	sender *pipeline.Sender
-	tuner  tuner
-	// spare messages are used again by each group, as the client copies what it sends.
-	spare []*nats.Msg
-
-	mu sync.Mutex
-	// queue has one entry for each caller that waits, or has just given up.
-	queue   []*queued
-	sending bool
-	// filled is set while the writer lingers, and is closed once the queue has wanted entries.
-	filled chan struct{}
-	wanted int
+	conn   *nats.Conn
+	log    jetstream.Stream
+	flight *semaphore.Weighted
 }
 
-type queued struct {
-	write
-	gaveUp <-chan struct{}
-	ack    chan pipeline.Ack
+func newWriter(conn *nats.Conn, log jetstream.Stream) *writer {
+	return &writer{conn: conn, log: log, flight: semaphore.NewWeighted(maxFlightBytes)}
 }
 
-func newQueued(ctx context.Context, one write) queued {
-	return queued{write: one, gaveUp: ctx.Done(), ack: make(chan pipeline.Ack, 1)}
-}
-
-func (q *queued) await(ctx context.Context) pipeline.Ack {
-	select {
-	case ack := <-q.ack:
-		return ack
-	case <-ctx.Done():
-		if len(q.ack) > 0 {
-			return <-q.ack // Prefer the answer, which spares the caller an unknown outcome.
-		}
-		return pipeline.Ack{Err: ctx.Err()}
+// reserve waits for room among the writes in flight. After nil, the caller must release it.
+func (w *writer) reserve(ctx context.Context, weight int64) error {
+	if err := w.flight.Acquire(ctx, weight); err != nil {
+		return err
 	}
-}
-
-func newWriter(conn *nats.Conn, log jetstream.Stream) (w *writer, err error) {
-	w = &writer{conn: conn, log: log}
-	if config := log.CachedInfo().Config; config.Replicas == 1 && config.AllowAtomicPublish {
-		w.sender, err = pipeline.New(conn)
+	var err error
+	switch w.conn.Status() {
+	case nats.CLOSED:
+		err = nats.ErrConnectionClosed
+	case nats.RECONNECTING:
+		// A write would sit in a buffer and might land long after its caller has left.
+		err = nats.ErrConnectionReconnecting
+	default:
+		return nil
 	}
-	return w, err
-}
-
-func (w *writer) close() {
-	if w.sender != nil {
-		w.sender.Close()
-	}
+	w.flight.Release(weight)
+	return err
 }
 
 func (w *writer) write(ctx context.Context, one write) pipeline.Ack {
-	switch {
-	case w.conn.IsClosed():
-		return pipeline.Ack{Err: nats.ErrConnectionClosed}
-	case w.conn.IsReconnecting():
-		// It would sit in a buffer and might land long after its caller has left.
-		return pipeline.Ack{Err: nats.ErrConnectionReconnecting}
-	case !w.groups():
-		return w.request(ctx, one)
+	if err := w.reserve(ctx, one.weight()); err != nil {
+		return pipeline.Ack{Err: err}
 	}
-	q := newQueued(ctx, one)
-	w.enqueue(&q)
-	return q.await(ctx)
-}
-
-func (w *writer) groups() bool { return w.sender != nil && w.log.CachedInfo().Config.Replicas == 1 }
-
-// gathers reports whether writes may be queued now.
-func (w *writer) gathers() bool { return w.groups() && w.conn.IsConnected() }
-
-func (w *writer) enqueue(writes ...*queued) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	w.queue = append(w.queue, writes...)
-	if w.filled != nil && len(w.queue) >= w.wanted {
-		close(w.filled)
-		w.filled = nil
-	}
-	if !w.sending {
-		w.sending = true
-		go w.sendQueued()
-	}
-}
-
-func (w *writer) request(ctx context.Context, one write) pipeline.Ack {
+	defer w.flight.Release(one.weight())
 	ctx, cancel := context.WithTimeout(ctx, retry.Patience)
 	defer cancel()
-	reply, err := w.conn.RequestMsgWithContext(ctx, one.fill(nats.NewMsg("")))
+	reply, err := w.conn.RequestMsgWithContext(ctx, one.message())
 	switch {
 	case errors.Is(err, nats.ErrConnectionClosed):
 		return pipeline.Ack{Err: errClosedInFlight}
@@ -154,107 +98,68 @@ func (w *writer) request(ctx context.Context, one write) pipeline.Ack {
 	return pipeline.Parse(reply)
 }
 
-func (w *writer) sendQueued() {
-	for group, mode := w.takeGroup(); len(group) > 0; group, mode = w.takeGroup() {
-		if mode != asBatch || !w.sendAtomic(group) {
-			if acks := w.sendSingly(group); mode == asSample {
-				w.timeSample(acks)
-			}
-		}
-		for _, msg := range w.spare[:len(group)] {
-			msg.Data = nil
-		}
-		w.linger(len(group))
-	}
+// takesGroups reports whether [writer.writeAll] may be used now.
+func (w *writer) takesGroups() bool {
+	return w.log.CachedInfo().Config.Replicas == 1 && w.conn.IsConnected()
 }
 
-// linger waits briefly for the next writes of the callers that have just been answered, if a batch with them would pay.
-// Otherwise busy callers stay in two groups that take turns, and each group may be too small for a batch.
-func (w *writer) linger(answered int) {
-	w.mu.Lock()
-	w.wanted = min(len(w.queue)+answered, pipeline.Window)
-	if len(w.queue) >= w.wanted || !w.tuner.batchPays(w.wanted) {
-		w.mu.Unlock()
-		return
+// writeAll sends many writes from one goroutine, and returns an answer for each.
+func (w *writer) writeAll(ctx context.Context, writes []write) []pipeline.Ack {
+	sender, err := pipeline.New(w.conn)
+	if err != nil {
+		return failAll(writes, err)
 	}
-	filled := make(chan struct{})
-	w.filled = filled
-	w.mu.Unlock()
-	select {
-	case <-filled:
-	case <-time.After(longestLinger):
-		w.mu.Lock()
-		w.filled = nil
-		w.mu.Unlock()
-	}
-}
-
-func (w *writer) takeGroup() (group []*queued, mode sendMode) {
-	w.mu.Lock()
-	defer w.mu.Unlock()
-	limit, mode := w.tuner.plan(min(len(w.queue), pipeline.Window))
-	size := 0
-	for len(w.queue) > 0 && len(group) < limit && size < maxGroupBytes {
-		q := w.queue[0]
-		w.queue[0], w.queue = nil, w.queue[1:]
-		select {
-		case <-q.gaveUp:
-		default:
-			group, size = append(group, q), size+len(q.body)
+	defer sender.Close()
+	acks := make([]pipeline.Ack, 0, len(writes))
+	for len(writes) > 0 {
+		count, weight := nextGroup(writes)
+		if err := w.reserve(ctx, weight); err != nil {
+			return append(acks, failAll(writes, err)...)
 		}
-	}
-	w.sending = len(group) > 0
-	return group, mode
-}
-
-func (w *writer) sendSingly(group []*queued) []pipeline.Ack {
-	acks := w.sender.Send(context.Background(), w.messages(group))
-	for i, ack := range acks {
-		group[i].ack <- ack
+		acks = append(acks, w.sendGroup(ctx, sender, writes[:count])...)
+		w.flight.Release(weight)
+		writes = writes[count:]
 	}
 	return acks
 }
 
-// timeSample goes by the broker's own times on the records, which leave out the network and all queues.
-func (w *writer) timeSample(acks []pipeline.Ack) {
-	stored := slices.DeleteFunc(acks, func(ack pipeline.Ack) bool { return ack.Err != nil })
-	if len(stored) < 2 {
-		return
+// nextGroup says how many of the writes can be in flight together.
+func nextGroup(writes []write) (count int, weight int64) {
+	for count < len(writes) && weight+writes[count].weight() <= maxFlightBytes {
+		weight += writes[count].weight()
+		count++
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), retry.Patience)
-	defer cancel()
-	first, firstErr := w.log.GetMsg(ctx, stored[0].Seq)
-	last, lastErr := w.log.GetMsg(ctx, stored[len(stored)-1].Seq)
-	if firstErr == nil && lastErr == nil && last.Sequence > first.Sequence && last.Time.After(first.Time) {
-		w.mu.Lock()
-		defer w.mu.Unlock()
-		w.tuner.observe(last.Time.Sub(first.Time) / time.Duration(last.Sequence-first.Sequence))
-	}
+	return count, weight
 }
 
-// sendAtomic reports false if the broker refused the batch, as one failed condition makes it do.
-func (w *writer) sendAtomic(group []*queued) bool {
-	ack := w.sender.SendAtomic(context.Background(), w.messages(group))
-	if _, refused := errors.AsType[*jetstream.APIError](ack.Err); refused {
-		w.tuner.refused()
-		return false
+func (w *writer) sendGroup(ctx context.Context, sender *pipeline.Sender, group []write) []pipeline.Ack {
+	config := w.log.CachedInfo().Config
+	if !config.AllowAtomicPublish || !sender.BatchPays(config.Replicas, len(group)) {
+		return sender.Send(ctx, messages(group))
 	}
-	for i, q := range group {
-		own := ack
-		if ack.Err == nil {
-			own.Seq -= uint64(len(group) - 1 - i)
-		}
-		q.ack <- own
+	last := sender.SendAtomic(ctx, messages(group))
+	// One failed condition is enough for the broker to refuse a whole batch.
+	if _, refused := errors.AsType[*jetstream.APIError](last.Err); refused {
+		return sender.Send(ctx, messages(group))
 	}
-	return true
+	if last.Err != nil {
+		return failAll(group, last.Err)
+	}
+	acks := make([]pipeline.Ack, len(group))
+	for i := range acks {
+		acks[i].Seq = last.Seq - uint64(len(group)-1-i)
+	}
+	return acks
 }
 
-func (w *writer) messages(group []*queued) []*nats.Msg {
-	for i, q := range group {
-		if i == len(w.spare) {
-			w.spare = append(w.spare, nats.NewMsg(""))
-		}
-		q.fill(w.spare[i])
+func messages(writes []write) []*nats.Msg {
+	msgs := make([]*nats.Msg, len(writes))
+	for i, one := range writes {
+		msgs[i] = one.message()
 	}
-	return w.spare[:len(group)]
+	return msgs
+}
+
+func failAll(writes []write, err error) []pipeline.Ack {
+	return slices.Repeat([]pipeline.Ack{{Err: err}}, len(writes))
 }

@@ -2,6 +2,7 @@
 package pipeline
 
 import (
+	"bytes"
 	"context"
 	"encoding/json"
 	"fmt"
@@ -17,6 +18,10 @@ import (
 
 // Window is the most messages in flight. It is also the broker's limit for an atomic batch.
 const Window = 1000
+
+// smallestBatch outweighs the store that the broker makes, syncs and deletes for each atomic batch.
+// That takes about 12 syncs, and 4 ms besides.
+const smallestBatch = 50
 
 // Ack is the broker's answer to one message. After [nats.ErrTimeout], the message may have been stored.
 type Ack struct {
@@ -64,6 +69,13 @@ func (s *Sender) SendAll(ctx context.Context, msgs []*nats.Msg) (last uint64, er
 		last = max(last, ack.Seq)
 	}
 	return last, nil
+}
+
+// BatchPays reports whether so many messages for one stream are better sent by [Sender.SendAtomic]. A replicated stream
+// and the embedded broker share syncs by themselves. Any other server may sync each message, and cannot be asked.
+func (s *Sender) BatchPays(replicas, messages int) bool {
+	_, sharesSyncs := s.conn.Opts.InProcessServer.(interface{ SharesSyncs() })
+	return messages >= smallestBatch && replicas == 1 && !sharesSyncs
 }
 
 // SendAtomic stores all the messages of one stream or none, with one sync. The
@@ -117,6 +129,9 @@ func Parse(reply *nats.Msg) Ack {
 	if len(reply.Data) == 0 {
 		return Ack{Err: nats.ErrNoResponders}
 	}
+	if seq, ok := parseStored(reply.Data); ok {
+		return Ack{Seq: seq}
+	}
 	var answer struct {
 		Seq   uint64              `json:"seq"`
 		Error *jetstream.APIError `json:"error"`
@@ -128,4 +143,17 @@ func Parse(reply *nats.Msg) Ack {
 		return Ack{Err: fmt.Errorf("%w: the answer %.80q is not a stream's", nats.ErrTimeout, reply.Data)}
 	}
 	return Ack{Seq: answer.Seq}
+}
+
+// parseStored reads the usual answer, {"stream":"NAME","seq":1}, at a small part of a JSON decoder's cost.
+func parseStored(answer []byte) (seq uint64, ok bool) {
+	rest, hasStart := bytes.CutPrefix(answer, []byte(`{"stream":"`))
+	_, rest, _ = bytes.Cut(rest, []byte(`"`))
+	rest, hasSeq := bytes.CutPrefix(rest, []byte(`,"seq":`))
+	digits, hasEnd := bytes.CutSuffix(rest, []byte("}"))
+	if !hasStart || !hasSeq || !hasEnd {
+		return 0, false
+	}
+	seq, err := strconv.ParseUint(string(digits), 10, 64)
+	return seq, err == nil && seq > 0
 }

@@ -16,8 +16,6 @@ import (
 
 const (
 	entriesPerPage = 1024
-	// smallestAtomic is the number of messages from which sharing one sync pays.
-	smallestAtomic = 13
 )
 
 // Stamped is a record that has a schedule with a stamp of its caller's.
@@ -75,7 +73,7 @@ func (x *Index) Write(ctx context.Context, sender *pipeline.Sender, shard int, s
 }
 
 func (x *Index) send(ctx context.Context, sender *pipeline.Sender, msgs []*nats.Msg) (last uint64, err error) {
-	if x.ns.Replicas() == 1 && len(msgs) >= smallestAtomic {
+	if sender.BatchPays(x.ns.Replicas(), len(msgs)) {
 		batch := make([]*nats.Msg, len(msgs))
 		for i, msg := range msgs {
 			batch[i] = &nats.Msg{Subject: msg.Subject, Data: msg.Data, Header: nats.Header{}}
