@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"log/slog"
 	"os"
 	"path/filepath"
 
@@ -18,39 +19,58 @@ const (
 )
 
 // mendFolder puts right what a crash can leave, before the server looks. It returns the sizes of the logs' torn writes.
-func mendFolder(dataDir string, crashed bool) (torn map[string]int, err error) {
+func mendFolder(dataDir string, crashed bool, logger *slog.Logger) (torn map[string]int, err error) {
 	streams, err := os.ReadDir(streamsDir(dataDir))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	if err != nil {
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return nil, err
 	}
 	torn = map[string]int{}
 	for _, stream := range streams {
-		if !isLog(stream.Name()) {
+		name, dir := stream.Name(), filepath.Join(streamsDir(dataDir), stream.Name())
+		if !stream.IsDir() {
 			continue
 		}
-		torn[stream.Name()], err = mendLog(filepath.Join(streamsDir(dataDir), stream.Name(), blocksFolder), crashed)
-		if err != nil {
-			return nil, fmt.Errorf("look over stream %s: %w", stream.Name(), err)
+		if crashed {
+			if err := mendStream(dir, logger); err != nil {
+				return nil, fmt.Errorf("mend stream %s after a crash: %w", name, err)
+			}
+		}
+		if isLog(name) {
+			if torn[name], err = findTornWrite(filepath.Join(dir, blocksFolder), crashed); err != nil {
+				return nil, fmt.Errorf("read the end of stream %s: %w", name, err)
+			}
 		}
 	}
 	if crashed {
-		err = syncTree(dataDir)
+		return torn, syncTree(dataDir)
 	}
-	return torn, err
+	return torn, nil
 }
 
-func mendLog(blockDir string, crashed bool) (torn int, err error) {
-	block, err := readLastBlock(blockDir)
+func mendStream(dir string, logger *slog.Logger) error {
+	name, blockDir := filepath.Base(dir), filepath.Join(dir, blocksFolder)
+	mended, err := mendChecksum(dir)
 	if err != nil {
-		return 0, err
+		return err
 	}
-	if crashed {
-		err = dropOutdatedIndex(filepath.Join(blockDir, indexFile), block)
+	if mended {
+		logger.Warn("a crash cut short a write of a stream's metadata, which is now finished", "stream", name)
 	}
-	return tornBytes(block, crashed), err
+	if !isOwnStream(name) {
+		return nil
+	}
+	path, block, err := readLastBlock(blockDir)
+	if err != nil {
+		return err
+	}
+	if isLog(name) {
+		return dropOutdatedIndex(filepath.Join(blockDir, indexFile), block)
+	}
+	// The server would report a torn write as damage, and all timers would be rebuilt. A real loss shows in the checkpoints.
+	if part := partialRecord(block); part > 0 {
+		return os.Truncate(path, int64(len(block)-part))
+	}
+	return nil
 }
 
 // dropOutdatedIndex removes an index that does not end where the log does. The server would not use it, except to

@@ -129,8 +129,11 @@ func (c Config) options() (*server.Options, error) {
 }
 
 func (b *Broker) start(ctx context.Context, config Config, options *server.Options, logger *slog.Logger) error {
-	torn, err := mendFolder(config.Dir, b.folder.crashed())
+	torn, err := mendFolder(config.Dir, b.folder.crashed(), logger)
 	if err != nil {
+		return err
+	}
+	if err := b.folder.markOpen(); err != nil {
 		return err
 	}
 	syncsAlways := config.Sync != SyncInterval

@@ -61,10 +61,12 @@ func (f *folder) recover(ctx context.Context, js jetstream.JetStream, syncsAlway
 		}
 	}
 	if syncsAlways {
-		return errors.Join(removeIfThere(f.unsynced), writeSynced(f.unclosed, nil))
+		return removeIfThere(f.unsynced)
 	}
 	return writeSynced(f.unsynced, nil)
 }
+
+func (f *folder) markOpen() error { return writeSynced(f.unclosed, nil) }
 
 func (f *folder) markClosed() error {
 	return errors.Join(removeIfThere(f.unsynced), removeIfThere(f.unclosed))

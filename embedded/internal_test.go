@@ -16,6 +16,14 @@ func check(t *testing.T, err error) {
 	}
 }
 
+func must[T any](value T, err error) func(*testing.T) T {
+	return func(t *testing.T) T {
+		t.Helper()
+		check(t, err)
+		return value
+	}
+}
+
 func start(t *testing.T, config Config) *Broker {
 	t.Helper()
 	config.Dir = cmp.Or(config.Dir, t.TempDir())

@@ -24,13 +24,14 @@ const (
 	largestRecord           = 2 << 20
 )
 
-// tornBytes returns the size of the part of a record in which a log ends, if a crash can explain it. Such a record was never
-// acknowledged, or never synced. The server cuts it off, and then reports it just as it reports damage.
-func tornBytes(lastBlock []byte, crashed bool) int {
-	if crashed || len(lastBlock)%pageBytes == 0 {
-		return partialRecord(lastBlock)
+// findTornWrite returns the size of the part of a record in which a log ends, if a crash can explain it. Such a record
+// was never acknowledged, or never synced. The server cuts it off, and then reports it just as it reports damage.
+func findTornWrite(blockDir string, crashed bool) (int, error) {
+	_, block, err := readLastBlock(blockDir)
+	if crashed || len(block)%pageBytes == 0 {
+		return partialRecord(block), err
 	}
-	return 0
+	return 0, err
 }
 
 func isLog(stream string) bool {
@@ -38,18 +39,18 @@ func isLog(stream string) bool {
 }
 
 // readLastBlock passes over empty blocks, since a new block's name can reach the disk before the end of the one before it.
-func readLastBlock(dir string) ([]byte, error) {
+func readLastBlock(dir string) (path string, block []byte, err error) {
 	numbers, err := listBlocks(dir)
 	if err != nil && !errors.Is(err, os.ErrNotExist) {
-		return nil, err
+		return "", nil, err
 	}
 	for _, number := range slices.Backward(numbers) {
-		block, err := os.ReadFile(blockPath(dir, number))
-		if err != nil || len(block) > 0 {
-			return block, err
+		path = blockPath(dir, number)
+		if block, err = os.ReadFile(path); err != nil || len(block) > 0 {
+			return path, block, err
 		}
 	}
-	return nil, nil
+	return "", nil, nil
 }
 
 // partialRecord returns the size of what follows a block's whole records, if that is the start of one more, or only zeros.
