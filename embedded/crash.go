@@ -14,6 +14,8 @@ import (
 
 const (
 	indexFile = "index.db"
+	// expiriesFile lists the sequences that have a time to live.
+	expiriesFile = "thw.db"
 	// Each record ends in a checksum. The index ends in that of the last record that it knows, and then its own.
 	checksumBytes = 8
 )
@@ -58,6 +60,10 @@ func mendStream(dir string, logger *slog.Logger) error {
 	}
 	if !isOwnStream(name) {
 		return nil
+	}
+	// It may name a sequence that was lost and will be used again. The server makes it anew from the blocks.
+	if err := removeIfThere(filepath.Join(blockDir, expiriesFile)); err != nil {
+		return err
 	}
 	path, block, err := readLastBlock(blockDir)
 	if err != nil {

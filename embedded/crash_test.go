@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"strconv"
 	"testing"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 
@@ -149,4 +150,27 @@ func TestATornWriteInADerivedStreamIsNoDamage(t *testing.T) {
 	if state := testkit.Must(s.open())(t).State; state.Msgs != 2 || state.Lost != nil {
 		t.Fatalf("the stream came back as %+v, and lost %+v", state, state.Lost)
 	}
+}
+
+func TestTheExpiryOfALostMessageDoesNotRemoveTheNextOneWithItsSequence(t *testing.T) {
+	s, ctx := newStoredStream(t, "UNLESS_a_DUE"), t.Context()
+	synced := s.read("msgs/1.blk")
+	s.run(func(js jetstream.JetStream) {
+		config := jetstream.StreamConfig{Name: s.name, Subjects: []string{"s"}, AllowMsgTTL: true}
+		testkit.Must(js.UpdateStream(ctx, config))(t)
+		testkit.Must(js.Publish(ctx, "s", nil, jetstream.WithMsgTTL(time.Second)))(t)
+	})
+	s.write("msgs/1.blk", synced)
+	testkit.Check(t, os.Remove(s.path("msgs/index.db")))
+	s.crash()
+	s.run(func(js jetstream.JetStream) {
+		s.publish(js)
+		later := testkit.Must(js.Publish(ctx, "s", nil, jetstream.WithMsgTTL(time.Second)))(t)
+		stream := testkit.Must(js.Stream(ctx, s.name))(t)
+		testkit.Eventually(t, "a later message expires", func() bool {
+			_, err := stream.GetMsg(ctx, later.Sequence)
+			return errors.Is(err, jetstream.ErrMsgNotFound)
+		})
+		testkit.Must(stream.GetMsg(ctx, 3))(t)
+	})
 }

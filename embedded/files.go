@@ -9,6 +9,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"syscall"
+	"time"
 )
 
 // How the server lays out a stream's folder.
@@ -16,6 +18,24 @@ const (
 	blocksFolder = "msgs"
 	blockSuffix  = ".blk"
 )
+
+// How often, and for how long, a file is asked for while the process has no file descriptor to spare.
+const (
+	openAgainAfter = 10 * time.Millisecond
+	openPatience   = time.Minute
+)
+
+// patiently outlasts a shortage of file descriptors, such as a flood of connections makes. A round that failed
+// would stop the broker.
+func patiently[T any](open func(path string) (T, error), path string) (T, error) {
+	for deadline := time.Now().Add(openPatience); ; time.Sleep(openAgainAfter) {
+		opened, err := open(path)
+		isShortage := errors.Is(err, syscall.EMFILE) || errors.Is(err, syscall.ENFILE)
+		if !isShortage || time.Now().After(deadline) {
+			return opened, err
+		}
+	}
+}
 
 func streamsDir(dataDir string) string { return filepath.Join(dataDir, "jetstream", "$G", "streams") }
 
@@ -25,7 +45,7 @@ func blockPath(dir string, number int) string {
 
 // listBlocks returns the numbers of the blocks in a folder, oldest first.
 func listBlocks(dir string) ([]int, error) {
-	entries, err := os.ReadDir(dir)
+	entries, err := patiently(os.ReadDir, dir)
 	var numbers []int
 	for _, entry := range entries {
 		name, isBlock := strings.CutSuffix(entry.Name(), blockSuffix)
@@ -43,7 +63,7 @@ func syncIfThere(path string) error {
 	if runtime.GOOS == "windows" {
 		return nil // It syncs no folder, and nothing that is open only for reading. There the server syncs each write.
 	}
-	file, err := os.Open(path)
+	file, err := patiently(os.Open, path)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}

@@ -36,8 +36,9 @@ type fileStore struct {
 	mu     *sync.RWMutex
 	config *server.FileStoreConfig
 	state  *server.StreamState
-	// newestBlock holds a pointer, which is nil once the store is closed.
+	// newestBlock holds a pointer, which is only compared.
 	newestBlock             reflect.Value
+	closed                  *atomic.Bool
 	syncAlways, syncOnFlush *atomic.Bool
 }
 
@@ -90,6 +91,7 @@ func openFileStore(store reflect.Value) (*fileStore, error) {
 		config:      field[server.FileStoreConfig](&find, store, "fcfg"),
 		state:       field[server.StreamState](&find, store, "state"),
 		newestBlock: find.ofKind(store, "lmb", reflect.Pointer),
+		closed:      field[atomic.Bool](&find, store, "closed"),
 		syncAlways:  field[atomic.Bool](&find, store, "syncAlways"),
 		syncOnFlush: field[atomic.Bool](&find, store, "syncOnFlush"),
 	}
@@ -110,13 +112,17 @@ type storeMark struct {
 	// last is the last sequence, and removed is how many of the sequences up to it have no message.
 	last, removed uint64
 	newestBlock   unsafe.Pointer
+	closed        bool
 }
-
-func (m storeMark) closed() bool { return m.newestBlock == nil }
 
 // mark needs the lock.
 func (s *fileStore) mark() storeMark {
-	return storeMark{s.state.LastSeq, s.state.LastSeq - s.state.Msgs, s.newestBlock.UnsafePointer()}
+	return storeMark{
+		last:        s.state.LastSeq,
+		removed:     s.state.LastSeq - s.state.Msgs,
+		newestBlock: s.newestBlock.UnsafePointer(),
+		closed:      s.closed.Load(),
+	}
 }
 
 // stopSyncingAppends needs the lock, under which the server switches back.

@@ -6,9 +6,11 @@ import (
 	"io"
 	"log/slog"
 	"net"
+	"os"
 	"sync"
 	"time"
 
+	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 )
 
@@ -67,12 +69,25 @@ func (p *port) serve(ctx context.Context, client net.Conn) {
 		end()
 	})
 	p.running.Go(func() {
-		_, _ = io.Copy(client, broker)
+		_, err := io.Copy(impatientWriter{client}, broker)
+		if errors.Is(err, os.ErrDeadlineExceeded) {
+			p.logger.WarnContext(ctx, "the embedded broker drops a client that does not read", "client", client.RemoteAddr())
+		}
 		end()
 	})
 	<-ctx.Done()
 	_ = client.Close()
 	_ = broker.Close()
+}
+
+// impatientWriter gives up on a client that has stopped reading, as the server would.
+type impatientWriter struct{ client net.Conn }
+
+func (w impatientWriter) Write(p []byte) (int, error) {
+	if err := w.client.SetWriteDeadline(time.Now().Add(server.DEFAULT_FLUSH_DEADLINE)); err != nil {
+		return 0, err
+	}
+	return w.client.Write(p)
 }
 
 func (p *port) close() {

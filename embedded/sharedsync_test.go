@@ -4,15 +4,18 @@ package embedded
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"log/slog"
 	"net"
+	"os"
 	"path/filepath"
 	"reflect"
 	"slices"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"testing/synctest"
 	"time"
@@ -249,6 +252,23 @@ func TestAStalledSyncHoldsABoundedAmountAndThenReleasesAllInOrder(t *testing.T) 
 		ends.Wait()
 		if !bytes.Equal(received.Bytes(), sent.Bytes()) {
 			t.Errorf("%d bytes were sent, and %d others released", sent.Len(), received.Len())
+		}
+	})
+}
+
+func TestAShortageOfFileDescriptorsIsOutlastedButNotForEver(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		for lasts, want := range map[time.Duration]error{time.Second: nil, time.Hour: syscall.EMFILE} {
+			ends := time.Now().Add(lasts)
+			_, err := patiently(func(path string) (*os.File, error) {
+				if time.Now().Before(ends) {
+					return nil, &os.PathError{Op: "open", Path: path, Err: syscall.EMFILE}
+				}
+				return nil, nil
+			}, "1.blk")
+			if !errors.Is(err, want) {
+				t.Errorf("a shortage of %s gave %v", lasts, err)
+			}
 		}
 	})
 }

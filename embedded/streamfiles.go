@@ -22,16 +22,20 @@ type streamFiles struct {
 }
 
 // watchStream begins to follow a store that syncs each write, and then stops it from doing so.
+// It returns nil if the stream has been deleted meanwhile.
 func watchStream(name string, store *fileStore) (*streamFiles, error) {
 	store.mu.RLock()
 	defer store.mu.RUnlock()
 	s := &streamFiles{name: name, store: store, synced: store.mark()}
+	if s.isClosed() {
+		return nil, nil
+	}
 	numbers, err := listBlocks(s.blockDir())
 	if err != nil || len(numbers) == 0 {
 		return nil, err
 	}
 	s.newestNumber = slices.Max(numbers)
-	s.newest, err = os.Open(blockPath(s.blockDir(), s.newestNumber))
+	s.newest, err = patiently(os.Open, blockPath(s.blockDir(), s.newestNumber))
 	if err != nil {
 		return nil, err
 	}
@@ -80,7 +84,7 @@ func (s *streamFiles) takeChanges() (work unsyncedFiles, err error) {
 		work.folders = append(work.folders, s.store.config.StoreDir)
 	}
 	err = s.openBlocks(&work)
-	if now.closed() && errors.Is(err, fs.ErrNotExist) {
+	if now.closed && errors.Is(err, fs.ErrNotExist) {
 		return work, nil // The stream was deleted.
 	}
 	return work, err
@@ -102,7 +106,7 @@ func (s *streamFiles) openBlocks(work *unsyncedFiles) error {
 			work.newest = s.newest
 			continue
 		}
-		block, err := os.Open(path)
+		block, err := patiently(os.Open, path)
 		if err != nil {
 			return err
 		}
@@ -125,7 +129,7 @@ func isOpenAs(path string, file *os.File) bool {
 	return namedErr == nil && openErr == nil && os.SameFile(named, open)
 }
 
-func (s *streamFiles) isClosed() bool { return s.synced.closed() }
+func (s *streamFiles) isClosed() bool { return s.synced.closed }
 
 func (s *streamFiles) close() { _ = s.newest.Close() }
 
