@@ -35,6 +35,7 @@ type fileStore struct {
 	// mu is held by the server for each write, and guards the rest.
 	mu     *sync.RWMutex
 	config *server.FileStoreConfig
+	stream *server.FileStreamInfo
 	state  *server.StreamState
 	// newestBlock holds a pointer, which is only compared.
 	newestBlock             reflect.Value
@@ -60,11 +61,17 @@ func findFileStore(account *server.Account, name string) (*fileStore, error) {
 
 	streamsLock := field[sync.RWMutex](&find, jetStream, "mu")
 	streams := find.ofKind(jetStream, "streams", reflect.Map)
+	beingMade := field[sync.Map](&find, jetStream, "inflight")
 	if find.err != nil {
 		return nil, find.err
 	}
 	if streams.Type().Key() != reflect.TypeFor[string]() {
 		return nil, fmt.Errorf("the server keeps its streams in a %s", streams.Type())
+	}
+	// The server announces a new stream before it lists it.
+	making, _ := beingMade.Load(name)
+	if made, ok := making.(*sync.WaitGroup); ok {
+		made.Wait()
 	}
 	streamsLock.RLock()
 	found := streams.MapIndex(reflect.ValueOf(name))
@@ -89,22 +96,27 @@ func openFileStore(store reflect.Value) (*fileStore, error) {
 	opened := &fileStore{
 		mu:          field[sync.RWMutex](&find, store, "mu"),
 		config:      field[server.FileStoreConfig](&find, store, "fcfg"),
+		stream:      field[server.FileStreamInfo](&find, store, "cfg"),
 		state:       field[server.StreamState](&find, store, "state"),
 		newestBlock: find.ofKind(store, "lmb", reflect.Pointer),
 		closed:      field[atomic.Bool](&find, store, "closed"),
 		syncAlways:  field[atomic.Bool](&find, store, "syncAlways"),
 		syncOnFlush: field[atomic.Bool](&find, store, "syncOnFlush"),
 	}
-	stream := field[server.FileStreamInfo](&find, store, "cfg")
 	if find.err != nil {
 		return nil, find.err
 	}
 	opened.mu.RLock()
 	defer opened.mu.RUnlock()
-	if !opened.config.SyncAlways || !canShareSync(&stream.StreamConfig) {
+	if !opened.canShareSync() {
 		return nil, nil
 	}
 	return opened, nil
+}
+
+// canShareSync needs the lock.
+func (s *fileStore) canShareSync() bool {
+	return s.config.SyncAlways && canShareSync(&s.stream.StreamConfig)
 }
 
 // storeMark changes with every write to a store's blocks.
@@ -127,6 +139,9 @@ func (s *fileStore) mark() storeMark {
 
 // stopSyncingAppends needs the lock, under which the server switches back.
 func (s *fileStore) stopSyncingAppends() {
+	if !s.syncAlways.Load() || !s.canShareSync() {
+		return
+	}
 	// In this order, there is no moment at which the server would leave its metadata unsynced.
 	s.syncOnFlush.Store(true)
 	s.syncAlways.Store(false)

@@ -62,8 +62,7 @@ func newSharedSync(account *server.Account, logger *slog.Logger, onFailure func(
 	return s
 }
 
-// adopt takes over a stream's syncs if it can. Until then, and again after each change of the stream's
-// configuration, the server syncs each write itself.
+// adopt takes over a stream's syncs if it can. Until then, the server syncs each write itself.
 func (s *sharedSync) adopt(name string) {
 	if !isOwnStream(name) {
 		return
@@ -84,13 +83,8 @@ func (s *sharedSync) tryToAdopt(name string) error {
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.err != nil {
-		return nil
-	}
-	if slices.ContainsFunc(s.streams, func(known *streamFiles) bool { return known.store.mu == store.mu }) {
-		store.mu.RLock()
-		defer store.mu.RUnlock()
-		store.stopSyncingAppends()
+	isKnown := slices.ContainsFunc(s.streams, func(known *streamFiles) bool { return known.store.mu == store.mu })
+	if isKnown || s.err != nil {
 		return nil
 	}
 	stream, err := watchStream(name, store)

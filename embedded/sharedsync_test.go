@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -23,6 +24,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
 )
 
 var logConfig = jetstream.StreamConfig{Name: "UNLESS_a_LOG_0", Subjects: []string{"log"}}
@@ -62,6 +64,7 @@ func TestTheServerInGoModGetsTheSharedSync(t *testing.T) {
 	changed := logConfig
 	changed.Description = "a change makes the server sync each write again"
 	must(broker.js.UpdateStream(t.Context(), changed))(t)
+	must(broker.js.Publish(t.Context(), "log", nil))(t)
 	adopted(t, broker, logConfig.Name)
 
 	check(t, broker.Close())
@@ -72,6 +75,24 @@ func TestTheServerInGoModGetsTheSharedSync(t *testing.T) {
 	must(broker.js.CreateStream(t.Context(), logConfig))(t)
 	if adopted(t, broker, logConfig.Name).isClosed() {
 		t.Fatal("the deleted stream is still followed")
+	}
+}
+
+func TestEveryStreamOfManyThatAreMadeAtOnceGetsTheSharedSync(t *testing.T) {
+	broker := start(t, Config{Sync: SyncInterval})
+	var names []string
+	var making errgroup.Group
+	for shard := range 50 {
+		name := "UNLESS_a_LOG_" + strconv.Itoa(shard)
+		names = append(names, name)
+		making.Go(func() error {
+			_, err := broker.js.CreateStream(t.Context(), jetstream.StreamConfig{Name: name})
+			return err
+		})
+	}
+	check(t, making.Wait())
+	for _, name := range names {
+		adopted(t, broker, name)
 	}
 }
 

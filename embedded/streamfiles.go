@@ -68,6 +68,7 @@ func (s *streamFiles) sync() error {
 func (s *streamFiles) takeChanges() (work unsyncedFiles, err error) {
 	s.store.mu.RLock()
 	defer s.store.mu.RUnlock()
+	s.store.stopSyncingAppends() // A change of the stream's configuration switches it back.
 	was, now := s.synced, s.store.mark()
 	s.synced = now
 	if now == was {

@@ -62,17 +62,14 @@ func (s *syncing) listen(ctx context.Context, address string, logger *slog.Logge
 	return "nats://" + net.JoinHostPort(cmp.Or(host, server.DEFAULT_HOST), strconv.Itoa(s.port.number())), nil
 }
 
-// adoptStreams shares the syncs of the present streams, and of those that are made or changed later.
+// adoptStreams shares the syncs of the present streams, and of those that are made later.
 func (s *syncing) adoptStreams(ctx context.Context, js jetstream.JetStream) error {
-	for _, prefix := range []string{
-		server.JSAdvisoryStreamCreatedPre, server.JSAdvisoryStreamUpdatedPre, server.JSAdvisoryStreamRestoreCompletePre,
-	} {
-		_, err := js.Conn().Subscribe(prefix+".*", func(advisory *nats.Msg) {
-			s.shared.adopt(strings.TrimPrefix(advisory.Subject, prefix+"."))
-		})
-		if err != nil {
-			return err
-		}
+	const created = server.JSAdvisoryStreamCreatedPre + "."
+	_, err := js.Conn().Subscribe(created+"*", func(advisory *nats.Msg) {
+		s.shared.adopt(strings.TrimPrefix(advisory.Subject, created))
+	})
+	if err != nil {
+		return err
 	}
 	names := js.StreamNames(ctx)
 	for name := range names.Name() {
