@@ -36,6 +36,9 @@ type step struct {
 	record *eventstore.Record
 }
 
+// makeRoom spares a batch the copies that growing would make of its records, which are large.
+func (c *cursor) makeRoom(records int) { c.batch.Records = slices.Grow(c.batch.Records, records) }
+
 func (c *cursor) add(s step) {
 	if s.to.Seq <= c.read[s.shard].Seq {
 		return

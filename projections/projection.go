@@ -131,6 +131,8 @@ func (p *Projection) tail(ctx context.Context, shard int, from place, steps chan
 		}
 	}
 	tailing := history.WithTailOptions(ctx, history.TailOptions{
+		// The steps that wait are the reserve. A model that lags would hold all that is read ahead beyond them.
+		Frugal: true,
 		OnSkip: func(after eventlog.Position) error { return send(placeAt(eventstore.Position(after)), nil) },
 		// The cursor finds the gaps by itself, and marks the batch.
 		OnGap: func(*history.GapError) error { return nil },
@@ -145,8 +147,10 @@ func (p *Projection) fold(ctx context.Context, c *cursor, steps <-chan step) err
 		var err error
 		select {
 		case first := <-steps:
+			more := min(len(steps), p.config.BatchSize-1)
+			c.makeRoom(1 + more)
 			c.add(first)
-			for range min(len(steps), p.config.BatchSize-1) {
+			for range more {
 				c.add(<-steps)
 			}
 		case <-ticker.C:

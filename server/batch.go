@@ -27,6 +27,11 @@ const (
 	batchWait = 10 * time.Second
 	// batchSlowness is how many times longer a batch may take to arrive than another body.
 	batchSlowness = 6
+	// itemsAtOnce is how many items of all batches are usually being scheduled. Each takes some kilobytes meanwhile,
+	// and two full batches keep the broker busy.
+	itemsAtOnce = 2 * wire.MaxBatchItems
+	// itemsWait is how long a batch waits for those before it. It then goes ahead, as they may be stuck.
+	itemsWait = 5 * time.Second
 )
 
 // batchRequest leaves the items unread, so that each can fail on its own.
@@ -36,7 +41,7 @@ type batchRequest struct {
 
 // kindBatch has the items of one kind, and their places in the request.
 type kindBatch struct {
-	commands []command.Command
+	commands []*command.Command
 	places   []int
 }
 
@@ -71,6 +76,11 @@ func turnsOf(length int64) int64 {
 }
 
 func (s *Server) scheduleAll(ctx context.Context, items []json.RawMessage) []wire.ItemResult {
+	waiting, cancel := context.WithTimeout(ctx, itemsWait)
+	defer cancel()
+	if s.batchItems.Acquire(waiting, int64(len(items))) == nil {
+		defer s.batchItems.Release(int64(len(items)))
+	}
 	results := make([]wire.ItemResult, len(items))
 	batches := make(map[string]*kindBatch)
 	for place, raw := range items {
@@ -84,7 +94,7 @@ func (s *Server) scheduleAll(ctx context.Context, items []json.RawMessage) []wir
 			engine.Of(s.scheduler).ScheduleMany(ctx, engine.Schedules{
 				Count: len(batch.commands),
 				Key:   func(i int) string { return batch.commands[i].Key },
-				Build: func(i int) command.Command { return batch.commands[i] },
+				Build: func(i int) command.Command { return *batch.commands[i] },
 				Answer: func(i int, decision rules.Decision, err error) {
 					if result := &results[batch.places[i]]; err != nil {
 						result.Error = problemOf(err)
@@ -117,6 +127,6 @@ func addItem(grant access.Grant, batches map[string]*kindBatch, place int, raw j
 		batch = &kindBatch{}
 		batches[request.Kind] = batch
 	}
-	batch.commands, batch.places = append(batch.commands, c), append(batch.places, place)
+	batch.commands, batch.places = append(batch.commands, &c), append(batch.places, place)
 	return nil
 }

@@ -6,6 +6,7 @@ import (
 	"reflect"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -57,14 +58,23 @@ func decodeObject(what string, object []byte, request any) error {
 type requestField struct {
 	name     string
 	required bool
-	value    reflect.Value
+	index    int
 }
 
-func fieldsOf(request any) (fields []requestField) {
-	for field, value := range reflect.ValueOf(request).Elem().Fields() {
-		name, _, optional := strings.Cut(field.Tag.Get("json"), ",")
-		fields = append(fields, requestField{name: name, required: !optional, value: value})
+// requestFields has the []requestField of each type of request.
+var requestFields sync.Map
+
+func fieldsOf(request any) []requestField {
+	requestType := reflect.TypeOf(request).Elem()
+	if known, ok := requestFields.Load(requestType); ok {
+		return known.([]requestField)
 	}
+	var fields []requestField
+	for field := range requestType.Fields() {
+		name, _, optional := strings.Cut(field.Tag.Get("json"), ",")
+		fields = append(fields, requestField{name: name, required: !optional, index: field.Index[0]})
+	}
+	requestFields.Store(requestType, fields)
 	return fields
 }
 
@@ -96,10 +106,11 @@ func checkPresence(object []byte, request any) error {
 	if err := json.Unmarshal(object, &given, syntaxOnly); err != nil {
 		return err
 	}
+	values := reflect.ValueOf(request).Elem()
 	for _, field := range fieldsOf(request) {
 		how := given[field.name]
 		// A payload keeps its null, so it is not zero.
-		missing := how == leftOut || how == givenNull && field.value.IsZero()
+		missing := how == leftOut || how == givenNull && values.Field(field.index).IsZero()
 		switch {
 		case field.required && missing:
 			return input.Refuse(field.name, "is missing")

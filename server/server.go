@@ -74,6 +74,7 @@ type Server struct {
 
 	bodyTimeout, catchUpTimeout, readTimeout time.Duration
 	batches, streams, claims, heartbeats     *semaphore.Weighted
+	batchItems                               *semaphore.Weighted
 	bodies                                   *bodyRoom
 
 	ran atomic.Bool
@@ -96,7 +97,8 @@ func New(s *scheduler.Scheduler, config Config) (*Server, error) {
 		scheduler: s, logger: cmp.Or(config.Logger, slog.Default()), metrics: config.Metrics, kinds: slices.Clone(config.Kinds),
 		bodyTimeout: bodyTimeout, catchUpTimeout: catchUpTimeout, readTimeout: readTimeout,
 		batches: semaphore.NewWeighted(maxBatches), streams: semaphore.NewWeighted(maxStreams),
-		claims: semaphore.NewWeighted(maxLongPolls), heartbeats: semaphore.NewWeighted(maxLongPolls),
+		batchItems: semaphore.NewWeighted(itemsAtOnce),
+		claims:     semaphore.NewWeighted(maxLongPolls), heartbeats: semaphore.NewWeighted(maxLongPolls),
 		bodies: newBodyRoom(),
 	}
 	var err error

@@ -68,7 +68,7 @@ func (s *Store) finishAppend(ctx context.Context, d *draft, ack pipeline.Ack, se
 	record.Timeline.Place(seq)
 	// Point into the encoded body, as the caller may reuse its own buffer.
 	record.Data = body[len(body)-len(record.Data):]
-	d.at.cache.put(d.at.name, record, body)
+	d.at.cache.put(d.at.name, record, body, rests(record, d.inBulk))
 	s.reportDropped(ctx, record)
 	return nil
 }

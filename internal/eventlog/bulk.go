@@ -71,6 +71,7 @@ func (s *Store) lockAndGuess(ctx context.Context, kind string, call *Call) *gues
 	if last, plausible := s.guess(at, Blank(at, kind, call.Key), change); plausible {
 		d, err := newDraft(at, &last, change)
 		if err == nil && s.Room.Admit(ctx, d.purpose, d.write.size()) == nil {
+			d.inBulk = true
 			return &guessed{call: call, draft: d}
 		}
 	}

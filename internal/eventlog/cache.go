@@ -3,6 +3,7 @@ package eventlog
 import (
 	"math"
 	"sync"
+	"time"
 
 	"github.com/hashicorp/golang-lru/v2/simplelru"
 
@@ -11,9 +12,11 @@ import (
 
 const (
 	// cacheBytes bounds the memory of a store's cache, over all shards.
-	cacheBytes = 64 << 20
-	// restingShare gives timelines with nothing to run an eighth of it, so that they cannot push out those that will be written again.
+	cacheBytes = 32 << 20
+	// restingShare gives the timelines that rest an eighth of it, so that they cannot push out those that will be
+	// written again.
 	restingShare = 8
+	dueSoon      = 5 * time.Minute
 	// cachedOverhead is about what an entry takes beside its body.
 	cachedOverhead = 240
 	largestCached  = 64 << 10
@@ -87,9 +90,15 @@ func (c *cache) peek(name string) (cached, bool) {
 	return c.resting.Peek(name)
 }
 
-func (c *cache) put(name string, record *Record, body []byte) {
+// rests reports whether a timeline is unlikely to be written again while it is cached. An action that was
+// scheduled by itself is often cancelled soon after, however far off it is. One of a bulk load seldom is.
+func rests(record *Record, inBulk bool) bool {
+	return record.wakes.Run == 0 || inBulk && record.wakes.Run > record.At.Add(dueSoon).UnixNano()
+}
+
+func (c *cache) put(name string, record *Record, body []byte, resting bool) {
 	entry, part := cached{seq: record.Seq, wakes: record.wakes, body: body}, &c.live
-	if record.wakes.Run == 0 {
+	if resting {
 		part = &c.resting
 	}
 	c.mu.Lock()

@@ -125,7 +125,7 @@ func (s *Store) readStored(ctx context.Context, at Address, known uint64) (Recor
 		}
 		record, err := Decode(at.number, msg.Sequence, msg.Header, msg.Data)
 		if err == nil {
-			at.cache.put(at.name, &record, msg.Data)
+			at.cache.put(at.name, &record, msg.Data, rests(&record, false))
 		}
 		return record, err
 	}

@@ -118,6 +118,8 @@ type draft struct {
 	afterAbsent bool
 	// refusedRoom says that it was not sent, because its purpose has no room.
 	refusedRoom bool
+	// inBulk says that it is one of a list of schedules.
+	inBulk bool
 }
 
 func newDraft(at Address, last *Record, change Change) (draft, error) {

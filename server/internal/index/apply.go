@@ -64,7 +64,8 @@ func erases(record eventstore.Record) bool {
 	return slices.ContainsFunc(record.Events, func(e action.Event) bool { return e.Type == action.TimelineErased })
 }
 
-func lastOfEachKey(records []eventstore.Record) (last []eventstore.Record) {
+func lastOfEachKey(records []eventstore.Record) []eventstore.Record {
+	last := make([]eventstore.Record, 0, len(records))
 	seen := make(map[[2]string]bool, len(records))
 	for _, record := range slices.Backward(records) {
 		if name := [2]string{record.Kind, record.Key}; !seen[name] {

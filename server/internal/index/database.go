@@ -19,6 +19,8 @@ const (
 	// format changes with the schema. A file of another format is rebuilt.
 	format     = 10
 	maxReaders = 4
+	// writerCache is 8 MiB of pages. They take over twice that, as the driver rounds each up to a power of two.
+	writerCache = "cache_size(-8192)"
 )
 
 // An action's place is that of the record that scheduled it. So it is the same
@@ -76,7 +78,7 @@ func openDatabase(path string) (_ *database, err error) {
 	}
 	db := &database{}
 	// A power cut may take the last commits, and their checkpoint with them.
-	db.writer, err = open("journal_mode(wal)", "synchronous(normal)", "secure_delete(on)", "cache_size(-32768)",
+	db.writer, err = open("journal_mode(wal)", "synchronous(normal)", "secure_delete(on)", writerCache,
 		"wal_autocheckpoint(10000)", "journal_size_limit(67108864)")
 	if err != nil {
 		return nil, err

@@ -30,6 +30,7 @@ func Run(ctx context.Context, con *console.Console, f Flags, version string) err
 	// SIGTERM often comes twice, from a wrapper and through the process group.
 	// The second must not cut the stop short.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGTERM)
+	limitGarbage()
 	err := run(ctx, con, f, version)
 	if errors.Is(err, context.Canceled) && ctx.Err() != nil {
 		return nil
