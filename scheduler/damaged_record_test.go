@@ -103,21 +103,16 @@ func TestAHintToADamagedTimelineIsKeptAndHoldsBackNoOther(t *testing.T) {
 	other := w.add("other", "", 0)
 	hints := []hint.Hint{w.hintTo("damaged"), w.hintTo("other")}
 	testkit.Damage(t, w.s, "k", "damaged")
-	both := w.publish(w.ns.RunQueue("k"), hint.Encode(hints))
+	both := w.publish(w.ns.DueQueue("k", "0"), hint.Encode(hints))
 	w.start()
 
 	w.await(other, action.StateCompleted)
 	w.wantTrouble("damaged_record", "damaged")
-	testkit.Eventually(t, "the message with both is acknowledged", func() bool { return !w.has(engine.Of(w.s).Handles.Ready, both) })
-	for seq := both; ; {
-		msg := testkit.Must(broker.Next(w.ctx(), engine.Of(w.s).Handles.Ready, ">", seq+1))(t)
-		if msg == nil {
-			t.Fatal("the hint to the damaged timeline is gone")
-		}
-		if seq = msg.Sequence; bytes.Equal(msg.Data, hint.Encode(hints[:1])) {
-			break
-		}
-	}
+	testkit.Eventually(t, "the message with both is purged", func() bool { return !w.has(engine.Of(w.s).Handles.Due, both) })
+	testkit.Eventually(t, "the hint to the damaged timeline is still in DUE", func() bool {
+		msg := testkit.Must(broker.Next(w.ctx(), engine.Of(w.s).Handles.Due, ">", both))(t)
+		return msg != nil && bytes.Contains(msg.Data, []byte(hints[0].Name))
+	})
 	w.wantRuns("damaged")
 }
 

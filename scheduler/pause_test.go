@@ -1,8 +1,6 @@
 package scheduler_test
 
 import (
-	"context"
-	"sync"
 	"testing"
 	"time"
 
@@ -106,24 +104,4 @@ func TestAPauseBindsAWorkerThatStartsLater(t *testing.T) {
 	worker.wantRuns("held")
 	testkit.Check(t, operator.Resume(operator.ctx()))
 	worker.await(held, action.StateCompleted)
-}
-
-func TestAPauseThatRacesAResumeLeavesTheKindAsItSays(t *testing.T) {
-	t.Parallel()
-	site := newSite(t)
-	k := site.open(scheduler.Config{})
-	testkit.Check(t, k.Resume(k.ctx()))
-	queue := testkit.Must(site.broker.JetStream().Consumer(k.ctx(), "UNLESS_default_READY", "run_k"))(t)
-	for range 50 {
-		var operators sync.WaitGroup
-		for _, set := range []func(context.Context) error{k.Pause, k.Resume, k.Pause, k.Resume} {
-			operators.Go(func() {
-				if err := set(k.ctx()); err != nil {
-					t.Error(err)
-				}
-			})
-		}
-		operators.Wait()
-		k.wantPaused(testkit.Must(queue.Info(k.ctx()))(t).Paused)
-	}
 }

@@ -102,7 +102,7 @@ func TestAClaimThatWaitsHoldsNoRoom(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, Config{}, withRoomForBodies(smallRoom)).allowPull()
 	waiting := r.poll(t.Context(), "/v1/claim", padded(`{"kind":"job","wait":"60s"}`))
-	r.awaitWaitingClaim(t.Context())
+	r.awaitWaitingClaim()
 	post[wire.ScheduleResult](r, "/v1/schedule", padded(`{"kind":"job","key":"a","after":"0s"}`))
 	equal(t, "the jobs", len(decoded[wire.ClaimResult](r, testkit.Receive(t, waiting), http.StatusOK).Jobs), 1)
 }

@@ -170,17 +170,17 @@ func TestRepairLeavesActionsToRun(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, Config{}, atRoot)
 	r.handle("pay")
-	// With no handler yet, this one waits in READY. Only a repair brings it back once that is emptied.
+	// With no handler yet, this one waits in DUE. Only a repair brings it back once that is emptied.
 	r.schedule("mail", "lost", time.Second, "")
 	r.Advance(time.Second)
-	ready := testkit.Must(r.JetStream().Stream(t.Context(), "UNLESS_default_READY"))(t)
-	equal(t, "messages in READY", ready.CachedInfo().State.Msgs, 1)
-	testkit.Check(t, ready.Purge(t.Context()))
+	due := testkit.Must(r.JetStream().Stream(t.Context(), "UNLESS_default_DUE"))(t)
+	equal(t, "messages in DUE", due.CachedInfo().State.Msgs, 1)
+	testkit.Check(t, due.Purge(t.Context()))
 	r.handle("mail")
 
 	r.schedule("pay", "a", time.Minute, "")
 	equal(t, "the answer", post[wire.Status](r, "/v1/repair", "").Status, "repairing")
-	testkit.Eventually(t, "the action that READY lost runs", func() bool {
+	testkit.Eventually(t, "the action that DUE lost runs", func() bool {
 		return r.timeline("mail", "lost").Actions[0].State == action.StateCompleted
 	})
 	r.Advance(time.Minute)

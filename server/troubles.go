@@ -42,8 +42,6 @@ func explain(cause health.Cause) (summary, advice string) {
 		return "A shard is held because its log has lost records", "Shards that are not held keep working."
 	case health.Writes:
 		return "The broker does not store writes", "Check its disk, and then restart it."
-	case health.Acks:
-		return "The broker does not take acknowledgements", "Give the NATS user permission to publish to $JS.ACK.>."
 	case health.UnservedShard:
 		return "No process keeps the timers of a shard", "Start a process that runs the scheduler."
 	case health.DamagedRecord:

@@ -112,22 +112,17 @@ func (r *rig) poll(ctx context.Context, path, body string) <-chan answer {
 	return answered
 }
 
-// waitingClaim returns once the server's first claim has made it ask the broker for work.
+// waitingClaim returns once the server's first claim is waiting.
 func (r *rig) waitingClaim(ctx context.Context) <-chan answer {
 	r.t.Helper()
 	answered := r.poll(ctx, "/v1/claim", `{"kind":"job","wait":"60s"}`)
-	r.awaitWaitingClaim(ctx)
+	r.awaitWaitingClaim()
 	return answered
 }
 
-func (r *rig) awaitWaitingClaim(ctx context.Context) {
+func (r *rig) awaitWaitingClaim() {
 	r.t.Helper()
-	testkit.Eventually(r.t, "the claim waits", func() (waits bool) {
-		for info := range r.server.worker().Ready.ListConsumers(ctx).Info() {
-			waits = waits || strings.HasSuffix(info.Config.FilterSubject, ".job") && info.NumWaiting > 0
-		}
-		return waits
-	})
+	testkit.Eventually(r.t, "the claim waits", func() bool { return r.server.worker().Handles("job") })
 }
 
 // waitingHeartbeat returns once the heartbeat has renewed each job.

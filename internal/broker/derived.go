@@ -20,31 +20,30 @@ const metaEmptyAfterCrash = "unless.empty_after_crash"
 
 // Derived is what can be rebuilt from the log, with fresh stream information.
 type Derived struct {
-	Timers, Ready        jetstream.Stream
-	Due                  jetstream.Stream
+	Timers, Due          jetstream.Stream
 	Labels               jetstream.Stream
 	checkpoints, control jetstream.KeyValue
 }
 
 // Provide makes whichever of the derived streams and buckets is missing.
 func (s *Namespace) Provide(ctx context.Context) (d Derived, err error) {
-	config := func(part, token string, retention jetstream.RetentionPolicy) jetstream.StreamConfig {
+	config := func(part, token string) jetstream.StreamConfig {
 		return jetstream.StreamConfig{
-			Name: s.StreamName(part), Subjects: []string{s.Subject(token, ">")}, Retention: retention,
+			Name: s.StreamName(part), Subjects: []string{s.Subject(token, ">")},
 			Discard: jetstream.DiscardNew, Replicas: s.Replicas(), AllowDirect: s.Replicas() == 1 && !s.mayBeClustered(),
 			// A stream that is made anew starts above every sequence of the old one. That
 			// tells the two apart, and a purge meant for the old one takes nothing from it.
 			FirstSeq: uint64(time.Now().UnixMicro()),
 		}
 	}
-	due, labels := config("DUE", "due", jetstream.LimitsPolicy), config("LABELS", "labels", jetstream.LimitsPolicy)
-	due.AllowMsgTTL = true // Only the holds on tenants expire.
+	due, labels := config("DUE", "due"), config("LABELS", "labels")
+	due.AllowMsgTTL = true // Only the waits of tenants expire.
+	due.AllowDirect = true // The dispatcher reads it in batches.
 	labels.AllowAtomicPublish = true
 	// All are asked at once, since a timekeeper that starts again waits for this on a broker that may be slow.
 	var asking errgroup.Group
 	for stream, config := range map[*jetstream.Stream]jetstream.StreamConfig{
-		&d.Timers: config("TIMERS", "timers", jetstream.LimitsPolicy), &d.Ready: config("READY", "ready", jetstream.WorkQueuePolicy),
-		&d.Due: due, &d.Labels: labels,
+		&d.Timers: config("TIMERS", "timers"), &d.Due: due, &d.Labels: labels,
 	} {
 		asking.Go(func() (err error) {
 			*stream, err = s.provide(ctx, config)

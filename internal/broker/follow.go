@@ -1,7 +1,6 @@
 package broker
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -41,27 +40,27 @@ func (s *Namespace) FollowFrugally(ctx context.Context, shard int, seq uint64, e
 	return s.follow(ctx, following{stream: s.handles.Logs[shard], name: fmt.Sprint("shard ", shard), after: seq, ahead: ahead}, each)
 }
 
-// FollowSubject is [Namespace.Follow] for the small messages of a stream that match a filter, from the first.
-func (s *Namespace) FollowSubject(ctx context.Context, stream jetstream.Stream, filter string, each func(jetstream.Msg, *jetstream.MsgMetadata) error) error {
+// FollowDue is [Namespace.Follow] for the stream DUE.
+func (s *Namespace) FollowDue(ctx context.Context, seq uint64, each func(jetstream.Msg, *jetstream.MsgMetadata) error) error {
 	ahead := readAhead{messages: prefetchSmall, handed: handedAhead}
-	return s.follow(ctx, following{stream: stream, name: filter, filter: filter, ahead: ahead}, each)
+	return s.follow(ctx, following{stream: s.handles.Due, name: "DUE", after: seq, ahead: ahead}, each)
 }
 
 // following says what to follow, and how.
 type following struct {
-	stream       jetstream.Stream
-	name, filter string
-	after        uint64
-	headersOnly  bool
-	ahead        readAhead
+	stream      jetstream.Stream
+	name        string
+	after       uint64
+	headersOnly bool
+	ahead       readAhead
 }
 
 func (s *Namespace) follow(ctx context.Context, f following, each func(jetstream.Msg, *jetstream.MsgMetadata) error) error {
 	consumer, err := retry.Get(ctx, func(ctx context.Context) (jetstream.Consumer, error) {
 		return f.stream.CreateConsumer(ctx, jetstream.ConsumerConfig{
 			DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: f.after + 1,
-			HeadersOnly: f.headersOnly, FilterSubject: f.filter,
-			AckPolicy: jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1, InactiveThreshold: followerLinger,
+			HeadersOnly: f.headersOnly,
+			AckPolicy:   jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1, InactiveThreshold: followerLinger,
 		})
 	})
 	if err != nil {
@@ -103,7 +102,7 @@ func (f following) next(ctx context.Context, messages *feed) (jetstream.Msg, err
 		if !errors.Is(err, nats.ErrTimeout) {
 			return msg, err
 		}
-		stored, err := Next(ctx, f.stream, cmp.Or(f.filter, ">"), f.after+1)
+		stored, err := Next(ctx, f.stream, ">", f.after+1)
 		if err != nil {
 			return nil, err
 		}

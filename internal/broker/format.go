@@ -2,6 +2,7 @@ package broker
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"strconv"
 	"time"
@@ -87,18 +88,48 @@ func (s *Namespace) tryToRaiseFormat(ctx context.Context, first jetstream.Stream
 	if running {
 		return false, nil
 	}
+	if err := s.retireReady(ctx); err != nil {
+		return false, err
+	}
 	_, err = s.amendMetadata(ctx, first, formatMetadata(len(s.handles.Logs)))
 	return err == nil, err
 }
 
-// anyProcessRuns goes by the open pulls on READY. In every release, a running process has some for the queues that need no handler.
+// anyProcessRuns goes by the open pulls on READY, the stream in which formats 1 and 2 have due hints.
+// A running process of those releases has some for the queues that need no handler.
 func (s *Namespace) anyProcessRuns(ctx context.Context) (bool, error) {
-	return retry.Get(ctx, func(ctx context.Context) (bool, error) {
+	ready, err := s.find(ctx, s.StreamName("READY"))
+	if ready == nil {
+		return false, err
+	}
+	running, err := retry.Get(ctx, func(ctx context.Context) (bool, error) {
 		running := false
-		listing := s.handles.Ready.ListConsumers(ctx)
+		listing := ready.ListConsumers(ctx)
 		for info := range listing.Info() {
 			running = running || info.NumWaiting > 0
 		}
 		return running, listing.Err()
+	})
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return false, nil // Another new process was first.
+	}
+	return running, err
+}
+
+// retireReady leaves DUE as the one stream of due hints. The timekeepers find READY's hints again
+// in the log, since they trust no checkpoint of an older format.
+func (s *Namespace) retireReady(ctx context.Context) error {
+	err := retry.Do(ctx, func(ctx context.Context) error { return s.handles.JS.DeleteStream(ctx, s.StreamName("READY")) })
+	if err != nil && !errors.Is(err, jetstream.ErrStreamNotFound) {
+		return fmt.Errorf("delete the stream READY: %w", err)
+	}
+	config := s.handles.Due.CachedInfo().Config
+	if config.AllowDirect {
+		return nil
+	}
+	config.AllowDirect = true
+	return retry.Do(ctx, func(ctx context.Context) error {
+		_, err := s.handles.JS.UpdateStream(ctx, config)
+		return err
 	})
 }

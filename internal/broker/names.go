@@ -7,8 +7,8 @@ import (
 	"strings"
 )
 
-// StorageName makes a name safe as a folder. The broker keeps streams and
-// consumers in folders, and some file systems cannot tell "Mail" from "mail".
+// StorageName makes a name safe as a folder. The broker keeps streams
+// in folders, and some file systems cannot tell "Mail" from "mail".
 func StorageName(name string) string {
 	if name == strings.ToLower(name) {
 		return name
@@ -17,7 +17,7 @@ func StorageName(name string) string {
 	return name + "-" + hex.EncodeToString(sum[:4])
 }
 
-// StreamName returns the name of one of the namespace's streams or buckets, such as "READY".
+// StreamName returns the name of one of the namespace's streams or buckets, such as "DUE".
 func (s *Namespace) StreamName(part string) string {
 	return "UNLESS_" + StorageName(s.Name) + "_" + part
 }
@@ -30,20 +30,8 @@ func (s *Namespace) Subject(tokens ...string) string {
 // LogPrefix is what the subjects of a shard's timelines begin with.
 func (s *Namespace) LogPrefix(shard int) string { return s.Subject("log", strconv.Itoa(shard), "") }
 
-// RunQueue is the subject in READY of the hints for a kind's handler.
-func (s *Namespace) RunQueue(kind string) string { return s.Subject("ready", "run", kind) }
-
-// KindConsumerPrefix begins the name of every [KindConsumer].
-const KindConsumerPrefix = "run_"
-
-// KindConsumer is the name of the consumer of a kind's [Namespace.RunQueue].
-func KindConsumer(kind string) string { return KindConsumerPrefix + StorageName(kind) }
-
-// DueQueue is a subject in DUE of a kind. The rest begins with the hash of a tenant.
-func (s *Namespace) DueQueue(kind, rest string) string { return s.Subject("due", kind, rest) }
-
-// UpkeepQueue is the subject in READY of the hints that need no handler, for one cause.
-func (s *Namespace) UpkeepQueue(cause string) string { return s.Subject("ready", cause) }
+// DueQueue is a subject in DUE of a queue. The rest begins with the hash of a tenant.
+func (s *Namespace) DueQueue(queue, rest string) string { return s.Subject("due", queue, rest) }
 
 // ErasingPrefix is what the subjects in TIMERS begin with that announce an erase in a shard.
 func (s *Namespace) ErasingPrefix(shard int) string {

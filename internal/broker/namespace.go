@@ -20,11 +20,10 @@ import (
 // Handles lead to what a namespace has on the broker. The engine gives each part only those that
 // it uses. They go by name, so they outlast a stream that is made anew.
 type Handles struct {
-	JS            jetstream.JetStream
-	Conn          *nats.Conn
-	Logs          []jetstream.Stream
-	Timers, Ready jetstream.Stream
-	Due           jetstream.Stream
+	JS          jetstream.JetStream
+	Conn        *nats.Conn
+	Logs        []jetstream.Stream
+	Timers, Due jetstream.Stream
 	// Labels is the index of tags, tenants and series.
 	Labels jetstream.Stream
 	// Control has the shards' owners and holds, the pauses and the rate limits.
@@ -39,6 +38,8 @@ type Namespace struct {
 	Name   string
 
 	handles Handles
+	// control is the stream of that bucket, by which a key can be read from the leader.
+	control jetstream.Stream
 	policy  atomic.Pointer[policy]
 	// cannotRun says that a permission which only Run needs was missing at start-up.
 	cannotRun bool
@@ -72,9 +73,8 @@ func (s *Namespace) open(ctx context.Context, asked Settings) error {
 		return err
 	}
 	derived, err := s.Provide(ctx)
-	s.handles.Due = derived.Due
-	s.handles.Timers, s.handles.Ready, s.handles.Checkpoints, s.handles.Control = derived.Timers, derived.Ready, derived.checkpoints, derived.control
-	s.handles.Labels = derived.Labels
+	s.handles.Timers, s.handles.Due, s.handles.Labels = derived.Timers, derived.Due, derived.Labels
+	s.handles.Checkpoints, s.handles.Control = derived.checkpoints, derived.control
 	if err != nil {
 		return err
 	}

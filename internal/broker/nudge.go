@@ -8,8 +8,6 @@ const (
 	NudgeCut = "cut"
 	// NudgeRepair says that the checkpoints have been emptied.
 	NudgeRepair = "repair"
-	// NudgeTenants has the name of a kind whose hints go through DUE.
-	NudgeTenants = "tenants"
 	// NudgeSettings says that the retention, or the pause of cleaning, has changed.
 	NudgeSettings = "settings"
 )

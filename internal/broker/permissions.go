@@ -48,8 +48,7 @@ func (s *Namespace) runPermissions() []permission {
 	return []permission{
 		{pattern: buckets + ">", stem: buckets + s.StreamName("CONTROL") + "."},
 		{pattern: buckets + ">", stem: buckets + s.StreamName("CHECKPOINTS") + "."},
-		{pattern: "$JS.ACK.>", stem: "$JS.ACK." + s.StreamName("READY") + "."},
-		{pattern: api + ">", stem: api + "CONSUMER.MSG.NEXT." + s.StreamName("READY") + "."},
+		{pattern: api + ">", stem: api + "CONSUMER.MSG.NEXT." + s.StreamName("DUE") + "."},
 		{pattern: s.Subject(">"), stem: s.Subject("nudge", "")},
 		{pattern: s.Subject(">"), stem: s.Subject("nudge", ""), subscribe: true},
 	}

@@ -63,7 +63,12 @@ func (c currentStream) GetLastMsgForSubject(ctx context.Context, subject string)
 
 // makeReadsCurrent wraps the handles of all streams that are read message by message.
 func (s *Namespace) makeReadsCurrent(ctx context.Context) (err error) {
-	streams := []*jetstream.Stream{&s.handles.Timers, &s.handles.Due, &s.handles.Labels}
+	name := "KV_" + s.StreamName("CONTROL")
+	s.control, err = retry.Get(ctx, func(ctx context.Context) (jetstream.Stream, error) { return s.handles.JS.Stream(ctx, name) })
+	if err != nil {
+		return fmt.Errorf("stream %s: %w", name, err)
+	}
+	streams := []*jetstream.Stream{&s.control, &s.handles.Timers, &s.handles.Due, &s.handles.Labels}
 	for shard := range s.handles.Logs {
 		streams = append(streams, &s.handles.Logs[shard])
 	}

@@ -6,8 +6,8 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/attempt"
-	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/broker/retry"
+	"github.com/unless/unless/internal/dispatch/dispatcher"
 	"github.com/unless/unless/internal/timers/hint"
 )
 
@@ -29,18 +29,23 @@ func (w *Worker) onBusy(ctx context.Context, a action.Action, snooze *attempt.Sn
 	var err error
 	if snooze.Holds == attempt.HoldKind {
 		err = w.setBusy(ctx, kind, until)
-	} else if q := w.queueOf(kind); q != nil && q.callers == nil {
-		err = q.goFair().Hold(ctx, hint.TenantOf(a.Tenant), until)
-		q.announce()
 	} else {
-		// A worker that pulls may finish through any process, so its hold goes the same way as the end of its attempt.
-		w.tenantQueues(kind).ReportHold(hint.TenantOf(a.Tenant), until)
-		err = w.tenantQueues(kind).Hold(ctx, hint.TenantOf(a.Tenant), until)
-		w.Namespace.Nudge(broker.NudgeTenants, []byte(kind))
+		err = w.makeTenantWait(ctx, kind, hint.TenantOf(a.Tenant), until)
 	}
 	if err != nil {
 		w.Namespace.Logger.WarnContext(ctx, "other processes may not learn that a service is busy", "kind", kind, "error", err)
 	}
+}
+
+// makeTenantWait tells the dispatcher by the same way as the end of the attempt will go, which would give the tenant its next turn.
+// A worker that pulls may finish through any process.
+func (w *Worker) makeTenantWait(ctx context.Context, kind string, tenant hint.Tenant, until time.Time) error {
+	if q := w.queueOf(kind); q != nil && q.callers == nil {
+		q.lane.TellWait(tenant, until)
+	} else {
+		dispatcher.TellWait(w.due, kind, tenant, until)
+	}
+	return w.due.PutWait(ctx, kind, tenant, w.Clock.Now(), until)
 }
 
 func (w *Worker) setBusy(ctx context.Context, kind string, until time.Time) error {

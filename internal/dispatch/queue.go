@@ -2,82 +2,157 @@ package dispatch
 
 import (
 	"context"
-	"sync"
+	"errors"
 	"sync/atomic"
-	"time"
 
-	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/attempt"
 	"github.com/unless/unless/internal/dispatch/admission"
-	"github.com/unless/unless/internal/dispatch/fair"
+	"github.com/unless/unless/internal/dispatch/dispatcher"
+	"github.com/unless/unless/internal/eventlog"
+	"github.com/unless/unless/internal/rules"
+	"github.com/unless/unless/internal/timers/hint"
 )
 
-const (
-	// ackWait is how long a dead process keeps the hints that it had taken.
-	ackWait = 5 * time.Second
-	// pullLife, and about a second more, bounds the delay after a pull is lost with its server.
-	pullLife       = 2 * time.Second
-	maxPull        = 256
-	longestPutBack = 30 * time.Second
-	// heldPerQuickSlot allows for messages that turn out larger than the last.
-	heldPerQuickSlot = 8
-	// failuresToReport is how often in a row something must fail to count as trouble. An election explains fewer.
-	failuresToReport = 3
+var (
+	errStaleRead = errors.New("the log was read from before the hint")
+	errNoPlace   = errors.New("its place under the limits on concurrency may have been given to another")
+	errRecalled  = errors.New("its tenant has been made to wait since it got its turn")
 )
 
-// queue serves one subject of READY. It pulls about as many hints as it has free slots.
+// queue serves this process's grants of one kind, or of one cause of upkeep.
 type queue struct {
 	worker *Worker
 	run    *run
-	// name says which queue a trouble is in.
-	name, subject, consumer string
-	// kind is zero for an upkeep queue, whose hints need no handler.
+	// kind is zero for a queue of upkeep, whose hints need no handler.
 	kind kind
 	gate *admission.Gate
+	lane *dispatcher.Lane
 	// callers is nil unless the kind's workers pull.
 	callers *callers
-
-	arrived chan *batch
-	// backlog counts the hints that are here but have no slot yet. The next pull waits on canPull for [queue.mayPull].
-	backlog, openPulls atomic.Int64
-	canPull            clock.Bell
-	// moreInReady says that the last message from READY had others behind it.
-	moreInReady atomic.Bool
-	// quickSlots says that the last slot to come free was kept for less than a hint waits before it is offered to other workers.
-	quickSlots atomic.Bool
-	// serving counts the slots that hints have, apart from the dispatcher's grants.
-	serving atomic.Int64
-	// offersClaiming counts the offered hints that have a slot but no claim yet, and offersWaiting those that have no slot.
-	offersClaiming, offersWaiting atomic.Int64
-	// hintsWaiting and endLongPull let [Worker.watchIdle] keep the pulls short while READY has hints for this queue.
-	hintsWaiting atomic.Bool
-	endLongPull  atomic.Pointer[context.CancelFunc]
-
-	// Only the loop that pulls uses these: the size of the last batch,
-	// how many pulls in a row have failed, and whether the last brought nothing.
-	batchSize, failures int
-	idle                bool
-
-	// client is set, and wentFair closed, once a kind's queue has gone fair. putBack bounds its hints that wait to be put back.
-	client            atomic.Pointer[fair.Client]
-	goingFair         sync.Once
-	wentFair, putBack chan struct{}
-
-	mu   sync.Mutex
-	held map[*batch]struct{}
+	// paused says that a grant has met a pause. The queue then takes none until [queue.lookForResume] finds it over.
+	paused atomic.Bool
 }
 
-// serve adds a queue to the present run. The worker's lock is held.
-func (w *Worker) serve(q *queue) {
-	q.worker, q.run, q.batchSize = w, w.run, 1
-	q.arrived, q.canPull, q.held = make(chan *batch, maxPull), clock.NewBell(), make(map[*batch]struct{})
-	w.run.queues = append(w.run.queues, q)
-	if q.wentFair = make(chan struct{}); q.kind.runner != nil {
-		w.run.byKind[q.kind.name] = q
-		if limits := q.kind.fleet; limits.CountsPlaces() || limits.TenantInterval > 0 {
-			q.goFair()
-		}
-		q.run.work.Go(q.fairLoop)
+// Free is how many more grants the queue can take.
+func (q *queue) Free() int {
+	if q.paused.Load() {
+		return 0
 	}
-	q.run.work.Go(func() { q.pullLoop(q.run.taking) })
-	q.run.work.Go(func() { q.dispatchLoop(q.run.taking) })
+	return q.gate.Free()
+}
+
+// Serve takes a slot for a grant.
+func (q *queue) Serve(g *dispatcher.Grant) bool {
+	slot, ok := q.gate.Take(q.lane.Changed)
+	if ok {
+		q.run.work.Go(func() { q.serve(g, slot) })
+	}
+	return ok
+}
+
+// result is what became of a grant.
+type result struct {
+	// err says why its hint is still needed. A hint may be all that will ever start its action, so err is nil only after
+	// a write, which makes hints of its own, or when the log shows that the hint is no longer needed.
+	err        error
+	handedOver bool
+}
+
+// serve is the one way from a due hint to its work.
+func (q *queue) serve(g *dispatcher.Grant, slot *admission.Slot) {
+	var r result
+	// A handler may end its goroutine.
+	defer func() {
+		q.settle(g, r)
+		q.worker.finished.Add(1)
+		slot.Close()
+	}()
+	ctx := q.run.taking
+	seen, due, err := q.resolve(ctx, g.Hint)
+	switch {
+	case !due || err != nil:
+		r.err = err
+	case q.kind.runner == nil:
+		r.err = q.worker.Operations.Upkeep(ctx, seen)
+	default:
+		q.admitAndStart(ctx, g, slot, seen, &r)
+	}
+}
+
+// resolve reads a hint's timeline, and reports whether this hint is to start what is due on it.
+func (q *queue) resolve(ctx context.Context, h hint.Hint) (seen eventlog.Record, due bool, err error) {
+	// A cached record could spend a rate limit on an action that was cancelled elsewhere.
+	seen, due, err = q.worker.Store.ResolveHint(ctx, h, !q.gate.RateLimited())
+	if !due || err != nil || q.kind.runner == nil {
+		return seen, due, err
+	}
+	// A newer record that is due for another tenant has a hint of its own, which waits for that tenant's turn.
+	if seen.Seq > h.Seq && hint.TenantOf(seen.Timeline.Next().Tenant) != h.Tenant {
+		return seen, false, nil
+	}
+	// The claim would be refused too, but only after it had used a turn of the rate limit.
+	return seen, true, q.worker.Store.CheckRoomToStart(ctx, seen)
+}
+
+func (q *queue) admitAndStart(ctx context.Context, g *dispatcher.Grant, slot *admission.Slot, seen eventlog.Record, r *result) {
+	turn, err := q.gate.Admit(ctx)
+	if err != nil {
+		r.err = err
+		return
+	}
+	g.Admitted()
+	if !g.IsSure(ctx) {
+		r.err = errNoPlace
+		return
+	}
+	if g.Recalled() {
+		r.err = errRecalled
+		return
+	}
+	beforeStart := func(ctx context.Context) error {
+		if err := q.gate.Confirm(ctx, turn); err != nil {
+			return err
+		}
+		// Neither is the action's fault, so it runs again without using up an attempt.
+		if !g.IsSure(ctx) {
+			return errors.Join(errNoPlace, &attempt.SnoozeError{})
+		}
+		if err := g.Started(ctx); err != nil {
+			return errors.Join(err, &attempt.SnoozeError{For: shortestPutBack})
+		}
+		return nil
+	}
+	r.handedOver = q.start(seen, g, attempt.Hooks{
+		AfterClaim:   func(record eventlog.Record, err error) { r.err = claimResult(g.Hint, record, err) },
+		BeforeStart:  beforeStart,
+		AfterHandler: slot.HandlerReturned,
+	})
+}
+
+// claimResult says whether a hint is still needed after its claim.
+// If nothing was due, only a record that is newer than the hint proves that it is not.
+func claimResult(h hint.Hint, record eventlog.Record, err error) error {
+	switch {
+	case !errors.Is(err, rules.ErrNothingDue):
+		return err
+	case record.Seq <= h.Seq:
+		return errStaleRead
+	}
+	return nil
+}
+
+func (q *queue) settle(g *dispatcher.Grant, r result) {
+	switch {
+	case r.handedOver:
+		g.HandOver()
+	case r.err == nil:
+		g.Done()
+	case errors.Is(r.err, admission.ErrPaused):
+		q.paused.Store(true)
+		g.Return()
+	case q.run.taking.Err() != nil, errors.Is(r.err, errNoPlace), errors.Is(r.err, errRecalled), errors.Is(r.err, errNoCaller):
+		g.Return()
+	default:
+		q.run.putBack.add(q.run.taking, g, r.err)
+	}
 }

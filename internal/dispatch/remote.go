@@ -11,7 +11,7 @@ import (
 	"github.com/unless/unless/internal/attempt"
 	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/clock"
-	"github.com/unless/unless/internal/dispatch/fair"
+	"github.com/unless/unless/internal/dispatch/dispatcher"
 	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/rules"
@@ -28,21 +28,22 @@ const (
 var ErrNotRunning = errors.New("unless: this process is starting or stopping, and takes no claims")
 
 // start claims what is due and runs it, or hands it to a worker that pulls. It reports whether such a worker now has it.
-func (q *queue) start(seen eventlog.Record, grant uint64, hooks attempt.Hooks) (handedOver bool) {
+func (q *queue) start(seen eventlog.Record, g *dispatcher.Grant, hooks attempt.Hooks) (handedOver bool) {
 	if q.callers == nil {
 		q.kind.runner.Run(q.run.handling, q.run.recording, seen, hooks)
 		return false
 	}
 	c, err := q.callers.reserve(q.run.taking)
 	if err != nil {
-		hooks.AfterClaim(eventlog.Record{}, errors.Join(err, errGiveBack))
+		hooks.AfterClaim(eventlog.Record{}, err)
 		return false
 	}
 	job, claimed := q.kind.runner.ClaimRemote(q.run.handling, q.run.recording, seen, hooks)
 	if !claimed {
 		return q.callers.settle(c, nil)
 	}
-	if job.Token.Grant = grant; q.callers.settle(c, &job) {
+	job.Token.Grant = g.Place()
+	if q.callers.settle(c, &job) {
 		return true
 	}
 	q.worker.Release(q.run.recording, []attempt.Job{job})
@@ -52,10 +53,7 @@ func (q *queue) start(seen eventlog.Record, grant uint64, hooks attempt.Hooks) (
 // resize gives a kind whose workers pull as many slots as its callers want.
 func (q *queue) resize(slots int) {
 	q.gate.Resize(slots)
-	q.canPull.Ring()
-	if client := q.client.Load(); client != nil {
-		client.Report()
-	}
+	q.lane.Changed()
 }
 
 // Pull claims up to most actions of a kind for a worker in another program. It returns as soon as it has any, and
@@ -181,7 +179,7 @@ func (w *Worker) Finish(ctx context.Context, t attempt.RemoteToken, result rules
 	}
 	if t.Grant != 0 {
 		// This comes after any hold, since it gives the next turn. A repeat does it too, as the first call may have been cut short.
-		defer w.tenantQueues(t.Kind).Done(fair.Grant{ID: t.Grant})
+		defer dispatcher.FreePlace(w.due, t.Grant)
 	}
 	if finished.Repeated {
 		return finished, nil

@@ -8,6 +8,7 @@ import (
 	"github.com/unless/unless/internal/attempt"
 	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/dispatch/admission"
+	"github.com/unless/unless/internal/dispatch/dispatcher"
 	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/timers/hint"
 )
@@ -26,17 +27,32 @@ type run struct {
 	taking, handling, recording context.Context
 	queues                      []*queue
 	byKind                      map[string]*queue
+	client                      *dispatcher.Client
+	putBack                     *putBack
 	work                        sync.WaitGroup
 }
 
 // Run works until the context ends, and then waits for the running handlers.
 func (w *Worker) Run(ctx context.Context) error {
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	failures := make(chan error, 2)
+	fail := func(err error) {
+		if err != nil {
+			failures <- err
+			stop()
+		}
+	}
 	if err := w.Namespace.CheckMayRun(ctx); err != nil && ctx.Err() == nil {
 		return err
 	}
 	for topic, heard := range map[string]func([]byte){
-		eventlog.NudgeStop:   w.onAskedToStop,
-		broker.NudgeTenants:  w.onTenants,
+		eventlog.NudgeStop: w.onAskedToStop,
+		nudgeResumed: func(kind []byte) {
+			if q := w.queueOf(string(kind)); q != nil {
+				q.lookForResume(ctx)
+			}
+		},
 		broker.NudgeRollCall: func([]byte) { w.Namespace.Roster.Answer() },
 		nudgeBusy: func(kind []byte) {
 			// This waits for the broker, but holds up only other nudges of its own topic.
@@ -56,12 +72,13 @@ func (w *Worker) Run(ctx context.Context) error {
 	handling, stopHandling := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer stopHandling(attempt.ErrShutdown)
 	r := &run{taking: ctx, handling: handling, recording: recording, byKind: map[string]*queue{}}
+	r.client = dispatcher.NewClient(w.due, w.Clock)
+	r.putBack = newPutBack(w)
 
 	w.mu.Lock()
 	w.run = r
 	for _, cause := range hint.Causes() {
-		name := cause.String()
-		w.serve(&queue{name: "queue " + name, subject: w.Namespace.UpkeepQueue(name), consumer: name, gate: admission.Slots(upkeepConcurrency)})
+		w.serve(cause.Queue(), &queue{gate: admission.Slots(upkeepConcurrency)})
 	}
 	for _, k := range w.kinds {
 		w.serveKind(k)
@@ -72,15 +89,37 @@ func (w *Worker) Run(ctx context.Context) error {
 		close(w.started)
 	}
 	w.mu.Unlock()
-	r.work.Go(func() { w.keepAlive(ctx) })
-	r.work.Go(func() { w.checkAcks(ctx) })
-	r.work.Go(func() { w.watchIdle(ctx) })
-	r.work.Go(func() { w.watchNudged(ctx) })
+	r.work.Go(func() { r.putBack.run(ctx) })
+	r.work.Go(func() { w.watchResumes(ctx) })
+	// The dispatcher lasts as long as the client, so that it hears of the last handlers' ends and leaves no place taken.
+	dispatching, stopDispatching := context.WithCancel(recording)
+	defer stopDispatching()
+	r.work.Go(func() { fail(w.dispatcher(r.client).Run(dispatching)) })
+	r.work.Go(func() {
+		defer stopDispatching()
+		fail(r.client.Run(ctx, recording))
+	})
 	<-ctx.Done()
 	w.mu.Lock()
 	w.run = nil
 	w.mu.Unlock()
+	w.awaitWork(ctx, r, func() { stopHandling(attempt.ErrShutdown) })
+	select {
+	case err := <-failures:
+		return err
+	default:
+		return nil
+	}
+}
 
+func (w *Worker) dispatcher(local *dispatcher.Client) dispatcher.Dispatcher {
+	return dispatcher.Dispatcher{
+		Stream: w.due, Clock: w.Clock, Control: w.Control, Shards: w.Store.Shards(), LeaseUntil: w.Store.LeaseUntil, Local: local,
+	}
+}
+
+// awaitWork waits for the handlers, then ends their contexts and waits a little more.
+func (w *Worker) awaitWork(ctx context.Context, r *run, stopHandling func()) {
 	idle := make(chan struct{})
 	go func() {
 		r.work.Wait()
@@ -89,21 +128,30 @@ func (w *Worker) Run(ctx context.Context) error {
 	for _, patience := range [...]time.Duration{w.Shutdown, shutdownGrace} {
 		select {
 		case <-idle:
-			return nil
+			return
 		case <-w.After(patience):
-			stopHandling(attempt.ErrShutdown)
+			stopHandling()
 		}
 	}
 	w.Namespace.Logger.WarnContext(ctx, "stopped with attempts unfinished; they run again when their leases lapse")
-	return nil
 }
 
 func (w *Worker) serveKind(k *kind) {
-	q := &queue{name: "kind " + k.name, subject: w.Namespace.RunQueue(k.name), consumer: broker.KindConsumer(k.name), kind: *k, gate: k.limits.Open()}
+	q := &queue{kind: *k, gate: k.limits.Open()}
 	if k.pulled {
-		q.gate, q.callers = k.limits.OpenClosed(), &callers{resize: q.resize, lease: w.Lease, arrived: make(chan struct{})}
+		q.gate.Resize(0)
+		q.callers = &callers{resize: q.resize, lease: w.Lease, arrived: make(chan struct{})}
 	}
-	w.serve(q)
+	w.run.byKind[k.name] = q
+	w.serve(k.name, q)
+}
+
+// serve adds a queue to the present run. The worker's lock is held.
+func (w *Worker) serve(name string, q *queue) {
+	q.worker, q.run = w, w.run
+	q.lane = w.run.client.NewLane(name, q.kind.fleet, q)
+	w.run.queues = append(w.run.queues, q)
+	q.lane.Open()
 }
 
 func (w *Worker) queues() []*queue {

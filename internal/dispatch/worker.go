@@ -1,24 +1,22 @@
-// Package dispatch decides who may start next. It pulls hints from READY, passes
+// Package dispatch is a process's worker. It takes grants from the dispatcher, passes
 // them through package admission, and gives those that are due to package attempt.
 package dispatch
 
 import (
-	"context"
 	"fmt"
-	"maps"
 	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
-	"golang.org/x/sync/semaphore"
 
 	"github.com/unless/unless/internal/attempt"
 	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/dispatch/admission"
-	"github.com/unless/unless/internal/dispatch/fair"
+	"github.com/unless/unless/internal/dispatch/dispatcher"
+	"github.com/unless/unless/internal/dispatch/due"
 	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/labels"
@@ -26,11 +24,14 @@ import (
 	"github.com/unless/unless/internal/telemetry"
 )
 
+// maxKinds bounds the kinds of one process, which must fit in one report to the dispatcher.
+const maxKinds = 2000
+
 // Config is what all kinds share.
 type Config struct {
 	Namespace       *broker.Namespace
 	JS              jetstream.JetStream
-	Ready, Due      jetstream.Stream
+	Due             jetstream.Stream
 	Control         jetstream.KeyValue
 	Store           *eventlog.Store
 	Guard           *guard.Guard
@@ -48,18 +49,15 @@ type Policy struct {
 	Pulled bool
 }
 
-// Worker serves READY in one process.
+// Worker does due work in one process.
 type Worker struct {
 	Config
 	// After times a shutdown. It is [time.After] outside tests.
 	After     func(time.Duration) <-chan time.Time
 	admission admission.Controller
 	finished  atomic.Uint64
-	// opening bounds the kinds that are looking for their consumers.
-	opening    *semaphore.Weighted
-	unused     unusedConsumers
-	ackSamples chan string
-	pullers    pullers
+	due       due.Stream
+	pullers   pullers
 
 	mu    sync.Mutex
 	kinds map[string]*kind
@@ -73,7 +71,7 @@ type Worker struct {
 type kind struct {
 	name   string
 	limits admission.Kind
-	fleet  fair.Limits
+	fleet  dispatcher.Limits
 	pulled bool
 	runner *attempt.Runner
 }
@@ -81,10 +79,13 @@ type kind struct {
 // New returns a worker with no kinds.
 func New(config Config) *Worker {
 	w := &Worker{
-		Config: config, After: time.After, kinds: make(map[string]*kind), ackSamples: make(chan string, 1), started: make(chan struct{}),
-		admission: admission.Controller{Control: config.Control, Clock: config.Clock, Health: config.Namespace.Health},
-		opening:   semaphore.NewWeighted(maxOpening), unused: unusedConsumers{lock: semaphore.NewWeighted(1)},
-		pullers: pullers{until: make(map[string]time.Time)},
+		Config:    config,
+		After:     time.After,
+		admission: admission.Controller{Namespace: config.Namespace, Conn: config.JS.Conn(), Control: config.Control, Clock: config.Clock},
+		due:       due.Stream{Namespace: config.Namespace, JS: config.JS, Due: config.Due},
+		pullers:   pullers{until: make(map[string]time.Time)},
+		kinds:     make(map[string]*kind),
+		started:   make(chan struct{}),
 	}
 	config.Namespace.Roster.Local = w
 	return w
@@ -98,7 +99,7 @@ func (w *Worker) Handle(name string, policy Policy) error {
 		return fmt.Errorf("unless: kind %q already has a handler", name)
 	}
 	if len(w.kinds) >= maxKinds {
-		return input.Refuse("kind", "is one too many: a namespace can handle %d kinds", maxKinds)
+		return input.Refuse("kind", "is one too many: a process can handle %d kinds", maxKinds)
 	}
 	if policy.Pulled {
 		policy.Concurrency = pullSlots
@@ -107,7 +108,7 @@ func (w *Worker) Handle(name string, policy Policy) error {
 	if err != nil {
 		return err
 	}
-	fleet := fair.Limits{
+	fleet := dispatcher.Limits{
 		FleetConcurrency: policy.FleetConcurrency, TenantConcurrency: policy.TenantConcurrency,
 		TenantInterval: policy.TenantInterval, KindInterval: max(policy.Interval, policy.SharedInterval),
 	}
@@ -128,56 +129,4 @@ func (w *Worker) onAskedToStop(nudge []byte) {
 	if k := w.kinds[name]; k != nil {
 		k.runner.RenewNow(key)
 	}
-}
-
-// Finished counts the hints dealt with. If it has changed, the log may have too.
-func (w *Worker) Finished() uint64 { return w.finished.Load() }
-
-// Rest reports whether no handler runs, and no hint that this process could take
-// waits for anything but a rate limit. The first such wait ends at until.
-func (w *Worker) Rest(ctx context.Context) (resting bool, until time.Time, err error) {
-	return w.rest(ctx, nil)
-}
-
-// rest overlooks the hints in READY under the throttled subjects.
-func (w *Worker) rest(ctx context.Context, throttled map[string]bool) (resting bool, until time.Time, err error) {
-	queues := w.queues()
-	info, err := w.Ready.Info(ctx, jetstream.WithSubjectFilter(">"))
-	if err != nil || len(queues) == 0 {
-		return false, until, err
-	}
-	maps.DeleteFunc(info.State.Subjects, func(subject string, _ uint64) bool { return throttled[subject] })
-	for _, q := range queues {
-		resting, next, err := q.rest(ctx, info.State.Subjects[q.subject] > 0)
-		if !resting || err != nil {
-			return false, until, err
-		}
-		until = clock.Sooner(until, next)
-	}
-	return true, until, nil
-}
-
-func (q *queue) rest(ctx context.Context, hasReady bool) (resting bool, until time.Time, err error) {
-	w, paused := q.worker, false
-	if resting, _ = q.gate.Rest(w.Clock.Now()); !resting {
-		return false, until, nil
-	}
-	if err := q.lookForTenants(ctx); err != nil {
-		return false, until, err
-	}
-	if q.kind.runner != nil && (hasReady || q.isFair()) {
-		if paused, err = w.Paused(ctx, q.kind.name); err != nil {
-			return false, until, err
-		}
-	}
-	if q.isFair() {
-		if resting, until, err = q.restFair(ctx, paused); !resting || err != nil {
-			return false, until, err
-		}
-	}
-	resting, throttledUntil := q.gate.Rest(w.Clock.Now())
-	// A queue that has gone fair empties READY, unless a hint that it took before is still waiting.
-	readyMayWait := paused || !throttledUntil.IsZero() && (!q.isFair() || q.serving.Load() > 0)
-	readyMayWait = readyMayWait || q.callers != nil && !q.isFair() && q.callers.idle()
-	return resting && (!hasReady || readyMayWait), clock.Sooner(until, throttledUntil), nil
 }

@@ -143,13 +143,13 @@ func Open(ctx context.Context, js jetstream.JetStream, config Config, options Op
 	}
 	e.telemetry.Baggage = config.Baggage
 	e.Worker = dispatch.New(dispatch.Config{
-		Namespace: ns, JS: js, Ready: h.Ready, Due: h.Due, Control: h.Control, Clock: e.clock, Telemetry: e.telemetry,
+		Namespace: ns, JS: js, Due: h.Due, Control: h.Control, Clock: e.clock, Telemetry: e.telemetry,
 		Store: e.Log, Guard: e.Guard, Operations: e.Operations,
 		Lease: cmp.Or(config.Lease, defaultLease), Shutdown: cmp.Or(config.ShutdownTimeout, defaultShutdown),
 	})
 	e.Timers = timers.New(ns, timers.Handles{
 		Conn: h.Conn, Logs: h.Logs, Timers: h.Timers, Checkpoints: h.Checkpoints, Control: h.Control,
-		Labels: labelIndex, ApplyOperations: e.Guard.ApplyLate, Offer: e.Worker.Offer,
+		Labels: labelIndex, ApplyOperations: e.Guard.ApplyLate,
 	}, e.clock, losses)
 	e.Timers.Unbalanced = options.Unbalanced
 	e.Log.Room = e.monitor

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/unless/unless/internal/clock"
-	"github.com/unless/unless/internal/dispatch"
 	"github.com/unless/unless/internal/timers"
 )
 
@@ -24,10 +23,9 @@ func RestTogether(ctx context.Context, engines ...*Engine) (resting bool, until 
 		return sum
 	}
 	before := finished()
-	keepers, workers := map[string][]*timers.Keeper{}, map[string][]*dispatch.Worker{}
+	keepers := map[string][]*timers.Keeper{}
 	for _, e := range engines {
 		keepers[e.Namespace.Name] = append(keepers[e.Namespace.Name], e.Timers)
-		workers[e.Namespace.Name] = append(workers[e.Namespace.Name], e.Worker)
 	}
 	for _, ofNamespace := range keepers {
 		resting, next, err := ofNamespace[0].Rest(ctx, ofNamespace[1:]...)
@@ -36,8 +34,8 @@ func RestTogether(ctx context.Context, engines ...*Engine) (resting bool, until 
 		}
 		until = clock.Sooner(until, next)
 	}
-	for _, ofNamespace := range workers {
-		resting, next, err := dispatch.RestTogether(ctx, ofNamespace...)
+	for _, e := range engines {
+		resting, next, err := e.Worker.Rest(ctx)
 		if !resting {
 			return false, until, err
 		}

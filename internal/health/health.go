@@ -28,7 +28,6 @@ type Cause string
 const (
 	LostRecords   Cause = "lost_records"
 	Writes        Cause = "writes"
-	Acks          Cause = "acks"
 	Queue         Cause = "queue"
 	Timers        Cause = "timers"
 	UnservedShard Cause = "unserved_shard"
@@ -46,7 +45,7 @@ const (
 // Causes lists every cause.
 func Causes() []Cause {
 	return []Cause{
-		LostRecords, Writes, Acks, Queue, Timers, UnservedShard, Leases,
+		LostRecords, Writes, Queue, Timers, UnservedShard, Leases,
 		DamagedRecord, MissingKey, Cleaner, Reader, Broker, StorageFull, DroppedOccurrences,
 	}
 }

@@ -1,7 +1,6 @@
 package timers
 
 import (
-	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
@@ -16,21 +15,20 @@ import (
 	"github.com/unless/unless/internal/loss"
 )
 
-const checkpointFormat = 1
+// checkpointFormat was 1 while due hints could also be in a stream READY. They are found again by a rebuild.
+const checkpointFormat = 2
 
 // errOvertaken says that another timekeeper, or a repair, has written the checkpoint.
 var errOvertaken = errors.New("the checkpoint was changed by another process")
 
-// checkpoint says that every hint of the records up to Seq is in TIMERS, READY or DUE,
+// checkpoint says that every hint of the records up to Seq is in TIMERS or DUE,
 // or is needless. The other fields show whether those streams are still the ones that hold those hints.
 type checkpoint struct {
 	Format int    `json:"v"`
 	Seq    uint64 `json:"seq"`
 	loss.Extent
 	Timers span `json:"timers"`
-	Ready  span `json:"ready"`
-	// Due is zero if a release that knows no tenants wrote the checkpoint. All its hints went to READY.
-	Due span `json:"due,omitzero"`
+	Due    span `json:"due"`
 	// Labels says that the index has every record up to Seen, which package index reads here.
 	Labels labelSpan `json:"labels"`
 	// Held says that hints were dropped because the shard was held, so it is not to be trusted once that is released.
@@ -64,21 +62,16 @@ func (s *timerStore) openCheckpoint(ctx context.Context) error {
 	s.held, s.rebuilding = stored.held, stored.rebuildCause != ""
 	s.catchUpTo = stored.logEnd
 	if stored.rebuildCause == "" {
-		if s.saved.Due == (span{}) {
-			s.saved.Due = span{First: stored.Due.CachedInfo().Config.FirstSeq, damage: stored.dueDamage}
-		}
-		// The first release does not keep this, and may have deleted any record so far.
-		s.saved.WholeFrom = cmp.Or(s.saved.WholeFrom, stored.logEnd+1)
 		return nil
 	}
 	if stored.logEnd > 0 && stored.checkpoint != (checkpoint{}) {
 		s.ns.Logger.WarnContext(ctx, "rebuilding timers from the log", "shard", s.shard, "cause", stored.rebuildCause)
 	}
-	timers, ready := stored.Timers.CachedInfo(), stored.Ready.CachedInfo()
+	timers := stored.Timers.CachedInfo()
 	labels := stored.Labels.CachedInfo()
 	err = s.writeCheckpoint(ctx, checkpoint{
 		Format: checkpointFormat, Extent: loss.Extent{WholeFrom: 1},
-		Timers: span{First: timers.Config.FirstSeq, damage: stored.timersDamage}, Ready: span{First: ready.Config.FirstSeq, damage: stored.readyDamage},
+		Timers: span{First: timers.Config.FirstSeq, damage: stored.timersDamage},
 		Due:    span{First: stored.Due.CachedInfo().Config.FirstSeq, damage: stored.dueDamage},
 		Labels: labelSpan{index.NewState(labels), stored.labelsDamage},
 	})
@@ -95,12 +88,12 @@ func (s *timerStore) openCheckpoint(ctx context.Context) error {
 // inspection is a stored checkpoint beside the streams as they are now.
 type inspection struct {
 	broker.Derived
-	checkpoint                checkpoint
-	logEnd                    uint64
-	held                      bool
-	timersDamage, readyDamage damage
-	dueDamage                 damage
-	labelsDamage              damage
+	checkpoint   checkpoint
+	logEnd       uint64
+	held         bool
+	timersDamage damage
+	dueDamage    damage
+	labelsDamage damage
 	// rebuildCause says why the checkpoint cannot be trusted, or is empty.
 	rebuildCause string
 }
@@ -132,9 +125,6 @@ func (s *timerStore) loadCheckpoint(ctx context.Context) (found inspection, revi
 	if found.timersDamage, err = s.findDamage(ctx, found.Timers); err != nil {
 		return found, 0, fmt.Errorf("inspect TIMERS: %w", err)
 	}
-	if found.readyDamage, err = s.findDamage(ctx, found.Ready); err != nil {
-		return found, 0, fmt.Errorf("inspect READY: %w", err)
-	}
 	if found.dueDamage, err = s.findDamage(ctx, found.Due); err != nil {
 		return found, 0, fmt.Errorf("inspect DUE: %w", err)
 	}
@@ -145,17 +135,15 @@ func (s *timerStore) loadCheckpoint(ctx context.Context) (found inspection, revi
 	c := &found.checkpoint
 	switch {
 	case json.Unmarshal(value, c) != nil || c.Format != checkpointFormat:
-		found.rebuildCause = "there is no checkpoint of a known format"
+		found.rebuildCause = "there is no checkpoint of the present format"
 	case !c.Timers.within(found.Timers):
 		found.rebuildCause = "TIMERS is not as the checkpoint left it"
-	case !c.Ready.within(found.Ready):
-		found.rebuildCause = "READY is not as the checkpoint left it"
-	case c.Due != span{} && (!c.Due.within(found.Due) || found.dueDamage.isNew(c.Due.damage)):
-		found.rebuildCause = "DUE is damaged, or not as the checkpoint left it"
+	case !c.Due.within(found.Due):
+		found.rebuildCause = "DUE is not as the checkpoint left it"
 	case found.timersDamage.isNew(c.Timers.damage):
 		found.rebuildCause = "TIMERS is damaged"
-	case found.readyDamage.isNew(c.Ready.damage):
-		found.rebuildCause = "READY is damaged"
+	case found.dueDamage.isNew(c.Due.damage):
+		found.rebuildCause = "DUE is damaged"
 	case !c.Labels.Within(found.Labels.CachedInfo()):
 		found.rebuildCause = "LABELS is not as the checkpoint left it"
 	case found.labelsDamage.isNew(c.Labels.damage):
@@ -185,10 +173,6 @@ func (s *timerStore) audit(ctx context.Context) error {
 		return err
 	case revision != s.revision || stored.rebuildCause != "" || stored.held != s.held:
 		return errOvertaken
-	}
-	// The stored checkpoint may not yet name the DUE that this run writes to.
-	if !s.saved.Due.within(stored.Due) {
-		return cmp.Or(s.writeCheckpoint(ctx, checkpoint{}), errOvertaken)
 	}
 	if err := s.checkEnd(ctx, stored.logEnd); err != nil {
 		return err

@@ -1,4 +1,4 @@
-// Package timers turns the wake times in the log into hints in READY, when they are due.
+// Package timers turns the wake times in the log into hints in DUE, when they are due.
 //
 // For each shard that it holds, it tails the log. Near hints wait in a timing
 // wheel, and far ones in time windows in TIMERS. It needs no handlers, and two
@@ -24,7 +24,6 @@ import (
 	"github.com/unless/unless/internal/loss"
 	"github.com/unless/unless/internal/owner"
 	"github.com/unless/unless/internal/rules"
-	"github.com/unless/unless/internal/timers/hint"
 )
 
 const (
@@ -36,7 +35,7 @@ const (
 
 var errUnserved = errors.New("no process serves it, so its actions do not fire: at least one must be in Run")
 
-// Handles is what a timekeeper uses on the broker. It publishes to READY through Conn.
+// Handles is what a timekeeper uses on the broker. It publishes to DUE through Conn.
 type Handles struct {
 	Conn   *nats.Conn
 	Logs   []jetstream.Stream
@@ -46,9 +45,6 @@ type Handles struct {
 	Labels               *index.Index
 	// ApplyOperations applies each cancel-all and erase-all to the schedules that have arrived after it.
 	ApplyOperations func(ctx context.Context, shard int, arrived map[rules.Label][]index.Stamped) error
-	// Offer, if set, asks this process's worker to take a due hint, and must not wait. If it is taken,
-	// another goroutine calls settled, with an error if the hint is still needed.
-	Offer func(h hint.Hint, settled func(error)) (taken bool)
 }
 
 // shared is what a timekeeper's shards have in common.

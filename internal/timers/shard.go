@@ -39,10 +39,8 @@ type shardKeeper struct {
 
 	mu    sync.Mutex
 	wheel *wheel.Wheel[timerKey, timer]
-	// firing has left the wheel, and is not yet safe in READY.
+	// firing has left the wheel, and is not yet safe in DUE.
 	firing []timer
-	// offered has left the wheel for this process's worker, which has not yet settled it.
-	offered map[*timer]struct{}
 	// alarmAt is when the fire loop wakes by itself.
 	alarmAt int64
 	// far has the far hints that are not yet safe in TIMERS.
@@ -69,15 +67,13 @@ type timerKey struct {
 type timer struct {
 	hint.Hint
 	fromLog, fromWindow bool
-	// returned says that this process's worker took it, and could not start it.
-	returned bool
 }
 
 func openShard(ctx context.Context, common shared, shard int) (*shardKeeper, error) {
 	k := &shardKeeper{
 		shared: common, shard: shard, wheelLimit: nearHints / len(common.Logs),
 		wakeFire: clock.NewBell(), wakePersist: clock.NewBell(), roomFreed: clock.NewBell(),
-		wheel: wheel.New[timerKey, timer](), far: make(map[timerKey]hint.Hint), offered: make(map[*timer]struct{}), alarmAt: math.MaxInt64,
+		wheel: wheel.New[timerKey, timer](), far: make(map[timerKey]hint.Hint), alarmAt: math.MaxInt64,
 	}
 	k.store = timerStore{shardKeeper: k, windows: make(map[windowID]*windowState), outgoing: make(map[windowID][]hint.Hint)}
 	// The checkpoint comes first: every hint before it is then in a window that is listed.
@@ -121,7 +117,7 @@ func (k *shardKeeper) tail(ctx context.Context) error {
 				return err
 			}
 		}
-		// READY may still have hints of what a rebuild finds gone, and of what the first release will delete.
+		// DUE may still have hints of what a rebuild finds gone, and of what the first release will delete.
 		if gap && k.rebuilding && after < k.catchUpTo || hint.IsFirstRelease(header) {
 			k.mu.Lock()
 			k.progress.WholeFrom = max(k.progress.WholeFrom, seq+1)
@@ -207,9 +203,6 @@ func (k *shardKeeper) oldestNeeded() (seq uint64, windowAt int64) {
 	for _, t := range k.firing {
 		consider(t)
 	}
-	for t := range k.offered {
-		consider(*t)
-	}
 	return seq, windowAt
 }
 
@@ -243,5 +236,5 @@ func (k *shardKeeper) rest(ctx context.Context) (resting bool, until time.Time, 
 	if at, ok := k.wheel.Next(); ok {
 		until = clock.Sooner(until, time.Unix(0, at))
 	}
-	return wasIdle && k.persistIdle && len(k.firing)+len(k.offered) == 0 && (until.IsZero() || until.After(k.clock.Now())), until, nil
+	return wasIdle && k.persistIdle && len(k.firing) == 0 && (until.IsZero() || until.After(k.clock.Now())), until, nil
 }

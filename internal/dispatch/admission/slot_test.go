@@ -9,8 +9,8 @@ import (
 func TestASlotIsFreeWhileItsResultIsRecordedUpToABound(t *testing.T) {
 	g, freed := admission.Slots(1), 0
 	take := func() *admission.Slot {
-		g.Acquire() <- struct{}{}
-		return &admission.Slot{Gate: g, Freed: func() { freed++ }}
+		slot, _ := g.Take(func() { freed++ })
+		return slot
 	}
 	want := func(when string, free, timesFreed int, resting bool) {
 		t.Helper()

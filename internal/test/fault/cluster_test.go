@@ -187,7 +187,7 @@ func (c *cluster) newUplink(t *testing.T, owner string) uplink {
 
 func (c *cluster) streams() []string {
 	names := []string{
-		c.names.StreamName("READY"), c.names.StreamName("TIMERS"),
+		c.names.StreamName("DUE"), c.names.StreamName("TIMERS"),
 		"KV_" + c.names.StreamName("CONTROL"), "KV_" + c.names.StreamName("CHECKPOINTS"),
 	}
 	for shard := range shards {

@@ -19,6 +19,7 @@ import (
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/test/testkit"
+	"github.com/unless/unless/internal/timers/hint"
 	"github.com/unless/unless/scheduler"
 )
 
@@ -36,15 +37,22 @@ func (p *process) declare(count int, options ...scheduler.ScheduleOption) (keys 
 // The first may be put back a few records early, by a count of the written bytes that the next survey corrects.
 func (p *process) tickUntilHintsWait(js jetstream.JetStream) {
 	p.t.Helper()
-	putBack, err := js.Conn().SubscribeSync("$JS.EVENT.ADVISORY.CONSUMER.MSG_NAKED.>")
+	var putBack atomic.Bool
+	seen := map[hint.Hint]bool{}
+	watch, err := js.Conn().Subscribe("unless.default.due.>", func(msg *nats.Msg) {
+		hints, _ := hint.Decode(msg.Data, 1)
+		for _, h := range hints {
+			putBack.CompareAndSwap(false, seen[h])
+			seen[h] = true
+		}
+	})
 	testkit.Check(p.t, err)
-	defer func() { _ = putBack.Unsubscribe() }()
+	defer func() { _ = watch.Unsubscribe() }()
 	testkit.Eventually(p.t, "a hint waits for room, and health says so", func() bool {
 		if resting, _, _ := engine.Of(p.Scheduler).Rest(p.t.Context()); resting {
 			p.options.Clock.(*clock.Fake).Set(p.Now().Add(time.Second))
 		}
-		waiting, _, _ := putBack.Pending()
-		full := waiting > 0 || p.storage().Used > storageLimit*99/100
+		full := putBack.Load() || p.storage().Used > storageLimit*99/100
 		return full && errors.Is(p.Health(p.t.Context()), scheduler.ErrStorageFull)
 	})
 }

@@ -35,11 +35,10 @@ func TestAProcessIsRefusedAKindPastTheLimit(t *testing.T) {
 	p := open(t, newBroker(t), fakeTime(), scheduler.Config{})
 	succeed := func(context.Context, *scheduler.Job[string]) error { return nil }
 	p.handleKinds("kind", 2000, succeed)
-	wantError(t, p.jobs.Handle(succeed), "a namespace can handle 2000 kinds")
+	wantError(t, p.jobs.Handle(succeed), "a process can handle 2000 kinds")
 }
 
-// With this many kinds the idle pulls are long, too.
-func TestKindsAreNotBoundByTheServersDefaultLimitOfConsumers(t *testing.T) {
+func TestKindsAreNotBoundByTheServersLimitOfConsumers(t *testing.T) {
 	js := connect(t, nodeFromFile(t, `jetstream: {limits: {default_max_consumers: 10}}`).ClientURL())
 	p := open(t, js, realTime(), scheduler.Config{})
 	runs := newTally(t, p.Now)
@@ -49,38 +48,4 @@ func TestKindsAreNotBoundByTheServersDefaultLimitOfConsumers(t *testing.T) {
 	runs.await(len(keys))
 	runs.wantOnce(keys...)
 	testkit.Check(t, p.Health(t.Context()))
-}
-
-func TestARetiredKindMakesRoomAndKeepsItsActionsAndItsPause(t *testing.T) {
-	t.Parallel()
-	// There is room for the three queues of upkeep, and for one kind.
-	js := connectAsApp(t, nodeFromFile(t, `jetstream: {}, accounts: {APP: {jetstream: {max_consumers: 4}, `+appUser+`}}`))
-	config := scheduler.Config{Shards: 1}
-	old, next := open(t, js, realTime(), config), open(t, js, realTime(), config)
-	runs := newTally(t, old.Now)
-	stopOld := old.work(runs.handle)
-	testkit.Check(t, old.jobs.Pause(t.Context()))
-	old.schedule("paused", scheduler.After(0))
-	testkit.Eventually(t, "the action is due, and the consumers are made", func() bool {
-		state := stream(t, js, "READY").CachedInfo().State
-		return state.Msgs > 0 && state.Consumers == 4
-	})
-
-	keys := scheduleOnEach(t, "new", next.handleKinds("new", 1, runs.handle))
-	stopNext := testkit.Run(t, next.Run)
-	next.awaitTrouble("there is no room for another kind")
-	stopOld()
-	runs.await(1)
-	next.awaitHealth()
-	stopNext()
-
-	testkit.Run(t, old.Run)
-	testkit.Eventually(t, "the first kind is back, and paused", func() bool {
-		consumer, err := stream(t, js, "READY").Consumer(t.Context(), "run_job")
-		return err == nil && consumer.CachedInfo().Paused
-	})
-	runs.wantOnce(keys...)
-	testkit.Check(t, old.jobs.Resume(t.Context()))
-	runs.await(2)
-	runs.wantOnce(append(keys, "paused")...)
 }

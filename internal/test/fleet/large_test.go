@@ -29,7 +29,7 @@ func TestARunningProcessMendsDeletedStreamsUnasked(t *testing.T) {
 	testkit.Run(t, p.Run)
 	keys := p.scheduleMany("key", 70, everywhere)
 	p.settle()
-	deleteStreams(t, js, streamName("TIMERS"), streamName("READY"), checkpoints, "KV_"+streamName("CONTROL"))
+	deleteStreams(t, js, streamName("TIMERS"), streamName("DUE"), checkpoints, "KV_"+streamName("CONTROL"))
 	clk.Set(clk.Now().Add(3 * year))
 	testkit.Check(t, p.jobs.Handle(runs.handle))
 	runs.await(len(keys))

@@ -266,7 +266,7 @@ func TestDamagedTimersAreRebuilt(t *testing.T) {
 		{"TIMERS", "job.", "TIMERS is damaged", bytes.Index, false},
 		{"TIMERS", "job.", "a message in TIMERS cannot be read", bytes.LastIndex, false},
 		{"TIMERS", "job.", "TIMERS is", bytes.LastIndex, true},
-		{"READY", "job.", "READY is damaged", bytes.Index, false},
+		{"DUE", "job.", "DUE is damaged", bytes.Index, false},
 	} {
 		t.Run(fmt.Sprint(damage.cause, damage.killed), func(t *testing.T) {
 			t.Parallel()
@@ -289,18 +289,18 @@ func TestDamagedTimersAreRebuilt(t *testing.T) {
 	}
 }
 
-func TestAMessageInREADYThatDoesNotDecodeStartsARebuild(t *testing.T) {
+func TestAMessageInDUEThatDoesNotDecodeStartsARebuild(t *testing.T) {
 	t.Parallel()
 	js, clk := newBroker(t), fakeTime()
 	p, runs := open(t, js, clk, scheduler.Config{}), newTally(t, clk.Now)
 	testkit.Run(t, p.Run)
 	made := p.schedule("key", scheduler.After(0))
 	p.settle()
-	testkit.Check(t, stream(t, js, "READY").Purge(t.Context()))
-	testkit.Must(js.Publish(t.Context(), "unless.default.ready.run.job", []byte{1, 0x80}))(t)
+	testkit.Check(t, stream(t, js, "DUE").Purge(t.Context()))
+	testkit.Must(js.Publish(t.Context(), "unless.default.due.job.0", []byte{1, 0x80}))(t)
 	testkit.Check(t, p.jobs.Handle(runs.handle))
 	equal(t, "the action's state", p.await(made).State, action.StateCompleted)
-	equal(t, "whether the cause is logged", p.log.has("a message in READY is damaged"), true)
+	equal(t, "whether the cause is logged", p.log.has("a message in DUE is damaged"), true)
 	p.settle()
 }
 

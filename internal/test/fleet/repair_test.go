@@ -28,7 +28,7 @@ func deleteStreams(t *testing.T, js jetstream.JetStream, names ...string) {
 	}
 }
 
-// everywhere puts timers in READY, in memory, and in buckets of every width.
+// everywhere puts timers in DUE, in memory, and in buckets of every width.
 func everywhere(i int) time.Duration {
 	return [...]time.Duration{0, 5 * time.Second, time.Minute, time.Hour, 2 * day, 100 * day, 2 * year}[i%7]
 }
@@ -47,12 +47,12 @@ func repairUnder(t *testing.T, pending int) {
 			if !whileRunning {
 				stop()
 			}
-			deleteStreams(t, js, streamName("TIMERS"), streamName("READY"), checkpoints)
+			deleteStreams(t, js, streamName("TIMERS"), streamName("DUE"), checkpoints)
 			testkit.Check(t, p.Repair(t.Context()))
 			if !whileRunning {
 				testkit.Run(t, p.Run)
 			}
-			testkit.Eventually(t, "the due actions are queued again", func() bool { return stream(t, js, "READY").CachedInfo().State.Msgs > 0 })
+			testkit.Eventually(t, "the due actions are queued again", func() bool { return stream(t, js, "DUE").CachedInfo().State.Msgs > 0 })
 			p.jump(time.Minute)
 			equal(t, "the number of runs during the pause", runs.keys(), 0)
 
@@ -79,7 +79,7 @@ func TestRepairMendsStreamsThatWereOnlyEmptied(t *testing.T) {
 	keys := p.scheduleMany("key", 70, everywhere)
 	p.settle()
 	stop()
-	for _, part := range []string{"TIMERS", "READY"} {
+	for _, part := range []string{"TIMERS", "DUE"} {
 		testkit.Check(t, stream(t, js, part).Purge(t.Context()))
 	}
 	testkit.Check(t, p.Repair(t.Context()))
@@ -110,7 +110,7 @@ func (f folder) scheduleAndSave(prefix string) (keys []string) {
 		defer testkit.Run(f.t, p.Run)()
 		keys = p.scheduleMany(prefix, 35, everywhere)
 		p.settle()
-		// The last save may have come before the due hints reached READY. A far timer brings another.
+		// The last save may have come before the due hints reached DUE. A far timer brings another.
 		keys = append(keys, p.scheduleMany(prefix+"-last", 1, allAfter(time.Hour))...)
 		p.settle()
 	})
@@ -155,16 +155,16 @@ func TestTimersAreRebuiltWhenTheCheckpointDoesNotMatch(t *testing.T) {
 			f.rollBack("TIMERS", backup)
 			return since
 		}},
-		{"READY lost its end", "READY is not as", func(f, backup folder, since []string) []string {
-			f.rollBack("READY", backup)
+		{"DUE lost its end", "DUE is not as", func(f, backup folder, since []string) []string {
+			f.rollBack("DUE", backup)
 			return since
 		}},
 		{"TIMERS was deleted", "TIMERS is not as", func(f, _ folder, since []string) []string {
 			f.session(func(_ *process, js jetstream.JetStream) { deleteStreams(f.t, js, streamName("TIMERS")) })
 			return since
 		}},
-		{"READY was deleted", "READY is not as", func(f, _ folder, since []string) []string {
-			f.session(func(_ *process, js jetstream.JetStream) { deleteStreams(f.t, js, streamName("READY")) })
+		{"DUE was deleted", "DUE is not as", func(f, _ folder, since []string) []string {
+			f.session(func(_ *process, js jetstream.JetStream) { deleteStreams(f.t, js, streamName("DUE")) })
 			return since
 		}},
 		{"the broker crashed with writes unsynced", "", func(f, _ folder, since []string) []string {

@@ -221,7 +221,7 @@ func TestStorageLevelsOffUnderSteadyLoad(t *testing.T) {
 			p.jump(90 * day) // What is left may be too little for a cut to pay.
 			awaitRecords(t, js, 1)
 			testkit.Eventually(t, "only the patient action's timer is left", func() bool {
-				return stream(t, js, "TIMERS").CachedInfo().State.Msgs == 1 && stream(t, js, "READY").CachedInfo().State.Msgs == 0
+				return stream(t, js, "TIMERS").CachedInfo().State.Msgs == 1 && stream(t, js, "DUE").CachedInfo().State.Msgs == 0
 			})
 			p.jump(5 * year)
 			equal(t, "the state of the action that waited for years", p.await(patient).State, action.StateCompleted)

@@ -34,7 +34,7 @@ func openTogether(t *testing.T, connections []jetstream.JetStream) []*process {
 func wantReplicas(t *testing.T, js jetstream.JetStream, want int) {
 	t.Helper()
 	for _, name := range []string{
-		streamName("LOG_0"), streamName("LOG_1"), streamName("LOG_2"), streamName("LOG_3"), streamName("TIMERS"), streamName("READY"), streamName("LABELS"),
+		streamName("LOG_0"), streamName("LOG_1"), streamName("LOG_2"), streamName("LOG_3"), streamName("TIMERS"), streamName("DUE"), streamName("LABELS"),
 		"KV_" + streamName("CHECKPOINTS"), "KV_" + streamName("CONTROL"),
 	} {
 		equal(t, "the replicas of "+name, testkit.Must(js.Stream(t.Context(), name))(t).CachedInfo().Config.Replicas, want)

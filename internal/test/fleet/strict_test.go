@@ -7,17 +7,15 @@ import (
 	"testing"
 	"time"
 
-	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
-	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/scheduler"
 )
 
-// wantWorking takes a namespace through every path to the broker: the log, its readers, the timers, the buckets and the acks.
+// wantWorking takes a namespace through every path to the broker: the log, its readers, the timers, the buckets and the dispatcher.
 func wantWorking(t *testing.T, js jetstream.JetStream) {
 	t.Helper()
 	p := open(t, js, realTime(), scheduler.Config{})
@@ -33,7 +31,7 @@ func wantWorking(t *testing.T, js jetstream.JetStream) {
 	testkit.Check(t, p.jobs.Resume(t.Context()))
 	runs.await(len(keys) + 1)
 	runs.wantOnce(append(keys, "other")...)
-	testkit.Eventually(t, "every hint is acknowledged", func() bool { return stream(t, js, "READY").CachedInfo().State.Msgs == 0 })
+	testkit.Eventually(t, "every hint is purged", func() bool { return stream(t, js, "DUE").CachedInfo().State.Msgs == 0 })
 
 	ctx, cancel := context.WithTimeout(t.Context(), testkit.Patience)
 	defer cancel()
@@ -97,7 +95,7 @@ func TestWorkGoesOnThroughALeafNode(t *testing.T) {
 func permitting(noPublish, noSubscribe string) string {
 	less := func(list, subject string) string { return strings.Replace(list, `"`+subject+`"`, `"other"`, 1) }
 	return fmt.Sprintf(`jetstream: {}, authorization: {users: [{user: app, password: secret, permissions: {publish: [%s], subscribe: [%s]}}]}`,
-		less(`"$JS.API.>", "$JS.ACK.>", "$KV.>", "unless.default.>"`, noPublish), less(`"_INBOX.>", "unless.default.>"`, noSubscribe))
+		less(`"$JS.API.>", "$KV.>", "unless.default.>"`, noPublish), less(`"_INBOX.>", "unless.default.>"`, noSubscribe))
 }
 
 func TestStartUpNamesAMissingPermission(t *testing.T) {
@@ -110,7 +108,6 @@ func TestStartUpNamesAMissingPermission(t *testing.T) {
 		{publish: "unless.default.>"},
 		{subscribe: "_INBOX.>"},
 		{publish: "$KV.>", givesCommands: true},
-		{publish: "$JS.ACK.>", givesCommands: true},
 		{subscribe: "unless.default.>", givesCommands: true},
 	} {
 		saying := "publish to " + c.publish
@@ -150,39 +147,19 @@ func (p *process) awaitHealth() {
 	testkit.Eventually(p.t, "health returns", func() bool { return p.Health(p.t.Context()) == nil })
 }
 
-func TestAcksThatAreRefusedLaterFailHealth(t *testing.T) {
-	t.Parallel()
-	n := nodeFromFile(t, permitting("", ""))
-	way := newDoor(n)
-	// It restarts, since a reload races with reads inside the server, and the race detector would fail the test for that.
-	permit := func(config string) {
-		changed := &server.Options{}
-		testkit.Check(t, changed.ProcessConfigString(config))
-		n.stop()
-		n.options.Users = changed.Users
-		n.start(t)
-		way.leadTo(n)
-	}
-	p := open(t, connect(t, "", nats.InProcessServer(way), nats.UserInfo("app", "secret")), realTime(), scheduler.Config{})
-	p.work(newTally(t, p.Now).handle)
-	permit(permitting("$JS.ACK.>", ""))
-	equal(t, "the state", p.await(p.schedule("key", scheduler.After(0))).State, action.StateCompleted)
-	p.awaitTrouble("does not take acks on $JS.ACK.>")
-	permit(permitting("", ""))
-	p.awaitHealth()
-}
-
 func TestAQueueThatCannotBeServedFailsHealth(t *testing.T) {
 	t.Parallel()
 	js := newBroker(t)
 	p := open(t, js, realTime(), scheduler.Config{})
-	ready := stream(t, js, "READY")
-	testkit.Must(ready.CreateConsumer(t.Context(), jetstream.ConsumerConfig{Durable: "stray", FilterSubject: "unless.default.ready.run.>"}))(t)
+	config := stream(t, js, "DUE").CachedInfo().Config
+	config.MaxConsumers = 1
+	due := testkit.Must(js.UpdateStream(t.Context(), config))(t)
+	testkit.Must(due.CreateConsumer(t.Context(), jetstream.ConsumerConfig{Durable: "stray"}))(t)
 	runs := newTally(t, p.Now)
 	p.work(runs.handle)
 	p.schedule("key", scheduler.After(0))
-	p.awaitTrouble("due actions cannot be fetched")
-	testkit.Check(t, ready.DeleteConsumer(t.Context(), "stray"))
+	p.awaitTrouble("due actions cannot be handed out")
+	testkit.Check(t, due.DeleteConsumer(t.Context(), "stray"))
 	runs.await(1)
 	p.awaitHealth()
 }
@@ -203,17 +180,19 @@ func TestATimerThatKeepsBeingPutBackFailsHealth(t *testing.T) {
 	runs.await(1)
 }
 
-func TestAPauseThatCannotBeReadFailsHealth(t *testing.T) {
+func TestAPauseThatCannotBeReadStopsItsKindAndFailsHealth(t *testing.T) {
 	t.Parallel()
 	const pauses = "$JS.API.DIRECT.GET.*.$KV.*.pause.>"
 	n := nodeFromFile(t, `jetstream: {}, authorization: {users: [{user: admin, password: secret},
 		{user: app, password: secret, permissions: {publish: {deny: "`+pauses+`"}}}]}`)
 	admin := open(t, connect(t, n.ClientURL(), nats.UserInfo("admin", "secret")), realTime(), scheduler.Config{})
-	testkit.Check(t, admin.jobs.Resume(t.Context())) // This makes the kind's consumer, which needs the pause.
+	testkit.Check(t, admin.jobs.Pause(t.Context()))
 	p := open(t, connectAsApp(t, n), realTime(), scheduler.Config{})
-	p.work(newTally(t, p.Now).handle, scheduler.Rate(1, 10*time.Second))
+	runs := newTally(t, p.Now)
+	p.work(runs.handle)
 	p.schedule("key", scheduler.After(0))
-	p.awaitTrouble("cannot be read, so the last answer holds")
+	p.awaitTrouble("cannot be read, so its actions wait")
+	equal(t, "the number of runs", runs.keys(), 0)
 }
 
 func TestABusyWorkerHandsItsDueActionsToAnIdleOne(t *testing.T) {

@@ -57,7 +57,7 @@ var layers = [][]string{
 	{"internal/record", "internal/coding", "internal/broker/retry", "internal/broker/kv", "internal/telemetry"},
 	{"internal/command", "internal/owner", "internal/dispatch/ratelimit", "internal/broker/pipeline"},
 	{"internal/broker", "internal/wire", "internal/access"},
-	{"internal/loss", "internal/labels/index"},
+	{"internal/loss", "internal/labels/index", "internal/dispatch/due"},
 	{"internal/eventlog"},
 	{"internal/labels/guard", "internal/cleaner/carry"},
 	{"internal/erase"},
@@ -134,7 +134,7 @@ func TestLibrariesLinkOnlyWhatTheyNeed(t *testing.T) {
 var mayImportNATS = []string{
 	"embedded", "internal/broker", "internal/broker/kv", "internal/broker/pipeline", "internal/broker/retry", "internal/owner",
 	"internal/loss", "internal/labels/index", "internal/eventlog", "internal/history", "internal/erase", "internal/attempt", "internal/timers", "internal/cleaner", "internal/engine",
-	"internal/dispatch", "internal/dispatch/admission", "internal/dispatch/ratelimit", "internal/dispatch/fair",
+	"internal/dispatch", "internal/dispatch/admission", "internal/dispatch/ratelimit", "internal/dispatch/dispatcher", "internal/dispatch/due",
 	"scheduler", "schedulertest", "projections", "deliver", "sqltx", "server",
 	"cmd/unless/internal/serve", "cmd/unless/internal/config", "examples/internal/demo", "internal/test/testkit",
 }

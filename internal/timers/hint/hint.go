@@ -38,7 +38,7 @@ type Hint struct {
 	Tenant Tenant
 	// Upkeep says that the wake needs no handler.
 	Upkeep bool
-	// Cause is set only on upkeep. [Encode] leaves it out: a message has hints of one cause, named in [CauseHeader].
+	// Cause is set only on upkeep. [Encode] leaves it out: a message has hints of one cause, named by its queue or in [CauseHeader].
 	Cause Cause
 }
 
@@ -63,7 +63,7 @@ func ParseTenant(token string) Tenant {
 	return Tenant(n)
 }
 
-// CauseHeader carries the cause of a message's hints.
+// CauseHeader carries the cause of the hints in a message of TIMERS.
 const CauseHeader = "Unless-Cause"
 
 // Cause says why upkeep is needed. Each cause has a queue of its own, so that a burst of one holds up no other.
@@ -79,7 +79,7 @@ const (
 // Causes lists every cause.
 func Causes() []Cause { return []Cause{Other, Lease, Missed} }
 
-// String gives the name of the cause's queue.
+// String gives the cause's name.
 func (c Cause) String() string { return [...]string{"upkeep", "lease", "missed"}[c] }
 
 // ParseCause takes an unknown name as [Other].
@@ -90,6 +90,28 @@ func ParseCause(name string) Cause {
 		}
 	}
 	return Other
+}
+
+// upkeepPrefix begins the name of a queue of upkeep. No kind has it in its name.
+const upkeepPrefix = "$"
+
+// Queue names the queue of the cause's hints.
+func (c Cause) Queue() string { return upkeepPrefix + c.String() }
+
+// CauseOfQueue takes a kind's queue as [Other].
+func CauseOfQueue(queue string) Cause {
+	if name, ok := strings.CutPrefix(queue, upkeepPrefix); ok {
+		return ParseCause(name)
+	}
+	return Other
+}
+
+// Queue names the queue in which the hint waits once it is due: its kind's, or that of its cause of upkeep.
+func (h Hint) Queue() string {
+	if h.Upkeep {
+		return h.Cause.Queue()
+	}
+	return h.Kind()
 }
 
 // Kind returns the kind of the hint's timeline.

@@ -1,4 +1,4 @@
-package fair
+package dispatcher
 
 import (
 	"maps"
@@ -9,7 +9,8 @@ import (
 
 // withBacklogs returns a dispatcher's state in which each of the tenants has ten actions due.
 func withBacklogs(limits Limits, tenants ...hint.Tenant) *rotation {
-	r := newRotation(limits)
+	r := newRotation(mostRoom)
+	r.setLimits(limits, 0)
 	for i, id := range tenants {
 		hints := make([]hint.Hint, 10)
 		for j := range hints {
@@ -26,7 +27,7 @@ func expectTurns(t *testing.T, r *rotation, want map[hint.Tenant]int) {
 	got := make(map[hint.Tenant]int)
 	for turn, ok := r.next(0); ok; turn, ok = r.next(0) {
 		got[turn.Tenant]++
-		r.started(r.tenants[turn.Tenant], 0, 0)
+		r.started(turn.Tenant, 0, 0)
 	}
 	if !maps.Equal(got, want) {
 		t.Fatalf("the turns by tenant are %v, want %v", got, want)
@@ -40,8 +41,7 @@ func TestATenantGetsExactlyItsConcurrency(t *testing.T) {
 		expectTurns(t, r, map[hint.Tenant]int{first: limit, second: limit})
 
 		// One handler of the first tenant ends.
-		r.tenants[first].granted--
-		r.review(r.tenants[first], 0)
+		r.release(first, 0)
 		expectTurns(t, r, map[hint.Tenant]int{first: 1})
 	}
 }

@@ -1,0 +1,189 @@
+package dispatcher
+
+import (
+	"context"
+	"errors"
+	"time"
+
+	"github.com/unless/unless/internal/broker/retry"
+	"github.com/unless/unless/internal/dispatch/due"
+	"github.com/unless/unless/internal/timers/hint"
+)
+
+// One follower brings the new messages of all queues, and never waits for any of them. A queue that cannot take its
+// message, because it has no worker or no room, falls behind. It later reads what it has missed by itself.
+
+const (
+	pageMessages = 1024
+	pageBytes    = 1 << 20
+	// hintBytes is about the size of a stored hint.
+	hintBytes = 64
+	// missingPatience is how long a message that must be there is asked for, since a replica that lags may answer.
+	missingPatience = 2 * time.Second
+	surveyPatience  = time.Minute
+)
+
+// errMissing ends the run, and is never taken for an empty queue.
+var errMissing = errors.New("a message of DUE is missing")
+
+// reader is how far a queue has read DUE.
+type reader struct {
+	// next is the sequence from which its messages have not been added to the rotation, and last that of the newest which has arrived.
+	next, last uint64
+	// surveyed counts its messages from before the run that it has yet to read.
+	surveyed uint64
+	reading  bool
+	// opening is set from openedAt, when it got its first worker, until it has read enough to grant.
+	opening  bool
+	openedAt time.Time
+}
+
+func (rd *reader) isBehind() bool { return rd.surveyed > 0 || rd.next <= rd.last }
+
+// survey finds the queues that have a backlog. It reads the tenants' waits before any hint
+// is granted, since in the stream they lie behind the hints that they hold back.
+func (r *run) survey(ctx context.Context) error {
+	ctx, cancel := context.WithTimeout(ctx, surveyPatience)
+	defer cancel()
+	found, err := r.Survey(ctx)
+	if err != nil {
+		return err
+	}
+	r.surveyed, r.followed = found.End, found.End
+	for name, messages := range found.Backlogs {
+		r.queue(name).reader.surveyed = messages
+	}
+	for from := uint64(1); found.HasWaits && from <= found.End; {
+		waits, err := r.Read(ctx, due.Page{Filter: r.Waits(), From: from, Messages: pageMessages, Bytes: pageBytes})
+		if err != nil || len(waits) == 0 {
+			return err
+		}
+		for _, m := range waits {
+			r.queue(m.Queue).makeWait(m.Tenant, m.Until(), r.now())
+			from = m.Seq + 1
+		}
+	}
+	return nil
+}
+
+func (r *run) follow(ctx context.Context) error {
+	return r.Follow(ctx, r.surveyed, func(m due.Message) error {
+		select {
+		case r.arrived <- m:
+		case <-ctx.Done():
+		}
+		return ctx.Err()
+	})
+}
+
+// arrive takes in the follower's next message.
+func (r *run) arrive(ctx context.Context, m due.Message) {
+	r.followed = m.Seq
+	q := r.queue(m.Queue)
+	r.stir(q)
+	if m.IsWait {
+		q.makeWait(m.Tenant, m.Until(), r.now())
+		return
+	}
+	wasBehind := q.reader.isBehind()
+	q.reader.last = m.Seq
+	switch {
+	case wasBehind || m.Seq < q.reader.next:
+	case len(q.seats) == 0 || q.full():
+		q.reader.next = m.Seq
+	default:
+		r.add(ctx, q, m)
+	}
+}
+
+func (r *run) add(ctx context.Context, q *queue, m due.Message) {
+	q.reader.next = m.Seq + 1
+	q.purged.wanted = true
+	q.add(m.Tenant, m.Seq, r.now(), func() []hint.Hint { return r.decode(ctx, q, m) })
+}
+
+// decode has the hints of a damaged message made again.
+func (r *run) decode(ctx context.Context, q *queue, m due.Message) []hint.Hint {
+	hints, err := m.Hints(r.Shards)
+	if err == nil {
+		return hints
+	}
+	r.Namespace.Logger.WarnContext(ctx, "rebuilding timers from the log", "cause", "a message in DUE is damaged", "error", err)
+	if err := r.Namespace.RebuildTimers(ctx); err != nil {
+		q.purged.keep(m.Seq)
+		r.fail(err)
+	}
+	return nil
+}
+
+// readMore starts the reads that a queue needs.
+func (r *run) readMore(ctx context.Context, q *queue) {
+	if len(q.seats) == 0 {
+		return
+	}
+	if q.reader.isBehind() && !q.reader.reading && q.halfEmpty() && r.mayRequest() {
+		r.catchUp(ctx, q)
+	}
+	for len(q.toLoad) > 0 && r.mayRequest() {
+		r.load(ctx, q, q.toLoad[0])
+		q.toLoad = q.toLoad[1:]
+	}
+}
+
+// catchUp reads the next of the messages that a queue has missed.
+func (r *run) catchUp(ctx context.Context, q *queue) {
+	q.reader.reading = true
+	page := due.Page{Filter: r.OfQueue(q.name), From: q.reader.next, Messages: q.mostUnserved(), Bytes: pageBytes}
+	r.request(ctx, func() (func(), error) {
+		messages, err := r.readExpected(ctx, page)
+		return func() {
+			q.reader.reading = false
+			r.stir(q)
+			for _, m := range messages {
+				if q.full() {
+					break
+				}
+				r.add(ctx, q, m)
+				if m.Seq >= r.surveyed || q.reader.surveyed == 0 {
+					q.reader.surveyed = 0
+				} else {
+					q.reader.surveyed--
+				}
+			}
+		}, err
+	})
+}
+
+// load refills a tenant's buffer.
+func (r *run) load(ctx context.Context, q *queue, t *tenant) {
+	wanted := max(q.bufferSize()-len(t.buffer), 1)
+	page := due.Page{Filter: r.OfTenant(q.name, t.id), From: t.next.seq, Messages: wanted, Bytes: wanted * hintBytes}
+	if t.next.seq == t.last {
+		page.Messages = 1
+	}
+	r.request(ctx, func() (func(), error) {
+		messages, err := r.readExpected(ctx, page)
+		return func() {
+			for _, m := range messages {
+				if !q.refill(t, m.Seq, func() []hint.Hint { return r.decode(ctx, q, m) }) {
+					break
+				}
+			}
+			t.loading = false
+			q.review(t, r.now())
+			r.stir(q)
+		}, err
+	})
+}
+
+// readExpected reads a page that is known to have a message.
+func (r *run) readExpected(ctx context.Context, page due.Page) ([]due.Message, error) {
+	var backoff retry.Backoff
+	for began := time.Now(); time.Since(began) < missingPatience; _ = backoff.Wait(ctx) {
+		messages, err := r.Read(ctx, page)
+		if err != nil || len(messages) > 0 {
+			return messages, err
+		}
+	}
+	return nil, errMissing
+}

@@ -1,0 +1,107 @@
+// Package due reads and writes the stream DUE, in which the hints of due work wait.
+//
+// A queue is one kind's part of the stream, or that of one cause of upkeep. Within a queue, each tenant has a subject.
+package due
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strconv"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/unless/unless/internal/broker"
+	"github.com/unless/unless/internal/broker/pipeline"
+	"github.com/unless/unless/internal/broker/retry"
+	"github.com/unless/unless/internal/timers/hint"
+)
+
+const (
+	hintsPerMessage = 64
+	// waitToken ends the subject of a message that makes a tenant wait. It is the word that is stored.
+	waitToken = "hold"
+)
+
+// Stream is a namespace's DUE.
+type Stream struct {
+	Namespace *broker.Namespace
+	JS        jetstream.JetStream
+	Due       jetstream.Stream
+}
+
+// Messages packs hints for their queues and tenants. Those of one tenant keep their order.
+func Messages(ns *broker.Namespace, hints []hint.Hint) []*nats.Msg {
+	type subject struct {
+		queue  string
+		tenant hint.Tenant
+	}
+	var order []subject
+	bySubject := map[subject][]hint.Hint{}
+	for _, h := range hints {
+		to := subject{h.Queue(), h.Tenant}
+		if bySubject[to] == nil {
+			order = append(order, to)
+		}
+		bySubject[to] = append(bySubject[to], h)
+	}
+	var msgs []*nats.Msg
+	for _, to := range order {
+		name := ns.DueQueue(to.queue, to.tenant.String())
+		for chunk := range slices.Chunk(bySubject[to], hintsPerMessage) {
+			msgs = append(msgs, &nats.Msg{Subject: name, Data: hint.Encode(chunk)})
+		}
+	}
+	return msgs
+}
+
+// Put appends hints to their queues.
+func (s Stream) Put(ctx context.Context, hints []hint.Hint) error {
+	sender, err := pipeline.New(s.JS.Conn())
+	if err != nil {
+		return err
+	}
+	defer sender.Close()
+	ctx, cancel := context.WithTimeout(ctx, retry.Patience)
+	defer cancel()
+	if _, err := sender.SendAll(ctx, Messages(s.Namespace, hints)); err != nil {
+		return fmt.Errorf("publish to DUE: %w", err)
+	}
+	return nil
+}
+
+// PutWait stores that none of a tenant's actions is to start before a time, so that this outlasts the dispatcher.
+// The broker removes the message some time afterwards.
+func (s Stream) PutWait(ctx context.Context, queue string, tenant hint.Tenant, now, until time.Time) error {
+	subject := s.Namespace.DueQueue(queue, tenant.String()+"."+waitToken)
+	body := strconv.AppendInt(nil, until.UnixNano(), 10)
+	life := max(until.Sub(now), 0).Truncate(time.Second) + time.Minute
+	return retry.Do(ctx, func(ctx context.Context) error {
+		_, err := s.JS.Publish(ctx, subject, body, jetstream.WithMsgTTL(life))
+		return err
+	})
+}
+
+// Filter selects some of the stream's messages.
+type Filter string
+
+// OfQueue selects a queue's hints.
+func (s Stream) OfQueue(queue string) Filter { return Filter(s.Namespace.DueQueue(queue, "*")) }
+
+// OfTenant selects the hints of one tenant in a queue.
+func (s Stream) OfTenant(queue string, tenant hint.Tenant) Filter {
+	return Filter(s.Namespace.DueQueue(queue, tenant.String()))
+}
+
+// Waits selects the waits of all tenants.
+func (s Stream) Waits() Filter { return Filter(s.Namespace.DueQueue("*", "*."+waitToken)) }
+
+// Purge removes the selected messages up to and including seq.
+func (s Stream) Purge(ctx context.Context, filter Filter, seq uint64) error {
+	if err := broker.PurgeThrough(ctx, s.Due, string(filter), seq); err != nil {
+		return fmt.Errorf("purge DUE: %w", err)
+	}
+	return nil
+}
