@@ -38,6 +38,9 @@ func mendFolder(dataDir string, crashed bool, logger *slog.Logger) (torn map[str
 			}
 		}
 		if isLog(name) {
+			if err := forgetSyncedBlock(dir); err != nil {
+				return nil, fmt.Errorf("open stream %s: %w", name, err)
+			}
 			if torn[name], err = findTornWrite(filepath.Join(dir, blocksFolder), crashed); err != nil {
 				return nil, fmt.Errorf("read the end of stream %s: %w", name, err)
 			}
@@ -63,6 +66,9 @@ func mendStream(dir string, logger *slog.Logger) error {
 	}
 	// It may name a sequence that was lost and will be used again. The server makes it anew from the blocks.
 	if err := removeIfThere(filepath.Join(blockDir, expiriesFile)); err != nil {
+		return err
+	}
+	if err := dropBlocksAfterHole(dir); err != nil {
 		return err
 	}
 	path, block, err := readLastBlock(blockDir)

@@ -75,7 +75,10 @@ func syncIfThere(path string) error {
 
 // writeSynced makes or replaces a file, and returns once it is on disk.
 func writeSynced(path string, content []byte) error {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	create := func(path string) (*os.File, error) {
+		return os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	}
+	file, err := patiently(create, path)
 	if err != nil {
 		return err
 	}

@@ -12,8 +12,8 @@ import (
 
 // streamFiles follows one stream's blocks, and syncs those that have changed.
 type streamFiles struct {
-	name  string
-	store *fileStore
+	name, dir string
+	store     *fileStore
 	// synced is how the store stood when its last sync began.
 	synced storeMark
 	// newest is the block to which the server appended then. It stays open, so that a sync is one system call.
@@ -26,7 +26,7 @@ type streamFiles struct {
 func watchStream(name string, store *fileStore) (*streamFiles, error) {
 	store.mu.RLock()
 	defer store.mu.RUnlock()
-	s := &streamFiles{name: name, store: store, synced: store.mark()}
+	s := &streamFiles{name: name, dir: store.config.StoreDir, store: store, synced: store.mark()}
 	if s.isClosed() {
 		return nil, nil
 	}
@@ -35,6 +35,9 @@ func watchStream(name string, store *fileStore) (*streamFiles, error) {
 		return nil, err
 	}
 	s.newestNumber = slices.Max(numbers)
+	if err := s.noteNewest(); err != nil {
+		return nil, err
+	}
 	s.newest, err = patiently(os.Open, blockPath(s.blockDir(), s.newestNumber))
 	if err != nil {
 		return nil, err
@@ -43,7 +46,15 @@ func watchStream(name string, store *fileStore) (*streamFiles, error) {
 	return s, nil
 }
 
-func (s *streamFiles) blockDir() string { return filepath.Join(s.store.config.StoreDir, blocksFolder) }
+func (s *streamFiles) blockDir() string { return filepath.Join(s.dir, blocksFolder) }
+
+// noteNewest needs all older blocks to be on disk. A hole in a derived stream does no harm, so only a log gets the note.
+func (s *streamFiles) noteNewest() error {
+	if !isLog(s.name) {
+		return nil
+	}
+	return noteSyncedBlock(s.dir, s.newestNumber)
+}
 
 // mayHaveChanged makes no system call, and does not wait for a write that is under way.
 func (s *streamFiles) mayHaveChanged() bool {
@@ -56,12 +67,16 @@ func (s *streamFiles) mayHaveChanged() bool {
 
 // sync returns once all that the server had written to the stream before the call is on disk.
 func (s *streamFiles) sync() error {
+	newestBefore := s.newestNumber
 	work, err := s.takeChanges()
 	defer work.close()
 	if err != nil {
 		return err
 	}
-	return work.sync()
+	if err := work.sync(); err != nil || s.newestNumber == newestBefore {
+		return err
+	}
+	return s.noteNewest()
 }
 
 // takeChanges opens the files under the store's lock, so that none is moved meanwhile.
@@ -82,7 +97,7 @@ func (s *streamFiles) takeChanges() (work unsyncedFiles, err error) {
 	work.folders = []string{s.blockDir()}
 	if hasNewBlock {
 		// A purge of everything moves the new block to a new folder, which takes the old one's name.
-		work.folders = append(work.folders, s.store.config.StoreDir)
+		work.folders = append(work.folders, s.dir)
 	}
 	err = s.openBlocks(&work)
 	if now.closed && errors.Is(err, fs.ErrNotExist) {
