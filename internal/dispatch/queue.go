@@ -45,7 +45,7 @@ func (q *queue) Free() int {
 func (q *queue) Serve(g *dispatcher.Grant) bool {
 	slot, ok := q.gate.Take(q.lane.Changed)
 	if ok {
-		q.run.work.Go(func() { q.serve(g, slot) })
+		q.run.goWork(func() { q.serve(g, slot) })
 	}
 	return ok
 }

@@ -28,8 +28,10 @@ type run struct {
 	queues                      []*queue
 	byKind                      map[string]*queue
 	client                      *dispatcher.Client
-	putBack                     *putBack
-	work                        sync.WaitGroup
+	// handOff reaches the goroutines that wait for a grant to serve.
+	handOff chan func()
+	putBack *putBack
+	work    sync.WaitGroup
 }
 
 // Run works until the context ends, and then waits for the running handlers.
@@ -71,7 +73,7 @@ func (w *Worker) Run(ctx context.Context) error {
 	defer stopRecording()
 	handling, stopHandling := context.WithCancelCause(context.WithoutCancel(ctx))
 	defer stopHandling(attempt.ErrShutdown)
-	r := &run{taking: ctx, handling: handling, recording: recording, byKind: map[string]*queue{}}
+	r := &run{taking: ctx, handling: handling, recording: recording, byKind: map[string]*queue{}, handOff: make(chan func())}
 	r.client = dispatcher.NewClient(w.due, w.Clock)
 	r.putBack = newPutBack(w)
 
