@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/unless/unless/internal/broker"
@@ -26,10 +27,9 @@ type pauseCache struct {
 	controller *Controller
 	kind       string
 
-	mu sync.Mutex
-	// verdict is from the last read, which began at askedAt.
-	verdict error
-	askedAt time.Time
+	last atomic.Pointer[pauseRead]
+	// reading is held for a read, and guards the rest.
+	reading sync.Mutex
 	// busyReadOn is the number of the connection, from 1, on which the kind's busy time was last read. Nudges tell of any change since.
 	busyReadOn uint64
 }
@@ -50,16 +50,31 @@ func (c *Controller) SetPaused(ctx context.Context, kind string, paused bool) er
 	return err
 }
 
+type pauseRead struct {
+	askedAt time.Time
+	verdict error
+}
+
 // check returns nil only if a read that began at most maxAge before this call found no pause.
 func (p *pauseCache) check(ctx context.Context, maxAge time.Duration) error {
-	oldest := time.Now().Add(-maxAge)
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if p.askedAt.Before(oldest) {
-		p.askedAt = time.Now()
-		p.verdict = p.read(ctx)
+	now := time.Now()
+	last := p.last.Load()
+	if last != nil && now.Sub(last.askedAt) < maxAge {
+		// One caller reads ahead, so that in a steady flow the others never wait.
+		if now.Sub(last.askedAt) < maxAge/2 || !p.reading.TryLock() {
+			return last.verdict
+		}
+	} else {
+		p.reading.Lock()
 	}
-	return p.verdict
+	defer p.reading.Unlock()
+	if newer := p.last.Load(); newer != last && now.Sub(newer.askedAt) < maxAge {
+		return newer.verdict
+	}
+	next := &pauseRead{askedAt: time.Now()}
+	next.verdict = p.read(ctx)
+	p.last.Store(next)
+	return next.verdict
 }
 
 func (p *pauseCache) read(ctx context.Context) error {
