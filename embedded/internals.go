@@ -147,6 +147,17 @@ func (s *fileStore) stopSyncingAppends() {
 	s.syncAlways.Store(false)
 }
 
+// blockBytes replaces the server's 8 MiB. It reads, caches and rewrites whole blocks, so smaller ones take less
+// memory for each reader, and less time for a read of an idle key or for an erase.
+const blockBytes = 1 << 20
+
+// shrinkBlocks changes only when the server begins a new block. Nothing that is stored depends on the size.
+func (s *fileStore) shrinkBlocks() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.config.BlockSize = min(s.config.BlockSize, blockBytes)
+}
+
 // fieldFinder gives access to fields that are not exported. It keeps the first error.
 type fieldFinder struct{ err error }
 

@@ -87,6 +87,7 @@ func (s *sharedSync) tryToAdopt(name string) error {
 	if isKnown || s.err != nil {
 		return nil
 	}
+	store.shrinkBlocks()
 	stream, err := watchStream(name, store)
 	if stream != nil {
 		s.streams = append(s.streams, stream)

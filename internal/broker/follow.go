@@ -40,6 +40,13 @@ func (s *Namespace) FollowFrugally(ctx context.Context, shard int, seq uint64, e
 	return s.follow(ctx, following{stream: s.handles.Logs[shard], name: fmt.Sprint("shard ", shard), after: seq, ahead: ahead}, each)
 }
 
+// FollowBriefly is [Namespace.Follow] for whole records, and for a reader that may stop long before the log's end.
+// It reads only a few records ahead, since all of those are wasted then.
+func (s *Namespace) FollowBriefly(ctx context.Context, shard int, seq uint64, each func(jetstream.Msg, *jetstream.MsgMetadata) error) error {
+	ahead := readAhead{messages: prefetchRecords, handed: handedAhead}
+	return s.follow(ctx, following{stream: s.handles.Logs[shard], name: fmt.Sprint("shard ", shard), after: seq, ahead: ahead}, each)
+}
+
 // FollowDue is [Namespace.Follow] for the stream DUE.
 func (s *Namespace) FollowDue(ctx context.Context, seq uint64, each func(jetstream.Msg, *jetstream.MsgMetadata) error) error {
 	ahead := readAhead{messages: prefetchSmall, handed: handedAhead}

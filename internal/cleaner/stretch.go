@@ -16,7 +16,7 @@ import (
 
 const (
 	// readers and carriers are how many timelines are dealt with at once. Carries that wait together share a sync.
-	readers, carriers = 32, 256
+	readers, carriers = 32, 64
 	// stepTimeout is less than a broker takes to come back from a power cut, which may have lost the carries before it.
 	stepTimeout = 10 * time.Second
 )

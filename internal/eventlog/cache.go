@@ -12,10 +12,10 @@ import (
 
 const (
 	// cacheBytes bounds the memory of a store's cache, over all shards.
-	cacheBytes = 32 << 20
-	// restingShare gives the timelines that rest an eighth of it, so that they cannot push out those that will be
+	cacheBytes = 64 << 20
+	// restingShare gives the timelines that rest a small part of it, so that they cannot push out those that will be
 	// written again.
-	restingShare = 8
+	restingShare = 16
 	dueSoon      = 5 * time.Minute
 	// cachedOverhead is about what an entry takes beside its body.
 	cachedOverhead = 240

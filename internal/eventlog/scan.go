@@ -43,7 +43,7 @@ func (s *Store) Scan(ctx context.Context, shard int, seq uint64, each Visitor) e
 	if !more {
 		return err
 	}
-	err = s.ns.Follow(ctx, shard, seq-1, false, func(msg jetstream.Msg, meta *jetstream.MsgMetadata) error {
+	err = s.ns.FollowBriefly(ctx, shard, seq-1, func(msg jetstream.Msg, meta *jetstream.MsgMetadata) error {
 		more, err := visit(meta.Sequence.Stream, msg.Headers(), msg.Data())
 		if err == nil && (!more || meta.NumPending == 0) {
 			return errScanOver
