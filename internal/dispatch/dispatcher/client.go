@@ -121,7 +121,10 @@ func (c *Client) Run(taking, reporting context.Context) error {
 		return err
 	}
 	defer func() { _ = sub.Unsubscribe() }()
-	stopListening, err := ns.OnNudge(nudgeStarted, func([]byte) { c.hear(notice{Resend: true}) })
+	stopListening, err := ns.OnNudge(nudgeStarted, func([]byte) {
+		c.hear(notice{Resend: true})
+		c.askForHeartbeat()
+	})
 	if err != nil {
 		return err
 	}
@@ -239,7 +242,7 @@ func (c *Client) hear(n notice) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if n.Resend {
-		c.wholeDue, c.heartbeatDue = true, true
+		c.wholeDue = true
 		c.bell.Ring()
 	}
 	for _, g := range n.Grants {

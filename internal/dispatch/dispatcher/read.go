@@ -134,24 +134,48 @@ func (r *run) readMore(ctx context.Context, q *queue) {
 func (r *run) catchUp(ctx context.Context, q *queue) {
 	q.reader.reading = true
 	page := due.Page{Filter: r.OfQueue(q.name), From: q.reader.next, Messages: q.mostUnserved(), Bytes: pageBytes}
+	inSurvey := q.reader.surveyed > 0
 	r.request(ctx, func() (func(), error) {
 		messages, err := r.readExpected(ctx, page)
+		more := false
+		if err == nil && inSurvey {
+			more, err = r.hasSurveyedAfter(ctx, page.Filter, messages[len(messages)-1].Seq)
+		}
 		return func() {
 			q.reader.reading = false
+			r.addPage(ctx, q, messages, more)
 			r.stir(q)
-			for _, m := range messages {
-				if q.full() {
-					break
-				}
-				r.add(ctx, q, m)
-				if m.Seq >= r.surveyed || q.reader.surveyed == 0 {
-					q.reader.surveyed = 0
-				} else {
-					q.reader.surveyed--
-				}
-			}
 		}, err
 	})
+}
+
+// hasSurveyedAfter asks the leader whether any message from before the run follows seq. The survey's count cannot tell
+// that by itself: a replica that lags may still have messages that were purged, and those would use up the count.
+func (r *run) hasSurveyedAfter(ctx context.Context, filter due.Filter, seq uint64) (bool, error) {
+	if seq >= r.surveyed {
+		return false, nil
+	}
+	next, err := r.Read(ctx, due.Page{Filter: filter, From: seq + 1, Messages: 1})
+	return len(next) > 0 && next[0].Seq <= r.surveyed, err
+}
+
+// addPage adds as many messages as there is room for. More says that surveyed ones follow them.
+func (r *run) addPage(ctx context.Context, q *queue, messages []due.Message, more bool) {
+	for _, m := range messages {
+		if q.full() {
+			more = more || m.Seq <= r.surveyed
+			break
+		}
+		r.add(ctx, q, m)
+		if m.Seq >= r.surveyed {
+			q.reader.surveyed = 0
+		} else if q.reader.surveyed > 0 {
+			q.reader.surveyed--
+		}
+	}
+	if more {
+		q.reader.surveyed = max(q.reader.surveyed, 1)
+	}
 }
 
 // load refills a tenant's buffer.

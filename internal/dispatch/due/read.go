@@ -96,7 +96,7 @@ type Page struct {
 }
 
 // Read returns the start of a page, and leaves out no message before the last that it returns.
-// A replica that lags may answer, so a short or empty result does not show that there are no more.
+// Unless the page is of one message, a replica that lags may answer, so a short or empty result does not show that there are no more.
 func (s Stream) Read(ctx context.Context, page Page) ([]Message, error) {
 	read := s.readBatch
 	if page.Messages == 1 {
