@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"strings"
 
 	"golang.org/x/sync/errgroup"
 )
@@ -32,6 +33,9 @@ func mendFolder(dataDir string, crashed bool, logger *slog.Logger) (torn map[str
 		if !stream.IsDir() {
 			continue
 		}
+		if err := removeBlockCopies(filepath.Join(dir, blocksFolder)); err != nil {
+			return nil, fmt.Errorf("open stream %s: %w", name, err)
+		}
 		if crashed {
 			if err := mendStream(dir, logger); err != nil {
 				return nil, fmt.Errorf("mend stream %s after a crash: %w", name, err)
@@ -50,6 +54,21 @@ func mendFolder(dataDir string, crashed bool, logger *slog.Logger) (torn map[str
 		return torn, syncTree(dataDir)
 	}
 	return torn, nil
+}
+
+// removeBlockCopies removes what a crash has left of a block's rewriting. The server never
+// looks at such a copy again, so the records in it would outlast their erase and their retention.
+func removeBlockCopies(blockDir string) error {
+	entries, err := os.ReadDir(blockDir)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	for _, entry := range entries {
+		if name := entry.Name(); strings.HasSuffix(name, blockSuffix+".tmp") || strings.HasSuffix(name, ".new") {
+			err = errors.Join(err, os.Remove(filepath.Join(blockDir, name)))
+		}
+	}
+	return err
 }
 
 func mendStream(dir string, logger *slog.Logger) error {

@@ -174,3 +174,19 @@ func TestTheExpiryOfALostMessageDoesNotRemoveTheNextOneWithItsSequence(t *testin
 		testkit.Must(stream.GetMsg(ctx, 3))(t)
 	})
 }
+
+func TestACopyOfABlockThatACrashLeftIsRemoved(t *testing.T) {
+	s := newStoredStream(t, logName)
+	copies := []string{"msgs/1.blk.tmp", "msgs/1.new"}
+	for _, file := range copies {
+		s.write(file, s.read("msgs/1.blk"))
+	}
+	if state := testkit.Must(s.open())(t).State; state.Msgs != 2 {
+		t.Errorf("the log came back as %+v", state)
+	}
+	for _, file := range copies {
+		if _, err := os.Stat(s.path(file)); !errors.Is(err, os.ErrNotExist) {
+			t.Errorf("%s is still there: %v", file, err)
+		}
+	}
+}

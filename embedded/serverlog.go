@@ -4,6 +4,8 @@ import (
 	"context"
 	"fmt"
 	"log/slog"
+	"slices"
+	"strings"
 	"sync/atomic"
 )
 
@@ -31,10 +33,20 @@ func (l *serverLog) Fatalf(format string, args ...any) {
 }
 
 func (l *serverLog) Errorf(format string, args ...any)  { l.log(slog.LevelError, format, args) }
-func (l *serverLog) Warnf(format string, args ...any)   { l.log(slog.LevelWarn, format, args) }
 func (l *serverLog) Noticef(format string, args ...any) { l.log(slog.LevelDebug, format, args) }
 func (l *serverLog) Debugf(string, ...any)              {}
 func (l *serverLog) Tracef(string, ...any)              {}
+
+// routineWarnings only say that the server reads a stream's blocks in place of an index, as it does after any crash.
+var routineWarnings = []string{"TTL state is outdated", "Recovering stream state from index errored", "Stream state outdated"}
+
+func (l *serverLog) Warnf(format string, args ...any) {
+	level, message := slog.LevelWarn, fmt.Sprintf(format, args...)
+	if slices.ContainsFunc(routineWarnings, func(routine string) bool { return strings.Contains(message, routine) }) {
+		level = slog.LevelDebug
+	}
+	l.log(level, format, args)
+}
 
 func (l *serverLog) log(level slog.Level, format string, args []any) {
 	if ctx := context.Background(); l.logger.Enabled(ctx, level) {

@@ -98,7 +98,7 @@ func TestErasedTextThatACutLeftBehindLeavesTheFiles(t *testing.T) {
 	p.schedule(key, secretOf(key), year)
 	p.schedule(bystander, secretOf(bystander), year)
 	end := c.end()
-	c.litter("litter", 8, largePayload)
+	c.litter("litter", 2, largePayload) // They fit in the first block.
 	c.awaitCutPast(end)
 	if copies := secretsIn(t, config.Dir)[key]; copies < 2 {
 		t.Fatalf("the files have %d copies of the payload, want the carried one and the one that was cut off", copies)
