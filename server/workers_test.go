@@ -259,6 +259,27 @@ func (c stallingCodec) Decode(ctx context.Context, in encryption.Input) ([]byte,
 	return in.Data, nil
 }
 
+func TestAJobWhoseClaimIsOvertakenByAPauseWaitsForTheResume(t *testing.T) {
+	t.Parallel()
+	codec := stallingCodec{make(chan struct{}, 8), make(chan struct{})}
+	env := schedulertest.New(t, schedulertest.Config{Scheduler: scheduler.Config{Shards: 1, Codec: codec}})
+	r := serve(t, env.Scheduler(), Config{}, atRoot)
+	r.Env = env
+	r.allowPull(scheduler.MaxAttempts(1)).schedule("job", "slow", 0, "1")
+	claim := r.poll(t.Context(), "/v1/claim", `{"kind":"job","wait":"60s"}`)
+	testkit.Receive(t, codec.reached)
+	kind := testkit.Must(r.server.kind("job"))(t)
+	testkit.Check(t, kind.Pause(t.Context()))
+	close(codec.resume)
+	r.Advance(0)
+	last := testkit.Must(testkit.Engine(r.server.scheduler).Last(t.Context(), "job", "slow"))(t)
+	equal(t, "whether it runs", !last.Timeline.LeaseUntil().IsZero(), false)
+
+	testkit.Check(t, kind.Resume(t.Context()))
+	jobs := decoded[wire.ClaimResult](r, testkit.Receive(t, claim), http.StatusOK).Jobs
+	equal(t, "finish", r.finish(jobs[0], success), "recorded completed")
+}
+
 func TestAJobIsReleasedIfItsCallerHasGoneOrCannotWaitForIt(t *testing.T) {
 	for _, leaves := range []bool{true, false} {
 		t.Run(fmt.Sprint("leaves=", leaves), func(t *testing.T) {

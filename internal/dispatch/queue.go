@@ -113,7 +113,10 @@ func (q *queue) admitAndStart(ctx context.Context, g *dispatcher.Grant, slot *ad
 		if err := q.gate.Confirm(ctx, turn); err != nil {
 			return err
 		}
-		// Neither is the action's fault, so it runs again without using up an attempt.
+		// A claim can take long. None of the following is the action's fault, so it runs again without using up an attempt.
+		if err := q.gate.CheckPause(ctx); err != nil {
+			return errors.Join(err, &attempt.SnoozeError{})
+		}
 		if !g.IsSure(ctx) {
 			return errors.Join(errNoPlace, &attempt.SnoozeError{})
 		}

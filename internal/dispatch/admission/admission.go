@@ -89,7 +89,7 @@ func (g *Gate) IsBusy() bool { return !g.busyUntil().IsZero() }
 
 // Admit waits for a busy service and for the rate limit, and returns the turn that it was given, or [ErrPaused].
 func (g *Gate) Admit(ctx context.Context) (turn time.Time, err error) {
-	if err := g.pause.check(ctx, pauseCacheLife); err != nil {
+	if err := g.CheckPause(ctx); err != nil {
 		return turn, err
 	}
 	// A handler may say that its service is busy while this action waits for its turn. That turn is then lost.
@@ -100,11 +100,14 @@ func (g *Gate) Admit(ctx context.Context) (turn time.Time, err error) {
 			turn, err = g.rate.Wait(ctx)
 		}
 		if err == nil && waited {
-			err = g.pause.check(ctx, pauseCacheLife)
+			err = g.CheckPause(ctx)
 		}
 	}
 	return turn, errors.Join(err, ctx.Err())
 }
+
+// CheckPause returns nil only if no pause is in force whose [Controller.SetPaused] returned before this call.
+func (g *Gate) CheckPause(ctx context.Context) error { return g.pause.check(ctx, pauseCacheLife) }
 
 // CheckPauseNow returns nil only if the kind is not paused, and asks the broker anew for that.
 func (g *Gate) CheckPauseNow(ctx context.Context) error { return g.pause.check(ctx, 0) }

@@ -15,7 +15,9 @@ import (
 
 const (
 	// pauseCacheLife is how long a process trusts what it last read about a pause.
-	pauseCacheLife   = 100 * time.Millisecond
+	pauseCacheLife = 100 * time.Millisecond
+	// pauseMargin is for a handler that has just passed its last check to begin.
+	pauseMargin      = 100 * time.Millisecond
 	pauseTroubleLife = 5 * time.Second
 )
 
@@ -45,7 +47,7 @@ func (c *Controller) SetPaused(ctx context.Context, kind string, paused bool) er
 		return err
 	})
 	if paused && err == nil {
-		return retry.Pause(ctx, pauseCacheLife)
+		return retry.Pause(ctx, pauseCacheLife+pauseMargin)
 	}
 	return err
 }
