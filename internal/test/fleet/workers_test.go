@@ -178,7 +178,7 @@ func TestAKindThatNoOneHandlesWaitsUntouched(t *testing.T) {
 	waiting := testkit.Must(novel.Timeline(t.Context(), "new"))(t)
 	equal(t, "the state", waiting.Actions[0].State, action.StateWaiting)
 	equal(t, "the number of events", len(waiting.Events), 1)
-	equal(t, "the number of messages in DUE", stream(t, js, "DUE").CachedInfo().State.Msgs, 1)
+	testkit.Eventually(t, "DUE has only its hint", func() bool { return stream(t, js, "DUE").CachedInfo().State.Msgs == 1 })
 
 	upgraded := open(t, js, clk, scheduler.Config{})
 	testkit.Check(t, testkit.Must(scheduler.Define[string](upgraded.Scheduler, "novel"))(t).Handle(runs.handle))
