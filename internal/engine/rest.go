@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"slices"
 	"time"
 
 	"github.com/unless/unless/internal/clock"
@@ -34,7 +35,8 @@ func RestTogether(ctx context.Context, engines ...*Engine) (resting bool, until 
 		}
 		until = clock.Sooner(until, next)
 	}
-	for _, e := range engines {
+	// What one worker reports may bring a grant to another that was asked before it, so those are asked again.
+	for _, e := range slices.Concat(engines, engines[:max(len(engines)-1, 0)]) {
 		resting, next, err := e.Worker.Rest(ctx)
 		if !resting {
 			return false, until, err
