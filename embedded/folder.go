@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -20,7 +21,10 @@ const metaEmptyAfterCrash = "unless.empty_after_crash"
 
 // folder is a data folder that this process has locked. The server takes no lock of its own.
 type folder struct {
+	dir  string
 	lock *flock.Flock
+	// node names a file that has the name of the cluster's node to which the folder belongs, if any.
+	node string
 	// unsynced names a file that exists while writes may be acknowledged before they are synced.
 	unsynced string
 	// unclosed names a file that exists from a start until all is synced at the close.
@@ -32,6 +36,8 @@ func openFolder(dir string) (*folder, error) {
 		return nil, fmt.Errorf("embedded: make the data folder: %w", err)
 	}
 	f := &folder{
+		dir:      dir,
+		node:     filepath.Join(dir, "node"),
 		lock:     flock.New(filepath.Join(dir, "lock")),
 		unsynced: filepath.Join(dir, "unsynced"),
 		unclosed: filepath.Join(dir, "unclosed"),
@@ -41,12 +47,40 @@ func openFolder(dir string) (*folder, error) {
 		return nil, fmt.Errorf("embedded: lock the data folder: %w", err)
 	}
 	if !locked {
-		return nil, fmt.Errorf("%w: %s; to share data between processes, use a NATS server", ErrFolderInUse, dir)
+		return nil, fmt.Errorf("%w: %s; each process needs a folder of its own", ErrFolderInUse, dir)
 	}
 	return f, nil
 }
 
 func (f *folder) unlock() error { return f.lock.Unlock() }
+
+// checkUse refuses to open a single broker's data in a cluster, or the other way round. The server would
+// not find the actions there, and could delete them.
+func (f *folder) checkUse(clustered bool) error {
+	const advice = "to move the data, take a final backup (unless backup --final) and restore it into a new folder"
+	streams, err := os.ReadDir(streamsDir(f.dir))
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	switch isNode := exists(f.node); {
+	case isNode && !clustered:
+		return errors.New("the folder belongs to a cluster's node, so it needs its peers; " + advice)
+	case !isNode && clustered && len(streams) > 0:
+		return errors.New("the folder has the data of a single broker, so it cannot have peers; " + advice)
+	}
+	return nil
+}
+
+// nodeName returns "" for a folder that is new to its cluster.
+func (f *folder) nodeName() (string, error) {
+	name, err := os.ReadFile(f.node)
+	if errors.Is(err, fs.ErrNotExist) {
+		return "", nil
+	}
+	return string(name), err
+}
+
+func (f *folder) becomeNode(name string) error { return writeSynced(f.node, []byte(name)) }
 
 // crashed reports whether the last run ended without a close.
 func (f *folder) crashed() bool { return exists(f.unclosed) || exists(f.unsynced) }

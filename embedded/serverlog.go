@@ -33,23 +33,26 @@ func (l *serverLog) Fatalf(format string, args ...any) {
 }
 
 func (l *serverLog) Errorf(format string, args ...any)  { l.log(slog.LevelError, format, args) }
+func (l *serverLog) Warnf(format string, args ...any)   { l.log(slog.LevelWarn, format, args) }
 func (l *serverLog) Noticef(format string, args ...any) { l.log(slog.LevelDebug, format, args) }
 func (l *serverLog) Debugf(string, ...any)              {}
 func (l *serverLog) Tracef(string, ...any)              {}
 
-// routineWarnings only say that the server reads a stream's blocks in place of an index, as it does after any crash.
-var routineWarnings = []string{"TTL state is outdated", "Recovering stream state from index errored", "Stream state outdated"}
-
-func (l *serverLog) Warnf(format string, args ...any) {
-	level, message := slog.LevelWarn, fmt.Sprintf(format, args...)
-	if slices.ContainsFunc(routineWarnings, func(routine string) bool { return strings.Contains(message, routine) }) {
-		level = slog.LevelDebug
-	}
-	l.log(level, format, args)
+// routine has parts of the server's warnings and errors that need no one's attention.
+var routine = []string{
+	// The server reads a stream's blocks in place of an index, as it does after any crash.
+	"TTL state is outdated", "Recovering stream state from index errored", "Stream state outdated",
+	// A node's own report says whom it waits for, and why. The server would repeat these every second.
+	"Error trying to connect to route", "Waiting for routing to be established",
+	"has not established contact with a meta leader", "TLS route handshake error",
+	// Every node says these as it stops, or catches up after a start.
+	"Metalayer blocking snapshot", "Falling behind in health check", "Health check OK", "resetting first sequence",
 }
 
 func (l *serverLog) log(level slog.Level, format string, args []any) {
-	if ctx := context.Background(); l.logger.Enabled(ctx, level) {
-		l.logger.Log(ctx, level, "embedded broker", "message", fmt.Sprintf(format, args...))
+	message := fmt.Sprintf(format, args...)
+	if slices.ContainsFunc(routine, func(part string) bool { return strings.Contains(message, part) }) {
+		level = slog.LevelDebug
 	}
+	l.logger.Log(context.Background(), level, "embedded broker", "message", message)
 }

@@ -73,7 +73,7 @@ func deniedKind(g access.Grant, consequence string) error {
 
 func checkRoute(g access.Grant, path string) error {
 	switch needed, declared := permissionOf(path); {
-	case path == healthPath:
+	case isProbe(path):
 	case !declared:
 		return newProblem(http.StatusForbidden, wire.CodeForbidden, "the route %s declares no role, so nobody may use it", path)
 	case !g.HasAny(needed.roles...):

@@ -104,6 +104,8 @@ func TestEveryRouteWithEveryRoleAndALimitedToken(t *testing.T) {
 		{path: "/v1/time", roles: anyRole},
 		{path: "/openapi.json", roles: anyRole},
 		{path: healthPath, roles: anyRole},
+		{path: livePath, roles: anyRole},
+		{path: readyPath, roles: anyRole},
 		{path: "/v1/repair", input: `{}`, allKinds: true},
 	}
 	for path := range r.server.routes {
@@ -127,7 +129,7 @@ func TestEveryRouteWithEveryRoleAndALimitedToken(t *testing.T) {
 				t.Errorf("%s %s as %q: got %d, want %d: %.200s", path, body, token, got.status, want, got.body)
 			}
 		}
-		try("", "mine", c.path == healthPath, http.StatusUnauthorized)
+		try("", "mine", isProbe(c.path), http.StatusUnauthorized)
 		for _, role := range []string{"read", "schedule", "work", "admin"} {
 			try(role, "mine", role == "admin" || strings.Contains(c.roles, role), http.StatusForbidden)
 		}

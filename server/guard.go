@@ -101,7 +101,7 @@ func (g guard) admit(w http.ResponseWriter, r *http.Request, path string, validT
 	if err := g.checkOrigin(r, path); err != nil && (path != "/" || !followsLink(r)) {
 		return err
 	}
-	if path == healthPath || validToken {
+	if isProbe(path) || validToken {
 		return nil
 	}
 	w.Header().Add("WWW-Authenticate", `Bearer realm="unless"`)

@@ -79,7 +79,7 @@ func TestTokenGuardsAllButHealth(t *testing.T) {
 	for path, route := range r.server.routes {
 		for _, wrong := range []string{"", "Bearer", "Bearer open", "Bearer " + token + "x", token, basic("me:"), basic(token)} {
 			got := r.do(route.method, path, "", "Authorization", wrong)
-			if path == healthPath {
+			if isProbe(path) {
 				equal(t, "health", got.status, http.StatusOK)
 				continue
 			}
@@ -104,12 +104,15 @@ func TestHealthTellsItsCauseOnlyToThoseWithTheToken(t *testing.T) {
 		{Name: "limited", Secret: "limited", Roles: []Role{RoleAdmin}, Kinds: []string{"k"}},
 	}}, atRoot)
 	equal(t, "health", get[wire.Status](r, "/healthz?probe=1").Status, "ok")
+	equal(t, "readiness", get[wire.Status](r, readyPath).Status, "ok")
 	equal(t, "HEAD", r.do(http.MethodHead, "/healthz", "").status, http.StatusOK)
 	r.stop()
 	conn.Close()
 	for _, name := range []string{"", "worker", "limited"} {
 		r.refused(r.as(name, "/healthz", ""), http.StatusServiceUnavailable, "", "send the token")
 	}
+	equal(t, "liveness with no broker", get[wire.Status](r, livePath).Status, "ok")
+	r.refused(r.do(http.MethodGet, readyPath, ""), http.StatusServiceUnavailable, "", "not ready")
 	r.refused(r.do(http.MethodGet, "/healthz", "", "Authorization", "Bearer "+token), http.StatusServiceUnavailable, "", "not reachable")
 	r.refused(r.do(http.MethodGet, "/v1/timeline?kind=k&key=a", "", "Authorization", "Bearer "+token), http.StatusServiceUnavailable, "", "closed")
 }

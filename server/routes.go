@@ -12,12 +12,10 @@ import (
 	"go.opentelemetry.io/otel/propagation"
 	"go.opentelemetry.io/otel/trace"
 
-	"github.com/unless/unless/internal/access"
 	"github.com/unless/unless/internal/wire"
 )
 
 const (
-	healthPath = "/healthz"
 	// readTimeout bounds a read that waits for a broker that is away. Commands have the scheduler's own.
 	readTimeout = 10 * time.Second
 )
@@ -80,6 +78,8 @@ func (s *Server) apiRoutes() map[string]route {
 		"/v1/stats/history":  get(reading(s, s.history), "kind"),
 		"/v1/events":         get(s.serveEvents, "kind", "key", "cursor"),
 		healthPath:           page(s.serveHealth),
+		livePath:             page(serveLive),
+		readyPath:            page(s.serveReady),
 		"/metrics":           page(s.serveMetrics),
 		"/openapi.json":      page(file("application/json", openAPI)),
 		"/":                  page(serveDashboard),
@@ -182,17 +182,6 @@ func (s *Server) find(w http.ResponseWriter, r *http.Request, validToken bool) (
 		return found.serve, checkKind(grant, kind)
 	}
 	return found.serve, nil
-}
-
-func (s *Server) serveHealth(w http.ResponseWriter, r *http.Request) error {
-	grant := grantOf(r.Context())
-	switch err := s.scheduler.Health(r.Context()); {
-	case err == nil:
-		return sendJSON(w, wire.Status{Status: "ok"})
-	case grant.HasAny(access.Read) && !grant.Limited():
-		return unavailable("%s", strings.TrimPrefix(err.Error(), "unless: "))
-	}
-	return unavailable("the scheduler is not healthy; to learn why, send the token, or one that may read every kind")
 }
 
 func (s *Server) serveMetrics(w http.ResponseWriter, r *http.Request) error {

@@ -131,6 +131,9 @@ func (s *Namespace) change(ctx context.Context, metadata map[string]string) erro
 // SyncDelay is how long after its acknowledgement a write is surely on disk.
 // A client cannot ask a server for that setting, so the embedded broker says it in its name.
 func (s *Namespace) SyncDelay() time.Duration {
+	if s.onEmbeddedCluster() {
+		return 0
+	}
 	switch s.handles.Conn.ConnectedServerName() {
 	case "unless-embedded-sync-always":
 		return 0

@@ -8,6 +8,7 @@ import (
 	"net"
 	"net/url"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
@@ -23,9 +24,12 @@ import (
 
 const connectTimeout = 10 * time.Second
 
+var embeddedFlags = []string{"sync", "broker-listen", "peers", "peer-listen", "cluster-secret-file"}
+
 type brokerFlags struct {
 	sync   embedded.Sync
 	listen string
+	peers  peerFlags
 
 	urls, domain              string
 	credsFile, nkeyFile       string
@@ -47,6 +51,7 @@ func (f *brokerFlags) addTo(cmd *cobra.Command) {
 	flags := cmd.Flags()
 	flags.StringVar(&f.listen, "broker-listen", "",
 		"a loopback `host:port` on which workers and subscribers can reach the embedded broker")
+	f.peers.addTo(cmd)
 	flags.StringVar(&f.urls, "nats", "", "use the NATS server at this `URL`, or at several with commas between")
 	flags.StringVar(&f.domain, "nats-domain", "",
 		"the JetStream `domain` that keeps the data, such as a hub's behind a leaf node")
@@ -64,12 +69,15 @@ func (f *brokerFlags) check(flags *pflag.FlagSet) (err error) {
 	flags.Visit(func(flag *pflag.Flag) {
 		if f.urls == "" && strings.HasPrefix(flag.Name, "nats-") {
 			err = exit.Usagef("--%s needs --nats", flag.Name)
-		} else if f.urls != "" && (flag.Name == "sync" || flag.Name == "broker-listen") {
+		} else if f.urls != "" && slices.Contains(embeddedFlags, flag.Name) {
 			err = exit.Usagef("--%s is for the embedded broker, so it cannot go with --nats", flag.Name)
 		}
 	})
 	if err == nil && strings.ContainsAny(f.domain, ".*> \t\r\n") {
 		err = exit.Usagef("--nats-domain must be a name such as hub, with no dot, wildcard or space")
+	}
+	if err == nil {
+		err = f.peers.load()
 	}
 	if err != nil || f.listen == "" {
 		return err
@@ -78,17 +86,30 @@ func (f *brokerFlags) check(flags *pflag.FlagSet) (err error) {
 	if err != nil || !address.IP.IsLoopback() {
 		return exit.Usagef("--broker-listen must be on loopback, such as 127.0.0.1:4222, " +
 			"as the embedded broker asks for no credentials; " +
-			"for other machines, run a NATS server and give --nats")
+			"for three machines, give --peers")
 	}
 	f.listen = address.String()
 	return nil
 }
 
 func (f *brokerFlags) open(ctx context.Context, dir string, logger *slog.Logger) (*connection, error) {
-	if f.urls != "" {
-		return f.connect(logger)
+	if err := checkFolder(dir, f.urls != ""); err != nil {
+		return nil, err
 	}
-	started, err := embedded.Start(ctx, embedded.Config{Dir: dir, Sync: f.sync, Listen: f.listen, Logger: logger})
+	if f.urls != "" {
+		conn, err := f.connect(logger)
+		if err != nil {
+			return nil, err
+		}
+		if err := markFolder(dir); err != nil {
+			return nil, errors.Join(err, conn.close())
+		}
+		return conn, nil
+	}
+	started, err := embedded.Start(ctx, embedded.Config{
+		Dir: dir, Sync: f.sync, Listen: f.listen, Logger: logger,
+		Peers: f.peers.addresses, PeerListen: f.peers.listen, ClusterSecret: f.peers.secret,
+	})
 	if errors.Is(err, embedded.ErrFolderInUse) {
 		return nil, exit.WithHint(err, "Stop the other server, or choose another folder with --data.")
 	} else if err != nil {

@@ -60,6 +60,14 @@ func run(ctx context.Context, con *console.Console, f Flags, version string) (er
 		return err
 	}
 	defer listener.Close()
+	ctx, stop := context.WithCancel(ctx)
+	defer stop()
+	front := newStarting()
+	var serving errgroup.Group
+	serving.Go(func() error {
+		defer stop()
+		return serveHTTP(ctx, listener, front, logger)
+	})
 
 	signals, err := telemetry.Start(ctx, version, logger)
 	if err != nil {
@@ -101,7 +109,9 @@ func run(ctx context.Context, con *console.Console, f Flags, version string) (er
 	group, running := errgroup.WithContext(ctx)
 	group.Go(func() error { return s.Run(running) })
 	group.Go(func() error { return api.Run(running) })
-	group.Go(func() error { return serveHTTP(running, listener, api, logger) })
+	group.Go(serving.Wait)
+	context.AfterFunc(running, stop)
+	front.handOver(api)
 	logger.Info("started", "namespace", f.scheduler.Namespace, "data", f.data, "kinds", kinds.Kinds(),
 		"encryption", f.scheduler.Codec != nil)
 	if demo && f.logFormat == "text" {
