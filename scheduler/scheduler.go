@@ -37,7 +37,7 @@ type Config struct {
 	//
 	// Shards is the number of log streams: 4 by default, at most 64.
 	Shards int
-	// Replicas is 1 by default, or 3 on a cluster.
+	// Replicas is the number of copies: 1 by default, or 3 on a cluster. A higher value than the stored one raises it.
 	Replicas int
 	// Retention is how long a settled action's history and id are remembered: 7
 	// days by default. [Scheduler.SetRetention] changes it.

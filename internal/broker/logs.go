@@ -42,10 +42,15 @@ func (s *Namespace) openLogs(ctx context.Context, asked Settings) error {
 	}
 	if err := cmp.Or(
 		agree("shards", asked.Shards, stored.Shards),
-		agree("replicas", asked.Replicas, stored.Replicas),
+		agree("replicas", min(asked.Replicas, stored.Replicas), stored.Replicas), // More are given below.
 		agree("retention", asked.Retention, stored.Retention),
 	); err != nil {
 		return err
+	}
+	if asked.Replicas > 1 {
+		if err := s.raiseReplicas(ctx, stored.Shards, asked.Replicas); err != nil {
+			return err
+		}
 	}
 	s.adopt(first.CachedInfo().Config, time.Now())
 

@@ -41,6 +41,8 @@ type Namespace struct {
 	// control is the stream of that bucket, by which a key can be read from the leader.
 	control jetstream.Stream
 	policy  atomic.Pointer[policy]
+	// askedReplicas is 0 unless this process was told how many copies to keep.
+	askedReplicas int
 	// cannotRun says that a permission which only Run needs was missing at start-up.
 	cannotRun bool
 }
@@ -51,6 +53,7 @@ func Open(ctx context.Context, js jetstream.JetStream, name string, asked Settin
 		return nil, Handles{}, err
 	}
 	s := &Namespace{handles: Handles{JS: js, Conn: js.Conn()}, Logger: logger, Health: health.New(logger), Name: name}
+	s.askedReplicas = asked.Replicas
 	s.Roster = newRoster(s)
 	if err := s.open(ctx, asked); err != nil {
 		// A wrong password or a missing permission shows only here.
@@ -72,7 +75,9 @@ func (s *Namespace) open(ctx context.Context, asked Settings) error {
 	if err := s.openLogs(ctx, asked); err != nil {
 		return err
 	}
+	stopReplacing := s.whileReplacingLeaderless(ctx)
 	derived, err := s.Provide(ctx)
+	stopReplacing()
 	s.handles.Timers, s.handles.Due, s.handles.Labels = derived.Timers, derived.Due, derived.Labels
 	s.handles.Checkpoints, s.handles.Control = derived.checkpoints, derived.control
 	if err != nil {

@@ -21,6 +21,8 @@ type Storage struct {
 	Taken       float64
 	// OldestAge is that of the oldest record of any key, by the broker's clock. It is 0 only if there is none.
 	OldestAge time.Duration
+	// Cluster is nil on a single server.
+	Cluster *Cluster
 }
 
 // Storage asks the broker for the figures.
@@ -46,7 +48,9 @@ func (s *Namespace) Storage(ctx context.Context) (Storage, error) {
 	if err := asking.Wait(); err != nil {
 		return Storage{}, err
 	}
-	return Storage{Used: survey.Used, Limit: survey.Limit, Taken: survey.Taken, OldestAge: slices.Max(ages)}, nil
+	return Storage{
+		Used: survey.Used, Limit: survey.Limit, Taken: survey.Taken, OldestAge: slices.Max(ages), Cluster: survey.Cluster,
+	}, nil
 }
 
 // oldestRecord returns when a shard's first record of a key was written, or zero if it has none.

@@ -38,6 +38,8 @@ type Survey struct {
 	// Used is the bytes that count against Limit: a shard's, or the whole account's.
 	// With no limit, it is the bytes in one copy of all the shards.
 	Used int64
+	// Cluster is nil on a single server.
+	Cluster *Cluster
 	// BrokerTime lies between Asked and Answered, which are by the caller's clock.
 	BrokerTime, Asked, Answered time.Time
 }
@@ -82,6 +84,7 @@ func (s *Namespace) survey(ctx context.Context, now func() time.Time) (Survey, [
 		return Survey{}, nil, err
 	}
 	survey.BrokerTime = infos[0].TimeStamp
+	survey.Cluster = s.clusterOf(infos)
 
 	var usedByAll, owedByAll int64
 	for _, info := range infos {
@@ -97,6 +100,8 @@ func (s *Namespace) survey(ctx context.Context, now func() time.Time) (Survey, [
 		// A tier's limit counts one copy, and its use counts them all.
 		limit, used = tier.Limits.MaxStore*copies, tier.Store
 	}
+	// The account leaves out what a node that is away has yet to store.
+	used = max(used, uint64(usedByAll*copies))
 	survey.consider(usage{limit: limit, used: int64(used), owed: owedByAll * copies, copies: copies})
 	if survey.Limit == 0 {
 		survey.Used = usedByAll

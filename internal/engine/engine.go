@@ -39,10 +39,12 @@ import (
 
 const (
 	defaultDeadline = 30 * time.Second
-	defaultLease    = 15 * time.Second
-	shortestLease   = 100 * time.Millisecond
-	longestLease    = 100 * 365 * 24 * time.Hour
-	defaultShutdown = 20 * time.Second
+	// clusterOpenDeadline leaves time for elections, and for replacing a derived stream that gets no leader.
+	clusterOpenDeadline = 2 * time.Minute
+	defaultLease        = 15 * time.Second
+	shortestLease       = 100 * time.Millisecond
+	longestLease        = 100 * 365 * 24 * time.Hour
+	defaultShutdown     = 20 * time.Second
 )
 
 // Config has the fields of scheduler.Config, which explains them.
@@ -116,7 +118,11 @@ func Open(ctx context.Context, js jetstream.JetStream, config Config, options Op
 	if options.Clock == nil {
 		options.Clock = clock.NewSystem(time.Now)
 	}
-	ctx, cancel := WithDeadline(ctx)
+	patience := defaultDeadline
+	if js.Conn().ConnectedClusterName() != "" {
+		patience = clusterOpenDeadline
+	}
+	ctx, cancel := withDeadlineIn(ctx, patience)
 	defer cancel()
 
 	e := &Engine{clock: options.Clock}
@@ -174,6 +180,7 @@ func (e *Engine) Run(ctx context.Context) error {
 	group.Go(func() error { return e.cleaner.Run(ctx) })
 	group.Go(func() error { return e.Log.Losses().Run(ctx) })
 	group.Go(func() error { return e.monitor.run(ctx) })
+	group.Go(func() error { return e.Namespace.ReplaceLeaderless(ctx) })
 	group.Go(func() error { return e.watchHealth(ctx) })
 	group.Go(func() error { return e.keys.run(ctx) })
 	if err := group.Wait(); err != nil {
@@ -187,8 +194,12 @@ func (e *Engine) Now() time.Time { return e.clock.Now().Truncate(time.Microsecon
 
 // WithDeadline gives a context that has no deadline the default one.
 func WithDeadline(ctx context.Context) (context.Context, context.CancelFunc) {
+	return withDeadlineIn(ctx, defaultDeadline)
+}
+
+func withDeadlineIn(ctx context.Context, d time.Duration) (context.Context, context.CancelFunc) {
 	if _, ok := ctx.Deadline(); ok {
 		return ctx, func() {}
 	}
-	return context.WithTimeout(ctx, defaultDeadline)
+	return context.WithTimeout(ctx, d)
 }

@@ -14,6 +14,8 @@ type Stats struct {
 	Kinds      []KindStats `json:"kinds"`
 	// Storage is nil if the broker did not answer in time.
 	Storage *Storage `json:"storage,omitempty"`
+	// Cluster is nil on a single broker, and whenever Storage is.
+	Cluster *Cluster `json:"cluster,omitempty"`
 	// Troubles has what is wrong with the namespace, the gravest first.
 	Troubles []Trouble `json:"troubles"`
 }
@@ -48,6 +50,29 @@ type Storage struct {
 	LimitBytes *int64 `json:"limit_bytes"`
 	// OldestRecordAge is nil if the log has no record of any key.
 	OldestRecordAge *Duration `json:"oldest_record_age"`
+}
+
+// Cluster says how the copies of the log stand.
+type Cluster struct {
+	// Summary is a sentence that says whether every shard has all its copies.
+	Summary string        `json:"summary"`
+	Nodes   []Node        `json:"nodes"`
+	Shards  []ShardCopies `json:"shards"`
+}
+
+// Node is a server of the cluster that keeps a copy of any shard.
+type Node struct {
+	Name string `json:"name"`
+	// State is current, behind or unreachable.
+	State string `json:"state"`
+	// Leads counts the shards that it leads.
+	Leads int `json:"leads"`
+}
+
+// ShardCopies counts the copies that a shard is set to keep, and those of them that are current.
+type ShardCopies struct {
+	Copies  int `json:"copies"`
+	Current int `json:"current"`
 }
 
 // KindStats has the stats of one kind.

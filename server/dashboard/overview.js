@@ -1,6 +1,7 @@
 import { base, get } from './api.js';
 import { attention, troubleFirst } from './attention.js';
 import { lastHour } from './charts.js';
+import { clusterCard } from './cluster.js';
 import { h } from './dom.js';
 import { catchingUp, empty, link } from './format.js';
 import { kindList } from './kinds.js';
@@ -24,6 +25,7 @@ export const overview = {
       attention(stats.troubles, kinds, stats.catching_up),
       unused ? firstSteps(kinds) : lastHour(history),
       kinds.length > 0 && kindList(kinds, stats.catching_up),
+      !kind && stats.cluster && clusterCard(stats.cluster),
     ];
   },
 };

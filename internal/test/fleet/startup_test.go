@@ -115,10 +115,10 @@ func TestStoredSettingsAreTakenUpAndOthersRefused(t *testing.T) {
 	equal(t, "shards", store.Shards(), 2)
 	equal(t, "retention", store.Retention(), time.Hour)
 	for saying, config := range map[string]scheduler.Config{
-		"shards is stored as 2, not 4":              {Shards: 4},
-		"replicas is stored as 1, not 3":            {Replicas: 3},
-		"retention is stored as 1h0m0s, not 2h0m0s": {Retention: 2 * time.Hour},
-		"LOG_3 with 3 replicas":                     {Namespace: "new", Replicas: 3},
+		"shards is stored as 2, not 4":                   {Shards: 4},
+		"to 3: nats: API error: code=500 err_code=10074": {Replicas: 3},
+		"retention is stored as 1h0m0s, not 2h0m0s":      {Retention: 2 * time.Hour},
+		"LOG_3 with 3 replicas":                          {Namespace: "new", Replicas: 3},
 	} {
 		_, err := tryOpen(t.Context(), t, js, fakeTime(), config)
 		wantError(t, err, saying)

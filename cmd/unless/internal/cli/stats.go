@@ -22,7 +22,7 @@ import (
 func (a *app) statsCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:               "stats [KIND]",
-		Short:             "Show what is wrong, each kind's counts and backlog, and the storage in use",
+		Short:             "Show what is wrong, each kind's counts and backlog, the storage in use, and a cluster's nodes",
 		Args:              cobra.MaximumNArgs(1),
 		ValidArgsFunction: a.completeKind,
 		RunE: a.remote(func(cmd *cobra.Command, args []string) error {
@@ -45,6 +45,7 @@ func (a *app) statsCommand() *cobra.Command {
 					a.noteUnknownKind()
 				}
 				a.printStorage(stats.Storage)
+				a.printCluster(stats.Cluster)
 			})
 		}),
 	}

@@ -43,7 +43,8 @@ func (f *Flags) AddTo(cmd *cobra.Command) {
 		"store the W3C baggage of a schedule's request, and pass it on to the target")
 	flags.StringVar(&f.scheduler.Namespace, "namespace", "default", "keeps applications on one broker apart")
 	flags.IntVar(&f.scheduler.Shards, "shards", 0, "the log streams of a new namespace (default 4)")
-	flags.IntVar(&f.scheduler.Replicas, "replicas", 0, "the replicas of a new namespace (default 1, or 3 on a cluster)")
+	flags.IntVar(&f.scheduler.Replicas, "replicas", 0,
+		"the copies that a namespace keeps, which may be raised (default 1, or 3 on a cluster)")
 	flags.Var(&f.retention, "retention", "how long settled actions are remembered; it is stored (at first 7d)")
 	flags.Var(&f.lease, "lease", "how long an action stays with a process that has died (default 15s)")
 	flags.Var(&f.shutdown, "shutdown-timeout", "how long running deliveries may take after SIGTERM (default 20s)")
