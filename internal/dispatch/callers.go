@@ -33,6 +33,9 @@ var (
 type callers struct {
 	resize func(slots int)
 	lease  time.Duration
+	// open ends with the run, or when the kind is no longer pulled.
+	open    context.Context
+	dismiss context.CancelFunc
 
 	mu      sync.Mutex
 	waiting []*caller

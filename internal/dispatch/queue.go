@@ -31,6 +31,11 @@ type queue struct {
 	callers *callers
 	// paused says that a grant has met a pause. The queue then takes none until [queue.lookForResume] finds it over.
 	paused atomic.Bool
+	// taking ends with the run's, or when the queue is retired. Its grants that have not been admitted then go back.
+	taking     context.Context
+	stopTaking context.CancelFunc
+	// serving counts the grants that it is dealing with.
+	serving atomic.Int64
 }
 
 // Free is how many more grants the queue can take.
@@ -45,6 +50,7 @@ func (q *queue) Free() int {
 func (q *queue) Serve(g *dispatcher.Grant) bool {
 	slot, ok := q.gate.Take(q.lane.Changed)
 	if ok {
+		q.serving.Add(1)
 		q.run.goWork(func() { q.serve(g, slot) })
 	}
 	return ok
@@ -66,8 +72,9 @@ func (q *queue) serve(g *dispatcher.Grant, slot *admission.Slot) {
 		q.settle(g, r)
 		q.worker.finished.Add(1)
 		slot.Close()
+		q.serving.Add(-1)
 	}()
-	ctx := q.run.taking
+	ctx := q.taking
 	seen, due, err := q.resolve(ctx, g.Hint)
 	switch {
 	case !due || err != nil:
@@ -153,7 +160,7 @@ func (q *queue) settle(g *dispatcher.Grant, r result) {
 	case errors.Is(r.err, admission.ErrPaused):
 		q.paused.Store(true)
 		g.Return()
-	case q.run.taking.Err() != nil, errors.Is(r.err, errNoPlace), errors.Is(r.err, errRecalled), errors.Is(r.err, errNoCaller):
+	case q.taking.Err() != nil, errors.Is(r.err, errNoPlace), errors.Is(r.err, errRecalled), errors.Is(r.err, errNoCaller):
 		g.Return()
 	default:
 		q.run.putBack.add(q.run.taking, g, r.err)

@@ -33,7 +33,7 @@ func (q *queue) start(seen eventlog.Record, g *dispatcher.Grant, hooks attempt.H
 		q.kind.runner.Run(q.run.handling, q.run.recording, seen, hooks)
 		return false
 	}
-	c, err := q.callers.reserve(q.run.taking)
+	c, err := q.callers.reserve(q.taking)
 	if err != nil {
 		hooks.AfterClaim(eventlog.Record{}, err)
 		return false
@@ -57,7 +57,8 @@ func (q *queue) resize(slots int) {
 }
 
 // Pull claims up to most actions of a kind for a worker in another program. It returns as soon as it has any, and
-// with none when waitOver is closed or Run ends. If the context ends first, whatever was claimed is released.
+// with none when waitOver is closed, Run ends or the kind is no longer pulled.
+// If the context ends first, whatever was claimed is released.
 func (w *Worker) Pull(ctx context.Context, kind string, most int, waitOver <-chan struct{}) ([]attempt.Job, error) {
 	if err := input.ValidateName("kind", kind); err != nil {
 		return nil, err
@@ -65,8 +66,8 @@ func (w *Worker) Pull(ctx context.Context, kind string, most int, waitOver <-cha
 	w.mu.Lock()
 	k := w.kinds[kind]
 	w.mu.Unlock()
-	if k == nil || !k.pulled {
-		return nil, input.Refuse("kind", "%q is not one that this server lets workers pull: start it with --pull %s", kind, kind)
+	if k == nil || !k.policy.Pulled {
+		return nil, refuseNotPulled(kind)
 	}
 	// A program may open its port a moment before its worker runs.
 	select {
@@ -79,8 +80,11 @@ func (w *Worker) Pull(ctx context.Context, kind string, most int, waitOver <-cha
 	if q == nil {
 		return nil, ErrNotRunning
 	}
+	if q.callers == nil {
+		return nil, refuseNotPulled(kind)
+	}
 	defer w.notePuller(kind)
-	jobs, err := q.callers.await(ctx, most, waitOver, q.run.taking.Done())
+	jobs, err := q.callers.await(ctx, most, waitOver, q.callers.open.Done())
 	if err != nil {
 		w.Release(ctx, jobs)
 		return nil, err
@@ -88,6 +92,10 @@ func (w *Worker) Pull(ctx context.Context, kind string, most int, waitOver <-cha
 	// They were claimed side by side.
 	slices.SortStableFunc(jobs, func(a, b attempt.Job) int { return a.Action.DueAt.Compare(b.Action.DueAt) })
 	return jobs, nil
+}
+
+func refuseNotPulled(kind string) error {
+	return input.Refuse("kind", "%q is not one that this server lets workers pull: start it with --pull %s", kind, kind)
 }
 
 // Release ends the attempts of jobs that did not reach their worker, as a shutdown does. If that fails, their leases bring them back.

@@ -79,6 +79,7 @@ func (w *Worker) Run(ctx context.Context) error {
 
 	w.mu.Lock()
 	w.run = r
+	clear(w.retired)
 	for _, cause := range hint.Causes() {
 		w.serve(cause.Queue(), &queue{gate: admission.Slots(upkeepConcurrency)})
 	}
@@ -139,11 +140,8 @@ func (w *Worker) awaitWork(ctx context.Context, r *run, stopHandling func()) {
 }
 
 func (w *Worker) serveKind(k *kind) {
-	q := &queue{kind: *k, gate: k.limits.Open()}
-	if k.pulled {
-		q.gate.Resize(0)
-		q.callers = &callers{resize: q.resize, lease: w.Lease, arrived: make(chan struct{})}
-	}
+	q := &queue{kind: *k}
+	w.equip(q)
 	w.run.byKind[k.name] = q
 	w.serve(k.name, q)
 }
@@ -151,8 +149,13 @@ func (w *Worker) serveKind(k *kind) {
 // serve adds a queue to the present run. The worker's lock is held.
 func (w *Worker) serve(name string, q *queue) {
 	q.worker, q.run = w, w.run
-	q.lane = w.run.client.NewLane(name, q.kind.fleet, q)
+	q.taking, q.stopTaking = context.WithCancel(w.run.taking)
 	w.run.queues = append(w.run.queues, q)
+	if q.lane != nil {
+		q.lane.Reopen(q.kind.fleet, q)
+		return
+	}
+	q.lane = w.run.client.NewLane(name, q.kind.fleet, q)
 	q.lane.Open()
 }
 
@@ -162,7 +165,7 @@ func (w *Worker) queues() []*queue {
 	if w.run == nil {
 		return nil
 	}
-	return w.run.queues // It is only appended to, so this view stays as it is.
+	return w.run.queues // It is only appended to or copied, so this view stays as it is.
 }
 
 // queueOf returns nil unless this process is taking the kind's work.

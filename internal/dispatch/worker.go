@@ -61,6 +61,8 @@ type Worker struct {
 
 	mu    sync.Mutex
 	kinds map[string]*kind
+	// retired has, for each kind, the queues that were replaced or removed and may still have work. The oldest is first.
+	retired map[string][]*queue
 	// run is nil unless the worker is taking work.
 	run *run
 	// started is closed once the first run takes work.
@@ -70,25 +72,30 @@ type Worker struct {
 // kind is one that this process handles.
 type kind struct {
 	name   string
+	policy Policy
 	limits admission.Kind
 	fleet  dispatcher.Limits
-	pulled bool
 	runner *attempt.Runner
 }
 
 // New returns a worker with no kinds.
 func New(config Config) *Worker {
-	w := &Worker{
+	w := newWorker(config)
+	config.Namespace.Roster.Local = w
+	return w
+}
+
+func newWorker(config Config) *Worker {
+	return &Worker{
 		Config:    config,
 		After:     time.After,
 		admission: admission.Controller{Namespace: config.Namespace, Conn: config.JS.Conn(), Control: config.Control, Clock: config.Clock},
 		due:       due.Stream{Namespace: config.Namespace, JS: config.JS, Due: config.Due},
 		pullers:   pullers{until: make(map[string]time.Time)},
 		kinds:     make(map[string]*kind),
+		retired:   make(map[string][]*queue),
 		started:   make(chan struct{}),
 	}
-	config.Namespace.Roster.Local = w
-	return w
 }
 
 // Handle adds a kind, also while the worker runs.
@@ -108,18 +115,22 @@ func (w *Worker) Handle(name string, policy Policy) error {
 	if err != nil {
 		return err
 	}
-	fleet := dispatcher.Limits{
-		FleetConcurrency: policy.FleetConcurrency, TenantConcurrency: policy.TenantConcurrency,
-		TenantInterval: policy.TenantInterval, KindInterval: max(policy.Interval, policy.SharedInterval),
-	}
-	w.kinds[name] = &kind{name: name, limits: limits, fleet: fleet, pulled: policy.Pulled, runner: &attempt.Runner{
-		Claims: w.claims(),
-		Policy: policy.Policy, Clock: w.Clock, Logger: w.Namespace.Logger, Telemetry: w.Telemetry, OnBusy: w.onBusy,
-	}}
+	w.kinds[name] = w.newKind(name, policy, limits)
 	if w.run != nil {
 		w.serveKind(w.kinds[name])
 	}
 	return nil
+}
+
+func (w *Worker) newKind(name string, policy Policy, limits admission.Kind) *kind {
+	fleet := dispatcher.Limits{
+		FleetConcurrency: policy.FleetConcurrency, TenantConcurrency: policy.TenantConcurrency,
+		TenantInterval: policy.TenantInterval, KindInterval: max(policy.Interval, policy.SharedInterval),
+	}
+	return &kind{name: name, policy: policy, limits: limits, fleet: fleet, runner: &attempt.Runner{
+		Claims: w.claims(),
+		Policy: policy.Policy, Clock: w.Clock, Logger: w.Namespace.Logger, Telemetry: w.Telemetry, OnBusy: w.onBusy,
+	}}
 }
 
 func (w *Worker) onAskedToStop(nudge []byte) {
@@ -128,5 +139,8 @@ func (w *Worker) onAskedToStop(nudge []byte) {
 	defer w.mu.Unlock()
 	if k := w.kinds[name]; k != nil {
 		k.runner.RenewNow(key)
+	}
+	for _, q := range w.retired[name] {
+		q.kind.runner.RenewNow(key)
 	}
 }

@@ -123,10 +123,10 @@ func (w *keyWatch) lacked(stored broker.Encryption) []string {
 // search sets found to a use of a missing key, or to none.
 func (w *keyWatch) search(ctx context.Context) (err error) {
 	if w.found != (history.KeyUse{}) {
-		w.found, err = history.KeyUseOf(ctx, w.log, w.found.Kind, w.found.Key, w.missing)
+		w.found, err = history.KeyUseOf(ctx, w.log, w.log.Coder, w.found.Kind, w.found.Key, w.missing)
 	}
 	for shard := 0; shard < len(w.passed) && err == nil && w.found == (history.KeyUse{}); shard++ {
-		w.found, w.passed[shard], err = history.FindKeyUse(ctx, w.log, shard, w.passed[shard], w.missing)
+		w.found, w.passed[shard], err = history.FindKeyUse(ctx, w.log, w.log.Coder, shard, w.passed[shard], w.missing)
 	}
 	return err
 }

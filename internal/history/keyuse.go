@@ -16,7 +16,7 @@ import (
 
 var errSearchOver = errors.New("the search is over")
 
-// KeyUse is a timeline with something still to run that this process cannot decrypt. Its zero value is none.
+// KeyUse is a timeline with something still to run that a coder cannot decrypt. Its zero value is none.
 type KeyUse struct {
 	Kind, Key string
 	// EncryptionKey is the id of the key that it needs.
@@ -27,7 +27,7 @@ type KeyUse struct {
 // end. It returns how far there is none, also with an error, so that a later call can go on. A payload that is carried
 // meanwhile moves towards the end, so none is missed.
 func FindKeyUse(
-	ctx context.Context, log *eventlog.Store, shard int, after uint64, ids []string,
+	ctx context.Context, log *eventlog.Store, coder coding.Coder, shard int, after uint64, ids []string,
 ) (use KeyUse, passed uint64, err error) {
 	more, err := HasAfter(ctx, log, shard, after)
 	if err != nil || !more {
@@ -36,7 +36,7 @@ func FindKeyUse(
 	err = log.Namespace().Follow(ctx, shard, after, false, func(msg jetstream.Msg, meta *jetstream.MsgMetadata) error {
 		record, err := eventlog.Decode(shard, meta.Sequence.Stream, msg.Headers(), msg.Data())
 		if err == nil && slices.Contains(ids, coding.KeyOf(record.Data)) {
-			use, err = KeyUseOf(ctx, log, record.Timeline.Kind, record.Timeline.Key, ids)
+			use, err = KeyUseOf(ctx, log, coder, record.Timeline.Kind, record.Timeline.Key, ids)
 		}
 		if err != nil && !log.ReportUnreadable(ctx, err) {
 			return err
@@ -57,7 +57,9 @@ func FindKeyUse(
 }
 
 // KeyUseOf looks at a timeline's series, unless that has ended, and at its live and parked actions.
-func KeyUseOf(ctx context.Context, log *eventlog.Store, kind, key string, ids []string) (KeyUse, error) {
+func KeyUseOf(
+	ctx context.Context, log *eventlog.Store, coder coding.Coder, kind, key string, ids []string,
+) (KeyUse, error) {
 	last, err := log.Last(ctx, kind, key)
 	if err != nil {
 		return KeyUse{}, err
@@ -75,7 +77,7 @@ func KeyUseOf(ctx context.Context, log *eventlog.Store, kind, key string, ids []
 		for _, part := range []struct {
 			pointer func(rules.Pointers) uint64
 			decode  func(ctx context.Context, kind, key string, stored []byte) ([]byte, error)
-		}{{payloadOf, log.Coder.DecodePayload}, {progressOf, log.Coder.DecodeProgress}} {
+		}{{payloadOf, coder.DecodePayload}, {progressOf, coder.DecodeProgress}} {
 			seq := part.pointer(last.Timeline.Pointers(id))
 			if seq == 0 {
 				continue
@@ -88,7 +90,7 @@ func KeyUseOf(ctx context.Context, log *eventlog.Store, kind, key string, ids []
 			if !slices.Contains(ids, needed) {
 				continue
 			}
-			// With another secret under the same id, some of the data may be this process's own.
+			// With another secret under the same id, some of the data may be the coder's own.
 			if _, err := part.decode(ctx, kind, key, holder.Data); err != nil {
 				return KeyUse{Kind: kind, Key: key, EncryptionKey: needed}, nil
 			}

@@ -41,7 +41,7 @@ type Controller struct {
 	shared, busy sync.Map // A *ratelimit.Limiter for each shared rate, and a *busy for each kind.
 }
 
-// Kind is a kind's limits, as they last for the life of the process.
+// Kind is a kind's limits, which outlast a run of the worker.
 type Kind struct {
 	concurrency int
 	rate        *ratelimit.Pacer // It is nil if there is no rate limit.
@@ -50,32 +50,65 @@ type Kind struct {
 	clock       clock.Clock
 }
 
-// Add sets a kind's limits. Call it once for each kind.
+// Add returns a kind's limits. It refuses a shared rate that differs from the one of that name so far.
 func (c *Controller) Add(kind string, limits Limits) (Kind, error) {
+	if name := limits.SharedRate; name != "" {
+		known, _ := c.shared.LoadOrStore(name, c.newShared(name, limits.SharedInterval))
+		if known.(*ratelimit.Limiter).Interval() != limits.SharedInterval {
+			return Kind{}, input.Refuse("rate", "differs from that of another kind which shares its name")
+		}
+	}
+	return c.Replace(kind, limits), nil
+}
+
+// Replace is [Controller.Add] for a caller that gives new limits to all the kinds whose shared rate changes.
+// A new rate counts from the last turn of the old one, which is stored.
+func (c *Controller) Replace(kind string, limits Limits) Kind {
 	var own, shared *ratelimit.Limiter
 	if limits.Interval != 0 {
 		own = ratelimit.New(c.Control, "rate.kind."+kind, c.Clock, limits.Interval)
 	}
 	if name := limits.SharedRate; name != "" {
-		first, _ := c.shared.LoadOrStore(name, ratelimit.New(c.Control, "rate.shared."+name, c.Clock, limits.SharedInterval))
-		if shared = first.(*ratelimit.Limiter); shared.Interval() != limits.SharedInterval {
-			return Kind{}, input.Refuse("rate", "differs from that of another kind which shares its name")
+		known, _ := c.shared.Load(name)
+		shared, _ = known.(*ratelimit.Limiter)
+		if shared == nil || shared.Interval() != limits.SharedInterval {
+			shared = c.newShared(name, limits.SharedInterval)
+			c.shared.Store(name, shared)
 		}
 	}
-	return Kind{limits.Concurrency, ratelimit.NewPacer(c.Clock, own, shared), &pauseCache{controller: c, kind: kind}, c.busyOf(kind), c.Clock}, nil
+	return Kind{
+		concurrency: limits.Concurrency, rate: ratelimit.NewPacer(c.Clock, own, shared),
+		pause: &pauseCache{controller: c, kind: kind}, busy: c.busyOf(kind), clock: c.Clock,
+	}
+}
+
+func (c *Controller) newShared(name string, interval time.Duration) *ratelimit.Limiter {
+	return ratelimit.New(c.Control, "rate.shared."+name, c.Clock, interval)
 }
 
 // Gate admits a kind's actions. Each takes a slot, passes [Gate.Admit], is claimed, passes [Gate.Confirm], runs, and releases its slot.
 type Gate struct {
 	Kind
-	slots
+	*slots
 	// heldBack counts the slots whose actions wait for a busy service.
 	heldBack atomic.Int64
 }
 
 // Open returns a gate whose slots are all free, so a handler that outlived one run of the worker takes none from the next.
 func (k Kind) Open() *Gate {
-	return &Gate{Kind: k, slots: slots{size: k.concurrency, open: k.concurrency}}
+	return &Gate{Kind: k, slots: &slots{size: k.concurrency, open: k.concurrency}}
+}
+
+// Succeed returns a gate that shares an earlier one's slots, so that the handlers
+// which are running count against the new concurrency.
+func (k Kind) Succeed(earlier *Gate) *Gate {
+	all := earlier.slots
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	if all.size != k.concurrency {
+		all.size, all.open = k.concurrency, k.concurrency
+	}
+	return &Gate{Kind: k, slots: all}
 }
 
 // Slots returns a gate for work that no pause or rate applies to.

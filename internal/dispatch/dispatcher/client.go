@@ -59,10 +59,10 @@ type ending struct {
 type Lane struct {
 	client *Client
 	queue  string
-	limits Limits
-	slots  Slots
 
 	// The client's lock guards the rest.
+	limits    Limits
+	slots     Slots
 	received  uint64
 	isChanged bool
 	// unadmitted has the grants that wait for the kind's rates.
@@ -86,6 +86,23 @@ func (c *Client) NewLane(queue string, limits Limits, slots Slots) *Lane {
 // Open begins to take grants, also while the client runs.
 func (l *Lane) Open() {
 	l.tell(func() { l.client.lanes[l.queue] = l })
+}
+
+// Reopen is [Lane.Open] with other limits and slots, for a lane that is open or closed.
+// Once it has returned, the earlier slots are given no more grants.
+func (l *Lane) Reopen(limits Limits, slots Slots) {
+	l.tell(func() {
+		l.limits, l.slots = limits, slots
+		l.client.lanes[l.queue] = l
+	})
+}
+
+// Close takes no more grants. Those that the lane has go on, and keep their places.
+func (l *Lane) Close() {
+	l.tell(func() {
+		delete(l.client.lanes, l.queue)
+		l.client.wholeDue = true
+	})
 }
 
 // Changed tells the dispatcher how many slots are free.
@@ -184,7 +201,7 @@ func (c *Client) sendUpdate(gone bool) {
 		}
 	}
 	c.changed, c.notes, c.wholeDue = c.changed[:0], nil, false
-	if len(last.Offers) == 0 && last.Type == update && !gone {
+	if len(last.Offers)+len(last.Notes) == 0 && last.Type == update && !gone {
 		return
 	}
 	for len(last.Notes) > notesPerReport {
@@ -248,6 +265,9 @@ func (c *Client) hear(n notice) {
 	for _, g := range n.Grants {
 		if l := c.lanes[g.Hint.Queue()]; l != nil {
 			l.receive(g, n.Run)
+		} else {
+			c.notes = append(c.notes, note{Type: noteReturned, Grant: g.ID})
+			c.bell.Ring()
 		}
 	}
 	for _, id := range n.Recalled {

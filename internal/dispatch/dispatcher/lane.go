@@ -13,6 +13,8 @@ import (
 type Grant struct {
 	Hint hint.Hint
 	lane *Lane
+	// limits are those that the lane had when the grant came.
+	limits Limits
 
 	// The client's lock guards the rest.
 	id, run uint64
@@ -27,7 +29,7 @@ func (l *Lane) receive(next given, run uint64) {
 	l.received = next.ID
 	g := l.takeOver(next, run)
 	if g == nil {
-		g = &Grant{Hint: next.Hint, lane: l}
+		g = &Grant{Hint: next.Hint, lane: l, limits: l.limits}
 		if c.closed || !l.slots.Serve(g) {
 			c.notes = append(c.notes, note{Type: noteReturned, Grant: next.ID})
 			l.markChanged()
@@ -66,7 +68,7 @@ func (g *Grant) add(what noteType, at int64) {
 
 // Admitted says that the grant has had its turn under the kind's rates.
 func (g *Grant) Admitted() {
-	if g.lane.limits.KindInterval > 0 {
+	if g.limits.KindInterval > 0 {
 		g.lane.tell(func() { g.add(noteAdmitted, 0) })
 	}
 }
@@ -75,7 +77,7 @@ func (g *Grant) Admitted() {
 // With a slow rate it first stores the tenant's next turn, which must outlast the dispatcher.
 func (g *Grant) Started(ctx context.Context) error {
 	l, c := g.lane, g.lane.client
-	if interval := l.limits.TenantInterval; interval >= time.Second {
+	if interval := g.limits.TenantInterval; interval >= time.Second {
 		now := c.clock.Now()
 		if err := c.due.PutWait(ctx, l.queue, g.Hint.Tenant, now, now.Add(interval)); err != nil {
 			return err

@@ -70,6 +70,9 @@ func (r *run) hearWorker(heard report) {
 	for _, o := range heard.Offers {
 		r.hearOffer(w, o)
 	}
+	if heard.Type == wholeUpdate {
+		r.unseatExcept(w, heard.Offers)
+	}
 	if heard.Gone {
 		r.dismiss(w, true)
 	}
@@ -102,6 +105,9 @@ func (r *run) hearOffer(w *worker, o offer) {
 		s = &seat{worker: w, limits: o.Limits}
 		w.seats[q], q.seats[w] = s, s
 		q.adoptLimits(r.now())
+	} else if s.limits != o.Limits {
+		s.limits = o.Limits
+		q.adoptLimits(r.now())
 	}
 	s.free = o.Free
 	s.inFlight = s.inFlight[slices.Index(s.inFlight, o.Received)+1:]
@@ -116,13 +122,26 @@ func (r *run) dismiss(w *worker, hasNone bool) {
 			r.end(g, true)
 		}
 	}
+	r.unseatExcept(w, nil)
+	delete(r.workers, w.id)
+}
+
+// unseatExcept takes a worker out of the queues that are not among its offers.
+func (r *run) unseatExcept(w *worker, offers []offer) {
+	offered := make(map[string]bool, len(offers))
+	for _, o := range offers {
+		offered[o.Queue] = true
+	}
 	for q := range w.seats {
+		if offered[q.name] {
+			continue
+		}
+		delete(w.seats, q)
 		delete(q.seats, w)
 		q.lastSeat = nil
 		q.adoptLimits(r.now())
 		r.stir(q)
 	}
-	delete(r.workers, w.id)
 }
 
 // sendNotices ignores errors: a grant that is lost lapses.
