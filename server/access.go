@@ -49,16 +49,16 @@ func permissionOf(path string) (_ permission, declared bool) {
 	return permission{}, false
 }
 
-type grantKey struct{}
+type credentialKey struct{}
 
-func withGrant(r *http.Request, grant access.Grant) *http.Request {
-	return r.WithContext(context.WithValue(r.Context(), grantKey{}, grant))
+func withCredential(r *http.Request, c credential) *http.Request {
+	return r.WithContext(context.WithValue(r.Context(), credentialKey{}, c))
 }
 
 // grantOf returns what the caller may do.
 func grantOf(ctx context.Context) access.Grant {
-	if grant, ok := ctx.Value(grantKey{}).(access.Grant); ok {
-		return grant
+	if c, ok := ctx.Value(credentialKey{}).(credential); ok {
+		return c.grant
 	}
 	return noAccess()
 }

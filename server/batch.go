@@ -83,8 +83,9 @@ func (s *Server) scheduleAll(ctx context.Context, items []json.RawMessage) []wir
 	}
 	results := make([]wire.ItemResult, len(items))
 	batches := make(map[string]*kindBatch)
+	settings := s.settings.Load()
 	for place, raw := range items {
-		if err := addItem(grantOf(ctx), batches, place, raw); err != nil {
+		if err := settings.addItem(grantOf(ctx), batches, place, raw); err != nil {
 			results[place].Error = problemOf(err)
 		}
 	}
@@ -113,12 +114,12 @@ func (s *Server) scheduleAll(ctx context.Context, items []json.RawMessage) []wir
 	return results
 }
 
-func addItem(grant access.Grant, batches map[string]*kindBatch, place int, raw json.RawMessage) error {
+func (s *settings) addItem(grant access.Grant, batches map[string]*kindBatch, place int, raw json.RawMessage) error {
 	var request wire.ScheduleRequest
 	if err := decodeObject("item", raw, &request); err != nil {
 		return err
 	}
-	c := request.Command()
+	c := s.scheduleOf(request)
 	if err := cmp.Or(input.ValidateName("kind", c.Kind), checkKind(grant, c.Kind), c.Invalid); err != nil {
 		return err
 	}

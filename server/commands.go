@@ -28,7 +28,7 @@ func (s *Server) execute(ctx context.Context, c command.Command) (rules.Decision
 }
 
 func (s *Server) schedule(ctx context.Context, r wire.ScheduleRequest) (*wire.ScheduleResult, error) {
-	decision, err := s.execute(ctx, r.Command())
+	decision, err := s.execute(ctx, s.settings.Load().scheduleOf(r))
 	result := showSchedule(decision)
 	result.Handled = s.namespace().Roster.Handled(r.Kind)
 	return result, err

@@ -36,7 +36,7 @@ func newGuard(config Config) (g guard, err error) {
 // checkHost stops a page whose own name was pointed at this machine. Such a page has no token.
 func (g guard) checkHost(r *http.Request) error {
 	name := hostName(r.Host)
-	if addr, err := netip.ParseAddr(name); len(g.credentials) > 0 || err == nil && addr.IsLoopback() || name == "localhost" || slices.Contains(g.hosts, name) {
+	if addr, err := netip.ParseAddr(name); g.credentials.askForToken() || err == nil && addr.IsLoopback() || name == "localhost" || slices.Contains(g.hosts, name) {
 		return nil
 	}
 	return newProblem(http.StatusForbidden, wire.CodeForbidden,
@@ -104,6 +104,10 @@ func (g guard) admit(w http.ResponseWriter, r *http.Request, path string, validT
 	if isProbe(path) || validToken {
 		return nil
 	}
+	return refuseToken(w)
+}
+
+func refuseToken(w http.ResponseWriter) error {
 	w.Header().Add("WWW-Authenticate", `Bearer realm="unless"`)
 	w.Header().Add("WWW-Authenticate", `Basic realm="unless", charset="UTF-8"`)
 	return newProblem(http.StatusUnauthorized, wire.CodeUnauthorized,

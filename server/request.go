@@ -40,6 +40,9 @@ func readBody(w http.ResponseWriter, r *http.Request, limit int64, request any) 
 	case int64(len(body)) > limit:
 		return tooLarge()
 	}
+	if err := checkInForce(r.Context()); err != nil {
+		return err
+	}
 	if err := decodeBody(body, request); err != nil {
 		return err
 	}

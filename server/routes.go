@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	_ "embed"
+	"errors"
 	"net/http"
 	"net/url"
 	"strings"
@@ -62,8 +63,8 @@ func (s *Server) apiRoutes() map[string]route {
 		"/v1/cleaning/pause": post(posting(s.pauseCleaning)),
 		"/v1/encryption":     post(posting(s.requireEncryption)),
 		"/v1/repair":         post(posting(s.repair)),
-		"/v1/claim":          post(s.serveClaim),
-		"/v1/heartbeat":      post(s.serveHeartbeat),
+		"/v1/claim":          post(whileInForce(s.serveClaim)),
+		"/v1/heartbeat":      post(whileInForce(s.serveHeartbeat)),
 		"/v1/finish":         post(posting(s.finish)),
 		"/v1/time":           get(reading(s, s.now)),
 		"/v1/timeline":       get(reading(s, s.timelineWithRecords), "kind", "key", "raw"),
@@ -76,7 +77,7 @@ func (s *Server) apiRoutes() map[string]route {
 		"/v1/operation":      get(reading(s, s.operation), "id"),
 		"/v1/stats":          get(reading(s, s.stats)),
 		"/v1/stats/history":  get(reading(s, s.history), "kind"),
-		"/v1/events":         get(s.serveEvents, "kind", "key", "cursor"),
+		"/v1/events":         get(whileInForce(s.serveEvents), "kind", "key", "cursor"),
 		healthPath:           page(s.serveHealth),
 		livePath:             page(serveLive),
 		readyPath:            page(s.serveReady),
@@ -141,25 +142,29 @@ func (s *Server) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 	if r.ContentLength != 0 {
 		_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(s.bodyTimeout))
 	}
-	grant, validToken := s.guard.credentials.identify(r)
+	guard := s.settings.Load().guard
+	caller, validToken := guard.credentials.identify(r)
 	share := &bodyShare{room: s.bodies, patience: s.bodyTimeout / 2}
 	defer share.release()
-	r = withBodyShare(withGrant(r, grant), share)
-	serve, err := s.find(w, r, validToken)
+	r = withBodyShare(withCredential(r, caller), share)
+	serve, err := s.find(w, r, guard, validToken)
 	if err != nil {
 		closeAfterAnswer(w, r)
 	} else {
 		err = serve(w, r)
+	}
+	if errors.Is(err, errWithdrawn) {
+		err = s.refuseWithdrawn(w, r)
 	}
 	if err != nil {
 		s.fail(w, r, err)
 	}
 }
 
-func (s *Server) find(w http.ResponseWriter, r *http.Request, validToken bool) (handler, error) {
+func (s *Server) find(w http.ResponseWriter, r *http.Request, guard guard, validToken bool) (handler, error) {
 	// A prefix may have been stripped with its slash or without.
 	path := "/" + strings.TrimPrefix(r.URL.Path, "/")
-	if err := s.guard.admit(w, r, path, validToken); err != nil {
+	if err := guard.admit(w, r, path, validToken); err != nil {
 		return nil, err
 	}
 	found, ok := s.routes[path]

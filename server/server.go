@@ -14,7 +14,7 @@ import (
 	"maps"
 	"net/http"
 	"os"
-	"slices"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -51,6 +51,8 @@ type Config struct {
 	AllowedHosts []string
 	// Kinds are shown in the stats and the dashboard even while they have no action.
 	Kinds []string
+	// Defaults has, by kind, the options of a schedule whose request leaves them out. They mean what they do in [scheduler.Define].
+	Defaults map[string][]scheduler.KindOption
 	// Metrics serves /metrics. Without it, that route is not found.
 	Metrics http.Handler
 
@@ -63,10 +65,8 @@ type Config struct {
 type Server struct {
 	scheduler   *scheduler.Scheduler
 	logger      *slog.Logger
-	guard       guard
 	routes      map[string]route
 	metrics     http.Handler
-	kinds       []string
 	statsReader *statsReader
 	index       *index.Index
 	// tempDir is empty if the caller chose the index's folder.
@@ -76,6 +76,10 @@ type Server struct {
 	batches, streams, claims, heartbeats     *semaphore.Weighted
 	batchItems                               *semaphore.Weighted
 	bodies                                   *bodyRoom
+
+	settings atomic.Pointer[settings]
+	// reloading is held while the settings are replaced.
+	reloading sync.Mutex
 
 	ran atomic.Bool
 	// streaming ends the event streams, the long polls and the waits for operations, which would hold up a shutdown.
@@ -88,23 +92,19 @@ func New(s *scheduler.Scheduler, config Config) (*Server, error) {
 	if s == nil {
 		return nil, input.Refuse("scheduler", "is nil")
 	}
-	for _, kind := range config.Kinds {
-		if err := input.ValidateName("kind", kind); err != nil {
-			return nil, err
-		}
+	settings, err := newSettings(config, s.Now())
+	if err != nil {
+		return nil, err
 	}
 	server := &Server{
-		scheduler: s, logger: cmp.Or(config.Logger, slog.Default()), metrics: config.Metrics, kinds: slices.Clone(config.Kinds),
+		scheduler: s, logger: cmp.Or(config.Logger, slog.Default()), metrics: config.Metrics,
 		bodyTimeout: bodyTimeout, catchUpTimeout: catchUpTimeout, readTimeout: readTimeout,
 		batches: semaphore.NewWeighted(maxBatches), streams: semaphore.NewWeighted(maxStreams),
 		batchItems: semaphore.NewWeighted(itemsAtOnce),
 		claims:     semaphore.NewWeighted(maxLongPolls), heartbeats: semaphore.NewWeighted(maxLongPolls),
 		bodies: newBodyRoom(),
 	}
-	var err error
-	if server.guard, err = newGuard(config); err != nil {
-		return nil, err
-	}
+	server.settings.Store(settings)
 	if server.routes, err = assetRoutes(); err != nil {
 		return nil, fmt.Errorf("unless: load the dashboard: %w", err)
 	}

@@ -96,7 +96,7 @@ func (s *Server) stats(ctx context.Context, _ url.Values) (wire.Stats, error) {
 	stats.Storage, stats.Troubles = storage, s.troubles(ctx, taken)
 
 	kinds := make(map[string]projections.KindStats)
-	for _, name := range s.kinds {
+	for _, name := range s.settings.Load().kinds {
 		empty := projections.KindStats{Kind: name, Handled: s.namespace().Roster.Handled(name), Status: projections.StatusOK}
 		if empty.Handled != nil && !*empty.Handled {
 			empty.Status = projections.StatusUnhandled

@@ -1,10 +1,12 @@
 package server
 
 import (
+	"context"
 	"crypto/sha256"
 	"crypto/subtle"
 	"fmt"
 	"net/http"
+	"slices"
 	"strings"
 
 	"github.com/unless/unless/internal/access"
@@ -47,38 +49,64 @@ type credential struct {
 	// A hash is compared, so that the time it takes tells nothing of the secret's length.
 	hash  [sha256.Size]byte
 	grant access.Grant
+	// anyone says that it needs no secret.
+	anyone bool
+	// inForce ends when a reload takes away any of what the secret may do.
+	inForce  context.Context
+	withdraw context.CancelFunc
 }
 
-// credentials is empty if the server asks for no token.
+func newCredential(secret string, grant access.Grant) credential {
+	c := credential{hash: sha256.Sum256([]byte(secret)), grant: grant, anyone: secret == ""}
+	c.inForce, c.withdraw = context.WithCancel(context.Background())
+	return c
+}
+
+// credentials has one, for anyone, if the server asks for no token.
 type credentials []credential
+
+func (c credentials) askForToken() bool { return !c[0].anyone }
 
 func newCredentials(main string, named []Token) (all credentials, err error) {
 	if err := access.CheckSecret("token", main); err != nil {
 		return nil, err
 	}
-	if main != "" {
-		all = append(all, credential{sha256.Sum256([]byte(main)), fullAccess()})
+	if main != "" || len(named) == 0 {
+		all = append(all, newCredential(main, fullAccess()))
 	}
 	for i, token := range named {
 		grant, err := access.NewGrant(token.Name, token.Secret, token.Roles, token.Kinds)
 		if err != nil {
 			return nil, fmt.Errorf("%w (in Tokens[%d])", err, i)
 		}
-		hash := sha256.Sum256([]byte(token.Secret))
+		next := newCredential(token.Secret, grant)
 		for _, other := range all {
-			if other.grant.Name == token.Name || other.hash == hash {
+			if other.grant.Name == token.Name || other.hash == next.hash {
 				return nil, input.Refuse("token", "%q has the name or the secret of another token; each needs its own", token.Name)
 			}
 		}
-		all = append(all, credential{hash, grant})
+		all = append(all, next)
 	}
 	return all, nil
 }
 
-// identify returns what the request's token may do, and whether it is a valid one.
-func (c credentials) identify(r *http.Request) (grant access.Grant, valid bool) {
-	if len(c) == 0 {
-		return fullAccess(), true
+// succeed keeps in force the earlier credentials that have lost nothing, and returns the others.
+func (c credentials) succeed(earlier credentials) (withdrawn credentials) {
+	for _, old := range earlier {
+		i := slices.IndexFunc(c, func(next credential) bool { return next.hash == old.hash })
+		if i >= 0 && c[i].grant.Covers(old.grant) {
+			c[i].inForce, c[i].withdraw = old.inForce, old.withdraw
+		} else {
+			withdrawn = append(withdrawn, old)
+		}
+	}
+	return withdrawn
+}
+
+// identify returns the credential of the request's token, and whether that is a valid one.
+func (c credentials) identify(r *http.Request) (_ credential, valid bool) {
+	if !c.askForToken() {
+		return c[0], true
 	}
 	_, given, _ := r.BasicAuth()
 	if scheme, rest, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
@@ -87,8 +115,8 @@ func (c credentials) identify(r *http.Request) (grant access.Grant, valid bool) 
 	hash := sha256.Sum256([]byte(given))
 	for _, known := range c {
 		if subtle.ConstantTimeCompare(hash[:], known.hash[:]) == 1 {
-			return known.grant, true
+			return known, true
 		}
 	}
-	return noAccess(), false
+	return credential{grant: noAccess(), inForce: context.Background()}, false
 }

@@ -16,7 +16,10 @@ const nearlyFull = 0.8
 // troubles has one entry for each cause. Taken is the share of the room for schedules that is gone.
 func (s *Server) troubles(ctx context.Context, taken float64) []wire.Trouble {
 	troubles, present := []wire.Trouble{}, s.namespace().Health.Troubles()
-	if grantOf(ctx).Limited() && len(present) > 0 {
+	if grantOf(ctx).Limited() {
+		if s.namespace().Health.Err() == nil {
+			return troubles
+		}
 		// The details may name other kinds.
 		return append(troubles, wire.Trouble{Cause: "unhealthy", Detail: "The scheduler is not healthy. To learn why, use a token that may read every kind."})
 	}
@@ -50,6 +53,8 @@ func explain(cause health.Cause) (summary, advice string) {
 		return "This server lacks an encryption key", "Give it the key. If the key is lost, cancel the actions that need it."
 	case health.DroppedOccurrences:
 		return "A series has dropped overdue occurrences", "Do their work by hand if it matters, and find out what held the series up."
+	case health.Configuration:
+		return "This server has refused new settings, and keeps the old ones", "Mend the file, and send SIGHUP."
 	case health.Cleaner:
 		return "Old history is not being removed", "The storage grows until that is mended."
 	case health.Broker:

@@ -74,3 +74,10 @@ func (g Grant) Limited() bool { return g.Kinds != nil }
 
 // Reaches reports whether the token may use a kind. The empty kind stands for all, which a limited token does not reach.
 func (g Grant) Reaches(kind string) bool { return !g.Limited() || slices.Contains(g.Kinds, kind) }
+
+// Covers reports whether the token may do all that another may.
+func (g Grant) Covers(other Grant) bool {
+	lacksRole := slices.ContainsFunc(other.Roles, func(r Role) bool { return !g.HasAny(r) })
+	lacksKind := slices.ContainsFunc(other.Kinds, func(kind string) bool { return !g.Reaches(kind) })
+	return !lacksRole && !lacksKind && (other.Limited() || !g.Limited())
+}

@@ -1,6 +1,7 @@
 package command
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/unless/unless/action"
@@ -39,9 +40,13 @@ func NewDefaults[O Option](kind string, options []O, now time.Time) (Defaults, e
 	return Defaults{schedule}, err
 }
 
-// NewSchedule returns a schedule of a scheduler's kind.
-func NewSchedule[T any, O Option](kind interface{ defaults() Command }, key string, payload T, when rules.When, options []O) Command {
-	defaults := kind.defaults()
+// DefaultsFor returns the defaults that apply to a schedule. Mode is its own, or empty.
+func DefaultsFor(kind Defaults, when rules.When, mode action.Mode) Command {
+	ownMode := func(c *Command) { c.Mode = cmp.Or(mode, c.Mode) }
+	return applicable(kind.schedule, when, []Setter{ownMode})
+}
+
+func applicable[O Option](defaults Command, when rules.When, options []O) Command {
 	if when.Repeats() {
 		defaults.Mode = ""
 	}
@@ -49,7 +54,12 @@ func NewSchedule[T any, O Option](kind interface{ defaults() Command }, key stri
 	if With(defaults, options).Mode != action.ModeDebounce {
 		defaults.MaxWait = 0
 	}
-	c := With(defaults, options)
+	return defaults
+}
+
+// NewSchedule returns a schedule of a scheduler's kind.
+func NewSchedule[T any, O Option](kind interface{ defaults() Command }, key string, payload T, when rules.When, options []O) Command {
+	c := With(applicable(kind.defaults(), when, options), options)
 	c.Key, c.When = key, when
 	c.Payload, c.Invalid = EncodePayload(payload)
 	return c

@@ -40,13 +40,16 @@ const (
 	StorageFull   Cause = "storage_full"
 
 	DroppedOccurrences Cause = "dropped_occurrences"
+
+	// Configuration says that new settings were refused. The old ones still work, so it fails no health check.
+	Configuration Cause = "configuration"
 )
 
 // Causes lists every cause.
 func Causes() []Cause {
 	return []Cause{
 		LostRecords, Writes, Queue, Timers, UnservedShard, Leases,
-		DamagedRecord, MissingKey, Cleaner, Reader, Broker, StorageFull, DroppedOccurrences,
+		DamagedRecord, MissingKey, Cleaner, Reader, Broker, StorageFull, DroppedOccurrences, Configuration,
 	}
 }
 
@@ -117,8 +120,12 @@ func (t *Tracker) present() map[source]trouble {
 	return maps.Clone(t.troubles)
 }
 
-// Err returns the present troubles, or nil.
-func (t *Tracker) Err() error { return describe(t.present()) }
+// Err returns the present troubles that fail a health check, or nil.
+func (t *Tracker) Err() error {
+	present := t.present()
+	maps.DeleteFunc(present, func(from source, _ trouble) bool { return from.cause == Configuration })
+	return describe(present)
+}
 
 // Trouble is all that is wrong for one cause.
 type Trouble struct {

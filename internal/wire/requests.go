@@ -129,22 +129,25 @@ type CleaningPauseRequest struct {
 // RepairRequest is the body of POST /v1/repair, which may also have none.
 type RepairRequest struct{}
 
-// Command returns what the request asks for.
-func (r ScheduleRequest) Command() command.Command {
-	c := command.Command{
+// Command returns what the request asks for, of a kind that has no defaults.
+func (r ScheduleRequest) Command() command.Command { return r.CommandWith(command.Defaults{}) }
+
+// CommandWith takes what the request leaves out from its kind's defaults. A duration of zero is not left out.
+func (r ScheduleRequest) CommandWith(kind command.Defaults) command.Command {
+	when, invalid := r.when()
+	defaults := command.DefaultsFor(kind, when, r.Mode)
+	return command.Command{
 		Operation: command.Schedule, Kind: r.Kind, Key: r.Key, ID: r.ID, IssuedAt: r.IssuedAt, Payload: r.Payload,
 		Terms: rules.Terms{
 			Tenant:      r.Tenant,
 			Tags:        rules.StoredTags(r.Tags),
-			Grace:       r.Grace.orZero(),
-			StartWithin: r.StartWithin.orZero(),
-			GiveUpAfter: r.GiveUpAfter.orZero(),
-			MaxWait:     r.MaxWait.orZero(),
+			Grace:       r.Grace.or(defaults.Grace),
+			StartWithin: r.StartWithin.or(defaults.StartWithin),
+			GiveUpAfter: r.GiveUpAfter.or(defaults.GiveUpAfter),
+			MaxWait:     r.MaxWait.or(defaults.MaxWait),
 		},
-		Mode: r.Mode,
+		Mode: cmp.Or(r.Mode, defaults.Mode), When: when, Invalid: invalid,
 	}
-	c.When, c.Invalid = r.when()
-	return c
 }
 
 // Command returns what the request asks for.
@@ -172,7 +175,14 @@ func (r RetryRequest) Command() command.Command {
 	return command.Command{Operation: command.Retry, Kind: r.Kind, Key: r.Key, ID: r.ID, Terms: rules.Terms{Tenant: r.Tenant}, Now: r.Now, Force: r.Force}
 }
 
-func (d *Duration) orZero() time.Duration { return time.Duration(*cmp.Or(d, new(Duration))) }
+func (d *Duration) orZero() time.Duration { return d.or(0) }
+
+func (d *Duration) or(absent time.Duration) time.Duration {
+	if d == nil {
+		return absent
+	}
+	return time.Duration(*d)
+}
 
 func fireTime(at time.Time, after *Duration) (rules.When, error) {
 	switch {
