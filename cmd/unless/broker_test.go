@@ -28,8 +28,12 @@ import (
 )
 
 func startNATS(t *testing.T, options *natsserver.Options) (url string) {
-	options.Host, options.Port, options.NoSigs = "127.0.0.1", natsserver.RANDOM_PORT, true
-	options.JetStream, options.StoreDir = true, t.TempDir()
+	return runNATS(t, options, natsserver.RANDOM_PORT, t.TempDir()).ClientURL()
+}
+
+func runNATS(t *testing.T, options *natsserver.Options, port int, store string) *natsserver.Server {
+	options.Host, options.Port, options.NoSigs = "127.0.0.1", port, true
+	options.JetStream, options.StoreDir = true, store
 	options.AuthTimeout, options.TLSTimeout = testkit.Patience.Seconds(), testkit.Patience.Seconds()
 	server := testkit.Must(natsserver.NewServer(options))(t)
 	server.Start()
@@ -40,7 +44,7 @@ func startNATS(t *testing.T, options *natsserver.Options) (url string) {
 	if !server.ReadyForConnections(testkit.Patience) {
 		t.Fatal("NATS did not start")
 	}
-	return server.ClientURL()
+	return server
 }
 
 // selfSigned makes a certificate for 127.0.0.1 that is its own authority, for servers and clients alike.

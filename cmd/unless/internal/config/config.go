@@ -7,7 +7,6 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
-	"io"
 	"maps"
 	"os"
 	"slices"
@@ -16,8 +15,6 @@ import (
 	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/server"
 )
-
-const maxFileBytes = 1 << 20
 
 // Config has the kinds that a server delivers, and its named tokens. Its zero value has none.
 type Config struct {
@@ -53,8 +50,8 @@ func (ms Mistakes) orNil() error {
 	return ms
 }
 
-// Load reads a file. Its error is [Mistakes], unless the file cannot be read.
-func Load(path string) (*Config, error) {
+// Load reads a file, and those that it names. Its error is [Mistakes], unless the file cannot be read.
+func Load(path string, readFile func(string) ([]byte, error)) (*Config, error) {
 	data, err := readFile(path)
 	if err != nil {
 		return nil, fmt.Errorf("read the configuration: %w", err)
@@ -125,16 +122,3 @@ func (c *Config) SetPull(name string) error {
 
 // Kinds returns the names of the kinds, in order.
 func (c *Config) Kinds() []string { return slices.Sorted(maps.Keys(c.kinds)) }
-
-func readFile(path string) ([]byte, error) {
-	file, err := os.Open(path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, maxFileBytes+1))
-	if err == nil && len(data) > maxFileBytes {
-		err = errors.New("the file is over 1 MiB")
-	}
-	return data, err
-}

@@ -8,6 +8,7 @@ import (
 
 	"github.com/pelletier/go-toml/v2"
 
+	"github.com/unless/unless/action"
 	"github.com/unless/unless/deliver"
 	"github.com/unless/unless/server"
 )
@@ -41,6 +42,12 @@ type kindSettings struct {
 	MaxAttempts       attempts           `toml:"max_attempts"`
 	MinBackoff        durationText       `toml:"min_backoff"`
 	MaxBackoff        durationText       `toml:"max_backoff"`
+
+	Mode        action.Mode  `toml:"mode"`
+	Grace       durationText `toml:"grace"`
+	StartWithin durationText `toml:"start_within"`
+	GiveUpAfter durationText `toml:"give_up_after"`
+	MaxWait     durationText `toml:"max_wait"`
 }
 
 // tokenSettings is one [tokens.NAME].

@@ -17,7 +17,7 @@ const (
 
 // LoadCodec reads the encryption keys from a file, or from the environment if path is empty. It returns nil if
 // neither is given. Its errors leave out the path, in case a key was given in its place.
-func LoadCodec(path string) (encryption.Codec, error) {
+func LoadCodec(path string, readFile func(string) ([]byte, error)) (*encryption.AESGCM, error) {
 	source := keysVariable
 	// A variable that is set but empty is refused below, since payloads would otherwise be stored in the clear by mistake.
 	text, inEnvironment := os.LookupEnv(keysVariable)

@@ -18,8 +18,9 @@ import (
 type kind struct {
 	name string
 	// table is nil for a kind that only a flag names.
-	table  *table
-	byFlag bool
+	table    *table
+	settings kindSettings
+	byFlag   bool
 
 	pull          bool
 	url, secret   string
@@ -30,6 +31,7 @@ type kind struct {
 	// rate is the shared one if it has a name. The kind may then have ownRate too.
 	rate, ownRate rate
 	options       []scheduler.HandleOption
+	defaults      []scheduler.KindOption
 }
 
 type rate struct {
@@ -56,8 +58,8 @@ func (c *Config) Install(s *scheduler.Scheduler, shared jetstream.JetStream) err
 }
 
 func (k *kind) install(s *scheduler.Scheduler, shared jetstream.JetStream) error {
-	defined, err := scheduler.Define[json.RawMessage](s, k.name)
-	if err != nil {
+	defined, err := scheduler.Define[json.RawMessage](s, k.name, k.defaults...)
+	if err != nil || k.hasOnlyDefaults() {
 		return err
 	}
 	options := slices.Clone(k.options)

@@ -40,7 +40,7 @@ func readKinds(doc *document, settings map[string]kindSettings, from sources) ma
 
 func (t *table) kind(s kindSettings) *kind {
 	k := &kind{
-		name: t.name, table: t,
+		name: t.name, table: t, settings: s,
 		pull: s.Pull, subject: s.Subject, requireStream: s.RequireStream, retryAfter: s.RetryAfter,
 	}
 	k.url = t.secret("webhook", s.Webhook, s.WebhookEnv, s.WebhookFile)
@@ -49,6 +49,7 @@ func (t *table) kind(s kindSettings) *kind {
 	k.timeout = t.duration("timeout", s.Timeout)
 	k.rate, k.ownRate = t.rates(s)
 	k.options = append(t.limits(s), t.retries(s)...)
+	k.defaults = t.defaults(s)
 	return k
 }
 

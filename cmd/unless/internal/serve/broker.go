@@ -92,12 +92,12 @@ func (f *brokerFlags) check(flags *pflag.FlagSet) (err error) {
 	return nil
 }
 
-func (f *brokerFlags) open(ctx context.Context, dir string, logger *slog.Logger) (*connection, error) {
+func (f *brokerFlags) open(ctx context.Context, dir string, s *settings, logger *slog.Logger) (*connection, error) {
 	if err := checkFolder(dir, f.urls != ""); err != nil {
 		return nil, err
 	}
 	if f.urls != "" {
-		conn, err := f.connect(logger)
+		conn, err := f.connect(s, logger)
 		if err != nil {
 			return nil, err
 		}
@@ -123,15 +123,13 @@ func (f *brokerFlags) open(ctx context.Context, dir string, logger *slog.Logger)
 	return b, nil
 }
 
-func (f *brokerFlags) connect(logger *slog.Logger) (*connection, error) {
+func (f *brokerFlags) connect(s *settings, logger *slog.Logger) (*connection, error) {
 	hosts, err := natsHosts(f.urls)
 	if err != nil {
 		return nil, err
 	}
-	options, err := f.security()
-	if err != nil {
-		return nil, err
-	}
+	login := &natsLogin{latest: s.nats}
+	options := append(passwordOptions(), login.options()...)
 	conn, err := nats.Connect(f.urls, append(options,
 		nats.Name("unless"), nats.Timeout(connectTimeout), nats.MaxReconnects(-1),
 		// Credentials that are refused while they are being rotated must not close the connection for good.
@@ -152,6 +150,7 @@ func (f *brokerFlags) connect(logger *slog.Logger) (*connection, error) {
 			"Check --nats, the credentials (--nats-creds, --nats-nkey, UNLESS_NATS_TOKEN, UNLESS_NATS_USER) and, "+
 				"for TLS, --nats-ca.")
 	}
+	login.conn.Store(conn)
 	var js jetstream.JetStream
 	if f.domain == "" {
 		js, err = jetstream.New(conn)
@@ -170,31 +169,15 @@ func (f *brokerFlags) connect(logger *slog.Logger) (*connection, error) {
 	}}, nil
 }
 
-// security takes passwords from the environment, as any user of the machine can read flags.
-func (f *brokerFlags) security() (options []nats.Option, err error) {
+// passwordOptions takes passwords from the environment, as any user of the machine can read flags.
+func passwordOptions() (options []nats.Option) {
 	if token := os.Getenv("UNLESS_NATS_TOKEN"); token != "" {
 		options = append(options, nats.Token(token))
 	}
 	if user := os.Getenv("UNLESS_NATS_USER"); user != "" {
 		options = append(options, nats.UserInfo(user, os.Getenv("UNLESS_NATS_PASSWORD")))
 	}
-	if f.credsFile != "" {
-		options = append(options, nats.UserCredentials(f.credsFile))
-	}
-	if f.nkeyFile != "" {
-		option, err := nats.NkeyOptionFromSeed(f.nkeyFile)
-		if err != nil {
-			return nil, fmt.Errorf("--nats-nkey: %w", err)
-		}
-		options = append(options, option)
-	}
-	if f.caFile != "" {
-		options = append(options, nats.RootCAs(f.caFile))
-	}
-	if f.certFile != "" {
-		options = append(options, nats.ClientCert(f.certFile, f.keyFile))
-	}
-	return options, nil
+	return options
 }
 
 // natsHosts returns the part of the URLs that is safe to print. It refuses those that

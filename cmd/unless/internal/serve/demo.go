@@ -5,6 +5,9 @@ import (
 	"encoding/json"
 	"log/slog"
 
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/unless/unless/cmd/unless/internal/config"
 	"github.com/unless/unless/cmd/unless/internal/console"
 	"github.com/unless/unless/scheduler"
 )
@@ -12,6 +15,12 @@ import (
 // DemoKind lets a new user see an action fire before there is anything to deliver it to.
 // The name has the program's own prefix, so that no application's kind is taken for it.
 const DemoKind = "unless-demo"
+
+// needsDemo is false if others can reach the broker. It then has their
+// kinds, and their namespace must not gain one that they never asked for.
+func needsDemo(c *config.Config, shared jetstream.JetStream) bool {
+	return len(c.Kinds()) == 0 && shared == nil
+}
 
 // handleDemo completes the actions of DemoKind, and logs each. It leaves out the payload, as every log line does.
 func handleDemo(s *scheduler.Scheduler, logger *slog.Logger) error {

@@ -10,6 +10,7 @@ import (
 	"github.com/unless/unless/cmd/unless/internal/cmdline"
 	"github.com/unless/unless/cmd/unless/internal/config"
 	"github.com/unless/unless/cmd/unless/internal/exit"
+	"github.com/unless/unless/cmd/unless/internal/reload"
 	"github.com/unless/unless/scheduler"
 )
 
@@ -79,10 +80,11 @@ func (f Flags) logger(to io.Writer) *slog.Logger {
 	return slog.New(slog.NewTextHandler(to, options))
 }
 
-func (f Flags) kinds() (kinds *config.Config, err error) {
+// loadConfig returns the file's settings with those of --webhook and --pull.
+func (f Flags) loadConfig(read reload.Read) (kinds *config.Config, err error) {
 	kinds = &config.Config{}
 	if f.configPath != "" {
-		if kinds, err = config.Load(f.configPath); err != nil {
+		if kinds, err = config.Load(f.configPath, read); err != nil {
 			return nil, err
 		}
 	}

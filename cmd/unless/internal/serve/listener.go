@@ -48,30 +48,24 @@ func (f *httpFlags) addTo(cmd *cobra.Command) {
 }
 
 // listen returns the listener and its URL. Without a token, it never binds an address off loopback.
-func (f *httpFlags) listen(hasToken bool) (listener net.Listener, url string, err error) {
+func (f *httpFlags) listen(s *settings) (listener net.Listener, url string, err error) {
 	address, err := net.ResolveTCPAddr("tcp", f.address)
 	if err != nil {
 		return nil, "", exit.Usagef("--listen must be host:port, such as %s: %w", client.DefaultAddress, err)
 	}
-	if !hasToken && !address.IP.IsLoopback() {
+	if !s.hasToken() && !address.IP.IsLoopback() {
 		err := fmt.Errorf("%s can be reached from other machines, so the server needs a token", f.address)
 		return nil, "", exit.WithHint(err,
 			"Set one with: export UNLESS_TOKEN=$(openssl rand -hex 32). Or name tokens in the --config file, "+
 				"or listen on %s.", client.DefaultAddress)
 	}
-	var secure *tls.Config
-	if f.certFile != "" {
-		certificate, err := tls.LoadX509KeyPair(f.certFile, f.keyFile)
-		if err != nil {
-			return nil, "", fmt.Errorf("--tls-cert and --tls-key: %w", err)
-		}
-		secure = &tls.Config{Certificates: []tls.Certificate{certificate}}
-	}
 	if listener, err = net.ListenTCP("tcp", address); err != nil {
 		return nil, "", exit.WithHint(err, "Is a server running already? Choose another port with --listen.")
 	}
 	listener = netutil.LimitListener(listener, maxConnections)
-	if secure != nil {
+	if s.certificate.Get() != nil {
+		latest := func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return s.certificate.Get(), nil }
+		secure := &tls.Config{GetCertificate: latest}
 		return tls.NewListener(listener, secure), "https://" + listener.Addr().String(), nil
 	}
 	return listener, "http://" + listener.Addr().String(), nil

@@ -14,8 +14,6 @@ import (
 
 	"golang.org/x/sync/errgroup"
 
-	"github.com/unless/unless/cmd/unless/internal/client"
-	"github.com/unless/unless/cmd/unless/internal/config"
 	"github.com/unless/unless/cmd/unless/internal/console"
 	"github.com/unless/unless/cmd/unless/internal/telemetry"
 	"github.com/unless/unless/internal/broker"
@@ -43,19 +41,12 @@ func run(ctx context.Context, con *console.Console, f Flags, version string) (er
 	logger := f.logger(con.Stderr)
 	// Libraries that log by themselves then do so in the same format.
 	slog.SetDefault(logger)
-	token, err := client.TokenFromEnvironment()
+	settings, err := loadSettings(f, logger)
 	if err != nil {
 		return err
 	}
-	kinds, err := f.kinds()
-	if err != nil {
-		return err
-	}
-	if f.scheduler.Codec, err = config.LoadCodec(f.keysPath); err != nil {
-		return err
-	}
-	hasToken := token != "" || len(kinds.Tokens()) > 0
-	listener, address, err := f.http.listen(hasToken)
+	f.scheduler.Codec = settings.codec()
+	listener, address, err := f.http.listen(settings)
 	if err != nil {
 		return err
 	}
@@ -81,26 +72,21 @@ func run(ctx context.Context, con *console.Console, f Flags, version string) (er
 		}
 	}()
 
-	broker, err := f.broker.open(ctx, f.data, logger)
+	broker, err := f.broker.open(ctx, f.data, settings, logger)
 	if err != nil {
 		return err
 	}
 	defer func() { err = errors.Join(err, broker.close()) }()
-	s, err := f.openScheduler(ctx, broker, kinds)
+	s, err := f.openScheduler(ctx, broker, settings)
 	if err != nil {
 		return err
 	}
-	// A broker that others can reach has their kinds, and their namespace must not gain one that they never asked for.
-	demo := len(kinds.Kinds()) == 0 && broker.shared == nil
-	if demo {
-		if err := handleDemo(s, logger); err != nil {
-			return err
-		}
+	apiConfig := server.Config{
+		IndexDir:     filepath.Join(f.data, "index", f.scheduler.Namespace),
+		AllowedHosts: f.http.allowedHosts, Metrics: signals.Metrics,
 	}
-	api, err := server.New(s, server.Config{
-		IndexDir: filepath.Join(f.data, "index", f.scheduler.Namespace), Token: token, Tokens: kinds.Tokens(),
-		AllowedHosts: f.http.allowedHosts, Kinds: kinds.Kinds(), Metrics: signals.Metrics,
-	})
+	kinds := settings.config.Get()
+	api, err := server.New(s, settings.serverConfig(apiConfig, kinds))
 	if err != nil {
 		return err
 	}
@@ -109,13 +95,17 @@ func run(ctx context.Context, con *console.Console, f Flags, version string) (er
 	group, running := errgroup.WithContext(ctx)
 	group.Go(func() error { return s.Run(running) })
 	group.Go(func() error { return api.Run(running) })
+	group.Go(func() error {
+		settings.keepCurrent(running, reloadTarget{scheduler: s, shared: broker.shared, api: api, apiConfig: apiConfig})
+		return nil
+	})
 	group.Go(serving.Wait)
 	context.AfterFunc(running, stop)
 	front.handOver(api)
 	logger.Info("started", "namespace", f.scheduler.Namespace, "data", f.data, "kinds", kinds.Kinds(),
 		"encryption", f.scheduler.Codec != nil)
-	if demo && f.logFormat == "text" {
-		greet(con, address, hasToken)
+	if needsDemo(kinds, broker.shared) && f.logFormat == "text" {
+		greet(con, address, settings.hasToken())
 	}
 	group.Go(func() error {
 		return con.Answer(map[string]string{"url": address}, "", func() { con.Printf("listening on %s", address) })
@@ -125,7 +115,7 @@ func run(ctx context.Context, con *console.Console, f Flags, version string) (er
 	return group.Wait()
 }
 
-func (f Flags) openScheduler(ctx context.Context, conn *connection, kinds *config.Config) (*scheduler.Scheduler, error) {
+func (f Flags) openScheduler(ctx context.Context, conn *connection, settings *settings) (*scheduler.Scheduler, error) {
 	f.scheduler.Lease, f.scheduler.ShutdownTimeout = f.lease.OrZero(), f.shutdown.OrZero()
 	// A new namespace is made with its retention. If that were raised afterwards, it would take no stamp from before
 	// the default's end.
@@ -138,7 +128,7 @@ func (f Flags) openScheduler(ctx context.Context, conn *connection, kinds *confi
 	if err != nil {
 		return nil, err
 	}
-	if err := kinds.Install(s, conn.shared); err != nil {
+	if err := settings.install(s, settings.config.Get(), conn.shared); err != nil {
 		return nil, err
 	}
 	// The retention is the namespace's, so it changes only when the operator says so.

@@ -1,0 +1,50 @@
+package config
+
+import (
+	"github.com/unless/unless/action"
+	"github.com/unless/unless/scheduler"
+)
+
+// Defaults returns, by kind, the options of a schedule that leaves them out.
+func (c *Config) Defaults() map[string][]scheduler.KindOption {
+	all := map[string][]scheduler.KindOption{}
+	for name, k := range c.kinds {
+		all[name] = k.defaults
+	}
+	return all
+}
+
+// defaults leaves the checks that concern several settings to [scheduler.Define].
+func (t *table) defaults(s kindSettings) []scheduler.KindOption {
+	switch s.Mode {
+	case action.ModeReplace, action.ModeAdd, action.ModeKeep, action.ModeDebounce:
+	default:
+		if t.has("mode") {
+			t.blameValue("mode", `"replace", "add", "keep" or "debounce"`)
+		}
+	}
+	return []scheduler.KindOption{
+		scheduler.Mode(s.Mode),
+		scheduler.Grace(t.duration("grace", s.Grace)),
+		scheduler.StartWithin(t.duration("start_within", s.StartWithin)),
+		scheduler.GiveUpAfter(t.duration("give_up_after", s.GiveUpAfter)),
+		scheduler.MaxWait(t.duration("max_wait", s.MaxWait)),
+	}
+}
+
+// defaults returns the settings that are about schedules, and not about deliveries.
+func (s kindSettings) defaults() kindSettings {
+	return kindSettings{
+		Mode: s.Mode, Grace: s.Grace, StartWithin: s.StartWithin, GiveUpAfter: s.GiveUpAfter, MaxWait: s.MaxWait,
+	}
+}
+
+func (s kindSettings) withoutDefaults() kindSettings {
+	s.Mode, s.Grace, s.StartWithin, s.GiveUpAfter, s.MaxWait = "", "", "", "", ""
+	return s
+}
+
+// hasOnlyDefaults reports whether the kind is one that another process handles.
+func (k *kind) hasOnlyDefaults() bool {
+	return k.url == "" && !k.pull && k.settings != kindSettings{} && k.settings == k.settings.defaults()
+}
