@@ -47,6 +47,7 @@ var routine = []string{
 	"has not established contact with a meta leader", "TLS route handshake error",
 	// Every node says these as it stops, or catches up after a start.
 	"Metalayer blocking snapshot", "Falling behind in health check", "Health check OK", "resetting first sequence",
+	"detected stream remapping",
 }
 
 func (l *serverLog) log(level slog.Level, format string, args []any) {

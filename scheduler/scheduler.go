@@ -98,6 +98,15 @@ func (s *Scheduler) Run(ctx context.Context) error { return s.engine().Run(ctx) 
 // serves a shard, or a part of this process keeps failing. It does not wait for the broker.
 func (s *Scheduler) Health(ctx context.Context) error { return s.engine().Health(ctx) }
 
+// Ready returns nil if commands can be answered, and this process's node of an embedded cluster has caught up.
+// Wait for it before you restart the next node. Unlike Health, it is fit for deciding where requests go.
+func (s *Scheduler) Ready(ctx context.Context) error {
+	if err := s.engine().Ready(ctx); err != nil {
+		return fmt.Errorf("unless: %w", err)
+	}
+	return nil
+}
+
 // Repair rebuilds the timers and queues from the log, which it leaves as it is.
 // It returns at once; the processes that are in Run, or the next to start, do
 // the work.

@@ -86,14 +86,17 @@ func (s *Server) stats(ctx context.Context, _ url.Values) (wire.Stats, error) {
 	defer cancel()
 	// These are asked at once, since stats that are behind use up all of the wait.
 	var asking sync.WaitGroup
-	var storage *wire.Storage
-	var taken float64
-	asking.Go(func() { storage, taken = s.storage(waiting) })
+	var storage *broker.Storage
+	asking.Go(func() { storage = s.storage(waiting) })
 	asking.Go(func() { _ = s.scheduler.Health(waiting) })
 	read, fresh := s.statsReader.read(waiting)
 	stats := wire.Stats{CatchingUp: !fresh || s.index.Sync(waiting) != nil, Now: s.scheduler.Now().UTC()}
 	asking.Wait()
-	stats.Storage, stats.Troubles = storage, s.troubles(ctx, taken)
+	taken := 0.0
+	if storage != nil {
+		stats.Storage, stats.Cluster, taken = showStorage(*storage), showCluster(storage.Cluster), storage.Taken
+	}
+	stats.Troubles = s.troubles(ctx, taken)
 
 	kinds := make(map[string]projections.KindStats)
 	for _, name := range s.settings.Load().kinds {
@@ -120,18 +123,22 @@ func (s *Server) stats(ctx context.Context, _ url.Values) (wire.Stats, error) {
 }
 
 // storage returns nil if the broker does not answer. The other stats are still worth having.
-func (s *Server) storage(ctx context.Context) (_ *wire.Storage, taken float64) {
+func (s *Server) storage(ctx context.Context) *broker.Storage {
 	// The storage is that of all kinds together.
 	if grantOf(ctx).Limited() {
-		return nil, 0
+		return nil
 	}
 	read, err := s.namespace().Storage(ctx)
 	if err != nil {
 		if !errors.Is(err, context.Canceled) {
 			s.logger.WarnContext(ctx, "the stats lack the storage, which could not be read", "error", err)
 		}
-		return nil, 0
+		return nil
 	}
+	return &read
+}
+
+func showStorage(read broker.Storage) *wire.Storage {
 	storage := &wire.Storage{UsedBytes: read.Used}
 	if read.Limit > 0 {
 		storage.LimitBytes = &read.Limit
@@ -139,7 +146,7 @@ func (s *Server) storage(ctx context.Context) (_ *wire.Storage, taken float64) {
 	if read.OldestAge > 0 {
 		storage.OldestRecordAge = new(wire.Duration(read.OldestAge))
 	}
-	return storage, read.Taken
+	return storage
 }
 
 func (s *Server) kindStats(ctx context.Context, f projections.KindStats) (wire.KindStats, error) {

@@ -55,6 +55,10 @@ func explain(cause health.Cause) (summary, advice string) {
 		return "A series has dropped overdue occurrences", "Do their work by hand if it matters, and find out what held the series up."
 	case health.Configuration:
 		return "This server has refused new settings, and keeps the old ones", "Mend the file, and send SIGHUP."
+	case health.Copies:
+		return "The cluster keeps too few copies", "Until then, keep every node running."
+	case health.Node:
+		return "A node's copies are not current", "The others carry on. Bring it back before you stop another node."
 	case health.Cleaner:
 		return "Old history is not being removed", "The storage grows until that is mended."
 	case health.Broker:

@@ -39,6 +39,8 @@ type Cluster struct {
 	Shards []ShardCopies
 	// Wanted is how many copies each shard should have.
 	Wanted int
+	// NewLeader says that a shard's leader may not have heard from its followers yet.
+	NewLeader bool
 }
 
 // Node is a server of a cluster. Its state is that of its worst copy.
@@ -63,6 +65,9 @@ func (s *Namespace) clusterOf(logs []*jetstream.StreamInfo) *Cluster {
 	nodes := map[string]Node{}
 	for _, log := range logs {
 		group := cmp.Or(log.Cluster, &jetstream.ClusterInfo{})
+		if group.LeaderSince != nil && log.TimeStamp.Sub(*group.LeaderSince) < silentAfter {
+			cluster.NewLeader = true
+		}
 		leader := nodes[group.Leader]
 		nodes[group.Leader] = Node{Name: group.Leader, State: worse(leader.State, NodeCurrent), Leads: leader.Leads + 1}
 		shard := ShardCopies{Copies: log.Config.Replicas, Current: 1}
@@ -104,11 +109,8 @@ func worse(a, b NodeState) NodeState {
 	return order[max(slices.Index(order, a), slices.Index(order, b))]
 }
 
-// CheckCopies says if a shard is set to keep too few copies. A nil cluster has nothing wrong with it.
+// CheckCopies says if a shard is set to keep too few copies.
 func (c *Cluster) CheckCopies() error {
-	if c == nil {
-		return nil
-	}
 	for shard, has := range c.Shards {
 		if has.Copies < c.Wanted {
 			return fmt.Errorf("shard %d keeps only %d of %d copies, so the loss of a node can lose its actions: "+
@@ -120,9 +122,6 @@ func (c *Cluster) CheckCopies() error {
 
 // CheckNodes names the nodes whose copies are not current.
 func (c *Cluster) CheckNodes() error {
-	if c == nil {
-		return nil
-	}
 	var faults []string
 	for _, node := range c.Nodes {
 		if node.State != NodeCurrent {

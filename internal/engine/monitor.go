@@ -11,6 +11,7 @@ import (
 	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/health"
 )
 
 const (
@@ -140,10 +141,20 @@ func (m *monitor) survey(ctx context.Context) error {
 		m.trusted.Store(m.reserved.Load() + survey.Limit/trustedShare)
 	}
 	m.limit.Store(survey.Limit)
+	if survey.Cluster != nil {
+		m.reportCopies(ctx, survey.Cluster)
+	}
 	m.triggerRoom.Store(survey.TriggerRoom)
 	m.soundAt = began.Monotonic
 	if m.system != nil {
 		m.correctClock(ctx, survey, began)
 	}
 	return nil
+}
+
+func (m *monitor) reportCopies(ctx context.Context, cluster *broker.Cluster) {
+	m.ns.Health.Report(ctx, health.Copies, "cluster", cluster.CheckCopies())
+	if err := cluster.CheckNodes(); err == nil || !cluster.NewLeader {
+		m.ns.Health.Report(ctx, health.Node, "cluster", err)
+	}
 }

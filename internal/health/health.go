@@ -40,7 +40,10 @@ const (
 	StorageFull   Cause = "storage_full"
 
 	DroppedOccurrences Cause = "dropped_occurrences"
+	Copies             Cause = "copies"
 
+	// Node says that a node of a cluster is away or behind. The others work on, so it fails no health check.
+	Node Cause = "node"
 	// Configuration says that new settings were refused. The old ones still work, so it fails no health check.
 	Configuration Cause = "configuration"
 )
@@ -49,7 +52,7 @@ const (
 func Causes() []Cause {
 	return []Cause{
 		LostRecords, Writes, Queue, Timers, UnservedShard, Leases,
-		DamagedRecord, MissingKey, Cleaner, Reader, Broker, StorageFull, DroppedOccurrences, Configuration,
+		DamagedRecord, MissingKey, Cleaner, Reader, Broker, StorageFull, DroppedOccurrences, Copies, Node, Configuration,
 	}
 }
 
@@ -123,7 +126,7 @@ func (t *Tracker) present() map[source]trouble {
 // Err returns the present troubles that fail a health check, or nil.
 func (t *Tracker) Err() error {
 	present := t.present()
-	maps.DeleteFunc(present, func(from source, _ trouble) bool { return from.cause == Configuration })
+	maps.DeleteFunc(present, func(from source, _ trouble) bool { return from.cause == Node || from.cause == Configuration })
 	return describe(present)
 }
 
