@@ -26,11 +26,18 @@ groups:
           summary: Storage of {{ $labels.unless_namespace }} is at {{ $value | humanizePercentage }}, and schedules may be refused from 25%. Raise the limit.
 
       - alert: UnlessTrouble
-        expr: max by (job, unless_namespace, unless_cause) (unless_trouble{unless_cause!~"lost_records|storage_full"}) > 0
+        expr: max by (job, unless_namespace, unless_cause) (unless_trouble{unless_cause!~"lost_records|storage_full|configuration"}) > 0
         for: 2m
         labels: {severity: critical}
         annotations:
           summary: The trouble {{ $labels.unless_cause }} goes on in {{ $labels.unless_namespace }}. /healthz has the details.
+
+      - alert: UnlessReloadRefused
+        expr: max by (job, instance, unless_namespace) (unless_trouble{unless_cause="configuration"}) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The server {{ $labels.instance }} has refused new settings, and keeps the old ones. Its log and its stats say why.
 
       # Without this rule, the loss of every server would only end all the other alerts.
       - alert: UnlessNotReporting

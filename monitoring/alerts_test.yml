@@ -80,6 +80,23 @@ tests:
             exp_annotations:
               summary: The trouble writes goes on in n. /healthz has the details.
 
+  - name: a refused reload is a warning that names its server
+    interval: 1m
+    input_series:
+      - series: 'unless_trouble{job="j", instance="a", unless_namespace="n", unless_cause="configuration"}'
+        values: 1x7
+      - series: 'unless_trouble{job="j", instance="b", unless_namespace="n", unless_cause="configuration"}'
+        values: 0x7
+    alert_rule_test:
+      - {eval_time: 4m, alertname: UnlessReloadRefused, exp_alerts: []}
+      - {eval_time: 5m, alertname: UnlessTrouble, exp_alerts: []}
+      - eval_time: 5m
+        alertname: UnlessReloadRefused
+        exp_alerts:
+          - exp_labels: {severity: warning, job: j, instance: a, unless_namespace: 'n'}
+            exp_annotations:
+              summary: The server a has refused new settings, and keeps the old ones. Its log and its stats say why.
+
   - name: one server may go, but not all
     interval: 1m
     input_series:
