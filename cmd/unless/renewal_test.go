@@ -10,6 +10,7 @@ import (
 	"os"
 	"path/filepath"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/nats-io/jwt/v2"
@@ -84,12 +85,13 @@ func TestARenewedCertificateIsNoticed(t *testing.T) {
 	serves(second)
 }
 
+func keyLine(id, fill string) string {
+	return id + ":" + base64.StdEncoding.EncodeToString([]byte(strings.Repeat(fill, 32))) + "\n"
+}
+
 func TestEncryptionKeysAreRotatedButNoneThatIsNeededIsDropped(t *testing.T) {
 	t.Parallel()
-	key := func(id, fill string) string {
-		return id + ":" + base64.StdEncoding.EncodeToString([]byte(strings.Repeat(fill, 32))) + "\n"
-	}
-	old, next := key("old", "a"), key("next", "b")
+	old, next := keyLine("old", "a"), keyLine("next", "b")
 	keys := writeFile(t, "keys", old)
 	hook, deliveries := receiver(t)
 	s := serveConfigured(t, "", "--encryption-keys-file", keys)
@@ -104,7 +106,7 @@ func TestEncryptionKeysAreRotatedButNoneThatIsNeededIsDropped(t *testing.T) {
 	contains(t, s.output(), "it is the one that encrypts")
 	s.after(taken, func() { rewrite(t, keys, next+old) })
 	s.due("later", "under the next key")
-	for _, content := range []string{next, next + key("old", "c")} {
+	for _, content := range []string{next, next + keyLine("old", "c")} {
 		reload(content, webhookKind("job", hook), refused)
 		contains(t, fmt.Sprint(s.stats().Troubles), `the last SIGHUP: the encryption key "old"`, "under the old key")
 	}
@@ -124,6 +126,30 @@ func TestEncryptionKeysAreRotatedButNoneThatIsNeededIsDropped(t *testing.T) {
 	reload(next, webhookKind("later", hook), taken)
 	complete("later", "under the next key")
 	s.wantStatus("/healthz", http.StatusOK)
+}
+
+func TestAMissingKeyCanBeGivenWithoutARestart(t *testing.T) {
+	t.Parallel()
+	data, keys := t.TempDir(), writeFile(t, "keys", keyLine("old", "a"))
+	args := []string{"--data", data, "--encryption-keys-file", keys, "--webhook", "job=" + answering(t, http.StatusGone)}
+	s := serve(t, nil, args...)
+	s.due("job", "k")
+	s.awaitState("job", "k", action.StateFailed)
+	s.awaitIndex()
+	_, groups := s.request(http.MethodGet, "/v1/errors", "")
+	s.signal(syscall.SIGTERM).expect(0)
+
+	testkit.Check(t, os.RemoveAll(filepath.Join(data, "index")))
+	rewrite(t, keys, keyLine("next", "b"))
+	s = serve(t, nil, args...)
+	s.awaitIndex()
+	s.wantStatus("/healthz", http.StatusServiceUnavailable)
+	s.after(taken, func() { rewrite(t, keys, keyLine("next", "b")+keyLine("old", "a")) })
+	testkit.Eventually(t, "the server is healthy, and the error is in its group", func() bool {
+		health, _ := s.request(http.MethodGet, "/healthz", "")
+		_, now := s.request(http.MethodGet, "/v1/errors", "")
+		return health == http.StatusOK && now == groups
+	})
 }
 
 func TestRenewedNATSCredentialsAreUsedToReconnect(t *testing.T) {

@@ -129,10 +129,8 @@ type CleaningPauseRequest struct {
 // RepairRequest is the body of POST /v1/repair, which may also have none.
 type RepairRequest struct{}
 
-// Command returns what the request asks for, of a kind that has no defaults.
-func (r ScheduleRequest) Command() command.Command { return r.CommandWith(command.Defaults{}) }
-
-// CommandWith takes what the request leaves out from its kind's defaults. A duration of zero is not left out.
+// CommandWith returns what the request asks for. What it leaves out comes from
+// its kind's defaults, and a duration of zero is not left out.
 func (r ScheduleRequest) CommandWith(kind command.Defaults) command.Command {
 	when, invalid := r.when()
 	defaults := command.DefaultsFor(kind, when, r.Mode)

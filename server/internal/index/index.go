@@ -137,7 +137,7 @@ func (x *Index) follow(ctx context.Context) error {
 	group.Go(func() error { return every(ctx, pruneEvery, x.prune) })
 	group.Go(func() error { return every(ctx, pruneEvery, x.audit) })
 	group.Go(func() error { return x.rewriteAfterErases(ctx) })
-	group.Go(func() error { return x.regroup(ctx) })
+	group.Go(func() error { return x.regroupWhenKeysChange(ctx) })
 	group.Go(func() error {
 		select {
 		case err := <-x.damaged:

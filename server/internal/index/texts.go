@@ -4,6 +4,8 @@ import (
 	"context"
 	"database/sql"
 	"errors"
+	"slices"
+	"time"
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/eventstore"
@@ -16,11 +18,30 @@ import (
 // unreadGroup begins the id of a kind's group of errors that could not be decoded.
 const unreadGroup = "00000000"
 
+// keysEvery is how often the index looks for new encryption keys.
+const keysEvery = time.Second
+
 func (x *Index) coder() coding.Coder { return eventlog.Of(x.store).Coder }
 
 // storedActions returns a record's Actions, in the same order, with their texts as they are stored.
 func storedActions(record eventstore.Record) []action.Action {
 	return eventlog.RecordOf(record).Timeline.Actions()
+}
+
+// regroupWhenKeysChange also does so at the start. A server may be given a key while it runs.
+func (x *Index) regroupWhenKeysChange(ctx context.Context) error {
+	tried, _ := x.coder().Keys()
+	if err := x.regroup(ctx); err != nil {
+		return err
+	}
+	return every(ctx, keysEvery, func(ctx context.Context) error {
+		keys, _ := x.coder().Keys()
+		if slices.Equal(keys, tried) {
+			return nil
+		}
+		tried = keys
+		return x.regroup(ctx)
+	})
 }
 
 // regroup sorts the errors that were indexed without their key into their groups, in case this process has it.

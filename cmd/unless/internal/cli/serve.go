@@ -15,6 +15,7 @@ func (a *app) serveCommand() *cobra.Command {
 
 It runs its own broker in the data folder, unless --nats names one. Off loopback it
 needs a token, in UNLESS_TOKEN or in the --config file.
+SIGHUP reloads the --config file, secrets and certificates.
 SIGTERM or Ctrl-C stops it once running deliveries end.`,
 		Example: `  unless serve --data data --webhook expire=http://127.0.0.1:8080/expire
   unless serve --data data --pull expire
