@@ -25,10 +25,10 @@ func permissionOf(path string) (_ permission, declared bool) {
 	anyOf := func(roles ...access.Role) (permission, bool) { return permission{roles: roles}, true }
 	switch path {
 	case "/", "/v1/timeline", "/v1/lookup", "/v1/actions", "/v1/errors", "/v1/keys", "/v1/series",
-		"/v1/stats", "/v1/stats/history", "/v1/events", "/v1/erase/preview":
+		"/v1/stats", "/v1/stats/history", "/v1/events", "/v1/erase/preview", "/v1/export":
 		return anyOf(access.Read)
 	case "/v1/schedule", "/v1/schedule/batch", "/v1/cancel", "/v1/cancel/all", "/v1/reschedule", "/v1/update", "/v1/skip",
-		"/v1/retry", "/v1/compensate", "/v1/pause", "/v1/resume":
+		"/v1/retry", "/v1/compensate", "/v1/pause", "/v1/resume", "/v1/import":
 		return anyOf(access.Schedule)
 	case "/v1/preview", "/v1/operation":
 		return anyOf(access.Read, access.Schedule)
@@ -144,7 +144,7 @@ func checkBody(g access.Grant, body any) error {
 		return checkJobs(g, "tokens", r.Tokens...)
 	case *wire.FinishRequest:
 		return checkJobs(g, "token", r.Token)
-	case *wire.PreviewRequest, *batchRequest:
+	case *wire.PreviewRequest, *batchRequest, *wire.ImportRequest:
 		// A preview has no kind, and the items of a batch are checked one by one.
 		return nil
 	}

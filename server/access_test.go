@@ -97,6 +97,8 @@ func TestEveryRouteWithEveryRoleAndALimitedToken(t *testing.T) {
 		{path: "/v1/keys", roles: "read", input: "?kind=KIND&key=k"},
 		{path: "/v1/series", roles: "read", input: "?kind=KIND"},
 		{path: "/v1/events", roles: "read", input: "?kind=KIND"},
+		{path: "/v1/export", roles: "read", input: "?kind=KIND"},
+		{path: "/v1/import", roles: "schedule", input: `{"exported_at":"2026-01-01T00:00:00Z","items":[]}`},
 		{path: "/v1/stats", roles: "read"},
 		{path: "/v1/stats/history", roles: "read"},
 		{path: "/", roles: "read"},

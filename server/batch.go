@@ -46,6 +46,14 @@ type kindBatch struct {
 }
 
 func (s *Server) serveBatch(w http.ResponseWriter, r *http.Request) error {
+	var request batchRequest
+	return s.serveLarge(w, r, &request, func() any {
+		return wire.BatchResult{Results: s.scheduleAll(traced(r), request.Items)}
+	})
+}
+
+// serveLarge waits for a batch's turn, fills the struct that request points to, and sends what do returns.
+func (s *Server) serveLarge(w http.ResponseWriter, r *http.Request, request any, do func() (answer any)) error {
 	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(batchWait + batchSlowness*s.bodyTimeout))
 	waiting, cancel := context.WithTimeout(r.Context(), batchWait)
 	defer cancel()
@@ -58,13 +66,12 @@ func (s *Server) serveBatch(w http.ResponseWriter, r *http.Request) error {
 	defer s.batches.Release(turns)
 
 	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(batchSlowness * s.bodyTimeout))
-	var request batchRequest
-	if err := readBody(w, r, wire.MaxBatchBytes, &request); err != nil {
+	if err := readBody(w, r, wire.MaxBatchBytes, request); err != nil {
 		return err
 	}
-	results := s.scheduleAll(traced(r), request.Items)
+	answer := do()
 	bodyShareOf(r).release()
-	return sendJSON(w, wire.BatchResult{Results: results})
+	return sendJSON(w, answer)
 }
 
 // turnsOf takes a length that is not known for the largest.

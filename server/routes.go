@@ -48,6 +48,8 @@ func (s *Server) apiRoutes() map[string]route {
 	return map[string]route{
 		"/v1/schedule":       post(posting(s.schedule)),
 		"/v1/schedule/batch": post(s.serveBatch),
+		"/v1/import":         post(s.serveImport),
+		"/v1/export":         get(s.serveExport, "kind"),
 		"/v1/cancel":         post(posting(s.cancel)),
 		"/v1/cancel/all":     post(posting(s.cancelAll)),
 		"/v1/reschedule":     post(posting(s.reschedule)),

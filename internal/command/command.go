@@ -65,6 +65,8 @@ type Command struct {
 	IfPayloadAt uint64 `json:"-"`
 	// When is the fire time as the user gave it. DueAt replaces it, if that is set. A skip may have neither.
 	When rules.When `json:"-"`
+	// Import is set for a schedule that comes from an export.
+	Import *rules.Import `json:"-"`
 	// HasID and Stamped tell an id or a stamp that was given as the zero value, which is refused, from none.
 	HasID   bool `json:"-"`
 	Stamped bool `json:"-"`
@@ -131,7 +133,7 @@ func (c *Command) forRules(id string) rules.Command {
 		return rules.Schedule{
 			ID: id, GeneratedID: !c.HasID, Stamp: c.stamp(), Terms: c.Terms, When: when, Mode: c.Mode,
 			Payload: c.Payload, Encoded: IsEncoded(c.Payload),
-			TraceParent: c.TraceParent, TraceState: c.TraceState, Baggage: c.Baggage,
+			TraceParent: c.TraceParent, TraceState: c.TraceState, Baggage: c.Baggage, Import: c.Import,
 		}
 	case Update:
 		return rules.Update{ID: c.ID, Tenant: c.Tenant, Payload: c.Payload, Encoded: IsEncoded(c.Payload), IfPayloadAt: c.IfPayloadAt}

@@ -33,10 +33,13 @@ func (t *Timeline) apply(event *Event) error {
 		t.rememberSkip(event)
 		t.SkippedAt = later(t.SkippedAt, event.IssuedAt)
 		return nil
-	case event.SeriesID != "" && event.Recurrence == nil && t.Series == nil:
+	case event.SeriesID != "" && event.Recurrence == nil && event.Imported == nil && t.Series == nil:
 		return fmt.Errorf("unless: %s cannot happen to a key with no series", event.Type)
 	case event.SeriesID != "" && event.ActionID == "":
 		t.applyToSeries(event)
+		if event.Imported != nil {
+			t.applyImported(event)
+		}
 		return nil
 	}
 
@@ -61,7 +64,9 @@ func (t *Timeline) apply(event *Event) error {
 	if event.Type == action.TaskDebounced {
 		t.applyTrigger(e, event)
 	}
-	if e.SeriesID != "" {
+	if event.Imported != nil {
+		t.applyImported(event)
+	} else if e.SeriesID != "" {
 		t.followOccurrence(e, event)
 	}
 	e.SettledAt = time.Time{}

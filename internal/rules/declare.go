@@ -25,7 +25,7 @@ type Comparison struct {
 
 func (s Schedule) validateSeries() error {
 	switch {
-	case !s.GeneratedID:
+	case !s.GeneratedID && s.Import == nil:
 		return input.Refuse("id", "cannot go with a series: each occurrence gets an id of its own, "+
 			"and declaring a series again is already safe")
 	case s.Mode != "":
@@ -40,9 +40,7 @@ func (s Schedule) validateSeries() error {
 	return nil
 }
 
-// declare decides a schedule that repeats.
-func (s Schedule) declare(d *decider) error {
-	t := &d.Timeline
+func (s Schedule) declaration() Event {
 	declared := s.event()
 	declared.Type = action.SeriesDeclared
 	declared.ActionID = ""
@@ -50,9 +48,14 @@ func (s Schedule) declare(d *decider) error {
 	declared.DueAt = time.Time{}
 	declared.Recurrence = new(s.When.alone())
 	declared.PayloadHash = hashPayload(s.Payload)
+	return declared
+}
 
+// declare decides a schedule that repeats.
+func (s Schedule) declare(d *decider) error {
+	t := &d.Timeline
 	before := t.unsettled()
-	outcome, err := s.changeSeries(d, declared)
+	outcome, err := s.changeSeries(d, s.declaration())
 	if err == nil {
 		err = d.moveOn()
 	}

@@ -181,7 +181,7 @@ func (t *Timeline) applyErase(erased *Event) {
 			t.forgetCancel(i)
 		}
 	}
-	t.Tombstones = nil
+	t.Tombstones, t.Imports = nil, nil
 
 	stamp := orElse(erased.IssuedAt, erased.At)
 	t.ErasedAt = later(t.ErasedAt, stamp)

@@ -48,6 +48,9 @@ type Event struct {
 	PayloadHash string    `json:"payload_hash,omitempty" cbor:"31,keyasint,omitempty"`
 	Through     time.Time `json:"through,omitzero" cbor:"32,keyasint,omitzero"`
 	Count       int       `json:"count,omitempty" cbor:"33,keyasint,omitempty"`
+
+	// Imported is set if the action or series comes from an export (TaskScheduled, SeriesDeclared).
+	Imported *Imported `json:"imported,omitempty" cbor:"34,keyasint,omitempty"`
 }
 
 // View returns the event as users see it.

@@ -29,6 +29,7 @@ func (t *Timeline) forgetExpired(now, horizon time.Time) {
 		}
 	}
 	t.forgetTombstones(now)
+	t.forgetImports(horizon)
 	t.forgetSkips(t.passedSkips(horizon))
 	if len(t.Skips) == 0 {
 		t.SkippedAt = time.Time{}

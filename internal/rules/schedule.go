@@ -33,6 +33,8 @@ type Schedule struct {
 	Compared Comparison
 	// InPlaceOnly says that storage has room only for a change of a debounced action. A new one gets [ErrNewAction].
 	InPlaceOnly bool
+	// Import is set if the action or series comes from an export.
+	Import *Import
 }
 
 func (s Schedule) validate(now time.Time) error {
@@ -45,6 +47,9 @@ func (s Schedule) validate(now time.Time) error {
 		s.Terms.validate(),
 		input.ValidatePayload(s.Payload, s.Encoded),
 	)
+	if err == nil && s.Import != nil {
+		err = s.Import.validate(s.When, now)
+	}
 	if err != nil {
 		return err
 	}
@@ -70,6 +75,8 @@ func isMode(mode action.Mode) bool {
 func (s Schedule) decide(d *decider) error {
 	var err error
 	switch {
+	case s.Import != nil:
+		return s.decideImport(d)
 	case !s.When.repeats:
 		err = s.decideSingle(d)
 	case d.Timeline.SeriesSealed:
@@ -164,8 +171,9 @@ func (d *decider) answerRepeat(original *entry) {
 // schedule overrides it.
 func (d *decider) applyOverrides(made *entry) error {
 	t := &d.Timeline
+	supersedes := func(e, earlier *entry) bool { return e.supersedes(earlier) && !t.exportedTogether(e, earlier) }
 	for e := range d.entries {
-		if e.State == action.StateWaiting && made.supersedes(e) {
+		if e.State == action.StateWaiting && supersedes(made, e) {
 			d.emitCancelled(e, made.IssuedAt, reasonReplaced)
 			d.Replaced = append(d.Replaced, t.view(e))
 		}
@@ -175,7 +183,7 @@ func (d *decider) applyOverrides(made *entry) error {
 		d.answer(action.Cancelled, made)
 		return nil
 	}
-	if winner := t.first(func(e *entry) bool { return e.supersedes(made) }); winner != nil {
+	if winner := t.first(func(e *entry) bool { return supersedes(e, made) }); winner != nil {
 		d.emitCancelled(made, winner.IssuedAt, reasonReplaced)
 		d.answer(action.Cancelled, made)
 		return nil

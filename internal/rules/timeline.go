@@ -34,6 +34,9 @@ type Timeline struct {
 
 	// Operations is all that a timeline of [OperationsKind] has. Its records have no events.
 	Operations []Operation `json:"operations,omitempty" cbor:"14,keyasint,omitempty"`
+
+	// Imports has what was imported within the retention.
+	Imports []importMark `json:"imports,omitempty" cbor:"15,keyasint,omitempty"`
 }
 
 // Actions returns the remembered actions in the order of their arrival.
@@ -193,6 +196,7 @@ func (t Timeline) clone() Timeline {
 	t.Operations = slices.Clone(t.Operations)
 	t.Skips = slices.Clone(t.Skips)
 	t.Tombstones = slices.Clone(t.Tombstones)
+	t.Imports = slices.Clone(t.Imports)
 	if t.Series != nil {
 		t.Series = new(*t.Series)
 	}

@@ -24,6 +24,10 @@ func Marshal(value any) ([]byte, error) {
 		return v.marshal()
 	case *BatchRequest:
 		return v.marshal()
+	case Pending:
+		return v.marshal()
+	case ImportRequest:
+		return v.marshal()
 	case ClaimResult:
 		return v.marshal()
 	case Timeline:

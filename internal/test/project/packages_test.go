@@ -63,7 +63,7 @@ var layers = [][]string{
 	{"internal/erase"},
 	{"internal/labels"},
 	{"internal/history"},
-	{"eventstore", "internal/attempt"},
+	{"eventstore", "internal/attempt", "internal/export"},
 	{"projections", "internal/timers", "internal/dispatch", "internal/cleaner"},
 	{"internal/engine"},
 	{"scheduler"},

@@ -367,6 +367,40 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/export": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Read all pending actions and series from the log */
+        get: operations["exportPending"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/import": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Take back up to 1,000 lines of an export */
+        post: operations["importPending"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/lookup": {
         parameters: {
             query?: never;
@@ -563,6 +597,40 @@ export interface paths {
         };
         /** Check that the broker is reachable and has room */
         get: operations["health"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/livez": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Check that the process answers */
+        get: operations["live"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/readyz": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Check that commands can be answered, and that this node has caught up */
+        get: operations["ready"];
         put?: never;
         post?: never;
         delete?: never;
@@ -1230,6 +1298,112 @@ export interface components {
             /** @description How many are left out. Absent if there are more than 1,000. */
             count?: number;
         };
+        /** @description A line of an export. Send it back as it is. */
+        Pending: {
+            /** @enum {string} */
+            type: "action" | "series";
+            kind: components["schemas"]["Kind"];
+            key: components["schemas"]["Key"];
+            id: string;
+            /**
+             * Format: date-time
+             * @description The fire time. For a series, that of its next occurrence, unless that has a line of its own.
+             */
+            due_at?: string;
+            /** Format: date-time */
+            issued_at: string;
+            /**
+             * Format: date-time
+             * @description The stamp of a debounce's first trigger, or of a series' first declaration.
+             */
+            first_issued_at?: string;
+            grace?: components["schemas"]["Duration"];
+            start_within?: components["schemas"]["Duration"];
+            give_up_after?: components["schemas"]["Duration"];
+            max_wait?: components["schemas"]["Duration"];
+            tenant?: components["schemas"]["Tenant"];
+            tags?: components["schemas"]["Tags"];
+            /** @description The series is paused, or that of the occurrence. */
+            paused?: boolean;
+            mode?: components["schemas"]["Mode"];
+            series_id?: string;
+            /**
+             * Format: date-time
+             * @description The fire time before the action was moved.
+             */
+            first_due_at?: string;
+            /**
+             * Format: date-time
+             * @description No attempt starts before this time.
+             */
+            next_at?: string;
+            /** @description The attempts so far. */
+            attempt?: number;
+            /** @description The attempt was under way. */
+            running?: boolean;
+            cron?: components["schemas"]["Cron"];
+            every?: components["schemas"]["Interval"];
+            tz?: components["schemas"]["TimeZone"];
+            /**
+             * Format: date-time
+             * @description The at of the declaration.
+             */
+            from?: string;
+            /** Format: date-time */
+            until?: string;
+            catch_up?: components["schemas"]["CatchUp"];
+            jitter?: components["schemas"]["Duration"];
+            /**
+             * Format: date-time
+             * @description Every occurrence up to this time has been made or left out.
+             */
+            through?: string;
+            /** @description The occurrences so far, which gives their ids. */
+            made?: number;
+            /**
+             * Format: date-time
+             * @description No declaration brings an occurrence up to this time.
+             */
+            fired?: string;
+            /**
+             * Format: date-time
+             * @description The newest fire time that an earlier series with the same rule has taken.
+             */
+            taken?: string;
+            /**
+             * Format: date-time
+             * @description The series only has overdue occurrences left, up to this time.
+             */
+            cancelled_at?: string;
+            skips?: string[];
+            /** @description The skips that name no occurrence. */
+            strays?: string[];
+            traceparent?: string;
+            tracestate?: string;
+            baggage?: string;
+            payload?: components["schemas"]["Payload"];
+        };
+        ImportRequest: {
+            /**
+             * Format: date-time
+             * @description From the export's first line.
+             */
+            exported_at: string;
+            /** @description Also takes overdue actions from an export that is older than the retention. */
+            backfill?: boolean;
+            /** @description In the order of the export. */
+            items: components["schemas"]["Pending"][];
+        };
+        /** @description Either outcome or error. */
+        ImportOutcome: {
+            /** @enum {string} */
+            outcome?: "scheduled" | "duplicate" | "cancelled" | "stale" | "superseded";
+            error?: components["schemas"]["Problem"];
+        };
+        ImportResult: {
+            /** @description One for each item, at the same index. */
+            results: components["schemas"]["ImportOutcome"][];
+        };
         LookupRequest: {
             kind: components["schemas"]["Kind"];
             keys: components["schemas"]["Key"][];
@@ -1404,8 +1578,31 @@ export interface components {
             catching_up: boolean;
             kinds: components["schemas"]["KindStats"][];
             storage?: components["schemas"]["Storage"];
+            cluster?: components["schemas"]["Cluster"];
             /** @description What is wrong with the namespace. */
             troubles: components["schemas"]["Trouble"][];
+        };
+        /** @description How the copies of the log stand. Absent on a single broker. */
+        Cluster: {
+            /** @description Says whether every shard has all its copies. */
+            summary: string;
+            nodes: components["schemas"]["Node"][];
+            shards: components["schemas"]["ShardCopies"][];
+        };
+        Node: {
+            name: string;
+            /**
+             * @description That of its worst copy.
+             * @enum {string}
+             */
+            state: "current" | "behind" | "unreachable";
+            /** @description How many shards it leads. */
+            leads: number;
+        };
+        ShardCopies: {
+            /** @description How many copies the shard is set to keep. */
+            copies: number;
+            current: number;
         };
         Trouble: {
             /** @description A cause of the gauge unless_trouble, or storage_nearly_full. A token that is limited to kinds sees only unhealthy. */
@@ -2082,6 +2279,54 @@ export interface operations {
             default: components["responses"]["Problem"];
         };
     };
+    exportPending: {
+        parameters: {
+            query?: {
+                kind?: components["schemas"]["Kind"];
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description JSON Lines. The first has the type unless_export. Those of the types action and series are each a Pending, and those of the type left_out name what is missing. The export is whole only if the last has the type end. Empty lines mean nothing. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/jsonl": string;
+                };
+            };
+            default: components["responses"]["Problem"];
+        };
+    };
+    importPending: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["ImportRequest"];
+            };
+        };
+        responses: {
+            /** @description An outcome or an error for each item. It is safe to send them again. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ImportResult"];
+                };
+            };
+            default: components["responses"]["Problem"];
+        };
+    };
     lookup: {
         parameters: {
             query?: never;
@@ -2392,6 +2637,48 @@ export interface operations {
         requestBody?: never;
         responses: {
             /** @description Healthy. Otherwise the answer is 503. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Status"];
+                };
+            };
+            default: components["responses"]["Problem"];
+        };
+    };
+    live: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Alive, also while it waits for its broker. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Status"];
+                };
+            };
+            default: components["responses"]["Problem"];
+        };
+    };
+    ready: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Ready. Otherwise the answer is 503. */
             200: {
                 headers: {
                     [name: string]: unknown;

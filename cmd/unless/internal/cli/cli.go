@@ -84,7 +84,7 @@ a retry of one superseded action, or a cancel that found nothing or left somethi
 		}},
 		{"Look:", []*cobra.Command{
 			a.showCommand(), a.listCommand(), a.errorsCommand(), a.seriesCommand(), a.previewCommand(), a.watchCommand(),
-			a.statsCommand(), a.operationCommand(),
+			a.statsCommand(), a.operationCommand(), a.exportCommand(),
 		}},
 		{"Operate:", []*cobra.Command{
 			a.serveCommand(), a.pauseCommand(), a.resumeCommand(), a.pauseCleaningCommand(),

@@ -22,7 +22,9 @@ tenant or tags is used as such.
 The whole file is checked, also against the server, before anything is written.
 Several rows for one key all stand. Importing a file again schedules nothing twice,
 and updates the payloads that have changed. If a key has had a cancel, or has a
-waiting action that is not in the file, --mode or --issued-at must decide.`,
+waiting action that is not in the file, --mode or --issued-at must decide.
+
+A file from "unless export" is taken back as it is, with its ids, options and series.`,
 		Example: `  unless import launches.csv --kind launch --tz Europe/Berlin --dry-run
   unless import gigs.csv --kind gig --tz UTC --key-column ID --at-column Date --at-column "Start Time"
   unless import reminders.jsonl`,

@@ -3,6 +3,7 @@
 package importer
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -17,6 +18,7 @@ import (
 	"github.com/unless/unless/cmd/unless/internal/client"
 	"github.com/unless/unless/cmd/unless/internal/console"
 	"github.com/unless/unless/cmd/unless/internal/exit"
+	"github.com/unless/unless/cmd/unless/internal/exportfile"
 	"github.com/unless/unless/cmd/unless/internal/phrase"
 	"github.com/unless/unless/cmd/unless/internal/sheet"
 )
@@ -40,10 +42,19 @@ func (c *command) importFile(ctx context.Context, f Flags) error {
 	if err != nil {
 		return err
 	}
-	f.options.Times, f.options.Now = f.times.Reader, time.Now()
-	read, err := c.readSheet(ctx, f.options)
+	file, err := c.Open(ctx, c.path)
 	if err != nil {
 		return err
+	}
+	defer file.Close()
+	start := bufio.NewReader(file)
+	if exportfile.Begins(start) {
+		return c.importExport(ctx, file, start, f)
+	}
+	f.options.Times, f.options.Now = f.times.Reader, time.Now()
+	read, err := sheet.Read(start, f.options)
+	if err != nil {
+		return fmt.Errorf("%s: %w", c.path, err)
 	}
 	for _, note := range read.Notes {
 		c.Notef("%s: %s", c.path, note)
@@ -146,19 +157,6 @@ func (c *command) sendImport(ctx context.Context, im *importer, progress string)
 		return exit.WithHint(err, "Import the file again for the rest: no row is scheduled twice.")
 	}
 	return c.checkReplaced(im.keys)
-}
-
-func (c *command) readSheet(ctx context.Context, options sheet.Options) (*sheet.Sheet, error) {
-	file, err := c.Open(ctx, c.path)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	read, err := sheet.Read(file, options)
-	if err != nil {
-		return nil, fmt.Errorf("%s: %w", c.path, err)
-	}
-	return read, nil
 }
 
 func (c *command) progressBar(rows int, when string) *progressbar.ProgressBar {

@@ -234,6 +234,17 @@ class TimeResult(Struct, frozen=True, kw_only=True):
     now: Time
 
 
+class ImportOutcome(Struct, frozen=True, kw_only=True):
+    """Either outcome or error."""
+
+    outcome: Literal["scheduled", "duplicate", "cancelled", "stale", "superseded"] | None = None
+    error: Problem | None = None
+
+
+class ImportResult(Struct, frozen=True, kw_only=True):
+    results: list[ImportOutcome]
+
+
 class ActionSummary(Struct, frozen=True, kw_only=True):
     id: str
     state: State
@@ -361,6 +372,25 @@ class Storage(Struct, frozen=True, kw_only=True):
     oldest_record_age: str | None
 
 
+class Node(Struct, frozen=True, kw_only=True):
+    name: str
+    state: Literal["current", "behind", "unreachable"]
+    leads: int
+
+
+class ShardCopies(Struct, frozen=True, kw_only=True):
+    copies: int
+    current: int
+
+
+class Cluster(Struct, frozen=True, kw_only=True):
+    """How the copies of the log stand. Absent on a single broker."""
+
+    summary: str
+    nodes: list[Node]
+    shards: list[ShardCopies]
+
+
 class Trouble(Struct, frozen=True, kw_only=True):
     cause: str
     detail: str
@@ -372,6 +402,7 @@ class Stats(Struct, frozen=True, kw_only=True):
     kinds: list[KindStats]
     troubles: list[Trouble]
     storage: Storage | None = None
+    cluster: Cluster | None = None
 
 
 class Minute(Struct, frozen=True, kw_only=True):
