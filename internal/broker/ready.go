@@ -4,6 +4,9 @@ import (
 	"context"
 	"errors"
 	"fmt"
+
+	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
 )
 
 const (
@@ -17,9 +20,31 @@ func (s *Namespace) onEmbeddedCluster() bool {
 	return s.handles.Conn.ConnectedClusterName() == embeddedCluster
 }
 
-// CheckCaughtUp returns why the embedded cluster's node to which this process is connected has not caught up.
+// CheckReady returns why a shard cannot answer, or why this process's node has not caught up.
+func (s *Namespace) CheckReady(ctx context.Context) error {
+	if err := s.checkCaughtUp(ctx); err != nil {
+		return err
+	}
+	var asking errgroup.Group
+	for shard, log := range s.handles.Logs {
+		asking.Go(func() error {
+			// This reads as a command does. A busy server answers for a stream's information last,
+			// so asking for that would make every node unready at once under load.
+			_, err := Read(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
+				return log.GetLastMsgForSubject(ctx, s.LogPrefix(shard)+"$log.none")
+			})
+			if err != nil {
+				return fmt.Errorf("shard %d does not answer: %w", shard, err)
+			}
+			return nil
+		})
+	}
+	return asking.Wait()
+}
+
+// checkCaughtUp returns why the embedded cluster's node to which this process is connected has not caught up.
 // It returns nil on any other broker, whose servers do not stop with this process.
-func (s *Namespace) CheckCaughtUp(ctx context.Context) error {
+func (s *Namespace) checkCaughtUp(ctx context.Context) error {
 	if !s.onEmbeddedCluster() {
 		return nil
 	}

@@ -19,6 +19,7 @@ import (
 	"go.opentelemetry.io/otel/trace"
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/unless/unless/encryption"
 	"github.com/unless/unless/eventstore"
@@ -92,6 +93,7 @@ type Engine struct {
 	cleaner   *cleaner.Cleaner
 	running   atomic.Bool
 	keys      *keyWatch
+	readiness singleflight.Group
 	// remembering is held while the namespace is told of its encryption, so that many commands do so once.
 	remembering *semaphore.Weighted
 }

@@ -15,10 +15,16 @@ func (e *Engine) Ready(ctx context.Context) error {
 	if status := e.Handles.Conn.Status(); status != nats.CONNECTED {
 		return fmt.Errorf("the broker is not reachable: the connection is %s", status)
 	}
-	ctx, cancel := context.WithTimeout(ctx, retry.Patience)
-	defer cancel()
-	if err := e.Namespace.CheckCaughtUp(ctx); err != nil {
-		return err
+	// Anyone may ask, so those who ask at once share one look at the broker.
+	looked := e.readiness.DoChan("", func() (any, error) {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), retry.Patience)
+		defer cancel()
+		return nil, e.Namespace.CheckReady(ctx)
+	})
+	select {
+	case result := <-looked:
+		return result.Err
+	case <-ctx.Done():
+		return ctx.Err()
 	}
-	return e.monitor.refresh(ctx, urgentSurveyAge)
 }
