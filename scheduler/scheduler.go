@@ -113,6 +113,7 @@ func (s *Scheduler) Ready(ctx context.Context) error {
 //
 // It also accepts the loss on every shard that is held because its log has lost records, and lets
 // those shards run. An action whose cancel was lost then runs too, so repeat those cancels first.
+// In the same way it releases a namespace after a [Restore], and opens one that a final backup has closed.
 func (s *Scheduler) Repair(ctx context.Context) error {
 	ctx, cancel := engine.WithDeadline(ctx)
 	defer cancel()
@@ -128,7 +129,7 @@ func (s *Scheduler) SetRetention(ctx context.Context, retention time.Duration) e
 }
 
 // PauseCleaning stops every process from removing records from the log for d, which is at most 24
-// hours. A backup of a running broker needs that. It replaces an earlier pause, so 0 resumes.
+// hours. A backup with the broker's own tools needs that. It replaces an earlier pause, so 0 resumes.
 // Meanwhile old history still expires and erased keys cannot be read, but their bytes stay on disk.
 func (s *Scheduler) PauseCleaning(ctx context.Context, d time.Duration) error {
 	ctx, cancel := engine.WithDeadline(ctx)

@@ -108,6 +108,7 @@ func TestEveryRouteWithEveryRoleAndALimitedToken(t *testing.T) {
 		{path: healthPath, roles: anyRole},
 		{path: livePath, roles: anyRole},
 		{path: readyPath, roles: anyRole},
+		{path: "/v1/backup", input: `{}`, allKinds: true},
 		{path: "/v1/repair", input: `{}`, allKinds: true},
 	}
 	for path := range r.server.routes {

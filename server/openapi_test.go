@@ -114,7 +114,7 @@ func TestDocumentHasExactlyTheFieldsOfEachType(t *testing.T) {
 		wire.Pending{}, wire.ImportRequest{}, wire.ImportResult{}, wire.ImportOutcome{},
 		wire.ErrorGroups{}, wire.ErrorGroup{}, wire.FoundKeys{}, wire.FoundKey{},
 		wire.ClaimRequest{}, wire.ClaimResult{}, wire.Job{}, wire.HeartbeatRequest{}, wire.HeartbeatResult{}, wire.JobStatus{},
-		wire.FinishRequest{}, wire.FinishResult{}, wire.TimeResult{},
+		wire.FinishRequest{}, wire.FinishResult{}, wire.TimeResult{}, wire.BackupRequest{},
 	} {
 		goType := reflect.TypeOf(value)
 		var all, required []string

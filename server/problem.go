@@ -64,7 +64,7 @@ func problemOf(err error) *wire.Problem {
 		return newProblem(http.StatusServiceUnavailable, wire.CodeUnavailable, "the index is being rebuilt from the log, and no action is lost; try again in a moment")
 	case errors.Is(err, dispatch.ErrNotRunning), errors.Is(err, dispatch.ErrTooManyCallers):
 		return newProblem(http.StatusServiceUnavailable, wire.CodeUnavailable, "%s; try again in a moment", detail)
-	case errors.Is(err, eventlog.ErrBrokerStopped):
+	case errors.Is(err, eventlog.ErrBrokerStopped), errors.Is(err, scheduler.ErrNamespaceClosed):
 		return newProblem(http.StatusServiceUnavailable, wire.CodeUnavailable, "%s", detail)
 	}
 	return newProblem(http.StatusInternalServerError, wire.CodeInternal, "the server could not do this, and has logged the cause: %s", detail)

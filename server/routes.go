@@ -65,6 +65,7 @@ func (s *Server) apiRoutes() map[string]route {
 		"/v1/cleaning/pause": post(posting(s.pauseCleaning)),
 		"/v1/encryption":     post(posting(s.requireEncryption)),
 		"/v1/repair":         post(posting(s.repair)),
+		"/v1/backup":         post(s.serveBackup),
 		"/v1/claim":          post(whileInForce(s.serveClaim)),
 		"/v1/heartbeat":      post(whileInForce(s.serveHeartbeat)),
 		"/v1/finish":         post(posting(s.finish)),

@@ -74,7 +74,7 @@ type Server struct {
 
 	bodyTimeout, catchUpTimeout, readTimeout time.Duration
 	batches, streams, claims, heartbeats     *semaphore.Weighted
-	batchItems                               *semaphore.Weighted
+	backups, batchItems                      *semaphore.Weighted
 	bodies                                   *bodyRoom
 
 	settings atomic.Pointer[settings]
@@ -100,6 +100,7 @@ func New(s *scheduler.Scheduler, config Config) (*Server, error) {
 		scheduler: s, logger: cmp.Or(config.Logger, slog.Default()), metrics: config.Metrics,
 		bodyTimeout: bodyTimeout, catchUpTimeout: catchUpTimeout, readTimeout: readTimeout,
 		batches: semaphore.NewWeighted(maxBatches), streams: semaphore.NewWeighted(maxStreams),
+		backups:    semaphore.NewWeighted(maxBackups),
 		batchItems: semaphore.NewWeighted(itemsAtOnce),
 		claims:     semaphore.NewWeighted(maxLongPolls), heartbeats: semaphore.NewWeighted(maxLongPolls),
 		bodies: newBodyRoom(),

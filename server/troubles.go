@@ -43,6 +43,10 @@ func explain(cause health.Cause) (summary, advice string) {
 	switch cause {
 	case health.LostRecords:
 		return "A shard is held because its log has lost records", "Shards that are not held keep working."
+	case health.Restored:
+		return "The namespace is held after a restore", "Commands work meanwhile."
+	case health.Closed:
+		return "The namespace is closed", "Do not open it while its new place is running, or actions will run twice."
 	case health.Writes:
 		return "The broker does not store writes", "Check its disk, and then restart it."
 	case health.UnservedShard:

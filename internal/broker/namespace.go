@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"log/slog"
 	"sync/atomic"
+	"time"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -43,6 +44,8 @@ type Namespace struct {
 	policy  atomic.Pointer[policy]
 	// askedReplicas is 0 unless this process was told how many copies to keep.
 	askedReplicas int
+	// backupsUntil is when the pauses of cleaning lapse that backups had set at the last refresh.
+	backupsUntil atomic.Pointer[time.Time]
 	// cannotRun says that a permission which only Run needs was missing at start-up.
 	cannotRun bool
 }
@@ -72,6 +75,10 @@ func (s *Namespace) open(ctx context.Context, asked Settings) error {
 	if err := s.checkPermissions(ctx); err != nil {
 		return err
 	}
+	return s.openUnlessRestoring(ctx, func() error { return s.openStreams(ctx, asked) })
+}
+
+func (s *Namespace) openStreams(ctx context.Context, asked Settings) error {
 	if err := s.openLogs(ctx, asked); err != nil {
 		return err
 	}

@@ -55,10 +55,11 @@ func (s *Namespace) adopt(first jetstream.StreamConfig, asOf time.Time) {
 func (s *Namespace) Refresh(ctx context.Context) error {
 	asked := time.Now()
 	info, err := s.LogInfo(ctx, 0)
-	if err == nil {
-		s.adopt(info.Config, asked)
+	if err != nil {
+		return err
 	}
-	return err
+	s.adopt(info.Config, asked)
+	return s.refreshBackupPauses(ctx)
 }
 
 // LogInfo asks a shard's leader how it stands, and waits for there to be one.
@@ -104,7 +105,7 @@ func (s *Namespace) SetRetention(ctx context.Context, retention time.Duration, n
 
 // CleaningPaused reports whether records must be left where they are.
 func (s *Namespace) CleaningPaused(now time.Time) bool {
-	return now.Before(s.policy.Load().pausedUntil)
+	return now.Before(s.policy.Load().pausedUntil) || s.pausedByBackup(now)
 }
 
 // PauseCleaning replaces any earlier pause.

@@ -90,6 +90,9 @@ func (s *Namespace) amendMetadata(ctx context.Context, stream jetstream.Stream, 
 		if err != nil {
 			return nil, err
 		}
+		if isClosed(info.Config) {
+			return nil, ErrClosed
+		}
 		config := info.Config
 		config.Metadata = map[string]string{}
 		maps.Copy(config.Metadata, info.Config.Metadata)

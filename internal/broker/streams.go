@@ -49,7 +49,7 @@ func checkKeepsData(got, want jetstream.StreamConfig) error {
 		{got.Retention != want.Retention, fmt.Sprintf("retention must be %s", want.Retention)},
 		{got.Storage != jetstream.FileStorage, "storage must be file"},
 		{got.PersistMode == jetstream.AsyncPersistMode, "persist_mode must not be async"},
-		{got.MaxMsgSize > 0 && got.MaxMsgSize < neededPayload, "max_msg_size must be at least 1 MiB"},
+		{got.MaxMsgSize > 0 && got.MaxMsgSize < neededPayload && !isClosed(got), "max_msg_size must be at least 1 MiB"},
 		{got.NoAck, "no_ack must be off"},
 		{got.Sealed, "sealed must be off"},
 		{got.DenyPurge || got.DenyDelete, "deny_purge and deny_delete must be off"},

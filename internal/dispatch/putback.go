@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sync/semaphore"
 
+	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/dispatch/dispatcher"
 	"github.com/unless/unless/internal/eventlog"
@@ -48,7 +49,8 @@ func newPutBack(w *Worker) *putBack {
 // add takes over a grant.
 func (p *putBack) add(ctx context.Context, g *dispatcher.Grant, cause error) {
 	g.SetAside()
-	told := p.worker.Store.ReportUnreadable(ctx, cause) || errors.Is(cause, loss.ErrHeld) || waitsForRoom(cause)
+	stopped := errors.Is(cause, loss.ErrHeld) || errors.Is(cause, broker.ErrClosed)
+	told := p.worker.Store.ReportUnreadable(ctx, cause) || stopped || waitsForRoom(cause)
 	err := p.room.Acquire(ctx, 1)
 	p.mu.Lock()
 	defer p.mu.Unlock()

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/broker/pipeline"
 	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/loss"
@@ -137,6 +138,9 @@ func (s *Store) awaitHoldVerdict(ctx context.Context, d *draft) error {
 
 // WriteError words the failure of a write for its caller. Uncertain says that it may have landed.
 func WriteError(cause error, uncertain bool) error {
+	if broker.RefusedAsClosed(cause) {
+		cause = broker.ErrClosed
+	}
 	switch {
 	case uncertain:
 		return fmt.Errorf("%w: %w", ErrUnknownOutcome, cause)

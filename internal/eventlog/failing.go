@@ -7,6 +7,7 @@ import (
 
 	"github.com/nats-io/nats.go"
 
+	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/health"
 )
@@ -20,7 +21,7 @@ var errUnanswered = errors.New("writes get no answer: the broker is overloaded, 
 func (s *Store) noteAnswer(ctx context.Context, sh *shard, answer error) error {
 	var trouble error
 	switch {
-	case answer == nil:
+	case answer == nil, broker.RefusedAsClosed(answer):
 		if sh.failing.Load() == nil {
 			return nil
 		}
@@ -63,7 +64,7 @@ func (s *Store) ProbeFailing(ctx context.Context) {
 		brief, cancel := context.WithTimeout(ctx, retry.Patience/3)
 		err := s.publishOwn(brief, sh.own("probe"), record)
 		cancel()
-		if err == nil {
+		if err == nil || broker.RefusedAsClosed(err) {
 			_ = s.noteAnswer(ctx, sh, nil)
 		}
 	}

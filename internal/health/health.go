@@ -27,6 +27,8 @@ type Cause string
 // The causes, in the order in which an error lists them.
 const (
 	LostRecords   Cause = "lost_records"
+	Restored      Cause = "restored"
+	Closed        Cause = "closed"
 	Writes        Cause = "writes"
 	Queue         Cause = "queue"
 	Timers        Cause = "timers"
@@ -51,7 +53,7 @@ const (
 // Causes lists every cause.
 func Causes() []Cause {
 	return []Cause{
-		LostRecords, Writes, Queue, Timers, UnservedShard, Leases,
+		LostRecords, Restored, Closed, Writes, Queue, Timers, UnservedShard, Leases,
 		DamagedRecord, MissingKey, Cleaner, Reader, Broker, StorageFull, DroppedOccurrences, Copies, Node, Configuration,
 	}
 }

@@ -18,9 +18,13 @@ import (
 // maxKnown bounds the stretches of missing records that a shard remembers. One that is forgotten may hold it again.
 const maxKnown = 1000
 
-// holdState is what the control bucket has for a shard. All but the hold outlasts a repair, so that no loss is raised twice.
+// holdState is what the control bucket has for a shard. All but the holds outlasts a repair, so that no loss is raised twice.
 type holdState struct {
 	Hold *hold `json:"hold,omitempty"`
+	// RestoredTo is the time of the backup that the shard was restored from, and ClosedAt that at which a final backup began.
+	// Each holds the shard too.
+	RestoredTo time.Time `json:"restored_to,omitzero"`
+	ClosedAt   time.Time `json:"closed_at,omitzero"`
 	// Missing has the first and last sequence of each stretch that could not be read.
 	Missing [][2]uint64 `json:"missing,omitempty"`
 	// ReportedBytes is what the broker says that it has lost. It goes on saying so until it restarts.

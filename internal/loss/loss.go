@@ -6,9 +6,11 @@
 package loss
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strconv"
 	"sync"
 	"sync/atomic"
@@ -181,10 +183,15 @@ func (sh *shard) inspect(ctx context.Context) error {
 }
 
 func (sh *shard) conclude(ctx context.Context, stored holdState, reconnects uint64) error {
-	held := stored.Hold.err()
+	held := cmp.Or(stored.Hold.err(), stored.restoredErr(), stored.closedErr())
 	sh.verdict.Store(&verdict{held: held, reconnects: reconnects})
-	sh.ns.Health.Report(ctx, health.LostRecords, "shard "+strconv.Itoa(sh.number), held)
+	sh.report(ctx, stored)
 	return held
+}
+
+func (sh *shard) report(ctx context.Context, stored holdState) {
+	sh.ns.Health.Report(ctx, health.LostRecords, "shard "+strconv.Itoa(sh.number), stored.Hold.err())
+	sh.reportBackupHolds(ctx, stored)
 }
 
 // confirm holds the shard if find keeps finding evidence for as long as a deposed leader could be the one that answers.
@@ -213,7 +220,7 @@ func (d *Detector) Reload(ctx context.Context) error {
 		if err != nil {
 			return err
 		}
-		sh.ns.Health.Report(ctx, health.LostRecords, "shard "+strconv.Itoa(sh.number), stored.Hold.err())
+		sh.report(ctx, stored)
 	}
 	return nil
 }
@@ -221,7 +228,7 @@ func (d *Detector) Reload(ctx context.Context) error {
 // Accept releases every shard, and keeps what has been found so far from holding it again. The
 // checkpoints are evidence too, so the caller must have emptied them.
 func (d *Detector) Accept(ctx context.Context) error {
-	for _, sh := range d.shards {
+	for _, sh := range slices.Backward(d.shards) {
 		if err := sh.takeReport(ctx); err != nil {
 			return err
 		}
@@ -235,6 +242,7 @@ func (d *Detector) Accept(ctx context.Context) error {
 		// This is written even with no hold, so that a check which is about to store one looks at its evidence again.
 		if err := sh.update(ctx, func(r *holdState) bool {
 			r.Hold, r.AcceptedAt = nil, info.TimeStamp
+			r.RestoredTo, r.ClosedAt = time.Time{}, time.Time{}
 			return true
 		}); err != nil {
 			return err

@@ -180,5 +180,8 @@ func (k *Keeper) Repair(ctx context.Context) error {
 	if err := k.ns.RebuildTimers(ctx); err != nil {
 		return err
 	}
+	if err := k.ns.SetClosed(ctx, false); err != nil {
+		return err
+	}
 	return k.losses.Accept(ctx)
 }

@@ -38,6 +38,9 @@ type pauseCache struct {
 
 // SetPaused stores a kind's pause. A pause then waits until no process's cache can be older than it.
 func (c *Controller) SetPaused(ctx context.Context, kind string, paused bool) error {
+	if err := c.Namespace.CheckOpen(ctx); err != nil {
+		return err
+	}
 	var value []byte
 	if paused {
 		value = []byte("paused")
@@ -46,6 +49,10 @@ func (c *Controller) SetPaused(ctx context.Context, kind string, paused bool) er
 		_, err := c.Control.Put(ctx, broker.PauseKey(kind), value)
 		return err
 	})
+	if err == nil {
+		// A final backup that has begun meanwhile may lack the change.
+		err = c.Namespace.CheckOpen(ctx)
+	}
 	if paused && err == nil {
 		return retry.Pause(ctx, pauseCacheLife+pauseMargin)
 	}

@@ -49,13 +49,13 @@ func packages(t *testing.T) []listed {
 
 // layers lists the packages from the bottom up. A name covers the packages under it too, unless they are listed themselves.
 var layers = [][]string{
-	{"action", "embedded", "encryption", "internal/backoff", "internal/keylock", "internal/endings"},
+	{"action", "embedded", "encryption", "internal/backoff", "internal/keylock", "internal/endings", "internal/backupfile"},
 	{"internal/input"},
 	{"internal/calendar"},
 	{"internal/rules", "internal/clock", "internal/health", "internal/timers/wheel", "internal/timers/hint"},
 	{"internal/labels/operation"},
 	{"internal/record", "internal/coding", "internal/broker/retry", "internal/broker/kv", "internal/telemetry"},
-	{"internal/command", "internal/owner", "internal/dispatch/ratelimit", "internal/broker/pipeline"},
+	{"internal/command", "internal/owner", "internal/dispatch/ratelimit", "internal/broker/pipeline", "internal/broker/snapshot"},
 	{"internal/broker", "internal/wire", "internal/access"},
 	{"internal/loss", "internal/labels/index", "internal/dispatch/due"},
 	{"internal/eventlog"},
@@ -63,7 +63,7 @@ var layers = [][]string{
 	{"internal/erase"},
 	{"internal/labels"},
 	{"internal/history"},
-	{"eventstore", "internal/attempt", "internal/export"},
+	{"eventstore", "internal/backup", "internal/attempt", "internal/export"},
 	{"projections", "internal/timers", "internal/dispatch", "internal/cleaner"},
 	{"internal/engine"},
 	{"scheduler"},
@@ -132,7 +132,7 @@ func TestLibrariesLinkOnlyWhatTheyNeed(t *testing.T) {
 
 // mayImportNATS lists the packages at the boundary to the broker, and those that users hand a connection to or get its errors from.
 var mayImportNATS = []string{
-	"embedded", "internal/broker", "internal/broker/kv", "internal/broker/pipeline", "internal/broker/retry", "internal/owner",
+	"embedded", "internal/broker", "internal/broker/kv", "internal/broker/pipeline", "internal/broker/retry", "internal/broker/snapshot", "internal/owner",
 	"internal/loss", "internal/labels/index", "internal/eventlog", "internal/history", "internal/erase", "internal/attempt", "internal/timers", "internal/cleaner", "internal/engine",
 	"internal/dispatch", "internal/dispatch/admission", "internal/dispatch/ratelimit", "internal/dispatch/dispatcher", "internal/dispatch/due",
 	"scheduler", "schedulertest", "projections", "deliver", "sqltx", "server",

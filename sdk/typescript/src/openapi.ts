@@ -299,6 +299,23 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/backup": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Download a backup of the namespace */
+        post: operations["backup"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/claim": {
         parameters: {
             query?: never;
@@ -967,6 +984,11 @@ export interface components {
         };
         CleaningPauseRequest: {
             for: components["schemas"]["Duration"];
+        };
+        /** @description With final, the namespace is closed first, until a repair. Running handlers then get the time in wait, which is a minute by default. */
+        BackupRequest: {
+            final?: boolean;
+            wait?: components["schemas"]["Duration"];
         };
         RepairRequest: Record<string, never>;
         EncryptionRequest: {
@@ -2178,6 +2200,31 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Status"];
+                };
+            };
+            default: components["responses"]["Problem"];
+        };
+    };
+    backup: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: {
+            content: {
+                "application/json": components["schemas"]["BackupRequest"];
+            };
+        };
+        responses: {
+            /** @description The backup's file. If the backup fails midway, the connection is broken, and a restore refuses what was sent. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/octet-stream": string;
                 };
             };
             default: components["responses"]["Problem"];

@@ -14,8 +14,9 @@ func (a *app) pauseCleaningCommand() *cobra.Command {
 	var length cmdline.Duration
 	cmd := &cobra.Command{
 		Use:   "pause-cleaning",
-		Short: "Keep records from being removed from the log, as a backup needs",
-		Long: `Keep every process from removing records from the log, as a backup of a running broker needs.
+		Short: "Keep records from being removed from the log",
+		Long: `Keep every process from removing records from the log, as a backup with the broker's
+own tools needs. "unless backup" does so by itself.
 
 Actions run as usual. History still ends, and what is erased cannot be read, but
 their bytes stay until the pause is over. A new pause replaces the one before it.`,

@@ -88,7 +88,7 @@ a retry of one superseded action, or a cancel that found nothing or left somethi
 		}},
 		{"Operate:", []*cobra.Command{
 			a.serveCommand(), a.pauseCommand(), a.resumeCommand(), a.pauseCleaningCommand(),
-			a.requireEncryptionCommand(), a.repairCommand(), a.versionCommand(),
+			a.requireEncryptionCommand(), a.backupCommand(), a.repairCommand(), a.versionCommand(),
 		}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})

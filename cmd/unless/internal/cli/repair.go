@@ -13,10 +13,12 @@ func (a *app) repairCommand() *cobra.Command {
 		Short: "Rebuild the timers and queues from the log",
 		Long: `Rebuild the timers and queues from the log, which stays as it is.
 
-Use it after restoring a backup, or if overdue actions do not start.
+Use it if overdue actions do not start.
 
-It also releases every shard that is held because its log has lost records.
-An action whose cancel was lost then runs, so repeat those cancels first.`,
+It also releases a namespace that was restored, and every shard that has lost records.
+An action whose cancel was lost then runs, so repeat those cancels first.
+
+It also opens a namespace that a final backup has closed. Stop its new place first.`,
 		Args:              takes(),
 		ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: a.remote(func(cmd *cobra.Command, _ []string) error {

@@ -18,6 +18,7 @@ import (
 type Flags struct {
 	data             string
 	configPath       string
+	restorePath      string
 	keysPath         string
 	webhooks, pulled []string
 	http             httpFlags
@@ -36,6 +37,8 @@ func (f *Flags) AddTo(cmd *cobra.Command) {
 	flags.StringVar(&f.data, "data", "unless-data", "the `folder` of the embedded broker and the index")
 	flags.StringVar(&f.configPath, "config", "",
 		"a TOML `file` with each kind's target, secret, rate, concurrency and retries, and the named tokens")
+	flags.StringVar(&f.restorePath, "restore", "",
+		"fill a new namespace from the backup in this `file`, unless that is restored already")
 	flags.StringArrayVar(&f.webhooks, "webhook", nil, "POST a kind's payloads to a URL, as `KIND=URL`; may be repeated")
 	flags.StringArrayVar(&f.pulled, "pull", nil, "let workers claim this `kind`'s actions over HTTP; may be repeated")
 	flags.StringVar(&f.keysPath, "encryption-keys-file", "",

@@ -77,6 +77,9 @@ func run(ctx context.Context, con *console.Console, f Flags, version string) (er
 		return err
 	}
 	defer func() { err = errors.Join(err, broker.close()) }()
+	if err := f.restore(ctx, broker.js); err != nil {
+		return err
+	}
 	s, err := f.openScheduler(ctx, broker, settings)
 	if err != nil {
 		return err
@@ -120,10 +123,10 @@ func (f Flags) openScheduler(ctx context.Context, conn *connection, settings *se
 	// A new namespace is made with its retention. If that were raised afterwards, it would take no stamp from before
 	// the default's end.
 	f.scheduler.Retention = f.retention.OrZero()
-	s, err := scheduler.New(ctx, conn.js, f.scheduler)
+	s, err := newScheduler(ctx, conn.js, f.scheduler)
 	if errors.Is(err, broker.ErrSettingDiffers) {
 		f.scheduler.Retention = 0
-		s, err = scheduler.New(ctx, conn.js, f.scheduler)
+		s, err = newScheduler(ctx, conn.js, f.scheduler)
 	}
 	if err != nil {
 		return nil, err

@@ -1,0 +1,68 @@
+package snapshot
+
+import (
+	"bytes"
+	"context"
+	"encoding/json"
+	"slices"
+
+	"github.com/klauspost/compress/s2"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/unless/unless/internal/backupfile"
+)
+
+// uploadBytes is small because the broker gives up if it takes 5 seconds over one piece, and it may sync each message.
+const uploadBytes = 64 << 10
+
+// Upload is a stream that is being made from its messages. They keep their sequences and times.
+type Upload struct {
+	api     API
+	subject string
+	packed  bytes.Buffer
+	packer  *s2.Writer
+}
+
+// Upload begins to make a stream, which must not exist. If it is not finished, a part of the stream may be left.
+func (a API) Upload(ctx context.Context, config jetstream.StreamConfig, extent backupfile.Shard) (*Upload, error) {
+	state, err := json.Marshal(map[string]uint64{
+		"first_seq": extent.First, "last_seq": extent.Last, "messages": extent.Records, "bytes": extent.Bytes,
+	})
+	if err != nil {
+		return nil, err
+	}
+	started, err := a.start(ctx, "RESTORE", config.Name, map[string]any{"config": config, "state": json.RawMessage(state)})
+	if err != nil {
+		return nil, err
+	}
+	u := &Upload{api: a, subject: started.DeliverSubject}
+	u.packer = s2.NewWriter(&u.packed, s2.WriterConcurrency(1), s2.WriterBlockSize(uploadBytes))
+	first := backupfile.Message{Subject: stateName, Content: state}
+	return u, u.Send(ctx, first.AppendTo([]byte(signature)))
+}
+
+// Send takes encoded messages.
+func (u *Upload) Send(ctx context.Context, messages []byte) error {
+	for piece := range slices.Chunk(messages, uploadBytes) {
+		u.packed.Reset()
+		if _, err := u.packer.Write(piece); err != nil {
+			return err
+		}
+		if err := u.packer.Flush(); err != nil {
+			return err
+		}
+		if _, err := u.api.request(ctx, patience, u.subject, u.packed.Bytes()); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Finish returns once the stream's leader has all of it.
+func (u *Upload) Finish(ctx context.Context) error {
+	if err := u.Send(ctx, new(backupfile.Message).AppendTo(nil)); err != nil {
+		return err
+	}
+	_, err := u.api.request(ctx, patience, u.subject, nil)
+	return err
+}
