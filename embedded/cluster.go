@@ -123,6 +123,8 @@ func (n *node) configure(options *server.Options, peerListen string) {
 // watch says whom the node waits for, and calls each round, until the node is closed.
 func (n *node) watch(ctx context.Context, srv *server.Server, eachRound func()) {
 	ctx, n.stopWatching = context.WithCancel(context.WithoutCancel(ctx))
+	n.tune(ctx, srv, hurryRejoins, "after a partition, this node may take minutes to catch up")
+	n.tune(ctx, srv, keepBlocksSmall, "this node keeps large blocks, so erases and reads of idle keys are slower")
 	n.watching.Go(func() {
 		var reported []string
 		var reportedAt time.Time
@@ -136,6 +138,28 @@ func (n *node) watch(ctx context.Context, srv *server.Server, eachRound func()) 
 			}
 		}
 	})
+}
+
+// tune runs a loop that reaches into the server. If the server is not as that expects, it warns of what is lost.
+func (n *node) tune(ctx context.Context, srv *server.Server, loop func(context.Context, *server.Server) error, loss string) {
+	n.watching.Go(func() {
+		err := checkServer(server.VERSION)
+		if err == nil {
+			err = loop(ctx, srv)
+		}
+		if err != nil {
+			n.logger.WarnContext(ctx, loss, "cause", err)
+		}
+	})
+}
+
+func keepBlocksSmall(ctx context.Context, srv *server.Server) error {
+	for pause(ctx, lookAtPeersEvery) == nil {
+		if err := shrinkOwnBlocks(srv.GlobalAccount()); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // missingPeers returns the addresses of the other nodes to which there is no connection.

@@ -3,17 +3,19 @@ package embedded
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"reflect"
 	"runtime"
 	"sync"
 	"sync/atomic"
+	"time"
 	"unsafe"
 
 	"github.com/nats-io/nats-server/v2/server"
 )
 
 // This file alone reaches into nats-server. The server has a mode in which a file store syncs all but its appends,
-// which it uses for replicated streams, and no public switch for it.
+// which it uses for replicated streams, and no public switch for it. Nor has it one for the wait that rejoin.go ends.
 
 // studiedVersion is the nats-server whose file store the shared sync was written for. Before you change it, read what
 // has changed in how filestore.go writes, syncs and removes blocks, and run the test of power cuts.
@@ -43,8 +45,16 @@ type fileStore struct {
 	syncAlways, syncOnFlush *atomic.Bool
 }
 
-// findFileStore returns nil if the account has no such stream, or if it is not one whose sync can be shared.
-func findFileStore(account *server.Account, name string) (*fileStore, error) {
+// streamList points into an account's list of streams.
+type streamList struct {
+	// mu guards byName.
+	mu        *sync.RWMutex
+	byName    reflect.Value
+	beingMade *sync.Map
+}
+
+// findStreams returns nil if the account has no JetStream.
+func findStreams(account *server.Account) (*streamList, error) {
 	var find fieldFinder
 	accountValue := reflect.ValueOf(account)
 	accountLock := field[sync.RWMutex](&find, accountValue, "mu")
@@ -59,23 +69,57 @@ func findFileStore(account *server.Account, name string) (*fileStore, error) {
 		return nil, nil
 	}
 
-	streamsLock := field[sync.RWMutex](&find, jetStream, "mu")
-	streams := find.ofKind(jetStream, "streams", reflect.Map)
-	beingMade := field[sync.Map](&find, jetStream, "inflight")
+	list := &streamList{
+		mu:        field[sync.RWMutex](&find, jetStream, "mu"),
+		byName:    find.ofKind(jetStream, "streams", reflect.Map),
+		beingMade: field[sync.Map](&find, jetStream, "inflight"),
+	}
 	if find.err != nil {
 		return nil, find.err
 	}
-	if streams.Type().Key() != reflect.TypeFor[string]() {
-		return nil, fmt.Errorf("the server keeps its streams in a %s", streams.Type())
+	if list.byName.Type().Key() != reflect.TypeFor[string]() {
+		return nil, fmt.Errorf("the server keeps its streams in a %s", list.byName.Type())
 	}
+	return list, nil
+}
+
+func (l *streamList) names() (names []string) {
+	l.mu.RLock()
+	defer l.mu.RUnlock()
+	for _, key := range l.byName.MapKeys() {
+		names = append(names, key.String())
+	}
+	return names
+}
+
+// findFileStore returns nil if the account has no such stream, or if it is not one whose sync can be shared.
+func findFileStore(account *server.Account, name string) (*fileStore, error) {
+	streams, err := findStreams(account)
+	if streams == nil {
+		return nil, err
+	}
+	store, err := streams.fileStore(name)
+	if store == nil {
+		return nil, err
+	}
+	store.mu.RLock()
+	defer store.mu.RUnlock()
+	if !store.canShareSync() {
+		return nil, nil
+	}
+	return store, nil
+}
+
+// fileStore returns nil if there is no such stream, or if it keeps no files.
+func (l *streamList) fileStore(name string) (*fileStore, error) {
 	// The server announces a new stream before it lists it.
-	making, _ := beingMade.Load(name)
+	making, _ := l.beingMade.Load(name)
 	if made, ok := making.(*sync.WaitGroup); ok {
 		made.Wait()
 	}
-	streamsLock.RLock()
-	found := streams.MapIndex(reflect.ValueOf(name))
-	streamsLock.RUnlock()
+	l.mu.RLock()
+	found := l.byName.MapIndex(reflect.ValueOf(name))
+	l.mu.RUnlock()
 	if !found.IsValid() {
 		return nil, nil
 	}
@@ -105,11 +149,6 @@ func openFileStore(store reflect.Value) (*fileStore, error) {
 	}
 	if find.err != nil {
 		return nil, find.err
-	}
-	opened.mu.RLock()
-	defer opened.mu.RUnlock()
-	if !opened.canShareSync() {
-		return nil, nil
 	}
 	return opened, nil
 }
@@ -156,6 +195,62 @@ func (s *fileStore) shrinkBlocks() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.config.BlockSize = min(s.config.BlockSize, blockBytes)
+}
+
+// shrinkOwnBlocks is for a node of a cluster, which is not told when it gets a copy of a stream.
+func shrinkOwnBlocks(account *server.Account) error {
+	streams, err := findStreams(account)
+	if streams == nil {
+		return err
+	}
+	for _, name := range streams.names() {
+		if !isOwnStream(name) {
+			continue
+		}
+		store, err := streams.fileStore(name)
+		if err != nil {
+			return err
+		}
+		if store != nil {
+			store.shrinkBlocks()
+		}
+	}
+	return nil
+}
+
+// findRaftGroups returns the Raft groups of which a clustered server is a member, by name.
+func findRaftGroups(srv *server.Server) (map[string]server.RaftNode, error) {
+	var find fieldFinder
+	lock := field[sync.RWMutex](&find, reflect.ValueOf(srv), "rnMu")
+	groups := field[map[string]server.RaftNode](&find, reflect.ValueOf(srv), "raftNodes")
+	if find.err != nil {
+		return nil, find.err
+	}
+	lock.RLock()
+	defer lock.RUnlock()
+	return maps.Clone(*groups), nil
+}
+
+// expireCatchUp has a follower that is catching up take that for stalled, unless it moves on first. The follower
+// then asks its leader again. It reports whether there was a catch-up.
+func expireCatchUp(group server.RaftNode) (bool, error) {
+	var find fieldFinder
+	lock := field[sync.RWMutex](&find, reflect.ValueOf(group), "RWMutex")
+	catchUp := find.ofKind(reflect.ValueOf(group), "catchup", reflect.Pointer)
+	if find.err != nil {
+		return false, find.err
+	}
+	lock.Lock()
+	defer lock.Unlock()
+	if catchUp.IsNil() {
+		return false, nil
+	}
+	lastActive := field[time.Time](&find, catchUp, "active")
+	if find.err != nil {
+		return false, find.err
+	}
+	*lastActive = time.Time{}
+	return true, nil
 }
 
 // fieldFinder gives access to fields that are not exported. It keeps the first error.
