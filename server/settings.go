@@ -44,7 +44,8 @@ func (s *settings) scheduleOf(r wire.ScheduleRequest) command.Command {
 // Reload replaces the server's Token, Tokens, AllowedHosts, Kinds and Defaults, and ignores the config's other fields.
 // After an error, all stay as they were. It refuses to remove the last token, which would let everyone in.
 //
-// A token that is removed, or loses a role or a kind, has its open event streams and its waiting claims and heartbeats ended.
+// A token that is removed, or loses a role or a kind, has its event streams,
+// exports and backups ended, and its waiting claims and heartbeats too.
 func (s *Server) Reload(config Config) error {
 	next, err := newSettings(config, s.scheduler.Now())
 	if err != nil {
