@@ -225,3 +225,15 @@ kinds = ["mine"]
 	launch(t, env, "", "export", "--kind", "theirs").expect(1, "may not use the kind")
 	launch(t, env, all, "import", "-").expect(1, "1 duplicate, 1 refused", "may not use the kind")
 }
+
+func TestExportSaysWhenTheLogMayLackCancels(t *testing.T) {
+	t.Parallel()
+	s := serve(t, nil, "--pull", "k")
+	s.do("schedule k a --after 1h", 0)
+	backup := filepath.Join(t.TempDir(), "backup")
+	s.run("backup", backup).expect(0)
+	serve(t, nil, "--restore", backup).run("export").expect(1, "1 action", "1 held shard")
+
+	s.run("backup", "--final", backup+"-final").expect(0)
+	lacks(t, s.run("export").expect(0, "1 action").output(), "held")
+}

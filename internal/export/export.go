@@ -23,7 +23,7 @@ import (
 const (
 	// OmitDamaged is a record that cannot be read.
 	OmitDamaged rules.Omission = "damaged"
-	// OmitHeld is the records that a held shard has lost. Cancels may be among them.
+	// OmitHeld is the records that a held shard lacks, after a loss or a restore. Cancels may be among them.
 	OmitHeld rules.Omission = "held"
 )
 
@@ -52,10 +52,8 @@ func (x Export) Run(ctx context.Context) error {
 }
 
 func (x Export) shard(ctx context.Context, shard int) error {
-	asking, cancel := context.WithTimeout(ctx, readTimeout)
-	defer cancel()
-	err := x.Log.Losses().Allow(asking, shard)
-	if errors.Is(err, loss.ErrHeld) {
+	lacking, err := x.lacksRecords(ctx, shard)
+	if err == nil && lacking {
 		err = x.LeftOut("", "", rules.LeftOut{Reason: OmitHeld})
 	}
 	if err != nil {
@@ -63,6 +61,17 @@ func (x Export) shard(ctx context.Context, shard int) error {
 	}
 	w := &walk{Export: x, shard: shard}
 	return w.run(ctx)
+}
+
+func (x Export) lacksRecords(ctx context.Context, shard int) (bool, error) {
+	ctx, cancel := context.WithTimeout(ctx, readTimeout)
+	defer cancel()
+	err := x.Log.Losses().Allow(ctx, shard)
+	if !errors.Is(err, loss.ErrHeld) {
+		return false, err
+	}
+	onlyClosed, err := x.Log.Losses().IsOnlyClosed(ctx, shard)
+	return !onlyClosed, err
 }
 
 func (x Export) wantsKind(kind string) bool {
