@@ -5,7 +5,9 @@ from collections.abc import AsyncGenerator, Callable, Sequence
 from datetime import datetime
 from typing import Any, Self, TypeVar, overload
 
-from . import _events, wire
+import msgspec
+
+from . import _events, _export, wire
 from ._api import API
 from ._kind import AsyncKind
 from ._transport import DEFAULT_URL, AsyncTransport, Settings, Transport
@@ -180,6 +182,17 @@ class AsyncUnless:
     ) -> AsyncGenerator[wire.StreamEvent, None]:
         """Follow events from the first read, from an event's `cursor`, or from "start". It reconnects by itself."""
         return _events.follow(self._api, kind, key, cursor)
+
+    def export(self, *, kind: str | None = None) -> AsyncGenerator[bytes, None]:
+        """Read the lines that `unless export` writes. It raises an error unless they are whole."""
+        return _export.lines(self._api, kind)
+
+    async def import_rows(
+        self, rows: Sequence[bytes], *, exported_at: datetime | str, backfill: bool = False
+    ) -> list[wire.ImportOutcome]:
+        """Take back up to 1,000 of an export's actions and series, in its order. Its first line has `exported_at`."""
+        body = dict(exported_at=exported_at, backfill=backfill, items=[msgspec.Raw(row) for row in rows])
+        return (await self._api.command("/v1/import", body, wire.ImportResult, repeatable=True)).results
 
     async def preview(
         self,

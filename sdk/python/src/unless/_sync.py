@@ -98,11 +98,13 @@ class Unless:
         self.stats_history = _blocking(client.stats_history)
         self.pause_cleaning = _blocking(client.pause_cleaning)
         self.require_encryption = _blocking(client.require_encryption)
+        self.import_rows = _blocking(client.import_rows)
         self.repair = _blocking(client.repair)
         self.health = _blocking(client.health)
         self.actions = _iterating(client.actions)
         self.series = _iterating(client.series)
         self.events = _iterating(client.events)
+        self.export = _iterating(client.export)
         self.preview_erase = _iterating(client.preview_erase)
 
     def __enter__(self) -> Self:
