@@ -5,15 +5,23 @@ import (
 	"context"
 	"encoding/json"
 	"slices"
+	"time"
 
 	"github.com/klauspost/compress/s2"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/unless/unless/internal/backupfile"
+	"github.com/unless/unless/internal/broker/retry"
 )
 
-// uploadBytes is small because the broker gives up if it takes 5 seconds over one piece, and it may sync each message.
-const uploadBytes = 64 << 10
+const (
+	// uploadBytes is small because the broker gives up if it takes 5 seconds over one piece, and it may sync each message.
+	uploadBytes = 64 << 10
+	// The broker keeps each block in memory for 10 seconds after it has written it. So only this pace bounds its memory.
+	bytesPerSecond = 16_000_000
+	// catchUpWithin is how far an upload may make up for having been slower.
+	catchUpWithin = 100 * time.Millisecond
+)
 
 // Upload is a stream that is being made from its messages. They keep their sequences and times.
 type Upload struct {
@@ -21,6 +29,8 @@ type Upload struct {
 	subject string
 	packed  bytes.Buffer
 	packer  *s2.Writer
+	// nextAt is when the pace allows the next piece.
+	nextAt time.Time
 }
 
 // Upload begins to make a stream, which must not exist. If it is not finished, a part of the stream may be left.
@@ -44,6 +54,9 @@ func (a API) Upload(ctx context.Context, config jetstream.StreamConfig, extent b
 // Send takes encoded messages.
 func (u *Upload) Send(ctx context.Context, messages []byte) error {
 	for piece := range slices.Chunk(messages, uploadBytes) {
+		if err := u.pace(ctx, len(piece)); err != nil {
+			return err
+		}
 		u.packed.Reset()
 		if _, err := u.packer.Write(piece); err != nil {
 			return err
@@ -56,6 +69,15 @@ func (u *Upload) Send(ctx context.Context, messages []byte) error {
 		}
 	}
 	return nil
+}
+
+func (u *Upload) pace(ctx context.Context, size int) error {
+	if earliest := time.Now().Add(-catchUpWithin); u.nextAt.Before(earliest) {
+		u.nextAt = earliest
+	}
+	wait := time.Until(u.nextAt)
+	u.nextAt = u.nextAt.Add(time.Duration(size) * time.Second / bytesPerSecond)
+	return retry.Pause(ctx, wait)
 }
 
 // Finish returns once the stream's leader has all of it.
