@@ -73,6 +73,7 @@ type clients struct {
 	// store goes round the proxies. It only reads.
 	store      *eventstore.Store
 	watchTurns *semaphore.Weighted
+	watchTicks <-chan time.Time
 	// records and logs serve the search for erased payloads, which must see more than a user is shown.
 	records *eventlog.Store
 	logs    []jetstream.Stream
@@ -88,14 +89,14 @@ func startClients(t *testing.T, dir string, c *cluster) *clients {
 		return s, func() { _ = conn.ForceReconnect() } // It fails only on a closed connection.
 	}
 	reader, _ := start("reader", c.urls())
-	cs := &clients{store: reader.Store(), watchTurns: semaphore.NewWeighted(4 * readers)}
+	cs := &clients{store: reader.Store(), watchTurns: semaphore.NewWeighted(2 * readers), watchTicks: time.Tick(watchGap)}
 	cs.records, cs.logs = testkit.Engine(reader), openLogs(t, c)
 	for i := range clientCount {
 		u := c.newUplink(t, fmt.Sprint("client-", i))
 		s, reconnect := start(u.owner, u.urls())
 		u.reconnect = reconnect
 		kinds := map[string]*scheduler.Kind[task]{}
-		for _, name := range []string{plainKind, undoKind} {
+		for _, name := range []string{plainKind, undoKind, pulledKind} {
 			kinds[name] = testkit.Must(scheduler.Define[task](s, name))(t)
 		}
 		cs.schedulers, cs.kinds, cs.uplinks = append(cs.schedulers, s), append(cs.kinds, kinds), append(cs.uplinks, u)

@@ -4,12 +4,9 @@ package fault
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
 	"fmt"
 	"math/rand/v2"
 	"net"
-	"net/http"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -39,7 +36,6 @@ const (
 
 const nodeConfig = `server_name: %s
 listen: %q
-http: %q
 jetstream { store_dir: %q }
 cluster {
   name: faults
@@ -50,20 +46,25 @@ cluster {
 }
 `
 
-// cluster is the brokers of a run: three nodes, or one that is embedded.
+// cluster is the brokers of a run: three `unless serve --peers`, three nats-servers, or one that is embedded.
 type cluster struct {
 	nodes []*node
 	// js goes round the proxies. It only looks.
 	js    jetstream.JetStream
 	names broker.Namespace
+	// router is set if the nodes have machines.
+	router *router
 }
 
 type node struct {
 	*process
-	clientAddr, routeAddr, monitorAddr string
-	dataDir                            string
-	// routes carry all traffic between this node and the others.
-	routes proxies
+	// clientAddr is in the test's own network, and is never broken.
+	clientAddr, dataDir string
+	// Only a node of `unless serve --peers` has a machine.
+	*machine
+	// Only a nats-server has these. routes carry all traffic between it and the others.
+	routeAddr string
+	routes    proxies
 }
 
 type proxies []*faultproxy.Proxy
@@ -94,14 +95,19 @@ func startProxy(t *testing.T, target string) *faultproxy.Proxy {
 	return proxy
 }
 
-func startCluster(t *testing.T, dir string) *cluster {
-	binary := filepath.Join(t.TempDir(), "nats-server")
-	if out, err := exec.CommandContext(t.Context(), "go", "build", "-o", binary, "github.com/nats-io/nats-server/v2").CombinedOutput(); err != nil {
-		t.Fatalf("build nats-server: %v\n%s", err, out)
-	}
+// newProxy leads to an address on the node's machine.
+func (n *node) newProxy(t *testing.T, target string) *faultproxy.Proxy {
+	proxy := testkit.Must(faultproxy.StartWith(func() (net.Conn, error) { return n.machine.network.dial(target) }))(t)
+	t.Cleanup(proxy.Close)
+	return proxy
+}
+
+// startNATS starts three plain nats-servers, such as a user may bring.
+func startNATS(t *testing.T, dir string) *cluster {
+	binary := build(t, "github.com/nats-io/nats-server/v2")
 	c := &cluster{names: broker.Namespace{Name: namespace}}
-	for addrs := range slices.Chunk(freeAddrs(t, 3*nodeCount), 3) {
-		c.nodes = append(c.nodes, &node{clientAddr: addrs[0], routeAddr: addrs[1], monitorAddr: addrs[2]})
+	for addrs := range slices.Chunk(freeAddrs(t, 2*nodeCount), 2) {
+		c.nodes = append(c.nodes, &node{clientAddr: addrs[0], routeAddr: addrs[1]})
 	}
 	// Nodes tell each other where they listen. They name this dead end, so that no route avoids its proxy.
 	deadEnd := startProxy(t, c.nodes[0].routeAddr)
@@ -120,12 +126,16 @@ func startCluster(t *testing.T, dir string) *cluster {
 		config := filepath.Join(dir, name+".conf")
 		n.dataDir = filepath.Join(dir, name)
 		testkit.Check(t, os.WriteFile(config, fmt.Appendf(nil, nodeConfig,
-			name, n.clientAddr, n.monitorAddr, n.dataDir, n.routeAddr, deadEnd.Addr(), strings.Join(routes, ", ")), 0o600))
+			name, n.clientAddr, n.dataDir, n.routeAddr, deadEnd.Addr(), strings.Join(routes, ", ")), 0o600))
 		n.process = startProcess(t, dir, name, func() *exec.Cmd { return exec.Command(binary, "-c", config) })
 	}
+	c.observe(t)
+	return c
+}
+
+func (c *cluster) observe(t *testing.T) {
 	c.js = testkit.Must(connect("observer", c.urls()))(t)
 	t.Cleanup(c.js.Conn().Close)
-	return c
 }
 
 // urls go round the proxies.
@@ -144,6 +154,14 @@ func (c *cluster) kill() {
 		killing.Go(n.kill)
 	}
 	killing.Wait()
+}
+
+func (c *cluster) stop() {
+	var stopping sync.WaitGroup
+	for _, n := range c.nodes {
+		stopping.Go(n.stop)
+	}
+	stopping.Wait()
 }
 
 func (c *cluster) start() {
@@ -170,7 +188,9 @@ func freeAddrs(t *testing.T, count int) (addrs []string) {
 
 func connect(name, urls string) (jetstream.JetStream, error) {
 	conn, err := nats.Connect(urls, nats.Name(name), nats.RetryOnFailedConnect(true), nats.MaxReconnects(-1),
-		nats.ReconnectWait(250*time.Millisecond), nats.PingInterval(time.Second), nats.MaxPingsOutstanding(3))
+		nats.ReconnectWait(250*time.Millisecond), nats.PingInterval(time.Second), nats.MaxPingsOutstanding(3),
+		// The addresses that a node tells of are those of its own network.
+		nats.IgnoreDiscoveredServers())
 	if err != nil {
 		return nil, err
 	}
@@ -180,14 +200,18 @@ func connect(name, urls string) (jetstream.JetStream, error) {
 func (c *cluster) newUplink(t *testing.T, owner string) uplink {
 	u := uplink{owner: owner}
 	for _, n := range c.nodes {
-		u.proxies = append(u.proxies, startProxy(t, n.clientAddr))
+		if n.machine != nil {
+			u.proxies = append(u.proxies, n.newProxy(t, brokerListen))
+		} else {
+			u.proxies = append(u.proxies, startProxy(t, n.clientAddr))
+		}
 	}
 	return u
 }
 
 func (c *cluster) streams() []string {
 	names := []string{
-		c.names.StreamName("DUE"), c.names.StreamName("TIMERS"),
+		c.names.StreamName("DUE"), c.names.StreamName("TIMERS"), c.names.StreamName("LABELS"),
 		"KV_" + c.names.StreamName("CONTROL"), "KV_" + c.names.StreamName("CHECKPOINTS"),
 	}
 	for shard := range shards {
@@ -198,10 +222,14 @@ func (c *cluster) streams() []string {
 
 // persist asks until it has an answer, or its patience is at an end.
 func persist[T any](ctx context.Context, ask func(context.Context) (T, error)) (T, error) {
+	return persistFor(ctx, lookPatience, ask)
+}
+
+func persistFor[T any](ctx context.Context, eachTry time.Duration, ask func(context.Context) (T, error)) (T, error) {
 	ctx, cancel := context.WithTimeout(ctx, 2*testkit.Patience)
 	defer cancel()
 	for {
-		brief, cancel := context.WithTimeout(ctx, lookPatience)
+		brief, cancel := context.WithTimeout(ctx, eachTry)
 		answer, err := ask(brief)
 		cancel()
 		if err == nil || retry.Pause(ctx, lookAgain) != nil {
@@ -243,70 +271,19 @@ func (c *cluster) awaitLeaders(ctx context.Context, whole bool) error {
 	return nil
 }
 
-// awaitRecovery insists only on leaders. While writes go on, a follower that
-// was cut off can take a minute to catch up, and the other two nodes do not need it.
+// awaitRecovery waits until every `unless serve` is ready. Of other brokers it insists only on leaders. While
+// writes go on, a follower that was cut off can take a minute to catch up, and the other two nodes do not need it.
 func (c *cluster) awaitRecovery(ctx context.Context) error {
+	if c.router != nil {
+		if err := c.awaitReady(ctx); err != nil {
+			return err
+		}
+		return c.awaitLeaders(ctx, false)
+	}
 	brief, cancel := context.WithTimeout(ctx, catchUpPatience)
 	defer cancel()
 	if c.awaitLeaders(brief, true) == nil {
 		return nil
 	}
 	return c.awaitLeaders(ctx, false)
-}
-
-// holder returns the name of the worker that holds one of a shard's leases: "lease" is the timekeeper's.
-func (c *cluster) holder(ctx context.Context, lease string, shard int) (string, error) {
-	holder := func(ctx context.Context) (string, error) {
-		control, err := c.js.KeyValue(ctx, c.names.StreamName("CONTROL"))
-		if err != nil {
-			return "", err
-		}
-		entry, err := control.Get(ctx, fmt.Sprint(lease, ".", shard))
-		if err != nil {
-			return "", err
-		}
-		return string(entry.Value()), nil
-	}
-	return persist(ctx, func(ctx context.Context) (string, error) {
-		id, err := holder(ctx)
-		if err != nil {
-			return "", err
-		}
-		// In random order, since a frozen node uses up the time.
-		for _, i := range rand.Perm(nodeCount) {
-			if name, err := c.nodes[i].subscriber(ctx, ".alive."+id); err == nil {
-				return name, nil
-			}
-		}
-		return "", fmt.Errorf("no worker answers for %s.%d", lease, shard)
-	})
-}
-
-// subscriber returns the name of the connection that listens on this node to a subject with this ending.
-func (n *node) subscriber(ctx context.Context, suffix string) (string, error) {
-	request, err := http.NewRequestWithContext(ctx, http.MethodGet, "http://"+n.monitorAddr+"/connz?subs=1", nil)
-	if err != nil {
-		return "", err
-	}
-	request.Close = true
-	response, err := http.DefaultClient.Do(request)
-	if err != nil {
-		return "", err
-	}
-	defer response.Body.Close()
-	var listing struct {
-		Connections []struct {
-			Name     string   `json:"name"`
-			Subjects []string `json:"subscriptions_list"`
-		} `json:"connections"`
-	}
-	if err := json.NewDecoder(response.Body).Decode(&listing); err != nil {
-		return "", err
-	}
-	for _, conn := range listing.Connections {
-		if slices.ContainsFunc(conn.Subjects, func(subject string) bool { return strings.HasSuffix(subject, suffix) }) {
-			return conn.Name, nil
-		}
-	}
-	return "", errors.New("no subscriber")
 }

@@ -24,7 +24,7 @@ func TestADeposedLeadersRefusalIsNotBelieved(t *testing.T) {
 		refusal  = `{"error":{"code":400,"err_code":10071,"description":"wrong last sequence: 0"},"seq":0}`
 		notFound = `{"error":{"code":404,"err_code":10037,"description":"no message found"}}`
 	)
-	brokers := startCluster(t, evidenceDir(t))
+	brokers := startNATS(t, evidenceDir(t))
 	_, s := openOn(t, brokers.nodes[0])
 	kind := testkit.Must(scheduler.Define[task](s, plainKind))(t)
 	schedule := func(id string, want action.Outcome) {

@@ -7,7 +7,6 @@ import (
 	"testing"
 
 	"github.com/unless/unless/internal/broker"
-	"github.com/unless/unless/internal/test/testkit"
 )
 
 // startEmbedded starts one process that is the broker and the only worker. The clients reach it by its port.
@@ -16,7 +15,6 @@ func startEmbedded(t *testing.T, dir string) *cluster {
 	n := &node{clientAddr: freeAddrs(t, 1)[0], dataDir: filepath.Join(dir, name)}
 	n.process = startWorker(t, workerConfig{Name: name, Dir: dir, DataDir: n.dataDir, Listen: n.clientAddr})
 	c := &cluster{nodes: []*node{n}, names: broker.Namespace{Name: namespace}}
-	c.js = testkit.Must(connect("observer", c.urls()))(t)
-	t.Cleanup(c.js.Conn().Close)
+	c.observe(t)
 	return c
 }

@@ -30,44 +30,61 @@ type fault struct {
 type injector struct {
 	t       *testing.T
 	cluster *cluster
-	fleet   fleet
-	clients []uplink
+	// fleet has the workers that call Run.
+	fleet, pullers fleet
+	clients        []uplink
 
 	mu   sync.Mutex
 	done []fault
 }
 
-// lane is a group of faults with the same sort of target. Each injects, waits and heals.
-type lane []func(*rand.Rand)
+// injection injects one sort of fault, waits and heals.
+type injection func(*rand.Rand)
 
-// lanes shares out the faults. An embedded broker has no workers beside it.
-func (in *injector) lanes(faults int) ([]lane, []int) {
-	if len(in.fleet) == 0 {
-		return []lane{in.embeddedLane(), in.uplinkLane()}, []int{faults / 3, faults - faults/3}
-	}
-	inCluster, inWorkers := faults/4, faults*2/5
-	return []lane{in.clusterLane(), in.workerLane(), in.uplinkLane()}, []int{inCluster, inWorkers, faults - inCluster - inWorkers}
+// lane is a group of faults with the same sort of target, and how many of them a run has.
+type lane struct {
+	sorts []injection
+	count int
 }
 
-func (in *injector) run(seed uint64, faults int, span time.Duration) {
-	all, counts := in.lanes(faults)
+// lanes shares out the faults. An embedded broker has no workers beside it. Three peers get every sort of fault at least once.
+func (in *injector) lanes(faults int) []lane {
+	if len(in.fleet) == 0 {
+		return []lane{{in.embeddedFaults(), faults / 3}, {in.uplinkFaults(), faults - faults/3}}
+	}
+	inWorkers := faults * 2 / 5
+	if in.cluster.router == nil {
+		inBrokers := faults / 4
+		return []lane{{in.natsFaults(), inBrokers}, {in.workerFaults(), inWorkers}, {in.uplinkFaults(), faults - inBrokers - inWorkers}}
+	}
+	inMachines := faults / 5
+	lanes := []lane{{in.machineFaults(), inMachines}, {in.workerFaults(), inWorkers}, {in.uplinkFaults(), faults - inMachines - inWorkers}}
+	for i, l := range lanes {
+		if faults > 0 {
+			lanes[i].count = max(l.count, len(l.sorts))
+		}
+	}
+	return lanes
+}
+
+func (in *injector) run(seed uint64, lanes []lane, span time.Duration) {
 	began := time.Now().Add(calmStart)
-	var lanes sync.WaitGroup
-	for number, kinds := range all {
-		lanes.Go(func() {
+	var running sync.WaitGroup
+	for number, l := range lanes {
+		running.Go(func() {
 			r := rand.New(rand.NewPCG(^seed, uint64(number)))
-			for i := 0; i < counts[number] && !in.t.Failed(); i++ {
-				// Every kind has its turn before any has another.
-				if i%len(kinds) == 0 {
-					r.Shuffle(len(kinds), func(a, b int) { kinds[a], kinds[b] = kinds[b], kinds[a] })
+			for i := 0; i < l.count && !in.t.Failed(); i++ {
+				// Every sort has its turn before any has another.
+				if i%len(l.sorts) == 0 {
+					r.Shuffle(len(l.sorts), func(a, b int) { l.sorts[a], l.sorts[b] = l.sorts[b], l.sorts[a] })
 				}
-				slot := span / time.Duration(counts[number])
+				slot := span / time.Duration(l.count)
 				in.wait(time.Until(began.Add(time.Duration(i)*slot + between(r, 0, slot/4))))
-				kinds[i%len(kinds)](r)
+				l.sorts[i%len(l.sorts)](r)
 			}
 		})
 	}
-	lanes.Wait()
+	running.Wait()
 }
 
 func (in *injector) wait(d time.Duration) { _ = retry.Pause(in.t.Context(), d) }
@@ -82,7 +99,7 @@ func (in *injector) inject(kind, target, victim string, hold time.Duration, harm
 		if err := in.cluster.awaitRecovery(in.t.Context()); err != nil {
 			in.t.Error(err)
 		} else {
-			in.t.Logf("%s every stream has a leader", clockTime(time.Now()))
+			in.t.Logf("%s the brokers have recovered", clockTime(time.Now()))
 		}
 	}
 	f.until = time.Now()
@@ -91,26 +108,30 @@ func (in *injector) inject(kind, target, victim string, hold time.Duration, harm
 	in.done = append(in.done, f)
 }
 
-func (in *injector) clusterLane() lane {
-	onLeader := func(kind string, least, most time.Duration, harm, heal func(*node)) func(*rand.Rand) {
-		return func(r *rand.Rand) {
-			streams := in.cluster.streams()
-			stream, hold := streams[r.IntN(len(streams))], between(r, least, most)
-			n, err := in.cluster.leader(in.t.Context(), stream, false)
-			if err != nil {
-				in.t.Errorf("%s: %v", kind, err)
-				return
-			}
-			in.inject(kind, fmt.Sprintf("%s, which leads %s", n.name, stream), everyone, hold, func() { harm(n) }, func() { heal(n) })
+// onLeader aims a fault at the node that leads one of the streams.
+func (in *injector) onLeader(kind string, least, most time.Duration, harm, heal func(*node)) injection {
+	return func(r *rand.Rand) {
+		stream, hold := pick(r, in.cluster.streams()...), between(r, least, most)
+		n, err := in.cluster.leader(in.t.Context(), stream, false)
+		if err != nil {
+			in.t.Errorf("%s: %v", kind, err)
+			return
 		}
+		target := fmt.Sprintf("%s, which leads %s", n.name, stream)
+		in.inject(kind, target, everyone, hold, func() { harm(n) }, func() { heal(n) })
 	}
-	healRoutes := func(n *node) { n.routes.heal() }
+}
+
+func (in *injector) natsFaults() []injection {
+	sever := func(n *node) { n.routes.sever() }
+	delay := func(n *node) { n.routes.delay(400 * time.Millisecond) }
+	heal := func(n *node) { n.routes.heal() }
 	// An election takes 4 to 9 s, so most of these see a new leader while the old one still believes that it leads.
-	return lane{
-		onLeader("kill leader", time.Second, 8*time.Second, (*node).kill, (*node).start),
-		onLeader("freeze leader", 6*time.Second, 11*time.Second, (*node).freeze, (*node).thaw),
-		onLeader("isolate leader", 6*time.Second, 11*time.Second, func(n *node) { n.routes.sever() }, healRoutes),
-		onLeader("delay leader", 2*time.Second, 5*time.Second, func(n *node) { n.routes.delay(400 * time.Millisecond) }, healRoutes),
+	return []injection{
+		in.onLeader("kill leader", time.Second, 8*time.Second, (*node).kill, (*node).start),
+		in.onLeader("freeze leader", 6*time.Second, 11*time.Second, (*node).freeze, (*node).thaw),
+		in.onLeader("isolate leader", 6*time.Second, 11*time.Second, sever, heal),
+		in.onLeader("delay leader", 2*time.Second, 5*time.Second, delay, heal),
 		in.killBrokers,
 	}
 }
@@ -119,26 +140,21 @@ func (in *injector) killBrokers(r *rand.Rand) {
 	in.inject("kill every broker", "at once", everyone, between(r, 0, 2*time.Second), in.cluster.kill, in.cluster.start)
 }
 
-func (in *injector) embeddedLane() lane {
+func (in *injector) embeddedFaults() []injection {
 	n := in.cluster.nodes[0]
-	return lane{in.killBrokers, in.killBrokers, in.killBrokers, in.killBrokers, func(r *rand.Rand) {
+	return []injection{in.killBrokers, in.killBrokers, in.killBrokers, in.killBrokers, func(r *rand.Rand) {
 		in.inject("freeze", n.name, everyone, between(r, lease+time.Second, 2*lease), n.freeze, n.thaw)
 	}}
 }
 
-func (in *injector) workerLane() lane {
-	anyWorker := func(r *rand.Rand) (*worker, error) { return in.fleet[r.IntN(len(in.fleet))], nil }
-	holder := func(lease string) func(*rand.Rand) (*worker, error) {
-		return func(r *rand.Rand) (*worker, error) {
-			name, err := in.cluster.holder(in.t.Context(), lease, r.IntN(shards))
-			if err != nil {
-				return nil, err
-			}
-			return in.fleet[slices.IndexFunc(in.fleet, func(w *worker) bool { return w.name == name })], nil
-		}
+func (in *injector) workerFaults() []injection {
+	type chooser func(*rand.Rand) (*worker, error)
+	anyOf := func(workers fleet) chooser {
+		return func(r *rand.Rand) (*worker, error) { return pick(r, workers...), nil }
 	}
-	timekeeper, cleaner := holder("lease"), holder("cleaner")
-	on := func(kind string, choose func(*rand.Rand) (*worker, error), least, most time.Duration, harm, heal func(*worker)) func(*rand.Rand) {
+	timekeeper := func(r *rand.Rand) (*worker, error) { return in.holdingWorker(r, "lease") }
+	cleaner := func(r *rand.Rand) (*worker, error) { return in.holdingWorker(r, "cleaner") }
+	on := func(kind string, choose chooser, least, most time.Duration, harm, heal func(*worker)) injection {
 		return func(r *rand.Rand) {
 			w, err := choose(r)
 			if err != nil {
@@ -148,25 +164,46 @@ func (in *injector) workerLane() lane {
 			in.inject(kind, w.name, w.name, between(r, least, most), func() { harm(w) }, func() { heal(w) })
 		}
 	}
-	return lane{
-		on("kill worker", anyWorker, 0, 3*time.Second, (*worker).kill, (*worker).start),
-		on("kill timekeeper", timekeeper, 0, 3*time.Second, (*worker).kill, (*worker).start),
-		on("kill cleaner", cleaner, 0, 3*time.Second, (*worker).kill, (*worker).start),
-		on("freeze cleaner", cleaner, lease+time.Second, 2*lease, (*worker).freeze, (*worker).thaw),
-		on("freeze worker", anyWorker, lease+time.Second, 2*lease, (*worker).freeze, (*worker).thaw),
-		on("freeze timekeeper", timekeeper, lease+time.Second, 2*lease, (*worker).freeze, (*worker).thaw),
+	killAndFreeze := func(role string, choose chooser) []injection {
+		return []injection{
+			on("kill "+role, choose, 0, 3*time.Second, (*worker).kill, (*worker).start),
+			on("freeze "+role, choose, lease+time.Second, 2*lease, (*worker).freeze, (*worker).thaw),
+		}
 	}
+	sorts := slices.Concat(
+		killAndFreeze("worker", anyOf(in.fleet)), killAndFreeze("timekeeper", timekeeper), killAndFreeze("cleaner", cleaner))
+	if len(in.pullers) > 0 {
+		sorts = append(sorts, killAndFreeze("puller", anyOf(in.pullers))...)
+	}
+	return sorts
 }
 
-func (in *injector) uplinkLane() lane {
-	uplinks := append(in.fleet.uplinks(), in.clients...)
-	on := func(kind string, harm func(proxies, *rand.Rand)) func(*rand.Rand) {
+// holdingWorker returns a worker that holds a lease on some shard. If the nodes hold them all, it returns
+// any worker, as the nodes' faults are those of another lane.
+func (in *injector) holdingWorker(r *rand.Rand, lease string) (*worker, error) {
+	fallback := pick(r, in.fleet...)
+	for _, shard := range r.Perm(shards) {
+		name, err := in.cluster.holder(in.t.Context(), lease, shard)
+		if err != nil {
+			return nil, err
+		}
+		if i := slices.IndexFunc(in.fleet, func(w *worker) bool { return w.name == name }); i >= 0 {
+			return in.fleet[i], nil
+		}
+	}
+	in.t.Logf("%s the nodes hold every key %q, so the next fault hits a mere worker", clockTime(time.Now()), lease)
+	return fallback, nil
+}
+
+func (in *injector) uplinkFaults() []injection {
+	uplinks := slices.Concat(in.fleet.uplinks(), in.pullers.uplinks(), in.clients)
+	on := func(kind string, harm func(proxies, *rand.Rand)) injection {
 		return func(r *rand.Rand) {
 			u := uplinks[r.IntN(len(uplinks))]
 			in.inject(kind, u.owner, u.owner, between(r, time.Second, 6*time.Second), func() { harm(u.proxies, r) }, u.heal)
 		}
 	}
-	return lane{
+	return []injection{
 		on("cut connection", func(ps proxies, _ *rand.Rand) { ps.each((*faultproxy.Proxy).Cut) }),
 		on("refuse connections", func(ps proxies, _ *rand.Rand) { ps.sever() }),
 		on("delay connection", func(ps proxies, r *rand.Rand) { ps.delay(between(r, 50*time.Millisecond, 2*time.Second)) }),

@@ -63,6 +63,11 @@ func judge(keys []*key, runs map[string][]run, faults []fault) *verdict {
 		v.counts["faults: "+f.kind]++
 	}
 	v.runsOfKey = groupByKey(runs)
+	for _, ofAction := range runs {
+		for _, r := range ofAction {
+			v.counts["runs: on "+r.Worker]++
+		}
+	}
 	for _, k := range keys {
 		if !k.isModelled() {
 			v.judgeUnmodelled(k)

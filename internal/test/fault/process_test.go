@@ -3,6 +3,7 @@
 package fault
 
 import (
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -12,6 +13,8 @@ import (
 	"testing"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/unless/unless/internal/test/testkit"
 )
 
@@ -20,7 +23,11 @@ type process struct {
 	t         *testing.T
 	name, dir string
 	command   func() *exec.Cmd
-	life      *life
+	// network is nil for the test's own.
+	network *network
+	life    *life
+	// cpu is what its past lives have used.
+	cpu time.Duration
 }
 
 type life struct {
@@ -29,9 +36,25 @@ type life struct {
 	exited chan struct{}
 }
 
+func build(t *testing.T, program string) (binary string) {
+	binary = filepath.Join(t.TempDir(), "program")
+	output, err := exec.CommandContext(t.Context(), "go", "build", "-o", binary, program).CombinedOutput()
+	if err != nil {
+		t.Fatalf("build %s: %v\n%s", program, err, output)
+	}
+	return binary
+}
+
 func startProcess(t *testing.T, dir, name string, command func() *exec.Cmd) *process {
-	p := &process{t: t, name: name, dir: dir, command: command}
-	t.Cleanup(p.kill)
+	return startProcessIn(t, nil, dir, name, command)
+}
+
+func startProcessIn(t *testing.T, network *network, dir, name string, command func() *exec.Cmd) *process {
+	p := &process{t: t, name: name, dir: dir, command: command, network: network}
+	t.Cleanup(func() {
+		p.kill()
+		t.Logf("%s used %s of CPU", name, p.cpu.Round(time.Second))
+	})
 	if p.start(); t.Failed() {
 		t.FailNow()
 	}
@@ -59,7 +82,7 @@ func (p *process) start() {
 		// That signal comes when the thread that started the child ends, so the thread must stay.
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
-		err := l.cmd.Start()
+		err := p.launch(l.cmd)
 		if started <- err; err != nil {
 			return
 		}
@@ -74,6 +97,13 @@ func (p *process) start() {
 	p.life = l
 }
 
+func (p *process) launch(cmd *exec.Cmd) error {
+	if p.network == nil {
+		return cmd.Start()
+	}
+	return p.network.within(cmd.Start)
+}
+
 func (p *process) signal(signal syscall.Signal) {
 	if p.life != nil {
 		_ = p.life.cmd.Process.Signal(signal) // An exit that was not asked for is reported by start.
@@ -83,11 +113,24 @@ func (p *process) signal(signal syscall.Signal) {
 func (p *process) freeze() { p.signal(syscall.SIGSTOP) }
 func (p *process) thaw()   { p.signal(syscall.SIGCONT) }
 
+// awaitFrozen returns once every thread of a frozen process stands still.
+func (p *process) awaitFrozen() {
+	for p.life != nil {
+		err := unix.Waitid(unix.P_PID, p.life.cmd.Process.Pid, new(unix.Siginfo), unix.WSTOPPED|unix.WEXITED|unix.WNOWAIT, nil)
+		if !errors.Is(err, unix.EINTR) {
+			report(p.t, err)
+			return
+		}
+	}
+}
+
 func (p *process) kill() {
 	if p.life != nil {
 		p.life.doomed.Store(true)
 		p.signal(syscall.SIGKILL)
 		<-p.life.exited
+		state := p.life.cmd.ProcessState
+		p.cpu += state.UserTime() + state.SystemTime()
 		p.life = nil
 	}
 }

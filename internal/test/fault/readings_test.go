@@ -23,6 +23,9 @@ const (
 	readers = 32
 	// watchEvery lets a reading fail a few times before a settled action is forgotten.
 	watchEvery = retention / 5
+	// watchGap bounds the watches of all keys together. A broker tells of its streams only when no read is waiting,
+	// so reads without a pause would stall the cleaner and the timers, and with them the keys that are being watched.
+	watchGap = time.Second / 300
 )
 
 // readings is what was read of a key.
@@ -75,6 +78,7 @@ func (cs *clients) watch(ctx context.Context, k *key, played <-chan struct{}) {
 		if cs.watchTurns.Acquire(ctx, 1) != nil {
 			return
 		}
+		<-cs.watchTicks
 		brief, cancel := context.WithTimeout(ctx, watchEvery)
 		r, _, err := cs.read(brief, k)
 		cs.watchTurns.Release(1)

@@ -28,14 +28,21 @@ import (
 )
 
 const (
-	workerCount = 3
 	// workerEnv makes the test binary a worker. It holds a workerConfig.
 	workerEnv         = "UNLESS_FAULT_WORKER"
 	workerConcurrency = 128
 )
 
-// workerConfig has the URLs of a cluster, or else the data folder and the port of an embedded broker.
-type workerConfig struct{ Name, Dir, URLs, DataDir, Listen string }
+type workerConfig struct {
+	Name, Dir string
+	// URLs are those of a cluster's brokers. SyncDelay, unless it is zero, overrides what the worker knows of their disks.
+	URLs      string
+	SyncDelay time.Duration
+	// DataDir and Listen are for a worker that embeds its broker.
+	DataDir, Listen string
+	// PullFrom has the servers of a worker that pulls.
+	PullFrom []string
+}
 
 // task is an action's payload.
 type task struct {
@@ -62,10 +69,23 @@ type worker struct {
 	uplink uplink
 }
 
-func startFleet(t *testing.T, dir string, c *cluster) (f fleet) {
-	for i := range workerCount {
+func startFleet(t *testing.T, dir string, c *cluster, count int, syncDelay time.Duration) (f fleet) {
+	for i := range count {
 		u := c.newUplink(t, fmt.Sprint("worker-", i))
-		f = append(f, &worker{uplink: u, process: startWorker(t, workerConfig{Name: u.owner, URLs: u.urls(), Dir: dir})})
+		config := workerConfig{Name: u.owner, Dir: dir, URLs: u.urls(), SyncDelay: syncDelay}
+		f = append(f, &worker{uplink: u, process: startWorker(t, config)})
+	}
+	return f
+}
+
+func startPullers(t *testing.T, dir string, c *cluster, count int) (f fleet) {
+	for i := range count {
+		u := uplink{owner: fmt.Sprint("puller-", i)}
+		for _, n := range c.nodes {
+			u.proxies = append(u.proxies, n.newProxy(t, httpListen))
+		}
+		config := workerConfig{Name: u.owner, Dir: dir, PullFrom: strings.Split(u.urls(), ",")}
+		f = append(f, &worker{uplink: u, process: startWorker(t, config)})
 	}
 	return f
 }
@@ -129,6 +149,10 @@ func workerMain(encodedConfig string) error {
 	if err != nil {
 		return err
 	}
+	if config.PullFrom != nil {
+		pull(ctx, config.PullFrom, notes)
+		return nil
+	}
 	if config.DataDir != "" {
 		broker, err := embedded.Start(ctx, embedded.Config{Dir: config.DataDir, Listen: config.Listen})
 		if err != nil {
@@ -141,8 +165,7 @@ func workerMain(encodedConfig string) error {
 		return err
 	}
 	defer js.Conn().Close()
-	// A killed process loses no write, so the cleaner need not wait for the nodes' disks.
-	return serve(ctx, engine.Options{SyncDelay: time.Second}, js, notes)
+	return serve(ctx, engine.Options{SyncDelay: config.SyncDelay}, js, notes)
 }
 
 func serve(ctx context.Context, tuning engine.Options, js jetstream.JetStream, notes *journal) error {
@@ -167,31 +190,38 @@ func serve(ctx context.Context, tuning engine.Options, js jetstream.JetStream, n
 }
 
 func (j *journal) handler(undo bool) scheduler.Handler[task] {
-	return func(ctx context.Context, job *scheduler.Job[task]) (err error) {
+	return func(ctx context.Context, job *scheduler.Job[task]) error {
 		r := run{
-			Worker: j.worker, Number: j.runs.Add(1), ID: job.ID, PayloadID: job.Payload.ID, BusinessKey: job.BusinessKey(),
-			Key: job.Key, Due: job.DueAt, SeriesID: job.SeriesID,
-			Attempt: job.Attempt, Undo: undo, Resumed: len(job.Progress()) > 0, Began: time.Now(),
+			ID: job.ID, BusinessKey: job.BusinessKey(), Key: job.Key, Due: job.DueAt, SeriesID: job.SeriesID,
+			Attempt: job.Attempt, Undo: undo, Resumed: len(job.Progress()) > 0,
 		}
-		if job.Payload != job.Payload.padded() {
-			r.PayloadID += ", damaged"
-		}
-		j.note(r)
-		r.Ending, err = perform(ctx, job, r)
-		r.Ended = time.Now()
-		j.note(r)
-		return err
+		return j.record(ctx, r, job.Payload, job.SaveProgress)
 	}
 }
 
-func perform(ctx context.Context, job *scheduler.Job[task], r run) (ending, error) {
-	switch err := retry.Pause(ctx, job.Payload.Takes); {
+type progressSaver func(context.Context, []byte) error
+
+// record does what a payload asks, and notes the run's beginning and its end.
+func (j *journal) record(ctx context.Context, r run, payload task, save progressSaver) (err error) {
+	r.Worker, r.Number, r.PayloadID, r.Began = j.worker, j.runs.Add(1), payload.ID, time.Now()
+	if payload != payload.padded() {
+		r.PayloadID += ", damaged"
+	}
+	j.note(r)
+	r.Ending, err = perform(ctx, r, payload, save)
+	r.Ended = time.Now()
+	j.note(r)
+	return err
+}
+
+func perform(ctx context.Context, r run, payload task, save progressSaver) (ending, error) {
+	switch err := retry.Pause(ctx, payload.Takes); {
 	case err != nil:
 		return interrupted, err
-	case job.Payload.FailsFirst && job.Attempt == 1:
+	case payload.FailsFirst && r.Attempt == 1:
 		return failed, errors.New("the first attempt fails, as the payload asks")
-	case job.Payload.GivesUp && !r.Undo && !r.Resumed:
-		if err := job.SaveProgress(ctx, []byte("gave up")); err != nil {
+	case payload.GivesUp && !r.Undo && !r.Resumed:
+		if err := save(ctx, []byte("gave up")); err != nil {
 			return interrupted, err
 		}
 		return gaveUp, scheduler.Permanent(errors.New("the handler gives up, as the payload asks"))

@@ -21,7 +21,7 @@ const (
 // Proxy passes connections on to one server. Its methods are safe for concurrent use.
 type Proxy struct {
 	listener net.Listener
-	target   string
+	dial     func() (net.Conn, error)
 	running  sync.WaitGroup
 
 	mu         sync.Mutex
@@ -51,11 +51,16 @@ func Start(target string) (*Proxy, error) {
 	if address, err := netip.ParseAddrPort(target); err != nil || !address.Addr().IsLoopback() {
 		return nil, fmt.Errorf("faultproxy: the target %q is not a loopback address and port", target)
 	}
+	return StartWith(func() (net.Conn, error) { return net.DialTimeout("tcp", target, dialTimeout) })
+}
+
+// StartWith is like Start, for a server that takes more to reach, such as one in another network namespace.
+func StartWith(dial func() (net.Conn, error)) (*Proxy, error) {
 	listener, err := net.Listen("tcp", "127.0.0.1:0")
 	if err != nil {
 		return nil, fmt.Errorf("faultproxy: %w", err)
 	}
-	p := &Proxy{listener: listener, target: target, links: map[*link]struct{}{}}
+	p := &Proxy{listener: listener, dial: dial, links: map[*link]struct{}{}}
 	p.running.Go(p.accept)
 	return p, nil
 }
@@ -128,7 +133,7 @@ func (p *Proxy) accept() {
 
 func (p *Proxy) serve(client net.Conn) {
 	defer client.Close()
-	server, err := net.DialTimeout("tcp", p.target, dialTimeout)
+	server, err := p.dial()
 	if err != nil {
 		return
 	}

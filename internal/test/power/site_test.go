@@ -48,7 +48,7 @@ type site struct {
 func newSite(t *testing.T, fileSystem string, sync embedded.Sync, beatsAtRisk int) *site {
 	stream := uint64(slices.Index(fileSystems, fileSystem))
 	s := &site{t: t, random: rand.New(rand.NewPCG(*seed, stream)), disk: newDisk(t, fileSystem), ledger: newLedger(beatsAtRisk)}
-	s.config = nodeConfig{Dir: filepath.Join(s.disk.root, "data"), Sync: sync, BeatFile: s.disk.image + ".beats"}
+	s.config = nodeConfig{Dir: filepath.Join(s.disk.Root, "data"), Sync: sync, BeatFile: s.disk.Image + ".beats"}
 	t.Logf("-seed %d", *seed)
 	s.start()
 	t.Cleanup(func() {
@@ -69,7 +69,7 @@ func (s *site) stop() {
 	s.process.kill()
 	s.load.callers.Wait()
 	if s.process.log.Len() > 0 {
-		s.history = append(s.history, "the node logged:\n"+strings.ReplaceAll(s.process.log.String(), s.disk.root, ""))
+		s.history = append(s.history, "the node logged:\n"+strings.ReplaceAll(s.process.log.String(), s.disk.Root, ""))
 		s.process.log.Reset()
 	}
 }
@@ -170,12 +170,12 @@ func (s *site) cutAt(m moment) bool {
 func (s *site) cut(when string) {
 	s.process.freeze()
 	help := s.writeBackSome()
-	s.disk.cutPower()
+	testkit.Check(s.t, s.disk.CutPower())
 	s.stop()
 	s.judge()
 	s.ledger.noteCut()
 	s.cuts++
-	s.disk.boot()
+	testkit.Check(s.t, s.disk.Boot())
 	s.history = append(s.history, fmt.Sprintf("cut %d came %s, %s, and left:\n%s", s.cuts, when, help, s.disk.listing()))
 	s.start()
 }
