@@ -1,7 +1,7 @@
 version: "2"
 
 run:
-  build-tags: [fault, power, release, postgres, browser, prometheus]
+  build-tags: [fault, power, release, postgres, browser, prometheus, deploy]
   allow-serial-runners: true
 
 linters:
