@@ -52,7 +52,7 @@ type Config struct {
 	// Peers makes this broker a node of a cluster, which keeps three copies and works on while any one node is down.
 	// It has the host:port of all three nodes, in the same order on each. The names need not resolve yet.
 	Peers []string
-	// PeerListen is the host:port on which this node listens for its peers, such as ":6222".
+	// PeerListen is the host:port on which this node listens for its peers, such as ":7421".
 	PeerListen string
 	// ClusterSecret has at least 32 random characters, and is the same on every node. The nodes
 	// derive their TLS keys from it. Whoever knows it and can reach a node can read and change all data.

@@ -27,6 +27,7 @@ SCHEMAS = DOCUMENT["components"]["schemas"]
         (AsyncKind.compensate, "ActionRequest"),
         (AsyncUnless.cancel_all, "CancelAllRequest"),
         (AsyncUnless.erase_all, "EraseAllRequest"),
+        (AsyncUnless.backup, "BackupRequest"),
         (AsyncUnless.preview, "PreviewRequest"),
         (ScheduleItem, "ScheduleRequest"),
     ],

@@ -7,7 +7,7 @@ from typing import Any, Self, TypeVar, overload
 
 import msgspec
 
-from . import _events, _export, wire
+from . import _backup, _events, _export, wire
 from ._api import API
 from ._kind import AsyncKind
 from ._transport import DEFAULT_URL, AsyncTransport, Settings, Transport
@@ -215,6 +215,10 @@ class AsyncUnless:
     async def stats_history(self, *, kind: str | None = None) -> wire.History:
         """Read the last hour's completions, failures and backlog, of one kind or of all."""
         return await self._api.read("/v1/stats/history", {} if kind is None else {"kind": kind}, wire.History)
+
+    def backup(self, *, final: bool = False, wait: Duration | None = None) -> AsyncGenerator[bytes, None]:
+        """Read the file that `unless backup` writes, in pieces. It raises an error unless the file is whole."""
+        return _backup.chunks(self._api, {"final": final, "wait": wait})
 
     async def pause_cleaning(self, duration: Duration) -> wire.CleaningPauseResult:
         """Remove nothing from the log for that long, as during a backup. Zero resumes."""

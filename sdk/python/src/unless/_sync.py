@@ -104,6 +104,7 @@ class Unless:
         self.actions = _iterating(client.actions)
         self.series = _iterating(client.series)
         self.events = _iterating(client.events)
+        self.backup = _iterating(client.backup)
         self.export = _iterating(client.export)
         self.preview_erase = _iterating(client.preview_erase)
 
