@@ -74,7 +74,7 @@ func (c Config) checkCluster() error {
 	return nil
 }
 
-// newNode waits until it knows which of the peers this is. The folder remembers that from its first start on.
+// newNode waits until it knows which of the peers this is. A folder with data remembers that.
 func newNode(ctx context.Context, config Config, folder *folder, logger *slog.Logger) (*node, error) {
 	name, err := folder.nodeName()
 	if err != nil {
@@ -180,12 +180,23 @@ func (n *node) missingPeers(srv *server.Server) (missing []string) {
 
 func (n *node) report(ctx context.Context, missing []string) {
 	if len(missing) == 0 {
-		n.logger.InfoContext(ctx, "connected to all peers", "node", n.name(), "address", n.peers[n.position])
+		n.logger.InfoContext(ctx, "connected to all peers", "node", n.name())
+		n.checkList(ctx)
 		return
 	}
 	greetings := greetAll(ctx, missing, n.secure)
 	if ctx.Err() == nil {
 		n.logger.WarnContext(ctx, "waiting for peers", "node", n.name(), "missing", describeGreetings(missing, greetings))
+	}
+}
+
+// checkList finds a mistake that does no harm yet, because the other nodes have called this one.
+func (n *node) checkList(ctx context.Context) {
+	for position, g := range greetAll(ctx, n.peers, n.secure) {
+		if g.name != nodeName(position) && ctx.Err() == nil {
+			n.logger.WarnContext(ctx, "an address among the peers does not lead to its node; check the list, its order, and where each node listens",
+				"address", n.peers[position], "expected", nodeName(position), "found", g.String())
+		}
 	}
 }
 

@@ -83,6 +83,10 @@ func TestOnlyANodeWithTheSecretAndTheSameListJoins(t *testing.T) {
 		_, err := js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "kept", Replicas: 3})
 		return err == nil
 	})
+	testkit.Eventually(t, "the third node has its copy", func() bool {
+		_, err := os.Stat(configs[2].Dir + "/jetstream/$G/streams/kept")
+		return err == nil
+	})
 	testkit.Check(t, nodes[2].Close())
 
 	// A caller that does not check the node, and has no certificate, gets not one byte of the protocol.
@@ -108,6 +112,12 @@ func TestOnlyANodeWithTheSecretAndTheSameListJoins(t *testing.T) {
 
 	_, err = embedded.Start(t.Context(), embedded.Config{Dir: configs[2].Dir})
 	wantError(t, err, "needs its peers")
+
+	// A node with data keeps its name, and the others call it, so the same list only gets a warning.
+	log = &logbook{}
+	reversed.Dir, reversed.Logger = configs[2].Dir, slog.New(slog.NewTextHandler(log, nil))
+	testkit.Nodes(t, reversed)
+	awaitLine(t, log, `expected=node-1 found="it answers as node-3"`)
 }
 
 func TestANodeSaysWhomItWaitsFor(t *testing.T) {

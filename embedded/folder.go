@@ -58,21 +58,32 @@ func (f *folder) unlock() error { return f.lock.Unlock() }
 // not find the actions there, and could delete them.
 func (f *folder) checkUse(clustered bool) error {
 	const advice = "to move the data, take a final backup (unless backup --final) and restore it into a new folder"
-	streams, err := os.ReadDir(streamsDir(f.dir))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+	hasStreams, err := f.hasStreams()
+	if err != nil {
 		return err
 	}
 	switch isNode := exists(f.node); {
 	case isNode && !clustered:
 		return errors.New("the folder belongs to a cluster's node, so it needs its peers; " + advice)
-	case !isNode && clustered && len(streams) > 0:
+	case !isNode && clustered && hasStreams:
 		return errors.New("the folder has the data of a single broker, so it cannot have peers; " + advice)
 	}
 	return nil
 }
 
-// nodeName returns "" for a folder that is new to its cluster.
+func (f *folder) hasStreams() (bool, error) {
+	streams, err := os.ReadDir(streamsDir(f.dir))
+	if errors.Is(err, fs.ErrNotExist) {
+		return false, nil
+	}
+	return len(streams) > 0, err
+}
+
+// nodeName returns "" for a folder that has no streams yet, so that a name from a mistaken list does not stick.
 func (f *folder) nodeName() (string, error) {
+	if has, err := f.hasStreams(); err != nil || !has {
+		return "", err
+	}
 	name, err := os.ReadFile(f.node)
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", nil

@@ -127,7 +127,7 @@ func checkGreetings(peers []string, greetings []greeting, own int) error {
 			return fmt.Errorf("the peers %s and %s both lead to this node", peers[own], peers[position])
 		case strings.HasPrefix(g.name, "node-") && g.name != nodeName(position):
 			return fmt.Errorf("the peer %s is %s of its cluster, but has place %d in this node's list: "+
-				"give every node the peers in the same order", peers[position], g.name, position+1)
+				"one of the two has the peers in another order, and every node needs them in the same order", peers[position], g.name, position+1)
 		}
 	}
 	return nil

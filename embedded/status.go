@@ -1,6 +1,7 @@
 package embedded
 
 import (
+	"errors"
 	"strings"
 
 	"github.com/nats-io/nats-server/v2/server"
@@ -10,17 +11,28 @@ import (
 // A scheduler asks the broker on these subjects for what JetStream's API does not tell. An empty answer means that all is well.
 const (
 	faultSubject = "unless.$broker.fault"
-	// behindPrefix is followed by a node's name.
+	// These are followed by a node's name.
+	alonePrefix  = "unless.$broker.alone."
 	behindPrefix = "unless.$broker.behind."
 )
 
-func (b *Broker) answerQuestions() (err error) {
+func (b *Broker) answerQuestions() error {
 	if b.node == nil {
-		_, err = b.conn.Subscribe(faultSubject, b.tellFault)
-	} else {
-		_, err = b.conn.Subscribe(behindPrefix+b.node.name(), b.tellWhyBehind)
+		_, err := b.conn.Subscribe(faultSubject, b.tellFault)
+		return err
 	}
-	return err
+	_, aloneErr := b.conn.Subscribe(alonePrefix+b.node.name(), b.tellIfAlone)
+	_, behindErr := b.conn.Subscribe(behindPrefix+b.node.name(), b.tellWhyBehind)
+	return errors.Join(aloneErr, behindErr)
+}
+
+// tellIfAlone knows at once what the streams' leaders take many seconds to notice.
+func (b *Broker) tellIfAlone(ask *nats.Msg) {
+	why := ""
+	if missing := b.node.missingPeers(b.server); len(missing) == clusterSize-1 {
+		why = "it reaches neither " + strings.Join(missing, " nor ") + ", and a cluster needs two of its three nodes"
+	}
+	_ = ask.Respond([]byte(why))
 }
 
 // tellFault answers why a stream has stopped storing. The server gives its writers no answer at all.

@@ -88,8 +88,8 @@ func backupResult(manifest backupfile.Manifest, err error, mayBeClosed bool) (Ba
 // It changes nothing if the file is damaged, newer than this program or of another namespace, or if the namespace has
 // other data or a running process. The namespace gets as many replicas as a new one would.
 //
-// Unless the backup was final, nothing starts until [Scheduler.Repair]. First repeat the cancels and erases that were
-// given since [BackupInfo.TakenAt].
+// Nothing starts until [Scheduler.Repair]. First repeat the cancels and erases that were given since [BackupInfo.TakenAt].
+// A final backup runs at once, but only on its first restore and within a day. A note beside the file marks that restore.
 func Restore(ctx context.Context, js jetstream.JetStream, file string, config Config) (BackupInfo, error) {
 	if js == nil {
 		return BackupInfo{}, input.Refuse("JetStream", "is nil")

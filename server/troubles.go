@@ -3,6 +3,7 @@ package server
 import (
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/unless/unless/internal/health"
@@ -13,6 +14,11 @@ import (
 // that is used would not do: with small payloads, schedules are refused at a quarter of it.
 const nearlyFull = 0.8
 
+// effectsOfOutage follow from a broker that is away, and their advice would mislead meanwhile.
+var effectsOfOutage = []health.Cause{
+	health.Node, health.UnservedShard, health.Queue, health.Timers, health.Leases, health.Cleaner, health.Reader,
+}
+
 // troubles has one entry for each cause. Taken is the share of the room for schedules that is gone.
 func (s *Server) troubles(ctx context.Context, taken float64) []wire.Trouble {
 	troubles, present := []wire.Trouble{}, s.namespace().Health.Troubles()
@@ -22,6 +28,9 @@ func (s *Server) troubles(ctx context.Context, taken float64) []wire.Trouble {
 		}
 		// The details may name other kinds.
 		return append(troubles, wire.Trouble{Cause: "unhealthy", Detail: "The scheduler is not healthy. To learn why, use a token that may read every kind."})
+	}
+	if slices.ContainsFunc(present, func(t health.Trouble) bool { return t.Cause == health.Broker }) {
+		present = slices.DeleteFunc(present, func(t health.Trouble) bool { return slices.Contains(effectsOfOutage, t.Cause) })
 	}
 	full := false
 	for _, t := range present {

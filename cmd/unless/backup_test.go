@@ -61,14 +61,16 @@ func TestAFinalBackupClosesTheServerAcrossRestarts(t *testing.T) {
 	final := s.run("backup", "--final", file)
 	final.await("waiting for 1 running handler")
 	running.reply(http.StatusOK)
-	final.expect(0, "with 3 records", "unless serve --restore "+file)
+	final.expect(0, "with 3 records", "--restore "+file)
 
 	s.signal(syscall.SIGKILL).expect(-1)
 	s = serve(t, nil, args...)
 	status, answer := s.request(http.MethodPost, "/v1/cancel", `{"kind":"k","key":"a"}`)
 	contains(t, http.StatusText(status)+answer, "Service Unavailable", `"unavailable"`, "closed by a final backup")
 	s.do("stats", 0, "a final backup began")
+	s.awaitStatus("/readyz", http.StatusServiceUnavailable)
 	s.do("repair", 0)
+	s.awaitStatus("/readyz", http.StatusOK)
 	s.do("schedule k b --after 1h", 0)
 }
 

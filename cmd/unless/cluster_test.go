@@ -64,6 +64,11 @@ func TestThreeServersMakeACluster(t *testing.T) {
 	first.awaitStatus("/healthz", http.StatusOK)
 	first.post("schedule", `{"kind": "unless-demo", "key": "k", "after": "0s"}`, action.Scheduled)
 	second.awaitState("unless-demo", "k", action.StateCompleted)
+
+	second.signal(syscall.SIGTERM).expect(0)
+	first.awaitStats("a cluster needs two of its three nodes")
+	lacks(t, first.run("stats").expect(0).output(), "The others carry on", "Start a process")
+	first.awaitStatus("/readyz", http.StatusServiceUnavailable)
 	lacks(t, first.output()+second.output()+third.output(), testkit.ClusterSecret)
 }
 

@@ -232,6 +232,10 @@ func TestExportSaysWhenTheLogMayLackCancels(t *testing.T) {
 	s.do("schedule k a --after 1h", 0)
 	backup := filepath.Join(t.TempDir(), "backup")
 	s.run("backup", backup).expect(0)
+	s.run("export", backup).expect(1, "is not an export, so it is not replaced")
+	s.run("import", backup).expect(1, "is a backup", "--restore")
+	s.run("export", backup+".jsonl").expect(0)
+	s.run("export", backup+".jsonl").expect(0)
 	serve(t, nil, "--restore", backup).run("export").expect(1, "1 action", "1 held shard")
 
 	s.run("backup", "--final", backup+"-final").expect(0)

@@ -56,7 +56,11 @@ func Restore(ctx context.Context, into *broker.Destination, path string, logger 
 	if err := into.Check(r.manifest); err != nil {
 		return backupfile.Manifest{}, err
 	}
-	return r.manifest, r.restoreOnce(ctx, into)
+	if err := r.restoreOnce(ctx, into); err != nil {
+		return backupfile.Manifest{}, err
+	}
+	r.noteUse(ctx)
+	return r.manifest, nil
 }
 
 func (r *restoring) fromStart() (*backupfile.Reader, error) {
@@ -94,7 +98,9 @@ func (r *restoring) checkAndFill(ctx context.Context, target *broker.Restore) er
 		return err
 	}
 	lacksFrom := r.manifest.TakenAt
-	if r.manifest.Final {
+	if r.manifest.Final && r.isSpent() {
+		r.logger.WarnContext(ctx, "this final backup was restored before, or is over a day old, so the namespace will be held")
+	} else if r.manifest.Final {
 		lacksFrom = time.Time{}
 	}
 	control, err := loss.ControlAfterRestore(r.manifest.Control, len(r.manifest.Shards), lacksFrom)

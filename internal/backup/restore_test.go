@@ -181,3 +181,14 @@ func TestNoProcessOpensANamespaceThatIsBeingRestored(t *testing.T) {
 	says(t, err, "a restore into it was interrupted", "--restore")
 	equal(t, "the actions", len(testkit.Must(restored(t, js, file).kind.Timeline(t.Context(), "far-9"))(t).Actions), 1)
 }
+
+func TestAFinalBackupRunsAtOnceOnlyTheFirstTime(t *testing.T) {
+	t.Parallel()
+	old := newPlace(t)
+	old.schedule("waits", time.Hour)
+	file, _ := old.backUp(scheduler.BackupOptions{Final: true})
+	js := newBroker(t)
+	testkit.Check(t, restored(t, js, file).Health(t.Context()))
+	testkit.Check(t, restored(t, js, file).Health(t.Context()))
+	says(t, restored(t, newBroker(t), file).Health(t.Context()), "restored from a backup", "unless repair")
+}

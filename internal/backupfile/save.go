@@ -1,6 +1,7 @@
 package backupfile
 
 import (
+	"bufio"
 	"errors"
 	"fmt"
 	"io"
@@ -52,11 +53,16 @@ func checkReplaceable(path string) error {
 		return err
 	}
 	defer file.Close()
-	start := make([]byte, len(signature))
-	if _, err := io.ReadFull(file, start); err != nil || string(start) != signature {
+	if !Begins(bufio.NewReader(file)) {
 		return fmt.Errorf("%s exists and is not a backup, so it is not replaced", path)
 	}
 	return nil
+}
+
+// Begins reports whether a file is a backup. It takes nothing from the reader.
+func Begins(file *bufio.Reader) bool {
+	start, _ := file.Peek(len(signature)) // A file that is shorter, or cannot be read, is none.
+	return string(start) == signature
 }
 
 func syncFolder(dir string) error {

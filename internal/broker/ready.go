@@ -2,17 +2,19 @@ package broker
 
 import (
 	"context"
-	"errors"
 	"fmt"
 
 	"github.com/nats-io/nats.go/jetstream"
 	"golang.org/x/sync/errgroup"
+
+	"github.com/unless/unless/internal/health"
 )
 
 const (
 	// embeddedCluster is the name of every cluster that package embedded runs.
 	embeddedCluster = "unless-embedded"
-	// behindPrefix and a node's name make the subject on which that node says why it has not caught up.
+	// With a node's name, these make the subjects on which it says whether it is cut off, and why it has not caught up.
+	alonePrefix  = "unless.$broker.alone."
 	behindPrefix = "unless.$broker.behind."
 )
 
@@ -22,7 +24,13 @@ func (s *Namespace) onEmbeddedCluster() bool {
 
 // CheckReady returns why a shard cannot answer, or why this process's node has not caught up.
 func (s *Namespace) CheckReady(ctx context.Context) error {
-	if err := s.checkCaughtUp(ctx); err != nil {
+	if s.Health.Counts()[health.Closed] > 0 {
+		return ErrClosed
+	}
+	if err := s.CheckQuorum(ctx); err != nil {
+		return err
+	}
+	if err := s.askNode(ctx, behindPrefix, "has not caught up"); err != nil {
 		return err
 	}
 	var asking errgroup.Group
@@ -42,19 +50,23 @@ func (s *Namespace) CheckReady(ctx context.Context) error {
 	return asking.Wait()
 }
 
-// checkCaughtUp returns why the embedded cluster's node to which this process is connected has not caught up.
-// It returns nil on any other broker, whose servers do not stop with this process.
-func (s *Namespace) checkCaughtUp(ctx context.Context) error {
+// CheckQuorum returns an error if this process's node of the embedded cluster is cut off from both others.
+func (s *Namespace) CheckQuorum(ctx context.Context) error {
+	return s.askNode(ctx, alonePrefix, "has no quorum")
+}
+
+// askNode returns what this process's node of the embedded cluster says is wrong. It returns nil on any other broker.
+func (s *Namespace) askNode(ctx context.Context, prefix, fault string) error {
 	if !s.onEmbeddedCluster() {
 		return nil
 	}
 	node := s.handles.Conn.ConnectedServerName()
-	answer, err := s.handles.Conn.RequestWithContext(ctx, behindPrefix+node, nil)
-	if err == nil && len(answer.Data) > 0 {
-		err = errors.New(string(answer.Data))
-	}
+	answer, err := s.handles.Conn.RequestWithContext(ctx, prefix+node, nil)
 	if err != nil {
-		return fmt.Errorf("%s has not caught up: %w", node, err)
+		return fmt.Errorf("%s does not answer: %w", node, err)
+	}
+	if len(answer.Data) > 0 {
+		return fmt.Errorf("%s %s: %s", node, fault, answer.Data)
 	}
 	return nil
 }

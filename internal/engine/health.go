@@ -42,6 +42,11 @@ func (e *Engine) checkBroker(ctx context.Context) error {
 	if status := e.Handles.Conn.Status(); status != nats.CONNECTED {
 		return fmt.Errorf("the broker is not reachable: the connection is %s", status)
 	}
+	asking, stop := context.WithTimeout(ctx, retry.Patience)
+	defer stop()
+	if err := e.Namespace.CheckQuorum(asking); err != nil {
+		return err
+	}
 	err := e.monitor.check(ctx)
 	if err != nil && !errors.Is(err, eventlog.ErrStorageFull) {
 		return err

@@ -4,10 +4,12 @@ import (
 	"bytes"
 	"context"
 	"encoding/json"
+	"errors"
 	"slices"
 	"time"
 
 	"github.com/klauspost/compress/s2"
+	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/unless/unless/internal/backupfile"
@@ -51,6 +53,16 @@ func (a API) Upload(ctx context.Context, config jetstream.StreamConfig, extent b
 	return u, u.Send(ctx, first.AppendTo([]byte(signature)))
 }
 
+// deliver allows for a cluster, where the answer that names the subject can come before this server knows who listens.
+func (u *Upload) deliver(ctx context.Context, piece []byte) error {
+	for began, backoff := time.Now(), (retry.Backoff{}); ; {
+		_, err := u.api.request(ctx, patience, u.subject, piece)
+		if !errors.Is(err, nats.ErrNoResponders) || time.Since(began) > retry.Patience || backoff.Wait(ctx) != nil {
+			return err
+		}
+	}
+}
+
 // Send takes encoded messages.
 func (u *Upload) Send(ctx context.Context, messages []byte) error {
 	for piece := range slices.Chunk(messages, uploadBytes) {
@@ -64,7 +76,7 @@ func (u *Upload) Send(ctx context.Context, messages []byte) error {
 		if err := u.packer.Flush(); err != nil {
 			return err
 		}
-		if _, err := u.api.request(ctx, patience, u.subject, u.packed.Bytes()); err != nil {
+		if err := u.deliver(ctx, u.packed.Bytes()); err != nil {
 			return err
 		}
 	}

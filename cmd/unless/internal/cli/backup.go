@@ -149,11 +149,11 @@ func (b *backupCommand) describe(saved savedBackup) {
 	if saved.Unfinished > 0 {
 		b.Notef("%s did not finish in time, and will run again after the restore.", phrase.Count(saved.Unfinished, "handler"))
 	}
-	restore := "unless serve --restore " + terminal.Word(saved.File)
+	restore := "--restore " + terminal.Word(saved.File)
 	if saved.Namespace != "default" {
 		restore += " --namespace " + saved.Namespace
 	}
-	b.Notef("The namespace is closed. Start its new place with: %s", restore)
+	b.Notef("The namespace is closed. Start its new place with the same --config, a new --data folder, and %s", restore)
 	b.Notef("To stay here instead, run: %s", b.Suggest("repair"))
 }
 

@@ -37,7 +37,7 @@ func Export(ctx context.Context, con *console.Console, server *client.Client, pa
 		err = con.Answer(sum, "", func() { con.Printf("Exported %s to %s.", sum, path) })
 	}
 	if sum.LeftOut[export.OmitDamaged]+sum.LeftOut[export.OmitHeld] > 0 {
-		return errors.New("the export has all that could be read, but the log is not whole")
+		return errors.New("the export has all that could be read, but the log may lack records; unless stats says why")
 	}
 	return err
 }
@@ -64,9 +64,8 @@ func download(ctx context.Context, server *client.Client, kind string, to io.Wri
 
 // writeWhole never leaves a part of a file under its name. Only its owner may read it, as payloads are not encrypted.
 func writeWhole(path string, write func(io.Writer) error) error {
-	// A rename would put a file in the place of a device, a pipe or a link.
-	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
-		return fmt.Errorf("%s is not a plain file; name one, or leave it out to write to standard output", path)
+	if err := checkReplaceable(path); err != nil {
+		return err
 	}
 	file, err := os.CreateTemp(filepath.Dir(path), "."+filepath.Base(path)+".*")
 	if err != nil {
@@ -81,4 +80,29 @@ func writeWhole(path string, write func(io.Writer) error) error {
 		return err
 	}
 	return os.Rename(file.Name(), path)
+}
+
+// checkReplaceable lets an export replace an earlier one, but no other file.
+func checkReplaceable(path string) error {
+	info, err := os.Lstat(path)
+	switch {
+	case errors.Is(err, os.ErrNotExist):
+		return nil
+	case err != nil:
+		return err
+	case !info.Mode().IsRegular():
+		// A rename would put a file in the place of a device, a pipe or a link.
+		return fmt.Errorf("%s is not a plain file; name one, or leave it out to write to standard output", path)
+	case info.Size() == 0:
+		return nil
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	if !Begins(bufio.NewReader(file)) {
+		return fmt.Errorf("%s exists and is not an export, so it is not replaced", path)
+	}
+	return nil
 }

@@ -25,7 +25,7 @@ var omissions = map[rules.Omission][2]string{
 	rules.OmitSeal:                                 {"seal", "repeat it after an import, or its key takes schedules again"},
 	rules.OmitSkips:                                {"skip list", "its key has no series"},
 	export.OmitDamaged:                             {"damaged record", "what it held may be missing"},
-	export.OmitHeld:                                {"held shard", "it lacks records, so actions may be missing, or cancelled ones included"},
+	export.OmitHeld:                                {"held shard", "after a restore or a loss, actions may be missing, or cancelled ones included"},
 }
 
 // summary says what an export has. It is also the JSON of `unless export FILE`.

@@ -21,6 +21,7 @@ import (
 	"github.com/unless/unless/cmd/unless/internal/exportfile"
 	"github.com/unless/unless/cmd/unless/internal/phrase"
 	"github.com/unless/unless/cmd/unless/internal/sheet"
+	"github.com/unless/unless/internal/backupfile"
 )
 
 // command is the side of an import that faces the user.
@@ -50,6 +51,9 @@ func (c *command) importFile(ctx context.Context, f Flags) error {
 	start := bufio.NewReader(file)
 	if exportfile.Begins(start) {
 		return c.importExport(ctx, file, start, f)
+	}
+	if backupfile.Begins(start) {
+		return fmt.Errorf("%s is a backup; to use it, start a new server with: unless serve --restore FILE", c.path)
 	}
 	f.options.Times, f.options.Now = f.times.Reader, time.Now()
 	read, err := sheet.Read(start, f.options)

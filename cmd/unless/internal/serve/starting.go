@@ -26,7 +26,7 @@ func (s *starting) handOver(api http.Handler) {
 }
 
 func (s *starting) ServeHTTP(w http.ResponseWriter, r *http.Request) {
-	isProbe := r.URL.Path == "/livez" || r.URL.Path == "/readyz"
+	isProbe := r.URL.Path == "/livez" || r.URL.Path == "/readyz" || r.URL.Path == "/healthz"
 	if !isProbe {
 		select {
 		case <-s.started:
