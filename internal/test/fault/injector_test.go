@@ -45,20 +45,34 @@ type injection func(*rand.Rand)
 type lane struct {
 	sorts []injection
 	count int
+	// calm is the least time between two of its faults, even if the lane is behind its plan.
+	calm time.Duration
 }
+
+// calmBetweenMachineFaults lets a cluster work between its faults. Some rules ask for progress within two minutes,
+// and a cluster that goes from one election straight to the next owes none.
+const calmBetweenMachineFaults = 12 * time.Second
 
 // lanes shares out the faults. An embedded broker has no workers beside it. Three peers get every sort of fault at least once.
 func (in *injector) lanes(faults int) []lane {
 	if len(in.fleet) == 0 {
-		return []lane{{in.embeddedFaults(), faults / 3}, {in.uplinkFaults(), faults - faults/3}}
+		return []lane{{sorts: in.embeddedFaults(), count: faults / 3}, {sorts: in.uplinkFaults(), count: faults - faults/3}}
 	}
 	inWorkers := faults * 2 / 5
 	if in.cluster.router == nil {
 		inBrokers := faults / 4
-		return []lane{{in.natsFaults(), inBrokers}, {in.workerFaults(), inWorkers}, {in.uplinkFaults(), faults - inBrokers - inWorkers}}
+		return []lane{
+			{sorts: in.natsFaults(), count: inBrokers},
+			{sorts: in.workerFaults(), count: inWorkers},
+			{sorts: in.uplinkFaults(), count: faults - inBrokers - inWorkers},
+		}
 	}
 	inMachines := faults / 5
-	lanes := []lane{{in.machineFaults(), inMachines}, {in.workerFaults(), inWorkers}, {in.uplinkFaults(), faults - inMachines - inWorkers}}
+	lanes := []lane{
+		{sorts: in.machineFaults(), count: inMachines, calm: calmBetweenMachineFaults},
+		{sorts: in.workerFaults(), count: inWorkers},
+		{sorts: in.uplinkFaults(), count: faults - inMachines - inWorkers},
+	}
 	for i, l := range lanes {
 		if faults > 0 {
 			lanes[i].count = max(l.count, len(l.sorts))
@@ -81,6 +95,7 @@ func (in *injector) run(seed uint64, lanes []lane, span time.Duration) {
 				slot := span / time.Duration(l.count)
 				in.wait(time.Until(began.Add(time.Duration(i)*slot + between(r, 0, slot/4))))
 				l.sorts[i%len(l.sorts)](r)
+				in.wait(l.calm)
 			}
 		})
 	}
