@@ -155,7 +155,11 @@ func (d *Detector) CheckGap(ctx context.Context, number int, first, last uint64)
 }
 
 func (sh *shard) unreadable(ctx context.Context, first, last uint64) (*evidence, error) {
+	if sh.knownRemoved(first, last) {
+		return nil, nil
+	}
 	counted := func() (seq uint64, _ *jetstream.StreamInfo, err error) {
+		reconnects := sh.Conn.Stats().Reconnects
 		info, err := sh.ns.LogInfo(ctx, sh.number)
 		if err != nil || info.State.FirstSeq > last || info.State.NumDeleted > maxDeleted {
 			return 0, nil, err
@@ -165,6 +169,7 @@ func (sh *shard) unreadable(ctx context.Context, first, last uint64) (*evidence,
 				return 0, nil, err
 			}
 		}
+		sh.noteRemovals(info.State, reconnects)
 		for seq := max(first, info.State.FirstSeq); seq <= min(last, info.State.LastSeq); seq++ {
 			if _, deleted := slices.BinarySearch(info.State.Deleted, seq); !deleted {
 				return seq, info, nil

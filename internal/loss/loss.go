@@ -65,8 +65,9 @@ type shard struct {
 	server          string
 	witnessesBackAt time.Time
 
-	witness witness
-	verdict atomic.Pointer[verdict]
+	witness  witness
+	verdict  atomic.Pointer[verdict]
+	removals atomic.Pointer[removals]
 	// unconfirmed counts the evidence that is being confirmed.
 	unconfirmed atomic.Int64
 }

@@ -138,6 +138,34 @@ func TestAGapWhoseRecordsCanBeReadIsAnErrorButNoLoss(t *testing.T) {
 	testkit.Check(t, r.Allow(t.Context(), 0))
 }
 
+func TestOneAnswerExplainsTheGapsOfAllEarlierErases(t *testing.T) {
+	r := newRig(t, embedded.Config{})
+	ctx, log := t.Context(), r.handles.Logs[0]
+	subject := testkit.Must(log.GetMsg(ctx, 1))(t).Subject
+	for range 20 {
+		testkit.Must(r.handles.JS.Publish(ctx, subject, []byte("record")))(t)
+	}
+	for seq := uint64(2); seq <= 20; seq += 2 {
+		testkit.Check(t, log.DeleteMsg(ctx, seq))
+	}
+	testkit.Check(t, r.CheckGap(ctx, 0, 2, 2))
+
+	asked := testkit.Must(r.handles.Conn.SubscribeSync("$JS.API.STREAM.INFO.>"))(t)
+	for seq := uint64(4); seq <= 20; seq += 2 {
+		testkit.Check(t, r.CheckGap(ctx, 0, seq, seq))
+	}
+	testkit.Check(t, r.handles.Conn.Flush())
+	if requests, _, err := asked.Pending(); requests != 0 || err != nil {
+		t.Errorf("the broker was asked %d times more: %v", requests, err)
+	}
+
+	testkit.Check(t, log.DeleteMsg(ctx, 21))
+	testkit.Check(t, r.CheckGap(ctx, 0, 20, 21))
+	if err := r.CheckGap(ctx, 0, 4, 6); err == nil {
+		t.Error("a gap with a record that was never deleted has passed")
+	}
+}
+
 func TestATimersMissingRecordIsALossOnlyIfNothingExplainsIt(t *testing.T) {
 	r := newRig(t, embedded.Config{})
 	r.removeBefore(3)
