@@ -9,6 +9,8 @@ import (
 	"syscall"
 	"testing"
 
+	natsserver "github.com/nats-io/nats-server/v2/server"
+
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/internal/wire"
@@ -87,4 +89,21 @@ func TestABackupThatIsCutShortLeavesNoFile(t *testing.T) {
 	if left := testkit.Must(os.ReadDir(dir))(t); len(left) > 0 {
 		t.Fatalf("it has left %v", left)
 	}
+}
+
+func TestAMoveToANATSServerAndBack(t *testing.T) {
+	t.Parallel()
+	there, back := filepath.Join(t.TempDir(), "there"), filepath.Join(t.TempDir(), "back")
+	old := serve(t, nil)
+	old.do("schedule k a --after 1h", 0)
+	old.run("backup", "--final", there).expect(0)
+
+	onNATS := serve(t, nil, "--nats", startNATS(t, &natsserver.Options{}), "--restore", there)
+	onNATS.do("schedule k b --after 1h", 0)
+	onNATS.run("backup", "--final", back).expect(0)
+
+	again := serve(t, nil, "--restore", back)
+	again.do("cancel k a", 0, "cancelled")
+	again.do("cancel k b", 0, "cancelled")
+	again.awaitStatus("/healthz", http.StatusOK)
 }
