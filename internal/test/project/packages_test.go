@@ -49,7 +49,8 @@ func packages(t *testing.T) []listed {
 
 // layers lists the packages from the bottom up. A name covers the packages under it too, unless they are listed themselves.
 var layers = [][]string{
-	{"action", "embedded", "encryption", "internal/backoff", "internal/keylock", "internal/endings", "internal/backupfile"},
+	{"action", "embedded", "encryption", "internal/backoff", "internal/keylock", "internal/endings", "internal/wholefile"},
+	{"internal/backupfile"},
 	{"internal/input"},
 	{"internal/calendar"},
 	{"internal/rules", "internal/clock", "internal/health", "internal/timers/wheel", "internal/timers/hint"},
