@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"slices"
 	"sort"
+	"strconv"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
@@ -16,6 +17,10 @@ import (
 
 // deepestKey is the depth of kinds.NAME.SETTING.
 const deepestKey = 3
+
+// deepestRuleKey is the depth of kinds.NAME.on.NUMBER.SETTING. The number is not in the file: it counts a kind's rules
+// from 1, so that each has its own lines.
+const deepestRuleKey = 5
 
 const maxMistakes = 100
 
@@ -30,6 +35,8 @@ type document struct {
 	keys []writtenKey
 	// firstLines has the line on which a key, or the start of one, first appears.
 	firstLines map[string]int
+	// ruleCounts has, by kind, how many rules have been located so far.
+	ruleCounts map[string]int
 	mistakes   Mistakes
 	// blamed has the tables and keys that have a mistake.
 	blamed map[string]bool
@@ -50,7 +57,10 @@ func parseDocument(path string, data []byte) (*document, error) {
 		return nil, err
 	}
 
-	d := &document{path: path, data: data, firstLines: map[string]int{}, blamed: map[string]bool{}}
+	d := &document{
+		path: path, data: data,
+		firstLines: map[string]int{}, ruleCounts: map[string]int{}, blamed: map[string]bool{},
+	}
 	offset := 0
 	for line := range bytes.Lines(data) {
 		d.lineStarts = append(d.lineStarts, offset)
@@ -84,29 +94,80 @@ func checkSyntax(path string, data []byte) error {
 	return Mistakes{{path, line, "is not valid TOML: " + message}}
 }
 
-// locate notes where a table's header or a setting is, and returns its whole key, cut to [deepestKey] parts.
+// locate notes where a table's header or a setting is, and returns its whole key, cut after the setting's name.
 func (d *document) locate(within []string, node *unstable.Node) []string {
-	if len(within) == deepestKey {
+	if isSetting(within) {
 		return within
 	}
 	key := slices.Clone(within)
 	var offset int
-	for parts := node.Key(); len(key) < deepestKey && parts.Next(); {
+	for parts := node.Key(); !isSetting(key) && parts.Next(); {
 		if len(key) == len(within) {
 			offset = int(parts.Node().Raw.Offset)
 		}
 		key = append(key, string(parts.Node().Data))
-		if !d.has(key) {
-			d.firstLines[joinKey(key)] = sort.SearchInts(d.lineStarts, offset+1)
+		d.noteLine(key, offset)
+		switch {
+		case !isRuleList(key):
+		case node.Kind == unstable.ArrayTable && parts.IsLast():
+			key = d.nextRule(key, offset)
+		case d.ruleCounts[key[1]] > 0:
+			// A header such as [kinds.NAME.on.when] belongs to the last rule.
+			key = append(key, strconv.Itoa(d.ruleCounts[key[1]]))
 		}
 	}
-	d.keys = append(d.keys, writtenKey{key, offset})
-	if node.Kind == unstable.KeyValue && node.Value().Kind == unstable.InlineTable {
-		for children := node.Value().Children(); children.Next(); {
-			d.locate(key, children.Node())
-		}
+	d.keys = append(d.keys, writtenKey{key[:min(len(key), deepestKey)], offset})
+	if node.Kind == unstable.KeyValue {
+		d.locateWithin(key, node.Value())
 	}
 	return key
+}
+
+// locateWithin notes the settings of an inline table, or of a list of rules that are written as such.
+func (d *document) locateWithin(key []string, value *unstable.Node) {
+	switch {
+	case value.Kind == unstable.InlineTable:
+		for children := value.Children(); children.Next(); {
+			d.locate(key, children.Node())
+		}
+	case value.Kind == unstable.Array && isRuleList(key):
+		for children := value.Children(); children.Next(); {
+			if entry := children.Node(); entry.Kind == unstable.InlineTable {
+				d.locateWithin(d.nextRule(key, int(entry.Raw.Offset)), entry)
+			}
+		}
+	}
+}
+
+// nextRule notes the start of a rule, and returns its key.
+func (d *document) nextRule(list []string, offset int) []string {
+	kind := list[1]
+	d.ruleCounts[kind]++
+	key := ruleKey(kind, d.ruleCounts[kind])
+	d.noteLine(key, offset)
+	return key
+}
+
+func ruleKey(kind string, number int) []string {
+	return []string{"kinds", kind, "on", strconv.Itoa(number)}
+}
+
+func isRuleList(key []string) bool {
+	return len(key) == deepestKey && key[0] == "kinds" && key[2] == "on"
+}
+
+// isSetting reports whether a key ends at a setting, within whose value no line is noted.
+func isSetting(key []string) bool {
+	if len(key) > deepestKey {
+		return len(key) == deepestRuleKey
+	}
+	return len(key) == deepestKey
+}
+
+func (d *document) noteLine(key []string, offset int) {
+	if !d.has(key) {
+		d.firstLines[joinKey(key)] = sort.SearchInts(d.lineStarts, offset+1)
+	}
 }
 
 func (d *document) has(key []string) bool { return d.firstLines[joinKey(key)] > 0 }

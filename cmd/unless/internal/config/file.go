@@ -3,7 +3,9 @@ package config
 import (
 	"bytes"
 	"errors"
+	"maps"
 	"reflect"
+	"slices"
 	"strings"
 
 	"github.com/pelletier/go-toml/v2"
@@ -15,11 +17,19 @@ import (
 
 // file is all that a configuration may hold.
 type file struct {
-	Kinds  map[string]kindSettings  `toml:"kinds"`
-	Tokens map[string]tokenSettings `toml:"tokens"`
+	Kinds   map[string]kindTable      `toml:"kinds"`
+	Sources map[string]sourceSettings `toml:"sources"`
+	Tokens  map[string]tokenSettings  `toml:"tokens"`
 }
 
-// kindSettings is one [kinds.NAME].
+// kindTable is one [kinds.NAME].
+type kindTable struct {
+	kindSettings
+	// On has the rules. The decoder takes anything here, since a rule's settings depend on its command.
+	On any `toml:"on"`
+}
+
+// kindSettings is a kind's table without its rules. It can be compared.
 type kindSettings struct {
 	Webhook           string             `toml:"webhook"`
 	WebhookEnv        string             `toml:"webhook_env"`
@@ -48,6 +58,12 @@ type kindSettings struct {
 	StartWithin durationText `toml:"start_within"`
 	GiveUpAfter durationText `toml:"give_up_after"`
 	MaxWait     durationText `toml:"max_wait"`
+}
+
+// sourceSettings is one [sources.NAME].
+type sourceSettings struct {
+	Stream string `toml:"stream"`
+	From   string `toml:"from"`
 }
 
 // tokenSettings is one [tokens.NAME].
@@ -98,8 +114,9 @@ var sections = map[string]struct {
 	noun, example string
 	settings      reflect.Type
 }{
-	"kinds":  {"kind", "[kinds.expire]", reflect.TypeFor[kindSettings]()},
-	"tokens": {"token", "[tokens.shop]", reflect.TypeFor[tokenSettings]()},
+	"kinds":   {"kind", "[kinds.expire]", reflect.TypeFor[kindTable]()},
+	"sources": {"source", "[sources.orders]", reflect.TypeFor[sourceSettings]()},
+	"tokens":  {"token", "[tokens.shop]", reflect.TypeFor[tokenSettings]()},
 }
 
 // decode records each unknown key as a mistake. A value of the wrong type is one too, and stops the decoder,
@@ -149,8 +166,8 @@ func (d *document) blameKey(key []string) {
 	section, known := sections[key[0]]
 	switch {
 	case !known:
-		d.blame(key[:1], "%q is unknown: the file holds only [kinds.NAME] and [tokens.NAME] tables, "+
-			"and the rest are flags", key[0])
+		d.blame(key[:1], "%q is unknown: the file holds only the tables [%s.NAME], and the rest are flags",
+			key[0], strings.Join(slices.Sorted(maps.Keys(sections)), ".NAME], ["))
 		return
 	case len(key) == 1:
 		d.blame(key, "%s must hold a table for each %s, such as %s", key[0], section.noun, section.example)
@@ -163,7 +180,10 @@ func (d *document) blameKey(key []string) {
 	}
 	setting := key[2]
 	var names []string
-	for field := range section.settings.Fields() {
+	for _, field := range reflect.VisibleFields(section.settings) {
+		if field.Anonymous {
+			continue
+		}
 		name := field.Tag.Get("toml")
 		if name == setting {
 			t.blameValue(setting, expectation(field.Type))

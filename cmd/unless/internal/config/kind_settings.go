@@ -17,7 +17,7 @@ const (
 	defaultMaxBackoff = 6 * time.Hour
 )
 
-func readKinds(doc *document, settings map[string]kindSettings, from sources) map[string]*kind {
+func readKinds(doc *document, settings map[string]kindTable, from sources) map[string]*kind {
 	kinds := map[string]*kind{}
 	byRateName := map[string]*kind{}
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
@@ -26,7 +26,7 @@ func readKinds(doc *document, settings map[string]kindSettings, from sources) ma
 			t.blame("", "%s", strings.TrimPrefix(err.Error(), "unless: "))
 			continue
 		}
-		k := t.kind(settings[name])
+		k := t.kind(settings[name].kindSettings)
 		kinds[name] = k
 		if other := byRateName[k.rate.name]; other != nil && other.rate != k.rate {
 			setting := t.sharedRateSetting()
