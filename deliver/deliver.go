@@ -20,57 +20,41 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
-	"fmt"
 	"strconv"
-	"strings"
 	"time"
 
 	"go.opentelemetry.io/otel/propagation"
 
+	"github.com/unless/unless/internal/send"
 	"github.com/unless/unless/scheduler"
 )
 
-// defaultTimeout is below a handler's default timeout, so that the error can say who was silent.
-const defaultTimeout = 30 * time.Second
-
 type job = scheduler.Job[json.RawMessage]
+
+func message(ctx context.Context, job *job) send.Message {
+	return send.Message{ID: messageID(job), Header: headers(ctx, job), Body: job.Payload}
+}
 
 // headers describes a job, and the trace and the baggage of its attempt if there are any.
 func headers(ctx context.Context, job *job) map[string]string {
 	all := propagation.MapCarrier{
-		"Idempotency-Key":  escape(job.BusinessKey()),
-		"Unless-Kind":      escape(job.Kind),
-		"Unless-Key":       escape(job.Key),
-		"Unless-Action-Id": escape(job.ID),
+		"Idempotency-Key":  send.Escape(job.BusinessKey()),
+		"Unless-Kind":      send.Escape(job.Kind),
+		"Unless-Key":       send.Escape(job.Key),
+		"Unless-Action-Id": send.Escape(job.ID),
 		"Unless-Due-At":    job.DueAt.UTC().Format(time.RFC3339Nano),
 		"Unless-Attempt":   strconv.Itoa(job.Attempt),
 	}
 	if job.Tenant != "" {
-		all["Unless-Tenant"] = escape(job.Tenant)
+		all["Unless-Tenant"] = send.Escape(job.Tenant)
 	}
 	propagation.TraceContext{}.Inject(ctx, all)
 	propagation.Baggage{}.Inject(ctx, all)
 	return all
 }
 
-func escape(text string) string {
-	var escaped strings.Builder
-	for _, b := range []byte(text) {
-		if b > ' ' && b <= '~' && b != '%' {
-			escaped.WriteByte(b)
-		} else {
-			fmt.Fprintf(&escaped, "%%%02X", b)
-		}
-	}
-	return escaped.String()
-}
-
 // messageID names the job's effect without any of the user's text.
 func messageID(job *job) string {
 	sum := sha256.Sum256([]byte(job.BusinessKey()))
 	return hex.EncodeToString(sum[:])
-}
-
-func withTimeout(ctx context.Context, timeout time.Duration) (context.Context, context.CancelFunc) {
-	return context.WithTimeoutCause(ctx, timeout, fmt.Errorf("no answer within %s: %w", timeout, context.DeadlineExceeded))
 }

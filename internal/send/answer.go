@@ -1,4 +1,4 @@
-package deliver
+package send
 
 import (
 	"cmp"
