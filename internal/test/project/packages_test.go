@@ -52,7 +52,7 @@ var layers = [][]string{
 	{"action", "embedded", "encryption", "internal/backoff", "internal/keylock", "internal/endings", "internal/wholefile"},
 	{"internal/backupfile"},
 	{"internal/input"},
-	{"internal/calendar"},
+	{"internal/calendar", "internal/send"},
 	{"internal/rules", "internal/clock", "internal/health", "internal/timers/wheel", "internal/timers/hint"},
 	{"internal/labels/operation"},
 	{"internal/record", "internal/coding", "internal/broker/retry", "internal/broker/kv", "internal/telemetry"},
@@ -136,7 +136,7 @@ var mayImportNATS = []string{
 	"embedded", "internal/broker", "internal/broker/kv", "internal/broker/pipeline", "internal/broker/retry", "internal/broker/snapshot", "internal/owner",
 	"internal/loss", "internal/labels/index", "internal/eventlog", "internal/history", "internal/erase", "internal/attempt", "internal/timers", "internal/cleaner", "internal/engine",
 	"internal/dispatch", "internal/dispatch/admission", "internal/dispatch/ratelimit", "internal/dispatch/dispatcher", "internal/dispatch/due",
-	"scheduler", "schedulertest", "projections", "deliver", "sqltx", "server",
+	"scheduler", "schedulertest", "projections", "deliver", "internal/send", "sqltx", "server",
 	"cmd/unless/internal/serve", "cmd/unless/internal/config", "examples/internal/demo", "internal/test/testkit",
 }
 
