@@ -1,53 +1,42 @@
 package server
 
 import (
-	"bytes"
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"net/http"
 	"time"
 
-	"github.com/unless/unless/internal/history"
-
-	"golang.org/x/sync/errgroup"
-
 	"github.com/unless/unless/eventstore"
-	"github.com/unless/unless/internal/access"
+	"github.com/unless/unless/internal/coding"
+	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/eventlog"
+	"github.com/unless/unless/internal/history"
 	"github.com/unless/unless/internal/input"
+	"github.com/unless/unless/internal/listen"
 	"github.com/unless/unless/internal/wire"
 )
 
 const (
-	maxStreams = 64
+	maxStreams = 2500
 	// heartbeat keeps proxies from closing a quiet stream, and finds clients that have gone.
 	heartbeat = 15 * time.Second
-	// streamBuffer is how many steps may wait for a client, beyond which the log is not read.
-	streamBuffer = 64
 )
 
 // stream sends the log's events to one client.
 type stream struct {
-	w         http.ResponseWriter
-	grant     access.Grant
-	kind, key string
-	places    places
-	pending   bytes.Buffer
+	w        http.ResponseWriter
+	control  *http.ResponseController
+	follower *listen.Follower
+	coder    coding.Coder
+	places   places
+	// unflushed says that something has been written since the last flush.
+	unflushed bool
 }
 
-// step is what a stream keeps of a record while that waits for the client. A payload is not among it.
-type step struct {
-	shard  int
-	to     eventstore.Position
-	events []wire.StreamEvent
-}
-
-func (s *Server) serveEvents(w http.ResponseWriter, r *http.Request) (err error) {
-	query := r.URL.Query()
-	st := &stream{w: w, grant: grantOf(r.Context()), kind: query.Get("kind"), key: query.Get("key")}
-	if err := input.ValidateName("kind", st.kind); st.kind != "" && err != nil {
+func (s *Server) serveEvents(w http.ResponseWriter, r *http.Request) error {
+	kind := r.URL.Query().Get("kind")
+	if err := input.ValidateName("kind", kind); kind != "" && err != nil {
 		return err
 	}
 	if s.streaming.Err() != nil {
@@ -60,16 +49,18 @@ func (s *Server) serveEvents(w http.ResponseWriter, r *http.Request) (err error)
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
 	defer context.AfterFunc(s.streaming, cancel)()
-	if st.places, err = s.firstPlaces(ctx, r); err != nil {
+	st, err := s.openStream(ctx, w, r)
+	if err != nil {
 		return err
 	}
+	defer st.follower.Close()
 
 	w.Header().Set("Content-Type", "text/event-stream")
 	w.Header().Set("X-Accel-Buffering", "no")
 	if r.Method == http.MethodHead {
 		return nil
 	}
-	switch err := st.run(ctx, s.scheduler.Store()); {
+	switch err := st.run(ctx); {
 	case ctx.Err() != nil:
 	case errors.Is(err, http.ErrNotSupported):
 		s.logger.ErrorContext(ctx, "events cannot be streamed: a middleware's ResponseWriter has neither Flush nor Unwrap")
@@ -79,15 +70,52 @@ func (s *Server) serveEvents(w http.ResponseWriter, r *http.Request) (err error)
 	return nil
 }
 
+func (s *Server) openStream(ctx context.Context, w http.ResponseWriter, r *http.Request) (*stream, error) {
+	first, err := s.firstPlaces(ctx, r)
+	if err != nil {
+		return nil, err
+	}
+	var from []eventlog.Position
+	for _, at := range first {
+		from = append(from, eventlog.Position(at.resume()))
+	}
+	ctx, cancel := context.WithTimeout(ctx, s.readTimeout)
+	defer cancel()
+	parts := engine.Of(s.scheduler)
+	follower, err := parts.Listeners.Follow(ctx, from, keysOf(r))
+	if err != nil {
+		return nil, err
+	}
+	if first == nil {
+		for _, now := range follower.Began() {
+			first = append(first, place{Position: eventstore.Position(now)})
+		}
+	}
+	return &stream{w: w, control: http.NewResponseController(w), follower: follower, coder: parts.Log.Coder, places: first}, nil
+}
+
+// keysOf tells the keys whose events a request asks for and may see.
+func keysOf(r *http.Request) func(kind, key string) bool {
+	query, grant := r.URL.Query(), grantOf(r.Context())
+	onlyKind, onlyKey := query.Get("kind"), query.Get("key")
+	return func(kind, key string) bool {
+		return (onlyKey == "" || key == onlyKey) && (onlyKind == "" || kind == onlyKind) && grant.Reaches(kind)
+	}
+}
+
 // firstPlaces prefers the header, which a browser adds to its first address when it reconnects.
+// It returns nil for a stream that begins now.
 func (s *Server) firstPlaces(ctx context.Context, r *http.Request) (first places, err error) {
 	log, timeout := s.scheduler.Store(), s.readTimeout
 	field, id := "Last-Event-ID", r.Header.Get("Last-Event-ID")
 	if id == "" {
 		field, id = "cursor", r.URL.Query().Get("cursor")
 	}
+	if id == "" {
+		return nil, nil
+	}
 	first = make(places, log.Shards())
-	if id != "" && id != "start" {
+	if id != "start" {
 		if first, err = parsePlaces(field, id, log.Shards()); err != nil {
 			return nil, err
 		}
@@ -98,14 +126,12 @@ func (s *Server) firstPlaces(ctx context.Context, r *http.Request) (first places
 	defer cancel()
 	missed := false
 	for shard := range first {
-		end, err := log.End(ctx, shard, first[shard].Position)
+		_, err := log.End(ctx, shard, first[shard].Position)
 		switch {
 		case errors.Is(err, eventstore.ErrAheadOfLog):
 			return nil, input.Refuse(field, "is the id of an event that this log does not have; leave it out to begin now, or give \"start\"")
 		case err != nil:
 			return nil, err
-		case id == "":
-			first[shard].Seq = end
 		}
 		gap, err := history.GapAfter(ctx, eventlog.Of(log), shard, eventlog.Position(first[shard].resume()))
 		if err != nil {
@@ -115,7 +141,7 @@ func (s *Server) firstPlaces(ctx context.Context, r *http.Request) (first places
 			first[shard], missed = place{Position: eventstore.Position(gap.Next)}, true
 		}
 	}
-	if missed && id != "" && id != "start" {
+	if missed && id != "start" {
 		return nil, input.Refuse(field, "is older than the retention, which has removed events that came after it; "+
 			"to go on with what is left, give %s", first)
 	}
@@ -123,103 +149,78 @@ func (s *Server) firstPlaces(ctx context.Context, r *http.Request) (first places
 }
 
 // run ends at a gap, like at any error. The client is told of the gap when it resumes.
-func (st *stream) run(ctx context.Context, log *eventstore.Store) error {
-	steps := make(chan step, streamBuffer)
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	tails, ctx := errgroup.WithContext(ctx)
-	for shard, at := range st.places {
-		tails.Go(func() error { return st.tail(ctx, log, shard, at, steps) })
-	}
-	err := st.send(ctx, steps)
-	cancel()
-	return cmp.Or(err, tails.Wait())
-}
-
-func (st *stream) tail(ctx context.Context, log *eventstore.Store, shard int, from place, steps chan<- step) error {
-	queue := func(to eventstore.Position, events []wire.StreamEvent) error {
-		select {
-		case steps <- step{shard: shard, to: to, events: events}:
-			return nil
-		case <-ctx.Done():
-			return ctx.Err()
-		}
-	}
-	tailing := history.WithTailOptions(ctx, history.TailOptions{
-		OnHidden: func(after eventlog.Position) error { return queue(eventstore.Position(after), nil) },
-		OnGap:    func(gap *history.GapError) error { return gap },
-		Frugal:   true,
-	})
-	return log.Tail(tailing, shard, from.resume(), func(record eventstore.Record) error {
-		return queue(record.Position(), st.eventsOf(record))
-	})
-}
-
-func (st *stream) eventsOf(record eventstore.Record) (events []wire.StreamEvent) {
-	if !st.grant.Reaches(record.Kind) || st.kind != "" && st.kind != record.Kind || st.key != "" && st.key != record.Key {
-		return nil
-	}
-	for _, event := range record.Events {
-		subject, _ := record.Action(event.ActionID)
-		events = append(events, wire.StreamEvent{Kind: record.Kind, Key: record.Key, Event: showEvent(event), State: subject.State})
-	}
-	return events
-}
-
-func (st *stream) send(ctx context.Context, steps <-chan step) error {
+func (st *stream) run(ctx context.Context) error {
 	ticker := time.NewTicker(heartbeat)
 	defer ticker.Stop()
-	st.mark()
-	for {
+	err := st.mark()
+	for err == nil {
 		if err := st.flush(); err != nil {
 			return err
 		}
 		select {
-		case first := <-steps:
-			err := st.add(first)
-			for range len(steps) {
-				err = cmp.Or(err, st.add(<-steps))
-			}
-			if err != nil {
-				return err
-			}
+		case <-st.follower.News():
+			err = st.sendNews(ctx)
 		case <-ticker.C:
-			st.mark()
+			if err = st.sendNews(ctx); err == nil {
+				err = st.mark()
+			}
 		case <-ctx.Done():
 			return nil
 		}
 	}
+	return err
 }
 
 // mark gives a client that has had no event, or none for long, a place to resume from.
-func (st *stream) mark() { fmt.Fprintf(&st.pending, "id: %s\n\n", st.places) }
+func (st *stream) mark() error { return st.write("id: %s\n\n", st.places) }
 
-func (st *stream) add(next step) error {
-	at := &st.places[next.shard]
+func (st *stream) sendNews(ctx context.Context) error {
+	entries, ended := st.follower.Take()
+	for _, entry := range entries {
+		if err := st.send(ctx, entry); err != nil {
+			return err
+		}
+	}
+	return ended
+}
+
+func (st *stream) send(ctx context.Context, entry *listen.Entry) error {
+	events := st.coder.Texts(entry.Kind, entry.Key).Events(ctx, entry.Events)
+	if ctx.Err() != nil {
+		return ctx.Err() // The codec may have been cut short, or the token withdrawn.
+	}
+	at := &st.places[entry.Shard]
 	sent := 0
-	if next.to.Seq == at.Seq {
+	if entry.To.Seq == at.Seq {
 		sent = at.partly
 	}
-	*at = place{Position: next.to}
-	for i := sent; i < len(next.events); i++ {
-		data, err := wire.Marshal(next.events[i])
+	*at = place{Position: eventstore.Position(entry.To)}
+	for i := sent; i < len(events); i++ {
+		shown := wire.StreamEvent{Kind: entry.Kind, Key: entry.Key, Event: showEvent(events[i]), State: entry.States[i]}
+		data, err := wire.Marshal(shown)
 		if err != nil {
 			return err
 		}
-		at.partly = (i + 1) % len(next.events)
-		fmt.Fprintf(&st.pending, "id: %s\ndata: %s\n\n", st.places, data)
+		at.partly = (i + 1) % len(events)
+		if err := st.write("id: %s\ndata: %s\n\n", st.places, data); err != nil {
+			return err
+		}
 	}
 	return nil
 }
 
+// write keeps nothing, so a slow client costs no more than its connection's buffer.
+func (st *stream) write(format string, args ...any) error {
+	_ = st.control.SetWriteDeadline(time.Now().Add(writeTimeout))
+	st.unflushed = true
+	_, err := fmt.Fprintf(st.w, format, args...)
+	return err
+}
+
 func (st *stream) flush() error {
-	if st.pending.Len() == 0 {
+	if !st.unflushed {
 		return nil
 	}
-	control := http.NewResponseController(st.w)
-	_ = control.SetWriteDeadline(time.Now().Add(writeTimeout))
-	if _, err := st.pending.WriteTo(st.w); err != nil {
-		return err
-	}
-	return control.Flush()
+	st.unflushed = false
+	return st.control.Flush()
 }

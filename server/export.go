@@ -18,8 +18,8 @@ import (
 	"github.com/unless/unless/internal/wire"
 )
 
-// exportWeight is how many event streams an export counts as, since it holds more records in memory.
-const exportWeight = maxStreams / 8
+// maxExports is low, since each holds many records in memory.
+const maxExports = 8
 
 func (s *Server) serveExport(w http.ResponseWriter, r *http.Request) error {
 	only, grant := r.URL.Query().Get("kind"), grantOf(r.Context())
@@ -27,10 +27,10 @@ func (s *Server) serveExport(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	wants := func(kind string) bool { return grant.Reaches(kind) && (only == "" || kind == only) }
-	if !s.streams.TryAcquire(exportWeight) {
-		return unavailable("too many exports and event streams are open; try again later")
+	if !s.exports.TryAcquire(1) {
+		return unavailable("%d exports are under way, which is the limit; try again later", maxExports)
 	}
-	defer s.streams.Release(exportWeight)
+	defer s.exports.Release(1)
 	header, err := s.exportHeader(r.Context(), wants)
 	if err != nil {
 		return err

@@ -74,7 +74,7 @@ type Server struct {
 
 	bodyTimeout, catchUpTimeout, readTimeout time.Duration
 	batches, streams, claims, heartbeats     *semaphore.Weighted
-	backups, batchItems                      *semaphore.Weighted
+	backups, batchItems, exports, waiters    *semaphore.Weighted
 	bodies                                   *bodyRoom
 
 	settings atomic.Pointer[settings]
@@ -101,6 +101,8 @@ func New(s *scheduler.Scheduler, config Config) (*Server, error) {
 		bodyTimeout: bodyTimeout, catchUpTimeout: catchUpTimeout, readTimeout: readTimeout,
 		batches: semaphore.NewWeighted(maxBatches), streams: semaphore.NewWeighted(maxStreams),
 		backups:    semaphore.NewWeighted(maxBackups),
+		exports:    semaphore.NewWeighted(maxExports),
+		waiters:    semaphore.NewWeighted(maxWaiters),
 		batchItems: semaphore.NewWeighted(itemsAtOnce),
 		claims:     semaphore.NewWeighted(maxLongPolls), heartbeats: semaphore.NewWeighted(maxLongPolls),
 		bodies: newBodyRoom(),

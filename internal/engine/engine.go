@@ -33,6 +33,7 @@ import (
 	"github.com/unless/unless/internal/labels"
 	"github.com/unless/unless/internal/labels/guard"
 	"github.com/unless/unless/internal/labels/index"
+	"github.com/unless/unless/internal/listen"
 	"github.com/unless/unless/internal/loss"
 	"github.com/unless/unless/internal/telemetry"
 	"github.com/unless/unless/internal/timers"
@@ -82,8 +83,10 @@ type Engine struct {
 	Operations *labels.Operations
 	// Reader is the log as users get it.
 	Reader *eventstore.Store
-	Timers *timers.Keeper
-	Worker *dispatch.Worker
+	// Listeners has the readers of the log that waiters and event streams share.
+	Listeners *listen.Hub
+	Timers    *timers.Keeper
+	Worker    *dispatch.Worker
 	// Middleware runs round the handlers of all kinds.
 	Middleware attempt.Chain
 
@@ -165,6 +168,7 @@ func Open(ctx context.Context, js jetstream.JetStream, config Config, options Op
 		Namespace: ns, Conn: h.Conn, Control: h.Control,
 		Store: e.Log, Guard: e.Guard, Clock: e.clock, SyncDelay: options.SyncDelay,
 	})
+	e.Listeners = listen.NewHub(e.Log)
 	e.Reader = eventlog.Attach(new(eventstore.Store), e.Log)
 	return e, nil
 }

@@ -5,6 +5,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/input"
 )
 
@@ -46,6 +47,13 @@ func parseUnread(text string) (u unread, err error) {
 	}
 	u.text = text
 	return u, nil
+}
+
+// OwedUntil returns the last sequence at which a tail from this position may get events that were carried
+// out of records which it never read. It is 0 if there are none.
+func OwedUntil(at eventlog.Position) uint64 {
+	unread, _ := parseUnread(at.Unread) // A tail refuses a position that is damaged.
+	return unread.until
 }
 
 // parseNumbers returns nil if any part is no number.

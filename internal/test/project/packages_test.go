@@ -64,6 +64,8 @@ var layers = [][]string{
 	{"internal/erase"},
 	{"internal/labels"},
 	{"internal/history"},
+	{"internal/listen"},
+	{"internal/await"},
 	{"eventstore", "internal/backup", "internal/attempt", "internal/export"},
 	{"projections", "internal/timers", "internal/dispatch", "internal/cleaner"},
 	{"internal/engine"},

@@ -25,7 +25,8 @@ const (
 	writeTimeout   = 90 * time.Second
 	idleTimeout    = time.Minute
 	maxHeaderBytes = 64 << 10
-	maxConnections = 4096
+	// maxConnections leaves 2,000 for commands when claims, heartbeats, waiters and event streams are all at their limits.
+	maxConnections = 10_000
 	// drainTimeout is how long requests under way may take when the server stops.
 	drainTimeout = 10 * time.Second
 )
