@@ -16,7 +16,7 @@ const nearlyFull = 0.8
 
 // effectsOfOutage follow from a broker that is away, and their advice would mislead meanwhile.
 var effectsOfOutage = []health.Cause{
-	health.Node, health.UnservedShard, health.Queue, health.Timers, health.Leases, health.Cleaner, health.Reader,
+	health.Node, health.UnservedShard, health.Queue, health.Timers, health.Leases, health.Cleaner, health.Reader, health.Source,
 }
 
 // troubles has one entry for each cause. Taken is the share of the room for schedules that is gone.
@@ -66,6 +66,10 @@ func explain(cause health.Cause) (summary, advice string) {
 		return "This server lacks an encryption key", "Give it the key. If the key is lost, cancel the actions that need it."
 	case health.DroppedOccurrences:
 		return "A series has dropped overdue occurrences", "Do their work by hand if it matters, and find out what held the series up."
+	case health.Source:
+		return "A source of cancels cannot be read", "Other kinds keep working, and these go on when it is back."
+	case health.DroppedEvents:
+		return "Events were dropped before they were read", "Publish them again if you can, and find out what held the reading up."
 	case health.Configuration:
 		return "This server has refused new settings, and keeps the old ones", "Mend the file, and send SIGHUP."
 	case health.Copies:

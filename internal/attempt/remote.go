@@ -78,7 +78,7 @@ type Job struct {
 // for that worker, if there is one. Nothing here renews its lease.
 func (r *Runner) ClaimRemote(handling, recording context.Context, seen eventlog.Record, hooks Hooks) (Job, bool) {
 	t := RemoteToken{Kind: seen.Timeline.Kind, Key: seen.Timeline.Key, Secret: rand.Text()}
-	record, err := r.Claim(handling, t.token(), seen, r.Terms)
+	record, err := r.Claim(handling, t.token(), seen, r.termsWith(hooks))
 	hooks.AfterClaim(record, err)
 	claimed, ok := record.Timeline.Attempt(t.token().Claim)
 	if !ok {

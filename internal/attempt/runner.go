@@ -63,6 +63,8 @@ type Running struct {
 
 // Hooks are the caller's part in an attempt.
 type Hooks struct {
+	// CaughtUp goes with the claim: see [rules.Start].
+	CaughtUp time.Time
 	// AfterClaim gets the claim's outcome.
 	AfterClaim func(eventlog.Record, error)
 	// BeforeStart is called just before the handler. An error from it fails the attempt.
@@ -77,12 +79,18 @@ func (r *Runner) Run(handling, recording context.Context, seen eventlog.Record, 
 	a := &Running{runner: r, recording: recording, token: Token{Kind: seen.Timeline.Kind, Key: seen.Timeline.Key, Claim: nuid.Next()}}
 	r.running.Store(a, nil) // Before the claim, so that no request to stop is missed.
 	defer r.running.Delete(a)
-	record, err := r.Claim(handling, a.token, seen, r.Terms)
+	record, err := r.Claim(handling, a.token, seen, r.termsWith(hooks))
 	hooks.AfterClaim(record, err)
 	if attempt, ok := record.Timeline.Attempt(a.token.Claim); ok {
 		a.Attempt, a.last = attempt, record
 		a.run(handling, seen, hooks)
 	}
+}
+
+func (r *Runner) termsWith(hooks Hooks) rules.Start {
+	terms := r.Terms
+	terms.CaughtUp = hooks.CaughtUp
+	return terms
 }
 
 // RenewNow renews a key's attempts ahead of time. A renewal is how an attempt learns that a cancel has asked it to stop.

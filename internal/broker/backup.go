@@ -23,8 +23,8 @@ var lastingControlKeys = []string{PauseKey(">"), "hold.>", "busy.>", "rate.>"}
 // Describe returns the manifest of a backup of the namespace as it is now. The caller gives it an id.
 func (s *Namespace) Describe(ctx context.Context) (manifest backupfile.Manifest, err error) {
 	manifest.Namespace = s.Name
-	// The groups come before the logs, so that no position is ahead of its log.
-	if manifest.Groups, err = s.readKeys(ctx, "GROUPS", "place.>"); err != nil {
+	// The groups and sources come before the logs, so that no position is ahead of its log.
+	if manifest.Groups, err = s.readKeys(ctx, "GROUPS", "place.>", SourceKeys+">"); err != nil {
 		return manifest, err
 	}
 	first, err := s.LogInfo(ctx, 0)

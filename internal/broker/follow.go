@@ -60,14 +60,20 @@ type following struct {
 	after       uint64
 	headersOnly bool
 	ahead       readAhead
+	// replicated gives the consumer as many replicas as its stream, which interest retention requires.
+	replicated bool
 }
 
 func (s *Namespace) follow(ctx context.Context, f following, each func(jetstream.Msg, *jetstream.MsgMetadata) error) error {
+	replicas := 1
+	if f.replicated {
+		replicas = 0
+	}
 	consumer, err := retry.Get(ctx, func(ctx context.Context) (jetstream.Consumer, error) {
 		return f.stream.CreateConsumer(ctx, jetstream.ConsumerConfig{
 			DeliverPolicy: jetstream.DeliverByStartSequencePolicy, OptStartSeq: f.after + 1,
 			HeadersOnly: f.headersOnly,
-			AckPolicy:   jetstream.AckNonePolicy, MemoryStorage: true, Replicas: 1, InactiveThreshold: followerLinger,
+			AckPolicy:   jetstream.AckNonePolicy, MemoryStorage: true, Replicas: replicas, InactiveThreshold: followerLinger,
 		})
 	})
 	if err != nil {

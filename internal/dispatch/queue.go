@@ -102,7 +102,15 @@ func (q *queue) resolve(ctx context.Context, h hint.Hint) (seen eventlog.Record,
 }
 
 func (q *queue) admitAndStart(ctx context.Context, g *dispatcher.Grant, slot *admission.Slot, seen eventlog.Record, r *result) {
+	next, due, err := q.awaitSources(ctx, g.Hint, seen)
+	if !due || err != nil {
+		r.err = err
+		return
+	}
 	turn, err := q.gate.Admit(ctx)
+	if err == nil {
+		err = q.refreshForSeries(ctx, &next)
+	}
 	if err != nil {
 		r.err = err
 		return
@@ -132,7 +140,8 @@ func (q *queue) admitAndStart(ctx context.Context, g *dispatcher.Grant, slot *ad
 		}
 		return nil
 	}
-	r.handedOver = q.start(seen, g, attempt.Hooks{
+	r.handedOver = q.start(next.seen, g, attempt.Hooks{
+		CaughtUp:     next.caughtUp,
 		AfterClaim:   func(record eventlog.Record, err error) { r.err = claimResult(g.Hint, record, err) },
 		BeforeStart:  beforeStart,
 		AfterHandler: slot.HandlerReturned,
@@ -160,7 +169,8 @@ func (q *queue) settle(g *dispatcher.Grant, r result) {
 	case errors.Is(r.err, admission.ErrPaused):
 		q.paused.Store(true)
 		g.Return()
-	case q.taking.Err() != nil, errors.Is(r.err, errNoPlace), errors.Is(r.err, errRecalled), errors.Is(r.err, errNoCaller):
+	case q.taking.Err() != nil, errors.Is(r.err, errNoPlace), errors.Is(r.err, errRecalled), errors.Is(r.err, errNoCaller),
+		errors.Is(r.err, rules.ErrNotCaughtUp):
 		g.Return()
 	default:
 		q.run.putBack.add(q.run.taking, g, r.err)

@@ -36,7 +36,7 @@ func (w *Worker) Rest(ctx context.Context) (resting bool, until time.Time, err e
 
 func (w *Worker) slotsRest(r *run, queues []*queue) (resting bool, until time.Time) {
 	for _, q := range queues {
-		resting, next := q.gate.Rest(w.Clock.Now())
+		resting, next := q.gate.Rest(w.Clock.Now(), w.CatchUp.Stalled(q.kind.name))
 		if !resting {
 			return false, until
 		}

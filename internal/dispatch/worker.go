@@ -13,6 +13,7 @@ import (
 
 	"github.com/unless/unless/internal/attempt"
 	"github.com/unless/unless/internal/broker"
+	"github.com/unless/unless/internal/catchup"
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/dispatch/admission"
 	"github.com/unless/unless/internal/dispatch/dispatcher"
@@ -35,6 +36,7 @@ type Config struct {
 	Control         jetstream.KeyValue
 	Store           *eventlog.Store
 	Guard           *guard.Guard
+	CatchUp         *catchup.Gate
 	Operations      *labels.Operations
 	Clock           clock.Clock
 	Telemetry       *telemetry.Telemetry

@@ -11,8 +11,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/unless/unless/internal/erase"
-
 	"github.com/nats-io/nats.go/jetstream"
 	"go.opentelemetry.io/otel"
 	"go.opentelemetry.io/otel/metric"
@@ -25,9 +23,11 @@ import (
 	"github.com/unless/unless/eventstore"
 	"github.com/unless/unless/internal/attempt"
 	"github.com/unless/unless/internal/broker"
+	"github.com/unless/unless/internal/catchup"
 	"github.com/unless/unless/internal/cleaner"
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/dispatch"
+	"github.com/unless/unless/internal/erase"
 	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/labels"
@@ -35,6 +35,7 @@ import (
 	"github.com/unless/unless/internal/labels/index"
 	"github.com/unless/unless/internal/listen"
 	"github.com/unless/unless/internal/loss"
+	"github.com/unless/unless/internal/source"
 	"github.com/unless/unless/internal/telemetry"
 	"github.com/unless/unless/internal/timers"
 )
@@ -87,6 +88,9 @@ type Engine struct {
 	Listeners *listen.Hub
 	Timers    *timers.Keeper
 	Worker    *dispatch.Worker
+	// CatchUp holds starts back for Sources, and for whatever else can have cancels that are not in the log yet.
+	CatchUp *catchup.Gate
+	Sources *source.Set
 	// Middleware runs round the handlers of all kinds.
 	Middleware attempt.Chain
 
@@ -153,9 +157,11 @@ func Open(ctx context.Context, js jetstream.JetStream, config Config, options Op
 		return nil, fmt.Errorf("unless: make the metrics: %w", err)
 	}
 	e.telemetry.Baggage = config.Baggage
+	e.CatchUp = catchup.New(e.clock, ns.Health)
+	e.Sources = source.NewSet(source.Config{Namespace: ns, Gate: e.CatchUp, Clock: e.clock, Execute: e.executeAny})
 	e.Worker = dispatch.New(dispatch.Config{
 		Namespace: ns, JS: js, Due: h.Due, Control: h.Control, Clock: e.clock, Telemetry: e.telemetry,
-		Store: e.Log, Guard: e.Guard, Operations: e.Operations,
+		Store: e.Log, Guard: e.Guard, Operations: e.Operations, CatchUp: e.CatchUp,
 		Lease: cmp.Or(config.Lease, defaultLease), Shutdown: cmp.Or(config.ShutdownTimeout, defaultShutdown),
 	})
 	e.Timers = timers.New(ns, timers.Handles{
@@ -183,6 +189,7 @@ func (e *Engine) Run(ctx context.Context) error {
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return e.Timers.Run(ctx) })
 	group.Go(func() error { return e.Worker.Run(ctx) })
+	group.Go(func() error { return e.Sources.Run(ctx) })
 	group.Go(func() error { return e.cleaner.Run(ctx) })
 	group.Go(func() error { return e.Log.Losses().Run(ctx) })
 	group.Go(func() error { return e.monitor.run(ctx) })

@@ -49,6 +49,17 @@ func (e *Engine) ExecuteAll(ctx context.Context, c command.Command) (Operation, 
 	return operationOf(op), nil
 }
 
+// executeAny answers an operation with the outcome registered, since its steps come later.
+func (e *Engine) executeAny(ctx context.Context, c command.Command) (rules.Decision, error) {
+	if !c.Operation.SelectsMany() {
+		return e.Execute(ctx, c)
+	}
+	if _, err := e.ExecuteAll(ctx, c); err != nil {
+		return rules.Decision{}, err
+	}
+	return rules.Decision{Outcome: action.Registered}, nil
+}
+
 func (e *Engine) beginOperation(ctx context.Context, checked *command.Command) (rules.Operation, error) {
 	begin, err := checked.Begin()
 	if err != nil {

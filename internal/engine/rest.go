@@ -26,6 +26,9 @@ func RestTogether(ctx context.Context, engines ...*Engine) (resting bool, until 
 	before := finished()
 	keepers := map[string][]*timers.Keeper{}
 	for _, e := range engines {
+		if err := e.CatchUp.Settle(ctx); err != nil {
+			return false, until, err
+		}
 		keepers[e.Namespace.Name] = append(keepers[e.Namespace.Name], e.Timers)
 	}
 	for _, ofNamespace := range keepers {

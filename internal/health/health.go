@@ -38,10 +38,12 @@ const (
 	MissingKey    Cause = "missing_key"
 	Cleaner       Cause = "cleaner"
 	Reader        Cause = "reader"
+	Source        Cause = "source"
 	Broker        Cause = "broker"
 	StorageFull   Cause = "storage_full"
 
 	DroppedOccurrences Cause = "dropped_occurrences"
+	DroppedEvents      Cause = "dropped_events"
 	Copies             Cause = "copies"
 
 	// Node says that a node of a cluster is away or behind. The others work on, so it fails no health check.
@@ -54,7 +56,8 @@ const (
 func Causes() []Cause {
 	return []Cause{
 		LostRecords, Restored, Closed, Writes, Queue, Timers, UnservedShard, Leases,
-		DamagedRecord, MissingKey, Cleaner, Reader, Broker, StorageFull, DroppedOccurrences, Copies, Node, Configuration,
+		DamagedRecord, MissingKey, Cleaner, Reader, Source, Broker, StorageFull, DroppedOccurrences, DroppedEvents,
+		Copies, Node, Configuration,
 	}
 }
 

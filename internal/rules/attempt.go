@@ -13,6 +13,8 @@ import (
 var (
 	// ErrNothingDue is the answer to a [Start] when no action may run.
 	ErrNothingDue = errors.New("unless: no action is due")
+	// ErrNotCaughtUp is the answer to a [Start] when the action that is due may have a cancel that has yet to be read.
+	ErrNotCaughtUp = errors.New("unless: the kind's sources have not been read past the action's fire time")
 	// ErrLeaseLost says that an attempt no longer belongs to the worker that claimed it.
 	ErrLeaseLost = errors.New("unless: the lease on this attempt is lost")
 )
@@ -74,6 +76,17 @@ type Start struct {
 	// Checked is the newest record whose actions the caller has compared with the operations on their labels.
 	// The claim of an action that a later record stamped gets [ErrUnchecked].
 	Checked uint64
+	// CaughtUp is the time up to which the kind's sources have been read, or zero if it has none.
+	// The claim of a waiting action that became due after it gets [ErrNotCaughtUp].
+	CaughtUp time.Time
+}
+
+// horizon is the latest time at which an action that starts now may have become due.
+func (s Start) horizon(now time.Time) time.Time {
+	if s.CaughtUp.IsZero() || s.CaughtUp.After(now) {
+		return now
+	}
+	return s.CaughtUp
 }
 
 func (s Start) validate(time.Time) error { return input.ValidateClaim(s.Claim) }
@@ -81,7 +94,7 @@ func (s Start) validate(time.Time) error { return input.ValidateClaim(s.Claim) }
 func (s Start) decide(d *decider) error {
 	// Behind an action that runs or retries, the series waits. It catches up once, when its turn has come.
 	if e := d.Timeline.next(); e != nil && e == d.Timeline.nextOccurrence() {
-		if err := d.catchUp(d.now); err != nil {
+		if err := d.catchUp(s.horizon(d.now)); err != nil {
 			return err
 		}
 	}
@@ -94,6 +107,9 @@ func (s Start) decide(d *decider) error {
 	}
 	if e.StampSeq > s.Checked {
 		return ErrUnchecked
+	}
+	if e.State == action.StateWaiting && e.readyAt().After(s.horizon(d.now)) {
+		return ErrNotCaughtUp
 	}
 	attempt := e.Spent + 1
 	started := Event{Type: action.CompensationStarted, ActionID: e.ID, Attempt: attempt, Lease: &Lease{

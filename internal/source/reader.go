@@ -15,6 +15,9 @@ import (
 	"github.com/unless/unless/internal/owner"
 )
 
+// steadyAfter is how long reading must go well for its next error to count as a new one.
+const steadyAfter = 5 * time.Second
+
 // reader is one kind's reader of one source. Every process has one, and the one that owns the job reads.
 type reader struct {
 	Config
@@ -55,12 +58,15 @@ func (r *reader) keep(ctx context.Context) {
 	failingSince := time.Time{}
 	for backoff := (retry.Backoff{}); ctx.Err() == nil; _ = backoff.Wait(ctx) {
 		s := &session{reader: r, key: keyOf(r.bucket, *r.spec.Load())}
+		began := time.Now()
 		err := s.run(ctx)
-		if ctx.Err() != nil {
+		switch {
+		case ctx.Err() != nil:
 			return
-		}
-		if s.worked || failingSince.IsZero() {
+		case s.worked && time.Since(began) > steadyAfter:
 			failingSince, backoff = time.Now(), retry.Backoff{}
+		case failingSince.IsZero():
+			failingSince = began
 		}
 		// An election or a reconnect soon mends itself, and is no trouble.
 		if time.Since(failingSince) < retry.Patience && !errors.Is(err, jetstream.ErrStreamNotFound) {

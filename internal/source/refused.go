@@ -65,13 +65,14 @@ func (s *session) keepRefused(ctx context.Context, refused refusals) {
 	}
 	p.Cancels = p.Cancels.with(refused.cancels)
 	p.Schedules = p.Schedules.with(refused.schedules)
-	if text := shown(refused.last.Error()); p.Refusal == "" {
+	text := shown(refused.last.Error())
+	if p.Refusal == "" {
 		spec := s.spec.Load()
 		s.Namespace.Logger.WarnContext(ctx, "an event's command was refused, and will be tried again",
 			"source", spec.Name, "kind", spec.Kind, "error", text)
 		s.retries = retries{dueAt: time.Now().Add(shortestRest)}
 	}
-	p.Refusal = shown(refused.last.Error())
+	p.Refusal = text
 }
 
 // retryIfDue takes steps of the present cycle for up to a tick, so that new messages are read in between.

@@ -76,6 +76,8 @@ func (s *session) open(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	// Storing it again shows whether the read was stale, and acknowledges what a crash has left unacknowledged.
+	s.unstored = true
 	s.stream, err = s.openStream(ctx, spec)
 	if err != nil {
 		return err
@@ -90,7 +92,6 @@ func (s *session) open(ctx context.Context) (err error) {
 	}
 	lost, err := s.position.moveTo(ctx, s.stream)
 	s.noteDropped(ctx, lost)
-	s.unstored = true
 	return err
 }
 

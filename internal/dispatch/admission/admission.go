@@ -154,12 +154,12 @@ func (g *Gate) Confirm(ctx context.Context, turn time.Time) (err error) {
 }
 
 // Rest reports whether every result is recorded, and every slot is free or waits for the rate limit or a busy service.
-// If any waits, until says for when.
-func (g *Gate) Rest(now time.Time) (resting bool, until time.Time) {
+// If any waits, until says for when. Stalled counts further slots that rest, as their source cannot be read.
+func (g *Gate) Rest(now time.Time, stalled int) (resting bool, until time.Time) {
 	throttled, sleepsUntil := g.rate.Waiting()
 	heldBack := int(g.heldBack.Load())
 	inUse, recording := g.counts()
-	if inUse > throttled+heldBack || recording > 0 {
+	if inUse > throttled+heldBack+stalled || recording > 0 {
 		return false, until
 	}
 	if heldBack > 0 {

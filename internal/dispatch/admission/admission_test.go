@@ -51,7 +51,7 @@ func throttled(t *testing.T, g *admission.Gate, clk clock.Clock, until time.Time
 	done := make(chan error, 1)
 	go func() { done <- wait(t.Context()) }()
 	testkit.Eventually(t, "the gate rests", func() bool {
-		resting, got := g.Rest(clk.Now())
+		resting, got := g.Rest(clk.Now(), 0)
 		if len(done) > 0 {
 			t.Fatalf("it did not wait, and gave %v", <-done)
 		}
@@ -70,13 +70,13 @@ func TestSlotsAreCountedForEachOpening(t *testing.T) {
 			taken = append(taken, slot)
 		}
 	}
-	if resting, _ := g.Rest(epoch); g.Free() != 0 || len(taken) != 2 || resting || kind.Open().Free() != 2 {
+	if resting, _ := g.Rest(epoch, 0); g.Free() != 0 || len(taken) != 2 || resting || kind.Open().Free() != 2 {
 		t.Fatalf("%d slots were taken and %d are free, and %d of a new gate; resting is %t", len(taken), g.Free(), kind.Open().Free(), resting)
 	}
 	for _, slot := range taken {
 		slot.Close()
 	}
-	if resting, until := g.Rest(epoch); g.Free() != 2 || !resting || !until.IsZero() {
+	if resting, until := g.Rest(epoch, 0); g.Free() != 2 || !resting || !until.IsZero() {
 		t.Fatalf("%d slots are free; resting is %t until %s", g.Free(), resting, until)
 	}
 }

@@ -14,7 +14,7 @@ func TestASlotIsFreeWhileItsResultIsRecordedUpToABound(t *testing.T) {
 	}
 	want := func(when string, free, timesFreed int, resting bool) {
 		t.Helper()
-		if rests, _ := g.Rest(epoch); g.Free() != free || freed != timesFreed || rests != resting {
+		if rests, _ := g.Rest(epoch, 0); g.Free() != free || freed != timesFreed || rests != resting {
 			t.Fatalf("%s: %d slots are free, %d were freed, and resting is %v", when, g.Free(), freed, rests)
 		}
 	}

@@ -56,7 +56,7 @@ var layers = [][]string{
 	{"internal/rules", "internal/clock", "internal/health", "internal/timers/wheel", "internal/timers/hint"},
 	{"internal/labels/operation"},
 	{"internal/record", "internal/coding", "internal/broker/retry", "internal/broker/kv", "internal/telemetry"},
-	{"internal/command", "internal/owner", "internal/dispatch/ratelimit", "internal/broker/pipeline", "internal/broker/snapshot"},
+	{"internal/catchup", "internal/command", "internal/owner", "internal/dispatch/ratelimit", "internal/broker/pipeline", "internal/broker/snapshot"},
 	{"internal/broker", "internal/wire", "internal/access"},
 	{"internal/loss", "internal/labels/index", "internal/dispatch/due"},
 	{"internal/eventlog"},
@@ -66,7 +66,7 @@ var layers = [][]string{
 	{"internal/history"},
 	{"internal/listen"},
 	{"internal/await"},
-	{"eventstore", "internal/backup", "internal/attempt", "internal/export"},
+	{"eventstore", "internal/backup", "internal/attempt", "internal/export", "internal/source"},
 	{"projections", "internal/timers", "internal/dispatch", "internal/cleaner"},
 	{"internal/engine"},
 	{"scheduler"},
@@ -137,7 +137,7 @@ func TestLibrariesLinkOnlyWhatTheyNeed(t *testing.T) {
 var mayImportNATS = []string{
 	"embedded", "internal/broker", "internal/broker/kv", "internal/broker/pipeline", "internal/broker/retry", "internal/broker/snapshot", "internal/owner",
 	"internal/loss", "internal/labels/index", "internal/eventlog", "internal/history", "internal/erase", "internal/attempt", "internal/timers", "internal/cleaner", "internal/engine",
-	"internal/dispatch", "internal/dispatch/admission", "internal/dispatch/ratelimit", "internal/dispatch/dispatcher", "internal/dispatch/due",
+	"internal/source", "internal/dispatch", "internal/dispatch/admission", "internal/dispatch/ratelimit", "internal/dispatch/dispatcher", "internal/dispatch/due",
 	"scheduler", "schedulertest", "projections", "deliver", "internal/send", "sqltx", "server",
 	"cmd/unless/internal/serve", "cmd/unless/internal/config", "examples/internal/demo", "internal/test/testkit",
 }
