@@ -100,6 +100,8 @@ type Event struct {
 	IssuedAt time.Time `json:"issued_at,omitzero"`
 	// Reason is the reason of the cancel that caused the event, or "replaced" when a schedule did.
 	// After an attempt that did not succeed it is "error", "permanent", "snooze", "shutdown" or "lost".
+	// A completion whose output could not be kept has "output_too_large", "output_unreadable",
+	// "output_not_encrypted" or "output_no_room".
 	// The erase of an erase-all has "erase_all".
 	// An action that the rules abort has "deadline" or "too_many_failed". Occurrences that are left out have
 	// "catch_up", "too_many_overdue", "missed", "paused", "skipped", "displaced", "replaced" or "cancelled".

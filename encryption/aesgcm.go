@@ -72,6 +72,8 @@ func additionalData(in Input) []byte {
 	switch {
 	case in.Progress:
 		part = "progress"
+	case in.Output:
+		part = "output"
 	case in.Text:
 		part = "text"
 	}

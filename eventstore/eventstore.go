@@ -71,6 +71,12 @@ func (s *Store) Payload(ctx context.Context, record Record, actionID string) ([]
 	return history.PlainPayload(ctx, eventlog.Of(s), eventlog.RecordOf(record), actionID)
 }
 
+// Output returns the JSON that an action's handler had left by the time of the record, or nil if it had left none.
+// Its errors are those of [Store.Payload].
+func (s *Store) Output(ctx context.Context, record Record, actionID string) ([]byte, error) {
+	return history.Output(ctx, eventlog.Of(s), eventlog.RecordOf(record), actionID)
+}
+
 // Tail calls each for every record of a shard after the position, in order, and waits for
 // more. It returns only when the context ends, each fails, or with [ErrAheadOfLog] or a [GapError].
 // The zero position is the oldest record that the shard has, so no gap lies after it.

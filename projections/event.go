@@ -38,3 +38,9 @@ func newEvent(store *eventstore.Store, record eventstore.Record, index int) *Eve
 func (e *Event) Payload(ctx context.Context) ([]byte, error) {
 	return e.store.Payload(ctx, e.record, e.ActionID)
 }
+
+// Output returns the JSON that the handler of the event's action left. It is nil before
+// [action.TaskCompleted], and if the handler left none. Its errors are those of [Event.Payload].
+func (e *Event) Output(ctx context.Context) ([]byte, error) {
+	return e.store.Output(ctx, e.record, e.ActionID)
+}

@@ -84,7 +84,7 @@ func (h Handler[T]) untyped() attempt.Handler {
 		return nil
 	}
 	return func(ctx context.Context, running *attempt.Running) error {
-		job := &Job[T]{Action: running.Action, attempt: running, progress: running.Progress}
+		job := &Job[T]{Action: running.Action, attempt: running, progress: running.Progress, output: running.Output}
 		if err := command.DecodePayload(running.Payload, &job.Payload); err != nil {
 			return err
 		}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/attempt"
+	"github.com/unless/unless/internal/command"
 )
 
 var errNotRunning = errors.New("unless: this job was not made by a scheduler, so it has nowhere to save")
@@ -20,6 +21,7 @@ type Job[T any] struct {
 
 	attempt  *attempt.Running
 	progress []byte
+	output   []byte
 }
 
 // BusinessKey is the idempotency key of the job's effect, the same on every
@@ -48,6 +50,27 @@ func (j *Job[T]) SaveProgress(ctx context.Context, progress []byte) error {
 	j.progress = slices.Clip(progress)
 	return nil
 }
+
+// SetOutput leaves a value with the action, such as the id that a provider gave to a message. It is stored as JSON
+// with the completion, and only if this attempt succeeds. A later call replaces it, and nil removes it.
+//
+// A value that JSON cannot hold, or that takes over 16 KiB, gets an [*action.InputError] and changes nothing.
+// The error is [Permanent], so a handler that returns it fails its action, and does not repeat its work.
+// An undo cannot set an output. Do not call it concurrently.
+func (j *Job[T]) SetOutput(value any) error {
+	output, err := command.EncodeOutput(value)
+	if err == nil && j.attempt != nil {
+		err = j.attempt.SetOutput(output)
+	}
+	if err != nil {
+		return Permanent(err)
+	}
+	j.output = output
+	return nil
+}
+
+// Output returns the JSON that this attempt has set. In an undo, it returns what the handler left. It is nil for none.
+func (j *Job[T]) Output() []byte { return slices.Clone(j.output) }
 
 // EndUndo records that the action can no longer be undone. Call it before doing
 // what cannot be taken back, and do that only if it returns nil. It returns

@@ -63,19 +63,25 @@ func (c Claims) Finish(ctx context.Context, t Token, known eventlog.Record, resu
 	result.Claim = t.Claim
 	for backoff := (retry.Backoff{}); ; {
 		record, err := c.execute(ctx, t, known, result)
+		if errors.Is(err, eventlog.ErrStorageFull) && len(result.Output.Data) > 0 {
+			// To wait for room would let the lease run out, and the handler run again.
+			result.Output = c.loseOutput(ctx, t, rules.OutputNoRoom, err)
+			continue
+		}
 		if err == nil || refused(err) || errors.Is(err, eventlog.ErrDamaged) || c.Conn.IsClosed() || backoff.Wait(ctx) != nil {
 			return record, err
 		}
 	}
 }
 
-// encoded returns the result with its error, or the cause of its snooze, as that is to be stored.
+// encoded returns the result with its output, its error or the cause of its snooze as that is to be stored.
 func (c Claims) encoded(ctx context.Context, t Token, result rules.Finish) rules.Finish {
 	limit := input.MaxTextBytes
 	if result.Ending == rules.EndSnooze {
 		limit = input.MaxSnoozeCauseBytes
 	}
 	result.Error = c.Store.Coder.EncodeText(ctx, t.Kind, t.Key, result.Error, limit)
+	result.Output = c.encodedOutput(ctx, t, result.Output)
 	return result
 }
 

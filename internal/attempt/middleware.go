@@ -32,7 +32,7 @@ func (c *Chain) current() []Middleware {
 	return *c.list.Load()
 }
 
-// runningKey finds the attempt in the context of a handler that has middleware round it.
+// runningKey finds the attempt in the context of its handler.
 type runningKey struct{}
 
 // RunStep runs one step of a handler inside its attempt's middleware. The context is the handler's.
@@ -45,9 +45,6 @@ func RunStep(ctx context.Context, name string, step func(context.Context) error)
 
 func (a *Running) callMiddleware(ctx context.Context) error {
 	a.middleware = a.runner.Middleware.current()
-	if len(a.middleware) == 0 {
-		return a.callHandler(ctx)
-	}
 	return a.through(ctx, a.middleware, "", func(ctx context.Context) error {
 		return a.callHandler(context.WithValue(ctx, runningKey{}, a))
 	})

@@ -51,6 +51,8 @@ type Runner struct {
 type Running struct {
 	rules.Attempt
 	Payload, Progress []byte
+	// Output is what the handler left, if this is its undo.
+	Output []byte
 
 	runner     *Runner
 	token      Token
@@ -58,6 +60,7 @@ type Running struct {
 	middleware []Middleware
 	// undecoded says that the codec could not read the input, so the attempt's error cannot quote it.
 	undecoded bool
+	pending   pendingOutput
 	lease
 }
 
@@ -113,10 +116,13 @@ func (a *Running) run(ctx context.Context, seen eventlog.Record, hooks Hooks) {
 	defer func() {
 		a.stopRenewing()
 		hooks.AfterHandler()
+		if output := a.pending.take(); result.Ending == rules.EndSuccess {
+			result.Output = output
+		}
 		a.finish(result)
 	}()
 	loaded, err := history.Load(ctx, r.Store, seen, a.Attempt)
-	a.Payload, a.Progress = loaded.Payload, loaded.Progress
+	a.Payload, a.Progress, a.Output = loaded.Payload, loaded.Progress, loaded.Output
 	if err == nil {
 		err = hooks.BeforeStart(ctx)
 	}
@@ -150,11 +156,14 @@ func (a *Running) run(ctx context.Context, seen eventlog.Record, hooks Hooks) {
 	result = r.resultOf(ctx, err)
 }
 
-// decode replaces the payload and the progress as they are stored with what the user gave.
+// decode replaces the payload, the progress and the output as they are stored with what the user gave.
 func (a *Running) decode(ctx context.Context) (err error) {
 	coder := a.runner.Store.Coder
 	if a.Payload, err = coder.DecodePayload(ctx, a.token.Kind, a.token.Key, a.Payload); err == nil && a.ProgressEncoded {
 		a.Progress, err = coder.DecodeProgress(ctx, a.token.Kind, a.token.Key, a.Progress)
+	}
+	if err == nil {
+		a.Output, err = coder.DecodeOutput(ctx, a.token.Kind, a.token.Key, a.Output)
 	}
 	a.undecoded = err != nil
 	return err

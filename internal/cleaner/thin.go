@@ -78,8 +78,7 @@ func needless(old carry.OldRecords, last eventlog.Record, horizon time.Time) (fo
 		// A process with a slow clock could make an expired action with an undo live again.
 		a, _ := last.Timeline.Action(id)
 		if a.Undoable || remembered.Timeline.Pointers(id).Payload != 0 {
-			pointers := last.Timeline.Pointers(id)
-			pointedTo = append(pointedTo, pointers.Payload, pointers.Progress, pointers.History)
+			pointedTo = append(pointedTo, last.Timeline.Pointers(id).Holders()...)
 		}
 	}
 	for _, record := range old[:len(old)-1] {

@@ -14,7 +14,7 @@ import (
 	"github.com/unless/unless/internal/rules"
 )
 
-// mark begins a payload that a codec has made. No JSON begins with a zero byte. Saved
+// mark begins a payload or an output that a codec has made. No JSON begins with a zero byte. Saved
 // progress may be any bytes, so it has no mark: its action says whether it is encoded.
 const mark = "\x00enc"
 
@@ -94,6 +94,30 @@ func (c Coder) EncodeProgress(ctx context.Context, kind, key string, plain []byt
 // DecodeProgress returns progress that was saved encoded, or an error that wraps [ErrEncrypted].
 func (c Coder) DecodeProgress(ctx context.Context, kind, key string, encoded []byte) ([]byte, error) {
 	return c.decode(ctx, encryption.Input{Kind: kind, Key: key, Progress: true, Data: encoded})
+}
+
+// EncodeOutput returns what to store for a handler's output.
+func (c Coder) EncodeOutput(ctx context.Context, kind, key string, plain []byte) (rules.Output, error) {
+	if c.Forbids(plain) {
+		return rules.Output{}, refusePlain("output")
+	}
+	if c.Codec == nil || len(plain) == 0 {
+		return rules.Output{Data: plain}, nil
+	}
+	encoded, err := call(ctx, c.Codec.Encode, encryption.Input{Kind: kind, Key: key, Output: true, Data: plain})
+	if err != nil {
+		return rules.Output{}, fmt.Errorf("unless: encode the output: %w", err)
+	}
+	stored := slices.Concat([]byte(mark), encoded)
+	return rules.Output{Data: stored, Encoded: true}, input.ValidateOutput(stored, true)
+}
+
+// DecodeOutput returns the JSON of a stored output, or an error that wraps [ErrEncrypted].
+func (c Coder) DecodeOutput(ctx context.Context, kind, key string, stored []byte) ([]byte, error) {
+	if !IsEncoded(stored) {
+		return stored, nil
+	}
+	return c.decode(ctx, encryption.Input{Kind: kind, Key: key, Output: true, Data: stored[len(mark):]})
 }
 
 func (c Coder) decode(ctx context.Context, encoded encryption.Input) ([]byte, error) {

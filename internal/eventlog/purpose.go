@@ -6,6 +6,7 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/broker"
+	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/rules"
 )
 
@@ -30,6 +31,11 @@ func purposeOf(last rules.Timeline, command rules.Command, decision rules.Decisi
 			return broker.ForRenewal
 		}
 		return broker.ForChange
+	case rules.Finish:
+		// No room was kept for an output, so one that is larger than an error could be must leave the last of it to results.
+		if len(command.Output.Data) > input.MaxTextBytes {
+			return broker.ForChange
+		}
 	case rules.Upkeep:
 		if last.LeaseUntil().IsZero() && slices.ContainsFunc(decision.Events, isMiss) && last.Next().SeriesID != "" {
 			return broker.ForOccurrence

@@ -77,7 +77,7 @@ func KeyUseOf(
 		for _, part := range []struct {
 			pointer func(rules.Pointers) uint64
 			decode  func(ctx context.Context, kind, key string, stored []byte) ([]byte, error)
-		}{{payloadOf, coder.DecodePayload}, {progressOf, coder.DecodeProgress}} {
+		}{{payloadOf, coder.DecodePayload}, {progressOf, coder.DecodeProgress}, {outputOf, coder.DecodeOutput}} {
 			seq := part.pointer(last.Timeline.Pointers(id))
 			if seq == 0 {
 				continue

@@ -14,18 +14,27 @@ import (
 
 func payloadOf(p rules.Pointers) uint64  { return p.Payload }
 func progressOf(p rules.Pointers) uint64 { return p.Progress }
+func outputOf(p rules.Pointers) uint64   { return p.Output }
 func historyOf(p rules.Pointers) uint64  { return p.History }
 
 // Payload returns the payload of a series or an action that the record remembers or schedules,
 // byte for byte. It returns [eventlog.ErrNotFound] once retention or an erase has ended the action.
 func Payload(ctx context.Context, log *eventlog.Store, record eventlog.Record, id string) ([]byte, error) {
 	seq := record.Timeline.Pointers(id).Payload
-	if seq == 0 && record.HasOwnEvents() && record.Scheduled(id) != nil {
+	if seq == 0 && record.HasOwnEvents() && record.Scheduled(id) != nil && !holdsOutput(record) {
 		seq = record.Seq // The key forgot it in the same write.
 	}
 	if seq == 0 {
 		return nil, eventlog.ErrNotFound
 	}
+	return partOf(ctx, log, record, id, seq, payloadOf)
+}
+
+// partOf returns the stored bytes of an action's payload or output, which the record has or points to at seq.
+func partOf(
+	ctx context.Context, log *eventlog.Store, record eventlog.Record,
+	id string, seq uint64, pointer func(rules.Pointers) uint64,
+) ([]byte, error) {
 	// The record may be from before an erase, so the last one decides, and the bytes that the caller holds do not.
 	last, err := log.LastWhole(ctx, record.Timeline.Kind, record.Timeline.Key)
 	if err != nil {
@@ -33,8 +42,8 @@ func Payload(ctx context.Context, log *eventlog.Store, record eventlog.Record, i
 	}
 	var holder eventlog.Record
 	switch now, horizon := last.Timeline.Pointers(id), log.Horizon(); {
-	case now.Payload != 0 && now.Origin <= record.Seq:
-		holder, err = findHolder(ctx, log, last, id, now.Payload, payloadOf)
+	case pointer(now) != 0 && now.Origin <= record.Seq:
+		holder, err = findHolder(ctx, log, last, id, pointer(now), pointer)
 	case last.Seq == 0 || seq <= last.LastErased() || record.At.Before(horizon):
 	case seq == record.Seq || record.Timeline.Since(horizon).Pointers(id).Payload != 0:
 		holder, err = log.ReadAt(ctx, last, seq) // A busy key has forgotten it, but its history has not ended.
@@ -56,7 +65,7 @@ func PlainPayload(ctx context.Context, log *eventlog.Store, record eventlog.Reco
 
 // Input is what a handler needs beside its action.
 type Input struct {
-	Payload, Progress []byte
+	Payload, Progress, Output []byte
 	// Scheduled is the event that made the action.
 	Scheduled action.Event
 }
@@ -93,10 +102,14 @@ func Load(ctx context.Context, log *eventlog.Store, near eventlog.Record, attemp
 		holder, err = load("progress", attempt.ProgressSeq, progressOf)
 		input.Progress = slices.Clone(holder.Data)
 	}
+	if err == nil && attempt.OutputSeq != 0 {
+		holder, err = load("output", attempt.OutputSeq, outputOf)
+		input.Output = slices.Clone(holder.Data)
+	}
 	return input, err
 }
 
-// findHolder returns the record at seq, which holds an action's payload or progress. If that has
+// findHolder returns the record at seq, which holds an action's payload, progress or output. If that has
 // been cut, the timeline's last record says where it was carried. Its Seq is 0 if there is none.
 func findHolder(
 	ctx context.Context, log *eventlog.Store, near eventlog.Record, id string, seq uint64, pointer func(rules.Pointers) uint64,

@@ -3,7 +3,9 @@ package input
 const (
 	maxPayloadBytes  = 256 << 10
 	maxProgressBytes = 16 << 10
-	// maxCodecBytes is how much a codec may add to either.
+	// MaxOutputBytes bounds a handler's output.
+	MaxOutputBytes = 16 << 10
+	// maxCodecBytes is how much a codec may add to each.
 	maxCodecBytes = 4 << 10
 )
 
@@ -15,6 +17,11 @@ func ValidatePayload(payload []byte, encoded bool) error {
 // ValidateProgress is [ValidatePayload] for saved progress.
 func ValidateProgress(progress []byte, encoded bool) error {
 	return validateSize("progress", len(progress), maxProgressBytes, encoded)
+}
+
+// ValidateOutput is [ValidatePayload] for a handler's output.
+func ValidateOutput(output []byte, encoded bool) error {
+	return validateSize("output", len(output), MaxOutputBytes, encoded)
 }
 
 func validateSize(field string, size, limit int, encoded bool) error {

@@ -144,8 +144,10 @@ func (e *entry) record(event *Event) {
 		if Ending(event.Reason).spendsAttempt() {
 			e.Spent++
 		}
-	case action.TaskCompleted, action.TaskFailed, action.TaskAborted,
-		action.CompensationCompleted, action.CompensationFailed:
+	case action.TaskCompleted:
+		e.endAttempt(event)
+		e.HasOutput, e.OutputSeq = event.HasOutput, 0
+	case action.TaskFailed, action.TaskAborted, action.CompensationCompleted, action.CompensationFailed:
 		e.endAttempt(event)
 	case action.TaskRetried, action.CompensationRequested, action.CompensationRetried:
 		e.Spent, e.NextAt = 0, event.At

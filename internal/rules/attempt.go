@@ -27,8 +27,8 @@ type Attempt struct {
 	// Stopping says that a cancel has asked the attempt to end.
 	Stopping   bool
 	LeaseUntil time.Time
-	// PayloadSeq and ProgressSeq name the records that hold those bytes. No progress is 0.
-	PayloadSeq, ProgressSeq uint64
+	// PayloadSeq, ProgressSeq and OutputSeq name the records that hold those bytes. No progress or output is 0.
+	PayloadSeq, ProgressSeq, OutputSeq uint64
 	// HistorySeq names the record that has the event which scheduled the action.
 	HistorySeq uint64
 	// ProgressEncoded says that a codec made the progress.
@@ -50,6 +50,7 @@ func (t Timeline) Attempt(claim string) (Attempt, bool) {
 		LeaseUntil:      e.Lease.Until,
 		PayloadSeq:      e.PayloadSeq,
 		ProgressSeq:     e.ProgressSeq,
+		OutputSeq:       e.OutputSeq,
 		HistorySeq:      cmp.Or(e.HistorySeq, e.PayloadSeq),
 		ProgressEncoded: e.ProgressEncoded,
 		Last:            e.Lease.Last,
@@ -188,9 +189,14 @@ type Finish struct {
 	Error string
 	// Snooze is the wait that the handler asked for.
 	Snooze time.Duration
+	// Output is kept only if the attempt completes the action.
+	Output Output
 }
 
 func (f Finish) validate(time.Time) error {
+	if err := input.ValidateOutput(f.Output.Data, f.Output.Encoded); err != nil {
+		return err
+	}
 	switch f.Ending {
 	case EndSuccess, EndError, EndPermanent, EndSnooze, EndShutdown, EndLost:
 		return nil
@@ -224,6 +230,9 @@ func (f Finish) end(d *decider, e *entry) {
 		ended.Type = completed
 		ended.Reason = ""
 		thenUndo = e.UndoAsked
+		if !undoing {
+			f.Output.storeWith(d, &ended)
+		}
 	case e.Stopping:
 		ended.Type = action.TaskAborted
 	case f.Ending == EndPermanent || f.Ending.spendsAttempt() && e.Lease.Last:

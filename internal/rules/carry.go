@@ -10,6 +10,7 @@ const (
 	PartPayload Part = iota
 	PartProgress
 	PartHistory
+	PartOutput
 )
 
 // Carry is the command that moves a part of an action or a series into a new record, so
@@ -32,6 +33,9 @@ func (c Carry) decide(d *decider) error {
 	switch {
 	case c.Part == PartProgress:
 		e.ProgressSeq = 0
+		d.Data = c.Data
+	case c.Part == PartOutput:
+		e.OutputSeq = 0
 		d.Data = c.Data
 	case c.Part == PartHistory:
 		e.HistorySeq = 0

@@ -62,6 +62,9 @@ type entry struct {
 	OwnID bool `json:"own_id,omitempty" cbor:"39,keyasint,omitempty"`
 	// Superseded says that the action which superseded this one is forgotten.
 	Superseded bool `json:"superseded,omitempty" cbor:"40,keyasint,omitempty"`
+	// HasOutput says that the handler left an output. OutputSeq names its record, as PayloadSeq does the payload's.
+	HasOutput bool   `json:"has_output,omitempty" cbor:"41,keyasint,omitempty"`
+	OutputSeq uint64 `json:"output_seq,omitempty" cbor:"42,keyasint,omitempty"`
 }
 
 func (e *entry) rank() time.Time { return orElse(e.Rank, e.IssuedAt) }

@@ -51,6 +51,8 @@ type Event struct {
 
 	// Imported is set if the action or series comes from an export (TaskScheduled, SeriesDeclared).
 	Imported *Imported `json:"imported,omitempty" cbor:"34,keyasint,omitempty"`
+	// HasOutput says that the handler's output is stored with the event (TaskCompleted).
+	HasOutput bool `json:"has_output,omitempty" cbor:"35,keyasint,omitempty"`
 }
 
 // View returns the event as users see it.

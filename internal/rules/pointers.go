@@ -2,7 +2,7 @@ package rules
 
 import "cmp"
 
-// A timeline holds no payloads or progress, only the sequences of the records that do.
+// A timeline holds no payloads, progress or outputs, only the sequences of the records that do.
 // The rules move these pointers, but never read a record.
 // The sequence 0 means the record that is being decided, until [Timeline.Place] gives it its number.
 
@@ -16,6 +16,9 @@ func (t *Timeline) Place(seq uint64) {
 		}
 		if e.HasProgress && e.ProgressSeq == 0 {
 			e.ProgressSeq = seq
+		}
+		if e.HasOutput && e.OutputSeq == 0 {
+			e.OutputSeq = seq
 		}
 		if e.StampSeq == 0 && e.labelled() {
 			e.StampSeq = seq
@@ -37,10 +40,13 @@ func (t *Timeline) Place(seq uint64) {
 // Pointers says which records hold an action's bytes and the start of its history, and which scheduled it.
 // Zero means none, or not known.
 type Pointers struct {
-	Payload, Progress, History, Origin uint64
+	Payload, Progress, Output, History, Origin uint64
 	// HistoryApart says that the payload is carried without the history.
 	HistoryApart bool
 }
+
+// Holders returns the records that must stay until what they hold has been carried. Some may be zero, or the same.
+func (p Pointers) Holders() []uint64 { return []uint64{p.Payload, p.Progress, p.Output, p.History} }
 
 // Pointers returns those of a remembered action or series, or else the zero value.
 func (t Timeline) Pointers(id string) Pointers {
@@ -48,6 +54,7 @@ func (t Timeline) Pointers(id string) Pointers {
 		return Pointers{
 			Payload:      e.PayloadSeq,
 			Progress:     e.ProgressSeq,
+			Output:       e.OutputSeq,
 			History:      cmp.Or(e.HistorySeq, e.PayloadSeq),
 			Origin:       e.Origin,
 			HistoryApart: e.HistoryApart,

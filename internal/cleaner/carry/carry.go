@@ -39,9 +39,10 @@ func Needed(log *eventlog.Store, old OldRecords, last eventlog.Record) (carries 
 		pointers := last.Timeline.Pointers(id)
 		payload := old.at(pointers.Payload)
 		progress := old.at(pointers.Progress)
+		output := old.at(pointers.Output)
 		if remembered.Pointers(id).Payload == 0 {
 			a, _ := last.Timeline.Action(id)
-			rewrite = rewrite || a.Undoable && (payload != nil || progress != nil)
+			rewrite = rewrite || a.Undoable && (payload != nil || progress != nil || output != nil)
 			continue
 		}
 		// A series comes before its occurrences, and its carry takes their pointers along.
@@ -51,6 +52,9 @@ func Needed(log *eventlog.Store, old OldRecords, last eventlog.Record) (carries 
 		}
 		if progress != nil {
 			carries = append(carries, rules.Carry{ID: id, Part: rules.PartProgress, Data: progress.Data})
+		}
+		if output != nil {
+			carries = append(carries, rules.Carry{ID: id, Part: rules.PartOutput, Data: output.Data})
 		}
 		if pointers.HistoryApart && old.at(pointers.History) != nil {
 			carries = append(carries, rules.Carry{ID: id, Part: rules.PartHistory})
