@@ -54,24 +54,32 @@ func (s *Server) serveBatch(w http.ResponseWriter, r *http.Request) error {
 
 // serveLarge waits for a batch's turn, fills the struct that request points to, and sends what do returns.
 func (s *Server) serveLarge(w http.ResponseWriter, r *http.Request, request any, do func() (answer any)) error {
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(batchWait + batchSlowness*s.bodyTimeout))
-	waiting, cancel := context.WithTimeout(r.Context(), batchWait)
-	defer cancel()
-	turns := turnsOf(r.ContentLength)
-	if s.batches.Acquire(waiting, turns) != nil {
-		closeAfterAnswer(w, r)
-		return unavailable("the batches under way have reached the limit, which is %d batches or %d MiB; try again",
-			maxBatches, maxBatches*batchTurnBytes>>20)
+	endTurn, err := s.takeBatchTurn(w, r)
+	if err != nil {
+		return err
 	}
-	defer s.batches.Release(turns)
-
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(batchSlowness * s.bodyTimeout))
+	defer endTurn()
 	if err := readBody(w, r, wire.MaxBatchBytes, request); err != nil {
 		return err
 	}
 	answer := do()
 	bodyShareOf(r).release()
 	return sendJSON(w, answer)
+}
+
+// takeBatchTurn waits until a large body may be read, and gives it the time to arrive.
+func (s *Server) takeBatchTurn(w http.ResponseWriter, r *http.Request) (end func(), err error) {
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(batchWait + batchSlowness*s.bodyTimeout))
+	waiting, cancel := context.WithTimeout(r.Context(), batchWait)
+	defer cancel()
+	turns := turnsOf(r.ContentLength)
+	if s.batches.Acquire(waiting, turns) != nil {
+		closeAfterAnswer(w, r)
+		return nil, unavailable("the batches under way have reached the limit, which is %d batches or %d MiB; try again",
+			maxBatches, maxBatches*batchTurnBytes>>20)
+	}
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(batchSlowness * s.bodyTimeout))
+	return func() { s.batches.Release(turns) }, nil
 }
 
 // turnsOf takes a length that is not known for the largest.

@@ -22,6 +22,7 @@ import (
 	"golang.org/x/sync/errgroup"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/unless/unless/ingest"
 	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/scheduler"
 	"github.com/unless/unless/server/internal/index"
@@ -53,6 +54,8 @@ type Config struct {
 	Kinds []string
 	// Defaults has, by kind, the options of a schedule whose request leaves them out. They mean what they do in [scheduler.Define].
 	Defaults map[string][]scheduler.KindOption
+	// Rules turn the CloudEvents that are posted to /v1/ingest into commands. Without any, that route is not found.
+	Rules []ingest.Rule
 	// Metrics serves /metrics. Without it, that route is not found.
 	Metrics http.Handler
 
@@ -92,7 +95,7 @@ func New(s *scheduler.Scheduler, config Config) (*Server, error) {
 	if s == nil {
 		return nil, input.Refuse("scheduler", "is nil")
 	}
-	settings, err := newSettings(config, s.Now())
+	settings, err := newSettings(config, s)
 	if err != nil {
 		return nil, err
 	}

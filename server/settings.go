@@ -3,11 +3,12 @@ package server
 import (
 	"fmt"
 	"slices"
-	"time"
 
 	"github.com/unless/unless/internal/command"
+	"github.com/unless/unless/internal/eventrule"
 	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/wire"
+	"github.com/unless/unless/scheduler"
 )
 
 // settings is the part of a [Config] that [Server.Reload] replaces. It does not change once it is in use.
@@ -15,9 +16,10 @@ type settings struct {
 	guard    guard
 	kinds    []string
 	defaults map[string]command.Defaults
+	rules    []eventrule.Rule
 }
 
-func newSettings(config Config, now time.Time) (*settings, error) {
+func newSettings(config Config, of *scheduler.Scheduler) (*settings, error) {
 	for _, kind := range config.Kinds {
 		if err := input.ValidateName("kind", kind); err != nil {
 			return nil, err
@@ -29,10 +31,14 @@ func newSettings(config Config, now time.Time) (*settings, error) {
 	}
 	s := &settings{guard: guard, kinds: slices.Clone(config.Kinds), defaults: map[string]command.Defaults{}}
 	for kind, options := range config.Defaults {
-		s.defaults[kind], err = command.NewDefaults(kind, options, now)
+		s.defaults[kind], err = command.NewDefaults(kind, options, of.Now())
 		if err != nil {
 			return nil, fmt.Errorf("%w (in Defaults[%.64q])", err, kind)
 		}
+	}
+	s.rules, err = eventrule.Of(config.Rules, of.Namespace())
+	if err != nil {
+		return nil, err
 	}
 	return s, nil
 }
@@ -41,13 +47,13 @@ func (s *settings) scheduleOf(r wire.ScheduleRequest) command.Command {
 	return r.CommandWith(s.defaults[r.Kind])
 }
 
-// Reload replaces the server's Token, Tokens, AllowedHosts, Kinds and Defaults, and ignores the config's other fields.
-// After an error, all stay as they were. It refuses to remove the last token, which would let everyone in.
+// Reload replaces the server's Token, Tokens, AllowedHosts, Kinds, Defaults and Rules, and ignores the config's other
+// fields. After an error, all stay as they were. It refuses to remove the last token, which would let everyone in.
 //
 // A token that is removed, or loses a role or a kind, has its event streams,
 // exports and backups ended, and its waiting claims and heartbeats too.
 func (s *Server) Reload(config Config) error {
-	next, err := newSettings(config, s.scheduler.Now())
+	next, err := newSettings(config, s.scheduler)
 	if err != nil {
 		return err
 	}

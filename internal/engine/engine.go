@@ -186,6 +186,7 @@ func (e *Engine) Run(ctx context.Context) error {
 	}
 	defer e.running.Store(false)
 	defer e.reportStorage(ctx)()
+	defer e.reportSources(ctx)()
 	group, ctx := errgroup.WithContext(ctx)
 	group.Go(func() error { return e.Timers.Run(ctx) })
 	group.Go(func() error { return e.Worker.Run(ctx) })

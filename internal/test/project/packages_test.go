@@ -67,10 +67,10 @@ var layers = [][]string{
 	{"internal/listen"},
 	{"internal/await"},
 	{"eventstore", "internal/backup", "internal/attempt", "internal/export", "internal/source"},
-	{"projections", "internal/timers", "internal/dispatch", "internal/cleaner"},
+	{"projections", "internal/timers", "internal/dispatch", "internal/cleaner", "internal/eventrule"},
 	{"internal/engine"},
 	{"scheduler"},
-	{"compensate", "sqltx", "deliver", "schedulertest", "internal/test/testkit"},
+	{"compensate", "ingest", "sqltx", "deliver", "schedulertest", "internal/test/testkit"},
 	{"server"},
 	{"cmd", "examples", "internal/test"},
 }
@@ -109,7 +109,7 @@ func TestPackagesImportOnlyLowerLayers(t *testing.T) {
 }
 
 func TestLibrariesLinkOnlyWhatTheyNeed(t *testing.T) {
-	heavy := []string{"nats-io/nats-server", "sqlite", "jackc/pgx", "spf13/cobra", "otel/sdk"}
+	heavy := []string{"nats-io/nats-server", "sqlite", "jackc/pgx", "spf13/cobra", "otel/sdk", "cloudevents"}
 	for name, barred := range map[string][]string{
 		"action":          append([]string{"nats-io"}, heavy...),
 		"internal/rules":  append([]string{"nats-io", "internal/clock"}, heavy...),
