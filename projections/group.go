@@ -2,24 +2,16 @@ package projections
 
 import (
 	"context"
-	"errors"
-	"fmt"
 	"log/slog"
 	"slices"
-	"sync"
 	"time"
-
-	"github.com/unless/unless/internal/history"
-
-	"github.com/nats-io/nats.go"
-	"golang.org/x/sync/errgroup"
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/eventstore"
-	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/eventlog"
+	"github.com/unless/unless/internal/group"
+	"github.com/unless/unless/internal/history"
 	"github.com/unless/unless/internal/input"
-	"github.com/unless/unless/internal/owner"
 )
 
 // GroupConfig describes a subscriber group. Give every member the same one.
@@ -41,13 +33,20 @@ type GroupConfig struct {
 	HandleGap func(context.Context, Gap) error
 }
 
+// Gap is a stretch of a shard that the retention removed before a [Group] had read it.
+// Any event in it is lost to the group, unless its action is still remembered.
+type Gap struct {
+	// Shard is the shard, and First and Last are the sequences of the first and the last record that was removed.
+	Shard       int
+	First, Last uint64
+}
+
 // Group is this process's member of a subscriber group. The members share the shards among them.
 type Group struct {
 	store  *eventstore.Store
 	config GroupConfig
 	logger *slog.Logger
-	// serving has the *bookmark of each shard that this member holds.
-	serving sync.Map
+	member *group.Group
 }
 
 // NewGroup returns a member that is not yet running.
@@ -72,120 +71,37 @@ func NewGroup(store *eventstore.Store, config GroupConfig) (*Group, error) {
 		}
 	}
 	config.Kinds, config.Types = slices.Clone(config.Kinds), slices.Clone(config.Types)
-	return &Group{store: store, config: config, logger: eventlog.Of(store).Namespace().Logger.With("group", config.Name)}, nil
+	g := &Group{store: store, config: config, logger: eventlog.Of(store).Namespace().Logger.With("group", config.Name)}
+	shared := group.Config{Name: config.Name, Wants: g.wants, Handle: g.deliverRecord}
+	if config.HandleGap != nil {
+		shared.HandleGap = g.deliverGap
+	}
+	g.member = group.New(store, shared)
+	return g, nil
 }
 
 // Run handles this member's share of the events until the context ends. Then it waits for
 // Handle, saves the group's place, hands its share to the others, and returns nil.
 // It waits out a broker that is away, and returns an error only if waiting cannot mend it,
 // or to tell of a gap; see [GroupConfig.HandleGap].
-func (g *Group) Run(ctx context.Context) error {
-	err := g.run(ctx)
-	if ctx.Err() != nil {
-		return nil
-	}
-	if gap, ok := errors.AsType[*eventstore.GapError](err); ok {
-		err = g.passGaps(ctx, gap)
-	}
-	return fmt.Errorf("unless: group %q: %w", g.config.Name, err)
-}
+func (g *Group) Run(ctx context.Context) error { return g.member.Run(ctx) }
 
-func (g *Group) run(ctx context.Context) error {
-	ns := eventlog.Of(g.store).Namespace()
-	bucket, conn, err := ns.Groups(ctx)
-	if err != nil {
-		return err
-	}
-	ctx, fail := context.WithCancelCause(ctx)
-	defer fail(nil)
-	var member sync.WaitGroup
-	member.Go(func() {
-		fail(owner.Set{
-			Bucket: bucket, Name: "lease." + g.config.Name, Count: g.store.Shards(),
-			Conn: conn, Subject: ns.Subject("group", g.config.Name), Health: ns.Health,
-		}.Compete(ctx, func(holding context.Context, shard int) {
-			if err := g.serve(holding, newBookmark(bucket, g.config.Name, shard)); holding.Err() == nil {
-				fail(err)
-			}
-		}))
-	})
-	// A member with no shard has nothing else that would notice.
-	for retry.Pause(ctx, time.Second) == nil {
-		if conn.IsClosed() {
-			fail(nats.ErrConnectionClosed)
+// Sync returns once the group has handled the events of every command that was answered
+// before the call. It waits for the members' Run, for as long as the context lets it.
+func (g *Group) Sync(ctx context.Context) error { return g.member.Sync(ctx) }
+
+func (g *Group) wants(record eventstore.Record) bool { return admits(g.config.Kinds, record.Kind) }
+
+func (g *Group) deliverRecord(ctx context.Context, record eventstore.Record) error {
+	for i, event := range record.Events {
+		if !admits(g.config.Types, event.Type) {
+			continue
 		}
-	}
-	member.Wait()
-	return context.Cause(ctx)
-}
-
-// serve delivers a shard for as long as this member holds it.
-func (g *Group) serve(ctx context.Context, mark *bookmark) error {
-	if err := mark.load(ctx); err != nil {
-		return err
-	}
-	if mark.isNew() {
-		if err := g.begin(ctx, mark); err != nil {
+		if err := g.deliver(ctx, record, i); err != nil {
 			return err
 		}
 	}
-	g.serving.Store(mark.shard, mark)
-	defer g.serving.CompareAndDelete(mark.shard, mark)
-	for {
-		err := g.follow(ctx, mark)
-		switch {
-		case ctx.Err() != nil:
-			return ctx.Err()
-		case errors.Is(err, eventstore.ErrAheadOfLog):
-			g.logger.WarnContext(ctx, "delivering a shard from its start again", "shard", mark.shard, "cause", err)
-			if err := g.begin(ctx, mark); err != nil {
-				return err
-			}
-		case errors.Is(err, errOvertaken):
-			if err := mark.load(ctx); err != nil {
-				return err
-			}
-		default:
-			return err
-		}
-	}
-}
-
-// begin puts the bookmark before the shard's oldest record.
-func (g *Group) begin(ctx context.Context, mark *bookmark) error {
-	start, err := history.Start(ctx, eventlog.Of(g.store), mark.shard)
-	if err == nil {
-		mark.set(eventstore.Position(start))
-	}
-	return err
-}
-
-func (g *Group) follow(ctx context.Context, mark *bookmark) error {
-	defer mark.saveLast(ctx)
-	group, ctx := errgroup.WithContext(ctx)
-	group.Go(func() error { return mark.keepSaving(ctx) })
-	tailing := history.WithTailOptions(ctx, history.TailOptions{
-		OnHidden: func(after eventlog.Position) error {
-			mark.set(eventstore.Position(after))
-			return nil
-		},
-		OnGap: func(gap *history.GapError) error { return g.deliverGap(ctx, mark, gap) },
-	})
-	group.Go(func() error {
-		return g.store.Tail(tailing, mark.shard, mark.get(), func(record eventstore.Record) error {
-			for i, event := range record.Events {
-				if !admits(g.config.Kinds, record.Kind) || !admits(g.config.Types, event.Type) {
-					continue
-				}
-				if err := g.deliver(ctx, record, i); err != nil {
-					return err
-				}
-			}
-			mark.set(record.Position())
-			return nil
-		})
-	})
-	return group.Wait()
+	return nil
 }
 
 func admits[T comparable](filter []T, value T) bool {
@@ -197,5 +113,15 @@ func (g *Group) deliver(ctx context.Context, record eventstore.Record, index int
 	return keepTrying(ctx, handle, func(wait time.Duration, err error) {
 		g.logger.WarnContext(ctx, "an event was not handled, and holds up its shard until it is",
 			"kind", record.Kind, "key", record.Key, "type", record.Events[index].Type, "retry_in", wait, "error", err)
+	})
+}
+
+func (g *Group) deliverGap(ctx context.Context, gap *history.GapError) error {
+	handle := func(ctx context.Context) error {
+		return g.config.HandleGap(ctx, Gap{Shard: gap.Shard, First: gap.First, Last: gap.Last})
+	}
+	return keepTrying(ctx, handle, func(wait time.Duration, err error) {
+		g.logger.WarnContext(ctx, "a gap was not handled, and holds up its shard until it is",
+			"shard", gap.Shard, "retry_in", wait, "error", err)
 	})
 }

@@ -36,6 +36,7 @@ import (
 	"github.com/unless/unless/internal/listen"
 	"github.com/unless/unless/internal/loss"
 	"github.com/unless/unless/internal/source"
+	"github.com/unless/unless/internal/subscriptions"
 	"github.com/unless/unless/internal/telemetry"
 	"github.com/unless/unless/internal/timers"
 )
@@ -91,6 +92,8 @@ type Engine struct {
 	// CatchUp holds starts back for Sources, and for whatever else can have cancels that are not in the log yet.
 	CatchUp *catchup.Gate
 	Sources *source.Set
+	// Subscriptions send the log's events to other services.
+	Subscriptions *subscriptions.Set
 	// Middleware runs round the handlers of all kinds.
 	Middleware attempt.Chain
 
@@ -176,6 +179,7 @@ func Open(ctx context.Context, js jetstream.JetStream, config Config, options Op
 	})
 	e.Listeners = listen.NewHub(e.Log)
 	e.Reader = eventlog.Attach(new(eventstore.Store), e.Log)
+	e.Subscriptions = subscriptions.New(e.Reader, e.telemetry)
 	return e, nil
 }
 
@@ -191,6 +195,7 @@ func (e *Engine) Run(ctx context.Context) error {
 	group.Go(func() error { return e.Timers.Run(ctx) })
 	group.Go(func() error { return e.Worker.Run(ctx) })
 	group.Go(func() error { return e.Sources.Run(ctx) })
+	group.Go(func() error { return e.Subscriptions.Run(ctx) })
 	group.Go(func() error { return e.cleaner.Run(ctx) })
 	group.Go(func() error { return e.Log.Losses().Run(ctx) })
 	group.Go(func() error { return e.monitor.run(ctx) })

@@ -230,3 +230,13 @@ func TestEachKindOfASourceGetsItsOwnRules(t *testing.T) {
 	}
 	equal(t, "commands", strings.Join(got, " "), "aa bb")
 }
+
+func TestOnlyAPatternThatAsksForThemTakesASubscriptionsEvents(t *testing.T) {
+	for pattern, want := range map[string]bool{
+		">": false, "*.*.*": false, "*.close.>": false, "unless.>": true, "unless.*.TaskCompleted": true,
+	} {
+		if got := Matches(pattern, "unless.close.TaskCompleted"); got != want {
+			t.Errorf("%s: got %t", pattern, got)
+		}
+	}
+}

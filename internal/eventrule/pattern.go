@@ -28,6 +28,18 @@ func checkPattern(pattern string) error {
 	return nil
 }
 
+// ownPrefix begins the type of each event that a subscription sends.
+const ownPrefix = "unless."
+
+// Matches reports whether a rule with this pattern takes an event of this type. A subscription's event needs a pattern
+// that asks for it by its first word. Otherwise a rule for ">" would answer its own commands' events without end.
+func Matches(pattern, eventType string) bool {
+	if strings.HasPrefix(eventType, ownPrefix) && !strings.HasPrefix(pattern, ownPrefix) {
+		return false
+	}
+	return matches(pattern, eventType)
+}
+
 // matches reports whether a pattern covers a type. As in NATS, "*" is one word and a final ">" is one or more.
 func matches(pattern, eventType string) bool {
 	for {

@@ -54,7 +54,7 @@ func (r Rule) reads(sourceName string) bool { return r.Source == "" || r.Source 
 func Apply(rules []Rule, sourceName string, e Event) source.Event {
 	made := source.Event{Type: e.Type, ID: e.ID}
 	for i, rule := range rules {
-		if !rule.reads(sourceName) || !matches(rule.Event, e.Type) {
+		if !rule.reads(sourceName) || !Matches(rule.Event, e.Type) {
 			continue
 		}
 		c, applies, err := rule.call(e)

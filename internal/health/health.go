@@ -50,6 +50,8 @@ const (
 	Node Cause = "node"
 	// Configuration says that new settings were refused. The old ones still work, so it fails no health check.
 	Configuration Cause = "configuration"
+	// Subscription says that events are not reaching another service. Actions run as usual, so it fails no health check.
+	Subscription Cause = "subscription"
 )
 
 // Causes lists every cause.
@@ -57,7 +59,7 @@ func Causes() []Cause {
 	return []Cause{
 		LostRecords, Restored, Closed, Writes, Queue, Timers, UnservedShard, Leases,
 		DamagedRecord, MissingKey, Cleaner, Reader, Source, Broker, StorageFull, DroppedOccurrences, DroppedEvents,
-		Copies, Node, Configuration,
+		Copies, Node, Configuration, Subscription,
 	}
 }
 
@@ -131,7 +133,9 @@ func (t *Tracker) present() map[source]trouble {
 // Err returns the present troubles that fail a health check, or nil.
 func (t *Tracker) Err() error {
 	present := t.present()
-	maps.DeleteFunc(present, func(from source, _ trouble) bool { return from.cause == Node || from.cause == Configuration })
+	maps.DeleteFunc(present, func(from source, _ trouble) bool {
+		return from.cause == Node || from.cause == Configuration || from.cause == Subscription
+	})
 	return describe(present)
 }
 

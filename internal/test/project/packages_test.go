@@ -67,10 +67,11 @@ var layers = [][]string{
 	{"internal/listen"},
 	{"internal/await"},
 	{"eventstore", "internal/backup", "internal/attempt", "internal/export", "internal/source"},
-	{"projections", "internal/timers", "internal/dispatch", "internal/cleaner", "internal/eventrule"},
+	{"internal/group"},
+	{"projections", "internal/subscriptions", "internal/timers", "internal/dispatch", "internal/cleaner", "internal/eventrule"},
 	{"internal/engine"},
 	{"scheduler"},
-	{"compensate", "ingest", "sqltx", "deliver", "schedulertest", "internal/test/testkit"},
+	{"compensate", "ingest", "sqltx", "deliver", "subscription", "schedulertest", "internal/test/testkit"},
 	{"server"},
 	{"cmd", "examples", "internal/test"},
 }
@@ -138,7 +139,7 @@ var mayImportNATS = []string{
 	"embedded", "internal/broker", "internal/broker/kv", "internal/broker/pipeline", "internal/broker/retry", "internal/broker/snapshot", "internal/owner",
 	"internal/loss", "internal/labels/index", "internal/eventlog", "internal/history", "internal/erase", "internal/attempt", "internal/timers", "internal/cleaner", "internal/engine",
 	"internal/source", "internal/dispatch", "internal/dispatch/admission", "internal/dispatch/ratelimit", "internal/dispatch/dispatcher", "internal/dispatch/due",
-	"scheduler", "schedulertest", "projections", "deliver", "internal/send", "sqltx", "server",
+	"scheduler", "schedulertest", "internal/group", "internal/subscriptions/cloudevent", "deliver", "internal/send", "sqltx", "server",
 	"cmd/unless/internal/serve", "cmd/unless/internal/config", "examples/internal/demo", "internal/test/testkit",
 }
 

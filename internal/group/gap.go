@@ -1,41 +1,14 @@
-package projections
+package group
 
 import (
 	"context"
 	"errors"
 	"fmt"
-	"time"
-
-	"github.com/unless/unless/internal/history"
 
 	"github.com/unless/unless/eventstore"
 	"github.com/unless/unless/internal/eventlog"
+	"github.com/unless/unless/internal/history"
 )
-
-// Gap is a stretch of a shard that the retention removed before a [Group] had read it.
-// Any event in it is lost to the group, unless its action is still remembered.
-type Gap struct {
-	// Shard is the shard, and First and Last are the sequences of the first and the last record that was removed.
-	Shard       int
-	First, Last uint64
-}
-
-func (g *Group) deliverGap(ctx context.Context, mark *bookmark, gap *history.GapError) error {
-	if g.config.HandleGap == nil {
-		return gap
-	}
-	handle := func(ctx context.Context) error {
-		return g.config.HandleGap(ctx, Gap{Shard: gap.Shard, First: gap.First, Last: gap.Last})
-	}
-	err := keepTrying(ctx, handle, func(wait time.Duration, err error) {
-		g.logger.WarnContext(ctx, "a gap was not handled, and holds up its shard until it is",
-			"shard", gap.Shard, "retry_in", wait, "error", err)
-	})
-	if err == nil {
-		mark.set(eventstore.Position(gap.Next))
-	}
-	return err
-}
 
 // passGaps moves the group past the gaps of all its shards, and returns the error that tells of them.
 // One downtime leaves a gap in every shard, and should not end a Run for each.

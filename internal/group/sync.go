@@ -1,17 +1,19 @@
-package projections
+package group
 
 import (
 	"context"
 	"fmt"
 	"time"
 
-	"github.com/unless/unless/internal/history"
-
 	"github.com/unless/unless/eventstore"
 	"github.com/unless/unless/internal/backoff"
 	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/eventlog"
+	"github.com/unless/unless/internal/history"
 )
+
+// syncLook is the longest wait between two looks of Sync.
+const syncLook = 25 * time.Millisecond
 
 // Sync returns once the group has handled the events of every command that was answered
 // before the call. It waits for the members' Run, for as long as the context lets it.

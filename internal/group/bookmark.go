@@ -1,4 +1,4 @@
-package projections
+package group
 
 import (
 	"context"
@@ -21,6 +21,13 @@ import (
 const saveEvery = 250 * time.Millisecond
 
 var errOvertaken = errors.New("another member has got further")
+
+// place is the stored form of a position.
+type place struct {
+	Seq    uint64 `json:"seq,omitempty"`
+	Op     string `json:"op,omitempty"`
+	Unread string `json:"unread,omitempty"`
+}
 
 // bookmark is a group's place in one shard. Every place that any member saves
 // has only handled events before it, so a stale one repeats events and loses none.
@@ -78,7 +85,19 @@ func (b *bookmark) read(ctx context.Context) (_ eventstore.Position, revision ui
 	if err != nil {
 		err = fmt.Errorf("read key %s of bucket %s: %w", b.key, b.bucket.Bucket(), err)
 	}
-	return stored.position(), revision, err
+	return eventstore.Position(stored), revision, err
+}
+
+// create saves a new group's first place. If another member has saved one, it returns a conflict.
+func (b *bookmark) create(ctx context.Context, first eventstore.Position) error {
+	value, err := json.Marshal(place(first))
+	if err != nil {
+		return err
+	}
+	return retry.Do(ctx, func(ctx context.Context) error {
+		_, err := kv.Swap(ctx, b.bucket, b.key, value, 0)
+		return err
+	})
 }
 
 func (b *bookmark) keepSaving(ctx context.Context) error {
@@ -104,10 +123,10 @@ func (b *bookmark) saveLast(ctx context.Context) {
 
 func (b *bookmark) save(ctx context.Context) error {
 	reached := b.get()
-	if reached == b.saved && !b.isNew() {
+	if reached == b.saved {
 		return nil
 	}
-	value, err := json.Marshal(placeAt(reached))
+	value, err := json.Marshal(place(reached))
 	if err != nil {
 		return err
 	}
