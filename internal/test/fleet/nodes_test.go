@@ -30,6 +30,7 @@ func TestANodeWithAnEmptyDiskCatchesUpAndCanBeReliedOn(t *testing.T) {
 	configs := testkit.NodeConfigs(t)
 	nodes := testkit.Nodes(t, configs...)
 	first := open(t, nodes[0].JetStream(), realTime(), scheduler.Config{Shards: 2})
+	stopFirst := testkit.Run(t, first.Run) // Health is good only while some process keeps the timers.
 	keys := first.scheduleMany("key", 300, allAfter(0))
 	first.schedule("cancelled", scheduler.After(time.Hour))
 	first.cancel("cancelled")
@@ -44,6 +45,7 @@ func TestANodeWithAnEmptyDiskCatchesUpAndCanBeReliedOn(t *testing.T) {
 	testkit.Check(t, os.RemoveAll(configs[2].Dir))
 	third := open(t, testkit.Nodes(t, configs[2])[0].JetStream(), realTime(), scheduler.Config{})
 	testkit.Eventually(t, "the new node is ready", func() bool { return third.Ready(t.Context()) == nil })
+	stopFirst()
 	testkit.Check(t, nodes[0].Close())
 	runs := newTally(t, time.Now)
 	stop := third.work(runs.handle)
@@ -60,8 +62,9 @@ func TestTooFewCopiesAreReportedAndCanBeRaised(t *testing.T) {
 	nodes := testkit.Nodes(t, testkit.NodeConfigs(t)...)
 	js := nodes[0].JetStream()
 	chosen := open(t, js, realTime(), scheduler.Config{Replicas: 1})
+	testkit.Run(t, chosen.Run) // Health is good only while some process keeps the timers.
 	waiting := chosen.schedule("key", scheduler.After(time.Hour))
-	testkit.Check(t, chosen.Health(t.Context()))
+	chosen.awaitHealth()
 	unaware := open(t, js, realTime(), scheduler.Config{})
 	wantError(t, unaware.Health(t.Context()), "shard 0 keeps only 1 of 3 copies")
 
