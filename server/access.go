@@ -30,7 +30,7 @@ func permissionOf(path string) (_ permission, declared bool) {
 	case "/v1/schedule", "/v1/schedule/batch", "/v1/cancel", "/v1/cancel/all", "/v1/reschedule", "/v1/update", "/v1/skip",
 		"/v1/retry", "/v1/compensate", "/v1/pause", "/v1/resume", "/v1/import":
 		return anyOf(access.Schedule)
-	case "/v1/preview", "/v1/operation":
+	case "/v1/preview", "/v1/operation", "/v1/await":
 		return anyOf(access.Read, access.Schedule)
 	case "/v1/claim", "/v1/heartbeat", "/v1/finish":
 		return anyOf(access.Work)

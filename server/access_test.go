@@ -89,6 +89,7 @@ func TestEveryRouteWithEveryRoleAndALimitedToken(t *testing.T) {
 		{path: "/v1/finish", roles: "work", input: `{"token":"JOB","result":"success"}`},
 		{path: "/v1/preview", roles: "read schedule", input: `{"every":"1h"}`},
 		{path: "/v1/operation", roles: "read schedule", input: "?id=" + operation.ID},
+		{path: "/v1/await", roles: "read schedule", input: "?kind=KIND&key=job&wait=0s"},
 		{path: "/v1/timeline", roles: "read", input: "?kind=KIND&key=k"},
 		{path: "/v1/lookup", roles: "read", input: `{"kind":"KIND","keys":["k"]}`},
 		{path: "/v1/actions", roles: "read", input: "?kind=KIND"},

@@ -70,10 +70,10 @@ func (s *Server) awaitAction(ctx context.Context, waiter *await.Waiter, wait tim
 	if s.streaming.Err() != nil {
 		return unavailable("the server is stopping; ask again once it is back, or ask another")
 	}
-	if !s.waiters.TryAcquire(1) {
+	defer s.waiters.Add(-1)
+	if s.waiters.Add(1) > maxWaiters {
 		return unavailable("%d calls are waiting for actions, which is the limit; try again later", maxWaiters)
 	}
-	defer s.waiters.Release(1)
 	defer context.AfterFunc(s.streaming, endWait)()
 	err = waiter.Wait(waiting)
 	if err != nil && waiting.Err() != nil {

@@ -112,7 +112,7 @@ func TestDocumentHasExactlyTheFieldsOfEachType(t *testing.T) {
 		wire.Recurrence{}, wire.Series{}, wire.SeriesPage{}, wire.TenantStats{}, wire.CancelAllRequest{}, wire.EraseAllRequest{}, wire.Operation{},
 		wire.LookupRequest{}, wire.LookupResult{}, wire.KeySummary{}, wire.ActionSummary{},
 		wire.Pending{}, wire.ImportRequest{}, wire.ImportResult{}, wire.ImportOutcome{},
-		wire.ErrorGroups{}, wire.ErrorGroup{}, wire.FoundKeys{}, wire.FoundKey{},
+		wire.AwaitResult{}, wire.ErrorGroups{}, wire.ErrorGroup{}, wire.FoundKeys{}, wire.FoundKey{},
 		wire.ClaimRequest{}, wire.ClaimResult{}, wire.Job{}, wire.HeartbeatRequest{}, wire.HeartbeatResult{}, wire.JobStatus{},
 		wire.FinishRequest{}, wire.FinishResult{}, wire.TimeResult{}, wire.BackupRequest{},
 	} {

@@ -71,6 +71,7 @@ func (s *Server) apiRoutes() map[string]route {
 		"/v1/finish":         post(posting(s.finish)),
 		"/v1/time":           get(reading(s, s.now)),
 		"/v1/timeline":       get(reading(s, s.timelineWithRecords), "kind", "key", "raw"),
+		"/v1/await":          get(whileInForce(s.serveAwait), "kind", "key", "id", "wait"),
 		"/v1/lookup":         post(posting(s.lookup)),
 		"/v1/actions":        actions,
 		"/v1/errors":         errorGroups,

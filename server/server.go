@@ -77,8 +77,10 @@ type Server struct {
 
 	bodyTimeout, catchUpTimeout, readTimeout time.Duration
 	batches, streams, claims, heartbeats     *semaphore.Weighted
-	backups, batchItems, exports, waiters    *semaphore.Weighted
+	backups, batchItems, exports             *semaphore.Weighted
 	bodies                                   *bodyRoom
+	// waiters counts the calls of /v1/await that wait.
+	waiters atomic.Int64
 
 	settings atomic.Pointer[settings]
 	// reloading is held while the settings are replaced.
@@ -105,7 +107,6 @@ func New(s *scheduler.Scheduler, config Config) (*Server, error) {
 		batches: semaphore.NewWeighted(maxBatches), streams: semaphore.NewWeighted(maxStreams),
 		backups:    semaphore.NewWeighted(maxBackups),
 		exports:    semaphore.NewWeighted(maxExports),
-		waiters:    semaphore.NewWeighted(maxWaiters),
 		batchItems: semaphore.NewWeighted(itemsAtOnce),
 		claims:     semaphore.NewWeighted(maxLongPolls), heartbeats: semaphore.NewWeighted(maxLongPolls),
 		bodies: newBodyRoom(),

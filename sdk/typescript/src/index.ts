@@ -6,6 +6,7 @@ export type { ItemResult, Kind } from "./kind.js";
 export type { ClientOptions } from "./transport.js";
 export type {
   Action,
+  AwaitResult,
   CallOptions,
   CancelOptions,
   CancelResult,
@@ -29,5 +30,6 @@ export type {
   Time,
   Timeline,
 } from "./types.js";
+export type { WaitOptions } from "./waiting.js";
 export type { WebhookJob, WebhookRequest } from "./webhook.js";
 export type { Handler, Job, Worker, WorkerOptions } from "./worker.js";

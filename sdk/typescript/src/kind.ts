@@ -5,6 +5,7 @@ import { encode, toWire } from "./json.js";
 import type { Transport } from "./transport.js";
 import type {
   Answer,
+  AwaitResult,
   CallOptions,
   CancelOptions,
   CancelResult,
@@ -20,6 +21,7 @@ import type {
   Timeline,
   Wire,
 } from "./types.js";
+import { waitFor, type WaitOptions } from "./waiting.js";
 import { verifyWebhook, type WebhookJob, type WebhookRequest } from "./webhook.js";
 import { type Handler, Worker, type WorkerOptions } from "./worker.js";
 
@@ -162,6 +164,11 @@ export class Kind<P> {
   /** Reads the key's actions, events and series, with their payloads. */
   timeline(key: string, { signal }: CallOptions = {}): Promise<Timeline<P>> {
     return this.#transport.read("v1/timeline", { query: { kind: this.name, key }, signal });
+  }
+
+  /** Waits until an action is settled or parked, and gives its output, which you expect to be of type O. */
+  waitFor<O = unknown>(key: string, options: WaitOptions = {}): Promise<AwaitResult<O>> {
+    return waitFor(this.#transport, this.name, key, options);
   }
 
   /** Sums up what up to 100 keys remember, each at its own index. */

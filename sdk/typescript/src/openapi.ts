@@ -537,6 +537,23 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/await": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** Wait until an action is settled or parked */
+        get: operations["awaitAction"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/operation": {
         parameters: {
             query?: never;
@@ -962,6 +979,17 @@ export interface components {
              */
             issued_at?: string;
             wait?: components["schemas"]["Wait"];
+        };
+        AwaitResult: {
+            /** @description The action is settled or parked. If it is false, ask again. */
+            done: boolean;
+            /** @description Null while the action is not on record. Its schedule may be on the way. */
+            action: components["schemas"]["Action"] | null;
+            output: components["schemas"]["Payload"];
+            /** @description The action has an output, but the token lacks the role read. */
+            output_withheld?: boolean;
+            /** @description The action has an output, but the server cannot decrypt it. */
+            encrypted?: boolean;
         };
         Operation: {
             id: string;
@@ -2572,6 +2600,34 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["ErasePreview"];
+                };
+            };
+            default: components["responses"]["Problem"];
+        };
+    };
+    awaitAction: {
+        parameters: {
+            query: {
+                kind: components["schemas"]["Kind"];
+                key: components["schemas"]["Key"];
+                /** @description Without it, the wait ends when the key has no live action, and gives its latest. For a series, it is about the occurrence that is under way, or else the next. */
+                id?: string;
+                /** @description How long to wait, from 0s to 55s. The default is 25s. */
+                wait?: components["schemas"]["Duration"];
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description The action, once it is done, the wait is over or the server stops. A key that has been erased gets a 404 with the code not_found. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["AwaitResult"];
                 };
             };
             default: components["responses"]["Problem"];

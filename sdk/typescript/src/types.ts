@@ -47,6 +47,7 @@ export type CancelResult = Answer<Wire["CancelResult"]>;
 export type SkipResult = Answer<Wire["SkipResult"]>;
 export type PauseResult = Answer<Wire["PauseResult"]>;
 export type Result = Answer<Wire["Result"]>;
+export type AwaitResult<O = unknown> = Omit<Answer<Wire["AwaitResult"]>, "output"> & { output: O | null };
 export type EraseResult = Answer<Wire["EraseResult"]>;
 export type ErasedKey = Answer<Wire["ErasedKey"]>;
 export type KeySummary = Answer<Wire["KeySummary"]>;

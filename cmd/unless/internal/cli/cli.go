@@ -62,7 +62,8 @@ func (a *app) rootCommand() *cobra.Command {
 		Long: `Do X at time T, unless it is cancelled.
 
 Exit codes: 0 done, 1 error, 2 usage, 3 too_late, stale, not_found or not_compensable,
-a retry of one superseded action, or a cancel that found nothing or left something running.`,
+a retry of one superseded action, or a cancel that found nothing or left something running.
+await also exits with 3 if the action did not complete, and with 4 at its --timeout.`,
 		Example: `  unless serve --webhook expire=http://127.0.0.1:8080/expire
   unless schedule expire res-42 --after 15m --payload '{"seats":2}'
   unless cancel expire res-42`,
@@ -84,7 +85,7 @@ a retry of one superseded action, or a cancel that found nothing or left somethi
 		}},
 		{"Look:", []*cobra.Command{
 			a.showCommand(), a.listCommand(), a.errorsCommand(), a.seriesCommand(), a.previewCommand(), a.watchCommand(),
-			a.statsCommand(), a.operationCommand(), a.exportCommand(),
+			a.awaitCommand(), a.statsCommand(), a.operationCommand(), a.exportCommand(),
 		}},
 		{"Operate:", []*cobra.Command{
 			a.serveCommand(), a.pauseCommand(), a.resumeCommand(), a.pauseCleaningCommand(),

@@ -23,6 +23,8 @@ func (a *app) report(cmd *cobra.Command, err error) int {
 		return exit.CodeDone
 	case errors.Is(err, exit.ErrDeclined):
 		return exit.CodeDeclined
+	case errors.Is(err, exit.ErrNotDone):
+		return exit.CodeNotDone
 	case !a.running || exit.IsUsage(err):
 		// Cobra's suggestions come on lines of their own.
 		a.Notef("unless: %s", strings.Join(strings.Fields(strings.TrimPrefix(err.Error(), "unless: ")), " "))

@@ -65,13 +65,10 @@ func (a *app) watchCommand() *cobra.Command {
 func (w *watch) run(ctx context.Context, query url.Values) error {
 	for {
 		err := w.follow(ctx, query)
-		problem, _ := errors.AsType[*wire.Problem](err)
-		passing := errors.Is(err, client.ErrNoAnswer) || errors.Is(err, client.ErrUnreachable) ||
-			problem != nil && problem.Code == wire.CodeUnavailable
 		switch {
 		case ctx.Err() != nil:
 			return nil
-		case !passing || !w.connected:
+		case !mayPass(err) || !w.connected:
 			return err
 		case !w.lost:
 			w.Notef("The connection broke. Reconnecting.")
@@ -82,6 +79,14 @@ func (w *watch) run(ctx context.Context, query url.Values) error {
 		case <-ctx.Done():
 		}
 	}
+}
+
+// mayPass reports whether an error is one that a restart of the server gives.
+func mayPass(err error) bool {
+	if problem, ok := errors.AsType[*wire.Problem](err); ok {
+		return problem.Code == wire.CodeUnavailable
+	}
+	return errors.Is(err, client.ErrNoAnswer) || errors.Is(err, client.ErrUnreachable)
 }
 
 func (w *watch) follow(ctx context.Context, query url.Values) error {

@@ -14,10 +14,14 @@ const (
 	CodeError    = 1
 	CodeUsage    = 2
 	CodeDeclined = 3
+	CodeNotDone  = 4
 )
 
 // ErrDeclined ends a command that has printed its outcome, but could not do what was asked.
 var ErrDeclined = errors.New("declined")
+
+// ErrNotDone ends a command that has printed how far an action had come when the time to wait for it was up.
+var ErrNotDone = errors.New("not done")
 
 // ErrUnstopped ends a command that found nothing to stop, or left something running. The first is what a mistyped name
 // looks like, so a script must not take either for a success.

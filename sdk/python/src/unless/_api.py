@@ -111,6 +111,12 @@ class API:
                 response = await self.open(method, path, fields, timeout)
                 return decode(await self._read(response), answer)
 
+    async def long_poll(self, path: str, query: Mapping[str, Any], answer: type[T], wait: float) -> T:
+        """Make one request that waits. It takes no turn, so that many of them hold up no command."""
+        with _expecting_answer(path):
+            response = await self.open("GET", path, query, wait + self.settings.timeout)
+            return decode(await self._read(response), answer)
+
     async def _pause(self, backoff: Backoff, error: UnlessError, began: float) -> bool:
         """Wait before another try, or report that there is to be none."""
         wait = backoff.after(error)

@@ -7,7 +7,7 @@ from typing import Any, Generic, NotRequired, TypedDict, TypeVar, Unpack
 import msgspec
 from uuid6 import uuid7
 
-from . import _webhook, wire
+from . import _waiting, _webhook, wire
 from ._api import API
 from ._job import Job
 from ._payloads import Codec
@@ -188,6 +188,13 @@ class AsyncKind(Generic[T]):
     async def timeline(self, key: str) -> wire.Timeline:
         """Read the key's actions, events and series. It is never behind."""
         return await self._api.read("/v1/timeline", self._body(key), wire.Timeline)
+
+    async def wait_for(self, key: str, *, id: str | None = None, timeout: float | None = None) -> wire.AwaitResult:
+        """Wait until an action is settled or parked. After `timeout` seconds, the result's `done` is False.
+
+        With no `id`, the wait ends when the key has nothing left to run, or with a series' next occurrence.
+        """
+        return await _waiting.wait_for(self._api, self.name, key, id, timeout)
 
     async def lookup(self, keys: Sequence[str]) -> list[wire.KeySummary]:
         """Sum up what up to 100 keys remember, each at its own index. It is never behind."""

@@ -64,6 +64,7 @@ class Kind(Generic[T]):
         self.pause_series = _blocking(kind.pause_series)
         self.resume_series = _blocking(kind.resume_series)
         self.timeline = _blocking(kind.timeline)
+        self.wait_for = _blocking(kind.wait_for)
         self.lookup = _blocking(kind.lookup)
 
     def worker(

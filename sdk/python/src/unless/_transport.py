@@ -22,7 +22,7 @@ T = TypeVar("T")
 
 DEFAULT_URL = "http://127.0.0.1:7420"
 
-_CONNECTIONS = 100  # The size of httpx's pool.
+_CONNECTIONS = 100  # For the async client's requests, apart from those that wait or stream.
 _SENDING = "http11.send_request_headers.started"
 
 # Reads that a fork cut into. They are the parent's, and dropping one would close it under a lock of the parent's pool.
@@ -51,6 +51,8 @@ class Settings:
         return {
             "base_url": self.url,
             "headers": headers,
+            # Calls that wait would otherwise take all the connections. Turns or threads bound the others.
+            "limits": httpx.Limits(max_connections=None, max_keepalive_connections=20),
             # httpx would otherwise ignore SSL_CERT_FILE together with the proxies.
             "verify": self.verify or httpx.create_ssl_context(),
             "trust_env": not is_this_machine(httpx.URL(self.url).host),
@@ -132,7 +134,7 @@ class BlockingTransport:
         return self._http.get()
 
     def turn(self, timeout: float) -> AbstractAsyncContextManager[None]:
-        return nullcontext()  # Threads are few enough to wait in httpx's pool.
+        return nullcontext()  # Threads are few enough to have a connection each.
 
     async def open(self, request: httpx.Request, on_send: Callable[[], None]) -> httpx.Response:
         def trace(step: str, _: object) -> None:

@@ -324,6 +324,14 @@ class ErasePreview(Struct, frozen=True, kw_only=True):
     next_cursor: str
 
 
+class AwaitResult(Struct, frozen=True, kw_only=True):
+    done: bool
+    action: Action | None
+    output: Raw
+    output_withheld: bool = False
+    encrypted: bool = False
+
+
 class TenantStats(Struct, frozen=True, kw_only=True):
     tenant: str
     backlog: int
