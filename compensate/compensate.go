@@ -28,6 +28,9 @@ type Step[T any] struct {
 	// Undo must cope with a Do that did only part of its work, or none. If it is
 	// nil, the action can no longer be undone once this step is about to begin.
 	Undo func(ctx context.Context, job *Job[T]) error
+	// SetsOutput makes what Do returns the output of the whole action, as [scheduler.Job.SetOutput]
+	// does, even if a later attempt completes the action. At most one step may have it.
+	SetsOutput bool
 }
 
 // HandleSteps sets a kind's handler to 1 to 32 steps, which run in order. A step
@@ -63,6 +66,10 @@ func (p plan[T]) validate() error {
 		}
 		if step.Do == nil {
 			return input.Refuse("step", "%q has no Do", step.Name)
+		}
+		setsOutput := func(s Step[T]) bool { return s.SetsOutput }
+		if step.SetsOutput && slices.ContainsFunc(p[:i], setsOutput) {
+			return input.Refuse("step", "%q has SetsOutput, as an earlier step does, but an action has one output", step.Name)
 		}
 	}
 	return nil

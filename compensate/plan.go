@@ -32,10 +32,14 @@ func (p plan[T]) do(ctx context.Context, job *scheduler.Job[T]) error {
 		}
 	}
 	for _, step := range p {
-		if j.find(step.Name).Finished {
-			continue
+		if !j.find(step.Name).Finished {
+			j, err = step.run(ctx, job, j)
 		}
-		if j, err = step.run(ctx, job, j); err != nil {
+		// An output lasts for one attempt, so each takes it from the journal.
+		if err == nil && step.SetsOutput {
+			err = job.SetOutput(j.find(step.Name).Output)
+		}
+		if err != nil {
 			return fmt.Errorf("step %s: %w", step.Name, err)
 		}
 	}

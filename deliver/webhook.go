@@ -40,6 +40,9 @@ type WebhookConfig struct {
 	Transport http.RoundTripper
 	// RetryAfter says which actions wait after a 429 or 503 with Retry-After. The default is [RetryScopeAction].
 	RetryAfter RetryScope
+	// Output keeps the body of a 2xx answer as the action's output. Text that is not JSON becomes a JSON string.
+	// A body that is over 16 KiB or cannot be read still completes the action. The log and the event's reason say so.
+	Output bool
 }
 
 // Webhook returns a handler that POSTs each payload to a URL.
@@ -58,7 +61,7 @@ func Webhook(config WebhookConfig) (scheduler.Handler[json.RawMessage], error) {
 	if err != nil {
 		return nil, err
 	}
-	w := &webhook{target: target}
+	w := &webhook{target: target, keepsOutput: config.Output}
 	switch config.RetryAfter {
 	case "", RetryScopeAction:
 		w.snooze = scheduler.Snooze
@@ -73,8 +76,9 @@ func Webhook(config WebhookConfig) (scheduler.Handler[json.RawMessage], error) {
 }
 
 type webhook struct {
-	target *send.Webhook
-	snooze func(time.Duration) error
+	target      *send.Webhook
+	snooze      func(time.Duration) error
+	keepsOutput bool
 }
 
 func (w *webhook) handle(ctx context.Context, job *job) error {
@@ -82,13 +86,24 @@ func (w *webhook) handle(ctx context.Context, job *job) error {
 	if len(msg.Body) > 0 {
 		msg.Header["Content-Type"] = "application/json"
 	}
-	err := w.target.Post(ctx, msg)
+	err := w.post(ctx, job, msg)
 	refusal, refused := errors.AsType[*send.Refusal](err)
 	switch {
 	case refused && refusal.Status == http.StatusGone:
 		return scheduler.Permanent(err)
 	case refused && refusal.RetryAfter > 0:
 		return fmt.Errorf("%w: %w", err, w.snooze(refusal.RetryAfter))
+	}
+	return err
+}
+
+func (w *webhook) post(ctx context.Context, job *job, msg send.Message) error {
+	if !w.keepsOutput {
+		return w.target.Post(ctx, msg)
+	}
+	reply, err := w.target.Ask(ctx, msg)
+	if err == nil {
+		keepOutput(ctx, job, reply)
 	}
 	return err
 }

@@ -30,6 +30,10 @@ func (s *Server) timeline(ctx context.Context, query url.Values) (wire.Timeline,
 		if shown.Payload, shown.Encrypted, err = s.payload(ctx, last, shown.ID); err != nil {
 			return timeline, err
 		}
+		output, err := s.scheduler.Store().Output(ctx, last, shown.ID)
+		if shown.Output, shown.OutputEncrypted, err = showStored(ctx, output, err); err != nil {
+			return timeline, err
+		}
 	}
 	timeline.Skips = showAll(eventlog.RecordOf(last).Timeline.Skips, time.Time.UTC)
 	timeline.Series = showSeriesIfAny(last.Series)
@@ -39,9 +43,14 @@ func (s *Server) timeline(ctx context.Context, query url.Values) (wire.Timeline,
 	return timeline, err
 }
 
-// payload returns none if an erase or the retention has removed it since the record was read.
 func (s *Server) payload(ctx context.Context, record eventstore.Record, id string) (payload []byte, encrypted bool, err error) {
 	payload, err = s.scheduler.Store().Payload(ctx, record, id)
+	return showStored(ctx, payload, err)
+}
+
+// showStored takes the result of reading a payload or an output.
+// It returns none if an erase or the retention has removed that since the record was read.
+func showStored(ctx context.Context, stored []byte, err error) (shown []byte, encrypted bool, _ error) {
 	switch {
 	case errors.Is(err, eventstore.ErrNotFound):
 		return nil, false, nil
@@ -49,5 +58,5 @@ func (s *Server) payload(ctx context.Context, record eventstore.Record, id strin
 		return nil, true, nil
 	}
 	// An earlier release took text that is not Unicode, for which a client would reject the whole answer.
-	return command.MendUnicode(payload), false, err
+	return command.MendUnicode(stored), false, err
 }

@@ -9,6 +9,7 @@ import (
 	"time"
 
 	"github.com/unless/unless/internal/attempt"
+	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/dispatch"
 	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/input"
@@ -159,6 +160,9 @@ func resultOf(r wire.FinishRequest) (result rules.Finish, holds attempt.Scope, e
 	if r.After != nil {
 		result.Snooze = time.Duration(*r.After)
 	}
+	if result.Output.Data, err = command.EncodeOutput(r.Output); err != nil {
+		return result, holds, err
+	}
 	holds, known := busyScopes[r.Busy]
 	switch result.Ending {
 	case rules.EndSuccess, rules.EndError, rules.EndPermanent, rules.EndSnooze, rules.EndShutdown:
@@ -168,6 +172,8 @@ func resultOf(r wire.FinishRequest) (result rules.Finish, holds attempt.Scope, e
 	switch snoozes := result.Ending == rules.EndSnooze; {
 	case result.Ending == rules.EndSuccess && r.Error != "":
 		err = input.Refuse("error", "cannot go with the result success")
+	case result.Ending != rules.EndSuccess && result.Output.Data != nil:
+		err = input.Refuse("output", "is only for the result success")
 	case !snoozes && r.After != nil:
 		err = input.Refuse("after", "is only for the result snooze")
 	case !snoozes && r.Busy != "":

@@ -23,6 +23,9 @@ import (
 // maxTokenBytes allows for a key and an id in which JSON escapes every byte.
 const maxTokenBytes = 8 << 10
 
+// maxPortableDepth is well within what the recursive parsers of other languages can read. Only Go can store a deeper payload.
+const maxPortableDepth = 200
+
 // RemoteToken is what a worker in another program holds of its attempt. No server remembers it, so any can take its next step.
 //
 // The log has only a hash of its secret, as the attempt's claim. So one who reads the log cannot renew or finish the attempt.
@@ -119,8 +122,8 @@ func checkPortable(payload []byte) error {
 	if refusal, ok := errors.AsType[*action.InputError](command.CheckUnicode("payload", payload)); ok {
 		return fmt.Errorf("the payload %s, so no worker can be given it", refusal.Problem)
 	}
-	if command.Depth(payload) > command.MaxPortableDepth {
-		return fmt.Errorf("the payload is nested more than %d deep, so no worker can be given it", command.MaxPortableDepth)
+	if command.Depth(payload) > maxPortableDepth {
+		return fmt.Errorf("the payload is nested more than %d deep, so no worker can be given it", maxPortableDepth)
 	}
 	return nil
 }

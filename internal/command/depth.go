@@ -1,8 +1,5 @@
 package command
 
-// MaxPortableDepth is well within what the recursive parsers of other languages can read.
-const MaxPortableDepth = 200
-
 // Depth returns how deep valid JSON nests.
 func Depth(value []byte) (deepest int) {
 	level, quoted := 0, false

@@ -9,6 +9,9 @@ import (
 	"github.com/unless/unless/internal/input"
 )
 
+// maxOutputDepth is what the HTTP API takes, so that an output has one limit wherever it comes from.
+const maxOutputDepth = 64
+
 // EncodeOutput returns the JSON of a handler's output, in bytes of its own. For null, which is no output, it returns nil.
 // It refuses a value that would not arrive as it is, or that a client in another language could not read.
 func EncodeOutput(value any) ([]byte, error) {
@@ -27,8 +30,8 @@ func EncodeOutput(value any) ([]byte, error) {
 	if err := input.ValidateOutput(output, false); err != nil {
 		return nil, err
 	}
-	if Depth(output) > MaxPortableDepth {
-		return nil, input.Refuse("output", "is nested more than %d deep", MaxPortableDepth)
+	if Depth(output) > maxOutputDepth {
+		return nil, input.Refuse("output", "is nested more than %d deep", maxOutputDepth)
 	}
 	if string(output) == "null" {
 		return nil, nil

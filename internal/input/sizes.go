@@ -1,10 +1,11 @@
 package input
 
+import "errors"
+
 const (
 	maxPayloadBytes  = 256 << 10
 	maxProgressBytes = 16 << 10
-	// MaxOutputBytes bounds a handler's output.
-	MaxOutputBytes = 16 << 10
+	maxOutputBytes   = 16 << 10
 	// maxCodecBytes is how much a codec may add to each.
 	maxCodecBytes = 4 << 10
 )
@@ -19,9 +20,20 @@ func ValidateProgress(progress []byte, encoded bool) error {
 	return validateSize("progress", len(progress), maxProgressBytes, encoded)
 }
 
+// ErrOutputSize is what the refusal of an output for its size matches.
+var ErrOutputSize = errors.New("the output is too large")
+
+type outputSizeError struct{ refusal error }
+
+func (e outputSizeError) Error() string   { return e.refusal.Error() }
+func (e outputSizeError) Unwrap() []error { return []error{e.refusal, ErrOutputSize} }
+
 // ValidateOutput is [ValidatePayload] for a handler's output.
 func ValidateOutput(output []byte, encoded bool) error {
-	return validateSize("output", len(output), MaxOutputBytes, encoded)
+	if err := validateSize("output", len(output), maxOutputBytes, encoded); err != nil {
+		return outputSizeError{err}
+	}
+	return nil
 }
 
 func validateSize(field string, size, limit int, encoded bool) error {

@@ -104,13 +104,46 @@ func parseURL(address string) (*url.URL, error) {
 // Post returns nil if the receiver answers with 2xx. For any other answer its error wraps a [Refusal].
 // It names only the URL's scheme and host, and never quotes the answer, which may repeat the request's secrets.
 func (w *Webhook) Post(ctx context.Context, msg Message) error {
-	if err := w.post(ctx, msg); err != nil {
-		return fmt.Errorf("webhook %s://%s: %w", w.target.Scheme, w.target.Host, err)
-	}
-	return nil
+	return w.named(w.post(ctx, msg, nil))
 }
 
-func (w *Webhook) post(ctx context.Context, msg Message) error {
+// Reply is the body of a 2xx answer, or else why that could not be read.
+type Reply struct {
+	Body []byte
+	Err  error
+}
+
+// ErrLongReply is the error of a [Reply] that was not read to its end.
+var ErrLongReply = fmt.Errorf("the answer is over %d KiB", maxAnswerBytes>>10)
+
+// Ask is [Webhook.Post] that also reads a 2xx answer, within the same timeout.
+// The message was delivered even if the reply has an error.
+func (w *Webhook) Ask(ctx context.Context, msg Message) (Reply, error) {
+	var reply Reply
+	err := w.post(ctx, msg, &reply)
+	return reply, w.named(err)
+}
+
+func (w *Webhook) named(err error) error {
+	if err == nil {
+		return nil
+	}
+	return fmt.Errorf("webhook %s://%s: %w", w.target.Scheme, w.target.Host, err)
+}
+
+func readReply(ctx context.Context, body io.Reader) Reply {
+	data, err := io.ReadAll(io.LimitReader(body, maxAnswerBytes+1))
+	switch {
+	case err != nil:
+		return Reply{Err: cmp.Or(context.Cause(ctx), discreet(err))}
+	case len(data) > maxAnswerBytes:
+		return Reply{Err: ErrLongReply}
+	}
+	return Reply{Body: data}
+}
+
+// post fills in the reply, unless that is nil.
+func (w *Webhook) post(ctx context.Context, msg Message, reply *Reply) error {
 	ctx, cancel := withTimeout(ctx, w.timeout)
 	defer cancel()
 	request, err := w.request(ctx, msg)
@@ -126,6 +159,10 @@ func (w *Webhook) post(ctx context.Context, msg Message) error {
 		return verdict(answer)
 	}
 	defer answer.Body.Close()
+	if reply != nil && verdict(answer) == nil {
+		*reply = readReply(ctx, answer.Body)
+		return nil
+	}
 	// The body is read only so that the connection can be used again.
 	defer time.AfterFunc(maxDrainTime, cancel).Stop()
 	_, _ = io.CopyN(io.Discard, answer.Body, maxAnswerBytes)

@@ -33,6 +33,9 @@ type Action struct {
 	// Payload is set only in a [Timeline]. Encrypted is set in its place if the server cannot decode it.
 	Encrypted bool            `json:"encrypted,omitempty"`
 	Payload   json.RawMessage `json:"payload,omitempty"`
+	// Output and OutputEncrypted are the same for what the handler left.
+	OutputEncrypted bool            `json:"output_encrypted,omitempty"`
+	Output          json.RawMessage `json:"output,omitempty"`
 }
 
 // ScheduleResult answers POST /v1/schedule. Action is nil if the outcome is stale, or a series has no next occurrence.

@@ -54,13 +54,14 @@ type JobStatus struct {
 	LeaseUntil time.Time `json:"lease_until,omitzero"`
 }
 
-// FinishRequest is the body of POST /v1/finish. After and Busy are for a snooze.
+// FinishRequest is the body of POST /v1/finish. Output is for a success, and After and Busy are for a snooze.
 type FinishRequest struct {
-	Token  string    `json:"token"`
-	Result string    `json:"result"`
-	Error  string    `json:"error,omitempty"`
-	After  *Duration `json:"after,omitempty"`
-	Busy   string    `json:"busy,omitempty"`
+	Token  string          `json:"token"`
+	Result string          `json:"result"`
+	Error  string          `json:"error,omitempty"`
+	After  *Duration       `json:"after,omitempty"`
+	Busy   string          `json:"busy,omitempty"`
+	Output json.RawMessage `json:"output,omitempty"`
 }
 
 // The outcomes of a finish.

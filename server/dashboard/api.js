@@ -53,7 +53,7 @@ export async function post(path, { payload, ...fields }) {
   return JSON.parse(await request(path, { method: 'POST', headers: { 'Content-Type': 'application/json' }, body }));
 }
 
-// getTimeline gives each payload as its own text: JSON.parse would round large numbers.
+// getTimeline gives each payload and output as its own text: JSON.parse would round large numbers.
 export async function getTimeline(kind, key) {
   const text = await request(`v1/timeline?${query({ kind, key })}`);
   const timeline = JSON.parse(text);
@@ -72,6 +72,7 @@ export async function getTimeline(kind, key) {
       if (owner) start = index + token.length;
     } else if (token[0] !== '"') {
       if (owner && path[last] === '"payload":') owner.payload = text.slice(start, index);
+      if (owner && path[last] === '"output":') owner.output = text.slice(start, index);
       if (token !== ',') path.pop();
       else if (typeof path[last] === 'number') path[last]++;
     }

@@ -37,6 +37,15 @@ export function payloadBox({ payload, encrypted }) {
   return payload && h('pre', { class: 'payload', tabindex: 0, role: 'group', 'aria-label': 'Payload' }, payload);
 }
 
+export function outputBox({ output, output_encrypted: encrypted }) {
+  if (!output && !encrypted) return null;
+  return h('div', { class: 'output' },
+    h('div', { class: 'soft' }, 'Output'),
+    encrypted
+      ? h('p', { class: 'soft' }, h('span', { class: 'badge plain' }, 'encrypted'), ' This server has no key for the output.')
+      : h('pre', { tabindex: 0, role: 'group', 'aria-label': 'Output' }, output));
+}
+
 export const table = (columns, rows) => h('div', { class: 'card flush' }, h('table', {},
   h('thead', {}, h('tr', {}, columns.map((name) => h('th', { scope: 'col' }, name)))),
   h('tbody', {}, rows)));

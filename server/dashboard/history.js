@@ -29,6 +29,10 @@ const causes = new Map(Object.entries({
   displaced: 'another action has that fire time',
   replaced: 'the series was replaced',
   cancelled: 'the series was cancelled',
+  output_too_large: 'its output is not kept, as it was too large',
+  output_unreadable: 'its output is not kept, as it could not be read',
+  output_not_encrypted: 'its output is not kept, as it could not be encrypted',
+  output_no_room: 'its output is not kept, as storage was nearly full',
 }));
 
 export function history(events, names, actions) {
@@ -90,6 +94,6 @@ function leftOut({ due_at: first, through, count }) {
 function reasonOf({ type, reason, issued_at: stamp }) {
   if (type === 'TimelineErased' && reason === 'erase_all') return 'by an erase of a tag or a tenant';
   // An abort with a stamp comes from a cancel.
-  const byRules = type === 'OccurrencesLeftOut' || type === 'TaskMissed' || (type === 'TaskAborted' && !stamp);
+  const byRules = ['OccurrencesLeftOut', 'TaskMissed', 'TaskCompleted'].includes(type) || (type === 'TaskAborted' && !stamp);
   return (byRules && causes.get(reason)) || ['reason: ', userText(reason)];
 }

@@ -1,7 +1,7 @@
 import { getTimeline } from './api.js';
 import { commandButton } from './dialog.js';
 import { h } from './dom.js';
-import { badge, empty, fact, link, moment, payloadBox, userText, zoneName } from './format.js';
+import { badge, empty, fact, link, moment, outputBox, payloadBox, userText, zoneName } from './format.js';
 import { history } from './history.js';
 import { labelLinks } from './labels.js';
 import { offersFor } from './recheck.js';
@@ -62,5 +62,6 @@ function actionCard(action, name, timeline, now) {
         ? fact('Last error', userText(action.last_error), 'error') : fact('Earlier error', userText(action.last_error), 'soft')),
       fact('Id', userText(action.id), 'mono'),
       fact('Business key', userText(action.business_key), 'mono')),
-    payloadBox(action));
+    payloadBox(action),
+    outputBox(action));
 }

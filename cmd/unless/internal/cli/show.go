@@ -123,7 +123,7 @@ func (a *app) printSeries(series *wire.Series, skips []time.Time) {
 		if bounds := describeBounds(series.Recurrence); bounds != "" {
 			rows = append(rows, []string{"", "options", bounds})
 		}
-		rows = slices.Concat(rows, labelRows(series.Tenant, series.Tags), payloadRows(series.Payload, series.Encrypted))
+		rows = slices.Concat(rows, labelRows(series.Tenant, series.Tags), jsonRows("payload", series.Payload, series.Encrypted))
 		a.Printf("")
 		a.Printf("Series %s", describeProgress(*series))
 		terminal.Table(a.Stdout, rows)
@@ -154,7 +154,8 @@ func details(shown wire.Action) [][]string {
 	} else if shown.LastError != "" {
 		rows = append(rows, []string{"", "last error", shown.LastError})
 	}
-	return append(rows, payloadRows(shown.Payload, shown.Encrypted)...)
+	rows = append(rows, jsonRows("payload", shown.Payload, shown.Encrypted)...)
+	return append(rows, jsonRows("output", shown.Output, shown.OutputEncrypted)...)
 }
 
 func describeTime(t time.Time) string { return phrase.Instant(t) + " (" + phrase.Relative(t) + ")" }
@@ -178,12 +179,12 @@ func describeTags(tags action.Tags) string {
 	return strings.Join(list, " ")
 }
 
-func payloadRows(payload json.RawMessage, encrypted bool) [][]string {
+func jsonRows(name string, value json.RawMessage, encrypted bool) [][]string {
 	switch {
 	case encrypted:
-		return [][]string{{"", "payload", "encrypted"}}
-	case len(payload) > 0:
-		return [][]string{{"", "payload", terminal.Shorten(terminal.CompactJSON(payload), maxShownPayload)}}
+		return [][]string{{"", name, "encrypted"}}
+	case len(value) > 0:
+		return [][]string{{"", name, terminal.Shorten(terminal.CompactJSON(value), maxShownPayload)}}
 	}
 	return nil
 }
