@@ -102,9 +102,9 @@ func timeParameter(query url.Values, name string) (*time.Time, error) {
 		return nil, nil
 	}
 	// An offset's plus sign arrives as a space unless it was escaped. It can mean nothing else.
-	parsed, err := parseTime(name, strings.Replace(text, " ", "+", 1))
+	parsed, err := wire.ParseTime(name, strings.Replace(text, " ", "+", 1))
 	if err != nil {
-		_, err = parseTime(name, text)
+		_, err = wire.ParseTime(name, text)
 	}
 	return &parsed, err
 }

@@ -2,8 +2,6 @@ package server
 
 import (
 	jsonv1 "encoding/json"
-	"regexp"
-	"strings"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -56,7 +54,7 @@ func decodeTime(d *jsontext.Decoder, at *time.Time) error {
 	if err != nil {
 		return err
 	}
-	if *at, err = parseTime(field, text); err != nil {
+	if *at, err = wire.ParseTime(field, text); err != nil {
 		return err
 	}
 	// The zero time would pass for a field that was left out.
@@ -124,15 +122,4 @@ func readList[T any](d *jsontext.Decoder, readEntry func(*jsontext.Decoder) (T, 
 	}
 	_, err = d.ReadToken()
 	return list, err
-}
-
-// rfc3339 is stricter than [time.Parse], which takes one-digit hours and offsets of a day.
-var rfc3339 = regexp.MustCompile(`^\d{4}-\d\d-\d\d[Tt]\d\d:\d\d:\d\d(\.\d+)?([Zz]|[-+]([01]\d|2[0-3]):[0-5]\d)$`)
-
-func parseTime(name, text string) (time.Time, error) {
-	parsed, err := time.Parse(time.RFC3339Nano, strings.ToUpper(text))
-	if err != nil || !rfc3339.MatchString(text) {
-		return time.Time{}, input.Refuse(name, "must be an RFC 3339 time with a zone, such as 2030-01-02T15:04:05Z, not %.48q", text)
-	}
-	return parsed, nil
 }

@@ -8,7 +8,7 @@ func (c *Config) ChangesFrom(earlier *Config) (added, changed, removed []string)
 		switch before := earlier.kinds[name]; {
 		case before == nil:
 			added = append(added, name)
-		case !c.DeliversAlike(earlier, name) || before.settings.defaults() != c.kinds[name].settings.defaults():
+		case !c.DeliversAlike(earlier, name) || !before.schedulesAlike(c.kinds[name]):
 			changed = append(changed, name)
 		}
 	}
@@ -18,6 +18,10 @@ func (c *Config) ChangesFrom(earlier *Config) (added, changed, removed []string)
 		}
 	}
 	return added, changed, removed
+}
+
+func (k *kind) schedulesAlike(other *kind) bool {
+	return k.settings.defaults() == other.settings.defaults() && reflect.DeepEqual(k.writtenRules, other.writtenRules)
 }
 
 // DeliversAlike reports whether both configurations give a kind the same target and limits, or both lack it.

@@ -16,10 +16,12 @@ import (
 	"github.com/unless/unless/server"
 )
 
-// Config has the kinds that a server delivers, and its named tokens. Its zero value has none.
+// Config has the kinds that a server delivers, the sources of their rules, and its named tokens.
+// Its zero value has none.
 type Config struct {
-	kinds  map[string]*kind
-	tokens []server.Token
+	kinds   map[string]*kind
+	streams map[string]stream
+	tokens  []server.Token
 }
 
 // Mistake is one thing wrong in the file.
@@ -75,6 +77,7 @@ func parse(path string, data []byte, from sources) (*Config, error) {
 		return nil, doc.mistakes.orNil()
 	}
 	c := &Config{tokens: readTokens(doc, f.Tokens, from), kinds: readKinds(doc, f.Kinds, from)}
+	c.readRules(doc, f)
 	return c, doc.mistakes.orNil()
 }
 

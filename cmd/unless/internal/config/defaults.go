@@ -44,7 +44,8 @@ func (s kindSettings) withoutDefaults() kindSettings {
 	return s
 }
 
-// hasOnlyDefaults reports whether the kind is one that another process handles.
-func (k *kind) hasOnlyDefaults() bool {
-	return k.url == "" && !k.pull && k.settings != kindSettings{} && k.settings == k.settings.defaults()
+// isHandledElsewhere reports whether the kind has only defaults and rules, which leaves its actions to another process.
+func (k *kind) isHandledElsewhere() bool {
+	isEmpty := k.settings == kindSettings{} && len(k.rules) == 0
+	return k.url == "" && !k.pull && !isEmpty && k.settings == k.settings.defaults()
 }

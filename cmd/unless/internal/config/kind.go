@@ -12,6 +12,7 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/deliver"
+	"github.com/unless/unless/internal/eventrule"
 	"github.com/unless/unless/scheduler"
 )
 
@@ -32,6 +33,10 @@ type kind struct {
 	rate, ownRate rate
 	options       []scheduler.HandleOption
 	defaults      []scheduler.KindOption
+
+	rules []eventrule.Rule
+	// writtenRules is what the file has for them, by which a change is noticed.
+	writtenRules any
 }
 
 type rate struct {
@@ -44,6 +49,9 @@ type rate struct {
 // is nil if no other program can reach the broker. The error is [Mistakes] if the file is at fault.
 func (c *Config) Install(s *scheduler.Scheduler, shared jetstream.JetStream) error {
 	var mistakes Mistakes
+	if shared == nil {
+		mistakes = c.refuseSources()
+	}
 	for _, name := range c.Kinds() {
 		k := c.kinds[name]
 		err := k.install(s, shared)
@@ -59,7 +67,7 @@ func (c *Config) Install(s *scheduler.Scheduler, shared jetstream.JetStream) err
 
 func (k *kind) install(s *scheduler.Scheduler, shared jetstream.JetStream) error {
 	defined, err := scheduler.Define[json.RawMessage](s, k.name, k.defaults...)
-	if err != nil || k.hasOnlyDefaults() {
+	if err != nil || k.isHandledElsewhere() {
 		return err
 	}
 	options := slices.Clone(k.options)

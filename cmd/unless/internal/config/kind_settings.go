@@ -4,10 +4,8 @@ import (
 	"cmp"
 	"maps"
 	"slices"
-	"strings"
 	"time"
 
-	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/scheduler"
 )
 
@@ -22,8 +20,7 @@ func readKinds(doc *document, settings map[string]kindTable, from sources) map[s
 	byRateName := map[string]*kind{}
 	for _, name := range slices.Sorted(maps.Keys(settings)) {
 		t := &table{doc: doc, section: "kinds", name: name, from: from}
-		if err := input.ValidateName("the name", name); err != nil {
-			t.blame("", "%s", strings.TrimPrefix(err.Error(), "unless: "))
+		if !t.checkName() {
 			continue
 		}
 		k := t.kind(settings[name].kindSettings)

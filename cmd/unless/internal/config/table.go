@@ -7,10 +7,11 @@ import (
 	"strings"
 	"time"
 
+	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/wire"
 )
 
-// table checks the decoded values of one [kinds.NAME] or [tokens.NAME], and records their mistakes.
+// table checks the decoded values of one table, such as [kinds.NAME], and records their mistakes.
 type table struct {
 	doc     *document
 	section string
@@ -30,6 +31,15 @@ func (t *table) blame(setting, format string, args ...any) {
 
 func (t *table) blameValue(setting, expected string) {
 	t.blame(setting, "%s must be %s", setting, expected)
+}
+
+// checkName reports whether the table has a name that can be used.
+func (t *table) checkName() bool {
+	err := input.ValidateName("the name", t.name)
+	if err != nil {
+		t.blame("", "%s", strings.TrimPrefix(err.Error(), "unless: "))
+	}
+	return err == nil
 }
 
 func (t *table) checkFilled(setting, text string) {

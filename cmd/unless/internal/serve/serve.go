@@ -17,6 +17,7 @@ import (
 	"github.com/unless/unless/cmd/unless/internal/console"
 	"github.com/unless/unless/cmd/unless/internal/telemetry"
 	"github.com/unless/unless/internal/broker"
+	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/scheduler"
 	"github.com/unless/unless/server"
 )
@@ -132,6 +133,10 @@ func (f Flags) openScheduler(ctx context.Context, conn *connection, settings *se
 		return nil, err
 	}
 	if err := settings.install(s, settings.config.Get(), conn.shared); err != nil {
+		return nil, err
+	}
+	// This is before the scheduler runs, so that no overdue action starts ahead of the cancel in a source.
+	if err := engine.Of(s).Sources.Add(ctx, settings.config.Get().Specs()...); err != nil {
 		return nil, err
 	}
 	// The retention is the namespace's, so it changes only when the operator says so.

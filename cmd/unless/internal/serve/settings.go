@@ -11,7 +11,9 @@ import (
 	"github.com/unless/unless/cmd/unless/internal/config"
 	"github.com/unless/unless/cmd/unless/internal/reload"
 	"github.com/unless/unless/encryption"
+	"github.com/unless/unless/ingest"
 	"github.com/unless/unless/internal/engine"
+	"github.com/unless/unless/internal/eventrule"
 	"github.com/unless/unless/scheduler"
 	"github.com/unless/unless/server"
 )
@@ -69,6 +71,9 @@ func (s *settings) codec() encryption.Codec {
 func (s *settings) serverConfig(fixed server.Config, c *config.Config) server.Config {
 	fixed.Token, fixed.Tokens = s.token, c.Tokens()
 	fixed.Kinds, fixed.Defaults = c.Kinds(), c.Defaults()
+	for _, rule := range c.Rules() {
+		fixed.Rules = append(fixed.Rules, eventrule.Attach[ingest.Rule](rule, nil))
+	}
 	return fixed
 }
 
@@ -92,21 +97,33 @@ type reloadTarget struct {
 func (s *settings) keepCurrent(ctx context.Context, r reloadTarget) {
 	e := engine.Of(r.scheduler)
 	s.keys.Check = func(ctx context.Context, next *encryption.AESGCM) error { return e.CheckNextCodec(ctx, next) }
-	s.config.Apply = func(next *config.Config) error { return s.applyConfig(r, next) }
+	s.config.Apply = func(next *config.Config) error { return s.applyConfig(ctx, r, next) }
 	s.reloader.Run(ctx, e.Namespace.Health)
 }
 
 // applyConfig takes the steps that can fail first, and of those the one that changes anything last.
-func (s *settings) applyConfig(r reloadTarget, next *config.Config) error {
+func (s *settings) applyConfig(ctx context.Context, r reloadTarget, next *config.Config) error {
 	e, present := engine.Of(r.scheduler), s.config.Get()
 	draft := e.Draft()
 	if err := s.install(engine.Attach(new(scheduler.Scheduler), draft), next, r.shared); err != nil {
 		return err
 	}
+	// A kind must never have its handler without its sources, or an overdue action could start ahead of its cancel.
+	// So new sources come before the handlers change, and those of the kinds that leave go afterwards.
+	addSources, err := e.Sources.Prepare(ctx, append(next.Specs(), present.SpecsOfLeavingKinds(next)...))
+	if err != nil {
+		return err
+	}
+	dropSources, err := e.Sources.Prepare(ctx, next.Specs())
+	if err != nil {
+		return err
+	}
 	if err := r.api.Reload(s.serverConfig(r.apiConfig, next)); err != nil {
 		return err
 	}
+	addSources()
 	e.Worker.Adopt(draft.Worker, func(kind string) bool { return next.DeliversAlike(present, kind) })
+	dropSources()
 	if added, changed, removed := next.ChangesFrom(present); len(added)+len(changed)+len(removed) > 0 {
 		s.logger.Info("the kinds have changed", "added", added, "changed", changed, "removed", removed)
 	}
