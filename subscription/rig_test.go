@@ -1,7 +1,6 @@
 package subscription_test
 
 import (
-	"bytes"
 	"context"
 	"encoding/json"
 	"io"
@@ -13,7 +12,6 @@ import (
 	"time"
 
 	"github.com/cloudevents/sdk-go/v2/event"
-	cehttp "github.com/cloudevents/sdk-go/v2/protocol/http"
 	"github.com/nats-io/nats.go/jetstream"
 	"go.uber.org/goleak"
 
@@ -128,13 +126,16 @@ func newReceiver(t *testing.T, status func(request, http.Header) int) *receiver 
 		if err != nil {
 			return
 		}
-		incoming.Body = io.NopCloser(bytes.NewReader(body))
-		parsed, err := cehttp.NewEventFromHTTPRequest(incoming)
+		if got := incoming.Header.Get("Content-Type"); got != event.ApplicationCloudEventsJSON {
+			t.Errorf("the content type is %q", got)
+		}
+		var parsed event.Event
+		err = json.Unmarshal(body, &parsed)
 		if err != nil || parsed.Validate() != nil {
 			t.Errorf("%s is no valid CloudEvent: %v", body, err)
 			return
 		}
-		got := request{Event: *parsed, header: incoming.Header, body: body}
+		got := request{Event: parsed, header: incoming.Header, body: body}
 		if err := json.Unmarshal(parsed.Data(), &got.data); err != nil {
 			t.Error(err)
 		}
