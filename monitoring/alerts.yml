@@ -26,7 +26,7 @@ groups:
           summary: Storage of {{ $labels.unless_namespace }} is at {{ $value | humanizePercentage }}, and schedules may be refused from 25%. Raise the limit.
 
       - alert: UnlessTrouble
-        expr: max by (job, unless_namespace, unless_cause) (unless_trouble{unless_cause!~"lost_records|storage_full|configuration"}) > 0
+        expr: max by (job, unless_namespace, unless_cause) (unless_trouble{unless_cause!~"lost_records|storage_full|configuration|subscription"}) > 0
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -87,3 +87,18 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: No process handles {{ $labels.unless_kind }}, so its actions will not run. Start a worker, or check the kind's name.
+
+      - alert: UnlessSubscriptionBehind
+        expr: max by (job, unless_namespace, unless_subscription) (unless_subscription_lag_seconds) > 300
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The subscription {{ $labels.unless_subscription }} is over five minutes behind. The stats say why.
+
+      # The trouble also tells of a gap, after which a subscription is no longer behind.
+      - alert: UnlessSubscriptionTrouble
+        expr: max by (job, unless_namespace) (unless_trouble{unless_cause="subscription"}) > 0
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: Events of {{ $labels.unless_namespace }} are not reaching a subscription's target. The stats say why.

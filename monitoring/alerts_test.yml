@@ -226,3 +226,28 @@ tests:
             exp_annotations:
               summary: No process handles k, so its actions will not run. Start a worker, or check the kind's name.
       - {eval_time: 7m, alertname: UnlessKindUnhandled, exp_alerts: []}
+
+  - name: a subscription's target refuses an event for a while
+    interval: 1m
+    input_series:
+      - series: 'unless_subscription_lag_seconds{job="j", instance="a", unless_namespace="n", unless_subscription="s"}'
+        values: 0+60x12 0
+      - series: 'unless_trouble{job="j", instance="a", unless_namespace="n", unless_cause="subscription"}'
+        values: 0 1x11 0
+    alert_rule_test:
+      - {eval_time: 10m, alertname: UnlessSubscriptionBehind, exp_alerts: []}
+      - {eval_time: 10m, alertname: UnlessSubscriptionTrouble, exp_alerts: []}
+      - eval_time: 11m
+        alertname: UnlessSubscriptionBehind
+        exp_alerts:
+          - exp_labels: {severity: warning, job: j, unless_namespace: 'n', unless_subscription: s}
+            exp_annotations:
+              summary: The subscription s is over five minutes behind. The stats say why.
+      - eval_time: 11m
+        alertname: UnlessSubscriptionTrouble
+        exp_alerts:
+          - exp_labels: {severity: warning, job: j, unless_namespace: 'n'}
+            exp_annotations:
+              summary: Events of n are not reaching a subscription's target. The stats say why.
+      - {eval_time: 11m, alertname: UnlessTrouble, exp_alerts: []}
+      - {eval_time: 13m, alertname: UnlessSubscriptionBehind, exp_alerts: []}

@@ -44,6 +44,9 @@ func TestQueriesFindDataOfRealServers(t *testing.T) {
 	run(t, "go", "build", "-o", unless, "../cmd/unless")
 	broker := freeAddress(t)
 	targets := []string{"--webhook", "good=" + hook.URL, "--webhook", "broken=" + hook.URL + "/broken", "--webhook", "held=" + hook.URL}
+	config := filepath.Join(t.TempDir(), "unless.toml")
+	testkit.Check(t, os.WriteFile(config, fmt.Appendf(nil, "[subscriptions.all]\nwebhook = %q\n", hook.URL), 0o600))
+	targets = append(targets, "--config", config)
 	first := serve(t, unless, append(targets, "--sync", "interval", "--broker-listen", broker)...)
 	second := serve(t, unless, append(targets, "--nats", "nats://"+broker)...)
 	p := startPrometheus(t, first, second)
