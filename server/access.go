@@ -28,7 +28,7 @@ func permissionOf(path string) (_ permission, declared bool) {
 		"/v1/stats", "/v1/stats/history", "/v1/events", "/v1/erase/preview", "/v1/export":
 		return anyOf(access.Read)
 	case "/v1/schedule", "/v1/schedule/batch", "/v1/cancel", "/v1/cancel/all", "/v1/reschedule", "/v1/update", "/v1/skip",
-		"/v1/retry", "/v1/compensate", "/v1/pause", "/v1/resume", "/v1/import":
+		"/v1/retry", "/v1/compensate", "/v1/pause", "/v1/resume", "/v1/import", "/v1/ingest":
 		return anyOf(access.Schedule)
 	case "/v1/preview", "/v1/operation", "/v1/await":
 		return anyOf(access.Read, access.Schedule)

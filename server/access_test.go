@@ -24,7 +24,11 @@ func accessRig(t *testing.T, mount mounting) *rig {
 		tokens = append(tokens, Token{Name: string(role), Secret: string(role), Roles: []Role{role}})
 	}
 	metrics := http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { w.Header().Set("Content-Type", "text/plain") })
-	return newRig(t, Config{Tokens: tokens, Kinds: []string{"theirs"}, Metrics: metrics}, mount)
+	config := Config{Tokens: tokens, Kinds: []string{"theirs"}, Metrics: metrics}
+	r := newRig(t, config, mount)
+	config.Rules = r.orderRules("mine")
+	testkit.Check(t, r.server.Reload(config))
+	return r
 }
 
 // as posts the body, or gets the path if there is none.
@@ -100,6 +104,7 @@ func TestEveryRouteWithEveryRoleAndALimitedToken(t *testing.T) {
 		{path: "/v1/events", roles: "read", input: "?kind=KIND"},
 		{path: "/v1/export", roles: "read", input: "?kind=KIND"},
 		{path: "/v1/import", roles: "schedule", input: `{"exported_at":"2026-01-01T00:00:00Z","items":[]}`},
+		{path: "/v1/ingest", roles: "schedule", input: `[]`},
 		{path: "/v1/stats", roles: "read"},
 		{path: "/v1/stats/history", roles: "read"},
 		{path: "/", roles: "read"},

@@ -90,7 +90,8 @@ func TestDocumentHasExactlyTheRoutesAndTheirInputs(t *testing.T) {
 			}
 		}
 		sameSet(t, "parameters of "+path, parameters, route.parameters)
-		if route.method == http.MethodPost {
+		// A CloudEvent may have any further attribute.
+		if route.method == http.MethodPost && path != ingestPath {
 			// The refusal of an unknown field lists those that the handler takes.
 			_, taken, _ := strings.Cut(r.refused(r.do(route.method, path, `{"x":1}`), http.StatusBadRequest, "x", "unknown").Detail, "takes ")
 			fields := operation.RequestBody.Value.Content["application/json"].Schema.Value.Properties
@@ -113,6 +114,7 @@ func TestDocumentHasExactlyTheFieldsOfEachType(t *testing.T) {
 		wire.LookupRequest{}, wire.LookupResult{}, wire.KeySummary{}, wire.ActionSummary{},
 		wire.Pending{}, wire.ImportRequest{}, wire.ImportResult{}, wire.ImportOutcome{},
 		wire.AwaitResult{}, wire.ErrorGroups{}, wire.ErrorGroup{}, wire.FoundKeys{}, wire.FoundKey{},
+		wire.IngestResult{}, wire.EventResult{}, wire.RuleResult{}, wire.SourceStats{}, wire.AsideEvent{},
 		wire.ClaimRequest{}, wire.ClaimResult{}, wire.Job{}, wire.HeartbeatRequest{}, wire.HeartbeatResult{}, wire.JobStatus{},
 		wire.FinishRequest{}, wire.FinishResult{}, wire.TimeResult{}, wire.BackupRequest{},
 	} {

@@ -48,6 +48,7 @@ func (s *Server) apiRoutes() map[string]route {
 	return map[string]route{
 		"/v1/schedule":       post(posting(s.schedule)),
 		"/v1/schedule/batch": post(s.serveBatch),
+		"/v1/ingest":         post(s.serveIngest),
 		"/v1/import":         post(s.serveImport),
 		"/v1/export":         get(whileInForce(s.serveExport), "kind"),
 		"/v1/cancel":         post(posting(s.cancel)),

@@ -88,10 +88,13 @@ func (s *Server) stats(ctx context.Context, _ url.Values) (wire.Stats, error) {
 	var asking sync.WaitGroup
 	var storage *broker.Storage
 	asking.Go(func() { storage = s.storage(waiting) })
+	var sources []wire.SourceStats
+	asking.Go(func() { sources = s.sources(waiting) })
 	asking.Go(func() { _ = s.scheduler.Health(waiting) })
 	read, fresh := s.statsReader.read(waiting)
 	stats := wire.Stats{CatchingUp: !fresh || s.index.Sync(waiting) != nil, Now: s.scheduler.Now().UTC()}
 	asking.Wait()
+	stats.Sources = sources
 	taken := 0.0
 	if storage != nil {
 		stats.Storage, stats.Cluster, taken = showStorage(*storage), showCluster(storage.Cluster), storage.Taken

@@ -16,6 +16,8 @@ type Stats struct {
 	Storage *Storage `json:"storage,omitempty"`
 	// Cluster is nil on a single broker, and whenever Storage is.
 	Cluster *Cluster `json:"cluster,omitempty"`
+	// Sources has those that this server reads, and the kinds that have set a posted event aside.
+	Sources []SourceStats `json:"sources,omitempty"`
 	// Troubles has what is wrong with the namespace, the gravest first.
 	Troubles []Trouble `json:"troubles"`
 }

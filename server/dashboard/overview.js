@@ -5,6 +5,7 @@ import { clusterCard } from './cluster.js';
 import { h } from './dom.js';
 import { catchingUp, empty, link } from './format.js';
 import { kindList } from './kinds.js';
+import { sourcesCard } from './sources.js';
 
 // A server with no kinds of its own handles this one, by logging its actions.
 const demoKind = 'unless-demo';
@@ -20,11 +21,13 @@ export const overview = {
     if (!kinds.length && kind) return [allKinds, empty('There is no such kind', h('p', {}, 'It has no action on record, and no process handles it.'))];
     // A kind that is configured, handled or paused is listed before it has any action.
     const unused = !kind && !stats.catching_up && !kinds.some(({ counts }) => Object.values(counts).some(Boolean));
+    const sources = (stats.sources ?? []).filter((source) => !kind || source.kind === kind);
     return [
       allKinds,
       attention(stats.troubles, kinds, stats.catching_up),
       unused ? firstSteps(kinds) : lastHour(history),
       kinds.length > 0 && kindList(kinds, stats.catching_up),
+      sources.length > 0 && sourcesCard(sources, stats.now),
       !kind && stats.cluster && clusterCard(stats.cluster),
     ];
   },

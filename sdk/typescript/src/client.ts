@@ -1,3 +1,4 @@
+import { stringify } from "lossless-json";
 import { ServerClock } from "./clock.js";
 import { ApiError } from "./errors.js";
 import { streamEvents } from "./events.js";
@@ -14,6 +15,8 @@ import type {
   ErrorGroups,
   Fields,
   FoundKeys,
+  IncomingEvent,
+  IngestResult,
   Operation,
   Options,
   Selection,
@@ -22,6 +25,7 @@ import type {
   StreamEvent,
   Wire,
 } from "./types.js";
+import { toJsonValue } from "./values.js";
 
 type Query<Name extends keyof operations> = Fields<NonNullable<operations[Name]["parameters"]["query"]>> & CallOptions;
 export type ActionFilter = Query<"listActions">;
@@ -65,6 +69,12 @@ export class Unless {
 
   async #operate(path: string, options: EraseAllOptions): Promise<Operation> {
     return this.#transport.command(path, { ...options, issuedAt: await this.#clock.stamp(options) }, { repeatable: true });
+  }
+
+  /** Has the server's rules act on up to 1,000 CloudEvents. Give each a time, so that a repeat has the same stamp. */
+  async ingest(events: readonly IncomingEvent[], { signal }: CallOptions = {}): Promise<IngestResult> {
+    const body = stringify(toJsonValue(events, "events")) ?? "[]";
+    return this.#transport.retrying(() => this.#transport.once("v1/ingest", { body, signal }), signal);
   }
 
   /** Reads the progress of a cancelAll or an eraseAll. */

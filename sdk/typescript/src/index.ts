@@ -15,6 +15,8 @@ export type {
   EraseResult,
   ErrorGroups,
   FoundKeys,
+  IncomingEvent,
+  IngestResult,
   KeySummary,
   Operation,
   PauseResult,

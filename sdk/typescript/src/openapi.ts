@@ -72,6 +72,26 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/ingest": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Apply the server's rules to a CloudEvent of up to 512 KiB, or to up to 1,000 in 16 MiB
+         * @description In binary mode, the attributes are in ce- headers and the body is the event's data. After a 503, send the whole request again. A server with no rule for posted events answers 404.
+         */
+        post: operations["ingest"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/reschedule": {
         parameters: {
             query?: never;
@@ -1629,8 +1649,85 @@ export interface components {
             kinds: components["schemas"]["KindStats"][];
             storage?: components["schemas"]["Storage"];
             cluster?: components["schemas"]["Cluster"];
+            /** @description Those that this server reads, and the kinds that have set a posted event aside. */
+            sources?: components["schemas"]["SourceStats"][];
             /** @description What is wrong with the namespace. */
             troubles: components["schemas"]["Trouble"][];
+        };
+        /** @description A CloudEvent. It may have further attributes. */
+        IncomingEvent: {
+            /** @description 1.0, or 0.3. */
+            specversion: string;
+            id: string;
+            source: string;
+            /** @description What a rule's event matches. */
+            type: string;
+            subject?: string;
+            /**
+             * Format: date-time
+             * @description The stamp of its commands. The default is the time of arrival.
+             */
+            time?: string;
+            /** @description Any JSON. */
+            data?: unknown;
+        } & {
+            [key: string]: unknown;
+        };
+        IngestResult: {
+            /** @description One for each event, at the same index. */
+            events: components["schemas"]["EventResult"][];
+        };
+        EventResult: {
+            id: string;
+            type: string;
+            /** @description False if no rule was for the event. */
+            matched: boolean;
+            /** @description One for each rule that matched. A malformed event has one for each kind. */
+            results: components["schemas"]["RuleResult"][];
+        };
+        RuleResult: {
+            kind: components["schemas"]["Kind"];
+            /**
+             * @description Absent if the rule made no command.
+             * @enum {string}
+             */
+            do?: "schedule" | "cancel" | "cancel_all";
+            key?: string;
+            /**
+             * @description The command's. A cancel-all answers registered.
+             * @enum {string}
+             */
+            outcome?: "scheduled" | "duplicate" | "stale" | "cancelled" | "registered" | "too_late" | "stopping" | "compensating";
+            /** @description Why the rule could not use the event. Sending it again will not help. */
+            set_aside?: string;
+        };
+        /** @description How far one kind has read a source. Posted events have the source http, and no stream. */
+        SourceStats: {
+            source: string;
+            stream?: string;
+            kind: components["schemas"]["Kind"];
+            /** @description Messages that are still to be read. */
+            unread: number;
+            /** @description Events whose command was refused, and will be tried again. */
+            retrying: number;
+            /** @description Messages that the stream removed unread. */
+            dropped: number;
+            /** @description Events that could not be used. */
+            set_aside: number;
+            /** @description Why the stream cannot be read, or else why a command was last refused. */
+            problem?: string;
+            /** @description The latest events that were set aside, newest first. */
+            recent: components["schemas"]["AsideEvent"][];
+        };
+        AsideEvent: {
+            /** Format: date-time */
+            at: string;
+            /** @description Its place in the stream. */
+            seq?: number;
+            /** @description The CloudEvent's type, or else the message's subject. */
+            type: string;
+            id?: string;
+            cause: string;
         };
         /** @description How the copies of the log stand. Absent on a single broker. */
         Cluster: {
@@ -1903,6 +2000,33 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Operation"];
+                };
+            };
+            default: components["responses"]["Problem"];
+        };
+    };
+    ingest: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/cloudevents+json": components["schemas"]["IncomingEvent"];
+                "application/cloudevents-batch+json": components["schemas"]["IncomingEvent"][];
+                "*/*": unknown;
+            };
+        };
+        responses: {
+            /** @description Every command is recorded, or its event is set aside. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["IngestResult"];
                 };
             };
             default: components["responses"]["Problem"];

@@ -55,7 +55,14 @@ export type FoundKeys = Answer<Wire["FoundKeys"]>;
 export type ErrorGroups = Answer<Wire["ErrorGroups"]>;
 export type Operation = Answer<Wire["Operation"]>;
 export type Stats = Answer<Wire["Stats"]>;
+export type IngestResult = Answer<Wire["IngestResult"]>;
 export type Problem = Answer<Wire["Problem"]>;
+
+/** A CloudEvent to send. Its attributes keep their spelling. */
+export type IncomingEvent = Pick<Wire["IncomingEvent"], "specversion" | "id" | "source" | "type" | "subject" | "data"> & {
+  time?: Time | undefined;
+  [extension: string]: unknown;
+};
 
 /** An event of the stream. Give its cursor to `events` to resume after it. */
 export type StreamEvent = Answer<Wire["StreamEvent"]> & { cursor: string };

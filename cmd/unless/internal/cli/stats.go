@@ -35,6 +35,7 @@ func (a *app) statsCommand() *cobra.Command {
 				stats.Kinds = slices.DeleteFunc(stats.Kinds, func(kind wire.KindStats) bool {
 					return kind.Kind != args[0]
 				})
+				stats.Sources = sourcesOf(args[0], stats.Sources)
 			}
 			return a.Answer(stats, "", func() {
 				for _, trouble := range stats.Troubles {
@@ -44,6 +45,7 @@ func (a *app) statsCommand() *cobra.Command {
 				if len(args) == 1 && len(stats.Kinds) == 1 && !stats.CatchingUp && !inUse(stats.Kinds[0]) {
 					a.noteUnknownKind()
 				}
+				a.printSources(stats.Sources, stats.Now)
 				a.printStorage(stats.Storage)
 				a.printCluster(stats.Cluster)
 			})

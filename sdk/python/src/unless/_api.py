@@ -22,6 +22,9 @@ from .errors import APIError, UnknownOutcomeError, UnlessError, UnreachableError
 
 T = TypeVar("T")
 
+Fields = Mapping[str, Any] | msgspec.Raw
+"""A query, or a body, which may be JSON already."""
+
 log = logging.getLogger("unless")
 
 _NOT_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
@@ -79,13 +82,13 @@ class API:
         self,
         method: str,
         path: str,
-        fields: Mapping[str, Any],
+        fields: Fields,
         timeout: float,
         on_send: Callable[[], None] = lambda: None,
     ) -> httpx.Response:
         """Send one request, and return its successful answer unread."""
         build = self.transport.http.build_request
-        if method == "GET":
+        if method == "GET" and isinstance(fields, Mapping):
             request = build(method, path, params=fields, timeout=timeout)
         else:
             request = build(method, path, content=msgspec.json.encode(fields), timeout=timeout)
@@ -103,7 +106,7 @@ class API:
         return b"".join([chunk async for chunk in self.transport.chunks(response)])
 
     async def once(
-        self, method: str, path: str, fields: Mapping[str, Any], answer: type[T], timeout: float | None = None
+        self, method: str, path: str, fields: Fields, answer: type[T], timeout: float | None = None
     ) -> T:
         timeout = timeout or self.settings.timeout
         with _expecting_answer(path):

@@ -1,7 +1,7 @@
 """The async client, and the commands and lists that span kinds."""
 
 import ssl
-from collections.abc import AsyncGenerator, Callable, Sequence
+from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from datetime import datetime
 from typing import Any, Self, TypeVar, overload
 
@@ -10,6 +10,7 @@ import msgspec
 from . import _backup, _events, _export, wire
 from ._api import API
 from ._kind import AsyncKind
+from ._payloads import Codec
 from ._transport import DEFAULT_URL, AsyncTransport, Settings, Transport
 from ._values import Duration, Time, to_wire
 from .errors import APIError
@@ -103,6 +104,11 @@ class AsyncUnless:
             if not page.next_cursor:
                 return
             query["cursor"] = page.next_cursor
+
+    async def ingest(self, events: Sequence[Mapping[str, object]]) -> wire.IngestResult:
+        """Have the server's rules act on up to 1,000 CloudEvents. Give each a time, so that a repeat has its stamp."""
+        body = Codec(list).encode([dict(event) for event in events])
+        return await self._api.retrying(lambda: self._api.once("POST", "/v1/ingest", body, wire.IngestResult))
 
     async def operation(self, id: str) -> wire.Operation:
         """Read the progress of a cancel-all or an erase-all."""

@@ -91,6 +91,7 @@ class Unless:
         )
         self.cancel_all = _blocking(client.cancel_all)
         self.erase_all = _blocking(client.erase_all)
+        self.ingest = _blocking(client.ingest)
         self.operation = _blocking(client.operation)
         self.preview = _blocking(client.preview)
         self.errors = _blocking(client.errors)

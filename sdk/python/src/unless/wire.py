@@ -164,6 +164,28 @@ class Operation(Struct, frozen=True, kw_only=True):
     issued_at: Time
 
 
+class RuleResult(Struct, frozen=True, kw_only=True):
+    kind: str
+    do: Literal["schedule", "cancel", "cancel_all"] | None = None
+    key: str | None = None
+    outcome: (
+        Literal["scheduled", "duplicate", "stale", "cancelled", "registered", "too_late", "stopping", "compensating"]
+        | None
+    ) = None
+    set_aside: str | None = None
+
+
+class EventResult(Struct, frozen=True, kw_only=True):
+    id: str
+    type: str
+    matched: bool
+    results: list[RuleResult]
+
+
+class IngestResult(Struct, frozen=True, kw_only=True):
+    events: list[EventResult]
+
+
 class SkipResult(Struct, frozen=True, kw_only=True):
     outcome: Literal["cancelled", "too_late", "not_found"]
     action: Action | None
@@ -399,6 +421,28 @@ class Cluster(Struct, frozen=True, kw_only=True):
     shards: list[ShardCopies]
 
 
+class AsideEvent(Struct, frozen=True, kw_only=True):
+    at: Time
+    type: str
+    cause: str
+    seq: int | None = None
+    id: str | None = None
+
+
+class SourceStats(Struct, frozen=True, kw_only=True):
+    """How far one kind has read a source. Posted events have the source http, and no stream."""
+
+    source: str
+    kind: str
+    unread: int
+    retrying: int
+    dropped: int
+    set_aside: int
+    recent: list[AsideEvent]
+    stream: str | None = None
+    problem: str | None = None
+
+
 class Trouble(Struct, frozen=True, kw_only=True):
     cause: str
     detail: str
@@ -411,6 +455,7 @@ class Stats(Struct, frozen=True, kw_only=True):
     troubles: list[Trouble]
     storage: Storage | None = None
     cluster: Cluster | None = None
+    sources: list[SourceStats] = field(default_factory=list)
 
 
 class Minute(Struct, frozen=True, kw_only=True):
