@@ -88,7 +88,7 @@ await also exits with 3 if the action did not complete, and with 4 at its --time
 			a.awaitCommand(), a.statsCommand(), a.operationCommand(), a.exportCommand(),
 		}},
 		{"Operate:", []*cobra.Command{
-			a.serveCommand(), a.pauseCommand(), a.resumeCommand(), a.pauseCleaningCommand(),
+			a.serveCommand(), a.rulesCommand(), a.pauseCommand(), a.resumeCommand(), a.pauseCleaningCommand(),
 			a.requireEncryptionCommand(), a.backupCommand(), a.repairCommand(), a.versionCommand(),
 		}},
 	} {

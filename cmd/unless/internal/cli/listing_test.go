@@ -17,7 +17,7 @@ import (
 func TestCommandsAndFlagsAreAsListed(t *testing.T) {
 	var actual []string
 	root := (&app{Console: &console.Console{}}).rootCommand()
-	for _, cmd := range append([]*cobra.Command{root}, root.Commands()...) {
+	for _, cmd := range withSubcommands(root) {
 		actual = append(actual, cmd.CommandPath())
 		cmd.LocalFlags().VisitAll(func(flag *pflag.Flag) {
 			actual = append(actual, strings.TrimSpace(fmt.Sprintf("%s --%s %s %s", cmd.CommandPath(), flag.Name, flag.Value.Type(), flag.DefValue)))
@@ -38,4 +38,12 @@ func TestCommandsAndFlagsAreAsListed(t *testing.T) {
 			t.Errorf("not in flags.txt: %s", line)
 		}
 	}
+}
+
+func withSubcommands(cmd *cobra.Command) []*cobra.Command {
+	all := []*cobra.Command{cmd}
+	for _, sub := range cmd.Commands() {
+		all = append(all, withSubcommands(sub)...)
+	}
+	return all
 }
