@@ -16,12 +16,13 @@ import (
 	"github.com/unless/unless/server"
 )
 
-// Config has the kinds that a server delivers, the sources of their rules, and its named tokens.
+// Config has the kinds that a server delivers, the sources of their rules, its subscriptions, and its named tokens.
 // Its zero value has none.
 type Config struct {
-	kinds   map[string]*kind
-	streams map[string]stream
-	tokens  []server.Token
+	kinds         map[string]*kind
+	streams       map[string]stream
+	subscriptions map[string]subscription
+	tokens        []server.Token
 }
 
 // Mistake is one thing wrong in the file.
@@ -78,6 +79,8 @@ func parse(path string, data []byte, from sources) (*Config, error) {
 	}
 	c := &Config{tokens: readTokens(doc, f.Tokens, from), kinds: readKinds(doc, f.Kinds, from)}
 	c.readRules(doc, f)
+	c.subscriptions = readSubscriptions(doc, f.Subscriptions, from)
+	c.checkLoops()
 	return c, doc.mistakes.orNil()
 }
 

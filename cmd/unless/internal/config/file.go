@@ -17,9 +17,10 @@ import (
 
 // file is all that a configuration may hold.
 type file struct {
-	Kinds   map[string]kindTable      `toml:"kinds"`
-	Sources map[string]sourceSettings `toml:"sources"`
-	Tokens  map[string]tokenSettings  `toml:"tokens"`
+	Kinds         map[string]kindTable            `toml:"kinds"`
+	Sources       map[string]sourceSettings       `toml:"sources"`
+	Subscriptions map[string]subscriptionSettings `toml:"subscriptions"`
+	Tokens        map[string]tokenSettings        `toml:"tokens"`
 }
 
 // kindTable is one [kinds.NAME].
@@ -103,7 +104,7 @@ func expectation(setting reflect.Type) string {
 		return "true or false"
 	case reflect.TypeFor[*int]():
 		return "a whole number"
-	case reflect.TypeFor[[]string](), reflect.TypeFor[[]server.Role]():
+	case reflect.TypeFor[[]string](), reflect.TypeFor[[]server.Role](), reflect.TypeFor[[]action.EventType]():
 		return `a list of texts in quotes, such as ["a", "b"]`
 	}
 	return "text in quotes"
@@ -114,9 +115,10 @@ var sections = map[string]struct {
 	noun, example string
 	settings      reflect.Type
 }{
-	"kinds":   {"kind", "[kinds.expire]", reflect.TypeFor[kindTable]()},
-	"sources": {"source", "[sources.orders]", reflect.TypeFor[sourceSettings]()},
-	"tokens":  {"token", "[tokens.shop]", reflect.TypeFor[tokenSettings]()},
+	"kinds":         {"kind", "[kinds.expire]", reflect.TypeFor[kindTable]()},
+	"sources":       {"source", "[sources.orders]", reflect.TypeFor[sourceSettings]()},
+	"subscriptions": {"subscription", "[subscriptions.crm]", reflect.TypeFor[subscriptionSettings]()},
+	"tokens":        {"token", "[tokens.shop]", reflect.TypeFor[tokenSettings]()},
 }
 
 // decode records each unknown key as a mistake. A value of the wrong type is one too, and stops the decoder,

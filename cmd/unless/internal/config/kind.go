@@ -16,6 +16,9 @@ import (
 	"github.com/unless/unless/scheduler"
 )
 
+// noListener is what is wrong with a subject if no other program can reach the broker.
+const noListener = "can have no listener, as the embedded broker has no port; give --nats or --broker-listen"
+
 type kind struct {
 	name string
 	// table is nil for a kind that only a flag names.
@@ -124,10 +127,7 @@ func (k *kind) handler(shared jetstream.JetStream) (scheduler.Handler[json.RawMe
 			Field: "a target", Problem: "is missing; set webhook, subject or pull, or give --webhook " + k.name + "=URL",
 		}
 	case shared == nil:
-		return nil, &action.InputError{
-			Field:   "subject",
-			Problem: "can have no listener, as the embedded broker has no port; give --nats or --broker-listen",
-		}
+		return nil, &action.InputError{Field: "subject", Problem: noListener}
 	}
 	return deliver.Subject(shared,
 		deliver.SubjectConfig{Subject: k.subject, RequireStream: k.requireStream, Timeout: k.timeout})

@@ -10,7 +10,7 @@ import (
 	"github.com/unless/unless/internal/source"
 )
 
-// The values of a source's "from".
+// The values of "from", in a source or a subscription.
 const (
 	fromNew   = "new"
 	fromStart = "start"
@@ -56,10 +56,14 @@ func (t *table) stream(s sourceSettings) stream {
 	case strings.ContainsAny(s.Stream, `.*>/\`) || strings.ContainsFunc(s.Stream, unicode.IsSpace):
 		t.blameValue("stream", `the name of a JetStream stream, such as "ORDERS", and not a subject`)
 	}
-	if t.has("from") && s.From != fromNew && s.From != fromStart {
+	return stream{table: t, name: s.Stream, fromStart: t.fromStart(s.From)}
+}
+
+func (t *table) fromStart(from string) bool {
+	if t.has("from") && from != fromNew && from != fromStart {
 		t.blameValue("from", `"new" or "start"`)
 	}
-	return stream{table: t, name: s.Stream, fromStart: s.From == fromStart}
+	return from == fromStart
 }
 
 func (c *Config) checkSourcesAreUsed() {

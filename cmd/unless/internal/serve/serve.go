@@ -139,6 +139,12 @@ func (f Flags) openScheduler(ctx context.Context, conn *connection, settings *se
 	if err := engine.Of(s).Sources.Add(ctx, settings.config.Get().Specs()...); err != nil {
 		return nil, err
 	}
+	// This is before the first request is answered, so that a new subscription misses none of their events.
+	adoptSubscriptions, err := prepareSubscriptions(ctx, s, settings.config.Get(), conn.shared)
+	if err != nil {
+		return nil, err
+	}
+	adoptSubscriptions()
 	// The retention is the namespace's, so it changes only when the operator says so.
 	if f.retention.Value != nil && f.retention.OrZero() != s.Store().Retention() {
 		return s, s.SetRetention(ctx, f.retention.OrZero())

@@ -85,6 +85,19 @@ func (s *settings) install(to *scheduler.Scheduler, c *config.Config, shared jet
 	return c.Install(to, shared)
 }
 
+// prepareSubscriptions fixes where the new ones begin. Adopt then replaces the scheduler's subscriptions.
+func prepareSubscriptions(
+	ctx context.Context, s *scheduler.Scheduler, c *config.Config, shared jetstream.JetStream,
+) (adopt func(), err error) {
+	specs, err := c.Subscriptions(shared)
+	if err != nil {
+		return nil, err
+	}
+	ctx, cancel := engine.WithDeadline(ctx)
+	defer cancel()
+	return engine.Of(s).Subscriptions.Prepare(ctx, specs)
+}
+
 // reloadTarget is what new settings are applied to.
 type reloadTarget struct {
 	scheduler *scheduler.Scheduler
@@ -118,12 +131,20 @@ func (s *settings) applyConfig(ctx context.Context, r reloadTarget, next *config
 	if err != nil {
 		return err
 	}
+	adoptSubscriptions, err := prepareSubscriptions(ctx, r.scheduler, next, r.shared)
+	if err != nil {
+		return err
+	}
 	if err := r.api.Reload(s.serverConfig(r.apiConfig, next)); err != nil {
 		return err
 	}
 	addSources()
 	e.Worker.Adopt(draft.Worker, func(kind string) bool { return next.DeliversAlike(present, kind) })
 	dropSources()
+	adoptSubscriptions()
+	if added, changed, removed := next.SubscriptionChangesFrom(present); len(added)+len(changed)+len(removed) > 0 {
+		s.logger.Info("the subscriptions have changed", "added", added, "changed", changed, "removed", removed)
+	}
 	if added, changed, removed := next.ChangesFrom(present); len(added)+len(changed)+len(removed) > 0 {
 		s.logger.Info("the kinds have changed", "added", added, "changed", changed, "removed", removed)
 	}
