@@ -3,8 +3,6 @@ package sqltx
 import (
 	"context"
 	"errors"
-	"strconv"
-	"strings"
 	"time"
 
 	"github.com/unless/unless/action"
@@ -12,7 +10,6 @@ import (
 	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/scheduler"
-	"github.com/unless/unless/sqltx/internal/driver"
 )
 
 // An erase is the one row whose order matters: no later row of its key may be done with until it is done. A later schedule
@@ -37,50 +34,15 @@ func (k *Kind[T, Tx]) Erase(ctx context.Context, tx Tx, key string, options ...s
 	return k.outbox.write(ctx, tx, &c)
 }
 
-// findErases tells each row of the erases of its key that are still in the outbox.
-func (o *Outbox[Tx]) findErases(ctx context.Context, rows []*row) error {
-	args := []any{o.scheduler.Namespace(), rowFormat}
-	parameter := func(value any) string {
-		args = append(args, value)
-		return "$" + strconv.Itoa(len(args))
+// noteErase tells a row of an erase of its key that is still in the outbox.
+func (r *row) noteErase(erase *row) {
+	if rules.OtherTenants(erase.Tenant, r.Tenant) {
+		return
 	}
-	var kinds, keys []string
-	byKey, hasKind := make(map[address][]*row), make(map[string]bool)
-	for _, r := range rows {
-		at := address{r.Kind, r.Key}
-		if !hasKind[r.Kind] {
-			hasKind[r.Kind], kinds = true, append(kinds, parameter(r.Kind))
-		}
-		if byKey[at] == nil {
-			keys = append(keys, parameter([]byte(r.Key)))
-		}
-		byKey[at] = append(byKey[at], r)
+	r.eraseFollows = r.eraseFollows || erase.seq > r.seq
+	if erase.seq < r.seq && (r.behind == nil || erase.seq > r.behind.seq) {
+		r.behind = erase
 	}
-	err := o.db.Query(ctx, func(scan driver.Scan) error {
-		var erase row
-		var key, column []byte
-		if err := scan(&erase.seq, &erase.Kind, &key, &column); err != nil {
-			return err
-		}
-		// A damaged erase will be parked, so nothing may wait for it.
-		erase.Key = string(key)
-		if _, err := decode(column, &erase.Command); err == nil && erase.Operation == command.Erase {
-			for _, r := range byKey[address{erase.Kind, erase.Key}] {
-				if rules.OtherTenants(erase.Tenant, r.Tenant) {
-					continue
-				}
-				r.eraseFollows = r.eraseFollows || erase.seq > r.seq
-				if erase.seq < r.seq && (r.behind == nil || erase.seq > r.behind.seq) {
-					r.behind = &erase
-				}
-			}
-		}
-		return nil
-	}, `
-		SELECT seq, kind, action_key, command FROM unless_outbox
-		WHERE namespace = $1 AND format <= $2 AND NOT parked AND COALESCE(length(payload), 0) = 0
-			AND kind IN (`+strings.Join(kinds, ", ")+`) AND action_key IN (`+strings.Join(keys, ", ")+`)`, args...)
-	return describe("read the outbox", err)
 }
 
 // dropErased deletes the payloads and the parked rows that come before each erase. It needs no broker, and

@@ -10,11 +10,11 @@ import (
 )
 
 // eraseMatching erases, in the table, the schedules that the erase-alls among the rows cover.
-// It needs no broker, and reports whether it found any.
+// It needs no broker, and reports whether it found any among the rows of the pass.
 //
 // A parked schedule is deleted. Any other only loses its payload, and is still sent after the erase-all. It never starts,
 // and the broker erases it in turn. Were it dropped, an action that it replaces would run.
-func (o *Outbox[Tx]) eraseMatching(ctx context.Context, rows []*row, result *RelayResult) (found bool, err error) {
+func (o *Outbox[Tx]) eraseMatching(ctx context.Context, rows []*row, p *pass) (found bool, err error) {
 	var last int64
 	erases := make(map[scheduler.Selector][]*row)
 	for _, r := range rows {
@@ -31,11 +31,13 @@ func (o *Outbox[Tx]) eraseMatching(ctx context.Context, rows []*row, result *Rel
 		var parked, waiting []int64
 		for _, r := range stored {
 			after = r.seq
-			switch {
-			case !r.isCoveredBy(erases):
-			case r.parked:
+			if !r.isCoveredBy(erases) {
+				continue
+			}
+			found = found || r.seq <= p.last
+			if r.parked {
 				parked = append(parked, r.seq)
-			default:
+			} else {
 				waiting = append(waiting, r.seq)
 			}
 		}
@@ -43,11 +45,10 @@ func (o *Outbox[Tx]) eraseMatching(ctx context.Context, rows []*row, result *Rel
 		if err != nil {
 			return found, err
 		}
-		o.countDropped(ctx, deleted, result)
+		o.countDropped(ctx, deleted, &p.result)
 		if err := o.removePayloads(ctx, waiting); err != nil {
 			return found, err
 		}
-		found = found || len(parked)+len(waiting) > 0
 		more = len(stored) == lookahead
 	}
 	return found, nil
@@ -84,7 +85,7 @@ func (o *Outbox[Tx]) rowsToErase(ctx context.Context, after, before int64) ([]st
 }
 
 func (o *Outbox[Tx]) readStored(ctx context.Context, query string, args ...any) (rows []storedRow, err error) {
-	err = o.db.Query(ctx, func(scan driver.Scan) error {
+	err = o.table.Query(ctx, func(scan driver.Scan) error {
 		var r storedRow
 		var column []byte
 		if err := scan(&r.seq, &r.Kind, &column, &r.parked); err != nil {
@@ -104,7 +105,7 @@ func (o *Outbox[Tx]) removePayloads(ctx context.Context, seqs []int64) error {
 	list, err := json.Marshal(seqs)
 	if err == nil {
 		numbers := dialectOf(o.db.Dialect()).numbers
-		_, err = o.db.Exec(ctx, `UPDATE unless_outbox SET payload = NULL WHERE seq IN (`+numbers+`)`, string(list))
+		_, err = o.table.Exec(ctx, `UPDATE unless_outbox SET payload = NULL WHERE seq IN (`+numbers+`)`, string(list))
 	}
 	return describe("erase payloads in the outbox", err)
 }

@@ -102,34 +102,26 @@ func ExampleKind_Skip() {
 	// Output: 30 April
 }
 
-// A relayed cancel can arrive late. A grace makes that rare, and a conditional update makes it harmless.
+// A cancel that commits in time wins, though no relay runs.
 func ExampleKind_Cancel() {
 	ctx := context.Background()
 	s, db, stop := start()
 	defer stop()
 	outbox := must(sqltx.NewOutbox(ctx, s, sqltx.SQLite(db), sqltx.OutboxConfig{}))
-	inbox := must(sqltx.NewInbox(ctx, s, sqltx.SQLite(db), sqltx.InboxConfig{}))
-
-	kind := must(scheduler.Define[Order](s, "close", scheduler.Grace(time.Minute)))
-	check(kind.Handle(sqltx.Handler(inbox, func(ctx context.Context, tx *sql.Tx, job *scheduler.Job[Order]) error {
-		_, err := tx.ExecContext(ctx, `UPDATE orders SET status = 'closed' WHERE id = $1 AND status = 'unpaid'`, job.Key)
-		return err
-	})))
+	kind := must(scheduler.Define[Order](s, "close"))
 	closing := must(sqltx.Bind(outbox, kind))
 
-	placedAt := s.Now().Add(-30 * time.Minute)
-	must(db.ExecContext(ctx, `INSERT INTO orders VALUES ('order-1', 'unpaid')`))
-	must(kind.Schedule(ctx, "order-1", Order{}, scheduler.After(30*time.Minute), scheduler.IssuedAt(placedAt)))
+	// The order was paid in its last minute, while the kind had no worker.
+	placedAt := s.Now().Add(-time.Hour)
 	paidAt := placedAt.Add(29 * time.Minute)
-
+	placed := must(kind.Schedule(ctx, "order-1", Order{}, scheduler.After(30*time.Minute), scheduler.IssuedAt(placedAt)))
 	tx := must(db.BeginTx(ctx, nil))
-	must(tx.ExecContext(ctx, `UPDATE orders SET status = 'paid' WHERE id = 'order-1' AND status = 'unpaid'`))
-	must(closing.Cancel(ctx, tx, "order-1", scheduler.Seal(), scheduler.IssuedAt(paidAt)))
+	must(tx.ExecContext(ctx, `UPDATE orders SET status = 'paid' WHERE id = 'order-1'`))
+	must(closing.Cancel(ctx, tx, "order-1", scheduler.IssuedAt(paidAt)))
 	check(tx.Commit())
 
-	// The fire time has passed, but not the grace.
-	must(outbox.Relay(ctx))
-	fmt.Println(must(kind.Timeline(ctx, "order-1")).Actions[0].State)
+	check(kind.Handle(func(context.Context, *scheduler.Job[Order]) error { return nil }))
+	fmt.Println(must(kind.Await(ctx, "order-1", placed.Action.ID)).State)
 	// Output: cancelled
 }
 

@@ -103,8 +103,10 @@ func killedBeforeTheRelay[Tx any](t *testing.T, p *pool[Tx]) {
 }
 
 func killedBeforeTheDelete[Tx any](t *testing.T, p *pool[Tx]) {
-	outbox, kind, _ := openOutbox(t, p, killAt(t, p, "sent"), sqltx.OutboxConfig{Logger: testkit.Logger(t)})
-	done := runOnce(t, kind)
+	s := killAt(t, p, "sent")
+	// The outbox is opened afterwards, or the start would send the rows again by itself.
+	done := runOnce(t, testkit.Must(scheduler.Define[string](s, "close"))(t))
+	outbox, kind, _ := openOutbox(t, p, s, sqltx.OutboxConfig{Logger: testkit.Logger(t)})
 	equal(t, "the relay's result", testkit.Must(outbox.Relay(t.Context()))(t), sqltx.RelayResult{Sent: 2, TooLate: 1})
 	equal(t, "the action after the repeat", onlyAction(t, kind, "a"), done)
 }

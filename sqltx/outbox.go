@@ -5,6 +5,7 @@ import (
 	"context"
 	"log/slog"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/unless/unless/action"
@@ -28,7 +29,8 @@ const (
 type OutboxConfig struct {
 	// PollInterval is how often [Outbox.Run] looks for new rows. The default is 250 ms.
 	PollInterval time.Duration
-	// SendTimeout is how long a relay waits for the broker's answer to one row. The default is 10 seconds.
+	// SendTimeout is how long a relay waits for the broker's answer to one row, and for the database's to one
+	// statement. The default is 10 seconds.
 	SendTimeout time.Duration
 	// Logger hears of rows that fail and of cancels that come too late. The default is the scheduler's.
 	Logger *slog.Logger
@@ -37,12 +39,26 @@ type OutboxConfig struct {
 // Outbox holds schedules, cancels, skips and erases as rows of the caller's own database, and
 // relays the committed ones to the broker. [Bind] gives the means to write them.
 // It is safe for concurrent use. Make one for each process, and keep [Outbox.Run] running in at least one.
+//
+// Before its scheduler starts an action of a bound kind, it relays the rows that are committed by then. So a cancel
+// that commits before the fire time wins. If no kind is bound, every kind waits in this way.
 type Outbox[Tx any] struct {
 	scheduler *scheduler.Scheduler
 	db        driver.Driver[Tx]
-	config    OutboxConfig
-	stamper   *stamper
-	bell      clock.Bell
+	// table runs a relay's statements.
+	table   boundedConn
+	config  OutboxConfig
+	stamper *stamper
+	bell    clock.Bell
+	// sending is full while a batch is between its read and its delete, so that no two passes here send the same row.
+	sending chan struct{}
+	// answered has the rows of the latest batch that the broker has taken or refused.
+	answered atomic.Pointer[[]int64]
+
+	kinds     coverage
+	leaveGate func()
+	// closedAt is when the pool was first found closed.
+	closedAt atomic.Pointer[time.Time]
 }
 
 // NewOutbox opens the outbox of the scheduler's namespace, and makes the table unless_outbox if it is new.
@@ -65,7 +81,17 @@ func NewOutbox[Tx any](ctx context.Context, s *scheduler.Scheduler, database Dat
 	config.PollInterval = cmp.Or(config.PollInterval, defaultPollInterval)
 	config.SendTimeout = cmp.Or(config.SendTimeout, defaultSendTimeout)
 	config.Logger = loggerFor(s, config.Logger)
-	return &Outbox[Tx]{scheduler: s, db: db, config: config, stamper: stamper, bell: clock.NewBell()}, nil
+	outbox := &Outbox[Tx]{
+		scheduler: s,
+		db:        db,
+		table:     boundedConn{conn: db, timeout: config.SendTimeout},
+		config:    config,
+		stamper:   stamper,
+		bell:      clock.NewBell(),
+		sending:   make(chan struct{}, 1),
+	}
+	outbox.holdStarts()
+	return outbox, nil
 }
 
 // Kind schedules, cancels, skips and erases the actions of one kind inside transactions.
@@ -74,7 +100,8 @@ type Kind[T, Tx any] struct {
 	kind   *scheduler.Kind[T]
 }
 
-// Bind returns the kind, with its defaults, as one that writes to the outbox.
+// Bind returns the kind, with its defaults, as one that writes to the outbox. Its actions then wait for the
+// outbox's cancels before they start in this process, so bind it in every process that handles it, before Run.
 func Bind[T, Tx any](outbox *Outbox[Tx], kind *scheduler.Kind[T]) (*Kind[T, Tx], error) {
 	switch {
 	case outbox == nil:
@@ -84,6 +111,7 @@ func Bind[T, Tx any](outbox *Outbox[Tx], kind *scheduler.Kind[T]) (*Kind[T, Tx],
 	case kind.Scheduler() != outbox.scheduler:
 		return nil, input.Refuse("kind", "%q is not defined on the outbox's scheduler", kind.Name())
 	}
+	outbox.kinds.bind(kind.Name())
 	return &Kind[T, Tx]{outbox: outbox, kind: kind}, nil
 }
 
@@ -125,9 +153,8 @@ func (k *Kind[T, Tx]) Schedule(ctx context.Context, tx Tx, key string, payload T
 
 // Cancel is [scheduler.Kind.Cancel] as a row in tx, stamped as in [Kind.Schedule].
 //
-// The commit is not the cancel's answer. The action may start before a relay has
-// brought the cancel to the broker. Give the kind a [scheduler.Grace], and let
-// its handler change a row only if that row still calls for it.
+// If tx commits before the fire time, no process that has bound the kind starts the action. A process with no
+// outbox may, until a relay has brought the cancel to the broker.
 func (k *Kind[T, Tx]) Cancel(ctx context.Context, tx Tx, key string, options ...scheduler.CancelOption) (Receipt, error) {
 	c := command.With(command.Command{Operation: command.Cancel, Kind: k.kind.Name(), Key: key}, options)
 	if err := k.outbox.fix(&c); err != nil {
@@ -177,6 +204,7 @@ func (o *Outbox[Tx]) write(ctx context.Context, tx Tx, c *command.Command) (Rece
 	if err != nil {
 		return Receipt{}, describe("write to the outbox", err)
 	}
+	o.kinds.see(c)
 	return receiptOf(c), nil
 }
 

@@ -119,7 +119,7 @@ func postgresBackend() backend[*sql.Tx] { return standardBackend("pgx", sqltx.Po
 
 func nativeBackend() backend[pgx.Tx] {
 	return backend[pgx.Tx]{"native", func(ctx context.Context, source string) (*pool[pgx.Tx], error) {
-		native, err := pgxpool.New(context.WithoutCancel(ctx), source+" pool_max_conns=8")
+		native, err := pgxpool.New(context.WithoutCancel(ctx), fmt.Sprint(source, " pool_max_conns=", poolSize))
 		if err != nil {
 			return nil, err
 		}

@@ -86,47 +86,76 @@ func (o *Outbox[Tx]) Relay(ctx context.Context) (result RelayResult, err error) 
 	if err != nil {
 		return result, err
 	}
-	var left unfinished
-	// Each pass begins at the first row, since a transaction may commit after one with higher numbers.
-	for after := int64(0); after < last; {
-		rows, err := o.nextBatch(ctx, after, last, &left, &result)
-		if err != nil {
-			return result, err
+	p := pass{last: last}
+	err = o.relay(ctx, &p)
+	return p.result, err
+}
+
+// pass is one walk through the table. It begins at the first row, since a transaction
+// may commit after one with higher numbers, and ends at last, however many rows follow.
+type pass struct {
+	after, last int64
+	// openOnly leaves out the rows that were refused before, even if it is time to try them again.
+	openOnly bool
+	left     unfinished
+	// silence is why some row got no answer.
+	silence error
+	result  RelayResult
+}
+
+func (o *Outbox[Tx]) relay(ctx context.Context, p *pass) error {
+	for p.after < p.last {
+		if err := o.relayBatch(ctx, p); err != nil {
+			return err
 		}
-		if len(rows) == 0 {
-			break
-		}
-		if err := o.dropErased(ctx, rows, &result); err != nil {
-			return result, err
-		}
-		if err := o.settle(ctx, o.sendAll(ctx, rows), &result); err != nil {
-			return result, err
-		}
-		after = rows[len(rows)-1].seq
 	}
-	return result, left.problem
+	return p.left.problem
+}
+
+// relayBatch takes turns with the other passes of this outbox. They share a backlog in this way,
+// and a start waits for only one batch of a long pass over refused rows.
+func (o *Outbox[Tx]) relayBatch(ctx context.Context, p *pass) error {
+	select {
+	case o.sending <- struct{}{}:
+		defer func() { <-o.sending }()
+	case <-ctx.Done():
+		return describe("relay", ctx.Err())
+	}
+	rows, err := o.nextBatch(ctx, p)
+	if err != nil {
+		return err
+	}
+	if len(rows) == 0 {
+		p.after = p.last
+		return nil
+	}
+	if err := o.dropErased(ctx, rows, &p.result); err != nil {
+		return err
+	}
+	p.after = rows[len(rows)-1].seq
+	return o.settle(ctx, o.sendAll(ctx, rows), p)
 }
 
 // nextBatch reads the next rows that have a key, and sends those that have a selector. It reads
 // them in that order, so that it cannot see a schedule without the cancel-all of the same transaction.
-func (o *Outbox[Tx]) nextBatch(ctx context.Context, after, last int64, left *unfinished, result *RelayResult) ([]*row, error) {
+func (o *Outbox[Tx]) nextBatch(ctx context.Context, p *pass) ([]*row, error) {
 	for {
-		rows, err := o.ready(ctx, after, last)
+		rows, err := o.ready(ctx, p)
 		if err != nil {
 			return nil, err
 		}
-		changed, err := o.relaySelectors(ctx, left, result)
+		changed, err := o.relaySelectors(ctx, p)
 		if err != nil {
 			return nil, err
 		}
 		if changed {
-			continue // This ends, as each round takes another erase-all that has found rows to erase.
+			continue // This ends, as each round has erased some of the rows up to the last of the pass.
 		}
 		heldKeys := make(map[address]bool)
 		for _, r := range rows {
 			// A skip waits with its series, or an erase-all could take the one and leave the other.
 			at := address{r.Kind, r.Key}
-			r.held = left.holds(r) || heldKeys[at] && r.Operation == command.Skip
+			r.held = p.left.holds(r) || heldKeys[at] && r.Operation == command.Skip
 			heldKeys[at] = heldKeys[at] || r.held
 		}
 		return rows, nil
@@ -171,7 +200,9 @@ func (o *Outbox[Tx]) sendInOrder(ctx context.Context, lane []*delivery) {
 }
 
 // settle deletes what was sent, and notes what failed. It returns an error if the pass should end.
-func (o *Outbox[Tx]) settle(ctx context.Context, deliveries []delivery, result *RelayResult) error {
+func (o *Outbox[Tx]) settle(ctx context.Context, deliveries []delivery, p *pass) error {
+	o.noteAnswered(deliveries)
+	result := &p.result
 	settling, cancel := context.WithTimeout(context.WithoutCancel(ctx), settleTimeout)
 	defer cancel()
 	var done, erased []int64
@@ -184,7 +215,7 @@ func (o *Outbox[Tx]) settle(ctx context.Context, deliveries []delivery, result *
 		case dropped:
 			erased = append(erased, d.seq)
 		case unanswered:
-			silence = d.problem
+			silence, p.silence = d.problem, d.problem
 		}
 	}
 	if _, err := o.remove(settling, done); err != nil {

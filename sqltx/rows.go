@@ -3,6 +3,7 @@ package sqltx
 import (
 	"context"
 	"encoding/json"
+	"strconv"
 	"strings"
 	"time"
 
@@ -28,6 +29,8 @@ type row struct {
 	eraseFollows bool
 	// behind is the last erase before it, of those of its key that are not done.
 	behind *row
+	// refused has the cancels and skips that take a schedule back, and wait for a retry.
+	refused []*row
 	// held says that it waits for a cancel-all or an erase-all.
 	held bool
 	// unreadable says why the command cannot be used.
@@ -36,13 +39,17 @@ type row struct {
 
 // lastSeq returns the number of the newest committed row, or 0.
 func (o *Outbox[Tx]) lastSeq(ctx context.Context) (seq int64, err error) {
-	err = o.db.Query(ctx, func(scan driver.Scan) error { return scan(&seq) }, `SELECT COALESCE(MAX(seq), 0) FROM unless_outbox`)
+	err = o.table.Query(ctx, func(scan driver.Scan) error { return scan(&seq) }, `SELECT COALESCE(MAX(seq), 0) FROM unless_outbox`)
 	return seq, describe("read the outbox", err)
 }
 
 // ready returns the next rows to send, of those that have a key. Those of a newer format are left to a newer process.
-func (o *Outbox[Tx]) ready(ctx context.Context, after, last int64) (rows []*row, err error) {
-	err = o.db.Query(ctx, func(scan driver.Scan) error {
+func (o *Outbox[Tx]) ready(ctx context.Context, p *pass) (rows []*row, err error) {
+	wanted := `NOT parked`
+	if p.openOnly {
+		wanted = isOpen
+	}
+	err = o.table.Query(ctx, func(scan driver.Scan) error {
 		var r row
 		var key, column []byte
 		if err := scan(&r.seq, &r.Kind, &key, &column, &r.Payload, &r.attempts, &r.followed); err != nil {
@@ -50,25 +57,86 @@ func (o *Outbox[Tx]) ready(ctx context.Context, after, last int64) (rows []*row,
 		}
 		r.Key = string(key)
 		_, r.unreadable = decode(column, &r.Command)
+		if r.unreadable == nil {
+			o.kinds.see(&r.Command)
+		}
 		rows = append(rows, &r)
 		return nil
 	}, `
 		SELECT seq, kind, action_key, command, payload, attempts,
 			EXISTS (SELECT 1 FROM unless_outbox later WHERE later.kind = this.kind AND later.action_key = this.action_key AND later.seq > this.seq)
 		FROM unless_outbox this
-		WHERE seq > $1 AND seq <= $2 AND namespace = $3 AND format <= $4 AND retry_at <= $5 AND NOT parked
+		WHERE seq > $1 AND seq <= $2 AND namespace = $3 AND format <= $4 AND retry_at <= $5 AND `+wanted+`
 			AND (kind <> '' OR length(action_key) > 0)
 		ORDER BY seq LIMIT $6`,
-		after, last, o.scheduler.Namespace(), rowFormat, o.scheduler.Now().UnixMicro(), batchRows)
+		p.after, p.last, o.scheduler.Namespace(), rowFormat, o.scheduler.Now().UnixMicro(), batchRows)
 	if err != nil || len(rows) == 0 {
 		return nil, describe("read the outbox", err)
 	}
-	return rows, o.findErases(ctx, rows)
+	return rows, o.findRelated(ctx, rows)
+}
+
+// findRelated tells each row of the erases, and of the refused cancels and skips, that its key has in the outbox.
+func (o *Outbox[Tx]) findRelated(ctx context.Context, rows []*row) error {
+	args := []any{o.scheduler.Namespace(), rowFormat}
+	parameter := func(value any) string {
+		args = append(args, value)
+		return "$" + strconv.Itoa(len(args))
+	}
+	var kinds, keys []string
+	byKey, hasKind := make(map[address][]*row), make(map[string]bool)
+	for _, r := range rows {
+		at := address{r.Kind, r.Key}
+		if !hasKind[r.Kind] {
+			hasKind[r.Kind], kinds = true, append(kinds, parameter(r.Kind))
+		}
+		if byKey[at] == nil {
+			keys = append(keys, parameter([]byte(r.Key)))
+		}
+		byKey[at] = append(byKey[at], r)
+	}
+	err := o.table.Query(ctx, func(scan driver.Scan) error {
+		var other row
+		var key, column []byte
+		var retryAt int64
+		if err := scan(&other.seq, &other.Kind, &key, &column, &retryAt); err != nil {
+			return err
+		}
+		other.Key = string(key)
+		if _, other.unreadable = decode(column, &other.Command); other.unreadable != nil {
+			return nil // A damaged row will be parked, so nothing may wait for it.
+		}
+		for _, r := range byKey[address{other.Kind, other.Key}] {
+			switch {
+			case other.Operation == command.Erase:
+				r.noteErase(&other)
+			case retryAt > 0 && len(r.refused) < lookahead && r.isTakenBackBy(&other, column):
+				r.refused = append(r.refused, &other)
+			}
+		}
+		return nil
+	}, `
+		SELECT seq, kind, action_key, command, retry_at FROM unless_outbox
+		WHERE namespace = $1 AND format <= $2 AND NOT parked AND COALESCE(length(payload), 0) = 0
+			AND kind IN (`+strings.Join(kinds, ", ")+`) AND action_key IN (`+strings.Join(keys, ", ")+`)`, args...)
+	return describe("read the outbox", err)
+}
+
+// isTakenBackBy reports whether r is a schedule that still needs the other row, a cancel or a skip, to stop it.
+func (r *row) isTakenBackBy(other *row, column []byte) bool {
+	switch {
+	case r.unreadable != nil || r.Operation != command.Schedule:
+		return false
+	case r.Repeats():
+		return other.overridesSeries()
+	default:
+		return len(r.refused) == 0 && other.Operation == command.Cancel && defeats(column, r.Command)
+	}
 }
 
 // doomed reports whether a later row that is still in the outbox cancels, replaces or debounces the schedule.
 func (o *Outbox[Tx]) doomed(ctx context.Context, schedule *row) (doomed bool, err error) {
-	err = o.db.Query(ctx, func(scan driver.Scan) error {
+	err = o.table.Query(ctx, func(scan driver.Scan) error {
 		var column []byte
 		if err := scan(&column); err != nil {
 			return err
@@ -89,7 +157,7 @@ func (o *Outbox[Tx]) remove(ctx context.Context, seqs []int64) (deleted int64, e
 	}
 	list, err := json.Marshal(seqs)
 	if err == nil {
-		deleted, err = o.db.Exec(ctx, `DELETE FROM unless_outbox WHERE seq IN (`+dialectOf(o.db.Dialect()).numbers+`)`, string(list))
+		deleted, err = o.table.Exec(ctx, `DELETE FROM unless_outbox WHERE seq IN (`+dialectOf(o.db.Dialect()).numbers+`)`, string(list))
 	}
 	return deleted, describe("delete sent rows from the outbox", err)
 }
@@ -97,7 +165,7 @@ func (o *Outbox[Tx]) remove(ctx context.Context, seqs []int64) (deleted int64, e
 // noteFailure reports false if another relay has sent or parked the row meanwhile.
 func (o *Outbox[Tx]) noteFailure(ctx context.Context, seq int64, problem error, retryAt time.Time, parked bool) (noted bool, err error) {
 	text := clip(strings.ReplaceAll(problem.Error(), "\x00", "\uFFFD"))
-	changed, err := o.db.Exec(ctx, `
+	changed, err := o.table.Exec(ctx, `
 		UPDATE unless_outbox SET attempts = attempts + 1, problem = $1, retry_at = $2, parked = $3 WHERE seq = $4 AND NOT parked`,
 		text, max(retryAt.UnixMicro(), 0), parked, seq)
 	return changed > 0, describe("note a failure in the outbox", err)

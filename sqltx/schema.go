@@ -17,7 +17,7 @@ const (
 // Schema has the statements that make the tables, for a migration tool of your own. Each
 // ends with a semicolon. [NewOutbox] and [NewInbox] accept tables that were made this way.
 type Schema struct {
-	// Outbox creates the table unless_outbox and its index. Inbox does the same for unless_inbox.
+	// Outbox creates the table unless_outbox and its indexes. Inbox does the same for unless_inbox.
 	Outbox, Inbox string
 }
 
@@ -37,8 +37,9 @@ type table struct {
 	name    string
 	columns []column
 	// key names the columns that are unique together.
-	key   []string
-	index string
+	key []string
+	// indexes only save time, so a table that lacks them is used.
+	indexes []string
 }
 
 type column struct {
@@ -69,8 +70,8 @@ func inboxTable() table {
 			{name: "business_key", holds: bytesType},
 			{name: "done_at", holds: bigintType},
 		},
-		key:   []string{"namespace", "business_key"},
-		index: "unless_inbox_age ON unless_inbox (namespace, done_at)",
+		key:     []string{"namespace", "business_key"},
+		indexes: []string{"unless_inbox_age ON unless_inbox (namespace, done_at)"},
 	}
 }
 
@@ -91,8 +92,11 @@ func outboxTable() table {
 			{name: "problem", holds: textType, byDefault: "''"},
 			{name: "parked", holds: booleanType, byDefault: "FALSE"},
 		},
-		key:   []string{"seq"},
-		index: "unless_outbox_key ON unless_outbox (kind, action_key, seq)",
+		key: []string{"seq"},
+		indexes: []string{
+			"unless_outbox_key ON unless_outbox (kind, action_key, seq)",
+			"unless_outbox_open ON unless_outbox (namespace, seq) WHERE " + isOpen,
+		},
 	}
 }
 
@@ -104,7 +108,11 @@ func (t table) statements(flavour dialect) string {
 	if t.columns[0].holds != serialType {
 		lines = append(lines, "PRIMARY KEY ("+strings.Join(t.key, ", ")+")")
 	}
-	return fmt.Sprintf("CREATE TABLE %s (\n    %s\n);\nCREATE INDEX %s;\n", t.name, strings.Join(lines, ",\n    "), t.index)
+	text := fmt.Sprintf("CREATE TABLE %s (\n    %s\n);\n", t.name, strings.Join(lines, ",\n    "))
+	for _, index := range t.indexes {
+		text += "CREATE INDEX " + index + ";\n"
+	}
+	return text
 }
 
 func (c column) definition(flavour dialect) string {

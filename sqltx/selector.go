@@ -23,7 +23,7 @@ var errStillErasing = errors.New("the broker has the erase-all, but has not fini
 // CancelAll is [scheduler.Scheduler.CancelAll] as a row in tx. Without [scheduler.IssuedAt], it is stamped so that
 // it covers the matching schedules that this outbox wrote before it, and none that it writes afterwards.
 //
-// Like [Kind.Cancel], it can arrive too late. To learn its outcomes, repeat it on the scheduler with the receipt's stamp.
+// Starts wait for it as for [Kind.Cancel]. To learn its outcomes, repeat it on the scheduler with the receipt's stamp.
 func (o *Outbox[Tx]) CancelAll(ctx context.Context, tx Tx, selector scheduler.Selector, options ...scheduler.CancelOption) (Receipt, error) {
 	return o.writeSelector(ctx, tx, selecting(command.With(command.Command{Operation: command.CancelAll}, options), selector))
 }
@@ -72,6 +72,9 @@ type unfinished struct {
 }
 
 func (u *unfinished) add(r *row) {
+	if u.full() {
+		return
+	}
 	if u.seqs == nil {
 		u.seqs, u.bySelector = make(map[int64]bool), make(map[scheduler.Selector][]*row)
 	}
@@ -104,49 +107,80 @@ func (u *unfinished) holds(r *row) bool {
 	return false
 }
 
-// relaySelectors sends the committed rows that have a selector. It reports whether they changed other rows.
-func (o *Outbox[Tx]) relaySelectors(ctx context.Context, left *unfinished, result *RelayResult) (changed bool, err error) {
-	for after, more := int64(0), true; more && !left.full(); {
-		var ready []*row
-		var read int
-		err := o.db.Query(ctx, func(scan driver.Scan) error {
-			var r row
-			var column []byte
-			var retryAt int64
-			if err := scan(&r.seq, &column, &r.attempts, &retryAt); err != nil {
-				return err
-			}
-			after, read = r.seq, read+1
-			_, r.unreadable = decode(column, &r.Command)
-			switch {
-			case left.seqs[r.seq]:
-			case retryAt > o.scheduler.Now().UnixMicro():
-				left.add(&r)
-			default:
-				ready = append(ready, &r)
-			}
-			return nil
-		}, `
-			SELECT seq, command, attempts, retry_at FROM unless_outbox
-			WHERE kind = '' AND action_key = $1 AND seq > $2 AND namespace = $3 AND format <= $4 AND NOT parked
-			ORDER BY seq LIMIT $5`,
-			[]byte{}, after, o.scheduler.Namespace(), rowFormat, batchRows)
-		if err != nil {
-			return changed, describe("read the outbox", err)
-		}
-		erased, err := o.eraseMatching(ctx, ready, result)
+// relaySelectors sends the committed rows that have a selector. It reports whether they changed other rows of the pass.
+func (o *Outbox[Tx]) relaySelectors(ctx context.Context, p *pass) (changed bool, err error) {
+	// Once left is full, it no longer keeps a row that got no answer from being tried again for each batch.
+	for after, last := int64(0), int64(0); !p.left.full() || p.silence == nil; {
+		rows, err := o.selectorsAfter(ctx, after)
 		if err != nil {
 			return changed, err
 		}
-		deliveries := o.sendAll(ctx, ready)
-		for _, d := range deliveries {
-			if d.fate != sent {
-				left.add(d.row)
+		erased, err := o.sendSelectors(ctx, rows, p)
+		changed = changed || erased
+		if err != nil || len(rows) < batchRows {
+			return changed, err
+		}
+		// New ones may keep coming, so it goes no further than those that are there now.
+		if last == 0 {
+			if last, err = o.lastSeq(ctx); err != nil {
+				return changed, err
 			}
 		}
-		left.problem = cmp.Or(left.problem, o.settle(ctx, deliveries, result))
-		changed, more = changed || erased, read == batchRows
+		if after = rows[len(rows)-1].seq; after >= last {
+			break
+		}
 	}
+	return changed, nil
+}
+
+// selectorRow is a row that has a selector, and the time before which it is not tried again.
+type selectorRow struct {
+	row
+	retryAt int64
+}
+
+func (o *Outbox[Tx]) selectorsAfter(ctx context.Context, after int64) (rows []*selectorRow, err error) {
+	err = o.table.Query(ctx, func(scan driver.Scan) error {
+		var r selectorRow
+		var column []byte
+		if err := scan(&r.seq, &column, &r.attempts, &r.retryAt); err != nil {
+			return err
+		}
+		if _, r.unreadable = decode(column, &r.Command); r.unreadable == nil {
+			o.kinds.see(&r.Command)
+		}
+		rows = append(rows, &r)
+		return nil
+	}, `
+		SELECT seq, command, attempts, retry_at FROM unless_outbox
+		WHERE kind = '' AND action_key = $1 AND seq > $2 AND namespace = $3 AND format <= $4 AND NOT parked
+		ORDER BY seq LIMIT $5`,
+		[]byte{}, after, o.scheduler.Namespace(), rowFormat, batchRows)
+	return rows, describe("read the outbox", err)
+}
+
+func (o *Outbox[Tx]) sendSelectors(ctx context.Context, rows []*selectorRow, p *pass) (changed bool, err error) {
+	var ready []*row
+	now := o.scheduler.Now().UnixMicro()
+	for _, r := range rows {
+		switch {
+		case p.left.seqs[r.seq]:
+		case r.retryAt > now || r.retryAt > 0 && p.openOnly:
+			p.left.add(&r.row)
+		default:
+			ready = append(ready, &r.row)
+		}
+	}
+	if changed, err = o.eraseMatching(ctx, ready, p); err != nil {
+		return changed, err
+	}
+	deliveries := o.sendAll(ctx, ready)
+	for _, d := range deliveries {
+		if d.fate != sent {
+			p.left.add(d.row)
+		}
+	}
+	p.left.problem = cmp.Or(p.left.problem, o.settle(ctx, deliveries, p))
 	return changed, nil
 }
 

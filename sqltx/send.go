@@ -9,8 +9,11 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/broker"
+	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/command"
+	"github.com/unless/unless/internal/eventlog"
 )
 
 // doomedGrace is how long a schedule waits for the later row that cancels or debounces it.
@@ -69,11 +72,20 @@ func (o *Outbox[Tx]) send(ctx context.Context, d *delivery) {
 		d.fate = dropped
 	case errors.Is(d.problem, errStale), errors.Is(d.problem, errNoOccurrence), isOtherTenants(d.problem):
 		d.fate = hopeless
-	case ctx.Err() != nil || errors.Is(d.problem, nats.ErrConnectionClosed):
+	case ctx.Err() != nil || isOutage(d.problem):
 		d.fate = unanswered
 	default:
 		d.fate = failed
 	}
+}
+
+// isOutage reports whether an error says nothing of the row itself. Such a row was not refused, so starts wait for it.
+func isOutage(err error) bool {
+	if _, ok := errors.AsType[databaseError](err); ok {
+		return true
+	}
+	outages := []error{nats.ErrConnectionClosed, eventlog.ErrUnknownOutcome, eventlog.ErrBrokerStopped, broker.ErrClosed}
+	return retry.Transient(err) || slices.ContainsFunc(outages, func(outage error) bool { return errors.Is(err, outage) })
 }
 
 // isOtherTenants reports whether a row was refused because its key belongs to another
@@ -99,6 +111,11 @@ func (o *Outbox[Tx]) give(ctx context.Context, r *row) (action.Outcome, error) {
 }
 
 func (o *Outbox[Tx]) giveSchedule(ctx context.Context, r *row) (action.Outcome, error) {
+	// Full storage refuses a cancel while its schedule is not on the broker. No start waits for a refused row, so the
+	// schedule would run if it found room first.
+	if err := o.giveAhead(ctx, r.refused); err != nil {
+		return "", err
+	}
 	give := o.giveSingle
 	if r.Repeats() {
 		give = o.giveSeries
@@ -133,6 +150,18 @@ func (o *Outbox[Tx]) giveSchedule(ctx context.Context, r *row) (action.Outcome, 
 	return outcome, errStale
 }
 
+// giveAhead sends rows before the schedule that they take back. They stay in the outbox, and go again in their turn.
+func (o *Outbox[Tx]) giveAhead(ctx context.Context, rows []*row) error {
+	for _, r := range rows {
+		// A row that is invalid or dropped is reported in its turn, and must not hold the schedule up.
+		_, err := o.give(ctx, r)
+		if _, invalid := errors.AsType[*action.InputError](err); err != nil && !invalid && !errors.Is(err, errErased) {
+			return err
+		}
+	}
+	return nil
+}
+
 // made reports whether the event shows that the row has taken effect. For a series or a
 // debounce the latest stamp wins, so the event of a later one leaves the row nothing to do either.
 func (r *row) made(event action.Event) bool {
@@ -154,7 +183,7 @@ func (o *Outbox[Tx]) giveSingle(ctx context.Context, r *row) (action.Outcome, er
 }
 
 // holdIfDoomed lengthens the grace of a schedule that a later row cancels or debounces. After
-// an outage it may be overdue, and would start in the moment between the two.
+// an outage it may be overdue, and a worker that has no outbox would start it in the moment between the two.
 func (o *Outbox[Tx]) holdIfDoomed(ctx context.Context, r *row) error {
 	dueAt := r.DueAt
 	if r.MaxWait > 0 {

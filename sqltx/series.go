@@ -2,7 +2,6 @@ package sqltx
 
 import (
 	"context"
-	"errors"
 	"time"
 
 	"github.com/unless/unless/action"
@@ -14,7 +13,7 @@ import (
 	"github.com/unless/unless/sqltx/internal/driver"
 )
 
-// Skip is [scheduler.Kind.Skip] as a row in tx, stamped as in [Kind.Schedule]. Like a cancel, it can arrive too late.
+// Skip is [scheduler.Kind.Skip] as a row in tx, stamped as in [Kind.Schedule]. Starts wait for it as for a cancel.
 //
 // The zero time is refused. The next occurrence depends on the series that the key has
 // when the row arrives, so a row that is sent twice could skip two different occurrences.
@@ -62,12 +61,8 @@ func (o *Outbox[Tx]) giveSeries(ctx context.Context, series *row) (action.Outcom
 	if sequel.replaced {
 		return action.Cancelled, nil // None of its occurrences is to run, so it is not sent.
 	}
-	for _, r := range sequel.overrides {
-		// A row that is refused or dropped is reported in its turn, and must not hold the series up.
-		_, err := o.give(ctx, r)
-		if _, refused := errors.AsType[*action.InputError](err); err != nil && !refused && !errors.Is(err, errErased) {
-			return "", err
-		}
+	if err := o.giveAhead(ctx, sequel.overrides); err != nil {
+		return "", err
 	}
 	if sequel.heir != nil {
 		return o.execute(ctx, withTimesOf(series, sequel.heir))
@@ -107,7 +102,7 @@ type sequel struct {
 func (o *Outbox[Tx]) sequelOf(ctx context.Context, series *row, first time.Time) (found sequel, err error) {
 	var erased bool
 	var encoded []byte
-	err = o.db.Query(ctx, func(scan driver.Scan) error {
+	err = o.table.Query(ctx, func(scan driver.Scan) error {
 		r := &row{Command: command.Command{Kind: series.Kind, Key: series.Key}}
 		var column []byte
 		if err := scan(&column, &r.Payload); err != nil {
@@ -118,7 +113,7 @@ func (o *Outbox[Tx]) sequelOf(ctx context.Context, series *row, first time.Time)
 		case r.unreadable != nil || erased:
 		case r.Operation == command.Erase:
 			erased = true // It was committed after the batch was read, and no row may overtake it.
-		case r.Operation == command.Skip, r.Operation == command.Cancel && r.ID == "":
+		case r.overridesSeries():
 			found.overrides = append(found.overrides, r)
 		case r.Repeats() && r.IssuedAt.After(series.IssuedAt) && r.IssuedAt.Before(first):
 			switch {
@@ -142,6 +137,10 @@ func (o *Outbox[Tx]) sequelOf(ctx context.Context, series *row, first time.Time)
 		series.Kind, []byte(series.Key), series.seq, o.scheduler.Namespace(), rowFormat, lookahead)
 	found.replaced = found.replaced || encoded != nil && o.payloadDiffers(ctx, series, encoded)
 	return found, describe("read the outbox", err)
+}
+
+func (r *row) overridesSeries() bool {
+	return r.Operation == command.Skip || r.Operation == command.Cancel && r.ID == ""
 }
 
 // inherits reports whether a later declaration counts from the series' times, and reaches as far as those.

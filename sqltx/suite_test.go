@@ -50,7 +50,22 @@ func suite[Tx any](t *testing.T, b backend[Tx], newSource func(*testing.T) strin
 		"a stamped schedule written twice is one action":     writtenTwiceIsOneAction[Tx],
 		"the trace continues through the outbox":             traceContinues[Tx],
 		"an overdue schedule waits for its cancel":           overdueWaitsForItsCancel[Tx],
-		"a late cancel is reported, and grace saves it":      lateCancel[Tx],
+		"with no outbox a cancel can be late, unless graced": lateCancel[Tx],
+		"what commits just before the fire time wins":        lastMomentWins[Tx],
+		"a backlog is read before any start":                 backlogIsReadBeforeAnyStart[Tx],
+		"a backlog is sent once by one process":              backlogIsSentOnce[Tx],
+		"a steady flow starves nothing":                      steadyFlowStarvesNothing[Tx],
+		"the kinds that rows name wait too":                  kindsInRowsAreCovered[Tx],
+		"a full key holds up no start":                       fullKeyHoldsUpNothing[Tx],
+		"full storage holds up no start":                     fullStorageHoldsUpNothing[Tx],
+		"a refused schedule follows its refused cancel":      refusedScheduleFollowsItsRefusedCancel[Tx],
+		"rows behind an erase hold up no start":              heldRowsHoldUpNothing[Tx],
+		"a cancel-all behind many refused ones is read":      cancelAllBehindManyRefusedOnes[Tx],
+		"a row with no answer holds starts":                  unansweredRowHoldsStarts[Tx],
+		"a row of a newer format holds starts":               newerRowHoldsStarts[Tx],
+		"a database that fails holds only its kinds":         failingDatabaseHoldsItsKinds[Tx],
+		"a database that hangs shows in health":              hangingDatabaseShowsInHealth[Tx],
+		"a pool that was closed holds no start for good":     closedPoolIsLeft[Tx],
 		"several relays run each action once":                severalRelays[Tx],
 		"a repeat of a busy key's rows is harmless":          repeatOfABusyKey[Tx],
 		"a slow relay deletes no newer row":                  slowRelayDeletesNoNewerRow[Tx],
@@ -129,7 +144,11 @@ type pool[Tx any] struct {
 	begin func(context.Context) (tx Tx, commit, rollback func() error, err error)
 	exec  func(ctx context.Context, tx Tx, statement string, args ...any) error
 	close func() error
+	// reopen opens another pool on the same database.
+	reopen func(context.Context) (*pool[Tx], error)
 }
+
+const poolSize = 8
 
 func sqliteSource(dir string) string {
 	return "file:" + filepath.Join(dir, "shop.db") + "?_txlock=immediate&_pragma=busy_timeout(60000)&_pragma=journal_mode(wal)&_pragma=synchronous(off)"
@@ -143,7 +162,7 @@ func standardBackend(driverName string, wrap func(*sql.DB) sqltx.Database[*sql.T
 		if err != nil {
 			return nil, err
 		}
-		db.SetMaxOpenConns(8)
+		db.SetMaxOpenConns(poolSize)
 		return &pool[*sql.Tx]{
 			database: wrap(db), admin: db, close: db.Close,
 			begin: func(ctx context.Context) (*sql.Tx, func() error, func() error, error) {
@@ -161,6 +180,7 @@ func standardBackend(driverName string, wrap func(*sql.DB) sqltx.Database[*sql.T
 func connect[Tx any](t *testing.T, b backend[Tx], source string) *pool[Tx] {
 	p := testkit.Must(b.open(t.Context(), source))(t)
 	p.backend, p.source = b.name, source
+	p.reopen = func(ctx context.Context) (*pool[Tx], error) { return b.open(ctx, source) }
 	t.Cleanup(func() { testkit.Check(t, p.close()) })
 	p.run(t, `CREATE TABLE IF NOT EXISTS effects (name TEXT NOT NULL)`)
 	return p
@@ -207,6 +227,7 @@ type shop[Tx any] struct {
 	busyUntil time.Time
 }
 
+// newShop has its handler in a process with no outbox, so that rows are sent only when the test relays them.
 func newShop[Tx any](t *testing.T, p *pool[Tx], defaults ...scheduler.KindOption) *shop[Tx] {
 	return newShopWith(t, p, scheduler.Config{}, defaults...)
 }
@@ -215,16 +236,18 @@ func newShopWith[Tx any](t *testing.T, p *pool[Tx], config scheduler.Config, def
 	config.Shards = 1
 	s := &shop[Tx]{Env: schedulertest.New(t, schedulertest.Config{Scheduler: config})}
 	s.outbox, s.kind, s.inTx = openOutbox(t, p, s.Scheduler(), sqltx.OutboxConfig{Logger: s.log.logger()}, defaults...)
-	testkit.Check(t, s.kind.Handle(func(_ context.Context, job *scheduler.Job[string]) error {
-		s.mu.Lock()
-		defer s.mu.Unlock()
-		if left := s.busyUntil.Sub(s.Now()); job.Payload == "busy" && left > 0 {
-			return scheduler.Snooze(left)
-		}
-		s.ran = append(s.ran, job.Payload)
-		return nil
-	}))
+	s.addKind(t, s.AddScheduler(config), "close")
 	return s
+}
+
+func (s *shop[Tx]) handle(_ context.Context, job *scheduler.Job[string]) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if left := s.busyUntil.Sub(s.Now()); job.Payload == "busy" && left > 0 {
+		return scheduler.Snooze(left)
+	}
+	s.ran = append(s.ran, job.Payload)
+	return nil
 }
 
 func openOutbox[Tx any](

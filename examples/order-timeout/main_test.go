@@ -8,7 +8,6 @@ import (
 	"github.com/unless/unless/examples/internal/demo/demotest"
 	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/schedulertest"
-	"github.com/unless/unless/sqltx"
 )
 
 func TestMain(m *testing.M) { demotest.Main(m, main) }
@@ -18,7 +17,7 @@ func TestStory(t *testing.T) {
 	demotest.RunBothWays(t, nil, "order-1: closed", "refund -1500", "lamp: from draft to live", "all as they should be")
 }
 
-func TestAPaidOrderStaysOpenWhileItsCancelIsStuckInTheOutbox(t *testing.T) {
+func TestAPaymentAtTheLastMomentCancelsTheClosingWithNoRelay(t *testing.T) {
 	t.Parallel()
 	ctx, env := t.Context(), schedulertest.New(t, schedulertest.Config{})
 	db := testkit.Must(sql.Open("sqlite", filepath.Join(t.TempDir(), "shop.db")))(t)
@@ -27,10 +26,8 @@ func TestAPaidOrderStaysOpenWhileItsCancelIsStuckInTheOutbox(t *testing.T) {
 
 	testkit.Must(shop.Receive(ctx, Event{ID: "1", Type: "placed", Subject: "order", At: env.Now()}))(t)
 	testkit.Must(shop.outbox.Relay(ctx))(t)
+	env.Advance(payWithin - 1)
 	testkit.Must(shop.Receive(ctx, Event{ID: "2", Type: "paid", Subject: "order", At: env.Now()}))(t)
 	env.Advance(2 * payWithin)
-	if result := testkit.Must(shop.outbox.Relay(ctx))(t); result != (sqltx.RelayResult{Sent: 1, TooLate: 1}) {
-		t.Errorf("the relay did %+v, want one cancel that is too late", result)
-	}
-	testkit.Check(t, check(ctx, shop, "close", orderStatus, ending{"order", "completed", "paid"}))
+	testkit.Check(t, check(ctx, shop, "close", orderStatus, ending{"order", "cancelled", "paid"}))
 }

@@ -11,18 +11,18 @@ import (
 const payWithin = 30 * minute
 
 func (s *Shop) defineClosing() error {
-	// The grace is time for a payment at the last moment to get through the outbox.
-	kind, err := scheduler.Define[struct{}](s.scheduler, "close", scheduler.Grace(2*minute))
+	kind, err := scheduler.Define[struct{}](s.scheduler, "close")
 	if err != nil {
 		return err
 	}
+	// A bound kind starts nothing before the outbox has been read, so a payment at the last moment still counts.
 	if s.closing, err = sqltx.Bind(s.outbox, kind); err != nil {
 		return err
 	}
 	return kind.Handle(sqltx.Handler(s.inbox, closeOrder))
 }
 
-// closeOrder checks the status, because a cancel may be later still than the grace.
+// closeOrder checks the status, because the event of a payment may itself come after the fire time.
 func closeOrder(ctx context.Context, tx *sql.Tx, job *scheduler.Job[struct{}]) error {
 	_, err := tx.ExecContext(ctx, `UPDATE orders SET status = 'closed' WHERE id = $1 AND status = 'unpaid'`, job.Key)
 	return err
