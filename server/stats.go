@@ -90,11 +90,13 @@ func (s *Server) stats(ctx context.Context, _ url.Values) (wire.Stats, error) {
 	asking.Go(func() { storage = s.storage(waiting) })
 	var sources []wire.SourceStats
 	asking.Go(func() { sources = s.sources(waiting) })
+	var subscriptions []wire.SubscriptionStats
+	asking.Go(func() { subscriptions = s.subscriptions(waiting) })
 	asking.Go(func() { _ = s.scheduler.Health(waiting) })
 	read, fresh := s.statsReader.read(waiting)
 	stats := wire.Stats{CatchingUp: !fresh || s.index.Sync(waiting) != nil, Now: s.scheduler.Now().UTC()}
 	asking.Wait()
-	stats.Sources = sources
+	stats.Sources, stats.Subscriptions = sources, subscriptions
 	taken := 0.0
 	if storage != nil {
 		stats.Storage, stats.Cluster, taken = showStorage(*storage), showCluster(storage.Cluster), storage.Taken

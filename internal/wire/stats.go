@@ -18,6 +18,8 @@ type Stats struct {
 	Cluster *Cluster `json:"cluster,omitempty"`
 	// Sources has those that this server reads, and the kinds that have set a posted event aside.
 	Sources []SourceStats `json:"sources,omitempty"`
+	// Subscriptions has those of this server. It is nil if the broker did not answer in time.
+	Subscriptions []SubscriptionStats `json:"subscriptions,omitempty"`
 	// Troubles has what is wrong with the namespace, the gravest first.
 	Troubles []Trouble `json:"troubles"`
 }

@@ -6,6 +6,7 @@ import { h } from './dom.js';
 import { catchingUp, empty, link } from './format.js';
 import { kindList } from './kinds.js';
 import { sourcesCard } from './sources.js';
+import { subscriptionsCard } from './subscriptions.js';
 
 // A server with no kinds of its own handles this one, by logging its actions.
 const demoKind = 'unless-demo';
@@ -28,6 +29,7 @@ export const overview = {
       unused ? firstSteps(kinds) : lastHour(history),
       kinds.length > 0 && kindList(kinds, stats.catching_up),
       sources.length > 0 && sourcesCard(sources, stats.now),
+      !kind && stats.subscriptions && subscriptionsCard(stats.subscriptions),
       !kind && stats.cluster && clusterCard(stats.cluster),
     ];
   },

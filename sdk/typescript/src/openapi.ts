@@ -1651,6 +1651,8 @@ export interface components {
             cluster?: components["schemas"]["Cluster"];
             /** @description Those that this server reads, and the kinds that have set a posted event aside. */
             sources?: components["schemas"]["SourceStats"][];
+            /** @description Those of this server. Absent for a token that is limited to kinds, and if the broker does not answer. */
+            subscriptions?: components["schemas"]["SubscriptionStats"][];
             /** @description What is wrong with the namespace. */
             troubles: components["schemas"]["Trouble"][];
         };
@@ -1728,6 +1730,36 @@ export interface components {
             type: string;
             id?: string;
             cause: string;
+        };
+        /** @description How far a subscription is behind, whichever servers do its work. */
+        SubscriptionStats: {
+            name: string;
+            /** @description The log's records from each shard's oldest unsent event on, whether or not they have chosen events. */
+            unread: number;
+            /** @description The age of the oldest of them. */
+            lag: components["schemas"]["Duration"];
+            failing?: components["schemas"]["FailingEvent"];
+            /**
+             * Format: date-time
+             * @description When it last found that the retention had removed records which it had not passed.
+             */
+            gap_at?: string;
+        };
+        /** @description The oldest event that a subscription's target has not taken. */
+        FailingEvent: {
+            /** @description The CloudEvent's id, which the setting skip takes. */
+            id: string;
+            kind: components["schemas"]["Kind"];
+            /** @description The type of the event, such as TaskCompleted. */
+            type: string;
+            /**
+             * Format: date-time
+             * @description When the event happened.
+             */
+            at: string;
+            /** @description Those of the server that is trying now. */
+            tries: number;
+            error: string;
         };
         /** @description How the copies of the log stand. Absent on a single broker. */
         Cluster: {

@@ -46,6 +46,7 @@ func (a *app) statsCommand() *cobra.Command {
 					a.noteUnknownKind()
 				}
 				a.printSources(stats.Sources, stats.Now)
+				a.printSubscriptions(stats.Subscriptions)
 				a.printStorage(stats.Storage)
 				a.printCluster(stats.Cluster)
 			})

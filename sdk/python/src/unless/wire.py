@@ -443,6 +443,27 @@ class SourceStats(Struct, frozen=True, kw_only=True):
     problem: str | None = None
 
 
+class FailingEvent(Struct, frozen=True, kw_only=True):
+    """The oldest event that a subscription's target has not taken."""
+
+    id: str
+    kind: str
+    type: str
+    at: Time
+    tries: int
+    error: str
+
+
+class SubscriptionStats(Struct, frozen=True, kw_only=True):
+    """How far a subscription is behind, whichever servers do its work."""
+
+    name: str
+    unread: int
+    lag: str
+    failing: FailingEvent | None = None
+    gap_at: Time | None = None
+
+
 class Trouble(Struct, frozen=True, kw_only=True):
     cause: str
     detail: str
@@ -456,6 +477,7 @@ class Stats(Struct, frozen=True, kw_only=True):
     storage: Storage | None = None
     cluster: Cluster | None = None
     sources: list[SourceStats] = field(default_factory=list)
+    subscriptions: list[SubscriptionStats] = field(default_factory=list)
 
 
 class Minute(Struct, frozen=True, kw_only=True):
