@@ -10,11 +10,8 @@ import (
 	"testing"
 	"time"
 
-	"github.com/unless/unless/internal/history"
-
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/engine"
-	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/scheduler"
 )
@@ -235,7 +232,7 @@ func TestEraseAllErasesKeysOnlyOnce(t *testing.T) {
 	k.start()
 	testkit.Eventually(t, "the late schedule is erased", func() bool { return len(k.timeline("late").Actions) == 0 })
 	site.jump(time.Minute)
-	testkit.Check(t, history.Watch(k.ctx(), testkit.Engine(k.s), "k", "late", func(last eventlog.Record) (bool, error) { return last.OverwriteAt.IsZero(), nil }))
+	k.awaitOverwritten("k", "late")
 	k.wantNotInLog(site, "secret")
 	equal(t, "the later action", k.stored(again).State, action.StateWaiting)
 }

@@ -8,7 +8,6 @@ import (
 	"github.com/unless/unless/internal/history"
 
 	"github.com/unless/unless/action"
-	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/scheduler"
 )
@@ -17,8 +16,9 @@ var otherPatient = scheduler.Tags("patient:8")
 
 func (p *probe) awaitOverwritten(kind, key string) {
 	p.t.Helper()
-	done := func(last eventlog.Record) (bool, error) { return last.OverwriteAt.IsZero(), nil }
-	testkit.Check(p.t, history.Watch(p.ctx(), testkit.Engine(p.s), kind, key, done))
+	testkit.Eventually(p.t, "the key is overwritten", func() bool {
+		return testkit.Must(testkit.Engine(p.s).Last(p.ctx(), kind, key))(p.t).OverwriteAt.IsZero()
+	})
 }
 
 func TestEraseAllKeepsAnotherPatientsActionsOnTheSameKey(t *testing.T) {

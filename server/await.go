@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/unless/unless/eventstore"
+	"github.com/unless/unless/internal/access"
 	"github.com/unless/unless/internal/await"
 	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/input"
@@ -30,14 +31,13 @@ func (s *Server) serveAwait(w http.ResponseWriter, r *http.Request) error {
 		return err
 	}
 	waiter := engine.Of(s.scheduler).Waiter(query.Get("kind"), query.Get("key"), query.Get("id"))
-	err = s.awaitAction(r.Context(), waiter, wait)
+	var result wire.AwaitResult
+	if err = s.awaitAction(r.Context(), waiter, wait); err == nil {
+		result, err = s.showAwaited(r.Context(), waiter)
+	}
 	if errors.Is(err, eventstore.ErrNotFound) {
 		return newProblem(http.StatusNotFound, wire.CodeNotFound, "the key has been erased, so there is no action to wait for")
 	}
-	if err != nil {
-		return err
-	}
-	result, err := s.showAwaited(r.Context(), waiter)
 	if err != nil {
 		return err
 	}
@@ -85,5 +85,17 @@ func (s *Server) awaitAction(ctx context.Context, waiter *await.Waiter, wait tim
 func (s *Server) showAwaited(ctx context.Context, waiter *await.Waiter) (wire.AwaitResult, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.readTimeout)
 	defer cancel()
-	return wire.AwaitResult{Done: waiter.Done(), Action: showIfAny(waiter.Action(ctx))}, nil
+	result := wire.AwaitResult{Done: waiter.Done(), Action: showIfAny(waiter.Action(ctx))}
+	output, err := waiter.Output(ctx)
+	encrypted := errors.Is(err, eventstore.ErrEncrypted) && ctx.Err() == nil
+	switch {
+	case err != nil && !encrypted:
+		return result, err
+	case !grantOf(ctx).HasAny(access.Read):
+		// An output is as private as a payload, and nothing records which token scheduled the action.
+		result.OutputWithheld = encrypted || output != nil
+	default:
+		result.Output, result.Encrypted = output, encrypted
+	}
+	return result, ctx.Err()
 }

@@ -1,6 +1,7 @@
 package server
 
 import (
+	"context"
 	"encoding/json"
 	"io"
 	"net/http"
@@ -173,4 +174,19 @@ func TestAwaitRefusesBadInputAndIsBounded(t *testing.T) {
 	r.refused(r.do(http.MethodGet, "/v1/await?kind=pay&key=a", ""), http.StatusServiceUnavailable, "", "limit")
 	post[wire.CancelResult](r, "/v1/cancel", `{"kind":"pay","key":"a"}`)
 	r.wantAwaited(r.do(http.MethodGet, "/v1/await?kind=pay&key=a", ""), true, made.ID, action.StateCancelled)
+}
+
+func TestAwaitShowsTheOutputOnlyToATokenThatMayRead(t *testing.T) {
+	t.Parallel()
+	r := accessRig(t, atRoot)
+	send := func(_ context.Context, j *job) error { return j.SetOutput(map[string]string{"message_id": "m-1"}) }
+	testkit.Check(t, testkit.Must(r.server.kind("mine"))(t).Handle(send))
+	okAs[wire.ScheduleResult](r, "schedule", "/v1/schedule", `{"kind":"mine","key":"a","after":"1m","id":"x"}`)
+	answered := r.beginAwait("kind=mine&key=a", "Authorization", "Bearer read")
+	r.Advance(time.Minute)
+	equal(t, "the output", string(r.wantAwaited(answered(), true, "x", action.StateCompleted).Output), `{"message_id":"m-1"}`)
+
+	limited := r.wantAwaited(r.as("schedule", "/v1/await?kind=mine&key=a&id=x", ""), true, "x", action.StateCompleted)
+	equal(t, "the output without the role", string(limited.Output), "null")
+	equal(t, "withheld", limited.OutputWithheld, true)
 }

@@ -1,8 +1,10 @@
 package server
 
 import (
+	"crypto/rand"
 	"runtime"
 	"testing"
+	"time"
 
 	"github.com/unless/unless/internal/test/testkit"
 )
@@ -15,30 +17,41 @@ func liveHeap() int {
 }
 
 // It measures the whole process, so it runs alone.
-func TestIdleStreamsNeedLittleMemory(t *testing.T) {
-	const streams = 8
+func TestManyStreamsNeedLittleMemoryAndNoMoreConsumersThanOne(t *testing.T) {
+	const streams = 100
 	r := newRig(t, Config{}, atRoot)
 	log := testkit.Engine(r.Scheduler())
-	awaitReaders := func(more int) (all int) {
-		testkit.Eventually(t, "the readers have begun", func() bool {
-			all = 0
-			for shard := range log.Shards() {
-				all += testkit.Must(log.Namespace().LogInfo(t.Context(), shard))(t).State.Consumers
-			}
-			return all >= more
-		})
+	consumers := func() (all int) {
+		for shard := range log.Shards() {
+			all += testkit.Must(log.Namespace().LogInfo(t.Context(), shard))(t).State.Consumers
+		}
 		return all
 	}
-	get[map[string]any](r, "/v1/stats")
-	get[map[string]any](r, "/v1/actions")
-	others, before := awaitReaders(0), liveHeap()
-	for range streams {
-		r.listen("")
+	// An event in each shard shows that all the readers of the log have begun.
+	hearEveryShard := func(listeners ...*listener) {
+		for heard := map[int]bool{}; len(heard) < log.Shards(); {
+			key := rand.Text()
+			heard[log.Locate("pay", key).Shard()] = true
+			r.schedule("pay", key, time.Hour, "")
+			for _, l := range listeners {
+				l.next()
+			}
+		}
+		r.Advance(0)
+		get[map[string]any](r, "/v1/stats")
+		get[map[string]any](r, "/v1/actions")
 	}
-	awaitReaders(others + streams*log.Shards())
+	listeners := []*listener{r.listen("")}
+	hearEveryShard(listeners...)
+	withOne, before := consumers(), liveHeap()
+	for range streams {
+		listeners = append(listeners, r.listen(""))
+	}
+	hearEveryShard(listeners...)
+	testkit.Eventually(t, "the streams have no consumers of their own", func() bool { return consumers() <= withOne })
 	each := (liveHeap() - before) / streams
-	t.Logf("a stream needs %d KiB, with its client and its part of the broker", each>>10)
-	if each > 1<<20 {
+	t.Logf("a stream needs %d KiB, with its client", each>>10)
+	if each > 200<<10 {
 		t.Errorf("an idle stream needs %d KiB", each>>10)
 	}
 }

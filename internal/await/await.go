@@ -3,10 +3,10 @@ package await
 
 import (
 	"context"
-	"errors"
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/eventlog"
+	"github.com/unless/unless/internal/history"
 	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/listen"
 )
@@ -20,8 +20,14 @@ type Waiter struct {
 	id string
 
 	// found is the action as last seen, or zero. It was looked for in the record at seq.
-	found action.Action
+	found sighting
 	seq   uint64
+}
+
+// sighting is an action with the record that shows it.
+type sighting struct {
+	action.Action
+	in *eventlog.Record
 }
 
 // New returns a waiter for the action with this id, or with none for the one that its key is about.
@@ -37,7 +43,15 @@ func (w *Waiter) Done() bool { return w.Found() && !w.found.State.Live() }
 
 // Action returns the action as last seen, with its texts decoded, or the zero value.
 func (w *Waiter) Action(ctx context.Context) action.Action {
-	return w.log.Coder.DecodeAction(ctx, w.found)
+	return w.log.Coder.DecodeAction(ctx, w.found.Action)
+}
+
+// Output returns the JSON that the action's handler left. It is nil if there is none, or the action is not done.
+func (w *Waiter) Output(ctx context.Context) ([]byte, error) {
+	if !w.Done() {
+		return nil, nil
+	}
+	return history.Output(ctx, w.log, *w.found.in, w.found.ID)
 }
 
 // Look reads the key once. An action that is not there is no error, since its schedule may
@@ -82,26 +96,25 @@ func (w *Waiter) see(ctx context.Context, last eventlog.Record) error {
 		w.id = found.ID
 	}
 	w.found, w.seq = found, last.Seq
+	if !w.Done() {
+		w.found.in = nil // It may hold a large payload, and the wait may be long.
+	}
 	return nil
 }
 
 // find returns the zero value if the action is not on record.
-func (w *Waiter) find(ctx context.Context, last eventlog.Record) (action.Action, error) {
+func (w *Waiter) find(ctx context.Context, last eventlog.Record) (sighting, error) {
 	if w.id == "" {
 		found, _ := last.Timeline.Awaited()
-		return found, nil
+		return sighting{found, &last}, nil
 	}
 	if found, remembered := last.Timeline.Action(w.id); remembered {
-		return found, nil
+		return sighting{found, &last}, nil
 	}
 	// The history is long to read, and cannot have gained the action unless a record went by unseen.
 	missedNone := last.Seq == w.seq || w.seq != 0 && last.Prev == w.seq
 	if !w.Found() && missedNone {
-		return action.Action{}, nil
+		return sighting{}, nil
 	}
-	found, err := recall(ctx, w.log, w.kind, w.key, w.id)
-	if errors.Is(err, eventlog.ErrNotFound) {
-		return action.Action{}, nil
-	}
-	return found, err
+	return recall(ctx, w.log, w.kind, w.key, w.id)
 }

@@ -6,17 +6,16 @@ import (
 	"slices"
 	"time"
 
-	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/history"
 	"github.com/unless/unless/internal/rules"
 )
 
-// recall finds an action that a busy key has already pushed out of its memory.
-func recall(ctx context.Context, log *eventlog.Store, kind, key, id string) (action.Action, error) {
+// recall finds an action that a busy key has already pushed out of its memory. It returns the zero value if there is none.
+func recall(ctx context.Context, log *eventlog.Store, kind, key, id string) (sighting, error) {
 	records, err := history.Records(ctx, log, kind, key)
 	if err != nil {
-		return action.Action{}, err
+		return sighting{}, err
 	}
 	for i, record := range slices.Backward(records) {
 		found, ok := record.Timeline.Action(id)
@@ -24,7 +23,7 @@ func recall(ctx context.Context, log *eventlog.Store, kind, key, id string) (act
 			continue
 		}
 		if found.State.Settled() || i+1 == len(records) {
-			return found, nil
+			return sighting{found, &record}, nil
 		}
 		// The write that forgot it also settled it, so only that write's events say how.
 		for _, event := range records[i+1].Events {
@@ -34,10 +33,10 @@ func recall(ctx context.Context, log *eventlog.Store, kind, key, id string) (act
 				if rules.Ending(event.Reason) != rules.EndSnooze {
 					found.LastError = cmp.Or(event.Error, found.LastError)
 				}
-				return found, nil
+				return sighting{found, &records[i+1]}, nil
 			}
 		}
 		break
 	}
-	return action.Action{}, eventlog.ErrNotFound
+	return sighting{}, nil
 }
