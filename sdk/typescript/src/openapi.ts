@@ -1045,7 +1045,7 @@ export interface components {
         EncryptionResult: {
             required: boolean;
         };
-        /** @description One scheduled execution. Only a timeline shows its payload. */
+        /** @description One scheduled execution. Only a timeline shows its payload and its output. */
         Action: {
             id: string;
             kind: components["schemas"]["Kind"];
@@ -1093,6 +1093,10 @@ export interface components {
             /** @description In a timeline, in place of a payload that this server has no key to decode. */
             encrypted?: boolean;
             payload?: components["schemas"]["Payload"];
+            /** @description In a timeline, in place of an output that this server has no key to decode. */
+            output_encrypted?: boolean;
+            /** @description What the handler left when it completed the action. */
+            output?: components["schemas"]["Payload"];
             /** @description Set on an occurrence of a series. */
             series_id?: string;
         };
@@ -1276,7 +1280,7 @@ export interface components {
             start_within?: components["schemas"]["Duration"];
             /** @description Counts from 1. */
             attempt?: number;
-            /** @description The cancel's reason, "replaced", why an attempt ended, or why occurrences were left out. */
+            /** @description The cancel's reason, "replaced", why an attempt ended, why an output is not kept, or why occurrences were left out. */
             reason?: string;
             /** @description The handler's error, or the cause of a snooze. */
             error?: string;
@@ -1338,7 +1342,7 @@ export interface components {
             start_within?: components["schemas"]["Duration"];
             /** @description Counts from 1. */
             attempt?: number;
-            /** @description The cancel's reason, "replaced", why an attempt ended, or why occurrences were left out. */
+            /** @description The cancel's reason, "replaced", why an attempt ended, why an output is not kept, or why occurrences were left out. */
             reason?: string;
             /** @description The handler's error, or the cause of a snooze. */
             error?: string;
@@ -1518,7 +1522,7 @@ export interface components {
             document: {
                 [key: string]: unknown;
             };
-            /** @description The size of the payload or the progress that is stored beside the document. */
+            /** @description The size of the payload, the progress or the output that is stored beside the document. */
             data_bytes: number;
         };
         /** @description The lists are oldest first, and empty for an unknown key. */
@@ -1885,6 +1889,8 @@ export interface components {
              * @enum {string}
              */
             busy?: "kind" | "tenant";
+            /** @description JSON of up to 16 KiB, less its white space, to keep with the action. Only a success takes it, and null is none. */
+            output?: components["schemas"]["Payload"];
         };
         FinishResult: {
             /** @enum {string} */

@@ -57,7 +57,7 @@ class Recurrence(Struct, frozen=True, kw_only=True):
 
 
 class Action(Struct, frozen=True, kw_only=True):
-    """One scheduled execution. Only a timeline shows its payload."""
+    """One scheduled execution. Only a timeline shows its payload and its output."""
 
     id: str
     kind: str
@@ -78,6 +78,8 @@ class Action(Struct, frozen=True, kw_only=True):
     tags: list[str] = field(default_factory=list)
     encrypted: bool = False
     payload: Raw = field(default_factory=Raw)
+    output_encrypted: bool = False
+    output: Raw = field(default_factory=Raw)
     series_id: str | None = None
 
 
