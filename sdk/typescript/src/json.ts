@@ -25,7 +25,7 @@ function camelCase(value: unknown, readPayload: (field: unknown) => unknown): un
   if (typeof value !== "object" || value === null) return value;
   return Object.fromEntries(
     Object.entries(value).map(([name, field]) => {
-      if (name === "payload") return [name, readPayload(field)];
+      if (name === "payload" || name === "output") return [name, readPayload(field)];
       const camel = name.replace(/_(.)/g, (_, letter: string) => letter.toUpperCase());
       return [camel, verbatim.has(name) ? field : camelCase(field, readPayload)];
     }),
@@ -40,7 +40,7 @@ function parsePayload(text: string): unknown {
   }
 }
 
-/** Reads an answer. A payload that cannot be parsed, as when it is nested too deep, does not spoil the rest. */
+/** Reads an answer. A payload or an output that cannot be parsed, as when it is nested too deep, does not spoil the rest. */
 export function decode(text: string): unknown {
   try {
     return camelCase(parseJson(text), (payload) => payload);

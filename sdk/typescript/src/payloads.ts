@@ -5,7 +5,7 @@ export class UnreadablePayload extends Error {
 
 const token = /"[^"\\]*(?:\\.[^"\\]*)*"|[[\]{}:,]/g;
 
-/** Returns an answer with an index in the place of each payload, and the text of the payloads. */
+/** Returns an answer with an index in the place of each payload or output, and the text of those. */
 export function takeOutPayloads(answer: string): { rest: string; payloads: string[] } {
   const payloads: string[] = [];
   let rest = "";
@@ -24,7 +24,7 @@ function* payloadSpans(answer: string): Generator<[start: number, end: number], 
   let depth = 0;
   for (const { 0: text, index } of answer.matchAll(token)) {
     if (start === undefined) {
-      if (previous === '"payload"' && text === ":") start = index + 1;
+      if (text === ":" && (previous === '"payload"' || previous === '"output"')) start = index + 1;
     } else if (depth === 0 && (text === "," || text === "}")) {
       yield [start, index];
       start = undefined;

@@ -3,19 +3,25 @@ import type { ServerClock } from "./clock.js";
 import { messageOf, Permanent, Snooze, Stopped } from "./errors.js";
 import { encode } from "./json.js";
 import { Leases } from "./leases.js";
+import { checkedOutput } from "./output.js";
 import { UnreadablePayload } from "./payloads.js";
 import { backoff, isTransient, pause, type Transport } from "./transport.js";
 import type { Action, Answer, CallOptions, Fields, Wire } from "./types.js";
 
 /** One attempt at an action. Its businessKey is the idempotency key. */
-export type Job<P> = Omit<Action, "payload"> &
+export type Job<P> = Omit<Action, "payload" | "output" | "outputEncrypted"> &
   Pick<Claimed<P>, "traceparent" | "tracestate" | "baggage"> & {
     payload: P;
     /** Is aborted when the handler must end. Its reason is a `Stopped`. */
     signal: AbortSignal;
+    /**
+     * Leaves up to 16 KiB of JSON with the action, if this attempt succeeds. A later call replaces it.
+     * For a value that cannot be stored, it throws a Permanent and changes nothing.
+     */
+    setOutput: (value: unknown) => void;
   };
 
-/** Returning completes the action. Throwing retries it with backoff, unless the error is a Permanent or a Snooze. */
+/** Returning completes the action, and the value is ignored. Throwing retries it, unless the error is a Permanent or a Snooze. */
 export type Handler<P> = (job: Job<P>) => unknown;
 
 export interface WorkerOptions {
@@ -137,18 +143,25 @@ export class Worker<P> {
     this.#jobs.set(token, { controller, done });
   }
 
-  async #handle(job: Omit<Job<P>, "signal">, stop: AbortSignal): Promise<Ending> {
+  async #handle(job: Omit<Job<P>, "signal" | "setOutput">, stop: AbortSignal): Promise<Ending> {
     if (job.payload instanceof UnreadablePayload) return { result: "permanent", error: sendable(job.payload.message) };
     // A heartbeat finds a job lost once its result is recorded, so the handler's signal follows only while it runs.
     const running = new AbortController();
     const abort = () => running.abort(stop.reason);
     stop.addEventListener("abort", abort);
+    let output: unknown;
+    let ended = false;
+    const setOutput = (value: unknown) => {
+      if (ended) this.#onError(new Error(`the output of ${JSON.stringify(job.businessKey)} was set after its handler had ended`));
+      else output = checkedOutput(value);
+    };
     try {
-      await this.handler({ ...job, signal: running.signal });
-      return { result: "success" };
+      await this.handler({ ...job, signal: running.signal, setOutput });
+      return { result: "success", output };
     } catch (error) {
       return endingOf(error, running.signal);
     } finally {
+      ended = true;
       stop.removeEventListener("abort", abort);
     }
   }
@@ -165,6 +178,8 @@ export class Worker<P> {
         this.#onError(error);
         if (isTransient(error)) await pause(backoff(failures, error), signal);
         else if (ending.result === "snooze") ending = { result: "error", error: sendable(`the snooze was refused: ${messageOf(error)}`) };
+        // A proxy may refuse a large body, and the work must not run again for that.
+        else if (ending.output !== undefined) ending = { result: "success" };
         else return;
       }
     }

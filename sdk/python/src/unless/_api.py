@@ -105,9 +105,7 @@ class API:
     async def _read(self, response: httpx.Response) -> bytes:
         return b"".join([chunk async for chunk in self.transport.chunks(response)])
 
-    async def once(
-        self, method: str, path: str, fields: Fields, answer: type[T], timeout: float | None = None
-    ) -> T:
+    async def once(self, method: str, path: str, fields: Fields, answer: type[T], timeout: float | None = None) -> T:
         timeout = timeout or self.settings.timeout
         with _expecting_answer(path):
             async with self.transport.turn(timeout):

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Generic, Literal, TypeVar
 
 from . import wire
+from ._output import Output
 from ._values import Duration
 
 T = TypeVar("T")
@@ -42,6 +43,7 @@ class Job(Generic[T]):
     payload: T
     trace: dict[str, str] = field(default_factory=dict)
     stop: threading.Event = field(default_factory=threading.Event, repr=False)
+    _output: Output = field(default_factory=Output, repr=False, compare=False)
 
     @property
     def key(self) -> str:
@@ -51,6 +53,16 @@ class Job(Generic[T]):
     def business_key(self) -> str:
         """The idempotency key, which is the same on every attempt."""
         return self.action.business_key
+
+    def set_output(self, value: object) -> None:
+        """Leave up to 16 KiB of JSON with the action, if this attempt succeeds. A later call replaces it.
+
+        A value that cannot be stored changes nothing. It raises `Permanent`, since a retry would repeat the work.
+        """
+        try:
+            self._output.set(value, self.business_key)
+        except (TypeError, ValueError, OverflowError) as error:
+            raise Permanent(f"set_output: {error}") from error
 
     def raise_if_stopped(self) -> None:
         """Raise `Stopped` if the job must stop. Call it between the steps of a blocking handler."""

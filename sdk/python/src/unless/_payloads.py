@@ -15,7 +15,7 @@ from ._values import Time, decode_time
 T = TypeVar("T")
 
 Path: TypeAlias = tuple[object, ...]
-"""The keys, names and indexes that lead to a part of a payload."""
+"""The name of a value, and then the keys, names and indexes that lead to a part of it."""
 
 # This goes through every escape, so that an escaped backslash and a whole pair are not taken for half a pair.
 _ESCAPE = re.compile(rb"\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f]..)|.)", re.IGNORECASE)
@@ -38,7 +38,8 @@ _encoder = msgspec.json.Encoder(decimal_format="number", enc_hook=_encode_time)
 class Codec(Generic[T]):
     """Turns a kind's payloads into JSON and back, and loses no digit."""
 
-    def __init__(self, payload: type[T]) -> None:
+    def __init__(self, payload: type[T], what: str = "payload") -> None:
+        self._what = what
         self._decoder = msgspec.json.Decoder(payload, dec_hook=decode_time, float_hook=_exact_number)
 
     def decode(self, data: bytes | msgspec.Raw) -> T:
@@ -57,19 +58,19 @@ class Codec(Generic[T]):
     def encode(self, payload: T) -> msgspec.Raw:
         try:
             data = _encoder.encode(payload)
-            parts = list(_parts(payload, ()))
+            parts = list(_parts(payload, (self._what,)))
         except UnicodeEncodeError as error:
-            raise ValueError("the payload has half of a surrogate pair, which is not valid Unicode") from error
+            raise ValueError(f"the {self._what} has half of a surrogate pair, which is not valid Unicode") from error
         except RecursionError:
-            raise ValueError("the payload contains itself, or is nested too deep") from None
+            raise ValueError(f"the {self._what} contains itself, or is nested too deep") from None
         for path, part in parts:
             if isinstance(part, float) and not math.isfinite(part):
                 raise ValueError(f"{_name(path)} is the float {part}, which JSON cannot hold")
         try:
             received = self.decode(data)
         except msgspec.DecodeError as error:
-            raise ValueError(f"the payload does not fit the kind's type: {error}") from error
-        _check_restored(parts, received)
+            raise ValueError(f"the {self._what} does not fit the kind's type: {error}") from error
+        _check_restored(self._what, parts, received)
         if any(isinstance(part, set | frozenset) for _, part in parts):
             data = _encoder.encode(_with_sorted_sets(payload))
         return msgspec.Raw(data)
@@ -137,15 +138,16 @@ def _change(part: object) -> str | None:
     return None
 
 
-def _check_restored(parts: list[tuple[Path, object]], received: object) -> None:
+def _check_restored(what: str, parts: list[tuple[Path, object]], received: object) -> None:
     at_risk = [(path, change) for path, part in parts if (change := _change(part))]
     if not at_risk:
         return
-    restored = {(path, _change(part)) for path, part in _parts(received, ())}
+    restored = {(path, _change(part)) for path, part in _parts(received, (what,))}
     for path, change in at_risk:
         if (path, change) not in restored:
-            raise ValueError(f"{_name(path)} {change}: convert it, or give the kind a type that declares it")
+            or_declare = ", or give the kind a type that declares it" if what == "payload" else ""
+            raise ValueError(f"{_name(path)} {change}: convert it{or_declare}")
 
 
 def _name(path: Path) -> str:
-    return "payload" + "".join("[...]" if step is ... else f"[{step!r}]" for step in path)
+    return str(path[0]) + "".join("[...]" if step is ... else f"[{step!r}]" for step in path[1:])

@@ -12,6 +12,7 @@ from typing import Any, Generic, Literal, TypeAlias, TypeVar
 from . import wire
 from ._api import API, Backoff, is_transient, log
 from ._job import Job, Permanent, Snooze
+from ._output import Output
 from ._payloads import Codec
 from ._transport import AsyncTransport, Settings
 from ._values import Time, to_wire
@@ -219,6 +220,9 @@ class _Worker(Generic[T]):
                     await asyncio.sleep(backoff.after(error))
                 elif report["result"] == "snooze":
                     report = {"result": "error", "error": f"the snooze was refused: {error}"}
+                elif report.get("output") is not None:
+                    # A proxy may refuse a large body, and the work must not run again for that.
+                    report = {"result": "success"}
                 else:
                     return
 
@@ -231,7 +235,8 @@ class _Worker(Generic[T]):
         trace = to_wire(
             {"traceparent": claimed.traceparent, "tracestate": claimed.tracestate, "baggage": claimed.baggage}
         )
-        job = Job(claimed.action, payload, trace, attempt.stop)
+        output = Output()
+        job = Job(claimed.action, payload, trace, attempt.stop, output)
         try:
             job.raise_if_stopped()
             await self._start(job, attempt)
@@ -250,7 +255,7 @@ class _Worker(Generic[T]):
                 return {"result": "error", "error": "the handler was stopped because its lease was not renewed"}
             log.exception("the handler of %r failed", job.business_key)
             return {"result": "error", "error": f"{type(error).__name__}: {_text(error)}"}
-        return {"result": "success"}
+        return {"result": "success", "output": output.take()}
 
 
 def _text(error: BaseException) -> str:
