@@ -85,6 +85,8 @@ func TestEachMistakeHasItsLineAndNoSecret(t *testing.T) {
 		hook + "tenant_rate = 5":                       "line 3: kinds.a: tenant_rate must be a count",
 		hook + "rate = '1/s'\ntenant_rate = '1/900d'":  "line 4: kinds.a: tenant_rate must be between",
 		hook + "retry_after = 'hunter2'":               `line 3: kinds.a: retry_after must be "action", "tenant" or "kind"`,
+		"[kinds.a]\nsubject='b'\noutput=true":          "line 3: kinds.a: output keeps a webhook's answers",
+		"[kinds.a]\npull=true\noutput=true":            "line 3: kinds.a: output keeps a webhook's answers",
 		"[kinds.a]\nsubject='b'\nretry_after='kind'":   "line 3: kinds.a: retry_after is about a webhook",
 		hook + "max_attempts = 0":                      "line 3: kinds.a: max_attempts must be at least 1",
 		hook + "max_attempts = [1]":                    "line 3: kinds.a: max_attempts must be a whole number",

@@ -39,6 +39,7 @@ type kindSettings struct {
 	SecretEnv         string             `toml:"secret_env"`
 	SecretFile        string             `toml:"secret_file"`
 	RetryAfter        deliver.RetryScope `toml:"retry_after"`
+	Output            bool               `toml:"output"`
 	Subject           string             `toml:"subject"`
 	RequireStream     bool               `toml:"require_stream"`
 	Pull              bool               `toml:"pull"`

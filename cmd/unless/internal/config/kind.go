@@ -109,6 +109,8 @@ func (k *kind) conflictWithPull() (setting, conflict string) {
 		return k.table.given("secret"), "a secret signs webhooks, but the kind is pulled"
 	case k.retryAfter != "":
 		return "retry_after", "retry_after is about a webhook's answers, but the kind is pulled"
+	case k.settings.Output:
+		return "output", "output keeps a webhook's answers, but the kind is pulled; a worker needs no setting to leave one"
 	case k.table != nil && k.table.has("concurrency"):
 		return "concurrency", "concurrency is up to each worker that pulls; to limit them all together, " +
 			"use fleet_concurrency"
@@ -120,7 +122,7 @@ func (k *kind) handler(shared jetstream.JetStream) (scheduler.Handler[json.RawMe
 	switch {
 	case k.url != "":
 		return deliver.Webhook(deliver.WebhookConfig{
-			URL: k.url, Secret: k.secret, Timeout: k.timeout, RetryAfter: k.retryAfter,
+			URL: k.url, Secret: k.secret, Timeout: k.timeout, RetryAfter: k.retryAfter, Output: k.settings.Output,
 		})
 	case k.subject == "":
 		return nil, &action.InputError{

@@ -65,6 +65,8 @@ func (t *table) checkTarget(k *kind) {
 		t.blame(t.given("secret"), "a secret signs webhooks, but the target is a subject")
 	case k.subject != "" && k.retryAfter != "":
 		t.blame("retry_after", "retry_after is about a webhook's answers, but the target is a subject")
+	case k.subject != "" && k.settings.Output:
+		t.blame("output", "output keeps a webhook's answers, but the target is a subject")
 	case k.subject == "" && k.requireStream:
 		t.blame("require_stream", "require_stream needs a subject")
 	}
