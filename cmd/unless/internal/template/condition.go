@@ -5,15 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"math/big"
-	"regexp"
 	"slices"
 
 	"github.com/tidwall/gjson"
 )
-
-// smallNumber matches the numbers that are cheap to compare exactly. An exponent could ask for a billion digits.
-var smallNumber = regexp.MustCompile(`^-?\d{1,400}(\.\d{1,400})?([eE][-+]?\d{1,3})?$`)
 
 // Condition holds for an event whose fields all have one of their allowed values. Its zero value always holds.
 type Condition struct{ demands []demand }
@@ -135,14 +130,4 @@ func (d demand) isMet(f *Fields) (bool, error) {
 		}
 	}
 	return false, unknown
-}
-
-// sameNumber compares exactly, since two large ids can be the same float.
-func sameNumber(a, b string) bool {
-	if !smallNumber.MatchString(a) || !smallNumber.MatchString(b) {
-		return false
-	}
-	x, _ := new(big.Rat).SetString(a)
-	y, _ := new(big.Rat).SetString(b)
-	return x.Cmp(y) == 0
 }

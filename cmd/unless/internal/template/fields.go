@@ -145,6 +145,14 @@ func textOf(value gjson.Result) (text string, ok bool) {
 	return "", false
 }
 
+// nameOf is [textOf] for a text that names something, so that it must not depend on how a sender spells a number.
+func nameOf(value gjson.Result) (text string, ok bool) {
+	if value.Type == gjson.Number {
+		return plainIfWhole(value.Raw), true
+	}
+	return textOf(value)
+}
+
 func typeName(value gjson.Result) string {
 	switch {
 	case value.IsObject():

@@ -62,6 +62,14 @@ func TestATextIsFilled(t *testing.T) {
 	}
 }
 
+func TestAWholeNumberGivesOneKeyHoweverItIsSpelled(t *testing.T) {
+	for _, number := range []string{"12345678", "12345678.0", "1.2345678E7", `"12345678"`} {
+		if got, err := fill("{data.n}", `{"n": `+number+"}"); got != "12345678" || err != nil {
+			t.Errorf("%s gave %q, %v", number, got, err)
+		}
+	}
+}
+
 func TestAFieldThatCannotBeUsedIsNamedAndNotQuoted(t *testing.T) {
 	for _, c := range []struct{ text, data, want string }{
 		{"a/{data.order}", data, "data.order is missing"},

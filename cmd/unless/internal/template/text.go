@@ -73,18 +73,22 @@ func (t Text) Fill(f *Fields) (string, error) { return t.fill(f, false) }
 // FillProse is [Text.Fill] for a text that names nothing, in which a field may be empty.
 func (t Text) FillProse(f *Fields) (string, error) { return t.fill(f, true) }
 
-func (t Text) fill(f *Fields, mayBeEmpty bool) (string, error) {
+func (t Text) fill(f *Fields, isProse bool) (string, error) {
+	spell := nameOf
+	if isProse {
+		spell = textOf
+	}
 	var filled strings.Builder
 	for i, p := range t.paths {
 		value, err := f.value(p)
 		if err != nil {
 			return "", err
 		}
-		text, ok := textOf(value)
+		text, ok := spell(value)
 		switch {
 		case !ok:
 			return "", fmt.Errorf("%s is %s, but a text or a number is needed", p.text, typeName(value))
-		case text == "" && !mayBeEmpty:
+		case text == "" && !isProse:
 			return "", fmt.Errorf("%s is empty", p.text)
 		}
 		filled.WriteString(t.literals[i])
@@ -106,7 +110,7 @@ func (t Text) FillList(f *Fields) ([]string, error) {
 	}
 	var texts []string
 	for _, entry := range list.Array() {
-		text, _ := textOf(entry)
+		text, _ := nameOf(entry)
 		if text == "" {
 			return nil, fmt.Errorf("%s has an entry that is empty, or is not a text or a number", p.text)
 		}
