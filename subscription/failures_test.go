@@ -216,3 +216,32 @@ func TestAGapIsReportedAndTheRestIsSent(t *testing.T) {
 		t.Errorf("later the stats are %+v, and the trouble is %q", p.stats(), p.troubles())
 	}
 }
+
+func TestAReceiverThatIsDownHasOnlySoManyEventsHeldForIt(t *testing.T) {
+	t.Parallel()
+	const keys, held = 300, 256
+	var mu sync.Mutex
+	tries, again := map[string]int{}, 0
+	r := newReceiver(t, func(got request, _ http.Header) int {
+		mu.Lock()
+		defer mu.Unlock()
+		if again >= held {
+			return http.StatusOK
+		}
+		tries[got.data.Key]++
+		if tries[got.data.Key] == 2 {
+			again++
+		}
+		return http.StatusBadGateway
+	})
+	p := open(t, newBroker(t), 1)
+	p.add(subscription.Config{Name: "crm", Webhook: r.url})
+	for key := range keys {
+		p.schedule(strconv.Itoa(key))
+	}
+	p.run()
+	r.await(t, keys)
+	if len(tries) != held {
+		t.Errorf("%d events were tried while it was down, want %d", len(tries), held)
+	}
+}
