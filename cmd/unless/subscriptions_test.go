@@ -83,3 +83,39 @@ func TestASubscriptionGoesOnFromABackup(t *testing.T) {
 		t.Errorf("%d more events were sent", len(events))
 	}
 }
+
+func TestASourceThatReadsASubscriptionBackFeedsOnlyTheRuleThatAsks(t *testing.T) {
+	t.Parallel()
+	url, js := brokerWithOrders(t)
+	s := serveConfigured(t, fmt.Sprintf(`
+[sources.orders]
+stream = "ORDERS"
+
+[subscriptions.out]
+subject = "shop.unless"
+
+[kinds.first]
+webhook = %q
+
+[[kinds.second.on]]
+event = "unless.first.TaskCompleted"
+do = "schedule"
+key = "{subject}"
+after = "1h"
+
+[[kinds.any.on]]
+event = ">"
+do = "schedule"
+key = "{subject}"
+after = "1h"
+`, answering(t, http.StatusOK)), "--nats", url)
+	s.due("first", "k")
+	s.awaitState("second", "k", action.StateWaiting)
+
+	last := `{"specversion":"1.0","id":"1","source":"/shop","type":"shop.viewed","subject":"last","data":{}}`
+	testkit.Must(js.Publish(t.Context(), "shop.events", []byte(last)))(t)
+	s.awaitState("any", "last", action.StateWaiting)
+	if taken := s.timeline("any", "k").Actions; len(taken) > 0 {
+		t.Errorf("the rule for every event scheduled %+v", taken)
+	}
+}
