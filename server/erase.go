@@ -14,7 +14,7 @@ import (
 func (s *Server) erase(ctx context.Context, r wire.EraseRequest) (wire.EraseResult, error) {
 	decision, err := s.execute(ctx, r.Command())
 	return wire.EraseResult{
-		Outcome: decision.Outcome, Action: showIfAny(decision.Action()), Kept: showAll(decision.Kept, showAction),
+		Outcome: decision.Outcome, Action: showIfAny(decision.Action()), Kept: showAll(decision.Kept, wire.ShowAction),
 	}, err
 }
 
@@ -69,9 +69,9 @@ func showErasedKey(ctx context.Context, log *eventlog.Store, t rules.Timeline, e
 	for _, a := range log.Coder.Texts(t.Kind, t.Key).Actions(ctx, t.Actions()) {
 		switch {
 		case erase.Erases(t, a.ID):
-			shown.Erased = append(shown.Erased, showAction(a))
+			shown.Erased = append(shown.Erased, wire.ShowAction(a))
 		case !a.State.Settled():
-			shown.Kept = append(shown.Kept, showAction(a))
+			shown.Kept = append(shown.Kept, wire.ShowAction(a))
 		}
 	}
 	if series := t.SeriesView(); series.ID != "" && erase.Erases(t, series.ID) {

@@ -196,7 +196,7 @@ func (st *stream) send(ctx context.Context, entry *listen.Entry) error {
 	}
 	*at = place{Position: eventstore.Position(entry.To)}
 	for i := sent; i < len(events); i++ {
-		shown := wire.StreamEvent{Kind: entry.Kind, Key: entry.Key, Event: showEvent(events[i]), State: entry.States[i]}
+		shown := wire.StreamEvent{Kind: entry.Kind, Key: entry.Key, Event: wire.ShowEvent(events[i]), State: entry.States[i]}
 		data, err := wire.Marshal(shown)
 		if err != nil {
 			return err

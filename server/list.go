@@ -25,7 +25,7 @@ func (s *Server) list(ctx context.Context, query url.Values) (wire.Page, error) 
 }
 
 func showListed(listed index.Listed) wire.Action {
-	shown := showAction(listed.Action)
+	shown := wire.ShowAction(listed.Action)
 	shown.Superseded = listed.Superseded
 	return shown
 }

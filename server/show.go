@@ -6,22 +6,16 @@ import (
 	"github.com/unless/unless/internal/wire"
 )
 
-var (
-	showAction     = wire.ShowAction
-	showEvent      = wire.ShowEvent
-	showRecurrence = wire.ShowRecurrence
-)
-
 func showIfAny(a action.Action) *wire.Action {
 	if a.ID == "" {
 		return nil
 	}
-	return new(showAction(a))
+	return new(wire.ShowAction(a))
 }
 
 func showSeries(s action.Series) wire.Series {
 	return wire.Series{
-		ID: s.ID, Kind: s.Kind, Key: s.Key, State: s.State, Recurrence: showRecurrence(s.Recurrence),
+		ID: s.ID, Kind: s.Kind, Key: s.Key, State: s.State, Recurrence: wire.ShowRecurrence(s.Recurrence),
 		IssuedAt: s.IssuedAt.UTC(), NextDueAt: s.NextDueAt.UTC(), Tenant: s.Tenant, Tags: s.Tags,
 		Redeclared: s.Redeclared, Sealed: s.Sealed,
 	}
@@ -40,8 +34,8 @@ func showAnswer(result rules.Answer) wire.Result {
 
 func showSchedule(result rules.Decision) *wire.ScheduleResult {
 	return &wire.ScheduleResult{
-		Outcome: result.Outcome, Action: showIfAny(result.Action()), Replaced: showAll(result.Replaced, showAction),
-		Spared: showAll(result.Spared, showAction), Series: showSeriesIfAny(result.Series),
+		Outcome: result.Outcome, Action: showIfAny(result.Action()), Replaced: showAll(result.Replaced, wire.ShowAction),
+		Spared: showAll(result.Spared, wire.ShowAction), Series: showSeriesIfAny(result.Series),
 	}
 }
 

@@ -20,10 +20,10 @@ func (s *Server) timeline(ctx context.Context, query url.Values) (wire.Timeline,
 		return timeline, err
 	}
 	for _, record := range history {
-		timeline.Events = append(timeline.Events, showAll(record.Events, showEvent)...)
+		timeline.Events = append(timeline.Events, showAll(record.Events, wire.ShowEvent)...)
 	}
 	last := history[len(history)-1]
-	timeline.Actions = showAll(last.Actions, showAction)
+	timeline.Actions = showAll(last.Actions, wire.ShowAction)
 	for i := range timeline.Actions {
 		shown := &timeline.Actions[i]
 		shown.Superseded = eventlog.RecordOf(last).Timeline.Superseded(shown.ID)

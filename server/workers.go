@@ -75,7 +75,7 @@ func deliverJSON(w http.ResponseWriter, body []byte) bool {
 
 func (s *Server) showJob(job attempt.Job) wire.Job {
 	shown := wire.Job{
-		Token: job.Token.String(), Action: showAction(job.Action), Payload: job.Payload, LeaseUntil: job.LeaseUntil.UTC(),
+		Token: job.Token.String(), Action: wire.ShowAction(job.Action), Payload: job.Payload, LeaseUntil: job.LeaseUntil.UTC(),
 		TraceParent: job.Scheduled.TraceParent, TraceState: job.Scheduled.TraceState,
 	}
 	if s.worker().Telemetry.Baggage {
