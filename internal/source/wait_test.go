@@ -81,16 +81,19 @@ func TestAWorkerWaitsForTheProcessThatReadsTheSource(t *testing.T) {
 	s.wantClosed("unpaid")
 }
 
-func TestASeriesCatchesUpOnlyAsFarAsItsSource(t *testing.T) {
+func TestAnOverdueSeriesWaitsForTheCancelThatEndedIt(t *testing.T) {
 	t.Parallel()
 	s := newShop(t)
-	p := s.open(orders())
+	spec, _, release := slowly(t)
+	p := s.open(spec)
 	for _, key := range []string{"ended", "going"} {
 		testkit.Must(p.closing.Schedule(t.Context(), key, "", scheduler.Every(time.Hour, scheduler.CatchUp(action.CatchUpLatest))))(t)
 	}
 	s.publish("order.paid", order{Key: "ended"})
 	s.pass(10 * time.Hour)
 	p.work()
+	p.runOtherKind()
+	release()
 	p.settle()
 	s.wantClosed("going")
 	equal(t, "the occurrences that ran", s.closed["going"], 1)
