@@ -14,7 +14,8 @@ import (
 )
 
 // ingestTimeout bounds all the commands of a request, which would otherwise each wait for a broker that is away.
-const ingestTimeout = 30 * time.Second
+// It leaves the answer time to reach a sender that waits for 30 seconds.
+const ingestTimeout = 20 * time.Second
 
 func (s *Server) serveIngest(w http.ResponseWriter, r *http.Request) error {
 	rules, err := s.settings.Load().rulesFor(grantOf(r.Context()))
@@ -58,7 +59,7 @@ func (s *settings) rulesFor(grant access.Grant) ([]eventrule.Rule, error) {
 	}
 	return nil, newProblem(http.StatusNotFound, wire.CodeNotFound,
 		"this server has no rule for posted events, so nothing was done; "+
-			"add a [[kinds.NAME.on]] that names no source to its configuration file (Rules in Go)")
+			`add a [[kinds.NAME.on]] with no source, or with source = "http", to its configuration file (Rules in Go)`)
 }
 
 func (s *Server) ingest(ctx context.Context, rules []eventrule.Rule, posted postedEvents) (wire.IngestResult, error) {

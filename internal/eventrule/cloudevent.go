@@ -108,7 +108,7 @@ func (e *Event) take(given attributes) error {
 	e.ID, e.Source, e.Subject = given["id"], given["source"], given["subject"]
 	version := spec.VS.Version(given["specversion"])
 	if version == nil {
-		return malformed("its specversion is neither 1.0 nor 0.3")
+		return malformed("its specversion is missing, or is neither 1.0 nor 0.3")
 	}
 	context := version.NewContext()
 	e.Extensions = map[string]string{}
