@@ -1,6 +1,7 @@
 package main
 
 import (
+	"fmt"
 	"slices"
 	"sync"
 )
@@ -9,20 +10,27 @@ import (
 type Inbox struct {
 	mu    sync.Mutex
 	mails []delivery
+	taken int
 }
 
 type delivery struct {
-	idempotencyKey string
+	idempotencyKey, messageID string
 	Mail
 }
 
-// Put delivers a mail, unless it has this one already.
-func (in *Inbox) Put(idempotencyKey string, mail Mail) {
+// Put delivers a mail, unless it has this one already. It returns the id that it has given to the mail.
+func (in *Inbox) Put(idempotencyKey string, mail Mail) (messageID string) {
 	in.mu.Lock()
 	defer in.mu.Unlock()
-	if d := (delivery{idempotencyKey, mail}); !slices.Contains(in.mails, d) {
-		in.mails = append(in.mails, d)
+	for _, d := range in.mails {
+		if d.idempotencyKey == idempotencyKey && d.Mail == mail {
+			return d.messageID
+		}
 	}
+	in.taken++
+	messageID = fmt.Sprintf("<%d@mail.example>", in.taken)
+	in.mails = append(in.mails, delivery{idempotencyKey, messageID, mail})
+	return messageID
 }
 
 // Remove recalls a mail.

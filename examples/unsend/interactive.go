@@ -68,7 +68,7 @@ func sendOne(ctx context.Context, a *app, mailID, text string, lines <-chan stri
 		text = line
 		show("Edited", text)
 	}
-	state, err := a.outbox.Await(ctx, sent.Action)
+	state, messageID, err := a.outbox.Await(ctx, sent.Action)
 	if err != nil {
 		return err
 	}
@@ -76,6 +76,9 @@ func sendOne(ctx context.Context, a *app, mailID, text string, lines <-chan stri
 		action.StateCompleted: "Sent", action.StateCancelled: "Undone", action.StateCompensated: "Recalled",
 	}[state]
 	show(verdict, text)
+	if state == action.StateCompleted {
+		fmt.Println("Its message id is", messageID)
+	}
 	return nil
 }
 

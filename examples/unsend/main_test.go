@@ -11,7 +11,8 @@ func TestMain(m *testing.M) { demotest.Main(m, main) }
 
 func TestStory(t *testing.T) {
 	t.Parallel()
-	demotest.RunBothWays(t, nil, "updated", "too_late", "registered", "CompensationCompleted", "The inbox has just what it should")
+	demotest.RunBothWays(t, nil, "updated", "too_late", "registered", "arrives as <1@mail.example>", "CompensationCompleted",
+		"The inbox has just what it should")
 }
 
 func TestTypedMailIsUndoneOrEditedAndSent(t *testing.T) {
@@ -19,7 +20,8 @@ func TestTypedMailIsUndoneOrEditedAndSent(t *testing.T) {
 	cmd := demotest.Command(t, "-i")
 	cmd.Stdin = strings.NewReader("oops\n\n\nhelo\nhello \x1b[2J\n")
 	output, err := cmd.CombinedOutput()
-	for _, want := range []string{"press Enter to undo", `Undone: "oops"`, `Edited: "hello \x1b[2J"`, `Sent: "hello \x1b[2J"`, `The inbox has ["hello \x1b[2J"]`} {
+	for _, want := range []string{"press Enter to undo", `Undone: "oops"`, `Edited: "hello \x1b[2J"`, `Sent: "hello \x1b[2J"`,
+		"Its message id is <1@mail.example>", `The inbox has ["hello \x1b[2J"]`} {
 		if err != nil || !strings.Contains(string(output), want) {
 			t.Fatalf("the error is %v; want none, and %q in:\n%s", err, want, output)
 		}

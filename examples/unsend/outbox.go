@@ -28,8 +28,8 @@ func NewOutbox(s *scheduler.Scheduler, window time.Duration, inbox *Inbox) (*Out
 	}
 	// A handler may run again after a crash. The business key makes that harmless.
 	deliver := func(_ context.Context, job *scheduler.Job[Mail]) error {
-		inbox.Put(job.Action.BusinessKey(), job.Payload)
-		return nil
+		messageID := inbox.Put(job.Action.BusinessKey(), job.Payload)
+		return job.SetOutput(messageID)
 	}
 	// This runs if an undo was clicked in time, but arrived after the mail had gone.
 	recall := func(_ context.Context, job *scheduler.Job[Mail]) error {
@@ -60,8 +60,8 @@ func (o *Outbox) Edit(ctx context.Context, mailID, text string) (action.Outcome,
 	return result.Outcome, err
 }
 
-// Await returns how a send ended.
-func (o *Outbox) Await(ctx context.Context, send action.Action) (action.State, error) {
-	final, err := o.sends.Await(ctx, send.Key, send.ID)
-	return final.State, err
+// Await returns how a send ended, and the id that the mail server gave to the mail, if it went out.
+func (o *Outbox) Await(ctx context.Context, send action.Action) (state action.State, messageID string, err error) {
+	final, err := o.sends.Await(ctx, send.Key, send.ID, scheduler.Output(&messageID))
+	return final.State, messageID, err
 }

@@ -115,13 +115,14 @@ func (s *story) await(send action.Action, want action.State) {
 	}
 	ctx, cancel := context.WithTimeout(s.ctx, time.Minute)
 	defer cancel()
-	state, err := s.outbox.Await(ctx, send)
+	state, messageID, err := s.outbox.Await(ctx, send)
 	s.err = err
 	s.check(state == want, "mail %q is %s, not %s", send.Key, state, want)
+	s.check(messageID != "", "mail %q has no message id", send.Key)
 	if state == action.StateCompensated {
-		s.say("inbox", "the mail is gone again", string(state))
+		s.say("inbox", "recalled "+messageID, string(state))
 	} else {
-		s.say("inbox", "the mail arrives", string(state))
+		s.say("inbox", "arrives as "+messageID, string(state))
 	}
 }
 
