@@ -167,7 +167,7 @@ func (p *probe) await(a action.Action, want action.State) action.Action {
 // awaitRetry returns an action once the given attempt has failed and another is to follow.
 func (p *probe) awaitRetry(a action.Action, attempt int) (found action.Action) {
 	p.t.Helper()
-	testkit.Check(p.t, engine.Of(p.s).Listeners.Watch(p.ctx(), p.Name(), a.Key, func(last eventlog.Record) (bool, error) {
+	testkit.Check(p.t, engine.Of(p.s).Listeners.Watch(p.ctx(), p.Name(), a.Key, func(last *eventlog.Record) (bool, error) {
 		found, _ = last.Timeline.Action(a.ID)
 		return found.State == action.StateRetrying && found.Attempt == attempt, nil
 	}))

@@ -95,7 +95,7 @@ func (s *Server) showAwaited(ctx context.Context, waiter *await.Waiter) (wire.Aw
 		// An output is as private as a payload, and nothing records which token scheduled the action.
 		result.OutputWithheld = encrypted || output != nil
 	default:
-		result.Output, result.Encrypted = output, encrypted
+		result.Output, result.OutputEncrypted = output, encrypted
 	}
 	return result, ctx.Err()
 }

@@ -49,7 +49,11 @@ func (s *Server) serveEvents(w http.ResponseWriter, r *http.Request) error {
 	ctx, cancel := context.WithCancel(r.Context())
 	defer cancel()
 	defer context.AfterFunc(s.streaming, cancel)()
-	st, err := s.openStream(ctx, w, r)
+	var st *stream
+	err := engine.Of(s.scheduler).Listeners.Apart(ctx, func() (err error) {
+		st, err = s.openStream(ctx, w, r)
+		return err
+	})
 	if err != nil {
 		return err
 	}

@@ -62,7 +62,7 @@ func (w *Waiter) Look(ctx context.Context) error {
 			return err
 		}
 	}
-	last, err := w.log.Last(ctx, w.kind, w.key)
+	last, err := w.hub.Last(ctx, w.kind, w.key)
 	if err != nil {
 		return err
 	}
@@ -74,18 +74,18 @@ func (w *Waiter) Wait(ctx context.Context) error {
 	if w.Done() {
 		return nil
 	}
-	return w.hub.Watch(ctx, w.kind, w.key, func(last eventlog.Record) (bool, error) {
+	return w.hub.Watch(ctx, w.kind, w.key, func(last *eventlog.Record) (bool, error) {
 		err := w.see(ctx, last)
 		return w.Done(), err
 	})
 }
 
-func (w *Waiter) see(ctx context.Context, last eventlog.Record) error {
+func (w *Waiter) see(ctx context.Context, last *eventlog.Record) error {
 	found, err := w.find(ctx, last)
 	if err != nil {
 		return err
 	}
-	timeline := last.Timeline
+	timeline := &last.Timeline
 	erased := !timeline.ErasedAt.IsZero() && len(timeline.Entries) == 0 && timeline.Series == nil
 	vanished := w.id != "" && w.Found()
 	if found.ID == "" && (erased || vanished) {
@@ -103,13 +103,13 @@ func (w *Waiter) see(ctx context.Context, last eventlog.Record) error {
 }
 
 // find returns the zero value if the action is not on record.
-func (w *Waiter) find(ctx context.Context, last eventlog.Record) (sighting, error) {
+func (w *Waiter) find(ctx context.Context, last *eventlog.Record) (sighting, error) {
 	if w.id == "" {
 		found, _ := last.Timeline.Awaited()
-		return sighting{found, &last}, nil
+		return sighting{found, last}, nil
 	}
 	if found, remembered := last.Timeline.Action(w.id); remembered {
-		return sighting{found, &last}, nil
+		return sighting{found, last}, nil
 	}
 	// The history is long to read, and cannot have gained the action unless a record went by unseen.
 	missedNone := last.Seq == w.seq || w.seq != 0 && last.Prev == w.seq

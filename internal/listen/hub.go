@@ -31,7 +31,7 @@ type Hub struct {
 	recentBytes int
 	recheck     time.Duration
 
-	catchUps *semaphore.Weighted
+	reads, catchUps *semaphore.Weighted
 	// queued counts those who wait for one of catchUps.
 	queued atomic.Int64
 
@@ -44,7 +44,8 @@ type Hub struct {
 func NewHub(log *eventlog.Store) *Hub {
 	return &Hub{
 		log: log, recentBytes: recentBytes / log.Shards(), recheck: recheck,
-		catchUps: semaphore.NewWeighted(maxCatchUps), readers: make([]*reader, log.Shards()),
+		reads: semaphore.NewWeighted(readsAtOnce), catchUps: semaphore.NewWeighted(maxCatchUps),
+		readers: make([]*reader, log.Shards()),
 	}
 }
 

@@ -92,7 +92,7 @@ func (w *world) wantKeys(f *listen.Follower, want ...string) {
 func (w *world) watch(key string) <-chan error {
 	ended, began := make(chan error, 1), make(chan struct{}, 1)
 	go func() {
-		ended <- w.hub.Watch(w.t.Context(), testkit.LogKind, key, func(last eventlog.Record) (bool, error) {
+		ended <- w.hub.Watch(w.t.Context(), testkit.LogKind, key, func(last *eventlog.Record) (bool, error) {
 			if last.Seq == 0 {
 				began <- struct{}{}
 			}

@@ -11,6 +11,7 @@ import (
 
 // reader is the shared tail of one shard. It begins at the shard's end, and never waits for a listener.
 type reader struct {
+	log   *eventlog.Store
 	shard int
 	// ctx ends when the reader does, and its cause says why.
 	ctx  context.Context
@@ -34,12 +35,12 @@ type timeline struct{ kind, key string }
 
 func startReader(log *eventlog.Store, shard, recentBytes int) *reader {
 	r := &reader{
-		shard: shard, begun: make(chan struct{}), recent: recent{maxBytes: recentBytes},
+		log: log, shard: shard, begun: make(chan struct{}), recent: recent{maxBytes: recentBytes},
 		places: map[*place]struct{}{}, watchers: map[timeline]map[*watcher]struct{}{},
 	}
 	r.ctx, r.stop = context.WithCancelCause(context.Background())
 	go func() {
-		r.stop(r.run(log))
+		r.stop(r.run())
 		r.mu.Lock()
 		defer r.mu.Unlock()
 		r.wakeFollowers()
@@ -47,23 +48,26 @@ func startReader(log *eventlog.Store, shard, recentBytes int) *reader {
 	return r
 }
 
-func (r *reader) run(log *eventlog.Store) error {
-	end, err := history.End(r.ctx, log, r.shard, eventlog.Position{})
+func (r *reader) run() error {
+	end, err := history.End(r.ctx, r.log, r.shard, eventlog.Position{})
 	if err != nil {
 		return err
 	}
 	r.head.Seq, r.recent.base = end, end
 	close(r.begun)
 	ctx := history.WithTailOptions(r.ctx, history.TailOptions{OnHidden: r.onHidden, OnSkip: r.onSkip, OnGap: r.onGap})
-	return history.Tail(ctx, log, r.shard, eventlog.Position{Seq: end}, r.onRecord)
+	return history.Tail(ctx, r.log, r.shard, eventlog.Position{Seq: end}, r.onRecord)
 }
 
 func (r *reader) onRecord(record eventlog.Record) error {
 	record.Data = nil
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for w := range r.watchers[timeline{record.Timeline.Kind, record.Timeline.Key}] {
-		w.hear(&record)
+	if watchers := r.watchers[timeline{record.Timeline.Kind, record.Timeline.Key}]; len(watchers) > 0 {
+		visible := record.Visible(&record, r.log.Horizon())
+		for w := range watchers {
+			w.hear(&visible)
+		}
 	}
 	if record.IsEraseMarker() {
 		r.recent.forget(record.Timeline.Kind, record.Timeline.Key)

@@ -26,8 +26,9 @@ func (w *watcher) hear(record *eventlog.Record) {
 }
 
 // Watch calls done with a timeline's last record, at once and then after each change, until it returns true or an error.
-// Changes in quick succession may be seen as one, and a record may be seen twice. It may lack its Data.
-func (h *Hub) Watch(ctx context.Context, kind, key string, done func(eventlog.Record) (bool, error)) error {
+// Changes in quick succession may be seen as one, and a record may be seen twice.
+// It is read-only, and may lack its Data.
+func (h *Hub) Watch(ctx context.Context, kind, key string, done func(*eventlog.Record) (bool, error)) error {
 	for {
 		err := h.watch(ctx, timeline{kind, key}, done)
 		// A log that has lost its end needs a new reader, and may still have the key.
@@ -37,7 +38,7 @@ func (h *Hub) Watch(ctx context.Context, kind, key string, done func(eventlog.Re
 	}
 }
 
-func (h *Hub) watch(ctx context.Context, of timeline, done func(eventlog.Record) (bool, error)) error {
+func (h *Hub) watch(ctx context.Context, of timeline, done func(*eventlog.Record) (bool, error)) error {
 	r, err := h.join(ctx, h.log.Locate(of.kind, of.key).Shard())
 	if err != nil {
 		return err
@@ -75,11 +76,11 @@ func (h *Hub) watch(ctx context.Context, of timeline, done func(eventlog.Record)
 }
 
 // last reads the key unless its record was heard.
-func (h *Hub) last(ctx context.Context, of timeline, heard *eventlog.Record) (eventlog.Record, error) {
+func (h *Hub) last(ctx context.Context, of timeline, heard *eventlog.Record) (*eventlog.Record, error) {
 	if heard == nil {
-		return h.log.Last(ctx, of.kind, of.key)
+		return h.Last(ctx, of.kind, of.key)
 	}
-	return heard.Visible(heard, h.log.Horizon()), nil
+	return heard, nil
 }
 
 func (r *reader) addWatcher(of timeline) *watcher {

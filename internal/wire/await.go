@@ -17,7 +17,7 @@ type AwaitResult struct {
 	// Action is nil if it is not on record yet.
 	Action *Action `json:"action"`
 	// Output is nil if the handler left none, or for one of the reasons below.
-	Output         json.RawMessage `json:"output"`
-	OutputWithheld bool            `json:"output_withheld,omitempty"`
-	Encrypted      bool            `json:"encrypted,omitempty"`
+	Output          json.RawMessage `json:"output"`
+	OutputWithheld  bool            `json:"output_withheld,omitempty"`
+	OutputEncrypted bool            `json:"output_encrypted,omitempty"`
 }

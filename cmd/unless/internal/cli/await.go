@@ -142,7 +142,7 @@ func (w *waiter) print(result wire.AwaitResult) {
 	switch {
 	case result.OutputWithheld:
 		w.Notef("The action has an output, which only a token with the role read may see.")
-	case result.Encrypted:
+	case result.OutputEncrypted:
 		w.Notef("The action has an output, which the server cannot decrypt.")
 	case len(result.Output) > 0 && string(result.Output) != "null":
 		w.Printf("output: %s", result.Output)

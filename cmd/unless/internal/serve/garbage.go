@@ -26,9 +26,10 @@ func limitGarbage() {
 
 // tuneCollector sets the room for garbage, and has itself called again after the next collection.
 func tuneCollector() {
-	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}}
+	// The collector's percentage is of the stacks too, which count when thousands of clients wait.
+	live := []metrics.Sample{{Name: "/gc/heap/live:bytes"}, {Name: "/gc/scan/stack:bytes"}}
 	metrics.Read(live)
-	debug.SetGCPercent(garbagePercent(live[0].Value.Uint64()))
+	debug.SetGCPercent(garbagePercent(live[0].Value.Uint64() + live[1].Value.Uint64()))
 	// The object is a pointer, since the runtime may keep a small one that has none together with others.
 	runtime.AddCleanup(new(*byte), func(struct{}) { tuneCollector() }, struct{}{})
 }
