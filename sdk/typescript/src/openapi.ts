@@ -1009,7 +1009,7 @@ export interface components {
             /** @description The action has an output, but the token lacks the role read. */
             output_withheld?: boolean;
             /** @description The action has an output, but the server cannot decrypt it. */
-            encrypted?: boolean;
+            output_encrypted?: boolean;
         };
         Operation: {
             id: string;

@@ -353,7 +353,7 @@ class AwaitResult(Struct, frozen=True, kw_only=True):
     action: Action | None
     output: Raw
     output_withheld: bool = False
-    encrypted: bool = False
+    output_encrypted: bool = False
 
 
 class TenantStats(Struct, frozen=True, kw_only=True):
