@@ -46,7 +46,8 @@ var epoch = time.Date(2030, time.January, 1, 12, 0, 0, 0, time.UTC)
 //	                                 Every command of a user takes tenant=NAME, a schedule takes tag=TAG, and a retry takes force.
 //	empty                            prints whether the timeline remembers nothing
 //	start [undoable attempts=N]      claims for 15s, with a backoff from 1s to 6h
-//	progress [save endundo], finish ENDING [snooze=D], upkeep
+//	progress [save endundo], finish ENDING [snooze=D output=TEXT], upkeep
+//	data, outputs                    print what the last record holds, and the actions' outputs
 //	show, events, causes, wakes      print the states, the last events, their stamps and reasons, the next wakes
 //	repeat N COMMAND                 runs it with each "#" as 1 to N
 func TestScripts(t *testing.T) {
@@ -194,6 +195,12 @@ func (w *world) do(line string) string {
 		return join(waiting, func(a action.Action) string {
 			return strings.TrimSuffix(span(a.DueAt)+":"+w.data[w.timeline.Pointers(a.ID).Payload], ":")
 		})
+	case "data":
+		return string(w.last.Data)
+	case "outputs":
+		seqOf := func(a action.Action) uint64 { return w.timeline.Pointers(a.ID).Output }
+		left := slices.DeleteFunc(w.timeline.Actions(), func(a action.Action) bool { return seqOf(a) == 0 })
+		return join(left, func(a action.Action) string { return a.ID + ":" + w.data[seqOf(a)] })
 	case "leftout":
 		ranges := slices.DeleteFunc(slices.Clone(w.last.Events), func(e rules.Event) bool { return e.Type != action.OccurrencesLeftOut })
 		return join(ranges, func(e rules.Event) string {
@@ -287,7 +294,8 @@ func (w *world) command(a arguments) rules.Command {
 		}
 		return progress
 	case "finish":
-		return rules.Finish{Claim: w.claim, Ending: rules.Ending(a.words[1]), Snooze: a.span("snooze")}
+		output := rules.Output{Data: []byte(a.value("output"))}
+		return rules.Finish{Claim: w.claim, Ending: rules.Ending(a.words[1]), Snooze: a.span("snooze"), Output: output}
 	case "upkeep":
 		return rules.Upkeep{}
 	}
