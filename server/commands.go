@@ -37,7 +37,8 @@ func (s *Server) schedule(ctx context.Context, r wire.ScheduleRequest) (*wire.Sc
 func (s *Server) cancel(ctx context.Context, r wire.CancelRequest) (wire.CancelResult, error) {
 	decision, err := s.execute(ctx, r.Command())
 	return wire.CancelResult{
-		Outcome: decision.Outcome, Actions: showAll(decision.Answers, showAnswer), Spared: showAll(decision.Spared, wire.ShowAction),
+		Outcome: decision.Outcome, Actions: showAll(decision.Answers, showAnswer),
+		Spared:      showAll(decision.Spared, wire.ShowAction),
 		SeriesEnded: decision.SeriesEnded,
 	}, err
 }
