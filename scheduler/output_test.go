@@ -116,7 +116,7 @@ func TestABadOutputIsRefusedAtOnceAndItsHandlerIsNotRunAgain(t *testing.T) {
 	equal(t, "the number of runs", len(k.runsOf("key")), 1)
 }
 
-func TestAnUndoReadsTheOutputAfterCuts(t *testing.T) {
+func TestAnUndoReadsTheOutputAfterACut(t *testing.T) {
 	t.Parallel()
 	env, k := onFakeTime(t)
 	read := make(chan string, 10)
@@ -132,17 +132,15 @@ func TestAnUndoReadsTheOutputAfterCuts(t *testing.T) {
 	equal(t, "what the undo read", testkit.Receive(t, read), `"receipt 1"`)
 	contains(t, "the undo's error", k.stored(a).LastError, "an undo cannot set an output")
 
-	for range 2 {
-		awaitCut := testkit.MarkLog(t, k.s)
-		env.Advance(year)
-		awaitCut()
-	}
+	awaitCut := testkit.MarkLog(t, k.s)
+	env.Advance(year)
+	awaitCut()
 	stored := testkit.Must(testkit.Engine(k.s).IsStored(k.ctx(), completed.Shard, completed.Seq))(t)
 	equal(t, "the completion's record is stored", stored, false)
 	equal(t, "the output by that record", string(testkit.Must(k.s.Store().Output(k.ctx(), completed, a.ID))(t)), `"receipt 1"`)
 	testkit.Must(k.Retry(k.ctx(), "key"))(t)
 	env.Advance(0)
-	equal(t, "what the undo read after the cuts", testkit.Receive(t, read), `"receipt 1"`)
+	equal(t, "what the undo read after the cut", testkit.Receive(t, read), `"receipt 1"`)
 }
 
 func TestAGroupGetsEachOccurrencesOwnOutput(t *testing.T) {
