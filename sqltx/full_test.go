@@ -66,6 +66,24 @@ func (s *smallShop[Tx]) fillWithSchedules(t *testing.T) {
 	}
 }
 
+// fillForCancels fills the storage until it refuses the cancels that have nothing to take back. It goes well beyond
+// the first refusal, which rests on an estimate, by cancels that do take an action back.
+func (s *smallShop[Tx]) fillForCancels(t *testing.T) {
+	const spares = 24
+	for i := range spares {
+		s.direct(t, fmt.Sprint("spare", i), inAnHour)
+	}
+	s.fillWithSchedules(t)
+	fill(t, func(key string) error { return errorOf(s.kind.Cancel(t.Context(), key)) })
+	for i := range spares {
+		var reason strings.Builder
+		for reason.Len() < 1000 {
+			reason.WriteString(rand.Text())
+		}
+		testkit.Must(s.kind.Cancel(t.Context(), fmt.Sprint("spare", i), scheduler.Reason(reason.String())))(t)
+	}
+}
+
 func fullStorageHoldsUpNothing[Tx any](t *testing.T, p *pool[Tx]) {
 	fake := clock.NewFake(time.Now())
 	s := newSmallShop(t, p, fake, t.TempDir(), smallStorage)
@@ -88,17 +106,16 @@ func fullStorageHoldsUpNothing[Tx any](t *testing.T, p *pool[Tx]) {
 func refusedScheduleFollowsItsRefusedCancel[Tx any](t *testing.T, p *pool[Tx]) {
 	fake, dir := clock.NewFake(time.Now()), t.TempDir()
 	s := newSmallShop(t, p, fake, dir, smallStorage)
-	s.fillWithSchedules(t)
-	fill(t, func(key string) error { return errorOf(s.kind.Cancel(t.Context(), key)) })
-	placed, paid := scheduler.IssuedAt(fake.Now().Add(-time.Second)), scheduler.Reason(rand.Text()+rand.Text())
+	s.fillForCancels(t)
+	placed := scheduler.IssuedAt(fake.Now().Add(-time.Second))
 	p.commit(t, func(tx Tx) {
-		s.cancel(t, tx, "paid first", paid)
+		s.cancel(t, tx, "paid first")
 		for _, key := range []string{"paid first", "paid", "unpaid"} {
 			s.schedule(t, tx, key, key, inAnHour, placed)
 		}
 		s.schedule(t, tx, "series", "series", scheduler.Every(2*time.Hour), placed)
-		s.cancel(t, tx, "paid", paid)
-		s.cancel(t, tx, "series", paid)
+		s.cancel(t, tx, "paid")
+		s.cancel(t, tx, "series")
 	})
 	s.relay(t, sqltx.RelayResult{Failed: 7})
 	testkit.Check(t, s.broker.Close())
