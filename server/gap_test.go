@@ -31,6 +31,25 @@ func TestAStreamThatResumesPastTheRetentionIsToldOfTheGap(t *testing.T) {
 	}
 }
 
+func TestAStreamFromTheStartGetsCarriedEventsThatAnOpenStreamHasHad(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, Config{}, atRoot)
+	open := r.listen("")
+	far := r.schedule("pay", "far", 400*day, "")
+	scheduled := "far TaskScheduled " + far.ID + " waiting"
+	equal(t, "the open stream's first", open.next(), scheduled)
+	awaitCut := testkit.MarkLog(t, r.Scheduler())
+	r.Advance(80 * day)
+	awaitCut()
+
+	fromStart := r.listen("cursor=start")
+	post[wire.CancelResult](r, "/v1/cancel", `{"kind":"pay","key":"far"}`)
+	cancelled := "far TaskCancelled " + far.ID + " cancelled"
+	equal(t, "the first from the start", fromStart.next(), scheduled)
+	equal(t, "the second from the start", fromStart.next(), cancelled)
+	equal(t, "the open stream's second", open.next(), cancelled)
+}
+
 func adviceIn(refusal wire.Problem) string {
 	return regexp.MustCompile(`\S+$`).FindString(refusal.Detail)
 }

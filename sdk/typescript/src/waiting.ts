@@ -25,7 +25,7 @@ export async function waitFor<O>(transport: Transport, kind: string, key: string
 
   let id = options.id;
   let result = await transport.retrying(() => ask(id, 0), signal, mayPass);
-  for (let failures = 0; !result.done && (failures > 0 || left() > 0); ) {
+  for (let failures = 0; !result.done && (failures > 0 || left() > 0);) {
     // Or an occurrence that ends between two requests would be passed over for the next.
     if (result.action?.seriesId) id = result.action.id;
     try {

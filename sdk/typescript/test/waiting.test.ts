@@ -22,12 +22,12 @@ function pausing(between: () => Promise<unknown>) {
   return new Unless({ url: server.url, fetch: intercept }).kind("hold");
 }
 
-test("waitFor gives the action once it has run, even if it is scheduled later", limit, async (t) => {
-  work(t, send, () => undefined);
+test("waitFor gives the action and its output, even if it is scheduled later", limit, async (t) => {
+  work(t, send, (job) => job.setOutput({ message_id: "m-1" }));
   const waiting = send.waitFor("a");
   await send.schedule("a", null, { after: 0 });
   const { done, action, output } = await waiting;
-  assert.deepEqual([done, action?.state, output], [true, "completed", null]);
+  assert.deepEqual([done, action?.state, output], [true, "completed", { message_id: "m-1" }]);
 });
 
 test("waitFor ends at its timeout, its signal or an erase", limit, async () => {
