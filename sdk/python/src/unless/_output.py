@@ -1,6 +1,6 @@
 """A handler's output, which is checked when it is set, so that the server has no cause to refuse a finish."""
 
-from typing import Any
+from typing import Any, cast
 
 import msgspec
 
@@ -10,7 +10,7 @@ from ._payloads import Codec
 _MAX_BYTES = 16 * 1024
 _MAX_DEPTH = 64
 
-_codec: Codec[Any] = Codec(object, "output")
+_codec: Codec[Any] = Codec(cast(type[Any], Any), "output")
 
 
 class Output:
