@@ -26,7 +26,7 @@ groups:
           summary: Storage of {{ $labels.unless_namespace }} is at {{ $value | humanizePercentage }}, and schedules may be refused from 25%. Raise the limit.
 
       - alert: UnlessTrouble
-        expr: max by (job, unless_namespace, unless_cause) (unless_trouble{unless_cause!~"lost_records|storage_full|configuration|subscription"}) > 0
+        expr: max by (job, unless_namespace, unless_cause) (unless_trouble{unless_cause!~"lost_records|storage_full|configuration|subscription|set_aside"}) > 0
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -102,3 +102,9 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Events of {{ $labels.unless_namespace }} are not reaching a subscription's target. The stats say why.
+
+      - alert: UnlessEventsSetAside
+        expr: max by (job, unless_namespace) (unless_trouble{unless_cause="set_aside"}) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: A rule of {{ $labels.unless_namespace }} could not use an event, so a cancel may be missing. The stats say why.

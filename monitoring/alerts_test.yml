@@ -251,3 +251,18 @@ tests:
               summary: Events of n are not reaching a subscription's target. The stats say why.
       - {eval_time: 11m, alertname: UnlessTrouble, exp_alerts: []}
       - {eval_time: 13m, alertname: UnlessSubscriptionBehind, exp_alerts: []}
+
+  - name: a rule sets an event aside
+    interval: 1m
+    input_series:
+      - series: 'unless_trouble{job="j", instance="a", unless_namespace="n", unless_cause="set_aside"}'
+        values: 0 1x4
+    alert_rule_test:
+      - {eval_time: 0m, alertname: UnlessEventsSetAside, exp_alerts: []}
+      - eval_time: 1m
+        alertname: UnlessEventsSetAside
+        exp_alerts:
+          - exp_labels: {severity: warning, job: j, unless_namespace: 'n'}
+            exp_annotations:
+              summary: A rule of n could not use an event, so a cancel may be missing. The stats say why.
+      - {eval_time: 5m, alertname: UnlessTrouble, exp_alerts: []}

@@ -72,6 +72,9 @@ func explain(cause health.Cause) (summary, advice string) {
 		return "Events were dropped before they were read", "Publish them again if you can, and find out what held the reading up."
 	case health.Configuration:
 		return "This server has refused new settings, and keeps the old ones", "Mend the file, and send SIGHUP."
+	case health.SetAside:
+		return "A rule could not use an event, so a schedule or a cancel may be missing",
+			"The list of sources has the cause. Mend the rule or the event, and publish it again."
 	case health.Subscription:
 		return "Events are not reaching the target of a subscription", "Actions run as usual."
 	case health.Copies:

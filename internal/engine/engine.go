@@ -161,7 +161,7 @@ func Open(ctx context.Context, js jetstream.JetStream, config Config, options Op
 	}
 	e.telemetry.Baggage = config.Baggage
 	e.CatchUp = catchup.New(e.clock, ns.Health)
-	e.Sources = source.NewSet(source.Config{Namespace: ns, Gate: e.CatchUp, Clock: e.clock, Execute: e.executeAny})
+	e.Sources = source.NewSet(source.Config{Namespace: ns, Log: e.Log, Gate: e.CatchUp, Clock: e.clock, Execute: e.executeAny})
 	e.Worker = dispatch.New(dispatch.Config{
 		Namespace: ns, JS: js, Due: h.Due, Control: h.Control, Clock: e.clock, Telemetry: e.telemetry,
 		Store: e.Log, Guard: e.Guard, Operations: e.Operations, CatchUp: e.CatchUp,

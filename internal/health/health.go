@@ -52,6 +52,8 @@ const (
 	Configuration Cause = "configuration"
 	// Subscription says that events are not reaching another service. Actions run as usual, so it fails no health check.
 	Subscription Cause = "subscription"
+	// SetAside says that a rule could not use an event. Any sender can cause that, so it fails no health check.
+	SetAside Cause = "set_aside"
 )
 
 // Causes lists every cause.
@@ -59,7 +61,7 @@ func Causes() []Cause {
 	return []Cause{
 		LostRecords, Restored, Closed, Writes, Queue, Timers, UnservedShard, Leases,
 		DamagedRecord, MissingKey, Cleaner, Reader, Source, Broker, StorageFull, DroppedOccurrences, DroppedEvents,
-		Copies, Node, Configuration, Subscription,
+		Copies, Node, Configuration, Subscription, SetAside,
 	}
 }
 
@@ -134,7 +136,7 @@ func (t *Tracker) present() map[source]trouble {
 func (t *Tracker) Err() error {
 	present := t.present()
 	maps.DeleteFunc(present, func(from source, _ trouble) bool {
-		return from.cause == Node || from.cause == Configuration || from.cause == Subscription
+		return slices.Contains([]Cause{Node, Configuration, Subscription, SetAside}, from.cause)
 	})
 	return describe(present)
 }

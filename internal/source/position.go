@@ -13,12 +13,6 @@ import (
 	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/broker/kv"
 	"github.com/unless/unless/internal/broker/retry"
-	"github.com/unless/unless/internal/input"
-)
-
-const (
-	maxRecent     = 20
-	maxShownBytes = 256
 )
 
 // position is how far a kind has read a source. It is stored only after the commands up to it are.
@@ -37,32 +31,6 @@ type position struct {
 	Dropped  uint64  `json:"dropped,omitempty"`
 	SetAside uint64  `json:"set_aside,omitempty"`
 	Recent   []Aside `json:"recent,omitempty"`
-}
-
-// Aside is an event that was set aside. Its data stays in its stream, so there is none here to encrypt or erase.
-type Aside struct {
-	At time.Time `json:"at"`
-	// Seq is 0 for an event that was posted.
-	Seq   uint64 `json:"seq,omitempty"`
-	Type  string `json:"type"`
-	ID    string `json:"id,omitempty"`
-	Cause string `json:"cause"`
-}
-
-func (c Config) newAside(ctx context.Context, spec Spec, seq uint64, e Event, cause error) Aside {
-	aside := Aside{At: c.Clock.Now().UTC(), Seq: seq, Type: shown(e.Type), ID: shown(e.ID), Cause: shown(cause.Error())}
-	c.Namespace.Logger.WarnContext(ctx, "an event is set aside", "source", spec.Name, "kind", spec.Kind,
-		"seq", seq, "type", aside.Type, "id", aside.ID, "cause", aside.Cause)
-	return aside
-}
-
-func shown(text string) string { return input.ClipTo(text, maxShownBytes) }
-
-// setAside puts the newest first.
-func (p *position) setAside(aside Aside) {
-	p.SetAside++
-	kept := p.Recent[:min(len(p.Recent), maxRecent-1)]
-	p.Recent = slices.Concat([]Aside{aside}, kept)
 }
 
 func (p *position) retrying() uint64 { return p.Cancels.count() + p.Schedules.count() }

@@ -10,6 +10,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/unless/unless/embedded"
+	"github.com/unless/unless/encryption"
+	"github.com/unless/unless/internal/health"
 	"github.com/unless/unless/internal/source"
 	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/scheduler"
@@ -84,6 +86,30 @@ func TestEventsThatCannotBeUsedAreSetAsideAndBlockNothing(t *testing.T) {
 	next.settle()
 	s.wantClosed("fast clock", "good")
 	testkit.Check(t, next.Health(t.Context()))
+}
+
+func TestWhatIsKeptOfAnEventThatWasSetAsideIsEncryptedAndExpires(t *testing.T) {
+	t.Parallel()
+	s := newShop(t)
+	s.codec = testkit.Must(encryption.NewAESGCM(encryption.Key{ID: "k", Secret: make([]byte, 32)}))(t)
+	p := s.open(orders())
+	p.work()
+	testkit.Must(s.js.Publish(t.Context(), "order.of-ada", nil))(t)
+	p.engine.Sources.Post(t.Context(), []source.Event{translate(source.Message{Subject: "order.of-ada"})})
+	stored := func() string {
+		positions := testkit.Must(p.engine.Namespace.SourcePositions(t.Context(), "source.>"))(t)
+		return fmt.Sprintf("%s", positions)
+	}
+	testkit.Eventually(t, "both are stored", func() bool { return strings.Count(stored(), `"recent"`) == 2 })
+	equal(t, "whether the subject is stored as it is", strings.Contains(stored(), "of-ada"), false)
+	for _, status := range testkit.Must(p.engine.Sources.Status(t.Context()))(t) {
+		equal(t, "the subject that is shown", status.Recent[0].Type, "order.of-ada")
+	}
+	equal(t, "the sources in trouble", p.engine.Namespace.Health.Counts()[health.SetAside], 2)
+
+	s.pass(8 * 24 * time.Hour)
+	equal(t, "the events that are shown", len(p.status().Recent), 0)
+	testkit.Eventually(t, "neither is stored", func() bool { return !strings.Contains(stored(), `"recent"`) })
 }
 
 func TestMessagesThatWereDroppedUnreadAreReported(t *testing.T) {

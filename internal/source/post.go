@@ -121,6 +121,7 @@ func (s *Set) countPosted(ctx context.Context, kind string, asides []Aside) erro
 		for _, aside := range asides {
 			p.setAside(aside)
 		}
+		p.Recent = s.asidesToStore(ctx, p.Recent)
 		_, err = key.store(ctx, p, revision)
 		if !retry.Conflict(err) || backoff.Wait(ctx) != nil {
 			return err

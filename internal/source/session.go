@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
@@ -228,6 +229,7 @@ func (s *session) keepUp(ctx context.Context) error {
 	if err := s.retryIfDue(ctx); err != nil {
 		return err
 	}
+	s.unstored = s.unstored || slices.ContainsFunc(s.position.Recent, s.hasExpired)
 	if !s.unstored || time.Since(s.storedAt) < storeEvery {
 		return nil
 	}
@@ -263,6 +265,7 @@ func (s *session) look(ctx context.Context) error {
 
 func (s *session) store(ctx context.Context) error {
 	s.storedAt = time.Now()
+	s.position.Recent = s.asidesToStore(ctx, s.position.Recent)
 	revision, err := s.key.store(ctx, s.position, s.revision)
 	if err != nil {
 		return err

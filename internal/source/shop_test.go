@@ -16,6 +16,7 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/embedded"
+	"github.com/unless/unless/encryption"
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/engine"
@@ -67,6 +68,7 @@ type shop struct {
 	t     *testing.T
 	js    jetstream.JetStream
 	clock *clock.Fake
+	codec encryption.Codec
 
 	mu     sync.Mutex
 	closed map[string]int
@@ -132,7 +134,7 @@ type process struct {
 // open returns a process that knows the sources, and neither runs nor handles anything.
 func (s *shop) open(specs ...source.Spec) *process {
 	s.t.Helper()
-	config := scheduler.Config{Shards: 1, Logger: testkit.Logger(s.t)}
+	config := scheduler.Config{Shards: 1, Codec: s.codec, Logger: testkit.Logger(s.t)}
 	opened := testkit.Must(testkit.Open(s.t.Context(), engine.Options{Clock: s.clock}, s.js, config))(s.t)
 	p := &process{shop: s, Scheduler: opened, engine: engine.Of(opened)}
 	p.closing = testkit.Must(scheduler.Define[string](opened, "close"))(s.t)

@@ -13,6 +13,7 @@ import (
 	"github.com/unless/unless/internal/catchup"
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/command"
+	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/rules"
 )
@@ -78,6 +79,7 @@ func (s Spec) title() string { return "source " + s.Name + " of kind " + s.Kind 
 // Config is what all sources share.
 type Config struct {
 	Namespace *broker.Namespace
+	Log       *eventlog.Store
 	Gate      *catchup.Gate
 	Clock     clock.Clock
 	// Execute gives any command, including a cancel-all.

@@ -55,7 +55,7 @@ func (r *reader) status(ctx context.Context) (_ Status, err error) {
 			return Status{}, err
 		}
 	}
-	status := p.status(spec)
+	status := r.statusOf(ctx, spec, p)
 	stream, err := r.Namespace.UsersStream(ctx, spec.Stream)
 	if err != nil {
 		status.Problem = err.Error()
@@ -69,10 +69,11 @@ func (r *reader) status(ctx context.Context) (_ Status, err error) {
 	return status, nil
 }
 
-func (p *position) status(spec Spec) Status {
+func (c Config) statusOf(ctx context.Context, spec Spec, p position) Status {
 	return Status{
 		Source: spec.Name, Stream: spec.Stream, Kind: spec.Kind,
-		Retrying: p.retrying(), Dropped: p.Dropped, SetAside: p.SetAside, Recent: p.Recent, Problem: p.Refusal,
+		Retrying: p.retrying(), Dropped: p.Dropped, SetAside: p.SetAside,
+		Recent: c.asidesToShow(ctx, p.Recent), Problem: p.Refusal,
 	}
 }
 
@@ -87,7 +88,12 @@ func (s *Set) postedStatus(ctx context.Context) (list []Status, err error) {
 		if err := json.Unmarshal(values[key], &p); err != nil {
 			return nil, fmt.Errorf("read the position %s: %w", key, err)
 		}
-		list = append(list, p.status(Spec{Name: HTTP, Kind: strings.TrimPrefix(key, prefix)}))
+		spec := Spec{Name: HTTP, Kind: strings.TrimPrefix(key, prefix)}
+		list = append(list, s.statusOf(ctx, spec, p))
+		if slices.ContainsFunc(p.Recent, s.hasExpired) {
+			// No reader would remove them. If this fails, the next look tries again.
+			_ = s.countPosted(ctx, spec.Kind, nil)
+		}
 	}
 	return list, nil
 }
