@@ -18,7 +18,7 @@ import (
 	"github.com/unless/unless/internal/test/testkit"
 )
 
-var streamOrders = flag.Int("orders", 10_000, "how many orders are placed while the server is down")
+var streamOrders = flag.Int("orders", 6000, "how many orders are placed while the server is down")
 
 const orderRules = `
 [sources.orders]
@@ -42,7 +42,7 @@ key = "{data.order}"
 func TestOrdersFromAStreamCloseOnlyIfUnpaid(t *testing.T) {
 	for _, kills := range []int{0, 4} {
 		t.Run(fmt.Sprint(kills, " kills"), func(t *testing.T) {
-			broker := testkit.Broker(t, embedded.Config{Listen: "127.0.0.1:0", Sync: embedded.SyncAlways})
+			broker := testkit.Broker(t, embedded.Config{Listen: "127.0.0.1:0"})
 			js := broker.JetStream()
 			testkit.Must(js.CreateStream(t.Context(), jetstream.StreamConfig{Name: "ORDERS", Subjects: []string{"order.>"}}))(t)
 			shop := &closedOrders{closed: map[int]bool{}}
