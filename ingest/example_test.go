@@ -28,7 +28,7 @@ func ExampleAddSource() {
 		return scheduler.Item[Order]{Key: e.Data.ID, Payload: e.Data, When: scheduler.After(30 * time.Minute)}, nil
 	})
 	paid := ingest.Cancel(closing, "order.paid", func(e ingest.Event[Order]) (ingest.Target, error) {
-		return ingest.Target{Key: e.Data.ID}, nil
+		return ingest.Target{Key: e.Data.ID, Options: []scheduler.CancelOption{scheduler.Seal()}}, nil
 	})
 	err = ingest.AddSource(ctx, s, ingest.Source{Name: "orders", Stream: "ORDERS"}, placed, paid)
 	if err != nil {

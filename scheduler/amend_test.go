@@ -128,7 +128,6 @@ func TestAwaitGivesUp(t *testing.T) {
 	a := k.add("key", "", time.Hour)
 	wantError(t, errorOf(k.Await(k.ctx(), "unknown", a.ID)), scheduler.ErrNotFound)
 	wantError(t, errorOf(k.Await(k.ctx(), "key", "unknown")), scheduler.ErrNotFound)
-	wantRefusal(t, errorOf(k.Await(k.ctx(), "key", "")), "id", "is needed")
 	brief, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
 	defer cancel()
 	wantError(t, errorOf(k.Await(brief, "key", a.ID)), context.DeadlineExceeded)

@@ -36,11 +36,9 @@ func Output[V any](into *V) AwaitOption {
 
 // Await returns an action once it is settled or parked. It waits for as long as the context lets it, and
 // returns [ErrNotFound] if the action is not on record, or is erased first.
+// With an empty id, it waits until the key has had an action and has nothing left to run, or for a series' next occurrence.
 // If only the [Output] cannot be read, it returns both the action and the error.
 func (k *Kind[T]) Await(ctx context.Context, key, id string, options ...AwaitOption) (final action.Action, err error) {
-	if id == "" {
-		return final, input.Refuse("id", "is needed, to know which action to wait for")
-	}
 	for _, option := range options {
 		if option.invalid != nil {
 			return final, option.invalid
@@ -50,7 +48,7 @@ func (k *Kind[T]) Await(ctx context.Context, key, id string, options ...AwaitOpt
 	if err := waiter.Look(ctx); err != nil {
 		return final, err
 	}
-	if !waiter.Found() {
+	if id != "" && !waiter.Found() {
 		return final, ErrNotFound
 	}
 	if err := waiter.Wait(ctx); err != nil {

@@ -45,3 +45,17 @@ func TestAwaitGivesTheOutput(t *testing.T) {
 	testkit.Must(k.Await(k.ctx(), "other", cancelled.ID, scheduler.Output(&output)))(t)
 	equal(t, "the output of a cancelled action", output, "")
 }
+
+func TestAwaitWithNoIDWaitsForAScheduleThatIsOnItsWay(t *testing.T) {
+	t.Parallel()
+	env, k := onFakeTime(t)
+	k.handle(func(context.Context, *job) error { return nil })
+	brief, cancel := context.WithTimeout(t.Context(), 20*time.Millisecond)
+	defer cancel()
+	wantError(t, errorOf(k.Await(brief, "key", "")), context.DeadlineExceeded)
+
+	k.add("key", "replaced", time.Minute)
+	last := k.add("key", "", time.Hour)
+	env.Advance(time.Hour)
+	equal(t, "the action", testkit.Must(k.Await(k.ctx(), "key", ""))(t).ID, last.ID)
+}

@@ -3,6 +3,7 @@ package source
 import (
 	"context"
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -21,6 +22,8 @@ const (
 	// longestLead is how far ahead a stamp may be for its command to wait for that time. A clock that is further
 	// ahead is wrong, and its actions would fire late.
 	longestLead = 10 * time.Minute
+	// likelySkew allows for a time that was rounded to the second, from a clock that is a little off.
+	likelySkew = 3 * time.Second
 )
 
 var (
@@ -117,8 +120,18 @@ func (c Config) give(ctx context.Context, given command.Command) Result {
 	case decision.Outcome == action.TooLate:
 		c.Namespace.Logger.InfoContext(ctx, "an event's cancel came too late",
 			"kind", given.Kind, "key", given.Key, "issued_at", given.IssuedAt)
+	case given.Operation == command.Cancel && sparesNarrowly(given, decision):
+		c.Namespace.Logger.WarnContext(ctx, "an event's cancel spared an action that was stamped just after it; "+
+			"if the senders' clocks differ, give the cancel a seal", "kind", given.Kind, "key", given.Key, "issued_at", given.IssuedAt)
 	}
 	return Result{Decision: decision}
+}
+
+// sparesNarrowly reports whether a cancel that came after its key's action changed nothing, for a difference that clocks could explain.
+func sparesNarrowly(cancel command.Command, decision rules.Decision) bool {
+	return decision.Outcome == action.Registered && slices.ContainsFunc(decision.Spared, func(spared action.Action) bool {
+		return cancel.ID == "" && spared.IssuedAt.Sub(cancel.IssuedAt) < likelySkew
+	})
 }
 
 // isHopeless tells a command that is wrong in itself from one that met a full key, full storage or the like.

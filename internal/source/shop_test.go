@@ -5,6 +5,8 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
+	"log/slog"
 	"maps"
 	"slices"
 	"strings"
@@ -69,6 +71,7 @@ type shop struct {
 	js    jetstream.JetStream
 	clock *clock.Fake
 	codec encryption.Codec
+	log   logbook
 
 	mu     sync.Mutex
 	closed map[string]int
@@ -134,7 +137,7 @@ type process struct {
 // open returns a process that knows the sources, and neither runs nor handles anything.
 func (s *shop) open(specs ...source.Spec) *process {
 	s.t.Helper()
-	config := scheduler.Config{Shards: 1, Codec: s.codec, Logger: testkit.Logger(s.t)}
+	config := scheduler.Config{Shards: 1, Codec: s.codec, Logger: slog.New(slog.NewTextHandler(io.MultiWriter(&s.log, s.t.Output()), nil))}
 	opened := testkit.Must(testkit.Open(s.t.Context(), engine.Options{Clock: s.clock}, s.js, config))(s.t)
 	p := &process{shop: s, Scheduler: opened, engine: engine.Of(opened)}
 	p.closing = testkit.Must(scheduler.Define[string](opened, "close"))(s.t)
@@ -199,4 +202,21 @@ func equal[T comparable](t *testing.T, what string, got, want T) {
 	if got != want {
 		t.Fatalf("%s: got %v, want %v", what, got, want)
 	}
+}
+
+type logbook struct {
+	mu   sync.Mutex
+	text strings.Builder
+}
+
+func (l *logbook) Write(line []byte) (int, error) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.text.Write(line)
+}
+
+func (l *logbook) count(text string) int {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return strings.Count(l.text.String(), text)
 }

@@ -222,3 +222,14 @@ func TestPostedCommandsCannotStartAheadOfTheRestOfTheirRequest(t *testing.T) {
 	status := p.status()
 	equal(t, "what is set aside", fmt.Sprint(status.Source, " ", status.SetAside, " ", status.Recent[0].Cause), "http 2 its data is not JSON")
 }
+
+func TestACancelThatMissesItsActionByAMomentIsLogged(t *testing.T) {
+	t.Parallel()
+	s := newShop(t)
+	p := s.open(orders())
+	s.publish("order.placed", order{Key: "skewed"}, order{Key: "placed again"})
+	s.publish("order.paid", order{Key: "skewed", At: opening.Add(-time.Second)}, order{Key: "placed again", At: opening.Add(-time.Hour)})
+	p.work()
+	p.settle()
+	equal(t, "the warnings", s.log.count("spared an action"), 1)
+}

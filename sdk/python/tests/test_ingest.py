@@ -24,6 +24,7 @@ def test_events_are_posted(binary: str, flavor: str, tmp_path: Path) -> None:
     try:
         with closing(connect(flavor, server.url)) as client:
             first, again, empty, other = client.ingest([order, order, placed, {**placed, "type": "other"}]).events
+            assert client.ingest(order).events == [again]
     finally:
         server.kill()
     assert (first.results[0].key, first.results[0].outcome) == (str(2**70), "scheduled")

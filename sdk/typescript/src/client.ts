@@ -72,8 +72,8 @@ export class Unless {
   }
 
   /** Has the server's rules act on up to 1,000 CloudEvents. Give each a time, so that a repeat has the same stamp. */
-  async ingest(events: readonly IncomingEvent[], { signal }: CallOptions = {}): Promise<IngestResult> {
-    const body = stringify(toJsonValue(events, "events")) ?? "[]";
+  async ingest(events: IncomingEvent | readonly IncomingEvent[], { signal }: CallOptions = {}): Promise<IngestResult> {
+    const body = stringify(toJsonValue([events].flat(), "events")) ?? "[]";
     return this.#transport.retrying(() => this.#transport.once("v1/ingest", { body, signal }), signal);
   }
 

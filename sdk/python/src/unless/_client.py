@@ -105,9 +105,10 @@ class AsyncUnless:
                 return
             query["cursor"] = page.next_cursor
 
-    async def ingest(self, events: Sequence[Mapping[str, object]]) -> wire.IngestResult:
+    async def ingest(self, events: Mapping[str, object] | Sequence[Mapping[str, object]]) -> wire.IngestResult:
         """Have the server's rules act on up to 1,000 CloudEvents. Give each a time, so that a repeat has its stamp."""
-        body = Codec(list).encode([dict(event) for event in events])
+        batch = [events] if isinstance(events, Mapping) else events
+        body = Codec(list).encode([dict(event) for event in batch])
         return await self._api.retrying(lambda: self._api.once("POST", "/v1/ingest", body, wire.IngestResult))
 
     async def operation(self, id: str) -> wire.Operation:
