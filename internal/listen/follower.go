@@ -7,7 +7,6 @@ import (
 
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/eventlog"
-	"github.com/unless/unless/internal/history"
 )
 
 // batch bounds the entries of one shard that a follower holds at a time.
@@ -49,7 +48,7 @@ func (h *Hub) Follow(ctx context.Context, from []eventlog.Position, wants func(k
 	for shard := range h.log.Shards() {
 		p, err := f.enter(ctx, shard)
 		if errors.Is(err, eventlog.ErrAheadOfLog) {
-			p, err = f.enter(ctx, shard)
+			p, err = f.enter(ctx, shard) // It gets a new reader.
 		}
 		if err != nil {
 			f.Close()
@@ -65,7 +64,7 @@ func (h *Hub) Follow(ctx context.Context, from []eventlog.Position, wants func(k
 	return f, nil
 }
 
-// enter makes a place that has not begun. It stops a reader that has records which the log has lost since.
+// enter makes a place that has not begun.
 func (f *Follower) enter(ctx context.Context, shard int) (*place, error) {
 	r, err := f.hub.join(ctx, shard)
 	if err != nil {
@@ -74,13 +73,9 @@ func (f *Follower) enter(ctx context.Context, shard int) (*place, error) {
 	p := &place{follower: f, reader: r}
 	r.mu.Lock()
 	r.places[p] = struct{}{}
-	head := r.head
 	r.mu.Unlock()
 
-	p.joinedAt, err = history.End(ctx, f.hub.log, shard, head)
-	if errors.Is(err, eventlog.ErrAheadOfLog) {
-		r.stop(err)
-	}
+	p.joinedAt, err = r.end(ctx)
 	if err != nil {
 		p.leave()
 		return nil, err
@@ -101,7 +96,7 @@ func (f *Follower) Began() []eventlog.Position {
 func (f *Follower) News() <-chan struct{} { return f.news }
 
 // Take returns the next entries, if any, without waiting. They count even if there is an error, which
-// ends the follower. That may be a [history.GapError] or [eventlog.ErrAheadOfLog].
+// ends the follower. That may be a gap, or [eventlog.ErrAheadOfLog].
 func (f *Follower) Take() (entries []*Entry, err error) {
 	for _, p := range f.places {
 		taken, err := p.take()

@@ -23,9 +23,13 @@ type reader struct {
 	listeners int
 	idle      *time.Timer
 
+	// asking is held while a question is under way.
+	asking sync.Mutex
+
 	// mu guards the rest, and the fields of the places and watchers.
 	mu       sync.Mutex
 	head     eventlog.Position
+	unsent   *question
 	recent   recent
 	places   map[*place]struct{}
 	watchers map[timeline]map[*watcher]struct{}
