@@ -27,7 +27,7 @@ func exampleFile(t *testing.T, name string) string {
 func brokerWithOrders(t *testing.T) (url string, js jetstream.JetStream) {
 	broker := testkit.Broker(t, embedded.Config{Listen: "127.0.0.1:0"})
 	js = broker.JetStream()
-	orders := jetstream.StreamConfig{Name: "ORDERS", Subjects: []string{"shop.>"}}
+	orders := jetstream.StreamConfig{Name: "ORDERS", Subjects: []string{"shop.>", "order.>"}}
 	testkit.Must(js.CreateStream(t.Context(), orders))(t)
 	return broker.URL(), js
 }
@@ -64,19 +64,21 @@ func TestTheExampleClosesOnlyTheUnpaidOrderAfterAnOutage(t *testing.T) {
 	yesterday := time.Now().UTC().AddDate(0, 0, -1).Add(-12 * time.Hour).Format(time.DateOnly)
 	for line := range strings.Lines(strings.ReplaceAll(string(lines), "2026-12-25", yesterday)) {
 		if strings.Contains(line, "order.paid") {
-			// A backlog lies between the orders and their cancels.
-			for range 2000 {
-				testkit.Must(js.PublishAsync("shop.viewed", nil))(t)
+			// A backlog of orders that are not due yet lies between the overdue ones and their cancels.
+			for order := range 2100 {
+				data := fmt.Appendf(nil, `{"shop": "west", "order": %d, "customer": "c-1", "payment": "invoice"}`, order)
+				testkit.Must(js.PublishAsync("order.placed", data))(t)
 			}
 		}
-		testkit.Must(js.Publish(t.Context(), "shop.events", []byte(line)))(t)
+		testkit.Must(js.PublishAsync("shop.events", []byte(line)))(t)
 	}
+	testkit.Receive(t, js.PublishAsyncComplete())
 
 	hook, deliveries := receiver(t)
 	s := serve(t, []string{"CLOSE_URL=" + hook}, "--config", exampleFile(t, "unless.toml"), "--nats", url)
 	closed := testkit.Receive(t, deliveries)
 	if closed.body != `{"order":1002,"shop":"north"}` {
-		t.Errorf("the shop was told to close %s", closed.body)
+		t.Fatalf("the shop was told to close %s", closed.body)
 	}
 	closed.reply(http.StatusOK)
 	s.awaitState("close", "north/1002", action.StateCompleted)
