@@ -147,6 +147,8 @@ func TestAKindMayHaveItsOwnRateBesideASharedOne(t *testing.T) {
 
 func FuzzParse(f *testing.F) {
 	f.Add(example)
+	f.Add(orders + delayed + "tags = ['{id}']\npayload.a = [1]\n[kinds.a.on.when]\ndata.b = ['c', 2]")
+	f.Add("kinds.a.on = [{ event = '>', do = 'cancel_all', tag = '{data.a}' }]")
 	f.Add("kinds = { a = { rate = '1/', webhook = {x = [1]} } }\n[[b.c.d.e.f]]\ng = 1")
 	f.Fuzz(func(t *testing.T, text string) {
 		_, err := read(text)

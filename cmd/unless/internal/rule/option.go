@@ -20,7 +20,8 @@ import (
 const reason = "reason"
 
 // doubledBraces matches a placeholder as other template languages write it.
-var doubledBraces = regexp.MustCompile(`\{\{\s*\.?(data|id|type|source|subject|time|extensions|headers)(\.[^{}]*)?\s*\}\}`)
+var doubledBraces = regexp.MustCompile(
+	`\{\{\s*\.?(data|id|type|source|subject|time|extensions|headers)(\.[^{}]*)?\s*\}\}`)
 
 // option is a field of a request, with the value that a rule gives it.
 type option struct {

@@ -25,6 +25,9 @@ const (
 	plainExample = `{"subject": "order.placed", "data": {"order": 42}}`
 )
 
+// lineEnds also drops the marks that joining files leaves at the start of lines.
+var lineEnds = strings.NewReplacer("\r\n\uFEFF", "\n", "\n\uFEFF", "\n", "\r\n", "\n", "\r", "\n")
+
 // plainFields are those of a sample that is no CloudEvent.
 var plainFields = []string{"subject", "data", "headers", "time"}
 
@@ -66,8 +69,7 @@ func readText(from io.Reader) ([]byte, error) {
 	if err != nil || !utf8.Valid(text) || bytes.IndexByte(text, 0) >= 0 {
 		return nil, errors.New("the file is not text in UTF-8; save it in that encoding")
 	}
-	// Joining files leaves marks at the start of lines.
-	return []byte(strings.NewReplacer("\r\n\uFEFF", "\n", "\n\uFEFF", "\n", "\r\n", "\n", "\r", "\n").Replace(string(text))), nil
+	return []byte(lineEnds.Replace(string(text))), nil
 }
 
 type parser struct {
