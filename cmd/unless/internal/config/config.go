@@ -59,13 +59,15 @@ func Load(path string, readFile func(string) ([]byte, error)) (*Config, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the configuration: %w", err)
 	}
-	return parse(path, data, sources{os.Getenv, readFile})
+	return parse(path, data, sources{getenv: os.Getenv, readFile: readFile})
 }
 
 // sources is where the values that a file only names come from.
 type sources struct {
 	getenv   func(string) string
 	readFile func(string) ([]byte, error)
+	// withheld says that neither is to be used, as the file is only being checked.
+	withheld bool
 }
 
 func parse(path string, data []byte, from sources) (*Config, error) {

@@ -11,8 +11,8 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/cmd/unless/internal/rule"
 	"github.com/unless/unless/deliver"
-	"github.com/unless/unless/internal/eventrule"
 	"github.com/unless/unless/scheduler"
 )
 
@@ -37,7 +37,7 @@ type kind struct {
 	options       []scheduler.HandleOption
 	defaults      []scheduler.KindOption
 
-	rules []eventrule.Rule
+	rules []rule.Rule
 	// writtenRules is what the file has for them, by which a change is noticed.
 	writtenRules any
 }

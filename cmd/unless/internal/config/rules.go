@@ -14,34 +14,28 @@ import (
 	"github.com/unless/unless/internal/source"
 )
 
-// LoadRules reads only a file's rules, with their sources and their kinds' defaults, so it needs no secret.
+// LoadRules reads a file without the secrets that it names, so the result is good only for its rules.
 // Its error is [Mistakes], unless the file cannot be read.
 func LoadRules(path string) (*Config, error) {
 	data, err := os.ReadFile(path)
 	if err != nil {
 		return nil, fmt.Errorf("read the configuration: %w", err)
 	}
-	doc, err := parseDocument(path, data)
-	if err != nil {
-		return nil, err
-	}
-	f, complete := doc.decode()
-	if !complete {
-		return nil, doc.mistakes.orNil()
-	}
-	c := &Config{kinds: map[string]*kind{}}
-	for name, settings := range f.Kinds {
-		if t := (&table{doc: doc, section: "kinds", name: name}); t.checkName() {
-			c.kinds[name] = &kind{name: name, table: t, defaults: t.defaults(settings.kindSettings)}
-		}
-	}
-	c.readRules(doc, f)
-	return c, doc.mistakes.orNil()
+	return parse(path, data, sources{withheld: true})
 }
 
 // Rules returns the rules of all kinds: by kind, and then in the order of the file.
 func (c *Config) Rules() []eventrule.Rule {
 	var rules []eventrule.Rule
+	for _, r := range c.RulesWithConditions() {
+		rules = append(rules, r.Rule)
+	}
+	return rules
+}
+
+// RulesWithConditions is [Config.Rules] for a caller that must say why a rule does not apply.
+func (c *Config) RulesWithConditions() []rule.Rule {
+	var rules []rule.Rule
 	for _, name := range c.Kinds() {
 		rules = append(rules, c.kinds[name].rules...)
 	}

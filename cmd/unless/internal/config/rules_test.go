@@ -37,6 +37,7 @@ func TestEachMistakeInARuleHasItsLine(t *testing.T) {
 		{goodRule + strings.Replace(goodRule, "event = 'paid'", "", 1), "line 5: kinds.a.on: event is missing"},
 		{goodRule + strings.Replace(goodRule, "paid", "a.>.b", 1), "line 6: kinds.a.on: event"},
 		{goodRule + strings.Replace(goodRule, "paid", "a.{id}", 1), "line 6: kinds.a.on: event chooses"},
+		{header + "do = 'cancel'\nkey = 'data.order'", `line 8: kinds.a.on: key would be the same for every event`},
 		{schedule, "line 5: kinds.a.on: at or after is needed"},
 		{schedule + "after = 30", "line 9: kinds.a.on: after must be a duration"},
 		{schedule + "after = 'soon'", "line 9: kinds.a.on: after must be a duration"},

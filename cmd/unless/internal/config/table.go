@@ -1,6 +1,8 @@
 package config
 
 import (
+	"crypto/sha256"
+	"encoding/hex"
 	"fmt"
 	"path/filepath"
 	"strconv"
@@ -67,6 +69,8 @@ func (t *table) secret(name, value, variable, path string) string {
 	switch {
 	case value != "" && variable+path != "", variable != "" && path != "":
 		t.blame(t.given(name), "keep only one of %[1]s, %[1]s_env and %[1]s_file", name)
+	case t.from.withheld && variable+path != "":
+		value = t.standIn(name)
 	case variable != "":
 		value = strings.TrimSpace(t.from.getenv(variable))
 		if value == "" {
@@ -85,6 +89,15 @@ func (t *table) secret(name, value, variable, path string) string {
 		}
 	}
 	return value
+}
+
+// standIn returns a value that passes the checks of a secret setting, and differs from table to table. It is never used.
+func (t *table) standIn(setting string) string {
+	if setting == "webhook" {
+		return "http://webhook.invalid/"
+	}
+	sum := sha256.Sum256([]byte(t.section + "." + t.name))
+	return hex.EncodeToString(sum[:])
 }
 
 // duration returns zero for a setting that is absent.

@@ -23,6 +23,9 @@ const reason = "reason"
 var doubledBraces = regexp.MustCompile(
 	`\{\{\s*\.?(data|id|type|source|subject|time|extensions|headers)(\.[^{}]*)?\s*\}\}`)
 
+// barePath matches a text that begins as a path does, and so has lost its braces.
+var barePath = regexp.MustCompile(`^(data|extensions|headers)\.`)
+
 // option is a field of a request, with the value that a rule gives it.
 type option struct {
 	field
@@ -105,6 +108,8 @@ func (o *option) addText(written string) error {
 		return errors.New("is empty; fill it in or remove it")
 	case isConstant && doubledBraces.MatchString(written):
 		return errors.New("would be the same for every event; write a placeholder in single braces, as in {data.order}")
+	case isConstant && barePath.MatchString(written):
+		return fmt.Errorf("would be the same for every event; put the path in braces, as in %q", "{"+written+"}")
 	}
 	o.texts = append(o.texts, text)
 	return nil

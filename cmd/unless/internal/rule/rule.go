@@ -19,6 +19,12 @@ import (
 // ownSettings are those of a rule that are no options of its command.
 var ownSettings = []string{"event", "source", "when", "do"}
 
+// Rule is a rule of a file.
+type Rule struct {
+	eventrule.Rule
+	When template.Condition
+}
+
 // Mistake is one thing wrong in a rule's settings.
 type Mistake struct {
 	// Setting may be one that the rule lacks.
@@ -33,16 +39,17 @@ type reader struct {
 }
 
 // Read takes the settings as a TOML decoder gives them. The rule is usable only if there are no mistakes.
-func Read(kind string, defaults command.Defaults, settings map[string]any) (eventrule.Rule, []Mistake) {
+func Read(kind string, defaults command.Defaults, settings map[string]any) (Rule, []Mistake) {
 	r := &reader{settings: settings}
 	m := &maker{kind: kind, defaults: defaults}
-	rule := eventrule.Rule{Kind: kind, Make: m.command}
+	rule := Rule{Rule: eventrule.Rule{Kind: kind, Make: m.command}}
 	if pattern, ok := r.text("event"); ok {
 		rule.Event = pattern
 		r.blameRefusal(rule.Check())
 	}
 	rule.Source, _ = r.text("source")
 	m.when = r.condition()
+	rule.When = m.when
 	if m.do = r.operation(); m.do == "" {
 		return rule, r.mistakes
 	}

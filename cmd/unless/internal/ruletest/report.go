@@ -29,6 +29,7 @@ type eventReport struct {
 	ID       string         `json:"id,omitempty"`
 	Commands []shownCommand `json:"commands"`
 	SetAside []aside        `json:"set_aside"`
+	Unmet    []unmet        `json:"unmet"`
 }
 
 type aside struct {
@@ -38,8 +39,9 @@ type aside struct {
 
 func (e eventReport) isUnmatched() bool { return len(e.Commands)+len(e.SetAside) == 0 }
 
-func (r *report) add(line int, made source.Event) error {
+func (r *report) add(line int, made source.Event, passedOver []unmet) error {
 	e := eventReport{Line: line, Type: made.Type, ID: made.ID, Commands: []shownCommand{}, SetAside: []aside{}}
+	e.Unmet = passedOver
 	for _, c := range made.Commands {
 		shown, err := show(c)
 		if err != nil {
@@ -75,6 +77,10 @@ func (r *report) print(con *console.Console) {
 		}
 		for _, a := range e.SetAside {
 			con.Printf("  set aside for %s: %s", a.Kind, a.Cause)
+		}
+		for _, u := range e.Unmet {
+			con.Printf("  passed over by the rule of %s for %s: its when does not hold for %s",
+				u.Kind, u.Event, strings.Join(u.Paths, " and "))
 		}
 		if e.isUnmatched() {
 			con.Printf("  matches no rule")

@@ -13,7 +13,7 @@ import (
 	"github.com/unless/unless/cmd/unless/internal/config"
 	"github.com/unless/unless/cmd/unless/internal/console"
 	"github.com/unless/unless/cmd/unless/internal/exit"
-	"github.com/unless/unless/internal/eventrule"
+	"github.com/unless/unless/cmd/unless/internal/rule"
 	"github.com/unless/unless/internal/source"
 )
 
@@ -47,7 +47,8 @@ func Run(ctx context.Context, con *console.Console, path string, f Flags) error 
 	}
 	var r report
 	for _, s := range samples {
-		if err := r.add(s.line, eventrule.Translate(rules, f.source, s.message)); err != nil {
+		made, passedOver := translate(rules, f.source, s.message)
+		if err := r.add(s.line, made, passedOver); err != nil {
 			return err
 		}
 	}
@@ -60,7 +61,7 @@ func Run(ctx context.Context, con *console.Console, path string, f Flags) error 
 	return nil
 }
 
-func (f Flags) loadRules(con *console.Console) ([]eventrule.Rule, error) {
+func (f Flags) loadRules(con *console.Console) ([]rule.Rule, error) {
 	if f.configPath == "" {
 		return nil, exit.Usagef("give the file with the rules, as in --config unless.toml")
 	}
@@ -68,13 +69,13 @@ func (f Flags) loadRules(con *console.Console) ([]eventrule.Rule, error) {
 	if err != nil {
 		return nil, err
 	}
-	rules, sources := c.Rules(), append(c.Sources(), source.HTTP)
+	rules, sources := c.RulesWithConditions(), append(c.Sources(), source.HTTP)
 	switch {
 	case len(rules) == 0:
 		return nil, fmt.Errorf("%s has no rules; each begins with [[kinds.NAME.on]]", f.configPath)
 	case f.source != "" && !slices.Contains(sources, f.source):
 		return nil, exit.Usagef("--source must be one of %s", strings.Join(sources, ", "))
-	case f.source == "" && slices.ContainsFunc(rules, func(r eventrule.Rule) bool { return r.Source != "" }):
+	case f.source == "" && slices.ContainsFunc(rules, func(r rule.Rule) bool { return r.Source != "" }):
 		con.Notef("Some rules read only one source, but all are tried. To try those of one source, give --source.")
 		for i := range rules {
 			rules[i].Source = ""

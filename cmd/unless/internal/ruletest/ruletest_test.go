@@ -82,6 +82,7 @@ func TestTheVerdict(t *testing.T) {
 		declines                     bool
 	}{
 		{rules, plain + other, "", "matches no rule", false},
+		{rules, other, "", "its when does not hold for type.1", true},
 		{rules, other, "", "1 event: 0 commands, 1 with no rule", true},
 		{rules, plain + broken, "", "set aside for close: key: data.order is missing", true},
 		{rules, plain + `{"specversion": "1.0", "type": "a"}`, "", "set aside for close: the CloudEvent is malformed", true},
@@ -93,6 +94,14 @@ func TestTheVerdict(t *testing.T) {
 		if !strings.Contains(got, c.want) || (err != nil) != c.declines || err != nil && !errors.Is(err, exit.ErrDeclined) {
 			t.Errorf("%s gave %v and\n%s", c.events, err, got)
 		}
+	}
+}
+
+func TestTheRestOfTheConfigurationIsCheckedToo(t *testing.T) {
+	subscription := "[subscriptions.audit]\nwebhook_env = 'NOT_SET'\nsecret_env = 'NOT_SET'\nevents = ['TaskComplete']"
+	_, err := run(t, rules+subscription, plain, Flags{}, false)
+	if err == nil || !strings.Contains(err.Error(), "subscriptions.audit: events") || strings.Contains(err.Error(), "_env") {
+		t.Errorf("got %v", err)
 	}
 }
 

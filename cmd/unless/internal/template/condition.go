@@ -104,6 +104,17 @@ func (c Condition) Holds(f *Fields) (bool, error) {
 	return unknown == nil, unknown
 }
 
+// Unmet returns the paths whose fields are missing, or have no allowed value.
+func (c Condition) Unmet(f *Fields) []string {
+	var paths []string
+	for _, d := range c.demands {
+		if met, err := d.isMet(f); !met && err == nil {
+			paths = append(paths, d.path.text)
+		}
+	}
+	return paths
+}
+
 func (d demand) isMet(f *Fields) (bool, error) {
 	value, err := f.value(d.path)
 	if errors.Is(err, errMissing) {
