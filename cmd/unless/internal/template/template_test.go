@@ -186,3 +186,14 @@ func FuzzAPayloadIsJSON(f *testing.F) {
 		}
 	})
 }
+
+func TestAReasonSaysWhichFieldsItLacks(t *testing.T) {
+	parsed, err := ParseText("{data.shop}: {data.absent} {data.none} {data.items}{data.empty}")
+	if err != nil {
+		t.Fatal(err)
+	}
+	const want = "hunter2: (no data.absent) (no data.none) (no data.items)"
+	if got, err := parsed.FillProse(fieldsWith(data)); got != want || err != nil {
+		t.Errorf("got %q, %v", got, err)
+	}
+}

@@ -68,28 +68,42 @@ func (t Text) Paths() []string {
 
 // Fill returns the text for an event. It refuses an empty field, which would
 // give many events one key, or pass for an option that was left out.
-func (t Text) Fill(f *Fields) (string, error) { return t.fill(f, false) }
-
-// FillProse is [Text.Fill] for a text that names nothing, in which a field may be empty.
-func (t Text) FillProse(f *Fields) (string, error) { return t.fill(f, true) }
-
-func (t Text) fill(f *Fields, isProse bool) (string, error) {
-	spell := nameOf
-	if isProse {
-		spell = textOf
-	}
-	var filled strings.Builder
-	for i, p := range t.paths {
+func (t Text) Fill(f *Fields) (string, error) {
+	return t.fill(func(p path) (string, error) {
 		value, err := f.value(p)
 		if err != nil {
 			return "", err
 		}
-		text, ok := spell(value)
+		text, ok := nameOf(value)
 		switch {
 		case !ok:
 			return "", fmt.Errorf("%s is %s, but a text or a number is needed", p.text, typeName(value))
-		case text == "" && !isProse:
+		case text == "":
 			return "", fmt.Errorf("%s is empty", p.text)
+		}
+		return text, nil
+	})
+}
+
+// FillProse is [Text.Fill] for a text that names nothing. It says where a field
+// has no text, and refuses nothing, since a cancel matters more than its reason.
+func (t Text) FillProse(f *Fields) (string, error) {
+	return t.fill(func(p path) (string, error) {
+		if value, err := f.value(p); err == nil {
+			if text, ok := textOf(value); ok {
+				return text, nil
+			}
+		}
+		return "(no " + p.text + ")", nil
+	})
+}
+
+func (t Text) fill(textAt func(path) (string, error)) (string, error) {
+	var filled strings.Builder
+	for i, p := range t.paths {
+		text, err := textAt(p)
+		if err != nil {
+			return "", err
 		}
 		filled.WriteString(t.literals[i])
 		filled.WriteString(text)
