@@ -15,6 +15,7 @@ import (
 	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/wire"
+	"github.com/unless/unless/internal/wire/decode"
 )
 
 const (
@@ -131,7 +132,7 @@ func (s *Server) scheduleAll(ctx context.Context, items []json.RawMessage) []wir
 
 func (s *settings) addItem(grant access.Grant, batches map[string]*kindBatch, place int, raw json.RawMessage) error {
 	var request wire.ScheduleRequest
-	if err := decodeObject("item", raw, &request); err != nil {
+	if err := decode.Object("item", raw, &request); err != nil {
 		return err
 	}
 	c := s.scheduleOf(request)

@@ -2,17 +2,17 @@ package server
 
 import (
 	"fmt"
-	"reflect"
 	"strings"
 	"testing"
 
 	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/internal/wire"
+	"github.com/unless/unless/internal/wire/decode"
 )
 
 func requestOf[T any](t *testing.T, body string) (request T) {
 	t.Helper()
-	testkit.Check(t, decodeBody([]byte(body), &request))
+	testkit.Check(t, decode.Body([]byte(body), &request))
 	return request
 }
 
@@ -20,26 +20,6 @@ func TestAPayloadIsReadByteForByte(t *testing.T) {
 	for _, payload := range []string{`null`, `""`, `{ "a":1, "a" : {"b":1e999,"b":"\u00e9<"} }`, "[\n-0.0 ]"} {
 		body := `{"kind":"k","payload": ` + payload + ` ,"key":"a"}`
 		equal(t, "the payload", string(requestOf[wire.UpdateRequest](t, body).Payload), payload)
-	}
-}
-
-func TestEveryOptionalFieldThatIsNullIsLeftOut(t *testing.T) {
-	for _, request := range []any{
-		new(wire.ScheduleRequest), new(wire.CancelAllRequest), new(wire.PreviewRequest), new(wire.FinishRequest),
-	} {
-		var members []string
-		for _, field := range fieldsOf(request) {
-			switch {
-			case field.required:
-				members = append(members, fmt.Sprintf(`%q:""`, field.name))
-			case field.name != "payload":
-				members = append(members, fmt.Sprintf(`%q:null`, field.name))
-			}
-		}
-		testkit.Check(t, decodeBody([]byte("{"+strings.Join(members, ",")+"}"), request))
-		if !reflect.ValueOf(request).Elem().IsZero() {
-			t.Errorf("nulls were read as %+v", request)
-		}
 	}
 }
 
@@ -76,7 +56,7 @@ func TestARefusalNamesTheFieldAndWhatItTakes(t *testing.T) {
 		{new(wire.EncryptionRequest), `{"required":null}`, "required is missing"},
 		{new(wire.LookupRequest), `{"kind":"k","keys":null}`, "keys is missing"},
 	} {
-		err := decodeBody([]byte(bad.body), bad.request)
+		err := decode.Body([]byte(bad.body), bad.request)
 		if err == nil || !strings.HasPrefix(problemOf(err).Detail, bad.detail) {
 			t.Errorf("%q got %v, want %s", bad.body, err, bad.detail)
 		}

@@ -13,6 +13,7 @@ import (
 	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/wire"
+	"github.com/unless/unless/internal/wire/decode"
 )
 
 const (
@@ -61,7 +62,7 @@ func (s *Server) importAll(ctx context.Context, request wire.ImportRequest) wire
 
 func readImportItem(ctx context.Context, request wire.ImportRequest, raw json.RawMessage) (command.Command, error) {
 	var line wire.Pending
-	if err := decodeObject("item", raw, &line); err != nil {
+	if err := decode.Object("item", raw, &line); err != nil {
 		return command.Command{}, err
 	}
 	c := line.Command(request.ExportedAt, request.Backfill)

@@ -11,6 +11,7 @@ import (
 	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/source"
 	"github.com/unless/unless/internal/wire"
+	"github.com/unless/unless/internal/wire/decode"
 )
 
 const structuredType = "application/cloudevents+json"
@@ -50,7 +51,7 @@ func readPosted(header http.Header, body []byte, now time.Time) (postedEvents, e
 
 func readEventBatch(body []byte, now time.Time) ([]postedEvent, error) {
 	if !json.Valid(body) {
-		return nil, whyNotJSON(body)
+		return nil, decode.WhyNotJSON(body)
 	}
 	decoder := json.NewDecoder(bytes.NewReader(body))
 	if first, _ := decoder.Token(); first != json.Delim('[') {

@@ -20,6 +20,7 @@ import (
 	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/internal/wire"
+	"github.com/unless/unless/internal/wire/decode"
 )
 
 func nested(depth int) string { return strings.Repeat("[", depth) + strings.Repeat("]", depth) }
@@ -212,7 +213,7 @@ func FuzzDecodeBody(f *testing.F) {
 
 func checkDecoding[T any](t *testing.T, body []byte) {
 	var got, standard T
-	if err := decodeBody(body, &got); err != nil {
+	if err := decode.Body(body, &got); err != nil {
 		if _, named := errors.AsType[*wire.Problem](err); !named && problemOf(err).Field == "" {
 			t.Fatalf("%q got an error without a field: %v", body, err)
 		}

@@ -13,6 +13,7 @@ import (
 
 	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/wire"
+	"github.com/unless/unless/internal/wire/decode"
 )
 
 // readBody fills the struct that request points to from a body of at most limit bytes, and checks that the caller may send it.
@@ -21,7 +22,7 @@ func readBody(w http.ResponseWriter, r *http.Request, limit int64, request any) 
 	if err != nil {
 		return err
 	}
-	if err := decodeBody(body, request); err != nil {
+	if err := decode.Body(body, request); err != nil {
 		return err
 	}
 	return checkBody(grantOf(r.Context()), request)
@@ -71,7 +72,7 @@ func checkQuery(rawQuery string, known []string, repeatable string) error {
 	for _, name := range slices.Sorted(maps.Keys(query)) {
 		switch values := query[name]; {
 		case !slices.Contains(known, name):
-			return unknown("query parameter", name, known)
+			return decode.Unknown("query parameter", name, known)
 		case len(values) > 1 && name != repeatable:
 			return input.Refuse(name, "is given twice")
 		case !utf8.ValidString(values[0]):

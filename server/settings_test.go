@@ -9,6 +9,7 @@ import (
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/internal/wire"
+	"github.com/unless/unless/internal/wire/decode"
 	"github.com/unless/unless/scheduler"
 )
 
@@ -91,7 +92,7 @@ func TestSchedulesTakeTheDefaultsOfTheirKind(t *testing.T) {
 	} {
 		var request wire.ScheduleRequest
 		body := `{"key":"k",` + fields + `}`
-		testkit.Check(t, decodeObject("body", []byte(body), &request))
+		testkit.Check(t, decode.Object("body", []byte(body), &request))
 		c := r.server.settings.Load().scheduleOf(request)
 		equal(t, fields, fmt.Sprintf("%s %s %s %s %s", c.Mode, c.MaxWait, c.Grace, c.StartWithin, c.GiveUpAfter), want)
 		post[wire.ScheduleResult](r, "/v1/schedule", body)

@@ -1,4 +1,4 @@
-package server
+package decode
 
 import (
 	"bytes"
@@ -6,6 +6,7 @@ import (
 	jsonv1 "encoding/json"
 	"errors"
 	"fmt"
+	"net/http"
 	"reflect"
 	"strings"
 
@@ -20,7 +21,8 @@ import (
 
 // A decoder's errors speak of Go's types. Here they become refusals that name the field and say what it takes.
 
-func whyNotJSON(body []byte) error {
+// WhyNotJSON explains a body whose syntax is not valid.
+func WhyNotJSON(body []byte) error {
 	syntax, ok := errors.AsType[*jsonv1.SyntaxError](jsonv1.Unmarshal(body, new(jsonv1.RawMessage)))
 	switch {
 	case !ok:
@@ -47,7 +49,11 @@ func whyRefused(err error, what string, object []byte, request any) error {
 	}
 	field := fieldAt(semantic.JSONPointer)
 	if errors.Is(err, json.ErrUnknownName) {
-		return unknown("field", field, showAll(fieldsOf(request), func(f requestField) string { return f.name }))
+		var known []string
+		for _, f := range fieldsOf(request) {
+			known = append(known, f.name)
+		}
+		return Unknown("field", field, known)
 	}
 	return whyNotAValue(field, semantic)
 }
@@ -106,9 +112,13 @@ func kindName(kind jsontext.Kind) string {
 	return "a number"
 }
 
-func unknown(what, name string, known []string) error {
+// Unknown refuses a name that is not one of those that a route takes.
+func Unknown(what, name string, known []string) error {
 	takes := cmp.Or(strings.Join(known, ", "), "none")
-	problem := problemOf(input.Refuse(fmt.Sprintf("%.64q", name), "is an unknown %s; this route takes %s", what, takes))
-	problem.Field = fmt.Sprintf("%.64s", name)
-	return problem
+	const status = http.StatusBadRequest
+	return &wire.Problem{
+		Type: "about:blank", Title: http.StatusText(status), Status: status, Code: wire.CodeInvalid,
+		Field:  fmt.Sprintf("%.64s", name),
+		Detail: fmt.Sprintf("%.64q is an unknown %s; this route takes %s", name, what, takes),
+	}
 }

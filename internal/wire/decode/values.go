@@ -1,4 +1,4 @@
-package server
+package decode
 
 import (
 	jsonv1 "encoding/json"

@@ -1,4 +1,5 @@
-package server
+// Package decode reads the JSON of the HTTP API, in a request or in a row of an outbox, and says why it refuses one.
+package decode
 
 import (
 	"bytes"
@@ -31,20 +32,20 @@ var (
 // a command is for every kind, with no id it is for the whole key, and with no cron rule it runs only once.
 var neverEmpty = []string{"kind", "id", "cron"}
 
-// decodeBody fills the struct that request points to, by its json tags.
-func decodeBody(body []byte, request any) error {
+// Body fills the struct that request points to, by its json tags.
+func Body(body []byte, request any) error {
 	if len(bytes.TrimSpace(body)) == 0 {
 		body = []byte("{}")
 	}
 	// The syntax comes first, as a body that was cut short should not be refused for one of its fields.
 	if !jsonv1.Valid(body) {
-		return whyNotJSON(body)
+		return WhyNotJSON(body)
 	}
-	return decodeObject("body", body, request)
+	return Object("body", body, request)
 }
 
-// decodeObject reads JSON whose syntax is valid. An error that is about no one field names the object as what.
-func decodeObject(what string, object []byte, request any) error {
+// Object reads JSON whose syntax is valid. An error that is about no one field names the object as what.
+func Object(what string, object []byte, request any) error {
 	if kind := jsontext.Value(object).Kind(); kind != jsontext.KindBeginObject {
 		return input.Refuse(what, "must be a JSON object, not %s", kindName(kind))
 	}
