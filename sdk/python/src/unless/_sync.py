@@ -1,9 +1,10 @@
 """The blocking client. It runs the async client's code over a blocking transport, with the same signatures."""
 
+import inspect
 import ssl
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from functools import wraps
-from typing import Any, Generic, ParamSpec, Self, TypeVar, overload
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, get_origin, overload
 
 from ._client import AsyncUnless
 from ._job import Job
@@ -38,34 +39,68 @@ def _iterating(method: Callable[P, AsyncGenerator[T, None]]) -> Callable[P, Gene
     return iterate
 
 
+def _with_blocking_methods(source: type, attribute: str) -> Callable[[type[T]], type[T]]:
+    """Give a class each public method of `source` that it lacks, to call on the object in its `attribute`.
+
+    They must be on the class for `create_autospec` and `patch.object` to find them. Type checkers
+    keep a generic method's types only on an instance, so `__init__` lists them again, for those alone.
+    """
+
+    def forward(method: Callable[..., Any]) -> Callable[..., Any]:
+        if inspect.iscoroutinefunction(method):
+            call = _blocking(method)
+        elif get_origin(method.__annotations__["return"]) is AsyncGenerator:
+            call = _iterating(method)
+        else:
+            call = method
+
+        @wraps(method)
+        def forwarded(self: object, /, *args: Any, **kwargs: Any) -> Any:
+            return call(getattr(self, attribute), *args, **kwargs)
+
+        return forwarded
+
+    def decorate(target: type[T]) -> type[T]:
+        for name, method in inspect.getmembers(source, inspect.isfunction):
+            if not name.startswith("_") and name != "aclose" and not hasattr(target, name):
+                setattr(target, name, forward(method))
+        return target
+
+    return decorate
+
+
 class _OverBlockingTransport(AsyncUnless):
     _transport = BlockingTransport
 
 
+@_with_blocking_methods(AsyncKind, "_kind")
 class Kind(Generic[T]):
     """A kind whose payloads are of the type T. It has the methods of `AsyncKind`, but they block."""
+
+    name: str = ""  # A mock made from the class has only what the class has.
 
     def __init__(self, kind: AsyncKind[T]) -> None:
         self._kind = kind
         self.name = kind.name
-        self.decode = kind.decode
-        self.verify_webhook = kind.verify_webhook
-        self.schedule = _blocking(kind.schedule)
-        self.schedule_many = _blocking(kind.schedule_many)
-        self.cancel = _blocking(kind.cancel)
-        self.reschedule = _blocking(kind.reschedule)
-        self.update = _blocking(kind.update)
-        self.retry = _blocking(kind.retry)
-        self.compensate = _blocking(kind.compensate)
-        self.erase = _blocking(kind.erase)
-        self.skip = _blocking(kind.skip)
-        self.pause = _blocking(kind.pause)
-        self.resume = _blocking(kind.resume)
-        self.pause_series = _blocking(kind.pause_series)
-        self.resume_series = _blocking(kind.resume_series)
-        self.timeline = _blocking(kind.timeline)
-        self.wait_for = _blocking(kind.wait_for)
-        self.lookup = _blocking(kind.lookup)
+        if TYPE_CHECKING:
+            self.decode = kind.decode
+            self.verify_webhook = kind.verify_webhook
+            self.schedule = _blocking(kind.schedule)
+            self.schedule_many = _blocking(kind.schedule_many)
+            self.cancel = _blocking(kind.cancel)
+            self.reschedule = _blocking(kind.reschedule)
+            self.update = _blocking(kind.update)
+            self.retry = _blocking(kind.retry)
+            self.compensate = _blocking(kind.compensate)
+            self.erase = _blocking(kind.erase)
+            self.skip = _blocking(kind.skip)
+            self.pause = _blocking(kind.pause)
+            self.resume = _blocking(kind.resume)
+            self.pause_series = _blocking(kind.pause_series)
+            self.resume_series = _blocking(kind.resume_series)
+            self.timeline = _blocking(kind.timeline)
+            self.wait_for = _blocking(kind.wait_for)
+            self.lookup = _blocking(kind.lookup)
 
     def worker(
         self, handler: Callable[[Job[T]], None], *, concurrency: int = 10, shutdown_timeout: float = 20
@@ -74,6 +109,7 @@ class Kind(Generic[T]):
         return Worker(self._kind._api.settings, self.name, self._kind._codec, handler, concurrency, shutdown_timeout)
 
 
+@_with_blocking_methods(AsyncUnless, "_client")
 class Unless:
     """A client that threads may share. It has the options and methods of `AsyncUnless`, but they block."""
 
@@ -89,26 +125,27 @@ class Unless:
         self._client = client = _OverBlockingTransport(
             url, token=token, timeout=timeout, retry_for=retry_for, verify=verify
         )
-        self.cancel_all = _blocking(client.cancel_all)
-        self.erase_all = _blocking(client.erase_all)
-        self.ingest = _blocking(client.ingest)
-        self.operation = _blocking(client.operation)
-        self.preview = _blocking(client.preview)
-        self.errors = _blocking(client.errors)
-        self.find_keys = _blocking(client.find_keys)
-        self.stats = _blocking(client.stats)
-        self.stats_history = _blocking(client.stats_history)
-        self.pause_cleaning = _blocking(client.pause_cleaning)
-        self.require_encryption = _blocking(client.require_encryption)
-        self.import_rows = _blocking(client.import_rows)
-        self.repair = _blocking(client.repair)
-        self.health = _blocking(client.health)
-        self.actions = _iterating(client.actions)
-        self.series = _iterating(client.series)
-        self.events = _iterating(client.events)
-        self.backup = _iterating(client.backup)
-        self.export = _iterating(client.export)
-        self.preview_erase = _iterating(client.preview_erase)
+        if TYPE_CHECKING:
+            self.cancel_all = _blocking(client.cancel_all)
+            self.erase_all = _blocking(client.erase_all)
+            self.ingest = _blocking(client.ingest)
+            self.operation = _blocking(client.operation)
+            self.preview = _blocking(client.preview)
+            self.errors = _blocking(client.errors)
+            self.find_keys = _blocking(client.find_keys)
+            self.stats = _blocking(client.stats)
+            self.stats_history = _blocking(client.stats_history)
+            self.pause_cleaning = _blocking(client.pause_cleaning)
+            self.require_encryption = _blocking(client.require_encryption)
+            self.import_rows = _blocking(client.import_rows)
+            self.repair = _blocking(client.repair)
+            self.health = _blocking(client.health)
+            self.actions = _iterating(client.actions)
+            self.series = _iterating(client.series)
+            self.events = _iterating(client.events)
+            self.backup = _iterating(client.backup)
+            self.export = _iterating(client.export)
+            self.preview_erase = _iterating(client.preview_erase)
 
     def __enter__(self) -> Self:
         return self
