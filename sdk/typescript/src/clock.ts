@@ -1,3 +1,5 @@
+import { onAbort } from "./signals.js";
+import { now } from "./timers.js";
 import type { Transport } from "./transport.js";
 import type { CallOptions, Time } from "./types.js";
 
@@ -16,7 +18,7 @@ function fromMicros(micros: bigint): string {
 
 interface Reading {
   micros: bigint;
-  /** When the request left, by performance.now. */
+  /** When the request left, by `now`. */
   askedAt: number;
 }
 
@@ -39,9 +41,9 @@ export class ServerClock {
   }
 
   async #ask(signal?: AbortSignal): Promise<Reading> {
-    const askedAt = performance.now();
-    const { now } = await this.#transport.once<{ now: string }>("v1/time", { signal });
-    return (this.#latest = { micros: toMicros(now), askedAt });
+    const askedAt = now();
+    const { now: time } = await this.#transport.once<{ now: string }>("v1/time", { signal });
+    return (this.#latest = { micros: toMicros(time), askedAt });
   }
 
   /** One request is out at a time, and all who call meanwhile share the next. That keeps them in the order of their calls. */
@@ -60,10 +62,10 @@ export class ServerClock {
   async stamp({ issuedAt, signal }: { issuedAt?: Time | undefined } & CallOptions): Promise<string> {
     if (issuedAt) return typeof issuedAt === "string" ? issuedAt : issuedAt.toISOString();
     signal?.throwIfAborted();
-    const calledAt = performance.now();
+    const calledAt = now();
     return new Promise((resolve, reject) => {
       const abort = () => reject(signal?.reason as Error);
-      signal?.addEventListener("abort", abort);
+      const stopListening = onAbort(signal, abort);
       this.#read()
         .then(({ micros, askedAt }) => {
           // A cancel that had to wait for the server still counts from its call.
@@ -72,18 +74,18 @@ export class ServerClock {
           resolve(fromMicros(this.#lastStamp));
         })
         .catch(reject)
-        .finally(() => signal?.removeEventListener("abort", abort));
+        .finally(stopListening);
     });
   }
 
   /** Makes sure that `until` has a recent reading. */
   async sync(signal: AbortSignal): Promise<void> {
-    if (!this.#latest || performance.now() - this.#latest.askedAt > offsetLife) await this.#ask(signal);
+    if (!this.#latest || now() - this.#latest.askedAt > offsetLife) await this.#ask(signal);
   }
 
   /** The milliseconds that are left until a time of the server's. It errs on the short side. */
   until(time: string): number {
     if (!this.#latest) throw new Error("the server's clock has not been read");
-    return Number(toMicros(time) - this.#latest.micros) / 1000 - (performance.now() - this.#latest.askedAt);
+    return Number(toMicros(time) - this.#latest.micros) / 1000 - (now() - this.#latest.askedAt);
   }
 }

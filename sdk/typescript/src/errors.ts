@@ -1,13 +1,31 @@
-import { inspect } from "node:util";
+import { inspect, types } from "node:util";
 import type { Duration, Problem } from "./types.js";
+
+/** Makes `instanceof` hold for the errors of another copy of this package too, as when it is both imported and required. */
+export function brand(type: { prototype: Error }, name: string): void {
+  const mark = Symbol.for(`unless-client.${name}`);
+  Object.defineProperty(type.prototype, mark, { value: true });
+  Object.defineProperty(type, Symbol.hasInstance, {
+    value(this: object, value: unknown): boolean {
+      // A user's subclass inherits this method, and must match only its own instances.
+      return this === type ? mark in Object(value) : Function.prototype[Symbol.hasInstance].call(this, value);
+    },
+  });
+}
 
 /** The base of the errors that a call ends with. */
 export class UnlessError extends Error {
+  static {
+    brand(this, "UnlessError");
+  }
   override name = "UnlessError";
 }
 
 /** The server refused the call. */
 export class ApiError extends UnlessError {
+  static {
+    brand(this, "ApiError");
+  }
   override name = "ApiError";
   readonly status: number;
   /** It is undefined if the answer came from something else, such as a proxy. */
@@ -29,6 +47,9 @@ export class ApiError extends UnlessError {
 
 /** The server gave no answer. A command that ends with this error was not recorded. */
 export class UnreachableError extends UnlessError {
+  static {
+    brand(this, "UnreachableError");
+  }
   override name = "UnreachableError";
 }
 
@@ -43,6 +64,9 @@ export interface Identity {
  * issuedAt is safe. For the mode "keep" and the other commands, read the timeline first.
  */
 export class UnknownOutcomeError extends UnlessError {
+  static {
+    brand(this, "UnknownOutcomeError");
+  }
   override name = "UnknownOutcomeError";
   readonly id: string | undefined;
   readonly issuedAt: string | undefined;
@@ -59,16 +83,25 @@ export class UnknownOutcomeError extends UnlessError {
 
 /** A request is not a signed delivery of the expected kind. Answer it with a 401. */
 export class WebhookError extends UnlessError {
+  static {
+    brand(this, "WebhookError");
+  }
   override name = "WebhookError";
 }
 
 /** A handler throws this to fail its action for good. */
 export class Permanent extends Error {
+  static {
+    brand(this, "Permanent");
+  }
   override name = "Permanent";
 }
 
 /** A handler throws this to run again later, without using up an attempt. `cause` becomes the action's snoozeCause. */
 export class Snooze extends Error {
+  static {
+    brand(this, "Snooze");
+  }
   override name = "Snooze";
   /** Holds back the other actions of the kind, or of the tenant, for as long. */
   readonly busy: "kind" | "tenant" | undefined;
@@ -84,6 +117,9 @@ export class Snooze extends Error {
 
 /** The reason with which a job's signal is aborted when its handler must stop. */
 export class Stopped extends Error {
+  static {
+    brand(this, "Stopped");
+  }
   override name = "Stopped";
 
   /**
@@ -96,6 +132,35 @@ export class Stopped extends Error {
   }
 }
 
+/** A worker gave up a handler that went on after it was told to stop. `onError` gets it. */
+export class Abandoned extends Error {
+  static {
+    brand(this, "Abandoned");
+  }
+  override name = "Abandoned";
+}
+
+/** A worker cannot go on, because too many handlers never ended or its heartbeats have failed. Let it end the process. */
+export class WorkerError extends UnlessError {
+  static {
+    brand(this, "WorkerError");
+  }
+  override name = "WorkerError";
+}
+
+/** Under Jest, the errors of Node.js itself are no instances of the test's Error. */
+export function isError(value: unknown): value is Error {
+  return value instanceof Error || types.isNativeError(value);
+}
+
+/** Describes anything that can be thrown, and never throws itself. */
 export function messageOf(error: unknown): string {
-  return error instanceof Error ? error.message || error.name : typeof error === "string" ? error : inspect(error);
+  try {
+    if (typeof error === "string") return error;
+    if (!isError(error)) return inspect(error);
+    const text: unknown = error.message || error.name;
+    return typeof text === "string" ? text : inspect(text);
+  } catch {
+    return "a value that cannot be shown";
+  }
 }

@@ -1,6 +1,9 @@
 import type { EventFilter } from "./client.js";
+import { refusedByTls } from "./connecting.js";
 import { decode } from "./json.js";
-import { backoff, isTransient, pause, type Transport } from "./transport.js";
+import { onAbort } from "./signals.js";
+import { clearTimeout, pause, setTimeout } from "./timers.js";
+import { backoff, isTransient, type Transport } from "./transport.js";
 import type { StreamEvent } from "./types.js";
 
 /** The server writes at least every 15 s, so a connection that is silent for this long is dead. */
@@ -10,7 +13,7 @@ const silence = 45_000;
 async function* messages(transport: Transport, url: URL, signal: AbortSignal | undefined) {
   const connection = new AbortController();
   const close = () => connection.abort();
-  signal?.addEventListener("abort", close);
+  const stopListening = onAbort(signal, close);
   let timer = setTimeout(close, silence);
   try {
     const { body } = await transport.open(url, { signal: connection.signal });
@@ -26,7 +29,7 @@ async function* messages(transport: Transport, url: URL, signal: AbortSignal | u
     }
   } finally {
     clearTimeout(timer);
-    signal?.removeEventListener("abort", close);
+    stopListening();
     close();
   }
 }
@@ -45,7 +48,7 @@ export async function* streamEvents(transport: Transport, { cursor, signal, ...f
     } catch (error) {
       failure = transport.failure(error);
       // With no cursor yet, a later connection would skip events unnoticed.
-      if (!ended() && (!isTransient(failure) || cursor === undefined)) throw failure;
+      if (!ended() && (!isTransient(failure) || refusedByTls(failure) || cursor === undefined)) throw failure;
     }
     await pause(backoff(failures, failure), signal);
   }

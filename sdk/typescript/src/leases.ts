@@ -1,7 +1,8 @@
 import type { ServerClock } from "./clock.js";
 import { Stopped } from "./errors.js";
 import { encode } from "./json.js";
-import { backoff, pause, type Transport } from "./transport.js";
+import { pause } from "./timers.js";
+import { backoff, type Transport } from "./transport.js";
 import type { Answer, Wire } from "./types.js";
 
 /** The longest wait of a heartbeat, in milliseconds, and so the longest that a new job goes without hearing of a stop. */

@@ -1,4 +1,30 @@
 import { BlockList, isIP } from "node:net";
+import nodeTls from "node:tls";
+import type { Dispatcher } from "undici";
+
+/** Certificates and keys in PEM, as `tls.connect` takes them. */
+export interface TlsOptions {
+  /** The authorities to trust, in place of the usual ones. */
+  ca?: string | Buffer | (string | Buffer)[] | undefined;
+  cert?: string | Buffer | undefined;
+  key?: string | Buffer | undefined;
+  passphrase?: string | undefined;
+}
+
+/** What a client's options say of the way to its server. */
+export interface Connection {
+  tls: TlsOptions | undefined;
+  proxy: string | undefined;
+  ownFetch: boolean;
+}
+
+/** The way to a server as plain data, which can be given to another thread. */
+export interface Route {
+  base: string;
+  headers: Record<string, string>;
+  tls: { ca?: string[]; cert?: string; key?: string; passphrase?: string };
+  proxy: string | undefined;
+}
 
 const ownAddresses = new BlockList();
 ownAddresses.addSubnet("127.0.0.0", 8);
@@ -15,19 +41,82 @@ function isThisMachine({ hostname }: URL): boolean {
   return ownAddresses.check(host, version === 6 ? "ipv6" : "ipv4");
 }
 
-let direct: Promise<unknown> | undefined;
+export function checkedConnection(options: { tls?: TlsOptions; proxy?: string | URL; fetch?: typeof fetch }): Connection {
+  const { tls } = options;
+  const proxy = options.proxy ? String(options.proxy) : undefined;
+  if (options.fetch && (tls ?? proxy)) throw new TypeError("fetch cannot go with tls or proxy, since it makes its own connections");
+  // The error of URL would quote the proxy's password.
+  if (proxy && !(/^https?:\/\//.test(proxy) && URL.canParse(proxy))) throw new TypeError("proxy must be an http:// or https:// URL");
+  // A key that cannot be read is the caller's mistake, and must not look like a server that is away.
+  if (tls) nodeTls.createSecureContext(tls);
+  return { tls, proxy, ownFetch: options.fetch !== undefined };
+}
 
-async function fetchDirectly(...[url, init]: Parameters<typeof fetch>): Promise<Response> {
-  // Few programs need undici, and it is slow to load.
-  direct ??= import("undici").then(({ Agent }) => new Agent());
-  return fetch(url, { ...init, dispatcher: (await direct) as RequestInit["dispatcher"] });
+/** The class of the dispatcher that the global fetch uses. */
+function globalDispatcher(): string {
+  const dispatcher = (globalThis as Record<symbol, object | undefined>)[Symbol.for("undici.globalDispatcher.1")];
+  return dispatcher?.constructor.name ?? "Agent";
+}
+
+/** Node.js follows the environment only if it is told to, by a flag, a variable or a dispatcher. */
+function followsEnvironment(): boolean {
+  const flags = [...process.execArgv, ...(process.env.NODE_OPTIONS ?? "").split(" ")];
+  const asked = process.env.NODE_USE_ENV_PROXY === "1" || flags.includes("--use-env-proxy");
+  return globalDispatcher() === "EnvHttpProxyAgent" || (asked && process.allowedNodeEnvironmentFlags.has("--use-env-proxy"));
+}
+
+function environmentProxy(server: URL): string | undefined {
+  if (isThisMachine(server) || !followsEnvironment()) return undefined;
+  const variable = (name: string) => process.env[name] ?? process.env[name.toUpperCase()] ?? "";
+  const secure = server.protocol === "https:";
+  const names = [server.hostname, `${server.hostname}:${server.port || (secure ? 443 : 80)}`];
+  for (const entry of variable("no_proxy")
+    .toLowerCase()
+    .split(/[,\s]+/)) {
+    const domain = entry.replace(/^\*?\./, "");
+    if (entry === "*" || (domain && names.some((name) => `.${name}`.endsWith(`.${domain}`)))) return undefined;
+  }
+  return (secure && variable("https_proxy")) || variable("http_proxy") || undefined;
 }
 
 /**
- * Returns the fetch for a server. When Node.js follows the environment's proxy, as under NODE_USE_ENV_PROXY, it does so
- * even for the caller's own machine. The proxy would get the token, and take the address for one of its own.
+ * When Node.js follows the environment's proxy, as under NODE_USE_ENV_PROXY, it does so even for the caller's own
+ * machine. The proxy would get the token, and take the address for one of its own.
  */
-export function fetchFor(server: URL): typeof fetch {
+function needsOwnDispatcher(server: URL, { tls, proxy }: Connection): boolean {
   const mayBeProxied = proxyVariables.some((name) => process.env[name]);
-  return mayBeProxied && isThisMachine(server) ? fetchDirectly : fetch;
+  return (tls ?? proxy) !== undefined || (mayBeProxied && isThisMachine(server));
+}
+
+async function dispatcherFor(server: URL, { tls, proxy = environmentProxy(server) }: Connection): Promise<Dispatcher> {
+  // Few programs need undici, and it is slow to load.
+  const { Agent, ProxyAgent } = await import("undici");
+  return proxy ? new ProxyAgent({ uri: proxy, requestTls: { ...tls } }) : new Agent({ connect: { ...tls } });
+}
+
+/** Clients with no settings of their own share their connections. */
+let direct: Promise<unknown> | undefined;
+
+export function fetchFor(server: URL, connection: Connection): typeof fetch {
+  if (!needsOwnDispatcher(server, connection)) return fetch;
+  let dispatcher: Promise<unknown> | undefined;
+  return async (url, init) => {
+    if (connection.tls ?? connection.proxy) dispatcher ??= dispatcherFor(server, connection);
+    else dispatcher = direct ??= dispatcherFor(server, connection);
+    return fetch(url, { ...init, dispatcher: (await dispatcher) as RequestInit["dispatcher"] });
+  };
+}
+
+/** Newer releases of Node.js let each thread change the authorities that it trusts. */
+function trustedHere(): string[] | undefined {
+  const trusted = (nodeTls as { getCACertificates?: () => string[] }).getCACertificates?.();
+  return trusted?.length ? trusted : undefined;
+}
+
+export function routeFor(server: URL, headers: Record<string, string>, connection: Connection): Route | undefined {
+  const knownDispatcher = ["Agent", "EnvHttpProxyAgent"].includes(globalDispatcher());
+  if (connection.ownFetch || !(knownDispatcher || needsOwnDispatcher(server, connection))) return undefined;
+  const { ca = server.protocol === "https:" ? trustedHere() : undefined, cert, key, passphrase } = connection.tls ?? {};
+  const tls = { ca: ca ? [ca].flat().map(String) : undefined, cert: cert?.toString(), key: key?.toString(), passphrase };
+  return { base: server.href, headers, tls, proxy: connection.proxy ?? environmentProxy(server) };
 }

@@ -1,7 +1,9 @@
-import { setTimeout as sleep } from "node:timers/promises";
-import { ApiError, type Identity, messageOf, UnknownOutcomeError, UnreachableError } from "./errors.js";
+import { neverConnected, refusedByTls } from "./connecting.js";
+import { ApiError, type Identity, isError, messageOf, UnknownOutcomeError, UnreachableError } from "./errors.js";
 import { decode, encode, toWire } from "./json.js";
-import { fetchFor } from "./proxies.js";
+import { checkedConnection, type Connection, fetchFor, type Route, routeFor, type TlsOptions } from "./proxies.js";
+import { onAbort } from "./signals.js";
+import { clearTimeout, now, pause, setTimeout } from "./timers.js";
 import type { CallOptions, Problem } from "./types.js";
 
 export interface ClientOptions {
@@ -12,7 +14,16 @@ export interface ClientOptions {
   retryFor?: number | undefined;
   /** How many milliseconds one request may take. The default is 100,000, which is more than the server allows itself. */
   timeout?: number | undefined;
-  /** Replaces the global fetch, to add headers or a dispatcher. It is then up to this function which proxy is used. */
+  /** More headers for every request, as a gateway may ask for. */
+  headers?: Record<string, string> | undefined;
+  /** The authorities to trust, and the client's own certificate. */
+  tls?: TlsOptions | undefined;
+  /** The URL of an HTTP proxy for every request. */
+  proxy?: string | URL | undefined;
+  /**
+   * Replaces the global fetch, and so cannot go with `tls` or `proxy`. A function cannot be given to another thread,
+   * so a worker's heartbeats then depend on the event loop.
+   */
   fetch?: typeof fetch | undefined;
 }
 
@@ -23,11 +34,6 @@ export interface Request extends CallOptions {
   timeout?: number;
 }
 
-/** Waits, and returns early if the signal is aborted. */
-export async function pause(ms: number, signal?: AbortSignal): Promise<void> {
-  await sleep(ms, undefined, { signal }).catch(() => undefined);
-}
-
 /** How long to wait after a number of failures in a row. The waits are spread, so that clients do not return together. */
 export function backoff(failures: number, error: unknown): number {
   const wait = Math.min(50 * 2 ** failures, 5000) * (0.5 + Math.random() / 2);
@@ -36,13 +42,6 @@ export function backoff(failures: number, error: unknown): number {
 
 export function isTransient(error: unknown): boolean {
   return error instanceof UnreachableError || (error instanceof ApiError && [408, 429, 500, 502, 503, 504].includes(error.status));
-}
-
-function neverConnected(error: unknown): boolean {
-  if (!(error instanceof Error)) return false;
-  if (error instanceof AggregateError) return error.errors.every(neverConnected);
-  const { syscall, code } = error as NodeJS.ErrnoException;
-  return syscall === "connect" || syscall === "getaddrinfo" || code === "UND_ERR_CONNECT_TIMEOUT" || neverConnected(error.cause);
 }
 
 function mayHaveLanded(error: unknown): boolean {
@@ -57,7 +56,7 @@ function retryAfter({ headers }: Response): number | undefined {
   return Number.isNaN(ms) ? undefined : Math.min(Math.max(ms, 0), 3_600_000);
 }
 
-async function refusal(response: Response): Promise<ApiError> {
+export async function refusal(response: Response): Promise<ApiError> {
   const { status, statusText, headers } = response;
   const text = await response.text();
   const problem = headers.get("content-type")?.includes("problem+json") ? (decode(text) as Partial<Problem>) : {};
@@ -66,12 +65,17 @@ async function refusal(response: Response): Promise<ApiError> {
 
 export class Transport {
   readonly #base: URL;
-  readonly #headers = new Headers({ "content-type": "application/json" });
+  readonly #headers = new Headers();
+  readonly #connection: Connection;
   readonly #fetch: typeof fetch;
   readonly #retryFor: number;
   readonly #timeout: number;
 
-  constructor({ url = "http://127.0.0.1:7420", token, retryFor = 30_000, timeout = 100_000, fetch: send }: ClientOptions) {
+  constructor(options: ClientOptions) {
+    const { url = "http://127.0.0.1:7420", retryFor = 30_000, timeout = 100_000, headers = {}, tls, proxy, fetch: send } = options;
+    // A token that was read from a file ends with a line break.
+    const token = options.token?.trim();
+    if (options.token && !token) throw new TypeError("token is blank");
     this.#base = new URL(String(url).replace(/\/*$/, "/"));
     if (!/^https?:$/.test(this.#base.protocol) || this.#base.username || this.#base.password) {
       throw new TypeError("url must begin with http:// or https://, and have no user or password");
@@ -80,10 +84,21 @@ export class Transport {
     if (!(timeout > 0 && timeout < 2 ** 31)) throw new RangeError("timeout must be positive, and under 24 days");
     // The error of Headers would quote the token.
     if (token && /[^ -~]/.test(token)) throw new TypeError("token must be printable ASCII");
+    for (const [name, value] of Object.entries(headers)) {
+      if (/[^ -~]/.test(value)) throw new TypeError(`the header ${name} must be printable ASCII`);
+      this.#headers.set(name, value);
+    }
+    this.#headers.set("content-type", "application/json");
     if (token) this.#headers.set("authorization", `Bearer ${token}`);
-    this.#fetch = send ?? fetchFor(this.#base);
+    this.#connection = checkedConnection({ tls, proxy, fetch: send });
+    this.#fetch = send ?? fetchFor(this.#base, this.#connection);
     this.#retryFor = retryFor;
     this.#timeout = timeout;
+  }
+
+  /** How another thread reaches the server as this client does. It is undefined if only code of this thread knows the way. */
+  route(): Route | undefined {
+    return routeFor(this.#base, Object.fromEntries(this.#headers), this.#connection);
   }
 
   /** It throws for a query that cannot be sent, which is no failure of the server and must not be repeated. */
@@ -104,7 +119,7 @@ export class Transport {
   /** Names a failure of `open`, or of reading its body. */
   failure(error: unknown): ApiError | UnreachableError {
     if (error instanceof ApiError) return error;
-    const detail = messageOf(error instanceof Error ? (error.cause ?? error) : error);
+    const detail = messageOf(isError(error) ? (error.cause ?? error) : error);
     return new UnreachableError(`no answer from ${this.#base.origin}: ${detail}`, { cause: error });
   }
 
@@ -116,7 +131,7 @@ export class Transport {
     const limit = new AbortController();
     const abort = () => limit.abort(new Error(`timed out after ${Math.round(timeout)} ms`));
     const timer = setTimeout(abort, timeout);
-    signal?.addEventListener("abort", abort);
+    const stopListening = onAbort(signal, abort);
     try {
       const response = await this.open(url, { body, signal: limit.signal });
       return decode(await response.text()) as T;
@@ -125,18 +140,18 @@ export class Transport {
       throw this.failure(error);
     } finally {
       clearTimeout(timer);
-      signal?.removeEventListener("abort", abort);
+      stopListening();
     }
   }
 
   async retrying<T>(attempt: () => Promise<T>, signal?: AbortSignal, again = isTransient): Promise<T> {
-    const deadline = performance.now() + this.#retryFor;
+    const deadline = now() + this.#retryFor;
     for (let failures = 0; ; failures++) {
       try {
         return await attempt();
       } catch (error) {
         const wait = backoff(failures, error);
-        if (!again(error) || performance.now() + wait > deadline) throw error;
+        if (!again(error) || refusedByTls(error) || now() + wait > deadline) throw error;
         await pause(wait, signal);
         signal?.throwIfAborted();
       }

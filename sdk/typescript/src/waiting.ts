@@ -1,4 +1,5 @@
-import { backoff, isTransient, pause, type Transport } from "./transport.js";
+import { now, pause } from "./timers.js";
+import { backoff, isTransient, type Transport } from "./transport.js";
 import type { AwaitResult, CallOptions } from "./types.js";
 
 export interface WaitOptions extends CallOptions {
@@ -17,8 +18,8 @@ const leeway = 25_000;
 export async function waitFor<O>(transport: Transport, kind: string, key: string, options: WaitOptions): Promise<AwaitResult<O>> {
   const { timeout = Infinity, signal } = options;
   if (typeof timeout !== "number" || !(timeout >= 0)) throw new RangeError("timeout must be a number of milliseconds, and not negative");
-  const deadline = performance.now() + timeout;
-  const left = () => Math.max(deadline - performance.now(), 0);
+  const deadline = now() + timeout;
+  const left = () => Math.max(deadline - now(), 0);
   const mayPass = (error: unknown) => isTransient(error) && left() > 0;
   const ask = (id: string | undefined, wait: number) =>
     transport.once<AwaitResult<O>>("v1/await", { query: { kind, key, id, wait }, timeout: wait + leeway, signal });

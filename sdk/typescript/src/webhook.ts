@@ -4,6 +4,7 @@ import { messageOf, WebhookError } from "./errors.js";
 import { parseJson } from "./json.js";
 
 export interface WebhookRequest {
+  /** As the server takes it: it may be wrapped over lines, and commas or spaces separate several. */
   secret: string;
   /** The body as it arrived, before any JSON middleware. */
   body: string | Uint8Array;
@@ -21,15 +22,35 @@ export interface WebhookJob<P> {
   unsigned: { id: string; attempt: number; tenant: string | undefined };
 }
 
+function verifiersOf(list: string): Webhook[] {
+  if (typeof list !== "string") throw new TypeError("secret must be a string");
+  // Tools for base64 wrap one long secret over several lines.
+  const secrets = list.replace(/\s*[\r\n]\s*/g, "").match(/[^\s,]+/g) ?? [""];
+  return secrets.map((secret) => new Webhook(secret));
+}
+
+function checkSignature(verifiers: Webhook[], body: string, headers: Record<string, string>): void {
+  let refusal: unknown;
+  for (const verifier of verifiers) {
+    try {
+      verifier.verify(body, headers);
+      return;
+    } catch (error) {
+      refusal = error;
+    }
+  }
+  throw refusal;
+}
+
 export function verifyWebhook<P>(expected: string, request: WebhookRequest): WebhookJob<P> {
   // A bad secret or a parsed body is the receiver's own mistake, so neither becomes a WebhookError.
-  const verifier = new Webhook(request.secret);
+  const verifiers = verifiersOf(request.secret);
   const body = typeof request.body === "string" ? request.body : new TextDecoder().decode(request.body);
-  const entries = request.headers instanceof Headers ? [...request.headers] : Object.entries(request.headers);
+  const entries = Symbol.iterator in request.headers ? [...request.headers] : Object.entries(request.headers);
   const headers = Object.fromEntries(entries.map(([name, value]) => [name.toLowerCase(), String(value ?? "")]));
   const header = (name: string) => decodeURIComponent(headers[name] ?? "");
   try {
-    verifier.verify(body, headers);
+    checkSignature(verifiers, body, headers);
     const businessKey = header("idempotency-key");
     const [, kind, key, dueAt] = /^([^:]+):(.+):(\d{4}-\d\d-\d\dT[\d:.]+Z)$/s.exec(businessKey) ?? [];
     if (!key || !dueAt || createHash("sha256").update(businessKey).digest("hex") !== headers["webhook-id"]) {

@@ -5,7 +5,8 @@ import { encode } from "./json.js";
 import { Leases } from "./leases.js";
 import { checkedOutput } from "./output.js";
 import { UnreadablePayload } from "./payloads.js";
-import { backoff, isTransient, pause, type Transport } from "./transport.js";
+import { pause } from "./timers.js";
+import { backoff, isTransient, type Transport } from "./transport.js";
 import type { Action, Answer, CallOptions, Fields, Wire } from "./types.js";
 
 /** One attempt at an action. Its businessKey is the idempotency key. */
@@ -65,7 +66,7 @@ export class Worker<P> {
 
   /** Use `Kind.worker`. */
   constructor(
-    private readonly kind: string,
+    readonly kind: string,
     private readonly transport: Transport,
     private readonly clock: ServerClock,
     private readonly handler: Handler<P>,
