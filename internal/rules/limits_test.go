@@ -164,7 +164,7 @@ func TestBackoffDoublesToItsLimitAndStaysThere(t *testing.T) {
 func TestRecordsThatHoldPayloadsAndProgressAreNeeded(t *testing.T) {
 	w := newWorld(t).run("schedule a due=0s; schedule b due=1h mode=add; start; progress save; progress save; progress; finish shutdown; start")
 	attempt, _ := w.timeline.Attempt(w.claim)
-	if got := fmt.Sprint(w.timeline.Pointers("a"), w.timeline.Pointers("b"), attempt.PayloadSeq, attempt.ProgressSeq); got != "{1 5 1 1 false} {2 0 2 2 false} 1 5" {
+	if got := fmt.Sprint(w.timeline.Pointers("a"), w.timeline.Pointers("b"), attempt.PayloadSeq, attempt.ProgressSeq); got != "{1 5 0 1 1 false} {2 0 0 2 2 false} 1 5" {
 		t.Fatalf("got %s", got)
 	}
 }

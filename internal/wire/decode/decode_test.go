@@ -18,7 +18,7 @@ func TestEveryOptionalFieldThatIsNullIsLeftOut(t *testing.T) {
 			switch {
 			case field.required:
 				members = append(members, fmt.Sprintf(`%q:""`, field.name))
-			case field.name != "payload":
+			case field.name != "payload" && field.name != "output": // These are any JSON, so they keep their null.
 				members = append(members, fmt.Sprintf(`%q:null`, field.name))
 			}
 		}
