@@ -33,7 +33,7 @@ SCHEMAS = DOCUMENT["components"]["schemas"]
     ],
 )
 def test_a_command_has_every_field(method: Any, schema: str) -> None:
-    assert get_type_hints(method).keys() - {"return", "kind"} == SCHEMAS[schema]["properties"].keys() - {"kind"}
+    assert get_type_hints(method).keys() - {"return", "kind", "tx"} == SCHEMAS[schema]["properties"].keys() - {"kind"}
 
 
 def test_every_route_is_called() -> None:

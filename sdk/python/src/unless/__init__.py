@@ -2,8 +2,12 @@
 
 from . import wire
 from ._client import AsyncUnless
+from ._drivers import Transaction
+from ._inbox import AsyncInbox, Inbox
 from ._job import Job, Permanent, Snooze, Stopped
 from ._kind import AsyncKind, ScheduleItem, ScheduleOptions
+from ._outbox import Receipt
+from ._schema import POSTGRES_SCHEMA
 from ._sync import Kind, Unless
 from ._values import Duration, Time
 from ._webhook import WebhookJob
@@ -11,19 +15,24 @@ from ._worker import AsyncWorker, Worker
 from .errors import APIError, UnknownOutcomeError, UnlessError, UnreachableError, WebhookError
 
 __all__ = [
+    "POSTGRES_SCHEMA",
     "APIError",
+    "AsyncInbox",
     "AsyncKind",
     "AsyncUnless",
     "AsyncWorker",
     "Duration",
+    "Inbox",
     "Job",
     "Kind",
     "Permanent",
+    "Receipt",
     "ScheduleItem",
     "ScheduleOptions",
     "Snooze",
     "Stopped",
     "Time",
+    "Transaction",
     "UnknownOutcomeError",
     "Unless",
     "UnlessError",

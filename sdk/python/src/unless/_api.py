@@ -15,7 +15,7 @@ import msgspec
 from . import wire
 from ._answers import decode
 from ._fork import PerProcess
-from ._stamps import Call, Question, Stamper
+from ._stamps import Call, Question, Reading, Stamper
 from ._transport import Settings, Transport
 from ._values import to_wire
 from .errors import APIError, UnknownOutcomeError, UnlessError, UnreachableError
@@ -77,6 +77,10 @@ class API:
         self.settings = settings
         self.transport = transport
         self._stamper = PerProcess(Stamper)
+        self.last_reading: Reading | None = None
+
+    def stamper(self) -> Stamper:
+        return self._stamper.get()
 
     async def open(
         self,
@@ -170,19 +174,20 @@ class API:
         if not unstamped:
             return
         backoff = Backoff()
-        with self._stamper.get().call(len(unstamped)) as call:
+        with self.stamper().call(len(unstamped)) as call:
             while not call.stamps:
                 try:
-                    await self._read_clock(call)
+                    await self.read_clock(call)
                 except UnlessError as error:
                     if not call.stamps and not await self._pause(backoff, error, call.began):
                         raise
         for body, stamp in zip(unstamped, call.stamps, strict=True):
             body.update(to_wire({"issued_at": stamp}))
 
-    async def _read_clock(self, call: Call) -> None:
+    async def read_clock(self, call: Call) -> None:
+        """Ask once for the time, and stamp the calls that are waiting."""
         path = "/v1/time"
-        stamper = self._stamper.get()
+        stamper = self.stamper()
         question: Question = stamper.ask()
 
         def on_send() -> None:
@@ -194,4 +199,6 @@ class API:
                 if call.stamps:
                     return  # Another call's reading came while this one waited.
                 response = await self.open("GET", path, {}, self.settings.timeout, on_send)
-                stamper.answer(question, decode(await self._read(response), wire.TimeResult).now)
+                answer = decode(await self._read(response), wire.TimeResult)
+                self.last_reading = Reading(answer.now, time.time(), getattr(answer, "fake", None) is True)
+                stamper.answer(question, answer.now)

@@ -3,14 +3,19 @@
 import ssl
 from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
 from datetime import datetime
-from typing import Any, Self, TypeVar, overload
+from typing import Any, Self, TypeVar, Unpack, overload
 
 import msgspec
 
 from . import _backup, _events, _export, wire
 from ._api import API
+from ._drivers import Transaction
+from ._inbox import AsyncInbox
 from ._kind import AsyncKind
+from ._options import CancelAllOptions, EraseAllOptions
+from ._outbox import NO_TX, Outbox, Receipt
 from ._payloads import Codec
+from ._row_clock import RowClock
 from ._transport import DEFAULT_URL, AsyncTransport, Settings, Transport
 from ._values import Duration, Time, to_wire
 from .errors import APIError
@@ -23,10 +28,12 @@ class AsyncUnless:
     """A client for asyncio.
 
     `timeout` limits the wait for one answer, and `retry_for` the time in which a call is tried again,
-    both in seconds. `verify` is for private certificates.
+    both in seconds. `verify` is for private certificates. `namespace` is the server's, for the rows of the
+    outbox and the inbox.
     """
 
     _transport: Callable[[Settings], Transport] = AsyncTransport
+    _blocking = False
 
     def __init__(
         self,
@@ -36,9 +43,13 @@ class AsyncUnless:
         timeout: float = 35,
         retry_for: float = 30,
         verify: ssl.SSLContext | None = None,
+        namespace: str = "default",
     ) -> None:
         settings = Settings(url, token, timeout, retry_for, verify)
         self._api = API(settings, type(self)._transport(settings))
+        self._namespace = namespace
+        self._row_clock = RowClock(self._api, self._blocking)
+        self._outbox = Outbox(namespace, self._row_clock, self._blocking)
 
     async def __aenter__(self) -> Self:
         return self
@@ -55,8 +66,18 @@ class AsyncUnless:
     def kind(self, name: str, payload: Any = ...) -> AsyncKind[Any]: ...
     def kind(self, name: str, payload: Any = Any) -> AsyncKind[Any]:
         """Name a kind. Its payload may be a dataclass, a TypedDict, or any other type that msgspec reads."""
-        return AsyncKind(self._api, name, payload)
+        return AsyncKind(self._api, self._outbox, name, payload)
 
+    def inbox(self, database: object = None) -> AsyncInbox:
+        """Open the inbox of a pool, an engine, a sessionmaker or Django's alias. `record` alone needs none."""
+        return AsyncInbox(self._namespace, self._row_clock, database, self._blocking)
+
+    @overload
+    async def cancel_all(
+        self, *, wait: Duration | bool = ..., **options: Unpack[CancelAllOptions]
+    ) -> wire.Operation: ...
+    @overload
+    async def cancel_all(self, *, tx: Transaction, **options: Unpack[CancelAllOptions]) -> Receipt: ...
     async def cancel_all(
         self,
         *,
@@ -67,11 +88,18 @@ class AsyncUnless:
         force: bool = False,
         reason: str | None = None,
         wait: Duration | bool = False,
-    ) -> wire.Operation:
+        tx: Transaction = NO_TX,
+    ) -> wire.Operation | Receipt:
         """Cancel all that has the tag or the tenant. The operation goes on after `wait` runs out."""
         body = dict(tag=tag, tenant=tenant, kind=kind, issued_at=issued_at, force=force, reason=reason, wait=wait)
+        if tx is not NO_TX:
+            return await self._outbox.write(tx, "cancel_all", body)
         return await self._api.stamped("/v1/cancel/all", body, wire.Operation)
 
+    @overload
+    async def erase_all(self, *, wait: Duration | bool = ..., **options: Unpack[EraseAllOptions]) -> wire.Operation: ...
+    @overload
+    async def erase_all(self, *, tx: Transaction, **options: Unpack[EraseAllOptions]) -> Receipt: ...
     async def erase_all(
         self,
         *,
@@ -80,9 +108,12 @@ class AsyncUnless:
         kind: str | None = None,
         issued_at: datetime | None = None,
         wait: Duration | bool = False,
-    ) -> wire.Operation:
+        tx: Transaction = NO_TX,
+    ) -> wire.Operation | Receipt:
         """Erase the actions and series that have the tag or the tenant, and the history of their keys."""
         body = dict(tag=tag, tenant=tenant, kind=kind, issued_at=issued_at, wait=wait)
+        if tx is not NO_TX:
+            return await self._outbox.write(tx, "erase_all", body)
         return await self._api.stamped("/v1/erase/all", body, wire.Operation)
 
     async def preview_erase(

@@ -2,14 +2,17 @@
 
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import Any, Generic, NotRequired, TypedDict, TypeVar, Unpack
+from typing import Any, Generic, NotRequired, TypedDict, TypeVar, Unpack, overload
 
 import msgspec
 from uuid6 import uuid7
 
 from . import _waiting, _webhook, wire
 from ._api import API
+from ._drivers import Transaction
 from ._job import Job
+from ._options import CancelOptions, EraseOptions, SkipOptions
+from ._outbox import NO_TX, Operation, Outbox, Receipt
 from ._payloads import Codec
 from ._values import Duration, to_wire
 from ._worker import AsyncWorker
@@ -53,18 +56,26 @@ class AsyncKind(Generic[T]):
     """A kind whose payloads are of the type T. Where several actions are candidates, a command needs an `id`.
 
     A command with a `tenant` is refused if its key belongs to another tenant.
+    One with `tx` writes a row of the outbox in that transaction, and takes effect only if it commits.
     """
 
-    def __init__(self, api: API, name: str, payload: type[T]) -> None:
+    def __init__(self, api: API, outbox: Outbox, name: str, payload: type[T]) -> None:
         self.name = name
         self._api = api
+        self._outbox = outbox
         self._codec = Codec(payload)
 
     def _body(self, key: str, **fields: object) -> dict[str, Any]:
+        return to_wire(self._on_key(key, fields))
+
+    def _on_key(self, key: str, fields: Mapping[str, object]) -> dict[str, object]:
         if not isinstance(key, str):
             # A key that was left out would widen a series' pause to the whole kind.
             raise TypeError(f"key must be a str, not {type(key).__name__}")
-        return to_wire({**fields, "kind": self.name, "key": key})
+        return {**fields, "kind": self.name, "key": key}
+
+    async def _write(self, tx: Transaction, operation: Operation, key: str, **fields: object) -> Receipt:
+        return await self._outbox.write(tx, operation, self._on_key(key, fields))
 
     def _schedule_body(
         self, key: str, payload: T = _NO_PAYLOAD, **options: object
@@ -79,10 +90,19 @@ class AsyncKind(Generic[T]):
         body["id"] = str(uuid7())
         return body, body["id"]
 
+    @overload
+    async def schedule(self, key: str, payload: T = ..., **options: Unpack[ScheduleOptions]) -> wire.ScheduleResult: ...
+    @overload
     async def schedule(
-        self, key: str, payload: T = _NO_PAYLOAD, **options: Unpack[ScheduleOptions]
-    ) -> wire.ScheduleResult:
+        self, key: str, payload: T = ..., *, tx: Transaction, **options: Unpack[ScheduleOptions]
+    ) -> Receipt: ...
+    async def schedule(
+        self, key: str, payload: T = _NO_PAYLOAD, *, tx: Transaction = NO_TX, **options: Unpack[ScheduleOptions]
+    ) -> wire.ScheduleResult | Receipt:
         """Schedule an action, or declare the key's series."""
+        if tx is not NO_TX:
+            data = self._codec.encode(payload)
+            return await self._write(tx, "schedule", key, payload=None if payload is None else data, **options)
         body, own_id = self._schedule_body(key, payload, **options)
         await self._api.stamp([body])
         result = await self._api.command(
@@ -106,6 +126,10 @@ class AsyncKind(Generic[T]):
             return [UnknownOutcomeError(str(error), body.get("id"), body["issued_at"]) for body in bodies]
         return [_item_result(item, *request) for item, request in zip(batch.results, requests, strict=True)]
 
+    @overload
+    async def cancel(self, key: str, **options: Unpack[CancelOptions]) -> wire.CancelResult: ...
+    @overload
+    async def cancel(self, key: str, *, tx: Transaction, **options: Unpack[CancelOptions]) -> Receipt: ...
     async def cancel(
         self,
         key: str,
@@ -116,10 +140,13 @@ class AsyncKind(Generic[T]):
         seal: bool = False,
         reason: str | None = None,
         tenant: str | None = None,
-    ) -> wire.CancelResult:
+        tx: Transaction = NO_TX,
+    ) -> wire.CancelResult | Receipt:
         """Cancel the key's actions. One that is answered "cancelled" never started and never will."""
-        body = self._body(key, id=id, issued_at=issued_at, force=force, seal=seal, reason=reason, tenant=tenant)
-        return await self._api.stamped("/v1/cancel", body, wire.CancelResult)
+        fields = dict(id=id, issued_at=issued_at, force=force, seal=seal, reason=reason, tenant=tenant)
+        if tx is not NO_TX:
+            return await self._write(tx, "cancel", key, **fields)
+        return await self._api.stamped("/v1/cancel", self._body(key, **fields), wire.CancelResult)
 
     async def reschedule(
         self,
@@ -153,19 +180,37 @@ class AsyncKind(Generic[T]):
         """Ask for the undo of an action that has started."""
         return await self._api.command("/v1/compensate", self._body(key, id=id, tenant=tenant), wire.Result)
 
+    @overload
+    async def erase(self, key: str, **options: Unpack[EraseOptions]) -> wire.EraseResult: ...
+    @overload
+    async def erase(self, key: str, *, tx: Transaction, **options: Unpack[EraseOptions]) -> Receipt: ...
     async def erase(
-        self, key: str, *, issued_at: datetime | None = None, tenant: str | None = None
-    ) -> wire.EraseResult:
+        self, key: str, *, issued_at: datetime | None = None, tenant: str | None = None, tx: Transaction = NO_TX
+    ) -> wire.EraseResult | Receipt:
         """Cancel what waits, and remove the key's history and payloads. What was issued after the erase is `kept`."""
+        if tx is not NO_TX:
+            return await self._write(tx, "erase", key, issued_at=issued_at, tenant=tenant)
         body = self._body(key, issued_at=issued_at, tenant=tenant)
         await self._api.stamp([body])
         # A repeat would answer "not_found" of a key that this call has erased.
         return await self._api.command("/v1/erase", body, wire.EraseResult)
 
+    @overload
+    async def skip(self, key: str, **options: Unpack[SkipOptions]) -> wire.SkipResult: ...
+    @overload
+    async def skip(self, key: str, *, tx: Transaction, **options: Unpack[SkipOptions]) -> Receipt: ...
     async def skip(
-        self, key: str, *, at: datetime | None = None, issued_at: datetime | None = None, tenant: str | None = None
-    ) -> wire.SkipResult:
-        """Leave out the series' next occurrence, or the one at `at`."""
+        self,
+        key: str,
+        *,
+        at: datetime | None = None,
+        issued_at: datetime | None = None,
+        tenant: str | None = None,
+        tx: Transaction = NO_TX,
+    ) -> wire.SkipResult | Receipt:
+        """Leave out the series' next occurrence, or the one at `at`. With `tx`, it needs `at`."""
+        if tx is not NO_TX:
+            return await self._write(tx, "skip", key, at=at, issued_at=issued_at, tenant=tenant)
         body = self._body(key, at=at, issued_at=issued_at, tenant=tenant)
         return await self._api.stamped("/v1/skip", body, wire.SkipResult)
 

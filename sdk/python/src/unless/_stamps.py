@@ -10,6 +10,17 @@ from datetime import UTC, datetime, timedelta
 from ._values import MICROSECOND
 
 _CLOCK_TICK = 0.02  # The coarsest monotonic clock, that of Windows, ticks more often than this.
+_NEVER = datetime.min.replace(tzinfo=UTC)
+_MAX_LEAD = timedelta(minutes=1)  # The server refuses a stamp that is further ahead of its clock.
+
+
+@dataclass(frozen=True)
+class Reading:
+    """What the server's clock said, and the local Unix time at which that was heard."""
+
+    now: datetime
+    local_time: float
+    fake: bool
 
 
 @dataclass(eq=False)
@@ -40,7 +51,7 @@ class Stamper:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._calls: list[Call] = []
-        self._last = datetime.min.replace(tzinfo=UTC)
+        self._last = _NEVER
 
     @contextmanager
     def call(self, count: int) -> Iterator[Call]:
@@ -61,6 +72,8 @@ class Stamper:
     def answer(self, question: Question, now: datetime) -> None:
         """Stamp each of the question's calls that no other answer has stamped."""
         with self._lock:
+            if self._last - now > _MAX_LEAD and not all(call.stamps for call in question.calls):
+                self._last = _NEVER  # The clock has gone back too far for any stamp to follow the last.
             for call in question.calls:
                 if call.stamps:
                     continue

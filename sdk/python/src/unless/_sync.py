@@ -4,12 +4,18 @@ import inspect
 import ssl
 from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
 from functools import wraps
-from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, get_origin, overload
+from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, Unpack, get_origin, overload
 
+from . import wire
 from ._client import AsyncUnless
+from ._drivers import Transaction
+from ._inbox import Inbox
 from ._job import Job
-from ._kind import AsyncKind
+from ._kind import AsyncKind, ScheduleOptions
+from ._options import CancelAllOptions, CancelOptions, EraseAllOptions, EraseOptions, SkipOptions
+from ._outbox import Receipt
 from ._transport import DEFAULT_URL, BlockingTransport, complete
+from ._values import Duration
 from ._worker import Worker
 
 P = ParamSpec("P")
@@ -47,9 +53,10 @@ def _with_blocking_methods(source: type, attribute: str) -> Callable[[type[T]], 
     """
 
     def forward(method: Callable[..., Any]) -> Callable[..., Any]:
+        returns: object = get_origin(method.__annotations__["return"])
         if inspect.iscoroutinefunction(method):
             call = _blocking(method)
-        elif get_origin(method.__annotations__["return"]) is AsyncGenerator:
+        elif returns is AsyncGenerator:
             call = _iterating(method)
         else:
             call = method
@@ -71,6 +78,7 @@ def _with_blocking_methods(source: type, attribute: str) -> Callable[[type[T]], 
 
 class _OverBlockingTransport(AsyncUnless):
     _transport = BlockingTransport
+    _blocking = True
 
 
 @_with_blocking_methods(AsyncKind, "_kind")
@@ -85,15 +93,11 @@ class Kind(Generic[T]):
         if TYPE_CHECKING:
             self.decode = kind.decode
             self.verify_webhook = kind.verify_webhook
-            self.schedule = _blocking(kind.schedule)
             self.schedule_many = _blocking(kind.schedule_many)
-            self.cancel = _blocking(kind.cancel)
             self.reschedule = _blocking(kind.reschedule)
             self.update = _blocking(kind.update)
             self.retry = _blocking(kind.retry)
             self.compensate = _blocking(kind.compensate)
-            self.erase = _blocking(kind.erase)
-            self.skip = _blocking(kind.skip)
             self.pause = _blocking(kind.pause)
             self.resume = _blocking(kind.resume)
             self.pause_series = _blocking(kind.pause_series)
@@ -101,6 +105,34 @@ class Kind(Generic[T]):
             self.timeline = _blocking(kind.timeline)
             self.wait_for = _blocking(kind.wait_for)
             self.lookup = _blocking(kind.lookup)
+
+    if TYPE_CHECKING:
+        # `_blocking` would keep only the first of the overloads.
+        @overload
+        def schedule(self, key: str, payload: T = ..., **options: Unpack[ScheduleOptions]) -> wire.ScheduleResult: ...
+        @overload
+        def schedule(
+            self, key: str, payload: T = ..., *, tx: Transaction, **options: Unpack[ScheduleOptions]
+        ) -> Receipt: ...
+        def schedule(self, *args: Any, **kwargs: Any) -> Any: ...
+
+        @overload
+        def cancel(self, key: str, **options: Unpack[CancelOptions]) -> wire.CancelResult: ...
+        @overload
+        def cancel(self, key: str, *, tx: Transaction, **options: Unpack[CancelOptions]) -> Receipt: ...
+        def cancel(self, *args: Any, **kwargs: Any) -> Any: ...
+
+        @overload
+        def erase(self, key: str, **options: Unpack[EraseOptions]) -> wire.EraseResult: ...
+        @overload
+        def erase(self, key: str, *, tx: Transaction, **options: Unpack[EraseOptions]) -> Receipt: ...
+        def erase(self, *args: Any, **kwargs: Any) -> Any: ...
+
+        @overload
+        def skip(self, key: str, **options: Unpack[SkipOptions]) -> wire.SkipResult: ...
+        @overload
+        def skip(self, key: str, *, tx: Transaction, **options: Unpack[SkipOptions]) -> Receipt: ...
+        def skip(self, *args: Any, **kwargs: Any) -> Any: ...
 
     def worker(
         self, handler: Callable[[Job[T]], None], *, concurrency: int = 10, shutdown_timeout: float = 20
@@ -121,13 +153,12 @@ class Unless:
         timeout: float = 35,
         retry_for: float = 30,
         verify: ssl.SSLContext | None = None,
+        namespace: str = "default",
     ) -> None:
         self._client = client = _OverBlockingTransport(
-            url, token=token, timeout=timeout, retry_for=retry_for, verify=verify
+            url, token=token, timeout=timeout, retry_for=retry_for, verify=verify, namespace=namespace
         )
         if TYPE_CHECKING:
-            self.cancel_all = _blocking(client.cancel_all)
-            self.erase_all = _blocking(client.erase_all)
             self.ingest = _blocking(client.ingest)
             self.operation = _blocking(client.operation)
             self.preview = _blocking(client.preview)
@@ -147,6 +178,20 @@ class Unless:
             self.export = _iterating(client.export)
             self.preview_erase = _iterating(client.preview_erase)
 
+    if TYPE_CHECKING:
+        # `_blocking` would keep only the first of the overloads.
+        @overload
+        def cancel_all(self, *, wait: Duration | bool = ..., **options: Unpack[CancelAllOptions]) -> wire.Operation: ...
+        @overload
+        def cancel_all(self, *, tx: Transaction, **options: Unpack[CancelAllOptions]) -> Receipt: ...
+        def cancel_all(self, *args: Any, **kwargs: Any) -> Any: ...
+
+        @overload
+        def erase_all(self, *, wait: Duration | bool = ..., **options: Unpack[EraseAllOptions]) -> wire.Operation: ...
+        @overload
+        def erase_all(self, *, tx: Transaction, **options: Unpack[EraseAllOptions]) -> Receipt: ...
+        def erase_all(self, *args: Any, **kwargs: Any) -> Any: ...
+
     def __enter__(self) -> Self:
         return self
 
@@ -163,3 +208,7 @@ class Unless:
     def kind(self, name: str, payload: Any = Any) -> Kind[Any]:
         """Name a kind. Its payload may be a dataclass, a TypedDict, or any other type that msgspec reads."""
         return Kind(self._client.kind(name, payload))
+
+    def inbox(self, database: object = None) -> Inbox:
+        """Open the inbox of a pool, an engine, a sessionmaker or Django's alias. `record` alone needs none."""
+        return Inbox(self._client.inbox(database))
