@@ -2,8 +2,20 @@ import { stringify } from "lossless-json";
 import { ServerClock } from "./clock.js";
 import { ApiError } from "./errors.js";
 import { streamEvents } from "./events.js";
+import { Inbox, type Pool, type PoolConnection } from "./inbox.js";
 import { Kind } from "./kind.js";
 import type { operations } from "./openapi.js";
+import { type Direct, hasTransaction, type InTransaction, Outbox, type Receipt } from "./outbox.js";
+import { checkedNamespace } from "./rows.js";
+import {
+  backupChunks,
+  type BackupOptions,
+  exportLines,
+  type ExportOptions,
+  type ImportOptions,
+  type ImportOutcome,
+  importRows,
+} from "./transfers.js";
 import { type ClientOptions, Transport } from "./transport.js";
 import { encode } from "./json.js";
 import type {
@@ -40,24 +52,41 @@ export type EraseAllOptions = Selection & Fields<Wire["EraseAllRequest"]> & Call
 export class Unless {
   readonly #transport: Transport;
   readonly #clock: ServerClock;
+  readonly #namespace: string;
+  readonly #outbox: Outbox;
 
   constructor(options: ClientOptions = {}) {
     this.#transport = new Transport(options);
     this.#clock = new ServerClock(this.#transport);
+    this.#namespace = checkedNamespace(options.namespace ?? "default");
+    this.#outbox = new Outbox(this.#namespace, this.#clock);
   }
 
   /** Names a kind whose payloads have the type P. The type is not checked at run time. */
   kind<P = unknown>(name: string): Kind<P> {
-    return new Kind(name, this.#transport, this.#clock);
+    return new Kind(name, this.#transport, this.#clock, this.#outbox);
   }
 
+  /** Opens the inbox in the database of a `pg.Pool`. With it, a handler's SQL takes effect once for each business key. */
+  inbox<Tx extends PoolConnection>(pool: Pool<Tx>): Inbox<Tx> {
+    return new Inbox(pool, this.#namespace, this.#clock);
+  }
+
+  /** Writes a cancelAll to the outbox, so that it takes effect if `tx` commits. */
+  cancelAll(options: InTransaction<CancelAllOptions>): Promise<Receipt>;
   /** Cancels the actions and series of a tag or a tenant. */
-  cancelAll(options: CancelAllOptions): Promise<Operation> {
+  cancelAll(options: Direct<CancelAllOptions>): Promise<Operation>;
+  async cancelAll(options: CancelAllOptions): Promise<Operation | Receipt> {
+    if (hasTransaction(options)) return this.#outbox.write("cancel_all", { ...options });
     return this.#operate("v1/cancel/all", options);
   }
 
+  /** Writes an eraseAll to the outbox, so that it takes effect if `tx` commits. */
+  eraseAll(options: InTransaction<EraseAllOptions>): Promise<Receipt>;
   /** Erases the actions and series of a tag or a tenant, and the history of their keys. */
-  eraseAll(options: EraseAllOptions): Promise<Operation> {
+  eraseAll(options: Direct<EraseAllOptions>): Promise<Operation>;
+  async eraseAll(options: EraseAllOptions): Promise<Operation | Receipt> {
+    if (hasTransaction(options)) return this.#outbox.write("erase_all", { ...options });
     return this.#operate("v1/erase/all", options);
   }
 
@@ -137,6 +166,21 @@ export class Unless {
   /** Reads the last hour's completions, failures and backlog, of one kind or of all. */
   statsHistory({ kind, signal }: CallOptions & { kind?: string } = {}): Promise<Answer<Wire["History"]>> {
     return this.#transport.read("v1/stats/history", { query: { kind }, signal });
+  }
+
+  /** Reads the file that `unless backup` writes, in pieces. It throws unless the file is whole. */
+  backup(options: BackupOptions = {}): AsyncGenerator<Uint8Array, void> {
+    return backupChunks(this.#transport, options);
+  }
+
+  /** Reads the lines that `unless export` writes. It throws unless they are whole. */
+  export(options: ExportOptions = {}): AsyncGenerator<string, void> {
+    return exportLines(this.#transport, options);
+  }
+
+  /** Takes back up to 1,000 of an export's actions and series, in its order. */
+  importRows(rows: readonly string[], options: ImportOptions): Promise<ImportOutcome[]> {
+    return importRows(this.#transport, rows, options);
   }
 
   /** Stops the removal of old history, as for a backup. A duration of 0 resumes it. */

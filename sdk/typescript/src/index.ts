@@ -2,7 +2,11 @@ export { LosslessNumber } from "lossless-json";
 export { Unless } from "./client.js";
 export type { ActionFilter, CancelAllOptions, EraseAllOptions, EraseFilter, ErrorFilter, EventFilter, SeriesFilter } from "./client.js";
 export { ApiError, Permanent, Snooze, Stopped, UnknownOutcomeError, UnlessError, UnreachableError, WebhookError } from "./errors.js";
+export type { Inbox, Pool, PoolConnection } from "./inbox.js";
 export type { ItemResult, Kind } from "./kind.js";
+export type { InTransaction, Receipt } from "./outbox.js";
+export { postgresSchema, type Transaction } from "./postgres.js";
+export type { BackupOptions, ExportOptions, ImportOptions, ImportOutcome } from "./transfers.js";
 export type { ClientOptions } from "./transport.js";
 export type {
   Action,

@@ -1,6 +1,7 @@
 import { compareNumber, isInteger, LosslessNumber, parse, stringify } from "lossless-json";
 import { messageOf } from "./errors.js";
 import { takeOutPayloads, UnreadablePayload } from "./payloads.js";
+import { refuseTransaction } from "./postgres.js";
 import { durationFields, timeFields } from "./types.js";
 import { toJsonValue } from "./values.js";
 import { splitZone, zoneOf } from "./zones.js";
@@ -55,6 +56,7 @@ const durations = new Set<string>(durationFields);
 
 /** Checks a request's fields, and returns a copy that is spelled as the server does. A second pass changes nothing. */
 export function toWire(fields: object): Record<string, unknown> {
+  refuseTransaction(fields);
   const wire: Record<string, unknown> = {};
   let zoneOfAt: string | undefined;
   for (const [field, given] of Object.entries(fields) as [string, unknown][]) {

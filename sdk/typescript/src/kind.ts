@@ -2,6 +2,8 @@ import { v7 as uuidv7 } from "uuid";
 import type { ServerClock } from "./clock.js";
 import { ApiError, UnknownOutcomeError } from "./errors.js";
 import { encode, toWire } from "./json.js";
+import { type Direct, hasTransaction, type InTransaction, type Outbox, type Receipt } from "./outbox.js";
+import { refuseTransaction } from "./postgres.js";
 import type { Transport } from "./transport.js";
 import type {
   Answer,
@@ -18,6 +20,7 @@ import type {
   ScheduleOptions,
   ScheduleResult,
   SkipResult,
+  Time,
   Timeline,
   Wire,
 } from "./types.js";
@@ -44,19 +47,30 @@ function claimOwn(result: ScheduleResult, ownId: string | undefined): ScheduleRe
 export class Kind<P> {
   readonly #transport: Transport;
   readonly #clock: ServerClock;
+  readonly #outbox: Outbox;
 
   /** Use `Unless.kind`. */
   constructor(
     readonly name: string,
     transport: Transport,
     clock: ServerClock,
+    outbox: Outbox,
   ) {
     this.#transport = transport;
     this.#clock = clock;
+    this.#outbox = outbox;
   }
 
+  /** Writes a schedule to the outbox, so that it takes effect if `tx` commits. The mode "keep" is refused. */
+  schedule(
+    key: string,
+    payload: P,
+    options: InTransaction<ScheduleOptions & { mode?: "replace" | "add" | "debounce" | undefined }>,
+  ): Promise<Receipt>;
   /** Schedules an action with `at` or `after`, or a series with `cron` or `every`. */
-  async schedule(key: string, payload: P, { signal, ...options }: ScheduleOptions): Promise<ScheduleResult> {
+  schedule(key: string, payload: P, options: Direct<ScheduleOptions>): Promise<ScheduleResult>;
+  async schedule(key: string, payload: P, { signal, ...options }: ScheduleOptions): Promise<ScheduleResult | Receipt> {
+    if (hasTransaction(options)) return this.#outbox.write("schedule", { ...options, kind: this.name, key, payload, signal });
     const { fields, ownId } = await this.#stamp(this.#prepare({ ...options, key, payload }), signal);
     // A repeat of a "keep" that found an action waiting could schedule another, once that one has started.
     const repeatable = options.mode !== "keep";
@@ -64,7 +78,9 @@ export class Kind<P> {
   }
 
   /** Schedules up to 1,000 items in one request. It is not atomic: each has its own result or error. */
-  async scheduleMany(items: readonly ScheduleItem<P>[], { signal }: CallOptions = {}): Promise<ItemResult[]> {
+  async scheduleMany(items: readonly ScheduleItem<P>[], options: Direct<CallOptions> = {}): Promise<ItemResult[]> {
+    refuseTransaction(options);
+    const { signal } = options;
     signal?.throwIfAborted();
     const checked = items.map((item) => this.#prepare(item));
     // A listener on the signal for each item would set off Node's leak warning, so only the first has it.
@@ -95,13 +111,21 @@ export class Kind<P> {
     return { ownId, fields: { ...fields, issuedAt: await this.#clock.stamp({ issuedAt, signal }) } };
   }
 
+  /** Writes a cancel to the outbox. If `tx` commits before the fire time, the action does not start. */
+  cancel(key: string, options: InTransaction<CancelOptions>): Promise<Receipt>;
   /** Cancels the key's actions and ends its series. "cancelled" is final: the handler never started and never will. */
-  cancel(key: string, options: CancelOptions = {}): Promise<CancelResult> {
+  cancel(key: string, options?: Direct<CancelOptions>): Promise<CancelResult>;
+  async cancel(key: string, options: CancelOptions = {}): Promise<CancelResult | Receipt> {
+    if (hasTransaction(options)) return this.#outbox.write("cancel", { ...options, kind: this.name, key });
     return this.#stamped("v1/cancel", key, options);
   }
 
+  /** Writes a skip to the outbox, so that it takes effect if `tx` commits. It must name its occurrence. */
+  skip(key: string, options: InTransaction<Options<"SkipRequest"> & { at: Time }>): Promise<Receipt>;
   /** Skips the series' next occurrence, or the one `at` a time. */
-  skip(key: string, options: Options<"SkipRequest"> = {}): Promise<SkipResult> {
+  skip(key: string, options?: Direct<Options<"SkipRequest">>): Promise<SkipResult>;
+  async skip(key: string, options: Options<"SkipRequest"> = {}): Promise<SkipResult | Receipt> {
+    if (hasTransaction(options)) return this.#outbox.write("skip", { ...options, kind: this.name, key });
     return this.#stamped("v1/skip", key, options);
   }
 
@@ -130,8 +154,12 @@ export class Kind<P> {
     return this.#send("v1/compensate", key, options);
   }
 
+  /** Writes an erase to the outbox, so that it takes effect if `tx` commits. */
+  erase(key: string, options: InTransaction<Options<"EraseRequest">>): Promise<Receipt>;
   /** Cancels what waits, and removes the key's history and payloads. What was issued after the erase is `kept`. */
-  async erase(key: string, options: Options<"EraseRequest"> = {}): Promise<EraseResult> {
+  erase(key: string, options?: Direct<Options<"EraseRequest">>): Promise<EraseResult>;
+  async erase(key: string, options: Options<"EraseRequest"> = {}): Promise<EraseResult | Receipt> {
+    if (hasTransaction(options)) return this.#outbox.write("erase", { ...options, kind: this.name, key });
     // It is not repeatable, since a repeat would answer "not_found" of a key that this call has erased.
     return this.#send("v1/erase", key, { ...options, issuedAt: await this.#clock.stamp(options) });
   }

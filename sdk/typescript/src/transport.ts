@@ -10,6 +10,8 @@ export interface ClientOptions {
   /** Where `unless serve` answers, with any path prefix. The default is http://127.0.0.1:7420. */
   url?: string | URL | undefined;
   token?: string | undefined;
+  /** The server's namespace, which the rows of the outbox and the inbox name. The default is "default". */
+  namespace?: string | undefined;
   /** For how many milliseconds a failed request is repeated, where that is safe. The default is 30,000. */
   retryFor?: number | undefined;
   /** How many milliseconds one request may take. The default is 100,000, which is more than the server allows itself. */
@@ -162,14 +164,13 @@ export class Transport {
     return this.retrying(() => this.once<T>(path, request), request.signal);
   }
 
-  /** Sends a command. Unless it is repeatable, it is sent again only if no connection was made. */
+  /** Sends a command, as its fields or as a ready body. Unless it is repeatable, it is sent again only if no connection was made. */
   async command<T>(
     path: string,
     { signal, ...fields }: CallOptions & Identity & Record<string, unknown>,
-    { repeatable = false, items }: { repeatable?: boolean; items?: Identity[] } = {},
+    { repeatable = false, items, body = encode(fields) }: { repeatable?: boolean; items?: Identity[]; body?: string } = {},
   ): Promise<T> {
     signal?.throwIfAborted();
-    const body = encode(fields);
     const doubts: unknown[] = [];
     const attempt = () =>
       this.once<T>(path, { body, signal }).catch((error: unknown) => {

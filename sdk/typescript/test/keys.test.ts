@@ -15,9 +15,12 @@ const hold = unless.kind("hold");
 test("another tenant is refused", limit, async () => {
   await hold.schedule("owned", null, { every: "1d", tenant: "a" });
   const refusal = { status: 400, field: "tenant" };
-  for (const command of ["cancel", "retry", "compensate", "erase", "skip", "pauseSeries", "resumeSeries"] as const) {
+  for (const command of ["retry", "compensate", "pauseSeries", "resumeSeries"] as const) {
     await assert.rejects(hold[command]("owned", { tenant: "b" }), refusal);
   }
+  await assert.rejects(hold.cancel("owned", { tenant: "b" }), refusal);
+  await assert.rejects(hold.erase("owned", { tenant: "b" }), refusal);
+  await assert.rejects(hold.skip("owned", { tenant: "b" }), refusal);
   await assert.rejects(hold.reschedule("owned", { after: "1h", tenant: "b" }), refusal);
   await assert.rejects(hold.update("owned", 1, { tenant: "b" }), refusal);
   assert.ok((await hold.cancel("owned", { tenant: "a" })).seriesEnded);
