@@ -23,6 +23,7 @@ import (
 	"golang.org/x/sync/semaphore"
 
 	"github.com/unless/unless/ingest"
+	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/scheduler"
 	"github.com/unless/unless/server/internal/index"
@@ -122,6 +123,7 @@ func New(s *scheduler.Scheduler, config Config) (*Server, error) {
 	if err := server.openIndex(config.IndexDir); err != nil {
 		return nil, fmt.Errorf("unless: open the index: %w", err)
 	}
+	engine.Of(s).ServeDefaults(settings.defaults)
 	server.streaming, server.endStreams = context.WithCancel(context.Background())
 	return server, nil
 }

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/unless/unless/internal/command"
+	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/eventrule"
 	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/wire"
@@ -65,6 +66,7 @@ func (s *Server) Reload(config Config) error {
 	}
 	withdrawn := next.guard.credentials.succeed(earlier)
 	s.settings.Store(next)
+	engine.Of(s.scheduler).ServeDefaults(next.defaults)
 	for _, c := range withdrawn {
 		c.withdraw()
 	}

@@ -75,6 +75,9 @@ func explain(cause health.Cause) (summary, advice string) {
 	case health.SetAside:
 		return "A rule could not use an event, so a schedule or a cancel may be missing",
 			"The list of sources has the cause. Mend the rule or the event, and publish it again."
+	case health.Outbox:
+		return "The outbox needs an operator",
+			`"unless outbox list" has the cause of each parked row. Give its command again, and then discard it.`
 	case health.Subscription:
 		return "Events are not reaching the target of a subscription", "Actions run as usual."
 	case health.Copies:

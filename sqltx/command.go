@@ -2,8 +2,6 @@ package sqltx
 
 import (
 	"context"
-	"encoding/json"
-	"fmt"
 	"slices"
 	"time"
 
@@ -37,54 +35,9 @@ const (
 // forever is a retention under which nothing is stale.
 const forever = 1<<63 - 1
 
-// commandColumn is the JSON in a row's command column. A row with a selector has an empty kind
-// and key, so that the table's index finds all such rows together. The selector's kind is kept here.
-type commandColumn struct {
-	*command.Command
-	SelectedKind string `json:"kind,omitempty"`
-}
-
-func encode(c *command.Command) (string, error) {
-	column := commandColumn{Command: c}
-	if c.Operation.SelectsMany() {
-		column.SelectedKind = c.Kind
-	}
-	text, err := json.Marshal(column)
-	return string(text), err
-}
-
-func unmarshal(text []byte, c *command.Command) error {
-	column := commandColumn{Command: c}
-	err := json.Unmarshal(text, &column)
-	if c.Operation.SelectsMany() {
-		c.Kind = column.SelectedKind
-	}
-	return err
-}
-
-// decode reads a row's command column into c, and returns it as the rules take it. It fails if no broker could ever take it.
-func decode(column []byte, c *command.Command) (rules.Command, error) {
-	if err := unmarshal(column, c); err != nil {
-		return nil, fmt.Errorf("the command does not decode: %w", err)
-	}
-	switch {
-	case !c.Operation.SelectsMany() && !slices.Contains([]command.Operation{command.Schedule, command.Cancel, command.Skip, command.Erase}, c.Operation):
-		return nil, input.Refuse("operation", "must be schedule, cancel, skip, erase, cancel_all or erase_all, not %.32q", c.Operation)
-	case (c.Operation == command.Erase || c.Operation.SelectsMany()) && c.IssuedAt.IsZero():
-		return nil, input.Refuse("issued_at", "is missing, so the %s is not safe to repeat", c.Operation)
-	case c.Operation == command.Skip && c.DueAt.IsZero():
-		return nil, input.Refuse("due_at", "is missing, so the skip is not safe to repeat")
-	case len(c.Payload) > 0 && !command.IsEncoded(c.Payload) && !json.Valid(c.Payload):
-		return nil, input.Refuse("payload", "is not valid JSON")
-	}
-	// A row leaves nothing to the relay, or a repeat would be another command.
-	c.HasID, c.Stamped = c.Operation == command.Schedule && !c.Repeats(), true
-	// A limit that depends on the clock may yet be met, so it is not held against the row here.
-	now := later(c.IssuedAt, c.DueAt)
-	if c.Repeats() {
-		now = later(now, c.Recurrence.From)
-	}
-	return c.Check(now)
+func refuseKeep() error {
+	return input.Refuse("mode", "keep depends on the time of arrival, which an outbox cannot fix; "+
+		"use add, with the same id or fire time for schedules that are to count as one")
 }
 
 func later(a, b time.Time) time.Time { return slices.MaxFunc([]time.Time{a, b}, time.Time.Compare) }
@@ -103,10 +56,13 @@ func (o *Outbox[Tx]) execute(ctx context.Context, c command.Command) (action.Out
 	return decision.Outcome, err
 }
 
-// defeats reports whether the command in a later row's column, once it arrives, cancels or debounces the single action that the schedule made.
-func defeats(column []byte, schedule command.Command) bool {
-	c := command.Command{Kind: schedule.Kind, Key: schedule.Key}
-	second, err := decode(column, &c)
+// defeats reports whether a later row, once it arrives, cancels or debounces the single action that the schedule made.
+func defeats(other *row, schedule command.Command) bool {
+	if other.unreadable != nil {
+		return false
+	}
+	c := other.Command
+	second, err := checkApartFromClock(&c)
 	// The rules are asked at a time when neither is ahead of the clock, and nothing is stale or missed.
 	now := later(c.IssuedAt, schedule.IssuedAt)
 	schedule.StartWithin, schedule.GiveUpAfter = 0, 0

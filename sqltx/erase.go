@@ -59,21 +59,21 @@ func (o *Outbox[Tx]) dropErased(ctx context.Context, rows []*row, result *RelayR
 	return nil
 }
 
+// dropBefore also reads the rows whose kind or key is empty, since a damaged one may have those in its command.
 func (o *Outbox[Tx]) dropBefore(ctx context.Context, erase *row, result *RelayResult) error {
 	for after, more := int64(0), true; more; {
 		earlier, err := o.readStored(ctx, `
-			SELECT seq, kind, command, parked FROM unless_outbox
-			WHERE kind = $1 AND action_key = $2 AND seq > $3 AND seq < $4 AND namespace = $5 AND format <= $6
-				AND (parked OR length(payload) > 0)
-			ORDER BY seq LIMIT $7`,
-			erase.Kind, []byte(erase.Key), after, erase.seq, o.scheduler.Namespace(), rowFormat, lookahead)
+			WHERE kind IN ($1, '') AND action_key IN ($2, $3) AND seq > $4 AND seq < $5 AND namespace = $6 AND format <= $7
+			ORDER BY seq LIMIT $8`,
+			erase.Kind, []byte(erase.Key), []byte{}, after, erase.seq, o.scheduler.Namespace(), rowFormat, lookahead)
 		if err != nil {
 			return err
 		}
 		var erased []int64
 		for _, r := range earlier {
 			after = r.seq
-			if !rules.OtherTenants(erase.Tenant, r.Tenant) {
+			ofKey := r.Kind == erase.Kind && r.Key == erase.Key && !rules.OtherTenants(erase.Tenant, r.Tenant)
+			if ofKey && (r.parked || r.hasPayload) {
 				erased = append(erased, r.seq)
 			}
 		}

@@ -31,7 +31,7 @@ func (o *Outbox[Tx]) eraseMatching(ctx context.Context, rows []*row, p *pass) (f
 		var parked, waiting []int64
 		for _, r := range stored {
 			after = r.seq
-			if !r.isCoveredBy(erases) {
+			if !r.isCoveredBy(erases) || !r.parked && !r.hasPayload {
 				continue
 			}
 			found = found || r.seq <= p.last
@@ -54,11 +54,12 @@ func (o *Outbox[Tx]) eraseMatching(ctx context.Context, rows []*row, p *pass) (f
 	return found, nil
 }
 
-// storedRow is a row without its payload. Its command is not checked, as one that can never be sent has a payload all the same.
+// storedRow is a row without its payload, as an erase sees it.
 type storedRow struct {
-	command.Command
-	seq    int64
-	parked bool
+	row
+	// parked is also set for a row that is damaged, and so is about to be parked.
+	parked     bool
+	hasPayload bool
 }
 
 func (r *storedRow) isCoveredBy(erases map[scheduler.Selector][]*row) bool {
@@ -75,26 +76,30 @@ func (r *storedRow) isCoveredBy(erases map[scheduler.Selector][]*row) bool {
 	return false
 }
 
-// rowsToErase returns the next rows between two numbers that are parked or have a payload.
+// rowsToErase returns the next rows between two numbers that are parked or may have a payload, if only in the command.
 func (o *Outbox[Tx]) rowsToErase(ctx context.Context, after, before int64) ([]storedRow, error) {
 	return o.readStored(ctx, `
-		SELECT seq, kind, command, parked FROM unless_outbox
-		WHERE seq > $1 AND seq < $2 AND namespace = $3 AND format <= $4 AND (parked OR length(payload) > 0)
+		WHERE seq > $1 AND seq < $2 AND namespace = $3 AND format <= $4
+			AND (parked OR length(payload) > 0 OR command LIKE '%"payload"%')
 		ORDER BY seq LIMIT $5`,
 		after, before, o.scheduler.Namespace(), rowFormat, lookahead)
 }
 
-func (o *Outbox[Tx]) readStored(ctx context.Context, query string, args ...any) (rows []storedRow, err error) {
+func (o *Outbox[Tx]) readStored(ctx context.Context, where string, args ...any) (rows []storedRow, err error) {
 	err = o.table.Query(ctx, func(scan driver.Scan) error {
 		var r storedRow
-		var column []byte
-		if err := scan(&r.seq, &r.Kind, &column, &r.parked); err != nil {
+		var key []byte
+		if err := scan(r.columns(&r.seq, &r.Kind, &key, &r.parked, &r.hasPayload)...); err != nil {
 			return err
 		}
-		_ = json.Unmarshal(column, &r.Command) // A damaged command has no labels.
+		r.Key = string(key)
+		o.decode(&r.row)
+		r.salvage()
+		r.parked = r.parked || r.damaged()
 		rows = append(rows, r)
 		return nil
-	}, query, args...)
+	}, `SELECT `+commandColumns+`, seq, kind, action_key, parked, COALESCE(length(payload), 0) > 0 FROM unless_outbox`+where,
+		args...)
 	return rows, describe("read the outbox", err)
 }
 

@@ -5,6 +5,7 @@ import (
 	"context"
 	"log/slog"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -54,6 +55,9 @@ type Outbox[Tx any] struct {
 	sending chan struct{}
 	// answered has the rows of the latest batch that the broker has taken or refused.
 	answered atomic.Pointer[[]int64]
+
+	// defaults has the [command.Defaults] of each kind that is bound, for the rows of other writers.
+	defaults sync.Map
 
 	kinds     coverage
 	leaveGate func()
@@ -112,6 +116,7 @@ func Bind[T, Tx any](outbox *Outbox[Tx], kind *scheduler.Kind[T]) (*Kind[T, Tx],
 		return nil, input.Refuse("kind", "%q is not defined on the outbox's scheduler", kind.Name())
 	}
 	outbox.kinds.bind(kind.Name())
+	outbox.defaults.Store(kind.Name(), command.DefaultsOf(kind))
 	return &Kind[T, Tx]{outbox: outbox, kind: kind}, nil
 }
 
@@ -170,8 +175,7 @@ func (o *Outbox[Tx]) fix(c *command.Command) error {
 	case err != nil:
 		return err
 	case c.Mode == action.ModeKeep:
-		return input.Refuse("mode", "keep depends on the time of arrival, which an outbox cannot fix; "+
-			"use add, with the same id or fire time for schedules that are to count as one")
+		return refuseKeep()
 	case c.Repeats():
 		recurrence, zoneOfFrom := c.When.Recurrence()
 		c.Recurrence, c.ZoneOfFrom = &recurrence, zoneOfFrom

@@ -5,7 +5,6 @@ import (
 	"encoding/json"
 	"time"
 
-	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/scheduler"
 	"github.com/unless/unless/sqltx/internal/driver"
@@ -41,7 +40,8 @@ type Problem struct {
 	// Kind and Key name the timeline that it is for. A cancel-all or an erase-all has a Selector in their place.
 	Kind, Key string
 	Selector  scheduler.Selector
-	// Operation and Receipt are zero if the row is damaged.
+	// Command is the row's JSON as it was written. Operation and Receipt have what could be read of it.
+	Command   string
 	Operation Operation
 	Receipt
 	// Payload is a schedule's. It is nil, and Encrypted is true, if this process cannot decode it.
@@ -59,21 +59,23 @@ type Problem struct {
 func (o *Outbox[Tx]) Problems(ctx context.Context, after int64) (problems []Problem, err error) {
 	err = o.db.Query(ctx, func(scan driver.Scan) error {
 		var p Problem
-		var key, column, payload []byte
-		if err := scan(&p.Row, &p.Kind, &key, &column, &payload, &p.LastError, &p.Attempts, &p.Parked); err != nil {
+		var r row
+		var key, payload []byte
+		if err := scan(r.columns(&p.Row, &p.Kind, &key, &payload, &p.LastError, &p.Attempts, &p.Parked)...); err != nil {
 			return err
 		}
-		p.Key, p.Payload = string(key), payload
-		if c := (command.Command{}); unmarshal(column, &c) == nil {
-			p.Operation, p.Receipt = Operation(c.Operation), receiptOf(&c)
-			if c.Operation.SelectsMany() {
-				p.Selector = selectorOf(&c)
-			}
+		p.Key, p.Payload, p.Command = string(key), payload, string(r.stored.text)
+		r.Kind, r.Key = p.Kind, p.Key
+		o.decode(&r)
+		r.salvage()
+		p.Operation, p.Receipt = Operation(r.Operation), receiptOf(&r.Command)
+		if r.Operation.SelectsMany() {
+			p.Selector = selectorOf(&r.Command)
 		}
 		problems = append(problems, p)
 		return nil
 	}, `
-		SELECT seq, kind, action_key, command, payload, problem, attempts, parked FROM unless_outbox
+		SELECT `+commandColumns+`, seq, kind, action_key, payload, problem, attempts, parked FROM unless_outbox
 		WHERE namespace = $1 AND seq > $2 AND attempts > 0 ORDER BY seq LIMIT $3`, o.scheduler.Namespace(), after, problemsPage)
 	if err != nil {
 		return nil, describe("list the outbox's problems", err)

@@ -140,7 +140,7 @@ func (o *Outbox[Tx]) relayBatch(ctx context.Context, p *pass) error {
 // them in that order, so that it cannot see a schedule without the cancel-all of the same transaction.
 func (o *Outbox[Tx]) nextBatch(ctx context.Context, p *pass) ([]*row, error) {
 	for {
-		rows, err := o.ready(ctx, p)
+		rows, err := o.readUntied(ctx, func() ([]*row, error) { return o.ready(ctx, p) })
 		if err != nil {
 			return nil, err
 		}
@@ -276,10 +276,19 @@ func (o *Outbox[Tx]) report(ctx context.Context, d delivery, result *RelayResult
 	logger := o.config.Logger.With("row", d.seq, "kind", d.Kind, "key", d.Key, "error", d.problem)
 	if d.fate == hopeless {
 		result.Parked++
-		logger.ErrorContext(ctx, "a row of the outbox can never be sent, and is parked")
+		logger.ErrorContext(ctx, parkedMessage(d.Operation))
 	} else {
 		result.Failed++
 		logger.WarnContext(ctx, "a row of the outbox could not be sent, and will be tried again")
 	}
 	return nil
+}
+
+// parkedMessage says what follows from a parked row, which for all but a schedule is more than its writer would expect.
+func parkedMessage(operation command.Operation) string {
+	const parked = "a row of the outbox can never be sent, and is parked"
+	if operation == command.Schedule {
+		return parked
+	}
+	return parked + "; it was to cancel, skip or erase, or may have been, so an action may run that should not"
 }

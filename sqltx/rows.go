@@ -22,7 +22,12 @@ const (
 type row struct {
 	command.Command
 	seq      int64
+	stored   storedCommand
 	attempts int
+	// retryAt is the time before which it is not tried again.
+	retryAt int64
+	// unstamped says that its command has no issued_at, and tied that its written_at is another row's too.
+	unstamped, tied bool
 	// followed says that its key has later rows.
 	followed bool
 	// eraseFollows says that one of them is an erase.
@@ -35,6 +40,11 @@ type row struct {
 	held bool
 	// unreadable says why the command cannot be used.
 	unreadable error
+}
+
+// columns returns where to scan [commandColumns], and then the others.
+func (r *row) columns(others ...any) []any {
+	return append([]any{&r.stored.format, &r.stored.text, &r.stored.writtenAt}, others...)
 }
 
 // lastSeq returns the number of the newest committed row, or 0.
@@ -51,25 +61,27 @@ func (o *Outbox[Tx]) ready(ctx context.Context, p *pass) (rows []*row, err error
 	}
 	err = o.table.Query(ctx, func(scan driver.Scan) error {
 		var r row
-		var key, column []byte
-		if err := scan(&r.seq, &r.Kind, &key, &column, &r.Payload, &r.attempts, &r.followed); err != nil {
+		var key []byte
+		err := scan(r.columns(&r.seq, &r.Kind, &key, &r.Payload, &r.attempts, &r.followed, &r.tied)...)
+		if err != nil {
 			return err
 		}
 		r.Key = string(key)
-		_, r.unreadable = decode(column, &r.Command)
+		o.decode(&r)
 		if r.unreadable == nil {
 			o.kinds.see(&r.Command)
 		}
 		rows = append(rows, &r)
 		return nil
 	}, `
-		SELECT seq, kind, action_key, command, payload, attempts,
-			EXISTS (SELECT 1 FROM unless_outbox later WHERE later.kind = this.kind AND later.action_key = this.action_key AND later.seq > this.seq)
+		SELECT `+commandColumns+`, seq, kind, action_key, payload, attempts,
+			EXISTS (SELECT 1 FROM unless_outbox later WHERE later.kind = this.kind AND later.action_key = this.action_key AND later.seq > this.seq),
+			`+isTied+`
 		FROM unless_outbox this
-		WHERE seq > $1 AND seq <= $2 AND namespace = $3 AND format <= $4 AND retry_at <= $5 AND `+wanted+`
+		WHERE namespace = $2 AND seq > $3 AND seq <= $4 AND format <= $5 AND retry_at <= $6 AND `+wanted+`
 			AND (kind <> '' OR length(action_key) > 0)
-		ORDER BY seq LIMIT $6`,
-		p.after, p.last, o.scheduler.Namespace(), rowFormat, o.scheduler.Now().UnixMicro(), batchRows)
+		ORDER BY seq LIMIT $7`,
+		[]byte{}, o.scheduler.Namespace(), p.after, p.last, rowFormat, o.scheduler.Now().UnixMicro(), batchRows)
 	if err != nil || len(rows) == 0 {
 		return nil, describe("read the outbox", err)
 	}
@@ -97,54 +109,55 @@ func (o *Outbox[Tx]) findRelated(ctx context.Context, rows []*row) error {
 	}
 	err := o.table.Query(ctx, func(scan driver.Scan) error {
 		var other row
-		var key, column []byte
-		var retryAt int64
-		if err := scan(&other.seq, &other.Kind, &key, &column, &retryAt); err != nil {
+		var key []byte
+		if err := scan(other.columns(&other.seq, &other.Kind, &key, &other.retryAt)...); err != nil {
 			return err
 		}
 		other.Key = string(key)
-		if _, other.unreadable = decode(column, &other.Command); other.unreadable != nil {
+		o.decode(&other)
+		if other.unreadable != nil {
 			return nil // A damaged row will be parked, so nothing may wait for it.
 		}
 		for _, r := range byKey[address{other.Kind, other.Key}] {
 			switch {
 			case other.Operation == command.Erase:
 				r.noteErase(&other)
-			case retryAt > 0 && len(r.refused) < lookahead && r.isTakenBackBy(&other, column):
+			case other.retryAt > 0 && len(r.refused) < lookahead && r.isTakenBackBy(&other):
 				r.refused = append(r.refused, &other)
 			}
 		}
 		return nil
 	}, `
-		SELECT seq, kind, action_key, command, retry_at FROM unless_outbox
+		SELECT `+commandColumns+`, seq, kind, action_key, retry_at FROM unless_outbox
 		WHERE namespace = $1 AND format <= $2 AND NOT parked AND COALESCE(length(payload), 0) = 0
 			AND kind IN (`+strings.Join(kinds, ", ")+`) AND action_key IN (`+strings.Join(keys, ", ")+`)`, args...)
 	return describe("read the outbox", err)
 }
 
 // isTakenBackBy reports whether r is a schedule that still needs the other row, a cancel or a skip, to stop it.
-func (r *row) isTakenBackBy(other *row, column []byte) bool {
+func (r *row) isTakenBackBy(other *row) bool {
 	switch {
 	case r.unreadable != nil || r.Operation != command.Schedule:
 		return false
 	case r.Repeats():
 		return other.overridesSeries()
 	default:
-		return len(r.refused) == 0 && other.Operation == command.Cancel && defeats(column, r.Command)
+		return len(r.refused) == 0 && other.Operation == command.Cancel && defeats(other, r.Command)
 	}
 }
 
 // doomed reports whether a later row that is still in the outbox cancels, replaces or debounces the schedule.
 func (o *Outbox[Tx]) doomed(ctx context.Context, schedule *row) (doomed bool, err error) {
 	err = o.table.Query(ctx, func(scan driver.Scan) error {
-		var column []byte
-		if err := scan(&column); err != nil {
+		other := row{Command: command.Command{Kind: schedule.Kind, Key: schedule.Key}}
+		if err := scan(other.columns()...); err != nil {
 			return err
 		}
-		doomed = doomed || defeats(column, schedule.Command)
+		o.decode(&other)
+		doomed = doomed || defeats(&other, schedule.Command)
 		return nil
 	}, `
-		SELECT command FROM unless_outbox
+		SELECT `+commandColumns+` FROM unless_outbox
 		WHERE kind = $1 AND action_key = $2 AND seq > $3 AND namespace = $4 AND format <= $5 AND NOT parked
 		ORDER BY seq LIMIT $6`,
 		schedule.Kind, []byte(schedule.Key), schedule.seq, o.scheduler.Namespace(), rowFormat, lookahead)

@@ -10,7 +10,7 @@ import (
 const (
 	// tableFormat is the version of the tables.
 	tableFormat = 1
-	// rowFormat is that of the rows that are written. Earlier rows have fewer fields, and later ones are left to a later release.
+	// rowFormat is that of the rows that are written. Earlier ones are read too, and later ones are left to a later release.
 	rowFormat = 3
 )
 

@@ -111,7 +111,7 @@ func (u *unfinished) holds(r *row) bool {
 func (o *Outbox[Tx]) relaySelectors(ctx context.Context, p *pass) (changed bool, err error) {
 	// Once left is full, it no longer keeps a row that got no answer from being tried again for each batch.
 	for after, last := int64(0), int64(0); !p.left.full() || p.silence == nil; {
-		rows, err := o.selectorsAfter(ctx, after)
+		rows, err := o.readUntied(ctx, func() ([]*row, error) { return o.selectorsAfter(ctx, after) })
 		if err != nil {
 			return changed, err
 		}
@@ -133,42 +133,36 @@ func (o *Outbox[Tx]) relaySelectors(ctx context.Context, p *pass) (changed bool,
 	return changed, nil
 }
 
-// selectorRow is a row that has a selector, and the time before which it is not tried again.
-type selectorRow struct {
-	row
-	retryAt int64
-}
-
-func (o *Outbox[Tx]) selectorsAfter(ctx context.Context, after int64) (rows []*selectorRow, err error) {
+func (o *Outbox[Tx]) selectorsAfter(ctx context.Context, after int64) (rows []*row, err error) {
 	err = o.table.Query(ctx, func(scan driver.Scan) error {
-		var r selectorRow
-		var column []byte
-		if err := scan(&r.seq, &column, &r.attempts, &r.retryAt); err != nil {
+		var r row
+		if err := scan(r.columns(&r.seq, &r.attempts, &r.retryAt, &r.tied)...); err != nil {
 			return err
 		}
-		if _, r.unreadable = decode(column, &r.Command); r.unreadable == nil {
+		o.decode(&r)
+		if r.unreadable == nil {
 			o.kinds.see(&r.Command)
 		}
 		rows = append(rows, &r)
 		return nil
 	}, `
-		SELECT seq, command, attempts, retry_at FROM unless_outbox
+		SELECT `+commandColumns+`, seq, attempts, retry_at, `+isSelectorTied+` FROM unless_outbox this
 		WHERE kind = '' AND action_key = $1 AND seq > $2 AND namespace = $3 AND format <= $4 AND NOT parked
 		ORDER BY seq LIMIT $5`,
 		[]byte{}, after, o.scheduler.Namespace(), rowFormat, batchRows)
 	return rows, describe("read the outbox", err)
 }
 
-func (o *Outbox[Tx]) sendSelectors(ctx context.Context, rows []*selectorRow, p *pass) (changed bool, err error) {
+func (o *Outbox[Tx]) sendSelectors(ctx context.Context, rows []*row, p *pass) (changed bool, err error) {
 	var ready []*row
 	now := o.scheduler.Now().UnixMicro()
 	for _, r := range rows {
 		switch {
 		case p.left.seqs[r.seq]:
 		case r.retryAt > now || r.retryAt > 0 && p.openOnly:
-			p.left.add(&r.row)
+			p.left.add(r)
 		default:
-			ready = append(ready, &r.row)
+			ready = append(ready, r)
 		}
 	}
 	if changed, err = o.eraseMatching(ctx, ready, p); err != nil {

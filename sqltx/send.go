@@ -49,8 +49,7 @@ type delivery struct {
 func (o *Outbox[Tx]) send(ctx context.Context, d *delivery) {
 	if d.unreadable != nil {
 		d.fate, d.problem = hopeless, d.unreadable
-		// The writer knew the zone, so another relay may, or this one once it has a zone database.
-		if refusal, ok := errors.AsType[*action.InputError](d.unreadable); ok && refusal.Field == "tz" {
+		if !d.damaged() {
 			d.fate = failed
 		}
 		return

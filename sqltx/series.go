@@ -104,11 +104,10 @@ func (o *Outbox[Tx]) sequelOf(ctx context.Context, series *row, first time.Time)
 	var encoded []byte
 	err = o.table.Query(ctx, func(scan driver.Scan) error {
 		r := &row{Command: command.Command{Kind: series.Kind, Key: series.Key}}
-		var column []byte
-		if err := scan(&column, &r.Payload); err != nil {
+		if err := scan(r.columns(&r.Payload)...); err != nil {
 			return err
 		}
-		_, r.unreadable = decode(column, &r.Command)
+		o.decode(r)
 		switch {
 		case r.unreadable != nil || erased:
 		case r.Operation == command.Erase:
@@ -131,7 +130,7 @@ func (o *Outbox[Tx]) sequelOf(ctx context.Context, series *row, first time.Time)
 		}
 		return nil
 	}, `
-		SELECT command, payload FROM unless_outbox
+		SELECT `+commandColumns+`, payload FROM unless_outbox
 		WHERE kind = $1 AND action_key = $2 AND seq > $3 AND namespace = $4 AND format <= $5 AND NOT parked
 		ORDER BY seq LIMIT $6`,
 		series.Kind, []byte(series.Key), series.seq, o.scheduler.Namespace(), rowFormat, lookahead)

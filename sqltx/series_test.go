@@ -103,7 +103,8 @@ func seriesKeepsItsZoneAndTimes[Tx any](t *testing.T, p *pool[Tx]) {
 func oldSeriesRowKeepsItsMeaning[Tx any](t *testing.T, p *pool[Tx]) {
 	s := newShop(t, p)
 	p.commit(t, func(tx Tx) { s.schedule(t, tx, "a", "a", scheduler.Cron("0 15 10 ? * SATL")) })
-	p.run(t, `UPDATE unless_outbox SET command = replace(replace(command, 'SATL', '6L'), ',"catch_up":"all"', '')`)
+	old := `{"operation":"schedule","issued_at":"` + s.Now().Format(time.RFC3339Nano) + `","recurrence":{"cron":"0 15 10 ? * 6L"}}`
+	p.run(t, `UPDATE unless_outbox SET format = 2, command = $1`, old)
 	s.relay(t, sqltx.RelayResult{Sent: 1})
 	series := s.seriesOf(t, "a")
 	equal(t, "the day", series.NextDueAt.Weekday(), time.Saturday)

@@ -33,7 +33,7 @@ const (
 	Resume Operation = "resume"
 )
 
-// Command is what a user asks of one key. Its JSON is the command column of an outbox row.
+// Command is what a user asks of one key. Its JSON is the command column of an outbox row of format 1 or 2.
 type Command struct {
 	Kind    string `json:"-"`
 	Key     string `json:"-"`

@@ -31,6 +31,9 @@ type Defaults struct{ schedule Command }
 
 func (d *Defaults) defaults() Command { return d.schedule }
 
+// DefaultsOf returns those of a scheduler's kind.
+func DefaultsOf(kind interface{ defaults() Command }) Defaults { return Defaults{kind.defaults()} }
+
 // NewDefaults checks a kind's name and the defaults of its schedules.
 func NewDefaults[O Option](kind string, options []O, now time.Time) (Defaults, error) {
 	schedule := With(Command{Operation: Schedule, Kind: kind}, options)

@@ -26,6 +26,7 @@ import (
 	"github.com/unless/unless/internal/catchup"
 	"github.com/unless/unless/internal/cleaner"
 	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/dispatch"
 	"github.com/unless/unless/internal/erase"
 	"github.com/unless/unless/internal/eventlog"
@@ -105,7 +106,9 @@ type Engine struct {
 	keys      *keyWatch
 	readiness singleflight.Group
 	// remembering is held while the namespace is told of its encryption, so that many commands do so once.
-	remembering *semaphore.Weighted
+	remembering    *semaphore.Weighted
+	outbox         atomic.Pointer[Outbox]
+	servedDefaults atomic.Pointer[map[string]command.Defaults]
 }
 
 // Open opens a namespace on the broker, and makes it if it is new.

@@ -54,6 +54,8 @@ const (
 	Subscription Cause = "subscription"
 	// SetAside says that a rule could not use an event. Any sender can cause that, so it fails no health check.
 	SetAside Cause = "set_aside"
+	// Outbox says that rows of an outbox are not sent. Any writer can cause that, so it fails no health check.
+	Outbox Cause = "outbox"
 )
 
 // Causes lists every cause.
@@ -61,7 +63,7 @@ func Causes() []Cause {
 	return []Cause{
 		LostRecords, Restored, Closed, Writes, Queue, Timers, UnservedShard, Leases,
 		DamagedRecord, MissingKey, Cleaner, Reader, Source, Broker, StorageFull, DroppedOccurrences, DroppedEvents,
-		Copies, Node, Configuration, Subscription, SetAside,
+		Copies, Node, Configuration, Subscription, SetAside, Outbox,
 	}
 }
 
@@ -136,7 +138,7 @@ func (t *Tracker) present() map[source]trouble {
 func (t *Tracker) Err() error {
 	present := t.present()
 	maps.DeleteFunc(present, func(from source, _ trouble) bool {
-		return slices.Contains([]Cause{Node, Configuration, Subscription, SetAside}, from.cause)
+		return slices.Contains([]Cause{Node, Configuration, Subscription, SetAside, Outbox}, from.cause)
 	})
 	return describe(present)
 }

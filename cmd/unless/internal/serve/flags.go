@@ -20,6 +20,7 @@ type Flags struct {
 	configPath       string
 	restorePath      string
 	keysPath         string
+	outboxPath       string
 	webhooks, pulled []string
 	http             httpFlags
 	broker           brokerFlags
@@ -43,6 +44,8 @@ func (f *Flags) AddTo(cmd *cobra.Command) {
 	flags.StringArrayVar(&f.pulled, "pull", nil, "let workers claim this `kind`'s actions over HTTP; may be repeated")
 	flags.StringVar(&f.keysPath, "encryption-keys-file", "",
 		"encrypt payloads with the id:base64 keys in this `file`, or else with those in $UNLESS_ENCRYPTION_KEYS")
+	flags.StringVar(&f.outboxPath, "outbox-url-file", "",
+		"relay the outbox of the PostgreSQL database whose URL is in this `file`, or else in $UNLESS_OUTBOX_URL")
 	flags.BoolVar(&f.scheduler.Baggage, "baggage", false,
 		"store the W3C baggage of a schedule's request, and pass it on to the target")
 	flags.StringVar(&f.scheduler.Namespace, "namespace", "default", "keeps applications on one broker apart")

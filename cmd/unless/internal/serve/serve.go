@@ -97,6 +97,10 @@ func run(ctx context.Context, con *console.Console, f Flags, version string) (er
 	defer func() { err = errors.Join(err, api.Close()) }()
 
 	group, running := errgroup.WithContext(ctx)
+	if relay := settings.openRelay(ctx, s); relay != nil {
+		defer func() { err = errors.Join(err, relay.Close()) }()
+		group.Go(func() error { return relay.Run(running) })
+	}
 	group.Go(func() error { return s.Run(running) })
 	group.Go(func() error { return api.Run(running) })
 	group.Go(func() error {
@@ -107,7 +111,7 @@ func run(ctx context.Context, con *console.Console, f Flags, version string) (er
 	context.AfterFunc(running, stop)
 	front.handOver(api)
 	logger.Info("started", "namespace", f.scheduler.Namespace, "data", f.data, "kinds", kinds.Kinds(),
-		"encryption", f.scheduler.Codec != nil)
+		"encryption", f.scheduler.Codec != nil, "outbox", settings.outbox.Get() != nil)
 	if needsDemo(kinds, broker.shared) && f.logFormat == "text" {
 		greet(con, address, settings.hasToken())
 	}

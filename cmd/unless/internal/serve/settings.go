@@ -9,6 +9,7 @@ import (
 
 	"github.com/unless/unless/cmd/unless/internal/client"
 	"github.com/unless/unless/cmd/unless/internal/config"
+	"github.com/unless/unless/cmd/unless/internal/relay"
 	"github.com/unless/unless/cmd/unless/internal/reload"
 	"github.com/unless/unless/encryption"
 	"github.com/unless/unless/ingest"
@@ -28,6 +29,7 @@ type settings struct {
 	keys        *reload.Value[encryption.AESGCM]
 	certificate *reload.Value[tls.Certificate]
 	nats        *reload.Value[natsCredentials]
+	outbox      *reload.Value[relay.Address]
 }
 
 func loadSettings(f Flags, logger *slog.Logger) (_ *settings, err error) {
@@ -53,6 +55,9 @@ func loadSettings(f Flags, logger *slog.Logger) (_ *settings, err error) {
 	}
 	s.nats.Check = func(_ context.Context, next *natsCredentials) error {
 		return checkRenewal("--nats-cert", s.nats.Get().certificate, next.certificate)
+	}
+	if err := s.loadOutbox(f.outboxPath); err != nil {
+		return nil, err
 	}
 	return s, nil
 }
