@@ -9,7 +9,7 @@ from harness import ROOT, Proxy, Server, connect, listening
 
 from unless import Kind, Unless
 
-KINDS = [f"kind-{n}" for n in range(96)]
+KINDS = [f"kind-{n}" for n in range(160)]
 _unused_kinds = iter(KINDS)
 
 

@@ -8,7 +8,7 @@ import ssl
 import subprocess
 import threading
 from collections.abc import Callable, Coroutine, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
@@ -16,7 +16,7 @@ from typing import Any, cast
 
 import httpx
 
-from unless import AsyncKind, AsyncUnless, Job, Kind, Unless, wire
+from unless import AsyncKind, AsyncUnless, AsyncWorker, Job, Kind, Unless, WorkerError, wire
 
 ROOT = Path(__file__).parents[3]
 TOKEN = "a-token-for-the-python-tests"
@@ -185,6 +185,19 @@ class Working:
 
     def next(self) -> Job[Any]:
         return self.started.get(timeout=PATIENCE)
+
+
+@contextmanager
+def running(kind: Kind[Any], handler: Any, **options: Any) -> Iterator[Future[None]]:
+    worker: Any = kind.worker(handler, **{"shutdown_timeout": 0, **options})
+    pool = ThreadPoolExecutor(1)
+    run = pool.submit(lambda: asyncio.run(worker.run()) if isinstance(worker, AsyncWorker) else worker.run())
+    try:
+        yield run
+    finally:
+        worker.stop()
+        error = run.exception(PATIENCE)
+        assert error is None or isinstance(error, WorkerError)
 
 
 def reaches(client: Unless, kind: str, key: str, state: wire.State) -> wire.StreamEvent:

@@ -145,7 +145,9 @@ def test_a_killed_server(flavor: str, binary: str, tmp_path: Path) -> None:
                 assert worker.stopped.get(timeout=PATIENCE) is first
                 server.start()
                 assert worker.next().business_key == first.business_key
-                assert [next(events).type for _ in range(4)] == [
+                # Whether a heartbeat comes before the kill depends on the machine's load.
+                steps = (event for event in events if event.type != "TaskProgressed")
+                assert [next(steps).type for _ in range(4)] == [
                     "TaskStarted",
                     "TaskDeferred",
                     "TaskStarted",

@@ -12,11 +12,12 @@ from ._sync import Kind, Unless
 from ._values import Duration, Time
 from ._webhook import WebhookJob
 from ._worker import AsyncWorker, Worker
-from .errors import APIError, UnknownOutcomeError, UnlessError, UnreachableError, WebhookError
+from .errors import Abandoned, APIError, UnknownOutcomeError, UnlessError, UnreachableError, WebhookError, WorkerError
 
 __all__ = [
     "POSTGRES_SCHEMA",
     "APIError",
+    "Abandoned",
     "AsyncInbox",
     "AsyncKind",
     "AsyncUnless",
@@ -40,5 +41,6 @@ __all__ = [
     "WebhookError",
     "WebhookJob",
     "Worker",
+    "WorkerError",
     "wire",
 ]

@@ -14,6 +14,8 @@ from ._job import Job
 from ._options import CancelOptions, EraseOptions, SkipOptions
 from ._outbox import NO_TX, Operation, Outbox, Receipt
 from ._payloads import Codec
+from ._supervisor import Limits
+from ._troubles import ErrorHook
 from ._values import Duration, to_wire
 from ._worker import AsyncWorker
 from .errors import APIError, UnknownOutcomeError, UnlessError
@@ -58,6 +60,8 @@ class AsyncKind(Generic[T]):
     A command with a `tenant` is refused if its key belongs to another tenant.
     One with `tx` writes a row of the outbox in that transaction, and takes effect only if it commits.
     """
+
+    name: str = ""  # A mock made from the class has only what the class has.
 
     def __init__(self, api: API, outbox: Outbox, name: str, payload: type[T]) -> None:
         self.name = name
@@ -255,10 +259,22 @@ class AsyncKind(Generic[T]):
         return _webhook.verify(self.name, self._codec, body, headers, secret)
 
     def worker(
-        self, handler: Callable[[Job[T]], Awaitable[None]], *, concurrency: int = 10, shutdown_timeout: float = 20
+        self,
+        handler: Callable[[Job[T]], Awaitable[None]],
+        *,
+        concurrency: int = 10,
+        shutdown_timeout: float = 20,
+        abandon_after: float = 30,
+        max_abandoned: int = 100,
+        on_error: ErrorHook | None = None,
     ) -> AsyncWorker[T]:
-        """Make a worker that handles up to `concurrency` jobs at a time."""
-        return AsyncWorker(self._api.settings, self.name, self._codec, handler, concurrency, shutdown_timeout)
+        """Make a worker that handles up to `concurrency` jobs at a time.
+
+        A handler that outlasts its stop by `abandon_after` seconds is given up. `run` raises once more than
+        `max_abandoned` of those still run. `on_error(error, job)` hears of handlers' errors and the worker's troubles.
+        """
+        limits = Limits(concurrency, shutdown_timeout, abandon_after, max_abandoned)
+        return AsyncWorker(self._api.settings, self.name, self._codec, handler, limits, on_error)
 
 
 def _as_first_answer(result: wire.ScheduleResult, own_id: str | None) -> wire.ScheduleResult:

@@ -31,6 +31,9 @@ class Output:
             log.warning("the output of %r was set after its handler had ended", business_key)
         self._data = data
 
+    def get(self) -> Any:
+        return _codec.decode(self._data or b"")
+
     def take(self) -> msgspec.Raw | None:
         self._taken = True
         return self._data

@@ -4,12 +4,14 @@ import copy
 import dataclasses
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from decimal import Decimal
-from typing import Generic, TypeAlias, TypeVar
+from functools import partial
+from typing import Any, Generic, TypeAlias, TypeVar
 
 import msgspec
 
+from . import _pydantic
 from ._values import Time, decode_time
 
 T = TypeVar("T")
@@ -21,10 +23,18 @@ Path: TypeAlias = tuple[object, ...]
 _ESCAPE = re.compile(rb"\\(?:ud[89ab]..\\ud[c-f]..|(ud[89a-f]..)|.)", re.IGNORECASE)
 
 
-def _encode_time(value: object) -> str:
+def _encode_other(value: object, by_alias: bool) -> object:
+    if _pydantic.is_model(value):
+        return _pydantic.as_json(value, by_alias)
     if not isinstance(value, Time):
         raise TypeError(f"a {type(value).__name__} cannot be written as JSON")
     return value.rfc3339()
+
+
+def _decode_other(wanted: type, value: Any) -> object:
+    if _pydantic.is_model_class(wanted):
+        return _pydantic.read_model(wanted, _encoder.encode(value))
+    return decode_time(wanted, value)
 
 
 def _exact_number(text: str) -> float | Decimal:
@@ -32,7 +42,8 @@ def _exact_number(text: str) -> float | Decimal:
     return near if Decimal(repr(near)) == exact else exact
 
 
-_encoder = msgspec.json.Encoder(decimal_format="number", enc_hook=_encode_time)
+_encoder = msgspec.json.Encoder(decimal_format="number", enc_hook=partial(_encode_other, by_alias=True))
+_encoder_by_name = msgspec.json.Encoder(decimal_format="number", enc_hook=partial(_encode_other, by_alias=False))
 
 
 class Codec(Generic[T]):
@@ -40,11 +51,14 @@ class Codec(Generic[T]):
 
     def __init__(self, payload: type[T], what: str = "payload") -> None:
         self._what = what
-        self._decoder = msgspec.json.Decoder(payload, dec_hook=decode_time, float_hook=_exact_number)
+        self._read: Callable[[bytes], T] = (
+            _pydantic.reader(payload)
+            or msgspec.json.Decoder(payload, dec_hook=_decode_other, float_hook=_exact_number).decode
+        )
 
     def decode(self, data: bytes | msgspec.Raw) -> T:
         try:
-            return self._decoder.decode(data or b"null")
+            return self._read(bytes(data) or b"null")
         except msgspec.DecodeError as error:
             # msgspec says of most such payloads that they were truncated.
             if any(_ESCAPE.findall(bytes(data))):
@@ -63,17 +77,49 @@ class Codec(Generic[T]):
             raise ValueError(f"the {self._what} has half of a surrogate pair, which is not valid Unicode") from error
         except RecursionError:
             raise ValueError(f"the {self._what} contains itself, or is nested too deep") from None
-        for path, part in parts:
-            if isinstance(part, float) and not math.isfinite(part):
-                raise ValueError(f"{_name(path)} is the float {part}, which JSON cannot hold")
+        models = [(path, part) for path, part in parts if _pydantic.is_model(part)]
+        in_models = [inner for path, model in models for inner in _parts(_pydantic.values_of(model), path)]
+        for path, part in parts + in_models:
+            _check_writable(path, part, data)
+        encoder = self._encoder_for_models(payload) if models else _encoder
+        if encoder is not _encoder:
+            data = encoder.encode(payload)
         try:
             received = self.decode(data)
         except msgspec.DecodeError as error:
             raise ValueError(f"the {self._what} does not fit the kind's type: {error}") from error
         _check_restored(self._what, parts, received)
         if any(isinstance(part, set | frozenset) for _, part in parts):
-            data = _encoder.encode(_with_sorted_sets(payload))
+            data = encoder.encode(_with_sorted_sets(payload))
         return msgspec.Raw(data)
+
+    def _encoder_for_models(self, payload: T) -> msgspec.json.Encoder:
+        """Write fields under their aliases, unless the models read them back only by their names."""
+        readable = False
+        for encoder in (_encoder, _encoder_by_name):
+            try:
+                received = self.decode(encoder.encode(payload))
+            except msgspec.DecodeError:
+                continue
+            readable = True
+            if _written(encoder, received) == _written(encoder, payload):
+                return encoder
+        if readable:
+            raise ValueError(f"the {self._what} would arrive changed: the kind's type does not read what it writes")
+        return _encoder
+
+
+def _written(encoder: msgspec.json.Encoder, value: object) -> object:
+    """Return a value's JSON in a form that can be compared, whatever the order of its keys and sets."""
+    return msgspec.json.decode(encoder.encode(_with_sorted_sets(value)))
+
+
+def _check_writable(path: Path, part: object, data: bytes) -> None:
+    if isinstance(part, float) and not math.isfinite(part):
+        raise ValueError(f"{_name(path)} is the float {part}, which JSON cannot hold")
+    # A model may have a serializer that reveals its secret.
+    if hasattr(part, "get_secret_value") and b'"**********"' in data:
+        raise ValueError(f"{_name(path)} is a secret, and would arrive as asterisks: give its value")
 
 
 def _parts(value: object, path: Path) -> Iterator[tuple[Path, object]]:

@@ -14,7 +14,9 @@ from ._job import Job
 from ._kind import AsyncKind, ScheduleOptions
 from ._options import CancelAllOptions, CancelOptions, EraseAllOptions, EraseOptions, SkipOptions
 from ._outbox import Receipt
+from ._supervisor import Limits
 from ._transport import DEFAULT_URL, BlockingTransport, complete
+from ._troubles import ErrorHook
 from ._values import Duration
 from ._worker import Worker
 
@@ -135,10 +137,22 @@ class Kind(Generic[T]):
         def skip(self, *args: Any, **kwargs: Any) -> Any: ...
 
     def worker(
-        self, handler: Callable[[Job[T]], None], *, concurrency: int = 10, shutdown_timeout: float = 20
+        self,
+        handler: Callable[[Job[T]], None],
+        *,
+        concurrency: int = 10,
+        shutdown_timeout: float = 20,
+        abandon_after: float = 30,
+        max_abandoned: int = 100,
+        on_error: ErrorHook | None = None,
     ) -> Worker[T]:
-        """Make a worker that handles up to `concurrency` jobs at a time."""
-        return Worker(self._kind._api.settings, self.name, self._kind._codec, handler, concurrency, shutdown_timeout)
+        """Make a worker that handles up to `concurrency` jobs at a time.
+
+        A handler that outlasts its stop by `abandon_after` seconds is given up. `run` raises once more than
+        `max_abandoned` of those still run. `on_error(error, job)` hears of handlers' errors and the worker's troubles.
+        """
+        limits = Limits(concurrency, shutdown_timeout, abandon_after, max_abandoned)
+        return Worker(self._kind._api.settings, self.name, self._kind._codec, handler, limits, on_error)
 
 
 @_with_blocking_methods(AsyncUnless, "_client")

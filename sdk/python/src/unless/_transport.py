@@ -10,7 +10,7 @@ import ssl
 import time
 from collections.abc import AsyncGenerator, AsyncIterator, Awaitable, Callable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, Protocol, TypeVar, cast
 
 import httpx
@@ -44,6 +44,10 @@ class Settings:
         if self.token and not (self.token.isascii() and self.token.isprintable() and self.token == self.token.strip()):
             raise ValueError("token must be printable ASCII, with no space or newline around it")
 
+    def with_certificates(self) -> "Settings":
+        """Load the system's certificates now, which is slow, so that several pools can share them."""
+        return replace(self, verify=self.verify or httpx.create_ssl_context())
+
     def for_httpx(self) -> dict[str, Any]:
         headers = {"Content-Type": "application/json"}
         if self.token:
@@ -74,19 +78,52 @@ class Transport(Protocol):
     async def close(self) -> None: ...
 
 
+class _Pool:
+    """The connections of one event loop, which no other loop can use or close."""
+
+    def __init__(self, options: dict[str, Any]) -> None:
+        self.http = httpx.AsyncClient(**options)
+        self.turns = asyncio.Semaphore(_CONNECTIONS)
+        # A loop has no hook for its end, but `asyncio.run` closes the generators that have begun on it.
+        self._life = _open_until_closed(self.http)
+        complete(anext(self._life))
+
+    async def close(self) -> None:
+        await self._life.aclose()
+
+
+async def _open_until_closed(http: httpx.AsyncClient) -> AsyncGenerator[None, None]:
+    owner = os.getpid()
+    try:
+        yield
+    finally:
+        if os.getpid() == owner:
+            await http.aclose()
+
+
 class AsyncTransport:
     def __init__(self, settings: Settings) -> None:
-        self._http = PerProcess(lambda: httpx.AsyncClient(**settings.for_httpx()))
-        self._turns = PerProcess(lambda: asyncio.Semaphore(_CONNECTIONS))
+        self._options = settings.for_httpx()
+        self._pools: PerProcess[dict[asyncio.AbstractEventLoop, _Pool]] = PerProcess(dict)
+
+    def _pool(self) -> _Pool:
+        pools = self._pools.get()
+        loop = asyncio.get_running_loop()
+        if loop not in pools:
+            for other in pools.copy():
+                if other.is_closed():
+                    pools.pop(other, None)
+            pools[loop] = _Pool(self._options)
+        return pools[loop]
 
     @property
     def http(self) -> httpx.AsyncClient:
-        return self._http.get()
+        return self._pool().http
 
     @asynccontextmanager
     async def turn(self, timeout: float) -> AsyncIterator[None]:
         # httpx's pool goes through its whole queue for each request, so a burst that waits there takes seconds.
-        turns = self._turns.get()
+        turns = self._pool().turns
         try:
             async with asyncio.timeout(timeout):
                 await turns.acquire()
@@ -122,7 +159,8 @@ class AsyncTransport:
         await asyncio.sleep(seconds)
 
     async def close(self) -> None:
-        await self.http.aclose()
+        if pool := self._pools.get().pop(asyncio.get_running_loop(), None):
+            await pool.close()
 
 
 class BlockingTransport:

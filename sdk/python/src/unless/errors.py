@@ -43,3 +43,11 @@ class UnknownOutcomeError(UnlessError):
 
 class WebhookError(UnlessError):
     """A request is not a signed delivery of this kind. Answer it with a 401."""
+
+
+class WorkerError(UnlessError):
+    """A worker's own trouble. `on_error` is given those that it outlives, and `run` raises one that ends it."""
+
+
+class Abandoned(WorkerError):
+    """A handler has outlasted its stop, and is given up. The error's note says where it is stuck."""
