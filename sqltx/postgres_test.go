@@ -7,14 +7,9 @@ import (
 	"context"
 	"database/sql"
 	"fmt"
-	"os"
 	"os/exec"
-	"os/user"
 	"path/filepath"
-	"strconv"
 	"strings"
-	"sync/atomic"
-	"syscall"
 	"testing"
 	"time"
 
@@ -23,6 +18,7 @@ import (
 	"github.com/jackc/pgx/v5/stdlib"
 
 	"github.com/unless/unless/internal/test/testkit"
+	"github.com/unless/unless/internal/test/testpostgres"
 	"github.com/unless/unless/scheduler"
 	"github.com/unless/unless/schedulertest"
 	"github.com/unless/unless/sqltx"
@@ -36,7 +32,7 @@ func init() {
 
 func TestPostgres(t *testing.T) {
 	t.Parallel()
-	newSource := startPostgres(t)
+	newSource := testpostgres.Start(t)
 	t.Run("sql", func(t *testing.T) { postgresSuite(t, postgresBackend(), newSource) })
 	t.Run("pgx", func(t *testing.T) { postgresSuite(t, nativeBackend(), newSource) })
 }
@@ -73,7 +69,7 @@ func postgresSuite[Tx any](t *testing.T, b backend[Tx], newSource func(*testing.
 			"migration": func(owner *pool[Tx], _ string) { owner.migrate(t, owner.schema()) },
 			"dump": func(owner *pool[Tx], schema string) {
 				newInbox(t, owner, newShop(t, owner).Scheduler(), sqltx.InboxConfig{})
-				programs, server := postgresPrograms(t), strings.TrimSuffix(owner.source, " search_path="+schema)
+				programs, server := testpostgres.Programs(t), strings.TrimSuffix(owner.source, " search_path="+schema)
 				dump := exec.CommandContext(t.Context(), filepath.Join(programs, "pg_dump"), "--schema-only", "--schema", schema, server)
 				restore := exec.CommandContext(t.Context(), filepath.Join(programs, "psql"), "--no-psqlrc", "--set", "ON_ERROR_STOP=1", server)
 				restore.Stdin = bytes.NewReader(testkit.Must(dump.Output())(t))
@@ -136,67 +132,4 @@ func nativeBackend() backend[pgx.Tx] {
 			},
 		}, nil
 	}}
-}
-
-// startPostgres runs a throw-away server on a Unix socket until the test ends.
-// The function that it returns makes an empty schema, and says how to connect to it.
-func startPostgres(t *testing.T) (newSource func(*testing.T) string) {
-	// A socket's path must be short, which a test's own folder is not.
-	dir := testkit.Must(os.MkdirTemp("", "unless-pg"))(t)
-	t.Cleanup(func() { testkit.Check(t, os.RemoveAll(dir)) })
-	programs, account := postgresPrograms(t), postgresAccount(t, dir)
-	command := func(program string, args ...string) *exec.Cmd {
-		cmd := exec.Command(filepath.Join(programs, program), append(args, "-D", filepath.Join(dir, "data"))...)
-		cmd.Dir, cmd.SysProcAttr = dir, &syscall.SysProcAttr{Credential: account}
-		return cmd
-	}
-	if output, err := command("initdb", "--username=postgres", "--auth=trust", "--encoding=UTF8", "--locale=C", "--no-sync").CombinedOutput(); err != nil {
-		t.Fatalf("initdb: %v\n%s", err, output)
-	}
-	var log logBuffer
-	server := command("postgres", "-k", dir, "-p", "5432", "-c", "listen_addresses=", "-c", "fsync=off", "-c", "max_connections=400", "-c", "shared_buffers=32MB")
-	server.Stderr = &log
-	testkit.Check(t, server.Start())
-	t.Cleanup(func() {
-		_ = server.Process.Signal(os.Interrupt)
-		if err := server.Wait(); err != nil || t.Failed() {
-			t.Errorf("the server ended with %v, and logged:\n%s", err, &log)
-		}
-	})
-
-	source := fmt.Sprintf("host='%s' port=5432 user=postgres dbname=postgres sslmode=disable", dir)
-	admin := testkit.Must(sql.Open("pgx", source))(t)
-	t.Cleanup(func() { testkit.Check(t, admin.Close()) })
-	testkit.Eventually(t, "PostgreSQL answers", func() bool { return admin.PingContext(t.Context()) == nil })
-	var schemas atomic.Int64
-	return func(t *testing.T) string {
-		schema := fmt.Sprint("test_", schemas.Add(1))
-		testkit.Must(admin.ExecContext(t.Context(), `CREATE SCHEMA `+schema))(t)
-		return source + " search_path=" + schema
-	}
-}
-
-func postgresPrograms(t *testing.T) (dir string) {
-	if debian, _ := filepath.Glob("/usr/lib/postgresql/*/bin/initdb"); len(debian) > 0 {
-		return filepath.Dir(debian[len(debian)-1])
-	}
-	initdb, err := exec.LookPath("initdb")
-	if err != nil {
-		t.Fatal("PostgreSQL is not installed: there is no initdb in /usr/lib/postgresql/*/bin or on the PATH. On Debian: apt-get install postgresql")
-	}
-	return filepath.Dir(initdb)
-}
-
-// postgresAccount gives the folder to an ordinary user if the test runs as root, which PostgreSQL refuses.
-func postgresAccount(t *testing.T, dir string) *syscall.Credential {
-	if os.Geteuid() != 0 {
-		return nil
-	}
-	account, err := user.Lookup("postgres")
-	if err != nil {
-		account = testkit.Must(user.Lookup("nobody"))(t)
-	}
-	uid, gid := testkit.Must(strconv.Atoi(account.Uid))(t), testkit.Must(strconv.Atoi(account.Gid))(t)
-	testkit.Check(t, os.Chown(dir, uid, gid))
-	return &syscall.Credential{Uid: uint32(uid), Gid: uint32(gid)}
 }

@@ -50,7 +50,9 @@ func (s *Shop) listed(ctx context.Context, tx *sql.Tx, event Event) error {
 }
 
 func (s *Shop) withdrawn(ctx context.Context, tx *sql.Tx, event Event) error {
-	if _, err := tx.ExecContext(ctx, `INSERT INTO listings VALUES ($1, 'withdrawn') ON CONFLICT DO UPDATE SET status = 'withdrawn'`, event.Subject); err != nil {
+	if _, err := tx.ExecContext(ctx, `
+		INSERT INTO listings VALUES ($1, 'withdrawn') ON CONFLICT (id) DO UPDATE SET status = 'withdrawn'`,
+		event.Subject); err != nil {
 		return err
 	}
 	_, err := s.listing.Cancel(ctx, tx, event.Subject, scheduler.IssuedAt(event.At), scheduler.Reason("withdrawn"))

@@ -8,6 +8,7 @@ import (
 	"github.com/unless/unless/examples/internal/demo/demotest"
 	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/schedulertest"
+	"github.com/unless/unless/sqltx"
 )
 
 func TestMain(m *testing.M) { demotest.Main(m, main) }
@@ -19,15 +20,21 @@ func TestStory(t *testing.T) {
 
 func TestAPaymentAtTheLastMomentCancelsTheClosingWithNoRelay(t *testing.T) {
 	t.Parallel()
-	ctx, env := t.Context(), schedulertest.New(t, schedulertest.Config{})
 	db := testkit.Must(sql.Open("sqlite", filepath.Join(t.TempDir(), "shop.db")))(t)
 	defer db.Close()
-	shop := testkit.Must(NewShop(ctx, env.Scheduler(), db))(t)
+	payAtTheLastMoment(t, db, sqltx.SQLite(db))
+}
+
+func payAtTheLastMoment(t *testing.T, db *sql.DB, database sqltx.Database[*sql.Tx]) {
+	ctx, env := t.Context(), schedulertest.New(t, schedulertest.Config{})
+	shop := testkit.Must(NewShop(ctx, env.Scheduler(), db, database))(t)
 
 	testkit.Must(shop.Receive(ctx, Event{ID: "1", Type: "placed", Subject: "order", At: env.Now()}))(t)
+	testkit.Must(shop.Receive(ctx, Event{ID: "3", Type: "placed", Subject: "unpaid", At: env.Now()}))(t)
 	testkit.Must(shop.outbox.Relay(ctx))(t)
 	env.Advance(payWithin - 1)
 	testkit.Must(shop.Receive(ctx, Event{ID: "2", Type: "paid", Subject: "order", At: env.Now()}))(t)
 	env.Advance(2 * payWithin)
-	testkit.Check(t, check(ctx, shop, "close", orderStatus, ending{"order", "cancelled", "paid"}))
+	testkit.Check(t, check(ctx, shop, "close", orderStatus,
+		ending{"order", "cancelled", "paid"}, ending{"unpaid", "completed", "closed"}))
 }

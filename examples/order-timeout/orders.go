@@ -40,7 +40,8 @@ func (s *Shop) placed(ctx context.Context, tx *sql.Tx, event Event) error {
 func (s *Shop) paid(ctx context.Context, tx *sql.Tx, event Event) error {
 	if _, err := tx.ExecContext(ctx, `
 		INSERT INTO orders VALUES ($1, 'paid')
-		ON CONFLICT DO UPDATE SET status = CASE status WHEN 'unpaid' THEN 'paid' WHEN 'closed' THEN 'refund due' ELSE status END`,
+		ON CONFLICT (id) DO UPDATE
+		SET status = CASE orders.status WHEN 'unpaid' THEN 'paid' WHEN 'closed' THEN 'refund due' ELSE orders.status END`,
 		event.Subject); err != nil {
 		return err
 	}

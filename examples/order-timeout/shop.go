@@ -44,17 +44,17 @@ type Shop struct {
 	listing  *sqltx.Kind[Change, *sql.Tx]
 }
 
-// NewShop makes the tables and sets the handlers.
-func NewShop(ctx context.Context, s *scheduler.Scheduler, db *sql.DB) (*Shop, error) {
+// NewShop makes the tables and sets the handlers. The database is sqltx.SQLite(db) or sqltx.Postgres(db).
+func NewShop(ctx context.Context, s *scheduler.Scheduler, db *sql.DB, database sqltx.Database[*sql.Tx]) (*Shop, error) {
 	shop := &Shop{db: db, scheduler: s}
 	_, err := db.ExecContext(ctx, schema)
 	if err != nil {
 		return nil, err
 	}
-	if shop.inbox, err = sqltx.NewInbox(ctx, s, sqltx.SQLite(db), sqltx.InboxConfig{}); err != nil {
+	if shop.inbox, err = sqltx.NewInbox(ctx, s, database, sqltx.InboxConfig{}); err != nil {
 		return nil, err
 	}
-	if shop.outbox, err = sqltx.NewOutbox(ctx, s, sqltx.SQLite(db), sqltx.OutboxConfig{}); err != nil {
+	if shop.outbox, err = sqltx.NewOutbox(ctx, s, database, sqltx.OutboxConfig{}); err != nil {
 		return nil, err
 	}
 	return shop, errors.Join(shop.defineClosing(), shop.defineSettling(), shop.defineListing())

@@ -14,7 +14,7 @@ import (
 const (
 	orderStatus   = `SELECT status FROM orders WHERE id = $1`
 	listingStatus = `SELECT status FROM listings WHERE id = $1`
-	orderLedger   = `SELECT group_concat(entry || ' ' || cents, ', ' ORDER BY rowid) FROM ledger WHERE order_id = $1`
+	orderLedger   = `SELECT string_agg(entry || ' ' || cents, ', ' ORDER BY cents DESC) FROM ledger WHERE order_id = $1`
 )
 
 // ending is how a key should end: the states of its actions, and what the database says.
