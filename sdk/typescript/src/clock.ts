@@ -183,15 +183,4 @@ export class ServerClock {
     this.#lastStamp = this.#lastStamp - stamp >= maxLead ? stamp : later(stamp, this.#lastStamp + 1n);
     call.resolve(this.#lastStamp);
   }
-
-  /** Makes sure that `until` has a recent reading. */
-  async sync(signal: AbortSignal): Promise<void> {
-    if (!this.#latest || now() - this.#latest.askedAt > offsetLife) await this.#ask(signal);
-  }
-
-  /** The milliseconds that are left until a time of the server's. It errs on the short side. */
-  until(time: string): number {
-    if (!this.#latest) throw new Error("the server's clock has not been read");
-    return Number(toMicros(time) - this.#latest.micros) / 1000 - (now() - this.#latest.askedAt);
-  }
 }

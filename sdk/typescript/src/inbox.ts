@@ -4,7 +4,7 @@ import { checkedTransaction, identify, noTransaction, queryTable, type Transacti
 import { onAbort } from "./signals.js";
 import type { CallOptions } from "./types.js";
 import { toJsonValue } from "./values.js";
-import type { Handler, Job } from "./worker.js";
+import type { Handler, Job } from "./job.js";
 
 /** A connection that a pool has lent. */
 export interface PoolConnection extends Transaction {

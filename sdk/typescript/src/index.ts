@@ -1,12 +1,25 @@
 export { LosslessNumber } from "lossless-json";
 export { Unless } from "./client.js";
 export type { ActionFilter, CancelAllOptions, EraseAllOptions, EraseFilter, ErrorFilter, EventFilter, SeriesFilter } from "./client.js";
-export { ApiError, Permanent, Snooze, Stopped, UnknownOutcomeError, UnlessError, UnreachableError, WebhookError } from "./errors.js";
+export {
+  Abandoned,
+  ApiError,
+  Permanent,
+  Snooze,
+  Stopped,
+  UnknownOutcomeError,
+  UnlessError,
+  UnreachableError,
+  WebhookError,
+  WorkerError,
+} from "./errors.js";
 export type { Inbox, Pool, PoolConnection } from "./inbox.js";
+export { type Handler, Job } from "./job.js";
 export type { ItemResult, Kind } from "./kind.js";
 export type { InTransaction, Receipt } from "./outbox.js";
 export { postgresSchema, type Transaction } from "./postgres.js";
 export type { BackupOptions, ExportOptions, ImportOptions, ImportOutcome } from "./transfers.js";
+export type { TlsOptions } from "./proxies.js";
 export type { ClientOptions } from "./transport.js";
 export type {
   Action,
@@ -38,4 +51,4 @@ export type {
 } from "./types.js";
 export type { WaitOptions } from "./waiting.js";
 export type { WebhookJob, WebhookRequest } from "./webhook.js";
-export type { Handler, Job, Worker, WorkerOptions } from "./worker.js";
+export type { Worker, WorkerOptions } from "./worker.js";

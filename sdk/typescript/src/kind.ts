@@ -1,6 +1,7 @@
 import { v7 as uuidv7 } from "uuid";
 import type { ServerClock } from "./clock.js";
 import { ApiError, UnknownOutcomeError } from "./errors.js";
+import type { Handler } from "./job.js";
 import { encode, toWire } from "./json.js";
 import { type Direct, hasTransaction, type InTransaction, type Outbox, type Receipt } from "./outbox.js";
 import { refuseTransaction } from "./postgres.js";
@@ -26,7 +27,7 @@ import type {
 } from "./types.js";
 import { waitFor, type WaitOptions } from "./waiting.js";
 import { verifyWebhook, type WebhookJob, type WebhookRequest } from "./webhook.js";
-import { type Handler, Worker, type WorkerOptions } from "./worker.js";
+import { Worker, type WorkerOptions } from "./worker.js";
 
 /** The result of one item of scheduleMany. */
 export type ItemResult = (ScheduleResult & { error?: undefined }) | { outcome?: undefined; error: ApiError | UnknownOutcomeError };
@@ -206,8 +207,8 @@ export class Kind<P> {
   }
 
   /** Makes a worker for a kind that the server lets workers pull. Its `run` starts it. */
-  worker(handler: Handler<P>, options: WorkerOptions = {}): Worker<P> {
-    return new Worker(this.name, this.#transport, this.#clock, handler, options);
+  worker(handler: Handler<P>, options: WorkerOptions<P> = {}): Worker<P> {
+    return new Worker(this.name, this.#transport, handler, options);
   }
 
   /** Returns the job in a webhook's request, or throws a WebhookError. It makes no call to the server. */

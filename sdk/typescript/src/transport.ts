@@ -110,10 +110,15 @@ export class Transport {
     return url;
   }
 
-  /** Returns a successful answer with its body unread. */
-  async open(url: URL, { body, signal }: Pick<Request, "body" | "signal">): Promise<Response> {
+  /** Returns the answer, whatever its status. */
+  send(url: URL, { body, signal }: Pick<Request, "body" | "signal">): Promise<Response> {
     const method = body === undefined ? "GET" : "POST";
-    const response = await this.#fetch.call(undefined, url, { method, headers: this.#headers, body, signal, redirect: "manual" });
+    return this.#fetch.call(undefined, url, { method, headers: this.#headers, body, signal, redirect: "manual" });
+  }
+
+  /** Returns a successful answer with its body unread. */
+  async open(url: URL, request: Pick<Request, "body" | "signal">): Promise<Response> {
+    const response = await this.send(url, request);
     if (!response.ok) throw await refusal(response);
     return response;
   }

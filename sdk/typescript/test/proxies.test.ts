@@ -5,6 +5,7 @@ import type { AddressInfo } from "node:net";
 import { test } from "node:test";
 import { EnvHttpProxyAgent, setGlobalDispatcher } from "undici";
 import { Unless } from "unless-client";
+import { routeFor } from "../src/proxies.js";
 import { limit, listen } from "./support.js";
 
 test("the environment's proxy is used for other machines only", limit, async (t) => {
@@ -29,4 +30,12 @@ test("the environment's proxy is used for other machines only", limit, async (t)
 
   await assert.rejects(new Unless({ url: "http://unless.invalid" }).health());
   assert.match(intercepted.join(), /unless\.invalid/);
+});
+
+test("a worker's thread is given the environment's proxy for the same servers", () => {
+  Object.assign(process.env, { http_proxy: "http://127.0.0.1:1", https_proxy: "http://127.0.0.1:2", no_proxy: ".a.invalid, b.invalid:81" });
+  setGlobalDispatcher(new EnvHttpProxyAgent());
+  const proxyOf = (url: string) => routeFor(new URL(url), {}, { tls: undefined, proxy: undefined, ownFetch: false })?.proxy;
+  for (const url of ["http://localhost", "http://x.a.invalid", "http://b.invalid:81"]) assert.equal(proxyOf(url), undefined, url);
+  assert.deepEqual(["http://b.invalid", "https://xa.invalid"].map(proxyOf), ["http://127.0.0.1:1", "http://127.0.0.1:2"]);
 });

@@ -13,6 +13,11 @@ export function deferred<T = void>() {
   return { promise, resolve };
 }
 
+/** Blocks the event loop, as a long computation does, but leaves the processor to other tests. */
+export function block(ms: number): void {
+  Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, ms);
+}
+
 export async function collect<T>(items: AsyncIterable<T>): Promise<T[]> {
   const all: T[] = [];
   for await (const item of items) all.push(item);
@@ -27,7 +32,7 @@ export async function reaches(unless: Unless, kind: string, key: string, state: 
 /** Runs a worker until the test ends, or until the returned function is called. */
 export function work<P>(t: TestContext, kind: Kind<P>, handler: Handler<P>, options: WorkerOptions = {}) {
   const controller = new AbortController();
-  const running = kind.worker(handler, { onError: () => undefined, ...options }).run({ signal: controller.signal });
+  const running = kind.worker(handler, { onError: () => undefined, log: () => undefined, ...options }).run({ signal: controller.signal });
   const stop = () => (controller.abort(), running);
   t.after(stop);
   return stop;

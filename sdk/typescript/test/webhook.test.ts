@@ -39,6 +39,12 @@ test("a real delivery is verified, and one that was changed is refused", limit, 
     unsigned,
   });
 
+  const wrapped = `\uFEFFwhsec_${secret.slice(0, 21)}\r\n${secret.slice(21, 30)}\n  ${secret.slice(30)}\n`;
+  for (const written of [wrapped, `${randomBytes(32).toString("base64")}, ${secret}`]) {
+    assert.equal(expire.verifyWebhook({ ...request, secret: written }).key, key);
+  }
+  assert.throws(() => expire.verifyWebhook({ ...request, secret: "\n" }), /empty/);
+
   const forged = `expire:other:${action.dueAt}`;
   const changes = [
     { "idempotency-key": forged, "unless-key": "other" },
