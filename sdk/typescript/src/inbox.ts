@@ -55,6 +55,7 @@ export class Inbox<Tx extends PoolConnection> {
   readonly #pool: Pool<Tx>;
   readonly #namespace: string;
   readonly #clock: ServerClock;
+  #clockTried = false;
 
   /** Use `Unless.inbox`. */
   constructor(pool: Pool<Tx>, namespace: string, clock: ServerClock) {
@@ -93,12 +94,19 @@ export class Inbox<Tx extends PoolConnection> {
 
   async #record(tx: Transaction, key: Buffer): Promise<{ id: string; first: boolean }> {
     const { id, micros } = await identify(tx);
-    // The server prunes by its own clock, and a fake one may be years from the database's.
-    const now = this.#clock.fake ? await this.#clock.stampRow(Promise.resolve(micros)) : micros;
+    const now = await this.#now(micros);
     const { rows } = await queryTable(tx, insert, [this.#namespace, key, String(now), id]);
     const answer = rows[0] as { id: string; added: string };
     if (answer.id !== id) throw noTransaction();
     return { id, first: answer.added === "1" };
+  }
+
+  /** The server prunes by its own clock, and a fake one may be years from the database's. One reading tells which it has. */
+  async #now(databaseTime: bigint): Promise<bigint> {
+    if (this.#clockTried && !this.#clock.fake) return databaseTime;
+    const now = await this.#clock.stampRow(Promise.resolve(databaseTime));
+    this.#clockTried = true;
+    return now;
   }
 
   /** Lends a connection, and never gives it back inside a transaction. */
