@@ -13,6 +13,9 @@ type Action struct {
 	Key  string `json:"key,omitempty"`
 	// State is where the action stands in its life.
 	State State `json:"state"`
+	// Version changes with the payload or the fire time, and no other action of the key ever has it.
+	// It is not a count of the changes.
+	Version int64 `json:"version"`
 	// IssuedAt is the stamp: when the user gave the command.
 	IssuedAt time.Time `json:"issued_at"`
 	// DueAt is the fire time.

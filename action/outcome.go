@@ -25,6 +25,8 @@ const (
 	Rescheduled Outcome = "rescheduled"
 	// Updated says that the action has its new payload, and that no handler sees the old one.
 	Updated Outcome = "updated"
+	// Conflict says that nothing changed, as the action does not have the version that the command asked for.
+	Conflict Outcome = "conflict"
 	// Paused says that the series leaves its occurrences out.
 	Paused Outcome = "paused"
 	// Resumed says that the series makes occurrences again.

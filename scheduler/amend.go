@@ -21,9 +21,9 @@ type Result struct {
 // An action that is moved to the present or the past starts at once, without its [Grace].
 //
 // The outcome is [action.Rescheduled]; [action.TooLate] if it has fired;
-// [action.Duplicate] if another action of the key has that fire time; or
+// [action.Duplicate] if another action of the key has that fire time; [action.Conflict] with [IfVersion]; or
 // [action.NotFound] if there is none or it was cancelled.
-func (k *Kind[T]) Reschedule(ctx context.Context, key string, when When, options ...ActionOption) (Result, error) {
+func (k *Kind[T]) Reschedule(ctx context.Context, key string, when When, options ...ChangeOption) (Result, error) {
 	return amend(ctx, k, command.Command{Operation: command.Reschedule, Key: key, When: rules.When(when)}, options)
 }
 

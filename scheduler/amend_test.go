@@ -11,7 +11,7 @@ import (
 	"github.com/unless/unless/scheduler"
 )
 
-func (p *probe) reschedule(want action.Outcome, key string, when scheduler.When, options ...scheduler.ActionOption) action.Action {
+func (p *probe) reschedule(want action.Outcome, key string, when scheduler.When, options ...scheduler.ChangeOption) action.Action {
 	p.t.Helper()
 	result := testkit.Must(p.Reschedule(p.ctx(), key, when, options...))(p.t)
 	equal(p.t, "the outcome of rescheduling "+strconv.Quote(key), result.Outcome, want)

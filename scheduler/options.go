@@ -55,10 +55,17 @@ type ForceOption interface {
 	RetryOption
 }
 
+// ChangeOption is an option of [Kind.Update] and [Kind.Reschedule].
+type ChangeOption interface {
+	command.Option
+	forChange()
+}
+
 // ActionOption names one action. Schedule, Cancel and the commands about one action take it.
 type ActionOption interface {
 	StampOption
 	RetryOption
+	ChangeOption
 	forAction()
 }
 
@@ -75,6 +82,7 @@ func (setter) forSchedule() {}
 func (setter) forCancel()   {}
 func (setter) forDefine()   {}
 func (setter) forRetry()    {}
+func (setter) forChange()   {}
 func (setter) forAction()   {}
 func (setter) forKey()      {}
 
@@ -82,6 +90,12 @@ func (setter) forKey()      {}
 // harmless; without it, the action gets a UUIDv7. On other commands it picks that action alone.
 func ID(id string) ActionOption {
 	return setter{func(c *command.Command) { c.ID, c.HasID = id, true }}
+}
+
+// IfVersion changes an action only if it still has the [action.Action.Version] that you read. Otherwise
+// the outcome is [action.Conflict], with the action as it is now. No action has the version 0, which is refused.
+func IfVersion(version int64) ChangeOption {
+	return setter{func(c *command.Command) { c.IfVersion = &version }}
 }
 
 // IssuedAt stamps a command with the time at which the user gave it. Stamps,

@@ -16,7 +16,8 @@ import (
 //
 // The outcome is [action.Updated], after which no handler sees the old payload; [action.TooLate] if the action
 // has started or was missed; or [action.NotFound] if there is none or it was cancelled.
-func (k *Kind[T]) Update(ctx context.Context, key string, edit func(payload *T) error, options ...ActionOption) (Result, error) {
+// With [IfVersion], the function is not run again, and the outcome may be [action.Conflict].
+func (k *Kind[T]) Update(ctx context.Context, key string, edit func(payload *T) error, options ...ChangeOption) (Result, error) {
 	if edit == nil {
 		return Result{}, input.Refuse("edit", "is nil")
 	}

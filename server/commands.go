@@ -47,10 +47,6 @@ func (s *Server) reschedule(ctx context.Context, r wire.RescheduleRequest) (wire
 	return s.amend(ctx, r.Command())
 }
 
-func (s *Server) update(ctx context.Context, r wire.UpdateRequest) (wire.Result, error) {
-	return s.amend(ctx, r.Command())
-}
-
 func (s *Server) skip(ctx context.Context, r wire.SkipRequest) (wire.SkipResult, error) {
 	decision, err := s.execute(ctx, r.Command())
 	return wire.SkipResult{Outcome: decision.Outcome, At: decision.SkippedAt.UTC(), Action: showIfAny(decision.Action())}, err

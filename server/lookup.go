@@ -54,7 +54,7 @@ func (s *Server) summarize(ctx context.Context, kind, key string) (wire.KeySumma
 	}
 	for _, a := range last.Timeline.Actions() {
 		shown := wire.ActionSummary{
-			ID: a.ID, State: a.State, IssuedAt: a.IssuedAt.UTC(), DueAt: a.DueAt.UTC(),
+			ID: a.ID, State: a.State, Version: a.Version, IssuedAt: a.IssuedAt.UTC(), DueAt: a.DueAt.UTC(),
 			SeriesID: a.SeriesID, Tenant: a.Tenant, Tags: a.Tags,
 		}
 		if a.State == action.StateWaiting {
@@ -70,10 +70,7 @@ func (s *Server) summarize(ctx context.Context, kind, key string) (wire.KeySumma
 
 // hashPayload returns no hash for a payload that cannot be decoded, or has been erased since the record was read.
 func hashPayload(ctx context.Context, log *eventlog.Store, last eventlog.Record, id string) (string, error) {
-	payload, err := history.CurrentPayload(ctx, log, last, id)
-	if err == nil {
-		payload, err = log.Coder.DecodePayload(ctx, last.Timeline.Kind, last.Timeline.Key, payload)
-	}
+	payload, err := history.PlainCurrentPayload(ctx, log, last, id)
 	if errors.Is(err, eventstore.ErrNotFound) || errors.Is(err, eventstore.ErrEncrypted) {
 		return "", ctx.Err()
 	}

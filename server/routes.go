@@ -54,7 +54,7 @@ func (s *Server) apiRoutes() map[string]route {
 		"/v1/cancel":         post(posting(s.cancel)),
 		"/v1/cancel/all":     post(posting(s.cancelAll)),
 		"/v1/reschedule":     post(posting(s.reschedule)),
-		"/v1/update":         post(posting(s.update)),
+		"/v1/update":         post(postingUpTo(wire.MaxUpdateBytes, s.update)),
 		"/v1/skip":           post(posting(s.skip)),
 		"/v1/preview":        post(posting(s.preview)),
 		"/v1/retry":          post(posting(s.retry)),
@@ -71,7 +71,7 @@ func (s *Server) apiRoutes() map[string]route {
 		"/v1/heartbeat":      post(whileInForce(s.serveHeartbeat)),
 		"/v1/finish":         post(posting(s.finish)),
 		"/v1/time":           get(reading(s, s.now)),
-		"/v1/timeline":       get(reading(s, s.timelineWithRecords), "kind", "key", "raw"),
+		"/v1/timeline":       get(reading(s, s.timelineWithRecords), "kind", "key", "events", "raw"),
 		"/v1/await":          get(whileInForce(s.serveAwait), "kind", "key", "id", "wait"),
 		"/v1/lookup":         post(posting(s.lookup)),
 		"/v1/actions":        actions,
@@ -103,9 +103,13 @@ func file(contentType string, content []byte) handler {
 }
 
 func posting[Request, Answer any](do func(context.Context, Request) (Answer, error)) handler {
+	return postingUpTo(wire.MaxBodyBytes, do)
+}
+
+func postingUpTo[Request, Answer any](limit int64, do func(context.Context, Request) (Answer, error)) handler {
 	return func(w http.ResponseWriter, r *http.Request) error {
 		var request Request
-		if err := readBody(w, r, wire.MaxBodyBytes, &request); err != nil {
+		if err := readBody(w, r, limit, &request); err != nil {
 			return err
 		}
 		answer, err := do(traced(r), request)

@@ -6,23 +6,23 @@ import (
 	"net/url"
 	"time"
 
+	"github.com/unless/unless/action"
 	"github.com/unless/unless/eventstore"
 	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/eventlog"
+	"github.com/unless/unless/internal/history"
+	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/wire"
 )
 
 // timeline reads the log itself, so it is never behind and works without the index.
 func (s *Server) timeline(ctx context.Context, query url.Values) (wire.Timeline, error) {
 	timeline := wire.Timeline{Actions: []wire.Action{}, Events: []wire.Event{}}
-	history, err := s.scheduler.Store().History(ctx, query.Get("kind"), query.Get("key"))
-	if err != nil || len(history) == 0 {
+	last, events, err := s.lastAndEvents(ctx, query)
+	if err != nil || last.Seq == 0 {
 		return timeline, err
 	}
-	for _, record := range history {
-		timeline.Events = append(timeline.Events, showAll(record.Events, wire.ShowEvent)...)
-	}
-	last := history[len(history)-1]
+	timeline.Events = showAll(events, wire.ShowEvent)
 	timeline.Actions = showAll(last.Actions, wire.ShowAction)
 	for i := range timeline.Actions {
 		shown := &timeline.Actions[i]
@@ -43,8 +43,34 @@ func (s *Server) timeline(ctx context.Context, query url.Values) (wire.Timeline,
 	return timeline, err
 }
 
+// lastAndEvents reads a key's history, unless the query has events=false.
+func (s *Server) lastAndEvents(ctx context.Context, query url.Values) (eventstore.Record, []action.Event, error) {
+	store, kind, key := s.scheduler.Store(), query.Get("kind"), query.Get("key")
+	switch wanted := query.Get("events"); wanted {
+	case "", "true":
+	case "false":
+		last, err := store.Last(ctx, kind, key)
+		return last, nil, err
+	default:
+		return eventstore.Record{}, nil, input.Refuse("events", "must be true or false, not %.20q", wanted)
+	}
+	var last eventstore.Record
+	var events []action.Event
+	records, err := store.History(ctx, kind, key)
+	for _, last = range records {
+		events = append(events, last.Events...)
+	}
+	return last, events, err
+}
+
 func (s *Server) payload(ctx context.Context, record eventstore.Record, id string) (payload []byte, encrypted bool, err error) {
-	payload, err = s.scheduler.Store().Payload(ctx, record, id)
+	store := s.scheduler.Store()
+	if a, _ := record.Action(id); a.State == action.StateWaiting {
+		// The caller may edit it, so it must go with the version that is shown.
+		payload, err = history.PlainCurrentPayload(ctx, eventlog.Of(store), eventlog.RecordOf(record), id)
+	} else {
+		payload, err = store.Payload(ctx, record, id)
+	}
 	return showStored(ctx, payload, err)
 }
 

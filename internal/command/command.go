@@ -61,8 +61,10 @@ type Command struct {
 
 	// Now makes a retry also end a backoff or a snooze.
 	Now bool `json:"-"`
-	// IfPayloadAt, unless it is zero, is the condition of an update: see [rules.Update].
-	IfPayloadAt uint64 `json:"-"`
+	// IfVersion is the condition of an update or a reschedule. [rules.Update] explains RequestID and NothingToEdit.
+	IfVersion     *int64 `json:"-"`
+	RequestID     string `json:"-"`
+	NothingToEdit bool   `json:"-"`
 	// When is the fire time as the user gave it. DueAt replaces it, if that is set. A skip may have neither.
 	When rules.When `json:"-"`
 	// Import is set for a schedule that comes from an export.
@@ -136,7 +138,10 @@ func (c *Command) forRules(id string) rules.Command {
 			TraceParent: c.TraceParent, TraceState: c.TraceState, Baggage: c.Baggage, Import: c.Import,
 		}
 	case Update:
-		return rules.Update{ID: c.ID, Tenant: c.Tenant, Payload: c.Payload, Encoded: IsEncoded(c.Payload), IfPayloadAt: c.IfPayloadAt}
+		return rules.Update{
+			ID: c.ID, Tenant: c.Tenant, Payload: c.Payload, Encoded: IsEncoded(c.Payload),
+			IfVersion: c.IfVersion, RequestID: c.RequestID, NothingToEdit: c.NothingToEdit,
+		}
 	case Skip:
 		return rules.Skip{IssuedAt: c.IssuedAt, At: c.DueAt, Tenant: c.Tenant}
 	case Pause, Resume:
@@ -146,7 +151,7 @@ func (c *Command) forRules(id string) rules.Command {
 			ID: c.ID, Tenant: c.Tenant, Stamp: c.stamp(), Force: c.Force, Seal: c.Seal, Reason: c.Reason,
 		}
 	case Reschedule:
-		return rules.Reschedule{ID: c.ID, Tenant: c.Tenant, When: when}
+		return rules.Reschedule{ID: c.ID, Tenant: c.Tenant, When: when, IfVersion: c.IfVersion}
 	case Retry:
 		return rules.Retry{ID: c.ID, Tenant: c.Tenant, Now: c.Now, Force: c.Force}
 	case Compensate:

@@ -83,6 +83,8 @@ type versions struct{ stored, before, after []byte }
 type merger struct {
 	// met collects the names of the stored fields that the type does not write. Those in dropped are not kept.
 	met, dropped map[string]bool
+	// foreign says that the type is not Go's. It then minds the case of names, and its reading cannot be tried out.
+	foreign bool
 }
 
 func (m merger) merge(v versions, depth int) ([]byte, error) {
@@ -112,7 +114,7 @@ func (m merger) mergeObjects(v versions, depth int) ([]byte, error) {
 	// A struct takes a member whose name is in another case.
 	respelled := map[string]string{}
 	for _, name := range written {
-		if stored.values[name] == nil {
+		if stored.values[name] == nil && !m.foreign {
 			respelled[strings.ToLower(name)] = name
 		}
 	}

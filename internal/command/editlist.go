@@ -24,6 +24,12 @@ func (m merger) mergeLists(v versions, depth int) ([]byte, error) {
 	if len(stored) != len(before) {
 		return v.after, nil
 	}
+	if m.foreign && !keepsOrder(stored, before) {
+		if hasMoreFields(v.stored, v.before) {
+			return nil, unclearItems()
+		}
+		return v.after, nil
+	}
 	origins, err := traceItems(stored, before, after)
 	if err != nil {
 		return nil, err
@@ -39,6 +45,12 @@ func (m merger) mergeLists(v versions, depth int) ([]byte, error) {
 		}
 	}
 	return slices.Concat([]byte("["), bytes.Join(merged, []byte(",")), []byte("]")), nil
+}
+
+func unclearItems() error {
+	return input.Refuse("payload", "has a list whose items have fields that the type lacks, "+
+		"and the edit leaves it unclear which item is which; "+
+		"make one change to the list at a time, or add the fields to the type")
 }
 
 // traceItems returns, for each item after the edit, its index before the edit, or none.
@@ -57,10 +69,8 @@ func traceItems(stored, before, after []json.RawMessage) ([]int, error) {
 	if !slices.ContainsFunc(gone, precious) {
 		return origins, nil
 	}
-	doubt := input.Refuse("payload", "has a list whose items have fields that the type lacks, and the edit leaves it unclear which item is which; "+
-		"make one change to the list at a time, or add the fields to the type")
 	if len(gone)*len(come) > maxComparisons {
-		return nil, doubt
+		return nil, unclearItems()
 	}
 	pairChanged(gone, come, len(after) >= len(before))
 	for _, old := range gone {
@@ -72,7 +82,7 @@ func traceItems(stored, before, after []json.RawMessage) ([]int, error) {
 			return !item.paired && (item.follows == old.follows || old.shared(item) > 0)
 		}
 		if precious(old) && (unchanged[string(before[old.index])] || slices.ContainsFunc(come, mayBeIt)) {
-			return nil, doubt
+			return nil, unclearItems()
 		}
 	}
 	return origins, nil

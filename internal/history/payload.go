@@ -139,3 +139,13 @@ func CurrentPayload(ctx context.Context, log *eventlog.Store, last eventlog.Reco
 	}
 	return slices.Clone(holder.Data), err
 }
+
+// PlainCurrentPayload is [CurrentPayload], decoded if a codec made it. It is never older than the
+// action's version in the record, which a second read of the timeline, from another copy of the log, could be.
+func PlainCurrentPayload(ctx context.Context, log *eventlog.Store, last eventlog.Record, id string) ([]byte, error) {
+	stored, err := CurrentPayload(ctx, log, last, id)
+	if err != nil {
+		return nil, err
+	}
+	return log.Coder.DecodePayload(ctx, last.Timeline.Kind, last.Timeline.Key, stored)
+}

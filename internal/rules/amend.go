@@ -14,13 +14,20 @@ type Reschedule struct {
 	ID     string
 	Tenant string
 	When   When
+	// IfVersion, unless it is nil, is the version that the action must have.
+	IfVersion *int64
 }
 
 func (r Reschedule) validate(now time.Time) error {
 	if r.When.repeats {
 		return input.Refuse("at", "must be one fire time; to change a series, schedule it again")
 	}
-	return cmp.Or(input.ValidateOptionalID(r.ID), r.When.validate(now, now), validateAge(r.When, now, now))
+	return cmp.Or(
+		input.ValidateOptionalID(r.ID),
+		validateIfVersion(r.IfVersion),
+		r.When.validate(now, now),
+		validateAge(r.When, now, now),
+	)
 }
 
 func (r Reschedule) decide(d *decider) error {
@@ -30,6 +37,10 @@ func (r Reschedule) decide(d *decider) error {
 	}
 	if e == nil {
 		d.answerNotWaiting(r.ID)
+		return nil
+	}
+	if !e.meets(r.IfVersion) {
+		d.answer(action.Conflict, e)
 		return nil
 	}
 	due := r.When.From(d.now)

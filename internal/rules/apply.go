@@ -60,6 +60,9 @@ func (t *Timeline) apply(event *Event) error {
 		e = &t.Entries[len(t.Entries)-1]
 	}
 	e.State = to
+	if event.Version != 0 {
+		e.Version, t.Version = event.Version, event.Version
+	}
 	e.record(event)
 	if event.Type == action.TaskDebounced {
 		t.applyTrigger(e, event)

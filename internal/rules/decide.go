@@ -148,6 +148,9 @@ func (d *decider) moveOn() error {
 
 func (d *decider) emit(event Event) {
 	event.At = d.now
+	if givesVersion(event.Type) {
+		event.Version = d.nextVersion()
+	}
 	d.Events = append(d.Events, event)
 	if d.broken == nil {
 		d.broken = d.Timeline.apply(&d.Events[len(d.Events)-1])

@@ -65,6 +65,8 @@ type entry struct {
 	// HasOutput says that the handler left an output. OutputSeq names its record, as PayloadSeq does the payload's.
 	HasOutput bool   `json:"has_output,omitempty" cbor:"41,keyasint,omitempty"`
 	OutputSeq uint64 `json:"output_seq,omitempty" cbor:"42,keyasint,omitempty"`
+	// Version is zero until an action of format 1 or 2 is changed: see [entry.version].
+	Version int64 `json:"version,omitempty" cbor:"43,keyasint,omitempty"`
 }
 
 func (e *entry) rank() time.Time { return orElse(e.Rank, e.IssuedAt) }

@@ -53,6 +53,10 @@ type Event struct {
 	Imported *Imported `json:"imported,omitempty" cbor:"34,keyasint,omitempty"`
 	// HasOutput says that the handler's output is stored with the event (TaskCompleted).
 	HasOutput bool `json:"has_output,omitempty" cbor:"35,keyasint,omitempty"`
+	// Version is the one that the event gives its action, if it sets the payload or the fire time.
+	Version int64 `json:"version,omitempty" cbor:"36,keyasint,omitempty"`
+	// Request is a hash of the update's request id, if it had one (TaskUpdated).
+	Request string `json:"request,omitempty" cbor:"37,keyasint,omitempty"`
 }
 
 // View returns the event as users see it.

@@ -45,7 +45,8 @@ func (t *Timeline) forgetExpired(now, horizon time.Time) {
 		t.ErasedAt = time.Time{}
 	}
 	if t.Empty() {
-		t.Arrivals = 0 // An empty timeline must act the same whether or not its records have been removed.
+		// An empty timeline must act the same whether or not its records have been removed.
+		t.Arrivals, t.Version = 0, 0
 	}
 }
 

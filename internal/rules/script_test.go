@@ -44,6 +44,7 @@ var epoch = time.Date(2030, time.January, 1, 12, 0, 0, 0, time.UTC)
 //	reschedule [ID] due=TIME | after=D, retry [ID], compensate [ID], erase [stamp=TIME]
 //	eraseall tag=TAG                 [stamp=TIME]
 //	                                 Every command of a user takes tenant=NAME, a schedule takes tag=TAG, and a retry takes force.
+//	note NAME                        keeps the newest waiting action's version, for if=NAME in an update or a reschedule
 //	empty                            prints whether the timeline remembers nothing
 //	start [undoable attempts=N]      claims for 15s, with a backoff from 1s to 6h
 //	progress [save endundo], finish ENDING [snooze=D output=TEXT], upkeep
@@ -86,11 +87,16 @@ type world struct {
 	// data has what each record holds. Series are named s1, s2 and so on.
 	data     map[uint64]string
 	declared int
+	// versions has those that were noted.
+	versions map[string]int64
 }
 
 func newWorld(t failer) *world {
 	_, isProperty := t.(*rapid.T)
-	return &world{t: t, quick: isProperty, data: map[uint64]string{}, now: epoch, timeline: rules.Timeline{Kind: "k", Key: "key"}}
+	return &world{
+		t: t, quick: isProperty, data: map[uint64]string{}, versions: map[string]int64{},
+		now: epoch, timeline: rules.Timeline{Kind: "k", Key: "key"},
+	}
 }
 
 // decide gives a command as the store would, and checks that its events replay to
@@ -183,6 +189,13 @@ func (w *world) do(line string) string {
 			last = w.do(strings.ReplaceAll(strings.Join(a.words[2:], " "), "#", strconv.Itoa(i+1)))
 		}
 		return last
+	case "note":
+		for _, noted := range w.timeline.Actions() {
+			if noted.State == action.StateWaiting {
+				w.versions[a.words[1]] = noted.Version
+			}
+		}
+		return ""
 	case "show":
 		return join(w.timeline.Actions(), func(a action.Action) string { return a.ID + ":" + string(a.State) })
 	case "events":
@@ -237,6 +250,10 @@ func (w *world) command(a arguments) rules.Command {
 	if a.value("tag") != "" {
 		tags = action.NewTags(a.value("tag"))
 	}
+	var ifVersion *int64
+	if a.value("if") != "" {
+		ifVersion = new(w.versions[a.value("if")])
+	}
 	switch a.words[0] {
 	case "eraseall":
 		label, err := rules.Select(tenant, tags, "")
@@ -250,7 +267,7 @@ func (w *world) command(a arguments) rules.Command {
 	case "pause", "resume":
 		return rules.Pause{Tenant: tenant, Resume: a.words[0] == "resume"}
 	case "update":
-		return rules.Update{Tenant: tenant, ID: a.id(), Payload: []byte(a.value("payload"))}
+		return rules.Update{Tenant: tenant, ID: a.id(), Payload: []byte(a.value("payload")), IfVersion: ifVersion}
 	case "schedule", "series":
 		id, generated := a.id(), a.has("noid")
 		if a.words[0] == "series" {
@@ -271,7 +288,7 @@ func (w *world) command(a arguments) rules.Command {
 	case "cancel":
 		return rules.Cancel{Tenant: tenant, ID: a.id(), Stamp: rules.Stamp{IssuedAt: stamp, Unstamped: !stamped}, Force: a.has("force"), Seal: a.has("seal"), Reason: a.value("reason")}
 	case "reschedule":
-		return rules.Reschedule{Tenant: tenant, ID: a.id(), When: when}
+		return rules.Reschedule{Tenant: tenant, ID: a.id(), When: when, IfVersion: ifVersion}
 	case "retry":
 		return rules.Retry{Tenant: tenant, Force: a.has("force"), ID: a.id(), Now: a.has("now")}
 	case "compensate":

@@ -37,6 +37,9 @@ type Timeline struct {
 
 	// Imports has what was imported within the retention.
 	Imports []importMark `json:"imports,omitempty" cbor:"15,keyasint,omitempty"`
+
+	// Version is the newest that any action has had. An erase keeps it.
+	Version int64 `json:"version,omitempty" cbor:"16,keyasint,omitempty"`
 }
 
 // Actions returns the remembered actions in the order of their arrival.
@@ -175,6 +178,7 @@ func (t Timeline) view(e *entry) action.Action {
 		Kind:         t.Kind,
 		Key:          t.Key,
 		State:        e.State,
+		Version:      e.version(),
 		SeriesID:     e.SeriesID,
 		Tenant:       e.Tenant,
 		Tags:         e.Tags.View(),

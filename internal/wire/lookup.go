@@ -33,6 +33,7 @@ type KeySummary struct {
 type ActionSummary struct {
 	ID       string       `json:"id"`
 	State    action.State `json:"state"`
+	Version  int64        `json:"version"`
 	IssuedAt time.Time    `json:"issued_at"`
 	DueAt    time.Time    `json:"due_at"`
 	SeriesID string       `json:"series_id,omitempty"`

@@ -14,10 +14,11 @@ import (
 
 // The limits of a request.
 const (
-	// MaxBodyBytes bounds every body but a batch's.
-	MaxBodyBytes  = 512 << 10
-	MaxBatchBytes = 16 << 20
-	MaxBatchItems = 1000
+	// MaxBodyBytes bounds every body but a batch's, and an update's, which may have two payloads.
+	MaxBodyBytes   = 512 << 10
+	MaxUpdateBytes = 2 * MaxBodyBytes
+	MaxBatchBytes  = 16 << 20
+	MaxBatchItems  = 1000
 	// MaxDepth bounds how deep a payload may nest.
 	MaxDepth        = 64
 	DefaultPageSize = 100
@@ -75,6 +76,8 @@ type RescheduleRequest struct {
 	Tenant string    `json:"tenant,omitempty"`
 	At     time.Time `json:"at,omitzero"`
 	After  *Duration `json:"after,omitempty"`
+	// IfVersion is a pointer so that 0 is refused, and never means no condition.
+	IfVersion *int64 `json:"if_version,omitempty"`
 }
 
 // UpdateRequest is the body of POST /v1/update. Write it with [Marshal], which keeps the payload byte for byte.
@@ -84,6 +87,12 @@ type UpdateRequest struct {
 	ID      string          `json:"id,omitempty"`
 	Tenant  string          `json:"tenant,omitempty"`
 	Payload json.RawMessage `json:"payload"`
+	// IfVersion is as in a [RescheduleRequest]. RequestID and Base need it.
+	IfVersion *int64 `json:"if_version,omitempty"`
+	// RequestID makes the request safe to send again.
+	RequestID string `json:"request_id,omitempty"`
+	// Base is the payload as the caller's type wrote it before the edit. Only what differs from it is then changed.
+	Base json.RawMessage `json:"base,omitempty"`
 }
 
 // RetryRequest is the body of POST /v1/retry.
@@ -159,13 +168,17 @@ func (r CancelRequest) Command() command.Command {
 // Command returns what the request asks for.
 func (r RescheduleRequest) Command() command.Command {
 	c := command.Command{Operation: command.Reschedule, Kind: r.Kind, Key: r.Key, ID: r.ID, Terms: rules.Terms{Tenant: r.Tenant}}
+	c.IfVersion = r.IfVersion
 	c.When, c.Invalid = fireTime(r.At, r.After)
 	return c
 }
 
 // Command returns what the request asks for.
 func (r UpdateRequest) Command() command.Command {
-	return command.Command{Operation: command.Update, Kind: r.Kind, Key: r.Key, ID: r.ID, Terms: rules.Terms{Tenant: r.Tenant}, Payload: r.Payload}
+	return command.Command{
+		Operation: command.Update, Kind: r.Kind, Key: r.Key, ID: r.ID, Terms: rules.Terms{Tenant: r.Tenant},
+		Payload: r.Payload, IfVersion: r.IfVersion, RequestID: r.RequestID,
+	}
 }
 
 // Command returns what the request asks for.

@@ -13,6 +13,7 @@ type Action struct {
 	Kind        string       `json:"kind"`
 	Key         string       `json:"key"`
 	State       action.State `json:"state"`
+	Version     int64        `json:"version"`
 	IssuedAt    time.Time    `json:"issued_at"`
 	DueAt       time.Time    `json:"due_at"`
 	BusinessKey string       `json:"business_key"`

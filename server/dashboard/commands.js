@@ -13,6 +13,7 @@ export const outcomes = {
   retried: ['good', 'Put back, with fresh attempts.'],
   registered: ['warn', 'There was nothing to cancel. The cancel is remembered.'],
   too_late: ['warn', 'Too late: the fire time of the action has passed.'],
+  conflict: ['warn', 'Nothing was changed, as someone else has just changed the action.'],
   duplicate: ['warn', 'Not moved: another action of this key has that fire time.'],
   not_compensable: ['warn', 'This action cannot be undone.'],
   not_found: ['warn', 'The action is no longer in a state for that.'],
@@ -68,7 +69,7 @@ export function commandsFor(action, now) {
       explain: occurrence ? 'Only this occurrence gets the new payload.' : 'Its id and fire time stay.',
       fields: () => h('label', {}, 'Payload, as JSON',
         h('textarea', { name: 'payload', class: 'mono', rows: 10, required: true, spellcheck: 'false', autocapitalize: 'off' }, action.payload)),
-      body: (form) => ({ payload: form.get('payload') }),
+      body: (form) => ({ payload: form.get('payload'), if_version: action.version }),
     },
     !fired && {
       command: 'reschedule', label: 'Reschedule', confirm: 'Reschedule',
@@ -78,7 +79,7 @@ export function commandsFor(action, now) {
       body(form, present) {
         const at = enteredTime(form, present);
         if (isPast(at, present) && !form.has('at_once')) throw new Error('Not moved. Give a later time, or tick "Run it at once".');
-        return { at };
+        return { at, if_version: action.version };
       },
       answer: (result) => (result.outcome === 'rescheduled' ? ['good', `Rescheduled for ${timeText(result.action.due_at)}.`] : plainAnswer(result)),
     },

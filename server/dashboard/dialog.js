@@ -82,8 +82,11 @@ export function ask(offer) {
         const request = { ...offer.target, ...offer.body?.(values, now) };
         sent = true;
         const result = await post(`v1/${offer.command}`, request);
-        const [tone, text, next] = offer.answer?.(result) ?? [];
-        if (asking() && next) withdraw({ text, next });
+        const [tone, text, sequel] = offer.answer?.(result) ?? [];
+        // After a conflict, what was typed stays, beside an offer for the action as it is now.
+        const conflict = result.outcome === 'conflict';
+        const next = conflict ? (await offer.recheck()).change?.next : sequel;
+        if (asking() && (next || conflict)) withdraw({ text, next });
         else if (asking()) dialog.close();
         if (offer.follow) offer.follow(result, answer);
         else answer(tone, text);

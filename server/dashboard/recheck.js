@@ -52,5 +52,7 @@ function changeOf(offer, before, { known, then }, timeline, now) {
     offer.command === 'retry' && action.superseded && !before.superseded && 'It is now superseded.',
     offer.command === 'retry' && next.label !== offer.label && `It is now ${words(action.state)}.`,
   ].filter(Boolean);
+  const sendsVersion = offer.command === 'update' || offer.command === 'reschedule';
+  if (sendsVersion && action.version !== before.version && !difference.length) difference.push('It has a newer version.');
   return difference.length ? { text: `This action has changed, so nothing was sent. ${difference.join(' ')}`, next } : undefined;
 }

@@ -77,6 +77,8 @@ func whyNotAValue(field string, err *json.SemanticError) error {
 		return input.Refuse(field, "must be true or false, not %s", got)
 	case reflect.TypeFor[int]():
 		return input.Refuse(field, "must be a small whole number, not %.20s", cmp.Or(string(err.JSONValue), got))
+	case reflect.TypeFor[int64]():
+		return input.Refuse(field, "must be a whole number, not %.30s", cmp.Or(string(err.JSONValue), got))
 	case reflect.TypeFor[wire.Wait]():
 		return input.Refuse(field, "%v", err.Err)
 	case reflect.TypeFor[wire.Duration](), reflect.TypeFor[wire.Interval]():

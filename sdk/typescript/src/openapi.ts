@@ -875,6 +875,11 @@ export interface components {
             at?: string;
             /** @description The fire time, as a delay from now. Give this or at. */
             after?: components["schemas"]["Duration"];
+            /**
+             * Format: int64
+             * @description The version that the action must have. If it has another, the outcome is conflict.
+             */
+            if_version?: number;
         };
         UpdateRequest: {
             kind: components["schemas"]["Kind"];
@@ -883,6 +888,15 @@ export interface components {
             /** @description Needed if several actions are candidates. 1 to 128 bytes. */
             id?: string;
             payload: components["schemas"]["Payload"];
+            /**
+             * Format: int64
+             * @description The version that the action must have. If it has another, the outcome is conflict.
+             */
+            if_version?: number;
+            /** @description A random text that makes the request safe to send again: if it was recorded, the outcome is updated once more. It needs if_version. */
+            request_id?: string;
+            /** @description The payload as your type wrote it before the edit. Only what differs between this and payload is changed, so fields that the type lacks stay. It needs if_version. */
+            base?: components["schemas"]["Payload"];
         };
         SkipRequest: {
             kind: components["schemas"]["Kind"];
@@ -1061,6 +1075,11 @@ export interface components {
              * @description The fire time.
              */
             due_at: string;
+            /**
+             * Format: int64
+             * @description It changes with the payload or the fire time, and no other action of the key ever has it. It is not a count.
+             */
+            version: number;
             /** @description kind:key:due_at, the handler's idempotency key. */
             business_key: string;
             /** @description The latest attempt, or 0 before the first. */
@@ -1207,7 +1226,7 @@ export interface components {
         };
         Result: {
             /** @enum {string} */
-            outcome: "rescheduled" | "updated" | "retried" | "superseded" | "cancelled" | "stopping" | "compensating" | "too_late" | "duplicate" | "not_compensable" | "not_found";
+            outcome: "rescheduled" | "updated" | "conflict" | "retried" | "superseded" | "cancelled" | "stopping" | "compensating" | "too_late" | "duplicate" | "not_compensable" | "not_found";
             /** @description Null if the outcome is not_found. */
             action: components["schemas"]["Action"] | null;
         };
@@ -1498,6 +1517,8 @@ export interface components {
         ActionSummary: {
             id: string;
             state: components["schemas"]["State"];
+            /** Format: int64 */
+            version: number;
             /**
              * Format: date-time
              * @description The stamp.
@@ -2083,7 +2104,7 @@ export interface operations {
             };
         };
         responses: {
-            /** @description rescheduled, too_late, duplicate or not_found. */
+            /** @description rescheduled, conflict, too_late, duplicate or not_found. */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -2108,7 +2129,7 @@ export interface operations {
             };
         };
         responses: {
-            /** @description updated, too_late or not_found. */
+            /** @description updated, conflict, too_late or not_found. */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -2594,6 +2615,8 @@ export interface operations {
             query: {
                 kind: components["schemas"]["Kind"];
                 key: components["schemas"]["Key"];
+                /** @description With false, the history is not read, and events is empty. */
+                events?: boolean;
                 /** @description Adds the stored records. It needs the role admin. */
                 raw?: boolean;
             };

@@ -36,6 +36,7 @@ func (a *app) rescheduleCommand() *cobra.Command {
 			result, err := client.Post[wire.Result](cmd.Context(), a.client, "v1/reschedule", request)
 			return a.answerFor(request.Kind, request.Key, result, err, advice{
 				action.NotFound:  noneWaiting(request.ID),
+				action.Conflict:  changedSince,
 				action.TooLate:   "It has fired, so it cannot be moved.",
 				action.Duplicate: "It was not moved, as another action of the key has that fire time.",
 			})
@@ -44,6 +45,7 @@ func (a *app) rescheduleCommand() *cobra.Command {
 	when.addTo(cmd)
 	cmd.Flags().StringVar(&request.ID, "id", "", "the action, if the key has several that are waiting")
 	a.addYesFlag(cmd, "moving an action into the past")
+	addIfVersionFlag(cmd, &request.IfVersion)
 	addTenantFlag(cmd, &request.Tenant)
 	return cmd
 }

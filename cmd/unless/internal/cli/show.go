@@ -138,7 +138,11 @@ func (a *app) printSeries(series *wire.Series, skips []time.Time) {
 }
 
 func details(shown wire.Action) [][]string {
-	rows := [][]string{{"", "id", shown.ID}, {"", "business key", shown.BusinessKey}}
+	rows := [][]string{
+		{"", "id", shown.ID},
+		{"", "version", strconv.FormatInt(shown.Version, 10)},
+		{"", "business key", shown.BusinessKey},
+	}
 	rows = append(rows, labelRows(shown.Tenant, shown.Tags)...)
 	if !shown.NextAt.IsZero() && shown.State.Live() {
 		rows = append(rows, []string{"", "next attempt", describeTime(shown.NextAt)})

@@ -33,12 +33,14 @@ On a series it changes one occurrence. To change them all, schedule the series a
 			result, err := client.Post[wire.Result](cmd.Context(), a.client, "v1/update", request)
 			return a.answerFor(request.Kind, request.Key, result, err, advice{
 				action.NotFound: noneWaiting(request.ID),
+				action.Conflict: changedSince,
 				action.TooLate:  "It has started, with the old payload.",
 			})
 		}),
 	}
 	cmd.Flags().StringVar(&payload, "payload", "", "the new payload: `JSON`, @FILE, or @- for standard input")
 	cmd.Flags().StringVar(&request.ID, "id", "", "the action, if the key has several that are waiting")
+	addIfVersionFlag(cmd, &request.IfVersion)
 	addTenantFlag(cmd, &request.Tenant)
 	return cmd
 }

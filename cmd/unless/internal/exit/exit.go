@@ -30,7 +30,7 @@ var ErrUnstopped = fmt.Errorf("%w: something may still run", ErrDeclined)
 // Declines reports whether an outcome leaves a command undone.
 func Declines(outcome action.Outcome) bool {
 	return outcome == action.TooLate || outcome == action.Stale || outcome == action.NotFound ||
-		outcome == action.NotCompensable
+		outcome == action.NotCompensable || outcome == action.Conflict
 }
 
 type usageError struct{ error }

@@ -65,6 +65,7 @@ class Action(Struct, frozen=True, kw_only=True):
     state: State
     issued_at: Time
     due_at: Time
+    version: int
     business_key: str
     attempt: int
     last_error: str
@@ -139,6 +140,7 @@ class Result(Struct, frozen=True, kw_only=True):
     outcome: Literal[
         "rescheduled",
         "updated",
+        "conflict",
         "retried",
         "superseded",
         "cancelled",
@@ -272,6 +274,7 @@ class ImportResult(Struct, frozen=True, kw_only=True):
 class ActionSummary(Struct, frozen=True, kw_only=True):
     id: str
     state: State
+    version: int
     issued_at: Time
     due_at: Time
     series_id: str | None = None
