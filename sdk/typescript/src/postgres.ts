@@ -63,6 +63,7 @@ export async function identify(tx: Transaction): Promise<Opening> {
   const { rows } = await tx.query(
     "SELECT pg_current_xact_id()::text AS id, (extract(epoch FROM clock_timestamp()) * 1000000)::bigint::text AS micros",
   );
+  if (!Array.isArray(rows)) throw new TypeError("tx does not answer as a pg client does; give the pg client on which BEGIN has run");
   const { id, micros } = rows[0] as { id: string; micros: string };
   return { id, micros: BigInt(micros) };
 }
