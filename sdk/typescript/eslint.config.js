@@ -1,7 +1,7 @@
 import { defineConfig } from "eslint/config";
 import typescript from "typescript-eslint";
 
-export default defineConfig({ ignores: ["dist", "src/openapi.ts"] }, {
+export default defineConfig({ ignores: ["dist", "installed", "src/openapi.ts"] }, {
   files: ["**/*.ts"],
   extends: [typescript.configs.strictTypeChecked],
   languageOptions: { parserOptions: { projectService: true } },
