@@ -412,6 +412,12 @@ def test_rows_keep_the_servers_clock_and_their_order_through_an_outage(unrelayed
                 os._exit(2)
         assert os.waitpid(child, 0)[1] == 0
 
+        # Stamps that were far ahead must not drag the later ones along, or the server would refuse them all.
+        server_time, is_up = server_time - 5 * HOUR, True
+        deadline = time.monotonic() + 2 * PATIENCE
+        while stamps(1)[0] - server_time > HOUR:
+            assert time.monotonic() < deadline
+
 
 @pytest.mark.parametrize("name", ["psycopg", "asyncpg"])
 def test_a_server_that_never_answers_holds_up_only_the_first_row(
