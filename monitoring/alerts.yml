@@ -26,7 +26,7 @@ groups:
           summary: Storage of {{ $labels.unless_namespace }} is at {{ $value | humanizePercentage }}, and schedules may be refused from 25%. Raise the limit.
 
       - alert: UnlessTrouble
-        expr: max by (job, unless_namespace, unless_cause) (unless_trouble{unless_cause!~"lost_records|storage_full|configuration|subscription|set_aside"}) > 0
+        expr: max by (job, unless_namespace, unless_cause) (unless_trouble{unless_cause!~"lost_records|storage_full|configuration|subscription|set_aside|outbox"}) > 0
         for: 2m
         labels: {severity: critical}
         annotations:
@@ -102,6 +102,12 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: Events of {{ $labels.unless_namespace }} are not reaching a subscription's target. The stats say why.
+
+      - alert: UnlessOutboxRowsNotSent
+        expr: max by (job, unless_namespace) (unless_trouble{unless_cause="outbox"}) > 0
+        labels: {severity: critical}
+        annotations:
+          summary: The outbox of {{ $labels.unless_namespace }} has rows that are not sent, so a cancel may be missing. The stats say why.
 
       - alert: UnlessEventsSetAside
         expr: max by (job, unless_namespace) (unless_trouble{unless_cause="set_aside"}) > 0

@@ -252,6 +252,21 @@ tests:
       - {eval_time: 11m, alertname: UnlessTrouble, exp_alerts: []}
       - {eval_time: 13m, alertname: UnlessSubscriptionBehind, exp_alerts: []}
 
+  - name: a row of the outbox is parked
+    interval: 1m
+    input_series:
+      - series: 'unless_trouble{job="j", instance="a", unless_namespace="n", unless_cause="outbox"}'
+        values: 0 1x5 0
+    alert_rule_test:
+      - eval_time: 1m
+        alertname: UnlessOutboxRowsNotSent
+        exp_alerts:
+          - exp_labels: {severity: critical, job: j, unless_namespace: 'n'}
+            exp_annotations:
+              summary: The outbox of n has rows that are not sent, so a cancel may be missing. The stats say why.
+      - {eval_time: 5m, alertname: UnlessTrouble, exp_alerts: []}
+      - {eval_time: 7m, alertname: UnlessOutboxRowsNotSent, exp_alerts: []}
+
   - name: a rule sets an event aside
     interval: 1m
     input_series:

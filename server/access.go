@@ -25,7 +25,7 @@ func permissionOf(path string) (_ permission, declared bool) {
 	anyOf := func(roles ...access.Role) (permission, bool) { return permission{roles: roles}, true }
 	switch path {
 	case "/", "/v1/timeline", "/v1/lookup", "/v1/actions", "/v1/errors", "/v1/keys", "/v1/series",
-		"/v1/stats", "/v1/stats/history", "/v1/events", "/v1/erase/preview", "/v1/export":
+		"/v1/stats", "/v1/stats/history", "/v1/events", "/v1/erase/preview", "/v1/export", "/v1/outbox":
 		return anyOf(access.Read)
 	case "/v1/schedule", "/v1/schedule/batch", "/v1/cancel", "/v1/cancel/all", "/v1/reschedule", "/v1/update", "/v1/skip",
 		"/v1/retry", "/v1/compensate", "/v1/pause", "/v1/resume", "/v1/import", "/v1/ingest":
@@ -34,7 +34,7 @@ func permissionOf(path string) (_ permission, declared bool) {
 		return anyOf(access.Read, access.Schedule)
 	case "/v1/claim", "/v1/heartbeat", "/v1/finish":
 		return anyOf(access.Work)
-	case "/v1/erase", "/v1/erase/all":
+	case "/v1/erase", "/v1/erase/all", "/v1/outbox/discard":
 		return anyOf(access.Admin)
 	case "/v1/time", "/openapi.json":
 		return anyOf(access.Read, access.Schedule, access.Work)
@@ -144,6 +144,9 @@ func checkBody(g access.Grant, body any) error {
 		return checkJobs(g, "tokens", r.Tokens...)
 	case *wire.FinishRequest:
 		return checkJobs(g, "token", r.Token)
+	case *wire.DiscardRequest:
+		// Its kind is that of the row, which the route checks.
+		return nil
 	case *wire.PreviewRequest, *batchRequest, *wire.ImportRequest:
 		// A preview has no kind, and the items of a batch are checked one by one.
 		return nil

@@ -105,6 +105,8 @@ func TestEveryRouteWithEveryRoleAndALimitedToken(t *testing.T) {
 		{path: "/v1/export", roles: "read", input: "?kind=KIND"},
 		{path: "/v1/import", roles: "schedule", input: `{"exported_at":"2026-01-01T00:00:00Z","items":[]}`},
 		{path: "/v1/ingest", roles: "schedule", input: `[]`},
+		{path: "/v1/outbox", roles: "read"},
+		{path: "/v1/outbox/discard", input: `{"row":1}`},
 		{path: "/v1/stats", roles: "read"},
 		{path: "/v1/stats/history", roles: "read"},
 		{path: "/", roles: "read"},
@@ -133,6 +135,9 @@ func TestEveryRouteWithEveryRoleAndALimitedToken(t *testing.T) {
 			want := refusal
 			if allowed {
 				want = http.StatusOK
+			}
+			if allowed && strings.HasPrefix(path, "/v1/outbox") {
+				want = http.StatusNotFound // This server relays none.
 			}
 			if got := r.as(token, path, body); got.status != want {
 				t.Errorf("%s %s as %q: got %d, want %d: %.200s", path, body, token, got.status, want, got.body)

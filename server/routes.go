@@ -66,6 +66,8 @@ func (s *Server) apiRoutes() map[string]route {
 		"/v1/cleaning/pause": post(posting(s.pauseCleaning)),
 		"/v1/encryption":     post(posting(s.requireEncryption)),
 		"/v1/repair":         post(posting(s.repair)),
+		"/v1/outbox":         get(reading(s, s.listOutbox), "cursor"),
+		"/v1/outbox/discard": post(posting(s.discardRow)),
 		"/v1/backup":         post(whileInForce(s.serveBackup)),
 		"/v1/claim":          post(whileInForce(s.serveClaim)),
 		"/v1/heartbeat":      post(whileInForce(s.serveHeartbeat)),

@@ -92,11 +92,13 @@ func (s *Server) stats(ctx context.Context, _ url.Values) (wire.Stats, error) {
 	asking.Go(func() { sources = s.sources(waiting) })
 	var subscriptions []wire.SubscriptionStats
 	asking.Go(func() { subscriptions = s.subscriptions(waiting) })
+	var outbox *wire.OutboxStats
+	asking.Go(func() { outbox = s.outboxStats(waiting) })
 	asking.Go(func() { _ = s.scheduler.Health(waiting) })
 	read, fresh := s.statsReader.read(waiting)
 	stats := wire.Stats{CatchingUp: !fresh || s.index.Sync(waiting) != nil, Now: s.scheduler.Now().UTC()}
 	asking.Wait()
-	stats.Sources, stats.Subscriptions = sources, subscriptions
+	stats.Sources, stats.Subscriptions, stats.Outbox = sources, subscriptions, outbox
 	taken := 0.0
 	if storage != nil {
 		stats.Storage, stats.Cluster, taken = showStorage(*storage), showCluster(storage.Cluster), storage.Taken

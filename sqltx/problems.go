@@ -10,8 +10,6 @@ import (
 	"github.com/unless/unless/sqltx/internal/driver"
 )
 
-const problemsPage = 100
-
 // Backlog describes the rows that are in an outbox.
 type Backlog struct {
 	// Waiting counts the rows that are yet to be sent, and Oldest is when the first of them was written.
@@ -76,7 +74,7 @@ func (o *Outbox[Tx]) Problems(ctx context.Context, after int64) (problems []Prob
 		return nil
 	}, `
 		SELECT `+commandColumns+`, seq, kind, action_key, payload, problem, attempts, parked FROM unless_outbox
-		WHERE namespace = $1 AND seq > $2 AND attempts > 0 ORDER BY seq LIMIT $3`, o.scheduler.Namespace(), after, problemsPage)
+		WHERE namespace = $1 AND seq > $2 AND attempts > 0 ORDER BY seq LIMIT $3`, o.scheduler.Namespace(), after, engine.OutboxPageSize)
 	if err != nil {
 		return nil, describe("list the outbox's problems", err)
 	}

@@ -7,11 +7,14 @@ import (
 	"github.com/unless/unless/internal/wire"
 )
 
+// OutboxPageSize is how many rows a full page of [Outbox.FailedRows] has.
+const OutboxPageSize = 100
+
 // Outbox is what the HTTP API shows of the outbox that its process relays.
 type Outbox interface {
 	// Backlog counts the rows of the kinds, or with nil all rows.
 	Backlog(ctx context.Context, kinds []string) (wire.OutboxStats, error)
-	// FailedRows returns a page of the rows after a number that are parked or wait for a retry. The last is empty.
+	// FailedRows returns a page of the rows after a number that are parked or wait for a retry.
 	FailedRows(ctx context.Context, after int64) ([]wire.OutboxRow, error)
 	// Discard deletes a row that has failed, and reports whether there was one.
 	Discard(ctx context.Context, row int64) (bool, error)

@@ -20,6 +20,8 @@ type Stats struct {
 	Sources []SourceStats `json:"sources,omitempty"`
 	// Subscriptions has those of this server. It is nil if the broker did not answer in time.
 	Subscriptions []SubscriptionStats `json:"subscriptions,omitempty"`
+	// Outbox is nil if this server relays none.
+	Outbox *OutboxStats `json:"outbox,omitempty"`
 	// Troubles has what is wrong with the namespace, the gravest first.
 	Troubles []Trouble `json:"troubles"`
 }

@@ -5,17 +5,22 @@ import { clusterCard } from './cluster.js';
 import { h } from './dom.js';
 import { catchingUp, empty, link } from './format.js';
 import { kindList } from './kinds.js';
+import { hasFailedRows, loadFailedRows, outboxCard } from './outbox.js';
 import { sourcesCard } from './sources.js';
 import { subscriptionsCard } from './subscriptions.js';
 
 // A server with no kinds of its own handles this one, by logging its actions.
 const demoKind = 'unless-demo';
 
+// The rows are asked for only once the stats have counted some.
+let wantsFailedRows = false;
+
 export const overview = {
   title: ({ kind }) => (kind ? `Overview of ${kind}` : 'Overview'),
   // The rest of the page is of use without the chart.
-  load: ({ kind }) => get('v1/stats/history', { kind }).catch((error) => ({ error })),
-  render({ kind }, stats, history) {
+  load: ({ kind }) => Promise.all([get('v1/stats/history', { kind }).catch((error) => ({ error })), wantsFailedRows && loadFailedRows()]),
+  render({ kind }, stats, [history, failedRows]) {
+    wantsFailedRows = !kind && hasFailedRows(stats.outbox);
     const kinds = troubleFirst(stats.kinds.filter((figures) => !kind || figures.kind === kind));
     const allKinds = kind && h('p', { class: 'about' }, h('a', { href: link('/') }, 'Show all kinds'));
     if (!kinds.length && stats.catching_up) return [attention(stats.troubles, kinds, true), catchingUp()];
@@ -29,6 +34,7 @@ export const overview = {
       unused ? firstSteps(kinds) : lastHour(history),
       kinds.length > 0 && kindList(kinds, stats.catching_up),
       sources.length > 0 && sourcesCard(sources, stats.now),
+      !kind && stats.outbox && outboxCard(stats.outbox, failedRows),
       !kind && stats.subscriptions && subscriptionsCard(stats.subscriptions),
       !kind && stats.cluster && clusterCard(stats.cluster),
     ];

@@ -20,7 +20,7 @@ export function sourcesCard(sources, now) {
 }
 
 // A narrow window scrolls a table sideways, since its figures mean nothing without their headings.
-const grid = (name, columns, rows) => h('div', { class: 'scrolls', 'data-key': name, tabindex: 0, role: 'group', 'aria-label': name },
+export const grid = (name, columns, rows) => h('div', { class: 'scrolls', 'data-key': name, tabindex: 0, role: 'group', 'aria-label': name },
   h('table', {},
     h('thead', {}, h('tr', {}, columns.map((column) => h('th', { scope: 'col' }, column)))),
     h('tbody', {}, rows)));

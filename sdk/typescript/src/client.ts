@@ -193,6 +193,16 @@ export class Unless {
     return this.#transport.command("v1/encryption", { required, signal });
   }
 
+  /** Lists the rows of the server's outbox that are parked or wait for a retry, through all pages. */
+  async *outboxRows({ signal }: CallOptions = {}): AsyncGenerator<Answer<Wire["OutboxRow"]>, void> {
+    for await (const page of this.#pages<Answer<Wire["OutboxPage"]>>("v1/outbox", { signal })) yield* page.rows;
+  }
+
+  /** Deletes a row that outboxRows lists, without sending it. */
+  discardOutboxRow(row: number, { signal }: CallOptions = {}): Promise<Answer<Wire["DiscardResult"]>> {
+    return this.#transport.command("v1/outbox/discard", { row, signal });
+  }
+
   /** Starts a rebuild of the timers and queues from the log. */
   repair({ signal }: CallOptions = {}): Promise<Answer<Wire["Status"]>> {
     return this.#transport.command("v1/repair", { signal });

@@ -319,6 +319,40 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/outbox": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        /** List the outbox's rows that are parked or wait for a retry */
+        get: operations["listOutbox"];
+        put?: never;
+        post?: never;
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/outbox/discard": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Delete a row of the outbox that has failed */
+        post: operations["discardOutboxRow"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/backup": {
         parameters: {
             query?: never;
@@ -1678,6 +1712,7 @@ export interface components {
             sources?: components["schemas"]["SourceStats"][];
             /** @description Those of this server. Absent for a token that is limited to kinds, and if the broker does not answer. */
             subscriptions?: components["schemas"]["SubscriptionStats"][];
+            outbox?: components["schemas"]["OutboxStats"];
             /** @description What is wrong with the namespace. */
             troubles: components["schemas"]["Trouble"][];
         };
@@ -1755,6 +1790,60 @@ export interface components {
             type: string;
             id?: string;
             cause: string;
+        };
+        /** @description The rows in the outbox that this server relays. A token that is limited to kinds gets the counts of those. */
+        OutboxStats: {
+            /** @description The rows that are yet to be sent. */
+            waiting: number;
+            /** @description Those of them that were refused, and will be tried again. */
+            retrying: number;
+            /** @description How long ago the oldest waiting row was written. */
+            oldest_age: components["schemas"]["Duration"];
+            /** @description The rows that can never be sent. */
+            parked: number;
+            /** @description Those of them that were to cancel, skip or erase, or may have been. */
+            parked_cancels: number;
+            /** @description Up to ten other namespaces whose rows no relay takes. */
+            unrelayed?: components["schemas"]["UnrelayedRows"][];
+            /** @description Why the table cannot be read. The counts are then zero. */
+            problem?: string;
+        };
+        /** @description The rows of a namespace that have lain untouched for over a minute. */
+        UnrelayedRows: {
+            namespace: string;
+            rows: number;
+        };
+        OutboxPage: {
+            rows: components["schemas"]["OutboxRow"][];
+            /** @description Empty on the last page. An earlier one may be short. */
+            next_cursor: string;
+        };
+        /** @description A row of the outbox that is parked, or waits for a retry. */
+        OutboxRow: {
+            /** @description Its seq. */
+            row: number;
+            /** @description It can never be sent, and is no longer tried. */
+            parked: boolean;
+            attempts: number;
+            /** @description Why the last attempt failed. */
+            error: string;
+            /** @description Empty if the command is too damaged to tell. */
+            operation: string;
+            kind: string;
+            key: string;
+            /** @description The first 4 KiB of that column, which may not be JSON. */
+            command: string;
+            /** @description That column as text, which may not be JSON. */
+            payload?: string;
+            /** @description It has a payload that the server cannot decrypt. */
+            encrypted?: boolean;
+        };
+        DiscardRequest: {
+            row: number;
+        };
+        DiscardResult: {
+            /** @description False if there is no such row, or it has not failed. */
+            discarded: boolean;
         };
         /** @description How far a subscription is behind, whichever servers do its work. */
         SubscriptionStats: {
@@ -2411,6 +2500,55 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Status"];
+                };
+            };
+            default: components["responses"]["Problem"];
+        };
+    };
+    listOutbox: {
+        parameters: {
+            query?: {
+                /** @description The next_cursor of the page before. */
+                cursor?: string;
+            };
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: never;
+        responses: {
+            /** @description Up to 100 rows, oldest first. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["OutboxPage"];
+                };
+            };
+            default: components["responses"]["Problem"];
+        };
+    };
+    discardOutboxRow: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["DiscardRequest"];
+            };
+        };
+        responses: {
+            /** @description Whether there was such a row. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["DiscardResult"];
                 };
             };
             default: components["responses"]["Problem"];

@@ -89,7 +89,7 @@ await also exits with 3 if the action did not complete, and with 4 at its --time
 		}},
 		{"Operate:", []*cobra.Command{
 			a.serveCommand(), a.rulesCommand(), a.pauseCommand(), a.resumeCommand(), a.pauseCleaningCommand(),
-			a.requireEncryptionCommand(), a.backupCommand(), a.repairCommand(), a.versionCommand(),
+			a.requireEncryptionCommand(), a.backupCommand(), a.repairCommand(), a.outboxCommand(), a.versionCommand(),
 		}},
 	} {
 		root.AddGroup(&cobra.Group{ID: group.title, Title: group.title})

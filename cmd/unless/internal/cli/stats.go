@@ -47,6 +47,7 @@ func (a *app) statsCommand() *cobra.Command {
 				}
 				a.printSources(stats.Sources, stats.Now)
 				a.printSubscriptions(stats.Subscriptions)
+				a.printOutbox(stats.Outbox)
 				a.printStorage(stats.Storage)
 				a.printCluster(stats.Cluster)
 			})

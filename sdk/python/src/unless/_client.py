@@ -266,6 +266,21 @@ class AsyncUnless:
         """Say whether a process with no encryption keys is refused when it would store a payload."""
         return await self._api.command("/v1/encryption", {"required": required}, wire.EncryptionResult)
 
+    async def outbox_rows(self) -> AsyncGenerator[wire.OutboxRow, None]:
+        """List the rows of the server's outbox that are parked or wait for a retry, through all pages."""
+        query: dict[str, object] = {}
+        while True:
+            page = await self._api.read("/v1/outbox", query, wire.OutboxPage)
+            for row in page.rows:
+                yield row
+            if not page.next_cursor:
+                return
+            query["cursor"] = page.next_cursor
+
+    async def discard_outbox_row(self, row: int) -> wire.DiscardResult:
+        """Delete a row that `outbox_rows` lists, without sending it."""
+        return await self._api.command("/v1/outbox/discard", {"row": row}, wire.DiscardResult)
+
     async def repair(self) -> wire.Status:
         """Start a rebuild of the timers and queues from the log."""
         return await self._api.command("/v1/repair", {}, wire.Status)

@@ -184,6 +184,8 @@ class Unless:
             self.require_encryption = _blocking(client.require_encryption)
             self.import_rows = _blocking(client.import_rows)
             self.repair = _blocking(client.repair)
+            self.discard_outbox_row = _blocking(client.discard_outbox_row)
+            self.outbox_rows = _iterating(client.outbox_rows)
             self.health = _blocking(client.health)
             self.actions = _iterating(client.actions)
             self.series = _iterating(client.series)

@@ -227,6 +227,30 @@ class Status(Struct, frozen=True, kw_only=True):
     status: Literal["ok", "repairing"]
 
 
+class OutboxRow(Struct, frozen=True, kw_only=True):
+    """A row of the outbox that is parked, or waits for a retry."""
+
+    row: int
+    parked: bool
+    attempts: int
+    error: str
+    operation: str
+    kind: str
+    key: str
+    command: str
+    payload: str | None = None
+    encrypted: bool = False
+
+
+class OutboxPage(Struct, frozen=True, kw_only=True):
+    rows: list[OutboxRow]
+    next_cursor: str
+
+
+class DiscardResult(Struct, frozen=True, kw_only=True):
+    discarded: bool
+
+
 class Job(Struct, frozen=True, kw_only=True):
     token: str
     action: Action
@@ -469,6 +493,25 @@ class SubscriptionStats(Struct, frozen=True, kw_only=True):
     gap_at: Time | None = None
 
 
+class UnrelayedRows(Struct, frozen=True, kw_only=True):
+    """The rows of a namespace that have lain untouched for over a minute."""
+
+    namespace: str
+    rows: int
+
+
+class OutboxStats(Struct, frozen=True, kw_only=True):
+    """The rows in the outbox that this server relays. A token that is limited to kinds gets the counts of those."""
+
+    waiting: int
+    retrying: int
+    oldest_age: str
+    parked: int
+    parked_cancels: int
+    unrelayed: list[UnrelayedRows] = field(default_factory=list)
+    problem: str | None = None
+
+
 class Trouble(Struct, frozen=True, kw_only=True):
     cause: str
     detail: str
@@ -483,6 +526,7 @@ class Stats(Struct, frozen=True, kw_only=True):
     cluster: Cluster | None = None
     sources: list[SourceStats] = field(default_factory=list)
     subscriptions: list[SubscriptionStats] = field(default_factory=list)
+    outbox: OutboxStats | None = None
 
 
 class Minute(Struct, frozen=True, kw_only=True):
