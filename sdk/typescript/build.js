@@ -1,10 +1,11 @@
 // Builds the package twice: dist/src is for import, and dist/cjs for require.
-import { execFileSync } from "node:child_process";
+import { spawnSync } from "node:child_process";
 import { writeFileSync } from "node:fs";
 import { buildSync } from "esbuild";
 
 function compile(project) {
-  execFileSync(process.execPath, ["node_modules/typescript/bin/tsc", "--project", project], { stdio: "inherit" });
+  const { status } = spawnSync(process.execPath, ["node_modules/typescript/bin/tsc", "--project", project], { stdio: "inherit" });
+  if (status !== 0) process.exit(1);
 }
 
 compile("tsconfig.json");

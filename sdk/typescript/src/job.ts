@@ -27,6 +27,7 @@ function forTest<P>(payload: P, fields: Partial<Omit<Job<P>, "payload" | "setOut
     state: "started",
     issuedAt: dueAt,
     businessKey: `${kind}:${key}:${dueAt}`,
+    version: 1,
     attempt: 1,
     lastError: "",
     signal: new AbortController().signal,

@@ -123,17 +123,23 @@ export class Link {
     if (this.#ended) return;
     switch (message.type) {
       case "reply":
-        return this.#waiting.get(message.id)?.(message);
+        this.#waiting.get(message.id)?.(message);
+        break;
       case "stop":
-        return this.listeners.onStop(message.token, new Stopped(message.why));
+        this.listeners.onStop(message.token, new Stopped(message.why));
+        break;
       case "trouble":
-        return void this.#read(message.reply).catch(this.listeners.onTrouble);
+        this.#read(message.reply).catch(this.listeners.onTrouble);
+        break;
       case "ping":
-        return this.#tell({ type: "pong" });
+        this.#tell({ type: "pong" });
+        break;
       case "call":
-        return void this.#relay(message.id, message.call);
+        void this.#relay(message.id, message.call);
+        break;
       case "abort":
-        return this.#relayed.get(message.id)?.abort();
+        this.#relayed.get(message.id)?.abort();
+        break;
     }
   }
 

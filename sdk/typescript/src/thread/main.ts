@@ -92,7 +92,7 @@ parentPort?.on("message", (message: ToThread) => {
       return leases.release(message.token);
     case "relayAll":
       connections = undefined;
-      return;
+      break;
     case "pong":
       return watchdog.pong();
   }
