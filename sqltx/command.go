@@ -62,7 +62,7 @@ func defeats(other *row, schedule command.Command) bool {
 		return false
 	}
 	c := other.Command
-	second, err := checkApartFromClock(&c)
+	second, err := checkAtStamp(&c)
 	// The rules are asked at a time when neither is ahead of the clock, and nothing is stale or missed.
 	now := later(c.IssuedAt, schedule.IssuedAt)
 	schedule.StartWithin, schedule.GiveUpAfter = 0, 0

@@ -179,7 +179,7 @@ func (r *row) fixSchedule(zoneOfAt string) error {
 	}
 	// The rule is checked as it was given, since a stored one may have the spellings of an earlier release.
 	recurrence, zone := r.When.Recurrence()
-	if _, err := r.Check(later(r.IssuedAt, recurrence.From)); err != nil {
+	if _, err := checkAtStamp(&r.Command); err != nil {
 		return err
 	}
 	r.Recurrence, r.ZoneOfFrom = &recurrence, cmp.Or(zoneOfAt, zone)
@@ -197,18 +197,12 @@ func (r *row) checkRepeatable() error {
 		return input.Refuse("payload", "is not valid JSON")
 	}
 	r.HasID, r.Stamped = r.Operation == command.Schedule && !r.Repeats(), true
-	_, err := checkApartFromClock(&r.Command)
+	_, err := checkAtStamp(&r.Command)
 	return err
 }
 
-// checkApartFromClock does not hold a limit that depends on the clock against a command, as it may yet be met.
-func checkApartFromClock(c *command.Command) (rules.Command, error) {
-	now := later(c.IssuedAt, c.DueAt)
-	if c.Repeats() {
-		now = later(now, c.Recurrence.From)
-	}
-	return c.Check(now)
-}
+// checkAtStamp checks a command as of its stamp. A limit that depends on the relay's clock may yet be met.
+func checkAtStamp(c *command.Command) (rules.Command, error) { return c.Check(c.IssuedAt) }
 
 // damaged reports whether no relay can send the row. One with a time zone that is not known here may be sent by
 // another relay, or by this one once it has a zone database.

@@ -32,15 +32,15 @@ func (s *shop[Tx]) insert(t *testing.T, p *pool[Tx], rows ...plainRow) {
 }
 
 const (
-	inAnHour    = `{"operation": "schedule", "after": "1h"}`
-	plainCancel = `{"operation": "cancel"}`
+	plainSchedule = `{"operation": "schedule", "after": "1h"}`
+	plainCancel   = `{"operation": "cancel"}`
 )
 
 func plainRowCountsFromItsWrite[Tx any](t *testing.T, p *pool[Tx]) {
 	s := newShop(t, p, scheduler.Grace(time.Minute), scheduler.Mode(action.ModeAdd))
 	written := s.Now()
 	s.insert(t, p,
-		plainRow{"close", "a", inAnHour, `"a"`},
+		plainRow{"close", "a", plainSchedule, `"a"`},
 		plainRow{"close", "b", `{"kind": "close", "key": "b", "operation": "schedule", "after": "1h", "grace": "0s"}`, `"b"`})
 	repeat := p.copyRows(t)
 	s.Advance(10 * time.Minute)
@@ -59,17 +59,17 @@ func plainRowCountsFromItsWrite[Tx any](t *testing.T, p *pool[Tx]) {
 func plainRowsOfOneInstantKeepTheirOrder[Tx any](t *testing.T, p *pool[Tx]) {
 	s := newShop(t, p)
 	rows := []plainRow{
-		{"close", "cancelled", inAnHour, `"cancelled"`},
+		{"close", "cancelled", plainSchedule, `"cancelled"`},
 		{"close", "cancelled", plainCancel, ""},
 		{"close", "replaced", `{"operation": "schedule", "after": "2h"}`, `"first"`},
-		{"close", "replaced", inAnHour, `"second"`},
+		{"close", "replaced", plainSchedule, `"second"`},
 		{"close", "again", plainCancel, ""},
 	}
 	// The cancel and the schedule after it are in different batches.
 	for i := range 200 {
 		rows = append(rows, plainRow{"close", fmt.Sprint(i), plainCancel, ""})
 	}
-	s.insert(t, p, append(rows, plainRow{"close", "again", inAnHour, `"again"`})...)
+	s.insert(t, p, append(rows, plainRow{"close", "again", plainSchedule, `"again"`})...)
 	s.relay(t, sqltx.RelayResult{Sent: 206})
 	s.Advance(3 * time.Hour)
 	s.wantRan(t, "second", "again")
@@ -101,7 +101,7 @@ func badPlainRowsAreParked[Tx any](t *testing.T, p *pool[Tx]) {
 		{`{"operation": "schedule", "after": "1h", "key": "b"}`, "", "differs from the column action_key"},
 		{`{"operation": "schedule", "after": "1h", "kind": "b"}`, "", "differs from the column kind"},
 		{`{"operation": "schedule", "cron": "0 15 10 ? * 6L"}`, "", "cron"},
-		{inAnHour, `"\ud800"`, "payload is not valid Unicode"},
+		{plainSchedule, `"\ud800"`, "payload is not valid Unicode"},
 		{`{"operation": "cancel", "id": ""}`, "", "id must not be empty"},
 		{`{"operation": "cancel", "operation": "erase"}`, "", "operation is given twice"},
 		{plainCancel, "1", "payload is only for a schedule"},
@@ -157,4 +157,15 @@ func goWritesTheJSONOfTheAPI[Tx any](t *testing.T, p *pool[Tx]) {
 	equal(t, "the command", got, fmt.Sprintf(`{"at":%q,"give_up_after":"0s","grace":"1m","id":"one","issued_at":%q,`+
 		`"max_wait":"0s","mode":"replace","operation":"schedule","start_within":"0s"}`,
 		stamp.Add(time.Hour).Format(time.RFC3339Nano), stamp.Format(time.RFC3339Nano)))
+}
+
+func fireTimeMayBeDecadesAhead[Tx any](t *testing.T, p *pool[Tx]) {
+	s := newShop(t, p)
+	far := s.Now().AddDate(30, 0, 0)
+	p.commit(t, func(tx Tx) {
+		s.schedule(t, tx, "single", "", scheduler.At(far))
+		s.schedule(t, tx, "series", "", scheduler.EveryMonths(1, scheduler.From(far)))
+		testkit.Must(s.inTx.Skip(t.Context(), tx, "series", far))(t)
+	})
+	s.relay(t, sqltx.RelayResult{Sent: 3})
 }

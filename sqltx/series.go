@@ -81,7 +81,7 @@ func withTimesOf(series, heir *row) command.Command {
 
 // firstOccurrence returns the first fire time that the declaration would have on a new key, or zero.
 func firstOccurrence(c command.Command) (time.Time, error) {
-	declaration, err := c.Check(later(c.IssuedAt, c.Recurrence.From))
+	declaration, err := checkAtStamp(&c)
 	if err != nil {
 		return time.Time{}, err
 	}

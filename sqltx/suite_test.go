@@ -110,6 +110,7 @@ func suite[Tx any](t *testing.T, b backend[Tx], newSource func(*testing.T) strin
 		"bad plain rows are parked with their cause":         badPlainRowsAreParked[Tx],
 		"a written_at in another unit is parked":             writtenAtInAnotherUnitIsParked[Tx],
 		"erases reach what is in a command":                  erasesReachWhatIsInACommand[Tx],
+		"a fire time may be decades ahead":                   fireTimeMayBeDecadesAhead[Tx],
 		"Go writes the JSON of the API":                      goWritesTheJSONOfTheAPI[Tx],
 		"damaged rows block no other":                        damagedRowsBlockNoOther[Tx],
 		"a refused row is tried again":                       refusedRowIsTriedAgain[Tx],
