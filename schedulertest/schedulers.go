@@ -44,7 +44,7 @@ func (e *Env) start(config scheduler.Config) *scheduler.Scheduler {
 	e.t.Helper()
 	config.Logger = e.loggerOr(config.Logger)
 	config.ShutdownTimeout = cmp.Or(config.ShutdownTimeout, time.Millisecond)
-	opened, err := engine.Open(e.t.Context(), e.broker.JetStream(), engine.Config(config), engine.Options{Clock: e.clock, Unbalanced: true})
+	opened, err := e.time.Open(e.t.Context(), e.broker.JetStream(), engine.Config(config))
 	e.check("open the scheduler", err)
 	s := engine.Attach(new(scheduler.Scheduler), opened)
 

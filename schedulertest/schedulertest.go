@@ -15,12 +15,10 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 
 	"github.com/unless/unless/embedded"
-	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/engine"
+	"github.com/unless/unless/internal/faketime"
 	"github.com/unless/unless/scheduler"
 )
-
-// Timers are kept in Unix nanoseconds, which end in 2262.
-const firstYear, lastYear = 1970, 2261
 
 // Config describes a test's world. Its zero value is ready for use.
 type Config struct {
@@ -35,7 +33,7 @@ type Config struct {
 // Do not call AddScheduler, Stop or WaitFor while another goroutine is in one of them, or in Advance.
 type Env struct {
 	t         testing.TB
-	clock     *clock.Fake
+	time      *engine.FakeTime
 	broker    *embedded.Broker
 	scheduler *scheduler.Scheduler
 
@@ -50,9 +48,9 @@ type Env struct {
 func New(t testing.TB, config Config) *Env {
 	t.Helper()
 	if config.Start.IsZero() {
-		config.Start = time.Date(2030, time.January, 1, 12, 0, 0, 0, time.UTC)
+		config.Start = faketime.DefaultStart()
 	}
-	e := &Env{t: t, clock: clock.NewFake(config.Start)}
+	e := &Env{t: t, time: engine.NewFakeTime(config.Start, time.Time{})}
 	e.checkYear(config.Start)
 
 	var err error
@@ -70,23 +68,26 @@ func (e *Env) Scheduler() *scheduler.Scheduler { return e.scheduler }
 func (e *Env) JetStream() jetstream.JetStream { return e.broker.JetStream() }
 
 // Now returns the fake time.
-func (e *Env) Now() time.Time { return e.clock.Now() }
+func (e *Env) Now() time.Time { return e.time.Now() }
 
 // Advance moves the clock forward by d. It stops at each moment when something
 // falls due, retries included, runs it, and returns once the handlers are idle.
 // Advance(0) runs what is due now. It fails the test if a handler blocks for 30 seconds.
+//
+// It also waits for the jobs of workers that pull. Due actions that no worker
+// has claimed within a few seconds of real time are left waiting.
 func (e *Env) Advance(d time.Duration) {
 	e.t.Helper()
 	if d < 0 {
 		e.t.Fatalf("schedulertest: cannot advance by %s", d)
 	}
 	e.checkYear(e.Now().Add(d))
-	for target := e.Now().Add(d); ; {
-		next := e.settle()
-		if e.Now().Equal(target) {
-			return
-		}
-		e.clock.Set(clock.Sooner(next, target))
+	unclaimed, err := e.world().Advance(context.Background(), e.Now().Add(d))
+	if err != nil {
+		e.t.Fatalf("schedulertest: %v", err)
+	}
+	if len(unclaimed) > 0 {
+		e.t.Logf("schedulertest: due actions of the kinds %v are left waiting, as no worker pulls them", unclaimed)
 	}
 }
 
@@ -96,13 +97,13 @@ func (e *Env) Advance(d time.Duration) {
 func (e *Env) Jump(d time.Duration) {
 	e.t.Helper()
 	e.checkYear(e.Now().Add(d))
-	e.clock.Set(e.Now().Add(d))
+	e.time.Set(e.Now().Add(d))
 }
 
 func (e *Env) checkYear(at time.Time) {
 	e.t.Helper()
-	if year := at.UTC().Year(); year < firstYear || year > lastYear {
-		e.t.Fatalf("schedulertest: the clock must stay between the years %d and %d, not %d", firstYear, lastYear, year)
+	if err := faketime.CheckYear(at); err != nil {
+		e.t.Fatalf("schedulertest: %v", err)
 	}
 }
 

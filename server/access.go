@@ -40,7 +40,8 @@ func permissionOf(path string) (_ permission, declared bool) {
 		return anyOf(access.Read, access.Schedule, access.Work)
 	case "/metrics":
 		return permission{roles: []access.Role{access.Read}, allKinds: true}, true
-	case "/v1/repair", "/v1/backup", "/v1/cleaning/pause", "/v1/encryption":
+	case "/v1/test/advance", "/v1/test/reset",
+		"/v1/repair", "/v1/backup", "/v1/cleaning/pause", "/v1/encryption":
 		return permission{roles: []access.Role{access.Admin}, allKinds: true}, true
 	}
 	if strings.HasPrefix(path, "/assets/") {

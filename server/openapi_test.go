@@ -73,10 +73,14 @@ func sameSet(t *testing.T, what string, documented, actual []string) {
 
 func TestDocumentHasExactlyTheRoutesAndTheirInputs(t *testing.T) {
 	t.Parallel()
-	r := newRig(t, Config{}, atRoot)
+	r := newRig(t, Config{}, func(s *Server) http.Handler {
+		maps.Copy(s.routes, routesOfControl(nil))
+		return s
+	})
 	doc := testkit.Must(openapi3.NewLoader().LoadFromData(r.do(http.MethodGet, "/openapi.json", "").body))(t)
 	testkit.Check(t, doc.Validate(t.Context()))
 	routes := r.server.apiRoutes()
+	maps.Copy(routes, routesOfControl(nil))
 	sameSet(t, "paths", slices.Collect(maps.Keys(doc.Paths.Map())), slices.Collect(maps.Keys(routes)))
 
 	for path, route := range routes {
@@ -119,6 +123,7 @@ func TestDocumentHasExactlyTheFieldsOfEachType(t *testing.T) {
 		wire.SubscriptionStats{}, wire.FailingEvent{},
 		wire.ClaimRequest{}, wire.ClaimResult{}, wire.Job{}, wire.HeartbeatRequest{}, wire.HeartbeatResult{}, wire.JobStatus{},
 		wire.FinishRequest{}, wire.FinishResult{}, wire.TimeResult{}, wire.BackupRequest{},
+		wire.AdvanceRequest{}, wire.AdvanceResult{}, wire.FailedAttempt{}, wire.ResetRequest{}, wire.ResetResult{},
 	} {
 		goType := reflect.TypeOf(value)
 		var all, required []string

@@ -4,6 +4,7 @@ import (
 	"context"
 	_ "embed"
 	"errors"
+	"maps"
 	"net/http"
 	"net/url"
 	"strings"
@@ -45,7 +46,7 @@ func (s *Server) apiRoutes() map[string]route {
 	actions := get(reading(s, s.list), "kind", "state", "tag", "tenant", "key_prefix", "due_from", "due_to", "error", "limit", "cursor")
 	errorGroups := get(reading(s, s.errorGroups), "kind", "state", "tag", "tenant", "key_prefix")
 	actions.repeatable, errorGroups.repeatable = "state", "state"
-	return map[string]route{
+	routes := map[string]route{
 		"/v1/schedule":       post(posting(s.schedule)),
 		"/v1/schedule/batch": post(s.serveBatch),
 		"/v1/ingest":         post(s.serveIngest),
@@ -92,6 +93,8 @@ func (s *Server) apiRoutes() map[string]route {
 		"/openapi.json":      page(file("application/json", openAPI)),
 		"/":                  page(serveDashboard),
 	}
+	maps.Copy(routes, s.testRoutes())
+	return routes
 }
 
 // page takes any query, as probes, scrapers and links add their own.

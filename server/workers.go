@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"net/url"
 	"time"
 
 	"github.com/unless/unless/internal/attempt"
@@ -186,8 +185,4 @@ func resultOf(r wire.FinishRequest) (result rules.Finish, holds attempt.Scope, e
 		err = input.Refuse("busy", "must be kind or tenant")
 	}
 	return result, holds, err
-}
-
-func (s *Server) now(context.Context, url.Values) (wire.TimeResult, error) {
-	return wire.TimeResult{Now: s.scheduler.Now().UTC().Format("2006-01-02T15:04:05.000000Z07:00")}, nil
 }

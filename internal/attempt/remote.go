@@ -168,6 +168,13 @@ func (c Claims) RenewRemote(ctx context.Context, t RemoteToken) (Heartbeat, erro
 	}
 }
 
+// IsLeased reports whether a remote attempt is running under a lease that has not lapsed.
+func (c Claims) IsLeased(ctx context.Context, t RemoteToken) (bool, error) {
+	record, err := c.Store.Last(ctx, t.Kind, t.Key)
+	held, ok := record.Timeline.Attempt(t.token().Claim)
+	return ok && held.LeaseUntil.After(c.Store.Now()), err
+}
+
 // Finished is the answer to the result of a remote attempt.
 type Finished struct {
 	// Recorded says that a result of this token is on record, and Repeated that it already was.

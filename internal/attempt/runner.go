@@ -42,6 +42,8 @@ type Runner struct {
 	Telemetry *telemetry.Telemetry
 	// OnBusy is told of a snooze that holds back other actions, before the attempt ends and frees its slot.
 	OnBusy func(context.Context, action.Action, *SnoozeError)
+	// OnFailure, if it is set, is told of each error that has been recorded.
+	OnFailure func(a action.Action, problem string)
 
 	running sync.Map // Its keys are *Running.
 	snoozes snoozeLog
@@ -195,6 +197,9 @@ func (a *Running) finish(result rules.Finish) {
 		r.Logger.WarnContext(ctx, "the end of an attempt was not recorded", a.logArgs("ending", result.Ending, "error", err)...)
 	case result.Ending != rules.EndSnooze && result.Error != "":
 		r.Logger.WarnContext(ctx, "an attempt failed", a.logArgs("state", after.State, "error", result.Error)...)
+		if r.OnFailure != nil {
+			r.OnFailure(a.Action, result.Error)
+		}
 	case result.Ending == rules.EndSnooze && after.SnoozeCause != "": // A snooze with no cause is just a way to wait.
 		now := r.Clock.Now()
 		if count := r.snoozes.add(now); count > 0 {

@@ -7,6 +7,7 @@ package catchup
 
 import (
 	"context"
+	"fmt"
 	"slices"
 	"sync"
 	"time"
@@ -111,4 +112,14 @@ func (g *Gate) Settle(ctx context.Context) error {
 		}
 	}
 	return ctx.Err()
+}
+
+// Failure returns why a source's last round failed, if any did.
+func (g *Gate) Failure() error {
+	for _, source := range g.all() {
+		if err := source.lastFailure(); err != nil {
+			return fmt.Errorf("%s cannot be read: %w", source.Name, err)
+		}
+	}
+	return nil
 }

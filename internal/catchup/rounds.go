@@ -25,7 +25,8 @@ type rounds struct {
 	// last is the last round that succeeded, current is under way, and next has waiters but has not begun.
 	last, current, next *round
 	running             bool
-	failing             bool
+	// failure is the error of the last round, unless that was abandoned.
+	failure error
 	// waiting counts the waiters of each kind.
 	waiting map[string]int
 }
@@ -164,7 +165,10 @@ func (r *rounds) end(err error, abandoned bool) {
 	if err == nil {
 		r.last = ended
 	}
-	r.failing = err != nil && !abandoned
+	r.failure = err
+	if abandoned {
+		r.failure = nil
+	}
 	ended.err = err
 	ended.stop()
 	close(ended.done)
@@ -180,7 +184,7 @@ func (r *rounds) report(ctx context.Context, err error) {
 func (r *rounds) stalled(kind string) int {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if !r.failing {
+	if r.failure == nil {
 		return 0
 	}
 	return r.waiting[kind]
@@ -189,5 +193,11 @@ func (r *rounds) stalled(kind string) int {
 func (r *rounds) stallsAny() bool {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	return r.failing && len(r.waiting) > 0
+	return r.failure != nil && len(r.waiting) > 0
+}
+
+func (r *rounds) lastFailure() error {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	return r.failure
 }

@@ -1,6 +1,7 @@
 package dispatch
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"slices"
@@ -43,6 +44,7 @@ func (q *queue) start(seen eventlog.Record, g *dispatcher.Grant, hooks attempt.H
 		return q.callers.settle(c, nil)
 	}
 	job.Token.Grant = g.Place()
+	q.worker.Watch.noteHandOver(q.worker.claims(), job.Token)
 	if q.callers.settle(c, &job) {
 		return true
 	}
@@ -52,6 +54,7 @@ func (q *queue) start(seen eventlog.Record, g *dispatcher.Grant, hooks attempt.H
 
 // resize gives a kind whose workers pull as many slots as its callers want.
 func (q *queue) resize(slots int) {
+	q.worker.Watch.noteCallers()
 	q.gate.Resize(slots)
 	q.lane.Changed()
 }
@@ -85,6 +88,7 @@ func (w *Worker) Pull(ctx context.Context, kind string, most int, waitOver <-cha
 	}
 	defer w.notePuller(kind)
 	jobs, err := q.callers.await(ctx, most, waitOver, q.callers.open.Done())
+	defer w.Watch.noteClaimEnd(w.pulledKind(kind), err != nil)
 	if err != nil {
 		w.Release(ctx, jobs)
 		return nil, err
@@ -181,6 +185,7 @@ func (w *Worker) renewAll(ctx context.Context, tokens []attempt.RemoteToken) ([]
 
 // Finish records the result of a remote attempt. A snooze may also hold back others. It needs neither Run nor the kind.
 func (w *Worker) Finish(ctx context.Context, t attempt.RemoteToken, result rules.Finish, holds attempt.Scope) (attempt.Finished, error) {
+	defer w.Watch.noteFinish(w.pulledKind(t.Kind))()
 	finished, err := w.claims().FinishRemote(ctx, t, result)
 	if err != nil || !finished.Recorded {
 		return finished, err
@@ -199,6 +204,7 @@ func (w *Worker) Finish(ctx context.Context, t attempt.RemoteToken, result rules
 	w.Telemetry.RecordAttempt(ctx, t.Kind, result.Ending, w.Clock.Now().Sub(time.UnixMicro(t.StartedAt)))
 	if result.Ending == rules.EndError || result.Ending == rules.EndPermanent {
 		a := finished.Action
+		w.onFailure(a, cmp.Or(result.Error, a.LastError))
 		w.Namespace.Logger.WarnContext(ctx, "an attempt failed", "kind", t.Kind, "key", t.Key, "id", a.ID, "attempt", a.Attempt, "state", a.State, "error", a.LastError)
 	}
 	return finished, nil

@@ -41,6 +41,8 @@ type Config struct {
 	Clock           clock.Clock
 	Telemetry       *telemetry.Telemetry
 	Lease, Shutdown time.Duration
+	// Watch is nil unless the clock is fake.
+	Watch *Watch
 }
 
 // Policy says when and how one kind is run.
@@ -132,6 +134,7 @@ func (w *Worker) newKind(name string, policy Policy, limits admission.Kind) *kin
 	return &kind{name: name, policy: policy, limits: limits, fleet: fleet, runner: &attempt.Runner{
 		Claims: w.claims(),
 		Policy: policy.Policy, Clock: w.Clock, Logger: w.Namespace.Logger, Telemetry: w.Telemetry, OnBusy: w.onBusy,
+		OnFailure: w.onFailure,
 	}}
 }
 

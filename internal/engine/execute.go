@@ -107,6 +107,9 @@ func (e *Engine) begin(ctx context.Context, c *command.Command) (begun call) {
 // checkAndEncode checks first, so that the codec never gets a kind or a key that is refused.
 func (e *Engine) checkAndEncode(ctx context.Context, c *command.Command) (rules.Command, error) {
 	now := e.Now()
+	if fake := e.FakeTime(); fake != nil {
+		fake.adjust(c, now)
+	}
 	if c.Reason != "" {
 		if _, err := new(*c).Check(now); err != nil {
 			return nil, err

@@ -108,3 +108,6 @@ func (s *Store) Horizon() time.Time { return s.ns.Horizon(s.clock.Now()) }
 
 // Now returns the time by the clock that decides.
 func (s *Store) Now() time.Time { return s.clock.Now() }
+
+// Clock returns the clock that [Store.Now] reads.
+func (s *Store) Clock() clock.Clock { return s.clock }

@@ -40,6 +40,8 @@ type subscription struct {
 	group    *group.Group
 	settings atomic.Pointer[settings]
 	failures failures
+	// retrying counts the events that wait for their next try.
+	retrying atomic.Int64
 }
 
 // settings is what a reload replaces.
@@ -135,11 +137,8 @@ func (s *subscription) deliver(ctx context.Context, record eventstore.Record, in
 				ID: id, Kind: record.Kind, Type: event.Type, At: event.At.UTC(), Tries: tries, Error: err.Error(),
 			})
 		}
-		select {
-		case <-time.After(wait):
-		case <-current.replaced:
-		case <-ctx.Done():
-			return ctx.Err()
+		if err := s.awaitRetry(ctx, current, wait); err != nil {
+			return err
 		}
 	}
 }

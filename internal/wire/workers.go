@@ -79,6 +79,10 @@ type FinishResult struct {
 // TimeResult answers GET /v1/time. Now always has six decimal places.
 type TimeResult struct {
 	Now string `json:"now"`
+	// On a fake clock, Stamp rises with each reading while Now stands still. Both may go back when Resets changes.
+	Fake   bool   `json:"fake,omitempty"`
+	Stamp  string `json:"stamp,omitempty"`
+	Resets int    `json:"resets,omitempty"`
 }
 
 func (r ClaimResult) marshal() ([]byte, error) {

@@ -67,6 +67,7 @@ type Lane struct {
 	isChanged bool
 	// unadmitted has the grants that wait for the kind's rates.
 	unadmitted []*Grant
+	hadBacklog bool
 }
 
 // NewClient returns a client that is not yet running.
@@ -316,9 +317,25 @@ func (c *Client) Rest(ctx context.Context) (resting bool, until time.Time, err e
 	if err != nil || !answer.Resting || answer.Granted != granted {
 		return false, until, err
 	}
+	c.noteBacklog(answer.Backlog)
 	if answer.Until != 0 {
 		until = time.Unix(0, answer.Until)
 	}
 	behind, err := c.due.HasAfter(ctx, answer.Followed)
 	return !behind && err == nil && (until.IsZero() || until.After(c.clock.Now())), until, err
+}
+
+func (c *Client) noteBacklog(queues []string) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	for name, l := range c.lanes {
+		l.hadBacklog = slices.Contains(queues, name)
+	}
+}
+
+// HadBacklog reports whether hints were waiting for room when [Client.Rest] last found the dispatcher at rest.
+func (l *Lane) HadBacklog() bool {
+	l.client.mu.Lock()
+	defer l.client.mu.Unlock()
+	return l.hadBacklog
 }

@@ -186,4 +186,6 @@ type restAnswer struct {
 	Granted int `json:"granted"`
 	// Followed is how far DUE has been followed.
 	Followed uint64 `json:"followed"`
+	// Backlog has the queues with hints that would be granted if a worker had room.
+	Backlog []string `json:"backlog,omitempty"`
 }

@@ -263,6 +263,11 @@ func (r *run) answerRest(question report) {
 			answer.Granted++
 		}
 	}
+	for name, q := range r.queues {
+		if len(q.line) > 0 || q.served != nil && q.mayStart(q.served, r.now()) {
+			answer.Backlog = append(answer.Backlog, name)
+		}
+	}
 	data, _ := json.Marshal(answer) // Numbers cannot fail.
 	_ = r.JS.Conn().Publish(question.replyTo, data)
 }

@@ -70,7 +70,7 @@ var layers = [][]string{
 	{"internal/group"},
 	{"projections", "internal/subscriptions", "internal/timers", "internal/dispatch", "internal/cleaner", "internal/eventrule"},
 	{"internal/engine"},
-	{"scheduler"},
+	{"scheduler", "internal/faketime"},
 	{"compensate", "ingest", "sqltx", "deliver", "subscription", "schedulertest", "internal/test/testkit"},
 	{"server"},
 	{"cmd", "examples", "internal/test"},

@@ -438,6 +438,46 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/test/advance": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Move the fake clock
+         * @description Only a server that was started with --fake-time has this route. It answers 409 if it stays busy at one moment for longer than its patience, which is 30s by default.
+         */
+        post: operations["advance"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/test/reset": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /**
+         * Remove all data, and set the fake clock back
+         * @description Only a server that was started with --fake-time has this route. It also deletes the namespace's rows in the outbox and the inbox.
+         */
+        post: operations["reset"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/export": {
         parameters: {
             query?: never;
@@ -2014,6 +2054,51 @@ export interface components {
              * @description In UTC, with six decimal places.
              */
             now: string;
+            /** @description True if the clock moves only when a test moves it. */
+            fake?: boolean;
+            /**
+             * Format: date-time
+             * @description On a fake clock, the stamp for a command. It rises with each reading.
+             */
+            stamp?: string;
+            /** @description On a fake clock, the number of resets. Stamps go back when it changes. */
+            resets?: number;
+        };
+        /** @description Give either by or to. */
+        AdvanceRequest: {
+            by?: components["schemas"]["Duration"];
+            /** Format: date-time */
+            to?: string;
+            /** @description The kinds for which a worker has been started. Their due actions are never left unclaimed. */
+            workers?: string[];
+            patience?: components["schemas"]["Duration"];
+        };
+        AdvanceResult: {
+            /** Format: date-time */
+            now: string;
+            /** @description The first 100 failed attempts since the last such answer. */
+            failures: components["schemas"]["FailedAttempt"][];
+            /** @description The kinds whose due actions were left waiting, as no worker pulled them. */
+            unclaimed: string[];
+        };
+        FailedAttempt: {
+            kind: string;
+            key: string;
+            attempt: number;
+            /** Format: date-time */
+            at: string;
+            error: string;
+        };
+        ResetRequest: {
+            /**
+             * Format: date-time
+             * @description Where the clock begins. The default is the server's --fake-time-start.
+             */
+            start?: string;
+        };
+        ResetResult: {
+            /** Format: date-time */
+            now: string;
         };
         /** @description An error, as in RFC 9457. */
         Problem: {
@@ -2670,6 +2755,56 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["TimeResult"];
+                };
+            };
+            default: components["responses"]["Problem"];
+        };
+    };
+    advance: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["AdvanceRequest"];
+            };
+        };
+        responses: {
+            /** @description All that was due has run. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["AdvanceResult"];
+                };
+            };
+            default: components["responses"]["Problem"];
+        };
+    };
+    reset: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody?: {
+            content: {
+                "application/json": components["schemas"]["ResetRequest"];
+            };
+        };
+        responses: {
+            /** @description The namespace is new. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["ResetResult"];
                 };
             };
             default: components["responses"]["Problem"];

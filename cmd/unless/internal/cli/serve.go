@@ -19,6 +19,7 @@ SIGHUP reloads the --config file, secrets and certificates.
 SIGTERM or Ctrl-C stops it once running deliveries end.`,
 		Example: `  unless serve --data data --webhook expire=http://127.0.0.1:8080/expire
   unless serve --data data --pull expire
+  unless serve --fake-time --pull expire
   unless serve --nats tls://nats.example.com:4222 --nats-creds unless.creds --config unless.toml`,
 		Args:              takes(),
 		ValidArgsFunction: cobra.NoFileCompletions,

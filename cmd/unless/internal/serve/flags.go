@@ -24,6 +24,7 @@ type Flags struct {
 	webhooks, pulled []string
 	http             httpFlags
 	broker           brokerFlags
+	fake             fakeFlags
 
 	scheduler                  scheduler.Config
 	retention, lease, shutdown cmdline.Duration
@@ -59,12 +60,16 @@ func (f *Flags) AddTo(cmd *cobra.Command) {
 	cmdline.AddChoice(cmd, &f.logFormat, "log-format", "the format of the log", "text", "json")
 	f.http.addTo(cmd)
 	f.broker.addTo(cmd)
+	f.fake.addTo(flags)
 }
 
 // Check refuses flags that would have no effect, or be unsafe.
 func (f *Flags) Check(given *pflag.FlagSet) error {
 	if given.Changed("server") {
 		return exit.Usagef("--server is for the commands that talk to a server; to choose the address, give --listen")
+	}
+	if err := f.checkFakeTime(given); err != nil {
+		return err
 	}
 	if err := f.broker.check(given); err != nil {
 		return err

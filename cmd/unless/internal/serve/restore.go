@@ -23,13 +23,3 @@ func (f Flags) restore(ctx context.Context, js jetstream.JetStream) error {
 	}
 	return err
 }
-
-// newScheduler waits for another process's restore however long that takes, since this one's broker may be a node that it needs.
-func newScheduler(ctx context.Context, js jetstream.JetStream, config scheduler.Config) (*scheduler.Scheduler, error) {
-	for {
-		s, err := scheduler.New(ctx, js, config)
-		if !errors.Is(err, broker.ErrRestoring) || ctx.Err() != nil {
-			return s, err
-		}
-	}
-}

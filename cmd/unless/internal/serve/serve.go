@@ -6,9 +6,9 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"net/http"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"syscall"
 	"time"
 
@@ -16,10 +16,7 @@ import (
 
 	"github.com/unless/unless/cmd/unless/internal/console"
 	"github.com/unless/unless/cmd/unless/internal/telemetry"
-	"github.com/unless/unless/internal/broker"
-	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/scheduler"
-	"github.com/unless/unless/server"
 )
 
 const flushTimeout = 5 * time.Second
@@ -30,7 +27,17 @@ func Run(ctx context.Context, con *console.Console, f Flags, version string) err
 	// The second must not cut the stop short.
 	signal.Notify(make(chan os.Signal, 1), syscall.SIGTERM)
 	limitGarbage()
-	err := run(ctx, con, f, version)
+	if f.fake.on {
+		return runOnFakeTime(ctx, con, f, version)
+	}
+	if err := checkClock(f.data, false); err != nil {
+		return err
+	}
+	return exceptStop(ctx, run(ctx, con, f, version))
+}
+
+// exceptStop drops the error of a start that was cut short on purpose.
+func exceptStop(ctx context.Context, err error) error {
 	if errors.Is(err, context.Canceled) && ctx.Err() != nil {
 		return nil
 	}
@@ -81,77 +88,37 @@ func run(ctx context.Context, con *console.Console, f Flags, version string) (er
 	if err := f.restore(ctx, broker.js); err != nil {
 		return err
 	}
-	s, err := f.openScheduler(ctx, broker, settings)
-	if err != nil {
-		return err
+	at := site{flags: f, conn: broker, settings: settings, metrics: signals.Metrics}
+	at.stopRequests = func() error {
+		logger.Info("stopping once the running deliveries end; Ctrl-C now stops at once")
+		stop()
+		return serving.Wait()
 	}
-	apiConfig := server.Config{
-		IndexDir:     filepath.Join(f.data, "index", f.scheduler.Namespace),
-		AllowedHosts: f.http.allowedHosts, Metrics: signals.Metrics,
+	started := func(api http.Handler) error {
+		front.handOver(api)
+		return at.announce(con, address)
 	}
-	kinds := settings.config.Get()
-	api, err := server.New(s, settings.serverConfig(apiConfig, kinds))
-	if err != nil {
-		return err
+	if f.fake.on {
+		return at.serveOnFakeTime(ctx, started)
 	}
-	defer func() { err = errors.Join(err, api.Close()) }()
-
-	group, running := errgroup.WithContext(ctx)
-	if relay := settings.openRelay(ctx, s); relay != nil {
-		defer func() { err = errors.Join(err, relay.Close()) }()
-		group.Go(func() error { return relay.Run(running) })
-	}
-	group.Go(func() error { return s.Run(running) })
-	group.Go(func() error { return api.Run(running) })
-	group.Go(func() error {
-		settings.keepCurrent(running, reloadTarget{scheduler: s, shared: broker.shared, api: api, apiConfig: apiConfig})
-		return nil
+	return at.serve(ctx, func(running context.Context, _ *scheduler.Scheduler, api http.Handler) error {
+		err := started(api)
+		if err == nil {
+			<-running.Done()
+		}
+		return errors.Join(err, at.stopRequests())
 	})
-	group.Go(serving.Wait)
-	context.AfterFunc(running, stop)
-	front.handOver(api)
-	logger.Info("started", "namespace", f.scheduler.Namespace, "data", f.data, "kinds", kinds.Kinds(),
-		"encryption", f.scheduler.Codec != nil, "outbox", settings.outbox.Get() != nil)
-	if needsDemo(kinds, broker.shared) && f.logFormat == "text" {
-		greet(con, address, settings.hasToken())
-	}
-	group.Go(func() error {
-		return con.Answer(map[string]string{"url": address}, "", func() { con.Printf("listening on %s", address) })
-	})
-	<-running.Done()
-	logger.Info("stopping once the running deliveries end; Ctrl-C now stops at once")
-	return group.Wait()
 }
 
-func (f Flags) openScheduler(ctx context.Context, conn *connection, settings *settings) (*scheduler.Scheduler, error) {
-	f.scheduler.Lease, f.scheduler.ShutdownTimeout = f.lease.OrZero(), f.shutdown.OrZero()
-	// A new namespace is made with its retention. If that were raised afterwards, it would take no stamp from before
-	// the default's end.
-	f.scheduler.Retention = f.retention.OrZero()
-	s, err := newScheduler(ctx, conn.js, f.scheduler)
-	if errors.Is(err, broker.ErrSettingDiffers) {
-		f.scheduler.Retention = 0
-		s, err = newScheduler(ctx, conn.js, f.scheduler)
+func (at site) announce(con *console.Console, address string) error {
+	f, settings := at.flags, at.settings
+	logger, kinds := settings.logger, settings.config.Get()
+	logger.Info("started", "namespace", f.scheduler.Namespace, "data", f.data, "kinds", kinds.Kinds(),
+		"encryption", f.scheduler.Codec != nil, "outbox", settings.outbox.Get() != nil)
+	if f.fake.on {
+		logger.Info("the clock is fake, and moves only by POST /v1/test/advance")
+	} else if needsDemo(kinds, at.conn.shared) && f.logFormat == "text" {
+		greet(con, address, settings.hasToken())
 	}
-	if err != nil {
-		return nil, err
-	}
-	if err := settings.install(s, settings.config.Get(), conn.shared); err != nil {
-		return nil, err
-	}
-	// This is before the scheduler runs, so that no overdue action starts ahead of the cancel in a source.
-	if err := engine.Of(s).Sources.Add(ctx, settings.config.Get().Specs()...); err != nil {
-		return nil, err
-	}
-	// This is before the first request is answered, so that a new subscription misses none of their events.
-	adoptSubscriptions, err := prepareSubscriptions(ctx, s, settings.config.Get(), conn.shared)
-	if err != nil {
-		return nil, err
-	}
-	adoptSubscriptions()
-	// The retention is the namespace's, so it changes only when the operator says so.
-	if f.retention.Value != nil && f.retention.OrZero() != s.Store().Retention() {
-		return s, s.SetRetention(ctx, f.retention.OrZero())
-	}
-	return s, nil
+	return con.Answer(map[string]string{"url": address}, "", func() { con.Printf("listening on %s", address) })
 }

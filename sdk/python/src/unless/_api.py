@@ -200,5 +200,8 @@ class API:
                     return  # Another call's reading came while this one waited.
                 response = await self.open("GET", path, {}, self.settings.timeout, on_send)
                 answer = decode(await self._read(response), wire.TimeResult)
-                self.last_reading = Reading(answer.now, time.time(), getattr(answer, "fake", None) is True)
-                stamper.answer(question, answer.now)
+                self.last_reading = Reading(answer.now, time.time(), answer.fake is True)
+                if answer.stamp:
+                    stamper.answer_on_fake_time(question, answer.stamp, answer.resets or 0)
+                else:
+                    stamper.answer(question, answer.now)

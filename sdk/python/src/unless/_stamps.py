@@ -52,6 +52,7 @@ class Stamper:
         self._lock = threading.Lock()
         self._calls: list[Call] = []
         self._last = _NEVER
+        self._resets = 0
 
     @contextmanager
     def call(self, count: int) -> Iterator[Call]:
@@ -81,3 +82,11 @@ class Stamper:
                 first = max(now - timedelta(seconds=waited), self._last + MICROSECOND)
                 call.stamps = [first + n * MICROSECOND for n in range(call.count)]
                 self._last = call.stamps[-1]
+
+    def answer_on_fake_time(self, question: Question, stamp: datetime, resets: int) -> None:
+        """A fake clock has stood still while the calls waited, and goes back when it is reset."""
+        with self._lock:
+            if resets != self._resets:
+                self._resets = resets
+                self._last = _NEVER
+        self.answer(Question(sent=float("-inf"), calls=question.calls), stamp)

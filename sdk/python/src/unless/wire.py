@@ -282,6 +282,27 @@ class FinishResult(Struct, frozen=True, kw_only=True):
 
 class TimeResult(Struct, frozen=True, kw_only=True):
     now: Time
+    fake: bool = False
+    stamp: Time | None = None
+    resets: int | None = None
+
+
+class FailedAttempt(Struct, frozen=True, kw_only=True):
+    kind: str
+    key: str
+    attempt: int
+    at: Time
+    error: str
+
+
+class AdvanceResult(Struct, frozen=True, kw_only=True):
+    now: Time
+    failures: list[FailedAttempt]
+    unclaimed: list[str]
+
+
+class ResetResult(Struct, frozen=True, kw_only=True):
+    now: Time
 
 
 class ImportOutcome(Struct, frozen=True, kw_only=True):
