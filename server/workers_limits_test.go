@@ -42,7 +42,7 @@ func TestAPausedKindGivesNoJobs(t *testing.T) {
 func TestTenantsTakeTurnsAtAWorker(t *testing.T) {
 	r := newPulled(t)
 	r.due("a/1", "a/2", "a/3", "a/4", "a/5", "b/1")
-	r.Advance(0)
+	r.pass(0)
 	first, second := r.claim(1)[0], r.claim(1)[0]
 	equal(t, "the quiet tenant is among the first two", first.Action.Tenant != second.Action.Tenant, true)
 }

@@ -11,6 +11,8 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/clock"
+	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/internal/wire"
 	"github.com/unless/unless/scheduler"
@@ -31,6 +33,22 @@ func (r *rig) allowPull(options ...scheduler.HandleOption) *rig {
 	testkit.Check(r.t, testkit.Must(r.server.kind("job"))(r.t).AllowPull(options...))
 	r.Advance(0)
 	return r
+}
+
+// pass is Advance for a test that plays a worker which is slow or dead: it waits for no job and no claim.
+func (r *rig) pass(d time.Duration) {
+	r.t.Helper()
+	for target := r.Now().Add(d); ; {
+		var next time.Time
+		testkit.Eventually(r.t, "the scheduler rests", func() (resting bool) {
+			resting, next, _ = engine.Of(r.server.scheduler).Rest(r.t.Context())
+			return resting
+		})
+		if r.Now().Equal(target) {
+			return
+		}
+		r.Jump(clock.Sooner(next, target).Sub(r.Now()))
+	}
 }
 
 // another starts a second scheduler and server on the same broker and clock.

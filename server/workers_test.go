@@ -41,9 +41,9 @@ func TestAJobHasItsPayloadByteForByteAndItsTrace(t *testing.T) {
 func TestNothingIsClaimedAheadOfAWorker(t *testing.T) {
 	r := newPulled(t)
 	r.due("a", "b", "c")
-	r.Advance(0)
+	r.pass(0)
 	claimed := r.claim(1)[0].Action.Key
-	r.Advance(0)
+	r.pass(0)
 	for _, key := range []string{"a", "b", "c"} {
 		want := map[bool]action.Outcome{true: action.Stopping, false: action.Cancelled}[key == claimed]
 		equal(t, "cancel of "+key, post[wire.CancelResult](r, "/v1/cancel", `{"kind":"job","key":"`+key+`","force":true}`).Outcome, want)
@@ -71,7 +71,7 @@ func TestEachResultAndItsRepeat(t *testing.T) {
 		equal(t, step.fields, r.finish(j, step.fields), "recorded "+step.state)
 		if earlier = append(earlier, j); step.wait > 0 {
 			r.claimNone("it must wait")
-			r.Advance(step.wait)
+			r.pass(step.wait)
 		}
 	}
 	equal(t, "history", r.history("a"), "Scheduled Started Deferred:shutdown Started Deferred:snooze Started Deferred:error Started Failed:error")
@@ -84,7 +84,7 @@ func TestAJobThatWasTakenBackIsLostAlsoAfterACarry(t *testing.T) {
 	r := newPulled(t)
 	r.due("a")
 	lost := r.claim(1)[0]
-	r.Advance(time.Minute)
+	r.pass(time.Minute)
 	next := r.claim(1)[0]
 	equal(t, "heartbeat", r.beat(lost, next), "lost running")
 	equal(t, "finish", r.finish(lost, `"result":"permanent"`), "lost")
@@ -102,7 +102,7 @@ func TestAJobThatIgnoresItsStopIsLost(t *testing.T) {
 	r.due("a")
 	j := r.claim(1)[0]
 	post[wire.CancelResult](r, "/v1/cancel", `{"kind":"job","key":"a","force":true}`)
-	r.Advance(time.Minute)
+	r.pass(time.Minute)
 	equal(t, "finish", r.finish(j, success), "lost")
 }
 
@@ -149,9 +149,9 @@ func TestATimeoutStopsAJobAndEndsItsRenewals(t *testing.T) {
 	answered := r.waitingHeartbeat(j)
 	r.Jump(2 * time.Second)
 	equal(t, "heartbeat", statuses(decoded[wire.HeartbeatResult](r, testkit.Receive(t, answered), http.StatusOK)), "stop")
-	r.Advance(defaultLease / 2)
+	r.pass(defaultLease / 2)
 	equal(t, "a later heartbeat", r.beat(j), "stop")
-	r.Advance(defaultLease / 2)
+	r.pass(defaultLease / 2)
 	equal(t, "after the lease", r.beat(j), "lost")
 }
 
