@@ -48,6 +48,9 @@ export type EventFilter = Query<"events">;
 export type CancelAllOptions = Selection & Fields<Wire["CancelAllRequest"]> & CallOptions;
 export type EraseAllOptions = Selection & Fields<Wire["EraseAllRequest"]> & CallOptions;
 
+/** Lets a test server reach its client's clock. The package does not export it. */
+export const clocks = new WeakMap<Unless, ServerClock>();
+
 /** A client of `unless serve`. It holds nothing that needs closing. */
 export class Unless {
   readonly #transport: Transport;
@@ -58,6 +61,7 @@ export class Unless {
   constructor(options: ClientOptions = {}) {
     this.#transport = new Transport(options);
     this.#clock = new ServerClock(this.#transport);
+    clocks.set(this, this.#clock);
     this.#namespace = checkedNamespace(options.namespace ?? "default");
     this.#outbox = new Outbox(this.#namespace, this.#clock);
   }

@@ -1,4 +1,4 @@
-import { Unless } from "./client.js";
+import { clocks, Unless } from "./client.js";
 import { brand, UnlessError, UnreachableError } from "./errors.js";
 import { encode } from "./json.js";
 import { ServerProcess } from "./test-process.js";
@@ -94,7 +94,15 @@ export class TestServer {
     const env = { ...options.env };
     if (options.outboxUrl !== undefined) env.UNLESS_OUTBOX_URL = options.outboxUrl;
     const process = new ServerProcess(flagsOf(options), env);
-    return new TestServer(process, await process.url, options);
+    const server = new TestServer(process, await process.url, options);
+    try {
+      // Until a client knows that the time is fake, a slow answer would give an outbox row the database's time.
+      await clocks.get(server.client)?.stamp({});
+    } catch (error) {
+      await server.close();
+      throw error;
+    }
+    return server;
   }
 
   /** Stops the workers and the server, and removes its data. */
