@@ -10,7 +10,8 @@ from shop.models import Order
 
 def start_server(test_class):
     """Relay the test database. It closes with the class, or Django could not drop that database."""
-    server = test_class.enterClassContext(TestServer(outbox_url=f"dbname={connection.settings_dict['NAME']}"))
+    database = connection.settings_dict["NAME"]
+    server = test_class.enterClassContext(TestServer(pull=["close"], outbox_url=f"dbname={database}"))
     test_class.enterClassContext(mock.patch.object(orders, "client", server.client))
     return server
 
