@@ -67,7 +67,7 @@ func explain(cause health.Cause) (summary, advice string) {
 	case health.DroppedOccurrences:
 		return "A series has dropped overdue occurrences", "Do their work by hand if it matters, and find out what held the series up."
 	case health.Source:
-		return "A source of cancels cannot be read", "Other kinds keep working, and these go on when it is back."
+		return "A source of cancels cannot be read", "The actions that wait for it go on when it is back, and others keep working."
 	case health.DroppedEvents:
 		return "Events were dropped before they were read", "Publish them again if you can, and find out what held the reading up."
 	case health.Configuration:

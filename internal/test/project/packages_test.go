@@ -119,6 +119,7 @@ func TestLibrariesLinkOnlyWhatTheyNeed(t *testing.T) {
 		"projections":     heavy,
 		"compensate":      heavy,
 		"deliver":         heavy,
+		"server":          {"jackc/pgx"},
 		"sqltx":           heavy,
 	} {
 		all := packages(t)
