@@ -1,6 +1,7 @@
 export { LosslessNumber } from "lossless-json";
 export { Unless } from "./client.js";
 export type { ActionFilter, CancelAllOptions, EraseAllOptions, EraseFilter, ErrorFilter, EventFilter, SeriesFilter } from "./client.js";
+export type { Edit } from "./edit.js";
 export {
   Abandoned,
   ApiError,
@@ -49,6 +50,7 @@ export type {
   Time,
   Timeline,
 } from "./types.js";
+export type { UpdateOptions } from "./update.js";
 export type { WaitOptions } from "./waiting.js";
 export type { WebhookJob, WebhookRequest } from "./webhook.js";
 export type { Worker, WorkerOptions } from "./worker.js";

@@ -1,5 +1,6 @@
 import { v7 as uuidv7 } from "uuid";
 import type { ServerClock } from "./clock.js";
+import type { Edit } from "./edit.js";
 import { ApiError, UnknownOutcomeError } from "./errors.js";
 import type { Handler } from "./job.js";
 import { encode, toWire } from "./json.js";
@@ -7,6 +8,7 @@ import { type Direct, hasTransaction, type InTransaction, type Outbox, type Rece
 import { refuseTransaction } from "./postgres.js";
 import type { Transport } from "./transport.js";
 import type {
+  Action,
   Answer,
   AwaitResult,
   CallOptions,
@@ -25,6 +27,7 @@ import type {
   Timeline,
   Wire,
 } from "./types.js";
+import { sendUpdate, type UpdateOptions, updateWith } from "./update.js";
 import { waitFor, type WaitOptions } from "./waiting.js";
 import { verifyWebhook, type WebhookJob, type WebhookRequest } from "./webhook.js";
 import { Worker, type WorkerOptions } from "./worker.js";
@@ -135,14 +138,19 @@ export class Kind<P> {
     return this.#transport.command(path, { ...fields, issuedAt: await this.#clock.stamp(options) }, { repeatable: true });
   }
 
-  /** Moves a waiting action. */
+  /** Moves a waiting action. With `ifVersion`, the outcome is "conflict" if it has changed since you read it. */
   reschedule(key: string, options: Options<"RescheduleRequest">): Promise<Result> {
     return this.#send("v1/reschedule", key, options);
   }
 
-  /** Changes the payload of an action that has not started. */
-  update(key: string, payload: P, options: Options<"UpdateRequest"> = {}): Promise<Result> {
-    return this.#send("v1/update", key, { ...options, payload });
+  /**
+   * Changes the payload of an action that has not started. A function gets the present payload, and changes it or
+   * returns the new one. It is run again if another write came in between, unless you give `ifVersion`.
+   */
+  update(key: string, payload: P | Edit<P>, options: UpdateOptions = {}): Promise<Result> {
+    const target = { ...options, kind: this.name, key };
+    if (typeof payload === "function") return updateWith(this.#transport, target, payload as Edit<P>);
+    return sendUpdate(this.#transport, { ...target, payload });
   }
 
   /** Puts a parked action back. With `now`, it also ends a backoff or a snooze. One that is "superseded" needs `force`. */
@@ -188,6 +196,21 @@ export class Kind<P> {
   /** Ends the kind's pause. */
   resume({ signal }: CallOptions = {}): Promise<PauseResult> {
     return this.#transport.command("v1/resume", { kind: this.name, signal });
+  }
+
+  /** Tells whether the kind is paused. */
+  async paused({ signal }: CallOptions = {}): Promise<boolean> {
+    // Every key's timeline says so, also that of a key which was never used.
+    return (await this.#present(this.name, signal)).paused;
+  }
+
+  /** Reads one action with its payload. It is undefined if the key does not remember it. */
+  async get(key: string, id: string, { signal }: CallOptions = {}): Promise<Action<P> | undefined> {
+    return (await this.#present(key, signal)).actions.find((action) => action.id === id);
+  }
+
+  #present(key: string, signal: AbortSignal | undefined): Promise<Timeline<P>> {
+    return this.#transport.read("v1/timeline", { query: { kind: this.name, key, events: false }, signal });
   }
 
   /** Reads the key's actions, events and series, with their payloads. */

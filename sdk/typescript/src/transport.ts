@@ -1,4 +1,5 @@
 import { neverConnected, refusedByTls } from "./connecting.js";
+import { defaults } from "./defaults.js";
 import { ApiError, type Identity, isError, messageOf, UnknownOutcomeError, UnreachableError } from "./errors.js";
 import { decode, encode, toWire } from "./json.js";
 import { checkedConnection, type Connection, fetchFor, type Route, routeFor, type TlsOptions } from "./proxies.js";
@@ -14,7 +15,7 @@ export interface ClientOptions {
   namespace?: string | undefined;
   /** For how many milliseconds a failed request is repeated, where that is safe. The default is 30,000. */
   retryFor?: number | undefined;
-  /** How many milliseconds one request may take. The default is 100,000, which is more than the server allows itself. */
+  /** How many milliseconds one request may take. The default is 35,000. One that is to wait, or imports, gets a minute more. */
   timeout?: number | undefined;
   /** More headers for every request, as a gateway may ask for. */
   headers?: Record<string, string> | undefined;
@@ -28,6 +29,9 @@ export interface ClientOptions {
    */
   fetch?: typeof fetch | undefined;
 }
+
+/** The longest that the server takes for a command that is to wait, or for an import. */
+const longestWait = 60_000;
 
 export interface Request extends CallOptions {
   query?: object;
@@ -70,11 +74,12 @@ export class Transport {
   readonly #headers = new Headers();
   readonly #connection: Connection;
   readonly #fetch: typeof fetch;
-  readonly #retryFor: number;
+  readonly retryFor: number;
   readonly #timeout: number;
 
   constructor(options: ClientOptions) {
-    const { url = "http://127.0.0.1:7420", retryFor = 30_000, timeout = 100_000, headers = {}, tls, proxy, fetch: send } = options;
+    const { url = "http://127.0.0.1:7420", headers = {}, tls, proxy, fetch: send } = options;
+    const { retryFor = defaults.retryFor, timeout = defaults.timeout } = options;
     // A token that was read from a file ends with a line break.
     const token = options.token?.trim();
     if (options.token && !token) throw new TypeError("token is blank");
@@ -94,7 +99,7 @@ export class Transport {
     if (token) this.#headers.set("authorization", `Bearer ${token}`);
     this.#connection = checkedConnection({ tls, proxy, fetch: send });
     this.#fetch = send ?? fetchFor(this.#base, this.#connection);
-    this.#retryFor = retryFor;
+    this.retryFor = retryFor;
     this.#timeout = timeout;
   }
 
@@ -152,7 +157,7 @@ export class Transport {
   }
 
   async retrying<T>(attempt: () => Promise<T>, signal?: AbortSignal, again = isTransient): Promise<T> {
-    const deadline = now() + this.#retryFor;
+    const deadline = now() + this.retryFor;
     for (let failures = 0; ; failures++) {
       try {
         return await attempt();
@@ -177,8 +182,10 @@ export class Transport {
   ): Promise<T> {
     signal?.throwIfAborted();
     const doubts: unknown[] = [];
+    const isSlow = Boolean(fields.wait) || path === "v1/import";
+    const timeout = Math.min(this.#timeout + (isSlow ? longestWait : 0), 2 ** 31 - 1);
     const attempt = () =>
-      this.once<T>(path, { body, signal }).catch((error: unknown) => {
+      this.once<T>(path, { body, signal, timeout }).catch((error: unknown) => {
         if (mayHaveLanded(error)) doubts[0] = error;
         throw error;
       });

@@ -1,3 +1,4 @@
+import { defaults } from "./defaults.js";
 import type { Handler } from "./job.js";
 import { type ErrorHook, Reports } from "./reports.js";
 import { Shift, type Terms } from "./shift.js";
@@ -41,7 +42,8 @@ export class Worker<P> {
     handler: Handler<P>,
     options: WorkerOptions<P>,
   ) {
-    const { concurrency = 10, shutdownTimeout = 20_000, abandonAfter = 30_000, maxAbandoned = 100, maxBlocked = 600_000 } = options;
+    const { concurrency = defaults.concurrency, shutdownTimeout = defaults.shutdownTimeout } = options;
+    const { abandonAfter = defaults.abandonAfter, maxAbandoned = defaults.maxAbandoned, maxBlocked = 600_000 } = options;
     if (typeof handler !== "function") throw new TypeError("the handler must be a function");
     if (!Number.isInteger(concurrency) || concurrency < 1 || concurrency > 1000)
       throw new RangeError(`concurrency must be from 1 to 1000, not ${concurrency}`);
