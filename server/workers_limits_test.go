@@ -72,7 +72,9 @@ func TestAPlaceOutlastsTheServerThatGaveIt(t *testing.T) {
 	r.due("1", "2")
 	j := r.claim(1)[0]
 	r.Stop(r.Scheduler())
-	next := r.another().allowPull(scheduler.FleetConcurrency(1))
+	next := r.another()
+	testkit.Check(t, testkit.Must(next.server.kind("job"))(t).AllowPull(scheduler.FleetConcurrency(1)))
+	next.pass(0)
 	equal(t, "jobs while the place is taken", len(post[wire.ClaimResult](next, "/v1/claim", `{"kind":"job","wait":"6s"}`).Jobs), 0)
 	next.finish(j, success)
 	next.claim(1)

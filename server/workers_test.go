@@ -115,7 +115,7 @@ func TestATokenIsLostOnceItsKeyIsGoneOrInAnotherLog(t *testing.T) {
 	equal(t, "finish", r.finish(j, success), "recorded completed")
 	equal(t, "erase", post[wire.Result](r, "/v1/erase", `{"kind":"job","key":"a"}`).Outcome, action.Erased)
 	equal(t, "after an erase", r.beat(j)+" "+r.finish(j, success), "lost lost")
-	r.Advance(30 * day)
+	r.pass(30 * day)
 	equal(t, "after the retention", r.beat(j)+" "+r.finish(j, success), "lost lost")
 
 	other := newRig(t, Config{}, atRoot)
