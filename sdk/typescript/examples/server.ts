@@ -7,16 +7,20 @@ import { join } from "node:path";
 import { createInterface } from "node:readline";
 import { fileURLToPath } from "node:url";
 
-function binary(dir: string): string {
+/** Builds the checkout's program, unless UNLESS_BIN names one. It sets that variable, which a TestServer reads too. */
+export function binary(): string {
   if (process.env.UNLESS_BIN) return process.env.UNLESS_BIN;
+  const dir = mkdtempSync(join(tmpdir(), "unless-bin-"));
+  process.once("exit", () => rmSync(dir, { recursive: true }));
   const path = join(dir, "unless");
   execFileSync("go", ["build", "-o", path, "./cmd/unless"], { cwd: fileURLToPath(new URL("../../../..", import.meta.url)) });
+  process.env.UNLESS_BIN = path;
   return path;
 }
 
 export class Server {
   readonly dir = mkdtempSync(join(tmpdir(), "unless-"));
-  readonly #binary = binary(this.dir);
+  readonly #binary = binary();
   url = "http://127.0.0.1:0";
   #process: ChildProcess | undefined;
 

@@ -45,7 +45,7 @@ test("a backup or an export that is cut short throws", limit, async (t) => {
 
 test("every route has a method", () => {
   const folder = new URL("../../src/", import.meta.url);
-  const files = readdirSync(folder).filter((name) => name.endsWith(".ts") && name !== "openapi.ts");
+  const files = readdirSync(folder, { recursive: true, encoding: "utf8" }).filter((name) => name.endsWith(".ts") && name !== "openapi.ts");
   const source = files.map((name) => readFileSync(new URL(name, folder), "utf8")).join("");
   const { paths } = JSON.parse(readFileSync(new URL("../../../server/openapi.json", folder), "utf8")) as { paths: object };
   const routes = Object.keys(paths).filter((path) => path.startsWith("/v1/"));
