@@ -50,9 +50,9 @@ func TestOverviewShowsAParkedRowAsTextAndDiscardsIt(t *testing.T) {
 	b.see(".outbox", markup)
 	b.see(".outbox", "is an unknown field")
 	b.look("outbox")
-	b.do(chromedp.Click(`[data-command="outbox/discard"]`, chromedp.ByQuery))
+	b.do(chromedp.Click(`[data-command="outbox/discard"]`))
 	b.see("#dialog", outbox.row.Command)
-	b.do(chromedp.Click("#dialog .primary", chromedp.ByQuery))
+	b.do(chromedp.Click("#dialog .primary"))
 	b.see("body", "Discarded.")
 	equal(t, "it is discarded", outbox.discarded.Load(), true)
 }
