@@ -1,22 +1,36 @@
-"""The shop on fake time. Run `pytest` with DATABASE_URL set to a PostgreSQL database that the tests may empty."""
+"""The shop on fake time. Run `pytest` with DATABASE_URL set, as a user who may create a database."""
 
 import os
+import uuid
 from collections.abc import Iterator
 
+import psycopg
 import pytest
 from order_timeout import Order, Shop
+from psycopg.conninfo import make_conninfo
 from psycopg_pool import ConnectionPool
+
 from unless.testing import TestServer
 
 
 @pytest.fixture(scope="session")
-def unless_options() -> dict[str, object]:
-    return {"pull": ["close"], "outbox_url": os.environ["DATABASE_URL"]}
+def database() -> Iterator[str]:
+    """The tests empty their database, so they make their own."""
+    name = f"test_{uuid.uuid4().hex}"
+    with psycopg.connect(os.environ["DATABASE_URL"], autocommit=True) as admin:
+        admin.execute(f"CREATE DATABASE {name}")
+        yield make_conninfo(os.environ["DATABASE_URL"], dbname=name)
+        admin.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+@pytest.fixture(scope="session")
+def unless_options(database: str) -> dict[str, object]:
+    return {"pull": ["close"], "outbox_url": database}
 
 
 @pytest.fixture
-def shop(unless_server: TestServer) -> Iterator[Shop]:
-    with ConnectionPool(os.environ["DATABASE_URL"]) as pool:
+def shop(database: str, unless_server: TestServer) -> Iterator[Shop]:
+    with ConnectionPool(database) as pool:
         with pool.connection() as tx:
             tx.execute("DROP TABLE IF EXISTS orders, restocks")
         shop = Shop(unless_server.client, pool)

@@ -2,10 +2,10 @@ from unittest import mock
 
 from django.db import connection
 from django.test import TestCase, TransactionTestCase
-from unless.testing import TestServer
 
 from shop import orders
 from shop.models import Order
+from unless.testing import TestServer
 
 
 def start_server(test_class):
