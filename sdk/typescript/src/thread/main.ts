@@ -83,17 +83,22 @@ async function serve(id: number, call: Call): Promise<void> {
 parentPort?.on("message", (message: ToThread) => {
   switch (message.type) {
     case "call":
-      return void serve(message.id, message.call);
+      void serve(message.id, message.call);
+      break;
     case "abort":
-      return calls.get(message.id)?.abort();
+      calls.get(message.id)?.abort();
+      break;
     case "reply":
-      return relayed.get(message.id)?.(message.reply);
+      relayed.get(message.id)?.(message.reply);
+      break;
     case "release":
-      return leases.release(message.token);
+      leases.release(message.token);
+      break;
     case "relayAll":
       connections = undefined;
       break;
     case "pong":
-      return watchdog.pong();
+      watchdog.pong();
+      break;
   }
 });
