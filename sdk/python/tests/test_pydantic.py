@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from decimal import Decimal
 from typing import Any
 
+import msgspec
 import pytest
 from harness import Working, reaches
 from pydantic import BaseModel, ConfigDict, Field, RootModel, SecretStr
@@ -95,6 +96,12 @@ def test_a_model_arrives_whole(client: Unless, payload_type: Any, payload: objec
 def test_a_model_that_would_change_is_refused(client: Unless, payload: object, cause: str) -> None:
     with pytest.raises(ValueError, match=cause):
         client.kind("models", type(payload)).schedule("k", payload, after="1h")
+
+
+def test_a_number_from_another_language_keeps_its_digits() -> None:
+    with Unless("http://127.0.0.1:1") as client:
+        stored = b'{"price": 0.1234567890123456789012, "due": "2030-01-01T00:00:00Z", "seats": [0, 8]}'
+        assert client.kind("models", Line).decode(msgspec.Raw(stored)) == LINE
 
 
 def test_pydantic_is_not_needed() -> None:

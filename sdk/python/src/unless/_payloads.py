@@ -5,13 +5,13 @@ import dataclasses
 import math
 import re
 from collections.abc import Callable, Iterator
-from decimal import Decimal
 from functools import partial
 from typing import Any, Generic, TypeAlias, TypeVar
 
 import msgspec
 
 from . import _pydantic
+from ._numbers import exact_number
 from ._values import Time, decode_time
 
 T = TypeVar("T")
@@ -33,13 +33,8 @@ def _encode_other(value: object, by_alias: bool) -> object:
 
 def _decode_other(wanted: type, value: Any) -> object:
     if _pydantic.is_model_class(wanted):
-        return _pydantic.read_model(wanted, _encoder.encode(value))
+        return _pydantic.reader(wanted)(_encoder.encode(value))
     return decode_time(wanted, value)
-
-
-def _exact_number(text: str) -> float | Decimal:
-    exact, near = Decimal(text), float(text)
-    return near if Decimal(repr(near)) == exact else exact
 
 
 _encoder = msgspec.json.Encoder(decimal_format="number", enc_hook=partial(_encode_other, by_alias=True))
@@ -51,10 +46,11 @@ class Codec(Generic[T]):
 
     def __init__(self, payload: type[T], what: str = "payload") -> None:
         self._what = what
-        self._read: Callable[[bytes], T] = (
-            _pydantic.reader(payload)
-            or msgspec.json.Decoder(payload, dec_hook=_decode_other, float_hook=_exact_number).decode
-        )
+        self._read: Callable[[bytes], T]
+        if _pydantic.names_a_model(payload):
+            self._read = _pydantic.reader(payload)
+        else:
+            self._read = msgspec.json.Decoder(payload, dec_hook=_decode_other, float_hook=exact_number).decode
 
     def decode(self, data: bytes | msgspec.Raw) -> T:
         try:

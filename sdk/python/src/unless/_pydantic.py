@@ -2,9 +2,12 @@
 
 import sys
 from collections.abc import Callable
+from decimal import Decimal
 from typing import Any, get_args
 
 import msgspec
+
+from ._numbers import exact_number
 
 
 def is_model_class(value: object) -> bool:
@@ -16,29 +19,37 @@ def is_model(value: object) -> bool:
     return is_model_class(type(value))
 
 
-def reader(payload: object) -> Callable[[bytes], Any] | None:
-    """Return pydantic's reader for a type such as `Order` or `list[Order | Refund]`, or None if it names no model."""
-    if not _names_a_model(payload):
-        return None
+def names_a_model(payload: object) -> bool:
+    """Report whether the type is one such as `Order` or `list[Order | Refund]`."""
+    return is_model_class(payload) or any(map(names_a_model, get_args(payload)))
+
+
+def reader(payload: Any) -> Callable[[bytes], Any]:
     adapter = sys.modules["pydantic"].TypeAdapter(payload)
-    return lambda data: _validate(adapter.validate_json, data)
+
+    def read(data: bytes) -> Any:
+        value, has_decimals = _read_exactly(data)
+        try:
+            # pydantic's JSON parser would round such a number to a float.
+            return adapter.validate_python(value, strict=False) if has_decimals else adapter.validate_json(data)
+        except sys.modules["pydantic_core"].ValidationError as error:
+            # pydantic's own text quotes the payload, which would then be stored and logged as an error.
+            problems = [": ".join([*map(str, problem["loc"]), problem["msg"]]) for problem in error.errors()]
+            raise msgspec.ValidationError("; ".join(problems)) from None
+
+    return read
 
 
-def read_model(model: Any, data: bytes) -> Any:
-    return _validate(model.model_validate_json, data)
+def _read_exactly(data: bytes) -> tuple[object, bool]:
+    """Return the JSON's value, and whether it has a number that a float cannot hold."""
+    numbers: list[float | Decimal] = []
 
+    def read_number(text: str) -> float | Decimal:
+        numbers.append(exact_number(text))
+        return numbers[-1]
 
-def _names_a_model(payload: object) -> bool:
-    return is_model_class(payload) or any(map(_names_a_model, get_args(payload)))
-
-
-def _validate(validate: Callable[[bytes], Any], data: bytes) -> Any:
-    try:
-        return validate(data)
-    except sys.modules["pydantic_core"].ValidationError as error:
-        # pydantic's own text quotes the payload, which would then be stored and logged as an error.
-        problems = [": ".join([*map(str, problem["loc"]), problem["msg"]]) for problem in error.errors()]
-        raise msgspec.ValidationError("; ".join(problems)) from None
+    value = msgspec.json.Decoder(float_hook=read_number).decode(data)
+    return value, any(isinstance(number, Decimal) for number in numbers)
 
 
 def values_of(model: Any) -> Any:

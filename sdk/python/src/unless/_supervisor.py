@@ -101,12 +101,11 @@ class Supervisor:
     async def _run(self) -> None:
         settings = self._settings.with_certificates()
         self._api = API(settings, AsyncTransport(settings))
-        # A burst of results takes all of a transport's turns, so heartbeats have another.
-        heartbeats = API(settings, AsyncTransport(settings))
-        self._leases = Leases(heartbeats, self._kind, self._troubles)
+        self._leases = Leases(settings, self._kind, self._troubles)
+        self._leases.start(self._fail)
         self._wound_down: asyncio.Future[None] = asyncio.Future()
         claims = asyncio.create_task(self._claim_loop())
-        tasks = [claims, asyncio.create_task(self._leases.keep()), asyncio.create_task(self._watch_the_loop())]
+        tasks = [claims, asyncio.create_task(self._watch_the_loop())]
         for task in tasks:
             task.add_done_callback(self._check)
         try:
@@ -114,9 +113,9 @@ class Supervisor:
             await _cancel([claims])
             await self._drain()
         finally:
+            self._leases.close()
             await _cancel([*tasks, *self._attempts])
             await self._api.transport.close()
-            await heartbeats.transport.close()
 
     async def _drain(self) -> None:
         if not self._attempts:
@@ -151,6 +150,7 @@ class Supervisor:
             backoff = Backoff()
             for claimed in jobs:
                 attempt = Attempt(claimed)
+                self._leases.hold(attempt)
                 task = asyncio.create_task(self._work(attempt))
                 self._attempts[task] = attempt
                 task.add_done_callback(self._attempts.pop)
@@ -207,7 +207,7 @@ class Supervisor:
 
     async def _work(self, attempt: Attempt) -> None:
         try:
-            await self._leases.hold(attempt)
+            await self._leases.measure(self._api, attempt.claimed)
             self._runner.start(attempt)
             await self._finish(attempt, await self._result(attempt))
         finally:
