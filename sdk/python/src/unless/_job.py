@@ -81,6 +81,7 @@ class Job(Generic[T]):
             due_at=due,
             business_key=f"{kind}:{key}:{due.rfc3339()}",
             attempt=attempt,
+            version=1,
             last_error="",
             tenant=tenant,
             tags=list(tags),
