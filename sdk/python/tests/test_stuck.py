@@ -138,16 +138,14 @@ def test_a_stop_reaches_a_handler_that_blocks_the_loop(client: Unless, kind: Kin
 
 @only_async
 def test_a_loop_that_is_blocked_for_good_gives_its_jobs_back(
-    client: Unless, kind: Kind[Any], release: threading.Event, monkeypatch: pytest.MonkeyPatch
+    client: Unless, kind: Kind[Any], release: threading.Event
 ) -> None:
-    monkeypatch.setattr(_supervisor, "_REPORT_BLOCKED_AFTER", 0.3)
-    monkeypatch.setattr(_supervisor, "_GIVE_UP_BLOCKED_AFTER", 0.4)
     heard = Heard()
 
     async def block_for_good(job: Job[Any]) -> None:
         release.wait(PATIENCE)
 
-    with running(kind, block_for_good, abandon_after=0.1, on_error=heard):
+    with running(kind, block_for_good, max_blocked=0.5, abandon_after=0.1, on_error=heard):
         kind.schedule("k", after="0s")
         assert "block_for_good" in heard.until("its jobs are stopped").__notes__[0]
         assert "a blocked event loop" in str(reaches(client, kind.name, "k", "retrying").error)

@@ -266,14 +266,16 @@ class AsyncKind(Generic[T]):
         shutdown_timeout: float = 20,
         abandon_after: float = 30,
         max_abandoned: int = 100,
+        max_blocked: float = 600,
         on_error: ErrorHook | None = None,
     ) -> AsyncWorker[T]:
         """Make a worker that handles up to `concurrency` jobs at a time.
 
         A handler that outlasts its stop by `abandon_after` seconds is given up. `run` raises once more than
         `max_abandoned` of those still run. `on_error(error, job)` hears of handlers' errors and the worker's troubles.
+        The jobs are stopped if the event loop stays blocked for `max_blocked` seconds.
         """
-        limits = Limits(concurrency, shutdown_timeout, abandon_after, max_abandoned)
+        limits = Limits(concurrency, shutdown_timeout, abandon_after, max_abandoned, max_blocked)
         return AsyncWorker(self._api.settings, self.name, self._codec, handler, limits, on_error)
 
 

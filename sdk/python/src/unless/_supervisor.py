@@ -5,6 +5,7 @@ It has its own event loop and connections, so that nothing which a handler does 
 
 import asyncio
 import logging
+import math
 import threading
 import time
 from collections.abc import Iterable
@@ -29,7 +30,6 @@ _WIND_DOWN = 5.0  # For the handlers that a shutdown has stopped to return.
 _LAST_REPORTS = 3  # For their results to be recorded after that.
 _REPORT_FULL_AFTER = 60.0
 _REPORT_BLOCKED_AFTER = 30.0
-_GIVE_UP_BLOCKED_AFTER = 600.0
 
 _STACKS_SHOWN = 3
 
@@ -40,12 +40,15 @@ class Limits:
     shutdown_timeout: float
     abandon_after: float
     max_abandoned: int
+    max_blocked: float = math.inf  # Threads have no loop to block.
 
     def __post_init__(self) -> None:
         if not 1 <= self.concurrency <= 1000:
             raise ValueError(f"concurrency must be from 1 to 1000, not {self.concurrency}")
         if not self.abandon_after > 0:
             raise ValueError(f"abandon_after must be a number of seconds above 0, not {self.abandon_after}")
+        if not self.max_blocked > 0:
+            raise ValueError(f"max_blocked must be a number of seconds above 0, not {self.max_blocked}")
         if not self.max_abandoned >= 0:
             raise ValueError(f"max_abandoned must be 0 or more, not {self.max_abandoned}")
 
@@ -178,24 +181,25 @@ class Supervisor:
             self._troubles.report(_with_stacks(error, running), level=logging.WARNING)
 
     async def _watch_the_loop(self) -> None:
-        step = _REPORT_BLOCKED_AFTER / 30
+        patience = min(_REPORT_BLOCKED_AFTER, self._limits.max_blocked)
+        step = patience / 30
         while True:
             await asyncio.sleep(step)
             answer = asyncio.wrap_future(self._runner.ping())
             try:
-                if not await _first_of(answer, timeout=_REPORT_BLOCKED_AFTER):
-                    await self._outlast_block(answer, step)
+                if not await _first_of(answer, timeout=patience):
+                    await self._outlast_block(answer, patience, step)
             finally:
                 answer.cancel()
 
-    async def _outlast_block(self, answer: asyncio.Future[None], step: float) -> None:
-        self._report_block(_REPORT_BLOCKED_AFTER, "so the worker claims nothing")
-        give_up_at = time.monotonic() + _GIVE_UP_BLOCKED_AFTER - _REPORT_BLOCKED_AFTER
+    async def _outlast_block(self, answer: asyncio.Future[None], blocked_for: float, step: float) -> None:
+        self._report_block(blocked_for, "so the worker claims nothing")
+        give_up_at = time.monotonic() + self._limits.max_blocked - blocked_for
         given_up = False
         while not await _first_of(answer, timeout=step):
             if not given_up and time.monotonic() >= give_up_at:
                 given_up = True
-                self._report_block(_GIVE_UP_BLOCKED_AFTER, "so its jobs are stopped")
+                self._report_block(self._limits.max_blocked, "so its jobs are stopped")
             for attempt in self._attempts.values():
                 if given_up or not attempt.result.running():
                     attempt.abort("blocked")
