@@ -8,6 +8,7 @@ import (
 	"strconv"
 
 	"github.com/unless/unless/internal/engine"
+	"github.com/unless/unless/internal/health"
 	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/wire"
 )
@@ -23,6 +24,16 @@ func (s *Server) outboxStats(ctx context.Context) *wire.OutboxStats {
 		return &wire.OutboxStats{Problem: plainWords.Replace(err.Error())}
 	}
 	return &stats
+}
+
+// ownParkedRows is the trouble of a token that is limited to kinds, which is not shown that of the whole outbox.
+func ownParkedRows(ctx context.Context, stats *wire.OutboxStats) []wire.Trouble {
+	if !grantOf(ctx).Limited() || stats == nil || stats.Parked == 0 {
+		return nil
+	}
+	summary, advice := explain(health.Outbox)
+	detail := summary + " (it has parked rows of this token's kinds). " + advice
+	return []wire.Trouble{{Cause: string(health.Outbox), Detail: detail}}
 }
 
 func (s *Server) relayedOutbox() (engine.Outbox, error) {

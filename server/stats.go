@@ -103,7 +103,7 @@ func (s *Server) stats(ctx context.Context, _ url.Values) (wire.Stats, error) {
 	if storage != nil {
 		stats.Storage, stats.Cluster, taken = showStorage(*storage), showCluster(storage.Cluster), storage.Taken
 	}
-	stats.Troubles = s.troubles(ctx, taken)
+	stats.Troubles = append(s.troubles(ctx, taken), ownParkedRows(ctx, outbox)...)
 
 	kinds := make(map[string]projections.KindStats)
 	for _, name := range s.settings.Load().kinds {

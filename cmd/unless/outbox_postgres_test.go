@@ -29,6 +29,7 @@ func TestOutboxOnPostgres(t *testing.T) {
 		"no action starts until the database is back":   startsWaitForTheDatabase,
 		"failed rows are shown and discarded":           failedRowsAreShownAndDiscarded,
 		"a token sees only its kinds' rows":             tokensSeeTheirOwnRows,
+		"an advance of fake time relays first":          advanceRelaysFirst,
 		"old keys of the inbox are pruned":              inboxIsPruned,
 	} {
 		t.Run(name, func(t *testing.T) {
@@ -187,7 +188,7 @@ func tokensSeeTheirOwnRows(t *testing.T, d database) {
 	d.awaitCount("unless_outbox WHERE parked", 2)
 
 	s.token, s.env = "limited", []string{"UNLESS_SERVER=" + s.url, "UNLESS_TOKEN=limited"}
-	stats := s.do("stats --json", 0)
+	stats := s.do("stats --json", 0, `"cause":"outbox"`)
 	contains(t, fmt.Sprint("parked ", decoded[wire.Stats](stats).Outbox.Parked), "parked 1")
 	lacks(t, stats.output()+s.do("outbox list", 0, "row 1").output(), "theirs")
 	s.do("outbox discard 2", 3)
@@ -202,4 +203,19 @@ func inboxIsPruned(t *testing.T, d database) {
 	serve(t, d.env())
 	d.awaitCount("unless_inbox WHERE business_key = 'old'", 0)
 	d.awaitCount("unless_inbox", 1)
+}
+
+func advanceRelaysFirst(t *testing.T, d database) {
+	start := time.Date(2030, 1, 1, 0, 0, 0, 0, time.UTC)
+	s := serve(t, d.env(), "--fake-time", "--fake-time-start", start.Format(time.RFC3339))
+	for _, key := range []string{"paid", "unpaid"} {
+		d.insert("default", "unless-demo", key, `{"operation":"schedule","after":"30m"}`, nil, start)
+	}
+	d.insert("default", "unless-demo", "paid", `{"operation":"cancel"}`, nil, start)
+	_, answer := s.request(http.MethodPost, "/v1/test/advance", `{"by":"1h"}`)
+	contains(t, answer, "2030-01-01T01:00:00Z")
+	for key, want := range map[string]string{"paid": "cancelled", "unpaid": "completed"} {
+		_, timeline := s.request(http.MethodGet, "/v1/timeline?kind=unless-demo&key="+key, "")
+		contains(t, timeline, `"state":"`+want)
+	}
 }

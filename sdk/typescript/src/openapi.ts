@@ -1938,7 +1938,7 @@ export interface components {
             current: number;
         };
         Trouble: {
-            /** @description A cause of the gauge unless_trouble, or storage_nearly_full. A token that is limited to kinds sees only unhealthy. */
+            /** @description A cause of the gauge unless_trouble, or storage_nearly_full. A token that is limited to kinds sees only unhealthy, and outbox for its own rows. */
             cause: string;
             /** @description What is wrong, and what to do. */
             detail: string;
