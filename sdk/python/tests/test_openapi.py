@@ -33,7 +33,8 @@ SCHEMAS = DOCUMENT["components"]["schemas"]
     ],
 )
 def test_a_command_has_every_field(method: Any, schema: str) -> None:
-    assert get_type_hints(method).keys() - {"return", "kind", "tx"} == SCHEMAS[schema]["properties"].keys() - {"kind"}
+    fields = SCHEMAS[schema]["properties"].keys() - {"kind", "base", "request_id"}  # The client gives those itself.
+    assert get_type_hints(method).keys() - {"return", "kind", "tx"} == fields
 
 
 def test_every_route_is_called() -> None:

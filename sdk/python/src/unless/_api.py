@@ -27,6 +27,8 @@ Fields = Mapping[str, Any] | msgspec.Raw
 
 log = logging.getLogger("unless")
 
+_CONNECT_TIMEOUT = 10
+_LONGEST_WAIT = 60  # The longest that the server takes for a command that is to wait, or for an import.
 _NOT_SENT = (httpx.ConnectError, httpx.ConnectTimeout, httpx.PoolTimeout)
 
 
@@ -92,10 +94,12 @@ class API:
     ) -> httpx.Response:
         """Send one request, and return its successful answer unread."""
         build = self.transport.http.build_request
+        # A connection that is not made is tried again, so its wait must be well within `retry_for`.
+        limits = httpx.Timeout(timeout, connect=min(timeout, _CONNECT_TIMEOUT))
         if method == "GET" and isinstance(fields, Mapping):
-            request = build(method, path, params=fields, timeout=timeout)
+            request = build(method, path, params=fields, timeout=limits)
         else:
-            request = build(method, path, content=msgspec.json.encode(fields), timeout=timeout)
+            request = build(method, path, content=msgspec.json.encode(fields), timeout=limits)
         response = await self.transport.open(request, on_send)
         if response.is_success:
             return response
@@ -149,7 +153,7 @@ class API:
         """Send a command. Once it may have landed, it is sent again only if it is repeatable."""
         body = to_wire(fields)
         backoff, began, in_doubt = Backoff(), time.monotonic(), False
-        timeout = self.settings.timeout + (60 if body.get("wait") else 0)
+        timeout = self.settings.timeout + (_LONGEST_WAIT if body.get("wait") or path == "/v1/import" else 0)
         while True:
             try:
                 return await self.once("POST", path, body, answer, timeout)

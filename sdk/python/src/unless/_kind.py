@@ -7,7 +7,7 @@ from typing import Any, Generic, NotRequired, TypedDict, TypeVar, Unpack, overlo
 import msgspec
 from uuid6 import uuid7
 
-from . import _waiting, _webhook, wire
+from . import _update, _waiting, _webhook, wire
 from ._api import API
 from ._drivers import Transaction
 from ._job import Job
@@ -160,15 +160,30 @@ class AsyncKind(Generic[T]):
         after: Duration | None = None,
         id: str | None = None,
         tenant: str | None = None,
+        if_version: int | None = None,
     ) -> wire.Result:
-        """Move a waiting action."""
-        body = self._body(key, at=at, after=after, id=id, tenant=tenant)
+        """Move a waiting action. With `if_version`, the outcome is "conflict" if it has changed since you read it."""
+        body = self._body(key, at=at, after=after, id=id, tenant=tenant, if_version=if_version)
         return await self._api.command("/v1/reschedule", body, wire.Result)
 
-    async def update(self, key: str, payload: T, *, id: str | None = None, tenant: str | None = None) -> wire.Result:
-        """Change the payload of an action that has not started."""
-        body = self._body(key, payload=self._codec.encode(payload), id=id, tenant=tenant)
-        return await self._api.command("/v1/update", body, wire.Result)
+    async def update(
+        self,
+        key: str,
+        payload: T | _update.Edit[T],
+        *,
+        id: str | None = None,
+        tenant: str | None = None,
+        if_version: int | None = None,
+    ) -> wire.Result:
+        """Change the payload of an action that has not started.
+
+        A function gets the present payload, and changes it or returns the new one. The fields that T lacks stay.
+        It is run again if another write came in between, unless you give `if_version`.
+        """
+        body = self._body(key, id=id, tenant=tenant, if_version=if_version)
+        if callable(payload):
+            return await _update.update_with(self._api, self._codec, body, payload)
+        return await _update.send(self._api, {**body, "payload": self._codec.encode(payload)})
 
     async def retry(
         self, key: str, *, id: str | None = None, now: bool = False, force: bool = False, tenant: str | None = None
@@ -233,6 +248,18 @@ class AsyncKind(Generic[T]):
     async def resume_series(self, key: str, *, tenant: str | None = None) -> wire.PauseResult:
         """End the pause of the key's series."""
         return await self._api.command("/v1/resume", self._body(key, tenant=tenant), wire.PauseResult)
+
+    async def paused(self) -> bool:
+        """Tell whether the kind is paused."""
+        # Every key's timeline says so, also that of a key which was never used.
+        return (await self._present(self.name)).paused
+
+    async def get(self, key: str, id: str) -> wire.Action | None:
+        """Read one action, whose payload `decode` reads. It is None if the key does not remember it."""
+        return next((action for action in (await self._present(key)).actions if action.id == id), None)
+
+    async def _present(self, key: str) -> wire.Timeline:
+        return await self._api.read("/v1/timeline", self._body(key, events=False), wire.Timeline)
 
     async def timeline(self, key: str) -> wire.Timeline:
         """Read the key's actions, events and series. It is never behind."""

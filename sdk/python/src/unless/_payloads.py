@@ -6,7 +6,7 @@ import math
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
-from typing import Any, Generic, TypeAlias, TypeVar
+from typing import Any, Generic, TypeAlias, TypeVar, cast
 
 import msgspec
 
@@ -123,6 +123,12 @@ def _parts(value: object, path: Path) -> Iterator[tuple[Path, object]]:
     yield path, value
     for step, part in _children(value):
         yield from _parts(part, (*path, step))
+
+
+def parts_of(value: object) -> list[object]:
+    """List a value and the very objects that are in it, those of models too."""
+    children = dict(cast(Any, value)).items() if _pydantic.is_model(value) else _children(value)
+    return [value, *(part for _, child in children for part in parts_of(child))]
 
 
 def _children(value: object) -> list[tuple[object, object]]:

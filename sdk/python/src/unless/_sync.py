@@ -104,6 +104,8 @@ class Kind(Generic[T]):
             self.resume = _blocking(kind.resume)
             self.pause_series = _blocking(kind.pause_series)
             self.resume_series = _blocking(kind.resume_series)
+            self.paused = _blocking(kind.paused)
+            self.get = _blocking(kind.get)
             self.timeline = _blocking(kind.timeline)
             self.wait_for = _blocking(kind.wait_for)
             self.lookup = _blocking(kind.lookup)
