@@ -99,7 +99,12 @@ func (f *FakeTime) adjust(c *command.Command, now time.Time) {
 	if c.Repeats() || c.MaxWait > 0 {
 		f.lead = max(f.lead, c.IssuedAt.Sub(now))
 	}
-	if c.Operation == command.Schedule && !c.Repeats() {
-		c.When = rules.At(c.When.From(now))
+	if c.Operation != command.Schedule || c.Repeats() {
+		return
 	}
+	// The relay has already worked out the fire time of an outbox row.
+	if !c.DueAt.IsZero() && c.DueAt.Equal(c.When.From(c.IssuedAt)) {
+		c.DueAt = c.When.From(now)
+	}
+	c.When = rules.At(c.When.From(now))
 }
