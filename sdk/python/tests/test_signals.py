@@ -65,7 +65,10 @@ def test_a_signal_lets_the_jobs_of_every_worker_finish(
     flavor: str, server: Server, kind: Kind[Any], number: int
 ) -> None:
     text = f"""
-threading.Thread(target=blocking.worker(work, concurrency=1).run, daemon=True).start()
+def work_longer(job):
+    work(job)
+    time.sleep(0.3)
+threading.Thread(target=blocking.worker(work_longer, concurrency=1).run, daemon=True).start()
 async def main():
     await asyncio.gather(*(awaiting.worker(work_async, concurrency=1).run() for _ in range(2)))
 try:
@@ -94,8 +97,12 @@ worker.run()
     if flavor == "async":
         text = """
 async def main():
-    worker = awaiting.worker(work_async)
+    async def handle(job):
+        assert signal.getsignal(signal.SIGTERM) is own or say("stolen")
+        await work_async(job)
+    worker = awaiting.worker(handle)
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, lambda: (say("own"), worker.stop()))
+    own = signal.getsignal(signal.SIGTERM)
     await worker.run()
     return 3
 sys.exit(asyncio.run(main()))
