@@ -118,8 +118,10 @@ def test_the_payloads_beside_an_unreadable_one_are_unchanged() -> None:
     payloads = [None, 1.5, "payload", "\ud83d", {"payload": {"payload": "\\"}}, ['"payload":', "]},"], {}]
     time = "2090-01-01T00:00:00.123456789Z"
     action = dict(id="1", kind="payload", key='"payload":', state="started", business_key="b", last_error="")
-    action = {**action, "issued_at": time, "due_at": time, "version": 1}
-    jobs = [dict(token="t", action={**action, "attempt": 1}, payload=p, lease_until=time) for p in payloads]
+    action = {**action, "issued_at": time, "due_at": time}
+    jobs = [
+        dict(token="t", action={**action, "attempt": 1, "version": 1}, payload=p, lease_until=time) for p in payloads
+    ]
     claim = decode(json.dumps({"jobs": jobs}).encode(), wire.ClaimResult)
     assert [json.loads(bytes(job.payload)) for job in claim.jobs] == payloads
     assert {(job.action.key, job.lease_until.rfc3339()) for job in claim.jobs} == {('"payload":', time)}
