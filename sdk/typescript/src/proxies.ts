@@ -52,17 +52,24 @@ export function checkedConnection(options: { tls?: TlsOptions; proxy?: string | 
   return { tls, proxy, ownFetch: options.fetch !== undefined };
 }
 
-/** The class of the dispatcher that the global fetch uses. */
-function globalDispatcher(): string {
-  const dispatcher = (globalThis as Record<symbol, object | undefined>)[Symbol.for("undici.globalDispatcher.1")];
-  return dispatcher?.constructor.name ?? "Agent";
+/**
+ * Says how the global fetch connects. undici's dispatchers are known by their fields, since a bundler renames classes.
+ * One that is taken for "other" by mistake costs a worker its thread, and sends nothing the wrong way.
+ */
+function globalDispatcher(): "direct" | "environment" | "other" {
+  const [older, newer] = [1, 2].map((version) => Reflect.get(globalThis, Symbol.for(`undici.globalDispatcher.${version}`)) as unknown);
+  const has = (dispatcher: unknown, field: string) => Object.getOwnPropertySymbols(Object(dispatcher)).some((s) => s.description === field);
+  // Since Node.js 26, the older place may hold only a wrapper of the newer.
+  const dispatcher = has(older, "onClosed") ? older : (newer ?? older);
+  if (dispatcher === undefined || has(dispatcher, "factory")) return "direct";
+  return has(dispatcher, "no proxy agent") ? "environment" : "other";
 }
 
 /** Node.js follows the environment only if it is told to, by a flag, a variable or a dispatcher. */
 function followsEnvironment(): boolean {
   const flags = [...process.execArgv, ...(process.env.NODE_OPTIONS ?? "").split(" ")];
   const asked = process.env.NODE_USE_ENV_PROXY === "1" || flags.includes("--use-env-proxy");
-  return globalDispatcher() === "EnvHttpProxyAgent" || (asked && process.allowedNodeEnvironmentFlags.has("--use-env-proxy"));
+  return globalDispatcher() === "environment" || (asked && process.allowedNodeEnvironmentFlags.has("--use-env-proxy"));
 }
 
 function environmentProxy(server: URL): string | undefined {
@@ -114,7 +121,7 @@ function trustedHere(): string[] | undefined {
 }
 
 export function routeFor(server: URL, headers: Record<string, string>, connection: Connection): Route | undefined {
-  const knownDispatcher = ["Agent", "EnvHttpProxyAgent"].includes(globalDispatcher());
+  const knownDispatcher = globalDispatcher() !== "other";
   if (connection.ownFetch || !(knownDispatcher || needsOwnDispatcher(server, connection))) return undefined;
   const { ca = server.protocol === "https:" ? trustedHere() : undefined, cert, key, passphrase } = connection.tls ?? {};
   const tls = { ca: ca ? [ca].flat().map(String) : undefined, cert: cert?.toString(), key: key?.toString(), passphrase };

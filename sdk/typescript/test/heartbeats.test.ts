@@ -2,7 +2,7 @@ import assert from "node:assert/strict";
 import { once } from "node:events";
 import { after, test } from "node:test";
 import type { Worker as Thread } from "node:worker_threads";
-import { Agent, getGlobalDispatcher, setGlobalDispatcher } from "undici";
+import { Agent, setGlobalDispatcher } from "undici";
 import { type Stopped, Unless, WorkerError } from "unless-client";
 import { Server } from "../examples/server.js";
 import { program } from "./program.js";
@@ -53,7 +53,7 @@ test("a job that a blocked loop cannot start goes to another worker, with no att
 });
 
 test("heartbeats do not wait for the connections of other calls", limit, async (t) => {
-  const usual = getGlobalDispatcher();
+  const usual = new Agent();
   t.after(() => setGlobalDispatcher(usual));
   const kind = unless.kind("pool");
   await kind.schedule("k", null, now);

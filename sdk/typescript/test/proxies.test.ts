@@ -3,7 +3,7 @@ import { once } from "node:events";
 import { createServer } from "node:net";
 import type { AddressInfo } from "node:net";
 import { test } from "node:test";
-import { EnvHttpProxyAgent, setGlobalDispatcher } from "undici";
+import { Agent, EnvHttpProxyAgent, ProxyAgent, setGlobalDispatcher } from "undici";
 import { Unless } from "unless-client";
 import { routeFor } from "../src/proxies.js";
 import { limit, listen } from "./support.js";
@@ -38,4 +38,12 @@ test("a worker's thread is given the environment's proxy for the same servers", 
   const proxyOf = (url: string) => routeFor(new URL(url), {}, { tls: undefined, proxy: undefined, ownFetch: false })?.proxy;
   for (const url of ["http://localhost", "http://x.a.invalid", "http://b.invalid:81"]) assert.equal(proxyOf(url), undefined, url);
   assert.deepEqual(["http://b.invalid", "https://xa.invalid"].map(proxyOf), ["http://127.0.0.1:1", "http://127.0.0.1:2"]);
+});
+
+test("a thread goes round no global dispatcher but the plain one, whatever a bundler has named that", () => {
+  const route = () => routeFor(new URL("http://unless.invalid"), {}, { tls: undefined, proxy: undefined, ownFetch: false });
+  setGlobalDispatcher(new ProxyAgent("http://127.0.0.1:1"));
+  assert.equal(route(), undefined);
+  setGlobalDispatcher(new (class Minified extends Agent {})());
+  assert.equal(route()?.base, "http://unless.invalid/");
 });
