@@ -20,13 +20,13 @@ import (
 	"github.com/unless/unless/scheduler"
 )
 
-// racingRig can hold a request to cancel back while the test changes the action, which no check in the page can notice.
+// racingRig can hold a command back while the test changes the action, which no check in the page can notice.
 func racingRig(t *testing.T) (r *rig, race func(send, change func())) {
 	var armed atomic.Bool
 	arrived, changed := make(chan struct{}, 1), make(chan struct{})
 	r = newRig(t, Config{}, func(s *Server) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-			if request.URL.Path == "/v1/cancel" && armed.Swap(false) {
+			if request.Method == http.MethodPost && armed.Swap(false) {
 				arrived <- struct{}{}
 				<-changed
 			}
@@ -37,7 +37,7 @@ func racingRig(t *testing.T) (r *rig, race func(send, change func())) {
 		defer close(changed)
 		armed.Store(true)
 		send()
-		testkit.Eventually(t, "the cancel arrives", func() bool { return len(arrived) > 0 })
+		testkit.Eventually(t, "the command arrives", func() bool { return len(arrived) > 0 })
 		change()
 	}
 }
@@ -75,6 +75,25 @@ func TestDashboardDoesNotOverwriteAPayloadThatHasChanged(t *testing.T) {
 	evaluate[bool](b, `(document.querySelector("dialog form").requestSubmit(), true)`)
 	b.see("dialog .warn", "It has another payload")
 	equal(t, "the stored payload", string(r.timeline("mail", "a").Actions[0].Payload), "2")
+}
+
+func TestDashboardSendsTheVersionThatItShowed(t *testing.T) {
+	for _, command := range []string{"update", "reschedule"} {
+		r, race := racingRig(t)
+		r.schedule("mail", "a", time.Hour, "1")
+		b := newBrowser(t)
+		b.openKey(r, "mail", "a")
+		b.click("[data-command=" + command + "]")
+		evaluate[string](b, `document.querySelector("dialog textarea, dialog input").value = "`+
+			map[string]string{"update": "3", "reschedule": "5h"}[command]+`"`)
+		var changed wire.Result
+		race(func() { b.click("dialog .primary") }, func() {
+			changed = post[wire.Result](r, "/v1/update", `{"kind":"mail","key":"a","payload":2}`)
+		})
+		b.see("dialog .warn", "someone else has just changed the action")
+		b.see("[data-next]", "as it is now")
+		equal(t, "the version after the "+command, r.timeline("mail", "a").Actions[0].Version, changed.Action.Version)
+	}
 }
 
 func TestDashboardSaysThatAnOverdueActionCanStillBeStopped(t *testing.T) {

@@ -3,13 +3,18 @@ package server
 import (
 	"fmt"
 	"net/http"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/eventlog"
+	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/internal/wire"
+	"github.com/unless/unless/scheduler"
 )
 
 func (r *rig) update(key string, version int64, fields string) answer {
@@ -99,6 +104,31 @@ func TestAnUpdateThatIsSentAgainAfterItsRecordHasGone(t *testing.T) {
 	eraseUpTo(time.Minute)
 	got := r.update("a", first.Version, mine)
 	equal(t, "code", decoded[wire.Problem](r, got, got.status).Code, wire.CodeUnknownOutcome)
+}
+
+func TestUpdatesFromGoAndOverHTTPAreAllKept(t *testing.T) {
+	t.Parallel()
+	const callers = 10
+	r := newRig(t, Config{}, atRoot)
+	r.schedule("k", "a", time.Hour, "0")
+	counts := testkit.Must(scheduler.Define[int](r.Scheduler(), "k"))(t)
+	var inGo errgroup.Group
+	for range callers {
+		inGo.Go(func() error {
+			_, err := counts.Update(t.Context(), "a", func(n *int) error { *n++; return nil })
+			return err
+		})
+	}
+	// Each conflict is a success in Go, which bounds the loop.
+	for kept, tries := 0, 0; kept < callers && tries < 2*callers; tries++ {
+		read := r.timeline("k", "a").Actions[0]
+		next := fmt.Sprintf(`"payload":%d`, testkit.Must(strconv.Atoi(string(read.Payload)))(t)+1)
+		if decoded[wire.Result](r, r.update("a", read.Version, next), http.StatusOK).Outcome == action.Updated {
+			kept++
+		}
+	}
+	testkit.Check(t, inGo.Wait())
+	equal(t, "the count", r.payloadOf("a"), strconv.Itoa(2*callers))
 }
 
 func TestAnUpdateWithABaseChangesOnlyWhatDiffers(t *testing.T) {

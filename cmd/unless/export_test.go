@@ -35,6 +35,9 @@ func pendingOf(s *instance, key string) string {
 	timeline := s.timeline("k", key)
 	timeline.Actions = slices.DeleteFunc(timeline.Actions, func(a wire.Action) bool { return !a.State.Live() })
 	slices.SortFunc(timeline.Actions, func(a, b wire.Action) int { return a.DueAt.Compare(b.DueAt) })
+	for i := range timeline.Actions {
+		timeline.Actions[i].Version = 0 // An import gives new ones, so that none that was read before it can match.
+	}
 	shown := wire.Timeline{Actions: timeline.Actions, Series: timeline.Series, Skips: timeline.Skips}
 	return string(testkit.Must(wire.Marshal(shown))(s.t))
 }
