@@ -8,10 +8,10 @@ import (
 // scheduler. Call it in place of [Kind.Handle]. An action starts only while such a worker is waiting for one.
 //
 // Each worker sets its own concurrency, so [Concurrency] is refused: use [FleetConcurrency] to
-// limit them all together. There is no [Timeout] unless one is given, and middleware does not run.
+// limit them all together. The [Timeout] is that of any handler, but middleware does not run.
 func (k *Kind[T]) AllowPull(options ...HandleOption) error {
 	policy := defaultPolicy()
-	policy.Pulled, policy.Concurrency, policy.Timeout = true, 0, 0
+	policy.Pulled, policy.Concurrency = true, 0
 	if err := applyOptions(&policy, options); err != nil {
 		return err
 	}

@@ -155,6 +155,18 @@ func TestATimeoutStopsAJobAndEndsItsRenewals(t *testing.T) {
 	equal(t, "after the lease", r.beat(j), "lost")
 }
 
+func TestAJobIsStoppedAfterAMinuteByDefault(t *testing.T) {
+	r := newPulled(t)
+	r.due("a")
+	j := r.claim(1)[0]
+	for range 5 {
+		r.Jump(10 * time.Second)
+		equal(t, "heartbeat", r.beat(j), "running")
+	}
+	r.Jump(10 * time.Second)
+	equal(t, "heartbeat", r.beat(j), "stop")
+}
+
 func TestATokenWorksOnAnyServerAndAfterARestart(t *testing.T) {
 	r := newPulled(t)
 	r.due("a")

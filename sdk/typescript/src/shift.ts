@@ -132,7 +132,7 @@ export class Shift<P> {
   #reportFull(): void {
     const oldest = [...this.#slots.values()].slice(0, 3).map(({ attempt }) => JSON.stringify(attempt?.job.key));
     const full = `every slot has been taken for ${fullTooLong / 1000} s, the oldest by ${oldest.join(", ")}`;
-    this.terms.reports.fault(new Error(`${full}. If they are stuck, give the kind a timeout, or cancel them with force`));
+    this.terms.reports.fault(new Error(`${full}. If they are stuck, shorten the kind's timeout, or cancel them with force`));
   }
 
   #start(claimed: Claimed<P>): void {

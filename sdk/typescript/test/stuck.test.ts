@@ -45,7 +45,7 @@ test("handlers that outlast their timeout are given up, and their slots are used
   assert.match((await kind.timeline("a")).actions[0]?.lastError ?? "", /given up/);
 });
 
-test("with no timeout, a full worker says so, and a forced cancel frees its slot", limit, async (t) => {
+test("before any timeout, a full worker says so, and a forced cancel frees its slot", limit, async (t) => {
   const kind = unless.kind("full");
   await kind.schedule("stuck", null, now);
   const handler = `({ key }) => key === "stuck" && new Promise(() => {})`;

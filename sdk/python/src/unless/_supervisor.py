@@ -166,7 +166,7 @@ class Supervisor:
         return (await self._api.once("POST", "/v1/claim", body, wire.ClaimResult, timeout)).jobs
 
     async def _until_a_slot_is_free(self) -> None:
-        """With no timeout on the kind, nothing tells a long job from a hung one. So this only reports them."""
+        """With a long timeout on the kind, nothing tells a long job from a hung one. So this only reports them."""
         waited = 0.0
         while len(self._attempts) >= self._limits.concurrency:
             patience = waited or _REPORT_FULL_AFTER
@@ -175,7 +175,7 @@ class Supervisor:
             waited += patience
             error = WorkerError(
                 f"every slot for {self._kind} has been taken for {waited:g} s, so the worker claims nothing. "
-                "If the handlers hang, give the kind a timeout, or cancel their actions with force"
+                "If the handlers hang, shorten the kind's timeout, or cancel their actions with force"
             )
             running = [attempt for attempt in self._attempts.values() if attempt.result.running()]
             self._troubles.report(_with_stacks(error, running), level=logging.WARNING)
