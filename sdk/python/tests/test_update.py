@@ -54,6 +54,15 @@ def test_a_function_keeps_what_its_type_does_not_know(
     assert stored(kind) == cart % (lines, UNKNOWN)
 
 
+def test_an_old_field_does_not_undo_the_edit(client: Unless, kind: Kind[Any]) -> None:
+    class Renamed(pydantic.BaseModel):
+        seats: int = pydantic.Field(validation_alias=pydantic.AliasChoices("places", "seats"))
+
+    kind.schedule("k", {"places": 1, "other": 2}, after="1h")
+    client.kind(kind.name, Renamed).update("k", lambda hold: hold.model_copy(update={"seats": hold.seats + 1}))
+    assert stored(kind) == b'{"other":2,"seats":2}'
+
+
 def test_the_right_member_leaves_a_set(client: Unless, kind: Kind[Any]) -> None:
     kind.schedule("k", ["z", "y"], after="1h")
     client.kind(kind.name, set[str]).update("k", lambda labels: labels.remove("z"))

@@ -57,7 +57,8 @@ function matches(got: unknown, want: unknown): boolean {
   );
 }
 
-function handle(job: Job<unknown>): void {
+function handle(job: Job<unknown>, ran: unknown[]): void {
+  ran.push(job);
   const payload = isObject(job.payload) ? job.payload : {};
   if (payload.end === "permanent") throw new Permanent("declined");
   if (payload.end === "snooze") throw new Snooze("1h");
@@ -92,7 +93,7 @@ for (const [name, steps] of Object.entries(scenarios)) {
   test(name, limit, async () => {
     await server.reset();
     const ran: unknown[] = [];
-    server.work(jobs.worker((job) => (ran.push(job), handle(job)), { log: () => undefined }));
+    server.work(jobs.worker((job) => handle(job, ran), { log: () => undefined }));
     const versions = new Map<unknown, number>();
     for (const written of steps) {
       const step = JSON.parse(JSON.stringify(written), (_, value: unknown) => versions.get(value) ?? value) as Step;

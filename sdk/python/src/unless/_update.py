@@ -77,8 +77,33 @@ async def _read_and_edit(api: API, codec: Codec[T], body: dict[str, Any], edit: 
         returned = await returned
     if _is_new_payload(returned, payload, old_parts, lambda: codec.encode(payload) == base):
         payload = returned
+    edited = codec.encode(payload)
+    base = _with_old_fields(codec, waiting.payload, base, edited)
     # The server changes only what differs between the two, so the fields that the type lacks stay.
-    return {"base": base, "payload": codec.encode(payload), "if_version": waiting.version}
+    return {"base": base, "payload": edited, "if_version": waiting.version}
+
+
+def _with_old_fields(codec: Codec[T], stored: msgspec.Raw, base: msgspec.Raw, edited: msgspec.Raw) -> msgspec.Raw:
+    """Add the stored fields that the type reads but never writes, such as an old alias, if they would undo the edit.
+
+    In the base and not in the edited payload, they count as removed.
+    """
+    try:
+        was, before, after = (msgspec.json.decode(data, type=dict[str, msgspec.Raw]) for data in (stored, base, edited))
+    except msgspec.DecodeError:
+        return base  # One of them is no object.
+
+    def read_with(fields: dict[str, msgspec.Raw]) -> msgspec.Raw | None:
+        try:
+            return codec.encode(codec.decode(msgspec.json.encode(fields | after)))
+        except (msgspec.DecodeError, ValueError):
+            return None
+
+    unknown = {name: value for name, value in was.items() if name not in before and name not in after}
+    if not unknown or read_with(unknown) == (wanted := read_with({})):
+        return base
+    old = {name: value for name, value in unknown.items() if read_with({name: value}) != wanted}
+    return msgspec.Raw(msgspec.json.encode(before | old))
 
 
 def _is_meant(action: wire.Action, body: dict[str, Any]) -> bool:
