@@ -76,7 +76,8 @@ func TestAdvanceRunsWebhooksRetriesAndWhatASubscriberSchedules(t *testing.T) {
 		`"now":"2030-01-04T12:00:00Z"`, `{"kind":"first","key":"k","attempt":1,"at":"2030-01-02T12:00:00Z"`)
 	contains(t, s.completions("first", "k")+s.completions("second", "k"), "[Jan 2 12:00][Jan 2 14:00]")
 
-	s.ask("test/advance", `{"to":"2030-02-01T00:00:00+01:00"}`, http.StatusOK, `"2030-01-31T23:00:00Z"`, `"failures":[]`)
+	s.ask("test/advance", `{"to":"2030-02-01T00:00:00+01:00"}`, http.StatusOK, `"2030-01-31T23:00:00Z"`,
+		`"failures":[],"unclaimed":[]`)
 	for body, cause := range map[string]string{
 		`{}`:           "by or to is needed",
 		`{"by":"-1s"}`: "must not be negative",
@@ -97,7 +98,8 @@ func TestAdvanceWaitsForAHeldJobButNotForAKindWithNoWorker(t *testing.T) {
 	t.Parallel()
 	s := serve(t, nil, "--fake-time", "--pull", "job")
 	s.post("schedule", `{"kind":"job","key":"k","after":"1h"}`, action.Scheduled)
-	s.ask("test/advance", `{"by":"2h"}`, http.StatusOK, `"unclaimed":["job"]`)
+	s.post("schedule", `{"kind":"jbo","key":"k","after":"1h"}`, action.Scheduled)
+	s.ask("test/advance", `{"by":"2h"}`, http.StatusOK, `"unclaimed":["jbo","job"]`)
 	s.ask("claim", `{"kind":"job","wait":"15s"}`, http.StatusOK, `"key":"k"`)
 	s.ask("test/advance", `{"by":"1d","patience":"500ms"}`, http.StatusConflict,
 		`has not finished its job of the kind job and the key \"k\"`)

@@ -94,6 +94,14 @@ def test_a_failure_is_raised_unless_it_is_allowed(fake: TestServer) -> None:
     assert kind.timeline("b").actions[0].state == "completed"
 
 
+def test_what_could_never_run_is_not_passed_over(fake: TestServer) -> None:
+    with pytest.raises(RuntimeError, match="outbox_url"):
+        fake.client.kind("job").schedule("k", None, after="1h", tx="default")
+    fake.client.kind("jbo").schedule("k", None, after="1h")
+    with pytest.warns(UserWarning, match="due actions of jbo have not run"):
+        fake.advance("1h")
+
+
 def test_a_blocked_handler_is_named_and_spoils_no_later_test(fake: TestServer) -> None:
     kind, started = fake.client.kind("job"), threading.Event()
 
@@ -175,6 +183,12 @@ def test_rows_are_relayed_by_advance_and_removed_by_reset() -> None:
             kind.schedule("unpaid", None, after="30m", tx=tx)
         server.advance("30m")
         assert ran == [("unpaid", timedelta(minutes=30))]
+
+        with connect(url) as tx, tx.transaction():
+            kind.schedule("bad", None, cron="61 * * * *", tx=tx)
+        with pytest.raises(HandlerError, match=r"job 'bad'.*row in the outbox was refused"):
+            server.advance("1m")
+        server.advance("1m")
 
         select(url, "INSERT INTO unless_inbox VALUES ('default', 'k', 9e18), ('other', 'k', 9e18)")
         columns = "namespace, format, kind, action_key, command, written_at, parked"

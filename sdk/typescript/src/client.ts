@@ -48,8 +48,8 @@ export type EventFilter = Query<"events">;
 export type CancelAllOptions = Selection & Fields<Wire["CancelAllRequest"]> & CallOptions;
 export type EraseAllOptions = Selection & Fields<Wire["EraseAllRequest"]> & CallOptions;
 
-/** Lets a test server reach its client's clock. The package does not export it. */
-export const clocks = new WeakMap<Unless, ServerClock>();
+/** Lets a test server reach its client's parts. The package does not export it. */
+export const clientParts = new WeakMap<Unless, { clock: ServerClock; outbox: Outbox }>();
 
 /** A client of `unless serve`. It holds nothing that needs closing. */
 export class Unless {
@@ -61,9 +61,9 @@ export class Unless {
   constructor(options: ClientOptions = {}) {
     this.#transport = new Transport(options);
     this.#clock = new ServerClock(this.#transport);
-    clocks.set(this, this.#clock);
     this.#namespace = checkedNamespace(options.namespace ?? "default");
     this.#outbox = new Outbox(this.#namespace, this.#clock);
+    clientParts.set(this, { clock: this.#clock, outbox: this.#outbox });
   }
 
   /** Names a kind whose payloads have the type P. The type is not checked at run time. */

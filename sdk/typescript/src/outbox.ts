@@ -44,6 +44,8 @@ function dueAt(row: Row, stamp: bigint): string | undefined {
 
 /** Writes commands as rows, which a server relays once they are committed. */
 export class Outbox {
+  /** A test server that relays no outbox sets this, since a row would wait there in silence. */
+  refusal: string | undefined;
   readonly #namespace: string;
   readonly #clock: ServerClock;
   readonly #order = new RowOrder();
@@ -54,6 +56,7 @@ export class Outbox {
   }
 
   async write(operation: RowOperation, options: { tx: unknown } & CallOptions & Record<string, unknown>): Promise<Receipt> {
+    if (this.refusal) throw new Error(this.refusal);
     const { tx: given, signal, ...fields } = options;
     const tx = checkedTransaction(given);
     const row = checkedRow(operation, fields);

@@ -26,15 +26,20 @@ function stacksOf(thrown: unknown): string {
   return lines.join("\n");
 }
 
+/** Lets a test server hear what the handler of a worker throws. The package does not export it. */
+export const failureListeners = new WeakMap<object, (error: unknown) => void>();
+
 /** Tells the log and `onError` what has gone wrong in a worker. It never throws. */
 export class Reports<P> {
   constructor(
     private readonly kind: string,
     private readonly log: (text: string) => unknown,
     private readonly onError: ErrorHook<P> | undefined,
+    private readonly worker: object,
   ) {}
 
   handlerFailed(error: unknown, job: Job<P>): void {
+    failureListeners.get(this.worker)?.(error);
     this.#write(`the handler of ${JSON.stringify(job.key)} failed in attempt ${job.attempt}: ${stacksOf(error)}`);
     void this.#hand(error, job);
   }

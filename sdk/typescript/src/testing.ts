@@ -1,6 +1,7 @@
-import { clocks, Unless } from "./client.js";
+import { clientParts, Unless } from "./client.js";
 import { brand, UnlessError, UnreachableError } from "./errors.js";
 import { encode } from "./json.js";
+import { failureListeners } from "./reports.js";
 import { ServerProcess } from "./test-process.js";
 import { pause } from "./timers.js";
 import { Transport } from "./transport.js";
@@ -33,16 +34,19 @@ export interface AdvanceOptions {
 
 export type AdvanceResult = Answer<Wire["AdvanceResult"]>;
 
-/** Handlers or webhooks have failed while the clock moved. */
+/** Handlers, webhooks or outbox rows have failed while the clock moved. Its cause is the first error that a handler threw. */
 export class HandlerError extends UnlessError {
   static {
     brand(this, "HandlerError");
   }
   override name = "HandlerError";
 
-  constructor(readonly failures: AdvanceResult["failures"]) {
+  constructor(
+    readonly failures: AdvanceResult["failures"],
+    options?: ErrorOptions,
+  ) {
     const lines = failures.map((f) => `${f.kind} ${JSON.stringify(f.key)}, attempt ${f.attempt} at ${f.at}: ${f.error}`);
-    super(["a handler failed (if the test means it to, give allowFailures):", ...lines].join("\n  "));
+    super(["something failed (if the test means it to, give allowFailures):", ...lines].join("\n  "), options);
   }
 }
 
@@ -77,16 +81,21 @@ export class TestServer {
   readonly #process: ServerProcess;
   readonly #transport: Transport;
   readonly #works = new Set<Work>();
+  /** The first error that a handler has thrown since the last advance. */
+  #thrown: ErrorOptions | undefined;
 
   private constructor(
     process: ServerProcess,
     /** The server's address, which a reset does not change. */
     readonly url: string,
-    { namespace, env }: TestServerOptions,
+    { namespace, env, outboxUrl, flags }: TestServerOptions,
   ) {
     this.#process = process;
     this.#transport = new Transport({ url, token: env?.UNLESS_TOKEN, timeout });
     this.client = new Unless({ url, token: env?.UNLESS_TOKEN, namespace });
+    const outbox = clientParts.get(this.client)?.outbox;
+    const relays = outboxUrl ?? env?.UNLESS_OUTBOX_URL ?? flags?.find((flag) => flag.startsWith("--outbox-url-file"));
+    if (outbox && !relays) outbox.refusal = "this test server would never see a command with tx: give it an outboxUrl";
   }
 
   /** Starts the program in UNLESS_BIN, or else the one on the PATH. It ends with this process at the latest. */
@@ -97,7 +106,7 @@ export class TestServer {
     const server = new TestServer(process, await process.url, options);
     try {
       // Until a client knows that the time is fake, a slow answer would give an outbox row the database's time.
-      await clocks.get(server.client)?.stamp({});
+      await clientParts.get(server.client)?.clock.stamp({});
     } catch (error) {
       await server.close();
       throw error;
@@ -134,10 +143,12 @@ export class TestServer {
   async reset({ start }: { start?: Time | undefined } = {}): Promise<void> {
     await this.stopWorkers();
     await this.#request("v1/test/reset", { start });
+    this.#thrown = undefined;
   }
 
   /** Runs a worker until the next reset. `advance` waits for it, and rejects if it has failed. */
   work(worker: { kind: string; run: (options: CallOptions) => Promise<void> }): void {
+    failureListeners.set(worker, (cause) => (this.#thrown ??= { cause }));
     const stop = new AbortController();
     const running = worker.run({ signal: stop.signal });
     running.catch(() => undefined);
@@ -165,7 +176,11 @@ export class TestServer {
     const target = typeof move === "object" ? { to: move.to } : { by: spellDuration(move) };
     const fields = { ...target, patience: spellDuration(patience), workers: works.map(({ kind }) => kind) };
     const result = await this.#request<AdvanceResult>("v1/test/advance", fields, failed.signal);
-    if (result.failures.length > 0 && !allowFailures) throw new HandlerError(result.failures);
+    const thrown = this.#thrown;
+    this.#thrown = undefined;
+    if (result.unclaimed.length > 0)
+      console.warn(`unless: due actions of ${result.unclaimed.join(", ")} have not run, as no worker or webhook takes them`);
+    if (result.failures.length > 0 && !allowFailures) throw new HandlerError(result.failures, thrown);
     return result;
   }
 }

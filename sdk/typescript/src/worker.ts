@@ -52,7 +52,7 @@ export class Worker<P> {
     this.#terms = {
       kind,
       handler,
-      reports: new Reports(kind, options.log ?? ((text) => console.warn(text)), options.onError),
+      reports: new Reports(kind, options.log ?? ((text) => console.warn(text)), options.onError, this),
       concurrency,
       maxAbandoned,
       shutdownTimeout: checkedTime("shutdownTimeout", shutdownTimeout),

@@ -6,6 +6,7 @@ import { join } from "node:path";
 import { text } from "node:stream/consumers";
 import { after, beforeEach, test } from "node:test";
 import { setTimeout } from "node:timers/promises";
+import pg from "pg";
 import { Unless } from "unless-client";
 import { HandlerError, TestServer } from "unless-client/testing";
 import { Server } from "../examples/server.js";
@@ -60,10 +61,19 @@ test("a failure rejects unless it is allowed", limit, async () => {
   await kind.schedule("a", 0, { after: "1h" });
   await assert.rejects(
     server.advance("2h"),
-    (error) => error instanceof HandlerError && /job "a", attempt 1 .*no card/.test(error.message),
+    (error) =>
+      error instanceof HandlerError && /job "a", attempt 1 .*no card/.test(error.message) && error.cause instanceof assert.AssertionError,
   );
   await kind.schedule("b", 0, { after: "1h" });
   assert.equal((await server.advance("2h", { allowFailures: true })).failures[0]?.key, "b");
+});
+
+test("what could never run is not passed over", limit, async (t) => {
+  await assert.rejects(kind.schedule("k", 0, { after: "1h", tx: new pg.Client() }), /outboxUrl/);
+  const warn = t.mock.method(console, "warn", () => undefined);
+  await server.client.kind("jbo").schedule("k", 0, { after: "1h" });
+  await server.advance("1h");
+  assert.match(String(warn.mock.calls[0]?.arguments[0]), /due actions of jbo have not run/);
 });
 
 test("a blocked handler is named, and spoils no later test", limit, async () => {

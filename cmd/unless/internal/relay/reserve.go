@@ -28,7 +28,8 @@ func Reserve(ctx context.Context, latest func() *Address, namespace string) (_ *
 	if r.holder, err = r.db.Conn(ctx); err != nil {
 		return nil, errors.Join(fmt.Errorf("connect to the outbox's database: %w", err), r.db.Close())
 	}
-	const lock = `SELECT pg_try_advisory_lock(hashtext('unless fake time ' || coalesce(current_schema(), '')), hashtext($1))`
+	const lock = `SELECT pg_try_advisory_lock(hashtext('unless fake time ' || coalesce(current_schema(), '')),
+		hashtext($1))`
 	var locked bool
 	if err := r.holder.QueryRowContext(ctx, lock, namespace).Scan(&locked); err != nil {
 		return nil, errors.Join(fmt.Errorf("reserve the outbox: %w", err), r.Close())

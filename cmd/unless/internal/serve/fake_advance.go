@@ -18,6 +18,8 @@ type fakeControl struct {
 	engine *engine.Engine
 	// turn lets one advance go at a time.
 	turn chan struct{}
+	// lastFailedRow is the number of the last outbox row that an advance has told of.
+	lastFailedRow int64
 }
 
 // Advance implements [engine.Control].
@@ -45,11 +47,8 @@ func (c *fakeControl) Advance(ctx context.Context, request wire.AdvanceRequest) 
 	if err := errors.Join(err, c.server.saveClock(c.time, result.Now)); err != nil {
 		return result, err
 	}
-	result.Failures = []wire.FailedAttempt{}
-	for _, failure := range c.time.Watch.TakeFailures() {
-		result.Failures = append(result.Failures, wire.FailedAttempt(failure))
-	}
-	return result, nil
+	err = c.addFindings(ctx, &result)
+	return result, err
 }
 
 func (c *fakeControl) targetOf(request wire.AdvanceRequest) (time.Time, error) {

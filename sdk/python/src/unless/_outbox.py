@@ -50,9 +50,13 @@ class Outbox:
         self._namespace = namespace
         self._clock = clock
         self._blocking = blocking
+        # A test server that relays no outbox sets this, since a row would wait there in silence.
+        self.refusal: str | None = None
 
     async def write(self, tx: object, operation: Operation, fields: Mapping[str, object]) -> Receipt:
         """Insert a command's row. What is refused leaves the transaction as it was."""
+        if self.refusal:
+            raise RuntimeError(self.refusal)
         given = {name: value for name, value in fields.items() if value is not None and not _is_off(name, value)}
         check_command(operation, given)
         command = to_wire(given)

@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+import warnings
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 from typing import Any, Self, TypeVar
@@ -25,11 +26,11 @@ _TIMEOUT = 3600
 
 
 class HandlerError(UnlessError):
-    """Handlers or webhooks have failed while the clock moved."""
+    """Handlers, webhooks or outbox rows have failed while the clock moved."""
 
     def __init__(self, failures: list[wire.FailedAttempt]) -> None:
         lines = [f"{f.kind} {f.key!r}, attempt {f.attempt} at {f.at.isoformat()}: {f.error}" for f in failures]
-        super().__init__("\n  ".join(["a handler failed (if the test means it to, give allow_failures=True):", *lines]))
+        super().__init__("\n  ".join(["something failed (if the test means it to, give allow_failures=True):", *lines]))
         self.failures = failures
 
 
@@ -79,6 +80,7 @@ class TestServer:
             raise RuntimeError("this server is already running")
         process = ServerProcess(self._flags, self._env)
         self._started = process, Unless(process.url, **self._client_options)
+        self._guard_outbox(self.client._client)
         return self
 
     def close(self) -> None:
@@ -113,7 +115,13 @@ class TestServer:
 
     def async_client(self) -> AsyncUnless:
         """Make an async client of the server."""
-        return AsyncUnless(self.url, **self._client_options)
+        return self._guard_outbox(AsyncUnless(self.url, **self._client_options))
+
+    def _guard_outbox(self, client: AsyncUnless) -> AsyncUnless:
+        from_file = any(flag.startswith("--outbox-url-file") for flag in self._flags)
+        if not from_file and "UNLESS_OUTBOX_URL" not in self._env:
+            client._outbox.refusal = "this test server would never see a command with tx: give it an outbox_url"
+        return client
 
     def take_log(self) -> str:
         """Return the server's warnings and errors since the last call."""
@@ -195,6 +203,9 @@ class TestServer:
 
 def _checked(result: wire.AdvanceResult, allow_failures: bool) -> wire.AdvanceResult:
     __tracebackhide__ = True
+    if result.unclaimed:
+        kinds = ", ".join(result.unclaimed)
+        warnings.warn(f"due actions of {kinds} have not run, as no worker or webhook takes them", stacklevel=3)
     if result.failures and not allow_failures:
         raise HandlerError(result.failures)
     return result
