@@ -40,7 +40,7 @@ func TestRescheduleMovesTheTimerEitherWay(t *testing.T) {
 	env.Advance(time.Second)
 	for key, to := range moved {
 		want := k.timeline(key).Actions[0]
-		want.DueAt = start.Add(to)
+		want.DueAt, want.Version = start.Add(to), env.Now().UnixMicro()
 		equal(t, "the moved action", k.reschedule(action.Rescheduled, key, scheduler.After(to-time.Second)), want)
 	}
 	env.Advance(31 * day)

@@ -29,6 +29,7 @@ func TestScheduleReturnsTheActionThatTheHandlerGets(t *testing.T) {
 	clicked := env.Now().Add(-time.Minute)
 	made := k.add("res-42", "hold", 15*time.Minute, scheduler.IssuedAt(clicked))
 	want := action.Action{ID: made.ID, Kind: "k", Key: "res-42", State: action.StateWaiting, IssuedAt: clicked, DueAt: clicked.Add(15 * time.Minute)}
+	want.Version = env.Now().UnixMicro()
 	equal(t, "the action", made, want)
 	equal(t, "the id's version", testkit.Must(uuid.Parse(made.ID))(t).Version(), 7)
 

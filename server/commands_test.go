@@ -26,7 +26,7 @@ func TestScheduleAnswersWithTheActionAndWhatItReplaced(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, Config{}, atRoot)
 	got := r.do(http.MethodPost, "/v1/schedule", `{"kind":"expire","key":"res-42","id":"a","at":"2030-01-01T14:15:00.50+02:00"}`)
-	equal(t, "the answer", string(got.body), `{"outcome":"scheduled","action":{"id":"a","kind":"expire","key":"res-42","state":"waiting",`+
+	equal(t, "the answer", string(got.body), `{"outcome":"scheduled","action":{"id":"a","kind":"expire","key":"res-42","state":"waiting","version":1893499200000000,`+
 		`"issued_at":"2030-01-01T12:00:00Z","due_at":"2030-01-01T12:15:00.5Z","business_key":"expire:res-42:2030-01-01T12:15:00.5Z",`+
 		`"attempt":0,"last_error":""},"replaced":[],"spared":[]}`+"\n")
 	next := post[wire.ScheduleResult](r, "/v1/schedule", `{"kind":"expire","key":"res-42","after":"1w1d","id":null,"at":null}`)
