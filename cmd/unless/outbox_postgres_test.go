@@ -152,11 +152,11 @@ func failedRowsAreShownAndDiscarded(t *testing.T, d database) {
 	s := serve(t, d.env())
 	d.insert("default", "close", "a", `{"operation":"schedule","after":"1h","grace":60}`, []byte("42"), time.Now())
 	d.insert("default", "close", "b\x1b", `{"operation":"cancel","forced":true}`, nil, time.Now())
-	d.insert("defualt", "close", "c", `{"operation":"cancel"}`, nil, time.Now().Add(-time.Hour))
+	d.insert("staging", "close", "c", `{"operation":"cancel"}`, nil, time.Now().Add(-time.Hour))
 	d.insert("shared", "close", "d", `{"operation":"cancel"}`, nil, time.Now().Add(time.Hour))
 	d.awaitCount("unless_outbox WHERE parked", 2)
 
-	stats := s.do("stats", 0, "Outbox: 0 rows waiting, 2 parked", "an action may run that should not", `1 row of "defualt"`)
+	stats := s.do("stats", 0, "Outbox: 0 rows waiting, 2 parked", "an action may run that should not", `1 row of "staging"`)
 	lacks(t, stats.output(), "shared")
 	list := s.do("outbox list", 0, "row 1, parked: schedule close a", "grace must be a string", "payload: 42", "row 2")
 	lacks(t, list.output(), "\x1b")
