@@ -121,3 +121,16 @@ def test_an_update_that_always_loses_gives_up_with_an_error(server: Server) -> N
         with pytest.raises(UnlessError, match="kept changing"):
             counts.update("k", lose)
         assert stored(counts) == b"1"
+
+
+def test_a_result_that_would_be_dropped_and_a_missing_version_are_refused(client: Unless, kind: Kind[Any]) -> None:
+    counts: Any = client.kind(kind.name, dict)
+    counts.schedule("k", {"n": 0}, after="1h")
+    with pytest.raises(TypeError, match="has changed nothing"):
+        counts.update("k", lambda count: count["n"] + 1)
+    assert counts.update("k", lambda count: count.setdefault("n", 5)).outcome == "updated"
+    with pytest.raises(TypeError, match="if_version is None"):
+        counts.update("k", {"n": 9}, if_version=None)
+    with pytest.raises(TypeError, match="if_version is None"):
+        counts.reschedule("k", after="1m", if_version=None)
+    assert stored(counts) == b'{"n":0}'

@@ -39,6 +39,13 @@ function watched(fields: Fields, unseen: Set<string>): Fields {
   return copy;
 }
 
+/** Tells `(p) => p.count + 1`, whose result would be dropped, from `(p) => p.state = "paid"` on an order that is paid already. */
+function isLostResult(returned: unknown, given: unknown, base: unknown): boolean {
+  if (typeof returned !== "string" && typeof returned !== "number") return false;
+  const before = stringify(base) ?? "";
+  return stringify(toJsonValue(given, "payload")) === before && !before.includes(JSON.stringify(returned));
+}
+
 /**
  * Runs an edit, and returns the payload before and after it. The server changes only what differs between the two.
  *
@@ -55,6 +62,9 @@ export async function applyEdit<P>(stored: unknown, edit: Edit<P>): Promise<{ ba
   if (!hasParts(given)) return { base, payload: returned === undefined ? given : returned };
   // Types are gone at run time. A field that the function never saw is taken for one that its type lacks, and stays.
   const unknown = [...unseen].filter((name) => Object.hasOwn(given, name));
+  if (isLostResult(returned, given, base)) {
+    throw new TypeError("the function has changed nothing, and its result is no payload; change the payload, or return a new one");
+  }
   if (!hasParts(returned) || oldParts.has(returned) || collectParts(given, new Set()).has(returned)) return { base, payload: given };
   if (isFields(base) && isFields(returned)) {
     const known = Object.entries(base).filter(([name]) => Object.hasOwn(returned, name) || !unknown.includes(name));

@@ -27,7 +27,7 @@ import type {
   Timeline,
   Wire,
 } from "./types.js";
-import { sendUpdate, type UpdateOptions, updateWith } from "./update.js";
+import { refuseMissingVersion, sendUpdate, type UpdateOptions, updateWith } from "./update.js";
 import { waitFor, type WaitOptions } from "./waiting.js";
 import { verifyWebhook, type WebhookJob, type WebhookRequest } from "./webhook.js";
 import { Worker, type WorkerOptions } from "./worker.js";
@@ -73,7 +73,9 @@ export class Kind<P> {
   ): Promise<Receipt>;
   /** Schedules an action with `at` or `after`, or a series with `cron` or `every`. */
   schedule(key: string, payload: P, options: Direct<ScheduleOptions>): Promise<ScheduleResult>;
-  async schedule(key: string, payload: P, { signal, ...options }: ScheduleOptions): Promise<ScheduleResult | Receipt> {
+  async schedule(key: string, payload: P, given?: ScheduleOptions): Promise<ScheduleResult | Receipt> {
+    if (!given) throw new TypeError('schedule takes a key, a payload, and then options such as { after: "1h" }');
+    const { signal, ...options } = given;
     if (hasTransaction(options)) return this.#outbox.write("schedule", { ...options, kind: this.name, key, payload, signal });
     const { fields, ownId } = await this.#stamp(this.#prepare({ ...options, key, payload }), signal);
     // A repeat of a "keep" that found an action waiting could schedule another, once that one has started.
@@ -139,7 +141,8 @@ export class Kind<P> {
   }
 
   /** Moves a waiting action. With `ifVersion`, the outcome is "conflict" if it has changed since you read it. */
-  reschedule(key: string, options: Options<"RescheduleRequest">): Promise<Result> {
+  async reschedule(key: string, options: Options<"RescheduleRequest">): Promise<Result> {
+    refuseMissingVersion(options);
     return this.#send("v1/reschedule", key, options);
   }
 
@@ -147,7 +150,8 @@ export class Kind<P> {
    * Changes the payload of an action that has not started. A function gets the present payload, and changes it or
    * returns the new one. It is run again if another write came in between, unless you give `ifVersion`.
    */
-  update(key: string, payload: P | Edit<P>, options: UpdateOptions = {}): Promise<Result> {
+  async update(key: string, payload: P | Edit<P>, options: UpdateOptions = {}): Promise<Result> {
+    refuseMissingVersion(options);
     const target = { ...options, kind: this.name, key };
     if (typeof payload === "function") return updateWith(this.#transport, target, payload as Edit<P>);
     return sendUpdate(this.#transport, { ...target, payload });

@@ -24,7 +24,15 @@ export type Direct<Options> = Options & { tx?: never };
 
 /** A `tx` that is undefined counts too, and is then refused: to send that command would lose atomicity in silence. */
 export function hasTransaction<Options extends object>(options: Options): options is Options & { tx: unknown } {
-  return "tx" in options;
+  if ("tx" in options) return true;
+  if ([options, ...(Object.values(options) as unknown[])].some(isConnection)) {
+    throw new TypeError("a database connection goes in the option tx, as in { tx: client }");
+  }
+  return false;
+}
+
+function isConnection(value: unknown): boolean {
+  return typeof value === "object" && value !== null && "query" in value && typeof value.query === "function";
 }
 
 const rowFormat = 3;

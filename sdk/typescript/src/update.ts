@@ -16,6 +16,13 @@ const noVersion = Number.MAX_SAFE_INTEGER;
 const leastTries = 25;
 const longestPause = 200;
 
+/** A version that is missing by mistake must not pass for no condition, which would overwrite another's change. */
+export function refuseMissingVersion(options: { ifVersion?: number | null | undefined }): void {
+  if ("ifVersion" in options && (options.ifVersion === undefined || options.ifVersion === null)) {
+    throw new TypeError("ifVersion has no value: give an action's version, or leave the option out");
+  }
+}
+
 /** Sends an update. With a condition and an id of its own, it is safe to send again when its answer is lost. */
 export function sendUpdate(transport: Transport, fields: Target & { payload: unknown; base?: unknown }): Promise<Result> {
   const repeatable = typeof fields.ifVersion === "number";

@@ -93,3 +93,17 @@ test("an update that always loses gives up with an error", limit, async () => {
   await assert.rejects(losing, (error) => error instanceof UnlessError && !(error instanceof ApiError));
   assert.equal(await stored("busy"), "1");
 });
+
+test("a result that would be dropped, a missing version and misplaced arguments are refused", limit, async () => {
+  await store("mistakes", `{"items":["a"],"note":"n"}`);
+  const carts = unless.kind<Cart>("carts");
+  await assert.rejects(carts.update("mistakes", untyped((cart) => cart.items.length + 1)), /has changed nothing/);
+  assert.equal((await carts.update("mistakes", untyped((cart) => (cart.note = "n")))).outcome, "updated");
+  await assert.rejects(carts.update("mistakes", { items: [] }, { ifVersion: undefined }), /ifVersion has no value/);
+  await assert.rejects(carts.reschedule("mistakes", { after: "1m", ifVersion: undefined }), /ifVersion has no value/);
+  await assert.rejects(carts.schedule("mistakes", { items: [] }, undefined as never), /a key, a payload, and then options/);
+  const connection = { query: () => undefined };
+  await assert.rejects(carts.cancel("mistakes", connection as never), /goes in the option tx/);
+  await assert.rejects(carts.cancel("mistakes", { client: connection } as never), /goes in the option tx/);
+  assert.equal(await stored("mistakes"), `{"items":["a"],"note":"n"}`);
+});

@@ -160,10 +160,10 @@ class AsyncKind(Generic[T]):
         after: Duration | None = None,
         id: str | None = None,
         tenant: str | None = None,
-        if_version: int | None = None,
+        if_version: int = _update.ANY_VERSION,
     ) -> wire.Result:
         """Move a waiting action. With `if_version`, the outcome is "conflict" if it has changed since you read it."""
-        body = self._body(key, at=at, after=after, id=id, tenant=tenant, if_version=if_version)
+        body = self._body(key, at=at, after=after, id=id, tenant=tenant, if_version=_update.condition(if_version))
         return await self._api.command("/v1/reschedule", body, wire.Result)
 
     async def update(
@@ -173,14 +173,14 @@ class AsyncKind(Generic[T]):
         *,
         id: str | None = None,
         tenant: str | None = None,
-        if_version: int | None = None,
+        if_version: int = _update.ANY_VERSION,
     ) -> wire.Result:
         """Change the payload of an action that has not started.
 
         A function gets the present payload, and changes it or returns the new one. The fields that T lacks stay.
         It is run again if another write came in between, unless you give `if_version`.
         """
-        body = self._body(key, id=id, tenant=tenant, if_version=if_version)
+        body = self._body(key, id=id, tenant=tenant, if_version=_update.condition(if_version))
         if callable(payload):
             return await _update.update_with(self._api, self._codec, body, payload)
         return await _update.send(self._api, {**body, "payload": self._codec.encode(payload)})

@@ -28,6 +28,22 @@ _LONGEST_PAUSE = 0.2
 _NULL = msgspec.Raw(b"null")
 
 
+class _AnyVersion:
+    def __repr__(self) -> str:
+        return "..."
+
+
+ANY_VERSION: Any = _AnyVersion()
+"""The default of `if_version`."""
+
+
+def condition(if_version: int | None) -> int | None:
+    """A version that is missing by mistake must not pass for no condition, which would overwrite another's change."""
+    if if_version is None:
+        raise TypeError("if_version is None: give an action's version, or leave the argument out")
+    return None if if_version is ANY_VERSION else if_version
+
+
 async def send(api: API, body: dict[str, Any]) -> wire.Result:
     """With a condition and an id of its own, an update is safe to send again when its answer is lost."""
     if "if_version" not in body:
@@ -52,8 +68,8 @@ async def update_with(api: API, codec: Codec[T], body: dict[str, Any], edit: Edi
 
 
 async def _read_and_edit(api: API, codec: Codec[T], body: dict[str, Any], edit: Edit[T]) -> dict[str, object]:
-    condition = body.get("if_version", 1)
-    if type(condition) is not int or condition < 1:
+    version = body.get("if_version", 1)
+    if type(version) is not int or version < 1:
         return {"payload": _NULL}  # The server says why this can be no version.
 
     query = {"kind": body["kind"], "key": body["key"], "events": False}
@@ -78,6 +94,8 @@ async def _read_and_edit(api: API, codec: Codec[T], body: dict[str, Any], edit: 
     if _is_new_payload(returned, payload, old_parts, lambda: codec.encode(payload) == base):
         payload = returned
     edited = codec.encode(payload)
+    if edited == base and _is_lost_result(returned, base):
+        raise TypeError("the function has changed nothing, and its result is no payload; change it or return a new one")
     base = _with_old_fields(codec, waiting.payload, base, edited)
     # The server changes only what differs between the two, so the fields that the type lacks stay.
     return {"base": base, "payload": edited, "if_version": waiting.version}
@@ -123,6 +141,11 @@ def _is_new_payload(returned: object, given: object, old_parts: list[object], le
     raise TypeError(
         "it is unclear whether the function has returned the new payload; return that, or change it and return None"
     )
+
+
+def _is_lost_result(returned: object, payload: msgspec.Raw) -> bool:
+    """Tell `lambda p: p["count"] + 1`, whose result would be dropped, from a `setdefault` that found its key."""
+    return type(returned) in (str, int, float) and msgspec.json.encode(returned) not in bytes(payload)
 
 
 def _shape(value: object) -> Literal["plain", "list", "object"]:
