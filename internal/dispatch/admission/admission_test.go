@@ -134,3 +134,15 @@ func TestASharedRateHasOneInterval(t *testing.T) {
 		t.Fatalf("got %v", err)
 	}
 }
+
+// A reload ends the waits of a kind's old queue. An action that the queue has already claimed must still start.
+func TestACallerThatGivesUpDoesNotFailThePauseCheckOfOthers(t *testing.T) {
+	here, _, _ := twoProcesses(t)
+	g := open(t, here, "job", admission.Limits{Concurrency: 2})
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	if err := g.CheckPause(ended); err == nil {
+		t.Fatal("a check whose context had ended passed")
+	}
+	testkit.Check(t, g.CheckPause(t.Context()))
+}

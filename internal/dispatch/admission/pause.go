@@ -82,7 +82,10 @@ func (p *pauseCache) check(ctx context.Context, maxAge time.Duration) error {
 	}
 	next := &pauseRead{askedAt: time.Now()}
 	next.verdict = p.read(ctx)
-	p.last.Store(next)
+	// A read that its caller has cut short says nothing to the others.
+	if ctx.Err() == nil {
+		p.last.Store(next)
+	}
 	return next.verdict
 }
 
