@@ -149,6 +149,6 @@ func TestStreamsAndLongPollsPassTheDocumentedProxy(t *testing.T) {
 	case got := <-claimed:
 		t.Fatalf("the claim did not wait: %s", got.body)
 	}
-	r.Advance(time.Minute)
+	r.Jump(time.Minute)
 	equal(t, "jobs", len(decoded[wire.ClaimResult](r, <-claimed, http.StatusOK).Jobs), 1)
 }
