@@ -170,9 +170,7 @@ func (c *candidate) rebalance(ctx context.Context) error {
 // take writes this process's name, and starts or stops the job by who then owns the shard.
 func (c *candidate) take(ctx context.Context, n int) error {
 	sh := &c.shards[n]
-	brief, cancel := context.WithTimeout(ctx, interval)
-	defer cancel()
-	revision, err := kv.Swap(brief, c.Bucket, c.key(n), []byte(c.id), sh.revision)
+	revision, err := c.writeName(ctx, n)
 	switch {
 	case err == nil:
 		sh.owner, sh.revision = c.id, revision
@@ -195,6 +193,19 @@ func (c *candidate) take(ctx context.Context, n int) error {
 		sh.stop = nil
 	}
 	return err
+}
+
+// writeName awaits its answer even through a stop. The release could otherwise read the key before the write has landed.
+func (c *candidate) writeName(ctx context.Context, n int) (revision uint64, err error) {
+	if err := ctx.Err(); err != nil {
+		return 0, err
+	}
+	if c.Conn.IsConnected() {
+		ctx = context.WithoutCancel(ctx)
+	}
+	ctx, cancel := context.WithTimeout(ctx, interval)
+	defer cancel()
+	return kv.Swap(ctx, c.Bucket, c.key(n), []byte(c.id), c.shards[n].revision)
 }
 
 func (c *candidate) read(ctx context.Context, n int) error {
@@ -226,7 +237,7 @@ func (c *candidate) release(ctx context.Context) {
 	var releasing sync.WaitGroup
 	for n := range c.shards {
 		releasing.Go(func() {
-			// The stop may have cut short a write that landed, or is about to.
+			// A write that got no answer may have landed.
 			for range releaseTries {
 				if sh := &c.shards[n]; c.read(ctx, n) == nil && sh.owner == c.id {
 					if _, err := kv.Swap(ctx, c.Bucket, c.key(n), nil, sh.revision); retry.Conflict(err) {
