@@ -97,8 +97,22 @@ test("an update that always loses gives up with an error", limit, async () => {
 test("a result that would be dropped, a missing version and misplaced arguments are refused", limit, async () => {
   await store("mistakes", `{"items":["a"],"note":"n"}`);
   const carts = unless.kind<Cart>("carts");
-  await assert.rejects(carts.update("mistakes", untyped((cart) => cart.items.length + 1)), /has changed nothing/);
-  assert.equal((await carts.update("mistakes", untyped((cart) => (cart.note = "n")))).outcome, "updated");
+  await assert.rejects(
+    carts.update(
+      "mistakes",
+      untyped((cart) => cart.items.length + 1),
+    ),
+    /has changed nothing/,
+  );
+  assert.equal(
+    (
+      await carts.update(
+        "mistakes",
+        untyped((cart) => (cart.note = "n")),
+      )
+    ).outcome,
+    "updated",
+  );
   await assert.rejects(carts.update("mistakes", { items: [] }, { ifVersion: undefined }), /ifVersion has no value/);
   await assert.rejects(carts.reschedule("mistakes", { after: "1m", ifVersion: undefined }), /ifVersion has no value/);
   await assert.rejects(carts.schedule("mistakes", { items: [] }, undefined as never), /a key, a payload, and then options/);
