@@ -6,14 +6,19 @@ import (
 	"fmt"
 	"strconv"
 	"strings"
+	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/synadia-io/orbit.go/jetstreamext"
 
+	"github.com/unless/unless/internal/backoff"
 	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/timers/hint"
 )
+
+// surveyPatience is the longest wait for one answer to a survey.
+const surveyPatience = 30 * time.Second
 
 // Message has hints of one tenant, or else a time that the tenant must wait for.
 type Message struct {
@@ -58,7 +63,7 @@ type Survey struct {
 
 // Survey reads no message, so a long backlog does not make it slow.
 func (s Stream) Survey(ctx context.Context) (Survey, error) {
-	info, err := s.Due.Info(ctx, jetstream.WithSubjectFilter(">"))
+	info, err := s.listSubjects(ctx)
 	if err != nil {
 		return Survey{}, fmt.Errorf("inspect DUE: %w", err)
 	}
@@ -72,6 +77,20 @@ func (s Stream) Survey(ctx context.Context) (Survey, error) {
 		}
 	}
 	return survey, nil
+}
+
+// listSubjects asks again soon, since a cluster does not answer while the stream is between leaders.
+// Each try waits longer than the last, since the list of very many tenants takes a while.
+func (s Stream) listSubjects(ctx context.Context) (*jetstream.StreamInfo, error) {
+	for tries := 0; ; tries++ {
+		patience := backoff.Doubled(retry.Patience, surveyPatience, tries)
+		asking, cancel := context.WithTimeout(ctx, patience)
+		info, err := s.Due.Info(asking, jetstream.WithSubjectFilter(">"))
+		cancel()
+		if !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil || patience == surveyPatience {
+			return info, err
+		}
+	}
 }
 
 // Follow calls each for every message after seq, in order. It returns when the context ends, or at the first doubt.
