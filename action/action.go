@@ -41,6 +41,8 @@ type Action struct {
 	// Tenant and Tags are as scheduled.
 	Tenant string `json:"tenant,omitempty"`
 	Tags   Tags   `json:"tags,omitzero"`
+	// Priority is as scheduled.
+	Priority Priority `json:"priority,omitzero"`
 }
 
 // BusinessKey names the action's effect, as "kind:key:fire time". It is the

@@ -124,6 +124,8 @@ type Event struct {
 	MaxWait     time.Duration `json:"max_wait,omitempty"`
 	Tenant      string        `json:"tenant,omitempty"`
 	Tags        Tags          `json:"tags,omitzero"`
+	// Priority is as scheduled, on the same events.
+	Priority Priority `json:"priority,omitzero"`
 	// TraceParent and TraceState are the W3C trace context of a schedule. Baggage is its W3C baggage, if the scheduler keeps that.
 	TraceParent string `json:"traceparent,omitempty"`
 	TraceState  string `json:"tracestate,omitempty"`

@@ -53,6 +53,8 @@ type Series struct {
 	// Tenant and Tags are those of each occurrence.
 	Tenant string
 	Tags   Tags
+	// Priority is that of each occurrence.
+	Priority Priority
 	// State says whether it makes occurrences.
 	State SeriesState
 	// IssuedAt is the newest stamp with which it was declared.

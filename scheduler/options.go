@@ -137,6 +137,12 @@ func MaxWait(d time.Duration) KindOption {
 	return setter{func(c *command.Command) { c.MaxWait = d }}
 }
 
+// Priority says which due actions start first, within the kind and among the kinds that have one [SharedRate].
+// One start in 20 goes to a lower priority, so that none starves. The default is [action.PriorityNormal].
+func Priority(priority action.Priority) KindOption {
+	return setter{func(c *command.Command) { c.Priority = priority }}
+}
+
 // Tenant names the customer that the action belongs to, in up to 128 bytes of text. A kind's due actions are
 // shared fairly among its tenants.
 //

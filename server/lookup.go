@@ -56,6 +56,7 @@ func (s *Server) summarize(ctx context.Context, kind, key string) (wire.KeySumma
 		shown := wire.ActionSummary{
 			ID: a.ID, State: a.State, Version: a.Version, IssuedAt: a.IssuedAt.UTC(), DueAt: a.DueAt.UTC(),
 			SeriesID: a.SeriesID, Tenant: a.Tenant, Tags: a.Tags,
+			Priority: a.Priority,
 		}
 		if a.State == action.StateWaiting {
 			shown.PayloadSHA256, err = hashPayload(ctx, log, last, a.ID)

@@ -79,6 +79,7 @@ func scheduleRequestOf(c *command.Command) wire.ScheduleRequest {
 		StartWithin: new(wire.Duration(c.StartWithin)),
 		GiveUpAfter: new(wire.Duration(c.GiveUpAfter)),
 		MaxWait:     new(wire.Duration(c.MaxWait)),
+		Priority:    new(c.Priority),
 	}
 	if series := c.Recurrence; series != nil {
 		request.Cron, request.Every = series.Cron, wire.Interval{Duration: series.Every, Months: series.Months}

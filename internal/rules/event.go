@@ -76,6 +76,7 @@ func (e *Event) View() action.Event {
 		MaxWait:     e.MaxWait,
 		Tenant:      e.Tenant,
 		Tags:        e.Tags.View(),
+		Priority:    e.Priority,
 		TraceParent: e.TraceParent,
 		TraceState:  e.TraceState,
 		Baggage:     e.Baggage,

@@ -64,6 +64,7 @@ func (t Timeline) SeriesView() action.Series {
 		Recurrence: action.Recurrence(s.Recurrence),
 		Tenant:     s.Tenant,
 		Tags:       s.Tags.View(),
+		Priority:   s.Priority,
 		State:      action.SeriesStateActive,
 		IssuedAt:   s.IssuedAt,
 		Sealed:     t.seriesIsSealed(),

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"time"
 
+	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/input"
 )
 
@@ -16,6 +17,8 @@ type Terms struct {
 	MaxWait     time.Duration `json:"max_wait,omitempty" cbor:"6,keyasint,omitempty"`
 	Tenant      string        `json:"tenant,omitempty" cbor:"7,keyasint,omitempty"`
 	Tags        Tags          `json:"tags,omitzero" cbor:"8,keyasint,omitzero"`
+
+	Priority action.Priority `json:"priority,omitzero" cbor:"75,keyasint,omitempty"`
 }
 
 func (t Terms) validate() error {
@@ -25,6 +28,7 @@ func (t Terms) validate() error {
 		input.ValidateSpan("give_up_after", t.GiveUpAfter),
 		input.ValidateSpan("max_wait", t.MaxWait),
 		input.ValidateLabels(t.Tenant, t.Tags.View()),
+		validatePriority(t.Priority),
 	)
 	switch {
 	case err != nil:

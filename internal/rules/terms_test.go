@@ -15,6 +15,7 @@ func TestNoFieldOfTheTermsIsLostOnAnyWay(t *testing.T) {
 	terms := rules.Terms{
 		Grace: time.Second, StartWithin: time.Minute, GiveUpAfter: time.Hour, MaxWait: 24 * time.Hour,
 		Tenant: "a", Tags: rules.NewTags("b"),
+		Priority: action.PriorityHigh,
 	}
 	for field, value := range reflect.ValueOf(terms).Fields() {
 		if value.IsZero() {

@@ -182,6 +182,7 @@ func (t Timeline) view(e *entry) action.Action {
 		SeriesID:     e.SeriesID,
 		Tenant:       e.Tenant,
 		Tags:         e.Tags.View(),
+		Priority:     e.Priority,
 		IssuedAt:     e.IssuedAt,
 		DueAt:        e.DueAt,
 		NextAt:       e.NextAt,

@@ -74,7 +74,10 @@ type Pending struct {
 	MaxWait       Duration    `json:"max_wait,omitzero"`
 	Tenant        string      `json:"tenant,omitempty"`
 	Tags          action.Tags `json:"tags,omitzero"`
-	Paused        bool        `json:"paused,omitempty"`
+
+	Priority action.Priority `json:"priority,omitzero"`
+
+	Paused bool `json:"paused,omitempty"`
 
 	Mode       action.Mode `json:"mode,omitempty"`
 	SeriesID   string      `json:"series_id,omitempty"`
@@ -130,6 +133,7 @@ func PendingOf(kind, key string, s rules.Schedule) Pending {
 		Type: LineAction, Kind: kind, Key: key, ID: s.ID, IssuedAt: s.IssuedAt, FirstIssuedAt: im.FirstIssuedAt,
 		Grace: Duration(s.Grace), StartWithin: Duration(s.StartWithin), GiveUpAfter: Duration(s.GiveUpAfter),
 		MaxWait: Duration(s.MaxWait), Tenant: s.Tenant, Tags: s.Tags.View(), Paused: im.Paused,
+		Priority:    s.Priority,
 		TraceParent: s.TraceParent, TraceState: s.TraceState, Baggage: s.Baggage, Payload: s.Payload,
 	}
 	if !s.When.Repeats() {
@@ -157,6 +161,7 @@ func (p Pending) Command(exportedAt time.Time, backfill bool) command.Command {
 		Terms: rules.Terms{
 			Tenant:      p.Tenant,
 			Tags:        rules.StoredTags(p.Tags),
+			Priority:    p.Priority,
 			Grace:       time.Duration(p.Grace),
 			StartWithin: time.Duration(p.StartWithin),
 			GiveUpAfter: time.Duration(p.GiveUpAfter),

@@ -39,6 +39,8 @@ type ActionSummary struct {
 	SeriesID string       `json:"series_id,omitempty"`
 	Tenant   string       `json:"tenant,omitempty"`
 	Tags     action.Tags  `json:"tags,omitzero"`
+
+	Priority action.Priority `json:"priority,omitzero"`
 	// PayloadSHA256 is set on a waiting action, unless the server cannot decode its payload.
 	PayloadSHA256 string `json:"payload_sha256,omitempty"`
 }

@@ -43,6 +43,9 @@ type ScheduleRequest struct {
 	Tags        action.Tags     `json:"tags,omitzero"`
 	Payload     json.RawMessage `json:"payload,omitempty"`
 
+	// Priority is a pointer so that normal can take the place of a kind's default.
+	Priority *action.Priority `json:"priority,omitempty"`
+
 	Cron     string         `json:"cron,omitempty"`
 	Every    Interval       `json:"every,omitzero"`
 	TimeZone string         `json:"tz,omitempty"`
@@ -152,6 +155,7 @@ func (r ScheduleRequest) CommandWith(kind command.Defaults) command.Command {
 			StartWithin: r.StartWithin.or(defaults.StartWithin),
 			GiveUpAfter: r.GiveUpAfter.or(defaults.GiveUpAfter),
 			MaxWait:     r.MaxWait.or(defaults.MaxWait),
+			Priority:    *cmp.Or(r.Priority, &defaults.Priority),
 		},
 		Mode: cmp.Or(r.Mode, defaults.Mode), When: when, Invalid: invalid,
 	}

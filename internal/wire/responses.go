@@ -29,6 +29,8 @@ type Action struct {
 	SeriesID string      `json:"series_id,omitempty"`
 	Tenant   string      `json:"tenant,omitempty"`
 	Tags     action.Tags `json:"tags,omitzero"`
+
+	Priority action.Priority `json:"priority,omitzero"`
 	// Superseded says, in a list or a timeline, that it is parked and a later replace or debounce of its key has started.
 	Superseded bool `json:"superseded,omitempty"`
 	// Payload is set only in a [Timeline]. Encrypted is set in its place if the server cannot decode it.
@@ -153,6 +155,8 @@ type Event struct {
 	Count       int         `json:"count,omitempty"`
 	Tenant      string      `json:"tenant,omitempty"`
 	Tags        action.Tags `json:"tags,omitzero"`
+
+	Priority action.Priority `json:"priority,omitzero"`
 }
 
 // StreamEvent is the data of one unnamed server-sent event of GET /v1/events?kind=&key=&cursor=.

@@ -40,6 +40,8 @@ type Series struct {
 	NextDueAt time.Time   `json:"next_due_at,omitzero"`
 	Tenant    string      `json:"tenant,omitempty"`
 	Tags      action.Tags `json:"tags,omitzero"`
+
+	Priority action.Priority `json:"priority,omitzero"`
 	// Payload is set only in a [Timeline]. Encrypted is set in its place if the server cannot decode it.
 	Encrypted bool            `json:"encrypted,omitempty"`
 	Payload   json.RawMessage `json:"payload,omitempty"`

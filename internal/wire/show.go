@@ -13,6 +13,7 @@ func ShowAction(a action.Action) Action {
 		Version: a.Version, BusinessKey: a.BusinessKey(), Attempt: a.Attempt, LastError: a.LastError,
 		NextAt: a.NextAt.UTC(), SettledAt: a.SettledAt.UTC(), Undoable: a.Undoable,
 		SnoozedSince: a.SnoozedSince.UTC(), SnoozeCause: a.SnoozeCause, SeriesID: a.SeriesID, Tenant: a.Tenant, Tags: a.Tags,
+		Priority: a.Priority,
 	}
 }
 
@@ -32,6 +33,7 @@ func ShowEvent(e action.Event) Event {
 		Attempt: e.Attempt, Reason: e.Reason, Error: e.Error, Outcome: e.Outcome, Undo: e.Undo,
 		GiveUpAfter: Duration(e.GiveUpAfter), MaxWait: Duration(e.MaxWait), SeriesID: e.SeriesID, Through: e.Through.UTC(), Count: e.Count,
 		Tenant: e.Tenant, Tags: e.Tags, Force: e.Force, Seal: e.Seal,
+		Priority: e.Priority,
 	}
 	if e.Recurrence != nil {
 		shown.Recurrence = new(ShowRecurrence(*e.Recurrence))
