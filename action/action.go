@@ -38,6 +38,8 @@ type Action struct {
 	SnoozeCause string `json:"snooze_cause,omitempty"`
 	// SeriesID is set if the action is an occurrence of a series.
 	SeriesID string `json:"series_id,omitempty"`
+	// Items is how many items a digest has. Its payload is the list of theirs.
+	Items int `json:"items,omitempty"`
 	// Tenant and Tags are as scheduled.
 	Tenant string `json:"tenant,omitempty"`
 	Tags   Tags   `json:"tags,omitzero"`

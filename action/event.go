@@ -13,9 +13,9 @@ const (
 	TaskScheduled EventType = "TaskScheduled"
 	// TaskRescheduled moves its fire time.
 	TaskRescheduled EventType = "TaskRescheduled"
-	// TaskDebounced is a schedule that changed a debounced action in place.
+	// TaskDebounced is a schedule that changed a debounced action or a digest in place.
 	TaskDebounced EventType = "TaskDebounced"
-	// TaskUpdated changes an action's payload.
+	// TaskUpdated changes an action's payload, or withdraws items from a digest.
 	TaskUpdated EventType = "TaskUpdated"
 	// TaskCancelled takes it back before it starts.
 	TaskCancelled EventType = "TaskCancelled"
@@ -126,6 +126,10 @@ type Event struct {
 	Tags        Tags          `json:"tags,omitzero"`
 	// Priority is as scheduled, on the same events.
 	Priority Priority `json:"priority,omitzero"`
+	// Item is the item of a digest that is added (TaskScheduled, TaskDebounced), or that a cancel names
+	// (TaskUpdated, TaskCancelled, CancelRecorded). MaxItems is as scheduled.
+	Item     string `json:"item,omitempty"`
+	MaxItems int    `json:"max_items,omitempty"`
 	// TraceParent and TraceState are the W3C trace context of a schedule. Baggage is its W3C baggage, if the scheduler keeps that.
 	TraceParent string `json:"traceparent,omitempty"`
 	TraceState  string `json:"tracestate,omitempty"`

@@ -13,4 +13,7 @@ const (
 	// ModeDebounce gives the key's debounced action the new payload and fire time,
 	// as long as it has not started: reindex a document once its edits stop.
 	ModeDebounce Mode = "debounce"
+	// ModeDigest adds the payload as an item to the key's digest, which fires as a debounced action does.
+	// Its handler gets all the items: one mail for the comments of an hour.
+	ModeDigest Mode = "digest"
 )

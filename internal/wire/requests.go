@@ -39,6 +39,8 @@ type ScheduleRequest struct {
 	StartWithin *Duration       `json:"start_within,omitempty"`
 	GiveUpAfter *Duration       `json:"give_up_after,omitempty"`
 	MaxWait     *Duration       `json:"max_wait,omitempty"`
+	Item        string          `json:"item,omitempty"`
+	MaxItems    *int            `json:"max_items,omitempty"`
 	Tenant      string          `json:"tenant,omitempty"`
 	Tags        action.Tags     `json:"tags,omitzero"`
 	Payload     json.RawMessage `json:"payload,omitempty"`
@@ -66,6 +68,7 @@ type CancelRequest struct {
 	ID       string    `json:"id,omitempty"`
 	Tenant   string    `json:"tenant,omitempty"`
 	IssuedAt time.Time `json:"issued_at,omitzero"`
+	Item     string    `json:"item,omitempty"`
 	Force    bool      `json:"force,omitempty"`
 	Seal     bool      `json:"seal,omitempty"`
 	Reason   string    `json:"reason,omitempty"`

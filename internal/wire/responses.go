@@ -31,6 +31,9 @@ type Action struct {
 	Tags     action.Tags `json:"tags,omitzero"`
 
 	Priority action.Priority `json:"priority,omitzero"`
+	// Items is how many a digest has. A [Timeline] also has their ids, in the order of the payload's list.
+	Items   int      `json:"items,omitempty"`
+	ItemIDs []string `json:"item_ids,omitempty"`
 	// Superseded says, in a list or a timeline, that it is parked and a later replace or debounce of its key has started.
 	Superseded bool `json:"superseded,omitempty"`
 	// Payload is set only in a [Timeline]. Encrypted is set in its place if the server cannot decode it.
@@ -149,6 +152,8 @@ type Event struct {
 
 	GiveUpAfter Duration    `json:"give_up_after,omitempty"`
 	MaxWait     Duration    `json:"max_wait,omitempty"`
+	Item        string      `json:"item,omitempty"`
+	MaxItems    int         `json:"max_items,omitempty"`
 	SeriesID    string      `json:"series_id,omitempty"`
 	Recurrence  *Recurrence `json:"recurrence,omitempty"`
 	Through     time.Time   `json:"through,omitzero"`

@@ -11,7 +11,7 @@ func ShowAction(a action.Action) Action {
 	return Action{
 		ID: a.ID, Kind: a.Kind, Key: a.Key, State: a.State, IssuedAt: a.IssuedAt.UTC(), DueAt: a.DueAt.UTC(),
 		Version: a.Version, BusinessKey: a.BusinessKey(), Attempt: a.Attempt, LastError: a.LastError,
-		NextAt: a.NextAt.UTC(), SettledAt: a.SettledAt.UTC(), Undoable: a.Undoable,
+		NextAt: a.NextAt.UTC(), SettledAt: a.SettledAt.UTC(), Undoable: a.Undoable, Items: a.Items,
 		SnoozedSince: a.SnoozedSince.UTC(), SnoozeCause: a.SnoozeCause, SeriesID: a.SeriesID, Tenant: a.Tenant, Tags: a.Tags,
 		Priority: a.Priority,
 	}
@@ -32,7 +32,7 @@ func ShowEvent(e action.Event) Event {
 		Mode: e.Mode, Grace: Duration(e.Grace), StartWithin: Duration(e.StartWithin),
 		Attempt: e.Attempt, Reason: e.Reason, Error: e.Error, Outcome: e.Outcome, Undo: e.Undo,
 		GiveUpAfter: Duration(e.GiveUpAfter), MaxWait: Duration(e.MaxWait), SeriesID: e.SeriesID, Through: e.Through.UTC(), Count: e.Count,
-		Tenant: e.Tenant, Tags: e.Tags, Force: e.Force, Seal: e.Seal,
+		Tenant: e.Tenant, Tags: e.Tags, Force: e.Force, Seal: e.Seal, Item: e.Item, MaxItems: e.MaxItems,
 		Priority: e.Priority,
 	}
 	if e.Recurrence != nil {
