@@ -12,19 +12,23 @@ const (
 	CatchUpAll CatchUp = "all"
 )
 
-// Recurrence says when the occurrences of a series are due. Exactly one of Cron, Every and Months is set.
+// Recurrence says when the occurrences of a series are due. Exactly one of Cron, RRule, Every and Months is set.
 type Recurrence struct {
 	// Cron is a rule of 5 fields, or of 6 with the seconds first.
 	Cron string `json:"cron,omitempty"`
+	// RRule has the lines DTSTART, RRULE, RDATE and EXDATE of a calendar's event, as in RFC 5545.
+	RRule string `json:"rrule,omitempty"`
 	// Every is an interval, whose whole days count on the calendar of TimeZone. Months is one of calendar months.
 	Every  time.Duration `json:"every,omitempty"`
 	Months int           `json:"months,omitempty"`
-	// TimeZone is the IANA zone, or the offset such as "+01:00", in which Cron, days and Months count. Empty means UTC.
+	// TimeZone is the IANA zone, or the offset such as "+01:00", in which rules, days and Months count. Empty means UTC.
 	TimeZone string `json:"tz,omitempty"`
 	// From and Until, unless they are zero, are the first and last instants that may have an
 	// occurrence. An interval counts from From, which is "at" in the HTTP API and on the command line.
 	From  time.Time `json:"from,omitzero"`
 	Until time.Time `json:"until,omitzero"`
+	// Count, unless it is zero, is the number of occurrences after which the series ends, left out or not.
+	Count int `json:"count,omitempty"`
 	// CatchUp says which of several overdue occurrences run. It is empty only in events of format 2, and then means [CatchUpLatest].
 	CatchUp CatchUp `json:"catch_up,omitempty"`
 	// Jitter is the longest that a start is held back.

@@ -16,6 +16,12 @@ func Cron(rule string, options ...SeriesOption) When {
 	return repeat(action.Recurrence{Cron: rule}, options)
 }
 
+// RRule is a series of fire times by the lines DTSTART, RRULE, RDATE and EXDATE of RFC 5545. The text may also be
+// a whole calendar file with one event, of which only those lines are kept. The zone is that of DTSTART, if it has one.
+func RRule(text string, options ...SeriesOption) When {
+	return repeat(action.Recurrence{RRule: text}, options)
+}
+
 // Every is a series of fire times that lie d apart, which is at least a second. The first is at
 // [From], or else d after the stamp. Each counts from the first, so they never drift.
 // Whole days count on the calendar of the [TimeZone], and so keep their time of day when the clocks change.
@@ -40,7 +46,7 @@ func repeat(r action.Recurrence, options []SeriesOption) When {
 	return When(rules.Repeat(r))
 }
 
-// SeriesOption is an option of [Cron], [Every] and [EveryMonths]. Its zero value changes nothing.
+// SeriesOption is an option of [Cron], [RRule], [Every] and [EveryMonths]. Its zero value changes nothing.
 type SeriesOption struct{ apply func(*action.Recurrence) }
 
 // TimeZone is the IANA zone, such as "Europe/Berlin", or the offset, such as "+01:00", in which
@@ -56,6 +62,12 @@ func From(t time.Time) SeriesOption { return SeriesOption{func(r *action.Recurre
 
 // Until is the last instant that may have an occurrence.
 func Until(t time.Time) SeriesOption { return SeriesOption{func(r *action.Recurrence) { r.Until = t }} }
+
+// Count ends the series after n occurrences, from 1 to a million. One that is skipped or otherwise left out counts too.
+// They count from [From], or else from the stamp. To declare the same rule again does not start the count again.
+func Count(n int) SeriesOption {
+	return SeriesOption{func(r *action.Recurrence) { r.Count = rules.GivenCount(n) }}
+}
 
 // CatchUp says which occurrences run when several are overdue. The default is [action.CatchUpAll].
 func CatchUp(policy action.CatchUp) SeriesOption {

@@ -85,6 +85,10 @@ func scheduleRequestOf(c *command.Command) wire.ScheduleRequest {
 		request.Cron, request.Every = series.Cron, wire.Interval{Duration: series.Every, Months: series.Months}
 		request.At, request.Until, request.TimeZone = series.From, series.Until, series.TimeZone
 		request.CatchUp, request.Jitter = series.CatchUp, new(wire.Duration(series.Jitter))
+		request.RRule = series.RRule
+		if series.Count != 0 {
+			request.Count = &series.Count
+		}
 	}
 	return request
 }

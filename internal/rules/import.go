@@ -33,7 +33,8 @@ type Import struct {
 
 	// NextDueAt is the fire time of a series' waiting occurrence, unless that is imported by itself.
 	NextDueAt time.Time
-	// CancelledAt, Skips and Strays are a series'.
+	// CountFrom, CancelledAt, Skips and Strays are a series'.
+	CountFrom     time.Time
 	CancelledAt   time.Time
 	Skips, Strays []time.Time
 }

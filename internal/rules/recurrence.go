@@ -14,11 +14,13 @@ import (
 // They have no cbor numbers, since format 3 stores them under these names.
 type Recurrence struct {
 	Cron     string         `json:"cron,omitempty"`
+	RRule    string         `json:"rrule,omitempty"`
 	Every    time.Duration  `json:"every,omitempty"`
 	Months   int            `json:"months,omitempty"`
 	TimeZone string         `json:"tz,omitempty"`
 	From     time.Time      `json:"from,omitzero"`
 	Until    time.Time      `json:"until,omitzero"`
+	Count    int            `json:"count,omitempty"`
 	CatchUp  action.CatchUp `json:"catch_up,omitempty"`
 	Jitter   time.Duration  `json:"jitter,omitempty"`
 }

@@ -87,10 +87,13 @@ type Pending struct {
 	Running    bool        `json:"running,omitempty"`
 
 	Cron        string         `json:"cron,omitempty"`
+	RRule       string         `json:"rrule,omitempty"`
 	Every       Interval       `json:"every,omitzero"`
 	TimeZone    string         `json:"tz,omitempty"`
 	From        time.Time      `json:"from,omitzero"`
 	Until       time.Time      `json:"until,omitzero"`
+	Count       int            `json:"count,omitempty"`
+	CountFrom   time.Time      `json:"count_from,omitzero"`
 	CatchUp     action.CatchUp `json:"catch_up,omitempty"`
 	Jitter      Duration       `json:"jitter,omitzero"`
 	Through     time.Time      `json:"through,omitzero"`
@@ -146,6 +149,7 @@ func PendingOf(kind, key string, s rules.Schedule) Pending {
 	p.Type, p.DueAt = LineSeries, im.NextDueAt
 	p.Cron, p.Every, p.TimeZone = r.Cron, Interval{Duration: r.Every, Months: r.Months}, r.TimeZone
 	p.From, p.Until, p.CatchUp, p.Jitter = r.From, r.Until, r.CatchUp, Duration(r.Jitter)
+	p.RRule, p.Count, p.CountFrom = r.RRule, r.Count, im.CountFrom
 	p.Through, p.Made, p.Fired, p.Taken = im.Through, im.Made, im.Fired, im.Taken
 	p.CancelledAt, p.Skips, p.Strays = im.CancelledAt, im.Skips, im.Strays
 	return p
@@ -174,14 +178,16 @@ func (p Pending) Command(exportedAt time.Time, backfill bool) command.Command {
 		c.Recurrence = &rules.Recurrence{
 			Cron: p.Cron, Every: p.Every.Duration, Months: p.Every.Months, TimeZone: p.TimeZone,
 			From: p.From.UTC(), Until: p.Until.UTC(), CatchUp: p.CatchUp, Jitter: time.Duration(p.Jitter),
+			RRule: p.RRule, Count: p.Count,
 		}
+		im.CountFrom = p.CountFrom.UTC()
 		im.Through, im.Made, im.Fired, im.Taken = p.Through.UTC(), p.Made, p.Fired.UTC(), p.Taken.UTC()
 		im.NextDueAt, im.CancelledAt = p.DueAt.UTC(), p.CancelledAt.UTC()
 		im.Skips, im.Strays = inUTC(p.Skips), inUTC(p.Strays)
 	case p.Type != LineAction:
 		c.Invalid = input.Refuse("type", "must be action or series, not %.32q", p.Type)
-	case p.Cron != "" || p.Every != (Interval{}):
-		c.Invalid = input.Refuse("type", "must be series for a line with cron or every")
+	case p.Cron != "" || p.RRule != "" || p.Every != (Interval{}):
+		c.Invalid = input.Refuse("type", "must be series for a line with cron, rrule or every")
 	case p.DueAt.IsZero():
 		c.Invalid = input.Refuse("due_at", "is missing")
 	default:

@@ -25,7 +25,7 @@ const (
 	MaxPageSize     = 1000
 )
 
-// ScheduleRequest is the body of POST /v1/schedule. A single action needs one of At and After, and a series one of Cron and Every.
+// ScheduleRequest is the body of POST /v1/schedule. A single action needs one of At and After, and a series one of Cron, RRule and Every.
 // Write it with [Marshal], which keeps the payload byte for byte.
 type ScheduleRequest struct {
 	Kind        string          `json:"kind"`
@@ -49,9 +49,11 @@ type ScheduleRequest struct {
 	Priority *action.Priority `json:"priority,omitempty"`
 
 	Cron     string         `json:"cron,omitempty"`
+	RRule    string         `json:"rrule,omitempty"`
 	Every    Interval       `json:"every,omitzero"`
 	TimeZone string         `json:"tz,omitempty"`
 	Until    time.Time      `json:"until,omitzero"`
+	Count    *int           `json:"count,omitempty"`
 	CatchUp  action.CatchUp `json:"catch_up,omitempty"`
 	Jitter   *Duration      `json:"jitter,omitempty"`
 }

@@ -13,13 +13,15 @@ import (
 // DefaultPreviewCount is how many times a preview gives unless it is told.
 const DefaultPreviewCount = 10
 
-// Recurrence says when the occurrences of a series are due. It has one of Cron and Every.
+// Recurrence says when the occurrences of a series are due. It has one of Cron, RRule and Every.
 type Recurrence struct {
 	Cron     string         `json:"cron,omitempty"`
+	RRule    string         `json:"rrule,omitempty"`
 	Every    Interval       `json:"every,omitzero"`
 	TimeZone string         `json:"tz,omitempty"`
 	At       time.Time      `json:"at,omitzero"`
 	Until    time.Time      `json:"until,omitzero"`
+	Count    int            `json:"count,omitempty"`
 	CatchUp  action.CatchUp `json:"catch_up,omitempty"`
 	Jitter   Duration       `json:"jitter,omitempty"`
 }
@@ -73,9 +75,10 @@ type SkipResult struct {
 	Action *Action `json:"action"`
 }
 
-// PreviewRequest is the body of POST /v1/preview. It needs one of Cron and Every.
+// PreviewRequest is the body of POST /v1/preview. It needs one of Cron, RRule and Every.
 type PreviewRequest struct {
 	Cron     string    `json:"cron,omitempty"`
+	RRule    string    `json:"rrule,omitempty"`
 	Every    Interval  `json:"every,omitzero"`
 	TimeZone string    `json:"tz,omitempty"`
 	At       time.Time `json:"at,omitzero"`
@@ -100,7 +103,8 @@ func (r PreviewRequest) Answer(now time.Time) (PreviewResult, error) {
 	if r.Count != nil {
 		count = *r.Count
 	}
-	times, err := Recurrence{Cron: r.Cron, Every: r.Every, TimeZone: r.TimeZone, At: r.At, Until: r.Until}.when().Preview(now, count)
+	series := Recurrence{Cron: r.Cron, RRule: r.RRule, Every: r.Every, TimeZone: r.TimeZone, At: r.At, Until: r.Until}
+	times, err := series.when().Preview(now, count)
 	return PreviewResult{Times: append([]time.Time{}, times...)}, err
 }
 
@@ -109,22 +113,29 @@ func (r Recurrence) when() rules.When {
 	_, offset := r.At.Zone()
 	from := r.At.In(time.FixedZone("", offset))
 	return rules.Repeat(action.Recurrence{
-		Cron: r.Cron, Every: r.Every.Duration, Months: r.Every.Months, TimeZone: r.TimeZone,
-		From: from, Until: r.Until, CatchUp: r.CatchUp, Jitter: time.Duration(r.Jitter),
+		Cron: r.Cron, RRule: r.RRule, Every: r.Every.Duration, Months: r.Every.Months, TimeZone: r.TimeZone,
+		From: from, Until: r.Until, Count: r.Count, CatchUp: r.CatchUp, Jitter: time.Duration(r.Jitter),
 	})
 }
 
 func (r ScheduleRequest) when() (rules.When, error) {
 	onlyForSeries := func(field string) (rules.When, error) {
-		return rules.When{}, input.Refuse(field, "is only for a series; give cron or every too")
+		return rules.When{}, input.Refuse(field, "is only for a series; give cron, rrule or every too")
 	}
-	switch repeats := r.Cron != "" || r.Every != (Interval{}); {
+	switch repeats := r.Cron != "" || r.RRule != "" || r.Every != (Interval{}); {
 	case repeats && r.After != nil:
 		return rules.When{}, input.Refuse("after", "is not for a series; give at, to say when it begins")
 	case repeats:
-		return Recurrence{
-			Cron: r.Cron, Every: r.Every, TimeZone: r.TimeZone, At: r.At, Until: r.Until, CatchUp: r.CatchUp, Jitter: Duration(r.Jitter.orZero()),
-		}.when(), nil
+		series := Recurrence{
+			Cron: r.Cron, RRule: r.RRule, Every: r.Every, TimeZone: r.TimeZone, At: r.At, Until: r.Until,
+			CatchUp: r.CatchUp, Jitter: Duration(r.Jitter.orZero()),
+		}
+		if r.Count != nil {
+			series.Count = rules.GivenCount(*r.Count)
+		}
+		return series.when(), nil
+	case r.Count != nil:
+		return onlyForSeries("count")
 	case r.TimeZone != "":
 		return onlyForSeries("tz")
 	case !r.Until.IsZero():

@@ -22,6 +22,7 @@ func ShowRecurrence(r action.Recurrence) Recurrence {
 	return Recurrence{
 		Cron: r.Cron, Every: Interval{Duration: r.Every, Months: r.Months}, TimeZone: cmp.Or(r.TimeZone, "UTC"),
 		At: r.From.UTC(), Until: r.Until.UTC(), CatchUp: cmp.Or(r.CatchUp, action.CatchUpLatest), Jitter: Duration(r.Jitter),
+		RRule: r.RRule, Count: r.Count,
 	}
 }
 

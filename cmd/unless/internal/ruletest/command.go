@@ -51,6 +51,10 @@ func scheduleRequest(c command.Command) wire.ScheduleRequest {
 	request.Cron, request.Every = series.Cron, wire.Interval{Duration: series.Every, Months: series.Months}
 	request.At, request.Until = series.From, series.Until
 	request.CatchUp, request.Jitter = series.CatchUp, unlessZero(series.Jitter)
+	request.RRule = series.RRule
+	if series.Count != 0 {
+		request.Count = &series.Count
+	}
 	request.TimeZone = series.TimeZone
 	if zoneOfFrom != "" {
 		request.TimeZone = zoneOfFrom
