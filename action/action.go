@@ -20,7 +20,7 @@ type Action struct {
 	IssuedAt time.Time `json:"issued_at"`
 	// DueAt is the fire time.
 	DueAt time.Time `json:"due_at"`
-	// NextAt is set while a grace, jitter, a backoff or a snooze holds the next attempt back.
+	// NextAt is set while a grace, jitter, a backoff, a snooze or a window holds the next attempt back.
 	NextAt time.Time `json:"next_at,omitzero"`
 	// SettledAt is set while the action is settled. Its retention runs from then.
 	SettledAt time.Time `json:"settled_at,omitzero"`
@@ -43,12 +43,22 @@ type Action struct {
 	// Tenant and Tags are as scheduled.
 	Tenant string `json:"tenant,omitempty"`
 	Tags   Tags   `json:"tags,omitzero"`
+	// Window is the hours in which attempts may start, by the clock of WindowZone.
+	Window     string `json:"window,omitempty"`
+	WindowZone string `json:"tz,omitempty"`
+	// AskedAt is the fire time before the window moved it to DueAt. It is zero if the window did not.
+	AskedAt time.Time `json:"asked_at,omitzero"`
 	// Priority is as scheduled.
 	Priority Priority `json:"priority,omitzero"`
 }
 
 // BusinessKey names the action's effect, as "kind:key:fire time". It is the
 // same on every attempt, so handlers use it as their idempotency key.
+// It has the fire time from before a window moved it, since many actions can move to one opening.
 func (a Action) BusinessKey() string {
-	return a.Kind + ":" + a.Key + ":" + a.DueAt.UTC().Format(time.RFC3339Nano)
+	at := a.DueAt
+	if !a.AskedAt.IsZero() {
+		at = a.AskedAt
+	}
+	return a.Kind + ":" + a.Key + ":" + at.UTC().Format(time.RFC3339Nano)
 }

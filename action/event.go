@@ -35,6 +35,8 @@ const (
 	TaskRetried EventType = "TaskRetried"
 	// TaskExpedited ends a backoff or a snooze, or shortens a backoff.
 	TaskExpedited EventType = "TaskExpedited"
+	// TaskPostponed makes the next attempt wait until the action's window opens.
+	TaskPostponed EventType = "TaskPostponed"
 	// TaskStopRequested asks the running attempt to end.
 	TaskStopRequested EventType = "TaskStopRequested"
 	// TaskAborted ends an action that was stopped.
@@ -124,6 +126,10 @@ type Event struct {
 	MaxWait     time.Duration `json:"max_wait,omitempty"`
 	Tenant      string        `json:"tenant,omitempty"`
 	Tags        Tags          `json:"tags,omitzero"`
+	// Window and WindowZone are as scheduled too. AskedAt is the fire time before the window moved it to DueAt.
+	Window     string    `json:"window,omitempty"`
+	WindowZone string    `json:"tz,omitempty"`
+	AskedAt    time.Time `json:"asked_at,omitzero"`
 	// Priority is as scheduled, on the same events.
 	Priority Priority `json:"priority,omitzero"`
 	// Item is the item of a digest that is added (TaskScheduled, TaskDebounced), or that a cancel names
@@ -141,7 +147,8 @@ type Event struct {
 	Undo bool `json:"undo,omitempty"`
 	// Error is what went wrong, or the cause of a snooze (the events that end an attempt).
 	Error string `json:"error,omitempty"`
-	// NextAt is the earliest time of the next attempt (TaskDeferred, CompensationDeferred, and the TaskScheduled of an occurrence).
+	// NextAt is the earliest time of the next attempt
+	// (TaskDeferred, CompensationDeferred, TaskPostponed, and the TaskScheduled of an occurrence).
 	NextAt time.Time `json:"next_at,omitzero"`
 
 	// SeriesID names the series (its own events, and the TaskScheduled of an occurrence).

@@ -90,6 +90,8 @@ func transitionTable() fsm.Events {
 		row(TaskRetried, StateRetrying, StateFailed),
 		row(TaskExpedited, StateRetrying, StateRetrying),
 		row(TaskExpedited, StateCompensating, StateCompensating),
+		row(TaskPostponed, StateWaiting, StateWaiting),
+		row(TaskPostponed, StateRetrying, StateRetrying),
 		row(TaskStopRequested, StateStarted, StateStarted),
 		row(TaskAborted, StateAborted, StateStarted, StateRetrying, StateFailed, StateCompensationFailed),
 		row(CompensationRequested, StateCompensating, StateCompleted, StateRetrying, StateFailed, StateAborted),

@@ -39,6 +39,9 @@ func NewDefaults[O Option](kind string, options []O, now time.Time) (Defaults, e
 	schedule := With(Command{Operation: Schedule, Kind: kind}, options)
 	sample := schedule
 	sample.Key, sample.ID, sample.When = kind, "sample", rules.At(now)
+	if sample.Window != "" && sample.WindowZone == "" {
+		sample.WindowZone = "UTC" // Each schedule is to give its own.
+	}
 	_, err := sample.Check(now)
 	return Defaults{schedule}, err
 }
@@ -52,6 +55,10 @@ func DefaultsFor(kind Defaults, when rules.When, mode action.Mode) Command {
 func applicable[O Option](defaults Command, when rules.When, options []O) Command {
 	if when.Repeats() {
 		defaults.Mode = ""
+		defaults.Window = ""
+	}
+	if With(defaults, options).Window == "" {
+		defaults.WindowZone = ""
 	}
 	// The default of max_wait is only for schedules that debounce.
 	if With(defaults, options).Mode != action.ModeDebounce {

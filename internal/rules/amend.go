@@ -111,6 +111,9 @@ func (r Retry) decide(d *decider) error {
 	default:
 		d.emit(Event{Type: action.CompensationRetried, ActionID: e.ID})
 	}
+	if err := d.postponeAction(e); err != nil {
+		return err
+	}
 	d.answer(action.Retried, e)
 	return nil
 }

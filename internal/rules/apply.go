@@ -64,6 +64,7 @@ func (t *Timeline) apply(event *Event) error {
 		e.Version, t.Version = event.Version, event.Version
 	}
 	e.record(event)
+	e.recordWindow(event)
 	if event.Type == action.TaskDebounced {
 		t.applyTrigger(e, event)
 	}
@@ -164,7 +165,7 @@ func (e *entry) record(event *Event) {
 }
 
 // firstDueAt returns the fire time that the action was made with, even if it has been moved since.
-func (e *entry) firstDueAt() time.Time { return orElse(e.FirstDueAt, e.DueAt) }
+func (e *entry) firstDueAt() time.Time { return orElse(e.FirstDueAt, e.askedAt()) }
 
 func (e *entry) startGrace(arrival time.Time) {
 	if e.Grace > 0 {

@@ -93,6 +93,9 @@ func (s Start) horizon(now time.Time) time.Time {
 func (s Start) validate(time.Time) error { return input.ValidateClaim(s.Claim) }
 
 func (s Start) decide(d *decider) error {
+	if err := d.postpone(); err != nil {
+		return err
+	}
 	// Behind an action that runs or retries, the series waits. It catches up once, when its turn has come.
 	if e := d.Timeline.next(); e != nil && e == d.Timeline.nextOccurrence() {
 		if err := d.catchUp(s.horizon(d.now)); err != nil {
@@ -102,7 +105,7 @@ func (s Start) decide(d *decider) error {
 	e := d.Timeline.next()
 	if e == nil || d.now.Before(e.readyAt()) {
 		if len(d.Events) > 0 {
-			return nil // Nothing starts, but the events of missed actions must still be stored.
+			return nil // Nothing starts, but the events of missed and postponed actions must still be stored.
 		}
 		return ErrNothingDue
 	}
@@ -210,7 +213,7 @@ func (f Finish) decide(d *decider) error {
 		return ErrLeaseLost
 	}
 	f.end(d, e)
-	return nil
+	return d.postponeAction(e)
 }
 
 // end records how an attempt ended: completed, failed for good, or deferred to another attempt.
@@ -254,7 +257,7 @@ func (f Finish) end(d *decider, e *entry) {
 }
 
 // Upkeep is the command for what falls due and needs no handler: it gives up
-// missed actions, and takes back lapsed leases.
+// missed actions, takes back lapsed leases, and postpones what is outside its window.
 type Upkeep struct{}
 
 func (Upkeep) validate(time.Time) error { return nil }
@@ -265,7 +268,7 @@ func (Upkeep) decide(d *decider) error {
 			Finish{Ending: EndLost, Error: "the worker stopped renewing its lease"}.end(d, e)
 		}
 	}
-	return nil
+	return d.postpone()
 }
 
 func (d *decider) after(wait time.Duration) time.Time {

@@ -35,7 +35,7 @@ func (s Schedule) debounce(d *decider, trigger Event) (done bool, err error) {
 	trigger.Mode = ""
 	first := waiting.firstIssuedAt()
 	// This is the action that the trigger would make on its own.
-	alone := &entry{ID: s.ID, Stamp: s.Stamp, Terms: s.Terms, DueAt: trigger.DueAt, Arrival: t.Arrivals + 1}
+	alone := &entry{ID: s.ID, Stamp: s.Stamp, Terms: s.Terms, DueAt: s.opening(trigger.DueAt), Arrival: t.Arrivals + 1}
 	switch {
 	case isLater(waiting):
 		trigger.DueAt = capped(s.When.From(s.IssuedAt), first, s.MaxWait)
@@ -54,7 +54,7 @@ func (s Schedule) debounce(d *decider, trigger Event) (done bool, err error) {
 			Type:     action.TaskDebounced,
 			ActionID: waiting.ID,
 			Stamp:    Stamp{IssuedAt: trigger.IssuedAt},
-			DueAt:    capped(waiting.DueAt, trigger.IssuedAt, waiting.MaxWait),
+			DueAt:    capped(waiting.askedAt(), trigger.IssuedAt, waiting.MaxWait),
 		}
 	}
 	if t.holderOf(trigger.DueAt, waiting) != nil {
@@ -84,9 +84,14 @@ func capped(due, firstStamp time.Time, maxWait time.Duration) time.Time {
 
 func (e *entry) firstIssuedAt() time.Time { return orElse(e.FirstIssuedAt, e.IssuedAt) }
 
+// takesTermsOf reports whether a trigger is the action's latest.
+func (e *entry) takesTermsOf(trigger *Event) bool {
+	return trigger.Unstamped || trigger.IssuedAt.After(e.rank())
+}
+
 func (t *Timeline) applyTrigger(e *entry, trigger *Event) {
 	e.FirstIssuedAt = sooner(e.firstIssuedAt(), trigger.IssuedAt)
-	if trigger.Unstamped || trigger.IssuedAt.After(e.rank()) {
+	if e.takesTermsOf(trigger) {
 		t.Arrivals++
 		e.Rank = t.rankOf(trigger)
 		e.Stamp, e.StampSeq = e.raisedTo(trigger.Stamp), 0

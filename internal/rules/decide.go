@@ -148,6 +148,9 @@ func (d *decider) moveOn() error {
 
 func (d *decider) emit(event Event) {
 	event.At = d.now
+	if d.broken == nil {
+		d.broken = d.Timeline.moveIntoWindow(&event)
+	}
 	if givesVersion(event.Type) {
 		event.Version = d.nextVersion()
 	}

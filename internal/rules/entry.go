@@ -67,12 +67,15 @@ type entry struct {
 	OutputSeq uint64 `json:"output_seq,omitempty" cbor:"42,keyasint,omitempty"`
 	// Version is zero until an action of format 1 or 2 is changed: see [entry.version].
 	Version int64 `json:"version,omitempty" cbor:"43,keyasint,omitempty"`
+	// AskedAt is the fire time before a window moved it. OpensAt is the opening to which an attempt is postponed.
+	AskedAt time.Time `json:"asked_at,omitzero" cbor:"72,keyasint,omitzero"`
+	OpensAt time.Time `json:"opens_at,omitzero" cbor:"73,keyasint,omitzero"`
 }
 
 func (e *entry) rank() time.Time { return orElse(e.Rank, e.IssuedAt) }
 
 // readyAt is never before the fire time, even if a clock that is behind set NextAt.
-func (e *entry) readyAt() time.Time { return later(e.NextAt, e.DueAt) }
+func (e *entry) readyAt() time.Time { return later(e.NextAt, e.turnAt()) }
 
 func (e *entry) replaces() bool { return e.Mode == "" }
 
@@ -82,7 +85,11 @@ func (e *entry) hasStarted() bool {
 
 // compare orders schedules by stamp, then fire time, then arrival.
 func (e *entry) compare(other *entry) int {
-	return cmp.Or(e.rank().Compare(other.rank()), e.DueAt.Compare(other.DueAt), cmp.Compare(e.Arrival, other.Arrival))
+	return cmp.Or(
+		e.rank().Compare(other.rank()),
+		e.askedAt().Compare(other.askedAt()),
+		cmp.Compare(e.Arrival, other.Arrival),
+	)
 }
 
 func orElse(t, fallback time.Time) time.Time {

@@ -57,6 +57,8 @@ type Event struct {
 	Version int64 `json:"version,omitempty" cbor:"36,keyasint,omitempty"`
 	// Request is a hash of the update's request id, if it had one (TaskUpdated).
 	Request string `json:"request,omitempty" cbor:"37,keyasint,omitempty"`
+	// AskedAt is the fire time before a window moved it to DueAt.
+	AskedAt time.Time `json:"asked_at,omitzero" cbor:"72,keyasint,omitzero"`
 }
 
 // View returns the event as users see it.
@@ -74,6 +76,9 @@ func (e *Event) View() action.Event {
 		StartWithin: e.StartWithin,
 		GiveUpAfter: e.GiveUpAfter,
 		MaxWait:     e.MaxWait,
+		Window:      e.Window,
+		WindowZone:  e.WindowZone,
+		AskedAt:     e.AskedAt,
 		Tenant:      e.Tenant,
 		Tags:        e.Tags.View(),
 		Priority:    e.Priority,

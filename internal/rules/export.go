@@ -86,7 +86,7 @@ func (t Timeline) exportAction(e *entry) Schedule {
 		ID:    e.ID,
 		Stamp: Stamp{IssuedAt: e.IssuedAt},
 		Terms: e.Terms,
-		When:  At(e.DueAt),
+		When:  At(e.askedAt()),
 		Mode:  e.Mode,
 		Import: &Import{
 			Imported: Imported{FirstIssuedAt: e.FirstIssuedAt, FirstDueAt: e.FirstDueAt},

@@ -123,13 +123,13 @@ func (s Schedule) importObstacle(d *decider) action.Outcome {
 		return ""
 	}
 	due := s.When.From(s.IssuedAt)
-	holder := t.first(func(e *entry) bool { return e.DueAt.Equal(due) && e.State != action.StateCancelled })
+	holder := t.first(func(e *entry) bool { return e.askedAt().Equal(due) && e.State != action.StateCancelled })
 	// Between two waiting schedules for one instant, their stamps decide.
 	stampsDecide := holder != nil && isWaiting(holder) && holder.SeriesID == "" && seriesID == "" && im.Attempt == 0
 	switch {
 	case holder != nil && !stampsDecide:
 		return action.Duplicate
-	case !due.After(d.now) && im.ExportedAt.Before(d.now.Add(-d.retention)) && !im.Backfill:
+	case !s.opening(due).After(d.now) && im.ExportedAt.Before(d.now.Add(-d.retention)) && !im.Backfill:
 		// An earlier import may have run it, and be forgotten.
 		return action.Stale
 	}
@@ -246,7 +246,7 @@ func (t *Timeline) importMarkOf(id string) *importMark {
 // neither replaces the other now.
 func (t *Timeline) exportedTogether(a, b *entry) bool {
 	first, second := t.importMarkOf(a.ID), t.importMarkOf(b.ID)
-	return first != nil && second != nil && first.ExportedAt.Equal(second.ExportedAt) && !a.DueAt.Equal(b.DueAt)
+	return first != nil && second != nil && first.ExportedAt.Equal(second.ExportedAt) && !a.askedAt().Equal(b.askedAt())
 }
 
 func (t *Timeline) forgetImports(horizon time.Time) {

@@ -81,7 +81,7 @@ func (t *Timeline) displacer(due time.Time, occurrence *entry) *entry {
 		if e.SeriesID != "" && e.FirstDueAt.Equal(due) && e.State != action.StateCancelled {
 			return true
 		}
-		if e == occurrence || !e.DueAt.Equal(due) {
+		if e == occurrence || !e.askedAt().Equal(due) {
 			return false
 		}
 		cancelledLate := e.SeriesID == "" && !e.SettledAt.Before(due)

@@ -38,6 +38,9 @@ type Schedule struct {
 }
 
 func (s Schedule) validate(now time.Time) error {
+	if s.When.repeats && s.Window != "" {
+		return input.Refuse("window", "cannot go with a series: give its rule those hours instead")
+	}
 	err := cmp.Or(
 		input.ValidateID(s.ID),
 		input.ValidateStamp(s.IssuedAt, now),
@@ -129,7 +132,7 @@ func (s Schedule) decideSingle(d *decider) error {
 		}
 	}
 	standing := t.first(func(e *entry) bool {
-		return e.DueAt.Equal(scheduled.DueAt) && e.State != action.StateWaiting && e.State != action.StateCancelled
+		return e.askedAt().Equal(scheduled.DueAt) && e.State != action.StateWaiting && e.State != action.StateCancelled
 	})
 	if standing == nil && s.Mode == action.ModeKeep {
 		standing = t.first(func(e *entry) bool { return e.State == action.StateWaiting && e.SeriesID == "" && d.sees(e) })
@@ -189,7 +192,7 @@ func (d *decider) applyOverrides(made *entry) error {
 		return nil
 	}
 	// An occurrence that was moved here gives way, as the series' next one does.
-	if moved := t.holderOf(made.DueAt, made); moved != nil && moved.State == action.StateWaiting {
+	if moved := t.holderOf(made.askedAt(), made); moved != nil && moved.State == action.StateWaiting {
 		d.emitCancelled(moved, made.IssuedAt, reasonReplaced)
 		d.Replaced = append(d.Replaced, t.view(moved))
 	}
@@ -255,5 +258,5 @@ func (e *entry) supersedes(earlier *entry) bool {
 	if e.compare(earlier) <= 0 || e.SeriesID != "" || earlier.SeriesID != "" || OtherTenants(e.Tenant, earlier.Tenant) {
 		return false
 	}
-	return e.DueAt.Equal(earlier.DueAt) || e.replaces() && e.IssuedAt.Before(earlier.DueAt)
+	return e.askedAt().Equal(earlier.askedAt()) || e.replaces() && e.IssuedAt.Before(earlier.DueAt)
 }

@@ -17,6 +17,9 @@ type Terms struct {
 	MaxWait     time.Duration `json:"max_wait,omitempty" cbor:"6,keyasint,omitempty"`
 	Tenant      string        `json:"tenant,omitempty" cbor:"7,keyasint,omitempty"`
 	Tags        Tags          `json:"tags,omitzero" cbor:"8,keyasint,omitzero"`
+	// Window is the hours in which attempts may start, by the clock of WindowZone.
+	Window     string `json:"window,omitempty" cbor:"70,keyasint,omitempty"`
+	WindowZone string `json:"window_tz,omitempty" cbor:"71,keyasint,omitempty"`
 
 	Priority action.Priority `json:"priority,omitzero" cbor:"75,keyasint,omitempty"`
 }
@@ -28,6 +31,7 @@ func (t Terms) validate() error {
 		input.ValidateSpan("give_up_after", t.GiveUpAfter),
 		input.ValidateSpan("max_wait", t.MaxWait),
 		input.ValidateLabels(t.Tenant, t.Tags.View()),
+		t.validateWindow(),
 		validatePriority(t.Priority),
 	)
 	switch {

@@ -15,6 +15,7 @@ func TestNoFieldOfTheTermsIsLostOnAnyWay(t *testing.T) {
 	terms := rules.Terms{
 		Grace: time.Second, StartWithin: time.Minute, GiveUpAfter: time.Hour, MaxWait: 24 * time.Hour,
 		Tenant: "a", Tags: rules.NewTags("b"),
+		Window: "00:00-24:00", WindowZone: "UTC",
 		Priority: action.PriorityHigh,
 	}
 	for field, value := range reflect.ValueOf(terms).Fields() {
@@ -59,7 +60,8 @@ func TestNoFieldOfTheTermsIsLostOnAnyWay(t *testing.T) {
 	give(w, command.Command{Terms: terms, Mode: action.ModeDebounce, When: inAnHour})
 	want("a debounced action", w.timeline.Entries[0].Terms, terms)
 
-	terms.MaxWait = 0 // It is only for a debounce.
+	terms.MaxWait = 0                       // It is only for a debounce.
+	terms.Window, terms.WindowZone = "", "" // A series takes none.
 	hourly := rules.Repeat(action.Recurrence{Every: time.Hour})
 	w = newWorld(t)
 	give(w, command.Command{When: hourly})

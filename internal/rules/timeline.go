@@ -114,7 +114,7 @@ func (t Timeline) next() *entry {
 		case e.State == action.StateWaiting && e.SeriesID != "" && t.Series != nil && t.Series.Paused:
 			// No occurrence of a paused series starts.
 		case e.State == action.StateWaiting:
-			if waiting == nil || e.DueAt.Before(waiting.DueAt) {
+			if waiting == nil || e.runsBefore(waiting) {
 				waiting = e
 			}
 		case e.State.Live():
@@ -158,7 +158,7 @@ func (t Timeline) latest(match func(*entry) bool) *entry {
 func (t Timeline) holderOf(due time.Time, mover *entry) *entry {
 	next := t.nextOccurrence()
 	return t.first(func(e *entry) bool {
-		return e != mover && e != next && e.DueAt.Equal(due) && e.State != action.StateCancelled
+		return e != mover && e != next && e.askedAt().Equal(due) && e.State != action.StateCancelled
 	})
 }
 
@@ -185,7 +185,10 @@ func (t Timeline) view(e *entry) action.Action {
 		Priority:     e.Priority,
 		IssuedAt:     e.IssuedAt,
 		DueAt:        e.DueAt,
-		NextAt:       e.NextAt,
+		NextAt:       later(e.NextAt, e.OpensAt),
+		Window:       e.Window,
+		WindowZone:   e.WindowZone,
+		AskedAt:      e.AskedAt,
 		SettledAt:    e.SettledAt,
 		Attempt:      e.Attempt,
 		LastError:    e.LastError,

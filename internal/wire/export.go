@@ -72,6 +72,7 @@ type Pending struct {
 	StartWithin   Duration    `json:"start_within,omitzero"`
 	GiveUpAfter   Duration    `json:"give_up_after,omitzero"`
 	MaxWait       Duration    `json:"max_wait,omitzero"`
+	Window        string      `json:"window,omitempty"`
 	Tenant        string      `json:"tenant,omitempty"`
 	Tags          action.Tags `json:"tags,omitzero"`
 
@@ -142,6 +143,7 @@ func PendingOf(kind, key string, s rules.Schedule) Pending {
 	if !s.When.Repeats() {
 		p.DueAt, p.FirstDueAt, p.NextAt = s.When.From(s.IssuedAt), im.FirstDueAt, im.NextAt
 		p.Mode, p.SeriesID = s.Mode, im.SeriesID
+		p.Window, p.TimeZone = s.Window, s.WindowZone
 		p.Attempt, p.Running = im.Attempt, im.Running
 		return p
 	}
@@ -170,6 +172,7 @@ func (p Pending) Command(exportedAt time.Time, backfill bool) command.Command {
 			StartWithin: time.Duration(p.StartWithin),
 			GiveUpAfter: time.Duration(p.GiveUpAfter),
 			MaxWait:     time.Duration(p.MaxWait),
+			Window:      p.Window,
 		},
 		Import: im,
 	}
@@ -192,6 +195,7 @@ func (p Pending) Command(exportedAt time.Time, backfill bool) command.Command {
 		c.Invalid = input.Refuse("due_at", "is missing")
 	default:
 		c.DueAt = p.DueAt
+		c.WindowZone = p.TimeZone
 		im.SeriesID, im.Attempt = p.SeriesID, p.Attempt
 		im.FirstDueAt, im.NextAt = p.FirstDueAt.UTC(), p.NextAt.UTC()
 	}

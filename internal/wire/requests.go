@@ -28,22 +28,24 @@ const (
 // ScheduleRequest is the body of POST /v1/schedule. A single action needs one of At and After, and a series one of Cron, RRule and Every.
 // Write it with [Marshal], which keeps the payload byte for byte.
 type ScheduleRequest struct {
-	Kind        string          `json:"kind"`
-	Key         string          `json:"key"`
-	At          time.Time       `json:"at,omitzero"`
-	After       *Duration       `json:"after,omitempty"`
-	ID          string          `json:"id,omitempty"`
-	IssuedAt    time.Time       `json:"issued_at,omitzero"`
-	Mode        action.Mode     `json:"mode,omitempty"`
-	Grace       *Duration       `json:"grace,omitempty"`
-	StartWithin *Duration       `json:"start_within,omitempty"`
-	GiveUpAfter *Duration       `json:"give_up_after,omitempty"`
-	MaxWait     *Duration       `json:"max_wait,omitempty"`
-	Item        string          `json:"item,omitempty"`
-	MaxItems    *int            `json:"max_items,omitempty"`
-	Tenant      string          `json:"tenant,omitempty"`
-	Tags        action.Tags     `json:"tags,omitzero"`
-	Payload     json.RawMessage `json:"payload,omitempty"`
+	Kind        string      `json:"kind"`
+	Key         string      `json:"key"`
+	At          time.Time   `json:"at,omitzero"`
+	After       *Duration   `json:"after,omitempty"`
+	ID          string      `json:"id,omitempty"`
+	IssuedAt    time.Time   `json:"issued_at,omitzero"`
+	Mode        action.Mode `json:"mode,omitempty"`
+	Grace       *Duration   `json:"grace,omitempty"`
+	StartWithin *Duration   `json:"start_within,omitempty"`
+	GiveUpAfter *Duration   `json:"give_up_after,omitempty"`
+	MaxWait     *Duration   `json:"max_wait,omitempty"`
+	// Window is a pointer, so that the empty text can turn a kind's default off. Its zone is TimeZone.
+	Window   *string         `json:"window,omitempty"`
+	Item     string          `json:"item,omitempty"`
+	MaxItems *int            `json:"max_items,omitempty"`
+	Tenant   string          `json:"tenant,omitempty"`
+	Tags     action.Tags     `json:"tags,omitzero"`
+	Payload  json.RawMessage `json:"payload,omitempty"`
 
 	// Priority is a pointer so that normal can take the place of a kind's default.
 	Priority *action.Priority `json:"priority,omitempty"`
@@ -160,6 +162,8 @@ func (r ScheduleRequest) CommandWith(kind command.Defaults) command.Command {
 			StartWithin: r.StartWithin.or(defaults.StartWithin),
 			GiveUpAfter: r.GiveUpAfter.or(defaults.GiveUpAfter),
 			MaxWait:     r.MaxWait.or(defaults.MaxWait),
+			Window:      r.window(defaults),
+			WindowZone:  r.windowZone(defaults, when),
 			Priority:    *cmp.Or(r.Priority, &defaults.Priority),
 		},
 		Mode: cmp.Or(r.Mode, defaults.Mode), When: when, Invalid: invalid,

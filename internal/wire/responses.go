@@ -29,6 +29,10 @@ type Action struct {
 	SeriesID string      `json:"series_id,omitempty"`
 	Tenant   string      `json:"tenant,omitempty"`
 	Tags     action.Tags `json:"tags,omitzero"`
+	// AskedAt is set if the window has moved the fire time.
+	Window     string    `json:"window,omitempty"`
+	WindowZone string    `json:"tz,omitempty"`
+	AskedAt    time.Time `json:"asked_at,omitzero"`
 
 	Priority action.Priority `json:"priority,omitzero"`
 	// Items is how many a digest has. A [Timeline] also has their ids, in the order of the payload's list.
@@ -152,6 +156,9 @@ type Event struct {
 
 	GiveUpAfter Duration    `json:"give_up_after,omitempty"`
 	MaxWait     Duration    `json:"max_wait,omitempty"`
+	Window      string      `json:"window,omitempty"`
+	WindowZone  string      `json:"tz,omitempty"`
+	AskedAt     time.Time   `json:"asked_at,omitzero"`
 	Item        string      `json:"item,omitempty"`
 	MaxItems    int         `json:"max_items,omitempty"`
 	SeriesID    string      `json:"series_id,omitempty"`

@@ -136,8 +136,6 @@ func (r ScheduleRequest) when() (rules.When, error) {
 		return series.when(), nil
 	case r.Count != nil:
 		return onlyForSeries("count")
-	case r.TimeZone != "":
-		return onlyForSeries("tz")
 	case !r.Until.IsZero():
 		return onlyForSeries("until")
 	case r.CatchUp != "":

@@ -13,6 +13,7 @@ func ShowAction(a action.Action) Action {
 		Version: a.Version, BusinessKey: a.BusinessKey(), Attempt: a.Attempt, LastError: a.LastError,
 		NextAt: a.NextAt.UTC(), SettledAt: a.SettledAt.UTC(), Undoable: a.Undoable, Items: a.Items,
 		SnoozedSince: a.SnoozedSince.UTC(), SnoozeCause: a.SnoozeCause, SeriesID: a.SeriesID, Tenant: a.Tenant, Tags: a.Tags,
+		Window: a.Window, WindowZone: a.WindowZone, AskedAt: a.AskedAt.UTC(),
 		Priority: a.Priority,
 	}
 }
@@ -34,6 +35,7 @@ func ShowEvent(e action.Event) Event {
 		Attempt: e.Attempt, Reason: e.Reason, Error: e.Error, Outcome: e.Outcome, Undo: e.Undo,
 		GiveUpAfter: Duration(e.GiveUpAfter), MaxWait: Duration(e.MaxWait), SeriesID: e.SeriesID, Through: e.Through.UTC(), Count: e.Count,
 		Tenant: e.Tenant, Tags: e.Tags, Force: e.Force, Seal: e.Seal, Item: e.Item, MaxItems: e.MaxItems,
+		Window: e.Window, WindowZone: e.WindowZone, AskedAt: e.AskedAt.UTC(),
 		Priority: e.Priority,
 	}
 	if e.Recurrence != nil {
