@@ -22,6 +22,8 @@ type Action struct {
 	DueAt time.Time `json:"due_at"`
 	// NextAt is set while a grace, jitter, a backoff, a snooze or a window holds the next attempt back.
 	NextAt time.Time `json:"next_at,omitzero"`
+	// PausedUntil is set while the countdown is stopped. DueAt is then the fire time if nobody resumes it sooner.
+	PausedUntil time.Time `json:"paused_until,omitzero"`
 	// SettledAt is set while the action is settled. Its retention runs from then.
 	SettledAt time.Time `json:"settled_at,omitzero"`
 	// Attempt is the number of the latest attempt, or 0 before the first.

@@ -55,6 +55,9 @@ const (
 	CompensationRetried EventType = "CompensationRetried"
 	// CancelRecorded is a cancel that changed no action. It has no ActionID.
 	CancelRecorded EventType = "CancelRecorded"
+	// PauseRecorded is a pause of the key's countdown, or a resume if it has no For. It has no ActionID.
+	// A TaskRescheduled follows for each action that it moves.
+	PauseRecorded EventType = "PauseRecorded"
 	// TimelineErased is an erase of the key. It has no ActionID.
 	TimelineErased EventType = "TimelineErased"
 )
@@ -85,7 +88,7 @@ func EventTypes() []EventType {
 	for _, row := range transitionTable() {
 		types = append(types, EventType(row.Name))
 	}
-	return append(slices.Compact(types), CancelRecorded, TimelineErased,
+	return append(slices.Compact(types), CancelRecorded, PauseRecorded, TimelineErased,
 		SeriesDeclared, SeriesRedeclared, SeriesPaused, SeriesResumed, SeriesCancelled, SeriesEnded, SkipRecorded, OccurrencesLeftOut)
 }
 
@@ -107,6 +110,7 @@ type Event struct {
 	// The erase of an erase-all has "erase_all".
 	// An action that the rules abort has "deadline" or "too_many_failed". Occurrences that are left out have
 	// "catch_up", "too_many_overdue", "missed", "paused", "skipped", "displaced", "replaced" or "cancelled".
+	// An action that a pause of its countdown moves has "paused", or "resumed" if the pause is over.
 	// A skip has "no_occurrence" if it named none when it was recorded.
 	Reason string `json:"reason,omitempty"`
 	// Force and Seal are the options of a cancel, on the first event that it caused.
@@ -140,6 +144,10 @@ type Event struct {
 	TraceParent string `json:"traceparent,omitempty"`
 	TraceState  string `json:"tracestate,omitempty"`
 	Baggage     string `json:"baggage,omitempty"`
+
+	// For is the longest that a pause lasts (PauseRecorded). PausedUntil is when the action's ends (TaskRescheduled).
+	For         time.Duration `json:"for,omitempty"`
+	PausedUntil time.Time     `json:"paused_until,omitzero"`
 
 	// Attempt counts from 1 (the events that start and end an attempt).
 	Attempt int `json:"attempt,omitempty"`

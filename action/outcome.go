@@ -13,7 +13,7 @@ const (
 	Stale Outcome = "stale"
 	// Cancelled says that the handler never started and never will.
 	Cancelled Outcome = "cancelled"
-	// Registered says that a cancel covers no action yet, and is remembered for one that is on its way.
+	// Registered says that a cancel, a pause or a resume covers no action yet, and is remembered for one on its way.
 	Registered Outcome = "registered"
 	// Compensating says that the action has started, and is or will be undone.
 	Compensating Outcome = "compensating"
@@ -27,9 +27,9 @@ const (
 	Updated Outcome = "updated"
 	// Conflict says that nothing changed, as the action does not have the version that the command asked for.
 	Conflict Outcome = "conflict"
-	// Paused says that the series leaves its occurrences out.
+	// Paused says that the countdown was stopped in time, or that the series leaves its occurrences out.
 	Paused Outcome = "paused"
-	// Resumed says that the series makes occurrences again.
+	// Resumed says that the countdown goes on, or that the series makes occurrences again.
 	Resumed Outcome = "resumed"
 	// Retried says that a parked action is back, with fresh attempts, or that its backoff or snooze was ended early.
 	Retried Outcome = "retried"

@@ -134,10 +134,12 @@ type KeyRequest struct {
 // KindRequest is the body of POST /v1/pause and /v1/resume.
 type KindRequest struct {
 	Kind string `json:"kind"`
-	// Key narrows it to one key's series. It is a pointer so that an empty key is sent and refused, and never means the whole kind.
+	// Key narrows it to one key. It is a pointer so that an empty key is sent and refused, and never means the whole kind.
 	Key *string `json:"key,omitempty"`
-	// Tenant goes only with a Key.
-	Tenant string `json:"tenant,omitempty"`
+	// The rest goes only with a Key. For makes a pause that of the key's countdown, and not of its series.
+	Tenant   string    `json:"tenant,omitempty"`
+	IssuedAt time.Time `json:"issued_at,omitzero"`
+	For      *Duration `json:"for,omitempty"`
 }
 
 // CleaningPauseRequest is the body of POST /v1/cleaning/pause. A For of 0 resumes.

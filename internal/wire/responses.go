@@ -25,6 +25,8 @@ type Action struct {
 	// SnoozedSince and SnoozeCause are set from the first snooze until an attempt ends otherwise.
 	SnoozedSince time.Time `json:"snoozed_since,omitzero"`
 	SnoozeCause  string    `json:"snooze_cause,omitempty"`
+	// PausedUntil is set while the countdown is stopped. DueAt is then the fire time if nobody resumes it.
+	PausedUntil time.Time `json:"paused_until,omitzero"`
 	// SeriesID is set on an occurrence of a series.
 	SeriesID string      `json:"series_id,omitempty"`
 	Tenant   string      `json:"tenant,omitempty"`
@@ -97,6 +99,8 @@ type PauseResult struct {
 	Key     string         `json:"key,omitempty"`
 	Outcome action.Outcome `json:"outcome,omitempty"`
 	Series  *Series        `json:"series,omitempty"`
+	// Actions has the single actions that the outcome is about, each with its new fire time.
+	Actions []Action `json:"actions,omitzero"`
 }
 
 // CleaningPauseResult answers POST /v1/cleaning/pause. Until is zero unless it is Paused.
@@ -134,7 +138,7 @@ type RawRecord struct {
 	DataBytes int `json:"data_bytes"`
 }
 
-// Event is one fact in a key's history. ActionID is empty on CancelRecorded, TimelineErased and the events of a series.
+// Event is one fact in a key's history. ActionID is empty on those of the whole key, or of its series.
 type Event struct {
 	Type     action.EventType `json:"type"`
 	ActionID string           `json:"action_id"`
@@ -153,6 +157,9 @@ type Event struct {
 	Force       bool           `json:"force,omitempty"`
 	Seal        bool           `json:"seal,omitempty"`
 	Undo        bool           `json:"undo,omitempty"`
+
+	For         Duration  `json:"for,omitempty"`
+	PausedUntil time.Time `json:"paused_until,omitzero"`
 
 	GiveUpAfter Duration    `json:"give_up_after,omitempty"`
 	MaxWait     Duration    `json:"max_wait,omitempty"`

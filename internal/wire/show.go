@@ -12,6 +12,7 @@ func ShowAction(a action.Action) Action {
 		ID: a.ID, Kind: a.Kind, Key: a.Key, State: a.State, IssuedAt: a.IssuedAt.UTC(), DueAt: a.DueAt.UTC(),
 		Version: a.Version, BusinessKey: a.BusinessKey(), Attempt: a.Attempt, LastError: a.LastError,
 		NextAt: a.NextAt.UTC(), SettledAt: a.SettledAt.UTC(), Undoable: a.Undoable, Items: a.Items,
+		PausedUntil:  a.PausedUntil.UTC(),
 		SnoozedSince: a.SnoozedSince.UTC(), SnoozeCause: a.SnoozeCause, SeriesID: a.SeriesID, Tenant: a.Tenant, Tags: a.Tags,
 		Window: a.Window, WindowZone: a.WindowZone, AskedAt: a.AskedAt.UTC(),
 		Priority: a.Priority,
@@ -32,6 +33,7 @@ func ShowEvent(e action.Event) Event {
 	shown := Event{
 		Type: e.Type, ActionID: e.ActionID, At: e.At.UTC(), IssuedAt: e.IssuedAt.UTC(), DueAt: e.DueAt.UTC(), NextAt: e.NextAt.UTC(),
 		Mode: e.Mode, Grace: Duration(e.Grace), StartWithin: Duration(e.StartWithin),
+		For: Duration(e.For), PausedUntil: e.PausedUntil.UTC(),
 		Attempt: e.Attempt, Reason: e.Reason, Error: e.Error, Outcome: e.Outcome, Undo: e.Undo,
 		GiveUpAfter: Duration(e.GiveUpAfter), MaxWait: Duration(e.MaxWait), SeriesID: e.SeriesID, Through: e.Through.UTC(), Count: e.Count,
 		Tenant: e.Tenant, Tags: e.Tags, Force: e.Force, Seal: e.Seal, Item: e.Item, MaxItems: e.MaxItems,
