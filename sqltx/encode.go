@@ -79,6 +79,8 @@ func scheduleRequestOf(c *command.Command) wire.ScheduleRequest {
 		StartWithin: new(wire.Duration(c.StartWithin)),
 		GiveUpAfter: new(wire.Duration(c.GiveUpAfter)),
 		MaxWait:     new(wire.Duration(c.MaxWait)),
+		Window:      &c.Window,
+		TimeZone:    c.WindowZone,
 		Priority:    new(c.Priority),
 	}
 	if series := c.Recurrence; series != nil {

@@ -81,6 +81,9 @@ func (q *queue) serve(g *dispatcher.Grant, slot *admission.Slot) {
 		r.err = err
 	case q.kind.runner == nil:
 		r.err = q.worker.Operations.Upkeep(ctx, seen)
+	case seen.Timeline.WindowClosed(q.worker.Clock.Now()):
+		// The claim would postpone it too, but only after it had used a turn of the rate limit.
+		_, _, r.err = q.worker.Store.ExecuteAfter(ctx, seen, rules.Upkeep{})
 	default:
 		q.admitAndStart(ctx, g, slot, seen, &r)
 	}

@@ -28,6 +28,7 @@ func (a *app) scheduleCommand() *cobra.Command {
 		request                                          wire.ScheduleRequest
 		when                                             whenFlags
 		rule                                             ruleFlags
+		window                                           windowFlags
 		grace, startWithin, giveUpAfter, maxWait, jitter cmdline.Duration
 		tags                                             []string
 		payload, issuedAt                                string
@@ -54,6 +55,9 @@ func (a *app) scheduleCommand() *cobra.Command {
 			if err = readFireTimes(cmd, &request, when, rule); err != nil {
 				return err
 			}
+			if err = window.read(&request, when.times.Zone); err != nil {
+				return err
+			}
 			if request.IssuedAt, err = when.times.Read("issued-at", issuedAt); err != nil {
 				return err
 			}
@@ -68,6 +72,7 @@ func (a *app) scheduleCommand() *cobra.Command {
 	}
 	when.addTo(cmd)
 	rule.addTo(cmd)
+	window.addTo(cmd)
 	flags := cmd.Flags()
 	flags.Lookup("at").Usage += "; a series has none earlier, and --every counts from it"
 	flags.StringVar(&payload, "payload", "", "the payload: `JSON`, @FILE, or @- for standard input")
@@ -100,7 +105,7 @@ func readFireTimes(cmd *cobra.Command, request *wire.ScheduleRequest, when whenF
 		request.At, request.After, err = when.when()
 		return err
 	}
-	if name := firstGiven(cmd, "after", "id", "mode", "max-wait"); name != "" {
+	if name := firstGiven(cmd, "after", "id", "mode", "max-wait", "window", "window-tz"); name != "" {
 		return exit.Usagef("--%s is for a single action, so it cannot go with --cron or --every", name)
 	}
 	rule, err := flags.read(when.times, when.at)
@@ -163,7 +168,9 @@ func (a *app) schedule(cmd *cobra.Command, request wire.ScheduleRequest) error {
 			a.Notef("It will not run: a cancel or a later schedule overtook it. To see which, run: %s",
 				a.Suggest("show", request.Kind, request.Key))
 		case action.Scheduled:
-			if isPast(request.At) {
+			if result.Action != nil && !result.Action.AskedAt.IsZero() {
+				a.Notef("The fire time was outside the window, and has moved to its next opening.")
+			} else if isPast(request.At) {
 				a.Notef("Warning: %s is in the past, so the action fires at once.", phrase.Instant(request.At))
 			}
 		}

@@ -144,6 +144,7 @@ func details(shown wire.Action) [][]string {
 		{"", "business key", shown.BusinessKey},
 	}
 	rows = append(rows, labelRows(shown.Tenant, shown.Tags)...)
+	rows = append(rows, windowRows(shown)...)
 	if !shown.NextAt.IsZero() && shown.State.Live() {
 		rows = append(rows, []string{"", "next attempt", describeTime(shown.NextAt)})
 	}
@@ -226,6 +227,8 @@ func explain(event wire.Event, dueAt time.Time) string {
 	add(event.StartWithin != 0, "start within %s", event.StartWithin)
 	add(event.GiveUpAfter != 0, "give up after %s", event.GiveUpAfter)
 	add(event.MaxWait != 0, "max wait %s", event.MaxWait)
+	add(event.Window != "", "window '%s' in %s", event.Window, event.WindowZone)
+	add(!event.AskedAt.IsZero(), "moved from %s", phrase.PreciseInstant(event.AskedAt))
 	add(!event.IssuedAt.IsZero() && stampMatters(event, dueAt), "issued %s", phrase.PreciseInstant(event.IssuedAt))
 	add(beatFireTime(event, dueAt), "before the fire time")
 	add(event.Attempt != 0, "attempt %d", event.Attempt)

@@ -29,6 +29,8 @@ func (t *table) defaults(s kindSettings) []scheduler.KindOption {
 		scheduler.StartWithin(t.duration("start_within", s.StartWithin)),
 		scheduler.GiveUpAfter(t.duration("give_up_after", s.GiveUpAfter)),
 		scheduler.MaxWait(t.duration("max_wait", s.MaxWait)),
+		scheduler.Window(s.Window),
+		scheduler.WindowZone(s.WindowZone),
 	}
 }
 
@@ -36,11 +38,13 @@ func (t *table) defaults(s kindSettings) []scheduler.KindOption {
 func (s kindSettings) defaults() kindSettings {
 	return kindSettings{
 		Mode: s.Mode, Grace: s.Grace, StartWithin: s.StartWithin, GiveUpAfter: s.GiveUpAfter, MaxWait: s.MaxWait,
+		Window: s.Window, WindowZone: s.WindowZone,
 	}
 }
 
 func (s kindSettings) withoutDefaults() kindSettings {
 	s.Mode, s.Grace, s.StartWithin, s.GiveUpAfter, s.MaxWait = "", "", "", "", ""
+	s.Window, s.WindowZone = "", ""
 	return s
 }
 

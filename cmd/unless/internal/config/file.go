@@ -60,6 +60,8 @@ type kindSettings struct {
 	StartWithin durationText `toml:"start_within"`
 	GiveUpAfter durationText `toml:"give_up_after"`
 	MaxWait     durationText `toml:"max_wait"`
+	Window      string       `toml:"window"`
+	WindowZone  string       `toml:"tz"`
 }
 
 // sourceSettings is one [sources.NAME].

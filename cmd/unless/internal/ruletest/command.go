@@ -43,6 +43,9 @@ func scheduleRequest(c command.Command) wire.ScheduleRequest {
 		GiveUpAfter: unlessZero(c.GiveUpAfter), MaxWait: unlessZero(c.MaxWait),
 		Tenant: c.Tenant, Tags: c.Tags.View(), Payload: c.Payload,
 	}
+	if c.Window != "" {
+		request.Window, request.TimeZone = &c.Window, c.WindowZone
+	}
 	if !c.Repeats() {
 		request.At = c.When.From(c.IssuedAt)
 		return request
