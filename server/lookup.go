@@ -55,6 +55,7 @@ func (s *Server) summarize(ctx context.Context, kind, key string) (wire.KeySumma
 	for _, a := range last.Timeline.Actions() {
 		shown := wire.ActionSummary{
 			ID: a.ID, State: a.State, Version: a.Version, IssuedAt: a.IssuedAt.UTC(), DueAt: a.DueAt.UTC(),
+			AskedAt:  a.AskedAt.UTC(),
 			SeriesID: a.SeriesID, Tenant: a.Tenant, Tags: a.Tags,
 			Priority: a.Priority,
 		}

@@ -36,6 +36,7 @@ type ActionSummary struct {
 	Version  int64        `json:"version"`
 	IssuedAt time.Time    `json:"issued_at"`
 	DueAt    time.Time    `json:"due_at"`
+	AskedAt  time.Time    `json:"asked_at,omitzero"`
 	SeriesID string       `json:"series_id,omitempty"`
 	Tenant   string       `json:"tenant,omitempty"`
 	Tags     action.Tags  `json:"tags,omitzero"`

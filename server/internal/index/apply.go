@@ -17,18 +17,18 @@ import (
 const batchWait = 20 * time.Millisecond
 
 const saveAction = `
-INSERT INTO actions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
+INSERT INTO actions VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)
 ON CONFLICT DO UPDATE SET
 	id = excluded.id, series_id = excluded.series_id,
 	state = excluded.state, issued = excluded.issued, due = excluded.due, next = excluded.next, settled = excluded.settled,
 	attempt = excluded.attempt, last_error = excluded.last_error, undoable = excluded.undoable, changed = excluded.changed,
 	snoozed = excluded.snoozed, snooze_cause = excluded.snooze_cause, tenant = excluded.tenant, tags = excluded.tags,
-	error_group = excluded.error_group, superseded = excluded.superseded, version = excluded.version
+	error_group = excluded.error_group, superseded = excluded.superseded, version = excluded.version, rare = excluded.rare
 WHERE (id, state, issued, due, next, settled, attempt, last_error, undoable, snoozed, snooze_cause, tenant, tags,
-	superseded, version) IS NOT
+	superseded, version, rare) IS NOT
 	(excluded.id, excluded.state, excluded.issued, excluded.due, excluded.next, excluded.settled, excluded.attempt,
 	excluded.last_error, excluded.undoable, excluded.snoozed, excluded.snooze_cause, excluded.tenant, excluded.tags,
-	excluded.superseded, excluded.version)`
+	excluded.superseded, excluded.version, excluded.rare)`
 
 func dropForgotten() string {
 	return `DELETE FROM actions WHERE place IN (
@@ -114,7 +114,7 @@ func rowOf(place int64, a action.Action, errorGroup any, changed time.Time, supe
 		place, a.Kind, []byte(a.Key), []byte(a.ID), string(a.State), a.IssuedAt.UnixNano(), a.DueAt.UnixNano(),
 		toNanos(a.NextAt), toNanos(a.SettledAt), a.Attempt, []byte(a.LastError), a.Undoable, changed.UnixNano(),
 		toNanos(a.SnoozedSince), []byte(a.SnoozeCause), a.SeriesID, tenantColumn(a.Tenant), tagsColumn(a.Tags),
-		errorGroup, superseded, a.Version,
+		errorGroup, superseded, a.Version, rareColumn(a),
 	}
 }
 

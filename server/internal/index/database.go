@@ -17,7 +17,7 @@ import (
 
 const (
 	// format changes with the schema. A file of another format is rebuilt.
-	format     = 11
+	format     = 12
 	maxReaders = 4
 	// writerCache is 8 MiB of pages. They take over twice that, as the driver rounds each up to a power of two.
 	writerCache = "cache_size(-8192)"
@@ -35,7 +35,7 @@ CREATE TABLE actions (
 	issued INTEGER NOT NULL, due INTEGER NOT NULL, next INTEGER NOT NULL, settled INTEGER NOT NULL,
 	attempt INTEGER NOT NULL, last_error BLOB, undoable INTEGER NOT NULL, changed INTEGER NOT NULL,
 	snoozed INTEGER NOT NULL, snooze_cause BLOB, series_id TEXT NOT NULL, tenant BLOB, tags TEXT,
-	error_group TEXT, superseded INTEGER NOT NULL, version INTEGER NOT NULL
+	error_group TEXT, superseded INTEGER NOT NULL, version INTEGER NOT NULL, rare BLOB
 ) WITHOUT ROWID;
 CREATE INDEX by_due      ON actions (state, due, place, key);
 CREATE INDEX by_kind_due ON actions (kind, state, due, place, key);

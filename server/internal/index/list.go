@@ -113,17 +113,20 @@ func (s search) choose(tx *sql.Tx, budget int) (query string, err error) {
 
 const fetchActions = `
 SELECT a.kind, a.key, a.id, a.state, a.issued, a.due, a.next, a.settled, a.attempt, a.last_error, a.undoable, a.snoozed, a.snooze_cause,
-	a.series_id, a.tenant, a.tags, a.superseded, a.version
+	a.series_id, a.tenant, a.tags, a.superseded, a.version, a.rare
 FROM json_each(?) AS wanted CROSS JOIN actions AS a ON a.place = wanted.value ORDER BY wanted.rowid`
 
 func fetch(tx *sql.Tx, places []int64) (actions []Listed, err error) {
 	err = eachRow(tx, fetchActions, []any{jsonList(places)}, func(rows *sql.Rows) (bool, error) {
 		var a Listed
 		var issued, due, next, settled, snoozed int64
-		var lastError, cause, tenant, tags []byte
+		var lastError, cause, tenant, tags, rare []byte
 		err := rows.Scan(&a.Kind, &a.Key, &a.ID, &a.State, &issued, &due, &next, &settled, &a.Attempt, &lastError, &a.Undoable,
-			&snoozed, &cause, &a.SeriesID, &tenant, &tags, &a.Superseded, &a.Version)
+			&snoozed, &cause, &a.SeriesID, &tenant, &tags, &a.Superseded, &a.Version, &rare)
 		if err != nil {
+			return false, err
+		}
+		if a.Action, err = withRare(a.Action, rare); err != nil {
 			return false, err
 		}
 		a.Tenant = string(tenant)

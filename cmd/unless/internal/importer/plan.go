@@ -97,7 +97,7 @@ func (k *importedKey) planRow(row *importedRow, choices importChoices) {
 		row.settle(action.Duplicate)
 	case own.Tenant != row.Tenant || own.Tags != row.Tags:
 		row.step, row.ID = stepRelabel, versionedID(row.ID, version+1)
-		row.At, row.After = own.DueAt, nil
+		row.At, row.After = askedAt(*own), nil
 	case own.PayloadSHA256 != wire.PayloadSHA256(row.Payload):
 		row.step, row.ID = stepUpdate, own.ID
 	default:
@@ -141,7 +141,7 @@ func (k *importedKey) actionOf(row *importedRow) (own *wire.ActionSummary, versi
 // strays returns the waiting actions that no row has made, and whose fire time no row has.
 func (k *importedKey) strays() (strays []wire.ActionSummary) {
 	for _, a := range k.Actions {
-		inFile := func(row *importedRow) bool { return versionOf(a.ID, row.ID) > 0 || row.At.Equal(a.DueAt) }
+		inFile := func(row *importedRow) bool { return versionOf(a.ID, row.ID) > 0 || row.At.Equal(askedAt(a)) }
 		if a.State == action.StateWaiting && !slices.ContainsFunc(k.rows, inFile) {
 			strays = append(strays, a)
 		}
@@ -149,16 +149,19 @@ func (k *importedKey) strays() (strays []wire.ActionSummary) {
 	return strays
 }
 
+// askedAt is the fire time as a row gives it, before the kind's window has moved it.
+func askedAt(a wire.ActionSummary) time.Time { return cmp.Or(a.AskedAt, a.DueAt) }
+
 func isCancelled(a wire.ActionSummary) bool { return a.State == action.StateCancelled }
 
 // standsAt reports whether the key has an action at a fire time that is not cancelled.
 func (k *importedKey) standsAt(at time.Time) bool {
-	return slices.ContainsFunc(k.Actions, func(a wire.ActionSummary) bool { return !isCancelled(a) && a.DueAt.Equal(at) })
+	return slices.ContainsFunc(k.Actions, func(a wire.ActionSummary) bool { return !isCancelled(a) && askedAt(a).Equal(at) })
 }
 
 // remembersCancel also counts cancelled actions, as a cancel by tag or by id leaves nothing else behind.
 func (k *importedKey) remembersCancel() bool {
-	isGone := func(a wire.ActionSummary) bool { return isCancelled(a) && !k.standsAt(a.DueAt) }
+	isGone := func(a wire.ActionSummary) bool { return isCancelled(a) && !k.standsAt(askedAt(a)) }
 	return !k.CancelledAt.IsZero() || slices.ContainsFunc(k.Actions, isGone)
 }
 
@@ -186,7 +189,7 @@ func (k *importedKey) forgottenOutcome(row *importedRow) (outcome action.Outcome
 func (k *importedKey) overtakenOutcome(row *importedRow, choices importChoices) action.Outcome {
 	for _, event := range k.events {
 		switch {
-		case row.After != nil || event.SeriesID != "" || !event.DueAt.Equal(row.At):
+		case row.After != nil || event.SeriesID != "" || !cmp.Or(event.AskedAt, event.DueAt).Equal(row.At):
 		case k.changedSince(event.ActionID, action.TaskCancelled, choices):
 			return action.Cancelled
 		case k.changedSince(event.ActionID, action.TaskRescheduled, choices):
