@@ -52,6 +52,9 @@ type Action struct {
 	AskedAt time.Time `json:"asked_at,omitzero"`
 	// Priority is as scheduled.
 	Priority Priority `json:"priority,omitzero"`
+	// Step counts from 1 to Steps, if the action is a step of a sequence.
+	Step  int `json:"step,omitempty"`
+	Steps int `json:"steps,omitempty"`
 }
 
 // BusinessKey names the action's effect, as "kind:key:fire time". It is the

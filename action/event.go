@@ -167,4 +167,7 @@ type Event struct {
 	// many are left out, or 0 if there are more than 1,000 (OccurrencesLeftOut).
 	Through time.Time `json:"through,omitzero"`
 	Count   int       `json:"count,omitempty"`
+	// Step and Steps are as in an [Action] (TaskScheduled).
+	Step  int `json:"step,omitempty"`
+	Steps int `json:"steps,omitempty"`
 }

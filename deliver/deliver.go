@@ -48,6 +48,9 @@ func headers(ctx context.Context, job *job) map[string]string {
 	if job.Tenant != "" {
 		all["Unless-Tenant"] = send.Escape(job.Tenant)
 	}
+	if job.Step != 0 {
+		all["Unless-Step"], all["Unless-Steps"] = strconv.Itoa(job.Step), strconv.Itoa(job.Steps)
+	}
 	propagation.TraceContext{}.Inject(ctx, all)
 	propagation.Baggage{}.Inject(ctx, all)
 	return all

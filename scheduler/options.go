@@ -8,7 +8,8 @@ import (
 	"github.com/unless/unless/internal/rules"
 )
 
-// When is a fire time, as [At] and [After] make it, or a series of them, as [Cron], [Every] and [EveryMonths] do. Its zero value is refused.
+// When is a fire time, as [At] and [After] make it, a [Sequence] of them, or a series,
+// as [Cron], [Every] and [EveryMonths] do. Its zero value is refused.
 type When rules.When
 
 // At is the fire time t. A time in the past runs at once, but one over 10 years ago is refused.
@@ -128,7 +129,7 @@ func StartWithin(d time.Duration) KindOption {
 // then missed, or aborted if it had started. An attempt that is running may finish, and undos are exempt.
 // It must be longer than the grace. Zero, the default, means no limit.
 func GiveUpAfter(d time.Duration) KindOption {
-	return setter{func(c *command.Command) { c.GiveUpAfter = d }}
+	return setter{func(c *command.Command) { c.GiveUpAfter, c.OwnGiveUp = d, true }}
 }
 
 // MaxWait makes a debounced action fire at most d after the stamp of its first trigger, however many

@@ -15,6 +15,9 @@ type ScheduleResult struct {
 	// Action is the new action, or the one that made it a duplicate. It is zero if the schedule is stale,
 	// or repeats a cancelled action of which the key remembers only the id.
 	Action action.Action
+	// Actions has the steps of a [Sequence], of which Action is the first. For a repeat, it has those that the key
+	// still remembers.
+	Actions []action.Action
 	// Replaced has the waiting actions that this schedule cancelled.
 	Replaced []action.Action
 	// Spared has the waiting actions that it did not replace, because they were due by its stamp or were issued after it.
@@ -47,5 +50,6 @@ func (k *Kind[T]) Schedule(ctx context.Context, key string, payload T, when When
 func scheduleResult(decision rules.Decision) ScheduleResult {
 	return ScheduleResult{
 		Outcome: decision.Outcome, Action: decision.Action(), Replaced: decision.Replaced, Spared: decision.Spared, Series: decision.Series,
+		Actions: decision.Steps(),
 	}
 }

@@ -37,6 +37,7 @@ func showSchedule(result rules.Decision) *wire.ScheduleResult {
 	return &wire.ScheduleResult{
 		Outcome: result.Outcome, Action: showIfAny(result.Action()), Replaced: showAll(result.Replaced, wire.ShowAction),
 		Spared: showAll(result.Spared, wire.ShowAction), Series: showSeriesIfAny(result.Series),
+		Actions: showAll(result.Steps(), wire.ShowAction),
 	}
 }
 

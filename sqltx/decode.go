@@ -86,6 +86,7 @@ func (o *Outbox[Tx]) readRequest(r *row) error {
 	if parts.KeepBaggage || engine.Of(o.scheduler).KeepsBaggage() {
 		c.Baggage = parts.Baggage
 	}
+	c.Invalid = cmp.Or(c.Invalid, parts.restoreSteps(&c))
 	r.Command = c
 	if r.unstamped = r.IssuedAt.IsZero(); r.unstamped {
 		if r.stored.writtenAt < minWrittenAt || r.stored.writtenAt > maxWrittenAt {

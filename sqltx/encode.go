@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"maps"
+	"time"
 
 	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/wire"
@@ -22,6 +23,10 @@ type envelope struct {
 	ReasonEncoded bool `json:"reason_encoded,omitempty"`
 	// ZoneOfAt is the zone of a series' first time. A Go time has one, and JSON would keep only its offset.
 	ZoneOfAt string `json:"zone_of_at,omitempty"`
+	// StepPayloads has the payloads of a sequence's steps: see [stepPayloads].
+	StepPayloads [][]byte `json:"step_payloads,omitempty"`
+	// KindGiveUp says that a sequence's give_up_after is its kind's default, so each step still gives up for the next.
+	KindGiveUp bool `json:"kind_give_up,omitempty"`
 }
 
 // encode returns the command column of a command that has been fixed.
@@ -29,6 +34,7 @@ func encode(c *command.Command) (string, error) {
 	extras := envelope{
 		Operation: c.Operation, TraceParent: c.TraceParent, TraceState: c.TraceState,
 		Baggage: c.Baggage, KeepBaggage: c.Baggage != "", ReasonEncoded: c.ReasonEncoded, ZoneOfAt: c.ZoneOfFrom,
+		StepPayloads: stepPayloads(c), KindGiveUp: c.When.IsSequence() && !c.OwnGiveUp,
 	}
 	fields := map[string]json.RawMessage{}
 	for _, part := range []any{extras, requestOf(c)} {
@@ -82,6 +88,9 @@ func scheduleRequestOf(c *command.Command) wire.ScheduleRequest {
 		Window:      &c.Window,
 		TimeZone:    c.WindowZone,
 		Priority:    new(c.Priority),
+	}
+	if c.When.IsSequence() {
+		request.At, request.Sequence = time.Time{}, stepTimes(c)
 	}
 	if series := c.Recurrence; series != nil {
 		request.Cron, request.Every = series.Cron, wire.Interval{Duration: series.Every, Months: series.Months}

@@ -152,6 +152,9 @@ func (k *Kind[T, Tx]) Schedule(ctx context.Context, tx Tx, key string, payload T
 	if err != nil {
 		return Receipt{}, err
 	}
+	if _, err := e.EncodeSteps(ctx, &c); err != nil {
+		return Receipt{}, err
+	}
 	c.Payload, c.Baggage = stored, e.BaggageOf(ctx, &c)
 	return k.outbox.write(ctx, tx, &c)
 }
@@ -180,6 +183,7 @@ func (o *Outbox[Tx]) fix(c *command.Command) error {
 		recurrence, zoneOfFrom := c.When.Recurrence()
 		c.Recurrence, c.ZoneOfFrom = &recurrence, zoneOfFrom
 	case c.Operation == command.Schedule:
+		c.When = c.When.Fixed(c.IssuedAt)
 		c.DueAt, c.Mode = c.When.From(c.IssuedAt), cmp.Or(c.Mode, action.ModeReplace)
 	case c.Operation == command.Erase:
 		c.IssuedAt = now

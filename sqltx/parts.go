@@ -16,6 +16,7 @@ import (
 // envelopeFields names the fields of [envelope].
 var envelopeFields = []string{
 	"operation", "traceparent", "tracestate", "baggage", "keep_baggage", "reason_encoded", "zone_of_at",
+	"step_payloads", "kind_give_up",
 }
 
 // commandParts is a row's command, taken apart into its envelope and the fields of its route's body.

@@ -74,6 +74,8 @@ type Command struct {
 	Stamped bool `json:"-"`
 	// Invalid is a refusal that was found while the command was built. [Command.Check] returns it.
 	Invalid error `json:"-"`
+	// OwnGiveUp is as in a [rules.Schedule].
+	OwnGiveUp bool `json:"-"`
 }
 
 // Check gives the command the id and stamp that it lacks, and returns it as the rules take it, if they accept it.
@@ -127,7 +129,7 @@ func (c *Command) forRules(id string) rules.Command {
 	switch {
 	case c.Recurrence != nil:
 		when = rules.StoredRepeat(*c.Recurrence, c.ZoneOfFrom)
-	case !c.DueAt.IsZero():
+	case !c.DueAt.IsZero() && !when.IsSequence():
 		when = rules.At(c.DueAt)
 	}
 	switch c.Operation {
@@ -136,6 +138,7 @@ func (c *Command) forRules(id string) rules.Command {
 			ID: id, GeneratedID: !c.HasID, Stamp: c.stamp(), Terms: c.Terms, When: when, Mode: c.Mode,
 			Payload: c.Payload, Encoded: IsEncoded(c.Payload),
 			TraceParent: c.TraceParent, TraceState: c.TraceState, Baggage: c.Baggage, Import: c.Import,
+			OwnGiveUp: c.OwnGiveUp,
 		}
 	case Update:
 		return rules.Update{

@@ -53,6 +53,10 @@ func DefaultsFor(kind Defaults, when rules.When, mode action.Mode) Command {
 }
 
 func applicable[O Option](defaults Command, when rules.When, options []O) Command {
+	defaults.OwnGiveUp = false
+	if when.IsSequence() {
+		defaults.Mode = ""
+	}
 	if when.Repeats() {
 		defaults.Mode = ""
 		defaults.Window = ""

@@ -117,6 +117,9 @@ func (e *Engine) checkAndEncode(ctx context.Context, c *command.Command) (rules.
 		e.EncodeReason(ctx, c)
 	}
 	checked, err := c.Check(now)
+	if schedule, ok := checked.(rules.Schedule); ok && err == nil && c.When.IsSequence() {
+		checked, err = e.stepsForLog(ctx, c, schedule)
+	}
 	if err != nil || len(c.Payload) == 0 {
 		return checked, err
 	}
@@ -145,7 +148,7 @@ func (e *Engine) BaggageOf(ctx context.Context, c *command.Command) string {
 }
 
 func (e *Engine) reserve(ctx context.Context, c *command.Command, begun *call) error {
-	cost := broker.Cost(len(c.Key), len(c.Payload))
+	cost := broker.Cost(len(c.Key), len(c.Payload)) + costOfSteps(c)
 	err := e.monitor.reserve(ctx, cost)
 	if trigger, ok := begun.Command.(rules.Schedule); ok && err != nil && c.Mode == action.ModeDebounce {
 		if cost = broker.TriggerCost(len(c.Key), len(c.Payload)); e.monitor.reserveTrigger(cost) {

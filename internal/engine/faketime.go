@@ -10,7 +10,6 @@ import (
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/dispatch"
-	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/wire"
 )
 
@@ -106,5 +105,5 @@ func (f *FakeTime) adjust(c *command.Command, now time.Time) {
 	if !c.DueAt.IsZero() && c.DueAt.Equal(c.When.From(c.IssuedAt)) {
 		c.DueAt = c.When.From(now)
 	}
-	c.When = rules.At(c.When.From(now))
+	c.When = c.When.Fixed(now)
 }

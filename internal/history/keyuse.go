@@ -86,12 +86,13 @@ func KeyUseOf(
 			if err != nil {
 				return KeyUse{}, err
 			}
-			needed := coding.KeyOf(holder.Data)
+			stored := holder.PayloadOf(id)
+			needed := coding.KeyOf(stored)
 			if !slices.Contains(ids, needed) {
 				continue
 			}
 			// With another secret under the same id, some of the data may be the coder's own.
-			if _, err := part.decode(ctx, kind, key, holder.Data); err != nil {
+			if _, err := part.decode(ctx, kind, key, stored); err != nil {
 				return KeyUse{Kind: kind, Key: key, EncryptionKey: needed}, nil
 			}
 		}

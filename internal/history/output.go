@@ -20,11 +20,11 @@ func Output(ctx context.Context, log *eventlog.Store, record eventlog.Record, id
 	if seq == 0 {
 		return nil, nil
 	}
-	stored, err := partOf(ctx, log, record, id, seq, outputOf)
+	holder, err := holderOf(ctx, log, record, id, seq, outputOf)
 	if err != nil {
 		return nil, err
 	}
-	return log.Coder.DecodeOutput(ctx, record.Timeline.Kind, record.Timeline.Key, stored)
+	return log.Coder.DecodeOutput(ctx, record.Timeline.Kind, record.Timeline.Key, slices.Clone(holder.Data))
 }
 
 // holdsOutput reports whether the bytes beside a record are the output of a completion, and so no payload.

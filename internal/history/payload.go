@@ -27,18 +27,19 @@ func Payload(ctx context.Context, log *eventlog.Store, record eventlog.Record, i
 	if seq == 0 {
 		return nil, eventlog.ErrNotFound
 	}
-	return partOf(ctx, log, record, id, seq, payloadOf)
+	holder, err := holderOf(ctx, log, record, id, seq, payloadOf)
+	return slices.Clone(holder.PayloadOf(id)), err
 }
 
-// partOf returns the stored bytes of an action's payload or output, which the record has or points to at seq.
-func partOf(
+// holderOf returns the record that holds an action's payload or output, which the given one has or points to at seq.
+func holderOf(
 	ctx context.Context, log *eventlog.Store, record eventlog.Record,
 	id string, seq uint64, pointer func(rules.Pointers) uint64,
-) ([]byte, error) {
+) (eventlog.Record, error) {
 	// The record may be from before an erase, so the last one decides, and the bytes that the caller holds do not.
 	last, err := log.LastWhole(ctx, record.Timeline.Kind, record.Timeline.Key)
 	if err != nil {
-		return nil, err
+		return eventlog.Record{}, err
 	}
 	var holder eventlog.Record
 	switch now, horizon := last.Timeline.Pointers(id), log.Horizon(); {
@@ -51,7 +52,7 @@ func partOf(
 	if err == nil && holder.Seq == 0 {
 		err = eventlog.ErrNotFound
 	}
-	return slices.Clone(holder.Data), err
+	return holder, err
 }
 
 // PlainPayload is [Payload], decoded if a codec made it.
@@ -86,7 +87,7 @@ func Load(ctx context.Context, log *eventlog.Store, near eventlog.Record, attemp
 	if err != nil {
 		return input, err
 	}
-	input.Payload = slices.Clone(holder.Data)
+	input.Payload = slices.Clone(holder.PayloadOf(attempt.Action.ID))
 	// The latest trigger of a debounce is beside its payload, and so is the declaration of a series.
 	scheduled := cmp.Or(holder.Scheduled(attempt.Action.SeriesID), holder.Scheduled(attempt.Action.ID))
 	if scheduled == nil && attempt.HistorySeq != attempt.PayloadSeq {
@@ -137,7 +138,7 @@ func CurrentPayload(ctx context.Context, log *eventlog.Store, last eventlog.Reco
 	if err == nil && holder.Seq == 0 {
 		err = eventlog.ErrNotFound
 	}
-	return slices.Clone(holder.Data), err
+	return slices.Clone(holder.PayloadOf(id)), err
 }
 
 // PlainCurrentPayload is [CurrentPayload], decoded if a codec made it. It is never older than the

@@ -8,11 +8,25 @@ const (
 	maxOutputBytes   = 16 << 10
 	// maxCodecBytes is how much a codec may add to each.
 	maxCodecBytes = 4 << 10
+	// maxStepsCodecBytes is how much it may add to the payloads of a sequence, which it encodes one by one.
+	maxStepsCodecBytes = 32 << 10
 )
 
 // ValidatePayload checks the size of a payload, which may be a little larger once it is encoded.
 func ValidatePayload(payload []byte, encoded bool) error {
 	return validateSize("payload", len(payload), maxPayloadBytes, encoded)
+}
+
+// ValidateStepPayloads checks the size that the payloads of a sequence have together.
+func ValidateStepPayloads(size int, encoded bool) error {
+	limit := maxPayloadBytes
+	if encoded {
+		limit += maxStepsCodecBytes
+	}
+	if size > limit {
+		return Refuse("sequence", "has payloads of %d bytes in all; the limit is %d KiB", size, limit>>10)
+	}
+	return nil
 }
 
 // ValidateProgress is [ValidatePayload] for saved progress.

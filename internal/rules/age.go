@@ -8,6 +8,9 @@ import (
 
 // validateAge refuses a fire time that is too long ago to be meant.
 func validateAge(when When, stamp, now time.Time) error {
+	if when.IsSequence() {
+		return nil // Each step is checked by itself.
+	}
 	if when.repeats {
 		return validateSeriesAge(when.recurrence, now)
 	}

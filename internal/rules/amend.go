@@ -19,6 +19,9 @@ type Reschedule struct {
 }
 
 func (r Reschedule) validate(now time.Time) error {
+	if r.When.IsSequence() {
+		return input.Refuse("at", "must be one fire time; to change a sequence, schedule it again")
+	}
 	if r.When.repeats {
 		return input.Refuse("at", "must be one fire time; to change a series, schedule it again")
 	}
@@ -47,6 +50,9 @@ func (r Reschedule) decide(d *decider) error {
 	if d.Timeline.holderOf(due, e) != nil {
 		d.answer(action.Duplicate, e)
 		return nil
+	}
+	if err := d.Timeline.checkStepOrder(e, r.When, due); err != nil {
+		return err
 	}
 	// The series makes its next occurrence once this one has been moved.
 	if e == d.Timeline.nextOccurrence() {

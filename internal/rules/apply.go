@@ -16,6 +16,7 @@ func (t Timeline) Replay(events []Event, at time.Time, retention time.Duration) 
 			return Timeline{}, err
 		}
 	}
+	t.followNextSteps(at)
 	t.forgetSurplus(at)
 	return t, nil
 }
@@ -93,6 +94,7 @@ func (t *Timeline) newEntry(scheduled *Event) entry {
 		Rank:     t.rankOf(scheduled),
 		Encoded:  scheduled.Encoded,
 		OwnID:    scheduled.OwnID,
+		Step:     scheduled.Step,
 	}
 }
 
@@ -101,6 +103,12 @@ func (t *Timeline) newEntry(scheduled *Event) entry {
 func (t *Timeline) rankOf(scheduled *Event) time.Time {
 	if !scheduled.Unstamped {
 		return time.Time{}
+	}
+	if scheduled.Step != nil {
+		step := &entry{ID: scheduled.ActionID, Step: scheduled.Step}
+		if earlier := t.first(step.isStepWith); earlier != nil {
+			return earlier.Rank
+		}
 	}
 	newest := t.Forgotten
 	for i := range t.Entries {

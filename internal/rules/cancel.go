@@ -210,7 +210,7 @@ func covers(c *RememberedCancel, e *entry) bool {
 	case OtherTenants(c.Tenant, e.Tenant):
 		return false
 	case c.ID != "":
-		return c.ID == e.ID
+		return c.ID == e.ID || e.isStepOf(c.ID)
 	case c.Seal, c.Unstamped && c.Arrival > e.Arrival:
 		return true
 	case e.Unstamped && e.Arrival > c.Arrival:

@@ -12,12 +12,12 @@ const reasonDeadline = "deadline"
 func (t *Timeline) expiry(e *entry) (at time.Time, reason string) {
 	switch {
 	case e.State == action.StateRetrying:
-		return e.deadline(), reasonDeadline
+		return t.retryDeadline(e), reasonDeadline
 	case e.State != action.StateWaiting:
 		return time.Time{}, ""
 	case e.SeriesID != "" && t.Series != nil && t.Series.Paused:
 		return e.DueAt, reasonPaused
-	case e.StartWithin > 0 && shorter(e.StartWithin, e.GiveUpAfter) == e.StartWithin:
+	case e.StartWithin > 0 && sooner(e.deadline(), e.DueAt.Add(e.StartWithin)).Equal(e.DueAt.Add(e.StartWithin)):
 		return e.DueAt.Add(e.StartWithin), ""
 	}
 	return e.deadline(), reasonDeadline
@@ -26,9 +26,9 @@ func (t *Timeline) expiry(e *entry) (at time.Time, reason string) {
 // deadline is the time from which no attempt starts, or zero.
 func (e *entry) deadline() time.Time {
 	if e.GiveUpAfter == 0 {
-		return time.Time{}
+		return e.NextStepAt
 	}
-	return e.DueAt.Add(e.GiveUpAfter)
+	return sooner(e.DueAt.Add(e.GiveUpAfter), e.NextStepAt)
 }
 
 func (d *decider) hasPassed(at time.Time) bool { return !at.IsZero() && !d.now.Before(at) }

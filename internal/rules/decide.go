@@ -23,7 +23,7 @@ type Answer struct {
 // Decision is what a command comes to. It holds only once its events are stored.
 type Decision struct {
 	Outcome action.Outcome
-	// Answers has the actions that the outcome is about: at most one, except for a cancel.
+	// Answers has the actions that the outcome is about: at most one, except for a cancel or a sequence.
 	Answers []Answer
 	// Replaced has the waiting actions that a schedule cancelled.
 	Replaced []action.Action
@@ -113,6 +113,7 @@ func Decide(t Timeline, command Command, now time.Time, retention time.Duration)
 	if d.broken != nil {
 		return Decision{}, d.broken
 	}
+	d.Timeline.followNextSteps(now)
 	d.Timeline.forgetSurplus(now)
 	return d.Decision, nil
 }

@@ -70,6 +70,9 @@ type entry struct {
 	// AskedAt is the fire time before a window moved it. OpensAt is the opening to which an attempt is postponed.
 	AskedAt time.Time `json:"asked_at,omitzero" cbor:"72,keyasint,omitzero"`
 	OpensAt time.Time `json:"opens_at,omitzero" cbor:"73,keyasint,omitzero"`
+	// Step is set on a step of a sequence. NextStepAt is when it gives up for the next, or zero.
+	Step       *Membership `json:"step,omitempty" cbor:"55,keyasint,omitempty"`
+	NextStepAt time.Time   `json:"next_step_at,omitzero" cbor:"56,keyasint,omitzero"`
 }
 
 func (e *entry) rank() time.Time { return orElse(e.Rank, e.IssuedAt) }
@@ -85,6 +88,9 @@ func (e *entry) hasStarted() bool {
 
 // compare orders schedules by stamp, then fire time, then arrival.
 func (e *entry) compare(other *entry) int {
+	if e.Step != nil || other.Step != nil {
+		return cmp.Or(e.rank().Compare(other.rank()), e.compareSteps(other))
+	}
 	return cmp.Or(
 		e.rank().Compare(other.rank()),
 		e.askedAt().Compare(other.askedAt()),

@@ -59,6 +59,9 @@ type Event struct {
 	Request string `json:"request,omitempty" cbor:"37,keyasint,omitempty"`
 	// AskedAt is the fire time before a window moved it to DueAt.
 	AskedAt time.Time `json:"asked_at,omitzero" cbor:"72,keyasint,omitzero"`
+	// Step is set on the TaskScheduled of a step. Span is too, unless its payload is all that the record holds.
+	Step *Membership `json:"step,omitempty" cbor:"55,keyasint,omitempty"`
+	Span *Span       `json:"span,omitempty" cbor:"56,keyasint,omitempty"`
 }
 
 // View returns the event as users see it.
@@ -93,6 +96,7 @@ func (e *Event) View() action.Event {
 		Through:     e.Through,
 		Count:       e.Count,
 	}
+	view.Step, view.Steps = e.Step.Numbers()
 	if e.Recurrence != nil {
 		view.Recurrence = new(action.Recurrence(*e.Recurrence))
 	}

@@ -37,6 +37,8 @@ type Import struct {
 	CountFrom     time.Time
 	CancelledAt   time.Time
 	Skips, Strays []time.Time
+	// Step is set for a step of a sequence.
+	Step *Membership
 }
 
 // Imported is the state that an event brings along from another namespace. [entry] and [series] explain the fields.
@@ -48,6 +50,7 @@ type Imported struct {
 	Made          int       `json:"made,omitempty" cbor:"5,keyasint,omitempty"`
 	Fired         time.Time `json:"fired,omitzero" cbor:"6,keyasint,omitzero"`
 	Taken         time.Time `json:"taken,omitzero" cbor:"7,keyasint,omitzero"`
+	NextStepAt    time.Time `json:"next_step_at,omitzero" cbor:"56,keyasint,omitzero"`
 }
 
 // importMark says for the retention that an id was imported. A busy key forgets the action itself sooner.
@@ -75,6 +78,7 @@ func (im *Import) validate(when When, now time.Time) error {
 	}
 	times := []time.Time{
 		im.ExportedAt, im.FirstIssuedAt, im.FirstDueAt, im.Through, im.Fired, im.Taken, im.CancelledAt, im.NextAt,
+		im.NextStepAt,
 	}
 	for _, at := range append(times, im.Skips...) {
 		if !at.IsZero() && (at.Unix() < 0 || at.Sub(now) > 2*input.MaxSpan) {
@@ -113,6 +117,8 @@ func (s Schedule) importObstacle(d *decider) action.Outcome {
 		return action.Cancelled
 	case known != nil, t.importMarkOf(s.ID) != nil, t.Series != nil && t.Series.ID == seriesID:
 		return action.Duplicate
+	case im.Step != nil && !hasBegun && t.hasTombstone(s.Tenant, im.Step.sequenceID(s.ID)):
+		return action.Cancelled
 	case !s.IssuedAt.After(t.ErasedAt), !hasBegun && !s.IssuedAt.After(t.Forgotten):
 		return action.Stale
 	case seriesID != "" && im.Attempt == 0 && t.hasSeriesOver(s.IssuedAt):
@@ -149,6 +155,7 @@ func (s Schedule) importAction(d *decider) error {
 	scheduled.SeriesID = im.SeriesID
 	scheduled.OwnID = im.SeriesID == ""
 	scheduled.Imported = &Imported{ExportedAt: im.ExportedAt, FirstIssuedAt: im.FirstIssuedAt, FirstDueAt: im.FirstDueAt}
+	scheduled.Step, scheduled.Imported.NextStepAt = im.Step, im.NextStepAt
 	d.emit(scheduled)
 	if d.broken != nil {
 		return d.broken
@@ -215,7 +222,7 @@ func (t *Timeline) applyImported(event *Event) {
 	im := event.Imported
 	if e := t.find(event.ActionID); e != nil {
 		e.FirstIssuedAt, e.FirstDueAt = im.FirstIssuedAt, im.FirstDueAt
-		e.NextAt = later(e.NextAt, event.NextAt)
+		e.NextAt, e.NextStepAt = later(e.NextAt, event.NextAt), im.NextStepAt
 	} else {
 		s := t.Series
 		s.Redeclared = s.IssuedAt.After(im.FirstIssuedAt)

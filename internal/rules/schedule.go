@@ -35,6 +35,8 @@ type Schedule struct {
 	InPlaceOnly bool
 	// Import is set if the action or series comes from an export.
 	Import *Import
+	// OwnGiveUp says that GiveUpAfter is the caller's own, and not the kind's. No step then gives up for the next.
+	OwnGiveUp bool
 }
 
 func (s Schedule) validate(now time.Time) error {
@@ -51,7 +53,7 @@ func (s Schedule) validate(now time.Time) error {
 		input.ValidatePayload(s.Payload, s.Encoded),
 	)
 	if err == nil && s.Import != nil {
-		err = s.Import.validate(s.When, now)
+		err = cmp.Or(s.Import.validate(s.When, now), s.Import.Step.validate(s.ID))
 	}
 	if err != nil {
 		return err
@@ -63,6 +65,8 @@ func (s Schedule) validate(now time.Time) error {
 		return input.Refuse("max_wait", "goes only with the mode debounce")
 	case s.When.repeats:
 		return s.validateSeries()
+	case s.When.IsSequence():
+		return s.validateSequence()
 	}
 	return nil
 }
@@ -80,6 +84,8 @@ func (s Schedule) decide(d *decider) error {
 	switch {
 	case s.Import != nil:
 		return s.decideImport(d)
+	case s.When.IsSequence():
+		err = s.decideSequence(d)
 	case !s.When.repeats:
 		err = s.decideSingle(d)
 	case d.Timeline.SeriesSealed:
@@ -107,7 +113,7 @@ func (s Schedule) standsInPlaceOf(d *decider, e *entry) bool {
 		return e.SeriesID != "" && e.SeriesID != d.Series.ID
 	}
 	replaces := s.Mode == "" || s.Mode == action.ModeReplace
-	return replaces && e.SeriesID == "" && e.ID != d.Action().ID
+	return replaces && e.SeriesID == "" && !d.answersFor(e)
 }
 
 func (s Schedule) decideSingle(d *decider) error {
@@ -131,9 +137,7 @@ func (s Schedule) decideSingle(d *decider) error {
 			return err
 		}
 	}
-	standing := t.first(func(e *entry) bool {
-		return e.askedAt().Equal(scheduled.DueAt) && e.State != action.StateWaiting && e.State != action.StateCancelled
-	})
+	standing := t.standingAt(scheduled.DueAt)
 	if standing == nil && s.Mode == action.ModeKeep {
 		standing = t.first(func(e *entry) bool { return e.State == action.StateWaiting && e.SeriesID == "" && d.sees(e) })
 	}
@@ -151,6 +155,13 @@ func (s Schedule) decideSingle(d *decider) error {
 		return d.broken
 	}
 	return d.applyOverrides(t.find(s.ID))
+}
+
+// standingAt returns the action with this fire time's business key that has started or was missed, or nil.
+func (t *Timeline) standingAt(due time.Time) *entry {
+	return t.first(func(e *entry) bool {
+		return e.askedAt().Equal(due) && e.State != action.StateWaiting && e.State != action.StateCancelled
+	})
 }
 
 // isStale reports whether the key may have forgotten a cancel or a schedule that overrides this one.
@@ -236,7 +247,7 @@ func (s Schedule) event() Event {
 
 // repeatOf finds the remembered action that this schedule only repeats.
 func (s Schedule) repeatOf(t *Timeline, scheduled *Event) *entry {
-	if e := t.find(s.ID); e != nil {
+	if e := t.scheduledWith(s.ID); e != nil {
 		return e
 	}
 	// Without an id of the caller's, only the same stamp and fire time show a repeat. A debounce finds its own.
@@ -248,13 +259,16 @@ func (s Schedule) repeatOf(t *Timeline, scheduled *Event) *entry {
 		// Dropped as a repeat of an add, its effect would depend on which came first.
 		doesAsMuch := e.replaces() || scheduled.Mode != ""
 		sameTimes := e.IssuedAt.Equal(scheduled.IssuedAt) && e.firstDueAt().Equal(scheduled.DueAt)
-		return e.SeriesID == "" && doesAsMuch && sameTimes && !OtherTenants(s.Tenant, e.Tenant)
+		return e.SeriesID == "" && e.Step == nil && doesAsMuch && sameTimes && !OtherTenants(s.Tenant, e.Tenant)
 	})
 }
 
 // supersedes reports whether e takes the place of an earlier action: it has the same fire time, or it is a replace that
 // was issued before that action was due.
 func (e *entry) supersedes(earlier *entry) bool {
+	if e.isStepWith(earlier) {
+		return false
+	}
 	if e.compare(earlier) <= 0 || e.SeriesID != "" || earlier.SeriesID != "" || OtherTenants(e.Tenant, earlier.Tenant) {
 		return false
 	}

@@ -173,6 +173,7 @@ func (t Timeline) count(match func(*entry) bool) int {
 }
 
 func (t Timeline) view(e *entry) action.Action {
+	step, steps := e.Step.Numbers()
 	return action.Action{
 		ID:           e.ID,
 		Kind:         t.Kind,
@@ -180,6 +181,8 @@ func (t Timeline) view(e *entry) action.Action {
 		State:        e.State,
 		Version:      e.version(),
 		SeriesID:     e.SeriesID,
+		Step:         step,
+		Steps:        steps,
 		Tenant:       e.Tenant,
 		Tags:         e.Tags.View(),
 		Priority:     e.Priority,

@@ -34,10 +34,16 @@ func (s Schedule) hasOwnID() bool {
 
 // leaveTombstone is for an action that is being forgotten.
 func (t *Timeline) leaveTombstone(e *entry) {
-	if e.OwnID && e.State == action.StateCancelled {
-		left := tombstone{ID: hashID(e.Tenant, e.ID), DueAt: later(e.DueAt, e.FirstDueAt)}
-		t.Tombstones = append(t.Tombstones, left)
+	if !e.OwnID || e.State != action.StateCancelled {
+		return
 	}
+	left := tombstone{ID: hashID(e.Tenant, e.scheduleID()), DueAt: later(e.DueAt, e.FirstDueAt)}
+	// The steps of a sequence share one.
+	if i := slices.IndexFunc(t.Tombstones, func(old tombstone) bool { return old.ID == left.ID }); i >= 0 {
+		t.Tombstones[i].DueAt = later(t.Tombstones[i].DueAt, left.DueAt)
+		return
+	}
+	t.Tombstones = append(t.Tombstones, left)
 }
 
 func (t *Timeline) hasTombstone(tenant, id string) bool {

@@ -17,6 +17,8 @@ type When struct {
 	zoneOfFrom string
 	// accepted says that the rule has been checked, perhaps by a release that took more spellings.
 	accepted bool
+	// steps is set for a sequence. It is a pointer so that a When can be compared.
+	steps *[]Step
 }
 
 // At is the fire time t, which is kept exactly.
@@ -50,8 +52,11 @@ func (w When) Preview(now time.Time, count int) ([]time.Time, error) {
 	return found, nil
 }
 
-// From returns the fire time, in UTC, of a command with this stamp.
+// From returns the fire time, in UTC, of a command with this stamp. For a sequence, that is its first step's.
 func (w When) From(stamp time.Time) time.Time {
+	if w.IsSequence() && len(*w.steps) > 0 {
+		return (*w.steps)[0].When.From(stamp)
+	}
 	if w.relative {
 		return roundUp(stamp.UTC().Add(w.after))
 	}
@@ -59,6 +64,9 @@ func (w When) From(stamp time.Time) time.Time {
 }
 
 func (w When) validate(stamp, now time.Time) error {
+	if w.IsSequence() {
+		return w.validateSteps(stamp, now)
+	}
 	if w.repeats {
 		return w.validateRecurrence(stamp, now)
 	}

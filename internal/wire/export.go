@@ -87,6 +87,12 @@ type Pending struct {
 	Attempt    int         `json:"attempt,omitempty"`
 	Running    bool        `json:"running,omitempty"`
 
+	Step       int       `json:"step,omitempty"`
+	Steps      int       `json:"steps,omitempty"`
+	Plan       string    `json:"plan,omitempty"`
+	OwnGiveUp  bool      `json:"own_give_up,omitempty"`
+	NextStepAt time.Time `json:"next_step_at,omitzero"`
+
 	Cron        string         `json:"cron,omitempty"`
 	RRule       string         `json:"rrule,omitempty"`
 	Every       Interval       `json:"every,omitzero"`
@@ -145,6 +151,10 @@ func PendingOf(kind, key string, s rules.Schedule) Pending {
 		p.Mode, p.SeriesID = s.Mode, im.SeriesID
 		p.Window, p.TimeZone = s.Window, s.WindowZone
 		p.Attempt, p.Running = im.Attempt, im.Running
+		if step := im.Step; step != nil {
+			p.Step, p.Steps, p.Plan = step.Number, step.Of, step.Plan
+			p.OwnGiveUp, p.NextStepAt = step.OwnGiveUp, im.NextStepAt
+		}
 		return p
 	}
 	r, _ := s.When.Recurrence()
@@ -197,6 +207,7 @@ func (p Pending) Command(exportedAt time.Time, backfill bool) command.Command {
 		c.DueAt = p.DueAt
 		c.WindowZone = p.TimeZone
 		im.SeriesID, im.Attempt = p.SeriesID, p.Attempt
+		im.Step, im.NextStepAt = p.membership(), p.NextStepAt.UTC()
 		im.FirstDueAt, im.NextAt = p.FirstDueAt.UTC(), p.NextAt.UTC()
 	}
 	return c

@@ -44,9 +44,13 @@ func Marshal(value any) ([]byte, error) {
 
 func (r ScheduleRequest) marshal() ([]byte, error) {
 	type plain ScheduleRequest
-	payload := r.Payload
-	r.Payload = nil
-	return marshalWithPayload(plain(r), payload)
+	payload, steps := r.Payload, r.Sequence
+	r.Payload, r.Sequence = nil, nil
+	out, err := marshalWithPayload(plain(r), payload)
+	if err != nil || steps == nil {
+		return out, err
+	}
+	return withSequence(out, steps)
 }
 
 // hidden is the type of a field that hides the one of its name in an embedded struct. It is never set, so it is left out.

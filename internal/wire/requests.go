@@ -58,6 +58,9 @@ type ScheduleRequest struct {
 	Count    *int           `json:"count,omitempty"`
 	CatchUp  action.CatchUp `json:"catch_up,omitempty"`
 	Jitter   *Duration      `json:"jitter,omitempty"`
+
+	// Sequence takes the place of At and After.
+	Sequence []Step `json:"sequence,omitzero"`
 }
 
 // BatchRequest is the body of POST /v1/schedule/batch. Write it with [Marshal].
@@ -169,6 +172,7 @@ func (r ScheduleRequest) CommandWith(kind command.Defaults) command.Command {
 			Priority:    *cmp.Or(r.Priority, &defaults.Priority),
 		},
 		Mode: cmp.Or(r.Mode, defaults.Mode), When: when, Invalid: invalid,
+		OwnGiveUp: r.GiveUpAfter != nil,
 	}
 }
 

@@ -40,6 +40,9 @@ type Action struct {
 	// Items is how many a digest has. A [Timeline] also has their ids, in the order of the payload's list.
 	Items   int      `json:"items,omitempty"`
 	ItemIDs []string `json:"item_ids,omitempty"`
+	// Step counts from 1 to Steps, on a step of a sequence.
+	Step  int `json:"step,omitempty"`
+	Steps int `json:"steps,omitempty"`
 	// Superseded says, in a list or a timeline, that it is parked and a later replace or debounce of its key has started.
 	Superseded bool `json:"superseded,omitempty"`
 	// Payload is set only in a [Timeline]. Encrypted is set in its place if the server cannot decode it.
@@ -57,6 +60,8 @@ type ScheduleResult struct {
 	Replaced []Action       `json:"replaced"`
 	// Spared has the waiting actions that a replace has left, as they were due by its stamp or were issued after it.
 	Spared []Action `json:"spared"`
+	// Actions has the steps of a sequence, of which Action is the first.
+	Actions []Action `json:"actions,omitempty"`
 	// Series is nil for a single action.
 	Series *Series `json:"series,omitempty"`
 	// Handled says whether any process handles the kind. It is nil if that is not known, and in a batch.
@@ -176,6 +181,8 @@ type Event struct {
 	Tags        action.Tags `json:"tags,omitzero"`
 
 	Priority action.Priority `json:"priority,omitzero"`
+	Step     int             `json:"step,omitempty"`
+	Steps    int             `json:"steps,omitempty"`
 }
 
 // StreamEvent is the data of one unnamed server-sent event of GET /v1/events?kind=&key=&cursor=.

@@ -123,6 +123,8 @@ func (r ScheduleRequest) when() (rules.When, error) {
 		return rules.When{}, input.Refuse(field, "is only for a series; give cron, rrule or every too")
 	}
 	switch repeats := r.Cron != "" || r.RRule != "" || r.Every != (Interval{}); {
+	case repeats && r.Sequence != nil:
+		return rules.When{}, input.Refuse("sequence", "cannot go with a series")
 	case repeats && r.After != nil:
 		return rules.When{}, input.Refuse("after", "is not for a series; give at, to say when it begins")
 	case repeats:
@@ -142,6 +144,8 @@ func (r ScheduleRequest) when() (rules.When, error) {
 		return onlyForSeries("catch_up")
 	case r.Jitter != nil:
 		return onlyForSeries("jitter")
+	case r.Sequence != nil:
+		return r.sequence()
 	}
 	return fireTime(r.At, r.After)
 }

@@ -10,6 +10,7 @@ import (
 func ShowAction(a action.Action) Action {
 	return Action{
 		ID: a.ID, Kind: a.Kind, Key: a.Key, State: a.State, IssuedAt: a.IssuedAt.UTC(), DueAt: a.DueAt.UTC(),
+		Step: a.Step, Steps: a.Steps,
 		Version: a.Version, BusinessKey: a.BusinessKey(), Attempt: a.Attempt, LastError: a.LastError,
 		NextAt: a.NextAt.UTC(), SettledAt: a.SettledAt.UTC(), Undoable: a.Undoable, Items: a.Items,
 		PausedUntil:  a.PausedUntil.UTC(),
@@ -35,6 +36,7 @@ func ShowEvent(e action.Event) Event {
 		Mode: e.Mode, Grace: Duration(e.Grace), StartWithin: Duration(e.StartWithin),
 		For: Duration(e.For), PausedUntil: e.PausedUntil.UTC(),
 		Attempt: e.Attempt, Reason: e.Reason, Error: e.Error, Outcome: e.Outcome, Undo: e.Undo,
+		Step: e.Step, Steps: e.Steps,
 		GiveUpAfter: Duration(e.GiveUpAfter), MaxWait: Duration(e.MaxWait), SeriesID: e.SeriesID, Through: e.Through.UTC(), Count: e.Count,
 		Tenant: e.Tenant, Tags: e.Tags, Force: e.Force, Seal: e.Seal, Item: e.Item, MaxItems: e.MaxItems,
 		Window: e.Window, WindowZone: e.WindowZone, AskedAt: e.AskedAt.UTC(),

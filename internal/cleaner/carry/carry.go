@@ -47,8 +47,10 @@ func Needed(log *eventlog.Store, old OldRecords, last eventlog.Record) (carries 
 		}
 		// A series comes before its occurrences, and its carry takes their pointers along.
 		if payload != nil && !slices.Contains(copied, payload.Seq) {
-			carries = append(carries, rules.Carry{ID: id, Data: payload.Data})
-			copied = append(copied, payload.Seq)
+			carries = append(carries, rules.Carry{ID: id, Data: payload.PayloadOf(id)})
+			if a, _ := last.Timeline.Action(id); a.Step == 0 { // Steps share a record, but each is carried by itself.
+				copied = append(copied, payload.Seq)
+			}
 		}
 		if progress != nil {
 			carries = append(carries, rules.Carry{ID: id, Part: rules.PartProgress, Data: progress.Data})

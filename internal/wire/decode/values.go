@@ -21,6 +21,7 @@ var valueDecoders = json.JoinUnmarshalers(
 	json.UnmarshalFromFunc(decodeItems),
 	json.UnmarshalFromFunc(decodeTexts),
 	json.UnmarshalFromFunc(decodeTags),
+	json.UnmarshalFromFunc(decodeSteps),
 )
 
 // decodePayload leaves repeated names and numbers to the payload's reader, which gets these very bytes.

@@ -35,11 +35,11 @@ func placeOf(record eventstore.Record, id string) int64 {
 	return place<<shardBits | int64(record.Shard)
 }
 
-// slotOf is 0 for an action that is no occurrence, as a record schedules only one such.
+// slotOf is a step's number, and 0 for any other action that is no occurrence, as a record schedules only one such.
 // An occurrence's slot comes from its number, and no record makes more occurrences than there are slots.
 func slotOf(a action.Action) int64 {
 	if a.SeriesID == "" {
-		return 0
+		return int64(a.Step)
 	}
 	digits := strings.Trim(strings.TrimPrefix(a.ID, a.SeriesID), "-+")
 	number, _ := strconv.ParseInt(digits, 10, 64) // Any other id has the first slot.
