@@ -131,6 +131,6 @@ func (k *Kind[T]) ResumeSeries(ctx context.Context, key string, options ...KeyOp
 }
 
 func (k *Kind[T]) changeSeries(ctx context.Context, operation command.Operation, key string, options []KeyOption) (SeriesResult, error) {
-	decision, err := execute(ctx, k, command.Command{Operation: operation, Key: key}, options)
+	decision, err := execute(ctx, k, command.Command{Operation: operation, Key: key, PauseOf: rules.OfSeries}, options)
 	return SeriesResult{Outcome: decision.Outcome, Series: decision.Series}, err
 }

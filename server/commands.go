@@ -6,7 +6,6 @@ import (
 	"encoding/json"
 	"time"
 
-	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/input"
@@ -67,44 +66,6 @@ func (s *Server) compensate(ctx context.Context, r wire.ActionRequest) (wire.Res
 func (s *Server) amend(ctx context.Context, c command.Command) (wire.Result, error) {
 	decision, err := s.execute(ctx, c)
 	return showAnswer(rules.Answer{Outcome: decision.Outcome, Action: decision.Action()}), err
-}
-
-func (s *Server) pause(ctx context.Context, request wire.KindRequest) (wire.PauseResult, error) {
-	if request.Key != nil {
-		return s.pauseOrResumeSeries(ctx, command.Pause, request)
-	}
-	kind, err := s.wholeKind(request)
-	if err == nil {
-		err = kind.Pause(ctx)
-	}
-	return wire.PauseResult{Kind: request.Kind, Paused: true}, err
-}
-
-func (s *Server) resume(ctx context.Context, request wire.KindRequest) (wire.PauseResult, error) {
-	if request.Key != nil {
-		return s.pauseOrResumeSeries(ctx, command.Resume, request)
-	}
-	kind, err := s.wholeKind(request)
-	if err == nil {
-		err = kind.Resume(ctx)
-	}
-	return wire.PauseResult{Kind: request.Kind}, err
-}
-
-// wholeKind refuses a tenant, as the caller would expect the other tenants to be left alone.
-func (s *Server) wholeKind(request wire.KindRequest) (*scheduler.Kind[json.RawMessage], error) {
-	if request.Tenant != "" {
-		return nil, input.Refuse("tenant", "needs a key: a kind is paused or resumed for all its tenants")
-	}
-	return s.kind(request.Kind)
-}
-
-func (s *Server) pauseOrResumeSeries(ctx context.Context, operation command.Operation, r wire.KindRequest) (wire.PauseResult, error) {
-	kind, key := r.Kind, *r.Key
-	decision, err := s.execute(ctx, command.Command{Operation: operation, Kind: kind, Key: key, Terms: rules.Terms{Tenant: r.Tenant}})
-	return wire.PauseResult{
-		Kind: kind, Paused: decision.Outcome == action.Paused, Key: key, Outcome: decision.Outcome, Series: showSeriesIfAny(decision.Series),
-	}, err
 }
 
 func (s *Server) pauseCleaning(ctx context.Context, request wire.CleaningPauseRequest) (result wire.CleaningPauseResult, _ error) {

@@ -28,7 +28,7 @@ const (
 	Erase      Operation = "erase"
 	Update     Operation = "update"
 	Skip       Operation = "skip"
-	// Pause and Resume are about a key's series. The pause of a whole kind is not in the log.
+	// Pause and Resume are about a key's series or its countdown. The pause of a whole kind is not in the log.
 	Pause  Operation = "pause"
 	Resume Operation = "resume"
 )
@@ -59,6 +59,9 @@ type Command struct {
 	// ZoneOfFrom is the zone in which the From of Recurrence was given.
 	ZoneOfFrom string `json:"zone_of_from,omitempty"`
 
+	// PauseOf and For are those of a [rules.Pause].
+	PauseOf rules.PauseOf  `json:"-"`
+	For     *time.Duration `json:"-"`
 	// Now makes a retry also end a backoff or a snooze.
 	Now bool `json:"-"`
 	// IfVersion is the condition of an update or a reschedule. [rules.Update] explains RequestID and NothingToEdit.
@@ -94,12 +97,15 @@ func (c *Command) Check(now time.Time) (rules.Command, error) {
 	if c.Operation == Erase && c.ID != "" {
 		return nil, input.Refuse("id", "names one action, but an erase is of the whole key")
 	}
+	if c.PauseOf == rules.OfCountdown && c.ID != "" {
+		return nil, input.Refuse("id", "names one action, but a %s is of the whole key", c.Operation)
+	}
 	if c.Operation == Erase && c.Stamped && c.IssuedAt.IsZero() {
 		// Taken for no stamp, it would widen the erase to what was issued later.
 		return nil, input.Refuse("issued_at", "must not be the zero time")
 	}
 	c.HasID, c.Stamped = c.ID != "", c.Stamped || !c.IssuedAt.IsZero()
-	if !c.Stamped && (c.Operation == Schedule || c.Operation == Cancel || c.Operation == Skip) {
+	if !c.Stamped && c.needsStamp() {
 		c.IssuedAt = now
 	}
 	id := c.ID
@@ -115,6 +121,13 @@ func (c *Command) Check(now time.Time) (rules.Command, error) {
 	}
 	checked := c.forRules(id)
 	return checked, cmp.Or(c.Invalid, rules.Validate(c.Kind, c.Key, checked, now))
+}
+
+func (c *Command) needsStamp() bool {
+	if c.Operation == Pause || c.Operation == Resume {
+		return c.PauseOf != rules.OfSeries
+	}
+	return c.Operation == Schedule || c.Operation == Cancel || c.Operation == Skip
 }
 
 // Repeats reports whether the command declares a series.
@@ -148,7 +161,7 @@ func (c *Command) forRules(id string) rules.Command {
 	case Skip:
 		return rules.Skip{IssuedAt: c.IssuedAt, At: c.DueAt, Tenant: c.Tenant}
 	case Pause, Resume:
-		return rules.Pause{Resume: c.Operation == Resume, Tenant: c.Tenant}
+		return rules.Pause{Resume: c.Operation == Resume, Of: c.PauseOf, Tenant: c.Tenant, Stamp: c.stamp(), For: c.For}
 	case Cancel:
 		return rules.Cancel{
 			ID: c.ID, Tenant: c.Tenant, Stamp: c.stamp(), Force: c.Force, Seal: c.Seal, Reason: c.Reason,

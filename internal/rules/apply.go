@@ -27,6 +27,9 @@ func (t *Timeline) apply(event *Event) error {
 	switch {
 	case event.Type == action.CancelRecorded:
 		return nil
+	case event.Type == action.PauseRecorded:
+		t.rememberPause(event)
+		return nil
 	case event.Type == action.TimelineErased:
 		t.applyErase(event)
 		return nil
@@ -74,6 +77,7 @@ func (t *Timeline) apply(event *Event) error {
 	} else if e.SeriesID != "" {
 		t.followOccurrence(e, event)
 	}
+	t.recordPause(e, event)
 	e.SettledAt = time.Time{}
 	if to.Settled() {
 		e.SettledAt = event.At

@@ -104,6 +104,7 @@ func Decide(t Timeline, command Command, now time.Time, retention time.Duration)
 	if err := command.decide(d); err != nil {
 		return Decision{}, err
 	}
+	d.followPauses()
 	if err := d.moveOn(); err != nil {
 		return Decision{}, err
 	}

@@ -73,6 +73,10 @@ type entry struct {
 	// Step is set on a step of a sequence. NextStepAt is when it gives up for the next, or zero.
 	Step       *Membership `json:"step,omitempty" cbor:"55,keyasint,omitempty"`
 	NextStepAt time.Time   `json:"next_step_at,omitzero" cbor:"56,keyasint,omitzero"`
+	// PausedUntil is set while the countdown is stopped.
+	PausedUntil time.Time `json:"paused_until,omitzero" cbor:"51,keyasint,omitzero"`
+	// Stoppage stands for the pauses that the key has forgotten. It is shared as Lease is.
+	Stoppage *Stoppage `json:"stoppage,omitempty" cbor:"52,keyasint,omitempty"`
 }
 
 func (e *entry) rank() time.Time { return orElse(e.Rank, e.IssuedAt) }

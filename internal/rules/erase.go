@@ -181,6 +181,7 @@ func (t *Timeline) applyErase(erased *Event) {
 			t.forgetCancel(i)
 		}
 	}
+	t.erasePauses(isLater)
 	t.Tombstones, t.Imports = nil, nil
 
 	stamp := orElse(erased.IssuedAt, erased.At)

@@ -62,6 +62,9 @@ type Event struct {
 	// Step is set on the TaskScheduled of a step. Span is too, unless its payload is all that the record holds.
 	Step *Membership `json:"step,omitempty" cbor:"55,keyasint,omitempty"`
 	Span *Span       `json:"span,omitempty" cbor:"56,keyasint,omitempty"`
+	// For is the length of a pause (PauseRecorded), and PausedUntil the end of the action's (TaskRescheduled).
+	For         time.Duration `json:"for,omitempty" cbor:"50,keyasint,omitempty"`
+	PausedUntil time.Time     `json:"paused_until,omitzero" cbor:"51,keyasint,omitzero"`
 }
 
 // View returns the event as users see it.
@@ -93,6 +96,8 @@ func (e *Event) View() action.Event {
 		Error:       e.Error,
 		NextAt:      e.NextAt,
 		SeriesID:    e.SeriesID,
+		For:         e.For,
+		PausedUntil: e.PausedUntil,
 		Through:     e.Through,
 		Count:       e.Count,
 	}

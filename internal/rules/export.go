@@ -89,7 +89,7 @@ func (t Timeline) exportAction(e *entry) Schedule {
 		When:  At(e.askedAt()),
 		Mode:  e.Mode,
 		Import: &Import{
-			Imported: Imported{FirstIssuedAt: e.FirstIssuedAt, FirstDueAt: e.FirstDueAt, NextStepAt: e.NextStepAt},
+			Imported: Imported{FirstIssuedAt: e.FirstIssuedAt, FirstDueAt: e.FirstDueAt, Stoppage: t.exportStoppage(e), NextStepAt: e.NextStepAt},
 			Step:     e.Step,
 			SeriesID: e.SeriesID,
 			NextAt:   e.NextAt,

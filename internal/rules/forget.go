@@ -9,7 +9,7 @@ import (
 // History ends by the clock, so every reader sees a timeline through this.
 func (t Timeline) Since(horizon time.Time) Timeline { return t.AsOf(horizon, horizon) }
 
-// AsOf is [Timeline.Since] that also leaves out the tombstones which are needless by now. No reader is shown those.
+// AsOf is [Timeline.Since] that also leaves out the tombstones and the ends of pauses which have passed by now.
 func (t Timeline) AsOf(now, horizon time.Time) Timeline {
 	t = t.clone()
 	t.forgetExpired(now, horizon)
@@ -30,6 +30,7 @@ func (t *Timeline) forgetExpired(now, horizon time.Time) {
 	}
 	t.forgetTombstones(now)
 	t.forgetImports(horizon)
+	t.expirePauses(now, horizon)
 	t.forgetSkips(t.passedSkips(horizon))
 	if len(t.Skips) == 0 {
 		t.SkippedAt = time.Time{}
@@ -55,6 +56,7 @@ func (t *Timeline) forgetExpired(now, horizon time.Time) {
 func (t *Timeline) forgetSurplus(now time.Time) {
 	t.forgetSkips(t.passedSkips(now) - maxRemembered)
 	t.forgetSurplusCancels()
+	t.forgetPauses(len(t.Pauses) - maxPauses)
 	settled := t.count(func(e *entry) bool { return e.State.Settled() })
 	for range settled - maxRemembered {
 		t.forgetEntry(t.oldestSettled())

@@ -51,6 +51,7 @@ type Imported struct {
 	Fired         time.Time `json:"fired,omitzero" cbor:"6,keyasint,omitzero"`
 	Taken         time.Time `json:"taken,omitzero" cbor:"7,keyasint,omitzero"`
 	NextStepAt    time.Time `json:"next_step_at,omitzero" cbor:"56,keyasint,omitzero"`
+	Stoppage      *Stoppage `json:"stoppage,omitempty" cbor:"50,keyasint,omitempty"`
 }
 
 // importMark says for the retention that an id was imported. A busy key forgets the action itself sooner.
@@ -79,6 +80,12 @@ func (im *Import) validate(when When, now time.Time) error {
 	times := []time.Time{
 		im.ExportedAt, im.FirstIssuedAt, im.FirstDueAt, im.Through, im.Fired, im.Taken, im.CancelledAt, im.NextAt,
 		im.NextStepAt,
+	}
+	if s := im.Stoppage; s != nil {
+		if err := input.ValidateSpan("paused_for", s.Delay); err != nil {
+			return err
+		}
+		times = append(times, s.Since, s.Until)
 	}
 	for _, at := range append(times, im.Skips...) {
 		if !at.IsZero() && (at.Unix() < 0 || at.Sub(now) > 2*input.MaxSpan) {
@@ -135,7 +142,7 @@ func (s Schedule) importObstacle(d *decider) action.Outcome {
 	switch {
 	case holder != nil && !stampsDecide:
 		return action.Duplicate
-	case !s.opening(due).After(d.now) && im.ExportedAt.Before(d.now.Add(-d.retention)) && !im.Backfill:
+	case !s.importedFireTime().After(d.now) && im.ExportedAt.Before(d.now.Add(-d.retention)) && !im.Backfill:
 		// An earlier import may have run it, and be forgotten.
 		return action.Stale
 	}
@@ -156,6 +163,10 @@ func (s Schedule) importAction(d *decider) error {
 	scheduled.OwnID = im.SeriesID == ""
 	scheduled.Imported = &Imported{ExportedAt: im.ExportedAt, FirstIssuedAt: im.FirstIssuedAt, FirstDueAt: im.FirstDueAt}
 	scheduled.Step, scheduled.Imported.NextStepAt = im.Step, im.NextStepAt
+	if im.Stoppage != nil {
+		scheduled.Imported.Stoppage = im.Stoppage
+		scheduled.AskedAt, scheduled.DueAt = scheduled.DueAt, s.importedFireTime()
+	}
 	d.emit(scheduled)
 	if d.broken != nil {
 		return d.broken

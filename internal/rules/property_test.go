@@ -91,7 +91,7 @@ func anyCommand(t *rapid.T, w *world, n int) string {
 		return "series" + oneOf(t, " every=1s", " every=3s", " every=3s"+near("until", 0, 9)) + oneOf(t, "", near("stamp", -6, 2)) +
 			oneOf(t, "", " catchup=latest") + oneOf(t, "", "", " grace=1s", " within=2s", " giveup=3s", " jitter=2s")
 	case "steer":
-		return oneOf(t, "skip", "skip"+near("due", -2, 6), "pause", "resume", "resume", "update"+oneOf(t, ids...), "retry now")
+		return oneOf(t, "skip", "skip"+near("due", -2, 6), "pause", "pause for=2s"+oneOf(t, "", near("stamp", -6, 2)), "resume", "resume", "update"+oneOf(t, ids...), "retry now")
 	case "schedule":
 		return fmt.Sprint("schedule a", n, near("due", -3, 3), oneOf(t, "", near("stamp", -6, 2)), oneOf(t, "", " noid"),
 			oneOf(t, "", " mode=add", " mode=keep", " mode=debounce", " mode=debounce maxwait=2s"), oneOf(t, "", "", " grace=1s", " within=2s", " giveup=2s"))

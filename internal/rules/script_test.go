@@ -39,6 +39,7 @@ var epoch = time.Date(2030, time.January, 1, 12, 0, 0, 0, time.UTC)
 //	series every=D | cron=M_H_D_M_W  [from=TIME until=TIME catchup=latest jitter=D, and as for schedule]
 //	                                 [tz=ZONE, and in=ZONE for the zone that from is given in]
 //	skip [due=TIME stamp=TIME], pause, resume, update [ID] payload=TEXT
+//	pause for=D [stamp=TIME], resume [stamp=TIME]; paused prints until when each action is
 //	waiting, leftout, state          print fire times and payloads, the last ranges left out, the series' state
 //	cancel [ID]                      [stamp=TIME force seal reason=TEXT]
 //	reschedule [ID] due=TIME | after=D, retry [ID], compensate [ID], erase [stamp=TIME]
@@ -208,6 +209,11 @@ func (w *world) do(line string) string {
 		return join(waiting, func(a action.Action) string {
 			return strings.TrimSuffix(span(a.DueAt)+":"+w.data[w.timeline.Pointers(a.ID).Payload], ":")
 		})
+	case "paused":
+		paused := slices.DeleteFunc(w.timeline.AsOf(w.now, epoch.Add(-retention)).Actions(), func(a action.Action) bool {
+			return a.PausedUntil.IsZero()
+		})
+		return join(paused, func(a action.Action) string { return a.ID + ":" + span(a.PausedUntil) })
 	case "data":
 		return string(w.last.Data)
 	case "outputs":
@@ -265,7 +271,12 @@ func (w *world) command(a arguments) rules.Command {
 	case "skip":
 		return rules.Skip{Tenant: tenant, IssuedAt: stamp, At: a.instant("due")}
 	case "pause", "resume":
-		return rules.Pause{Tenant: tenant, Resume: a.words[0] == "resume"}
+		pause := rules.Pause{Tenant: tenant, Resume: a.words[0] == "resume"}
+		pause.Stamp = rules.Stamp{IssuedAt: stamp, Unstamped: !stamped}
+		if a.value("for") != "" {
+			pause.For = new(a.span("for"))
+		}
+		return pause
 	case "update":
 		return rules.Update{Tenant: tenant, ID: a.id(), Payload: []byte(a.value("payload")), IfVersion: ifVersion}
 	case "schedule", "series":

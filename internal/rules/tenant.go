@@ -81,8 +81,10 @@ func (d *decider) checkOwner(command Command) error {
 
 func isAboutSeries(command Command) bool {
 	switch c := command.(type) {
-	case Skip, Pause:
+	case Skip:
 		return true
+	case Pause:
+		return c.isOfSeries()
 	case Schedule:
 		return c.When.repeats
 	}

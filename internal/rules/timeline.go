@@ -40,6 +40,9 @@ type Timeline struct {
 
 	// Version is the newest that any action has had. An erase keeps it.
 	Version int64 `json:"version,omitempty" cbor:"16,keyasint,omitempty"`
+
+	// Pauses has the remembered pauses and resumes of the countdown, in the order of their stamps.
+	Pauses []RememberedPause `json:"pauses,omitempty" cbor:"50,keyasint,omitempty"`
 }
 
 // Actions returns the remembered actions in the order of their arrival.
@@ -66,7 +69,8 @@ func (t Timeline) Empty() bool {
 
 // Vacant reports whether the timeline has nothing that a reader could be shown. It may still turn schedules away.
 func (t Timeline) Vacant() bool {
-	return len(t.Entries) == 0 && len(t.Cancels) == 0 && t.Series == nil && len(t.Skips) == 0 && len(t.Operations) == 0
+	return len(t.Entries) == 0 && len(t.Cancels) == 0 && t.Series == nil && len(t.Skips) == 0 && len(t.Operations) == 0 &&
+		len(t.Pauses) == 0
 }
 
 // Anonymous reports whether the timeline is known only by the hash of its key. An erase of an unknown key is
@@ -192,6 +196,7 @@ func (t Timeline) view(e *entry) action.Action {
 		Window:       e.Window,
 		WindowZone:   e.WindowZone,
 		AskedAt:      e.AskedAt,
+		PausedUntil:  e.PausedUntil,
 		SettledAt:    e.SettledAt,
 		Attempt:      e.Attempt,
 		LastError:    e.LastError,
@@ -204,6 +209,7 @@ func (t Timeline) view(e *entry) action.Action {
 func (t Timeline) clone() Timeline {
 	t.Entries = slices.Clone(t.Entries)
 	t.Cancels = slices.Clone(t.Cancels)
+	t.Pauses = slices.Clone(t.Pauses)
 	t.Operations = slices.Clone(t.Operations)
 	t.Skips = slices.Clone(t.Skips)
 	t.Tombstones = slices.Clone(t.Tombstones)
