@@ -6,6 +6,7 @@ import (
 	"strconv"
 	"strings"
 	"time"
+	"unicode"
 )
 
 // MaxWindowBytes bounds the text of a window, which is stored with each action.
@@ -84,6 +85,9 @@ func (w Window) wait(wall int64) int64 {
 }
 
 func parseSpans(text string) ([]span, error) {
+	if strings.ContainsFunc(text, unicode.IsControl) {
+		return nil, refuse("window", "has a control character: %q", text)
+	}
 	text = windowDash.ReplaceAllString(text, "-")
 	text = windowComma.ReplaceAllString(text, ",")
 	var spans []span

@@ -223,8 +223,11 @@ func TestTheFullestTimelineStillTakesACancelOrAPayload(t *testing.T) {
 	}
 	schedule := func(i int, due time.Duration) rules.Schedule {
 		return rules.Schedule{
-			Terms: rules.Terms{Tenant: note[:128], Tags: tags, GiveUpAfter: 99 * 365 * 24 * time.Hour, StartWithin: 99 * 365 * 24 * time.Hour},
-			ID:    id(i), Stamp: rules.Stamp{IssuedAt: now.Add(1), Unstamped: true}, When: rules.At(now.Add(due + 1)), Mode: action.ModeAdd,
+			Terms: rules.Terms{
+				Window: fmt.Sprintf("%100s", "00:00-24:00"), WindowZone: "America/Argentina/ComodRivadavia",
+				Tenant: note[:128], Tags: tags, GiveUpAfter: 99 * 365 * 24 * time.Hour, StartWithin: 99 * 365 * 24 * time.Hour,
+			},
+			ID: id(i), Stamp: rules.Stamp{IssuedAt: now.Add(1), Unstamped: true}, When: rules.At(now.Add(due + 1)), Mode: action.ModeAdd,
 			TraceParent: swollen(512), TraceState: swollen(512), Encoded: true,
 		}
 	}
@@ -236,6 +239,7 @@ func TestTheFullestTimelineStillTakesACancelOrAPayload(t *testing.T) {
 
 	series := schedule(0, 0)
 	series.ID, series.GeneratedID, series.Mode, series.When = strings.Repeat("s", 36), true, "", rules.Repeat(action.Recurrence{Every: time.Hour})
+	series.Window, series.WindowZone = "", ""
 	give(series)
 	for i := range 79 {
 		give(schedule(i, -time.Duration(i+1)*time.Second))

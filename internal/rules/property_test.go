@@ -94,7 +94,8 @@ func anyCommand(t *rapid.T, w *world, n int) string {
 		return oneOf(t, "skip", "skip"+near("due", -2, 6), "pause", "pause for=2s"+oneOf(t, "", near("stamp", -6, 2)), "resume", "resume", "update"+oneOf(t, ids...), "retry now")
 	case "schedule":
 		return fmt.Sprint("schedule a", n, near("due", -3, 3), oneOf(t, "", near("stamp", -6, 2)), oneOf(t, "", " noid"),
-			oneOf(t, "", " mode=add", " mode=keep", " mode=debounce", " mode=debounce maxwait=2s"), oneOf(t, "", "", " grace=1s", " within=2s", " giveup=2s"))
+			oneOf(t, "", " mode=add", " mode=keep", " mode=debounce", " mode=debounce maxwait=2s"), oneOf(t, "", "", " grace=1s", " within=2s", " giveup=2s",
+				" window=12:00-12:01 tz=UTC"))
 	case "start":
 		return "start" + oneOf(t, " undoable", "") + oneOf(t, "", " attempts=1")
 	case "finish":

@@ -35,6 +35,7 @@ var epoch = time.Date(2030, time.January, 1, 12, 0, 0, 0, time.UTC)
 //
 //	at TIME                          sets the clock
 //	schedule ID due=TIME | after=D   [stamp=TIME mode=M grace=D within=D noid]
+//	                                 [window=HOURS tz=ZONE]
 //	                                 [giveup=D maxwait=D payload=TEXT]
 //	series every=D | cron=M_H_D_M_W  [from=TIME until=TIME catchup=latest jitter=D, and as for schedule]
 //	                                 [tz=ZONE, and in=ZONE for the zone that from is given in]
@@ -281,8 +282,10 @@ func (w *world) command(a arguments) rules.Command {
 		return rules.Update{Tenant: tenant, ID: a.id(), Payload: []byte(a.value("payload")), IfVersion: ifVersion}
 	case "schedule", "series":
 		id, generated := a.id(), a.has("noid")
+		windowZone := a.value("tz")
 		if a.words[0] == "series" {
 			w.declared++
+			windowZone = ""
 			id, generated = fmt.Sprint("s", w.declared), true
 			when = rules.Repeat(action.Recurrence{
 				Every: a.span("every"), Cron: strings.ReplaceAll(a.value("cron"), "_", " "), TimeZone: a.value("tz"),
@@ -291,7 +294,11 @@ func (w *world) command(a arguments) rules.Command {
 			})
 		}
 		return rules.Schedule{
-			Terms:   rules.Terms{Tenant: tenant, Tags: rules.StoredTags(tags), GiveUpAfter: a.span("giveup"), MaxWait: a.span("maxwait"), Grace: a.span("grace"), StartWithin: a.span("within")},
+			Terms: rules.Terms{
+				Window: a.value("window"), WindowZone: windowZone,
+				Tenant: tenant, Tags: rules.StoredTags(tags),
+				GiveUpAfter: a.span("giveup"), MaxWait: a.span("maxwait"), Grace: a.span("grace"), StartWithin: a.span("within"),
+			},
 			Payload: []byte(a.value("payload")),
 			ID:      id, GeneratedID: generated, Stamp: rules.Stamp{IssuedAt: stamp, Unstamped: !stamped}, When: when,
 			Mode: action.Mode(a.value("mode")),
