@@ -96,8 +96,8 @@ func (q *queue) resolve(ctx context.Context, h hint.Hint) (seen eventlog.Record,
 	if !due || err != nil || q.kind.runner == nil {
 		return seen, due, err
 	}
-	// A newer record that is due for another tenant has a hint of its own, which waits for that tenant's turn.
-	if seen.Seq > h.Seq && hint.TenantOf(seen.Timeline.Next().Tenant) != h.Tenant {
+	// A newer record that is due for another tenant or priority has a hint of its own, which waits for that one's turn.
+	if seen.Seq > h.Seq && (hint.TenantOf(seen.Timeline.Next().Tenant) != h.Tenant || seen.Priority() != h.Priority) {
 		return seen, false, nil
 	}
 	// The claim would be refused too, but only after it had used a turn of the rate limit.

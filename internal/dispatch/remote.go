@@ -94,7 +94,9 @@ func (w *Worker) Pull(ctx context.Context, kind string, most int, waitOver <-cha
 		return nil, err
 	}
 	// They were claimed side by side.
-	slices.SortStableFunc(jobs, func(a, b attempt.Job) int { return a.Action.DueAt.Compare(b.Action.DueAt) })
+	slices.SortStableFunc(jobs, func(a, b attempt.Job) int {
+		return cmp.Or(cmp.Compare(b.Action.Priority, a.Action.Priority), a.Action.DueAt.Compare(b.Action.DueAt))
+	})
 	return jobs, nil
 }
 

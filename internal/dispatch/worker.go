@@ -130,6 +130,7 @@ func (w *Worker) newKind(name string, policy Policy, limits admission.Kind) *kin
 	fleet := dispatcher.Limits{
 		FleetConcurrency: policy.FleetConcurrency, TenantConcurrency: policy.TenantConcurrency,
 		TenantInterval: policy.TenantInterval, KindInterval: max(policy.Interval, policy.SharedInterval),
+		SharedRate: policy.SharedRate, SharedInterval: policy.SharedInterval,
 	}
 	return &kind{name: name, policy: policy, limits: limits, fleet: fleet, runner: &attempt.Runner{
 		Claims: w.claims(),

@@ -8,6 +8,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nuid"
 
+	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/record"
 	"github.com/unless/unless/internal/rules"
@@ -93,14 +94,20 @@ func (r *Record) upkeepAt() time.Time {
 	if r.Marks.DueErase(r.Shard, &r.Timeline) != nil {
 		return r.At
 	}
-	return clock.Sooner(r.Timeline.UpkeepAt(), r.OverwriteAt)
+	// A write at that time gives the timeline a hint of the higher priority.
+	_, risesAt := r.Timeline.PriorityAt(r.At)
+	return clock.Sooner(clock.Sooner(r.Timeline.UpkeepAt(), r.OverwriteAt), risesAt)
 }
+
+// Priority returns that of the record's hint for a handler.
+func (r *Record) Priority() action.Priority { return r.wakes.Priority }
 
 // planWakes sets the record's wake times. The upkeep wake goes to the queue of the timeline's most urgent cause, even if another
 // is due first.
 func (r *Record) planWakes() {
 	r.wakes = hint.NewWakes(r.Timeline.RunAt(), r.upkeepAt())
 	r.wakes.Tenant = hint.TenantOf(r.Timeline.Next().Tenant)
+	r.wakes.Priority, _ = r.Timeline.PriorityAt(r.At)
 	switch {
 	case !r.Timeline.LeaseUntil().IsZero():
 		r.wakes.Cause = hint.Lease

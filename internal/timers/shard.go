@@ -141,7 +141,9 @@ func (k *shardKeeper) note(name string, wakes hint.Wakes, labels index.Header, m
 	now := k.clock.Now().UnixNano()
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	for _, h := range [...]hint.Hint{{At: wakes.Run, Tenant: wakes.Tenant}, {At: wakes.Upkeep, Upkeep: true, Cause: wakes.Cause}} {
+	run := hint.Hint{At: wakes.Run, Tenant: wakes.Tenant, Priority: wakes.Priority}
+	upkeep := hint.Hint{At: wakes.Upkeep, Upkeep: true, Cause: wakes.Cause}
+	for _, h := range [...]hint.Hint{run, upkeep} {
 		h.Shard, h.Name, h.Seq = k.shard, name, meta.Sequence.Stream
 		key := timerKey{name, h.Upkeep}
 		if old, ok := k.wheel.Get(key); ok && old.Seq <= h.Seq {

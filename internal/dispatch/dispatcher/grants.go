@@ -22,6 +22,8 @@ type grant struct {
 	item
 	id    uint64
 	queue *queue
+	// madeAt is in Unix nanoseconds.
+	madeAt int64
 	// worker is nil while it is not known who has the grant.
 	worker *worker
 	// answers is the worker's own time on its latest report when the grant was made.
@@ -38,30 +40,68 @@ type grant struct {
 
 // grant gives turns for as long as a worker has a free slot and the limits allow it.
 func (r *run) grant(q *queue, now int64) {
-	for q.isOpen() && q.hasRoom() {
-		s := q.chooseSeat()
-		if s == nil {
+	for {
+		var c contest
+		q.enter(&c, now)
+		if !r.grantNext(c, &q.precedence, now) {
 			return
-		}
-		next, ok := q.next(now)
-		if !ok {
-			return
-		}
-		r.lastID++
-		g := &grant{item: next, id: r.lastID, queue: q, worker: s.worker, answers: s.worker.sent, heardAt: time.Now()}
-		r.grants[g.id], q.grants[g.id] = g, g
-		q.active++
-		q.unadmitted++
-		q.lastSeat = s
-		s.inFlight = append(s.inFlight, g.id)
-		if q.limits.countsPlaces() {
-			g.placed, g.unsent = true, true
-			q.places.due = true
-		} else {
-			g.send()
 		}
 	}
 }
+
+// enter adds the queue's levels that want a turn, unless the queue cannot grant now.
+func (q *queue) enter(c *contest, now int64) {
+	if q.isOpening() || q.needsPlaces() || !q.hasRoom() || q.chooseSeat() == nil {
+		return
+	}
+	if q.limits.KindInterval > 0 && now < q.opensAt() {
+		return
+	}
+	for _, l := range q.levels {
+		if l.wantsTurn(now) {
+			c.enter(l)
+		}
+	}
+}
+
+// grantNext gives a turn to the winner of a contest. It reports false if there is none, or if that has yet to read its hints.
+func (r *run) grantNext(c contest, p *precedence, now int64) bool {
+	l, after := p.choose(c)
+	if l == nil {
+		return false
+	}
+	q := l.queue
+	r.stir(q)
+	s := q.chooseSeat()
+	if s == nil {
+		return false
+	}
+	next, ok := l.next(now)
+	if !ok {
+		return false
+	}
+	*p = after
+	r.lastID++
+	g := &grant{item: next, id: r.lastID, queue: q, madeAt: now, worker: s.worker, answers: s.worker.sent, heardAt: time.Now()}
+	r.grants[g.id], q.grants[g.id] = g, g
+	q.active++
+	q.unadmitted++
+	q.lastSeat = s
+	l.lastGrant = g.id
+	s.inFlight = append(s.inFlight, g.id)
+	if q.shared != nil {
+		q.shared.ahead = append(q.shared.ahead, g)
+	}
+	if q.limits.countsPlaces() {
+		g.placed, g.unsent = true, true
+		q.places.due = true
+	} else {
+		g.send()
+	}
+	return true
+}
+
+func (g *grant) level() *level { return g.queue.level(g.Priority) }
 
 func (g *grant) send() {
 	g.unsent = false
@@ -71,7 +111,7 @@ func (g *grant) send() {
 
 func (q *queue) hasRoom() bool {
 	switch l := q.limits; {
-	case l.KindInterval > 0 && q.unadmitted >= max(int(admissionLead/l.KindInterval), 1):
+	case l.KindInterval > 0 && q.unadmitted >= turnsAhead(l.KindInterval):
 		return false
 	case l.FleetConcurrency > 0:
 		return q.active < l.FleetConcurrency
@@ -114,13 +154,14 @@ func (r *run) hearNotes(w *worker, notes []note) {
 		switch n.Type {
 		case noteAdmitted:
 			g.admit()
+			g.queue.hadTurn(now)
 		case noteStarted:
 			g.start(n.At, now)
 		case noteSetAside:
 			g.release(now)
 		case noteHandedOver:
 			g.worker, g.at, g.handedOver = nil, position{}, true
-			g.queue.purged.wanted = true
+			g.level().purged.wanted = true
 		case noteDone:
 			r.end(g, false)
 		case noteReturned:
@@ -153,9 +194,13 @@ func (r *run) makeWait(q *queue, tenant hint.Tenant, until int64) {
 }
 
 func (g *grant) admit() {
-	if !g.admitted {
-		g.admitted = true
-		g.queue.unadmitted--
+	if g.admitted {
+		return
+	}
+	g.admitted = true
+	g.queue.unadmitted--
+	if s := g.queue.shared; s != nil {
+		s.ahead = slices.DeleteFunc(s.ahead, func(other *grant) bool { return other == g })
 	}
 }
 
@@ -164,7 +209,7 @@ func (g *grant) start(at, now int64) {
 	g.admit()
 	if !g.started {
 		g.started = true
-		g.queue.started(g.Tenant, at, now)
+		g.level().started(g.Tenant, at, now)
 	}
 }
 
@@ -177,7 +222,7 @@ func (g *grant) release(now int64) {
 	q := g.queue
 	g.released = true
 	q.active--
-	q.release(g.Tenant, now)
+	g.level().release(g.Tenant, now)
 	q.places.changed = q.places.changed || g.placed
 	g.placed = false
 }
@@ -186,8 +231,8 @@ func (g *grant) release(now int64) {
 func (r *run) end(g *grant, again bool) {
 	q, now := g.queue, r.now()
 	g.release(now)
-	q.end(g.item, again && g.at != position{}, now)
-	q.purged.wanted = true
+	g.level().end(g.item, again && g.at != position{}, now)
+	g.level().purged.wanted = true
 	delete(r.grants, g.id)
 	delete(q.grants, g.id)
 	if s := q.seats[g.worker]; s != nil {

@@ -99,7 +99,7 @@ func (r *run) adoptPlaces(ctx context.Context, q *queue, value []byte) {
 		g.Hint = hint.Hint{Shard: p.Hint.Shard, Name: p.Hint.Name, Seq: p.Hint.Seq, Tenant: p.Hint.Tenant}
 		r.grants[g.id], q.grants[g.id] = g, g
 		q.active++
-		q.adopt(g.Tenant)
+		g.level().adopt(g.Tenant)
 	}
 }
 

@@ -7,9 +7,18 @@ import (
 	"testing"
 	"time"
 
+	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/timers/hint"
 )
+
+// backlog names the hints of one tenant and priority.
+type backlog struct {
+	tenant   hint.Tenant
+	priority action.Priority
+}
+
+func backlogOf(h hint.Hint) backlog { return backlog{h.Tenant, h.Priority} }
 
 // model plays DUE and the workers for one queue, and checks every turn and every purge.
 type model struct {
@@ -21,24 +30,31 @@ type model struct {
 
 	// stream has each message's hints. Its index is the sequence.
 	stream [][]hint.Hint
-	// left has each tenant's hints that are neither done nor granted, oldest first.
-	left map[hint.Tenant][]uint64
+	// left has each backlog's hints that are neither done nor granted, oldest first.
+	left map[backlog][]uint64
 	out  []*grant
 	done map[uint64]bool
 	// notBefore is the earliest time of each tenant's next turn.
 	notBefore map[hint.Tenant]int64
 	// passedBy has the tenants that had a turn while the first one was in line for its own.
-	passedBy map[hint.Tenant]map[hint.Tenant]bool
-	hints    uint64
+	passedBy   map[backlog]map[backlog]bool
+	hints      uint64
+	priorities []action.Priority
+	// inOrder counts the turns that went to the higher of several priorities, since one last went to a lower.
+	inOrder int
 }
 
 func newModel(t *testing.T, seed uint64) *model {
 	m := &model{
 		t: t, random: rand.New(rand.NewPCG(seed, 0)), now: 1, stream: make([][]hint.Hint, 1),
-		left: map[hint.Tenant][]uint64{}, done: map[uint64]bool{},
-		notBefore: map[hint.Tenant]int64{}, passedBy: map[hint.Tenant]map[hint.Tenant]bool{},
+		left: map[backlog][]uint64{}, done: map[uint64]bool{},
+		notBefore: map[hint.Tenant]int64{}, passedBy: map[backlog]map[backlog]bool{},
 	}
 	m.run = &run{queues: map[string]*queue{}, grants: map[uint64]*grant{}, stirred: map[*queue]struct{}{}, room: 1 + m.random.IntN(12)}
+	m.priorities = []action.Priority{action.PriorityNormal}
+	if seed%2 == 1 {
+		m.priorities = append(m.priorities, action.PriorityHigh, action.PriorityLow)
+	}
 	m.run.Clock = modelClock{model: m}
 	m.queue = m.run.queue("k")
 	m.queue.places.loaded = true
@@ -50,74 +66,107 @@ func newModel(t *testing.T, seed uint64) *model {
 	return m
 }
 
+func (m *model) anyPriority() action.Priority { return m.priorities[m.random.IntN(len(m.priorities))] }
+
 func (m *model) publish() {
-	tenant := hint.Tenant(m.random.IntN(6))
+	to := backlog{hint.Tenant(m.random.IntN(6)), m.anyPriority()}
 	var hints []hint.Hint
 	for range 1 + m.random.IntN(5) {
 		m.hints++
-		hints = append(hints, hint.Hint{Tenant: tenant, Seq: m.hints})
-		m.left[tenant] = append(m.left[tenant], m.hints)
+		hints = append(hints, hint.Hint{Tenant: to.tenant, Priority: to.priority, Seq: m.hints})
+		m.left[to] = append(m.left[to], m.hints)
 	}
 	m.stream = append(m.stream, hints)
 }
 
 func (m *model) read() {
-	q := m.queue
-	if seq := q.reader.next; seq < uint64(len(m.stream)) && !q.full() {
-		q.reader.next++
-		q.add(m.stream[seq][0].Tenant, seq, m.now, func() []hint.Hint { return m.stream[seq] })
+	l := m.queue.level(m.anyPriority())
+	for seq := l.reader.next; seq < uint64(len(m.stream)) && !l.full(); seq++ {
+		l.reader.next++
+		if first := m.stream[seq][0]; first.Priority == l.priority {
+			l.add(first.Tenant, seq, m.now, func() []hint.Hint { return m.stream[seq] })
+			return
+		}
 	}
 }
 
 func (m *model) load() {
-	q := m.queue
-	if len(q.toLoad) == 0 {
+	l := m.queue.level(m.anyPriority())
+	if len(l.toLoad) == 0 {
 		return
 	}
-	t := q.toLoad[0]
-	q.toLoad = q.toLoad[1:]
+	t := l.toLoad[0]
+	l.toLoad = l.toLoad[1:]
 	for seq := t.next.seq; seq < uint64(len(m.stream)); seq++ {
-		if m.stream[seq][0].Tenant == t.id && !q.refill(t, seq, func() []hint.Hint { return m.stream[seq] }) {
+		isOwn := backlogOf(m.stream[seq][0]) == backlog{t.id, l.priority}
+		if isOwn && !l.refill(t, seq, func() []hint.Hint { return m.stream[seq] }) {
 			break
 		}
 	}
-	t.loading = false
-	q.review(t, m.now)
+	l.loaded(t, m.now)
 }
 
 // grant lets a worker with one free slot take a turn.
 func (m *model) grant() {
 	q, w := m.queue, &worker{heardAt: time.Now()}
 	q.wake(m.now)
-	var ready []hint.Tenant
-	for id, t := range q.tenants {
-		if t.inLine && q.mayStart(t, m.now) {
-			ready = append(ready, id)
-		} else {
-			delete(m.passedBy, id)
+	var ready []backlog
+	var reading []action.Priority
+	for _, l := range q.levels {
+		l.hasTurn(m.now) // A look at the line may begin a read.
+		for id, t := range l.tenants {
+			if l.mayStart(t, m.now) {
+				ready = append(ready, backlog{id, l.priority})
+			}
+			if !t.inLine || !l.mayStart(t, m.now) {
+				delete(m.passedBy, backlog{id, l.priority})
+			}
+		}
+		if len(l.toLoad) > 0 {
+			reading = append(reading, l.priority)
 		}
 	}
 	hadRoom, before := q.hasRoom(), m.run.lastID
 	q.seats = map[*worker]*seat{w: {worker: w, free: 1}}
 	m.run.grant(q, m.now)
 	if m.run.lastID == before {
-		if hadRoom && len(ready) > 0 {
-			m.t.Fatalf("no turn was given, though the tenants %v could use one", ready)
+		mayWaitForRead := len(reading) > 0 && len(m.priorities) > 1
+		if hadRoom && len(ready) > 0 && !mayWaitForRead {
+			m.t.Fatalf("no turn was given, though %v could use one", ready)
 		}
 		return
 	}
 	g := m.run.grants[m.run.lastID]
 	m.out = append(m.out, g)
 	m.checkTurn(g)
-	m.checkFairness(g.Tenant, ready)
+	m.checkFairness(backlogOf(g.Hint), ready)
+	m.checkPrecedence(g.Priority, ready, reading)
+}
+
+func (m *model) checkPrecedence(served action.Priority, ready []backlog, waiting []action.Priority) {
+	for _, b := range ready {
+		waiting = append(waiting, b.priority)
+	}
+	switch {
+	case served < slices.Max(waiting):
+		if m.inOrder != 19 {
+			m.t.Fatalf("%s went ahead of %s after %d turns", served, slices.Max(waiting), m.inOrder)
+		}
+		m.inOrder = 0
+	case served > slices.Min(waiting):
+		m.inOrder++
+		if m.inOrder > 19 {
+			m.t.Fatalf("%s starves", slices.Min(waiting))
+		}
+	}
 }
 
 func (m *model) checkTurn(g *grant) {
-	left, limits := m.left[g.Tenant], m.queue.limits
+	left, limits := m.left[backlogOf(g.Hint)], m.queue.limits
 	if len(left) == 0 || left[0] != g.Seq {
 		m.t.Fatalf("tenant %d got hint %d, while it has %v left", g.Tenant, g.Seq, left)
 	}
-	m.left[g.Tenant] = left[1:]
+	m.left[backlogOf(g.Hint)] = left[1:]
 	if m.now < m.notBefore[g.Tenant] {
 		m.t.Fatalf("tenant %d got a turn %d ns early", g.Tenant, m.notBefore[g.Tenant]-m.now)
 	}
@@ -135,17 +184,17 @@ func (m *model) checkTurn(g *grant) {
 	}
 }
 
-func (m *model) checkFairness(served hint.Tenant, ready []hint.Tenant) {
+func (m *model) checkFairness(served backlog, ready []backlog) {
 	delete(m.passedBy, served)
 	for _, id := range ready {
-		if id == served {
+		if id == served || id.priority != served.priority {
 			continue
 		}
 		if m.passedBy[id][served] {
-			m.t.Fatalf("tenant %d had two turns while tenant %d waited for one", served, id)
+			m.t.Fatalf("%v had two turns while %v waited for one", served, id)
 		}
 		if m.passedBy[id] == nil {
-			m.passedBy[id] = map[hint.Tenant]bool{}
+			m.passedBy[id] = map[backlog]bool{}
 		}
 		m.passedBy[id][served] = true
 	}
@@ -165,8 +214,8 @@ func (m *model) report(what noteType) {
 		m.done[g.Seq] = true
 	}
 	if what == noteReturned {
-		m.left[g.Tenant] = append(m.left[g.Tenant], g.Seq)
-		slices.Sort(m.left[g.Tenant])
+		m.left[backlogOf(g.Hint)] = append(m.left[backlogOf(g.Hint)], g.Seq)
+		slices.Sort(m.left[backlogOf(g.Hint)])
 	}
 	if what == noteDone || what == noteReturned {
 		m.out = slices.Delete(m.out, i, i+1)
@@ -180,10 +229,14 @@ func (m *model) makeWait() {
 }
 
 func (m *model) purge() {
-	for _, one := range m.queue.planPurge(purgesPerRound) {
+	var plan []removal
+	for _, l := range m.queue.levels {
+		plan = append(plan, l.planPurge(purgesPerRound)...)
+	}
+	for _, one := range plan {
 		for _, hints := range m.stream[:one.through+1] {
 			for _, h := range hints {
-				if !m.done[h.Seq] && (!one.ofTenant || one.tenant == h.Tenant) {
+				if !m.done[h.Seq] && h.Priority == one.Priority && (!one.ofTenant || one.tenant == h.Tenant) {
 					m.t.Fatalf("%+v would remove hint %d, which is not done", one, h.Seq)
 				}
 			}
@@ -209,12 +262,17 @@ func TestTheRotationIsFairKeepsToItsLimitsAndLosesNoHint(t *testing.T) {
 				}
 				toTheEnd[m.random.IntN(len(toTheEnd))]()
 			}
+			for range 100 {
+				m.read()
+			}
 			m.now += int64(time.Second)
 			m.grant()
 			m.purge()
-			if q := m.queue; len(q.tenants) > 0 || q.unserved != 0 || q.active != 0 || q.purged.head != uint64(len(m.stream)-1) {
-				t.Fatalf("%d tenants, %d unserved and %d active are left, and the purge is at %d of %d",
-					len(q.tenants), q.unserved, q.active, q.purged.head, len(m.stream)-1)
+			for _, l := range m.queue.levels {
+				if len(l.tenants)+l.unserved+l.loading+m.queue.active != 0 || l.purged.head != uint64(len(m.stream)-1) {
+					t.Fatalf("%d tenants, %d unserved, %d loading and %d active are left, and the purge is at %d of %d",
+						len(l.tenants), l.unserved, l.loading, m.queue.active, l.purged.head, len(m.stream)-1)
+				}
 			}
 		})
 	}

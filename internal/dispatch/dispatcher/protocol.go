@@ -39,6 +39,9 @@ type Limits struct {
 	// KindInterval is that between any two starts. The workers wait for it themselves,
 	// and the dispatcher only grants no further ahead than they need.
 	KindInterval time.Duration `json:"kind_interval,omitempty"`
+	// SharedRate names a rate that the kind shares with others, and SharedInterval is the time between its turns.
+	SharedRate     string        `json:"shared_rate,omitempty"`
+	SharedInterval time.Duration `json:"shared_interval,omitempty"`
 }
 
 func (l Limits) countsPlaces() bool { return l.FleetConcurrency > 0 || l.TenantConcurrency > 0 }
@@ -56,6 +59,8 @@ func (l Limits) strictest(other Limits) Limits {
 		TenantConcurrency: lower(l.TenantConcurrency, other.TenantConcurrency),
 		TenantInterval:    max(l.TenantInterval, other.TenantInterval),
 		KindInterval:      max(l.KindInterval, other.KindInterval),
+		SharedRate:        max(l.SharedRate, other.SharedRate), // If they differ, either will do.
+		SharedInterval:    max(l.SharedInterval, other.SharedInterval),
 	}
 }
 

@@ -26,7 +26,7 @@ type purger struct {
 	nextAt  time.Time
 }
 
-// purged notes what has been removed from one queue.
+// purged notes what has been removed from one level.
 type purged struct {
 	// wanted says that there may be more to remove.
 	wanted bool
@@ -39,9 +39,9 @@ type purged struct {
 
 func (p *purged) keep(seq uint64) { p.keepFrom = min(cmp.Or(p.keepFrom, seq), seq) }
 
-// removal is one purge of a queue.
+// removal is one purge of a level.
 type removal struct {
-	queue string
+	due.Level
 	// tenant counts only if ofTenant is set.
 	tenant   hint.Tenant
 	ofTenant bool
@@ -50,12 +50,13 @@ type removal struct {
 
 // planPurge finds up to most purges of messages whose hints are all done. One takes those at the head, whatever their
 // tenants. Only while a slow tenant keeps the head from moving do the tenants that are ahead of it get a purge each.
-func (q *queue) planPurge(most int) []removal {
-	p := &q.purged
-	limit := min(q.reader.next, cmp.Or(p.keepFrom, math.MaxUint64)) - 1
+func (l *level) planPurge(most int) []removal {
+	p := &l.purged
+	of := due.Level{Queue: l.queue.name, Priority: l.priority}
+	limit := min(l.reader.next, cmp.Or(p.keepFrom, math.MaxUint64)) - 1
 	granted := map[hint.Tenant]uint64{}
-	for _, g := range q.grants {
-		if seq := g.at.seq; seq != 0 {
+	for _, g := range l.queue.grants {
+		if seq := g.at.seq; seq != 0 && g.Priority == l.priority {
 			granted[g.Tenant] = min(cmp.Or(granted[g.Tenant], seq), seq)
 		}
 	}
@@ -63,44 +64,46 @@ func (q *queue) planPurge(most int) []removal {
 		return min(limit, t.oldestNeeded()-1, cmp.Or(granted[t.id], math.MaxUint64)-1)
 	}
 	head := limit
-	for _, t := range q.tenants {
+	for _, t := range l.tenants {
 		head = min(head, doneThrough(t))
 	}
 	moved := head > p.head
 	p.head = max(p.head, head)
-	maps.DeleteFunc(p.through, func(id hint.Tenant, seq uint64) bool { return seq <= p.head || q.tenants[id] == nil })
-	maps.DeleteFunc(q.retired, func(_ hint.Tenant, seq uint64) bool { return seq <= p.head })
+	maps.DeleteFunc(p.through, func(id hint.Tenant, seq uint64) bool { return seq <= p.head || l.tenants[id] == nil })
+	maps.DeleteFunc(l.retired, func(_ hint.Tenant, seq uint64) bool { return seq <= p.head })
 	if moved {
 		p.wanted = head < limit
-		return []removal{{queue: q.name, through: head}}
+		return []removal{{Level: of, through: head}}
 	}
 
 	var plan []removal
-	for id, seq := range q.retired {
+	for id, seq := range l.retired {
 		if len(plan) < most/2 {
-			plan = append(plan, removal{queue: q.name, tenant: id, ofTenant: true, through: min(seq, limit)})
-			delete(q.retired, id)
+			plan = append(plan, removal{Level: of, tenant: id, ofTenant: true, through: min(seq, limit)})
+			delete(l.retired, id)
 		}
 	}
-	for id, t := range q.tenants {
+	for id, t := range l.tenants {
 		seq := min(doneThrough(t), t.last)
 		if seq > max(p.head, p.through[id]) && len(plan) < most {
 			if p.through == nil {
 				p.through = map[hint.Tenant]uint64{}
 			}
 			p.through[id] = seq
-			plan = append(plan, removal{queue: q.name, tenant: id, ofTenant: true, through: seq})
+			plan = append(plan, removal{Level: of, tenant: id, ofTenant: true, through: seq})
 		}
 	}
-	p.wanted = len(plan) > 0 || len(q.retired) > 0
+	p.wanted = len(plan) > 0 || len(l.retired) > 0
 	return plan
 }
 
 // planPurges begins with another queue each time, by the order of a map.
 func (r *run) planPurges() (plan []removal) {
 	for _, q := range r.queues {
-		if q.purged.wanted && len(plan) < purgesPerRound {
-			plan = append(plan, q.planPurge(purgesPerRound-len(plan))...)
+		for _, l := range q.levels {
+			if l.purged.wanted && len(plan) < purgesPerRound {
+				plan = append(plan, l.planPurge(purgesPerRound-len(plan))...)
+			}
 		}
 	}
 	return plan
@@ -134,7 +137,7 @@ func (r *run) purge(ctx context.Context, plan []removal) error {
 
 func (r *run) filterOf(one removal) due.Filter {
 	if one.ofTenant {
-		return r.OfTenant(one.queue, one.tenant)
+		return r.OfTenant(one.Queue, one.Priority, one.tenant)
 	}
-	return r.OfQueue(one.queue)
+	return r.OfQueue(one.Queue, one.Priority)
 }

@@ -10,7 +10,7 @@ import (
 	"github.com/unless/unless/internal/timers/hint"
 )
 
-// One follower brings the new messages of all queues, and never waits for any of them. A queue that cannot take its
+// One follower brings the new messages of all queues, and never waits for any of them. A level that cannot take its
 // message, because it has no worker or no room, falls behind. It later reads what it has missed by itself.
 
 const (
@@ -26,16 +26,13 @@ const (
 // errMissing ends the run, and is never taken for an empty queue.
 var errMissing = errors.New("a message of DUE is missing")
 
-// reader is how far a queue has read DUE.
+// reader is how far a level has read DUE.
 type reader struct {
 	// next is the sequence from which its messages have not been added to the rotation, and last that of the newest which has arrived.
 	next, last uint64
 	// surveyed counts its messages from before the run that it has yet to read.
 	surveyed uint64
 	reading  bool
-	// opening is set from openedAt, when it got its first worker, until it has read enough to grant.
-	opening  bool
-	openedAt time.Time
 }
 
 func (rd *reader) isBehind() bool { return rd.surveyed > 0 || rd.next <= rd.last }
@@ -50,8 +47,8 @@ func (r *run) survey(ctx context.Context) error {
 		return err
 	}
 	r.surveyed, r.followed = found.End, found.End
-	for name, messages := range found.Backlogs {
-		r.queue(name).reader.surveyed = messages
+	for of, messages := range found.Backlogs {
+		r.queue(of.Queue).level(of.Priority).reader.surveyed = messages
 	}
 	for from := uint64(1); found.HasWaits && from <= found.End; {
 		waits, err := r.Read(ctx, due.Page{Filter: r.Waits(), From: from, Messages: pageMessages, Bytes: pageBytes})
@@ -85,56 +82,57 @@ func (r *run) arrive(ctx context.Context, m due.Message) {
 		q.makeWait(m.Tenant, m.Until(), r.now())
 		return
 	}
-	wasBehind := q.reader.isBehind()
-	q.reader.last = m.Seq
+	l := q.level(m.Priority)
+	wasBehind := l.reader.isBehind()
+	l.reader.last = m.Seq
 	switch {
-	case wasBehind || m.Seq < q.reader.next:
-	case len(q.seats) == 0 || q.full():
-		q.reader.next = m.Seq
+	case wasBehind || m.Seq < l.reader.next:
+	case len(q.seats) == 0 || l.full():
+		l.reader.next = m.Seq
 	default:
-		r.add(ctx, q, m)
+		r.add(ctx, l, m)
 	}
 }
 
-func (r *run) add(ctx context.Context, q *queue, m due.Message) {
-	q.reader.next = m.Seq + 1
-	q.purged.wanted = true
-	q.add(m.Tenant, m.Seq, r.now(), func() []hint.Hint { return r.decode(ctx, q, m) })
+func (r *run) add(ctx context.Context, l *level, m due.Message) {
+	l.reader.next = m.Seq + 1
+	l.purged.wanted = true
+	l.add(m.Tenant, m.Seq, r.now(), func() []hint.Hint { return r.decode(ctx, l, m) })
 }
 
 // decode has the hints of a damaged message made again.
-func (r *run) decode(ctx context.Context, q *queue, m due.Message) []hint.Hint {
+func (r *run) decode(ctx context.Context, l *level, m due.Message) []hint.Hint {
 	hints, err := m.Hints(r.Shards)
 	if err == nil {
 		return hints
 	}
 	r.Namespace.Logger.WarnContext(ctx, "rebuilding timers from the log", "cause", "a message in DUE is damaged", "error", err)
 	if err := r.Namespace.RebuildTimers(ctx); err != nil {
-		q.purged.keep(m.Seq)
+		l.purged.keep(m.Seq)
 		r.fail(err)
 	}
 	return nil
 }
 
-// readMore starts the reads that a queue needs.
-func (r *run) readMore(ctx context.Context, q *queue) {
-	if len(q.seats) == 0 {
+// readMore starts the reads that a level needs.
+func (r *run) readMore(ctx context.Context, l *level) {
+	if len(l.queue.seats) == 0 {
 		return
 	}
-	if q.reader.isBehind() && !q.reader.reading && q.halfEmpty() && r.mayRequest() {
-		r.catchUp(ctx, q)
+	if l.reader.isBehind() && !l.reader.reading && l.halfEmpty() && r.mayRequest() {
+		r.catchUp(ctx, l)
 	}
-	for len(q.toLoad) > 0 && r.mayRequest() {
-		r.load(ctx, q, q.toLoad[0])
-		q.toLoad = q.toLoad[1:]
+	for len(l.toLoad) > 0 && r.mayRequest() {
+		r.load(ctx, l, l.toLoad[0])
+		l.toLoad = l.toLoad[1:]
 	}
 }
 
-// catchUp reads the next of the messages that a queue has missed.
-func (r *run) catchUp(ctx context.Context, q *queue) {
-	q.reader.reading = true
-	page := due.Page{Filter: r.OfQueue(q.name), From: q.reader.next, Messages: q.mostUnserved(), Bytes: pageBytes}
-	inSurvey := q.reader.surveyed > 0
+// catchUp reads the next of the messages that a level has missed.
+func (r *run) catchUp(ctx context.Context, l *level) {
+	l.reader.reading = true
+	page := due.Page{Filter: r.OfQueue(l.queue.name, l.priority), From: l.reader.next, Messages: l.mostUnserved(), Bytes: pageBytes}
+	inSurvey := l.reader.surveyed > 0
 	r.request(ctx, func() (func(), error) {
 		messages, err := r.readExpected(ctx, page)
 		more := false
@@ -142,9 +140,9 @@ func (r *run) catchUp(ctx context.Context, q *queue) {
 			more, err = r.hasSurveyedAfter(ctx, page.Filter, messages[len(messages)-1].Seq)
 		}
 		return func() {
-			q.reader.reading = false
-			r.addPage(ctx, q, messages, more)
-			r.stir(q)
+			l.reader.reading = false
+			r.addPage(ctx, l, messages, more)
+			r.stir(l.queue)
 		}, err
 	})
 }
@@ -160,28 +158,28 @@ func (r *run) hasSurveyedAfter(ctx context.Context, filter due.Filter, seq uint6
 }
 
 // addPage adds as many messages as there is room for. More says that surveyed ones follow them.
-func (r *run) addPage(ctx context.Context, q *queue, messages []due.Message, more bool) {
+func (r *run) addPage(ctx context.Context, l *level, messages []due.Message, more bool) {
 	for _, m := range messages {
-		if q.full() {
+		if l.full() {
 			more = more || m.Seq <= r.surveyed
 			break
 		}
-		r.add(ctx, q, m)
+		r.add(ctx, l, m)
 		if m.Seq >= r.surveyed {
-			q.reader.surveyed = 0
-		} else if q.reader.surveyed > 0 {
-			q.reader.surveyed--
+			l.reader.surveyed = 0
+		} else if l.reader.surveyed > 0 {
+			l.reader.surveyed--
 		}
 	}
 	if more {
-		q.reader.surveyed = max(q.reader.surveyed, 1)
+		l.reader.surveyed = max(l.reader.surveyed, 1)
 	}
 }
 
 // load refills a tenant's buffer.
-func (r *run) load(ctx context.Context, q *queue, t *tenant) {
-	wanted := max(q.bufferSize()-len(t.buffer), 1)
-	page := due.Page{Filter: r.OfTenant(q.name, t.id), From: t.next.seq, Messages: wanted, Bytes: wanted * hintBytes}
+func (r *run) load(ctx context.Context, l *level, t *tenant) {
+	wanted := max(l.bufferSize()-len(t.buffer), 1)
+	page := due.Page{Filter: r.OfTenant(l.queue.name, l.priority, t.id), From: t.next.seq, Messages: wanted, Bytes: wanted * hintBytes}
 	if t.next.seq == t.last {
 		page.Messages = 1
 	}
@@ -189,13 +187,12 @@ func (r *run) load(ctx context.Context, q *queue, t *tenant) {
 		messages, err := r.readExpected(ctx, page)
 		return func() {
 			for _, m := range messages {
-				if !q.refill(t, m.Seq, func() []hint.Hint { return r.decode(ctx, q, m) }) {
+				if !l.refill(t, m.Seq, func() []hint.Hint { return r.decode(ctx, l, m) }) {
 					break
 				}
 			}
-			t.loading = false
-			q.review(t, r.now())
-			r.stir(q)
+			l.loaded(t, r.now())
+			r.stir(l.queue)
 		}, err
 	})
 }

@@ -5,6 +5,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/unless/unless/action"
 	"github.com/unless/unless/embedded"
 	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/clock"
@@ -32,14 +33,14 @@ func TestABacklogIsReadToItsEndEvenIfTheSurveyCountedTooFew(t *testing.T) {
 		check(r.Put(ctx, []hint.Hint{{Name: "k.key"}}))
 	}
 	check(r.survey(ctx))
-	q := r.queue("k")
-	q.reader.surveyed = 1
+	l := r.queue("k").level(action.PriorityNormal)
+	l.reader.surveyed = 1
 
-	for pages := 0; q.reader.isBehind() && pages < 5; pages++ {
-		r.catchUp(ctx, q)
+	for pages := 0; l.reader.isBehind() && pages < 5; pages++ {
+		r.catchUp(ctx, l)
 		(<-r.results)()
 	}
-	if q.reader.next != r.surveyed+1 || q.reader.isBehind() {
-		t.Fatalf("the queue has read up to %d of %d, and being behind is %t", q.reader.next-1, r.surveyed, q.reader.isBehind())
+	if l.reader.next != r.surveyed+1 || l.reader.isBehind() {
+		t.Fatalf("the queue has read up to %d of %d, and being behind is %t", l.reader.next-1, r.surveyed, l.reader.isBehind())
 	}
 }

@@ -35,6 +35,14 @@ type item struct {
 	at position
 }
 
+// usage is what a tenant's limits count. The rotations of a queue share it.
+type usage struct {
+	// notBefore is in Unix nanoseconds.
+	notBefore int64
+	// Of the tenant's grants, active are not set aside, and starting have yet to start.
+	active, starting int32
+}
+
 // tenant is one that has hints in DUE, grants out, or a time to wait for.
 type tenant struct {
 	id     hint.Tenant
@@ -42,18 +50,19 @@ type tenant struct {
 	// next is where the buffer ends, and last is the tenant's newest message that has been added.
 	next position
 	last uint64
-	// notBefore is in Unix nanoseconds.
-	notBefore int64
-	// out counts its grants. Of them, active are not set aside, and starting have yet to start.
-	out, active, starting     int32
+	*usage
+	// out counts its grants from this rotation.
+	out                       int32
 	inLine, loading, unserved bool
 }
 
 func (t *tenant) hasUnread() bool { return t.last > 0 && t.next.seq <= t.last }
 
-// rotation is the order in which a queue's tenants get their turns. It does no I/O.
+// rotation is the order in which a queue's tenants get their turns within one priority. It does no I/O.
 type rotation struct {
 	limits Limits
+	// peers are the rotations of the queue's other priorities.
+	peers []*rotation
 	// room is about how many hints may be in memory, over all tenants. Each has room for at least one.
 	room    int
 	tenants map[hint.Tenant]*tenant
@@ -62,9 +71,10 @@ type rotation struct {
 	line   []*tenant
 	served *tenant
 	// waiting has the tenants whose notBefore is ahead, and toLoad those whose buffers are low.
-	waiting  *wheel.Wheel[hint.Tenant, *tenant]
-	toLoad   []*tenant
-	unserved int
+	waiting *wheel.Wheel[hint.Tenant, *tenant]
+	toLoad  []*tenant
+	// loading counts the tenants that are in toLoad or being read.
+	loading, unserved int
 	// retired has the last message of tenants that have left, until it is purged.
 	retired map[hint.Tenant]uint64
 }
@@ -76,6 +86,11 @@ func newRotation(room int) *rotation {
 		waiting: wheel.New[hint.Tenant, *tenant](),
 		retired: map[hint.Tenant]uint64{},
 	}
+}
+
+func (r *rotation) join(peer *rotation) {
+	r.peers = append(r.peers, peer)
+	peer.peers = append(peer.peers, r)
 }
 
 func (r *rotation) setLimits(limits Limits, now int64) {
@@ -101,10 +116,20 @@ func (r *rotation) bufferSize() int {
 func (r *rotation) tenant(id hint.Tenant) *tenant {
 	t := r.tenants[id]
 	if t == nil {
-		t = &tenant{id: id}
+		t = &tenant{id: id, usage: r.usageOf(id)}
 		r.tenants[id] = t
 	}
 	return t
+}
+
+// usageOf finds the usage of a tenant that is new to this rotation.
+func (r *rotation) usageOf(id hint.Tenant) *usage {
+	for _, peer := range r.peers {
+		if t := peer.tenants[id]; t != nil {
+			return t.usage
+		}
+	}
+	return &usage{}
 }
 
 // add notes a tenant's next message. If the tenant has room for its hints, decode is called, which saves reading it again.
@@ -151,6 +176,7 @@ func (r *rotation) refill(t *tenant, seq uint64, decode func() []hint.Hint) bool
 func (r *rotation) review(t *tenant, now int64) {
 	if t.hasUnread() && !t.loading && len(t.buffer) <= r.bufferSize()/2 {
 		t.loading = true
+		r.loading++
 		r.toLoad = append(r.toLoad, t)
 	}
 	switch {
@@ -164,6 +190,23 @@ func (r *rotation) review(t *tenant, now int64) {
 	case len(t.buffer) == 0 && !t.loading && t.out == 0:
 		r.retire(t)
 	}
+}
+
+// reviewUsage is [rotation.review] in every priority, after a change of the tenant's usage.
+func (r *rotation) reviewUsage(t *tenant, now int64) {
+	r.review(t, now)
+	for _, peer := range r.peers {
+		if same := peer.tenants[t.id]; same != nil {
+			peer.review(same, now)
+		}
+	}
+}
+
+// loaded ends the read of a tenant from toLoad.
+func (r *rotation) loaded(t *tenant, now int64) {
+	t.loading = false
+	r.loading--
+	r.review(t, now)
 }
 
 func (r *rotation) retire(t *tenant) {
@@ -197,33 +240,46 @@ func (r *rotation) wake(now int64) {
 	}
 }
 
+// hasTurn reports whether any tenant can use a turn. Those that no longer can leave the head of the line.
+func (r *rotation) hasTurn(now int64) bool {
+	if t := r.served; t != nil && !r.mayStart(t, now) {
+		r.served = nil
+		r.review(t, now)
+	}
+	for len(r.line) > 0 && !r.mayStart(r.line[0], now) {
+		r.review(r.leaveLine(), now)
+	}
+	return len(r.line) > 0 || r.served != nil
+}
+
+func (r *rotation) leaveLine() *tenant {
+	t := r.line[0]
+	r.line[0] = nil
+	r.line = r.line[1:]
+	t.inLine = false
+	return t
+}
+
 // next gives the next turn, if any tenant can use it. Its grant must then pass
 // through [rotation.started], [rotation.release] and [rotation.end], in that order.
 func (r *rotation) next(now int64) (item, bool) {
+	if !r.hasTurn(now) {
+		return item{}, false
+	}
 	if t := r.served; t != nil {
 		r.served = nil
 		r.review(t, now)
 	}
-	for len(r.line) > 0 {
-		t := r.line[0]
-		r.line[0] = nil
-		r.line = r.line[1:]
-		t.inLine = false
-		if !r.mayStart(t, now) {
-			r.review(t, now)
-			continue
-		}
-		first := t.buffer[0]
-		t.buffer = t.buffer[1:]
-		t.out++
-		t.active++
-		t.starting++
-		r.markServed(t)
-		r.served = t
-		r.review(t, now)
-		return first, true
-	}
-	return item{}, false
+	t := r.leaveLine()
+	first := t.buffer[0]
+	t.buffer = t.buffer[1:]
+	t.out++
+	t.active++
+	t.starting++
+	r.markServed(t)
+	r.served = t
+	r.review(t, now)
+	return first, true
 }
 
 // adopt counts a handler that an earlier dispatcher has let start.
@@ -243,14 +299,14 @@ func (r *rotation) started(id hint.Tenant, at, now int64) {
 		}
 		t.notBefore = max(t.notBefore, at+interval)
 	}
-	r.review(t, now)
+	r.reviewUsage(t, now)
 }
 
 // release frees a grant's place.
 func (r *rotation) release(id hint.Tenant, now int64) {
 	t := r.tenants[id]
 	t.active--
-	r.review(t, now)
+	r.reviewUsage(t, now)
 }
 
 // end forgets a grant. With again, its hint goes back to where it was among its tenant's.
@@ -268,7 +324,7 @@ func (r *rotation) makeWait(id hint.Tenant, until, now int64) {
 	if until > now {
 		t := r.tenant(id)
 		t.notBefore = max(t.notBefore, until)
-		r.review(t, now)
+		r.reviewUsage(t, now)
 	}
 }
 

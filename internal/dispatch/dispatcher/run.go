@@ -41,7 +41,8 @@ type run struct {
 
 	// queues has those that a worker serves or that have messages, so it is smaller than the broker's own index of DUE.
 	queues map[string]*queue
-	// stirred has the queues that may be able to grant or read something, and waiting those in which a tenant waits for a time.
+	rates  map[string]*sharedRate
+	// stirred has the queues that may be able to grant or read something, and waiting those that wait for a time.
 	stirred map[*queue]struct{}
 	waiting *wheel.Wheel[*queue, *queue]
 	workers map[string]*worker
@@ -50,7 +51,7 @@ type run struct {
 
 	// surveyed is where DUE ended as the run began, and followed the last message that has arrived since.
 	surveyed, followed uint64
-	// room is each queue's share of the memory, in hints.
+	// room is each level's share of the memory, in hints.
 	room     int
 	requests int
 	purger   purger
@@ -67,6 +68,7 @@ func newRun(d Dispatcher) *run {
 		results:    make(chan func()),
 		bounces:    d.Namespace.Subject("dispatch", "bounces", nuid.Next(), ""),
 		queues:     map[string]*queue{},
+		rates:      map[string]*sharedRate{},
 		stirred:    map[*queue]struct{}{},
 		waiting:    wheel.New[*queue, *queue](),
 		workers:    map[string]*worker{},
@@ -189,12 +191,13 @@ func (r *run) serveQueues(ctx context.Context) {
 	for _, q := range r.waiting.PopDue(now) {
 		r.stir(q)
 	}
+	r.grantStirred(now)
 	for q := range r.stirred {
-		q.wake(now)
-		r.grant(q, now)
 		r.syncPlaces(ctx, q)
-		r.readMore(ctx, q)
-		if at, ok := q.waiting.Next(); ok {
+		for _, l := range q.levels {
+			r.readMore(ctx, l)
+		}
+		if at := q.nextLook(now); at != never {
 			r.waiting.Set(q, at, q)
 		} else {
 			r.waiting.Remove(q)
@@ -203,6 +206,27 @@ func (r *run) serveQueues(ctx context.Context) {
 		if r.mayRequest() {
 			delete(r.stirred, q)
 		}
+	}
+}
+
+// grantStirred ends the waits of all stirred queues first, since those that share a rate contest its turns.
+func (r *run) grantStirred(now int64) {
+	for q := range r.stirred {
+		q.wake(now)
+		if q.shared != nil && q.hasPriorities() {
+			q.shared.hasPriorities = true
+		}
+	}
+	rates := map[*sharedRate]struct{}{}
+	for q := range r.stirred {
+		if q.isGrantedWithOthers() {
+			rates[q.shared] = struct{}{}
+		} else {
+			r.grant(q, now)
+		}
+	}
+	for s := range rates {
+		r.grantShared(s, now)
 	}
 }
 
@@ -264,7 +288,7 @@ func (r *run) answerRest(question report) {
 		}
 	}
 	for name, q := range r.queues {
-		if len(q.line) > 0 || q.served != nil && q.mayStart(q.served, r.now()) {
+		if q.hasBacklog(r.now()) {
 			answer.Backlog = append(answer.Backlog, name)
 		}
 	}

@@ -100,14 +100,14 @@ func (r *run) hearOffer(w *worker, o offer) {
 	s := w.seats[q]
 	if s == nil {
 		if len(q.seats) == 0 {
-			q.reader.opening, q.reader.openedAt = true, time.Now()
+			q.opening, q.openedAt = true, time.Now()
 		}
 		s = &seat{worker: w, limits: o.Limits}
 		w.seats[q], q.seats[w] = s, s
-		q.adoptLimits(r.now())
+		r.adoptLimits(q)
 	} else if s.limits != o.Limits {
 		s.limits = o.Limits
-		q.adoptLimits(r.now())
+		r.adoptLimits(q)
 	}
 	s.free = o.Free
 	s.inFlight = s.inFlight[slices.Index(s.inFlight, o.Received)+1:]
@@ -139,7 +139,7 @@ func (r *run) unseatExcept(w *worker, offers []offer) {
 		delete(w.seats, q)
 		delete(q.seats, w)
 		q.lastSeat = nil
-		q.adoptLimits(r.now())
+		r.adoptLimits(q)
 		r.stir(q)
 	}
 }

@@ -1,6 +1,7 @@
 // Package due reads and writes the stream DUE, in which the hints of due work wait.
 //
-// A queue is one kind's part of the stream, or that of one cause of upkeep. Within a queue, each tenant has a subject.
+// A queue is one kind's part of the stream, or that of one cause of upkeep. Within a queue, each tenant has a subject
+// for each priority.
 package due
 
 import (
@@ -13,6 +14,7 @@ import (
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
 
+	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/broker/pipeline"
 	"github.com/unless/unless/internal/broker/retry"
@@ -32,16 +34,17 @@ type Stream struct {
 	Due       jetstream.Stream
 }
 
-// Messages packs hints for their queues and tenants. Those of one tenant keep their order.
+// Messages packs hints for their queues, tenants and priorities. Those of one subject keep their order.
 func Messages(ns *broker.Namespace, hints []hint.Hint) []*nats.Msg {
 	type subject struct {
-		queue  string
-		tenant hint.Tenant
+		queue    string
+		tenant   hint.Tenant
+		priority action.Priority
 	}
 	var order []subject
 	bySubject := map[subject][]hint.Hint{}
 	for _, h := range hints {
-		to := subject{h.Queue(), h.Tenant}
+		to := subject{h.Queue(), h.Tenant, h.Priority}
 		if bySubject[to] == nil {
 			order = append(order, to)
 		}
@@ -49,12 +52,20 @@ func Messages(ns *broker.Namespace, hints []hint.Hint) []*nats.Msg {
 	}
 	var msgs []*nats.Msg
 	for _, to := range order {
-		name := ns.DueQueue(to.queue, to.tenant.String())
+		name := ns.DueQueue(to.queue, to.tenant.String()+suffixOf(to.priority))
 		for chunk := range slices.Chunk(bySubject[to], hintsPerMessage) {
 			msgs = append(msgs, &nats.Msg{Subject: name, Data: hint.Encode(chunk)})
 		}
 	}
 	return msgs
+}
+
+// suffixOf ends the subjects of a priority's hints.
+func suffixOf(priority action.Priority) string {
+	if priority == action.PriorityNormal {
+		return ""
+	}
+	return "." + priority.String()
 }
 
 // Put appends hints to their queues.
@@ -87,12 +98,14 @@ func (s Stream) PutWait(ctx context.Context, queue string, tenant hint.Tenant, n
 // Filter selects some of the stream's messages.
 type Filter string
 
-// OfQueue selects a queue's hints.
-func (s Stream) OfQueue(queue string) Filter { return Filter(s.Namespace.DueQueue(queue, "*")) }
+// OfQueue selects a queue's hints of one priority.
+func (s Stream) OfQueue(queue string, priority action.Priority) Filter {
+	return Filter(s.Namespace.DueQueue(queue, "*"+suffixOf(priority)))
+}
 
-// OfTenant selects the hints of one tenant in a queue.
-func (s Stream) OfTenant(queue string, tenant hint.Tenant) Filter {
-	return Filter(s.Namespace.DueQueue(queue, tenant.String()))
+// OfTenant selects those of one tenant among them.
+func (s Stream) OfTenant(queue string, priority action.Priority, tenant hint.Tenant) Filter {
+	return Filter(s.Namespace.DueQueue(queue, tenant.String()+suffixOf(priority)))
 }
 
 // Waits selects the waits of all tenants.

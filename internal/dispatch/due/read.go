@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go/jetstream"
 	"github.com/synadia-io/orbit.go/jetstreamext"
 
+	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/backoff"
 	"github.com/unless/unless/internal/broker"
 	"github.com/unless/unless/internal/broker/retry"
@@ -20,13 +21,14 @@ import (
 // surveyPatience is the longest wait for one answer to a survey.
 const surveyPatience = 30 * time.Second
 
-// Message has hints of one tenant, or else a time that the tenant must wait for.
+// Message has hints of one tenant and priority, or else a time that the tenant must wait for.
 type Message struct {
-	Seq    uint64
-	Queue  string
-	Tenant hint.Tenant
-	IsWait bool
-	body   []byte
+	Seq      uint64
+	Queue    string
+	Tenant   hint.Tenant
+	Priority action.Priority
+	IsWait   bool
+	body     []byte
 }
 
 // Hints decodes the message, for a namespace with this many shards.
@@ -35,6 +37,7 @@ func (m Message) Hints(shards int) ([]hint.Hint, error) {
 	cause := hint.CauseOfQueue(m.Queue)
 	for i := range hints {
 		hints[i].Tenant = m.Tenant
+		hints[i].Priority = m.Priority
 		hints[i].Cause = cause
 	}
 	return hints, err
@@ -48,16 +51,25 @@ func (m Message) Until() int64 {
 
 func (s Stream) parse(subject string, seq uint64, body []byte) Message {
 	queue, rest, _ := strings.Cut(strings.TrimPrefix(subject, s.Namespace.Subject("due", "")), ".")
-	tenant, _, isWait := strings.Cut(rest, ".")
-	return Message{Seq: seq, Queue: queue, Tenant: hint.ParseTenant(tenant), IsWait: isWait, body: body}
+	tenant, suffix, _ := strings.Cut(rest, ".")
+	return Message{
+		Seq: seq, Queue: queue, Tenant: hint.ParseTenant(tenant), Priority: hint.ParsePriority(suffix),
+		IsWait: suffix == waitToken, body: body,
+	}
+}
+
+// Level names the hints of one priority in a queue.
+type Level struct {
+	Queue    string
+	Priority action.Priority
 }
 
 // Survey is what the stream held at one moment.
 type Survey struct {
 	// End is its last sequence.
 	End uint64
-	// Backlogs counts the messages with hints in each queue that has any. It may also count some that came just after End.
-	Backlogs map[string]uint64
+	// Backlogs counts the messages with hints in each level that has any. It may also count some that came just after End.
+	Backlogs map[Level]uint64
 	HasWaits bool
 }
 
@@ -67,13 +79,13 @@ func (s Stream) Survey(ctx context.Context) (Survey, error) {
 	if err != nil {
 		return Survey{}, fmt.Errorf("inspect DUE: %w", err)
 	}
-	survey := Survey{End: info.State.LastSeq, Backlogs: map[string]uint64{}}
+	survey := Survey{End: info.State.LastSeq, Backlogs: map[Level]uint64{}}
 	for subject, messages := range info.State.Subjects {
 		m := s.parse(subject, 0, nil)
 		if m.IsWait {
 			survey.HasWaits = true
 		} else {
-			survey.Backlogs[m.Queue] += messages
+			survey.Backlogs[Level{m.Queue, m.Priority}] += messages
 		}
 	}
 	return survey, nil

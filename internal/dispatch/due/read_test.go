@@ -49,7 +49,7 @@ func TestASurveyThatGetsNoAnswerAsksAgain(t *testing.T) {
 
 	survey, err := stream.Survey(ctx)
 	check(err)
-	if survey.Backlogs["k"] != 1 {
+	if survey.Backlogs[Level{Queue: "k"}] != 1 {
 		t.Fatalf("the backlogs are %v", survey.Backlogs)
 	}
 }

@@ -11,15 +11,18 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"github.com/unless/unless/action"
 )
 
 // Header carries a record's wake times, so that a timekeeper need not read its body.
 const Header = "Unless-Wake"
 
-// A message is of format 2 only if one of its hints has a tenant.
+// A message has the lowest format that can hold its hints. Each format adds to the one before.
 const (
-	plainFormat  = 1
-	tenantFormat = 2
+	plainFormat    = 1
+	tenantFormat   = 2
+	priorityFormat = 3
 )
 
 // ErrUnreadable says that a batch of hints is damaged.
@@ -36,6 +39,8 @@ type Hint struct {
 	At int64
 	// Tenant is that of the action which is due. It is zero on upkeep.
 	Tenant Tenant
+	// Priority is that with which it waits for its turn. It is normal on upkeep.
+	Priority action.Priority `json:",omitzero"`
 	// Upkeep says that the wake needs no handler.
 	Upkeep bool
 	// Cause is set only on upkeep. [Encode] leaves it out: a message has hints of one cause, named by its queue or in [CauseHeader].
@@ -61,6 +66,16 @@ func (t Tenant) String() string { return strconv.FormatUint(uint64(t), 16) }
 func ParseTenant(token string) Tenant {
 	n, _ := strconv.ParseUint(token, 16, 64)
 	return Tenant(n)
+}
+
+// ParsePriority takes what it cannot read as normal.
+func ParsePriority(name string) action.Priority {
+	for _, priority := range [...]action.Priority{action.PriorityHigh, action.PriorityLow} {
+		if name == priority.String() {
+			return priority
+		}
+	}
+	return action.PriorityNormal
 }
 
 // CauseHeader carries the cause of the hints in a message of TIMERS.
@@ -124,8 +139,9 @@ func (h Hint) Kind() string {
 type Wakes struct {
 	Run, Upkeep int64
 	Cause       Cause
-	// Tenant is that of the action which is due at Run.
-	Tenant Tenant
+	// Tenant and Priority are those of the wake at Run.
+	Tenant   Tenant
+	Priority action.Priority
 }
 
 // NewWakes takes the zero time for none.
@@ -153,8 +169,11 @@ func (w Wakes) String() string {
 	if w.Cause != Other {
 		text = append(text, w.Cause.String()...)
 	}
-	if w.Tenant != 0 {
+	if w.Tenant != 0 || w.Priority != action.PriorityNormal {
 		text = append(append(text, ','), w.Tenant.String()...)
+	}
+	if w.Priority != action.PriorityNormal {
+		text = append(append(text, ','), w.Priority.String()...)
 	}
 	return string(text)
 }
@@ -167,9 +186,12 @@ func ParseWakes(header string) (w Wakes) {
 	run, rest, _ := strings.Cut(header, ",")
 	upkeep, rest, _ := strings.Cut(rest, ",")
 	cause, rest, _ := strings.Cut(rest, ",")
-	if tenant, _, _ := strings.Cut(rest, ","); tenant != "" {
+	tenant, rest, _ := strings.Cut(rest, ",")
+	if tenant != "" {
 		w.Tenant = ParseTenant(tenant)
 	}
+	priority, _, _ := strings.Cut(rest, ",")
+	w.Priority = ParsePriority(priority)
 	w.Cause = ParseCause(cause)
 	w.Run, _ = strconv.ParseInt(run, 10, 64)
 	w.Upkeep, _ = strconv.ParseInt(upkeep, 10, 64)
@@ -182,6 +204,9 @@ func Encode(hints []Hint) []byte {
 	if slices.ContainsFunc(hints, func(h Hint) bool { return h.Tenant != 0 }) {
 		format = tenantFormat
 	}
+	if slices.ContainsFunc(hints, func(h Hint) bool { return h.Priority != action.PriorityNormal }) {
+		format = priorityFormat
+	}
 	data := append(make([]byte, 0, 1+56*len(hints)), format)
 	for _, h := range hints {
 		shardAndType := uint64(h.Shard) << 1
@@ -192,8 +217,11 @@ func Encode(hints []Hint) []byte {
 			data = binary.AppendUvarint(data, number)
 		}
 		data = append(data, h.Name...)
-		if format == tenantFormat {
+		if format >= tenantFormat {
 			data = binary.BigEndian.AppendUint64(data, uint64(h.Tenant))
+		}
+		if format >= priorityFormat {
+			data = append(data, byte(h.Priority-action.PriorityLow))
 		}
 	}
 	return data
@@ -201,7 +229,7 @@ func Encode(hints []Hint) []byte {
 
 // Decode unpacks what [Encode] made, for a namespace with this many shards.
 func Decode(data []byte, shards int) ([]Hint, error) {
-	if len(data) == 0 || data[0] < plainFormat || data[0] > tenantFormat {
+	if len(data) == 0 || data[0] < plainFormat || data[0] > priorityFormat {
 		return nil, ErrUnreadable
 	}
 	format := data[0]
@@ -223,11 +251,17 @@ func Decode(data []byte, shards int) ([]Hint, error) {
 			Shard: int(shard), Upkeep: numbers[0]&1 == 1, Seq: numbers[1], At: int64(numbers[2]), Name: string(data[:nameBytes]),
 		})
 		data = data[nameBytes:]
-		if format == tenantFormat {
+		if format >= tenantFormat {
 			if len(data) < 8 {
 				return nil, ErrUnreadable
 			}
 			hints[len(hints)-1].Tenant, data = Tenant(binary.BigEndian.Uint64(data)), data[8:]
+		}
+		if format >= priorityFormat {
+			if len(data) == 0 || data[0] > byte(action.PriorityHigh-action.PriorityLow) {
+				return nil, ErrUnreadable
+			}
+			hints[len(hints)-1].Priority, data = action.PriorityLow+action.Priority(data[0]), data[1:]
 		}
 	}
 	return hints, nil

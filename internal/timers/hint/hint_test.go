@@ -9,6 +9,7 @@ import (
 
 	"go.uber.org/goleak"
 
+	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/timers/hint"
 )
 
@@ -23,6 +24,29 @@ func TestHintsComeBackAsTheyWerePacked(t *testing.T) {
 	got, err := hint.Decode(hint.Encode(samples), 64)
 	if err != nil || !slices.Equal(got, samples) || got[0].Kind() != "expire" {
 		t.Fatalf("got %v, %v", got, err)
+	}
+}
+
+func TestAPriorityTravelsInHintsAndTheHeader(t *testing.T) {
+	mixed := append([]hint.Hint{{Priority: action.PriorityHigh, Tenant: 7}, {Priority: action.PriorityLow}}, samples...)
+	packed := hint.Encode(mixed)
+	if got, err := hint.Decode(packed, 64); err != nil || !slices.Equal(got, mixed) {
+		t.Errorf("got %v, %v", got, err)
+	}
+	cut := packed[:len(packed)-1]
+	for _, damaged := range [][]byte{cut, append(slices.Clone(cut), 3)} {
+		if got, err := hint.Decode(damaged, 64); !errors.Is(err, hint.ErrUnreadable) {
+			t.Errorf("%x gave %v, %v", damaged, got, err)
+		}
+	}
+	for header, wakes := range map[string]hint.Wakes{
+		"1,0,":        {Run: 1},
+		"1,0,,0,high": {Run: 1, Priority: action.PriorityHigh},
+		"1,0,,a,low":  {Run: 1, Tenant: 10, Priority: action.PriorityLow},
+	} {
+		if wakes.String() != header || hint.ParseWakes(header) != wakes {
+			t.Errorf("%+v gives %q, and %q gives %+v", wakes, wakes, header, hint.ParseWakes(header))
+		}
 	}
 }
 
