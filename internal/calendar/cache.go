@@ -10,6 +10,9 @@ import (
 var (
 	zones     = newCache[zone](1024)
 	wallRules = newCache[*wallRule](4096)
+	events    = newCache[*event](2048)
+	// A rule that repeats by the second may have a table with every second of a day.
+	largeEvents = newCache[*event](64)
 )
 
 type cache[V any] struct{ recent *lru.Cache[string, V] }

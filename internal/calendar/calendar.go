@@ -1,4 +1,4 @@
-// Package calendar says when a series fires: by a cron rule, at a fixed interval, or every so many days or months.
+// Package calendar says when a series fires: by a cron rule or an rrule, at an interval, or every so many months.
 // All occurrences lie in the years 1970 to 2261, so each fits in an int64 of nanoseconds.
 package calendar
 
@@ -19,14 +19,16 @@ var (
 	latest   = time.Date(2262, 1, 1, 0, 0, 0, -1, time.UTC)
 )
 
-// Spec describes a calendar. Exactly one of Cron, Every and Months is set, which the caller checks.
+// Spec describes a calendar. Exactly one of Cron, RRule, Every and Months is set, which the caller checks.
 type Spec struct {
-	Cron   string
+	Cron string
+	// RRule is as [TidyRRule] gives it.
+	RRule  string
 	Every  time.Duration
 	Months int
 	// Zone is an IANA name, or an offset such as "+01:00". The empty name is UTC. Whole days of Every count on its calendar.
 	Zone string
-	// Anchor is occurrence 0 of Every or Months, and none comes before it. Cron does not use it.
+	// Anchor is occurrence 0 of Every or Months, and none comes before it. Cron and RRule do not use it.
 	Anchor time.Time
 }
 
@@ -42,6 +44,7 @@ type rule interface {
 	last(n int, from, to time.Time) time.Time
 	count(from, to time.Time, limit int) int
 	first(from time.Time) time.Time
+	nth(n int, from time.Time) time.Time
 }
 
 // Parse checks a spec and gives its calendar. Its errors are of type *action.InputError.
@@ -56,7 +59,13 @@ func Parse(spec Spec) (Calendar, error) {
 		if err != nil {
 			return Calendar{}, err
 		}
-		return Calendar{cronRule{wall, zone}, !zone.fixed && !wall.everyHour}, nil
+		return Calendar{stepped{zoned{wall, zone, wall.repeats}}, !zone.fixed && !wall.everyHour}, nil
+	case spec.RRule != "":
+		event, err := loadEvent(spec.RRule, zone)
+		if err != nil {
+			return Calendar{}, err
+		}
+		return Calendar{stepped{event}, !zone.fixed}, nil
 	case spec.Months < 0 || spec.Months > maxMonths:
 		return Calendar{}, refuse("every", "must be from 1 to %d months, not %d", maxMonths, spec.Months)
 	case spec.Months > 0:
@@ -88,6 +97,16 @@ func (c Calendar) After(t time.Time) time.Time {
 	return time.Time{}
 }
 
+// Nth gives occurrence n, where 1 is the first that is not before from, or zero if there are fewer.
+// For a rule, its cost grows with the days that they span.
+func (c Calendar) Nth(n int, from time.Time) time.Time {
+	from, _, ok := c.clamp(from, latest)
+	if !ok || n < 1 {
+		return time.Time{}
+	}
+	return c.rule.nth(n, from)
+}
+
 // Last gives the earliest of the last n occurrences in [from, to], or zero if there is none.
 // Its cost grows with n, and not with the length of the range.
 func (c Calendar) Last(n int, from, to time.Time) time.Time {
@@ -99,7 +118,7 @@ func (c Calendar) Last(n int, from, to time.Time) time.Time {
 }
 
 // Count gives the number of occurrences in [from, to], or limit if that is less.
-// A cron rule is counted one occurrence at a time, so limit bounds the cost.
+// A rule is counted one occurrence at a time, so limit bounds the cost.
 func (c Calendar) Count(from, to time.Time, limit int) int {
 	from, to, ok := c.clamp(from, to)
 	if !ok || limit < 1 {

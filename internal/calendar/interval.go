@@ -17,6 +17,14 @@ type numbered struct{ sequence }
 
 func (s numbered) first(from time.Time) time.Time { return s.at(s.index(from)) }
 
+func (s numbered) nth(n int, from time.Time) time.Time {
+	i := s.index(from) + int64(n) - 1
+	if i >= s.index(latest) {
+		return time.Time{} // It might be too far off to compute.
+	}
+	return s.at(i)
+}
+
 func (s numbered) last(n int, from, to time.Time) time.Time {
 	low, high := s.index(from), s.index(to.Add(time.Nanosecond))
 	if low == high {

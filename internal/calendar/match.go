@@ -36,13 +36,30 @@ func (c Calendar) Counterpart(t time.Time, other Calendar) time.Time {
 		if theirs, ok := other.rule.(numbered); ok && other.has(t) {
 			return own.at(theirs.index(t))
 		}
-	case cronRule:
-		if theirs, ok := other.rule.(cronRule); ok && !own.wall.everyHour && !own.zone.sameAs(theirs.zone) {
-			instant, _ := own.zone.instant(t.Unix() + theirs.zone.offset(t.Unix()))
+	case stepped:
+		ours, theirs := own.wallZone(), zone{}
+		if rule, ok := other.rule.(stepped); ok {
+			theirs = rule.wallZone()
+		}
+		if ours.Location != nil && theirs.Location != nil && !ours.sameAs(theirs) {
+			instant, _ := ours.instant(t.Unix() + theirs.offset(t.Unix()))
 			return c.Match(time.Unix(instant, 0).UTC())
 		}
 	}
 	return t
+}
+
+// wallZone gives the zone by whose clock the rule fires, or the zero value if it fires alike in each hour.
+func (s stepped) wallZone() zone {
+	switch rule := s.stepper.(type) {
+	case *event:
+		return rule.zone
+	case zoned:
+		if cron, ok := rule.wall.(*wallRule); ok && !cron.everyHour {
+			return rule.zone
+		}
+	}
+	return zone{}
 }
 
 func (c Calendar) has(t time.Time) bool { return c.After(t.Add(-time.Nanosecond)).Equal(t) }

@@ -6,6 +6,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"time"
 
 	cron "github.com/netresearch/go-cron"
@@ -47,7 +48,7 @@ var fields = [6]struct {
 	{"day of the week", "0 to 7 or SUN to SAT, as in MON-FRI, MON#1, 5L or *", item(weekday, "|"+weekday+`(L|#[L\d])`), 7},
 }
 
-var year = regexp.MustCompile(`^\d{4}`)
+var yearField = regexp.MustCompile(`^\d{4}`)
 
 func item(value, extras string) *regexp.Regexp {
 	return regexp.MustCompile(`^(([*?]|` + value + `(-` + value + `)?)(/\d{1,2})?` + extras + `)$`)
@@ -60,14 +61,18 @@ type wallRule struct {
 	repeats bool
 	// everyHour says that it is the same in each hour of the day.
 	everyHour bool
+	// times is needed only for a count.
+	times func() dayTimes
 }
 
-func (r *wallRule) atOrAfter(wall int64) (int64, bool) {
+func (r *wallRule) on(int64) dayTimes { return r.times() }
+
+func (r *wallRule) atOrAfter(wall, _ int64) (int64, bool) {
 	t := r.schedule.Next(time.Unix(wall-1, 0).UTC())
 	return t.Unix(), !t.IsZero()
 }
 
-func (r *wallRule) atOrBefore(wall int64) (int64, bool) {
+func (r *wallRule) atOrBefore(wall, _ int64) (int64, bool) {
 	t := r.schedule.Prev(time.Unix(wall+1, 0).UTC())
 	return t.Unix(), !t.IsZero()
 }
@@ -99,8 +104,12 @@ func parseCron(text string) (*wallRule, error) {
 		schedule:  schedule,
 		repeats:   isSpan(parts[0], schedule.Second) || isSpan(parts[1], schedule.Minute) || isSpan(parts[2], schedule.Hour),
 		everyHour: schedule.Hour&allHours == allHours,
+		times: sync.OnceValue(func() dayTimes {
+			minutes := sums(sums(noOffset, schedule.Hour, 3600), schedule.Minute, 60)
+			return dayTimes{minutes, sums(noOffset, schedule.Second, 1)}
+		}),
 	}
-	if _, fires := rule.atOrAfter(0); !fires {
+	if _, fires := rule.atOrAfter(0, latest.Unix()); !fires {
 		return nil, refuse("cron", "%q never fires, since none of its months has that day; write L for the last day of a month", text)
 	}
 	return rule, nil
@@ -142,7 +151,7 @@ func splitCron(text string) ([]string, error) {
 		return nil, refuse("cron", "does not take @reboot; schedule a single action when your program starts")
 	case strings.HasPrefix(upper, "@"):
 		return nil, refuse("cron", "%q is unknown; use @hourly, @daily, @weekly, @monthly or @yearly, alone", text)
-	case len(parts) == 7, len(parts) == 6 && year.MatchString(parts[5]):
+	case len(parts) == 7, len(parts) == 6 && yearField.MatchString(parts[5]):
 		return nil, refuse("cron", "has 5 fields, or 6 with seconds first, and no year; use at and until to bound a series")
 	case len(parts) == 5:
 		return append([]string{"0"}, parts...), nil

@@ -83,6 +83,19 @@ func (z zone) change(from int64) (at, before, after int64) {
 	return from + int64(n), before, after
 }
 
+// steadyThrough gives an instant in [from, to] up to which the offset stays that of from. It looks some months ahead.
+func (z zone) steadyThrough(from, to int64) int64 {
+	if z.fixed {
+		return to
+	}
+	offset := z.offset(from)
+	for end := min(to, from+100*day); from < end && z.offset(from+reach) == offset; {
+		from += reach
+	}
+	at, _, _ := z.change(from)
+	return min(at-1, to)
+}
+
 // bounds gives two instants between which lies every instant that a wall time can stand for.
 func (z zone) bounds(wall int64) (low, high int64) {
 	before, after := z.offset(wall-day), z.offset(wall+day)
