@@ -118,6 +118,8 @@ func (o *Outbox[Tx]) sequelOf(ctx context.Context, series *row, first time.Time)
 			switch {
 			case r.Tenant != "" && series.Tenant != "" && r.Tenant != series.Tenant:
 				// It will be refused, as the key is the first tenant's.
+			case inherits(r, series) && r.Recurrence.Count > 0 && series.Recurrence.Count == 0:
+				// Its count begins at its own stamp, so it cannot be given with the series' start.
 			case inherits(r, series):
 				found.heir = r
 			case !sameTerms(r, series):

@@ -81,8 +81,10 @@ func (s Schedule) changeSeries(d *decider, declared Event) (action.Outcome, erro
 	cancel := t.cancelOfSeries(&entry{Stamp: s.Stamp, Terms: s.Terms, Arrival: t.Arrivals + 1})
 	isLater := old == nil || s.Unstamped || s.IssuedAt.After(old.rank())
 	// A series that starts again after its cancel is a new one, with times of its own.
+	var followed *series
 	keepsTimes := false
 	if old != nil && (old.CancelledAt.IsZero() || cancel != nil || !isLater) {
+		followed = old
 		*declared.Recurrence, keepsTimes = s.When.following(old.Recurrence, declared.IssuedAt)
 	}
 	same, err := s.repeatsSeries(old, &declared)
@@ -105,7 +107,18 @@ func (s Schedule) changeSeries(d *decider, declared Event) (action.Outcome, erro
 	if keepsTimes && old.From.IsZero() && old.FirstIssuedAt.Before(declared.IssuedAt) {
 		declared.Recurrence.From = old.FirstIssuedAt
 	}
-	proposed := series{Recurrence: *declared.Recurrence, FirstIssuedAt: declared.IssuedAt}
+	countFrom, err := s.When.countFrom(followed, &declared)
+	if err != nil {
+		return "", err
+	}
+	if err := declared.startCount(countFrom, declared.IssuedAt); err != nil {
+		return "", err
+	}
+	proposed := series{
+		Recurrence:    *declared.Recurrence,
+		FirstIssuedAt: declared.IssuedAt,
+		CountThrough:  declared.CountThrough,
+	}
 	times, err := proposed.times()
 	if err != nil {
 		return "", err

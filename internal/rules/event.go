@@ -44,6 +44,9 @@ type Event struct {
 
 	SeriesID   string      `json:"series_id,omitempty" cbor:"29,keyasint,omitempty"`
 	Recurrence *Recurrence `json:"recurrence,omitempty" cbor:"30,keyasint,omitempty"`
+	// CountFrom and CountThrough are as in a [series].
+	CountFrom    time.Time `json:"count_from,omitzero" cbor:"78,keyasint,omitzero"`
+	CountThrough time.Time `json:"count_through,omitzero" cbor:"79,keyasint,omitzero"`
 	// PayloadHash tells whether a later declaration has the very same payload (SeriesDeclared).
 	PayloadHash string    `json:"payload_hash,omitempty" cbor:"31,keyasint,omitempty"`
 	Through     time.Time `json:"through,omitzero" cbor:"32,keyasint,omitzero"`

@@ -111,6 +111,7 @@ func (t Timeline) exportSeries(now time.Time) Schedule {
 			Taken:         s.Taken,
 		},
 		Paused:      s.Paused,
+		CountFrom:   s.CountFrom,
 		CancelledAt: s.CancelledAt,
 		Skips:       t.Skips[t.passedSkips(now):],
 	}

@@ -48,7 +48,8 @@ func (d *decider) replaceSeries(declared Event, newTimes times) error {
 func (s *series) hasRuleOf(declared *Event) bool {
 	r := declared.Recurrence
 	sameAnchor := orElse(s.From, s.FirstIssuedAt).Equal(orElse(r.From, declared.IssuedAt))
-	return s.Cron == r.Cron && s.Every == r.Every && s.Months == r.Months && (s.Cron != "" || sameAnchor)
+	sameRule := s.Cron == r.Cron && s.RRule == r.RRule && s.Every == r.Every && s.Months == r.Months
+	return sameRule && (s.isRule() || sameAnchor)
 }
 
 // counterpart returns the instant at which the new series has the occurrence that the old one has at due.

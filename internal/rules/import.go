@@ -201,6 +201,9 @@ func (s Schedule) importSeries(d *decider) error {
 	}
 	declared := s.declaration()
 	declared.Recurrence, declared.Imported = new(s.When.recurrence), &state
+	if err := declared.startCount(im.CountFrom, im.FirstIssuedAt); err != nil {
+		return err
+	}
 	d.emit(declared)
 	for _, skip := range im.Skips {
 		if t.skips(skip) || t.comingSkips(d.now) >= maxSkips {

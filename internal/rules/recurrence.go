@@ -25,10 +25,16 @@ type Recurrence struct {
 	Jitter   time.Duration  `json:"jitter,omitempty"`
 }
 
-// Repeat is a series of fire times. With no TimeZone, it counts in the zone of From.
+// isRule reports whether its times come from a rule, and so do not count from a start as an interval's do.
+func (r Recurrence) isRule() bool { return r.Cron != "" || r.RRule != "" }
+
+// Repeat is a series of fire times. With no TimeZone, it counts in the zone of its RRule, or else in that of From.
 func Repeat(given action.Recurrence) When {
 	r := Recurrence(given)
 	w := When{repeats: true}
+	if r.RRule != "" {
+		r.RRule, r.TimeZone = calendar.TidyRRule(r.RRule, r.TimeZone)
+	}
 	if r.TimeZone == "" && !r.From.IsZero() {
 		zone := calendar.ZoneOf(r.From)
 		if usesZone(r.Every, zone) {
@@ -76,9 +82,9 @@ func (w When) following(old Recurrence, stamp time.Time) (r Recurrence, keepsTim
 		return r, false
 	}
 	keepsFrom := r.From.IsZero() || r.From.Equal(old.From)
-	sameRule := r.Cron == old.Cron
+	sameRule := r.Cron == old.Cron && r.RRule == old.RRule
 	switch {
-	case r.Cron == "":
+	case !r.isRule():
 	case r.From.IsZero():
 		keepsFrom = sameRule
 		if sameRule {
@@ -91,7 +97,7 @@ func (w When) following(old Recurrence, stamp time.Time) (r Recurrence, keepsTim
 	if keepsFrom && w.recurrence.TimeZone == "" {
 		r.TimeZone = old.TimeZone
 	}
-	if r.Cron != "" || !keepsFrom || !sameZone(r, old) {
+	if r.isRule() || !keepsFrom || !sameZone(r, old) {
 		return r, false
 	}
 	r.From = old.From
@@ -123,8 +129,10 @@ func (w When) validateRecurrence(stamp, now time.Time) error {
 	r := w.alone()
 	interval := r.Every != 0 || r.Months != 0
 	switch {
-	case r.Cron == "" && !interval:
-		return input.Refuse("every", "must be at least 1s or a month, unless cron gives a rule")
+	case !r.isRule() && !interval:
+		return input.Refuse("every", "must be at least 1s or a month, unless cron or rrule gives a rule")
+	case r.RRule != "" && (r.Cron != "" || interval):
+		return input.Refuse("rrule", "cannot go with cron or every; give one rule or one interval")
 	case r.Cron != "" && interval, r.Every != 0 && r.Months != 0:
 		return input.Refuse("every", "and cron are both given; give one rule or one interval")
 	case r.CatchUp != action.CatchUpLatest && r.CatchUp != action.CatchUpAll:
@@ -145,5 +153,5 @@ func (w When) validateRecurrence(stamp, now time.Time) error {
 		}
 	}
 	_, err := timesOf(r, stamp)
-	return cmp.Or(err, input.ValidateSpan("jitter", r.Jitter))
+	return cmp.Or(err, validateCount(r.Count), input.ValidateSpan("jitter", r.Jitter))
 }

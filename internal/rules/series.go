@@ -25,6 +25,10 @@ type series struct {
 	// Redeclared says that a declaration has followed the first, of this series or of one that it replaced.
 	Redeclared bool `json:"redeclared,omitempty" cbor:"15,keyasint,omitempty"`
 
+	// CountFrom is the instant from which Count counts. CountThrough is the last occurrence, if that comes before 2262.
+	CountFrom    time.Time `json:"count_from,omitzero" cbor:"78,keyasint,omitzero"`
+	CountThrough time.Time `json:"count_through,omitzero" cbor:"79,keyasint,omitzero"`
+
 	// Through is the instant up to which every occurrence has been made or left out.
 	Through time.Time `json:"through" cbor:"16,keyasint,omitzero"`
 	// Made counts the occurrences, and so gives their ids.
@@ -118,6 +122,9 @@ func (s *series) times() (times, error) {
 	t, err := timesOf(s.Recurrence, s.FirstIssuedAt)
 	t.first = later(t.first, s.FirstIssuedAt)
 	t.last = sooner(t.last, s.CancelledAt)
+	if !s.CountThrough.IsZero() {
+		t.last = sooner(t.last, t.latestFor(s.CountThrough))
+	}
 	return t, err
 }
 
@@ -172,6 +179,8 @@ func (t *Timeline) beginSeries(declared *Event) {
 		Terms:         declared.Terms,
 		FirstIssuedAt: declared.IssuedAt,
 		ArrivedAt:     declared.At,
+		CountFrom:     declared.CountFrom,
+		CountThrough:  declared.CountThrough,
 		Through:       declared.IssuedAt.Add(-1),
 	}
 	if old != nil {

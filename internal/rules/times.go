@@ -16,10 +16,10 @@ type times struct {
 // From.
 func timesOf(r Recurrence, stamp time.Time) (times, error) {
 	anchor := orElse(r.From, stamp)
-	spec := calendar.Spec{Cron: r.Cron, Every: r.Every, Months: r.Months, Zone: r.TimeZone, Anchor: anchor}
+	spec := calendar.Spec{Cron: r.Cron, RRule: r.RRule, Every: r.Every, Months: r.Months, Zone: r.TimeZone, Anchor: anchor}
 	parsed, err := calendar.Parse(spec)
 	t := times{calendar: parsed, first: anchor, last: r.Until}
-	if r.Cron == "" && r.From.IsZero() {
+	if !r.isRule() && r.From.IsZero() {
 		t.first = stamp.Add(1) // The stamp anchors an interval, and is itself no occurrence.
 	}
 	return t, err

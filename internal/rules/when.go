@@ -33,7 +33,7 @@ func (w When) Repeats() bool { return w.repeats }
 // Preview returns the first fire times of a series, from its From, or else as if it were declared at now.
 func (w When) Preview(now time.Time, count int) ([]time.Time, error) {
 	if !w.repeats {
-		return nil, input.Refuse("cron", "or every is needed, to give the times")
+		return nil, input.Refuse("cron", "or rrule or every is needed, to give the times")
 	}
 	if count < 1 || count > maxPreview {
 		return nil, input.Refuse("count", "must be 1 to %d, not %d", maxPreview, count)
@@ -44,6 +44,9 @@ func (w When) Preview(now time.Time, count int) ([]time.Time, error) {
 	times, err := timesOf(w.alone(), now.UTC())
 	if err != nil {
 		return nil, err
+	}
+	if w.recurrence.Count > 0 {
+		count = min(count, w.recurrence.Count)
 	}
 	found := []time.Time{}
 	for next := times.after(time.Time{}); !next.IsZero() && len(found) < count; next = times.after(next) {
