@@ -30,16 +30,17 @@ func (a *app) scheduleCommand() *cobra.Command {
 		rule                                             ruleFlags
 		window                                           windowFlags
 		grace, startWithin, giveUpAfter, maxWait, jitter cmdline.Duration
-		tags                                             []string
+		tags, steps                                      []string
 		payload, issuedAt                                string
 	)
 	cmd := &cobra.Command{
-		Use:   "schedule KIND KEY (--at TIME | --after DURATION | --cron RULE | --every INTERVAL)",
+		Use:   "schedule KIND KEY (--at TIME | --after DURATION | --step STEP... | --cron RULE | --every INTERVAL)",
 		Short: "Schedule an action, or a series of them",
 		Example: `  unless schedule expire res-42 --after 30m --payload '{"seats":2}'
   unless schedule remind visit-7 --at '2027-03-25 09:00' --tz Europe/Berlin --mode add
   unless schedule remind visit-8 --after 1d --tenant clinic-3 --tag patient:7
   unless schedule reindex doc-3 --after 10s --mode debounce --max-wait 1m
+  unless schedule nudge cart-5 --step 1h --step 24h --step '72h={"discount":10}'
   unless schedule report clinic-7 --cron '0 2 * * *' --tz Europe/Berlin
   unless schedule bill user-9 --every 1mo --at 2027-01-31T09:00Z`,
 		Args:              takes("KIND", "KEY"),
@@ -52,7 +53,12 @@ func (a *app) scheduleCommand() *cobra.Command {
 				return exit.Usagef("--tag is empty or not UTF-8")
 			}
 			request.Tags = action.NewTags(tags...)
-			if err = readFireTimes(cmd, &request, when, rule); err != nil {
+			if len(steps) > 0 {
+				err = a.readSteps(cmd, &request, steps, when)
+			} else {
+				err = readFireTimes(cmd, &request, when, rule)
+			}
+			if err != nil {
 				return err
 			}
 			if err = window.read(&request, when.times.Zone); err != nil {
@@ -80,6 +86,7 @@ func (a *app) scheduleCommand() *cobra.Command {
 		"the customer for whom it is; the command is refused if the key belongs to another")
 	flags.StringArrayVar(&tags, "tag", nil,
 		"a `tag` to list, cancel or erase it by, such as patient:7; may be given up to 8 times")
+	flags.StringArrayVar(&steps, "step", nil, stepUsage)
 	flags.StringVar(&request.ID, "id", "", "the action's id, which makes a repeat harmless")
 	flags.StringVar(&issuedAt, "issued-at", "", "the `time` at which the user gave the command (default now)")
 	flags.Var(&grace, "grace", "how long to hold the start back, for cancels that travel slowly")
@@ -158,7 +165,7 @@ func (a *app) schedule(cmd *cobra.Command, request wire.ScheduleRequest) error {
 		return a.aboutKey(err, request.Kind, request.Key)
 	}
 	return a.Answer(result, result.Outcome, func() {
-		a.printOutcome(result.Outcome, request.Kind, request.Key, result.Action)
+		a.printScheduled(request, result)
 		a.printOthers(request, result)
 		switch result.Outcome {
 		case action.Stale:
@@ -179,6 +186,11 @@ func (a *app) schedule(cmd *cobra.Command, request wire.ScheduleRequest) error {
 }
 
 func (a *app) readPayload(ctx context.Context, flag string) (json.RawMessage, error) {
+	return a.readJSON(ctx, flag, "--payload")
+}
+
+// readJSON reads a payload from a flag's value, which is JSON or names a file. An error calls it what.
+func (a *app) readJSON(ctx context.Context, flag, what string) (json.RawMessage, error) {
 	if flag == "" {
 		return nil, nil
 	}
@@ -200,7 +212,7 @@ func (a *app) readPayload(ctx context.Context, flag string) (json.RawMessage, er
 	}
 	var payload json.RawMessage
 	if err := json.Unmarshal(data, &payload); err != nil {
-		return nil, exit.Usagef(`--payload is not JSON: %w; put it in single quotes, as in --payload '{"seats":2}'`, err)
+		return nil, exit.Usagef(`%s is not JSON: %w; put it in single quotes, as in --payload '{"seats":2}'`, what, err)
 	}
 	return payload, nil
 }

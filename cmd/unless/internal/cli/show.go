@@ -143,6 +143,7 @@ func details(shown wire.Action) [][]string {
 		{"", "version", strconv.FormatInt(shown.Version, 10)},
 		{"", "business key", shown.BusinessKey},
 	}
+	rows = append(rows, stepRows(shown)...)
 	rows = append(rows, labelRows(shown.Tenant, shown.Tags)...)
 	rows = append(rows, windowRows(shown)...)
 	if !shown.NextAt.IsZero() && shown.State.Live() {
@@ -236,6 +237,7 @@ func explain(event wire.Event, dueAt time.Time) string {
 	add(event.Seal, "sealed")
 	add(event.Undo, "with undo")
 	add(event.Type == action.TaskScheduled && event.SeriesID != "", "of the series")
+	add(event.Step != 0, "step %d of %d", event.Step, event.Steps)
 	add(!event.NextAt.IsZero(), "next attempt %s", phrase.PreciseInstant(event.NextAt))
 	add(event.Reason != "" && event.Reason != "error", "reason: %s", event.Reason)
 	add(event.Error != "" && event.Reason == "snooze", "cause: %s", event.Error)

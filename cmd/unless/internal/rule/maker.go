@@ -45,7 +45,7 @@ func (m *maker) command(e eventrule.Event) (c command.Command, applies bool, err
 		}
 	}
 	c = commandOf(request, m.kind, m.defaults)
-	if m.do == command.Schedule {
+	if needsPayload(c) {
 		if c.Payload, err = payloadOf(c.Payload, event); err != nil {
 			return c, false, err
 		}
@@ -62,10 +62,14 @@ func payloadOf(own json.RawMessage, event *template.Fields) ([]byte, error) {
 			return nil, errors.New(`payload: the data is not JSON; to pass it on as text, set payload = "{data}"`)
 		}
 	}
+	return payload, checkPayload(payload)
+}
+
+func checkPayload(payload []byte) error {
 	if wire.Depth(payload) > wire.MaxDepth {
-		return nil, input.Refuse("payload", "is nested too deep; its depth may be %d", wire.MaxDepth)
+		return input.Refuse("payload", "is nested too deep; its depth may be %d", wire.MaxDepth)
 	}
-	return payload, command.CheckUnicode("payload", payload)
+	return command.CheckUnicode("payload", payload)
 }
 
 // check finds the refusals that the event's fields cause, and puts them in words that quote none of those.

@@ -34,6 +34,7 @@ type option struct {
 	// namesList says that the one text is the path of a list in the event.
 	namesList bool
 	json      template.JSON
+	steps     []step
 }
 
 // parseOption takes a value as a TOML decoder gives it. Its error continues a sentence that begins with the option.
@@ -47,6 +48,8 @@ func parseOption(f field, value any) (option, error) {
 		}
 	case shapeList:
 		err = o.parseList(value)
+	case shapeSteps:
+		err = o.parseSteps(value)
 	default:
 		err = o.parseSingle(value)
 	}
@@ -121,11 +124,17 @@ func (o option) paths() []string {
 	for _, text := range o.texts {
 		paths = slices.Concat(paths, text.Paths())
 	}
+	for _, part := range slices.Concat(o.steps...) {
+		paths = slices.Concat(paths, part.paths())
+	}
 	return paths
 }
 
 // fill sets the option in a request, from an event.
 func (o option) fill(request reflect.Value, event *template.Fields) error {
+	if o.shape() == shapeSteps {
+		return o.fillSteps(request, event)
+	}
 	if o.shape() == shapeJSON {
 		payload, err := o.json.Fill(event)
 		if err != nil {
@@ -164,6 +173,9 @@ func (o option) fillTexts(event *template.Fields) ([]string, error) {
 
 // fillSample sets the option in a request, with a good value in place of each template.
 func (o option) fillSample(request reflect.Value, now time.Time) error {
+	if o.shape() == shapeSteps {
+		return o.fillSampleSteps(request, now)
+	}
 	if o.shape() == shapeJSON {
 		return nil
 	}

@@ -33,6 +33,7 @@ const (
 	shapeBool
 	shapeList
 	shapeJSON
+	shapeSteps
 )
 
 // field is a field of a request.
@@ -42,9 +43,11 @@ type field struct {
 	goType reflect.Type
 }
 
-func fieldsOf(do command.Operation) []field {
+func fieldsOf(do command.Operation) []field { return fieldsOfType(requests[do]) }
+
+func fieldsOfType(request reflect.Type) []field {
 	var fields []field
-	for declared := range requests[do].Fields() {
+	for declared := range request.Fields() {
 		name, _, _ := strings.Cut(declared.Tag.Get("json"), ",")
 		if !slices.Contains(notOptions, name) {
 			fields = append(fields, field{name: name, index: declared.Index[0], goType: declared.Type})
@@ -80,6 +83,8 @@ func (f field) shape() shape {
 		return shapeList
 	case reflect.TypeFor[json.RawMessage]():
 		return shapeJSON
+	case reflect.TypeFor[[]wire.Step]():
+		return shapeSteps
 	}
 	return shapeText
 }

@@ -25,6 +25,7 @@ var valuesByName = map[string]valueKind{
 	"at":        {expected: expectTime + ", from 10 years ago to 100 years ahead"},
 	"issued_at": {expected: expectTime + ", at most 10 years ago"},
 	"until":     {expected: expectTime + ", that is not before at", sample: "9999-01-01T00:00:00Z"},
+	"sequence":  {expected: "fire times that rise from step to step, for payloads of at most 256 KiB in all"},
 	// Of the modes, this one goes with every other option.
 	"mode":     {expected: `"replace", "add" or "debounce"`, sample: "debounce"},
 	"cron":     {expected: `a cron rule such as "30 9 * * MON-FRI"`, sample: "@daily"},

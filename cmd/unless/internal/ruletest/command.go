@@ -46,6 +46,13 @@ func scheduleRequest(c command.Command) wire.ScheduleRequest {
 	if c.Window != "" {
 		request.Window, request.TimeZone = &c.Window, c.WindowZone
 	}
+	if c.When.IsSequence() {
+		request.Sequence, request.GiveUpAfter = wire.ShowSteps(c.When, c.IssuedAt), nil
+		if c.OwnGiveUp {
+			request.GiveUpAfter = new(wire.Duration(c.GiveUpAfter))
+		}
+		return request
+	}
 	if !c.Repeats() {
 		request.At = c.When.From(c.IssuedAt)
 		return request
