@@ -26,6 +26,10 @@ const (
 	OperationErase Operation = "erase"
 	// OperationSkip is a row of [Kind.Skip].
 	OperationSkip Operation = "skip"
+	// OperationPause is a row of [Kind.PauseCountdown].
+	OperationPause Operation = "pause"
+	// OperationResume is a row of [Kind.ResumeCountdown].
+	OperationResume Operation = "resume"
 	// OperationCancelAll is a row of [Outbox.CancelAll].
 	OperationCancelAll Operation = "cancel_all"
 	// OperationEraseAll is a row of [Outbox.EraseAll].

@@ -54,16 +54,20 @@ func (r *row) readEarlierFormat() error {
 	if r.Operation.SelectsMany() {
 		r.Kind = column.SelectedKind
 	}
+	if r.isOfCountdown() {
+		return input.Refuse("format", "must be %d for a %s", rowFormat, r.Operation)
+	}
 	return checkOperation(r.Operation)
 }
 
 func checkOperation(operation command.Operation) error {
 	switch operation {
-	case command.Schedule, command.Cancel, command.Skip, command.Erase, command.CancelAll, command.EraseAll:
+	case command.Schedule, command.Cancel, command.Skip, command.Pause, command.Resume,
+		command.Erase, command.CancelAll, command.EraseAll:
 		return nil
 	default:
 		return input.Refuse("operation",
-			"must be schedule, cancel, skip, erase, cancel_all or erase_all, not %.32q", operation)
+			"must be schedule, cancel, skip, pause, resume, erase, cancel_all or erase_all, not %.32q", operation)
 	}
 }
 
@@ -124,6 +128,10 @@ func (o *Outbox[Tx]) commandOf(r *row, body []byte) (command.Command, error) {
 		return readKeyed(r, body, wire.CancelRequest.Command)
 	case command.Skip:
 		return readKeyed(r, body, wire.SkipRequest.Command)
+	case command.Pause:
+		return readKeyed(r, body, wire.PauseRequest.Command)
+	case command.Resume:
+		return readKeyed(r, body, wire.ResumeRequest.Command)
 	case command.Erase:
 		return readKeyed(r, body, wire.EraseRequest.Command)
 	case command.CancelAll:

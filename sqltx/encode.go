@@ -63,6 +63,10 @@ func requestOf(c *command.Command) any {
 		}
 	case command.Skip:
 		return wire.SkipRequest{Tenant: c.Tenant, At: c.DueAt, IssuedAt: c.IssuedAt}
+	case command.Pause:
+		return wire.PauseRequest{Tenant: c.Tenant, IssuedAt: c.IssuedAt, For: (*wire.Duration)(c.For)}
+	case command.Resume:
+		return wire.ResumeRequest{Tenant: c.Tenant, IssuedAt: c.IssuedAt}
 	case command.Erase:
 		return wire.EraseRequest{Tenant: c.Tenant, IssuedAt: c.IssuedAt}
 	case command.CancelAll:

@@ -252,6 +252,8 @@ func (o *Outbox[Tx]) reportOutcome(ctx context.Context, d delivery, result *Rela
 	case d.outcome == action.TooLate:
 		result.TooLate++
 		message = "a " + string(d.Operation) + " from the outbox came too late"
+	case d.outcome == action.Stale && d.isOfCountdown():
+		message = "a " + string(d.Operation) + " from the outbox is older than what its key remembers, and changed nothing"
 	case d.outcome == action.NotFound && d.Operation == command.Skip:
 		message = "a skip from the outbox names no occurrence of the key's series"
 	default:

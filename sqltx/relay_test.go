@@ -183,7 +183,7 @@ func damagedRowsBlockNoOther[Tx any](t *testing.T, p *pool[Tx]) {
 		page = testkit.Must(s.outbox.Problems(t.Context(), page[len(page)-1].Row))(t)
 	}
 	equal(t, "problems", len(all), damaged)
-	for i, cause := range []string{"kind may hold only", "payload is not valid JSON", "must be schedule, cancel, skip, erase, cancel_all or erase_all", "not safe to repeat", "does not decode"} {
+	for i, cause := range []string{"kind may hold only", "payload is not valid JSON", "must be schedule, cancel, skip, pause, resume, erase, cancel_all or erase_all", "not safe to repeat", "does not decode"} {
 		contains(t, all[i].LastError, cause)
 	}
 }

@@ -36,6 +36,8 @@ type row struct {
 	behind *row
 	// refused has the cancels and skips that take a schedule back, and wait for a retry.
 	refused []*row
+	// pauses has the pauses of its countdown that follow a schedule.
+	pauses []*row
 	// held says that it waits for a cancel-all or an erase-all.
 	held bool
 	// unreadable says why the command cannot be used.
@@ -122,6 +124,8 @@ func (o *Outbox[Tx]) findRelated(ctx context.Context, rows []*row) error {
 			switch {
 			case other.Operation == command.Erase:
 				r.noteErase(&other)
+			case other.Operation == command.Pause:
+				r.notePause(&other)
 			case other.retryAt > 0 && len(r.refused) < lookahead && r.isTakenBackBy(&other):
 				r.refused = append(r.refused, &other)
 			}

@@ -102,6 +102,8 @@ func (o *Outbox[Tx]) give(ctx context.Context, r *row) (action.Outcome, error) {
 		return o.giveCancel(ctx, r)
 	case command.Skip:
 		return o.giveSkip(ctx, r)
+	case command.Pause, command.Resume:
+		return o.execute(ctx, r.Command)
 	case command.CancelAll, command.EraseAll:
 		return "", o.giveSelector(ctx, r)
 	default:
@@ -113,6 +115,9 @@ func (o *Outbox[Tx]) giveSchedule(ctx context.Context, r *row) (action.Outcome, 
 	// Full storage refuses a cancel while its schedule is not on the broker. No start waits for a refused row, so the
 	// schedule would run if it found room first.
 	if err := o.giveAhead(ctx, r.refused); err != nil {
+		return "", err
+	}
+	if err := o.givePausesAhead(ctx, r); err != nil {
 		return "", err
 	}
 	give := o.giveSingle

@@ -21,6 +21,14 @@ func ValidateSpan(field string, span time.Duration) error {
 	return nil
 }
 
+// ValidatePause checks the longest that a countdown is to stop.
+func ValidatePause(length time.Duration) error {
+	if length <= 0 || length > MaxSpan {
+		return Refuse("for", "must be more than 0 and at most %d years, not %s", maxYearsAhead, length)
+	}
+	return nil
+}
+
 // ValidateStamp checks the time at which a command was given.
 func ValidateStamp(stamp, now time.Time) error {
 	if stamp.Unix() < 0 {

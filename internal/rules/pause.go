@@ -40,14 +40,17 @@ func (p Pause) validate(now time.Time) error {
 		return input.Refuse("for", "is only for a pause")
 	case !p.Resume && p.For == nil && p.Of == OfCountdown:
 		return refuseEndlessPause()
-	case p.For != nil && (*p.For <= 0 || *p.For > input.MaxSpan):
-		return input.Refuse("for", "must be more than 0 and at most 100 years, not %s", *p.For)
+	case p.For != nil:
+		if err := input.ValidatePause(*p.For); err != nil {
+			return err
+		}
 	}
 	return cmp.Or(input.ValidateStamp(p.IssuedAt, now), input.ValidateStampAge(p.IssuedAt, now))
 }
 
 func refuseEndlessPause() error {
-	return input.Refuse("for", `is needed to stop a countdown, so that a crash cannot stop it for ever; give one such as "10m"`)
+	return input.Refuse("for",
+		`is needed to stop a countdown, so that a crash cannot stop it for ever; give one such as "10m"`)
 }
 
 func (p Pause) decide(d *decider) error {
@@ -156,7 +159,8 @@ func (p RememberedPause) answer(d *decider) {
 			d.answer(action.TooLate, e)
 		}
 	}
-	if latest := d.Timeline.latest(p.covers); len(d.Answers) == 0 && latest != nil && latest.State != action.StateCancelled {
+	latest := d.Timeline.latest(p.covers)
+	if len(d.Answers) == 0 && latest != nil && latest.State != action.StateCancelled {
 		d.answer(action.TooLate, latest)
 	}
 	switch {
