@@ -29,6 +29,8 @@ const (
 var (
 	errStale = errors.New("stale: nothing was scheduled, because the stamp is older than the retention, " +
 		"an erase or what the key remembers, or the series has no occurrence left")
+	errStalePause = errors.New("stale: the countdown was not changed, because the stamp is older than the retention, " +
+		"an erase or what the key remembers")
 	errNotTried = errors.New("unless: not tried, because an earlier command got no answer")
 )
 
@@ -115,10 +117,12 @@ func (c Config) give(ctx context.Context, given command.Command) Result {
 	switch {
 	case err != nil:
 		return Result{Err: err, SetAside: c.isHopeless(given, err)}
+	case decision.Outcome == action.Stale && given.PauseOf == rules.OfCountdown:
+		return Result{Decision: decision, Err: errStalePause, SetAside: true}
 	case decision.Outcome == action.Stale:
 		return Result{Decision: decision, Err: errStale, SetAside: true}
 	case decision.Outcome == action.TooLate:
-		c.Namespace.Logger.InfoContext(ctx, "an event's cancel came too late",
+		c.Namespace.Logger.InfoContext(ctx, "an event's "+string(given.Operation)+" came too late",
 			"kind", given.Kind, "key", given.Key, "issued_at", given.IssuedAt)
 	case given.Operation == command.Cancel && sparesNarrowly(given, decision):
 		c.Namespace.Logger.WarnContext(ctx, "an event's cancel spared an action that was stamped just after it; "+

@@ -12,6 +12,7 @@ import (
 // TaskCompleted, runs an action on each round, which is a recurrence that its author may well mean.
 var ofCommands = []action.EventType{
 	action.TaskScheduled, action.TaskDebounced, action.TaskCancelled, action.CancelRecorded,
+	action.PauseRecorded, action.TaskRescheduled,
 	action.SeriesDeclared, action.SeriesRedeclared, action.SeriesCancelled,
 }
 

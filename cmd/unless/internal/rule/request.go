@@ -19,6 +19,8 @@ import (
 var requests = map[command.Operation]reflect.Type{
 	command.Schedule:  reflect.TypeFor[wire.ScheduleRequest](),
 	command.Cancel:    reflect.TypeFor[wire.CancelRequest](),
+	command.Pause:     reflect.TypeFor[wire.PauseRequest](),
+	command.Resume:    reflect.TypeFor[wire.ResumeRequest](),
 	command.CancelAll: reflect.TypeFor[wire.CancelAllRequest](),
 }
 
@@ -133,6 +135,10 @@ func commandOf(request reflect.Value, kind string, defaults command.Defaults) co
 	case wire.ScheduleRequest:
 		c = r.CommandWith(defaults)
 	case wire.CancelRequest:
+		c = r.Command()
+	case wire.PauseRequest:
+		c = r.Command()
+	case wire.ResumeRequest:
 		c = r.Command()
 	case wire.CancelAllRequest:
 		c = r.Command()

@@ -113,7 +113,7 @@ func (r *reader) condition() template.Condition {
 func (r *reader) operation() command.Operation {
 	do, _ := r.settings["do"].(string)
 	if requests[command.Operation(do)] == nil {
-		r.blame("do", `do must be "schedule", "cancel" or "cancel_all"`)
+		r.blame("do", `do must be "schedule", "cancel", "cancel_all", "pause" or "resume"`)
 		return ""
 	}
 	return command.Operation(do)

@@ -24,6 +24,10 @@ func show(c command.Command) (shownCommand, error) {
 			Kind: c.Kind, Key: c.Key, ID: c.ID, Tenant: c.Tenant, IssuedAt: stamp,
 			Force: c.Force, Seal: c.Seal, Reason: c.Reason,
 		}
+	case command.Pause:
+		request = wire.PauseRequest{Kind: c.Kind, Key: c.Key, Tenant: c.Tenant, IssuedAt: stamp, For: (*wire.Duration)(c.For)}
+	case command.Resume:
+		request = wire.ResumeRequest{Kind: c.Kind, Key: c.Key, Tenant: c.Tenant, IssuedAt: stamp}
 	case command.CancelAll:
 		all := wire.CancelAllRequest{Kind: c.Kind, Tenant: c.Tenant, IssuedAt: stamp, Force: c.Force, Reason: c.Reason}
 		if tags := c.Tags.List(); len(tags) > 0 {
