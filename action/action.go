@@ -48,7 +48,7 @@ type Action struct {
 	// Window is the hours in which attempts may start, by the clock of WindowZone.
 	Window     string `json:"window,omitempty"`
 	WindowZone string `json:"tz,omitempty"`
-	// AskedAt is the fire time before the window moved it to DueAt. It is zero if the window did not.
+	// AskedAt is the fire time before a window or a pause moved it to DueAt. It is zero if neither did.
 	AskedAt time.Time `json:"asked_at,omitzero"`
 	// Priority is as scheduled.
 	Priority Priority `json:"priority,omitzero"`
@@ -59,7 +59,7 @@ type Action struct {
 
 // BusinessKey names the action's effect, as "kind:key:fire time". It is the
 // same on every attempt, so handlers use it as their idempotency key.
-// It has the fire time from before a window moved it, since many actions can move to one opening.
+// It has the fire time from before a window or a pause moved it, since many actions can move to one opening.
 func (a Action) BusinessKey() string {
 	at := a.DueAt
 	if !a.AskedAt.IsZero() {

@@ -130,7 +130,7 @@ type Event struct {
 	MaxWait     time.Duration `json:"max_wait,omitempty"`
 	Tenant      string        `json:"tenant,omitempty"`
 	Tags        Tags          `json:"tags,omitzero"`
-	// Window and WindowZone are as scheduled too. AskedAt is the fire time before the window moved it to DueAt.
+	// Window and WindowZone are as scheduled too. AskedAt is the fire time before a window or a pause moved it to DueAt.
 	Window     string    `json:"window,omitempty"`
 	WindowZone string    `json:"tz,omitempty"`
 	AskedAt    time.Time `json:"asked_at,omitzero"`

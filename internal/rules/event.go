@@ -60,7 +60,7 @@ type Event struct {
 	Version int64 `json:"version,omitempty" cbor:"36,keyasint,omitempty"`
 	// Request is a hash of the update's request id, if it had one (TaskUpdated).
 	Request string `json:"request,omitempty" cbor:"37,keyasint,omitempty"`
-	// AskedAt is the fire time before a window moved it to DueAt.
+	// AskedAt is the fire time before a window or a pause moved it to DueAt.
 	AskedAt time.Time `json:"asked_at,omitzero" cbor:"72,keyasint,omitzero"`
 	// Step is set on the TaskScheduled of a step. Span is too, unless its payload is all that the record holds.
 	Step *Membership `json:"step,omitempty" cbor:"55,keyasint,omitempty"`

@@ -87,6 +87,11 @@ type Pending struct {
 	Attempt    int         `json:"attempt,omitempty"`
 	Running    bool        `json:"running,omitempty"`
 
+	// These are a [rules.Stoppage]. DueAt is the fire time without it.
+	PausedFor   Duration  `json:"paused_for,omitzero"`
+	PausedSince time.Time `json:"paused_since,omitzero"`
+	PausedUntil time.Time `json:"paused_until,omitzero"`
+
 	Step       int       `json:"step,omitempty"`
 	Steps      int       `json:"steps,omitempty"`
 	Plan       string    `json:"plan,omitempty"`
@@ -151,6 +156,9 @@ func PendingOf(kind, key string, s rules.Schedule) Pending {
 		p.Mode, p.SeriesID = s.Mode, im.SeriesID
 		p.Window, p.TimeZone = s.Window, s.WindowZone
 		p.Attempt, p.Running = im.Attempt, im.Running
+		if stop := im.Stoppage; stop != nil {
+			p.PausedFor, p.PausedSince, p.PausedUntil = Duration(stop.Delay), stop.Since, stop.Until
+		}
 		if step := im.Step; step != nil {
 			p.Step, p.Steps, p.Plan = step.Number, step.Of, step.Plan
 			p.OwnGiveUp, p.NextStepAt = step.OwnGiveUp, im.NextStepAt
@@ -209,6 +217,10 @@ func (p Pending) Command(exportedAt time.Time, backfill bool) command.Command {
 		im.SeriesID, im.Attempt = p.SeriesID, p.Attempt
 		im.Step, im.NextStepAt = p.membership(), p.NextStepAt.UTC()
 		im.FirstDueAt, im.NextAt = p.FirstDueAt.UTC(), p.NextAt.UTC()
+		stop := rules.Stoppage{Delay: time.Duration(p.PausedFor), Since: p.PausedSince.UTC(), Until: p.PausedUntil.UTC()}
+		if stop != (rules.Stoppage{}) {
+			im.Stoppage = &stop
+		}
 	}
 	return c
 }

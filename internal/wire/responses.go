@@ -31,7 +31,7 @@ type Action struct {
 	SeriesID string      `json:"series_id,omitempty"`
 	Tenant   string      `json:"tenant,omitempty"`
 	Tags     action.Tags `json:"tags,omitzero"`
-	// AskedAt is set if the window has moved the fire time.
+	// AskedAt is set if a window or a pause has moved the fire time.
 	Window     string    `json:"window,omitempty"`
 	WindowZone string    `json:"tz,omitempty"`
 	AskedAt    time.Time `json:"asked_at,omitzero"`
