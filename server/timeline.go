@@ -15,6 +15,9 @@ import (
 	"github.com/unless/unless/internal/wire"
 )
 
+// comingTimes is how many fire times of a series a timeline has.
+const comingTimes = 5
+
 // timeline reads the log itself, so it is never behind and works without the index.
 func (s *Server) timeline(ctx context.Context, query url.Values) (wire.Timeline, error) {
 	timeline := wire.Timeline{Actions: []wire.Action{}, Events: []wire.Event{}}
@@ -36,6 +39,10 @@ func (s *Server) timeline(ctx context.Context, query url.Values) (wire.Timeline,
 		}
 	}
 	timeline.Skips = showAll(eventlog.RecordOf(last).Timeline.Skips, time.Time.UTC)
+	// The rest is of use even if this process does not know the series' zone.
+	if coming, err := eventlog.RecordOf(last).Timeline.ComingTimes(comingTimes); err == nil {
+		timeline.Coming = showAll(coming, time.Time.UTC)
+	}
 	timeline.Series = showSeriesIfAny(last.Series)
 	if timeline.Series != nil {
 		timeline.Series.Payload, timeline.Series.Encrypted, err = s.payload(ctx, last, last.Series.ID)
