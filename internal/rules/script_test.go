@@ -215,6 +215,8 @@ func (w *world) do(line string) string {
 			return a.PausedUntil.IsZero()
 		})
 		return join(paused, func(a action.Action) string { return a.ID + ":" + span(a.PausedUntil) })
+	case "priority":
+		return w.describePriority()
 	case "data":
 		return string(w.last.Data)
 	case "outputs":
@@ -296,7 +298,7 @@ func (w *world) command(a arguments) rules.Command {
 		return rules.Schedule{
 			Terms: rules.Terms{
 				Window: a.value("window"), WindowZone: windowZone,
-				Tenant: tenant, Tags: rules.StoredTags(tags),
+				Tenant: tenant, Tags: rules.StoredTags(tags), Priority: a.priority(),
 				GiveUpAfter: a.span("giveup"), MaxWait: a.span("maxwait"), Grace: a.span("grace"), StartWithin: a.span("within"),
 			},
 			Payload: []byte(a.value("payload")),

@@ -17,7 +17,7 @@ import (
 
 const (
 	// format changes with the schema. A file of another format is rebuilt.
-	format     = 12
+	format     = 13
 	maxReaders = 4
 	// writerCache is 8 MiB of pages. They take over twice that, as the driver rounds each up to a power of two.
 	writerCache = "cache_size(-8192)"
@@ -46,7 +46,7 @@ CREATE INDEX by_snoozed  ON actions (kind, snoozed) WHERE snoozed > 0;
 CREATE TABLE series (
 	key BLOB, kind TEXT, id TEXT NOT NULL, state TEXT NOT NULL, recurrence BLOB NOT NULL,
 	issued INTEGER NOT NULL, next INTEGER NOT NULL, ended INTEGER NOT NULL, changed INTEGER NOT NULL, tenant BLOB, tags TEXT,
-	redeclared INTEGER NOT NULL, sealed INTEGER NOT NULL, PRIMARY KEY (key, kind)
+	redeclared INTEGER NOT NULL, sealed INTEGER NOT NULL, priority INTEGER NOT NULL, PRIMARY KEY (key, kind)
 ) WITHOUT ROWID;
 CREATE INDEX series_by_key      ON series (state, key, kind);
 CREATE INDEX series_by_kind_key ON series (kind, state, key);

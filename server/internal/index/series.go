@@ -10,7 +10,7 @@ import (
 )
 
 const (
-	saveSeries = `INSERT OR REPLACE INTO series VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`
+	saveSeries = `INSERT OR REPLACE INTO series VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`
 	dropSeries = `DELETE FROM series WHERE key = ? AND kind = ?`
 )
 
@@ -51,6 +51,6 @@ func saveSeriesOf(save *sql.Stmt, record eventstore.Record) error {
 	}
 	_, err = save.Exec([]byte(record.Key), record.Kind, s.ID, string(s.State), recurrence,
 		s.IssuedAt.UnixNano(), toNanos(s.NextDueAt), toNanos(ended), record.At.UnixNano(),
-		tenantColumn(s.Tenant), tagsColumn(s.Tags), s.Redeclared, s.Sealed)
+		tenantColumn(s.Tenant), tagsColumn(s.Tags), s.Redeclared, s.Sealed, s.Priority)
 	return err
 }

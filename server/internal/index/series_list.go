@@ -70,7 +70,7 @@ func scanSeries(rows *sql.Rows) (s action.Series, endedAt time.Time, passes bool
 	var recurrence, tenant, tags []byte
 	var issued, next, ended int64
 	err = rows.Scan(&s.Key, &s.Kind, &s.ID, &s.State, &recurrence, &issued, &next, &ended, &tenant, &tags,
-		&s.Redeclared, &s.Sealed, &passes)
+		&s.Redeclared, &s.Sealed, &s.Priority, &passes)
 	if err != nil {
 		return s, endedAt, false, err
 	}
@@ -124,7 +124,7 @@ func (f SeriesFilter) query() (query string, arguments []any, err error) {
 	var ranges []string
 	for _, kind := range kinds {
 		for _, state := range states {
-			ranges = append(ranges, `SELECT key, kind, id, state, recurrence, issued, next, ended, tenant, tags, redeclared, sealed, `+passes+` FROM `+from+
+			ranges = append(ranges, `SELECT key, kind, id, state, recurrence, issued, next, ended, tenant, tags, redeclared, sealed, priority, `+passes+` FROM `+from+
 				` AND `+kind+`key < :end_key AND state = '`+string(state)+`'`)
 		}
 	}

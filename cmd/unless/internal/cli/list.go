@@ -96,6 +96,7 @@ func stateCell(listed wire.Action) string {
 	var marks phrase.List
 	marks.Add(listed.SeriesID != "", "series")
 	marks.Add(listed.Step != 0, "step %d of %d", listed.Step, listed.Steps)
+	marks.Add(listed.Priority != action.PriorityNormal, "%s", listed.Priority)
 	marks.Add(listed.Superseded, "superseded")
 	if len(marks) == 0 {
 		return string(listed.State)

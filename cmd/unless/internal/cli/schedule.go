@@ -97,6 +97,7 @@ func (a *app) scheduleCommand() *cobra.Command {
 	flags.Var(&jitter, "jitter", "hold each start of a series back by up to this long")
 	cmdline.AddChoice(cmd, &request.CatchUp, "catch-up",
 		"which occurrences run when several are overdue (default all)", action.CatchUpLatest, action.CatchUpAll)
+	addPriorityFlag(cmd, &request.Priority)
 	cmdline.AddChoice(cmd, &request.Mode, "mode",
 		"what to do about the key's other actions (default the kind's, or replace)",
 		action.ModeReplace, action.ModeAdd, action.ModeKeep, action.ModeDebounce)

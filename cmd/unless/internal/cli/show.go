@@ -123,7 +123,8 @@ func (a *app) printSeries(series *wire.Series, skips []time.Time) {
 		if bounds := describeBounds(series.Recurrence); bounds != "" {
 			rows = append(rows, []string{"", "options", bounds})
 		}
-		rows = slices.Concat(rows, labelRows(series.Tenant, series.Tags), jsonRows("payload", series.Payload, series.Encrypted))
+		rows = slices.Concat(rows, labelRows(series.Tenant, series.Tags), priorityRows(series.Priority),
+			jsonRows("payload", series.Payload, series.Encrypted))
 		a.Printf("")
 		a.Printf("Series %s", describeProgress(*series))
 		terminal.Table(a.Stdout, rows)
@@ -146,6 +147,7 @@ func details(shown wire.Action) [][]string {
 	rows = append(rows, stepRows(shown)...)
 	rows = append(rows, labelRows(shown.Tenant, shown.Tags)...)
 	rows = append(rows, windowRows(shown)...)
+	rows = append(rows, priorityRows(shown.Priority)...)
 	if !shown.NextAt.IsZero() && shown.State.Live() {
 		rows = append(rows, []string{"", "next attempt", describeTime(shown.NextAt)})
 	}
@@ -224,6 +226,7 @@ func explain(event wire.Event, dueAt time.Time) string {
 	add(event.Mode != "" && event.Mode != action.ModeReplace, "mode %s", event.Mode)
 	add(event.Tenant != "", "tenant %s", terminal.Word(event.Tenant))
 	add(event.Tags != action.Tags{}, "tags %s", describeTags(event.Tags))
+	add(event.Priority != action.PriorityNormal, "priority %s", event.Priority)
 	add(event.Grace != 0, "grace %s", event.Grace)
 	add(event.StartWithin != 0, "start within %s", event.StartWithin)
 	add(event.GiveUpAfter != 0, "give up after %s", event.GiveUpAfter)

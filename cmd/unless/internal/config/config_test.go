@@ -103,6 +103,7 @@ func TestEachMistakeHasItsLineAndNoSecret(t *testing.T) {
 		hook + "secret_file = 'hunter2'":               "line 3: kinds.a: secret_file cannot be read",
 		hook + "secret='hunter2'\nsecret_env='HOOK'":   "line 4: kinds.a: keep only one",
 		hook + "mode = 'hunter2'":                      `line 3: kinds.a: mode must be "replace"`,
+		hook + "priority = 'hunter2'":                  `line 3: kinds.a: priority must be "high"`,
 		hook + "grace = 5":                             "line 3: kinds.a: grace must be a duration",
 		hook + "start_within='1m'\ngrace='2m'":         "line 4: kinds.a: grace (2m0s) must be shorter",
 		hook + "max_wait = '1m'":                       "line 3: kinds.a: max_wait goes only with",

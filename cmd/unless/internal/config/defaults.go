@@ -23,8 +23,13 @@ func (t *table) defaults(s kindSettings) []scheduler.KindOption {
 			t.blameValue("mode", `"replace", "add", "keep" or "debounce"`)
 		}
 	}
+	var priority action.Priority
+	if t.has("priority") && priority.UnmarshalText([]byte(s.Priority)) != nil {
+		t.blameValue("priority", `"high", "normal" or "low"`)
+	}
 	return []scheduler.KindOption{
 		scheduler.Mode(s.Mode),
+		scheduler.Priority(priority),
 		scheduler.Grace(t.duration("grace", s.Grace)),
 		scheduler.StartWithin(t.duration("start_within", s.StartWithin)),
 		scheduler.GiveUpAfter(t.duration("give_up_after", s.GiveUpAfter)),
@@ -38,13 +43,15 @@ func (t *table) defaults(s kindSettings) []scheduler.KindOption {
 func (s kindSettings) defaults() kindSettings {
 	return kindSettings{
 		Mode: s.Mode, Grace: s.Grace, StartWithin: s.StartWithin, GiveUpAfter: s.GiveUpAfter, MaxWait: s.MaxWait,
-		Window: s.Window, WindowZone: s.WindowZone,
+		Priority: s.Priority,
+		Window:   s.Window, WindowZone: s.WindowZone,
 	}
 }
 
 func (s kindSettings) withoutDefaults() kindSettings {
 	s.Mode, s.Grace, s.StartWithin, s.GiveUpAfter, s.MaxWait = "", "", "", "", ""
 	s.Window, s.WindowZone = "", ""
+	s.Priority = ""
 	return s
 }
 

@@ -56,6 +56,7 @@ type kindSettings struct {
 	MaxBackoff        durationText       `toml:"max_backoff"`
 
 	Mode        action.Mode  `toml:"mode"`
+	Priority    string       `toml:"priority"`
 	Grace       durationText `toml:"grace"`
 	StartWithin durationText `toml:"start_within"`
 	GiveUpAfter durationText `toml:"give_up_after"`

@@ -31,6 +31,7 @@ var valuesByName = map[string]valueKind{
 	"cron":     {expected: `a cron rule such as "30 9 * * MON-FRI"`, sample: "@daily"},
 	"every":    {expected: `an interval such as "90s", "7d" or "1mo"`, sample: "1d"},
 	"tz":       {expected: `the name of a zone, such as "Europe/Berlin"`, sample: "UTC"},
+	"priority": {expected: `"high", "normal" or "low"`, sample: "normal"},
 	"catch_up": {expected: `"latest" or "all"`, sample: "latest"},
 }
 

@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"time"
 
+	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/wire"
 )
@@ -46,6 +47,9 @@ func scheduleRequest(c command.Command) wire.ScheduleRequest {
 		Grace: unlessZero(c.Grace), StartWithin: unlessZero(c.StartWithin),
 		GiveUpAfter: unlessZero(c.GiveUpAfter), MaxWait: unlessZero(c.MaxWait),
 		Tenant: c.Tenant, Tags: c.Tags.View(), Payload: c.Payload,
+	}
+	if c.Priority != action.PriorityNormal {
+		request.Priority = &c.Priority
 	}
 	if c.Window != "" {
 		request.Window, request.TimeZone = &c.Window, c.WindowZone
