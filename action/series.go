@@ -70,4 +70,6 @@ type Series struct {
 	Sealed bool
 	// NextDueAt is the fire time of the next occurrence that has not started. It is zero if none is to come.
 	NextDueAt time.Time
+	// LastDueAt is the fire time at which its Count is reached, or zero.
+	LastDueAt time.Time
 }

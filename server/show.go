@@ -18,7 +18,7 @@ func showSeries(s action.Series) wire.Series {
 		ID: s.ID, Kind: s.Kind, Key: s.Key, State: s.State, Recurrence: wire.ShowRecurrence(s.Recurrence),
 		IssuedAt: s.IssuedAt.UTC(), NextDueAt: s.NextDueAt.UTC(), Tenant: s.Tenant, Tags: s.Tags,
 		Priority:   s.Priority,
-		Redeclared: s.Redeclared, Sealed: s.Sealed,
+		Redeclared: s.Redeclared, Sealed: s.Sealed, LastDueAt: s.LastDueAt.UTC(),
 	}
 }
 

@@ -39,6 +39,7 @@ var epoch = time.Date(2030, time.January, 1, 12, 0, 0, 0, time.UTC)
 //	                                 [giveup=D maxwait=D payload=TEXT]
 //	series every=D | cron=M_H_D_M_W  [from=TIME until=TIME catchup=latest jitter=D, and as for schedule]
 //	                                 [tz=ZONE, and in=ZONE for the zone that from is given in]
+//	                                 [count=N, and rrule=LINE|PART+PART in place of every]
 //	skip [due=TIME stamp=TIME], pause, resume, update [ID] payload=TEXT
 //	pause for=D [stamp=TIME], resume [stamp=TIME]; paused prints until when each action is
 //	waiting, leftout, state          print fire times and payloads, the last ranges left out, the series' state
@@ -293,6 +294,7 @@ func (w *world) command(a arguments) rules.Command {
 				Every: a.span("every"), Cron: strings.ReplaceAll(a.value("cron"), "_", " "), TimeZone: a.value("tz"),
 				From: a.instant("from").In(a.zone("in")), Until: a.instant("until"),
 				CatchUp: action.CatchUp(a.value("catchup")), Jitter: a.span("jitter"),
+				RRule: scriptRRule(a.value("rrule")), Count: scriptCount(a.value("count")),
 			})
 		}
 		return rules.Schedule{

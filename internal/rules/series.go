@@ -71,6 +71,7 @@ func (t Timeline) SeriesView() action.Series {
 		Priority:   s.Priority,
 		State:      action.SeriesStateActive,
 		IssuedAt:   s.IssuedAt,
+		LastDueAt:  s.CountThrough,
 		Sealed:     t.seriesIsSealed(),
 		// In format 2, only the stamps show it.
 		Redeclared: s.Redeclared || s.IssuedAt.After(s.FirstIssuedAt),

@@ -39,7 +39,9 @@ type Series struct {
 	// Sealed says that it stays ended until its key is erased.
 	Sealed bool `json:"sealed,omitempty"`
 	// NextDueAt is zero if no occurrence is to come.
-	NextDueAt time.Time   `json:"next_due_at,omitzero"`
+	NextDueAt time.Time `json:"next_due_at,omitzero"`
+	// LastDueAt is the fire time at which Count is reached.
+	LastDueAt time.Time   `json:"last_due_at,omitzero"`
 	Tenant    string      `json:"tenant,omitempty"`
 	Tags      action.Tags `json:"tags,omitzero"`
 
