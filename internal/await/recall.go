@@ -29,6 +29,7 @@ func recall(ctx context.Context, log *eventlog.Store, kind, key, id string) (sig
 		for _, event := range records[i+1].Events {
 			if state, _ := found.State.Next(event.Type); state.Settled() && event.ActionID == id {
 				found.State, found.SettledAt, found.NextAt = state, event.At, time.Time{}
+				found.PausedUntil = time.Time{}
 				found.SnoozedSince, found.SnoozeCause = time.Time{}, ""
 				if rules.Ending(event.Reason) != rules.EndSnooze {
 					found.LastError = cmp.Or(event.Error, found.LastError)

@@ -30,7 +30,7 @@ const (
 
 func isUrgent(command rules.Command) bool {
 	switch command.(type) {
-	case rules.Cancel, rules.Erase, rules.Skip:
+	case rules.Cancel, rules.Erase, rules.Skip, rules.Pause:
 		return true
 	}
 	return false

@@ -45,7 +45,7 @@ func purposeOf(last rules.Timeline, command rules.Command, decision rules.Decisi
 			return broker.ForChange
 		}
 	case rules.Pause:
-		if len(decision.Events) == 0 {
+		if !slices.ContainsFunc(decision.Events, changesMoreThanPauses) {
 			return broker.ForChange
 		}
 		if command.Resume {
@@ -71,3 +71,5 @@ func purposeOfStart(next action.Action) broker.Purpose {
 
 func isMiss(event rules.Event) bool       { return event.Type == action.TaskMissed }
 func isIdleCancel(event rules.Event) bool { return event.Type == action.CancelRecorded }
+
+func changesMoreThanPauses(event rules.Event) bool { return event.Type != action.PauseRecorded }

@@ -41,7 +41,7 @@ func (s *Store) LastWhole(ctx context.Context, kind, key string) (Record, error)
 	if err != nil {
 		return Record{}, err
 	}
-	last.Timeline = last.Timeline.Since(s.Horizon())
+	last.Timeline = last.Timeline.AsOf(s.Now(), s.Horizon())
 	last.Timeline.Tombstones = nil // They only turn schedules away.
 	if last.Timeline.Empty() {
 		return Blank(at, kind, key), nil

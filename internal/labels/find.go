@@ -109,7 +109,7 @@ func (f *Finder) readLasts(ctx context.Context, batch []index.Found) ([]eventlog
 	for i, found := range batch {
 		group.Go(func() error {
 			last, err := f.log.Read(ctx, f.log.Named(found.After.Shard, found.Name), found.Seq)
-			last.Timeline = last.Timeline.Since(f.log.Horizon())
+			last.Timeline = last.Timeline.AsOf(f.log.Now(), f.log.Horizon())
 			lasts[i] = last
 			return err
 		})

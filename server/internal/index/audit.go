@@ -60,7 +60,7 @@ var auditedKeys = auditedTable{
 		WHERE (key, kind) > (CAST(:key AS BLOB), :kind) AND latest >= :horizon AND changed < :horizon
 		ORDER BY key, kind LIMIT :limit`,
 	drop:  `DELETE FROM keys WHERE key = CAST(:key AS BLOB) AND kind = :kind AND changed = :changed`,
-	stays: func(last eventstore.Record, _ candidate) bool { return latestCancelOrSkip(last) != 0 },
+	stays: func(last eventstore.Record, _ candidate) bool { return latestRemembered(last) != 0 },
 }
 
 // audit drops the rows of all that is gone from the log, if a stretch was missed.

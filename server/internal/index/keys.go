@@ -11,8 +11,8 @@ import (
 	"github.com/unless/unless/internal/input"
 )
 
-// A key that remembers a cancel or a skip has a row here, as it may have no action or series by which to find it.
-// The row expires when its latest cancel or skip does.
+// A key that remembers a cancel, a pause or a skip has a row here, as it may have no action or series by which to find it.
+// The row expires when the latest of those does.
 const keySchema = `
 CREATE TABLE keys (key BLOB, kind TEXT, latest INTEGER NOT NULL, changed INTEGER NOT NULL, PRIMARY KEY (key, kind)) WITHOUT ROWID;
 CREATE INDEX keys_by_latest ON keys (latest);
@@ -37,7 +37,7 @@ func mirrorKeys(tx *sql.Tx, lastRecords []eventstore.Record) error {
 	}
 	defer drop.Close()
 	for _, record := range lastRecords {
-		if latest := latestCancelOrSkip(record); latest == 0 {
+		if latest := latestRemembered(record); latest == 0 {
 			_, err = drop.Exec([]byte(record.Key), record.Kind)
 		} else {
 			_, err = save.Exec([]byte(record.Key), record.Kind, latest, record.At.UnixNano())
@@ -49,8 +49,8 @@ func mirrorKeys(tx *sql.Tx, lastRecords []eventstore.Record) error {
 	return nil
 }
 
-// latestCancelOrSkip returns 0 for none. It leaves out a seal that has outlived an erase, as an erased key must leave the index.
-func latestCancelOrSkip(record eventstore.Record) (latest int64) {
+// latestRemembered returns 0 for none. It leaves out a seal that has outlived an erase, as an erased key must leave the index.
+func latestRemembered(record eventstore.Record) (latest int64) {
 	if erases(record) {
 		return 0
 	}
@@ -59,6 +59,9 @@ func latestCancelOrSkip(record eventstore.Record) (latest int64) {
 		if !cancel.Seal || cancel.ArrivedAt.After(timeline.ErasedAt) {
 			latest = max(latest, cancel.ArrivedAt.UnixNano())
 		}
+	}
+	for _, pause := range timeline.Pauses {
+		latest = max(latest, pause.IssuedAt.UnixNano())
 	}
 	for _, skip := range timeline.Skips {
 		latest = max(latest, clamp(&skip, 0))

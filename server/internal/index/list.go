@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/eventlog"
 )
 
 // maxScan bounds the index entries that one page looks at.
@@ -57,7 +58,11 @@ func (x *Index) List(ctx context.Context, filter Filter) (page Page, err error) 
 	}
 	horizon := x.horizon()
 	page.Actions = slices.DeleteFunc(page.Actions, func(a Listed) bool { return a.State.Settled() && a.SettledAt.Before(horizon) })
+	now := eventlog.Of(x.store).Now()
 	for i, a := range page.Actions {
+		if !a.PausedUntil.After(now) {
+			page.Actions[i].PausedUntil = time.Time{} // A pause runs out without a record.
+		}
 		page.Actions[i].Action = x.coder().DecodeAction(ctx, a.Action)
 	}
 	return page, nil
