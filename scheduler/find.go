@@ -103,29 +103,35 @@ func checkStates(states []action.State) error {
 // Get returns a remembered action with its payload, or [ErrNotFound]. If the payload cannot be decoded,
 // for example because the encryption key is missing, it returns both the action and the error.
 func (k *Kind[T]) Get(ctx context.Context, key, id string) (found action.Action, payload T, err error) {
-	ctx, cancel := engine.WithDeadline(ctx)
-	defer cancel()
-	if err := input.ValidateID(id); err != nil {
-		return found, payload, err
-	}
-	e := k.scheduler.engine()
-	last, err := e.Log.Last(ctx, k.name, key)
-	if err != nil {
-		return found, payload, err
-	}
-	found, remembered := last.Timeline.Action(id)
-	if !remembered {
-		return found, payload, ErrNotFound
-	}
-	found = e.Log.Coder.DecodeAction(ctx, found)
-	data, err := currentPayload(ctx, e, last, id)
-	if errors.Is(err, ErrNotFound) {
-		return action.Action{}, payload, err
-	}
+	found, data, err := k.get(ctx, key, id)
 	if err == nil {
 		err = describe("get an action", command.DecodePayload(data, &payload))
 	}
 	return found, payload, err
+}
+
+// get returns a remembered action with the JSON of its payload.
+func (k *Kind[T]) get(ctx context.Context, key, id string) (found action.Action, data []byte, err error) {
+	ctx, cancel := engine.WithDeadline(ctx)
+	defer cancel()
+	if err := input.ValidateID(id); err != nil {
+		return found, nil, err
+	}
+	e := k.scheduler.engine()
+	last, err := e.Log.Last(ctx, k.name, key)
+	if err != nil {
+		return found, nil, err
+	}
+	found, remembered := last.Timeline.Action(id)
+	if !remembered {
+		return found, nil, ErrNotFound
+	}
+	found = e.Log.Coder.DecodeAction(ctx, found)
+	data, err = currentPayload(ctx, e, last, id)
+	if errors.Is(err, ErrNotFound) {
+		return action.Action{}, nil, err
+	}
+	return found, data, err
 }
 
 func currentPayload(ctx context.Context, e *engine.Engine, last eventlog.Record, id string) ([]byte, error) {

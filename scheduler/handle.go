@@ -2,6 +2,7 @@ package scheduler
 
 import (
 	"context"
+	"fmt"
 	"time"
 
 	"github.com/unless/unless/internal/attempt"
@@ -35,7 +36,7 @@ type Handler[T any] func(ctx context.Context, job *Job[T]) error
 // Handle sets this process's handler for the kind. It may be called before or
 // during [Scheduler.Run], once for each kind. A namespace can handle 2,000 kinds.
 func (k *Kind[T]) Handle(handler Handler[T], options ...HandleOption) error {
-	return k.handle(handler, nil, options)
+	return k.handle(handler.untyped(), nil, options)
 }
 
 // HandleWithUndo is [Kind.Handle] for actions that can be undone. The undo runs,
@@ -46,15 +47,15 @@ func (k *Kind[T]) HandleWithUndo(handler, undo Handler[T], options ...HandleOpti
 	if undo == nil {
 		return input.Refuse("undo", "is nil")
 	}
-	return k.handle(handler, undo, options)
+	return k.handle(handler.untyped(), undo.untyped(), options)
 }
 
-func (k *Kind[T]) handle(handler, undo Handler[T], options []HandleOption) error {
+func (k *Kind[T]) handle(handler, undo attempt.Handler, options []HandleOption) error {
 	if handler == nil {
 		return input.Refuse("handler", "is nil")
 	}
 	policy := defaultPolicy()
-	policy.Do, policy.Undo, policy.Terms.Undoable, policy.Middleware = handler.untyped(), undo.untyped(), undo != nil, &k.scheduler.engine().Middleware
+	policy.Do, policy.Undo, policy.Terms.Undoable, policy.Middleware = handler, undo, undo != nil, &k.scheduler.engine().Middleware
 	if err := applyOptions(&policy, options); err != nil {
 		return err
 	}
@@ -84,12 +85,19 @@ func (h Handler[T]) untyped() attempt.Handler {
 		return nil
 	}
 	return func(ctx context.Context, running *attempt.Running) error {
-		job := &Job[T]{Action: running.Action, attempt: running, progress: running.Progress, output: running.Output}
-		if err := command.DecodePayload(running.Payload, &job.Payload); err != nil {
+		job := newJob[T](running)
+		switch err := command.DecodePayload(running.Payload, &job.Payload); {
+		case err != nil && job.Items > 0:
+			return fmt.Errorf("%w; the action is a digest, so its kind needs HandleDigest", err)
+		case err != nil:
 			return err
 		}
 		return h(ctx, job)
 	}
+}
+
+func newJob[T any](running *attempt.Running) *Job[T] {
+	return &Job[T]{Action: running.Action, attempt: running, progress: running.Progress, output: running.Output}
 }
 
 // HandleOption is an option of [Kind.Handle], [Kind.HandleWithUndo]

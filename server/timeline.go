@@ -29,6 +29,7 @@ func (s *Server) timeline(ctx context.Context, query url.Values) (wire.Timeline,
 	timeline.Actions = showAll(last.Actions, wire.ShowAction)
 	for i := range timeline.Actions {
 		shown := &timeline.Actions[i]
+		shown.ItemIDs = eventlog.RecordOf(last).Timeline.ItemIDs(shown.ID)
 		shown.Superseded = eventlog.RecordOf(last).Timeline.Superseded(shown.ID)
 		if shown.Payload, shown.Encrypted, err = s.payload(ctx, last, shown.ID); err != nil {
 			return timeline, err
@@ -73,7 +74,7 @@ func (s *Server) lastAndEvents(ctx context.Context, query url.Values) (eventstor
 func (s *Server) payload(ctx context.Context, record eventstore.Record, id string) (payload []byte, encrypted bool, err error) {
 	store := s.scheduler.Store()
 	if a, _ := record.Action(id); a.State == action.StateWaiting {
-		// The caller may edit it, so it must go with the version that is shown.
+		// The caller may edit it, so it must go with the version and the items that are shown.
 		payload, err = history.PlainCurrentPayload(ctx, eventlog.Of(store), eventlog.RecordOf(record), id)
 	} else {
 		payload, err = store.Payload(ctx, record, id)

@@ -78,7 +78,7 @@ func needless(old carry.OldRecords, last eventlog.Record, horizon time.Time) (fo
 		// A process with a slow clock could make an expired action with an undo live again.
 		a, _ := last.Timeline.Action(id)
 		if a.Undoable || remembered.Timeline.Pointers(id).Payload != 0 {
-			pointedTo = append(pointedTo, last.Timeline.Pointers(id).Holders()...)
+			pointedTo = append(pointedTo, last.Timeline.Holders(id)...)
 		}
 	}
 	for _, record := range old[:len(old)-1] {

@@ -67,6 +67,9 @@ func (c Coder) EncodePayload(ctx context.Context, kind, key string, plain []byte
 
 // DecodePayload returns the JSON of a stored payload, or an error that wraps [ErrEncrypted].
 func (c Coder) DecodePayload(ctx context.Context, kind, key string, stored []byte) ([]byte, error) {
+	if items, isList := bytes.CutPrefix(stored, []byte(listMark)); isList {
+		return c.decodeItems(ctx, kind, key, items)
+	}
 	if !IsEncoded(stored) {
 		return stored, nil
 	}

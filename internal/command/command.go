@@ -62,6 +62,9 @@ type Command struct {
 	// PauseOf and For are those of a [rules.Pause].
 	PauseOf rules.PauseOf  `json:"-"`
 	For     *time.Duration `json:"-"`
+	// Item names an item of a digest. HasItem is to it what HasID is to the id.
+	Item    string `json:"-"`
+	HasItem bool   `json:"-"`
 	// Now makes a retry also end a backoff or a snooze.
 	Now bool `json:"-"`
 	// IfVersion is the condition of an update or a reschedule. [rules.Update] explains RequestID and NothingToEdit.
@@ -86,6 +89,9 @@ type Command struct {
 func (c *Command) Check(now time.Time) (rules.Command, error) {
 	if !utf8.ValidString(c.Reason) {
 		return nil, input.Refuse("reason", "is not valid UTF-8")
+	}
+	if err := c.checkItem(); err != nil {
+		return nil, err
 	}
 	if c.Operation.SelectsMany() {
 		return nil, c.checkAll(now)
@@ -149,7 +155,7 @@ func (c *Command) forRules(id string) rules.Command {
 	case Schedule:
 		return rules.Schedule{
 			ID: id, GeneratedID: !c.HasID, Stamp: c.stamp(), Terms: c.Terms, When: when, Mode: c.Mode,
-			Payload: c.Payload, Encoded: IsEncoded(c.Payload),
+			Item: c.Item, Payload: c.Payload, Encoded: IsEncoded(c.Payload),
 			TraceParent: c.TraceParent, TraceState: c.TraceState, Baggage: c.Baggage, Import: c.Import,
 			OwnGiveUp: c.OwnGiveUp,
 		}
@@ -165,6 +171,7 @@ func (c *Command) forRules(id string) rules.Command {
 	case Cancel:
 		return rules.Cancel{
 			ID: c.ID, Tenant: c.Tenant, Stamp: c.stamp(), Force: c.Force, Seal: c.Seal, Reason: c.Reason,
+			Item: c.Item,
 		}
 	case Reschedule:
 		return rules.Reschedule{ID: c.ID, Tenant: c.Tenant, When: when, IfVersion: c.IfVersion}

@@ -42,6 +42,9 @@ func NewDefaults[O Option](kind string, options []O, now time.Time) (Defaults, e
 	if sample.Window != "" && sample.WindowZone == "" {
 		sample.WindowZone = "UTC" // Each schedule is to give its own.
 	}
+	if sample.Mode == action.ModeDigest {
+		sample.Item = "sample"
+	}
 	_, err := sample.Check(now)
 	return Defaults{schedule}, err
 }
@@ -64,9 +67,13 @@ func applicable[O Option](defaults Command, when rules.When, options []O) Comman
 	if With(defaults, options).Window == "" {
 		defaults.WindowZone = ""
 	}
-	// The default of max_wait is only for schedules that debounce.
-	if With(defaults, options).Mode != action.ModeDebounce {
+	// The defaults of max_wait and max_items are only for the modes that take them.
+	mode := With(defaults, options).Mode
+	if mode != action.ModeDebounce && mode != action.ModeDigest {
 		defaults.MaxWait = 0
+	}
+	if mode != action.ModeDigest {
+		defaults.MaxItems = 0
 	}
 	return defaults
 }

@@ -120,6 +120,9 @@ func (e *Engine) checkAndEncode(ctx context.Context, c *command.Command) (rules.
 	if schedule, ok := checked.(rules.Schedule); ok && err == nil && c.When.IsSequence() {
 		checked, err = e.stepsForLog(ctx, c, schedule)
 	}
+	if schedule, ok := checked.(rules.Schedule); ok && err == nil && c.Import != nil && c.Mode == action.ModeDigest {
+		return e.encodeImportedItems(ctx, c, schedule)
+	}
 	if err != nil || len(c.Payload) == 0 {
 		return checked, err
 	}

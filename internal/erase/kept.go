@@ -57,7 +57,7 @@ func (e *Eraser) checkCarried(last eventlog.Record, seq uint64) error {
 func pointersThrough(r eventlog.Record, seq uint64) []uint64 {
 	var seqs []uint64
 	for _, id := range r.Timeline.IDs() {
-		seqs = append(seqs, r.Timeline.Pointers(id).Holders()...)
+		seqs = append(seqs, r.Timeline.Holders(id)...)
 	}
 	seqs = slices.DeleteFunc(seqs, func(pointer uint64) bool { return pointer == 0 || pointer > seq })
 	slices.Sort(seqs)

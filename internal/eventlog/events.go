@@ -44,6 +44,9 @@ func (r *Record) Keeps(p PastEvent) bool {
 // WithoutErased takes the labels and the baggage from an erased trigger of a debounced action that the erase has kept.
 // They may be someone else's than those of its latest trigger. The timeline's last record is r.
 func (r *Record) WithoutErased(p PastEvent) PastEvent {
+	if p.Event != nil && p.Seq <= r.LastErased() {
+		p.Event = r.Timeline.WithoutErasedItems(p.Event)
+	}
 	if p.Event == nil || p.Seq > r.LastErased() || p.Event.SeriesID != "" || !isSchedule(p.Event) {
 		return p
 	}

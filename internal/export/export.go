@@ -116,6 +116,7 @@ func (x Export) load(ctx context.Context, last eventlog.Record, schedule *rules.
 		Action:     action.Action{ID: schedule.ID, SeriesID: schedule.Import.SeriesID},
 		PayloadSeq: pointers.Payload,
 		HistorySeq: pointers.History,
+		Items:      last.Timeline.ItemPointers(schedule.ID),
 	})
 	if errors.Is(err, eventlog.ErrNotFound) {
 		present, readErr := x.Log.Last(ctx, kind, key)

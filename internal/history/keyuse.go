@@ -35,7 +35,8 @@ func FindKeyUse(
 	}
 	err = log.Namespace().Follow(ctx, shard, after, false, func(msg jetstream.Msg, meta *jetstream.MsgMetadata) error {
 		record, err := eventlog.Decode(shard, meta.Sequence.Stream, msg.Headers(), msg.Data())
-		if err == nil && slices.Contains(ids, coding.KeyOf(record.Data)) {
+		// The items in one record may each have another key.
+		if err == nil && (slices.Contains(ids, coding.KeyOf(record.Data)) || record.Timeline.HasItemsIn(record.Seq)) {
 			use, err = KeyUseOf(ctx, log, coder, record.Timeline.Kind, record.Timeline.Key, ids)
 		}
 		if err != nil && !log.ReportUnreadable(ctx, err) {
@@ -74,12 +75,20 @@ func KeyUseOf(
 		}
 	}
 	for _, id := range unsettled {
+		ofItems, err := keyOfItems(ctx, log, coder, last, id, ids)
+		if err != nil {
+			return KeyUse{}, err
+		}
+		if ofItems != "" {
+			return KeyUse{Kind: kind, Key: key, EncryptionKey: ofItems}, nil
+		}
 		for _, part := range []struct {
 			pointer func(rules.Pointers) uint64
 			decode  func(ctx context.Context, kind, key string, stored []byte) ([]byte, error)
 		}{{payloadOf, coder.DecodePayload}, {progressOf, coder.DecodeProgress}, {outputOf, coder.DecodeOutput}} {
 			seq := part.pointer(last.Timeline.Pointers(id))
-			if seq == 0 {
+			// The record in which a digest begins may hold an item that it no longer has.
+			if seq == 0 || last.Timeline.IsDigest(id) && seq == last.Timeline.Pointers(id).Payload {
 				continue
 			}
 			holder, err := findHolder(ctx, log, last, id, seq, part.pointer)

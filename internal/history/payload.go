@@ -20,6 +20,9 @@ func historyOf(p rules.Pointers) uint64  { return p.History }
 // Payload returns the payload of a series or an action that the record remembers or schedules,
 // byte for byte. It returns [eventlog.ErrNotFound] once retention or an erase has ended the action.
 func Payload(ctx context.Context, log *eventlog.Store, record eventlog.Record, id string) ([]byte, error) {
+	if record.Timeline.IsDigest(id) {
+		return pastDigestPayload(ctx, log, record, id)
+	}
 	seq := record.Timeline.Pointers(id).Payload
 	if seq == 0 && record.HasOwnEvents() && record.Scheduled(id) != nil && !holdsOutput(record) {
 		seq = record.Seq // The key forgot it in the same write.
@@ -88,6 +91,11 @@ func Load(ctx context.Context, log *eventlog.Store, near eventlog.Record, attemp
 		return input, err
 	}
 	input.Payload = slices.Clone(holder.PayloadOf(attempt.Action.ID))
+	if len(attempt.Items) > 0 {
+		if input.Payload, err = joinedItems(ctx, log, near, attempt.Action.ID, attempt.Items); err != nil {
+			return input, fmt.Errorf("load the items: %w", err)
+		}
+	}
 	// The latest trigger of a debounce is beside its payload, and so is the declaration of a series.
 	scheduled := cmp.Or(holder.Scheduled(attempt.Action.SeriesID), holder.Scheduled(attempt.Action.ID))
 	if scheduled == nil && attempt.HistorySeq != attempt.PayloadSeq {
@@ -134,6 +142,9 @@ func findHolder(
 
 // CurrentPayload is [Payload] for a caller that has only just read the timeline's last record.
 func CurrentPayload(ctx context.Context, log *eventlog.Store, last eventlog.Record, id string) ([]byte, error) {
+	if last.Timeline.IsDigest(id) {
+		return digestPayload(ctx, log, last, id)
+	}
 	holder, err := findHolder(ctx, log, last, id, last.Timeline.Pointers(id).Payload, payloadOf)
 	if err == nil && holder.Seq == 0 {
 		err = eventlog.ErrNotFound

@@ -49,6 +49,9 @@ func ValidateKey(key string) error { return validateText("key", key, maxKeyBytes
 // ValidateID checks an action's id: 1 to 128 bytes of text.
 func ValidateID(id string) error { return validateText("id", id, maxIDBytes) }
 
+// ValidateItem checks the id of a digest's item: 1 to 128 bytes of text.
+func ValidateItem(id string) error { return validateText("item", id, maxIDBytes) }
+
 // ValidateOptionalID checks an id that may be left out.
 func ValidateOptionalID(id string) error {
 	if id == "" {

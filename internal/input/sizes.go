@@ -2,8 +2,10 @@ package input
 
 import "errors"
 
+// MaxPayloadBytes bounds a payload, and the list of a digest's.
+const MaxPayloadBytes = 256 << 10
+
 const (
-	maxPayloadBytes  = 256 << 10
 	maxProgressBytes = 16 << 10
 	maxOutputBytes   = 16 << 10
 	// maxCodecBytes is how much a codec may add to each.
@@ -14,12 +16,12 @@ const (
 
 // ValidatePayload checks the size of a payload, which may be a little larger once it is encoded.
 func ValidatePayload(payload []byte, encoded bool) error {
-	return validateSize("payload", len(payload), maxPayloadBytes, encoded)
+	return validateSize("payload", len(payload), MaxPayloadBytes, encoded)
 }
 
 // ValidateStepPayloads checks the size that the payloads of a sequence have together.
 func ValidateStepPayloads(size int, encoded bool) error {
-	limit := maxPayloadBytes
+	limit := MaxPayloadBytes
 	if encoded {
 		limit += maxStepsCodecBytes
 	}

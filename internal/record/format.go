@@ -94,7 +94,9 @@ func decodeCurrent(body []byte) (d Document, data []byte, err error) {
 var (
 	knownStates     = action.States()
 	knownEventTypes = action.EventTypes()
-	knownModes      = []action.Mode{"", action.ModeReplace, action.ModeAdd, action.ModeKeep, action.ModeDebounce}
+	knownModes      = []action.Mode{
+		"", action.ModeReplace, action.ModeAdd, action.ModeKeep, action.ModeDebounce, action.ModeDigest,
+	}
 )
 
 // hasKnownNames reports whether the rules know all of a document's states, types of event and modes.

@@ -67,9 +67,12 @@ func (t *Timeline) apply(event *Event) error {
 	if event.Version != 0 {
 		e.Version, t.Version = event.Version, event.Version
 	}
-	e.record(event)
+	if !event.changesDigest() {
+		e.record(event)
+	}
+	t.applyToDigest(e, event)
 	e.recordWindow(event)
-	if event.Type == action.TaskDebounced {
+	if event.Type == action.TaskDebounced && !event.changesDigest() {
 		t.applyTrigger(e, event)
 	}
 	if event.Imported != nil {

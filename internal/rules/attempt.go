@@ -29,6 +29,8 @@ type Attempt struct {
 	LeaseUntil time.Time
 	// PayloadSeq, ProgressSeq and OutputSeq name the records that hold those bytes. No progress or output is 0.
 	PayloadSeq, ProgressSeq, OutputSeq uint64
+	// Items says where the payloads of a digest are.
+	Items []ItemPointer
 	// HistorySeq names the record that has the event which scheduled the action.
 	HistorySeq uint64
 	// ProgressEncoded says that a codec made the progress.
@@ -51,6 +53,7 @@ func (t Timeline) Attempt(claim string) (Attempt, bool) {
 		PayloadSeq:      e.PayloadSeq,
 		ProgressSeq:     e.ProgressSeq,
 		OutputSeq:       e.OutputSeq,
+		Items:           pointersTo(e.items()),
 		HistorySeq:      cmp.Or(e.HistorySeq, e.PayloadSeq),
 		ProgressEncoded: e.ProgressEncoded,
 		Last:            e.Lease.Last,

@@ -14,6 +14,8 @@ type Cancel struct {
 	// ID limits the cancel to one action, whenever that was issued.
 	ID     string
 	Tenant string
+	// Item limits it to one item of a digest.
+	Item string
 	Stamp
 	// Force also stops actions that have fired.
 	Force bool
@@ -28,12 +30,16 @@ func (c Cancel) validate(now time.Time) error {
 	}
 	return cmp.Or(
 		input.ValidateOptionalID(c.ID),
+		c.validateItem(),
 		input.ValidateStamp(c.IssuedAt, now),
 		input.ValidateStampAge(c.IssuedAt, now),
 	)
 }
 
 func (c Cancel) decide(d *decider) error {
+	if c.Item != "" {
+		return c.decideItem(d)
+	}
 	cancel := c.remembered(d)
 	covered := func(e *entry) bool { return covers(&cancel, e) }
 	coversSeries := d.Timeline.Series != nil && endsSeries(&cancel, d.Timeline.Series.asEntry())
@@ -41,6 +47,7 @@ func (c Cancel) decide(d *decider) error {
 	if err != nil {
 		return err
 	}
+	d.cancelOlderItems(&cancel)
 	for e := range d.entries {
 		if e.State == action.StateWaiting && !covers(&cancel, e) && d.sees(e) {
 			d.Spared = append(d.Spared, d.Timeline.view(e))
@@ -131,7 +138,7 @@ func (c Cancel) remembered(d *decider) RememberedCancel {
 	}
 	for _, old := range slices.Backward(d.Timeline.Cancels) {
 		sameOptions := old.ID == c.ID && old.Force == c.Force && old.Seal == c.Seal && old.Tenant == c.Tenant
-		if !c.Unstamped && old.IssuedAt.Equal(c.IssuedAt) && sameOptions {
+		if !c.Unstamped && old.IssuedAt.Equal(c.IssuedAt) && sameOptions && old.Item == c.itemHash() {
 			return old
 		}
 	}
@@ -144,6 +151,7 @@ func (c Cancel) remembered(d *decider) RememberedCancel {
 		ArrivedAt: d.now,
 		Arrival:   d.Timeline.Arrivals + 1,
 		ID:        c.ID,
+		Item:      c.itemHash(),
 		Force:     c.Force,
 		Seal:      c.Seal,
 		Reason:    input.Clip(c.Reason),
@@ -157,6 +165,9 @@ func (t *Timeline) remember(c *RememberedCancel) {
 	if c != nil && c.Arrival > t.Arrivals {
 		t.Arrivals = c.Arrival
 		t.Cancels = append(t.Cancels, *c)
+		if c.Item != "" {
+			t.Cancels[len(t.Cancels)-1].Reason = "" // A key remembers too many of these for that. Its event has it.
+		}
 	}
 }
 
@@ -207,7 +218,7 @@ func overall(answers []Answer) action.Outcome {
 // covers reports whether a cancel is about an action: by its id, or because the action was issued first.
 func covers(c *RememberedCancel, e *entry) bool {
 	switch {
-	case OtherTenants(c.Tenant, e.Tenant):
+	case OtherTenants(c.Tenant, e.Tenant), c.Item != "":
 		return false
 	case c.ID != "":
 		return c.ID == e.ID || e.isStepOf(c.ID)

@@ -11,6 +11,7 @@ const (
 	PartProgress
 	PartHistory
 	PartOutput
+	PartItems
 )
 
 // Carry is the command that moves a part of an action or a series into a new record, so
@@ -19,6 +20,8 @@ type Carry struct {
 	ID   string
 	Part Part
 	Data []byte
+	// Items has the arrival numbers of the items of a digest whose payloads Data has, end to end.
+	Items []int
 }
 
 func (Carry) validate(time.Time) error { return nil }
@@ -36,6 +39,9 @@ func (c Carry) decide(d *decider) error {
 		d.Data = c.Data
 	case c.Part == PartOutput:
 		e.OutputSeq = 0
+		d.Data = c.Data
+	case c.Part == PartItems:
+		e.carryItems(c.Items)
 		d.Data = c.Data
 	case c.Part == PartHistory:
 		e.HistorySeq = 0

@@ -67,6 +67,8 @@ type entry struct {
 	OutputSeq uint64 `json:"output_seq,omitempty" cbor:"42,keyasint,omitempty"`
 	// Version is zero until an action of format 1 or 2 is changed: see [entry.version].
 	Version int64 `json:"version,omitempty" cbor:"43,keyasint,omitempty"`
+	// Digest is set in the mode digest.
+	Digest *digest `json:"digest,omitempty" cbor:"61,keyasint,omitempty"`
 	// AskedAt is the fire time before a window or a pause moved it. OpensAt is the opening to which an attempt is postponed.
 	AskedAt time.Time `json:"asked_at,omitzero" cbor:"72,keyasint,omitzero"`
 	OpensAt time.Time `json:"opens_at,omitzero" cbor:"73,keyasint,omitzero"`

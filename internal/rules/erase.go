@@ -71,6 +71,7 @@ func (e EraseMatching) decide(d *decider) error {
 		if _, err := d.cancelCovered(cancel, e.coversSeries(t), live); err != nil {
 			return err
 		}
+		d.withdrawWhere(e.covers, Event{Stamp: cancel.Stamp, Reason: reasonErased})
 	}
 	if !e.StopOnly && scope.running(t) == nil {
 		d.erase(scope)
@@ -109,25 +110,27 @@ type eraseScope struct {
 func issuedAfter(e *entry, stamp time.Time) bool { return !stamp.IsZero() && e.IssuedAt.After(stamp) }
 
 func (s eraseScope) running(t *Timeline) *entry {
-	return t.first(func(e *entry) bool { return e.State.Live() && e.hasStarted() && s.covers(e) })
+	return t.first(func(e *entry) bool { return e.State.Live() && e.hasStarted() && inPart(s.covers)(e) })
 }
 
 func (s eraseScope) coversAny(t *Timeline) bool {
-	return t.first(s.covers) != nil || t.Series != nil && s.covers(t.Series.asEntry())
+	return t.first(inPart(s.covers)) != nil || t.Series != nil && s.covers(t.Series.asEntry())
+}
+
+// keeps reports whether the erase leaves something that goes on, or that has ended.
+func (s eraseScope) keeps(e *entry, goesOn bool) bool {
+	isLater := issuedAfter(e, s.stamp) && (s.arrivedBefore == nil || !s.arrivedBefore(e))
+	return !s.covers(e) && (goesOn || isLater)
 }
 
 // kept returns the ids of the series and the actions that the erase leaves on the timeline.
 func (s eraseScope) kept(t *Timeline) []string {
-	keeps := func(e *entry, goesOn bool) bool {
-		isLater := issuedAfter(e, s.stamp) && (s.arrivedBefore == nil || !s.arrivedBefore(e))
-		return !s.covers(e) && (goesOn || isLater)
-	}
 	var ids []string
-	if t.Series != nil && keeps(t.Series.asEntry(), t.keepsSeries()) {
+	if t.Series != nil && s.keeps(t.Series.asEntry(), t.keepsSeries()) {
 		ids = append(ids, t.Series.ID)
 	}
 	for i := range t.Entries {
-		if e := &t.Entries[i]; keeps(e, !e.State.Settled()) {
+		if e := &t.Entries[i]; s.keeps(e, !e.State.Settled()) {
 			ids = append(ids, e.ID)
 		}
 	}
@@ -141,7 +144,14 @@ func (d *decider) erase(scope eraseScope) {
 			d.emitCancelled(e, d.now, reasonErased)
 		}
 	}
-	d.emit(Event{Type: action.TimelineErased, Stamp: Stamp{IssuedAt: scope.stamp.UTC()}, Reason: scope.reason, Kept: kept})
+	d.withdrawWhere(scope.covers, Event{Stamp: Stamp{IssuedAt: d.now}, Reason: reasonErased})
+	d.emit(Event{
+		Type:   action.TimelineErased,
+		Stamp:  Stamp{IssuedAt: scope.stamp.UTC()},
+		Reason: scope.reason,
+		Kept:   kept,
+		Digest: scope.erasedItems(&d.Timeline, kept),
+	})
 }
 
 func (d *decider) listKept(scope eraseScope) {
@@ -183,6 +193,7 @@ func (t *Timeline) applyErase(erased *Event) {
 	}
 	t.erasePauses(isLater)
 	t.Tombstones, t.Imports = nil, nil
+	t.eraseItems(erased)
 
 	stamp := orElse(erased.IssuedAt, erased.At)
 	t.ErasedAt = later(t.ErasedAt, stamp)

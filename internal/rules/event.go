@@ -60,6 +60,9 @@ type Event struct {
 	Version int64 `json:"version,omitempty" cbor:"36,keyasint,omitempty"`
 	// Request is a hash of the update's request id, if it had one (TaskUpdated).
 	Request string `json:"request,omitempty" cbor:"37,keyasint,omitempty"`
+	// Digest is what the event does to a digest. Item is the one that its schedule or cancel named.
+	Digest *digestChange `json:"digest,omitempty" cbor:"61,keyasint,omitempty"`
+	Item   string        `json:"item,omitempty" cbor:"62,keyasint,omitempty"`
 	// AskedAt is the fire time before a window or a pause moved it to DueAt.
 	AskedAt time.Time `json:"asked_at,omitzero" cbor:"72,keyasint,omitzero"`
 	// Step is set on the TaskScheduled of a step. Span is too, unless its payload is all that the record holds.
@@ -85,6 +88,8 @@ func (e *Event) View() action.Event {
 		StartWithin: e.StartWithin,
 		GiveUpAfter: e.GiveUpAfter,
 		MaxWait:     e.MaxWait,
+		MaxItems:    e.MaxItems,
+		Item:        e.Item,
 		Window:      e.Window,
 		WindowZone:  e.WindowZone,
 		AskedAt:     e.AskedAt,
@@ -143,4 +148,7 @@ type RememberedCancel struct {
 	Tenant string `json:"tenant,omitempty" cbor:"9,keyasint,omitempty"`
 	// Erased says that a seal has outlasted an erase, after which it covers no series.
 	Erased bool `json:"erased,omitempty" cbor:"10,keyasint,omitempty"`
+	// Item is a hash of the id of the item that it names. Withdrawn is set if it took that out of a digest.
+	Item      string     `json:"item,omitempty" cbor:"60,keyasint,omitempty"`
+	Withdrawn *withdrawn `json:"withdrawn,omitempty" cbor:"61,keyasint,omitempty"`
 }

@@ -92,6 +92,8 @@ func (t Timeline) exportAction(e *entry) Schedule {
 			Imported: Imported{FirstIssuedAt: e.FirstIssuedAt, FirstDueAt: e.FirstDueAt, Stoppage: t.exportStoppage(e), NextStepAt: e.NextStepAt},
 			Step:     e.Step,
 			SeriesID: e.SeriesID,
+			Items:    t.exportItems(e),
+			Full:     e.Digest != nil && e.Digest.Full,
 			NextAt:   e.NextAt,
 			Attempt:  e.Attempt,
 			Running:  e.Lease != nil,

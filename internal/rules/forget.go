@@ -42,6 +42,9 @@ func (t *Timeline) forgetExpired(now, horizon time.Time) {
 	if t.Forgotten.Before(horizon) {
 		t.Forgotten = time.Time{}
 	}
+	if t.DigestedThrough.Before(horizon) {
+		t.DigestedThrough = time.Time{}
+	}
 	if t.ErasedAt.Before(horizon) {
 		t.ErasedAt = time.Time{}
 	}
@@ -57,19 +60,20 @@ func (t *Timeline) forgetSurplus(now time.Time) {
 	t.forgetSkips(t.passedSkips(now) - maxRemembered)
 	t.forgetSurplusCancels()
 	t.forgetPauses(len(t.Pauses) - maxPauses)
-	settled := t.count(func(e *entry) bool { return e.State.Settled() })
-	for range settled - maxRemembered {
-		t.forgetEntry(t.oldestSettled())
+	isSettled := func(e *entry) bool { return e.State.Settled() }
+	for range t.count(isSettled) - maxRemembered {
+		t.forgetEntry(t.oldestSettled(isSettled))
 	}
+	t.forgetSurplusItems()
 	t.forgetTombstones(now)
 }
 
-// oldestSettled returns the index of the action that settled first, or -1.
-func (t *Timeline) oldestSettled() int {
+// oldestSettled returns the index of the match that settled first, or -1.
+func (t *Timeline) oldestSettled(match func(*entry) bool) int {
 	oldest := -1
 	for i := range t.Entries {
 		e := &t.Entries[i]
-		if e.State.Settled() && (oldest < 0 || e.SettledAt.Before(t.Entries[oldest].SettledAt)) {
+		if match(e) && (oldest < 0 || e.SettledAt.Before(t.Entries[oldest].SettledAt)) {
 			oldest = i
 		}
 	}
@@ -81,11 +85,18 @@ func (t *Timeline) forgetSurplusCancels() {
 	if len(t.Cancels) <= maxRemembered {
 		return
 	}
-	plain, seals := 0, 0
+	plain, seals, items := 0, 0, 0
 	// nextSeal is the index of the oldest seal that stays. It moves down whenever a cancel before it goes.
 	nextSeal := 0
 	for i := len(t.Cancels) - 1; i >= 0; i-- {
 		switch c := t.Cancels[i]; {
+		case c.Item != "":
+			// Each item of a digest may be withdrawn before any arrives.
+			items++
+			if items > mostItems {
+				t.forgetCancel(i)
+				nextSeal--
+			}
 		case !c.Seal:
 			plain++
 			if plain > maxRemembered {
@@ -117,6 +128,7 @@ func (t *Timeline) forgetEntry(i int) {
 		t.Forgotten = later(t.Forgotten, t.Entries[i].rank())
 	}
 	t.noteSuperseded(&t.Entries[i])
+	t.noteDigested(&t.Entries[i])
 	t.leaveTombstone(&t.Entries[i])
 	t.Entries = slices.Delete(t.Entries, i, i+1)
 }

@@ -30,6 +30,9 @@ type Import struct {
 	NextAt   time.Time
 	Attempt  int
 	Running  bool
+	// Items and Full are a digest's.
+	Items []ImportedItem
+	Full  bool
 
 	// NextDueAt is the fire time of a series' waiting occurrence, unless that is imported by itself.
 	NextDueAt time.Time
@@ -157,7 +160,8 @@ func (t *Timeline) hasSeriesOver(stamp time.Time) bool {
 func (s Schedule) importAction(d *decider) error {
 	t, im := &d.Timeline, s.Import
 	scheduled := s.event()
-	scheduled.DueAt = s.When.From(s.IssuedAt) // A debounce may have been moved past its max_wait.
+	s.importItems(t, &scheduled)
+	scheduled.DueAt = s.importedAt(t) // A debounce may have been moved past its max_wait.
 	scheduled.NextAt = im.NextAt
 	scheduled.SeriesID = im.SeriesID
 	scheduled.OwnID = im.SeriesID == ""
@@ -184,6 +188,11 @@ func (s Schedule) importAction(d *decider) error {
 		})
 		d.answer(action.Scheduled, made)
 		return t.checkRoom(0)
+	}
+	d.withdrawImported(made)
+	if !isWaiting(made) {
+		d.answer(action.Cancelled, made)
+		return nil
 	}
 	err := d.applyOverrides(made)
 	if im.Paused && isWaiting(made) && d.hasPassed(made.DueAt) {

@@ -62,7 +62,7 @@ func (o *Operation) Selects(kind string) bool { return o.Kind == "" || o.Kind ==
 
 // Matches reports whether the operation covers an action or the series of a timeline.
 func (m Matcher) Matches(t Timeline) bool {
-	return m.Selects(t.Kind) && (m.coversSeries(&t) || t.first(m.covers) != nil)
+	return m.Selects(t.Kind) && (m.coversSeries(&t) || t.first(inPart(m.covers)) != nil)
 }
 
 // MatchesEvents reports whether the operation covers an action that the record at seq scheduled, even if its key forgot
@@ -75,7 +75,7 @@ func (m Matcher) MatchesEvents(events []Event, seq uint64) bool {
 
 // Stops reports whether a cancel-all has yet to stop something on the timeline.
 func (m Matcher) Stops(t Timeline) bool {
-	return m.Selects(t.Kind) && (m.stopsSeries(&t) || t.first(m.stops) != nil)
+	return m.Selects(t.Kind) && (m.stopsSeries(&t) || t.first(m.stops) != nil || t.first(m.stopsItems) != nil)
 }
 
 func (m Matcher) stops(e *entry) bool {
@@ -84,6 +84,8 @@ func (m Matcher) stops(e *entry) bool {
 	}
 	return m.Force && e.State == action.StateRetrying && m.covers(e)
 }
+
+func (m Matcher) stopsItems(e *entry) bool { return isWaiting(e) && len(e.itemsWhere(m.stops)) > 0 }
 
 func (m Matcher) stopsSeries(t *Timeline) bool {
 	s := t.Series
@@ -100,8 +102,11 @@ type CancelMatching struct{ Matcher }
 func (CancelMatching) validate(time.Time) error { return nil }
 
 func (c CancelMatching) decide(d *decider) error {
+	// A digest that has later items too loses only the earlier ones.
+	ofItems := Event{Stamp: Stamp{IssuedAt: c.IssuedAt}, Reason: c.Reason}
 	if !c.Done() {
 		_, err := d.cancelCovered(c.cancelOf(nil), c.coversSeries(&d.Timeline), c.covers)
+		d.withdrawWhere(c.stops, ofItems)
 		return err
 	}
 	// All that came before has had its final answer, so only what arrived late is left.
@@ -118,5 +123,6 @@ func (c CancelMatching) decide(d *decider) error {
 			d.cancelOne(c.cancelOf(e), e)
 		}
 	}
+	d.withdrawWhere(c.stops, ofItems)
 	return nil
 }

@@ -14,6 +14,7 @@ func (t *Timeline) Place(seq uint64) {
 			e.PayloadSeq = seq
 			e.Origin = cmp.Or(e.Origin, seq)
 		}
+		e.placeItems(seq)
 		if e.HasProgress && e.ProgressSeq == 0 {
 			e.ProgressSeq = seq
 		}
@@ -44,9 +45,6 @@ type Pointers struct {
 	// HistoryApart says that the payload is carried without the history.
 	HistoryApart bool
 }
-
-// Holders returns the records that must stay until what they hold has been carried. Some may be zero, or the same.
-func (p Pointers) Holders() []uint64 { return []uint64{p.Payload, p.Progress, p.Output, p.History} }
 
 // Pointers returns those of a remembered action or series, or else the zero value.
 func (t Timeline) Pointers(id string) Pointers {

@@ -23,6 +23,7 @@ type Schedule struct {
 	Terms
 	When        When
 	Mode        action.Mode
+	Item        string
 	Payload     []byte
 	TraceParent string
 	TraceState  string
@@ -50,6 +51,7 @@ func (s Schedule) validate(now time.Time) error {
 		s.When.validate(s.IssuedAt, now),
 		validateAge(s.When, s.IssuedAt, now),
 		s.Terms.validate(),
+		s.validateDigest(),
 		input.ValidatePayload(s.Payload, s.Encoded),
 	)
 	if err == nil && s.Import != nil {
@@ -60,9 +62,9 @@ func (s Schedule) validate(now time.Time) error {
 	}
 	switch {
 	case !isMode(s.Mode):
-		return input.Refuse("mode", "must be debounce, replace, add or keep, not %.32q", s.Mode)
-	case s.MaxWait > 0 && s.Mode != action.ModeDebounce:
-		return input.Refuse("max_wait", "goes only with the mode debounce")
+		return input.Refuse("mode", "must be debounce, digest, replace, add or keep, not %.32q", s.Mode)
+	case s.MaxWait > 0 && s.Mode != action.ModeDebounce && s.Mode != action.ModeDigest:
+		return input.Refuse("max_wait", "goes only with the mode debounce or digest")
 	case s.When.repeats:
 		return s.validateSeries()
 	case s.When.IsSequence():
@@ -73,7 +75,7 @@ func (s Schedule) validate(now time.Time) error {
 
 func isMode(mode action.Mode) bool {
 	switch mode {
-	case "", action.ModeReplace, action.ModeAdd, action.ModeKeep, action.ModeDebounce:
+	case "", action.ModeReplace, action.ModeAdd, action.ModeKeep, action.ModeDebounce, action.ModeDigest:
 		return true
 	}
 	return false
@@ -86,6 +88,8 @@ func (s Schedule) decide(d *decider) error {
 		return s.decideImport(d)
 	case s.When.IsSequence():
 		err = s.decideSequence(d)
+	case s.Mode == action.ModeDigest:
+		err = s.decideItem(d)
 	case !s.When.repeats:
 		err = s.decideSingle(d)
 	case d.Timeline.SeriesSealed:
@@ -191,6 +195,10 @@ func (d *decider) applyOverrides(made *entry) error {
 			d.emitCancelled(e, made.IssuedAt, reasonReplaced)
 			d.Replaced = append(d.Replaced, t.view(e))
 		}
+	}
+	if made.replaces() {
+		replaced := func(item *entry) bool { return supersedes(made, item) }
+		d.withdrawWhere(replaced, Event{Stamp: Stamp{IssuedAt: made.IssuedAt}, Reason: reasonReplaced})
 	}
 	if c := t.nullifier(made); c != nil {
 		d.emitCancelled(made, c.IssuedAt, c.Reason)

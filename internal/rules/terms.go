@@ -15,6 +15,7 @@ type Terms struct {
 	StartWithin time.Duration `json:"start_within,omitempty" cbor:"4,keyasint,omitempty"`
 	GiveUpAfter time.Duration `json:"give_up_after,omitempty" cbor:"5,keyasint,omitempty"`
 	MaxWait     time.Duration `json:"max_wait,omitempty" cbor:"6,keyasint,omitempty"`
+	MaxItems    int           `json:"max_items,omitempty" cbor:"60,keyasint,omitempty"`
 	Tenant      string        `json:"tenant,omitempty" cbor:"7,keyasint,omitempty"`
 	Tags        Tags          `json:"tags,omitzero" cbor:"8,keyasint,omitzero"`
 	// Window is the hours in which attempts may start, by the clock of WindowZone.

@@ -16,7 +16,7 @@ func TestNoFieldOfTheTermsIsLostOnAnyWay(t *testing.T) {
 		Grace: time.Second, StartWithin: time.Minute, GiveUpAfter: time.Hour, MaxWait: 24 * time.Hour,
 		Tenant: "a", Tags: rules.NewTags("b"),
 		Window: "00:00-24:00", WindowZone: "UTC",
-		Priority: action.PriorityHigh,
+		Priority: action.PriorityHigh, MaxItems: 7,
 	}
 	for field, value := range reflect.ValueOf(terms).Fields() {
 		if value.IsZero() {
@@ -43,7 +43,7 @@ func TestNoFieldOfTheTermsIsLostOnAnyWay(t *testing.T) {
 	inAnHour := rules.After(time.Hour)
 
 	w := newWorld(t)
-	give(w, command.Command{Terms: terms, Mode: action.ModeDebounce, When: inAnHour})
+	give(w, command.Command{Terms: terms, Mode: action.ModeDigest, Item: "x", When: inAnHour})
 	want("a new action", w.timeline.Entries[0].Terms, terms)
 	view := reflect.ValueOf(w.last.Events[0].View())
 	for field, value := range reflect.ValueOf(terms).Fields() {
@@ -55,6 +55,13 @@ func TestNoFieldOfTheTermsIsLostOnAnyWay(t *testing.T) {
 		}
 	}
 
+	w = newWorld(t)
+	labels := rules.Terms{Tenant: terms.Tenant, Tags: terms.Tags}
+	give(w, command.Command{Terms: labels, Mode: action.ModeDigest, Item: "x", When: inAnHour})
+	give(w, command.Command{Terms: terms, Mode: action.ModeDigest, Item: "y", When: inAnHour})
+	want("a digest", w.timeline.Entries[0].Terms, terms)
+
+	terms.MaxItems = 0 // It is only for a digest.
 	w = newWorld(t)
 	give(w, command.Command{Mode: action.ModeDebounce, When: inAnHour})
 	give(w, command.Command{Terms: terms, Mode: action.ModeDebounce, When: inAnHour})

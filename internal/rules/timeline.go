@@ -41,6 +41,9 @@ type Timeline struct {
 	// Version is the newest that any action has had. An erase keeps it.
 	Version int64 `json:"version,omitempty" cbor:"16,keyasint,omitempty"`
 
+	// DigestedThrough is the latest fire time of a digest that has started and is forgotten.
+	DigestedThrough time.Time `json:"digested_through,omitzero" cbor:"60,keyasint,omitzero"`
+
 	// Pauses has the remembered pauses and resumes of the countdown, in the order of their stamps.
 	Pauses []RememberedPause `json:"pauses,omitempty" cbor:"50,keyasint,omitempty"`
 }
@@ -64,7 +67,8 @@ func (t Timeline) Action(id string) (action.Action, bool) {
 
 // Empty reports whether the timeline remembers nothing, so that it may be removed.
 func (t Timeline) Empty() bool {
-	return t.Vacant() && t.Forgotten.IsZero() && t.ErasedAt.IsZero() && len(t.Tombstones) == 0
+	return t.Vacant() && t.Forgotten.IsZero() && t.ErasedAt.IsZero() && len(t.Tombstones) == 0 &&
+		t.DigestedThrough.IsZero()
 }
 
 // Vacant reports whether the timeline has nothing that a reader could be shown. It may still turn schedules away.
@@ -185,6 +189,7 @@ func (t Timeline) view(e *entry) action.Action {
 		State:        e.State,
 		Version:      e.version(),
 		SeriesID:     e.SeriesID,
+		Items:        len(e.items()),
 		Step:         step,
 		Steps:        steps,
 		Tenant:       e.Tenant,

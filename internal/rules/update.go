@@ -64,6 +64,8 @@ func (u Update) decide(d *decider) error {
 		return err
 	case e == nil:
 		d.answerNotWaiting(u.ID)
+	case e.Digest != nil:
+		return errUpdateOfDigest()
 	case u.NothingToEdit || !e.meets(u.IfVersion):
 		d.answer(action.Conflict, e)
 	default:
@@ -85,3 +87,7 @@ func (t Timeline) Waiting(id, tenant string) (action.Action, bool) {
 }
 
 func isWaiting(e *entry) bool { return e.State == action.StateWaiting }
+
+func errUpdateOfDigest() error {
+	return input.Refuse("payload", "of a digest cannot be updated; schedule one of its items again, or cancel that item")
+}

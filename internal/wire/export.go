@@ -87,6 +87,10 @@ type Pending struct {
 	Attempt    int         `json:"attempt,omitempty"`
 	Running    bool        `json:"running,omitempty"`
 
+	Items    []PendingItem `json:"items,omitempty"`
+	MaxItems int           `json:"max_items,omitempty"`
+	Full     bool          `json:"full,omitempty"`
+
 	// These are a [rules.Stoppage]. DueAt is the fire time without it.
 	PausedFor   Duration  `json:"paused_for,omitzero"`
 	PausedSince time.Time `json:"paused_since,omitzero"`
@@ -156,6 +160,7 @@ func PendingOf(kind, key string, s rules.Schedule) Pending {
 		p.Mode, p.SeriesID = s.Mode, im.SeriesID
 		p.Window, p.TimeZone = s.Window, s.WindowZone
 		p.Attempt, p.Running = im.Attempt, im.Running
+		p.Items, p.MaxItems, p.Full = pendingItems(im.Items), s.MaxItems, im.Full
 		if stop := im.Stoppage; stop != nil {
 			p.PausedFor, p.PausedSince, p.PausedUntil = Duration(stop.Delay), stop.Since, stop.Until
 		}
@@ -215,6 +220,7 @@ func (p Pending) Command(exportedAt time.Time, backfill bool) command.Command {
 		c.DueAt = p.DueAt
 		c.WindowZone = p.TimeZone
 		im.SeriesID, im.Attempt = p.SeriesID, p.Attempt
+		im.Items, im.Full, c.MaxItems = importedItems(p.Items), p.Full, p.MaxItems
 		im.Step, im.NextStepAt = p.membership(), p.NextStepAt.UTC()
 		im.FirstDueAt, im.NextAt = p.FirstDueAt.UTC(), p.NextAt.UTC()
 		stop := rules.Stoppage{Delay: time.Duration(p.PausedFor), Since: p.PausedSince.UTC(), Until: p.PausedUntil.UTC()}

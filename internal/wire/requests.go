@@ -167,11 +167,12 @@ func (r ScheduleRequest) CommandWith(kind command.Defaults) command.Command {
 			StartWithin: r.StartWithin.or(defaults.StartWithin),
 			GiveUpAfter: r.GiveUpAfter.or(defaults.GiveUpAfter),
 			MaxWait:     r.MaxWait.or(defaults.MaxWait),
+			MaxItems:    r.maxItemsOr(defaults.MaxItems),
 			Window:      r.window(defaults),
 			WindowZone:  r.windowZone(defaults, when),
 			Priority:    *cmp.Or(r.Priority, &defaults.Priority),
 		},
-		Mode: cmp.Or(r.Mode, defaults.Mode), When: when, Invalid: invalid,
+		Mode: cmp.Or(r.Mode, defaults.Mode), Item: r.Item, When: when, Invalid: cmp.Or(invalid, r.checkMaxItems()),
 		OwnGiveUp: r.GiveUpAfter != nil,
 	}
 }
@@ -180,7 +181,7 @@ func (r ScheduleRequest) CommandWith(kind command.Defaults) command.Command {
 func (r CancelRequest) Command() command.Command {
 	return command.Command{
 		Operation: command.Cancel, Kind: r.Kind, Key: r.Key, ID: r.ID, Terms: rules.Terms{Tenant: r.Tenant},
-		IssuedAt: r.IssuedAt, Force: r.Force, Seal: r.Seal, Reason: r.Reason,
+		IssuedAt: r.IssuedAt, Force: r.Force, Seal: r.Seal, Reason: r.Reason, Item: r.Item,
 	}
 }
 

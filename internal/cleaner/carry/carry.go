@@ -45,6 +45,14 @@ func Needed(log *eventlog.Store, old OldRecords, last eventlog.Record) (carries 
 			rewrite = rewrite || a.Undoable && (payload != nil || progress != nil || output != nil)
 			continue
 		}
+		if items, needed := old.itemsOf(last, id); needed {
+			carries = append(carries, items)
+		}
+		if payload != nil && last.Timeline.IsDigest(id) {
+			// Only its history goes along. That record may hold an item which has been withdrawn or erased.
+			carries = append(carries, rules.Carry{ID: id})
+			payload = nil
+		}
 		// A series comes before its occurrences, and its carry takes their pointers along.
 		if payload != nil && !slices.Contains(copied, payload.Seq) {
 			carries = append(carries, rules.Carry{ID: id, Data: payload.PayloadOf(id)})
