@@ -14,6 +14,7 @@ import (
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/eventlog"
+	"github.com/unless/unless/internal/rules"
 )
 
 // doomedGrace is how long a schedule waits for the later row that cancels or debounces it.
@@ -176,7 +177,11 @@ func (r *row) made(event action.Event) bool {
 		debounces := event.Type == action.TaskDebounced || event.Type == action.TaskScheduled && event.Mode == action.ModeDebounce
 		return debounces && !event.IssuedAt.Before(r.IssuedAt)
 	}
-	return event.Type == action.TaskScheduled && event.ActionID == r.ID && event.IssuedAt.Equal(r.IssuedAt)
+	id := r.ID
+	if event.Step != 0 {
+		id = rules.StepID(r.ID, event.Step)
+	}
+	return event.Type == action.TaskScheduled && event.ActionID == id && event.IssuedAt.Equal(r.IssuedAt)
 }
 
 func (o *Outbox[Tx]) giveSingle(ctx context.Context, r *row) (action.Outcome, error) {
@@ -199,7 +204,7 @@ func (o *Outbox[Tx]) holdIfDoomed(ctx context.Context, r *row) error {
 	doomed, err := o.doomed(ctx, r)
 	if doomed {
 		r.Grace = max(r.Grace, doomedGrace)
-		for _, limit := range [...]time.Duration{r.StartWithin, r.GiveUpAfter} {
+		for _, limit := range [...]time.Duration{r.StartWithin, r.GiveUpAfter, r.When.ShortestGap(r.IssuedAt)} {
 			if limit > 0 {
 				r.Grace = min(r.Grace, limit-1)
 			}

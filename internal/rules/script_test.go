@@ -37,6 +37,7 @@ var epoch = time.Date(2030, time.January, 1, 12, 0, 0, 0, time.UTC)
 //	schedule ID due=TIME | after=D   [stamp=TIME mode=M grace=D within=D noid]
 //	                                 [window=HOURS tz=ZONE]
 //	                                 [giveup=D maxwait=D payload=TEXT]
+//	schedule ID steps=D,@TIME:PAYLOAD [kindgiveup, and as above]; steps=NxD gives N steps that lie D apart
 //	series every=D | cron=M_H_D_M_W  [from=TIME until=TIME catchup=latest jitter=D, and as for schedule]
 //	                                 [tz=ZONE, and in=ZONE for the zone that from is given in]
 //	                                 [count=N, and rrule=LINE|PART+PART in place of every]
@@ -92,13 +93,15 @@ type world struct {
 	declared int
 	// versions has those that were noted.
 	versions map[string]int64
+	spans    map[stepInRecord]rules.Span
 }
 
 func newWorld(t failer) *world {
 	_, isProperty := t.(*rapid.T)
 	return &world{
 		t: t, quick: isProperty, data: map[uint64]string{}, versions: map[string]int64{},
-		now: epoch, timeline: rules.Timeline{Kind: "k", Key: "key"},
+		spans: map[stepInRecord]rules.Span{},
+		now:   epoch, timeline: rules.Timeline{Kind: "k", Key: "key"},
 	}
 }
 
@@ -139,6 +142,7 @@ func (w *world) decide(c rules.Command) error {
 	w.data[w.seq] = string(decision.Data)
 	decision.Timeline.Place(w.seq)
 	w.last, w.timeline = decision, decision.Timeline
+	w.noteSpans()
 	return nil
 }
 
@@ -209,7 +213,7 @@ func (w *world) do(line string) string {
 		waiting := slices.DeleteFunc(w.timeline.Actions(), func(a action.Action) bool { return a.State != action.StateWaiting })
 		slices.SortFunc(waiting, func(a, b action.Action) int { return a.DueAt.Compare(b.DueAt) })
 		return join(waiting, func(a action.Action) string {
-			return strings.TrimSuffix(span(a.DueAt)+":"+w.data[w.timeline.Pointers(a.ID).Payload], ":")
+			return strings.TrimSuffix(span(a.DueAt)+":"+w.payloadOf(a.ID), ":")
 		})
 	case "paused":
 		paused := slices.DeleteFunc(w.timeline.AsOf(w.now, epoch.Add(-retention)).Actions(), func(a action.Action) bool {
@@ -254,6 +258,9 @@ func (w *world) command(a arguments) rules.Command {
 	when := rules.After(a.span("after"))
 	if a.value("due") != "" {
 		when = rules.At(epoch.Add(a.span("due")))
+	}
+	if a.value("steps") != "" {
+		when = a.sequence()
 	}
 	tenant := a.value("tenant")
 	var tags action.Tags
@@ -305,7 +312,8 @@ func (w *world) command(a arguments) rules.Command {
 			},
 			Payload: []byte(a.value("payload")),
 			ID:      id, GeneratedID: generated, Stamp: rules.Stamp{IssuedAt: stamp, Unstamped: !stamped}, When: when,
-			Mode: action.Mode(a.value("mode")),
+			Mode:      action.Mode(a.value("mode")),
+			OwnGiveUp: a.value("giveup") != "" && !a.has("kindgiveup"),
 		}
 	case "cancel":
 		return rules.Cancel{Tenant: tenant, ID: a.id(), Stamp: rules.Stamp{IssuedAt: stamp, Unstamped: !stamped}, Force: a.has("force"), Seal: a.has("seal"), Reason: a.value("reason")}

@@ -154,7 +154,7 @@ func (s Schedule) makeSteps(d *decider, plan string) (made []string, standing *e
 	}
 	for i, step := range steps {
 		one := s
-		one.ID, one.When = stepID(s.ID, i+1), step.When
+		one.ID, one.When = StepID(s.ID, i+1), step.When
 		if t.find(one.ID) != nil {
 			return nil, nil, input.Refuse("id", "would give step %d the id of another action of the key", i+1)
 		}

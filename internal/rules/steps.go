@@ -64,6 +64,15 @@ func (w When) Plan(stamp time.Time) string {
 	return hashText(string(times))
 }
 
+// ShortestGap returns the least time between two steps of a sequence, or 0 if there are no two.
+func (w When) ShortestGap(stamp time.Time) (shortest time.Duration) {
+	steps := w.Steps()
+	for i := 1; i < len(steps); i++ {
+		shortest = shorter(shortest, steps[i].When.From(stamp).Sub(steps[i-1].When.From(stamp)))
+	}
+	return shortest
+}
+
 // RefuseStep turns the refusal of a field of the step at an index into one of the sequence.
 func RefuseStep(index int, err error) error {
 	if refused, ok := errors.AsType[*action.InputError](err); ok {
@@ -104,22 +113,19 @@ func (s Schedule) validateSequence() error {
 	if s.Mode != "" && s.Mode != action.ModeReplace {
 		return input.Refuse("mode", "cannot be %s for a sequence, which replaces the key's earlier schedules", s.Mode)
 	}
-	if input.ValidateID(stepID(s.ID, MaxSteps)) != nil {
+	if input.ValidateID(StepID(s.ID, MaxSteps)) != nil {
 		return input.Refuse("id", "must be at most 125 bytes long for a sequence, whose steps add their numbers to it")
 	}
 	size, encoded := 0, s.Encoded
 	if s.sharesPayload() {
 		size = len(s.Payload)
 	}
-	for i, step := range steps {
+	for _, step := range steps {
 		size += len(step.Payload)
 		encoded = encoded || step.Encoded
-		if i == 0 || s.OwnGiveUp {
-			continue
-		}
-		if gap := step.When.From(s.IssuedAt).Sub(steps[i-1].When.From(s.IssuedAt)); s.Grace >= gap {
-			return input.Refuse("grace", "(%s) must be shorter than the time from step %d to the next (%s)", s.Grace, i, gap)
-		}
+	}
+	if gap := s.When.ShortestGap(s.IssuedAt); gap > 0 && s.Grace >= gap && !s.OwnGiveUp {
+		return input.Refuse("grace", "(%s) must be shorter than the time between any two steps (%s)", s.Grace, gap)
 	}
 	return input.ValidateStepPayloads(size, encoded)
 }
@@ -129,4 +135,5 @@ func (s Schedule) sharesPayload() bool {
 	return slices.ContainsFunc(*s.When.steps, func(step Step) bool { return len(step.Payload) == 0 })
 }
 
-func stepID(sequenceID string, number int) string { return sequenceID + "-" + strconv.Itoa(number) }
+// StepID returns the id of a step, from that of its schedule.
+func StepID(sequenceID string, number int) string { return sequenceID + "-" + strconv.Itoa(number) }
