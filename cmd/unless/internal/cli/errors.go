@@ -92,6 +92,8 @@ func (a *app) aboutKey(err error, kind, key string) error {
 	switch {
 	case problem != nil && problem.Field == "id":
 		return exit.WithHint(err, "Give --id. For the ids, run: %s", a.Suggest("show", kind, key))
+	case problem != nil && problem.Field == "tz" && strings.Contains(problem.Detail, "needed with a window"):
+		return exit.WithHint(err, "Give --window-tz.")
 	case problem != nil && !problem.IssuedAt.IsZero() && takesStamp:
 		repeat := "--issued-at " + problem.IssuedAt.Format(time.RFC3339Nano)
 		takesID := a.command.Flags().Lookup("id") != nil && firstGiven(a.command, "cron", "every") == ""
