@@ -16,7 +16,7 @@ const priorityConfig = `
 priority = "low"
 
 [[kinds.mail.on]]
-type = "reset"
+event = "reset"
 do = "schedule"
 key = "{data.user}"
 after = "1h"
