@@ -54,7 +54,7 @@ func (l line) String() string {
 // that is given, or else the zone of DTSTART, if it has one. Text that it cannot read is left for [Parse] to refuse.
 func TidyRRule(text, tz string) (tidy, zone string) {
 	lines, err := readLines(text)
-	if err != nil {
+	if err != nil || len(lines) == 0 {
 		return text, tz
 	}
 	start := startOf(lines)

@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"time"
 
+	"github.com/unless/unless/action"
 	"github.com/unless/unless/eventstore"
 	"github.com/unless/unless/internal/eventlog"
 )
@@ -13,6 +14,12 @@ const (
 	saveSeries = `INSERT OR REPLACE INTO series VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)`
 	dropSeries = `DELETE FROM series WHERE key = ? AND kind = ?`
 )
+
+// seriesTimes is the JSON in the column recurrence.
+type seriesTimes struct {
+	action.Recurrence
+	LastDueAt time.Time `json:"last_due_at,omitzero"`
+}
 
 // mirrorSeries makes each key's row equal to the series of its last record.
 func mirrorSeries(tx *sql.Tx, lastRecords []eventstore.Record) error {
@@ -41,7 +48,7 @@ func mirrorSeries(tx *sql.Tx, lastRecords []eventstore.Record) error {
 
 func saveSeriesOf(save *sql.Stmt, record eventstore.Record) error {
 	s := record.Series
-	recurrence, err := json.Marshal(s.Recurrence)
+	recurrence, err := json.Marshal(seriesTimes{s.Recurrence, s.LastDueAt})
 	if err != nil {
 		return err
 	}

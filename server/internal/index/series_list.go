@@ -79,7 +79,9 @@ func scanSeries(rows *sql.Rows) (s action.Series, endedAt time.Time, passes bool
 	}
 	s.Tenant = string(tenant)
 	s.IssuedAt, s.NextDueAt = time.Unix(0, issued).UTC(), fromNanos(next)
-	err = json.Unmarshal(recurrence, &s.Recurrence)
+	var times seriesTimes
+	err = json.Unmarshal(recurrence, &times)
+	s.Recurrence, s.LastDueAt = times.Recurrence, times.LastDueAt
 	return s, fromNanos(ended), passes, err
 }
 

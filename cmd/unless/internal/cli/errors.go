@@ -96,7 +96,7 @@ func (a *app) aboutKey(err error, kind, key string) error {
 		return exit.WithHint(err, "Give --window-tz.")
 	case problem != nil && !problem.IssuedAt.IsZero() && takesStamp:
 		repeat := "--issued-at " + problem.IssuedAt.Format(time.RFC3339Nano)
-		takesID := a.command.Flags().Lookup("id") != nil && firstGiven(a.command, "cron", "every") == ""
+		takesID := a.command.Flags().Lookup("id") != nil && firstGiven(a.command, "cron", "rrule", "every") == ""
 		if problem.ID != "" && takesID {
 			repeat += " --id " + terminal.Word(problem.ID)
 		}

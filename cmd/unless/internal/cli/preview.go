@@ -21,12 +21,16 @@ func (a *app) previewCommand() *cobra.Command {
 		count int
 	)
 	cmd := &cobra.Command{
-		Use:   "preview (--cron RULE | --every INTERVAL)",
+		Use:   "preview (--cron RULE | --rrule TEXT | --every INTERVAL)",
 		Short: "Print the times of a rule; this needs no server",
 		Example: `  unless preview --cron '30 9 * * MON-FRI' --tz Europe/Berlin
+  unless preview --rrule @payroll.ics
   unless preview --every 1mo --at 2027-01-31 --tz UTC --count 3`,
 		Args: takes(),
-		RunE: a.local(func(*cobra.Command, []string) error {
+		RunE: a.local(func(cmd *cobra.Command, _ []string) error {
+			if err := a.readRRule(cmd.Context(), &rule); err != nil {
+				return err
+			}
 			request, err := rule.read(times, at)
 			if err != nil {
 				return err
@@ -36,7 +40,7 @@ func (a *app) previewCommand() *cobra.Command {
 			if err != nil {
 				return exit.AsUsage(err)
 			}
-			return a.Answer(result, "", func() { a.printPreview(result, cmp.Or(times.Zone, request.At.Location())) })
+			return a.Answer(result, "", func() { a.printPreview(result, cmp.Or(times.Zone, zoneOfRule(request))) })
 		}),
 	}
 	cmd.Flags().StringVar(&at, "at", "",
@@ -45,6 +49,14 @@ func (a *app) previewCommand() *cobra.Command {
 	times.AddTo(cmd)
 	rule.addTo(cmd)
 	return cmd
+}
+
+// zoneOfRule gives the zone that an rrule names, or else that of --at.
+func zoneOfRule(request wire.PreviewRequest) *time.Location {
+	if named, err := time.LoadLocation(request.TimeZone); err == nil && request.TimeZone != "" {
+		return named
+	}
+	return request.At.Location()
 }
 
 func (a *app) printPreview(result wire.PreviewResult, zone *time.Location) {

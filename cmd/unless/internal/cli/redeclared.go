@@ -15,7 +15,7 @@ const maxReturning = 5
 
 // comesBack reports whether a series' program, which declares it at each start, will undo a cancel that has no seal.
 func comesBack(series wire.Series) bool {
-	return series.Redeclared && !series.Sealed && !isPast(series.Until)
+	return series.Redeclared && !series.Sealed && !isPast(series.Until) && !isPast(series.LastDueAt)
 }
 
 func (a *app) noteComesBack(series wire.Series) {

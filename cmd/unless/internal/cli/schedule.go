@@ -32,9 +32,11 @@ func (a *app) scheduleCommand() *cobra.Command {
 		grace, startWithin, giveUpAfter, maxWait, jitter cmdline.Duration
 		tags, steps                                      []string
 		payload, issuedAt                                string
+		count                                            int
 	)
 	cmd := &cobra.Command{
-		Use:   "schedule KIND KEY (--at TIME | --after DURATION | --step STEP... | --cron RULE | --every INTERVAL)",
+		Use: "schedule KIND KEY (--at TIME | --after DURATION | --step STEP... | " +
+			"--cron RULE | --rrule TEXT | --every INTERVAL)",
 		Short: "Schedule an action, or a series of them",
 		Example: `  unless schedule expire res-42 --after 30m --payload '{"seats":2}'
   unless schedule remind visit-7 --at '2027-03-25 09:00' --tz Europe/Berlin --mode add
@@ -42,7 +44,8 @@ func (a *app) scheduleCommand() *cobra.Command {
   unless schedule reindex doc-3 --after 10s --mode debounce --max-wait 1m
   unless schedule nudge cart-5 --step 1h --step 24h --step '72h={"discount":10}'
   unless schedule report clinic-7 --cron '0 2 * * *' --tz Europe/Berlin
-  unless schedule bill user-9 --every 1mo --at 2027-01-31T09:00Z`,
+  unless schedule pay staff --rrule @payroll.ics
+  unless schedule bill user-9 --every 1mo --at 2027-01-31T09:00Z --count 12`,
 		Args:              takes("KIND", "KEY"),
 		ValidArgsFunction: a.completeKindAndKey,
 		RunE: a.remote(func(cmd *cobra.Command, args []string) (err error) {
@@ -53,6 +56,15 @@ func (a *app) scheduleCommand() *cobra.Command {
 				return exit.Usagef("--tag is empty or not UTF-8")
 			}
 			request.Tags = action.NewTags(tags...)
+			if rule.rrule == "@-" && payload == "@-" {
+				return exit.Usagef("only one of --rrule and --payload can read standard input")
+			}
+			if err = a.readRRule(cmd.Context(), &rule); err != nil {
+				return err
+			}
+			if cmd.Flags().Changed("count") {
+				request.Count = &count
+			}
 			if len(steps) > 0 {
 				err = a.readSteps(cmd, &request, steps, when)
 			} else {
@@ -94,6 +106,7 @@ func (a *app) scheduleCommand() *cobra.Command {
 		"give the action up as missed if it cannot start this soon after its fire time")
 	flags.Var(&giveUpAfter, "give-up-after", "start no attempt later than this after the fire time, retries included")
 	flags.Var(&maxWait, "max-wait", "with --mode debounce, fire at most this long after the first trigger")
+	flags.IntVar(&count, "count", 0, "end a series after this many occurrences")
 	flags.Var(&jitter, "jitter", "hold each start of a series back by up to this long")
 	cmdline.AddChoice(cmd, &request.CatchUp, "catch-up",
 		"which occurrences run when several are overdue (default all)", action.CatchUpLatest, action.CatchUpAll)
@@ -107,18 +120,18 @@ func (a *app) scheduleCommand() *cobra.Command {
 // readFireTimes fills in one fire time or a rule, and refuses the flags that belong to the other.
 func readFireTimes(cmd *cobra.Command, request *wire.ScheduleRequest, when whenFlags, flags ruleFlags) (err error) {
 	if !flags.given() {
-		if name := firstGiven(cmd, "until", "catch-up", "jitter"); name != "" {
-			return exit.Usagef("--%s is for a series, so it needs --cron or --every", name)
+		if name := firstGiven(cmd, "until", "count", "catch-up", "jitter"); name != "" {
+			return exit.Usagef("--%s is for a series, so it needs --cron, --rrule or --every", name)
 		}
 		request.At, request.After, err = when.when()
 		return err
 	}
 	if name := firstGiven(cmd, "after", "id", "mode", "max-wait", "window", "window-tz"); name != "" {
-		return exit.Usagef("--%s is for a single action, so it cannot go with --cron or --every", name)
+		return exit.Usagef("--%s is for a single action, so it cannot go with --cron, --rrule or --every", name)
 	}
 	rule, err := flags.read(when.times, when.at)
 	request.Cron, request.Every, request.TimeZone = rule.Cron, rule.Every, rule.TimeZone
-	request.At, request.Until = rule.At, rule.Until
+	request.RRule, request.At, request.Until = rule.RRule, rule.At, rule.Until
 	return err
 }
 

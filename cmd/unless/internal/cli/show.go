@@ -123,6 +123,9 @@ func (a *app) printSeries(series *wire.Series, skips []time.Time) {
 		if bounds := describeBounds(series.Recurrence); bounds != "" {
 			rows = append(rows, []string{"", "options", bounds})
 		}
+		if !series.LastDueAt.IsZero() {
+			rows = append(rows, []string{"", "count ends", phrase.Instant(series.LastDueAt)})
+		}
 		rows = slices.Concat(rows, labelRows(series.Tenant, series.Tags), priorityRows(series.Priority),
 			jsonRows("payload", series.Payload, series.Encrypted))
 		a.Printf("")

@@ -64,6 +64,10 @@ func (o *option) parseSingle(value any) error {
 		if o.shape() == shapeBool {
 			return o.addText(strconv.FormatBool(v))
 		}
+	case int64:
+		if o.goType == reflect.TypeFor[*int]() || o.goType == reflect.TypeFor[int]() {
+			return o.addText(strconv.FormatInt(v, 10))
+		}
 	case time.Time:
 		if o.goType == reflect.TypeFor[time.Time]() {
 			return o.addText(v.Format(time.RFC3339Nano))

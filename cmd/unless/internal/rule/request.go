@@ -6,6 +6,7 @@ import (
 	"errors"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"time"
 
@@ -106,6 +107,10 @@ func (f field) setText(request reflect.Value, text string) error {
 		*value, err = wire.ParseTime(f.name, text)
 		// The zero time would pass for an option that was left out.
 		if value.Unix() < 0 {
+			return errBadValue
+		}
+	case *int:
+		if *value, err = strconv.Atoi(text); err != nil {
 			return errBadValue
 		}
 	case *bool:

@@ -29,6 +29,8 @@ var valuesByName = map[string]valueKind{
 	// Of the modes, this one goes with every other option.
 	"mode":     {expected: `"replace", "add" or "debounce"`, sample: "debounce"},
 	"cron":     {expected: `a cron rule such as "30 9 * * MON-FRI"`, sample: "@daily"},
+	"rrule":    {expected: "the lines DTSTART and RRULE of RFC 5545", sample: "DTSTART:20000101\nRRULE:FREQ=DAILY"},
+	"count":    {expected: "a whole number from 1 to 1000000", sample: "1"},
 	"every":    {expected: `an interval such as "90s", "7d" or "1mo"`, sample: "1d"},
 	"tz":       {expected: `the name of a zone, such as "Europe/Berlin"`, sample: "UTC"},
 	"priority": {expected: `"high", "normal" or "low"`, sample: "normal"},

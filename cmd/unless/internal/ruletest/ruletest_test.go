@@ -134,6 +134,8 @@ func TestEveryOptionOfTheAPIPassesThroughARule(t *testing.T) {
 			`"start_within": "1h", "give_up_after": "1d", "max_wait": "1m", "tenant": "t", "tags": ["a", "b"], "payload": [1]`},
 		{"schedule", `"key": "k", "cron": "0 9 * * MON", "tz": "Europe/Berlin", "until": "2031-01-01T00:00:00Z", ` +
 			`"catch_up": "latest", "jitter": "1m", "payload": null`},
+		{"schedule", `"key": "k", "rrule": "DTSTART:20300101T090000\nRRULE:FREQ=DAILY", "tz": "Europe/Berlin", "count": 3, ` +
+			`"catch_up": "all", "payload": 1`},
 		{"schedule", `"key": "k", "every": "1mo", "at": "2030-01-01T00:00:00Z", "catch_up": "all", "payload": "p"`},
 		{"cancel", `"key": "k", "id": "i", "tenant": "t", "force": true, "reason": "r"`},
 		{"cancel", `"key": "k", "seal": true`},
