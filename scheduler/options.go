@@ -9,7 +9,7 @@ import (
 )
 
 // When is a fire time, as [At] and [After] make it, a [Sequence] of them, or a series,
-// as [Cron], [Every] and [EveryMonths] do. Its zero value is refused.
+// as [Cron], [RRule], [Every] and [EveryMonths] do. Its zero value is refused.
 type When rules.When
 
 // At is the fire time t. A time in the past runs at once, but one over 10 years ago is refused.

@@ -39,7 +39,7 @@ type ScheduleResult struct {
 //   - [action.Scheduled]: it waits for its fire time.
 //
 // With [action.ModeDebounce] it changes the key's debounced action in place, until that
-// action starts. With [Cron], [Every] or [EveryMonths] it declares the key's series. The
+// action starts. With [Cron], [RRule], [Every] or [EveryMonths] it declares the key's series. The
 // outcome is then duplicate if the key already has an identical series, cancelled if a
 // cancel or a later declaration overtook it, and stale if it has no occurrence left.
 func (k *Kind[T]) Schedule(ctx context.Context, key string, payload T, when When, options ...ScheduleOption) (ScheduleResult, error) {
