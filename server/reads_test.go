@@ -53,7 +53,10 @@ func TestStatsFollowABacklogFromPauseToDrain(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, Config{Kinds: []string{"unused"}}, atRoot)
 	r.handle("pay")
-	equal(t, "pause", post[wire.PauseResult](r, "/v1/pause", `{"kind":"pay"}`), wire.PauseResult{Kind: "pay", Paused: true})
+	answered := func(path string) string {
+		return string(testkit.Must(wire.Marshal(post[wire.PauseResult](r, path, `{"kind":"pay"}`)))(t))
+	}
+	equal(t, "pause", answered("/v1/pause"), `{"kind":"pay","paused":true}`)
 	for i, after := range []time.Duration{time.Second, 20 * time.Second, 2 * time.Hour} {
 		r.schedule("pay", fmt.Sprint(i), after, "")
 	}
@@ -74,7 +77,7 @@ func TestStatsFollowABacklogFromPauseToDrain(t *testing.T) {
 		return text
 	}
 	equal(t, "paused", describe(), "paused true, 3 waiting, 0 completed, backlog 2 of 30s, draining false in <nil>, 1 within 6h")
-	equal(t, "resume", post[wire.PauseResult](r, "/v1/resume", `{"kind":"pay"}`), wire.PauseResult{Kind: "pay"})
+	equal(t, "resume", answered("/v1/resume"), `{"kind":"pay","paused":false}`)
 	r.Advance(time.Second)
 	equal(t, "drained", describe(), "paused false, 1 waiting, 2 completed, backlog 0 of 0s, draining true in 0s, 1 within 6h, 2 within 1m")
 
