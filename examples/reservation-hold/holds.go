@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"database/sql"
 	"errors"
@@ -18,6 +19,8 @@ const schema = `CREATE TABLE IF NOT EXISTS holds (
 	status     TEXT NOT NULL,   -- held, confirmed, releasing or released
 	expires_at INTEGER NOT NULL -- Unix microseconds
 )`
+
+const longestPayment = 10 * time.Minute
 
 // ErrNotHeld says that a reservation is unknown, confirmed or expired.
 var ErrNotHeld = errors.New("the reservation is not held")
@@ -44,9 +47,12 @@ func NewHolds(ctx context.Context, db *sql.DB, s *scheduler.Scheduler, booking *
 	}
 	h := &Holds{db: db, expire: expire, booking: booking}
 	return h, expire.Handle(func(ctx context.Context, job *scheduler.Job[struct{}]) error {
-		return h.Release(ctx, job.Key, job.DueAt, job.BusinessKey())
+		return h.Release(ctx, job.Key, expiryInRow(job.Action), job.BusinessKey())
 	}, scheduler.Rate(bookingRate, time.Second))
 }
+
+// expiryInRow is the time for which an expiry was scheduled, even if payments have moved it since.
+func expiryInRow(expiry action.Action) time.Time { return cmp.Or(expiry.AskedAt, expiry.DueAt) }
 
 // Hold reserves until the expiry.
 func (h *Holds) Hold(ctx context.Context, id string, expiry time.Time) (action.Action, error) {
@@ -78,6 +84,27 @@ func (h *Holds) setExpiry(ctx context.Context, id string, expiry time.Time, stat
 		return action.Action{}, err
 	}
 	return made.Action, tx.Commit()
+}
+
+// Pay stops the hold's countdown while the customer is charged. If the charge fails, the countdown goes on with
+// the time that was left. If this process dies, it does so after longestPayment.
+func (h *Holds) Pay(ctx context.Context, id string, charge func(context.Context) error) error {
+	paused, err := h.expire.PauseCountdown(ctx, id, longestPayment)
+	if err != nil {
+		return err
+	}
+	if paused.Outcome != action.Paused {
+		return ErrNotHeld
+	}
+	// A second payment does not lengthen the pause of the first, so the answer says how long this one has.
+	left := paused.Actions[0].PausedUntil.Sub(h.expire.Scheduler().Now())
+	charging, cancel := context.WithTimeout(ctx, left)
+	defer cancel()
+	if declined := charge(charging); declined != nil {
+		_, err := h.expire.ResumeCountdown(ctx, id)
+		return errors.Join(declined, err)
+	}
+	return h.Confirm(ctx, id)
 }
 
 // Confirm makes a hold a booking.

@@ -1,5 +1,6 @@
 // Reservation-hold releases seats that were held and not confirmed, without
-// overrunning a booking API that takes 20 requests a second.
+// overrunning a booking API that takes 20 requests a second. A hold's countdown
+// stops while its customer pays.
 //
 //	go run ./examples/reservation-hold                tells the story, and checks it
 //	go run ./examples/reservation-hold -holds 12000   the full campaign: 10 minutes

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,7 +13,9 @@ import (
 
 const holdFor = 2 * time.Second
 
-// tellStory follows three holds: one is confirmed, one is extended, and one expires.
+var errDeclined = errors.New("the card was declined")
+
+// tellStory follows four holds: one is paid for, one is extended, one expires, and one has a payment that fails.
 func tellStory(ctx context.Context, s *scheduler.Scheduler, holds *Holds, api *bookingAPI) error {
 	ctx, cancel := context.WithTimeout(ctx, time.Minute)
 	defer cancel()
@@ -36,14 +39,15 @@ func tellStory(ctx context.Context, s *scheduler.Scheduler, holds *Holds, api *b
 
 	fmt.Printf("A seat is held for %s, and then released unless it is confirmed.\n\n", holdFor)
 	expiries := map[string]action.Action{}
-	for _, seat := range []string{"7A", "7B", "7C"} {
+	for _, seat := range []string{"7A", "7B", "7C", "7D"} {
 		expiry, err := holds.Hold(ctx, seat, s.Now().Add(holdFor))
 		if err := errors.Join(err, show(seat, "is held", "held")); err != nil {
 			return err
 		}
 		expiries[seat] = expiry
 	}
-	if err := errors.Join(holds.Confirm(ctx, "7A"), show("7A", "is paid for", "confirmed")); err != nil {
+	accept := func(context.Context) error { return nil }
+	if err := errors.Join(holds.Pay(ctx, "7A", accept), show("7A", "is paid for", "confirmed")); err != nil {
 		return err
 	}
 	extended, err := holds.Extend(ctx, expiries["7B"], expiries["7B"].DueAt.Add(time.Second))
@@ -55,17 +59,28 @@ func tellStory(ctx context.Context, s *scheduler.Scheduler, holds *Holds, api *b
 	deliver := func(expiry action.Action, what, want string) error {
 		return errors.Join(holds.Release(ctx, expiry.Key, expiry.DueAt, expiry.BusinessKey()), show(expiry.Key, what, want))
 	}
+	// The bank takes so long that 7C expires meanwhile. So would 7D, if its countdown had not stopped.
+	declineSlowly := func(context.Context) error {
+		return cmp.Or(errors.Join(
+			show("7D", "is being paid for, slowly", "held"),
+			deliver(expiries["7B"], "its old expiry is delivered anyway", "held"),
+			expires(expiries["7C"]),
+			show("7D", "is declined, with its time left", "held"),
+		), errDeclined)
+	}
+	if err := holds.Pay(ctx, "7D", declineSlowly); !errors.Is(err, errDeclined) {
+		return cmp.Or(err, errors.New("a declined payment has booked the seat"))
+	}
 	if err := errors.Join(
 		deliver(expiries["7A"], "its expiry is delivered anyway", "confirmed"),
-		deliver(expiries["7B"], "its old expiry is delivered anyway", "held"),
-		expires(expiries["7C"]),
 		deliver(expiries["7C"], "its expiry is delivered again", "released"),
 		expires(extended),
+		expires(expiries["7D"]),
 	); err != nil {
 		return err
 	}
-	if calls := api.accepted.Load(); calls != 2 {
-		return fmt.Errorf("the booking API released %d seats, not 2", calls)
+	if calls := api.accepted.Load(); calls != 3 {
+		return fmt.Errorf("the booking API released %d seats, not 3", calls)
 	}
 	fmt.Printf("\nThe booking API heard once of each expiry, under keys such as\n%s\n", extended.BusinessKey())
 	return nil
