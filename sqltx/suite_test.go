@@ -87,6 +87,7 @@ func suite[Tx any](t *testing.T, b backend[Tx], newSource func(*testing.T) strin
 		"a zone that the relay lacks is tried again":         unknownZoneIsTriedAgain[Tx],
 		"a skip that misses is reported":                     missedSkipIsReported[Tx],
 		"an erase takes a series, a debounce and a skip":     eraseTakesSeriesAndSkips[Tx],
+		"a countdown stops, and a repeat changes nothing":    countdownThroughTheOutbox[Tx],
 		"a debounce runs once, and a repeat changes nothing": debounceThroughTheOutbox[Tx],
 		"a sequence is encrypted, and runs once":             sequenceIsEncryptedAndRunsOnce[Tx],
 		"a late sequence runs its latest step":               lateSequenceRunsItsLatestStep[Tx],

@@ -269,6 +269,10 @@ func TestTheFullestTimelineStillTakesACancelOrAPayload(t *testing.T) {
 	for i := range 64 {
 		give(rules.Skip{IssuedAt: now, At: now.Add(time.Duration(i+1) * time.Minute)})
 	}
+	for range 32 {
+		stamp := rules.Stamp{IssuedAt: now.Add(1), Unstamped: true}
+		give(rules.Pause{Tenant: note[:128], Stamp: stamp, For: new(99*365*24*time.Hour + 1), Of: rules.OfCountdown})
+	}
 	for i := 80; i < 96; i++ {
 		give(rules.Cancel{ID: id(i), Stamp: rules.Stamp{IssuedAt: now.Add(1)}, Force: true, Reason: note})
 		give(schedule(i, time.Duration(i)*time.Hour))
