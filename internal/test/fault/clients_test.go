@@ -33,6 +33,9 @@ type key struct {
 	// recurrence is that of all the key's declarations, and maxWait that of all its triggers.
 	recurrence action.Recurrence
 	maxWait    time.Duration
+	// maxItems is that of the key's digests. stepsGiveUp leaves its sequences their default deadlines.
+	maxItems    int
+	stepsGiveUp bool
 	// A script that begins with a cancel-all or an erase-all stands for a tag, or a tenant, and its keys.
 	byTenant  bool
 	operation operation
@@ -96,7 +99,7 @@ func startClients(t *testing.T, dir string, c *cluster) *clients {
 		s, reconnect := start(u.owner, u.urls())
 		u.reconnect = reconnect
 		kinds := map[string]*scheduler.Kind[task]{}
-		for _, name := range []string{plainKind, undoKind, pulledKind} {
+		for _, name := range []string{plainKind, undoKind, digestKind, pulledKind} {
 			kinds[name] = testkit.Must(scheduler.Define[task](s, name))(t)
 		}
 		cs.schedulers, cs.kinds, cs.uplinks = append(cs.schedulers, s), append(cs.kinds, kinds), append(cs.uplinks, u)

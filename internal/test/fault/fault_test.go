@@ -27,9 +27,10 @@ var (
 )
 
 const (
-	namespace = "faults"
-	plainKind = "job"
-	undoKind  = "undoable"
+	namespace  = "faults"
+	plainKind  = "job"
+	undoKind   = "undoable"
+	digestKind = "digest"
 	// pulledKind is handled by workers that pull, where there are servers to pull from.
 	pulledKind = "pulled"
 	shards     = 4

@@ -35,12 +35,14 @@ const (
 	erasedLeavesLog  rule = "an erased payload leaves the log"
 	tenantsApart     rule = "no answer shows another tenant"
 	sealHolds        rule = "a sealed series stays ended"
+	itemsOnce        rule = "each item is delivered or answered cancelled, and never both"
+	timeLeftStays    rule = "a countdown goes on with the time that was left"
 )
 
 var rules = []rule{
 	answerIsFinal, neverEarly, nothingLost, repeatsExplained, sameAction, linearizable, brokerAwaited,
 	stopIsFinal, nothingReturns, farActionsStay, historyEnds, erasedIsGone, occursOnce, latestPayload, doneIsFinal, operationsFinish,
-	erasedLeavesLog, tenantsApart, sealHolds,
+	erasedLeavesLog, tenantsApart, sealHolds, itemsOnce, timeLeftStays,
 }
 
 // aftermath is how long a worker may need, once a fault is healed, to reconnect and repeat a request.
@@ -300,12 +302,15 @@ func (v *verdict) report(broken rule, k *key, what string) {
 		if c.verb == declare {
 			line += ", with the payload " + c.task.ID
 		}
-		if c.schedules() || c.verb == reschedule || c.verb == skip || c.verb == trigger || c.verb == label {
+		if c.length != 0 {
+			line += fmt.Sprint(", with the length ", c.length)
+		}
+		if c.schedules() || slices.Contains([]verb{reschedule, skip, trigger, label, addItem, sequence, countdown}, c.verb) {
 			line += fmt.Sprintf(", due %s %s", c.due.Format(time.DateOnly), clockTime(c.due))
 		}
 		if c.schedules() {
 			line += fmt.Sprintf(", read as %q at the end and %q after the last kill", k.final.states[place], k.afterKill.states[place])
-		} else if k.isModelled() && c.verb != cancelKey && c.verb != erase {
+		} else if c.verb == withdraw || k.isModelled() && c.verb != cancelKey && c.verb != erase {
 			line += fmt.Sprintf(", of #%d", c.target)
 		}
 		lines = append(lines, line)

@@ -66,6 +66,9 @@ func (l *load) groups() []group {
 		{"bulky", bulkyInFlight, bulkyScript, every(sparse(min(l.span/leastBulkyKeys, 100*time.Millisecond)))},
 		{"series", keysInFlight, seriesScript, every(sparse(time.Second))},
 		{"debounce", keysInFlight, debounceScript, every(sparse(250 * time.Millisecond))},
+		{"digest", keysInFlight, digestScript, every(sparse(500 * time.Millisecond))},
+		{"sequence", keysInFlight, sequenceScript, every(sparse(time.Second))},
+		{"countdown", keysInFlight, countdownScript, every(sparse(time.Second))},
 		{"tag", keysInFlight, tagScript, every(sparse(500 * time.Millisecond))},
 		{"shared", keysInFlight, sharedScript, every(sparse(250 * time.Millisecond))},
 		{"superseded", keysInFlight, supersededScript, every(sparse(time.Second))},
@@ -157,7 +160,7 @@ func (l *load) newKey(g group, number int, stream uint64) *key {
 	k := &key{kind: plainKind, name: fmt.Sprint(g.name, "-", number), number: number}
 	g.script(r, k, time.Now())
 	savesProgress := slices.ContainsFunc(k.commands, func(c command) bool { return c.task.GivesUp })
-	if l.pulls && k.kind == plainKind && !savesProgress && r.IntN(2) == 0 {
+	if l.pulls && k.kind != undoKind && !savesProgress && r.IntN(2) == 0 {
 		k.kind = pulledKind
 	}
 	return k

@@ -74,7 +74,10 @@ func (p *puller) claimFrom(ctx context.Context, server int) {
 
 func (p *puller) work(ctx context.Context, server int, job wire.Job) {
 	var payload task
-	if err := json.Unmarshal(job.Payload, &payload); err != nil {
+	var items []task
+	if job.Action.Items > 0 && json.Unmarshal(job.Payload, &items) == nil {
+		payload = taskOfItems(items)
+	} else if err := json.Unmarshal(job.Payload, &payload); err != nil {
 		payload = task{ID: fmt.Sprintf("%.60q, which is no task", job.Payload)}
 	}
 	running, stop := context.WithCancel(ctx)

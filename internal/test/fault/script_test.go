@@ -36,6 +36,12 @@ const (
 	label       verb = "schedule with labels"
 	cancelAll   verb = "cancel all"
 	eraseAll    verb = "erase all"
+	addItem     verb = "add an item"
+	withdraw    verb = "withdraw"
+	sequence    verb = "sequence"
+	countdown   verb = "schedule a countdown"
+	pause       verb = "pause"
+	resume      verb = "resume"
 )
 
 // command is one thing that a user asks of a key. A schedule's place among the key's commands names its action.
@@ -45,6 +51,8 @@ type command struct {
 	// due belongs to a schedule, a trigger, a reschedule or a skip, and task to whatever has a payload.
 	due  time.Time
 	task task
+	// length is that of a pause, or the time from one step of a sequence to the next.
+	length time.Duration
 	// force belongs to a cancel or a retry, and seal to a cancel.
 	force, seal bool
 	// stamped says that an erase names its stamp. Every other command that can have a stamp does.

@@ -14,10 +14,10 @@ import (
 )
 
 // isModelled reports whether each of the key's actions comes from one command, as the model assumes.
-// A series makes many actions from one command, and a debounce one from many, and a cancel-all reaches many keys,
-// so they have checks of their own.
+// A series or a sequence makes many actions from one command, and a debounce or a digest one from many.
+// A cancel-all reaches many keys, and a pause moves a fire time. So they have checks of their own.
 func (k *key) isModelled() bool {
-	return k.commands[0].verb != declare && k.commands[0].verb != trigger && !k.isTag()
+	return !slices.Contains([]verb{declare, trigger, addItem, sequence, countdown}, k.commands[0].verb) && !k.isTag()
 }
 
 // told is what an answer said beside its outcome.
@@ -49,6 +49,12 @@ func (cs *clients) sendUnmodelled(ctx context.Context, k *key, try *call) error 
 			stamp, scheduler.Tenant(k.tenant()), scheduler.ID(c.task.ID), scheduler.Mode(action.ModeDebounce), scheduler.MaxWait(k.maxWait))
 		try.answer.outcome, try.told.actionID = string(result.Outcome), result.Action.ID
 		return err
+	case addItem, withdraw:
+		return cs.sendToDigest(ctx, k, try)
+	case sequence:
+		return cs.sendSequence(ctx, k, try)
+	case countdown, pause, resume:
+		return cs.sendToCountdown(ctx, k, try)
 	case skip:
 		result, err := kind.Skip(ctx, k.name, c.due, stamp)
 		try.answer.outcome = string(result.Outcome)
@@ -73,6 +79,8 @@ func (cs *clients) sendUnmodelled(ctx context.Context, k *key, try *call) error 
 type logged struct {
 	// leftOut has the events that say what does not run. Each has DueAt and Through.
 	leftOut []action.Event
+	// givenUp has the time at which each action was missed or aborted.
+	givenUp map[string]time.Time
 	// unread has the spans of time whose events may have outlived the retention before they were read.
 	unread []window
 	// newestSeq and newestAt are those of the newest record that was read, and latest is the latest reading.
@@ -94,6 +102,9 @@ func (cs *clients) readEvents(ctx context.Context, k *key) (reading, error) {
 	if from, until := cmp.Or(k.newestAt, k.commands[0].send), r.returned.Add(-retention); !wasOver && from.Before(until) {
 		k.unread = append(k.unread, window{from.UnixNano(), until.UnixNano()})
 	}
+	if k.givenUp == nil {
+		k.givenUp = map[string]time.Time{}
+	}
 	dueOf := map[string]time.Time{}
 	for _, record := range history {
 		r.atRest = record.Series.State != action.SeriesStateActive
@@ -105,6 +116,9 @@ func (cs *clients) readEvents(ctx context.Context, k *key) (reading, error) {
 		}
 		k.newestSeq, k.newestAt = record.Seq, record.At
 		for _, e := range record.Events {
+			if e.Type == action.TaskMissed || e.Type == action.TaskAborted {
+				k.givenUp[e.ActionID] = e.At
+			}
 			if e.Type == action.TaskCancelled || e.Type == action.TaskMissed {
 				e.DueAt, e.Through = dueOf[e.ActionID], dueOf[e.ActionID]
 			} else if e.Type != action.OccurrencesLeftOut {
@@ -133,7 +147,7 @@ func groupByKey(runs map[string][]run) map[string][]run {
 	return byKey
 }
 
-// judgeUnmodelled makes the checks that series, debounces and tags share, and then those of each.
+// judgeUnmodelled makes the checks that all keys outside the model share, and then those of each.
 func (v *verdict) judgeUnmodelled(k *key) {
 	v.judgeCalls(k)
 	v.judgeReadings(k)
@@ -167,14 +181,22 @@ func (v *verdict) judgeUnmodelled(k *key) {
 			slices.ContainsFunc(k.leftOut, func(e action.Event) bool { return e.ActionID == id }) {
 			v.report(answerIsFinal, k, id+" ran, and was said to be cancelled or missed")
 		}
-		if !slices.ContainsFunc(runs, func(r run) bool { return r.Ending == succeeded }) {
+		// A step may give up, which its own check looks into.
+		if !k.stepsGiveUp && !slices.ContainsFunc(runs, func(r run) bool { return r.Ending == succeeded }) {
 			v.report(nothingLost, k, id+" began, and no handler finished it")
 		}
 	}
-	if k.commands[0].verb == declare {
+	switch k.commands[0].verb {
+	case declare:
 		v.judgeSeries(k)
 		v.judgeSeal(k)
-	} else {
+	case addItem:
+		v.judgeDigests(k)
+	case sequence:
+		v.judgeSequences(k)
+	case countdown:
+		v.judgeCountdown(k)
+	default:
 		v.judgeDebounce(k)
 	}
 }
@@ -197,8 +219,8 @@ func (v *verdict) evidence(k *key) []string {
 	}
 	r := k.recurrence
 	lines := []string{fmt.Sprintf("  every %s from %s until %s, catch_up %s", r.Every, clockTime(r.From), clockTime(r.Until), r.CatchUp)}
-	if k.commands[0].verb == trigger {
-		lines[0] = fmt.Sprint("  max_wait ", k.maxWait)
+	if k.commands[0].verb != declare {
+		lines[0] = fmt.Sprintf("  max_wait %s, max_items %d, steps give up: %t", k.maxWait, k.maxItems, k.stepsGiveUp)
 	}
 	for _, r := range v.runsOfKey[k.name] {
 		lines = append(lines, fmt.Sprintf("  due %s with the payload %s: %s", clockTime(r.Due.Local()), r.PayloadID, r))

@@ -175,7 +175,8 @@ func serve(ctx context.Context, tuning engine.Options, js jetstream.JetStream, n
 	}
 	plain, plainErr := scheduler.Define[task](s, plainKind)
 	undoable, undoErr := scheduler.Define[task](s, undoKind)
-	if err := errors.Join(plainErr, undoErr); err != nil {
+	digests, digestErr := scheduler.Define[task](s, digestKind)
+	if err := errors.Join(plainErr, undoErr, digestErr); err != nil {
 		return err
 	}
 	options := []scheduler.HandleOption{
@@ -184,6 +185,9 @@ func serve(ctx context.Context, tuning engine.Options, js jetstream.JetStream, n
 	}
 	do, undo := notes.handler(false), notes.handler(true)
 	if err := errors.Join(plain.Handle(do, options...), undoable.HandleWithUndo(do, undo, options...)); err != nil {
+		return err
+	}
+	if err := digests.HandleDigest(notes.handleDigest, options...); err != nil {
 		return err
 	}
 	return s.Run(ctx)
