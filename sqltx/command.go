@@ -60,7 +60,7 @@ func (o *Outbox[Tx]) execute(ctx context.Context, c command.Command) (action.Out
 	return decision.Outcome, err
 }
 
-// defeats reports whether a later row, once it arrives, cancels or debounces the single action that the schedule made.
+// defeats reports whether a later row, once it arrives, cancels or debounces an action that the schedule made.
 func defeats(other *row, schedule command.Command) bool {
 	if other.unreadable != nil {
 		return false
@@ -85,6 +85,7 @@ func defeats(other *row, schedule command.Command) bool {
 		}
 		timeline = decision.Timeline
 	}
-	made, _ := timeline.Action(schedule.ID)
-	return made.State == action.StateCancelled
+	return slices.ContainsFunc(timeline.Actions(), func(a action.Action) bool {
+		return a.ID == actionID(schedule.ID, a.Step) && a.State == action.StateCancelled
+	})
 }

@@ -14,7 +14,6 @@ import (
 	"github.com/unless/unless/internal/clock"
 	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/eventlog"
-	"github.com/unless/unless/internal/rules"
 )
 
 // doomedGrace is how long a schedule waits for the later row that cancels or debounces it.
@@ -177,11 +176,8 @@ func (r *row) made(event action.Event) bool {
 		debounces := event.Type == action.TaskDebounced || event.Type == action.TaskScheduled && event.Mode == action.ModeDebounce
 		return debounces && !event.IssuedAt.Before(r.IssuedAt)
 	}
-	id := r.ID
-	if event.Step != 0 {
-		id = rules.StepID(r.ID, event.Step)
-	}
-	return event.Type == action.TaskScheduled && event.ActionID == id && event.IssuedAt.Equal(r.IssuedAt)
+	isOwn := event.ActionID == actionID(r.ID, event.Step)
+	return event.Type == action.TaskScheduled && isOwn && event.IssuedAt.Equal(r.IssuedAt)
 }
 
 func (o *Outbox[Tx]) giveSingle(ctx context.Context, r *row) (action.Outcome, error) {

@@ -54,6 +54,8 @@ func overdueSequenceWaitsForItsCancel[Tx any](t *testing.T, p *pool[Tx]) {
 	})
 	s.Advance(time.Hour)
 	s.relay(t, sqltx.RelayResult{Sent: 2})
+	scheduled := testkit.Must(s.kind.Timeline(t.Context(), "a"))(t).Events[0]
+	equal(t, "the grace that holds back workers with no outbox", scheduled.Grace, time.Second-1)
 	s.Advance(time.Hour)
 	s.wantRan(t)
 }

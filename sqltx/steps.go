@@ -55,3 +55,11 @@ func (e envelope) restoreSteps(c *command.Command) error {
 	c.When = rules.Sequence(steps)
 	return nil
 }
+
+// actionID returns the id that a schedule gives to its action, or to one of its steps if the number is not 0.
+func actionID(scheduleID string, step int) string {
+	if step == 0 {
+		return scheduleID
+	}
+	return rules.StepID(scheduleID, step)
+}

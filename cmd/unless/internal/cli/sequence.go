@@ -58,10 +58,3 @@ func (a *app) printScheduled(request wire.ScheduleRequest, result wire.ScheduleR
 		}
 	}
 }
-
-func stepRows(shown wire.Action) [][]string {
-	if shown.Step == 0 {
-		return nil
-	}
-	return [][]string{{"", "step", fmt.Sprintf("%d of %d", shown.Step, shown.Steps)}}
-}

@@ -147,7 +147,6 @@ func details(shown wire.Action) [][]string {
 		{"", "version", strconv.FormatInt(shown.Version, 10)},
 		{"", "business key", shown.BusinessKey},
 	}
-	rows = append(rows, stepRows(shown)...)
 	rows = append(rows, labelRows(shown.Tenant, shown.Tags)...)
 	rows = append(rows, windowRows(shown)...)
 	rows = append(rows, priorityRows(shown.Priority)...)
