@@ -88,7 +88,7 @@ func hintFor(err error) string {
 func (a *app) aboutKey(err error, kind, key string) error {
 	problem, _ := errors.AsType[*wire.Problem](err)
 	// The server names a stamp for every command, but only these can be given one for a single key.
-	takesStamp := slices.Contains([]string{"schedule", "cancel", "skip", "erase"}, a.command.Name())
+	takesStamp := slices.Contains([]string{"schedule", "cancel", "skip", "erase", "pause", "resume"}, a.command.Name())
 	switch {
 	case problem != nil && problem.Field == "id":
 		return exit.WithHint(err, "Give --id. For the ids, run: %s", a.Suggest("show", kind, key))

@@ -91,12 +91,13 @@ func (a *app) list(ctx context.Context, query url.Values, all bool) error {
 	return err
 }
 
-// stateCell marks the occurrences of a series, the steps of a sequence, and the actions that are superseded.
+// stateCell marks the occurrences of a series, the steps of a sequence, and the actions that are paused or superseded.
 func stateCell(listed wire.Action) string {
 	var marks phrase.List
 	marks.Add(listed.SeriesID != "", "series")
 	marks.Add(listed.Step != 0, "step %d of %d", listed.Step, listed.Steps)
 	marks.Add(listed.Priority != action.PriorityNormal, "%s", listed.Priority)
+	marks.Add(!listed.PausedUntil.IsZero(), "paused")
 	marks.Add(listed.Superseded, "superseded")
 	if len(marks) == 0 {
 		return string(listed.State)

@@ -189,7 +189,7 @@ func (a *app) schedule(cmd *cobra.Command, request wire.ScheduleRequest) error {
 			a.Notef("It will not run: a cancel or a later schedule overtook it. To see which, run: %s",
 				a.Suggest("show", request.Kind, request.Key))
 		case action.Scheduled:
-			if result.Action != nil && !result.Action.AskedAt.IsZero() {
+			if result.Action != nil && result.Action.Window != "" && !result.Action.AskedAt.IsZero() {
 				a.Notef("The fire time was outside the window, and has moved to its next opening.")
 			} else if isPast(request.At) {
 				a.Notef("Warning: %s is in the past, so the action fires at once.", phrase.Instant(request.At))

@@ -153,6 +153,9 @@ func details(shown wire.Action) [][]string {
 	if !shown.NextAt.IsZero() && shown.State.Live() {
 		rows = append(rows, []string{"", "next attempt", describeTime(shown.NextAt)})
 	}
+	if !shown.PausedUntil.IsZero() {
+		rows = append(rows, []string{"", "paused until", describeTime(shown.PausedUntil)})
+	}
 	if !shown.SnoozedSince.IsZero() {
 		rows = append(rows, []string{"", "snoozed since", describeTime(shown.SnoozedSince)})
 	}
@@ -222,6 +225,9 @@ func explain(event wire.Event, dueAt time.Time) string {
 	}
 	add(event.Outcome != "", "answered %s", event.Outcome)
 	add(!event.DueAt.IsZero(), "due %s", phrase.PreciseInstant(event.DueAt))
+	add(event.For != 0, "pause for %s", event.For)
+	add(event.For == 0 && event.Type == action.PauseRecorded, "resume")
+	add(!event.PausedUntil.IsZero(), "paused until %s", phrase.PreciseInstant(event.PausedUntil))
 	add(event.Through.After(event.DueAt), "through %s", phrase.PreciseInstant(event.Through))
 	add(event.Count > 0, "%s", phrase.Count(event.Count, "occurrence"))
 	add(event.Count == 0 && event.Type == action.OccurrencesLeftOut, "over 1000 occurrences")
