@@ -47,10 +47,14 @@ func seriesResult(r scheduler.SeriesResult, err error) (any, error) {
 	return object{"outcome": r.Outcome, "series": showSeries(r.Series)}, err
 }
 
+func countdownResult(r scheduler.CountdownResult, err error) (any, error) {
+	return object{"outcome": r.Outcome, "actions": each(r.Actions, show)}, err
+}
+
 func showSchedule(r scheduler.ScheduleResult) object {
 	return object{
 		"outcome": r.Outcome, "action": show(r.Action), "series": showSeries(r.Series),
-		"replaced": each(r.Replaced, show), "spared": each(r.Spared, show),
+		"actions": each(r.Actions, show), "replaced": each(r.Replaced, show), "spared": each(r.Spared, show),
 	}
 }
 

@@ -58,6 +58,10 @@ func (r *run) give(ctx context.Context, s step) (any, error) {
 		return object{}, k.Pause(ctx)
 	case "resume":
 		return object{}, k.Resume(ctx)
+	case "pause_countdown":
+		return countdownResult(k.PauseCountdown(ctx, s.Key, time.Duration(o.For), as[scheduler.StampOption](o)...))
+	case "resume_countdown":
+		return countdownResult(k.ResumeCountdown(ctx, s.Key, as[scheduler.StampOption](o)...))
 	case "pause_series":
 		return seriesResult(k.PauseSeries(ctx, s.Key, as[scheduler.KeyOption](o)...))
 	case "resume_series":

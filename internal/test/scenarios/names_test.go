@@ -58,7 +58,7 @@ func TestTheScenariosUseEveryOption(t *testing.T) {
 	for method, request := range map[string]any{
 		"schedule": wire.ScheduleRequest{}, "cancel": wire.CancelRequest{}, "skip": wire.SkipRequest{},
 		"reschedule": wire.RescheduleRequest{}, "update": wire.UpdateRequest{}, "retry": wire.RetryRequest{},
-		"compensate": wire.ActionRequest{}, "erase": wire.EraseRequest{}, "pause_series": wire.KindRequest{},
+		"compensate": wire.ActionRequest{}, "erase": wire.EraseRequest{}, "pause_countdown": wire.KindRequest{},
 		"cancel_all": wire.CancelAllRequest{}, "erase_all": wire.EraseAllRequest{}, "preview": wire.PreviewRequest{},
 	} {
 		for field := range reflect.TypeOf(request).Fields() {

@@ -18,6 +18,10 @@ type options struct {
 	At, Until                           time.Time
 	After, Every, Jitter, Grace, By     wire.Duration
 	Count                               int
+	Item, Window, RRule                 string
+	For                                 wire.Duration
+	Priority                            *action.Priority
+	Sequence                            []wire.Step
 
 	IssuedAt    time.Time      `json:"issued_at"`
 	IfVersion   *int64         `json:"if_version"`
@@ -25,6 +29,7 @@ type options struct {
 	StartWithin wire.Duration  `json:"start_within"`
 	GiveUpAfter wire.Duration  `json:"give_up_after"`
 	MaxWait     wire.Duration  `json:"max_wait"`
+	MaxItems    int            `json:"max_items"`
 }
 
 // as returns the options that are given, as those of one method. It panics for one that the method does not take.
@@ -36,6 +41,9 @@ func as[O any](o options) (list []O) {
 	}
 	if o.IfVersion != nil {
 		add(true, scheduler.IfVersion(*o.IfVersion))
+	}
+	if o.Priority != nil {
+		add(true, scheduler.Priority(*o.Priority))
 	}
 	add(o.ID != nil, scheduler.ID(o.id()))
 	add(o.Tenant != "", scheduler.Tenant(o.Tenant))
@@ -49,6 +57,10 @@ func as[O any](o options) (list []O) {
 	add(o.StartWithin != 0, scheduler.StartWithin(time.Duration(o.StartWithin)))
 	add(o.GiveUpAfter != 0, scheduler.GiveUpAfter(time.Duration(o.GiveUpAfter)))
 	add(o.MaxWait != 0, scheduler.MaxWait(time.Duration(o.MaxWait)))
+	add(o.Item != "", scheduler.ItemID(o.Item))
+	add(o.MaxItems != 0, scheduler.MaxItems(o.MaxItems))
+	add(o.Window != "", scheduler.Window(o.Window))
+	add(o.Window != "" && o.TZ != "", scheduler.WindowZone(o.TZ))
 	return list
 }
 
@@ -61,6 +73,10 @@ func (o options) id() string {
 
 func (o options) when() scheduler.When {
 	switch {
+	case o.Sequence != nil:
+		return scheduler.Sequence(each(o.Sequence, stepOf)...)
+	case o.RRule != "":
+		return scheduler.RRule(o.RRule, o.ofSeries()...)
 	case o.Cron != "":
 		return scheduler.Cron(o.Cron, o.ofSeries()...)
 	case o.Every != 0:
@@ -73,6 +89,17 @@ func (o options) when() scheduler.When {
 	return scheduler.When{}
 }
 
+func stepOf(step wire.Step) scheduler.When {
+	when := scheduler.At(step.At)
+	if step.After != nil {
+		when = scheduler.After(time.Duration(*step.After))
+	}
+	if step.Payload == nil {
+		return when
+	}
+	return new(scheduler.Kind[any]).Step(when, step.Payload)
+}
+
 func (o options) ofSeries() (list []scheduler.SeriesOption) {
 	add := func(given bool, option scheduler.SeriesOption) {
 		if given {
@@ -82,6 +109,7 @@ func (o options) ofSeries() (list []scheduler.SeriesOption) {
 	add(o.TZ != "", scheduler.TimeZone(o.TZ))
 	add(!o.At.IsZero(), scheduler.From(o.At))
 	add(!o.Until.IsZero(), scheduler.Until(o.Until))
+	add(o.Count != 0, scheduler.Count(o.Count))
 	add(o.CatchUp != "", scheduler.CatchUp(o.CatchUp))
 	add(o.Jitter != 0, scheduler.Jitter(time.Duration(o.Jitter)))
 	return list

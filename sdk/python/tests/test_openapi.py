@@ -20,8 +20,7 @@ SCHEMAS = DOCUMENT["components"]["schemas"]
         (AsyncKind.update, "UpdateRequest"),
         (AsyncKind.retry, "RetryRequest"),
         (AsyncKind.erase, "EraseRequest"),
-        (AsyncKind.pause_series, "KindRequest"),
-        (AsyncKind.resume_series, "KindRequest"),
+        (AsyncKind.pause_countdown, "KindRequest"),
         (AsyncKind.lookup, "LookupRequest"),
         (AsyncKind.skip, "SkipRequest"),
         (AsyncKind.compensate, "ActionRequest"),
@@ -34,7 +33,8 @@ SCHEMAS = DOCUMENT["components"]["schemas"]
 )
 def test_a_command_has_every_field(method: Any, schema: str) -> None:
     fields = SCHEMAS[schema]["properties"].keys() - {"kind", "base", "request_id"}  # The client gives those itself.
-    assert get_type_hints(method).keys() - {"return", "kind", "tx"} == fields
+    arguments = get_type_hints(method).keys() - {"return", "kind", "tx"}
+    assert {"for" if name == "duration" else name for name in arguments} == fields  # "for" is a keyword.
 
 
 def test_every_route_is_called() -> None:

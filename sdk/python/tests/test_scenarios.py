@@ -31,7 +31,12 @@ def fake_server(binary: str) -> Iterator[TestServer]:
 
 def options_of(step: dict[str, Any]) -> dict[str, Any]:
     times = ("at", "until", "issued_at")
-    return {name: datetime.fromisoformat(v) if name in times else v for name, v in step.get("options", {}).items()}
+    options = {name: datetime.fromisoformat(v) if name in times else v for name, v in step.get("options", {}).items()}
+    if "sequence" in options:
+        options["sequence"] = [options_of({"options": fields}) for fields in step["options"]["sequence"]]
+    if "for" in options:
+        options["duration"] = options.pop("for")
+    return options
 
 
 def show(value: Any) -> Any:

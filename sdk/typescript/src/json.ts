@@ -69,12 +69,20 @@ export function toWire(fields: object): Record<string, unknown> {
       if (name === "at") zoneOfAt = zone ?? zoneOf(given);
     } else if (typeof given === "number" && durations.has(name)) {
       wire[name] = `${Number(given.toFixed(3))}ms`;
+    } else if (name === "sequence" && Array.isArray(value)) {
+      wire[name] = value.map(stepToWire);
     } else {
       wire[name] = value;
     }
   }
+  // An rrule names its own zone.
   if (zoneOfAt && (wire.cron ?? wire.every)) wire.tz ??= zoneOfAt;
   return wire;
+}
+
+/** What is no step is passed on, to be refused by the server or by the checks of a row. */
+function stepToWire(step: unknown): unknown {
+  return typeof step === "object" && step !== null ? toWire(step) : step;
 }
 
 export function encode(fields: object): string {

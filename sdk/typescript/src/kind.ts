@@ -1,5 +1,6 @@
 import { v7 as uuidv7 } from "uuid";
 import type { ServerClock } from "./clock.js";
+import { withItems } from "./digests.js";
 import type { Edit } from "./edit.js";
 import { ApiError, UnknownOutcomeError } from "./errors.js";
 import type { Handler } from "./job.js";
@@ -14,6 +15,8 @@ import type {
   CallOptions,
   CancelOptions,
   CancelResult,
+  CountdownOptions,
+  Duration,
   EraseResult,
   KeySummary,
   Options,
@@ -22,6 +25,7 @@ import type {
   ScheduleItem,
   ScheduleOptions,
   ScheduleResult,
+  SeriesPauseOptions,
   SkipResult,
   Time,
   Timeline,
@@ -44,7 +48,8 @@ interface Prepared {
 
 /** A duplicate of an action whose id this call made up is the call's own first sending, whose answer was lost. */
 function claimOwn(result: ScheduleResult, ownId: string | undefined): ScheduleResult {
-  return ownId && result.outcome === "duplicate" && result.action?.id === ownId ? { ...result, outcome: "scheduled" } : result;
+  // The steps of a sequence add their numbers to the id.
+  return ownId && result.outcome === "duplicate" && result.action?.id.startsWith(ownId) ? { ...result, outcome: "scheduled" } : result;
 }
 
 /** A type of action, with payloads of type P. An outcome such as "too_late" is an answer, not an error. */
@@ -69,11 +74,11 @@ export class Kind<P> {
   schedule(
     key: string,
     payload: P,
-    options: InTransaction<ScheduleOptions & { mode?: "replace" | "add" | "debounce" | undefined }>,
+    options: InTransaction<ScheduleOptions<P> & { mode?: Exclude<Wire["Mode"], "keep"> | undefined }>,
   ): Promise<Receipt>;
-  /** Schedules an action with `at` or `after`, or a series with `cron` or `every`. */
-  schedule(key: string, payload: P, options: Direct<ScheduleOptions>): Promise<ScheduleResult>;
-  async schedule(key: string, payload: P, given?: ScheduleOptions): Promise<ScheduleResult | Receipt> {
+  /** Schedules an action with `at` or `after`, steps with `sequence`, or a series with `cron`, `rrule` or `every`. */
+  schedule(key: string, payload: P, options: Direct<ScheduleOptions<P>>): Promise<ScheduleResult>;
+  async schedule(key: string, payload: P, given?: ScheduleOptions<P>): Promise<ScheduleResult | Receipt> {
     if (!given) throw new TypeError('schedule takes a key, a payload, and then options such as { after: "1h" }');
     const { signal, ...options } = given;
     if (hasTransaction(options)) return this.#outbox.write("schedule", { ...options, kind: this.name, key, payload, signal });
@@ -108,7 +113,7 @@ export class Kind<P> {
   #prepare(item: ScheduleItem<P>): Prepared {
     // A series takes no id. A caller's own stamp identifies a schedule across calls, which a new id would defeat.
     // The server remembers a cancelled id until its fire time, unless it is a UUIDv7 that came with a stamp.
-    const ownId = (item.id ?? item.issuedAt ?? item.cron ?? item.every) === undefined ? uuidv7() : undefined;
+    const ownId = (item.id ?? item.issuedAt ?? item.cron ?? item.rrule ?? item.every) === undefined ? uuidv7() : undefined;
     const { issued_at: issuedAt, ...fields } = toWire({ ...item, kind: this.name });
     return { ownId, issuedAt: issuedAt as string | undefined, fields: { ...fields, id: item.id ?? ownId } };
   }
@@ -119,7 +124,7 @@ export class Kind<P> {
 
   /** Writes a cancel to the outbox. If `tx` commits before the fire time, the action does not start. */
   cancel(key: string, options: InTransaction<CancelOptions>): Promise<Receipt>;
-  /** Cancels the key's actions and ends its series. "cancelled" is final: the handler never started and never will. */
+  /** Cancels the key's actions and ends its series, or withdraws an `item`. "cancelled" is final: the handler never started and never will. */
   cancel(key: string, options?: Direct<CancelOptions>): Promise<CancelResult>;
   async cancel(key: string, options: CancelOptions = {}): Promise<CancelResult | Receipt> {
     if (hasTransaction(options)) return this.#outbox.write("cancel", { ...options, kind: this.name, key });
@@ -135,8 +140,32 @@ export class Kind<P> {
     return this.#stamped("v1/skip", key, options);
   }
 
-  async #stamped<T>(path: string, key: string, options: CancelOptions): Promise<T> {
-    const fields = { ...options, kind: this.name, key };
+  /** Writes a pause of the countdown to the outbox, so that it takes effect if `tx` commits. */
+  pauseCountdown(key: string, duration: Duration, options: InTransaction<CountdownOptions>): Promise<Receipt>;
+  /** Stops the countdown of the key's waiting actions until `resumeCountdown`, or for at most `duration`. */
+  pauseCountdown(key: string, duration: Duration, options?: Direct<CountdownOptions>): Promise<PauseResult>;
+  async pauseCountdown(key: string, duration: Duration, given: CountdownOptions = {}): Promise<PauseResult | Receipt> {
+    // With no duration, the request would pause the key's series without end.
+    if (typeof duration !== "number" && typeof duration !== "string") {
+      throw new TypeError('pauseCountdown takes a key, and then the longest time to pause for, such as "5m"');
+    }
+    const options = { ...given, for: duration };
+    if (hasTransaction(given)) return this.#outbox.write("pause", { ...options, tx: given.tx, kind: this.name, key });
+    return this.#stamped("v1/pause", key, options);
+  }
+
+  /** Writes the end of a countdown's pause to the outbox, so that it takes effect if `tx` commits. */
+  resumeCountdown(key: string, options: InTransaction<CountdownOptions>): Promise<Receipt>;
+  /** Lets the countdown go on with the time that was left. */
+  resumeCountdown(key: string, options?: Direct<CountdownOptions>): Promise<PauseResult>;
+  async resumeCountdown(key: string, options: CountdownOptions = {}): Promise<PauseResult | Receipt> {
+    if (hasTransaction(options)) return this.#outbox.write("resume", { ...options, kind: this.name, key });
+    return this.#stamped("v1/resume", key, options);
+  }
+
+  async #stamped<T>(path: string, key: string | undefined, options: CancelOptions): Promise<T> {
+    // The server refuses an empty key, whereas a pause with none would reach the whole kind.
+    const fields = { ...options, kind: this.name, key: key ?? "" };
     return this.#transport.command(path, { ...fields, issuedAt: await this.#clock.stamp(options) }, { repeatable: true });
   }
 
@@ -178,12 +207,12 @@ export class Kind<P> {
   }
 
   /** Leaves out the occurrences of the key's series until `resumeSeries`. */
-  pauseSeries(key: string, options: Options<"KindRequest"> = {}): Promise<PauseResult> {
+  pauseSeries(key: string, options: SeriesPauseOptions = {}): Promise<PauseResult> {
     return this.#send("v1/pause", key, options);
   }
 
   /** Ends the pause of the key's series. */
-  resumeSeries(key: string, options: Options<"KindRequest"> = {}): Promise<PauseResult> {
+  resumeSeries(key: string, options: SeriesPauseOptions = {}): Promise<PauseResult> {
     return this.#send("v1/resume", key, options);
   }
 
@@ -236,6 +265,11 @@ export class Kind<P> {
   /** Makes a worker for a kind that the server lets workers pull. Its `run` starts it. */
   worker(handler: Handler<P>, options: WorkerOptions<P> = {}): Worker<P> {
     return new Worker(this.name, this.#transport, handler, options);
+  }
+
+  /** Makes a worker whose handler gets a digest's payloads in the order of their stamps. Any other action is a list of one. */
+  digestWorker(handler: Handler<P[]>, options: WorkerOptions<P[]> = {}): Worker<P[]> {
+    return new Worker(this.name, this.#transport, withItems(handler), options);
   }
 
   /** Returns the job in a webhook's request, or throws a WebhookError. It makes no call to the server. */

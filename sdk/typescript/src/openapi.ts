@@ -237,7 +237,7 @@ export interface paths {
         };
         get?: never;
         put?: never;
-        /** Stop every process from starting a kind's actions, or leave out the occurrences of one series */
+        /** Stop every process from starting a kind's actions, stop a key's countdown, or pause its series */
         post: operations["pause"];
         delete?: never;
         options?: never;
@@ -840,25 +840,43 @@ export interface components {
         /** @enum {string} */
         State: "waiting" | "started" | "retrying" | "compensating" | "failed" | "compensation_failed" | "completed" | "cancelled" | "missed" | "aborted" | "compensated";
         /**
-         * @description replace, the default, cancels the key's earlier actions that have not fired. add leaves them. keep schedules only if none is waiting. debounce changes the debounced action in place until it starts.
+         * @description Among due actions the higher starts first, within a kind and across kinds that share a rate. One start in 20 goes to a lower one. A schedule without it has its kind's default, and an answer without it means normal.
          * @enum {string}
          */
-        Mode: "replace" | "add" | "keep" | "debounce";
+        Priority: "high" | "normal" | "low";
+        /**
+         * @description replace, the default, cancels the key's earlier actions that have not fired. add leaves them. keep schedules only if none is waiting. debounce changes the debounced action in place until it starts. digest adds the payload as an item to the key's digest, whose handler gets the list of them.
+         * @enum {string}
+         */
+        Mode: "replace" | "add" | "keep" | "debounce" | "digest";
         /**
          * @description 5 fields, or 6 with the seconds first. It takes names, ?, @daily and the like, L, 15W, 5L and MON#1.
          * @example 30 9 * * MON-FRI
          */
         Cron: string;
         /**
-         * @description A duration of at least 1s, or whole months. Give this or cron.
+         * @description The lines DTSTART, RRULE, RDATE and EXDATE of RFC 5545, or a calendar file with one event. Only those lines are kept.
+         * @example DTSTART;TZID=Europe/Berlin:20270129T170000
+         *     RRULE:FREQ=MONTHLY;BYDAY=MO,TU,WE,TH,FR;BYSETPOS=-1
+         */
+        RRule: string;
+        /** @description The series ends after this many occurrences, left out or not. They count from at, or else from the stamp. */
+        Count: number;
+        /**
+         * @description A duration of at least 1s, or whole months. Give this, cron or rrule.
          * @example 1mo
          */
         Interval: string;
         /**
-         * @description The IANA zone, or the offset such as +01:00, in which a rule, days or months count. The default is the offset of at, or else UTC.
+         * @description The IANA zone, or the offset such as +01:00, in which a window, a rule, days or months count. For a series, the default is the offset of at, or else UTC.
          * @example Europe/Berlin
          */
         TimeZone: string;
+        /**
+         * @description The hours in which attempts may start, in the zone tz. In a schedule, the empty text turns the kind's default off.
+         * @example MON-FRI 08:00-20:00
+         */
+        Window: string;
         /**
          * @description Which of several overdue occurrences run. The default is all.
          * @enum {string}
@@ -879,7 +897,7 @@ export interface components {
             key: components["schemas"]["Key"];
             /**
              * Format: date-time
-             * @description The fire time. With cron or every, no occurrence is earlier, and every counts from it.
+             * @description The fire time. In a series, no occurrence is earlier, and every counts from it.
              */
             at?: string;
             /** @description The fire time, as a delay from the stamp. A single action needs this or at. */
@@ -898,12 +916,19 @@ export interface components {
             start_within?: components["schemas"]["Duration"];
             tenant?: components["schemas"]["Tenant"];
             tags?: components["schemas"]["Tags"];
+            priority?: components["schemas"]["Priority"];
             payload?: components["schemas"]["Payload"];
             /** @description No attempt starts later than this after the fire time. */
             give_up_after?: components["schemas"]["Duration"];
-            /** @description With the mode debounce: the action fires at most this long after its first trigger. */
+            window?: components["schemas"]["Window"];
+            /** @description Needed with the mode digest: the id under which the payload is added, or replaced. 1 to 128 bytes. */
+            item?: string;
+            /** @description With the mode digest: it is due at once when it has this many items. The default is 100. */
+            max_items?: number;
+            /** @description With the modes debounce and digest: the action fires at most this long after its first trigger. */
             max_wait?: components["schemas"]["Duration"];
             cron?: components["schemas"]["Cron"];
+            rrule?: components["schemas"]["RRule"];
             every?: components["schemas"]["Interval"];
             tz?: components["schemas"]["TimeZone"];
             /**
@@ -911,9 +936,23 @@ export interface components {
              * @description The last instant that may have an occurrence.
              */
             until?: string;
+            count?: components["schemas"]["Count"];
             catch_up?: components["schemas"]["CatchUp"];
             /** @description Holds each start back by up to this long. */
             jitter?: components["schemas"]["Duration"];
+            /** @description Steps with rising fire times, in place of at and after. They replace the key's earlier schedules. Each gives up when the next falls due, unless give_up_after is given. */
+            sequence?: components["schemas"]["Step"][];
+        };
+        /** @description A step of a sequence. It needs one of at and after. With no payload, it has that of its request. */
+        Step: {
+            /**
+             * Format: date-time
+             * @description The fire time.
+             */
+            at?: string;
+            /** @description The fire time, as a delay from the stamp, and not from the step before. */
+            after?: components["schemas"]["Duration"];
+            payload?: components["schemas"]["Payload"];
         };
         BatchRequest: {
             items: components["schemas"]["ScheduleRequest"][];
@@ -924,6 +963,8 @@ export interface components {
             key: components["schemas"]["Key"];
             /** @description Covers this action alone, whenever it was issued. 1 to 128 bytes. */
             id?: string;
+            /** @description Withdraws this item from the key's digest, and covers nothing else. 1 to 128 bytes. */
+            item?: string;
             /**
              * Format: date-time
              * @description The stamp: when the user gave the command. At most a minute ahead. The default is now.
@@ -989,6 +1030,7 @@ export interface components {
         };
         PreviewRequest: {
             cron?: components["schemas"]["Cron"];
+            rrule?: components["schemas"]["RRule"];
             every?: components["schemas"]["Interval"];
             tz?: components["schemas"]["TimeZone"];
             /**
@@ -1115,8 +1157,15 @@ export interface components {
         KindRequest: {
             kind: components["schemas"]["Kind"];
             tenant?: components["schemas"]["KeyTenant"];
-            /** @description Narrows it to this key's series. It may be left out, but not empty or null. */
+            /** @description Narrows it to this key. It may be left out, but not empty or null. */
             key?: components["schemas"]["Key"];
+            /** @description Only in a pause with a key. It stops the countdown of the key's waiting actions for at most this long. Without it, the key's series is paused. */
+            for?: components["schemas"]["Duration"];
+            /**
+             * Format: date-time
+             * @description Only with a key. When the countdown stops or goes on. With it, the pause or resume of a countdown is safe to repeat.
+             */
+            issued_at?: string;
         };
         CleaningPauseRequest: {
             for: components["schemas"]["Duration"];
@@ -1179,10 +1228,27 @@ export interface components {
              * @description When the action began to snooze. Further snoozes keep it. Absent once an attempt succeeds or fails.
              */
             snoozed_since?: string;
+            /**
+             * Format: date-time
+             * @description Set while its countdown is stopped. due_at is then the fire time if nobody resumes it sooner.
+             */
+            paused_until?: string;
             /** @description The cause of the latest snooze, such as a webhook's status. Absent when snoozed_since is. */
             snooze_cause?: string;
+            window?: components["schemas"]["Window"];
+            tz?: components["schemas"]["TimeZone"];
+            /**
+             * Format: date-time
+             * @description The fire time before a window or a pause moved it, if it did. The business key has this time.
+             */
+            asked_at?: string;
+            /** @description How many items a digest has. Its payload is the list of their payloads. */
+            items?: number;
+            /** @description In a timeline: the ids of a digest's items, in the order of its payload. */
+            item_ids?: string[];
             tenant?: components["schemas"]["Tenant"];
             tags?: components["schemas"]["Tags"];
+            priority?: components["schemas"]["Priority"];
             /** @description In a timeline, in place of a payload that this server has no key to decode. */
             encrypted?: boolean;
             payload?: components["schemas"]["Payload"];
@@ -1192,10 +1258,15 @@ export interface components {
             output?: components["schemas"]["Payload"];
             /** @description Set on an occurrence of a series. */
             series_id?: string;
+            /** @description On a step of a sequence: its number, from 1. */
+            step?: number;
+            /** @description On a step of a sequence: how many steps that has. */
+            steps?: number;
         };
-        /** @description When the occurrences of a series are due. It has one of cron and every. */
+        /** @description When the occurrences of a series are due. It has one of cron, rrule and every. */
         Recurrence: {
             cron?: components["schemas"]["Cron"];
+            rrule?: components["schemas"]["RRule"];
             every?: components["schemas"]["Interval"];
             tz?: components["schemas"]["TimeZone"];
             /**
@@ -1208,6 +1279,7 @@ export interface components {
              * @description The last instant that may have an occurrence.
              */
             until?: string;
+            count?: components["schemas"]["Count"];
             catch_up?: components["schemas"]["CatchUp"];
             /** @description Holds each start back by up to this long. */
             jitter?: components["schemas"]["Duration"];
@@ -1220,6 +1292,7 @@ export interface components {
             key: components["schemas"]["Key"];
             state: components["schemas"]["SeriesState"];
             cron?: components["schemas"]["Cron"];
+            rrule?: components["schemas"]["RRule"];
             every?: components["schemas"]["Interval"];
             tz?: components["schemas"]["TimeZone"];
             /**
@@ -1232,6 +1305,7 @@ export interface components {
              * @description The last instant that may have an occurrence.
              */
             until?: string;
+            count?: components["schemas"]["Count"];
             catch_up?: components["schemas"]["CatchUp"];
             /** @description Holds each start back by up to this long. */
             jitter?: components["schemas"]["Duration"];
@@ -1249,8 +1323,14 @@ export interface components {
              * @description The next fire time. Absent if none is to come.
              */
             next_due_at?: string;
+            /**
+             * Format: date-time
+             * @description The fire time at which count is reached.
+             */
+            last_due_at?: string;
             tenant?: components["schemas"]["Tenant"];
             tags?: components["schemas"]["Tags"];
+            priority?: components["schemas"]["Priority"];
             /** @description In a timeline, in place of a payload that this server has no key to decode. */
             encrypted?: boolean;
             payload?: components["schemas"]["Payload"];
@@ -1268,6 +1348,8 @@ export interface components {
             handled?: boolean;
             /** @description Absent for a single action. */
             series?: components["schemas"]["Series"];
+            /** @description Only for a sequence: its steps, of which action is the first. For a repeat, those that the key still remembers. */
+            actions?: components["schemas"]["Action"][];
         };
         /** @description Either error, or the other fields. */
         ItemResult: {
@@ -1327,7 +1409,9 @@ export interface components {
              * @description Only with a key.
              * @enum {string}
              */
-            outcome?: "paused" | "resumed" | "not_found";
+            outcome?: "paused" | "resumed" | "too_late" | "registered" | "stale" | "not_found";
+            /** @description Only with a key. The single actions that the outcome is about, each with its new due_at. */
+            actions?: components["schemas"]["Action"][];
             /** @description Only with a key that has one. */
             series?: components["schemas"]["Series"];
         };
@@ -1345,8 +1429,8 @@ export interface components {
         };
         Event: {
             /** @enum {string} */
-            type: "TaskScheduled" | "TaskRescheduled" | "TaskDebounced" | "TaskUpdated" | "TaskCancelled" | "TaskMissed" | "TaskStarted" | "TaskProgressed" | "TaskCompleted" | "TaskDeferred" | "TaskFailed" | "TaskRetried" | "TaskExpedited" | "TaskStopRequested" | "TaskAborted" | "CompensationRequested" | "CompensationStarted" | "CompensationDeferred" | "CompensationCompleted" | "CompensationFailed" | "CompensationRetried" | "CancelRecorded" | "TimelineErased" | "SeriesDeclared" | "SeriesRedeclared" | "SeriesPaused" | "SeriesResumed" | "SeriesCancelled" | "SeriesEnded" | "SkipRecorded" | "OccurrencesLeftOut";
-            /** @description Empty on CancelRecorded, TimelineErased and the events of a series. */
+            type: "TaskScheduled" | "TaskRescheduled" | "TaskDebounced" | "TaskUpdated" | "TaskCancelled" | "TaskMissed" | "TaskStarted" | "TaskProgressed" | "TaskCompleted" | "TaskDeferred" | "TaskFailed" | "TaskRetried" | "TaskExpedited" | "TaskPostponed" | "TaskStopRequested" | "TaskAborted" | "CompensationRequested" | "CompensationStarted" | "CompensationDeferred" | "CompensationCompleted" | "CompensationFailed" | "CompensationRetried" | "CancelRecorded" | "PauseRecorded" | "TimelineErased" | "SeriesDeclared" | "SeriesRedeclared" | "SeriesPaused" | "SeriesResumed" | "SeriesCancelled" | "SeriesEnded" | "SkipRecorded" | "OccurrencesLeftOut";
+            /** @description Empty on CancelRecorded, PauseRecorded, TimelineErased and the events of a series. */
             action_id: string;
             /**
              * Format: date-time
@@ -1382,6 +1466,13 @@ export interface components {
              * @enum {string}
              */
             outcome?: "cancelled" | "too_late" | "stopping" | "compensating" | "registered";
+            /** @description The longest that a recorded pause lasts. A PauseRecorded without it is a resume. */
+            for?: components["schemas"]["Duration"];
+            /**
+             * Format: date-time
+             * @description When the pause that moved the action ends by itself.
+             */
+            paused_until?: string;
             /** @description The cancel had force. */
             force?: boolean;
             /** @description The cancel had seal. */
@@ -1389,7 +1480,17 @@ export interface components {
             /** @description The action can be undone, or is to be. */
             undo?: boolean;
             give_up_after?: components["schemas"]["Duration"];
+            /** @description The item of a digest that is added, or that a cancel names. */
+            item?: string;
+            max_items?: number;
             max_wait?: components["schemas"]["Duration"];
+            window?: components["schemas"]["Window"];
+            tz?: components["schemas"]["TimeZone"];
+            /**
+             * Format: date-time
+             * @description The fire time before a window or a pause moved it, if it did. The business key has this time.
+             */
+            asked_at?: string;
             series_id?: string;
             recurrence?: components["schemas"]["Recurrence"];
             /**
@@ -1399,16 +1500,21 @@ export interface components {
             through?: string;
             tenant?: components["schemas"]["Tenant"];
             tags?: components["schemas"]["Tags"];
+            priority?: components["schemas"]["Priority"];
             /** @description How many are left out. Absent if there are more than 1,000. */
             count?: number;
+            /** @description On a step of a sequence: its number, from 1. */
+            step?: number;
+            /** @description On a step of a sequence: how many steps that has. */
+            steps?: number;
         };
         /** @description The data of a server-sent event. Its state is the action's after the whole command. */
         StreamEvent: {
             kind: components["schemas"]["Kind"];
             key: components["schemas"]["Key"];
             /** @enum {string} */
-            type: "TaskScheduled" | "TaskRescheduled" | "TaskDebounced" | "TaskUpdated" | "TaskCancelled" | "TaskMissed" | "TaskStarted" | "TaskProgressed" | "TaskCompleted" | "TaskDeferred" | "TaskFailed" | "TaskRetried" | "TaskExpedited" | "TaskStopRequested" | "TaskAborted" | "CompensationRequested" | "CompensationStarted" | "CompensationDeferred" | "CompensationCompleted" | "CompensationFailed" | "CompensationRetried" | "CancelRecorded" | "TimelineErased" | "SeriesDeclared" | "SeriesRedeclared" | "SeriesPaused" | "SeriesResumed" | "SeriesCancelled" | "SeriesEnded" | "SkipRecorded" | "OccurrencesLeftOut";
-            /** @description Empty on CancelRecorded, TimelineErased and the events of a series. */
+            type: "TaskScheduled" | "TaskRescheduled" | "TaskDebounced" | "TaskUpdated" | "TaskCancelled" | "TaskMissed" | "TaskStarted" | "TaskProgressed" | "TaskCompleted" | "TaskDeferred" | "TaskFailed" | "TaskRetried" | "TaskExpedited" | "TaskPostponed" | "TaskStopRequested" | "TaskAborted" | "CompensationRequested" | "CompensationStarted" | "CompensationDeferred" | "CompensationCompleted" | "CompensationFailed" | "CompensationRetried" | "CancelRecorded" | "PauseRecorded" | "TimelineErased" | "SeriesDeclared" | "SeriesRedeclared" | "SeriesPaused" | "SeriesResumed" | "SeriesCancelled" | "SeriesEnded" | "SkipRecorded" | "OccurrencesLeftOut";
+            /** @description Empty on CancelRecorded, PauseRecorded, TimelineErased and the events of a series. */
             action_id: string;
             /**
              * Format: date-time
@@ -1444,6 +1550,13 @@ export interface components {
              * @enum {string}
              */
             outcome?: "cancelled" | "too_late" | "stopping" | "compensating" | "registered";
+            /** @description The longest that a recorded pause lasts. A PauseRecorded without it is a resume. */
+            for?: components["schemas"]["Duration"];
+            /**
+             * Format: date-time
+             * @description When the pause that moved the action ends by itself.
+             */
+            paused_until?: string;
             /** @description The cancel had force. */
             force?: boolean;
             /** @description The cancel had seal. */
@@ -1452,7 +1565,17 @@ export interface components {
             undo?: boolean;
             state?: components["schemas"]["State"];
             give_up_after?: components["schemas"]["Duration"];
+            /** @description The item of a digest that is added, or that a cancel names. */
+            item?: string;
+            max_items?: number;
             max_wait?: components["schemas"]["Duration"];
+            window?: components["schemas"]["Window"];
+            tz?: components["schemas"]["TimeZone"];
+            /**
+             * Format: date-time
+             * @description The fire time before a window or a pause moved it, if it did. The business key has this time.
+             */
+            asked_at?: string;
             series_id?: string;
             recurrence?: components["schemas"]["Recurrence"];
             /**
@@ -1462,8 +1585,13 @@ export interface components {
             through?: string;
             tenant?: components["schemas"]["Tenant"];
             tags?: components["schemas"]["Tags"];
+            priority?: components["schemas"]["Priority"];
             /** @description How many are left out. Absent if there are more than 1,000. */
             count?: number;
+            /** @description On a step of a sequence: its number, from 1. */
+            step?: number;
+            /** @description On a step of a sequence: how many steps that has. */
+            steps?: number;
         };
         /** @description A line of an export. Send it back as it is. */
         Pending: {
@@ -1488,8 +1616,10 @@ export interface components {
             start_within?: components["schemas"]["Duration"];
             give_up_after?: components["schemas"]["Duration"];
             max_wait?: components["schemas"]["Duration"];
+            window?: components["schemas"]["Window"];
             tenant?: components["schemas"]["Tenant"];
             tags?: components["schemas"]["Tags"];
+            priority?: components["schemas"]["Priority"];
             /** @description The series is paused, or that of the occurrence. */
             paused?: boolean;
             mode?: components["schemas"]["Mode"];
@@ -1509,6 +1639,7 @@ export interface components {
             /** @description The attempt was under way. */
             running?: boolean;
             cron?: components["schemas"]["Cron"];
+            rrule?: components["schemas"]["RRule"];
             every?: components["schemas"]["Interval"];
             tz?: components["schemas"]["TimeZone"];
             /**
@@ -1518,8 +1649,14 @@ export interface components {
             from?: string;
             /** Format: date-time */
             until?: string;
+            count?: components["schemas"]["Count"];
             catch_up?: components["schemas"]["CatchUp"];
             jitter?: components["schemas"]["Duration"];
+            /**
+             * Format: date-time
+             * @description The instant from which count counts.
+             */
+            count_from?: string;
             /**
              * Format: date-time
              * @description Every occurrence up to this time has been made or left out.
@@ -1543,12 +1680,37 @@ export interface components {
              */
             cancelled_at?: string;
             skips?: string[];
+            /** @description How much later than due_at the pauses of its countdown make it fire. */
+            paused_for?: components["schemas"]["Duration"];
+            /**
+             * Format: date-time
+             * @description When the last of those began.
+             */
+            paused_since?: string;
+            /**
+             * Format: date-time
+             * @description When it ends, or ended.
+             */
+            paused_until?: string;
             /** @description The skips that name no occurrence. */
             strays?: string[];
             traceparent?: string;
             tracestate?: string;
             baggage?: string;
             payload?: components["schemas"]["Payload"];
+            /** @description On a step of a sequence: its number, from 1. */
+            step?: number;
+            /** @description On a step of a sequence: how many steps that has. */
+            steps?: number;
+            /** @description A hash of the fire times with which the sequence was scheduled. */
+            plan?: string;
+            /** @description The step does not give up for the next. */
+            own_give_up?: boolean;
+            /**
+             * Format: date-time
+             * @description When the step gives up for the next.
+             */
+            next_step_at?: string;
         };
         ImportRequest: {
             /**
@@ -1607,6 +1769,12 @@ export interface components {
             series_id?: string;
             tenant?: components["schemas"]["Tenant"];
             tags?: components["schemas"]["Tags"];
+            priority?: components["schemas"]["Priority"];
+            /**
+             * Format: date-time
+             * @description The fire time before a window or a pause moved it, if one did.
+             */
+            asked_at?: string;
             /** @description The hash of a waiting action's payload, in hexadecimal. No payload counts as null. Absent if the server cannot decode it. */
             payload_sha256?: string;
         };
@@ -1634,6 +1802,8 @@ export interface components {
             series: components["schemas"]["Series"] | null;
             /** @description The instants at which no occurrence is to run. Some may have passed. */
             skips: string[];
+            /** @description The next five fire times of an active series, or fewer if it ends sooner. Skipped ones may be among them. Absent if the server does not know the series' zone. */
+            coming?: string[];
         };
         Page: {
             actions: components["schemas"]["Action"][];
@@ -1793,7 +1963,7 @@ export interface components {
              * @description Absent if the rule made no command.
              * @enum {string}
              */
-            do?: "schedule" | "cancel" | "cancel_all";
+            do?: "schedule" | "cancel" | "cancel_all" | "pause" | "resume";
             key?: string;
             /**
              * @description The command's. A cancel-all answers registered.
@@ -2478,7 +2648,7 @@ export interface operations {
             };
         };
         responses: {
-            /** @description The kind is paused. With a key: paused or not_found. */
+            /** @description The kind is paused. With a key and for: paused, too_late, registered or stale. With a key alone: paused or not_found. */
             200: {
                 headers: {
                     [name: string]: unknown;
@@ -2503,7 +2673,7 @@ export interface operations {
             };
         };
         responses: {
-            /** @description The kind is not paused. With a key: resumed or not_found. */
+            /** @description The kind is not paused. With a key: resumed, too_late, registered, stale or not_found. */
             200: {
                 headers: {
                     [name: string]: unknown;

@@ -25,7 +25,7 @@ function namesOf(row: Row): { follows: string[]; joins: string[] } {
     follows.push("any");
     joins.push("erased");
   }
-  if (row.operation === "schedule" || row.operation === "skip") follows.push("erased");
+  if (["schedule", "skip", "pause", "resume"].includes(row.operation)) follows.push("erased");
   return { follows, joins };
 }
 

@@ -1,3 +1,4 @@
+import { stringify } from "lossless-json";
 import { v7 as uuidv7 } from "uuid";
 import type { ServerClock } from "./clock.js";
 import { RowOrder } from "./order.js";
@@ -8,11 +9,11 @@ import type { CallOptions } from "./types.js";
 
 /** What was fixed when a row was written. It has no outcome, since the server has not seen the row yet. */
 export interface Receipt {
-  /** The action's id, or the one that a cancel names. A series, a debounce and a schedule with only an `issuedAt` have none. */
+  /** The action's id, or the one that a cancel names. A series, a debounce, a digest and a schedule with only an `issuedAt` have none. */
   id: string | undefined;
   /** The stamp. */
   issuedAt: string;
-  /** The fire time of a single action, or the instant of a skip. */
+  /** The fire time that a single action or a first step asks for, before a window or a pause moves it. Or the instant of a skip. */
   dueAt: string | undefined;
 }
 
@@ -45,9 +46,15 @@ const insert = `
 
 function dueAt(row: Row, stamp: bigint): string | undefined {
   if (repeats(row)) return undefined;
-  const delay = durationMicros(row.body.after);
+  const { at, after } = row.body.sequence?.[0] ?? row.body;
+  const delay = durationMicros(after);
   if (delay !== undefined) return fromMicros(stamp + BigInt(delay));
-  return row.body.at && fromMicros(toMicros(row.body.at));
+  return at ? fromMicros(toMicros(at)) : undefined;
+}
+
+/** The action that a debounce or an item changes keeps the id of its first schedule. */
+function actionId({ body }: Row): string | undefined {
+  return body.mode === "debounce" || body.item ? undefined : body.id;
 }
 
 /** Writes commands as rows, which a server relays once they are committed. */
@@ -80,10 +87,10 @@ export class Outbox {
 
     const issuedAt = row.body.issued_at ?? fromMicros(stamp);
     const { kind = "", key = "", ...rest } = row.body;
-    const command = JSON.stringify({ operation, ...(selectsMany(row) ? row.body : rest), issued_at: issuedAt });
+    const command = stringify({ operation, ...(selectsMany(row) ? row.body : rest), issued_at: issuedAt });
     const columns = [this.#namespace, rowFormat, selectsMany(row) ? "" : kind, Buffer.from(key), command, row.payload, String(now)];
     const { rowCount } = await queryTable(tx, insert, [...columns, transaction]);
     if (rowCount !== 1) throw noTransaction();
-    return { id: row.body.mode === "debounce" ? undefined : row.body.id, issuedAt, dueAt: dueAt(row, stamp) };
+    return { id: actionId(row), issuedAt, dueAt: dueAt(row, stamp) };
   }
 }

@@ -86,5 +86,6 @@ export function noTransaction(): UnlessError {
 
 /** Throws for a command that cannot be a row, and that would otherwise take effect whether or not tx commits. */
 export function refuseTransaction(options: object): void {
-  if ("tx" in options) throw new TypeError("only schedule, cancel, skip, erase, cancelAll and eraseAll take a tx");
+  if ("tx" in options)
+    throw new TypeError("only schedule, cancel, skip, pauseCountdown, resumeCountdown, erase, cancelAll and eraseAll take a tx");
 }

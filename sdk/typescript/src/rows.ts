@@ -1,48 +1,35 @@
 // What an outbox row may hold. No server answers when a row is written, so plain mistakes are refused here.
 // The relay checks the rest, and parks a row that it refuses.
-import { inspect } from "node:util";
 import { stringify } from "lossless-json";
 import { toWire } from "./json.js";
-import { durationMicros, isTime } from "./times.js";
+import {
+  anything,
+  type Check,
+  check,
+  count,
+  delay,
+  flag,
+  interval,
+  label,
+  labels,
+  maxLabelBytes,
+  name,
+  oneOf,
+  positiveSpan,
+  span,
+  string,
+  text,
+  time,
+} from "./row-checks.js";
+import { checkSteps, stepList, stepPayloadBytes } from "./row-steps.js";
 import type { Wire } from "./types.js";
 
 const maxKeyBytes = 512;
-const maxLabelBytes = 128;
 const maxPayloadBytes = 256 * 1024;
-const maxSpanMicros = 100 * 365 * 864e8;
-
-/** Returns what the value must be, if it is not. */
-type Check = (value: unknown) => string | undefined;
-
-function text(least: number, most: number): Check {
-  return (value) => {
-    const bytes = typeof value === "string" ? Buffer.byteLength(value) : -1;
-    return bytes >= least && bytes <= most ? undefined : `a string of ${least} to ${most} bytes`;
-  };
-}
-
-function oneOf(...values: unknown[]): Check {
-  return (value) => (values.includes(value) ? undefined : `one of ${values.join(", ")}`);
-}
-
-function duration(least: number): Check {
-  return (value) => {
-    const micros = durationMicros(value);
-    if (micros === undefined) return 'milliseconds as a number, or a string with a unit, such as "15m"';
-    if (micros < least) return least === 0 ? "zero or more" : "under 100 years";
-    return micros > maxSpanMicros ? "under 100 years" : undefined;
-  };
-}
-
-const anything: Check = () => undefined;
-const string: Check = (value) => (typeof value === "string" ? undefined : "a string");
-const name: Check = (value) => (typeof value === "string" && /^[\w-]{1,64}$/.test(value) ? undefined : "1 to 64 of A-Z a-z 0-9 _ -");
-const time: Check = (value) => (isTime(value) && value >= "1970" ? undefined : "a Date or an RFC 3339 time, from 1970 on");
-const label = text(1, maxLabelBytes);
-const labels: Check = (value) => (Array.isArray(value) && !value.some(label) ? undefined : `strings of 1 to ${maxLabelBytes} bytes`);
-const span = duration(0);
-const flag = oneOf(true, false);
-const interval: Check = (value) => (typeof value === "string" && /^\d+mo$/.test(value) ? undefined : span(value));
+const maxRuleBytes = 256 * 1024;
+const maxWindowBytes = 100;
+const maxItems = 256;
+const maxOccurrences = 1_000_000;
 
 /** The compiler holds each list to the HTTP API's request. */
 type Checks<Request extends keyof Wire> = Record<Exclude<keyof Wire[Request], "wait">, Check>;
@@ -56,22 +43,31 @@ const checks = {
     payload: anything,
     id: label,
     at: time,
-    after: duration(-maxSpanMicros),
-    mode: oneOf("replace", "add", "debounce"),
+    after: delay,
+    sequence: stepList,
+    mode: oneOf("replace", "add", "debounce", "digest"),
+    item: label,
+    max_items: count(maxItems),
+    priority: oneOf("high", "normal", "low"),
+    window: text(0, maxWindowBytes),
     grace: span,
     start_within: span,
     give_up_after: span,
     max_wait: span,
     tags: labels,
     cron: string,
+    rrule: text(1, maxRuleBytes),
     every: interval,
+    count: count(maxOccurrences),
     tz: string,
     until: time,
     catch_up: oneOf("latest", "all"),
     jitter: span,
   } satisfies Checks<"ScheduleRequest">,
-  cancel: { ...ofKey, id: label, force: flag, seal: flag, reason: string } satisfies Checks<"CancelRequest">,
+  cancel: { ...ofKey, id: label, item: label, force: flag, seal: flag, reason: string } satisfies Checks<"CancelRequest">,
   skip: { ...ofKey, at: time } satisfies Checks<"SkipRequest">,
+  pause: { ...ofKey, for: positiveSpan } satisfies Checks<"KindRequest">,
+  resume: ofKey,
   erase: ofKey satisfies Checks<"EraseRequest">,
   cancel_all: { ...ofMany, force: flag, reason: string } satisfies Checks<"CancelAllRequest">,
   erase_all: ofMany satisfies Checks<"EraseAllRequest">,
@@ -79,11 +75,8 @@ const checks = {
 
 export type RowOperation = keyof typeof checks;
 
-/** A request's body that has been checked. Only the fields that the client reads are listed. */
-export type Body = Partial<
-  Pick<Wire["ScheduleRequest"], "kind" | "key" | "id" | "issued_at" | "at" | "after" | "mode" | "cron" | "every">
-> &
-  Pick<Wire["ScheduleRequest"], "tenant" | "tags"> & { tag?: string; seal?: boolean };
+/** A request's body that has been checked. Of the other requests, only the fields that the client reads are listed. */
+export type Body = Partial<Omit<Wire["ScheduleRequest"], "payload">> & { tag?: string; seal?: boolean };
 
 export interface Row {
   operation: RowOperation;
@@ -96,12 +89,7 @@ export function selectsMany({ operation }: Row): boolean {
 }
 
 export function repeats({ body }: Row): boolean {
-  return body.cron !== undefined || body.every !== undefined;
-}
-
-function check(field: string, value: unknown, test: Check): void {
-  const wanted = test(value);
-  if (wanted) throw new RangeError(`${field} must be ${wanted}, not ${inspect(value, { maxStringLength: 60, maxArrayLength: 8 })}`);
+  return body.cron !== undefined || body.rrule !== undefined || body.every !== undefined;
 }
 
 export function checkedNamespace(namespace: string): string {
@@ -131,7 +119,14 @@ export function checkedRow(operation: RowOperation, fields: object): Row {
   }
   const mistake = mistakeOf(row);
   if (mistake) throw new TypeError(mistake);
+  if (row.body.sequence) checkSequence(row.body.sequence, row.payload);
   return row;
+}
+
+function checkSequence(steps: Wire["Step"][], shared: Buffer | null): void {
+  checkSteps(steps);
+  const bytes = stepPayloadBytes(steps, shared?.length ?? 0);
+  if (bytes > maxPayloadBytes) throw new RangeError(`the steps' payloads have ${bytes} bytes, and the limit is ${maxPayloadBytes}`);
 }
 
 function encodedPayload(payload: unknown): Buffer | null {
@@ -144,19 +139,40 @@ function encodedPayload(payload: unknown): Buffer | null {
 
 /** Says which fields are missing, or do not go together. */
 function mistakeOf(row: Row): string | undefined {
-  const { at, after, id, seal, tag, tenant } = row.body;
+  const { at, id, item, seal, tag, tenant } = row.body;
   switch (row.operation) {
     case "schedule":
-      if (repeats(row)) return undefined;
-      return (at === undefined) === (after === undefined) ? "a single action needs either at or after" : undefined;
+      return mistakeOfTimes(row) ?? mistakeOfMode(row.body);
     case "cancel":
+      if (item && (id ?? seal)) return "a cancel of an item takes no id and no seal";
       return seal && id ? "a seal covers every action of the key, so it takes no id" : undefined;
     case "skip":
       return at ? undefined : "a skip in a transaction needs at, as a row cannot fix which occurrence is the next; preview gives the times";
+    case "pause":
+    case "resume":
     case "erase":
       return undefined;
     case "cancel_all":
     case "erase_all":
       return (tag === undefined) === (tenant === undefined) ? "give either a tag or a tenant" : undefined;
   }
+}
+
+function mistakeOfTimes(row: Row): string | undefined {
+  const { at, after, sequence, cron, rrule, every, count, window } = row.body;
+  if ([sequence, cron, rrule, every].filter((given) => given !== undefined).length > 1) {
+    return "give only one of sequence, cron, rrule and every";
+  }
+  if (repeats(row)) return window ? "a series takes no window" : undefined;
+  if (count) return "count is for a series";
+  if (sequence) return (at ?? after) ? "a sequence has the fire times in its steps, so it takes no at or after" : undefined;
+  return (at === undefined) === (after === undefined) ? "a single action needs either at or after" : undefined;
+}
+
+function mistakeOfMode({ mode, sequence, item, max_items: most }: Body): string | undefined {
+  // With no mode, the kind's default decides, and only the server knows that.
+  if (!mode) return undefined;
+  if (sequence && mode !== "replace") return `a sequence replaces the key's earlier schedules, so its mode cannot be ${mode}`;
+  if (mode === "digest") return item ? undefined : "the mode digest needs an item";
+  return (item ?? most) ? "item and maxItems are for the mode digest" : undefined;
 }

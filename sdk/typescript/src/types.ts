@@ -31,13 +31,21 @@ export interface CallOptions {
 }
 
 export type Options<Name extends keyof Wire> = Fields<Wire[Name], "kind" | "key" | "payload"> & CallOptions;
-export type ScheduleOptions = Options<"ScheduleRequest">;
+
+/** A step of a sequence. Its `after` counts from the stamp. With no payload, it has that of its schedule. */
+export type Step<P = unknown> = ({ after: Duration; at?: never } | { at: Time; after?: never }) & { payload?: P };
+
+/** The options of a schedule. With no P, they fit every kind, and their steps have no payloads of their own. */
+export type ScheduleOptions<P = never> = Omit<Options<"ScheduleRequest">, "sequence"> & { sequence?: readonly Step<P>[] | undefined };
+export type CountdownOptions = Omit<Options<"KindRequest">, "for">;
+export type SeriesPauseOptions = Omit<CountdownOptions, "issuedAt">;
 export type CancelOptions = Options<"CancelRequest">;
-export type ScheduleItem<P> = Omit<ScheduleOptions, "signal"> & { key: string; payload: P };
+export type ScheduleItem<P> = Omit<ScheduleOptions<P>, "signal"> & { key: string; payload: P };
 
 /** An operation reaches either a tag or a tenant. */
 export type Selection = { tag: string; tenant?: never } | { tenant: string; tag?: never };
 
+export type Priority = Wire["Priority"];
 export type State = Wire["State"];
 export type Action<P = unknown> = Answer<Wire["Action"], P>;
 export type Series<P = unknown> = Answer<Wire["Series"], P>;

@@ -53,6 +53,8 @@ async function readAndEdit<P>(transport: Transport, { kind, key, id, tenant, ifV
   const waiting = actions.find((action) => action.state === "waiting" && isMeant(action));
   // With nothing to edit, an update that cannot succeed gets the server's final answer.
   if (!waiting || waiting.version !== (ifVersion ?? waiting.version)) return { payload: null, ifVersion: noVersion };
+  // The function is not given a list in place of its type. The server says why a digest takes no update.
+  if (waiting.items) return { payload: null, ifVersion: waiting.version };
   if (waiting.encrypted) throw new UnlessError("nothing was updated, as the server has no key to decrypt the payload");
   if (waiting.payload instanceof UnreadablePayload) throw waiting.payload;
   return { ...(await applyEdit(waiting.payload ?? null, edit)), ifVersion: waiting.version };

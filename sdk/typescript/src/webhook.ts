@@ -15,11 +15,12 @@ export interface WebhookRequest {
 export interface WebhookJob<P> {
   kind: string;
   key: string;
+  /** The fire time in the business key, from before a window or a pause moved it. */
   dueAt: string;
   /** The idempotency key, which is the same on every attempt. */
   businessKey: string;
   payload: P;
-  unsigned: { id: string; attempt: number; tenant: string | undefined };
+  unsigned: { id: string; attempt: number; tenant: string | undefined; step?: number; steps?: number };
 }
 
 function verifiersOf(list: string): Webhook[] {
@@ -64,6 +65,7 @@ export function verifyWebhook<P>(expected: string, request: WebhookRequest): Web
       id: header("unless-action-id"),
       attempt: Number(header("unless-attempt")),
       tenant: header("unless-tenant") || undefined,
+      ...(header("unless-step") && { step: Number(header("unless-step")), steps: Number(header("unless-steps")) }),
     };
     return { kind, key, dueAt, businessKey, payload: parseJson(body || "null") as P, unsigned };
   } catch (error) {

@@ -80,6 +80,10 @@ async function give({ do: method, key = "", ...step }: Step, ran: unknown[]): Pr
     return (await Promise.all(Array.from({ length: step.callers ?? 1 }, () => jobs.update(key, append, options)))).pop();
   }
   if (method === "get") return jobs.get(key, options.id as string);
+  if (method === "pause_countdown") {
+    const { for: duration, ...others } = options;
+    return jobs.pauseCountdown(key, duration as string, others);
+  }
 
   const ofKind = names.kind.includes(method);
   const hasKey = ofKind && !["pause", "paused", "resume"].includes(method);

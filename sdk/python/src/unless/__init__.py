@@ -8,6 +8,7 @@ from ._job import Job, Permanent, Snooze, Stopped
 from ._kind import AsyncKind, ScheduleItem, ScheduleOptions
 from ._outbox import Receipt
 from ._schema import POSTGRES_SCHEMA
+from ._steps import Step
 from ._sync import Kind, Unless
 from ._values import Duration, Time
 from ._webhook import WebhookJob
@@ -31,6 +32,7 @@ __all__ = [
     "ScheduleItem",
     "ScheduleOptions",
     "Snooze",
+    "Step",
     "Stopped",
     "Time",
     "Transaction",

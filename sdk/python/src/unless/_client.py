@@ -236,6 +236,7 @@ class AsyncUnless:
         self,
         *,
         cron: str | None = None,
+        rrule: str | None = None,
         every: Duration | None = None,
         tz: str | None = None,
         at: datetime | None = None,
@@ -243,7 +244,7 @@ class AsyncUnless:
         count: int | None = None,
     ) -> list[Time]:
         """Give the times at which a series would fire."""
-        body = dict(cron=cron, every=every, tz=tz, at=at, until=until, count=count)
+        body = dict(cron=cron, rrule=rrule, every=every, tz=tz, at=at, until=until, count=count)
         return (await self._api.read("/v1/preview", body, wire.PreviewResult, "POST")).times
 
     async def stats(self) -> wire.Stats:

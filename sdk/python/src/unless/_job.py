@@ -69,6 +69,8 @@ class Job(Generic[T]):
         due_at: datetime | None = None,
         tenant: str | None = None,
         tags: Sequence[str] = (),
+        step: int | None = None,
+        steps: int | None = None,
     ) -> "Job[P]":
         """Make a job with which a unit test can call a handler. It needs no server."""
         due = Time.parse(to_wire({"due_at": due_at or datetime.now(UTC)})["due_at"])
@@ -85,6 +87,8 @@ class Job(Generic[T]):
             last_error="",
             tenant=tenant,
             tags=list(tags),
+            step=step,
+            steps=steps,
         )
         return Job(action, payload)
 

@@ -11,9 +11,12 @@ from . import _update, _waiting, _webhook, wire
 from ._api import API
 from ._drivers import Transaction
 from ._job import Job
-from ._options import CancelOptions, EraseOptions, SkipOptions
+from ._options import CancelOptions, CountdownOptions, EraseOptions, SkipOptions
 from ._outbox import NO_TX, Operation, Outbox, Receipt
 from ._payloads import Codec
+from ._readers import digest_reader, payload_reader
+from ._row_checks import SERIES_RULES
+from ._steps import Step, encode_payloads
 from ._supervisor import Limits
 from ._troubles import ErrorHook
 from ._values import Duration, to_wire
@@ -26,21 +29,27 @@ _NO_PAYLOAD: Any = None
 
 
 class ScheduleOptions(TypedDict, total=False):
-    """An action needs `at` or `after`, and a series `cron` or `every`."""
+    """An action needs `at` or `after`, and a series `cron`, `rrule` or `every`. A `sequence` has its own times."""
 
     at: datetime
     after: Duration
     id: str
     issued_at: datetime
     mode: wire.Mode
+    item: str
+    max_items: int
     max_wait: Duration
+    priority: wire.Priority
+    window: str
     grace: Duration
     start_within: Duration
     give_up_after: Duration
     tenant: str | None
     tags: list[str]
     cron: str
+    rrule: str
     every: Duration
+    count: int
     tz: str
     until: datetime
     catch_up: wire.CatchUp
@@ -52,6 +61,7 @@ class ScheduleItem(ScheduleOptions, Generic[T]):
 
     key: str
     payload: NotRequired[T]
+    sequence: NotRequired[Sequence[Step[T]]]
 
 
 class AsyncKind(Generic[T]):
@@ -82,32 +92,50 @@ class AsyncKind(Generic[T]):
         return await self._outbox.write(tx, operation, self._on_key(key, fields))
 
     def _schedule_body(
-        self, key: str, payload: T = _NO_PAYLOAD, **options: object
+        self, key: str, payload: T = _NO_PAYLOAD, sequence: object = None, **options: object
     ) -> tuple[dict[str, Any], str | None]:
         """Return the request, and the id if this call made it up."""
-        data = self._codec.encode(payload)
-        body = self._body(key, payload=None if payload is None else data, **options)
+        body = self._body(key, **encode_payloads(self._codec, payload, sequence), **options)
         # A caller's own stamp already marks a repeat, which a fresh id would hide. A series takes no id.
-        if body.keys() & {"id", "issued_at", "cron", "every"}:
+        if body.keys() & {"id", "issued_at", *SERIES_RULES}:
             return body, None
         # The server remembers a cancelled id until its fire time, unless it is a UUIDv7 that came with a stamp.
         body["id"] = str(uuid7())
         return body, body["id"]
 
     @overload
-    async def schedule(self, key: str, payload: T = ..., **options: Unpack[ScheduleOptions]) -> wire.ScheduleResult: ...
+    async def schedule(
+        self,
+        key: str,
+        payload: T = ...,
+        *,
+        sequence: Sequence[Step[T]] | None = ...,
+        **options: Unpack[ScheduleOptions],
+    ) -> wire.ScheduleResult: ...
     @overload
     async def schedule(
-        self, key: str, payload: T = ..., *, tx: Transaction, **options: Unpack[ScheduleOptions]
+        self,
+        key: str,
+        payload: T = ...,
+        *,
+        tx: Transaction,
+        sequence: Sequence[Step[T]] | None = ...,
+        **options: Unpack[ScheduleOptions],
     ) -> Receipt: ...
     async def schedule(
-        self, key: str, payload: T = _NO_PAYLOAD, *, tx: Transaction = NO_TX, **options: Unpack[ScheduleOptions]
+        self,
+        key: str,
+        payload: T = _NO_PAYLOAD,
+        *,
+        tx: Transaction = NO_TX,
+        sequence: Sequence[Step[T]] | None = None,
+        **options: Unpack[ScheduleOptions],
     ) -> wire.ScheduleResult | Receipt:
-        """Schedule an action, or declare the key's series."""
+        """Schedule an action or a `sequence` of steps, add an `item` to a digest, or declare the key's series."""
         if tx is not NO_TX:
-            data = self._codec.encode(payload)
-            return await self._write(tx, "schedule", key, payload=None if payload is None else data, **options)
-        body, own_id = self._schedule_body(key, payload, **options)
+            payloads = encode_payloads(self._codec, payload, sequence)
+            return await self._write(tx, "schedule", key, **payloads, **options)
+        body, own_id = self._schedule_body(key, payload, sequence, **options)
         await self._api.stamp([body])
         result = await self._api.command(
             "/v1/schedule", body, wire.ScheduleResult, repeatable=body.get("mode") != "keep"
@@ -139,6 +167,7 @@ class AsyncKind(Generic[T]):
         key: str,
         *,
         id: str | None = None,
+        item: str | None = None,
         issued_at: datetime | None = None,
         force: bool = False,
         seal: bool = False,
@@ -146,8 +175,8 @@ class AsyncKind(Generic[T]):
         tenant: str | None = None,
         tx: Transaction = NO_TX,
     ) -> wire.CancelResult | Receipt:
-        """Cancel the key's actions. One that is answered "cancelled" never started and never will."""
-        fields = dict(id=id, issued_at=issued_at, force=force, seal=seal, reason=reason, tenant=tenant)
+        """Cancel the key's actions, or withdraw an `item`. What is "cancelled" never started and never will."""
+        fields = dict(id=id, item=item, issued_at=issued_at, force=force, seal=seal, reason=reason, tenant=tenant)
         if tx is not NO_TX:
             return await self._write(tx, "cancel", key, **fields)
         return await self._api.stamped("/v1/cancel", self._body(key, **fields), wire.CancelResult)
@@ -241,6 +270,45 @@ class AsyncKind(Generic[T]):
         """End the kind's pause."""
         return await self._api.command("/v1/resume", {"kind": self.name}, wire.PauseResult)
 
+    @overload
+    async def pause_countdown(
+        self, key: str, duration: Duration, **options: Unpack[CountdownOptions]
+    ) -> wire.PauseResult: ...
+    @overload
+    async def pause_countdown(
+        self, key: str, duration: Duration, *, tx: Transaction, **options: Unpack[CountdownOptions]
+    ) -> Receipt: ...
+    async def pause_countdown(
+        self,
+        key: str,
+        duration: Duration,
+        *,
+        issued_at: datetime | None = None,
+        tenant: str | None = None,
+        tx: Transaction = NO_TX,
+    ) -> wire.PauseResult | Receipt:
+        """Stop the countdown of the key's waiting actions until `resume_countdown`, or for at most `duration`."""
+        if not isinstance(duration, Duration):
+            # With no duration, the request would pause the key's series without end.
+            raise TypeError(f'duration must be a timedelta or text such as "5m", not {type(duration).__name__}')
+        fields = {"for": duration, "issued_at": issued_at, "tenant": tenant}
+        if tx is not NO_TX:
+            return await self._write(tx, "pause", key, **fields)
+        return await self._api.stamped("/v1/pause", self._body(key, **fields), wire.PauseResult)
+
+    @overload
+    async def resume_countdown(self, key: str, **options: Unpack[CountdownOptions]) -> wire.PauseResult: ...
+    @overload
+    async def resume_countdown(self, key: str, *, tx: Transaction, **options: Unpack[CountdownOptions]) -> Receipt: ...
+    async def resume_countdown(
+        self, key: str, *, issued_at: datetime | None = None, tenant: str | None = None, tx: Transaction = NO_TX
+    ) -> wire.PauseResult | Receipt:
+        """Let the countdown go on with the time that was left."""
+        if tx is not NO_TX:
+            return await self._write(tx, "resume", key, issued_at=issued_at, tenant=tenant)
+        body = self._body(key, issued_at=issued_at, tenant=tenant)
+        return await self._api.stamped("/v1/resume", body, wire.PauseResult)
+
     async def pause_series(self, key: str, *, tenant: str | None = None) -> wire.PauseResult:
         """Pause the key's series."""
         return await self._api.command("/v1/pause", self._body(key, tenant=tenant), wire.PauseResult)
@@ -303,12 +371,30 @@ class AsyncKind(Generic[T]):
         The jobs are stopped if the event loop stays blocked for `max_blocked` seconds.
         """
         limits = Limits(concurrency, shutdown_timeout, abandon_after, max_abandoned, max_blocked)
-        return AsyncWorker(self._api.settings, self.name, self._codec, handler, limits, on_error)
+        return AsyncWorker(self._api.settings, self.name, payload_reader(self._codec), handler, limits, on_error)
+
+    def digest_worker(
+        self,
+        handler: Callable[[Job[list[T]]], Awaitable[None]],
+        *,
+        concurrency: int = 10,
+        shutdown_timeout: float = 20,
+        abandon_after: float = 30,
+        max_abandoned: int = 100,
+        max_blocked: float = 600,
+        on_error: ErrorHook | None = None,
+    ) -> AsyncWorker[list[T]]:
+        """Make a `worker` whose handler gets a digest's payloads in the order of their stamps.
+
+        An action that is no digest comes as a list of one.
+        """
+        limits = Limits(concurrency, shutdown_timeout, abandon_after, max_abandoned, max_blocked)
+        return AsyncWorker(self._api.settings, self.name, digest_reader(self._codec), handler, limits, on_error)
 
 
 def _as_first_answer(result: wire.ScheduleResult, own_id: str | None) -> wire.ScheduleResult:
-    # No one else has this id, so the duplicate is of this call's own first send.
-    if result.outcome == "duplicate" and result.action and result.action.id == own_id:
+    # No one else has this id, so the duplicate is of this call's own first send. Steps add their numbers to it.
+    if own_id and result.outcome == "duplicate" and result.action and result.action.id.startswith(own_id):
         return msgspec.structs.replace(result, outcome="scheduled")
     return result
 
@@ -318,6 +404,7 @@ def _item_result(item: wire.ItemResult, body: dict[str, Any], own_id: str | None
         result = wire.ScheduleResult(
             outcome=item.outcome,
             action=item.action,
+            actions=item.actions,
             replaced=item.replaced,
             spared=item.spared,
             handled=item.handled,

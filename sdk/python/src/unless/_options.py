@@ -9,12 +9,18 @@ class EraseOptions(TypedDict, total=False):
     tenant: str | None
 
 
+class CountdownOptions(TypedDict, total=False):
+    issued_at: datetime | None
+    tenant: str | None
+
+
 class SkipOptions(EraseOptions, total=False):
     at: datetime | None
 
 
 class CancelOptions(EraseOptions, total=False):
     id: str | None
+    item: str | None
     force: bool
     seal: bool
     reason: str | None

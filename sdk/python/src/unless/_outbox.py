@@ -9,11 +9,11 @@ import msgspec
 from uuid6 import uuid7
 
 from ._drivers import open_query
-from ._row_checks import check_command, check_name, parse_duration
+from ._row_checks import SERIES_RULES, check_command, check_name, parse_duration
 from ._row_clock import RowClock, unix_microseconds
 from ._values import Time, to_wire
 
-Operation: TypeAlias = Literal["schedule", "cancel", "skip", "erase", "cancel_all", "erase_all"]
+Operation: TypeAlias = Literal["schedule", "cancel", "skip", "pause", "resume", "erase", "cancel_all", "erase_all"]
 
 
 class _NoTransaction:
@@ -35,8 +35,8 @@ _INSERT = """
 class Receipt:
     """What was fixed when a row was written. It has no outcome, because the server has not seen the row yet.
 
-    A series and a debounce have no `id`, nor has a schedule with your own `issued_at` unless you gave one.
-    `due_at` is the fire time of a single action or of a skip.
+    A series, a debounce and a digest have no `id`, nor has a schedule with your own `issued_at` unless you gave one.
+    `due_at` is the fire time that a single action, a first step or a skip asks for. A window or a pause may move it.
     """
 
     issued_at: Time
@@ -61,7 +61,7 @@ class Outbox:
         check_command(operation, given)
         command = to_wire(given)
         # A caller's own stamp already marks a repeat, which a fresh id would hide. A series takes no id.
-        if operation == "schedule" and not command.keys() & {"id", "issued_at", "cron", "every"}:
+        if operation == "schedule" and not command.keys() & {"id", "issued_at", *SERIES_RULES}:
             command["id"] = str(uuid7())
 
         query = await open_query(tx, self._blocking)
@@ -89,13 +89,15 @@ def _is_off(name: str, value: object) -> bool:
 
 def _receipt(command: Mapping[str, Any]) -> Receipt:
     issued_at = Time.parse(command["issued_at"])
-    if command.keys() & {"cron", "every"}:
+    if command.keys() & SERIES_RULES:
         return Receipt(issued_at)
+    first = command["sequence"][0] if "sequence" in command else command
     due_at = None
-    if "at" in command:
-        due_at = Time.parse(command["at"])
-    elif "after" in command:
-        due: datetime = issued_at.astimezone(UTC) + parse_duration("after", command["after"])
+    if "at" in first:
+        due_at = Time.parse(first["at"])
+    elif "after" in first:
+        due: datetime = issued_at.astimezone(UTC) + parse_duration("after", first["after"])
         due_at = Time.parse(to_wire({"at": due})["at"])
-    # The action that a debounce changes keeps the id of its first trigger.
-    return Receipt(issued_at, None if command.get("mode") == "debounce" else command.get("id"), due_at)
+    # The action that a debounce or an item changes keeps the id of its first schedule.
+    joins = command.get("mode") == "debounce" or "item" in command
+    return Receipt(issued_at, None if joins else command.get("id"), due_at)

@@ -6,6 +6,7 @@ import math
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
+from types import GenericAlias
 from typing import Any, Generic, TypeAlias, TypeVar, cast
 
 import msgspec
@@ -45,12 +46,16 @@ class Codec(Generic[T]):
     """Turns a kind's payloads into JSON and back, and loses no digit."""
 
     def __init__(self, payload: type[T], what: str = "payload") -> None:
+        self._type = payload
         self._what = what
         self._read: Callable[[bytes], T]
         if _pydantic.names_a_model(payload):
             self._read = _pydantic.reader(payload)
         else:
             self._read = msgspec.json.Decoder(payload, dec_hook=_decode_other, float_hook=exact_number).decode
+
+    def of_lists(self) -> "Codec[list[T]]":
+        return Codec(cast(type[list[T]], GenericAlias(list, self._type)), self._what)
 
     def decode(self, data: bytes | msgspec.Raw) -> T:
         try:

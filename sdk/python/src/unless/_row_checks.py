@@ -1,11 +1,15 @@
 """Refuses plain mistakes before a row is written. The relay could only park such a row, long after the call."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import datetime, timedelta
+from itertools import pairwise
 from typing import Any, get_args
 
 from . import wire
+
+SERIES_RULES = frozenset({"cron", "rrule", "every"})
+"""The options of which one makes a schedule a series."""
 
 _NAME = re.compile(r"[A-Za-z0-9_-]{1,64}")
 _TERM = re.compile(r"([0-9]+\.?[0-9]*|\.[0-9]+)(ns|us|\u00b5s|\u03bcs|ms|s|m|h|d|w)")
@@ -19,13 +23,17 @@ _MAX_PAYLOAD_BYTES = 256 << 10
 _MAX_LABEL_BYTES = 128
 _MAX_TAGS = 8
 _TEXT_BYTES = {"key": 512, "id": 128, "tenant": _MAX_LABEL_BYTES, "tag": _MAX_LABEL_BYTES}
+_TEXT_BYTES |= {"item": 128, "rrule": 256 << 10}
+_MAX_WINDOW_BYTES = 100
+_MAX_STEPS = 64
+_MAX_COUNTS = {"max_items": 256, "count": 1_000_000}
 _DURATIONS = ("after", "max_wait", "grace", "start_within", "give_up_after", "jitter")
 _TYPES: dict[str, type] = {
     **dict.fromkeys(("at", "until", "issued_at"), datetime),
     **dict.fromkeys(("cron", "tz", "reason"), str),
     **dict.fromkeys(("force", "seal"), bool),
 }
-_CHOICES = {"mode": get_args(wire.Mode), "catch_up": get_args(wire.CatchUp)}
+_CHOICES = {"mode": get_args(wire.Mode), "catch_up": get_args(wire.CatchUp), "priority": get_args(wire.Priority)}
 
 
 def check_name(field: str, name: object) -> None:
@@ -62,7 +70,11 @@ def check_command(operation: str, fields: Mapping[str, Any]) -> None:
         _check_field(field, value)
     match operation:
         case "schedule":
-            _check_schedule(fields)
+            _check_mode(fields)
+            _check_times(fields)
+            _check_step_payloads(fields.get("sequence", ()), len(fields.get("payload", b"")))
+        case "cancel" if "item" in fields and fields.keys() & {"id", "seal"}:
+            raise ValueError("a cancel of an item takes no id and no seal")
         case "cancel" if fields.get("seal") and "id" in fields:
             raise ValueError("seal is for the whole key, so it cannot go with an id")
         case "skip" if "at" not in fields:
@@ -81,6 +93,17 @@ def _check_field(field: str, value: Any) -> None:
         is_months = isinstance(value, str) and _MONTHS.fullmatch(value)
         if not is_months and parse_duration(field, value) <= timedelta(0):
             raise ValueError("every must be positive")
+    elif field == "for":
+        if parse_duration("duration", value) <= timedelta(0):
+            raise ValueError("duration must be positive")
+    elif field == "window":
+        if value != "":  # That turns a kind's default off.
+            check_text(field, value, _MAX_WINDOW_BYTES)
+    elif field in _MAX_COUNTS:
+        if type(value) is not int or not 1 <= value <= _MAX_COUNTS[field]:
+            raise ValueError(f"{field} must be a whole number from 1 to {_MAX_COUNTS[field]}, not {value!r}")
+    elif field == "sequence":
+        _check_steps(value)
     elif field in _TYPES:
         if not isinstance(value, _TYPES[field]):
             raise TypeError(f"{field} must be a {_TYPES[field].__name__}, not {type(value).__name__}")
@@ -109,14 +132,66 @@ def _check_tags(tags: object) -> None:
         raise ValueError(f"there are {len(set(tags))} tags; the limit is {_MAX_TAGS}")
 
 
-def _check_schedule(fields: Mapping[str, Any]) -> None:
-    if fields.get("mode") == "keep":
+def _check_steps(steps: Sequence[Mapping[str, Any]]) -> None:
+    if not 1 <= len(steps) <= _MAX_STEPS:
+        raise ValueError(f"sequence must have 1 to {_MAX_STEPS} steps, not {len(steps)}")
+    for number, step in enumerate(steps, 1):
+        if step.keys() - {"payload"} not in ({"at"}, {"after"}):
+            raise ValueError(f"step {number} needs either at or after, and may have a payload, but has {list(step)}")
+        for field, value in step.items():
+            _check_field(field, value)
+    for number, (first, second) in enumerate(pairwise(steps), 1):
+        if _is_out_of_order(first, second):
+            raise ValueError(
+                f"step {number + 1} is no later than step {number}; "
+                "every delay counts from the stamp, not from the step before"
+            )
+
+
+def _is_out_of_order(first: Mapping[str, Any], second: Mapping[str, Any]) -> bool:
+    """A time and a delay cannot be compared until the row has its stamp, so the relay does that."""
+    if "at" in first and "at" in second:
+        # Two times of one zone would be compared by the wall clock, which can go back.
+        return bool(second["at"].timestamp() <= first["at"].timestamp())
+    if "after" in first and "after" in second:
+        return parse_duration("after", second["after"]) <= parse_duration("after", first["after"])
+    return False
+
+
+def _check_step_payloads(steps: Sequence[Mapping[str, Any]], shared_size: int) -> None:
+    size = sum(len(step["payload"]) for step in steps if "payload" in step)
+    if any("payload" not in step for step in steps):
+        size += shared_size
+    if size > _MAX_PAYLOAD_BYTES:
+        raise ValueError(f"the steps' payloads are {size} bytes together; the limit is 256 KiB")
+
+
+def _check_mode(fields: Mapping[str, Any]) -> None:
+    mode = fields.get("mode")
+    if mode is None:
+        return  # The kind's default decides, and only the server knows that.
+    if mode == "keep":
         raise ValueError(
             "the mode keep depends on the time of arrival, so it cannot go with tx: "
             "use add, with the same id or fire time for schedules that are to count as one"
         )
-    for one, other in (("at", "after"), ("cron", "every")):
-        if one in fields and other in fields:
-            raise ValueError(f"{one} and {other} are both given; give only one")
-    if not fields.keys() & {"at", "after", "cron", "every"}:
-        raise ValueError("a schedule needs at or after, or for a series cron or every")
+    if "sequence" in fields and mode != "replace":
+        raise ValueError(f"a sequence replaces the key's earlier schedules, so its mode cannot be {mode}")
+    if mode == "digest" and "item" not in fields:
+        raise ValueError("the mode digest needs an item")
+    if mode != "digest" and fields.keys() & {"item", "max_items"}:
+        raise ValueError("item and max_items are for the mode digest")
+
+
+def _check_times(fields: Mapping[str, Any]) -> None:
+    for rivals in (("at", "after", "sequence"), ("cron", "rrule", "every", "sequence")):
+        given = [field for field in rivals if field in fields]
+        if len(given) > 1:
+            raise ValueError(f"{given[0]} and {given[1]} are both given; give only one")
+    is_series = bool(fields.keys() & SERIES_RULES)
+    if not is_series and not fields.keys() & {"at", "after", "sequence"}:
+        raise ValueError("a schedule needs at or after, or a sequence, or for a series cron, rrule or every")
+    if is_series and fields.get("window"):
+        raise ValueError("a series takes no window")
+    if not is_series and "count" in fields:
+        raise ValueError("count is for a series")

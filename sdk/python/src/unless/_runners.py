@@ -12,7 +12,7 @@ from typing import Any
 from . import _signals, _stacks, _tasks
 from ._attempt import Attempt
 from ._job import Job, Permanent
-from ._payloads import Codec
+from ._readers import Reader
 from ._results import is_a_stop, result_of, text
 from ._troubles import Troubles
 from ._values import to_wire
@@ -20,8 +20,8 @@ from .errors import WorkerError
 
 
 class Runner:
-    def __init__(self, codec: Codec[Any], handler: Callable[[Job[Any]], Any], troubles: Troubles) -> None:
-        self._codec = codec
+    def __init__(self, read: Reader[Any], handler: Callable[[Job[Any]], Any], troubles: Troubles) -> None:
+        self._read = read
         self._handler = handler
         self._troubles = troubles
 
@@ -42,7 +42,7 @@ class Runner:
     def _job(self, attempt: Attempt) -> Job[Any]:
         claimed = attempt.claimed
         try:
-            payload = self._codec.decode(claimed.payload)
+            payload = self._read(claimed.action, claimed.payload)
         except Exception as error:  # The type's own checks may raise anything.
             raise Permanent(f"the payload does not fit the kind's type: {text(error)}") from error
         trace = {"traceparent": claimed.traceparent, "tracestate": claimed.tracestate, "baggage": claimed.baggage}
@@ -90,8 +90,8 @@ class ThreadRunner(Runner):
 class LoopRunner(Runner):
     """It is made in the task of `run`, whose loop and context the handlers get."""
 
-    def __init__(self, codec: Codec[Any], handler: Callable[[Job[Any]], Any], troubles: Troubles) -> None:
-        super().__init__(codec, handler, troubles)
+    def __init__(self, read: Reader[Any], handler: Callable[[Job[Any]], Any], troubles: Troubles) -> None:
+        super().__init__(read, handler, troubles)
         self.closed = False
         self._loop = asyncio.get_running_loop()
         self._thread = threading.get_ident()

@@ -2,7 +2,7 @@
 
 import inspect
 import ssl
-from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator, Sequence
 from functools import wraps
 from typing import TYPE_CHECKING, Any, Generic, ParamSpec, Self, TypeVar, Unpack, get_origin, overload
 
@@ -12,8 +12,10 @@ from ._drivers import Transaction
 from ._inbox import Inbox
 from ._job import Job
 from ._kind import AsyncKind, ScheduleOptions
-from ._options import CancelAllOptions, CancelOptions, EraseAllOptions, EraseOptions, SkipOptions
+from ._options import CancelAllOptions, CancelOptions, CountdownOptions, EraseAllOptions, EraseOptions, SkipOptions
 from ._outbox import Receipt
+from ._readers import digest_reader, payload_reader
+from ._steps import Step
 from ._supervisor import Limits
 from ._transport import DEFAULT_URL, BlockingTransport, complete
 from ._troubles import ErrorHook
@@ -113,10 +115,23 @@ class Kind(Generic[T]):
     if TYPE_CHECKING:
         # `_blocking` would keep only the first of the overloads.
         @overload
-        def schedule(self, key: str, payload: T = ..., **options: Unpack[ScheduleOptions]) -> wire.ScheduleResult: ...
+        def schedule(
+            self,
+            key: str,
+            payload: T = ...,
+            *,
+            sequence: Sequence[Step[T]] | None = ...,
+            **options: Unpack[ScheduleOptions],
+        ) -> wire.ScheduleResult: ...
         @overload
         def schedule(
-            self, key: str, payload: T = ..., *, tx: Transaction, **options: Unpack[ScheduleOptions]
+            self,
+            key: str,
+            payload: T = ...,
+            *,
+            tx: Transaction,
+            sequence: Sequence[Step[T]] | None = ...,
+            **options: Unpack[ScheduleOptions],
         ) -> Receipt: ...
         def schedule(self, *args: Any, **kwargs: Any) -> Any: ...
 
@@ -138,6 +153,22 @@ class Kind(Generic[T]):
         def skip(self, key: str, *, tx: Transaction, **options: Unpack[SkipOptions]) -> Receipt: ...
         def skip(self, *args: Any, **kwargs: Any) -> Any: ...
 
+        @overload
+        def pause_countdown(
+            self, key: str, duration: Duration, **options: Unpack[CountdownOptions]
+        ) -> wire.PauseResult: ...
+        @overload
+        def pause_countdown(
+            self, key: str, duration: Duration, *, tx: Transaction, **options: Unpack[CountdownOptions]
+        ) -> Receipt: ...
+        def pause_countdown(self, *args: Any, **kwargs: Any) -> Any: ...
+
+        @overload
+        def resume_countdown(self, key: str, **options: Unpack[CountdownOptions]) -> wire.PauseResult: ...
+        @overload
+        def resume_countdown(self, key: str, *, tx: Transaction, **options: Unpack[CountdownOptions]) -> Receipt: ...
+        def resume_countdown(self, *args: Any, **kwargs: Any) -> Any: ...
+
     def worker(
         self,
         handler: Callable[[Job[T]], None],
@@ -154,7 +185,24 @@ class Kind(Generic[T]):
         `max_abandoned` of those still run. `on_error(error, job)` hears of handlers' errors and the worker's troubles.
         """
         limits = Limits(concurrency, shutdown_timeout, abandon_after, max_abandoned)
-        return Worker(self._kind._api.settings, self.name, self._kind._codec, handler, limits, on_error)
+        return Worker(self._kind._api.settings, self.name, payload_reader(self._kind._codec), handler, limits, on_error)
+
+    def digest_worker(
+        self,
+        handler: Callable[[Job[list[T]]], None],
+        *,
+        concurrency: int = 10,
+        shutdown_timeout: float = 20,
+        abandon_after: float = 30,
+        max_abandoned: int = 100,
+        on_error: ErrorHook | None = None,
+    ) -> Worker[list[T]]:
+        """Make a `worker` whose handler gets a digest's payloads in the order of their stamps.
+
+        An action that is no digest comes as a list of one.
+        """
+        limits = Limits(concurrency, shutdown_timeout, abandon_after, max_abandoned)
+        return Worker(self._kind._api.settings, self.name, digest_reader(self._kind._codec), handler, limits, on_error)
 
 
 @_with_blocking_methods(AsyncUnless, "_client")

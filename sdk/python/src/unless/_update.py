@@ -78,6 +78,9 @@ async def _read_and_edit(api: API, codec: Codec[T], body: dict[str, Any], edit: 
     if waiting is None or waiting.version != body.get("if_version", waiting.version):
         # With nothing to edit, an update that cannot succeed gets the server's final answer.
         return {"payload": _NULL, "if_version": _NO_VERSION}
+    if waiting.items:
+        # The function is not given a list in place of its type. The server says why a digest takes no update.
+        return {"payload": _NULL, "if_version": waiting.version}
     if waiting.encrypted:
         raise UnlessError("nothing was updated, as the server has no key to decrypt the payload")
 

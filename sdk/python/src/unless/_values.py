@@ -57,8 +57,11 @@ def to_wire(fields: Mapping[str, object]) -> dict[str, Any]:
     given = {name: value for name, value in fields.items() if value is not None}
     for name, value in given.items():
         _check_text(name, value)
-    wire = {name: _spell(value) for name, value in given.items()}
+    wire: dict[str, Any] = {name: _spell(value) for name, value in given.items()}
+    if "sequence" in wire:
+        wire["sequence"] = [to_wire(step) for step in wire["sequence"]]
     start = given.get("at")
+    # An rrule names its own zone.
     if isinstance(start, datetime) and given.keys() & {"cron", "every"}:
         wire["at"] = _spell_start(start)
         if zone := _zone_name(start):

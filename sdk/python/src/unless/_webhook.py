@@ -21,7 +21,10 @@ _BUSINESS_KEY = re.compile(r"([^:]+):(.+):(\d{4}-\d\d-\d\dT\d\d:\d\d:\d\d(?:\.\d
 
 @dataclass(frozen=True)
 class WebhookJob(Generic[T]):
-    """What a signature vouches for. That leaves out the tenant, the attempt and the action's id."""
+    """What a signature vouches for. That leaves out the tenant, the attempt and the action's id.
+
+    `due_at` is the fire time in the business key, from before a window or a pause moved it.
+    """
 
     kind: str
     key: str

@@ -8,7 +8,7 @@ from typing import Any, Generic, TypeVar
 
 from . import _signals
 from ._job import Job
-from ._payloads import Codec
+from ._readers import Reader
 from ._runners import LoopRunner, ThreadRunner
 from ._supervisor import Limits, Supervisor
 from ._transport import Settings
@@ -22,7 +22,7 @@ class _Worker(Generic[T]):
         self,
         settings: Settings,
         kind: str,
-        codec: Codec[T],
+        read: Reader[T],
         handler: Callable[[Job[T]], Any],
         limits: Limits,
         on_error: ErrorHook | None,
@@ -30,7 +30,7 @@ class _Worker(Generic[T]):
         if inspect.iscoroutinefunction(on_error):
             raise TypeError("on_error is called in a thread of its own, so it must not be async")
         self._kind = kind
-        self._codec = codec
+        self._read = read
         self._handler = handler
         self._troubles = Troubles(on_error)
         self._supervisor = Supervisor(settings, kind, limits, self._troubles)
@@ -59,7 +59,7 @@ class AsyncWorker(_Worker[T]):
         """
         self._use_up()
         supervisor = self._supervisor
-        runner = LoopRunner(self._codec, self._handler, self._troubles)
+        runner = LoopRunner(self._read, self._handler, self._troubles)
         with _signals.stopping(supervisor):
             supervisor.start(runner)
             try:
@@ -87,7 +87,7 @@ class Worker(_Worker[T]):
         self._use_up()
         supervisor = self._supervisor
         with _signals.stopping(supervisor):
-            supervisor.start(ThreadRunner(self._codec, self._handler, self._troubles))
+            supervisor.start(ThreadRunner(self._read, self._handler, self._troubles))
             try:
                 _wait_for_all([supervisor.ended])
                 _wait_for_all(_signals.still_stopping())

@@ -23,7 +23,7 @@ class Problem(Struct, frozen=True, kw_only=True):
     issued_at: Time | None = None
 
 
-Mode: TypeAlias = Literal["replace", "add", "keep", "debounce"]
+Mode: TypeAlias = Literal["replace", "add", "keep", "debounce", "digest"]
 
 
 State: TypeAlias = Literal[
@@ -45,15 +45,20 @@ CatchUp: TypeAlias = Literal["latest", "all"]
 
 
 class Recurrence(Struct, frozen=True, kw_only=True):
-    """When the occurrences of a series are due. It has one of cron and every."""
+    """When the occurrences of a series are due. It has one of cron, rrule and every."""
 
     cron: str | None = None
+    rrule: str | None = None
     every: str | None = None
     tz: str | None = None
     at: Time | None = None
     until: Time | None = None
+    count: int | None = None
     catch_up: CatchUp | None = None
     jitter: str | None = None
+
+
+Priority: TypeAlias = Literal["high", "normal", "low"]
 
 
 class Action(Struct, frozen=True, kw_only=True):
@@ -74,14 +79,23 @@ class Action(Struct, frozen=True, kw_only=True):
     superseded: bool = False
     undoable: bool = False
     snoozed_since: Time | None = None
+    paused_until: Time | None = None
     snooze_cause: str | None = None
+    window: str | None = None
+    tz: str | None = None
+    asked_at: Time | None = None
+    items: int | None = None
+    item_ids: list[str] = field(default_factory=list)
     tenant: str | None = None
     tags: list[str] = field(default_factory=list)
+    priority: Priority | None = None
     encrypted: bool = False
     payload: Raw = field(default_factory=Raw)
     output_encrypted: bool = False
     output: Raw = field(default_factory=Raw)
     series_id: str | None = None
+    step: int | None = None
+    steps: int | None = None
 
 
 SeriesState: TypeAlias = Literal["active", "paused", "ended"]
@@ -96,17 +110,21 @@ class Series(Struct, frozen=True, kw_only=True):
     state: SeriesState
     issued_at: Time
     cron: str | None = None
+    rrule: str | None = None
     every: str | None = None
     tz: str | None = None
     at: Time | None = None
     until: Time | None = None
+    count: int | None = None
     catch_up: CatchUp | None = None
     jitter: str | None = None
     redeclared: bool = False
     sealed: bool = False
     next_due_at: Time | None = None
+    last_due_at: Time | None = None
     tenant: str | None = None
     tags: list[str] = field(default_factory=list)
+    priority: Priority | None = None
     encrypted: bool = False
     payload: Raw = field(default_factory=Raw)
 
@@ -118,6 +136,7 @@ class ScheduleResult(Struct, frozen=True, kw_only=True):
     spared: list[Action]
     handled: bool | None = None
     series: Series | None = None
+    actions: list[Action] = field(default_factory=list)
 
 
 class ItemResult(Struct, frozen=True, kw_only=True):
@@ -170,7 +189,7 @@ class Operation(Struct, frozen=True, kw_only=True):
 
 class RuleResult(Struct, frozen=True, kw_only=True):
     kind: str
-    do: Literal["schedule", "cancel", "cancel_all"] | None = None
+    do: Literal["schedule", "cancel", "cancel_all", "pause", "resume"] | None = None
     key: str | None = None
     outcome: (
         Literal["scheduled", "duplicate", "stale", "cancelled", "registered", "too_late", "stopping", "compensating"]
@@ -210,7 +229,8 @@ class PauseResult(Struct, frozen=True, kw_only=True):
     kind: str
     paused: bool
     key: str | None = None
-    outcome: Literal["paused", "resumed", "not_found"] | None = None
+    outcome: Literal["paused", "resumed", "too_late", "registered", "stale", "not_found"] | None = None
+    actions: list[Action] = field(default_factory=list)
     series: Series | None = None
 
 
@@ -325,6 +345,8 @@ class ActionSummary(Struct, frozen=True, kw_only=True):
     series_id: str | None = None
     tenant: str | None = None
     tags: list[str] = field(default_factory=list)
+    priority: Priority | None = None
+    asked_at: Time | None = None
     payload_sha256: str | None = None
 
 
@@ -576,6 +598,7 @@ EventType: TypeAlias = Literal[
     "TaskFailed",
     "TaskRetried",
     "TaskExpedited",
+    "TaskPostponed",
     "TaskStopRequested",
     "TaskAborted",
     "CompensationRequested",
@@ -585,6 +608,7 @@ EventType: TypeAlias = Literal[
     "CompensationFailed",
     "CompensationRetried",
     "CancelRecorded",
+    "PauseRecorded",
     "TimelineErased",
     "SeriesDeclared",
     "SeriesRedeclared",
@@ -615,18 +639,28 @@ class StreamEvent(Struct, frozen=True, kw_only=True):
     reason: str | None = None
     error: str | None = None
     outcome: Literal["cancelled", "too_late", "stopping", "compensating", "registered"] | None = None
+    for_: str | None = field(name="for", default=None)
+    paused_until: Time | None = None
     force: bool = False
     seal: bool = False
     undo: bool = False
     state: State | None = None
     give_up_after: str | None = None
+    item: str | None = None
+    max_items: int | None = None
     max_wait: str | None = None
+    window: str | None = None
+    tz: str | None = None
+    asked_at: Time | None = None
     series_id: str | None = None
     recurrence: Recurrence | None = None
     through: Time | None = None
     tenant: str | None = None
     tags: list[str] = field(default_factory=list)
+    priority: Priority | None = None
     count: int | None = None
+    step: int | None = None
+    steps: int | None = None
     cursor: str = ""
 
 
@@ -644,17 +678,27 @@ class Event(Struct, frozen=True, kw_only=True):
     reason: str | None = None
     error: str | None = None
     outcome: Literal["cancelled", "too_late", "stopping", "compensating", "registered"] | None = None
+    for_: str | None = field(name="for", default=None)
+    paused_until: Time | None = None
     force: bool = False
     seal: bool = False
     undo: bool = False
     give_up_after: str | None = None
+    item: str | None = None
+    max_items: int | None = None
     max_wait: str | None = None
+    window: str | None = None
+    tz: str | None = None
+    asked_at: Time | None = None
     series_id: str | None = None
     recurrence: Recurrence | None = None
     through: Time | None = None
     tenant: str | None = None
     tags: list[str] = field(default_factory=list)
+    priority: Priority | None = None
     count: int | None = None
+    step: int | None = None
+    steps: int | None = None
 
 
 class Timeline(Struct, frozen=True, kw_only=True):
@@ -667,3 +711,4 @@ class Timeline(Struct, frozen=True, kw_only=True):
     skips: list[Time]
     records: list[RawRecord] = field(default_factory=list)
     handled: bool | None = None
+    coming: list[Time] = field(default_factory=list)
