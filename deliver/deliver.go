@@ -8,7 +8,7 @@
 //	Unless-Key        the key
 //	Unless-Tenant     the tenant, if the action has one
 //	Unless-Action-Id  the action's id
-//	Unless-Due-At     the fire time, in RFC 3339
+//	Unless-Due-At     the fire time in the business key, in RFC 3339
 //	Unless-Attempt    1 on the first attempt
 //
 // In their values, '%' and the bytes outside visible ASCII are percent-encoded.
@@ -16,6 +16,7 @@
 package deliver
 
 import (
+	"cmp"
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
@@ -37,12 +38,14 @@ func message(ctx context.Context, job *job) send.Message {
 
 // headers describes a job, and the trace and the baggage of its attempt if there are any.
 func headers(ctx context.Context, job *job) map[string]string {
+	// Receivers check the header against the signed business key, which a window or a pause does not change.
+	dueAt := cmp.Or(job.AskedAt, job.DueAt)
 	all := propagation.MapCarrier{
 		"Idempotency-Key":  send.Escape(job.BusinessKey()),
 		"Unless-Kind":      send.Escape(job.Kind),
 		"Unless-Key":       send.Escape(job.Key),
 		"Unless-Action-Id": send.Escape(job.ID),
-		"Unless-Due-At":    job.DueAt.UTC().Format(time.RFC3339Nano),
+		"Unless-Due-At":    dueAt.UTC().Format(time.RFC3339Nano),
 		"Unless-Attempt":   strconv.Itoa(job.Attempt),
 	}
 	if job.Tenant != "" {
