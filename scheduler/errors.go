@@ -33,8 +33,8 @@ var (
 // UnknownOutcomeError says that a command was sent, and that the call ended
 // before it could learn whether the command was recorded.
 //
-// Give a schedule, a cancel or a skip again, with [ID] and [IssuedAt] set to whichever of these
-// are not zero. That does nothing twice. The other commands have no stamp, so a repeat
+// Give a schedule, a cancel, a skip or a change of a countdown again, with [ID] and [IssuedAt] set to whichever
+// of these are not zero. That does nothing twice. The other commands have no stamp, so a repeat
 // counts as a new one: first look at [Kind.Timeline].
 type UnknownOutcomeError struct {
 	// ID and IssuedAt are those that the command used.

@@ -38,7 +38,8 @@ type KindOption interface {
 }
 
 // StampOption is an option of the commands that have a stamp: [Kind.Schedule],
-// [Kind.Cancel], [Kind.Skip], [Kind.Erase], [Scheduler.CancelAll] and [Scheduler.EraseAll].
+// [Kind.Cancel], [Kind.Skip], [Kind.PauseCountdown], [Kind.ResumeCountdown], [Kind.Erase],
+// [Scheduler.CancelAll] and [Scheduler.EraseAll].
 type StampOption interface {
 	ScheduleOption
 	CancelOption
