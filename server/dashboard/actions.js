@@ -8,6 +8,7 @@ import { bulkCommands, labelLinks } from './labels.js';
 import { pager } from './pager.js';
 import { searchTrimmed, trimNote } from './search.js';
 import { currentError, fireTime, supersededBadge } from './standing.js';
+import { timingBadges, windowText } from './timing.js';
 
 // The selection has only rows that are shown, so that no command reaches an action that the reader cannot see.
 let selection = new Set();
@@ -85,10 +86,11 @@ function row(action, now, select) {
       h('a', { href: link('/key', { kind, key }) }, userText(key)),
       labelLinks(action, '/actions'),
       action.series_id && h('div', { class: 'soft brief' }, 'An occurrence of a series'),
+      action.window && h('div', { class: 'soft brief' }, 'Only ', windowText(action)),
       action.snooze_cause && h('div', { class: 'soft whole' }, 'Snoozed: ', userText(action.snooze_cause)),
       currentError(action) && h('div', { class: 'error whole' }, userText(action.last_error))),
     h('td', { class: 'kind' }, kind),
-    h('td', { class: 'state' }, badge(action.state), supersededBadge(action)),
+    h('td', { class: 'state' }, badge(action.state), supersededBadge(action), timingBadges(action, now)),
     h('td', { class: 'due' }, fireTime(action, now)),
     h('td', { class: 'attempt' }, action.attempt || '–'));
 }

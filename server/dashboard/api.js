@@ -53,6 +53,25 @@ export async function post(path, { payload, ...fields }) {
   return JSON.parse(await request(path, { method: 'POST', headers: { 'Content-Type': 'application/json' }, body }));
 }
 
+// The strings of a JSON text, with the colon of a name, and the signs that give it its shape.
+const tokensOf = (json) => json.matchAll(/"[^"\\]*(?:\\.[^"\\]*)*":?|[[\]{},]/g);
+
+// elementsOf gives the text of each element of a JSON array that has at least one.
+export function elementsOf(array) {
+  const elements = [];
+  let depth = 0;
+  let start = array.indexOf('[') + 1;
+  for (const { 0: token, index } of tokensOf(array)) {
+    if (depth === 1 && (token === ',' || token === ']')) {
+      elements.push(array.slice(start, index).trim());
+      start = index + 1;
+    }
+    if (token === '[' || token === '{') depth++;
+    if (token === ']' || token === '}') depth--;
+  }
+  return elements;
+}
+
 // getTimeline gives each payload and output as its own text: JSON.parse would round large numbers.
 export async function getTimeline(kind, key) {
   const text = await request(`v1/timeline?${query({ kind, key })}`);
@@ -60,7 +79,7 @@ export async function getTimeline(kind, key) {
   // The path has the present field or index of each object or array that is open.
   const path = [];
   let start = 0;
-  for (const { 0: token, index } of text.matchAll(/"[^"\\]*(?:\\.[^"\\]*)*":?|[[\]{},]/g)) {
+  for (const { 0: token, index } of tokensOf(text)) {
     const last = path.length - 1;
     if (token === '{' || token === '[') {
       path.push(0);

@@ -2,6 +2,7 @@ import { h } from './dom.js';
 import { instant, timeText, userText, words } from './format.js';
 import { supersededText } from './standing.js';
 import { enteredTime, timeField, timePreview } from './time-field.js';
+import { isPaused } from './timing.js';
 
 const maxSpared = 5;
 
@@ -64,7 +65,7 @@ export function commandsFor(action, now) {
   const parked = state === 'failed' || state === 'compensation_failed';
   const skip = occurrence && waiting;
   const offers = [
-    waiting && !action.encrypted && {
+    waiting && !action.encrypted && !action.items && {
       command: 'update', label: 'Edit', confirm: 'Save the payload',
       explain: occurrence ? 'Only this occurrence gets the new payload.' : 'Its id and fire time stay.',
       fields: () => h('label', {}, 'Payload, as JSON',
@@ -73,7 +74,11 @@ export function commandsFor(action, now) {
     },
     !fired && {
       command: 'reschedule', label: 'Reschedule', confirm: 'Reschedule',
-      explain: 'Its id and payload stay. Its business key follows the new time.',
+      explain: [
+        'Its id and payload stay. Its business key follows the new time.',
+        action.window && ' A time outside its window moves to the next opening.',
+        isPaused(action, now) && ' This ends its pause.',
+      ],
       fields: () => timeField(`New fire time: a delay from now, or a time such as ${timeText(action.due_at)}`, action.due_at),
       preview: (form, present) => timePreview(form, present, (time) => isPast(time, present) && pastWarning(form)),
       body(form, present) {
@@ -107,13 +112,16 @@ export function commandsFor(action, now) {
       explain: [
         fired ? `Its fire time has passed, so this takes force. No attempt follows.${forceWarning([action])}` : 'It will never run.',
         occurrence && ' This does not end its series.',
+        action.steps > 1 && ' The other steps of its sequence are left alone.',
+        action.items > 1 && ' That goes for all its items.',
       ],
       fields: reasonField,
       body: (form) => ({ force: fired, reason: form.get('reason') }),
       invite: fired ? 'Stop it by force…' : `${skip ? 'Skip' : 'Cancel'} the one for ${timeText(action.due_at)}…`,
       answer(result) {
-        // The next occurrence is meant to wait, so it is no cause for a warning.
-        const spared = result.spared.filter((other) => !occurrence || other.series_id !== occurrence);
+        // The next occurrence and the other steps are meant to wait, so they are no cause for a warning.
+        const isMeant = (other) => (occurrence ? other.series_id === occurrence : action.step > 0 && other.step > 0);
+        const spared = result.spared.filter((other) => !isMeant(other));
         if (skip && result.outcome === 'cancelled') return cancelAnswer({ ...result, spared }, ['good', 'Skipped. The occurrence never starts.']);
         return cancelAnswer({ ...result, spared }, result.outcome === 'stopping' ? stopAnswer(result.actions[0].action) : plainAnswer(result));
       },

@@ -30,7 +30,14 @@ export function moment(time, now) {
   return [instant(time), ' ', h('span', { class: 'soft distance' }, distance)];
 }
 
-export const rule = ({ cron, every }) => (cron ? h('span', { class: 'mono' }, userText(cron)) : `every ${every}`);
+export const occurrences = (n) => `${number(n)} ${n === 1 ? 'occurrence' : 'occurrences'}`;
+
+// rule is short enough for a list, so of a calendar's lines it has only the RRULE.
+export function rule({ cron, every, rrule }) {
+  if (every) return `every ${every}`;
+  const text = cron ?? /^RRULE:(.*)$/im.exec(rrule)?.[1];
+  return text ? h('span', { class: 'mono' }, userText(text)) : 'a list of dates';
+}
 
 export function payloadBox({ payload, encrypted }) {
   if (encrypted) return h('p', { class: 'payload encrypted soft' }, h('span', { class: 'badge plain' }, 'encrypted'), ' This server has no key for the payload.');

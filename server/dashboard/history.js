@@ -1,5 +1,6 @@
 import { h } from './dom.js';
-import { instant, number, rule, userText, words } from './format.js';
+import { instant, number, occurrences, rule, userText, words } from './format.js';
+import { itemCount, windowText } from './timing.js';
 
 const maxEvents = 500;
 
@@ -7,6 +8,7 @@ const meanings = {
   TaskDebounced: 'triggered again before it started',
   TaskUpdated: 'its payload was changed',
   TaskExpedited: 'its wait was cut short',
+  TaskPostponed: 'it waits for its window to open',
   SeriesRedeclared: 'declared again with no change',
   SeriesPaused: 'occurrences are left out until it is resumed',
   SeriesResumed: 'occurrences run again',
@@ -35,6 +37,12 @@ const causes = new Map(Object.entries({
   output_no_room: 'its output is not kept, as storage was nearly full',
 }));
 
+const moves = new Map(Object.entries({
+  paused: 'its countdown is paused',
+  resumed: 'its countdown goes on',
+  full: 'the digest is full, and so due at once',
+}));
+
 export function history(events, names, actions) {
   const dueTimes = new Map(actions.map(({ id, due_at: due }) => [id, due]));
   const first = Math.max(0, events.length - maxEvents);
@@ -51,17 +59,22 @@ export function history(events, names, actions) {
 function toneOf({ type }) {
   if (type.endsWith('Failed')) return 'bad';
   if (type.endsWith('Completed')) return 'good';
-  if (type.endsWith('Deferred') || /Missed|LeftOut|Paused/.test(type)) return 'warn';
+  if (type.endsWith('Deferred') || /Missed|LeftOut|Pause|Postponed/.test(type)) return 'warn';
   return /Cancel|Abort|Erase|Skip|Ended/.test(type) ? 'plain' : 'calm';
 }
 
 function detailsOf(event, names, due) {
   return [
     event.action_id && (names.get(event.action_id) ?? userText(event.action_id)),
-    meanings[event.type],
+    meaningOf(event),
+    event.step && `step ${event.step} of ${event.steps}`,
     event.type === 'TaskScheduled' && event.series_id && 'an occurrence',
     event.recurrence && [rule(event.recurrence), event.recurrence.tz && [' in ', userText(event.recurrence.tz)]],
+    event.recurrence?.count && `ends after ${occurrences(event.recurrence.count)}`,
     event.type === 'OccurrencesLeftOut' ? leftOut(event) : event.due_at && ['for ', instant(event.due_at)],
+    event.paused_until && ['paused until ', instant(event.paused_until)],
+    event.window && ['only ', windowText(event)],
+    event.priority && `${event.priority} priority`,
     event.mode && `mode ${event.mode}`,
     event.max_wait && `waits at most ${event.max_wait}`,
     event.give_up_after && `gives up ${event.give_up_after} after the fire time`,
@@ -73,6 +86,16 @@ function detailsOf(event, names, due) {
     event.reason && reasonOf(event),
     event.next_at && [event.type === 'TaskScheduled' ? 'starts at ' : 'next at ', instant(event.next_at)],
   ].filter(Boolean);
+}
+
+function meaningOf({ type, item, count, for: length }) {
+  if (type === 'PauseRecorded') return length ? `a pause of at most ${length}` : 'a resume';
+  if (type === 'TaskUpdated' && count) return `${itemCount(count)} withdrawn`;
+  if (!item) return meanings[type];
+  const deed = {
+    TaskScheduled: 'added', TaskDebounced: 'added', TaskUpdated: 'withdrawn', TaskCancelled: 'withdrawn',
+  }[type];
+  return ['item ', userText(item), deed && ` ${deed}`];
 }
 
 // It is a cancel's stamp that counts, and not its arrival. So a stamp shows if the two differ, or if it made a cancel too late.
@@ -93,6 +116,7 @@ function leftOut({ due_at: first, through, count }) {
 
 function reasonOf({ type, reason, issued_at: stamp }) {
   if (type === 'TimelineErased' && reason === 'erase_all') return 'by an erase of a tag or a tenant';
+  if (type === 'TaskRescheduled' && moves.has(reason)) return moves.get(reason);
   // An abort with a stamp comes from a cancel.
   const byRules = ['OccurrencesLeftOut', 'TaskMissed', 'TaskCompleted'].includes(type) || (type === 'TaskAborted' && !stamp);
   return (byRules && causes.get(reason)) || ['reason: ', userText(reason)];

@@ -1,30 +1,31 @@
 import { getTimeline } from './api.js';
+import { countdownButton } from './countdown.js';
 import { commandButton } from './dialog.js';
+import { itemList } from './digest.js';
 import { h } from './dom.js';
 import { badge, empty, fact, link, moment, outputBox, payloadBox, userText, zoneName } from './format.js';
 import { history } from './history.js';
 import { labelLinks } from './labels.js';
 import { offersFor } from './recheck.js';
-import { comingTimes, seriesCard } from './series.js';
+import { newestFirst, remainingStepsButton } from './sequence.js';
+import { seriesCard } from './series.js';
 import { currentError, fireTime, supersededBadge, supersededText } from './standing.js';
+import { timingBadges, timingFacts } from './timing.js';
 
 export const keyPage = {
   title: ({ key }) => key ?? 'Key',
-  async load({ kind, key }) {
-    const timeline = await getTimeline(kind, key);
-    return { ...timeline, coming: await comingTimes(timeline) };
-  },
+  load: ({ kind, key }) => getTimeline(kind, key),
   render({ kind }, stats, timeline) {
-    const { actions, events, series, skips, coming } = timeline;
+    const { actions, events, series, skips } = timeline;
     const about = aboutKind(kind, timeline);
     if (!events.length && !actions.length && !series && !skips.length) {
       return [about, empty('Nothing is on record for this key', h('p', {}, 'It was never scheduled, or its retention has ended.'))];
     }
     const names = new Map(actions.map((action, i) => [action.id, `Action ${i + 1}`]));
-    return [about, h('div', { class: 'columns' },
+    return [about, keyButtons(timeline, stats.now), h('div', { class: 'columns', 'data-key': 'columns' },
       h('div', {},
-        seriesCard(series, skips, coming, stats.now),
-        actions.map((action) => actionCard(action, names.get(action.id), timeline, stats.now)).reverse(),
+        seriesCard(timeline, stats.now),
+        newestFirst(actions).map((action) => actionCard(action, names.get(action.id), timeline, stats.now)),
         !actions.length && !series && empty('No action is remembered')),
       history(events, names, actions))];
   },
@@ -41,18 +42,26 @@ function aboutKind(kind, { handled, paused }) {
   ];
 }
 
+// These commands are for several actions at once.
+function keyButtons(timeline, now) {
+  const buttons = [countdownButton(timeline, now), remainingStepsButton(timeline.actions, now)].filter(Boolean);
+  return buttons.length > 0 && h('div', { class: 'key-buttons', 'data-key': 'key buttons' }, buttons);
+}
+
 function actionCard(action, name, timeline, now) {
   return h('section', { class: 'card action', 'data-key': action.id, 'aria-label': name },
     h('div', { class: 'card-head' },
       h('h2', {}, name),
       badge(action.state),
       supersededBadge(action),
+      timingBadges(action, now),
       action.series_id && h('span', { class: 'badge plain', 'data-key': 'occurrence' }, 'occurrence'),
       h('div', { class: 'buttons' }, offersFor(action, timeline, now).map(commandButton))),
     action.superseded && h('p', { class: 'notice warn' }, supersededText),
     labelLinks(action, '/actions'),
     h('dl', { class: 'facts' },
       fact('Fire time', fireTime(action, now)),
+      timingFacts(action, now),
       action.next_at && fact('Next attempt', moment(action.next_at, now)),
       fact('Issued', moment(action.issued_at, now)),
       action.attempt > 0 && fact('Attempt', action.attempt),
@@ -62,6 +71,6 @@ function actionCard(action, name, timeline, now) {
         ? fact('Last error', userText(action.last_error), 'error') : fact('Earlier error', userText(action.last_error), 'soft')),
       fact('Id', userText(action.id), 'mono'),
       fact('Business key', userText(action.business_key), 'mono')),
-    payloadBox(action),
+    action.item_ids ? itemList(action, now) : payloadBox(action),
     outputBox(action));
 }

@@ -1,10 +1,11 @@
 import { get } from './api.js';
 import { h } from './dom.js';
-import { badge, catchingUp, empty, link, moment, rule, table, userText, zoneName } from './format.js';
+import { badge, catchingUp, empty, link, moment, occurrences, rule, table, userText, zoneName } from './format.js';
 import { bulkCommands, labelLinks } from './labels.js';
 import { pager } from './pager.js';
 import { searchTrimmed, trimNote } from './search.js';
 import { sealedBadge } from './standing.js';
+import { priorityBadge } from './timing.js';
 
 export const seriesList = {
   title: () => 'Series',
@@ -18,7 +19,7 @@ export const seriesList = {
     if (!page.series.length && page.catching_up) return catchingUp();
     if (!page.series.length) {
       return [bulkCommands(filter), empty('No series matches',
-        h('p', {}, 'A schedule that has a cron rule or an interval repeats, and is listed here. A search matches the beginning of a key.'),
+        h('p', {}, 'A schedule that has a cron rule, an RRULE or an interval repeats, and is listed here. A search matches the beginning of a key.'),
         h('a', { href: link('/series') }, 'Show all series')), more];
     }
     return [trimNote(page.trimmed), bulkCommands(filter),
@@ -31,8 +32,9 @@ function row(series, now) {
   return h('tr', { class: 'series-row', 'data-key': JSON.stringify([kind, key]) },
     h('td', { class: 'key' }, h('a', { href: link('/key', { kind, key }) }, userText(key)), labelLinks(series, '/series')),
     h('td', { class: 'kind' }, kind),
-    h('td', { class: 'state' }, badge(series.state), sealedBadge(series)),
-    h('td', { class: 'rule' }, rule(series)),
+    h('td', { class: 'state' }, badge(series.state), sealedBadge(series), priorityBadge(series)),
+    h('td', { class: 'rule' }, rule(series),
+      series.count && h('div', { class: 'soft' }, `ends after ${occurrences(series.count)}`)),
     h('td', { class: 'zone' }, series.tz || 'UTC'),
     h('td', { class: 'due' }, series.next_due_at ? moment(series.next_due_at, now) : '–'));
 }

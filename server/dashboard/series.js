@@ -2,42 +2,19 @@ import { post } from './api.js';
 import { cancelAnswer, outcomes, reasonField, stoppable } from './commands.js';
 import { commandButton } from './dialog.js';
 import { h } from './dom.js';
-import { badge, fact, instant, moment, payloadBox, rule, timeText, userText } from './format.js';
+import { badge, fact, instant, moment, occurrences, payloadBox, rule, timeText, userText } from './format.js';
 import { labelLinks } from './labels.js';
 import { perform } from './notice.js';
 import { comesBack, sealedBadge } from './standing.js';
 import { enteredTime, timeField, timePreview } from './time-field.js';
+import { priorityBadge } from './timing.js';
 
-const shownTimes = 5;
-const maxPreview = 1000;
 const byForce = 'It can still be stopped, by force, with the button on its card.';
 const willComeBack = 'This series has been declared more than once, so its program will bring it back after it is ended.';
 const whatASealDoes = 'A sealed series stays ended until its key is erased. For the retention, the seal also cancels whatever else is scheduled for the key.';
 
-// comingTimes gives the next fire times of a series, or the error that kept it from them, as the rest of the page is still of use.
-export async function comingTimes({ series, events }) {
-  if (series?.state !== 'active' || !series.next_due_at) return { times: [] };
-  const { cron, every, tz, until, next_due_at: next } = series;
-  const request = { cron, every, tz, until, at: next, count: shownTimes };
-  if (every?.endsWith('mo')) {
-    // Months must count from the anchor: 28 February does not tell that 31 March follows.
-    // With no at, that is the stamp of the first declaration, which a key's history may no longer have.
-    const anchor = series.at ?? events.findLast((event) => event.type === 'SeriesDeclared' && event.series_id === series.id)?.issued_at;
-    if (!anchor) return { times: [next] };
-    const monthsPast = 12 * (new Date(next).getUTCFullYear() - new Date(anchor).getUTCFullYear() + 1);
-    request.at = anchor;
-    request.count = Math.min(maxPreview, shownTimes + Math.ceil(monthsPast / parseInt(every, 10)));
-  }
-  try {
-    const { times } = await post('v1/preview', request);
-    return { times: times.filter((time) => Date.parse(time) >= Date.parse(next)).slice(0, shownTimes) };
-  } catch (error) {
-    return { times: [], error };
-  }
-}
-
 // seriesCard also shows the skips of a key that has no series, since they hold for a later one.
-export function seriesCard(series, skips, { times, error }, now) {
+export function seriesCard({ series, skips, coming: times = [] }, now) {
   const ahead = (time) => Date.parse(time) > Date.parse(now);
   const skipped = skips.filter(ahead);
   if (!series && !skipped.length) return null;
@@ -51,7 +28,7 @@ export function seriesCard(series, skips, { times, error }, now) {
     h('div', { class: 'card-head' },
       h('h2', {}, series ? 'Series' : 'Skips'),
       series && badge(series.state),
-      series && sealedBadge(series),
+      series && [sealedBadge(series), priorityBadge(series)],
       returns && !live && h('div', { class: 'buttons' }, commandButton(sealOffer(target))),
       live && h('div', { class: 'buttons' },
         commandButton({ ...skipOffer(target, skippable[0], times, now), label: 'Skip next' }),
@@ -61,7 +38,8 @@ export function seriesCard(series, skips, { times, error }, now) {
     series?.sealed && h('p', { class: 'soft', 'data-key': 'seal' }, 'No declaration starts it again until its key is erased.'),
     series && labelLinks(series, '/series'),
     series ? facts(series, now) : h('p', { class: 'soft' }, 'The key has no series. One that is declared later leaves these times out.'),
-    error && h('p', { class: 'error' }, `The coming times cannot be shown: ${error.message}`),
+    series?.next_due_at && !times.length && live
+      && h('p', { class: 'error' }, 'The coming times cannot be shown, as this server does not know the zone.'),
     listed.length > 0 && h('h3', {}, times.length ? 'Coming times' : 'Coming skips'),
     h('ol', { class: 'times' }, listed.map((time) => h('li', { 'data-key': time },
       moment(time, now),
@@ -70,12 +48,15 @@ export function seriesCard(series, skips, { times, error }, now) {
     series && payloadBox(series));
 }
 
+const calendarLines = (text) => h('pre', { class: 'rrule', tabindex: 0, role: 'group', 'aria-label': 'Rule' }, text);
+
 function facts(series, now) {
   return h('dl', { class: 'facts' },
-    fact('Rule', rule(series)),
+    fact('Rule', series.rrule ? calendarLines(series.rrule) : rule(series)),
     fact('Zone', userText(series.tz || 'UTC')),
     series.at && fact('From', instant(series.at)),
     series.until && fact('Until', moment(series.until, now)),
+    series.count && fact('Ends after', occurrences(series.count)),
     fact('When overdue', series.catch_up === 'latest' ? 'only the newest occurrence runs' : 'each occurrence runs, in order'),
     series.jitter && fact('Jitter', `up to ${series.jitter}`),
     fact('Issued', moment(series.issued_at, now)));

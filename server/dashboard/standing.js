@@ -1,14 +1,19 @@
 // What the list and the key's page both say of an action as it stands.
 import { h } from './dom.js';
 import { instant, moment } from './format.js';
+import { isPaused } from './timing.js';
 
 const unresolved = ['retrying', 'failed', 'compensating', 'compensation_failed'];
 
 // An action keeps its last error after a later attempt has begun or succeeded.
 export const currentError = ({ state, last_error: error }) => Boolean(error) && unresolved.includes(state);
 
-// A cancelled action never fires, so there is nothing to count down to.
-export const fireTime = ({ state, due_at: due }, now) => (state === 'cancelled' ? instant(due) : moment(due, now));
+export function fireTime(action, now) {
+  const { state, due_at: due } = action;
+  if (isPaused(action, now)) return [instant(due), ' ', h('span', { class: 'soft distance' }, 'unless resumed')];
+  // A cancelled action never fires, so there is nothing to count down to.
+  return state === 'cancelled' ? instant(due) : moment(due, now);
+}
 
 export const supersededText = 'A later action of this key has started in its place. A retry would deliver this older payload after the newer one.';
 

@@ -54,6 +54,15 @@ const duration = String.raw`(?:\d+(?:\.\d+)? ?(?:ms|µs|us|ns|[wdhms]) ?)+`;
 const relative = new RegExp(`^(?:in )?(${duration})(ago)?$`);
 const absolute = new RegExp(String.raw`^(\d{4}-\d\d-\d\d)[t ](\d\d:\d\d)(:\d\d)?(\.\d{1,9})? ?(z|utc|[+-]\d\d:\d\d)?(?: (?:now|in ${duration}|${duration}ago))?$`);
 
+// parseDelay returns a length of time as the API takes it, or throws a sentence.
+export function parseDelay(text) {
+  const typed = text.toLowerCase().replace(/\s+/g, ' ').trim();
+  if (!new RegExp(`^${duration}$`).test(typed)) {
+    throw new Error(`"${text.trim()}" is not a length of time. Give one such as 15m or 2h 30m.`);
+  }
+  return typed.replaceAll(' ', '');
+}
+
 // parseTime returns the instant in RFC 3339, or throws a sentence. A delay counts from now, and a time with no offset is in the chosen zone.
 export function parseTime(text, now) {
   const typed = text.trim().toLowerCase().replace(/\s+/g, ' ');
