@@ -82,6 +82,7 @@ func suite[Tx any](t *testing.T, b backend[Tx], newSource func(*testing.T) strin
 		"a series runs, and a repeat changes nothing":        seriesThroughTheOutbox[Tx],
 		"an overdue series waits for what overrides it":      overdueSeriesWaits[Tx],
 		"a series keeps its zone and its times":              seriesKeepsItsZoneAndTimes[Tx],
+		"a series ends after its count":                      seriesEndsAfterItsCount[Tx],
 		"a row of format 2 keeps its rule and its policy":    oldSeriesRowKeepsItsMeaning[Tx],
 		"a series with no occurrence left is parked":         finishedSeriesIsParked[Tx],
 		"a zone that the relay lacks is tried again":         unknownZoneIsTriedAgain[Tx],

@@ -29,7 +29,7 @@ func TestASeriesFromACalendarFileWithACount(t *testing.T) {
 	s.run(declare...).expect(0, "scheduled", "BYSETPOS=-1", "next due 2047-01-31T16:00:00Z")
 	s.run(declare...).expect(0, "duplicate")
 	s.do("show pay staff", 0, "count 2", "count ends", "2047-02-28T16:00:00Z")
-	s.do("schedule pay other --every 1h --count 0", 2, "count must be from 1")
+	s.do("schedule pay other --every 1h --count 0", 1, "count must be from 1")
 	s.do("schedule pay other --after 1h --count 2", 2, "--count is for a series")
 
 	exported := filepath.Join(t.TempDir(), "pending.jsonl")
