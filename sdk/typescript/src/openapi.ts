@@ -1363,6 +1363,8 @@ export interface components {
             replaced?: components["schemas"]["Action"][];
             /** @description The waiting actions that a replace has left. They will still run. */
             spared?: components["schemas"]["Action"][];
+            /** @description Only for a sequence: its steps, of which action is the first. */
+            actions?: components["schemas"]["Action"][];
             error?: components["schemas"]["Problem"];
             /** @description Absent for a single action. */
             series?: components["schemas"]["Series"];

@@ -147,6 +147,7 @@ class ItemResult(Struct, frozen=True, kw_only=True):
     action: Action | None = None
     replaced: list[Action] = field(default_factory=list)
     spared: list[Action] = field(default_factory=list)
+    actions: list[Action] = field(default_factory=list)
     error: Problem | None = None
     series: Series | None = None
 
