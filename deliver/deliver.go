@@ -51,6 +51,9 @@ func headers(ctx context.Context, job *job) map[string]string {
 	if job.Tenant != "" {
 		all["Unless-Tenant"] = send.Escape(job.Tenant)
 	}
+	if job.Items != 0 {
+		all["Unless-Items"] = strconv.Itoa(job.Items)
+	}
 	if job.Step != 0 {
 		all["Unless-Step"], all["Unless-Steps"] = strconv.Itoa(job.Step), strconv.Itoa(job.Steps)
 	}

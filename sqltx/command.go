@@ -46,10 +46,14 @@ func refuseKeep() error {
 
 func later(a, b time.Time) time.Time { return slices.MaxFunc([]time.Time{a, b}, time.Time.Compare) }
 
+func changesInPlace(mode action.Mode) bool {
+	return mode == action.ModeDebounce || mode == action.ModeDigest
+}
+
 func receiptOf(c *command.Command) Receipt {
 	receipt := Receipt{ID: c.ID, IssuedAt: c.IssuedAt, DueAt: c.DueAt}
-	if c.Mode == action.ModeDebounce {
-		receipt.ID = "" // The row's id is used only if the key has no debounced action to change.
+	if changesInPlace(c.Mode) {
+		receipt.ID = "" // The row's id is used only if the key has no action to change.
 	}
 	return receipt
 }
@@ -74,7 +78,7 @@ func defeats(other *row, schedule command.Command) bool {
 	if err != nil || firstErr != nil {
 		return false
 	}
-	if schedule.Mode == action.ModeDebounce && c.Mode == action.ModeDebounce {
+	if changesInPlace(schedule.Mode) && c.Mode == schedule.Mode {
 		return c.IssuedAt.After(schedule.IssuedAt)
 	}
 	timeline := rules.Timeline{Kind: c.Kind, Key: c.Key}

@@ -2,11 +2,14 @@ package sqltx
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"maps"
 	"time"
 
+	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/command"
+	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/wire"
 )
 
@@ -60,6 +63,7 @@ func requestOf(c *command.Command) any {
 	case command.Cancel:
 		return wire.CancelRequest{
 			ID: c.ID, Tenant: c.Tenant, IssuedAt: c.IssuedAt, Force: c.Force, Seal: c.Seal, Reason: c.Reason,
+			Item: c.Item,
 		}
 	case command.Skip:
 		return wire.SkipRequest{Tenant: c.Tenant, At: c.DueAt, IssuedAt: c.IssuedAt}
@@ -92,6 +96,9 @@ func scheduleRequestOf(c *command.Command) wire.ScheduleRequest {
 		Window:      &c.Window,
 		TimeZone:    c.WindowZone,
 		Priority:    new(c.Priority),
+	}
+	if c.Mode == action.ModeDigest {
+		request.Item, request.MaxItems = c.Item, new(cmp.Or(c.MaxItems, rules.DefaultMaxItems))
 	}
 	if c.When.IsSequence() {
 		request.At, request.Sequence = time.Time{}, stepTimes(c)

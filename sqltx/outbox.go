@@ -123,7 +123,7 @@ func Bind[T, Tx any](outbox *Outbox[Tx], kind *scheduler.Kind[T]) (*Kind[T, Tx],
 // Receipt is what was fixed when a row was written. It is no outcome: the broker has not seen the row yet.
 type Receipt struct {
 	// ID is the action's id. For a cancel, it is the id that was asked for, if any. It is empty for
-	// a series, and for a debounce, since the action that a debounce changes keeps its first id.
+	// a series, and for a debounce or a digest, since the action that those change keeps its first id.
 	ID string
 	// IssuedAt is the stamp.
 	IssuedAt time.Time

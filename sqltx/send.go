@@ -172,6 +172,9 @@ func (r *row) made(event action.Event) bool {
 	switch {
 	case r.Repeats():
 		return (event.Type == action.SeriesDeclared || event.Type == action.SeriesRedeclared) && !event.IssuedAt.Before(r.IssuedAt)
+	case r.Mode == action.ModeDigest:
+		adds := event.Type == action.TaskScheduled || event.Type == action.TaskDebounced
+		return adds && event.Item == r.Item && !event.IssuedAt.Before(r.IssuedAt)
 	case r.Mode == action.ModeDebounce:
 		debounces := event.Type == action.TaskDebounced || event.Type == action.TaskScheduled && event.Mode == action.ModeDebounce
 		return debounces && !event.IssuedAt.Before(r.IssuedAt)

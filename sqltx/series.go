@@ -141,7 +141,7 @@ func (o *Outbox[Tx]) sequelOf(ctx context.Context, series *row, first time.Time)
 }
 
 func (r *row) overridesSeries() bool {
-	return r.Operation == command.Skip || r.Operation == command.Cancel && r.ID == ""
+	return r.Operation == command.Skip || r.Operation == command.Cancel && r.ID == "" && r.Item == ""
 }
 
 // inherits reports whether a later declaration counts from the series' times, and reaches as far as those.

@@ -127,6 +127,7 @@ func advanced(last, stamp time.Time, callersOwn bool) time.Time {
 func derivedID(c *command.Command) string {
 	name := fmt.Appendf(nil, "%q %q %s %s %s", c.Kind, c.Key, c.IssuedAt.Format(time.RFC3339Nano), c.DueAt.Format(time.RFC3339Nano), c.Mode)
 	name = append(name, c.When.Plan(c.IssuedAt)...)
+	name = append(name, c.Item...)
 	id := uuid.NewHash(sha256.New(), uuid.Nil, name, 7)
 	copy(id[:6], binary.BigEndian.AppendUint64(nil, uint64(c.IssuedAt.UnixMilli()))[2:])
 	return id.String()

@@ -62,7 +62,7 @@ func (s Schedule) validate(now time.Time) error {
 	}
 	switch {
 	case !isMode(s.Mode):
-		return input.Refuse("mode", "must be debounce, digest, replace, add or keep, not %.32q", s.Mode)
+		return input.Refuse("mode", "must be digest, debounce, replace, add or keep, not %.32q", s.Mode)
 	case s.MaxWait > 0 && s.Mode != action.ModeDebounce && s.Mode != action.ModeDigest:
 		return input.Refuse("max_wait", "goes only with the mode debounce or digest")
 	case s.When.repeats:

@@ -41,6 +41,8 @@ var epoch = time.Date(2030, time.January, 1, 12, 0, 0, 0, time.UTC)
 //	series every=D | cron=M_H_D_M_W  [from=TIME until=TIME catchup=latest jitter=D, and as for schedule]
 //	                                 [tz=ZONE, and in=ZONE for the zone that from is given in]
 //	                                 [count=N, and rrule=LINE|PART+PART in place of every]
+//	                                 A schedule and a cancel take item=ID, and a schedule maxitems=N.
+//	digests                          prints each waiting digest's fire time and payloads
 //	skip [due=TIME stamp=TIME], pause, resume, update [ID] payload=TEXT
 //	pause for=D [stamp=TIME], resume [stamp=TIME]; paused prints until when each action is
 //	waiting, leftout, state          print fire times and payloads, the last ranges left out, the series' state
@@ -222,6 +224,8 @@ func (w *world) do(line string) string {
 		return join(paused, func(a action.Action) string { return a.ID + ":" + span(a.PausedUntil) })
 	case "priority":
 		return w.describePriority()
+	case "digests":
+		return w.describeDigests()
 	case "data":
 		return string(w.last.Data)
 	case "outputs":
@@ -307,16 +311,16 @@ func (w *world) command(a arguments) rules.Command {
 		return rules.Schedule{
 			Terms: rules.Terms{
 				Window: a.value("window"), WindowZone: windowZone,
-				Tenant: tenant, Tags: rules.StoredTags(tags), Priority: a.priority(),
+				Tenant: tenant, Tags: rules.StoredTags(tags), Priority: a.priority(), MaxItems: a.number(a.value("maxitems")),
 				GiveUpAfter: a.span("giveup"), MaxWait: a.span("maxwait"), Grace: a.span("grace"), StartWithin: a.span("within"),
 			},
 			Payload: []byte(a.value("payload")),
 			ID:      id, GeneratedID: generated, Stamp: rules.Stamp{IssuedAt: stamp, Unstamped: !stamped}, When: when,
-			Mode:      action.Mode(a.value("mode")),
+			Mode: action.Mode(a.value("mode")), Item: a.value("item"),
 			OwnGiveUp: a.value("giveup") != "" && !a.has("kindgiveup"),
 		}
 	case "cancel":
-		return rules.Cancel{Tenant: tenant, ID: a.id(), Stamp: rules.Stamp{IssuedAt: stamp, Unstamped: !stamped}, Force: a.has("force"), Seal: a.has("seal"), Reason: a.value("reason")}
+		return rules.Cancel{Tenant: tenant, ID: a.id(), Item: a.value("item"), Stamp: rules.Stamp{IssuedAt: stamp, Unstamped: !stamped}, Force: a.has("force"), Seal: a.has("seal"), Reason: a.value("reason")}
 	case "reschedule":
 		return rules.Reschedule{Tenant: tenant, ID: a.id(), When: when, IfVersion: ifVersion}
 	case "retry":

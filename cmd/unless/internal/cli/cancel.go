@@ -45,10 +45,13 @@ The exit code is 3 if nothing matched, or if something that matches will still r
 		Example: `  unless cancel expire res-42 --reason paid
   unless cancel --tag patient:7
   unless cancel --kind launch --key-prefix spring- --dry-run`,
-		Args:              many.checkArguments("id", "seal"),
+		Args:              many.checkArguments("id", "item", "seal"),
 		ValidArgsFunction: a.completeKindAndKey,
 		RunE: a.remote(func(cmd *cobra.Command, args []string) (err error) {
 			if request.IssuedAt, err = times.Read("issued-at", issuedAt); err != nil {
+				return err
+			}
+			if err = checkItemFlag(cmd, request.Item); err != nil {
 				return err
 			}
 			if noWait && (len(args) == 2 || !many.isSelector()) {
@@ -64,6 +67,7 @@ The exit code is 3 if nothing matched, or if something that matches will still r
 	}
 	flags := cmd.Flags()
 	flags.StringVar(&request.ID, "id", "", "cancel this action alone")
+	flags.StringVar(&request.Item, "item", "", "withdraw the item with this `id` from the key's digest, and nothing else")
 	flags.StringVar(&issuedAt, "issued-at", "", "the `time` at which the user gave the command (default now)")
 	flags.BoolVar(&request.Force, "force", false, "also stop actions that have fired, are running or are parked")
 	flags.BoolVar(&request.Seal, "seal", false,
@@ -84,6 +88,9 @@ func (a *app) cancel(ctx context.Context, request wire.CancelRequest) error {
 	result, err := client.Post[wire.CancelResult](ctx, a.client, "v1/cancel", request)
 	if err != nil {
 		return a.aboutKey(err, request.Kind, request.Key)
+	}
+	if request.Item != "" {
+		return a.answerWithdrawal(request, result)
 	}
 	err = a.Answer(result, result.Outcome, func() {
 		skipped, outcomes := false, exit.Tally{}

@@ -95,6 +95,7 @@ func (a *app) list(ctx context.Context, query url.Values, all bool) error {
 func stateCell(listed wire.Action) string {
 	var marks phrase.List
 	marks.Add(listed.SeriesID != "", "series")
+	marks.Add(listed.Items != 0, "%s", phrase.Count(listed.Items, "item"))
 	marks.Add(listed.Step != 0, "step %d of %d", listed.Step, listed.Steps)
 	marks.Add(listed.Priority != action.PriorityNormal, "%s", listed.Priority)
 	marks.Add(!listed.PausedUntil.IsZero(), "paused")

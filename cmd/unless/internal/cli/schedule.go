@@ -29,6 +29,7 @@ func (a *app) scheduleCommand() *cobra.Command {
 		when                                             whenFlags
 		rule                                             ruleFlags
 		window                                           windowFlags
+		digest                                           digestFlags
 		grace, startWithin, giveUpAfter, maxWait, jitter cmdline.Duration
 		tags, steps                                      []string
 		payload, issuedAt                                string
@@ -42,6 +43,7 @@ func (a *app) scheduleCommand() *cobra.Command {
   unless schedule remind visit-7 --at '2027-03-25 09:00' --tz Europe/Berlin --mode add
   unless schedule remind visit-8 --after 1d --tenant clinic-3 --tag patient:7
   unless schedule reindex doc-3 --after 10s --mode debounce --max-wait 1m
+  unless schedule notify user-7 --after 10m --mode digest --item comment-3 --payload '"Hello"'
   unless schedule nudge cart-5 --step 1h --step 24h --step '72h={"discount":10}'
   unless schedule report clinic-7 --cron '0 2 * * *' --tz Europe/Berlin
   unless schedule pay staff --rrule @payroll.ics
@@ -76,6 +78,9 @@ func (a *app) scheduleCommand() *cobra.Command {
 			if err = window.read(&request, when.times.Zone); err != nil {
 				return err
 			}
+			if err = digest.read(cmd, &request); err != nil {
+				return err
+			}
 			if request.IssuedAt, err = when.times.Read("issued-at", issuedAt); err != nil {
 				return err
 			}
@@ -91,6 +96,7 @@ func (a *app) scheduleCommand() *cobra.Command {
 	when.addTo(cmd)
 	rule.addTo(cmd)
 	window.addTo(cmd)
+	digest.addTo(cmd)
 	flags := cmd.Flags()
 	flags.Lookup("at").Usage += "; a series has none earlier, and --every counts from it"
 	flags.StringVar(&payload, "payload", "", "the payload: `JSON`, @FILE, or @- for standard input")
@@ -105,7 +111,7 @@ func (a *app) scheduleCommand() *cobra.Command {
 	flags.Var(&startWithin, "start-within",
 		"give the action up as missed if it cannot start this soon after its fire time")
 	flags.Var(&giveUpAfter, "give-up-after", "start no attempt later than this after the fire time, retries included")
-	flags.Var(&maxWait, "max-wait", "with --mode debounce, fire at most this long after the first trigger")
+	flags.Var(&maxWait, "max-wait", "with --mode debounce or digest, fire at most this long after the first trigger")
 	flags.IntVar(&count, "count", 0, "end a series after this many occurrences")
 	flags.Var(&jitter, "jitter", "hold each start of a series back by up to this long")
 	cmdline.AddChoice(cmd, &request.CatchUp, "catch-up",
@@ -113,7 +119,7 @@ func (a *app) scheduleCommand() *cobra.Command {
 	addPriorityFlag(cmd, &request.Priority)
 	cmdline.AddChoice(cmd, &request.Mode, "mode",
 		"what to do about the key's other actions (default the kind's, or replace)",
-		action.ModeReplace, action.ModeAdd, action.ModeKeep, action.ModeDebounce)
+		action.ModeReplace, action.ModeAdd, action.ModeKeep, action.ModeDebounce, action.ModeDigest)
 	return cmd
 }
 
@@ -126,7 +132,7 @@ func readFireTimes(cmd *cobra.Command, request *wire.ScheduleRequest, when whenF
 		request.At, request.After, err = when.when()
 		return err
 	}
-	if name := firstGiven(cmd, "after", "id", "mode", "max-wait", "window", "window-tz"); name != "" {
+	if name := firstGiven(cmd, "after", "id", "mode", "max-wait", "item", "max-items", "window", "window-tz"); name != "" {
 		return exit.Usagef("--%s is for a single action, so it cannot go with --cron, --rrule or --every", name)
 	}
 	rule, err := flags.read(when.times, when.at)

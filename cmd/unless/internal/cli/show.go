@@ -147,6 +147,7 @@ func details(shown wire.Action) [][]string {
 		{"", "version", strconv.FormatInt(shown.Version, 10)},
 		{"", "business key", shown.BusinessKey},
 	}
+	rows = append(rows, itemRows(shown)...)
 	rows = append(rows, labelRows(shown.Tenant, shown.Tags)...)
 	rows = append(rows, windowRows(shown)...)
 	rows = append(rows, priorityRows(shown.Priority)...)
@@ -229,7 +230,12 @@ func explain(event wire.Event, dueAt time.Time) string {
 	add(event.For == 0 && event.Type == action.PauseRecorded, "resume")
 	add(!event.PausedUntil.IsZero(), "paused until %s", phrase.PreciseInstant(event.PausedUntil))
 	add(event.Through.After(event.DueAt), "through %s", phrase.PreciseInstant(event.Through))
-	add(event.Count > 0, "%s", phrase.Count(event.Count, "occurrence"))
+	isWithdrawal := event.Type == action.TaskUpdated && (event.Item != "" || event.Count > 0)
+	add(event.Count > 0 && !isWithdrawal, "%s", phrase.Count(event.Count, "occurrence"))
+	add(event.Count > 0 && isWithdrawal, "%s", phrase.Count(event.Count, "item"))
+	add(event.Item != "", "item %s", terminal.Word(event.Item))
+	add(isWithdrawal, "withdrawn")
+	add(event.MaxItems != 0, "at most %s", phrase.Count(event.MaxItems, "item"))
 	add(event.Count == 0 && event.Type == action.OccurrencesLeftOut, "over 1000 occurrences")
 	add(event.Mode != "" && event.Mode != action.ModeReplace, "mode %s", event.Mode)
 	add(event.Tenant != "", "tenant %s", terminal.Word(event.Tenant))

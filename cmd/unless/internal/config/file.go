@@ -61,6 +61,7 @@ type kindSettings struct {
 	StartWithin durationText `toml:"start_within"`
 	GiveUpAfter durationText `toml:"give_up_after"`
 	MaxWait     durationText `toml:"max_wait"`
+	MaxItems    int          `toml:"max_items"`
 	Window      string       `toml:"window"`
 	WindowZone  string       `toml:"tz"`
 }

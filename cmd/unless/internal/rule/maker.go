@@ -18,7 +18,7 @@ import (
 )
 
 // sizedOptions are refused only for their size, so their refusals quote no value.
-var sizedOptions = []string{"key", "id", "tenant", "tag", "tags", "payload"}
+var sizedOptions = []string{"key", "id", "item", "tenant", "tag", "tags", "payload"}
 
 // maker makes the commands of one rule.
 type maker struct {

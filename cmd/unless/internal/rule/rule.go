@@ -169,6 +169,9 @@ func (r *reader) trySample(m *maker) {
 		return
 	}
 	c := commandOf(request, m.kind, m.defaults)
+	if _, modeVaries := m.templated("mode"); modeVaries && c.Item != "" {
+		c.Mode = action.ModeDigest
+	}
 	if err := eventrule.CheckMode(c.Mode); err != nil {
 		r.blameRefusal(err)
 		return

@@ -26,15 +26,16 @@ var valuesByName = map[string]valueKind{
 	"issued_at": {expected: expectTime + ", at most 10 years ago"},
 	"until":     {expected: expectTime + ", that is not before at", sample: "9999-01-01T00:00:00Z"},
 	"sequence":  {expected: "fire times that rise from step to step, for payloads of at most 256 KiB in all"},
-	// Of the modes, this one goes with every other option.
-	"mode":     {expected: `"replace", "add" or "debounce"`, sample: "debounce"},
-	"cron":     {expected: `a cron rule such as "30 9 * * MON-FRI"`, sample: "@daily"},
-	"rrule":    {expected: "the lines DTSTART and RRULE of RFC 5545", sample: "DTSTART:20000101\nRRULE:FREQ=DAILY"},
-	"count":    {expected: "a whole number from 1 to 1000000", sample: "1"},
-	"every":    {expected: `an interval such as "90s", "7d" or "1mo"`, sample: "1d"},
-	"tz":       {expected: `the name of a zone, such as "Europe/Berlin"`, sample: "UTC"},
-	"priority": {expected: `"high", "normal" or "low"`, sample: "normal"},
-	"catch_up": {expected: `"latest" or "all"`, sample: "latest"},
+	// Of the modes, this one goes with every other option but those of a digest.
+	"mode":      {expected: `"replace", "add", "debounce" or "digest"`, sample: "debounce"},
+	"cron":      {expected: `a cron rule such as "30 9 * * MON-FRI"`, sample: "@daily"},
+	"rrule":     {expected: "the lines DTSTART and RRULE of RFC 5545", sample: "DTSTART:20000101\nRRULE:FREQ=DAILY"},
+	"count":     {expected: "a whole number from 1 to 1000000", sample: "1"},
+	"every":     {expected: `an interval such as "90s", "7d" or "1mo"`, sample: "1d"},
+	"tz":        {expected: `the name of a zone, such as "Europe/Berlin"`, sample: "UTC"},
+	"priority":  {expected: `"high", "normal" or "low"`, sample: "normal"},
+	"max_items": {expected: "a number from 1 to 256", sample: "1"},
+	"catch_up":  {expected: `"latest" or "all"`, sample: "latest"},
 }
 
 func (f field) values() valueKind {

@@ -23,7 +23,7 @@ func show(c command.Command) (shownCommand, error) {
 	case command.Cancel:
 		request = wire.CancelRequest{
 			Kind: c.Kind, Key: c.Key, ID: c.ID, Tenant: c.Tenant, IssuedAt: stamp,
-			Force: c.Force, Seal: c.Seal, Reason: c.Reason,
+			Force: c.Force, Seal: c.Seal, Reason: c.Reason, Item: c.Item,
 		}
 	case command.Pause:
 		request = wire.PauseRequest{Kind: c.Kind, Key: c.Key, Tenant: c.Tenant, IssuedAt: stamp, For: (*wire.Duration)(c.For)}
@@ -53,6 +53,10 @@ func scheduleRequest(c command.Command) wire.ScheduleRequest {
 	}
 	if c.Window != "" {
 		request.Window, request.TimeZone = &c.Window, c.WindowZone
+	}
+	request.Item = c.Item
+	if c.MaxItems != 0 {
+		request.MaxItems = &c.MaxItems
 	}
 	if c.When.IsSequence() {
 		request.Sequence, request.GiveUpAfter = wire.ShowSteps(c.When, c.IssuedAt), nil
