@@ -61,7 +61,7 @@ func (x *Index) List(ctx context.Context, filter Filter) (page Page, err error) 
 	now := eventlog.Of(x.store).Now()
 	for i, a := range page.Actions {
 		if !a.PausedUntil.After(now) {
-			page.Actions[i].PausedUntil = time.Time{} // A pause runs out without a record.
+			a.PausedUntil = time.Time{} // A pause runs out without a record.
 		}
 		page.Actions[i].Action = x.coder().DecodeAction(ctx, a.Action)
 	}
