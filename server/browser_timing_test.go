@@ -38,6 +38,7 @@ func TestDashboardPausesAndResumesACountdown(t *testing.T) {
 	b.click("td.key a")
 	b.see(fact("Paused until"), "13:35:00 in 1h 10m")
 	equal(t, "the time left", b.texts(fact("Time left")), "10m")
+	b.see(".timeline", "its countdown is paused until 2030-01-01 13:35:00")
 	b.look("paused-countdown")
 
 	b.click("[data-command=resume]")
@@ -126,6 +127,22 @@ func TestDashboardListsAndWithdrawsTheItemsOfADigest(t *testing.T) {
 	b.confirm(".items button")
 	b.see(".action .badge", "cancelled")
 	equal(t, "the stored state", r.timeline("mail", "ann").Actions[0].State, action.StateCancelled)
+}
+
+func TestDashboardLeavesAStartedDigestAloneWhenAWithdrawalIsLate(t *testing.T) {
+	r, race := racingRig(t)
+	post[wire.ScheduleResult](r, "/v1/schedule", `{"kind":"mail","key":"ann","mode":"digest","after":"0s","item":"a"}`)
+	b := newBrowser(t)
+	b.openKey(r, "mail", "ann")
+	b.click(".items button")
+	b.see("dialog .primary", "Withdraw by force")
+	race(func() { b.click("dialog .primary") }, func() {
+		r.handle("mail")
+		r.Advance(0)
+	})
+	b.see("#notice.warn", "Too late")
+	b.see(".action .badge", "completed")
+	equal(t, "buttons that withdraw", b.texts(".items button"), "")
 }
 
 func TestDashboardShowsAWindowAndAPriority(t *testing.T) {

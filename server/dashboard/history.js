@@ -38,7 +38,6 @@ const causes = new Map(Object.entries({
 }));
 
 const moves = new Map(Object.entries({
-  paused: 'its countdown is paused',
   resumed: 'its countdown goes on',
   full: 'the digest is full, and so due at once',
 }));
@@ -72,7 +71,6 @@ function detailsOf(event, names, due) {
     event.recurrence && [rule(event.recurrence), event.recurrence.tz && [' in ', userText(event.recurrence.tz)]],
     event.recurrence?.count && `ends after ${occurrences(event.recurrence.count)}`,
     event.type === 'OccurrencesLeftOut' ? leftOut(event) : event.due_at && ['for ', instant(event.due_at)],
-    event.paused_until && ['paused until ', instant(event.paused_until)],
     event.window && ['only ', windowText(event)],
     event.priority && `${event.priority} priority`,
     event.mode && `mode ${event.mode}`,
@@ -114,7 +112,8 @@ function leftOut({ due_at: first, through, count }) {
   return [`${count ? number(count) : 'over 1,000'} occurrences from `, instant(first), ' to ', instant(through), ' do not run'];
 }
 
-function reasonOf({ type, reason, issued_at: stamp }) {
+function reasonOf({ type, reason, issued_at: stamp, paused_until: until }) {
+  if (until) return ['its countdown is paused until ', instant(until)];
   if (type === 'TimelineErased' && reason === 'erase_all') return 'by an erase of a tag or a tenant';
   if (type === 'TaskRescheduled' && moves.has(reason)) return moves.get(reason);
   // An abort with a stamp comes from a cancel.

@@ -7,20 +7,22 @@ import { labelLinks } from './labels.js';
 import { perform } from './notice.js';
 import { comesBack, sealedBadge } from './standing.js';
 import { enteredTime, timeField, timePreview } from './time-field.js';
-import { priorityBadge } from './timing.js';
+import { isPaused, priorityBadge } from './timing.js';
 
 const byForce = 'It can still be stopped, by force, with the button on its card.';
 const willComeBack = 'This series has been declared more than once, so its program will bring it back after it is ended.';
 const whatASealDoes = 'A sealed series stays ended until its key is erased. For the retention, the seal also cancels whatever else is scheduled for the key.';
 
 // seriesCard also shows the skips of a key that has no series, since they hold for a later one.
-export function seriesCard({ series, skips, coming: times = [] }, now) {
+export function seriesCard({ series, skips, actions, coming: times = [] }, now) {
   const ahead = (time) => Date.parse(time) > Date.parse(now);
   const skipped = skips.filter(ahead);
   if (!series && !skipped.length) return null;
   const target = { kind: series?.kind, key: series?.key };
   const live = series && series.state !== 'ended';
   const paused = series?.state === 'paused';
+  // One command resumes the series and the key's countdown.
+  const resume = actions.some((action) => isPaused(action, now)) ? 'Resume, with the countdown' : 'Resume';
   const returns = Boolean(series) && comesBack(series, now);
   const skippable = times.filter((time) => ahead(time) && !skipped.includes(time));
   const listed = [...new Set([...times, ...skipped])].sort((a, b) => Date.parse(a) - Date.parse(b));
@@ -32,7 +34,7 @@ export function seriesCard({ series, skips, coming: times = [] }, now) {
       returns && !live && h('div', { class: 'buttons' }, commandButton(sealOffer(target))),
       live && h('div', { class: 'buttons' },
         commandButton({ ...skipOffer(target, skippable[0], times, now), label: 'Skip next' }),
-        h('button', { 'data-key': 'pause', 'data-command': 'pause', onclick: pauseSeries(target, !paused) }, paused ? 'Resume' : 'Pause'),
+        h('button', { 'data-key': 'pause', 'data-command': 'pause', onclick: pauseSeries(target, !paused) }, paused ? resume : 'Pause'),
         commandButton(endOffer(target, returns, paused)))),
     returns && !live && h('p', { class: 'notice warn', 'data-key': 'returns' }, `${willComeBack} Seal it, or pause it once it is back.`),
     series?.sealed && h('p', { class: 'soft', 'data-key': 'seal' }, 'No declaration starts it again until its key is erased.'),
