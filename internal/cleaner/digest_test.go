@@ -9,6 +9,8 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/embedded"
+	"github.com/unless/unless/encryption"
+	"github.com/unless/unless/internal/coding"
 	"github.com/unless/unless/internal/eventlog"
 	"github.com/unless/unless/internal/history"
 	"github.com/unless/unless/internal/rules"
@@ -89,4 +91,23 @@ func TestAStampedEraseLeavesNoTraceOfEarlierItems(t *testing.T) {
 		p.wantItems("later")
 		p.wantNoTrace("secret")
 	}
+}
+
+func TestTheKeyOfAnyCarriedItemIsFoundInUse(t *testing.T) {
+	t.Parallel()
+	p := newProcess(t, embedded.Config{})
+	codecOf := func(id string) encryption.Codec {
+		secret := bytes.Repeat([]byte(id[:1]), 32)
+		return testkit.Must(encryption.NewAESGCM(encryption.Key{ID: id, Secret: secret}))(t)
+	}
+	p.addItem("plain")
+	p = p.open(p.js, scheduler.Config{Codec: codecOf("old")}, time.Millisecond)
+	p.addItem("encrypted")
+	p.run()
+	p.cutAll()
+	p.wantItems("plain", "encrypted")
+
+	use, _, err := history.FindKeyUse(t.Context(), p.log, coding.Coder{Codec: codecOf("new")}, 0, 0, []string{"old"})
+	testkit.Check(t, err)
+	same(t, "the use", use, history.KeyUse{Kind: "k", Key: "digest", EncryptionKey: "old"})
 }

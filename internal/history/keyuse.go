@@ -36,7 +36,8 @@ func FindKeyUse(
 	err = log.Namespace().Follow(ctx, shard, after, false, func(msg jetstream.Msg, meta *jetstream.MsgMetadata) error {
 		record, err := eventlog.Decode(shard, meta.Sequence.Stream, msg.Headers(), msg.Data())
 		// The items in one record may each have another key.
-		if err == nil && (slices.Contains(ids, coding.KeyOf(record.Data)) || record.Timeline.HasItemsIn(record.Seq)) {
+		isMixed := record.Timeline.HasSeveralItemsIn(record.Seq)
+		if err == nil && (isMixed || slices.Contains(ids, coding.KeyOf(record.Data))) {
 			use, err = KeyUseOf(ctx, log, coder, record.Timeline.Kind, record.Timeline.Key, ids)
 		}
 		if err != nil && !log.ReportUnreadable(ctx, err) {

@@ -44,6 +44,7 @@ func (t *Timeline) applyToDigest(e *entry, event *Event) {
 		}
 	}
 	t.followItems(e)
+	e.PausedUntil = time.Time{} // If a pause covers the items that it has now, an event follows that says so.
 	// As with a debounce, steady items must not begin the grace anew for ever.
 	if !e.DueAt.Equal(event.DueAt) {
 		e.DueAt, e.NextAt = event.DueAt, time.Time{}

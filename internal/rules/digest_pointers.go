@@ -68,9 +68,9 @@ func (t Timeline) Holders(id string) []uint64 {
 	return holders
 }
 
-// HasItemsIn reports whether the record at seq holds the payload of any item.
-func (t Timeline) HasItemsIn(seq uint64) bool {
-	isThere := func(it item) bool { return it.Seq == seq }
+// HasSeveralItemsIn reports whether the record at seq holds the payload of an item after that of another.
+func (t Timeline) HasSeveralItemsIn(seq uint64) bool {
+	isThere := func(it item) bool { return it.Seq == seq && it.Offset > 0 }
 	return t.first(func(e *entry) bool { return slices.ContainsFunc(e.items(), isThere) }) != nil
 }
 

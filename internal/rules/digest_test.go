@@ -26,15 +26,17 @@ func (w *world) describeDigests() string {
 	})
 }
 
-// digestCommands draws schedules and cancels in the order of their stamps, which precede every fire time.
+// digestCommands draws schedules, cancels and pauses in the order of their stamps, which precede every fire time.
 func digestCommands(t *rapid.T) []string {
 	var commands []string
 	for i := range rapid.IntRange(1, 9).Draw(t, "commands") {
 		stamp := fmt.Sprintf(" stamp=%ds", i+1)
 		item := rapid.SampledFrom([]string{"x", "y", "z"}).Draw(t, "item")
-		switch rapid.IntRange(0, 7).Draw(t, "command") {
+		switch rapid.IntRange(0, 8).Draw(t, "command") {
 		case 0:
 			commands = append(commands, "cancel"+stamp)
+		case 3:
+			commands = append(commands, rapid.SampledFrom([]string{"pause for=10m", "resume"}).Draw(t, "pause")+stamp)
 		case 1, 2:
 			commands = append(commands, "cancel item="+item+stamp)
 		default:

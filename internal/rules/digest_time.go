@@ -72,3 +72,14 @@ func (t *Timeline) fireTimeAfterCancel(e *entry, left []item, stamp time.Time) t
 	}
 	return t.freeInstant(later(t.fireTimeOf(left), sooner(roundUp(stamp), e.askedAt())), e)
 }
+
+// moveDigestAside keeps a new action from replacing a whole digest only because it has the same fire time.
+func (d *decider) moveDigestAside(made *entry) {
+	for e := range d.entries {
+		if e != made && e.Digest != nil && isWaiting(e) && e.askedAt().Equal(made.askedAt()) {
+			due := d.Timeline.freeInstant(e.askedAt(), e)
+			moved := Event{ActionID: e.ID, DueAt: due, Reason: reasonDisplaced, Digest: &digestChange{}}
+			d.emitAs(action.TaskRescheduled, moved)
+		}
+	}
+}

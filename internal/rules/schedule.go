@@ -188,6 +188,7 @@ func (d *decider) answerRepeat(original *entry) {
 // applyOverrides cancels the waiting actions that a new one supersedes, and the new one if a remembered cancel or
 // schedule overrides it.
 func (d *decider) applyOverrides(made *entry) error {
+	d.moveDigestAside(made)
 	t := &d.Timeline
 	supersedes := func(e, earlier *entry) bool { return e.supersedes(earlier) && !t.exportedTogether(e, earlier) }
 	for e := range d.entries {

@@ -178,14 +178,15 @@ func (d *decider) withdraw(e *entry, arrivals []int, cause Event) {
 	d.emitAs(action.TaskUpdated, cause)
 }
 
-// retime is for a cancel that covers no item, but perhaps the stamp of a replaced one, from which max_wait has counted.
+// retime is for a cancel that covers no item, but perhaps the stamp of a replaced one.
+// That stamp says from when max_wait counts, and which pauses cover the digest.
 func (d *decider) retime(e *entry, cause Event) {
 	if !isWaiting(e) || !cause.IssuedAt.Before(e.DueAt) {
 		return
 	}
-	if due := d.Timeline.fireTimeAfterCancel(e, e.items(), cause.IssuedAt); due.After(e.askedAt()) {
-		cause.ActionID, cause.DueAt, cause.Digest = e.ID, due, &digestChange{}
-		cause.Reason = reasonWithdrawn
+	if d.Timeline.firstStampOf(e.items()).After(e.firstIssuedAt()) {
+		cause.ActionID, cause.Reason, cause.Digest = e.ID, reasonWithdrawn, &digestChange{}
+		cause.DueAt = d.Timeline.fireTimeAfterCancel(e, e.items(), cause.IssuedAt)
 		d.emitAs(action.TaskRescheduled, cause)
 	}
 }
