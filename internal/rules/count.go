@@ -11,6 +11,10 @@ import (
 // So its end depends on neither skips nor pauses, nor on the order in which they arrive.
 // The declaration finds the last of those times, and no later decision has to count.
 
+// justNow is how far before its stamp a start may lie, and yet be the caller's "now". Nothing runs before the stamp,
+// so counting such a start would give the caller one occurrence too few.
+const justNow = time.Minute
+
 // GivenCount returns the Count of a recurrence whose user has given n. Zero would mean no end, so it
 // becomes a count that is refused.
 func GivenCount(n int) int {
@@ -37,7 +41,11 @@ func (w When) countFrom(old *series, declared *Event) (time.Time, error) {
 	goesOn := old != nil && old.Count > 0 && old.hasRuleOf(declared)
 	if !goesOn || !given.IsZero() && !given.Equal(orElse(old.From, old.FirstIssuedAt)) {
 		alone, err := timesOf(w.alone(), declared.IssuedAt)
-		return later(alone.first, declared.Recurrence.From), err // It may have taken over a start that is to come.
+		from := later(alone.first, declared.Recurrence.From) // It may have taken over a start that is to come.
+		if declared.IssuedAt.Sub(from) < justNow {
+			from = later(from, declared.IssuedAt)
+		}
+		return from, err
 	}
 	if old.TimeZone == declared.Recurrence.TimeZone {
 		return old.CountFrom, nil
