@@ -5,13 +5,17 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/schedulertest"
 )
 
-const subscribers = 20
+const (
+	subscribers = 20
+	resets      = 6
+)
 
 var (
 	// In early March, London's clocks show UTC, and New York's are five hours behind.
@@ -82,7 +86,7 @@ func (s *story) quietHours(ctx context.Context) error {
 }
 
 func (s *story) passwordReset(ctx context.Context) error {
-	fmt.Println("\nA password reset passes the marketing, at a provider that takes one mail a second")
+	fmt.Println("\nPassword resets pass the marketing, at a provider that takes one mail a second")
 	for i := range subscribers {
 		if _, err := s.notifier.Offer(ctx, User{fmt.Sprint("subscriber-", i), "UTC"}, "New this week"); err != nil {
 			return err
@@ -90,23 +94,27 @@ func (s *story) passwordReset(ctx context.Context) error {
 	}
 	s.say("%d offers are due", subscribers)
 	s.env.Advance(3 * time.Second)
-	if err := s.notifier.ResetPassword(ctx, bob); err != nil {
-		return err
+	for i := range resets {
+		if err := s.notifier.ResetPassword(ctx, User{Name: fmt.Sprint("customer-", i)}); err != nil {
+			return err
+		}
 	}
-	s.say("bob has forgotten his password")
-	asked := s.env.Now()
+	s.say("%d customers have forgotten their passwords", resets)
+	// With equal priorities, the two kinds would take turns. An offer may hold the next turn, and gets one in 20.
+	limit := s.env.Now().Add((resets + 2) * time.Second)
 
 	mails := s.until(march(5, 14, 0))
-	reset := slices.IndexFunc(mails, func(m mail) bool { return m.to == bob.Name })
-	if len(mails) != subscribers+1 || reset < 0 {
-		return fmt.Errorf("the mails are %q, not the offers and the reset", mails)
+	if len(mails) != subscribers+resets {
+		return fmt.Errorf("%d mails went out, not %d", len(mails), subscribers+resets)
 	}
-	for _, i := range []int{reset, len(mails) - 1} {
-		sayAt(mails[i].at, fmt.Sprintf("mail %d of %d, %s", i+1, len(mails), mails[i]))
-	}
-	// An offer may already hold the next turn.
-	if wait := mails[reset].at.Sub(asked); wait > 3*time.Second {
-		return fmt.Errorf("the reset waited %s behind the offers", wait)
+	for i, m := range mails {
+		isReset := strings.HasPrefix(m.to, "customer-")
+		if isReset && m.at.After(limit) {
+			return fmt.Errorf("the reset for %s waited behind the offers", m.to)
+		}
+		if isReset || i == len(mails)-1 {
+			sayAt(m.at, fmt.Sprintf("mail %2d of %d, %s", i+1, len(mails), m))
+		}
 	}
 	return nil
 }
