@@ -37,7 +37,9 @@ func (k *Kind[T, Tx]) changeCountdown(ctx context.Context, tx Tx, c command.Comm
 	return k.outbox.write(ctx, tx, &c)
 }
 
-func (r *row) isOfCountdown() bool { return r.Operation == command.Pause || r.Operation == command.Resume }
+func (r *row) isOfCountdown() bool {
+	return r.Operation == command.Pause || r.Operation == command.Resume
+}
 
 // notePause tells a schedule of a later pause of its key.
 func (r *row) notePause(pause *row) {

@@ -91,6 +91,7 @@ func suite[Tx any](t *testing.T, b backend[Tx], newSource func(*testing.T) strin
 		"a countdown stops, and a repeat changes nothing":    countdownThroughTheOutbox[Tx],
 		"a debounce runs once, and a repeat changes nothing": debounceThroughTheOutbox[Tx],
 		"a digest keeps its items, and a withdrawal":         digestThroughTheOutbox[Tx],
+		"a window moves the fire time":                       windowThroughTheOutbox[Tx],
 		"a sequence is encrypted, and runs once":             sequenceIsEncryptedAndRunsOnce[Tx],
 		"a late sequence runs its latest step":               lateSequenceRunsItsLatestStep[Tx],
 		"an overdue sequence waits for its cancel":           overdueSequenceWaitsForItsCancel[Tx],
