@@ -43,8 +43,13 @@ func (r ResumeRequest) Command() command.Command {
 
 // Command returns the pause or the resume that a request with a key asks for.
 func (r KindRequest) Command(operation command.Operation) command.Command {
-	return command.Command{
+	c := command.Command{
 		Operation: operation, Kind: r.Kind, Key: *r.Key, Terms: rules.Terms{Tenant: r.Tenant},
 		IssuedAt: r.IssuedAt, For: (*time.Duration)(r.For),
 	}
+	// A stamped resume may be repeated. A series has no use for the stamp, so the repeat could end a later pause of it.
+	if operation == command.Resume && !r.IssuedAt.IsZero() {
+		c.PauseOf = rules.OfCountdown
+	}
+	return c
 }
