@@ -1163,7 +1163,7 @@ export interface components {
             for?: components["schemas"]["Duration"];
             /**
              * Format: date-time
-             * @description Only with a key. When the countdown stops or goes on. With it, the pause or resume of a countdown is safe to repeat.
+             * @description Only with a key. When the countdown stops or goes on. With it, the pause or resume of a countdown is safe to repeat, and a resume leaves the key's series paused.
              */
             issued_at?: string;
         };
@@ -1503,7 +1503,7 @@ export interface components {
             tenant?: components["schemas"]["Tenant"];
             tags?: components["schemas"]["Tags"];
             priority?: components["schemas"]["Priority"];
-            /** @description How many are left out. Absent if there are more than 1,000. */
+            /** @description How many occurrences are left out, or items withdrawn. Absent if there are more than 1,000. */
             count?: number;
             /** @description On a step of a sequence: its number, from 1. */
             step?: number;
@@ -1588,7 +1588,7 @@ export interface components {
             tenant?: components["schemas"]["Tenant"];
             tags?: components["schemas"]["Tags"];
             priority?: components["schemas"]["Priority"];
-            /** @description How many are left out. Absent if there are more than 1,000. */
+            /** @description How many occurrences are left out, or items withdrawn. Absent if there are more than 1,000. */
             count?: number;
             /** @description On a step of a sequence: its number, from 1. */
             step?: number;
@@ -1638,6 +1638,19 @@ export interface components {
             next_at?: string;
             /** @description The attempts so far. */
             attempt?: number;
+            /** @description Those of a digest, in the order of its payload. */
+            items?: {
+                item: string;
+                /** Format: date-time */
+                issued_at: string;
+                /** Format: date-time */
+                first_issued_at?: string;
+                /** Format: date-time */
+                due_at: string;
+            }[];
+            max_items?: number;
+            /** @description The digest takes no new item. */
+            full?: boolean;
             /** @description The attempt was under way. */
             running?: boolean;
             cron?: components["schemas"]["Cron"];
