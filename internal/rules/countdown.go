@@ -122,7 +122,7 @@ func (d *decider) followPauses() {
 			continue
 		}
 		moved := Event{Type: action.TaskRescheduled, ActionID: e.ID, DueAt: e.fireTime(s), Reason: reasonResumed}
-		if s.Until.After(d.now) {
+		if s.Until.After(d.now) && !t.isResumedAt(s.Until) {
 			moved.Reason, moved.PausedUntil = reasonPaused, s.Until
 		}
 		if moved.DueAt.Equal(e.DueAt) && moved.PausedUntil.Equal(e.PausedUntil) {
@@ -135,6 +135,11 @@ func (d *decider) followPauses() {
 		d.cancelIfOvertaken(e)
 		d.answerAnew(e)
 	}
+}
+
+// isResumedAt reports whether a resume has this stamp, which may be a little ahead of the clock.
+func (t *Timeline) isResumedAt(stamp time.Time) bool {
+	return slices.ContainsFunc(t.Pauses, func(p RememberedPause) bool { return p.isResume() && p.IssuedAt.Equal(stamp) })
 }
 
 // cancelIfOvertaken applies a cancel or a replace that is in time now that a pause has moved the action.

@@ -10,7 +10,7 @@ import (
 )
 
 // PauseOf narrows a pause or a resume. With the zero value, a pause is of the countdown if it has a For and
-// otherwise of the series, and a resume is of both.
+// otherwise of the series, and a resume is of the countdown if that is paused, and otherwise of the series.
 type PauseOf uint8
 
 // What a pause or a resume can be narrowed to.
@@ -68,13 +68,17 @@ func (p Pause) decide(d *decider) error {
 		return refuseEndlessPause()
 	case !p.Resume:
 		return p.decideSeries(d)
+	case t.first(func(e *entry) bool { return !e.PausedUntil.IsZero() && d.sees(e) }) != nil:
+		// The series may have been paused for a reason of its own.
 	case hasSeries:
 		if hasCountdown || len(t.Pauses) > 0 {
 			p.decideCountdown(d)
 		}
 		return p.decideSeries(d)
 	case p.Unstamped && !hasCountdown && len(t.Pauses) == 0:
-		return p.decideSeries(d) // There is nothing to resume, and no stamp to say that a pause is on its way.
+		p.decideCountdown(d) // A stamped pause may be on its way.
+		d.Answers = nil
+		return p.decideSeries(d)
 	}
 	p.decideCountdown(d)
 	return nil

@@ -9,14 +9,12 @@ import { parseDelay } from './time.js';
 import { isPaused } from './timing.js';
 
 // countdownButton is for a key whose single actions still count down. A series has a button of its own.
-export function countdownButton({ actions, series }, now) {
+export function countdownButton({ actions }, now) {
   const counting = actions.filter((action) => !action.series_id && !hasFired(action, now));
   if (!counting.length) return null;
   const target = { kind: counting[0].kind, key: counting[0].key };
   if (!counting.some((action) => isPaused(action, now))) return commandButton(pauseOffer(target));
-  // One command resumes both.
-  const label = series?.state === 'paused' ? 'Resume the countdown and the series' : 'Resume the countdown';
-  return h('button', { 'data-key': 'resume', 'data-command': 'resume', onclick: resume(target) }, label);
+  return h('button', { 'data-key': 'resume', 'data-command': 'resume', onclick: resume(target) }, 'Resume the countdown');
 }
 
 function firstFireTime({ actions = [] }) {

@@ -21,8 +21,8 @@ export function seriesCard({ series, skips, actions, coming: times = [] }, now) 
   const target = { kind: series?.kind, key: series?.key };
   const live = series && series.state !== 'ended';
   const paused = series?.state === 'paused';
-  // One command resumes the series and the key's countdown.
-  const resume = actions.some((action) => isPaused(action, now)) ? 'Resume, with the countdown' : 'Resume';
+  // A resume is of the key's countdown for as long as that is paused.
+  const switchable = !paused || !actions.some((action) => isPaused(action, now));
   const returns = Boolean(series) && comesBack(series, now);
   const skippable = times.filter((time) => ahead(time) && !skipped.includes(time));
   const listed = [...new Set([...times, ...skipped])].sort((a, b) => Date.parse(a) - Date.parse(b));
@@ -34,7 +34,7 @@ export function seriesCard({ series, skips, actions, coming: times = [] }, now) 
       returns && !live && h('div', { class: 'buttons' }, commandButton(sealOffer(target))),
       live && h('div', { class: 'buttons' },
         commandButton({ ...skipOffer(target, skippable[0], times, now), label: 'Skip next' }),
-        h('button', { 'data-key': 'pause', 'data-command': 'pause', onclick: pauseSeries(target, !paused) }, paused ? resume : 'Pause'),
+        switchable && h('button', { 'data-key': 'pause', 'data-command': 'pause', onclick: pauseSeries(target, !paused) }, paused ? 'Resume' : 'Pause'),
         commandButton(endOffer(target, returns, paused)))),
     returns && !live && h('p', { class: 'notice warn', 'data-key': 'returns' }, `${willComeBack} Seal it, or pause it once it is back.`),
     series?.sealed && h('p', { class: 'soft', 'data-key': 'seal' }, 'No declaration starts it again until its key is erased.'),

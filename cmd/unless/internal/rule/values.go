@@ -34,6 +34,7 @@ var valuesByName = map[string]valueKind{
 	"every":     {expected: `an interval such as "90s", "7d" or "1mo"`, sample: "1d"},
 	"tz":        {expected: `the name of a zone, such as "Europe/Berlin"`, sample: "UTC"},
 	"priority":  {expected: `"high", "normal" or "low"`, sample: "normal"},
+	"window":    {expected: `hours such as "MON-FRI 08:00-20:00"`, sample: "08:00-20:00"},
 	"max_items": {expected: "a number from 1 to 256", sample: "1"},
 	"catch_up":  {expected: `"latest" or "all"`, sample: "latest"},
 }

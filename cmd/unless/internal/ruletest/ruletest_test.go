@@ -139,6 +139,9 @@ func TestEveryOptionOfTheAPIPassesThroughARule(t *testing.T) {
 		{"schedule", `"key": "k", "every": "1mo", "at": "2030-01-01T00:00:00Z", "catch_up": "all", "payload": "p"`},
 		{"cancel", `"key": "k", "id": "i", "tenant": "t", "force": true, "reason": "r"`},
 		{"schedule", `"key": "k", "at": "2030-01-01T00:00:00Z", "mode": "digest", "item": "x", "max_items": 5, "payload": 1`},
+		{"schedule", `"key": "k", "at": "2030-01-01T09:00:00Z", "window": "08:00-20:00", "tz": "UTC", ` +
+			`"priority": "high", "payload": 1`},
+		{"schedule", `"key": "k", "sequence": [{"at": "2030-01-01T00:00:00Z", "payload": 2}], "payload": 1`},
 		{"cancel", `"key": "k", "item": "x"`},
 		{"cancel", `"key": "k", "seal": true`},
 		{"cancel_all", `"tag": "a", "force": true, "reason": "r"`},
