@@ -16,6 +16,7 @@ func TestEveryPairOfStateAndEvent(t *testing.T) {
 		TaskDebounced:         "waiting>waiting",
 		TaskUpdated:           "waiting>waiting",
 		TaskExpedited:         "retrying>retrying compensating>compensating",
+		TaskPostponed:         "waiting>waiting retrying>retrying",
 		TaskCancelled:         "waiting>cancelled",
 		TaskMissed:            "waiting>missed",
 		TaskStarted:           "waiting>started retrying>started",

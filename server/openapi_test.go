@@ -150,6 +150,7 @@ func TestDocumentClosesRequestsAndLeavesAnswersOpen(t *testing.T) {
 	t.Parallel()
 	for name, schema := range testkit.Must(openapi3.NewLoader().LoadFromData(openAPI))(t).Components.Schemas {
 		open := schema.Value.AdditionalProperties.Has
-		equal(t, name+" is closed", open != nil && !*open, strings.HasSuffix(name, "Request"))
+		isSent := strings.HasSuffix(name, "Request") || name == "Step"
+		equal(t, name+" is closed", open != nil && !*open, isSent)
 	}
 }

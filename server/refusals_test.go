@@ -59,7 +59,7 @@ func badBodies() []badBody {
 		{"schedule", with(`"at":"2030-01-02T0:00:00Z"`), "at", "RFC 3339"},
 		{"schedule", with(`"after":"1h","issued_at":"0001-01-01T00:00:00Z"`), "issued_at", "1970"},
 		{"schedule", with(`"after":"1h","issued_at":"2030-01-01T12:02:00Z"`), "issued_at", "ahead"},
-		{"schedule", with(`"after":"1h","tz":"UTC"`), "tz", "only for a series"},
+		{"schedule", with(`"after":"1h","tz":"UTC"`), "tz", "only for a window or a series"},
 		{"schedule", with(`"after":"1h","until":"2031-01-01T00:00:00Z"`), "until", "only for a series"},
 		{"schedule", with(`"after":"1h","catch_up":"all"`), "catch_up", "only for a series"},
 		{"schedule", with(`"after":"1h","jitter":"0s"`), "jitter", "only for a series"},

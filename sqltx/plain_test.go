@@ -155,7 +155,7 @@ func goWritesTheJSONOfTheAPI[Tx any](t *testing.T, p *pool[Tx]) {
 	var got string
 	testkit.Check(t, p.admin.QueryRowContext(t.Context(), `SELECT command FROM unless_outbox`).Scan(&got))
 	equal(t, "the command", got, fmt.Sprintf(`{"at":%q,"give_up_after":"0s","grace":"1m","id":"one","issued_at":%q,`+
-		`"max_wait":"0s","mode":"replace","operation":"schedule","start_within":"0s"}`,
+		`"max_wait":"0s","mode":"replace","operation":"schedule","priority":"normal","start_within":"0s","window":""}`,
 		stamp.Add(time.Hour).Format(time.RFC3339Nano), stamp.Format(time.RFC3339Nano)))
 }
 

@@ -48,9 +48,21 @@ func randomFormat2Command(w *testkit.LogWorld, random *rand.Rand, id string) rul
 	same.Payload = []byte("same")
 	commands := []rules.Command{
 		series, same, same, w.Schedule(id, action.ModeDebounce, 9*time.Second), w.Schedule(id, action.ModeDebounce, 9*time.Second),
-		rules.Update{Payload: []byte(id)}, rules.Skip{IssuedAt: w.Clock.Now()}, rules.Pause{}, rules.Pause{Resume: true}, rules.Retry{Now: true},
+		rules.Update{Payload: []byte(id)}, rules.Skip{IssuedAt: w.Clock.Now()},
+		rules.Pause{Of: rules.OfSeries}, rules.Pause{Of: rules.OfSeries, Resume: true}, rules.Retry{Now: true},
 	}
 	return commands[random.IntN(len(commands))]
+}
+
+// randomTimingCommand gives a pause, a resume, or a schedule whose window closes within a minute.
+func randomTimingCommand(w *testkit.LogWorld, random *rand.Rand, id string) rules.Command {
+	now := w.Clock.Now().UTC()
+	windowed := w.Schedule(id, "", 0)
+	windowed.Window = now.Format("15:04") + "-" + now.Add(time.Minute).Format("15:04")
+	windowed.WindowZone = "UTC"
+	pause := rules.Pause{Stamp: rules.Stamp{IssuedAt: now}, For: new(3 * time.Second)}
+	resume := rules.Pause{Stamp: rules.Stamp{IssuedAt: now}, Resume: true}
+	return []rules.Command{windowed, windowed, pause, resume}[random.IntN(4)]
 }
 
 func TestReplayingTheStoredEventsGivesTheStoredState(t *testing.T) {
@@ -58,15 +70,19 @@ func TestReplayingTheStoredEventsGivesTheStoredState(t *testing.T) {
 	w := testkit.NewLogWorld(t, "")
 	writers, reader := []*eventlog.Store{w.Store(), w.Store()}, w.Store()
 	seen := map[action.EventType]bool{}
-	for seed := range uint64(18) {
+	for seed := range uint64(22) {
 		key, random := fmt.Sprint("seed ", seed), rand.New(rand.NewPCG(seed, 0))
 		written := []eventlog.Record{w.Execute(writers[0], key, w.Schedule("first", "", time.Second))}
 		claim, payloads := "none", map[string]string{"first": "first"}
 		for step := range 150 {
 			w.Clock.Set(w.Clock.Now().Add(time.Duration(random.IntN(3)) * time.Second))
 			command := randomCommand(w, random, strconv.Itoa(step), claim)
-			if seed >= 12 && random.IntN(3) == 0 {
+			switch {
+			case seed < 12 || random.IntN(3) != 0:
+			case seed < 18:
 				command = randomFormat2Command(w, random, strconv.Itoa(step))
+			default:
+				command = randomTimingCommand(w, random, strconv.Itoa(step))
 			}
 			if finish, ok := command.(rules.Finish); ok && seed >= 12 {
 				finish.Snooze = 10 * time.Second // Long enough for a retry to end it.

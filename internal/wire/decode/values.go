@@ -16,7 +16,7 @@ import (
 // valueDecoders reads the types for which the API's rules are not the library's.
 var valueDecoders = json.JoinUnmarshalers(
 	json.UnmarshalFromFunc(decodePayload),
-	json.UnmarshalFromFunc(decodeOptionalKey),
+	json.UnmarshalFromFunc(decodeOptionalText),
 	json.UnmarshalFromFunc(decodeTime),
 	json.UnmarshalFromFunc(decodeItems),
 	json.UnmarshalFromFunc(decodeTexts),
@@ -39,10 +39,13 @@ func decodePayload(d *jsontext.Decoder, payload *jsonv1.RawMessage) (err error) 
 	return nil
 }
 
-// decodeOptionalKey refuses null. Taken for no key, that would widen the pause of a series to the whole kind.
-func decodeOptionalKey(d *jsontext.Decoder, key **string) error {
+// decodeOptionalText refuses null for a key. Taken for no key, that would widen the pause of a series to the whole kind.
+func decodeOptionalText(d *jsontext.Decoder, optional **string) error {
+	if d.PeekKind() == jsontext.KindNull && d.StackPointer().LastToken() != "key" {
+		return d.SkipValue()
+	}
 	text, err := readText(d, "a string")
-	*key = &text
+	*optional = &text
 	return err
 }
 

@@ -141,7 +141,6 @@ func TestEveryOptionOfTheAPIPassesThroughARule(t *testing.T) {
 		{"schedule", `"key": "k", "at": "2030-01-01T00:00:00Z", "mode": "digest", "item": "x", "max_items": 5, "payload": 1`},
 		{"schedule", `"key": "k", "at": "2030-01-01T09:00:00Z", "window": "08:00-20:00", "tz": "UTC", ` +
 			`"priority": "high", "payload": 1`},
-		{"schedule", `"key": "k", "sequence": [{"at": "2030-01-01T00:00:00Z", "payload": 2}], "payload": 1`},
 		{"cancel", `"key": "k", "item": "x"`},
 		{"cancel", `"key": "k", "seal": true`},
 		{"cancel_all", `"tag": "a", "force": true, "reason": "r"`},
@@ -176,8 +175,8 @@ func TestEveryOptionOfTheAPIPassesThroughARule(t *testing.T) {
 	} {
 		for field := range reflect.TypeOf(request).Fields() {
 			name, _, _ := strings.Cut(field.Tag.Get("json"), ",")
-			// A delay is shown as its fire time.
-			if !slices.Contains(append(tried[do], "kind", "wait", "after"), name) {
+			// A delay is shown as its fire time. A sequence has a template for each step, and a test of its own.
+			if !slices.Contains(append(tried[do], "kind", "wait", "after", "sequence"), name) {
 				t.Errorf("the option %s of %s is not tried", name, do)
 			}
 		}
