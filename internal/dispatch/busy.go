@@ -8,15 +8,12 @@ import (
 	"github.com/unless/unless/internal/attempt"
 	"github.com/unless/unless/internal/broker/retry"
 	"github.com/unless/unless/internal/dispatch/dispatcher"
+	"github.com/unless/unless/internal/dispatch/due"
 	"github.com/unless/unless/internal/timers/hint"
 )
 
-const (
-	// nudgeBusy has the name of a kind whose stored time has changed.
-	nudgeBusy = "busy"
-	// longestBusy keeps one wrong answer of a service from holding back all other actions for good.
-	longestBusy = 24 * time.Hour
-)
+// nudgeBusy has the name of a kind whose stored time has changed.
+const nudgeBusy = "busy"
 
 // onBusy holds back the kind or the tenant, as a handler has asked.
 func (w *Worker) onBusy(ctx context.Context, a action.Action, snooze *attempt.SnoozeError) {
@@ -25,7 +22,7 @@ func (w *Worker) onBusy(ctx context.Context, a action.Action, snooze *attempt.Sn
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), retry.Patience)
 	defer cancel()
-	kind, until := a.Kind, w.Clock.Now().Add(min(snooze.For, longestBusy))
+	kind, until := a.Kind, w.Clock.Now().Add(min(snooze.For, due.LongestBusy))
 	var err error
 	if snooze.Holds == attempt.HoldKind {
 		err = w.setBusy(ctx, kind, until)
@@ -45,7 +42,7 @@ func (w *Worker) makeTenantWait(ctx context.Context, kind string, tenant hint.Te
 	} else {
 		dispatcher.TellWait(w.due, kind, tenant, until)
 	}
-	return w.due.PutWait(ctx, kind, tenant, w.Clock.Now(), until)
+	return w.due.PutBusy(ctx, kind, tenant, w.Clock.Now(), until)
 }
 
 func (w *Worker) setBusy(ctx context.Context, kind string, until time.Time) error {

@@ -44,7 +44,11 @@ func (e *Engine) Execute(ctx context.Context, c command.Command) (rules.Decision
 		call.Decision, call.Err = e.write(ctx, c.Kind, c.Key, call.Command)
 		e.compareAndDeclare(ctx, &call)
 	}
-	return e.end(ctx, &call)
+	decision, err := e.end(ctx, &call)
+	if err != nil {
+		return decision, err
+	}
+	return decision, e.endWaitsFor(ctx, &c, decision)
 }
 
 // write has the log decide and record a checked command. Three commands need more than the log does.

@@ -66,6 +66,8 @@ type ScheduleResult struct {
 	Series *Series `json:"series,omitempty"`
 	// Handled says whether any process handles the kind. It is nil if that is not known, and in a batch.
 	Handled *bool `json:"handled,omitempty"`
+	// Next is set if the action will not run when it is due.
+	Next *Next `json:"next,omitempty"`
 }
 
 // BatchResult answers POST /v1/schedule/batch, with a result at the index of each item.
@@ -94,18 +96,22 @@ type CancelResult struct {
 type Result struct {
 	Outcome action.Outcome `json:"outcome"`
 	Action  *Action        `json:"action"`
+	// Next is set if the action will not run when it is due.
+	Next *Next `json:"next,omitempty"`
 }
 
 // PauseResult answers POST /v1/pause and /v1/resume.
 type PauseResult struct {
 	Kind   string `json:"kind"`
 	Paused bool   `json:"paused"`
-	// The rest is set only if the request had a key. Series is nil if the key has none.
+	// These are set only if the request had a key, and Outcome also for a tenant. Series is nil if the key has none.
 	Key     string         `json:"key,omitempty"`
 	Outcome action.Outcome `json:"outcome,omitempty"`
 	Series  *Series        `json:"series,omitempty"`
 	// Actions has the single actions that the outcome is about, each with its new fire time.
 	Actions []Action `json:"actions,omitzero"`
+	// Next is set after a resume, if something else still stands in the way.
+	Next *Next `json:"next,omitempty"`
 }
 
 // CleaningPauseResult answers POST /v1/cleaning/pause. Until is zero unless it is Paused.

@@ -77,6 +77,15 @@ func (c *Controller) LoadBusy(ctx context.Context, kind string) error {
 	return err
 }
 
+// StoredBusy reads the time until which a kind is held back, without adopting it. It is zero if there is none.
+func (c *Controller) StoredBusy(ctx context.Context, kind string) (time.Time, error) {
+	until, _, err := c.readBusy(ctx, kind)
+	if until == 0 {
+		return time.Time{}, err
+	}
+	return time.Unix(0, until), err
+}
+
 func (c *Controller) readBusy(ctx context.Context, kind string) (until int64, revision uint64, err error) {
 	err = retry.Do(ctx, func(ctx context.Context) (err error) {
 		var value []byte

@@ -5,6 +5,7 @@ import (
 	"slices"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/dispatch/due"
 	"github.com/unless/unless/internal/timers/hint"
 )
 
@@ -60,6 +61,21 @@ func (q *queue) hasBacklog(now int64) bool {
 // makeWait holds for all of a tenant's priorities, since its levels share its usage.
 func (q *queue) makeWait(tenant hint.Tenant, until, now int64) {
 	q.level(action.PriorityNormal).makeWait(tenant, until, now)
+}
+
+// takeWait follows a message that makes a tenant wait, or ends its wait.
+func (q *queue) takeWait(m due.Message, now int64) {
+	normal := q.level(action.PriorityNormal)
+	switch {
+	case !m.IsBusy:
+		normal.awaitTurn(m.Tenant, m.Until(), now)
+	case m.Until() != 0:
+		normal.makeWait(m.Tenant, m.Until(), now)
+	default:
+		for _, l := range q.levels {
+			l.endWait(m.Tenant, now)
+		}
+	}
 }
 
 // wake ends the tenants' waits that are over.

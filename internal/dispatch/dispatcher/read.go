@@ -50,13 +50,23 @@ func (r *run) survey(ctx context.Context) error {
 	for of, messages := range found.Backlogs {
 		r.queue(of.Queue).level(of.Priority).reader.surveyed = messages
 	}
-	for from := uint64(1); found.HasWaits && from <= found.End; {
-		waits, err := r.Read(ctx, due.Page{Filter: r.Waits(), From: from, Messages: pageMessages, Bytes: pageBytes})
+	if !found.HasWaits {
+		return nil
+	}
+	if err := r.readWaits(ctx, r.Waits(), found.End); err != nil {
+		return err
+	}
+	return r.readWaits(ctx, r.Busy(), found.End)
+}
+
+func (r *run) readWaits(ctx context.Context, filter due.Filter, end uint64) error {
+	for from := uint64(1); from <= end; {
+		waits, err := r.Read(ctx, due.Page{Filter: filter, From: from, Messages: pageMessages, Bytes: pageBytes})
 		if err != nil || len(waits) == 0 {
 			return err
 		}
 		for _, m := range waits {
-			r.queue(m.Queue).makeWait(m.Tenant, m.Until(), r.now())
+			r.queue(m.Queue).takeWait(m, r.now())
 			from = m.Seq + 1
 		}
 	}
@@ -79,7 +89,7 @@ func (r *run) arrive(ctx context.Context, m due.Message) {
 	q := r.queue(m.Queue)
 	r.stir(q)
 	if m.IsWait {
-		q.makeWait(m.Tenant, m.Until(), r.now())
+		q.takeWait(m, r.now())
 		return
 	}
 	l := q.level(m.Priority)

@@ -37,8 +37,9 @@ type item struct {
 
 // usage is what a tenant's limits count. The rotations of a queue share it.
 type usage struct {
-	// notBefore is in Unix nanoseconds.
-	notBefore int64
+	// nextTurn is when its rate lets it start. NotBefore is that, or the end of a longer wait that a handler has
+	// asked for. Both are in Unix nanoseconds.
+	nextTurn, notBefore int64
 	// Of the tenant's grants, active are not set aside, and starting have yet to start.
 	active, starting int32
 }
@@ -297,7 +298,8 @@ func (r *rotation) started(id hint.Tenant, at, now int64) {
 		if at >= t.notBefore && at-t.notBefore <= interval/toleranceShare {
 			at = t.notBefore
 		}
-		t.notBefore = max(t.notBefore, at+interval)
+		t.nextTurn = max(t.nextTurn, at+interval)
+		t.notBefore = max(t.notBefore, t.nextTurn)
 	}
 	r.reviewUsage(t, now)
 }
@@ -325,6 +327,23 @@ func (r *rotation) makeWait(id hint.Tenant, until, now int64) {
 		t := r.tenant(id)
 		t.notBefore = max(t.notBefore, until)
 		r.reviewUsage(t, now)
+	}
+}
+
+// awaitTurn is [rotation.makeWait] for the tenant's rate, which [rotation.endWait] leaves in force.
+func (r *rotation) awaitTurn(id hint.Tenant, turn, now int64) {
+	if turn > now {
+		t := r.tenant(id)
+		t.nextTurn = max(t.nextTurn, turn)
+		r.makeWait(id, turn, now)
+	}
+}
+
+func (r *rotation) endWait(id hint.Tenant, now int64) {
+	if t := r.tenants[id]; t != nil {
+		t.notBefore = t.nextTurn
+		r.waiting.Remove(id)
+		r.review(t, now)
 	}
 }
 

@@ -8,7 +8,6 @@ import (
 	"context"
 	"fmt"
 	"slices"
-	"strconv"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -23,7 +22,7 @@ import (
 
 const (
 	hintsPerMessage = 64
-	// waitToken ends the subject of a message that makes a tenant wait. It is the word that is stored.
+	// waitToken ends the subject of a message that makes a tenant wait for its turn. It is the word that is stored.
 	waitToken = "hold"
 )
 
@@ -83,16 +82,10 @@ func (s Stream) Put(ctx context.Context, hints []hint.Hint) error {
 	return nil
 }
 
-// PutWait stores that none of a tenant's actions is to start before a time, so that this outlasts the dispatcher.
-// The broker removes the message some time afterwards.
+// PutWait stores a tenant's next turn under its rate, so that this outlasts the dispatcher.
 func (s Stream) PutWait(ctx context.Context, queue string, tenant hint.Tenant, now, until time.Time) error {
 	subject := s.Namespace.DueQueue(queue, tenant.String()+"."+waitToken)
-	body := strconv.AppendInt(nil, until.UnixNano(), 10)
-	life := max(until.Sub(now), 0).Truncate(time.Second) + time.Minute
-	return retry.Do(ctx, func(ctx context.Context) error {
-		_, err := s.JS.Publish(ctx, subject, body, jetstream.WithMsgTTL(life))
-		return err
-	})
+	return s.putTime(ctx, subject, until.UnixNano(), until.Sub(now))
 }
 
 // Filter selects some of the stream's messages.
@@ -108,7 +101,7 @@ func (s Stream) OfTenant(queue string, priority action.Priority, tenant hint.Ten
 	return Filter(s.Namespace.DueQueue(queue, tenant.String()+suffixOf(priority)))
 }
 
-// Waits selects the waits of all tenants.
+// Waits selects the waits of all tenants for their turns.
 func (s Stream) Waits() Filter { return Filter(s.Namespace.DueQueue("*", "*."+waitToken)) }
 
 // Purge removes the selected messages up to and including seq.

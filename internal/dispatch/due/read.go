@@ -27,8 +27,9 @@ type Message struct {
 	Queue    string
 	Tenant   hint.Tenant
 	Priority action.Priority
-	IsWait   bool
-	body     []byte
+	// IsBusy says that a handler has asked for the wait, and not the tenant's rate. The time 0 then ends it.
+	IsWait, IsBusy bool
+	body           []byte
 }
 
 // Hints decodes the message, for a namespace with this many shards.
@@ -52,6 +53,9 @@ func (m Message) Until() int64 {
 func (s Stream) parse(subject string, seq uint64, body []byte) Message {
 	queue, rest, _ := strings.Cut(strings.TrimPrefix(subject, s.Namespace.Subject("due", "")), ".")
 	tenant, suffix, _ := strings.Cut(rest, ".")
+	if tenant == busyToken {
+		return Message{Seq: seq, Queue: queue, Tenant: hint.ParseTenant(suffix), IsWait: true, IsBusy: true, body: body}
+	}
 	return Message{
 		Seq: seq, Queue: queue, Tenant: hint.ParseTenant(tenant), Priority: hint.ParsePriority(suffix),
 		IsWait: suffix == waitToken, body: body,

@@ -129,6 +129,10 @@ func (v Visit) count(decision rules.Decision) (counts rules.Counts) {
 		return counts.With(action.Kept, len(decision.Kept))
 	}
 	for _, answer := range decision.Answers {
+		// A count does not show the action's state, so it must tell what force can still stop from what is over.
+		if answer.Outcome == action.TooLate && answer.Action.State.Settled() {
+			answer.Outcome = action.AlreadyEnded
+		}
 		counts = counts.With(answer.Outcome, 1)
 	}
 	if counts == nil && decision.SeriesEnded {
