@@ -1144,7 +1144,7 @@ export interface components {
         Operation: {
             id: string;
             done: boolean;
-            /** @description How many have had each outcome so far. An erase-all counts keys, and as kept the live and parked actions that it has left on them. */
+            /** @description How many have had each outcome so far. A cancel-all counts as already_ended, and not as too_late, what had run and ended. An erase-all counts keys, and as kept the live and parked actions that it has left on them. */
             outcomes: {
                 [key: string]: number;
             };
@@ -1344,6 +1344,7 @@ export interface components {
             replaced: components["schemas"]["Action"][];
             /** @description The waiting actions that a replace has left, as they were due by its stamp or were issued after it. They will still run. */
             spared: components["schemas"]["Action"][];
+            next?: components["schemas"]["Next"];
             /** @description Whether any process handles the kind. Absent if that is not known. */
             handled?: boolean;
             /** @description Absent for a single action. */
@@ -1385,8 +1386,18 @@ export interface components {
         Result: {
             /** @enum {string} */
             outcome: "rescheduled" | "updated" | "conflict" | "retried" | "superseded" | "cancelled" | "stopping" | "compensating" | "too_late" | "duplicate" | "not_compensable" | "not_found";
+            next?: components["schemas"]["Next"];
             /** @description Null if the outcome is not_found. */
             action: components["schemas"]["Action"] | null;
+        };
+        /** @description The command has succeeded, but what it is about will not run when it is due. */
+        Next: {
+            /** @description What stands in the way, named as in an action's why. */
+            cause: string;
+            /** @description The same for people, with the way out. */
+            text: string;
+            /** @description The body of the POST /v1/resume that is the way out, if there is one. */
+            resume?: components["schemas"]["KindRequest"];
         };
         SkipResult: {
             /** @enum {string} */
@@ -1408,10 +1419,11 @@ export interface components {
             paused: boolean;
             key?: components["schemas"]["Key"];
             /**
-             * @description Only with a key.
+             * @description Only with a key or a tenant.
              * @enum {string}
              */
             outcome?: "paused" | "resumed" | "too_late" | "registered" | "stale" | "not_found";
+            next?: components["schemas"]["Next"];
             /** @description Only with a key. The single actions that the outcome is about, each with its new due_at. */
             actions?: components["schemas"]["Action"][];
             /** @description Only with a key that has one. */

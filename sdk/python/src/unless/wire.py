@@ -98,6 +98,22 @@ class Action(Struct, frozen=True, kw_only=True):
     steps: int | None = None
 
 
+class KindRequest(Struct, frozen=True, kw_only=True):
+    kind: str
+    tenant: str | None = None
+    key: str | None = None
+    for_: str | None = field(name="for", default=None)
+    issued_at: Time | None = None
+
+
+class Next(Struct, frozen=True, kw_only=True):
+    """The command has succeeded, but what it is about will not run when it is due."""
+
+    cause: str
+    text: str
+    resume: KindRequest | None = None
+
+
 SeriesState: TypeAlias = Literal["active", "paused", "ended"]
 
 
@@ -134,6 +150,7 @@ class ScheduleResult(Struct, frozen=True, kw_only=True):
     action: Action | None
     replaced: list[Action]
     spared: list[Action]
+    next: Next | None = None
     handled: bool | None = None
     series: Series | None = None
     actions: list[Action] = field(default_factory=list)
@@ -172,6 +189,7 @@ class Result(Struct, frozen=True, kw_only=True):
         "not_found",
     ]
     action: Action | None
+    next: Next | None = None
 
 
 class CancelResult(Struct, frozen=True, kw_only=True):
@@ -231,6 +249,7 @@ class PauseResult(Struct, frozen=True, kw_only=True):
     paused: bool
     key: str | None = None
     outcome: Literal["paused", "resumed", "too_late", "registered", "stale", "not_found"] | None = None
+    next: Next | None = None
     actions: list[Action] = field(default_factory=list)
     series: Series | None = None
 
