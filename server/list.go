@@ -4,7 +4,6 @@ import (
 	"context"
 	"net/url"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/unless/unless/action"
@@ -14,11 +13,10 @@ import (
 )
 
 func (s *Server) list(ctx context.Context, query url.Values) (wire.Page, error) {
-	filter, err := filterOf(query)
+	filter, err := s.pageFilter(ctx, query)
 	if err != nil {
 		return wire.Page{}, err
 	}
-	filter.Within = grantOf(ctx).Kinds
 	behind := s.indexLags(ctx)
 	page, err := s.index.List(ctx, filter)
 	return wire.Page{Actions: showAll(page.Actions, showListed), NextCursor: page.Cursor, CatchingUp: behind}, err
@@ -50,38 +48,8 @@ func (s *Server) indexLags(ctx context.Context) bool {
 	return s.index.Sync(waiting) != nil
 }
 
-func filterOf(query url.Values) (filter index.Filter, err error) {
-	filter = index.Filter{
-		Kind: query.Get("kind"), States: statesOf(query), KeyPrefix: query.Get("key_prefix"),
-		Labels: labelsOf(query), Error: query.Get("error"), Cursor: query.Get("cursor"),
-	}
-	if filter.Limit, err = limitParameter(query); err != nil {
-		return filter, err
-	}
-	if filter.DueFrom, err = timeParameter(query, "due_from"); err != nil {
-		return filter, err
-	}
-	if filter.DueTo, err = timeParameter(query, "due_to"); err != nil {
-		return filter, err
-	}
-	if filter.DueFrom != nil && filter.DueTo != nil && filter.DueFrom.After(*filter.DueTo) {
-		return filter, input.Refuse("due_from", "is after due_to")
-	}
-	return filter, nil
-}
-
 func labelsOf(query url.Values) index.Labels {
 	return index.Labels{Tag: query.Get("tag"), Tenant: query.Get("tenant")}
-}
-
-// statesOf takes a parameter that is repeated, or has commas, or both.
-func statesOf(query url.Values) (states []action.State) {
-	if list := strings.Join(query["state"], ","); list != "" {
-		for state := range strings.SplitSeq(list, ",") {
-			states = append(states, action.State(state))
-		}
-	}
-	return states
 }
 
 func limitParameter(query url.Values) (int, error) {
@@ -101,10 +69,6 @@ func timeParameter(query url.Values, name string) (*time.Time, error) {
 	if text == "" {
 		return nil, nil
 	}
-	// An offset's plus sign arrives as a space unless it was escaped. It can mean nothing else.
-	parsed, err := wire.ParseTime(name, strings.Replace(text, " ", "+", 1))
-	if err != nil {
-		_, err = wire.ParseTime(name, text)
-	}
+	parsed, err := wire.ParseQueryTime(name, text)
 	return &parsed, err
 }

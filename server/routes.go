@@ -43,8 +43,9 @@ func (s *Server) apiRoutes() map[string]route {
 	get := func(serve handler, parameters ...string) route {
 		return route{method: http.MethodGet, serve: serve, parameters: parameters}
 	}
-	actions := get(reading(s, s.list), "kind", "state", "tag", "tenant", "key_prefix", "due_from", "due_to", "error", "limit", "cursor")
-	errorGroups := get(reading(s, s.errorGroups), "kind", "state", "tag", "tenant", "key_prefix")
+	actions := get(reading(s, s.list),
+		"kind", "state", "tag", "tenant", "key_prefix", "due_from", "due_to", "tz", "error", "limit", "cursor")
+	errorGroups := get(reading(s, s.errorGroups), "kind", "state", "tag", "tenant", "key_prefix", "due_from", "due_to", "tz")
 	actions.repeatable, errorGroups.repeatable = "state", "state"
 	routes := map[string]route{
 		"/v1/schedule":       post(posting(s.schedule)),

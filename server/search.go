@@ -10,11 +10,10 @@ import (
 )
 
 func (s *Server) errorGroups(ctx context.Context, query url.Values) (wire.ErrorGroups, error) {
-	filter, err := filterOf(query)
+	filter, err := s.pageFilter(ctx, query)
 	if err != nil {
 		return wire.ErrorGroups{}, err
 	}
-	filter.Within = grantOf(ctx).Kinds
 	if len(filter.States) == 0 {
 		filter.States = []action.State{action.StateFailed, action.StateCompensationFailed, action.StateRetrying}
 	}

@@ -2245,6 +2245,23 @@ export interface components {
             /** @description The action as it stands now. Null if the job is lost. */
             action: components["schemas"]["Action"] | null;
         };
+        /** @description An RFC 3339 time, or now, yesterday, today or tomorrow. A day is included whole, unless a time of day follows it, as in "tomorrow 12:00". */
+        DueBound: string;
+        /** @description The parameters of /v1/actions that choose actions. */
+        Filter: {
+            kind?: components["schemas"]["Kind"];
+            state?: components["schemas"]["State"][];
+            tag?: components["schemas"]["Tag"];
+            tenant?: components["schemas"]["Tenant"];
+            /** @description Letter case counts. */
+            key_prefix?: string;
+            /** @description The id of a group from /v1/errors. */
+            error?: string;
+            due_from?: components["schemas"]["DueBound"];
+            due_to?: components["schemas"]["DueBound"];
+            /** @description The zone of today and the like, which need it: an IANA name or an offset. */
+            tz?: string;
+        };
         TimeResult: {
             /**
              * Format: date-time
@@ -3121,9 +3138,11 @@ export interface operations {
                 /** @description The id of a group from /v1/errors. */
                 error?: string;
                 /** @description The earliest fire time, included. */
-                due_from?: string;
+                due_from?: components["schemas"]["DueBound"];
                 /** @description The latest fire time, included. */
-                due_to?: string;
+                due_to?: components["schemas"]["DueBound"];
+                /** @description The zone of today and the like, which need it: an IANA name or an offset. */
+                tz?: string;
                 limit?: number;
                 /** @description The previous page's next_cursor. */
                 cursor?: string;
@@ -3156,6 +3175,12 @@ export interface operations {
                 tenant?: components["schemas"]["Tenant"];
                 /** @description Letter case counts. */
                 key_prefix?: string;
+                /** @description The earliest fire time, included. */
+                due_from?: components["schemas"]["DueBound"];
+                /** @description The latest fire time, included. */
+                due_to?: components["schemas"]["DueBound"];
+                /** @description The zone of today and the like, which need it: an IANA name or an offset. */
+                tz?: string;
             };
             header?: never;
             path?: never;

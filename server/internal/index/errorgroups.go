@@ -101,9 +101,9 @@ func (x *Index) Errors(ctx context.Context, filter Filter) (found ErrorGroups, e
 }
 
 func (s search) errorGroups(tx *sql.Tx, budget int) (found ErrorGroups, err error) {
-	rows := s.from("due", "", s.states) + `TRUE`
+	rows := s.from("due", "", s.states) + inTimes
 	if s.byKey() {
-		rows = s.from("key", "", s.states) + inKeys
+		rows = s.from("key", "", s.states) + inKeys + ` AND ` + inTimes
 	}
 	query := `SELECT id, state, count(*), min(place) FROM (
 		SELECT iif(` + s.passes() + `, ` + s.errorGroup() + `, NULL) AS id, state, place ` + rows + ` LIMIT :budget) GROUP BY id, state`
