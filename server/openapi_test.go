@@ -115,6 +115,7 @@ func TestDocumentHasExactlyTheFieldsOfEachType(t *testing.T) {
 		wire.CleaningPauseRequest{}, wire.CleaningPauseResult{}, wire.Storage{}, wire.Snoozed{}, wire.Bucket{}, wire.Problem{},
 		wire.UpdateRequest{}, wire.RetryRequest{}, wire.SkipRequest{}, wire.SkipResult{}, wire.PreviewRequest{}, wire.PreviewResult{},
 		wire.Recurrence{}, wire.Series{}, wire.SeriesPage{}, wire.TenantStats{}, wire.CancelAllRequest{}, wire.EraseAllRequest{}, wire.Operation{},
+		wire.BulkRequest{}, wire.ActionRef{}, wire.BulkStopRequest{}, wire.BulkReport{}, wire.BulkLeft{}, wire.BulkItemLine{},
 		wire.LookupRequest{}, wire.LookupResult{}, wire.KeySummary{}, wire.ActionSummary{},
 		wire.Pending{}, wire.ImportRequest{}, wire.ImportResult{}, wire.ImportOutcome{},
 		wire.AwaitResult{}, wire.ErrorGroups{}, wire.ErrorGroup{}, wire.FoundKeys{}, wire.FoundKey{},

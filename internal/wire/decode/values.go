@@ -22,6 +22,8 @@ var valueDecoders = json.JoinUnmarshalers(
 	json.UnmarshalFromFunc(decodeTexts),
 	json.UnmarshalFromFunc(decodeTags),
 	json.UnmarshalFromFunc(decodeSteps),
+	json.UnmarshalFromFunc(decodeFilter),
+	json.UnmarshalFromFunc(decodeActionRefs),
 )
 
 // decodePayload leaves repeated names and numbers to the payload's reader, which gets these very bytes.
