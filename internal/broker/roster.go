@@ -34,6 +34,7 @@ type LocalKinds interface {
 	Handles(kind string) bool
 	// Served maps each kind that is served to whether it is handled.
 	Served() map[string]bool
+	Limits(kind string) KindLimits
 }
 
 // Roster knows which kinds any process of the namespace handles. It learns of other
@@ -55,8 +56,9 @@ type Roster struct {
 }
 
 type answer struct {
-	Process string          `json:"process"`
-	Kinds   map[string]bool `json:"kinds"`
+	Process string                `json:"process"`
+	Kinds   map[string]bool       `json:"kinds"`
+	Limits  map[string]KindLimits `json:"limits,omitempty"`
 	round   int
 }
 
@@ -68,7 +70,8 @@ func newRoster(ns *Namespace) *Roster {
 
 // Answer tells the other processes what this one serves.
 func (r *Roster) Answer() {
-	data, _ := json.Marshal(answer{Process: r.process, Kinds: r.Local.Served()})
+	kinds := r.Local.Served()
+	data, _ := json.Marshal(answer{Process: r.process, Kinds: kinds, Limits: r.localLimits(kinds)})
 	r.ns.Nudge(nudgePresent, data)
 }
 

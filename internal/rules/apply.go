@@ -81,6 +81,7 @@ func (t *Timeline) apply(event *Event) error {
 		t.followOccurrence(e, event)
 	}
 	t.recordPause(e, event)
+	e.EndReason = endReasonOf(e, event)
 	e.SettledAt = time.Time{}
 	if to.Settled() {
 		e.SettledAt = event.At

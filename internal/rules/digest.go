@@ -264,4 +264,3 @@ func (t *Timeline) itemBytes(match func(*entry) bool) int {
 	}
 	return bytes
 }
-

@@ -67,6 +67,8 @@ type entry struct {
 	OutputSeq uint64 `json:"output_seq,omitempty" cbor:"42,keyasint,omitempty"`
 	// Version is zero until an action of format 1 or 2 is changed: see [entry.version].
 	Version int64 `json:"version,omitempty" cbor:"43,keyasint,omitempty"`
+	// EndReason is the reason of the event with which the rules, and not a cancel or a handler, ended the action.
+	EndReason string `json:"end_reason,omitempty" cbor:"46,keyasint,omitempty"`
 	// Digest is set in the mode digest.
 	Digest *digest `json:"digest,omitempty" cbor:"61,keyasint,omitempty"`
 	// AskedAt is the fire time before a window or a pause moved it. OpensAt is the opening to which an attempt is postponed.

@@ -45,6 +45,8 @@ type Action struct {
 	Steps int `json:"steps,omitempty"`
 	// Superseded says, in a list or a timeline, that it is parked and a later replace or debounce of its key has started.
 	Superseded bool `json:"superseded,omitempty"`
+	// Why is nil if the action is running or has succeeded.
+	Why *Why `json:"why,omitempty"`
 	// Payload is set only in a [Timeline]. Encrypted is set in its place if the server cannot decode it.
 	Encrypted bool            `json:"encrypted,omitempty"`
 	Payload   json.RawMessage `json:"payload,omitempty"`

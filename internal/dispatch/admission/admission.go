@@ -117,6 +117,12 @@ func Slots(n int) *Gate { return Kind{concurrency: n}.Open() }
 // RateLimited reports whether the kind has a rate limit.
 func (g *Gate) RateLimited() bool { return g.rate != nil }
 
+// Throttled reports whether an action waits for its turn under the rate limit now.
+func (g *Gate) Throttled() bool {
+	waiting, _ := g.rate.Waiting()
+	return waiting > 0
+}
+
 // IsBusy reports whether the kind waits for a busy service.
 func (g *Gate) IsBusy() bool { return !g.busyUntil().IsZero() }
 
