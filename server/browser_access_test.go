@@ -6,11 +6,10 @@ import (
 	"net/http"
 	"strings"
 	"testing"
-
-	"github.com/chromedp/chromedp"
 )
 
 func TestDashboardSaysWhatATokenMayNotDo(t *testing.T) {
+	t.Parallel()
 	r := accessRig(t, func(s *Server) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 			r.SetBasicAuth("", "limited")
@@ -18,6 +17,6 @@ func TestDashboardSaysWhatATokenMayNotDo(t *testing.T) {
 		})
 	})
 	b := newBrowser(t)
-	b.do(chromedp.Navigate(r.url + "/" + strings.TrimPrefix(keyPage("theirs", "k"), "/")))
+	b.visit(r.url + "/" + strings.TrimPrefix(keyPage("theirs", "k"), "/"))
 	b.see("body", `This is not allowed: the token "limited" is limited to the kinds`)
 }

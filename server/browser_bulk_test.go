@@ -12,7 +12,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/unless/unless/action"
@@ -20,12 +19,6 @@ import (
 	"github.com/unless/unless/internal/wire"
 	"github.com/unless/unless/scheduler"
 )
-
-func (b *browser) click(selector string) {
-	b.t.Helper()
-	b.see(selector, "")
-	b.do(chromedp.Click(chromedp.CSS(selector)))
-}
 
 // handleOutage fails each action that has a payload for good, with the payload as its error, until the flag is set.
 func (r *rig) handleOutage(kind string) (over *atomic.Bool) {
@@ -45,6 +38,7 @@ func (r *rig) countIn(state string) int {
 }
 
 func TestDashboardRetriesAnErrorGroupAsItWasCounted(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, Config{}, atRoot)
 	over := r.handleOutage("mail")
 	for i := range 60 {
@@ -53,7 +47,7 @@ func TestDashboardRetriesAnErrorGroupAsItWasCounted(t *testing.T) {
 	r.schedule("mail", "bad", 0, `"no such address"`)
 	r.Advance(0)
 	b := newBrowser(t)
-	b.do(chromedp.Navigate(r.url + "/#/actions"))
+	b.visit(r.url + "/#/actions")
 	b.see(".errors li:first-child", "60 actions of mail")
 	b.see(".errors li:last-child", "no such address")
 	b.look("errors")
@@ -79,6 +73,7 @@ func TestDashboardRetriesAnErrorGroupAsItWasCounted(t *testing.T) {
 }
 
 func TestDashboardBoundsAndStopsABulkCommand(t *testing.T) {
+	t.Parallel()
 	var requests atomic.Int32
 	var broken atomic.Bool
 	released := make(chan struct{})
@@ -101,7 +96,7 @@ func TestDashboardBoundsAndStopsABulkCommand(t *testing.T) {
 		r.schedule("mail", fmt.Sprint(i), time.Hour, "")
 	}
 	b := newBrowser(t)
-	b.do(chromedp.Navigate(r.url + "/#/actions?kind=mail"))
+	b.visit(r.url + "/#/actions?kind=mail")
 	cancelAll := func(count string) {
 		t.Helper()
 		b.click(".toolbar [data-bulk=cancel]")
@@ -129,6 +124,7 @@ func TestDashboardBoundsAndStopsABulkCommand(t *testing.T) {
 }
 
 func TestDashboardActsOnASelection(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, Config{}, atRoot)
 	testkit.Check(t, testkit.Must(r.server.kind("mail"))(t).Handle(func(_ context.Context, j *job) error {
 		if j.Attempt == 1 {
@@ -142,7 +138,7 @@ func TestDashboardActsOnASelection(t *testing.T) {
 	r.schedule("mail", "d", day, "")
 	r.Advance(0)
 	b := newBrowser(t)
-	b.do(chromedp.Navigate(r.url + "/#/actions"))
+	b.visit(r.url + "/#/actions")
 	b.tabTo(`[aria-label="Select b"]`, " ")
 	b.click(`[aria-label="Select d"]`)
 	b.see(".toolbar", "2 actions selected")
@@ -171,6 +167,7 @@ func TestDashboardActsOnASelection(t *testing.T) {
 }
 
 func TestDashboardWarnsOfASupersededAction(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, Config{}, atRoot)
 	over := r.handleOutage("price")
 	r.schedule("price", "a", 0, "100")
@@ -185,7 +182,7 @@ func TestDashboardWarnsOfASupersededAction(t *testing.T) {
 	b.see("dialog .warn", "This action is superseded")
 	b.look("superseded")
 
-	b.do(chromedp.Navigate(r.url + "/#/actions?state=failed"))
+	b.visit(r.url + "/#/actions?state=failed")
 	b.see("td.state", "superseded")
 	b.click(".toolbar [data-bulk=retry]")
 	b.see("dialog .warn", "1 action of these is superseded")
@@ -203,13 +200,14 @@ func TestDashboardWarnsOfASupersededAction(t *testing.T) {
 }
 
 func TestDashboardRetriesByForceOnlyWhatItWarnedOf(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, Config{}, atRoot)
 	over := r.handleOutage("price")
 	r.schedule("price", "a", 0, "100")
 	r.Advance(time.Second)
 	over.Store(true)
 	b := newBrowser(t)
-	b.do(chromedp.Navigate(r.url + "/#/actions?state=failed"))
+	b.visit(r.url + "/#/actions?state=failed")
 	b.click(".toolbar [data-bulk=retry]")
 	b.see("dialog .primary", "Retry: 1 action")
 	r.schedule("price", "a", 0, "80")
@@ -225,12 +223,13 @@ func TestDashboardRetriesByForceOnlyWhatItWarnedOf(t *testing.T) {
 }
 
 func TestDashboardKeepsItsPlaceInAList(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, Config{}, atRoot)
 	for i := range 110 {
 		r.schedule("mail", fmt.Sprintf("k%03d", i), time.Duration(1+i)*time.Minute, "")
 	}
 	b := newBrowser(t)
-	b.do(chromedp.Navigate(r.url + "/#/actions"))
+	b.visit(r.url + "/#/actions")
 	for _, step := range [][2]string{{"next", "k050"}, {"next", "k100"}, {"previous", "k050"}} {
 		b.click("[data-key=" + step[0] + "]")
 		b.see("tr:first-child td.key", step[1])

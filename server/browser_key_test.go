@@ -11,7 +11,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/unless/unless/action"
@@ -43,6 +42,7 @@ func racingRig(t *testing.T) (r *rig, race func(send, change func())) {
 }
 
 func TestDashboardOffersToCancelAReplacement(t *testing.T) {
+	t.Parallel()
 	r, race := racingRig(t)
 	first := r.schedule("mail", "a", time.Hour, "")
 	b := newBrowser(t)
@@ -66,6 +66,7 @@ func TestDashboardOffersToCancelAReplacement(t *testing.T) {
 }
 
 func TestDashboardDoesNotOverwriteAPayloadThatHasChanged(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, Config{}, atRoot)
 	r.schedule("mail", "a", time.Hour, "1")
 	b := newBrowser(t)
@@ -78,6 +79,7 @@ func TestDashboardDoesNotOverwriteAPayloadThatHasChanged(t *testing.T) {
 }
 
 func TestDashboardSendsTheVersionThatItShowed(t *testing.T) {
+	t.Parallel()
 	for _, command := range []string{"update", "reschedule"} {
 		r, race := racingRig(t)
 		r.schedule("mail", "a", time.Hour, "1")
@@ -97,6 +99,7 @@ func TestDashboardSendsTheVersionThatItShowed(t *testing.T) {
 }
 
 func TestDashboardSaysThatAnOverdueActionCanStillBeStopped(t *testing.T) {
+	t.Parallel()
 	r, race := racingRig(t)
 	r.handle("mail")
 	post[wire.PauseResult](r, "/v1/pause", `{"kind":"mail"}`)
@@ -126,6 +129,7 @@ func TestDashboardSaysThatAnOverdueActionCanStillBeStopped(t *testing.T) {
 }
 
 func TestDashboardPreviewsANewFireTimeAndWarnsOfAPastOne(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, Config{}, atRoot)
 	r.schedule("mail", "a", time.Hour, "")
 	b := newBrowser(t)
@@ -153,6 +157,7 @@ func TestDashboardPreviewsANewFireTimeAndWarnsOfAPastOne(t *testing.T) {
 }
 
 func TestDashboardFindsAPastedKeyAndOneWithOnlyACancel(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, Config{}, atRoot)
 	r.schedule("mail", "order-42", time.Minute, "")
 	r.schedule("mail", " spaced", time.Hour, "")
@@ -162,7 +167,7 @@ func TestDashboardFindsAPastedKeyAndOneWithOnlyACancel(t *testing.T) {
 	post[wire.CancelResult](r, "/v1/cancel", `{"kind":"mail","key":"order-42","issued_at":"2030-01-01T12:00:30Z"}`)
 	b := newBrowser(t)
 	search := func(text string) {
-		b.do(chromedp.Navigate(r.url + "/#/actions?key_prefix=" + strings.ReplaceAll(text, " ", "+")))
+		b.visit(r.url + "/#/actions?key_prefix=" + strings.ReplaceAll(text, " ", "+"))
 	}
 	search(" spaced")
 	b.seeKeys(" spaced")
@@ -179,6 +184,7 @@ func TestDashboardFindsAPastedKeyAndOneWithOnlyACancel(t *testing.T) {
 }
 
 func TestDashboardSaysWhetherAKeysKindIsHandled(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, Config{}, atRoot)
 	r.schedule("mail", "a", time.Hour, "")
 	b := newBrowser(t)
@@ -191,6 +197,7 @@ func TestDashboardSaysWhetherAKeysKindIsHandled(t *testing.T) {
 }
 
 func TestDashboardSaysThatAStoppedAttemptMayHaveDoneItsWork(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, Config{}, atRoot)
 	testkit.Check(t, testkit.Must(r.server.kind("hook"))(t).Handle(func(ctx context.Context, _ *job) error {
 		<-ctx.Done()
@@ -208,6 +215,7 @@ func TestDashboardSaysThatAStoppedAttemptMayHaveDoneItsWork(t *testing.T) {
 }
 
 func TestDashboardCompensatesAndRetriesAFailedUndo(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, Config{}, atRoot)
 	var runs, undos atomic.Int32
 	testkit.Check(t, testkit.Must(r.server.kind("pay"))(t).HandleWithUndo(func(context.Context, *job) error {

@@ -10,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/unless/unless/internal/test/testkit"
@@ -18,6 +17,7 @@ import (
 )
 
 func TestDashboardShowsAndFiltersByLabels(t *testing.T) {
+	t.Parallel()
 	const markup = `<img src=x> &amp; #?%`
 	r := newRig(t, Config{}, atRoot)
 	r.scheduleClinics()
@@ -26,7 +26,7 @@ func TestDashboardShowsAndFiltersByLabels(t *testing.T) {
 		long, markup, long))
 	r.Advance(200 * time.Second)
 	b := newBrowser(t)
-	b.do(chromedp.Navigate(r.url))
+	b.visit(r.url)
 	b.see("[data-key=remind] .tenants li:first-child", "north 2 overdue, up to 2m 20s")
 	b.look("tenants")
 
@@ -41,13 +41,13 @@ func TestDashboardShowsAndFiltersByLabels(t *testing.T) {
 	b.see(".bulk", "only a tag or only a tenant")
 	equal(t, "buttons that would reach more than is listed", evaluate[int](b, `document.querySelectorAll(".bulk button").length`), 0)
 
-	b.do(chromedp.Navigate("about:blank"), chromedp.Navigate(r.url+"/#/series"))
+	b.open(r.url + "/#/series")
 	b.tabTo("a.tag", kb.Enter)
 	b.seeKeys("e")
 	b.tabTo("td.key > a", kb.Enter)
 	b.see(".series .labels", "tenant northpatient:7")
 
-	b.do(chromedp.Navigate("about:blank"), chromedp.Navigate(r.url+keyPage("remind", "z")))
+	b.open(r.url + keyPage("remind", "z"))
 	b.see(".action .payload", "encrypted")
 	equal(t, "Edit buttons and markup", evaluate[int](b, `document.querySelectorAll("[data-command=update], main img").length`), 0)
 	b.look("encrypted")
@@ -58,10 +58,11 @@ func TestDashboardShowsAndFiltersByLabels(t *testing.T) {
 }
 
 func TestDashboardCancelsAndErasesAllWithProgress(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, Config{}, atRoot)
 	r.scheduleClinics()
 	b := newBrowser(t)
-	b.do(chromedp.Navigate(r.url + "/#/actions?tag=patient:7&kind=remind"))
+	b.visit(r.url + "/#/actions?tag=patient:7&kind=remind")
 	b.tabTo(`[data-command="cancel/all"]`, kb.Enter)
 	b.see("dialog", "the tag patient:7 in the kind remind")
 	b.look("cancel-all")
@@ -80,7 +81,7 @@ func TestDashboardCancelsAndErasesAllWithProgress(t *testing.T) {
 	}))
 	post[wire.ScheduleResult](r, "/v1/schedule", `{"kind": "slow", "key": "g", "after": "0", "tenant": "south"}`)
 	<-started
-	b.do(chromedp.Navigate("about:blank"), chromedp.Navigate(r.url+"/#/actions?tenant=south"))
+	b.open(r.url + "/#/actions?tenant=south")
 	b.tabTo(`[data-command="erase/all"]`, kb.Enter)
 	b.tabTo("dialog input", "sout"+kb.Enter)
 	b.see("dialog .notice", "Nothing was erased")
@@ -104,11 +105,12 @@ func (b *browser) seeKeys(keys string) {
 }
 
 func TestDashboardSaysWhatAnEraseKeeps(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, Config{}, atRoot)
 	post[wire.ScheduleResult](r, "/v1/schedule", `{"kind":"remind","key":"slot","after":"1h","tags":["patient:7"]}`)
 	post[wire.ScheduleResult](r, "/v1/schedule", `{"kind":"remind","key":"slot","after":"2h","tags":["patient:8"]}`)
 	b := newBrowser(t)
-	b.do(chromedp.Navigate(r.url + "/#/actions?tag=patient:7"))
+	b.visit(r.url + "/#/actions?tag=patient:7")
 	b.click(`[data-command="erase/all"]`)
 	b.see("dialog", "is kept")
 	b.tabTo("dialog input", "patient:7"+kb.Enter)

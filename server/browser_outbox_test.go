@@ -7,8 +7,6 @@ import (
 	"sync/atomic"
 	"testing"
 
-	"github.com/chromedp/chromedp"
-
 	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/wire"
 )
@@ -38,6 +36,7 @@ func (o *oneRowOutbox) Discard(_ context.Context, row int64) (bool, error) {
 }
 
 func TestOverviewShowsAParkedRowAsTextAndDiscardsIt(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, Config{Kinds: []string{"close"}}, atRoot)
 	const markup = "<b>order-1</b>"
 	outbox := &oneRowOutbox{row: wire.OutboxRow{
@@ -46,13 +45,13 @@ func TestOverviewShowsAParkedRowAsTextAndDiscardsIt(t *testing.T) {
 	}}
 	engine.Of(r.server.scheduler).ShowOutbox(outbox)
 	b := newBrowser(t)
-	b.do(chromedp.Navigate(r.url))
+	b.visit(r.url)
 	b.see(".outbox", markup)
 	b.see(".outbox", "is an unknown field")
 	b.look("outbox")
-	b.do(chromedp.Click(`[data-command="outbox/discard"]`))
+	b.click(`[data-command="outbox/discard"]`)
 	b.see("#dialog", outbox.row.Command)
-	b.do(chromedp.Click("#dialog .primary"))
+	b.click("#dialog .primary")
 	b.see("body", "Discarded.")
 	equal(t, "it is discarded", outbox.discarded.Load(), true)
 }

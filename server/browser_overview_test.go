@@ -10,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/unless/unless/internal/health"
@@ -43,9 +42,10 @@ func (b *browser) kindsShown() string {
 }
 
 func TestOverviewSuggestsOnlyAnActionThatWillFire(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, Config{Kinds: []string{"expire"}}, atRoot)
 	b := newBrowser(t)
-	b.do(chromedp.Navigate(r.url))
+	b.visit(r.url)
 	b.see(".empty", "No kind is being handled")
 
 	r.handle("unless-demo")
@@ -61,6 +61,7 @@ func TestOverviewSuggestsOnlyAnActionThatWillFire(t *testing.T) {
 }
 
 func TestOverviewFollowsRealDrainingAndHasDashesForTheUnknown(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, Config{}, atRoot)
 	r.handleWith("mail", nil, scheduler.Rate(5, time.Second))
 	r.scheduleSpread("mail", "slow-", 12, 5*time.Second)
@@ -68,7 +69,7 @@ func TestOverviewFollowsRealDrainingAndHasDashesForTheUnknown(t *testing.T) {
 	r.scheduleSpread("mail", "burst-", 300, 0)
 	r.Advance(6 * time.Second)
 	b := newBrowser(t)
-	b.do(chromedp.Navigate(r.url))
+	b.visit(r.url)
 	b.see("[data-key=mail] .badge", "draining")
 	b.see(".attention", "Nothing needs attention")
 	if left := testkit.Must(time.ParseDuration(evaluate[string](b, fmt.Sprintf(`%q.replace(" ", "")`, b.figure("mail", "Time to drain")))))(t); left < 40*time.Second || left > 70*time.Second {
@@ -81,6 +82,7 @@ func TestOverviewFollowsRealDrainingAndHasDashesForTheUnknown(t *testing.T) {
 }
 
 func TestOverviewPutsTroubleFirstAmongManyKinds(t *testing.T) {
+	t.Parallel()
 	var idle []string
 	for i := range 200 {
 		idle = append(idle, fmt.Sprintf("idle-%03d", i))
@@ -94,7 +96,7 @@ func TestOverviewPutsTroubleFirstAmongManyKinds(t *testing.T) {
 	post[wire.Result](r, "/v1/pause", `{"kind":"stopped"}`)
 	r.Advance(20 * time.Second)
 	b := newBrowser(t)
-	b.do(chromedp.Navigate(r.url))
+	b.visit(r.url)
 	b.see(".attention", "failingwebhook Most of its latest attempts failed")
 	b.see(".attention", "falling behindslow Actions fall due at")
 	const first = "unknown webhook slow stopped idle-000"

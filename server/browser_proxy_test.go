@@ -17,8 +17,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/chromedp/chromedp"
-
 	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/internal/wire"
 )
@@ -82,8 +80,9 @@ func (b *browser) await(body, text string) {
 }
 
 func TestDashboardBehindNginx(t *testing.T) {
+	t.Parallel()
 	const cancel = `return (await (await import('./assets/api.js')).post('v1/cancel', {kind: 'k', key: 'a'})).outcome`
-	b := newBrowser(t, chromedp.Flag("host-resolver-rules", "MAP "+proxyHost+" 127.0.0.1, MAP * ~NOTFOUND, EXCLUDE 127.0.0.1"), chromedp.Flag("no-proxy-server", true))
+	b := newBrowser(t)
 	other := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "<!doctype html><p>other") }))
 	defer other.Close()
 	allowed := Config{AllowedHosts: []string{proxyHost}}
@@ -101,14 +100,14 @@ func TestDashboardBehindNginx(t *testing.T) {
 		r.schedule("k", "a", time.Hour, `"the payload"`)
 
 		// This page has the allowed name too, and differs only in its port.
-		b.do(chromedp.Navigate(named(other.Listener.Addr().String())))
+		b.visit(named(other.Listener.Addr().String()))
 		post := `await fetch('` + front + `/v1/cancel', {method: 'POST', body: '{"kind":"k","key":"a"}', headers: {'Content-Type': 'application/json'}, mode: `
 		b.await(post+`'cors'})`, "Failed to fetch")
 		b.await(post+`'no-cors'})`, "Failed to fetch")
 		b.await(`await fetch('`+front+`/v1/timeline?kind=k&key=a')`, "Failed to fetch")
 		equal(t, "events after another origin's requests", len(r.timeline("k", "a").Events), 1)
 
-		b.do(chromedp.Navigate(front + keyPage("k", "a")))
+		b.visit(front + keyPage("k", "a"))
 		equal(t, "the origin is trustworthy", evaluate[bool](b, `isSecureContext`), false)
 		b.see("main", "the payload")
 		b.await(cancel, c.outcome)
@@ -116,6 +115,7 @@ func TestDashboardBehindNginx(t *testing.T) {
 }
 
 func TestStreamsAndLongPollsPassTheDocumentedProxy(t *testing.T) {
+	t.Parallel()
 	arrived := make(chan struct{})
 	r := newRig(t, Config{AllowedHosts: []string{proxyHost}}, func(s *Server) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

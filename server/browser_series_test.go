@@ -5,12 +5,10 @@ package server
 import (
 	"context"
 	"errors"
-	"fmt"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/unless/unless/action"
@@ -19,25 +17,8 @@ import (
 	"github.com/unless/unless/scheduler"
 )
 
-// texts joins the text of every matching element.
-func (b *browser) texts(selector string) string {
-	b.t.Helper()
-	return evaluate[string](b, fmt.Sprintf(`[...document.querySelectorAll(%q)].map(e => e.textContent).join("|")`, selector))
-}
-
-// confirm presses a button, and then the main button of the dialog that it opens.
-func (b *browser) confirm(selector string) {
-	b.t.Helper()
-	b.tabTo(selector, kb.Enter)
-	b.tabTo("dialog .primary", kb.Enter)
-}
-
-func (b *browser) openKey(r *rig, kind, key string) {
-	b.t.Helper()
-	b.do(chromedp.Navigate("about:blank"), chromedp.Navigate(r.url+keyPage(kind, key)))
-}
-
 func TestDashboardListsSkipsPausesAndEndsASeries(t *testing.T) {
+	t.Parallel()
 	const key, payload = "<i>ann</i>", `{"series": {"payload": 1}, "cents": 12345678901234567890}`
 	r := newRig(t, Config{}, atRoot)
 	r.handle("bill")
@@ -45,7 +26,7 @@ func TestDashboardListsSkipsPausesAndEndsASeries(t *testing.T) {
 	post[wire.ScheduleResult](r, "/v1/schedule", `{"kind":"report","key":"nightly","cron":"0 3 * * *","tz":"Europe/Berlin"}`)
 	r.Advance(31 * day)
 	b := newBrowser(t)
-	b.do(chromedp.Navigate(r.url))
+	b.visit(r.url)
 	b.tabTo(`[data-page="/series"]`, kb.Enter)
 	b.see("td.zone", "Europe/Berlin")
 	b.see("td.rule", "0 3 * * *")
@@ -81,6 +62,7 @@ func TestDashboardListsSkipsPausesAndEndsASeries(t *testing.T) {
 }
 
 func TestDashboardCountsMonthsFromTheStampOfASeriesWithNoStart(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, Config{}, atRoot)
 	r.Advance(30 * day)
 	post[wire.ScheduleResult](r, "/v1/schedule", `{"kind":"bill","key":"a","every":"1mo","until":"2030-05-01T00:00:00Z"}`)
@@ -91,6 +73,7 @@ func TestDashboardCountsMonthsFromTheStampOfASeriesWithNoStart(t *testing.T) {
 }
 
 func TestDashboardNamesTheActionsThatACancelSpares(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, Config{}, atRoot)
 	post[wire.ScheduleResult](r, "/v1/schedule", `{"kind":"mail","key":"a","cron":"0 9 * * *"}`)
 	r.schedule("mail", "a", time.Hour, "")
@@ -102,6 +85,7 @@ func TestDashboardNamesTheActionsThatACancelSpares(t *testing.T) {
 }
 
 func TestDashboardEditsAPayloadByteForByte(t *testing.T) {
+	t.Parallel()
 	const payload = "{\"id\": 12345678901234567890,\n \"text\": \"</textarea>\\u00e9\", \"price\": 1.50}"
 	r := newRig(t, Config{}, atRoot)
 	r.schedule("mail", "a", time.Hour, payload)
@@ -122,6 +106,7 @@ func TestDashboardEditsAPayloadByteForByte(t *testing.T) {
 }
 
 func TestDashboardEndsABackoff(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, Config{}, atRoot)
 	var attempts atomic.Int32
 	testkit.Check(t, testkit.Must(r.server.kind("mail"))(t).Handle(func(context.Context, *job) error {
@@ -142,6 +127,7 @@ func TestDashboardEndsABackoff(t *testing.T) {
 }
 
 func TestDashboardExplainsWhatDidNotRun(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, Config{}, atRoot)
 	post[wire.ScheduleResult](r, "/v1/schedule", `{"kind":"job","key":"hourly","cron":"30 * * * *","catch_up":"latest"}`)
 	post[wire.ScheduleResult](r, "/v1/schedule", `{"kind":"job","key":"late","after":"1m","give_up_after":"5m"}`)
@@ -163,6 +149,7 @@ func TestDashboardExplainsWhatDidNotRun(t *testing.T) {
 }
 
 func TestDashboardOffersToPauseOrSealASeriesThatWouldComeBack(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, Config{}, atRoot)
 	declare := func() action.Outcome {
 		return post[wire.ScheduleResult](r, "/v1/schedule", `{"kind":"report","key":"a","every":"1h","tags":["x"]}`).Outcome
@@ -182,7 +169,7 @@ func TestDashboardOffersToPauseOrSealASeriesThatWouldComeBack(t *testing.T) {
 	b.click("dialog [data-instead]")
 	b.see(".series .badge", "paused")
 
-	b.do(chromedp.Navigate(r.url + "/#/series?tag=x"))
+	b.visit(r.url + "/#/series?tag=x")
 	b.confirm(`[data-command="cancel/all"]`)
 	b.see("#notice.warn", "A program will bring back the series of report a")
 	b.openKey(r, "report", "a")
@@ -190,7 +177,7 @@ func TestDashboardOffersToPauseOrSealASeriesThatWouldComeBack(t *testing.T) {
 	b.confirm(".series [data-command=cancel]")
 	b.see(".series .badge", "sealed")
 	equal(t, "a declaration after the seal", declare(), action.Cancelled)
-	b.do(chromedp.Navigate(r.url + "/#/series"))
+	b.visit(r.url + "/#/series")
 	b.see("td.state", "sealed")
 
 	post[wire.ScheduleResult](r, "/v1/schedule", `{"kind":"report","key":"b","every":"1h"}`)

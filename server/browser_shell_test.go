@@ -10,7 +10,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
@@ -21,6 +20,7 @@ import (
 )
 
 func TestDashboardSendsACommandOnceAndAnswersOnItsOwnPage(t *testing.T) {
+	t.Parallel()
 	var commands atomic.Int32
 	proceed := make(chan bool, 1)
 	r := newRig(t, Config{}, func(s *Server) http.Handler {
@@ -38,7 +38,7 @@ func TestDashboardSendsACommandOnceAndAnswersOnItsOwnPage(t *testing.T) {
 	t.Cleanup(func() { close(proceed) })
 	r.schedule("mail", "a", time.Hour, "")
 	b := newBrowser(t)
-	b.do(chromedp.Navigate(r.url + "/#/"))
+	b.visit(r.url + "/#/")
 	b.tabTo("[data-command=pause]", kb.Enter+kb.Enter)
 	b.see("[data-command=pause][aria-busy]", "Pause")
 	proceed <- true
@@ -62,6 +62,7 @@ func TestDashboardSendsACommandOnceAndAnswersOnItsOwnPage(t *testing.T) {
 }
 
 func TestDashboardMarksOldFiguresWhileTheServerHangs(t *testing.T) {
+	t.Parallel()
 	var hanging atomic.Bool
 	release := make(chan struct{})
 	r := newRig(t, Config{}, func(s *Server) http.Handler {
@@ -79,7 +80,7 @@ func TestDashboardMarksOldFiguresWhileTheServerHangs(t *testing.T) {
 		r.schedule(fmt.Sprint("kind-", i), "a", time.Hour, "")
 	}
 	b := newBrowser(t)
-	b.do(chromedp.Navigate(r.url))
+	b.visit(r.url)
 	b.see("#pulse", "Live")
 	// The page's long waits run ten times as fast, but not the time limit of a request, which would also mark the figures.
 	evaluate[bool](b, `{ const real = setTimeout; setTimeout = (f, ms) => real(f, ms > 2000 ? ms / 10 : ms); true }`)
@@ -98,15 +99,15 @@ func TestDashboardMarksOldFiguresWhileTheServerHangs(t *testing.T) {
 }
 
 func TestDashboardReadsEveryTimeThatItPrintsInEitherZone(t *testing.T) {
-	t.Setenv("TZ", "Europe/Berlin")
+	t.Parallel()
 	r := newRig(t, Config{}, atRoot)
 	r.schedule("mail", "a", 26*time.Hour, "")
-	b := newBrowser(t)
-	b.do(chromedp.Navigate(r.url + "/#/actions"))
+	b := newBrowser(t, inZone("Europe/Berlin"))
+	b.visit(r.url + "/#/actions")
 	b.see("td.due", "2030-01-02 14:00:00 in 1d 2h")
 	b.tabTo("#zone", kb.ArrowDown)
 	b.see("td.due", "2030-01-02 15:00:00 +01:00 in 1d 2h")
-	b.do(chromedp.Navigate("about:blank"), chromedp.Navigate(r.url+keyPage("mail", "a")))
+	b.open(r.url + keyPage("mail", "a"))
 	b.see(".timeline", "2030-01-01 13:00:00 +01:00")
 
 	evaluate[bool](b, `import("./assets/time.js").then(module => { window.times = module }); true`)
@@ -133,6 +134,7 @@ func TestDashboardReadsEveryTimeThatItPrintsInEitherZone(t *testing.T) {
 }
 
 func TestDashboardExplainsABadLinkAndAFailedSignIn(t *testing.T) {
+	t.Parallel()
 	var revoked atomic.Bool
 	r := newRig(t, Config{Token: "sesame"}, func(s *Server) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
@@ -143,16 +145,16 @@ func TestDashboardExplainsABadLinkAndAFailedSignIn(t *testing.T) {
 		})
 	})
 	b := newBrowser(t)
-	b.do(chromedp.Navigate(r.url + "/actions"))
+	b.visit(r.url + "/actions")
 	b.see("h1", "There is no such page")
-	b.do(chromedp.Navigate(r.url + "/#/act"))
+	b.visit(r.url + "/#/act")
 	b.see("#view", "This link leads nowhere")
 	evaluate[string](b, `location.hash = "/actions?state=wait"`)
 	b.see("#trouble", "This link or search is not valid. State ")
 	revoked.Store(true)
 	b.tabTo("#trouble a", kb.Enter)
 	b.see("#trouble", "You are not signed in")
-	b.do(chromedp.Navigate("about:blank"), chromedp.Navigate(r.url))
+	b.open(r.url)
 	b.see("h1", "You are not signed in")
 }
 
@@ -165,6 +167,7 @@ func (w unchallenged) WriteHeader(status int) {
 }
 
 func TestDashboardSaysThatTheBrokerIsAway(t *testing.T) {
+	t.Parallel()
 	broker := testkit.Broker(t, embedded.Config{Listen: "127.0.0.1:0"})
 	conn := testkit.Must(nats.Connect(broker.URL()))(t)
 	t.Cleanup(conn.Close)
@@ -175,7 +178,7 @@ func TestDashboardSaysThatTheBrokerIsAway(t *testing.T) {
 	})
 	r.schedule("mail", "a", time.Hour, "")
 	b := newBrowser(t)
-	b.do(chromedp.Navigate(r.url + keyPage("mail", "a")))
+	b.visit(r.url + keyPage("mail", "a"))
 	b.see(".timeline", "")
 	testkit.Check(t, broker.Close())
 	b.see("#trouble", "The broker did not answer in time; check that NATS is running")

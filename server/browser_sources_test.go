@@ -4,16 +4,15 @@ package server
 
 import (
 	"testing"
-
-	"github.com/chromedp/chromedp"
 )
 
 func TestOverviewShowsASourceAndItsEventsAsText(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, Config{Kinds: []string{"close"}}, atRoot)
 	const markup = "<b>e1</b>"
 	r.readOrders(markup)
 	b := newBrowser(t)
-	b.do(chromedp.Navigate(r.url))
+	b.visit(r.url)
 	b.see(".sources", "ORDERS")
 	b.see(".sources", markup)
 	b.see(".sources", "key must be 1 to 512 bytes long")

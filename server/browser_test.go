@@ -5,21 +5,13 @@ package server
 import (
 	"context"
 	"errors"
-	"flag"
 	"fmt"
 	"net/http"
-	"net/url"
-	"os"
-	"os/exec"
-	"path/filepath"
 	"strings"
-	"sync"
 	"sync/atomic"
 	"testing"
 	"time"
 
-	"github.com/chromedp/cdproto/emulation"
-	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/unless/unless/action"
@@ -28,120 +20,13 @@ import (
 	"github.com/unless/unless/scheduler"
 )
 
-var screenshots = flag.String("screenshots", "", "a folder in which to save a picture of every page")
-
-type browser struct {
-	t   *testing.T
-	ctx context.Context
-}
-
-// newBrowser fails the test if a page throws, or breaks its content security policy.
-func newBrowser(t *testing.T, extra ...chromedp.ExecAllocatorOption) *browser {
-	path, err := exec.LookPath("chromium")
-	if err != nil {
-		t.Fatalf("this test needs chromium on the PATH: %v", err)
-	}
-	// With no folder given, chromedp makes a fresh profile and removes it.
-	options := []chromedp.ExecAllocatorOption{chromedp.ExecPath(path), chromedp.WSURLReadTimeout(testkit.Patience), chromedp.Flag("no-sandbox", os.Geteuid() == 0)}
-	for _, name := range []string{
-		"headless", "hide-scrollbars", "disable-gpu", "disable-quic", "no-first-run",
-		"disable-background-networking", "disable-component-update", "disable-sync",
-	} {
-		options = append(options, chromedp.Flag(name, true))
-	}
-	ctx, stopTimer := context.WithTimeout(context.Background(), 5*testkit.Patience)
-	ctx, stopProcess := chromedp.NewExecAllocator(ctx, append(options, extra...)...)
-	ctx, closeTab := chromedp.NewContext(ctx)
-	var console sync.WaitGroup
-	t.Cleanup(func() {
-		closeTab()
-		stopProcess()
-		stopTimer()
-		console.Wait()
-	})
-	messages := chromedp.Console(ctx)
-	console.Go(func() {
-		for message, err := range messages {
-			if err != nil {
-				return
-			}
-			if message.IsException() || message.Source == "security" {
-				t.Errorf("the page's console: %s", message)
-			}
-		}
-	})
-	return &browser{t: t, ctx: ctx}
-}
-
-func (b *browser) do(steps ...chromedp.Action[chromedp.Void]) {
-	b.t.Helper()
-	testkit.Check(b.t, chromedp.Do(b.ctx, steps...))
-}
-
-func evaluate[T any](b *browser, expression string) T {
-	b.t.Helper()
-	return testkit.Must(chromedp.Run(b.ctx, chromedp.Evaluate[T](expression)))(b.t)
-}
-
-// see waits until an element holds the text.
-func (b *browser) see(selector, text string) {
-	b.t.Helper()
-	testkit.Eventually(b.t, fmt.Sprintf("%s shows %q", selector, text), func() bool {
-		return evaluate[bool](b, fmt.Sprintf(`[...document.querySelectorAll(%q)].some(e => e.checkVisibility() && e.textContent.includes(%q))`, selector, text))
-	})
-}
-
-// tabTo presses Tab until the focus is on a matching element, and then presses the keys.
-func (b *browser) tabTo(selector, keys string) {
-	b.t.Helper()
-	b.see(selector, "")
-	for range 60 {
-		if evaluate[bool](b, fmt.Sprintf(`document.activeElement.matches(%q)`, selector)) {
-			b.do(chromedp.KeyEvent(keys))
-			return
-		}
-		b.do(chromedp.KeyEvent(kb.Tab))
-	}
-	b.t.Fatalf("the keyboard cannot reach %s", selector)
-}
-
-// look fails the test if the page does not fit one of three screens.
-func (b *browser) look(name string) {
-	t := b.t
-	t.Helper()
-	for device, size := range map[string][2]int64{"desktop": {1200, 690}, "tablet": {920, 690}, "phone": {360, 720}} {
-		b.do(chromedp.EmulateViewport(size[0], size[1]))
-		if overflow := evaluate[int](b, `document.documentElement.scrollWidth - document.documentElement.clientWidth`); overflow > 0 {
-			t.Errorf("%s is %d pixels too wide for a %s", name, overflow, device)
-		}
-		if evaluate[bool](b, `[...document.querySelectorAll(".chart .label")].some(e => e.scrollWidth > e.clientWidth)`) {
-			t.Errorf("the labels of a chart of %s overlap on a %s", name, device)
-		}
-		if *screenshots != "" {
-			b.savePictures(name + "-" + device)
-		}
-	}
-}
-
-func (b *browser) savePictures(name string) {
-	for _, scheme := range []string{"dark", "light"} {
-		media := emulation.SetEmulatedMediaParams{Features: []*emulation.MediaFeature{{Name: "prefers-color-scheme", Value: scheme}}}
-		testkit.Must(chromedp.Call(b.ctx, emulation.SetEmulatedMedia, media))(b.t)
-		picture := testkit.Must(chromedp.Run(b.ctx, chromedp.FullScreenshot(100)))(b.t)
-		testkit.Check(b.t, os.WriteFile(filepath.Join(*screenshots, name+"-"+scheme+".png"), picture, 0o600))
-	}
-}
-
-func keyPage(kind, key string) string {
-	return "/#/key?" + url.Values{"kind": {kind}, "key": {key}}.Encode()
-}
-
 func TestDashboardFindsAndCancelsAKeyOfMarkupByKeyboard(t *testing.T) {
+	t.Parallel()
 	const key = `<script>document.title="run"</script><img src=x> &amp; #?%`
 	const payload = `{"html": "<b>]}\"</b>",  "payload": [12345678901234567890]}`
 	r := newRig(t, Config{Kinds: []string{"expire"}}, atRoot)
 	b := newBrowser(t)
-	b.do(chromedp.Navigate(r.url))
+	b.visit(r.url)
 	b.see("#view", "Nothing is scheduled yet")
 	r.schedule("expire", "another", time.Hour, "")
 	r.schedule("expire", key, time.Hour, "")
@@ -161,7 +46,7 @@ func TestDashboardFindsAndCancelsAKeyOfMarkupByKeyboard(t *testing.T) {
 	b.tabTo("[data-command=cancel]", "")
 	r.Advance(time.Minute)
 	b.see(".facts", "in 1h 59m")
-	b.do(chromedp.KeyEvent(kb.Enter))
+	b.press(kb.Enter)
 	b.tabTo("dialog input", "<i>paid</i>"+kb.Enter)
 	b.see("#notice", "Cancelled")
 	b.see(".action:first-child .badge", "cancelled")
@@ -173,6 +58,7 @@ func TestDashboardFindsAndCancelsAKeyOfMarkupByKeyboard(t *testing.T) {
 }
 
 func TestDashboardCommandsWorkBehindATokenAndAPrefix(t *testing.T) {
+	t.Parallel()
 	var down atomic.Bool
 	r := newRig(t, Config{Token: "sesame"}, func(s *Server) http.Handler {
 		return http.StripPrefix("/ops", http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
@@ -191,7 +77,7 @@ func TestDashboardCommandsWorkBehindATokenAndAPrefix(t *testing.T) {
 	r.schedule("mail", "b", 0, `"<u>bounced</u>"`)
 	r.Advance(0)
 	b := newBrowser(t)
-	b.do(chromedp.Navigate(r.url + "/"))
+	b.visit(r.url + "/")
 
 	b.tabTo("[data-key=mail] [data-command=pause]", kb.Enter)
 	b.see("[data-key=mail] .badge", "paused")
@@ -210,7 +96,7 @@ func TestDashboardCommandsWorkBehindATokenAndAPrefix(t *testing.T) {
 	b.tabTo("[data-command=reschedule]", kb.Enter)
 	b.tabTo("dialog input", "5"+kb.Enter)
 	b.see("dialog .notice", "is not a time")
-	b.do(chromedp.KeyEvent("m" + kb.Enter))
+	b.press("m" + kb.Enter)
 	b.see(".facts", "2030-01-01 12:05:00")
 	r.Advance(5 * time.Minute)
 	b.tabTo("[data-command=compensate]", kb.Enter)
@@ -250,11 +136,12 @@ func (r *rig) fillShop() {
 }
 
 func TestEveryPageFitsADesktopAndAPhone(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, Config{}, atRoot)
 	b := newBrowser(t)
 	visit := func(name, page, selector, text string) {
 		t.Helper()
-		b.do(chromedp.Navigate("about:blank"), chromedp.Navigate(r.url+page))
+		b.open(r.url + page)
 		b.see(selector, text)
 		b.look(name)
 	}
@@ -287,8 +174,8 @@ func TestEveryPageFitsADesktopAndAPhone(t *testing.T) {
 	post[wire.ScheduleResult](r, "/v1/schedule", fmt.Sprintf(`{"kind":%q,"key":%q,"cron":"%s0 3 * * *"}`, kind, key, strings.Repeat("1,", 59)))
 	visit("long-series", "/#/series", "td.key", key)
 
-	b.do(chromedp.Navigate("about:blank"), chromedp.Navigate(r.url+"/#/actions?key_prefix=order-"))
+	b.open(r.url + "/#/actions?key_prefix=order-")
 	b.see("td.key", "order-1049")
-	b.do(chromedp.Click(chromedp.CSS("[data-key=next]")))
+	b.click("[data-key=next]")
 	b.see("tr:first-child td.key", "order-1050")
 }

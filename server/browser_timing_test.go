@@ -7,7 +7,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/chromedp/chromedp"
 	"github.com/chromedp/chromedp/kb"
 
 	"github.com/unless/unless/action"
@@ -18,6 +17,7 @@ import (
 func fact(name string) string { return fmt.Sprintf(`.facts [data-key=%q] dd`, name) }
 
 func TestDashboardPausesAndResumesACountdown(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, Config{}, atRoot)
 	r.schedule("expire", "seat", 15*time.Minute, "")
 	r.Advance(5 * time.Minute)
@@ -26,13 +26,13 @@ func TestDashboardPausesAndResumesACountdown(t *testing.T) {
 	b.click("[data-command=pause]")
 	b.tabTo("[name=for]", "1h 30"+kb.Enter)
 	b.see("dialog .bad", "is not a length of time")
-	b.do(chromedp.KeyEvent("m" + kb.Enter))
+	b.press("m" + kb.Enter)
 	b.see("#notice.good", "Paused. The fire time is now 2030-01-01 13:45:00.")
 	b.see(".action .badge", "paused")
 	b.see(".timeline", "a pause of at most 1h30m")
 
 	r.Advance(20 * time.Minute)
-	b.do(chromedp.Navigate(r.url + "/#/actions"))
+	b.visit(r.url + "/#/actions")
 	b.see("td.state", "paused")
 	b.see("td.due", "13:45:00 unless resumed")
 	b.click("td.key a")
@@ -54,6 +54,7 @@ func TestDashboardPausesAndResumesACountdown(t *testing.T) {
 }
 
 func TestDashboardSaysThatAPauseWasTooLate(t *testing.T) {
+	t.Parallel()
 	r, race := racingRig(t)
 	r.schedule("expire", "seat", time.Minute, "")
 	b := newBrowser(t)
@@ -66,6 +67,7 @@ func TestDashboardSaysThatAPauseWasTooLate(t *testing.T) {
 }
 
 func TestDashboardShowsStepsInOrderAndCancelsThoseThatRemain(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, Config{}, atRoot)
 	r.handle("mail")
 	post[wire.ScheduleResult](r, "/v1/schedule", `{"kind":"mail","key":"cart","id":"cart-7","payload":"any",
@@ -73,7 +75,7 @@ func TestDashboardShowsStepsInOrderAndCancelsThoseThatRemain(t *testing.T) {
 	post[wire.ScheduleResult](r, "/v1/schedule", `{"kind":"mail","key":"cart","after":"9d","mode":"add"}`)
 	r.Advance(2 * time.Hour)
 	b := newBrowser(t)
-	b.do(chromedp.Navigate(r.url + "/#/actions"))
+	b.visit(r.url + "/#/actions")
 	b.see("td.state", "step 4 of 4")
 	b.click("td.key a")
 	b.see(".timeline", "step 2 of 4")
@@ -96,6 +98,7 @@ func TestDashboardShowsStepsInOrderAndCancelsThoseThatRemain(t *testing.T) {
 }
 
 func TestDashboardListsAndWithdrawsTheItemsOfADigest(t *testing.T) {
+	t.Parallel()
 	const first, second = `{"id":12345678901234567890,"text":"<b>],\"</b>"}`, `[1.50,{"a":[]}]`
 	r := newRig(t, Config{}, atRoot)
 	for _, item := range [][2]string{{"<i>z</i>", first}, {"b", second}, {"c", "null"}} {
@@ -104,7 +107,7 @@ func TestDashboardListsAndWithdrawsTheItemsOfADigest(t *testing.T) {
 		r.Advance(time.Second)
 	}
 	b := newBrowser(t)
-	b.do(chromedp.Navigate(r.url + "/#/actions"))
+	b.visit(r.url + "/#/actions")
 	b.see("td.state", "digest of 3 items")
 	b.click("td.key a")
 	b.see(".timeline", "item <i>z</i> added")
@@ -130,6 +133,7 @@ func TestDashboardListsAndWithdrawsTheItemsOfADigest(t *testing.T) {
 }
 
 func TestDashboardLeavesAStartedDigestAloneWhenAWithdrawalIsLate(t *testing.T) {
+	t.Parallel()
 	r, race := racingRig(t)
 	post[wire.ScheduleResult](r, "/v1/schedule", `{"kind":"mail","key":"ann","mode":"digest","after":"0s","item":"a"}`)
 	b := newBrowser(t)
@@ -146,13 +150,14 @@ func TestDashboardLeavesAStartedDigestAloneWhenAWithdrawalIsLate(t *testing.T) {
 }
 
 func TestDashboardShowsAWindowAndAPriority(t *testing.T) {
+	t.Parallel()
 	r := newRig(t, Config{}, atRoot)
 	post[wire.ScheduleResult](r, "/v1/schedule", `{"kind":"mail","key":"offer","after":"10h",
 		"window":"MON-FRI 08:00-20:00","tz":"Europe/Berlin","priority":"low"}`)
 	post[wire.ScheduleResult](r, "/v1/schedule", `{"kind":"mail","key":"reset","after":"1m","priority":"high"}`)
 	r.schedule("mail", "receipt", time.Hour, "")
 	b := newBrowser(t)
-	b.do(chromedp.Navigate(r.url + "/#/actions"))
+	b.visit(r.url + "/#/actions")
 	b.see("td.key", "Only MON-FRI 08:00-20:00 in Europe/Berlin")
 	equal(t, "priorities", b.texts("[data-key=priority]"), "high priority|low priority")
 	b.look("priorities")
@@ -169,6 +174,7 @@ func TestDashboardShowsAWindowAndAPriority(t *testing.T) {
 }
 
 func TestDashboardShowsAnRRuleAndACount(t *testing.T) {
+	t.Parallel()
 	const lastWorkingDay = "FREQ=MONTHLY;BYDAY=MO,TU,WE,TH,FR;BYSETPOS=-1"
 	r := newRig(t, Config{}, atRoot)
 	r.handle("pay")
@@ -177,7 +183,7 @@ func TestDashboardShowsAnRRuleAndACount(t *testing.T) {
 	post[wire.ScheduleResult](r, "/v1/schedule", `{"kind":"pay","key":"instalments","cron":"0 9 * * *","count":3}`)
 	r.Advance(day)
 	b := newBrowser(t)
-	b.do(chromedp.Navigate(r.url + "/#/series"))
+	b.visit(r.url + "/#/series")
 	b.see("td.rule", lastWorkingDay)
 	b.see("td.rule", "ends after 3 occurrences")
 	b.see("td.state", "high priority")
