@@ -5,7 +5,6 @@ package server
 import "testing"
 
 func TestDashboardShowsAnOutputAsTextWithAllItsDigits(t *testing.T) {
-	t.Parallel()
 	const output = `{"id":12345678901234567890,"payload":"<b>]}\"</b>","output":[1.50]}`
 	r := newPulled(t)
 	r.due("a")
