@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"time"
 
+	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/input"
@@ -30,6 +31,7 @@ func (s *Server) schedule(ctx context.Context, r wire.ScheduleRequest) (*wire.Sc
 	decision, err := s.execute(ctx, s.settings.Load().scheduleOf(r))
 	result := showSchedule(decision)
 	result.Handled = s.namespace().Roster.Handled(r.Kind)
+	result.Next = s.nextOf(ctx, decision)
 	return result, err
 }
 
@@ -56,7 +58,10 @@ func (s *Server) preview(_ context.Context, r wire.PreviewRequest) (wire.Preview
 }
 
 func (s *Server) retry(ctx context.Context, r wire.RetryRequest) (wire.Result, error) {
-	return s.amend(ctx, r.Command())
+	decision, err := s.execute(ctx, r.Command())
+	result := showAnswer(rules.Answer{Outcome: decision.Outcome, Action: decision.Action()})
+	result.Next = s.nextOfRetry(ctx, r, decision)
+	return result, err
 }
 
 func (s *Server) compensate(ctx context.Context, r wire.ActionRequest) (wire.Result, error) {
@@ -65,7 +70,12 @@ func (s *Server) compensate(ctx context.Context, r wire.ActionRequest) (wire.Res
 
 func (s *Server) amend(ctx context.Context, c command.Command) (wire.Result, error) {
 	decision, err := s.execute(ctx, c)
-	return showAnswer(rules.Answer{Outcome: decision.Outcome, Action: decision.Action()}), err
+	result := showAnswer(rules.Answer{Outcome: decision.Outcome, Action: decision.Action()})
+	// Unlike a schedule's, this duplicate is no success.
+	if decision.Outcome != action.Duplicate {
+		result.Next = s.nextOf(ctx, decision)
+	}
+	return result, err
 }
 
 func (s *Server) pauseCleaning(ctx context.Context, request wire.CleaningPauseRequest) (result wire.CleaningPauseResult, _ error) {

@@ -80,6 +80,7 @@ type Server struct {
 	batches, streams, claims, heartbeats     *semaphore.Weighted
 	backups, batchItems, exports             *semaphore.Weighted
 	bodies                                   *bodyRoom
+	obstacleCache                            obstacleCache
 	// waiters counts the calls of /v1/await that wait.
 	waiters atomic.Int64
 

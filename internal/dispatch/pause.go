@@ -17,7 +17,8 @@ func (w *Worker) SetPaused(ctx context.Context, kind string, paused bool) error 
 	err := w.admission.SetPaused(ctx, kind, paused)
 	if err == nil && !paused {
 		w.Namespace.Nudge(nudgeResumed, []byte(kind))
-		err = w.setBusy(ctx, kind, time.Time{})
+		// The actions with no tenant have no other name by which their wait could be ended.
+		err = w.EndWaits(ctx, kind, "")
 	}
 	if retry.Full(err) {
 		return fmt.Errorf("%w: %w", eventlog.ErrStorageFull, err)

@@ -2,7 +2,7 @@ package wire
 
 // Next is in the answer to a command that has succeeded, if what it is about will not run when it is due.
 type Next struct {
-	Cause string `json:"cause"`
+	Cause Cause `json:"cause"`
 	// Text says what stands in the way, and the way out.
 	Text string `json:"text"`
 	// Resume is the body of the POST /v1/resume that is the way out, if there is one.

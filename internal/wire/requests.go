@@ -139,7 +139,8 @@ type KindRequest struct {
 	Kind string `json:"kind"`
 	// Key narrows it to one key. It is a pointer so that an empty key is sent and refused, and never means the whole kind.
 	Key *string `json:"key,omitempty"`
-	// The rest goes only with a Key. For makes a pause that of the key's countdown, and not of its series.
+	// The rest goes only with a Key, except that a resume with a Tenant alone ends that tenant's wait for a busy service.
+	// For makes a pause that of the key's countdown, and not of its series.
 	Tenant   string    `json:"tenant,omitempty"`
 	IssuedAt time.Time `json:"issued_at,omitzero"`
 	For      *Duration `json:"for,omitempty"`

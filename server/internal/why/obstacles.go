@@ -63,11 +63,11 @@ func (o Obstacles) Explain(a wire.Action, standing rules.Standing, log Log, now 
 	obstacle := o.Of(a.Tenant, a.State == action.StateWaiting, now)
 	switch {
 	case log.Held:
-		return say(wire.CauseHeld, "Its shard is held, so nothing starts there until an operator runs \"unless repair\".")
+		return held()
 	case obstacle != nil:
 		return obstacle
 	case standing.Behind:
-		return say(wire.CauseEarlierAction, "It waits for an earlier action of its key, since those run one at a time.")
+		return behind()
 	case log.Full:
 		return say(wire.CauseStorageFull, "It is due, and waits for room in the storage, which is nearly full.")
 	}
@@ -98,4 +98,12 @@ func rate(interval time.Duration) string {
 		return fmt.Sprintf("%g starts a second", math.Round(10/interval.Seconds())/10)
 	}
 	return "one start every " + wire.Duration(interval.Round(time.Millisecond)).String()
+}
+
+func held() *wire.Why {
+	return say(wire.CauseHeld, "Its shard is held, so nothing starts there until an operator runs \"unless repair\".")
+}
+
+func behind() *wire.Why {
+	return say(wire.CauseEarlierAction, "It waits for an earlier action of its key, since those run one at a time.")
 }
