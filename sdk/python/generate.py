@@ -53,6 +53,7 @@ class Answers:
         self.schemas: dict[str, Schema] = {"Time": {"type": "string"}, "Payload": {"type": "string"}}
         self._add("Problem")
         self._add("StreamEvent")
+        self._add("BulkReport")
         for path, operations in document["paths"].items():
             for operation in operations.values():
                 for status, response in operation["responses"].items():

@@ -1,4 +1,5 @@
 import { stringify } from "lossless-json";
+import { type BulkOptions, type BulkReport, runBulk } from "./bulk.js";
 import { ServerClock } from "./clock.js";
 import { ApiError } from "./errors.js";
 import { streamEvents } from "./events.js";
@@ -74,6 +75,16 @@ export class Unless {
   /** Opens the inbox in the database of a `pg.Pool`. With it, a handler's SQL takes effect once for each business key. */
   inbox<Tx extends PoolConnection>(pool: Pool<Tx>): Inbox<Tx> {
     return new Inbox(pool, this.#namespace, this.#clock);
+  }
+
+  /** Cancels or retries all that match a filter, or the given actions. The server goes on if the call ends early. */
+  bulk(command: Wire["BulkRequest"]["command"], options: BulkOptions): Promise<BulkReport> {
+    return runBulk(this.#transport, command, options);
+  }
+
+  /** Stops the bulk command that has the id of a report. Its call then returns, with `unfinished`. */
+  stopBulk(id: string, { signal }: CallOptions = {}): Promise<Answer<Wire["Status"]>> {
+    return this.#transport.command("v1/bulk/stop", { id, signal }, { repeatable: true });
   }
 
   /** Writes a cancelAll to the outbox, so that it takes effect if `tx` commits. */

@@ -1,4 +1,5 @@
 export { LosslessNumber } from "lossless-json";
+export type { BulkFilter, BulkOptions, BulkReport } from "./bulk.js";
 export { Unless } from "./client.js";
 export type { ActionFilter, CancelAllOptions, EraseAllOptions, EraseFilter, ErrorFilter, EventFilter, SeriesFilter } from "./client.js";
 export type { Edit } from "./edit.js";

@@ -72,6 +72,40 @@ export interface paths {
         patch?: never;
         trace?: never;
     };
+    "/v1/bulk": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Cancel or retry all actions that match a filter, or a list of them */
+        post: operations["bulk"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
+    "/v1/bulk/stop": {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        get?: never;
+        put?: never;
+        /** Stop a bulk command that this server is carrying out */
+        post: operations["stopBulk"];
+        delete?: never;
+        options?: never;
+        head?: never;
+        patch?: never;
+        trace?: never;
+    };
     "/v1/ingest": {
         parameters: {
             query?: never;
@@ -1117,6 +1151,109 @@ export interface components {
             reason?: string;
             wait?: components["schemas"]["Wait"];
         };
+        /** @description It needs exactly one of filter and actions. */
+        BulkRequest: {
+            /** @enum {string} */
+            command: "cancel" | "retry";
+            filter?: components["schemas"]["BulkFilter"];
+            actions?: components["schemas"]["ActionRef"][];
+            /** @description Count what would happen, and change nothing. */
+            dry_run?: boolean;
+            /** @description That of a dry run with the same filter. The command then leaves what has begun to match since. */
+            as_of?: string;
+            /** @description Confirms a cancel whose filter has no kind, tag, tenant, key_prefix or error. */
+            all?: boolean;
+            /** @description A cancel also stops what has fired or is parked. A retry also takes what is superseded. */
+            force?: boolean;
+            /** @description A retry also ends a backoff or a snooze. */
+            now?: boolean;
+            /** @description For a cancel. */
+            reason?: string;
+            /**
+             * Format: date-time
+             * @description The stamp of a cancel. A filter then leaves what was issued after it.
+             */
+            issued_at?: string;
+            /** @description Also answer with a BulkItemLine for each action and series. */
+            each?: boolean;
+        };
+        /** @description The parameters of /v1/actions that choose actions. None may be empty or null, and an unknown one is refused. A cancel ends the series that match, unless the filter has a fire time, an error, or states without waiting. */
+        BulkFilter: {
+            kind?: components["schemas"]["Kind"];
+            state?: components["schemas"]["State"][];
+            tag?: components["schemas"]["Tag"];
+            tenant?: components["schemas"]["Tenant"];
+            key_prefix?: string;
+            error?: string;
+            due_from?: string;
+            due_to?: string;
+        };
+        ActionRef: {
+            kind: components["schemas"]["Kind"];
+            key: components["schemas"]["Key"];
+            id: string;
+        };
+        BulkStopRequest: {
+            id: string;
+        };
+        BulkReport: {
+            /** @enum {string} */
+            type: "progress" | "end";
+            /** @description Names the run to /v1/bulk/stop. */
+            id: string;
+            dry_run: boolean;
+            /** @description How many actions and series have been dealt with. */
+            done: number;
+            /** @description How many match. It is 0 while they are being found. */
+            total: number;
+            /** @description Actions that never started and never will. */
+            cancelled: number;
+            /** @description Those of the cancelled that are occurrences of a series which goes on. */
+            skipped: number;
+            /** @description Actions that had started, and were stopped or are undone. */
+            stopped: number;
+            /** @description Series. */
+            ended: number;
+            retried: number;
+            /** @description The sum of the causes. */
+            left: number;
+            causes: components["schemas"]["BulkLeft"][];
+            /** @description How many commands failed. */
+            errors: number;
+            first_error?: string;
+            /** @description From a dry run by filter. Send it with the command. */
+            as_of?: string;
+            /** @description From a dry run: the command is refused without all. */
+            needs_all?: boolean;
+            /** @description An operation carries the command out, or would. It outlasts the server, and cannot be stopped. */
+            durable?: boolean;
+            /** @description The id of that operation, once it is stored. */
+            operation?: string;
+            /** @description The index lagged behind the log, so some actions may have been missed. */
+            catching_up?: boolean;
+            /** @description Why the run ended before it had dealt with all. */
+            unfinished?: string;
+        };
+        /** @enum {string} */
+        LeftCause: "needs_force" | "parked" | "later" | "replaced" | "superseded" | "deadline" | "already_ended" | "other_state";
+        BulkLeft: {
+            cause: components["schemas"]["LeftCause"];
+            count: number;
+            /** @description A sentence, with the count in it. */
+            text: string;
+        };
+        /** @description It is about one action, or about the key's series if it has no action. */
+        BulkItemLine: {
+            /** @enum {string} */
+            type: "item";
+            kind: string;
+            key: string;
+            action?: components["schemas"]["Action"];
+            /** @description What a command on this one alone answers. */
+            outcome?: string;
+            cause?: components["schemas"]["LeftCause"];
+            error?: string;
+        };
         /** @description It needs exactly one of tag and tenant. */
         EraseAllRequest: {
             tag?: components["schemas"]["Tag"];
@@ -1439,7 +1576,7 @@ export interface components {
         };
         Status: {
             /** @enum {string} */
-            status: "ok" | "repairing";
+            status: "ok" | "repairing" | "stopping";
         };
         Event: {
             /** @enum {string} */
@@ -2447,6 +2584,56 @@ export interface operations {
                 };
                 content: {
                     "application/json": components["schemas"]["Operation"];
+                };
+            };
+            default: components["responses"]["Problem"];
+        };
+    };
+    bulk: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["BulkRequest"];
+            };
+        };
+        responses: {
+            /** @description JSON Lines, each of this schema. The answer is whole only if the last has the type end. Empty lines mean nothing. The command goes on if the caller leaves. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/jsonl": components["schemas"]["BulkReport"] | components["schemas"]["BulkItemLine"];
+                };
+            };
+            default: components["responses"]["Problem"];
+        };
+    };
+    stopBulk: {
+        parameters: {
+            query?: never;
+            header?: never;
+            path?: never;
+            cookie?: never;
+        };
+        requestBody: {
+            content: {
+                "application/json": components["schemas"]["BulkStopRequest"];
+            };
+        };
+        responses: {
+            /** @description It stops after the keys that it has begun. */
+            200: {
+                headers: {
+                    [name: string]: unknown;
+                };
+                content: {
+                    "application/json": components["schemas"]["Status"];
                 };
             };
             default: components["responses"]["Problem"];

@@ -1,9 +1,8 @@
 // Backups and exports. An export's lines stay text, so that no payload's number is rounded.
 import { UnreachableError } from "./errors.js";
 import { encode, toWire } from "./json.js";
-import { onAbort } from "./signals.js";
-import { clearTimeout, setTimeout } from "./timers.js";
-import type { Request, Transport } from "./transport.js";
+import { download, downloadLines } from "./lines.js";
+import type { Transport } from "./transport.js";
 import type { Answer, CallOptions, Options, Time, Wire } from "./types.js";
 
 export type BackupOptions = Options<"BackupRequest">;
@@ -19,37 +18,6 @@ export interface ImportOptions extends CallOptions {
 
 /** The server may wait a minute for a shard's leader. */
 const backupSilence = 120_000;
-/** The server sends an empty line every 15 s. */
-const exportSilence = 45_000;
-
-/** Yields an answer's body as it comes. Only the wait for the server counts as silence, so the reader may be slow. */
-async function* download(transport: Transport, path: string, { query, body, signal }: Request, silence: number) {
-  signal?.throwIfAborted();
-  const url = transport.url(path, query);
-  const connection = new AbortController();
-  const close = () => connection.abort(new Error(`nothing came for ${silence} ms`));
-  const stopListening = onAbort(signal, close);
-  let timer = setTimeout(close, silence);
-  let begun = false;
-  try {
-    const response = await transport.open(url, { body, signal: connection.signal });
-    begun = true;
-    for await (const chunk of response.body ?? []) {
-      clearTimeout(timer);
-      yield chunk as Uint8Array;
-      timer = setTimeout(close, silence);
-    }
-  } catch (error) {
-    signal?.throwIfAborted();
-    // The server breaks the connection if it fails midway.
-    if (begun) throw new UnreachableError("the download is cut short, and the server's log may say why", { cause: error });
-    throw transport.failure(error);
-  } finally {
-    clearTimeout(timer);
-    stopListening();
-    close();
-  }
-}
 
 export async function* backupChunks(transport: Transport, { signal, ...fields }: BackupOptions): AsyncGenerator<Uint8Array, void> {
   yield* download(transport, "v1/backup", { body: encode(fields), signal }, backupSilence);
@@ -64,17 +32,8 @@ function readLine(line: string): { type?: unknown; detail?: unknown } | undefine
 }
 
 export async function* exportLines(transport: Transport, { signal, ...query }: ExportOptions): AsyncGenerator<string, void> {
-  const decoder = new TextDecoder();
   let last = "";
-  let rest = "";
-  for await (const chunk of download(transport, "v1/export", { query, signal }, exportSilence)) {
-    const whole = (rest + decoder.decode(chunk, { stream: true })).split("\n");
-    rest = whole.pop() ?? "";
-    for (const line of whole.filter(Boolean)) {
-      last = line;
-      yield `${line}\n`;
-    }
-  }
+  for await (last of downloadLines(transport, "v1/export", { query, signal })) yield `${last}\n`;
   const { type, detail } = readLine(last) ?? {};
   if (type === "end") return;
   throw new UnreachableError(`the export is cut short: ${typeof detail === "string" ? detail : "its last line is missing"}`);

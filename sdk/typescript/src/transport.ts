@@ -50,7 +50,7 @@ export function isTransient(error: unknown): boolean {
   return error instanceof UnreachableError || (error instanceof ApiError && [408, 429, 500, 502, 503, 504].includes(error.status));
 }
 
-function mayHaveLanded(error: unknown): boolean {
+export function mayHaveLanded(error: unknown): boolean {
   if (!(error instanceof ApiError)) return !neverConnected(error);
   return error.status >= 500 && error.code !== "unavailable" && error.code !== "storage_full";
 }

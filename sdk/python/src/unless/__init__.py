@@ -1,6 +1,7 @@
 """Schedule, cancel and handle the delayed actions of an Unless server."""
 
 from . import wire
+from ._bulk import ActionRef, BulkFilter
 from ._client import AsyncUnless
 from ._drivers import Transaction
 from ._inbox import AsyncInbox, Inbox
@@ -19,10 +20,12 @@ __all__ = [
     "POSTGRES_SCHEMA",
     "APIError",
     "Abandoned",
+    "ActionRef",
     "AsyncInbox",
     "AsyncKind",
     "AsyncUnless",
     "AsyncWorker",
+    "BulkFilter",
     "Duration",
     "Inbox",
     "Job",

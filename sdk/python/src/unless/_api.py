@@ -67,7 +67,7 @@ def _retry_after(headers: httpx.Headers) -> float:
 
 
 @contextmanager
-def _expecting_answer(path: str) -> Iterator[None]:
+def expecting_answer(path: str) -> Iterator[None]:
     try:
         yield
     except (httpx.RequestError, msgspec.DecodeError) as error:
@@ -115,14 +115,14 @@ class API:
 
     async def once(self, method: str, path: str, fields: Fields, answer: type[T], timeout: float | None = None) -> T:
         timeout = timeout or self.settings.timeout
-        with _expecting_answer(path):
+        with expecting_answer(path):
             async with self.transport.turn(timeout):
                 response = await self.open(method, path, fields, timeout)
                 return decode(await self._read(response), answer)
 
     async def long_poll(self, path: str, query: Mapping[str, Any], answer: type[T], wait: float) -> T:
         """Make one request that waits. It takes no turn, so that many of them hold up no command."""
-        with _expecting_answer(path):
+        with expecting_answer(path):
             response = await self.open("GET", path, query, wait + self.settings.timeout)
             return decode(await self._read(response), answer)
 
@@ -150,13 +150,18 @@ class API:
                     raise
 
     async def command(self, path: str, fields: Mapping[str, object], answer: type[T], *, repeatable: bool = False) -> T:
-        """Send a command. Once it may have landed, it is sent again only if it is repeatable."""
         body = to_wire(fields)
-        backoff, began, in_doubt = Backoff(), time.monotonic(), False
         timeout = self.settings.timeout + (_LONGEST_WAIT if body.get("wait") or path == "/v1/import" else 0)
+        return await self.sending(path, body, lambda: self.once("POST", path, body, answer, timeout), repeatable)
+
+    async def sending(
+        self, path: str, body: Mapping[str, Any], attempt: Callable[[], Awaitable[T]], repeatable: bool = False
+    ) -> T:
+        """Send a command. Once it may have landed, it is sent again only if it is repeatable."""
+        backoff, began, in_doubt = Backoff(), time.monotonic(), False
         while True:
             try:
-                return await self.once("POST", path, body, answer, timeout)
+                return await attempt()
             except UnlessError as error:
                 in_doubt = in_doubt or _may_have_landed(error)
                 if (repeatable or not in_doubt) and await self._pause(backoff, error, began):
@@ -198,7 +203,7 @@ class API:
             nonlocal question
             question = stamper.ask()
 
-        with _expecting_answer(path):
+        with expecting_answer(path):
             async with self.transport.turn(self.settings.timeout):
                 if call.stamps:
                     return  # Another call's reading came while this one waited.

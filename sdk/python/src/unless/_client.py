@@ -1,13 +1,13 @@
 """The async client, and the commands and lists that span kinds."""
 
 import ssl
-from collections.abc import AsyncGenerator, Callable, Mapping, Sequence
+from collections.abc import AsyncGenerator, Callable, Iterable, Mapping, Sequence
 from datetime import datetime
-from typing import Any, Self, TypeVar, Unpack, overload
+from typing import Any, Literal, Self, TypeVar, Unpack, overload
 
 import msgspec
 
-from . import _backup, _events, _export, wire
+from . import _backup, _bulk, _events, _export, wire
 from ._api import API
 from ._drivers import Transaction
 from ._inbox import AsyncInbox
@@ -71,6 +71,37 @@ class AsyncUnless:
     def inbox(self, database: object = None) -> AsyncInbox:
         """Open the inbox of a pool, an engine, a sessionmaker or Django's alias. `record` alone needs none."""
         return AsyncInbox(self._namespace, self._row_clock, database, self._blocking)
+
+    async def bulk(
+        self,
+        command: Literal["cancel", "retry"],
+        *,
+        filter: _bulk.BulkFilter | None = None,
+        actions: Iterable[wire.Action | _bulk.ActionRef] | None = None,
+        dry_run: bool = False,
+        as_of: str | None = None,
+        all: bool = False,
+        force: bool = False,
+        now: bool = False,
+        reason: str | None = None,
+        issued_at: datetime | None = None,
+        on_progress: Callable[[wire.BulkReport], None] | None = None,
+    ) -> wire.BulkReport:
+        """Cancel or retry all that match a filter, or the given actions. The server goes on if the call ends early.
+
+        `on_progress` gets the counts so far, and the id for `stop_bulk`.
+        """
+        body: dict[str, object] = dict(command=command, dry_run=dry_run, as_of=as_of, all=all)
+        body.update(force=force, now=now, reason=reason, issued_at=issued_at)
+        if filter is not None:
+            body["filter"] = _bulk.filter_to_wire(filter)
+        if actions is not None:
+            body["actions"] = [_bulk.ref_of(action) for action in actions]
+        return await _bulk.run(self._api, body, on_progress)
+
+    async def stop_bulk(self, id: str) -> wire.Status:
+        """Stop the bulk command that has the id of a report. Its call then returns, with `unfinished`."""
+        return await self._api.command("/v1/bulk/stop", {"id": id}, wire.Status, repeatable=True)
 
     @overload
     async def cancel_all(

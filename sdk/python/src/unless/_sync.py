@@ -223,6 +223,8 @@ class Unless:
             url, token=token, timeout=timeout, retry_for=retry_for, verify=verify, namespace=namespace
         )
         if TYPE_CHECKING:
+            self.bulk = _blocking(client.bulk)
+            self.stop_bulk = _blocking(client.stop_bulk)
             self.ingest = _blocking(client.ingest)
             self.operation = _blocking(client.operation)
             self.preview = _blocking(client.preview)

@@ -61,6 +61,40 @@ class Recurrence(Struct, frozen=True, kw_only=True):
 Priority: TypeAlias = Literal["high", "normal", "low"]
 
 
+LeftCause: TypeAlias = Literal[
+    "needs_force", "parked", "later", "replaced", "superseded", "deadline", "already_ended", "other_state"
+]
+
+
+class BulkLeft(Struct, frozen=True, kw_only=True):
+    cause: LeftCause
+    count: int
+    text: str
+
+
+class BulkReport(Struct, frozen=True, kw_only=True):
+    type: Literal["progress", "end"]
+    id: str
+    dry_run: bool
+    done: int
+    total: int
+    cancelled: int
+    skipped: int
+    stopped: int
+    ended: int
+    retried: int
+    left: int
+    causes: list[BulkLeft]
+    errors: int
+    first_error: str | None = None
+    as_of: str | None = None
+    needs_all: bool = False
+    durable: bool = False
+    operation: str | None = None
+    catching_up: bool = False
+    unfinished: str | None = None
+
+
 class Action(Struct, frozen=True, kw_only=True):
     """One scheduled execution. Only a timeline shows its payload and its output."""
 
@@ -206,6 +240,10 @@ class Operation(Struct, frozen=True, kw_only=True):
     issued_at: Time
 
 
+class Status(Struct, frozen=True, kw_only=True):
+    status: Literal["ok", "repairing", "stopping"]
+
+
 class RuleResult(Struct, frozen=True, kw_only=True):
     kind: str
     do: Literal["schedule", "cancel", "cancel_all", "pause", "resume"] | None = None
@@ -261,10 +299,6 @@ class CleaningPauseResult(Struct, frozen=True, kw_only=True):
 
 class EncryptionResult(Struct, frozen=True, kw_only=True):
     required: bool
-
-
-class Status(Struct, frozen=True, kw_only=True):
-    status: Literal["ok", "repairing"]
 
 
 class OutboxRow(Struct, frozen=True, kw_only=True):
