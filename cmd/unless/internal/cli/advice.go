@@ -1,7 +1,6 @@
 package cli
 
 import (
-	"cmp"
 	"context"
 	"strings"
 	"time"
@@ -60,6 +59,7 @@ func (a *app) answerFor(kind, key string, result wire.Result, err error, advice 
 			a.Notef("%s For the key's history, run: %s", text, a.Suggest("show", kind, key))
 		}
 		a.offerStop(result)
+		a.noteNext(result.Next)
 	})
 }
 
@@ -101,18 +101,6 @@ func (a *app) noteStopped(outcomes exit.Tally) {
 
 func (a *app) getTimeline(ctx context.Context, kind, key string) (wire.Timeline, error) {
 	return client.Get[wire.Timeline](ctx, a.client, "v1/timeline", client.Query("kind", kind, "key", key))
-}
-
-// noteScheduled says what would keep a new action from starting. Only the timeline tells of a pause,
-// and a token that may not read it still learns from the answer whether the kind is handled.
-func (a *app) noteScheduled(ctx context.Context, request wire.ScheduleRequest, result wire.ScheduleResult) {
-	if result.Action == nil || !result.Action.State.Live() {
-		return
-	}
-	ctx, cancel := context.WithTimeout(ctx, adviceTimeout)
-	defer cancel()
-	timeline, _ := a.getTimeline(ctx, request.Kind, request.Key)
-	a.noteKind(request.Kind, cmp.Or(timeline.Handled, result.Handled), timeline.Paused)
 }
 
 // noteKind says why a kind's actions do not start. A nil handled is unknown.

@@ -12,6 +12,7 @@ import (
 	"github.com/unless/unless/cmd/unless/internal/cmdline"
 	"github.com/unless/unless/cmd/unless/internal/exit"
 	"github.com/unless/unless/cmd/unless/internal/phrase"
+	"github.com/unless/unless/cmd/unless/internal/terminal"
 	"github.com/unless/unless/internal/wire"
 )
 
@@ -24,7 +25,9 @@ func (a *app) pauseCommand() *cobra.Command {
 }
 
 func (a *app) resumeCommand() *cobra.Command {
-	return a.switchCommand("resume", "End the pause of a kind, or of a key's countdown or series", &cmdline.Duration{})
+	cmd := a.switchCommand("resume", "End the pause of a kind, or of a key's countdown or series", &cmdline.Duration{})
+	cmd.Flags().Lookup("tenant").Usage = "end this tenant's wait after a Retry-After; with a KEY, " + keyTenantUsage
+	return cmd
 }
 
 func (a *app) switchCommand(name, short string, length *cmdline.Duration) *cobra.Command {
@@ -43,7 +46,7 @@ the time that was left, at the resume or at the end of --for.`,
 			if len(args) < 1 || len(args) > 2 {
 				return fmt.Errorf("%s takes KIND, or KIND and KEY, but got %s", name, phrase.Count(len(args), "argument"))
 			}
-			if len(args) == 1 && tenant != "" {
+			if len(args) == 1 && tenant != "" && name == "pause" {
 				return fmt.Errorf("--tenant needs a KEY, as %s without one is for every tenant of the kind", name)
 			}
 			if flag := firstGiven(cmd, "for", "issued-at"); len(args) == 1 && flag != "" {
@@ -61,29 +64,36 @@ the time that was left, at the resume or at the end of --for.`,
 				request := wire.KindRequest{Kind: args[0], Key: &args[1], Tenant: tenant, IssuedAt: stamp, For: length.Value}
 				return a.switchKey(cmd.Context(), name, request)
 			}
-			request := wire.KindRequest{Kind: args[0]}
-			result, err := client.Post[wire.PauseResult](cmd.Context(), a.client, "v1/"+name, request)
-			if err != nil {
-				return err
-			}
-			err = a.Answer(result, "", func() {
-				if result.Paused {
-					a.Printf("paused: %s", result.Kind)
-					a.Notef("To end the pause, run: %s", a.Suggest("resume", result.Kind))
-				} else {
-					a.Printf("resumed: %s", result.Kind)
-				}
-			})
-			if err != nil {
-				return err
-			}
-			return a.checkKind(cmd.Context(), result.Kind)
+			return a.switchKind(cmd.Context(), name, wire.KindRequest{Kind: args[0], Tenant: tenant})
 		}),
 	}
 	cmd.Flags().StringVar(&issuedAt, "issued-at", "", "the `time` at which the countdown stops or goes on (default now)")
 	times.AddTo(cmd)
 	addTenantFlag(cmd, &tenant)
 	return cmd
+}
+
+func (a *app) switchKind(ctx context.Context, name string, request wire.KindRequest) error {
+	result, err := client.Post[wire.PauseResult](ctx, a.client, "v1/"+name, request)
+	if err != nil {
+		return err
+	}
+	err = a.Answer(result, result.Outcome, func() {
+		switch {
+		case request.Tenant != "":
+			a.Printf("%s: the wait of the tenant %s in %s", result.Outcome, terminal.Word(request.Tenant), result.Kind)
+		case result.Paused:
+			a.Printf("paused: %s", result.Kind)
+			a.Notef("To end the pause, run: %s", a.Suggest("resume", result.Kind))
+		default:
+			a.Printf("resumed: %s", result.Kind)
+		}
+		a.noteNext(result.Next)
+	})
+	if err != nil {
+		return err
+	}
+	return a.checkKind(ctx, result.Kind)
 }
 
 func (a *app) switchKey(ctx context.Context, name string, request wire.KindRequest) error {
@@ -100,6 +110,7 @@ func (a *app) switchKey(ctx context.Context, name string, request wire.KindReque
 			a.printOutcome(result.Outcome, kind, key, &about)
 		}
 		a.explainSwitch(result)
+		a.noteNext(result.Next)
 	})
 	if err == nil && result.Outcome == action.Registered {
 		return exit.ErrUnstopped

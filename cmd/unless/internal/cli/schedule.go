@@ -160,10 +160,8 @@ func (a *app) declare(ctx context.Context, request wire.ScheduleRequest) error {
 		case result.Outcome == action.Cancelled:
 			a.Notef("It will not run: a cancel or a later series overtook it. To see which, run: %s",
 				a.Suggest("show", request.Kind, request.Key))
-		case result.Series != nil && result.Series.State == action.SeriesStatePaused:
-			a.Notef("It stays paused until you run: %s", a.Suggest("resume", request.Kind, request.Key))
 		}
-		a.noteScheduled(ctx, request, result)
+		a.noteNext(result.Next)
 	})
 }
 
@@ -197,11 +195,11 @@ func (a *app) schedule(cmd *cobra.Command, request wire.ScheduleRequest) error {
 		case action.Scheduled:
 			if result.Action != nil && result.Action.Window != "" && !result.Action.AskedAt.IsZero() {
 				a.Notef("The fire time was outside the window, and has moved to its next opening.")
-			} else if isPast(request.At) {
+			} else if isPast(request.At) && result.Next == nil {
 				a.Notef("Warning: %s is in the past, so the action fires at once.", phrase.Instant(request.At))
 			}
 		}
-		a.noteScheduled(cmd.Context(), request, result)
+		a.noteNext(result.Next)
 	})
 }
 
