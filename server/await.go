@@ -86,6 +86,9 @@ func (s *Server) showAwaited(ctx context.Context, waiter *await.Waiter) (wire.Aw
 	ctx, cancel := context.WithTimeout(ctx, s.readTimeout)
 	defer cancel()
 	result := wire.AwaitResult{Done: waiter.Done(), Action: showIfAny(waiter.Action(ctx))}
+	if result.Action != nil {
+		s.explainer().explain(ctx, result.Action, waiter.Standing())
+	}
 	output, err := waiter.Output(ctx)
 	encrypted := errors.Is(err, eventstore.ErrEncrypted) && ctx.Err() == nil
 	switch {

@@ -39,7 +39,9 @@ func TestAPausedCountdownFiresWithTheTimeThatWasLeft(t *testing.T) {
 	equal(t, "after it", state("a"), action.StateCompleted)
 	equal(t, "a late pause", post[wire.PauseResult](r, "/v1/pause", onKey(`"for":"1m"`)).Outcome, action.TooLate)
 
-	listed := func() wire.Action { return get[wire.Page](r, "/v1/actions?state=waiting&key_prefix=crashed").Actions[0] }
+	listed := func() wire.Action {
+		return get[wire.Page](r, "/v1/actions?state=waiting&key_prefix=crashed").Actions[0]
+	}
 	equal(t, "the pause in a list", minutes(listed().PausedUntil), 30)
 	r.Advance(5 * time.Minute)
 	equal(t, "a pause that ran out, in a list", listed().PausedUntil, time.Time{})

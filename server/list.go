@@ -19,13 +19,14 @@ func (s *Server) list(ctx context.Context, query url.Values) (wire.Page, error) 
 	}
 	behind := s.indexLags(ctx)
 	page, err := s.index.List(ctx, filter)
-	return wire.Page{Actions: showAll(page.Actions, showListed), NextCursor: page.Cursor, CatchingUp: behind}, err
-}
-
-func showListed(listed index.Listed) wire.Action {
-	shown := wire.ShowAction(listed.Action)
-	shown.Superseded = listed.Superseded
-	return shown
+	explainer := s.explainer()
+	actions := showAll(page.Actions, func(listed index.Listed) wire.Action {
+		shown := wire.ShowAction(listed.Action)
+		shown.Superseded = listed.Superseded
+		explainer.explain(ctx, &shown, listed.Standing)
+		return shown
+	})
+	return wire.Page{Actions: actions, NextCursor: page.Cursor, CatchingUp: behind}, err
 }
 
 func (s *Server) listSeries(ctx context.Context, query url.Values) (wire.SeriesPage, error) {

@@ -27,6 +27,7 @@ func (s *Server) timeline(ctx context.Context, query url.Values) (wire.Timeline,
 	}
 	timeline.Events = showAll(events, wire.ShowEvent)
 	timeline.Actions = showAll(last.Actions, wire.ShowAction)
+	s.explainer().explainAll(ctx, eventlog.RecordOf(last).Timeline, timeline.Actions)
 	for i := range timeline.Actions {
 		shown := &timeline.Actions[i]
 		shown.ItemIDs = eventlog.RecordOf(last).Timeline.ItemIDs(shown.ID)

@@ -9,6 +9,7 @@ import (
 	"github.com/unless/unless/internal/history"
 	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/listen"
+	"github.com/unless/unless/internal/rules"
 )
 
 // Waiter follows one action. Call Look, and then Wait. Only one goroutine may use it.
@@ -20,8 +21,9 @@ type Waiter struct {
 	id string
 
 	// found is the action as last seen, or zero. It was looked for in the record at seq.
-	found sighting
-	seq   uint64
+	found    sighting
+	seq      uint64
+	standing rules.Standing
 }
 
 // sighting is an action with the record that shows it.
@@ -45,6 +47,9 @@ func (w *Waiter) Done() bool { return w.Found() && !w.found.State.Live() }
 func (w *Waiter) Action(ctx context.Context) action.Action {
 	return w.log.Coder.DecodeAction(ctx, w.found.Action)
 }
+
+// Standing returns what the key knew of the action when it was last seen.
+func (w *Waiter) Standing() rules.Standing { return w.standing }
 
 // Output returns the JSON that the action's handler left. It is nil if there is none, or the action is not done.
 func (w *Waiter) Output(ctx context.Context) ([]byte, error) {
@@ -96,6 +101,9 @@ func (w *Waiter) see(ctx context.Context, last *eventlog.Record) error {
 		w.id = found.ID
 	}
 	w.found, w.seq = found, last.Seq
+	if found.in != nil {
+		w.standing = found.in.Timeline.Standing(found.ID)
+	}
 	if !w.Done() {
 		w.found.in = nil // It may hold a large payload, and the wait may be long.
 	}

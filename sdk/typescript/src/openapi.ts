@@ -1358,6 +1358,7 @@ export interface components {
             settled_at?: string;
             /** @description In a list or a timeline: it is parked, and a later replace or debounce of its key has started. */
             superseded?: boolean;
+            why?: components["schemas"]["Why"];
             /** @description It has started and can be undone. */
             undoable?: boolean;
             /**
@@ -2270,6 +2271,13 @@ export interface components {
             /** @description How many copies the shard is set to keep. */
             copies: number;
             current: number;
+        };
+        /** @description Why an action has not run, or never did. An action that is running or has succeeded has none. */
+        Why: {
+            /** @description One of not_due, countdown_paused, window, grace, backoff, snoozed, series_paused, held, paused, unhandled, retry_after, source, earlier_action, storage_full, rate, concurrency, backlog, unknown, deadline, catch_up, replaced, skipped, cancelled, failed. More may be added. */
+            cause: string;
+            /** @description One sentence. Its times are in RFC 3339 and UTC. */
+            text: string;
         };
         Trouble: {
             /** @description A cause of the gauge unless_trouble, or storage_nearly_full. A token that is limited to kinds sees only unhealthy, and outbox for its own rows. */

@@ -94,11 +94,12 @@ func mirror(tx *sql.Tx, lastRecords []eventstore.Record) error {
 	for _, record := range lastRecords {
 		places := []int64{}
 		stored := storedActions(record)
+		timeline := eventlog.RecordOf(record).Timeline
 		for i, a := range record.Actions {
 			place := placeOf(record, a.ID)
 			places = append(places, place)
-			superseded := eventlog.RecordOf(record).Timeline.Superseded(a.ID)
-			if _, err := save.Exec(rowOf(place, stored[i], errorGroupOf(a), record.At, superseded)...); err != nil {
+			listed := Listed{Action: stored[i], Superseded: timeline.Superseded(a.ID), Standing: timeline.Standing(a.ID)}
+			if _, err := save.Exec(rowOf(place, listed, errorGroupOf(a), record.At)...); err != nil {
 				return err
 			}
 		}
@@ -109,12 +110,12 @@ func mirror(tx *sql.Tx, lastRecords []eventstore.Record) error {
 	return nil
 }
 
-func rowOf(place int64, a action.Action, errorGroup any, changed time.Time, superseded bool) []any {
+func rowOf(place int64, a Listed, errorGroup any, changed time.Time) []any {
 	return []any{
 		place, a.Kind, []byte(a.Key), []byte(a.ID), string(a.State), a.IssuedAt.UnixNano(), a.DueAt.UnixNano(),
 		toNanos(a.NextAt), toNanos(a.SettledAt), a.Attempt, []byte(a.LastError), a.Undoable, changed.UnixNano(),
 		toNanos(a.SnoozedSince), []byte(a.SnoozeCause), a.SeriesID, tenantColumn(a.Tenant), tagsColumn(a.Tags),
-		errorGroup, superseded, a.Version, rareColumn(a),
+		errorGroup, a.Superseded, a.Version, rareColumn(a),
 	}
 }
 

@@ -9,6 +9,7 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/eventlog"
+	"github.com/unless/unless/internal/rules"
 )
 
 // maxScan bounds the index entries that one page looks at.
@@ -41,6 +42,7 @@ type Page struct {
 type Listed struct {
 	action.Action
 	Superseded bool
+	Standing   rules.Standing
 }
 
 // List returns a page. It does a bounded amount of work, whatever the filter and the size of the index.
@@ -131,7 +133,7 @@ func fetch(tx *sql.Tx, places []int64) (actions []Listed, err error) {
 		if err != nil {
 			return false, err
 		}
-		if a.Action, err = withRare(a.Action, rare); err != nil {
+		if a, err = withRare(a, rare); err != nil {
 			return false, err
 		}
 		a.Tenant = string(tenant)

@@ -4,12 +4,20 @@ import (
 	"encoding/json"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/rules"
 )
+
+// rareFields is the JSON of the column rare.
+type rareFields struct {
+	action.Action
+	Standing rules.Standing `json:"standing,omitzero"`
+}
 
 // rareColumn returns, as JSON, the fields of an action that have no column of their own, or nil if it uses none of them.
 // Most actions do not, and no query needs them.
-func rareColumn(a action.Action) any {
-	if rare := withColumnsOf(a, action.Action{}); rare != (action.Action{}) {
+func rareColumn(a Listed) any {
+	rare := rareFields{Action: withColumnsOf(a.Action, action.Action{}), Standing: a.Standing}
+	if rare != (rareFields{}) {
 		encoded, _ := json.Marshal(rare) // It fails only for a year beyond 9999.
 		return encoded
 	}
@@ -17,13 +25,14 @@ func rareColumn(a action.Action) any {
 }
 
 // withRare adds to an action what [rareColumn] has stored.
-func withRare(a action.Action, column []byte) (action.Action, error) {
+func withRare(a Listed, column []byte) (Listed, error) {
 	if column == nil {
 		return a, nil
 	}
-	var rare action.Action
+	var rare rareFields
 	err := json.Unmarshal(column, &rare)
-	return withColumnsOf(rare, a), err
+	a.Action, a.Standing = withColumnsOf(rare.Action, a.Action), rare.Standing
+	return a, err
 }
 
 // withColumnsOf returns an action whose fields that have a column are those of another.

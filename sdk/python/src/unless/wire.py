@@ -95,6 +95,13 @@ class BulkReport(Struct, frozen=True, kw_only=True):
     unfinished: str | None = None
 
 
+class Why(Struct, frozen=True, kw_only=True):
+    """Why an action has not run, or never did. An action that is running or has succeeded has none."""
+
+    cause: str
+    text: str
+
+
 class Action(Struct, frozen=True, kw_only=True):
     """One scheduled execution. Only a timeline shows its payload and its output."""
 
@@ -111,6 +118,7 @@ class Action(Struct, frozen=True, kw_only=True):
     next_at: Time | None = None
     settled_at: Time | None = None
     superseded: bool = False
+    why: Why | None = None
     undoable: bool = False
     snoozed_since: Time | None = None
     paused_until: Time | None = None
