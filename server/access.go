@@ -77,6 +77,8 @@ func checkRoute(g access.Grant, path string) error {
 	case isProbe(path):
 	case !declared:
 		return newProblem(http.StatusForbidden, wire.CodeForbidden, "the route %s declares no role, so nobody may use it", path)
+	case !g.HasAny(needed.roles...) && (path == "/v1/pause" || path == "/v1/resume"):
+		return denied(g, "may not use %s, which needs the role schedule for a key, or admin for a whole kind", path)
 	case !g.HasAny(needed.roles...):
 		return denied(g, "may not use %s, which needs the role %s", path,
 			strings.Join(showAll(needed.roles, func(r access.Role) string { return string(r) }), " or "))

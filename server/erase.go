@@ -20,6 +20,9 @@ func (s *Server) erase(ctx context.Context, r wire.EraseRequest) (wire.EraseResu
 
 // previewErase reads the log and asks the rules, as the erase-all itself does, so that the two cannot differ.
 func (s *Server) previewErase(ctx context.Context, query url.Values) (wire.ErasePreview, error) {
+	if err := s.checkPasted(ctx, query.Get("tag"), query.Get("tenant")); err != nil {
+		return wire.ErasePreview{}, err
+	}
 	page := wire.ErasePreview{Keys: []wire.ErasedKey{}}
 	begin, err := s.eraseAllOf(query)
 	if err != nil {

@@ -16,8 +16,10 @@ func (s *Server) indexFilter(ctx context.Context, f wire.Filter, now time.Time) 
 		Kind: f.Kind, Within: grantOf(ctx).Kinds, States: f.States, KeyPrefix: f.KeyPrefix, Error: f.Error,
 		Labels: index.Labels{Tag: f.Tag, Tenant: f.Tenant},
 	}
-	filter.DueFrom, filter.DueTo, err = f.DueRange(now)
-	return filter, err
+	if filter.DueFrom, filter.DueTo, err = f.DueRange(now); err != nil {
+		return filter, err
+	}
+	return filter, s.checkPasted(ctx, f.Tag, f.Tenant)
 }
 
 // pageFilter reads the query of a list.

@@ -34,6 +34,9 @@ func (s *Server) listSeries(ctx context.Context, query url.Values) (wire.SeriesP
 	if err != nil {
 		return wire.SeriesPage{}, err
 	}
+	if err := s.checkPasted(ctx, query.Get("tag"), query.Get("tenant")); err != nil {
+		return wire.SeriesPage{}, err
+	}
 	behind := s.indexLags(ctx)
 	page, err := s.index.ListSeries(ctx, index.SeriesFilter{
 		Kind: query.Get("kind"), State: action.SeriesState(query.Get("state")), KeyPrefix: query.Get("key_prefix"),

@@ -121,7 +121,7 @@ func TestDocumentHasExactlyTheFieldsOfEachType(t *testing.T) {
 		wire.AwaitResult{}, wire.ErrorGroups{}, wire.ErrorGroup{}, wire.FoundKeys{}, wire.FoundKey{},
 		wire.IngestResult{}, wire.EventResult{}, wire.RuleResult{}, wire.SourceStats{}, wire.AsideEvent{},
 		wire.OutboxStats{}, wire.UnrelayedRows{}, wire.OutboxPage{}, wire.OutboxRow{}, wire.DiscardRequest{}, wire.DiscardResult{},
-		wire.SubscriptionStats{}, wire.FailingEvent{},
+		wire.Caller{}, wire.SubscriptionStats{}, wire.FailingEvent{},
 		wire.ClaimRequest{}, wire.ClaimResult{}, wire.Job{}, wire.HeartbeatRequest{}, wire.HeartbeatResult{}, wire.JobStatus{},
 		wire.FinishRequest{}, wire.FinishResult{}, wire.TimeResult{}, wire.BackupRequest{},
 		wire.AdvanceRequest{}, wire.AdvanceResult{}, wire.FailedAttempt{}, wire.ResetRequest{}, wire.ResetResult{},

@@ -17,10 +17,16 @@ import (
 )
 
 func (s *Server) cancelAll(ctx context.Context, r wire.CancelAllRequest) (wire.Operation, error) {
+	if err := s.checkPasted(ctx, r.Tag, r.Tenant); err != nil {
+		return wire.Operation{}, err
+	}
 	return s.executeAll(ctx, r.Command(), time.Duration(r.Wait))
 }
 
 func (s *Server) eraseAll(ctx context.Context, r wire.EraseAllRequest) (wire.Operation, error) {
+	if err := s.checkPasted(ctx, r.Tag, r.Tenant); err != nil {
+		return wire.Operation{}, err
+	}
 	return s.executeAll(ctx, r.Command(), time.Duration(r.Wait))
 }
 

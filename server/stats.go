@@ -97,6 +97,7 @@ func (s *Server) stats(ctx context.Context, _ url.Values) (wire.Stats, error) {
 	asking.Go(func() { _ = s.scheduler.Health(waiting) })
 	read, fresh := s.statsReader.read(waiting)
 	stats := wire.Stats{CatchingUp: !fresh || s.index.Sync(waiting) != nil, Now: s.scheduler.Now().UTC()}
+	stats.Caller = showCaller(grantOf(ctx))
 	asking.Wait()
 	stats.Sources, stats.Subscriptions, stats.Outbox = sources, subscriptions, outbox
 	taken := 0.0

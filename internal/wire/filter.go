@@ -10,19 +10,19 @@ import (
 	"github.com/unless/unless/internal/input"
 )
 
-// Filter chooses actions, as the query of a list or as an object in a body. An empty field lets everything through.
+// Filter chooses actions, for a list or for a bulk command. An empty field lets everything through.
 type Filter struct {
-	Kind      string         `json:"kind,omitempty"`
-	States    []action.State `json:"state,omitempty"`
-	Tag       string         `json:"tag,omitempty"`
-	Tenant    string         `json:"tenant,omitempty"`
-	KeyPrefix string         `json:"key_prefix,omitempty"`
+	Kind      string
+	States    []action.State
+	Tag       string
+	Tenant    string
+	KeyPrefix string
 	// Error is the id of an [ErrorGroup].
-	Error string `json:"error,omitempty"`
+	Error string
 	// DueFrom and DueTo are both included. Each is an RFC 3339 time, "now", or a [calendar.NearDay] in TimeZone.
-	DueFrom  string `json:"due_from,omitempty"`
-	DueTo    string `json:"due_to,omitempty"`
-	TimeZone string `json:"tz,omitempty"`
+	DueFrom  string
+	DueTo    string
+	TimeZone string
 }
 
 // texts has the fields that are one text each, by the names of their parameters.

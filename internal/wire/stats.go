@@ -22,6 +22,8 @@ type Stats struct {
 	Subscriptions []SubscriptionStats `json:"subscriptions,omitempty"`
 	// Outbox is nil if this server relays none.
 	Outbox *OutboxStats `json:"outbox,omitempty"`
+	// Caller is nil for one who may do everything.
+	Caller *Caller `json:"caller,omitempty"`
 	// Troubles has what is wrong with the namespace, the gravest first.
 	Troubles []Trouble `json:"troubles"`
 }

@@ -2088,6 +2088,7 @@ export interface components {
             /** @description Those of this server. Absent for a token that is limited to kinds, and if the broker does not answer. */
             subscriptions?: components["schemas"]["SubscriptionStats"][];
             outbox?: components["schemas"]["OutboxStats"];
+            caller?: components["schemas"]["Caller"];
             /** @description What is wrong with the namespace. */
             troubles: components["schemas"]["Trouble"][];
         };
@@ -2392,20 +2393,14 @@ export interface components {
         };
         /** @description An RFC 3339 time, or now, yesterday, today or tomorrow. A day is included whole, unless a time of day follows it, as in "tomorrow 12:00". */
         DueBound: string;
-        /** @description The parameters of /v1/actions that choose actions. */
-        Filter: {
-            kind?: components["schemas"]["Kind"];
-            state?: components["schemas"]["State"][];
-            tag?: components["schemas"]["Tag"];
-            tenant?: components["schemas"]["Tenant"];
-            /** @description Letter case counts. */
-            key_prefix?: string;
-            /** @description The id of a group from /v1/errors. */
-            error?: string;
-            due_from?: components["schemas"]["DueBound"];
-            due_to?: components["schemas"]["DueBound"];
-            /** @description The zone of today and the like, which need it: an IANA name or an offset. */
-            tz?: string;
+        /** @description What the request's token may do. Absent for a caller who may do everything. */
+        Caller: {
+            /** @description Its name. */
+            token: string;
+            /** @description Those that come with admin are included. */
+            roles: string[];
+            /** @description Absent if it reaches every kind. */
+            kinds?: components["schemas"]["Kind"][];
         };
         TimeResult: {
             /**

@@ -7,7 +7,6 @@ import (
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/cmd/unless/internal/client"
-	"github.com/unless/unless/cmd/unless/internal/cmdline"
 	"github.com/unless/unless/cmd/unless/internal/exit"
 	"github.com/unless/unless/cmd/unless/internal/terminal"
 	"github.com/unless/unless/internal/wire"
@@ -16,7 +15,6 @@ import (
 func (a *app) cancelCommand() *cobra.Command {
 	var (
 		request  wire.CancelRequest
-		times    cmdline.Times
 		issuedAt string
 		many     bulk
 		noWait   bool
@@ -48,7 +46,7 @@ The exit code is 3 if nothing matched, or if something that matches will still r
 		Args:              many.checkArguments("id", "item", "seal"),
 		ValidArgsFunction: a.completeKindAndKey,
 		RunE: a.remote(func(cmd *cobra.Command, args []string) (err error) {
-			if request.IssuedAt, err = times.Read("issued-at", issuedAt); err != nil {
+			if request.IssuedAt, err = many.times.Read("issued-at", issuedAt); err != nil {
 				return err
 			}
 			if err = checkItemFlag(cmd, request.Item); err != nil {
@@ -74,7 +72,6 @@ The exit code is 3 if nothing matched, or if something that matches will still r
 		"also cancel what is scheduled for the key later; a series stays ended until the key is erased")
 	flags.StringVar(&request.Reason, "reason", "", "why, for the key's history")
 	flags.BoolVar(&noWait, "no-wait", false, noWaitUsage)
-	times.AddTo(cmd)
 	a.addBulkFlags(cmd, &many, append([]action.State{action.StateWaiting}, stoppableStates()...))
 	return cmd
 }

@@ -10,7 +10,6 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/unless/unless/action"
-	"github.com/unless/unless/cmd/unless/internal/client"
 	"github.com/unless/unless/cmd/unless/internal/cmdline"
 	"github.com/unless/unless/cmd/unless/internal/terminal"
 	"github.com/unless/unless/internal/wire"
@@ -21,13 +20,16 @@ type filter struct {
 	kind, keyPrefix string
 	tag, tenant     string
 	errorID         string
+	dueFrom, dueTo  string
 	states          []action.State
+	times           cmdline.Times
 }
 
 func (a *app) addFilterFlags(cmd *cobra.Command, f *filter, states []action.State) {
 	cmd.Flags().StringVar(&f.kind, "kind", "", "only actions of this kind")
 	cmd.Flags().StringVar(&f.keyPrefix, "key-prefix", "", "only actions whose key begins with this")
 	f.addLabelFlags(cmd, "only actions")
+	f.addDueFlags(cmd)
 	cmdline.AddChoices(cmd, &f.states, "state", "only actions in these states", states...)
 	cmdline.Complete(cmd, "kind", a.completeKind)
 }
@@ -87,7 +89,8 @@ func (f filter) hasLabelsOf(about wire.Action) bool {
 
 // isSelector reports whether an operation can take the whole filter: a tag or a tenant, and perhaps a kind.
 func (f filter) isSelector() bool {
-	return (f.tag == "") != (f.tenant == "") && f.keyPrefix == "" && f.errorID == "" && len(f.states) == 0
+	return (f.tag == "") != (f.tenant == "") && f.keyPrefix == "" && f.errorID == "" && len(f.states) == 0 &&
+		f.dueFrom == "" && f.dueTo == ""
 }
 
 func (f filter) query() url.Values {
@@ -99,5 +102,7 @@ func (f filter) query() url.Values {
 }
 
 func (f filter) queryOfAnyState() url.Values {
-	return client.Query("kind", f.kind, "key_prefix", f.keyPrefix, "tag", f.tag, "tenant", f.tenant, "error", f.errorID)
+	return wire.Filter{
+		Kind: f.kind, KeyPrefix: f.keyPrefix, Tag: f.tag, Tenant: f.tenant, Error: f.errorID, DueFrom: f.dueFrom, DueTo: f.dueTo,
+	}.Query()
 }

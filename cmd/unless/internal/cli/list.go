@@ -5,13 +5,11 @@ import (
 	"net/url"
 	"slices"
 	"strconv"
-	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/cmd/unless/internal/client"
-	"github.com/unless/unless/cmd/unless/internal/cmdline"
 	"github.com/unless/unless/cmd/unless/internal/phrase"
 	"github.com/unless/unless/cmd/unless/internal/terminal"
 	"github.com/unless/unless/internal/wire"
@@ -19,16 +17,15 @@ import (
 
 func (a *app) listCommand() *cobra.Command {
 	var (
-		by             filter
-		times          cmdline.Times
-		dueFrom, dueTo string
-		pages          pageFlags
+		by    filter
+		pages pageFlags
 	)
 	cmd := &cobra.Command{
 		Use:   "list [KIND]",
 		Short: "List actions",
 		Example: `  unless list --state failed
   unless list --tag patient:7 --state waiting,retrying
+  unless list --tenant acme --due-from tomorrow --due-to "tomorrow 12:00"
   unless list expire --key-prefix res- --all --json`,
 		Args:              by.kindAmong(1),
 		ValidArgsFunction: a.completeKind,
@@ -37,29 +34,12 @@ func (a *app) listCommand() *cobra.Command {
 			if err := pages.addToQuery(cmd, query); err != nil {
 				return err
 			}
-			bounds := [...]struct{ flag, parameter, text string }{
-				{"due-from", "due_from", dueFrom},
-				{"due-to", "due_to", dueTo},
-			}
-			for _, bound := range bounds {
-				at, err := times.Read(bound.flag, bound.text)
-				if err != nil {
-					return err
-				}
-				if !at.IsZero() {
-					query.Set(bound.parameter, at.Format(time.RFC3339Nano))
-				}
-			}
 			return a.list(cmd.Context(), query, pages.all)
 		}),
 	}
 	a.addFilterFlags(cmd, &by, action.States())
 	by.addErrorFlag(cmd)
-	flags := cmd.Flags()
-	flags.StringVar(&dueFrom, "due-from", "", "only actions that are due at or after this `time`")
-	flags.StringVar(&dueTo, "due-to", "", "only actions that are due at or before this `time`")
 	pages.addTo(cmd)
-	times.AddTo(cmd)
 	return cmd
 }
 

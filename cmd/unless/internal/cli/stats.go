@@ -30,6 +30,9 @@ func (a *app) statsCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
+			if err := checkReach(stats.Caller, args); err != nil {
+				return err
+			}
 			others := len(stats.Kinds) > 0
 			if len(args) == 1 {
 				stats.Kinds = slices.DeleteFunc(stats.Kinds, func(kind wire.KindStats) bool {

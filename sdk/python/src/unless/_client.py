@@ -185,15 +185,20 @@ class AsyncUnless:
         tag: str | None = None,
         tenant: str | None = None,
         key_prefix: str | None = None,
-        due_from: datetime | None = None,
-        due_to: datetime | None = None,
+        due_from: datetime | str | None = None,
+        due_to: datetime | str | None = None,
+        tz: str | None = None,
         error: str | None = None,
         limit: int | None = None,
     ) -> AsyncGenerator[wire.Action, None]:
-        """List the actions that pass every filter, through all pages. `limit` is the size of a page."""
+        """List the actions that pass every filter, through all pages. `limit` is the size of a page.
+
+        `due_from` and `due_to` may be "now", or with `tz` a day such as "today" or "tomorrow 12:00".
+        """
         states = state if state is None or isinstance(state, str) else ",".join(state)
         query = dict(kind=kind, state=states, tag=tag, tenant=tenant, key_prefix=key_prefix, error=error, limit=limit)
-        async for page in self._pages("/v1/actions", {**query, "due_from": due_from, "due_to": due_to}, wire.Page):
+        due = dict(due_from=due_from, due_to=due_to, tz=tz)
+        async for page in self._pages("/v1/actions", {**query, **due}, wire.Page):
             for action in page.actions:
                 yield action
 
@@ -205,10 +210,14 @@ class AsyncUnless:
         tag: str | None = None,
         tenant: str | None = None,
         key_prefix: str | None = None,
+        due_from: datetime | str | None = None,
+        due_to: datetime | str | None = None,
+        tz: str | None = None,
     ) -> wire.ErrorGroups:
         """Count actions by their last error. Give a group's id to `actions` as `error` to list them."""
         states = state if state is None or isinstance(state, str) else ",".join(state)
         query: dict[str, object] = dict(kind=kind, state=states, tag=tag, tenant=tenant, key_prefix=key_prefix)
+        query.update(due_from=due_from, due_to=due_to, tz=tz)
         return await self._api.read("/v1/errors", query, wire.ErrorGroups)
 
     async def find_keys(self, key: str, *, kind: str | None = None) -> wire.FoundKeys:

@@ -617,6 +617,14 @@ class OutboxStats(Struct, frozen=True, kw_only=True):
     problem: str | None = None
 
 
+class Caller(Struct, frozen=True, kw_only=True):
+    """What the request's token may do. Absent for a caller who may do everything."""
+
+    token: str
+    roles: list[str]
+    kinds: list[str] = field(default_factory=list)
+
+
 class Trouble(Struct, frozen=True, kw_only=True):
     cause: str
     detail: str
@@ -632,6 +640,7 @@ class Stats(Struct, frozen=True, kw_only=True):
     sources: list[SourceStats] = field(default_factory=list)
     subscriptions: list[SubscriptionStats] = field(default_factory=list)
     outbox: OutboxStats | None = None
+    caller: Caller | None = None
 
 
 class Minute(Struct, frozen=True, kw_only=True):
