@@ -98,7 +98,7 @@ func TestCancelAllCoversTheMatchesThatCameBeforeItAndNothingElse(t *testing.T) {
 	k.add("after", "after", time.Hour, tagged)
 	k.add("mixed", "late and untagged", 3*time.Hour, adding, scheduler.IssuedAt(env.Now().Add(-time.Second)))
 	env.Advance(0)
-	k.wantOperation(op, true, outcomes{action.Cancelled: 4, action.TooLate: 1})
+	k.wantOperation(op, true, outcomes{action.Cancelled: 4, action.AlreadyEnded: 1})
 	k.add("debounced", "second", time.Hour, tagged, scheduler.Mode(action.ModeDebounce))
 	env.Advance(4 * time.Hour)
 	k.wantRuns("mixed", "untagged", "late and untagged")

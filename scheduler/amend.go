@@ -36,6 +36,7 @@ func (k *Kind[T]) Retry(ctx context.Context, key string, options ...RetryOption)
 }
 
 // RetryNow is [Kind.Retry] that also ends a backoff or a snooze, so that the next attempt starts at once.
+// It ends any wait that [KindBusy] or [TenantBusy] has put on the action's kind or tenant too.
 func (k *Kind[T]) RetryNow(ctx context.Context, key string, options ...RetryOption) (Result, error) {
 	return amend(ctx, k, command.Command{Operation: command.Retry, Key: key, Now: true}, options)
 }

@@ -11,7 +11,8 @@ import (
 // usual, and an action can still be missed.
 func (k *Kind[T]) Pause(ctx context.Context) error { return k.setPaused(ctx, "pause", true) }
 
-// Resume ends a pause, and a hold that [KindBusy] has asked for. What fell due meanwhile runs now.
+// Resume ends a pause, and a hold that [KindBusy] has asked for, or [TenantBusy] for actions with no tenant.
+// What fell due meanwhile runs now.
 func (k *Kind[T]) Resume(ctx context.Context) error { return k.setPaused(ctx, "resume", false) }
 
 // Paused reports whether the kind is paused.

@@ -261,3 +261,25 @@ func TestATenantsWaitOutlastsTheDispatcher(t *testing.T) {
 	r.clock.Set(until)
 	wantInOrder(t, w.drain(1), 0)
 }
+
+func TestABusyTenantAndTheEndOfItsWaitOutlastTheDispatcher(t *testing.T) {
+	r := newRig(t)
+	r.put("k", 0, 2, ownTenant)
+	now := r.clock.Now()
+	for i := range 2 {
+		testkit.Check(t, r.stream.PutBusy(t.Context(), "k", ownTenant(i), now, now.Add(time.Hour)))
+	}
+	testkit.Check(t, r.stream.PutBusy(t.Context(), "k", ownTenant(0), now, now.Add(time.Minute)))
+	testkit.Must(r.stream.EndBusy(t.Context(), "k", ownTenant(1), now))(t)
+	busy := testkit.Must(r.stream.BusyTenants(t.Context(), "k"))(t)
+	if len(busy) != 1 || !busy[ownTenant(0)].Equal(now.Add(time.Hour)) {
+		t.Errorf("got the waits %v, want only the first tenant's, of an hour", busy)
+	}
+
+	r.dispatch()
+	w := r.work("k", 2, dispatcher.Limits{})
+	wantInOrder(t, w.drain(1), 1)
+	w.wantWaiting(0)
+	testkit.Must(r.stream.EndBusy(t.Context(), "k", ownTenant(0), now))(t)
+	wantInOrder(t, w.drain(1), 0)
+}

@@ -37,17 +37,23 @@ func (s Stream) Busy() Filter { return Filter(s.busySubject("*", "*")) }
 // PutBusy stores that a tenant's service is busy until a time, unless it is so for longer.
 func (s Stream) PutBusy(ctx context.Context, queue string, tenant hint.Tenant, now, until time.Time) error {
 	subject := s.busySubject(queue, tenant.String())
-	stored, err := s.lastTime(ctx, subject)
-	if err != nil || stored >= until.UnixNano() {
-		return err
+	// The dispatcher keeps to the longest wait and readers take the last, so a shorter one must never follow.
+	for backoff := (retry.Backoff{}); ; {
+		stored, seq, err := s.lastTime(ctx, subject)
+		if err != nil || stored >= until.UnixNano() {
+			return err
+		}
+		err = s.putTime(ctx, subject, until.UnixNano(), until.Sub(now), jetstream.WithExpectLastSequencePerSubject(seq))
+		if !retry.Conflict(err) || backoff.Wait(ctx) != nil {
+			return err
+		}
 	}
-	return s.putTime(ctx, subject, until.UnixNano(), until.Sub(now))
 }
 
 // EndBusy ends the wait that [Stream.PutBusy] has stored, and reports whether there was one.
 func (s Stream) EndBusy(ctx context.Context, queue string, tenant hint.Tenant, now time.Time) (bool, error) {
 	subject := s.busySubject(queue, tenant.String())
-	stored, err := s.lastTime(ctx, subject)
+	stored, _, err := s.lastTime(ctx, subject)
 	if err != nil || stored <= now.UnixNano() {
 		return false, err
 	}
@@ -79,25 +85,28 @@ func (s Stream) BusyTenants(ctx context.Context, queue string) (map[hint.Tenant]
 	return busy, nil
 }
 
-// lastTime returns the time in a subject's last message, or 0.
-func (s Stream) lastTime(ctx context.Context, subject string) (int64, error) {
+// lastTime returns the time in a subject's last message, and its sequence. Both are 0 if there is none.
+func (s Stream) lastTime(ctx context.Context, subject string) (at int64, seq uint64, _ error) {
 	msg, err := broker.Read(ctx, func(ctx context.Context) (*jetstream.RawStreamMsg, error) {
 		return s.Due.GetLastMsgForSubject(ctx, subject)
 	})
 	if err != nil {
-		return 0, fmt.Errorf("read DUE: %w", err)
+		return 0, 0, fmt.Errorf("read DUE: %w", err)
 	}
 	if msg == nil {
-		return 0, nil
+		return 0, 0, nil
 	}
-	return Message{body: msg.Data}.Until(), nil
+	return Message{body: msg.Data}.Until(), msg.Sequence, nil
 }
 
 // putTime stores a time in Unix nanoseconds. The broker removes it a minute after it is no longer needed.
-func (s Stream) putTime(ctx context.Context, subject string, at int64, neededFor time.Duration) error {
+func (s Stream) putTime(
+	ctx context.Context, subject string, at int64, neededFor time.Duration, options ...jetstream.PublishOpt,
+) error {
 	life := max(neededFor, 0).Truncate(time.Second) + time.Minute
+	options = append(options, jetstream.WithMsgTTL(life))
 	return retry.Do(ctx, func(ctx context.Context) error {
-		_, err := s.JS.Publish(ctx, subject, strconv.AppendInt(nil, at, 10), jetstream.WithMsgTTL(life))
+		_, err := s.JS.Publish(ctx, subject, strconv.AppendInt(nil, at, 10), options...)
 		return err
 	})
 }
