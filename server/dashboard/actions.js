@@ -7,8 +7,9 @@ import { badge, catchingUp, empty, link, states, table, userText, zoneName } fro
 import { bulkCommands, labelLinks } from './labels.js';
 import { pager } from './pager.js';
 import { searchTrimmed, trimNote } from './search.js';
-import { currentError, fireTime, supersededBadge } from './standing.js';
+import { currentError, fireTime, nextAttempt, supersededBadge } from './standing.js';
 import { timingBadges, windowText } from './timing.js';
+import { whyInRow } from './why.js';
 
 // The selection has only rows that are shown, so that no command reaches an action that the reader cannot see.
 let selection = new Set();
@@ -87,10 +88,11 @@ function row(action, now, select) {
       labelLinks(action, '/actions'),
       action.series_id && h('div', { class: 'soft brief' }, 'An occurrence of a series'),
       action.window && h('div', { class: 'soft brief' }, 'Only ', windowText(action)),
+      whyInRow(action),
       action.snooze_cause && h('div', { class: 'soft whole' }, 'Snoozed: ', userText(action.snooze_cause)),
       currentError(action) && h('div', { class: 'error whole' }, userText(action.last_error))),
     h('td', { class: 'kind' }, kind),
     h('td', { class: 'state' }, badge(action.state), supersededBadge(action), timingBadges(action, now)),
-    h('td', { class: 'due' }, fireTime(action, now)),
+    h('td', { class: 'due' }, fireTime(action, now), nextAttempt(action, now)),
     h('td', { class: 'attempt' }, action.attempt || '–'));
 }

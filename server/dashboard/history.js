@@ -75,6 +75,7 @@ function detailsOf(event, names, due) {
     event.priority && `${event.priority} priority`,
     event.mode && `mode ${event.mode}`,
     event.max_wait && `waits at most ${event.max_wait}`,
+    event.start_within && `must start within ${event.start_within} of the fire time`,
     event.give_up_after && `gives up ${event.give_up_after} after the fire time`,
     event.attempt && `attempt ${event.attempt}`,
     event.outcome && `answer: ${words(event.outcome)}`,
@@ -86,7 +87,8 @@ function detailsOf(event, names, due) {
   ].filter(Boolean);
 }
 
-function meaningOf({ type, item, count, for: length }) {
+function meaningOf({ type, item, count, reason, for: length }) {
+  if (type === 'TaskMissed' && !reason) return causes.get('missed');
   if (type === 'PauseRecorded') return length ? `a pause of at most ${length}` : 'a resume';
   if (type === 'TaskUpdated' && count) return `${itemCount(count)} withdrawn`;
   if (!item) return meanings[type];

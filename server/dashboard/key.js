@@ -11,6 +11,7 @@ import { newestFirst, remainingStepsButton } from './sequence.js';
 import { seriesCard } from './series.js';
 import { currentError, fireTime, supersededBadge, supersededText } from './standing.js';
 import { timingBadges, timingFacts } from './timing.js';
+import { whyInCard } from './why.js';
 
 export const keyPage = {
   title: ({ key }) => key ?? 'Key',
@@ -57,6 +58,7 @@ function actionCard(action, name, timeline, now) {
       timingBadges(action, now),
       action.series_id && h('span', { class: 'badge plain', 'data-key': 'occurrence' }, 'occurrence'),
       h('div', { class: 'buttons' }, offersFor(action, timeline, now).map(commandButton))),
+    whyInCard(action),
     action.superseded && h('p', { class: 'notice warn' }, supersededText),
     labelLinks(action, '/actions'),
     h('dl', { class: 'facts' },

@@ -15,6 +15,9 @@ export function fireTime(action, now) {
   return state === 'cancelled' ? instant(due) : moment(due, now);
 }
 
+export const nextAttempt = ({ next_at: next }, now) => next
+  && h('div', { class: 'next-attempt', 'data-key': 'next' }, h('span', { class: 'soft' }, 'Next attempt '), moment(next, now));
+
 export const supersededText = 'A later action of this key has started in its place. A retry would deliver this older payload after the newer one.';
 
 export const supersededBadge = ({ superseded }) =>

@@ -58,7 +58,7 @@ func (a *app) list(ctx context.Context, query url.Values, all bool) error {
 				shortened = true
 			}
 			rows = append(rows, []string{
-				listed.Kind, listed.Key, stateCell(listed), phrase.Instant(listed.DueAt), dueDistance(listed),
+				listed.Kind, listed.Key, stateCell(listed), phrase.Instant(listed.DueAt), distanceCell(listed),
 				strconv.Itoa(listed.Attempt), listed.ID, problemCell(listed),
 			})
 		}
@@ -84,6 +84,14 @@ func stateCell(listed wire.Action) string {
 		return string(listed.State)
 	}
 	return string(listed.State) + " (" + marks.String() + ")"
+}
+
+// distanceCell also has the next attempt of an action that waits for one.
+func distanceCell(listed wire.Action) string {
+	if listed.NextAt.IsZero() || !listed.State.Live() {
+		return dueDistance(listed)
+	}
+	return dueDistance(listed) + ", next attempt " + phrase.Relative(listed.NextAt)
 }
 
 // problemCell prefers a snooze to the last error, which is older.

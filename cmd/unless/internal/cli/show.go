@@ -142,11 +142,15 @@ func (a *app) printSeries(series *wire.Series, skips []time.Time) {
 }
 
 func details(shown wire.Action) [][]string {
-	rows := [][]string{
-		{"", "id", shown.ID},
-		{"", "version", strconv.FormatInt(shown.Version, 10)},
-		{"", "business key", shown.BusinessKey},
+	var rows [][]string
+	if shown.Why != nil {
+		rows = append(rows, []string{"", "why", shown.Why.Text})
 	}
+	rows = append(rows,
+		[]string{"", "id", shown.ID},
+		[]string{"", "version", strconv.FormatInt(shown.Version, 10)},
+		[]string{"", "business key", shown.BusinessKey},
+	)
 	rows = append(rows, itemRows(shown)...)
 	rows = append(rows, labelRows(shown.Tenant, shown.Tags)...)
 	rows = append(rows, windowRows(shown)...)
