@@ -44,7 +44,19 @@ func newBrowser(t *testing.T, options ...func(*browser)) *browser {
 		program = testbrowser.Firefox
 	}
 	b.tab = program.Open(t, b.zone)
+	t.Cleanup(b.explainFailure)
 	return b
+}
+
+func (b *browser) explainFailure() {
+	if !b.t.Failed() {
+		return
+	}
+	const script = `location.hash + " has the focus on " + document.activeElement.cloneNode().outerHTML + ", and shows: " +
+		document.body.innerText.slice(0, 3000)`
+	if page, err := b.tab.Evaluate(script); err == nil {
+		b.t.Logf("the page %s", page)
+	}
 }
 
 // visit enters an address. If only its fragment is new, the page is not loaded again.

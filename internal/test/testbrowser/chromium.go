@@ -23,9 +23,10 @@ type chromium struct {
 }
 
 func startChromium() (process, error) {
-	path, err := exec.LookPath("chromium")
+	// This build is Chromium without its toolbars and services, which take more processor time than the pages do.
+	path, err := exec.LookPath("chromium-headless-shell")
 	if err != nil {
-		return nil, fmt.Errorf("this test needs chromium on the PATH: %w", err)
+		return nil, fmt.Errorf("this test needs chromium-headless-shell on the PATH: %w", err)
 	}
 	// With no folder given, chromedp makes a fresh profile and removes it.
 	options := []chromedp.ExecAllocatorOption{
@@ -55,8 +56,11 @@ func startChromium() (process, error) {
 }
 
 func (c *chromium) stop() error {
-	c.kill()
-	return nil
+	defer c.kill()
+	// Debian's program is a script that starts the browser, and a kill would end only the script.
+	ctx, cancel := context.WithTimeout(c.ctx, testkit.Patience)
+	defer cancel()
+	return chromedp.Cancel(ctx)
 }
 
 func (c *chromium) open(t testing.TB, zone string) Tab {

@@ -15,7 +15,6 @@ import (
 	"os/exec"
 	"path/filepath"
 	"sync"
-	"syscall"
 	"testing"
 	"time"
 
@@ -53,7 +52,6 @@ func (f *firefox) launch() error {
 	}
 	program := exec.Command("firefox-esr", "--headless", "--no-remote", "--profile", f.profile, "--remote-debugging-port=0")
 	program.Env = append(os.Environ(), "HOME="+f.profile, "MOZ_CRASHREPORTER_DISABLE=1", "MOZ_DISABLE_NONLOCAL_CONNECTIONS=1")
-	program.SysProcAttr = &syscall.SysProcAttr{Setpgid: true}
 	if err := program.Start(); err != nil {
 		return fmt.Errorf("this test needs firefox-esr on the PATH: %w", err)
 	}
@@ -107,8 +105,7 @@ func (f *firefox) stop() error {
 		f.driver.close()
 	}
 	if f.program != nil {
-		// The whole group, so that no child still writes to the profile.
-		_ = syscall.Kill(-f.program.Process.Pid, syscall.SIGKILL)
+		_ = f.program.Process.Kill()
 		_ = f.program.Wait()
 	}
 	f.proxy.Close()

@@ -44,7 +44,7 @@ type Browser struct {
 	tabs    int
 }
 
-// The browsers that must be on the PATH, as chromium and firefox-esr.
+// The browsers that must be on the PATH, as chromium-headless-shell and firefox-esr.
 var (
 	Chromium = &Browser{start: startChromium}
 	Firefox  = &Browser{start: startFirefox}
