@@ -2,6 +2,7 @@ import { get } from './api.js';
 import { counted, identity } from './bulk-run.js';
 import { matchButtons, selectionButtons } from './bulk.js';
 import { h } from './dom.js';
+import { dueFilter, dueNote } from './due.js';
 import { errorGroups, troubled } from './errors.js';
 import { badge, catchingUp, empty, link, states, table, userText, zoneName } from './format.js';
 import { bulkCommands, labelLinks } from './labels.js';
@@ -19,8 +20,9 @@ const statesOf = (filter) => filter.state?.split(',') ?? (filter.error ? trouble
 
 export const actions = {
   title: () => 'Actions',
-  load: ({ key_prefix, kind, state, tag, tenant, error, cursor }) => searchTrimmed(
-    { key_prefix, kind, state: state || undefined, tag, tenant, error },
+  takes: ['key_prefix', 'kind', 'state', 'tag', 'tenant', 'error', 'due_from', 'due_to', 'tz', 'cursor', 'trail'],
+  load: ({ key_prefix, kind, state, tag, tenant, error, cursor, ...due }) => searchTrimmed(
+    { key_prefix, kind, state: state || undefined, tag, tenant, error, ...dueFilter(due) },
     (filter) => search(filter, cursor),
     (found) => !found.actions.length && !found.keys.length && !found.next_cursor && !cursor),
   render: draw,
@@ -48,6 +50,7 @@ function draw(parameters, stats, page) {
   const unlisted = page.keys.filter(({ kind, key }) => !page.actions.some((action) => action.kind === kind && action.key === key));
   return [
     trimNote(page.trimmed),
+    dueNote(filter),
     page.keysProblem && h('p', { class: 'notice warn', 'data-key': 'keys' }, `A key with no actions cannot be looked for. ${page.keysProblem}`),
     unlisted.length > 0 && otherKeys(unlisted),
     bulkCommands(filter),

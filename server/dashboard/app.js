@@ -1,7 +1,10 @@
 import { actions } from './actions.js';
+import { checkAddress } from './address.js';
 import { get } from './api.js';
 import { h, show } from './dom.js';
+import { enteredDue, showDue, watchDue } from './due.js';
 import { empty, link, seriesStates, states, userText, words } from './format.js';
+import { grantNote, setCaller } from './grant.js';
 import { keyPage } from './key.js';
 import { leavePage } from './notice.js';
 import { overview } from './overview.js';
@@ -19,6 +22,7 @@ const noPage = {
 const [heading, zone, search, view, dialog] = ['heading', 'zone', 'search', 'view', 'dialog'].map((id) => document.getElementById(id));
 
 let page;
+let query;
 let parameters;
 // What the page was last drawn from.
 let loaded;
@@ -30,7 +34,8 @@ function navigate() {
   const [path, ...rest] = location.hash.slice(1).split('?');
   const previous = page;
   page = pages.get(path || '/') ?? noPage;
-  parameters = Object.fromEntries(new URLSearchParams(rest.join('?')));
+  query = new URLSearchParams(rest.join('?'));
+  parameters = Object.fromEntries(query);
 
   document.title = `${page.title(parameters)} · Unless`;
   show(heading, userText(page.title(parameters)));
@@ -45,6 +50,7 @@ function navigate() {
   search.classList.toggle('short', page === overview);
   search.hidden = page === keyPage;
   for (const name of ['key_prefix', 'tag', 'tenant']) search.elements[name].value = parameters[name] ?? '';
+  showDue(search, parameters, page === actions);
   offer(search.elements.state, Object.keys(page === seriesList ? seriesStates : states), parameters.state, words);
   offer(search.elements.kind, [], parameters.kind);
   if (previous && (search.hidden || !search.contains(document.activeElement))) heading.focus();
@@ -57,13 +63,19 @@ function offer(select, values, chosen = '', label = (value) => value) {
   if (select.value !== chosen) select.value = chosen;
 }
 
+async function load() {
+  if (page.takes) checkAddress(query, page.takes);
+  return page.load?.(parameters);
+}
+
 async function refresh() {
   clearTimeout(timer);
   const turn = ++latest;
-  const [stats, data] = await Promise.allSettled([get('v1/stats'), page.load?.(parameters)]);
+  const [stats, data] = await Promise.allSettled([get('v1/stats'), load()]);
   if (turn !== latest) return;
   timer = setTimeout(() => document.hidden || refresh(), refreshEvery);
 
+  if (stats.value) setCaller(stats.value);
   // A list or a key's page is of use even while the stats cannot be had.
   if (!data.reason && (stats.value || page !== overview)) {
     loaded = { stats: stats.value ?? { now: new Date().toISOString(), kinds: [] }, data: data.value };
@@ -78,18 +90,24 @@ function draw() {
   if (!loaded) return;
   const focused = view.contains(document.activeElement);
   offer(search.elements.kind, loaded.stats.kinds.map(({ kind }) => kind), search.elements.kind.value);
-  show(view, page.render(parameters, loaded.stats, loaded.data));
+  show(view, page.render(parameters, loaded.stats, loaded.data), grantNote());
   if (focused && document.activeElement === document.body) heading.focus({ preventScroll: true });
 }
 
 search.addEventListener('submit', (event) => {
   event.preventDefault();
-  location.hash = link(page === seriesList ? '/series' : '/actions', Object.fromEntries(new FormData(search)));
+  const due = enteredDue(search, loaded?.stats.now ?? new Date().toISOString());
+  if (!due) return;
+  location.hash = link(page === seriesList ? '/series' : '/actions', { ...Object.fromEntries(new FormData(search)), ...due });
 });
-zone.append(h('option', { value: 'utc' }, 'UTC'), h('option', { value: 'local', selected: showsLocal() }, `Local (${readersZone})`));
+watchDue(search);
+zone.append(h('option', { value: 'utc' }, 'UTC'), h('option', { value: 'local', selected: showsLocal() }, 'Local'));
+zone.title = `Local is ${readersZone}`;
 zone.addEventListener('change', () => {
   setLocal(zone.value === 'local');
   draw();
+  // "Today" is another range of times now.
+  refresh();
 });
 // The second click of a double click would land on whatever the first one brought up, such as Resume in place of Pause.
 document.addEventListener('click', (event) => {

@@ -4,6 +4,7 @@ import { hasFired } from './commands.js';
 import { commandButton } from './dialog.js';
 import { h } from './dom.js';
 import { timeText } from './format.js';
+import { may } from './grant.js';
 import { perform } from './notice.js';
 import { parseDelay } from './time.js';
 import { isPaused } from './timing.js';
@@ -11,7 +12,7 @@ import { isPaused } from './timing.js';
 // countdownButton is for a key whose single actions still count down. A series has a button of its own.
 export function countdownButton({ actions }, now) {
   const counting = actions.filter((action) => !action.series_id && !hasFired(action, now));
-  if (!counting.length) return null;
+  if (!counting.length || !may('schedule')) return null;
   const target = { kind: counting[0].kind, key: counting[0].key };
   if (!counting.some((action) => isPaused(action, now))) return commandButton(pauseOffer(target));
   return h('button', { 'data-key': 'resume', 'data-command': 'resume', onclick: resume(target) }, 'Resume the countdown');

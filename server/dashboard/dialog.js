@@ -1,6 +1,7 @@
 import { post } from './api.js';
 import { h, show } from './dom.js';
 import { userText } from './format.js';
+import { may } from './grant.js';
 import { answerFor, busy } from './notice.js';
 
 const recheckEvery = 2000;
@@ -8,19 +9,31 @@ const dialog = document.getElementById('dialog');
 
 // An offer describes a command and its dialog:
 //   command, target, body(form, now)   the request; or start(form), to do the work in another way
+//   role                               what the command needs of a token, if not "schedule"
 //   label, title, subject              the button and the heading
 //   about, explain, warning, fields()  the dialog's content, and preview(form, now) for what follows the typing
 //   confirm                            the main button's text, or a function of the form that gives it
-//   recheck()                          gives the server's time, and { text, next } as change if the offer no longer holds
+//   recheck()                          gives the server's time, a newer about, and { text, next } as change if the offer no longer holds
 //   answer(result)                     gives [tone, text, next]; or follow(result, answer), for work that goes on
 // next is another offer, which the dialog then has a button for.
-export const commandButton = (offer) =>
+export const commandButton = (offer) => may(offer.role ?? 'schedule') &&
   h('button', { 'data-key': offer.command, 'data-command': offer.command, 'aria-label': offer.name, onclick: () => ask(offer) }, offer.label);
 
 const backButton = () => h('button', { type: 'button', 'data-key': 'back', onclick: () => dialog.close() }, 'Back');
 
-export function ask(offer) {
+// What the reader has typed into these goes on to the next offer. A confirmation must be given anew.
+const carried = ['payload', 'reason', 'when'];
+
+function carryOver(fields, form) {
+  for (const { name, value, defaultValue } of fields) {
+    if (carried.includes(name) && value !== defaultValue && form.elements[name]) form.elements[name].value = value;
+  }
+}
+
+// earlier has the fields of the dialog that led to this one.
+export function ask(offer, earlier = []) {
   const subject = offer.subject ?? offer.target?.key;
+  const about = h('p', { class: 'subject soft' }, offer.about);
   const preview = h('div', { 'aria-live': 'polite' });
   const problem = h('p', { class: 'notice bad', role: 'alert' });
   const confirm = h('button', { class: 'primary', hidden: !offer.confirm });
@@ -29,9 +42,9 @@ export function ask(offer) {
     offer.warning && h('p', { class: 'notice warn' }, offer.warning),
     offer.fields?.(), preview, problem,
     h('div', { class: 'buttons' }, backButton(), confirm));
-  const form = h('form', { oninput: draw, onsubmit: submit },
+  const form = h('form', { oninput: edit, onsubmit: submit },
     h('h2', { id: 'dialog-title' }, offer.title ?? offer.label, subject && [' ', userText(subject)]),
-    offer.about && h('p', { class: 'subject soft' }, offer.about),
+    offer.about && about,
     controls);
   const asking = () => dialog.open && controls.isConnected;
   let { now } = offer;
@@ -44,13 +57,19 @@ export function ask(offer) {
     show(confirm, typeof offer.confirm === 'function' ? offer.confirm(values) : offer.confirm);
   }
 
+  function edit() {
+    problem.textContent = '';
+    draw();
+  }
+
   // The focus goes to the text, so that a key which was meant for the old command cannot give the next one.
   function withdraw({ text, next }) {
     const notice = h('p', { class: 'notice warn', role: 'alert', tabindex: -1 }, text);
+    const fields = [...form.elements];
     const typed = form.querySelector('textarea');
     if (typed) typed.readOnly = true;
     controls.replaceWith(h('div', {}, notice, typed?.closest('label'),
-      h('div', { class: 'buttons' }, next && h('button', { type: 'button', 'data-next': true, onclick: () => ask(next) }, next.invite), backButton())));
+      h('div', { class: 'buttons' }, next && h('button', { type: 'button', 'data-next': true, onclick: () => ask(next, fields) }, next.invite), backButton())));
     notice.focus();
   }
 
@@ -58,6 +77,7 @@ export function ask(offer) {
     if (!offer.recheck) return true;
     const found = await offer.recheck();
     now = found.now;
+    if (found.about && !found.change) show(about, found.about);
     if (found.change && asking() && !sent) withdraw(found.change);
     else draw();
     return !found.change;
@@ -68,6 +88,7 @@ export function ask(offer) {
     if (!offer.confirm || !asking()) return;
     busy(confirm, async () => {
       const answer = answerFor(subject);
+      problem.textContent = '';
       try {
         const values = new FormData(form);
         if (offer.start) {
@@ -108,6 +129,7 @@ export function ask(offer) {
   // Opening it afresh puts the focus on the first field.
   dialog.close();
   dialog.replaceChildren(form);
+  carryOver(earlier, form);
   draw();
   dialog.showModal();
   if (offer.recheck) setTimeout(watch, recheckEvery);

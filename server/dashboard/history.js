@@ -1,8 +1,9 @@
 import { h } from './dom.js';
+import { eventCount, fold, foldedRow } from './fold.js';
 import { instant, number, occurrences, rule, userText, words } from './format.js';
 import { itemCount, windowText } from './timing.js';
 
-const maxEvents = 500;
+const maxRows = 500;
 
 const meanings = {
   TaskDebounced: 'triggered again before it started',
@@ -44,15 +45,16 @@ const moves = new Map(Object.entries({
 
 export function history(events, names, actions) {
   const dueTimes = new Map(actions.map(({ id, due_at: due }) => [id, due]));
-  const first = Math.max(0, events.length - maxEvents);
+  const rows = fold(events);
+  const leftOutCount = eventCount(rows.slice(0, -maxRows));
   return h('section', { class: 'card' },
     h('h2', {}, 'Timeline'),
-    first > 0 && h('p', { class: 'soft' }, `${number(first)} older events are left out. The command "unless show" with the kind and the key prints them all.`),
-    h('ol', { class: 'timeline' }, events.slice(first).map((event) =>
+    leftOutCount > 0 && h('p', { class: 'soft' }, `${number(leftOutCount)} older events are left out. The command "unless show" with the kind and the key prints them all.`),
+    h('ol', { class: 'timeline' }, rows.slice(-maxRows).map((event) => (event.folded ? foldedRow(event) :
       h('li', { class: toneOf(event) },
         h('div', { class: 'event-head' }, h('b', {}, event.type), h('span', { class: 'soft' }, instant(event.at))),
         h('div', { class: 'soft' }, detailsOf(event, names, dueTimes.get(event.action_id)).flatMap((detail, i) => (i ? [' · ', detail] : [detail]))),
-        event.error && h('div', { class: event.reason === 'snooze' ? 'soft' : 'error' }, userText(event.error))))));
+        event.error && h('div', { class: event.reason === 'snooze' ? 'soft' : 'error' }, userText(event.error)))))));
 }
 
 function toneOf({ type }) {

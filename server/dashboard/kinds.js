@@ -3,6 +3,7 @@ import { conditionBadge, conditionOf } from './attention.js';
 import { histogram } from './charts.js';
 import { h, redraw } from './dom.js';
 import { fact, link, number, rate, seconds, span, states, userText, words } from './format.js';
+import { may } from './grant.js';
 import { perform } from './notice.js';
 
 const maxRows = 50;
@@ -47,7 +48,7 @@ function kindRow(figures, open, catchingUp) {
         fact('Backlog', number(backlog), backlog > 0 && 'behind'),
         fact('Drain rate', catchingUp ? '–' : rate(figures.drain_rate)),
         fact('Time to drain', backlog && figures.time_to_drain && !catchingUp ? span(seconds(figures.time_to_drain)) : '–')),
-      pauseButton(figures)),
+      may('admin') && pauseButton(figures)),
     open && details(figures, catchingUp));
 }
 

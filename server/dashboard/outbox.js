@@ -42,7 +42,7 @@ function failedRow(row) {
 }
 
 const discardOffer = ({ row, operation, command, payload }) => ({
-  command: 'outbox/discard', target: { row }, label: 'Discard', name: `Discard row ${row}`, subject: `row ${row}`,
+  command: 'outbox/discard', role: 'admin', target: { row }, label: 'Discard', name: `Discard row ${row}`, subject: `row ${row}`,
   confirm: 'Discard the row',
   explain: 'The row is deleted without being sent. If you still want its command, give that again first.',
   warning: operation !== 'schedule' && 'The actions that it was to cancel, skip or erase are left as they are.',

@@ -4,6 +4,7 @@ import { lastHour } from './charts.js';
 import { clusterCard } from './cluster.js';
 import { h } from './dom.js';
 import { catchingUp, empty, link } from './format.js';
+import { reaches } from './grant.js';
 import { kindList } from './kinds.js';
 import { hasFailedRows, loadFailedRows, outboxCard } from './outbox.js';
 import { sourcesCard } from './sources.js';
@@ -17,12 +18,14 @@ let wantsFailedRows = false;
 
 export const overview = {
   title: ({ kind }) => (kind ? `Overview of ${kind}` : 'Overview'),
+  takes: ['kind'],
   // The rest of the page is of use without the chart.
   load: ({ kind }) => Promise.all([get('v1/stats/history', { kind }).catch((error) => ({ error })), wantsFailedRows && loadFailedRows()]),
   render({ kind }, stats, [history, failedRows]) {
     wantsFailedRows = !kind && hasFailedRows(stats.outbox);
     const kinds = troubleFirst(stats.kinds.filter((figures) => !kind || figures.kind === kind));
     const allKinds = kind && h('p', { class: 'about' }, h('a', { href: link('/') }, 'Show all kinds'));
+    if (kind && !reaches(kind)) return [allKinds, empty('Your token may not see this kind')];
     if (!kinds.length && stats.catching_up) return [attention(stats.troubles, kinds, true), catchingUp()];
     if (!kinds.length && kind) return [allKinds, empty('There is no such kind', h('p', {}, 'It has no action on record, and no process handles it.'))];
     // A kind that is configured, handled or paused is listed before it has any action.

@@ -1,7 +1,6 @@
 import { h } from './dom.js';
 import { link } from './format.js';
 
-const maxTrail = 20;
 const firstPage = '-';
 
 // A cursor only leads forward, so the address carries those of the pages before, in "trail".
@@ -14,5 +13,5 @@ export function pager(path, parameters, nextCursor) {
   return h('nav', { class: 'buttons', 'aria-label': 'More results' },
     cursor && to('first', 'First page', firstPage, []),
     before.length > 0 && to('previous', 'Previous page', before.at(-1), before.slice(0, -1)),
-    nextCursor && to('next', 'Next page', nextCursor, [...before, cursor || firstPage].slice(-maxTrail)));
+    nextCursor && to('next', 'Next page', nextCursor, [...before, cursor || firstPage]));
 }

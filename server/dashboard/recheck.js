@@ -1,6 +1,6 @@
 import { get, getTimeline } from './api.js';
 import { commandsFor, hasFired, stoppable } from './commands.js';
-import { timeText, words } from './format.js';
+import { payloadBox, timeText, words } from './format.js';
 
 // offersFor returns the commands of an action, each able to find out whether the action is still as its dialog shows it.
 export function offersFor(action, timeline, now) {
@@ -13,7 +13,12 @@ export function offersFor(action, timeline, now) {
     async recheck() {
       const [fresh, stats] = await Promise.allSettled([getTimeline(action.kind, action.key), get('v1/stats')]);
       const present = stats.value?.now ?? new Date(Date.parse(now) + performance.now() - opened).toISOString();
-      return { now: present, change: fresh.value && changeOf(offer, action, { known, then: now }, fresh.value, present) };
+      const latest = fresh.value?.actions.find(({ id }) => id === action.id);
+      return {
+        now: present,
+        about: latest && commandsFor(latest, present)[0]?.about,
+        change: fresh.value && changeOf(offer, action, { known, then: now }, fresh.value, present),
+      };
     },
   }));
 }
@@ -32,6 +37,12 @@ function sequelOf({ outcome, actions: [answered], spared }, known, now) {
 
 const anotherWaits = (action) => `another action of this key waits, for ${timeText(action.due_at)}.`;
 
+// A trigger of a debounce moves the action and changes its payload, but it is still what the reader means to cancel.
+const wasTriggered = ({ id }, { events }) => events.findLast((event) => event.action_id === id)?.type === 'TaskDebounced';
+
+// What was typed is kept, so the payload that it would replace is shown beside it.
+const withPresentPayload = (offer, action) => ({ ...offer, preview: () => ['Saving replaces the payload as it is now:', payloadBox(action)] });
+
 function changeOf(offer, before, { known, then }, timeline, now) {
   const same = (action) => action && offersFor(action, timeline, now).find(({ command }) => command === offer.command);
   const action = timeline.actions.find(({ id }) => id === before.id);
@@ -44,15 +55,21 @@ function changeOf(offer, before, { known, then }, timeline, now) {
       next: same(newer),
     };
   }
+  const triggered = offer.command === 'cancel' && wasTriggered(action, timeline);
+  const otherPayload = action.payload !== before.payload;
   const difference = [
     offer.command === 'cancel' && hasFired(action, now) && !hasFired(before, then) && 'Its fire time has passed, but it can still be stopped, by force.',
     offer.command === 'cancel' && action.state === 'started' && before.state !== 'started' && 'An attempt has begun.',
-    action.due_at !== before.due_at && `Its fire time is now ${timeText(action.due_at)}.`,
-    action.payload !== before.payload && 'It has another payload.',
+    !triggered && action.due_at !== before.due_at && `Its fire time is now ${timeText(action.due_at)}.`,
+    !triggered && otherPayload && 'It has another payload.',
     offer.command === 'retry' && action.superseded && !before.superseded && 'It is now superseded.',
     offer.command === 'retry' && next.label !== offer.label && `It is now ${words(action.state)}.`,
   ].filter(Boolean);
   const sendsVersion = offer.command === 'update' || offer.command === 'reschedule';
   if (sendsVersion && action.version !== before.version && !difference.length) difference.push('It has a newer version.');
-  return difference.length ? { text: `This action has changed, so nothing was sent. ${difference.join(' ')}`, next } : undefined;
+  if (!difference.length) return undefined;
+  return {
+    text: `This action has changed, so nothing was sent. ${difference.join(' ')}`,
+    next: offer.command === 'update' && otherPayload ? withPresentPayload(next, action) : next,
+  };
 }

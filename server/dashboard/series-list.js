@@ -9,6 +9,7 @@ import { priorityBadge } from './timing.js';
 
 export const seriesList = {
   title: () => 'Series',
+  takes: ['key_prefix', 'kind', 'state', 'tag', 'tenant', 'cursor', 'trail'],
   load: ({ key_prefix, kind, state, tag, tenant, cursor }) => searchTrimmed(
     { key_prefix, kind, state, tag, tenant },
     (filter) => get('v1/series', { ...filter, cursor, limit: 50 }),
