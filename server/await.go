@@ -85,9 +85,9 @@ func (s *Server) awaitAction(ctx context.Context, waiter *await.Waiter, wait tim
 func (s *Server) showAwaited(ctx context.Context, waiter *await.Waiter) (wire.AwaitResult, error) {
 	ctx, cancel := context.WithTimeout(ctx, s.readTimeout)
 	defer cancel()
-	result := wire.AwaitResult{Done: waiter.Done(), Action: showIfAny(waiter.Action(ctx))}
-	if result.Action != nil {
-		s.explainer().explain(ctx, result.Action, waiter.Standing())
+	result := wire.AwaitResult{Done: waiter.Done()}
+	if waiter.Found() {
+		result.Action = new(s.explainer().show(ctx, waiter.Action(ctx), waiter.Standing()))
 	}
 	output, err := waiter.Output(ctx)
 	encrypted := errors.Is(err, eventstore.ErrEncrypted) && ctx.Err() == nil

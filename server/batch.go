@@ -116,7 +116,7 @@ func (s *Server) scheduleAll(ctx context.Context, items []json.RawMessage) []wir
 					if result := &results[batch.places[i]]; err != nil {
 						result.Error = problemOf(err)
 					} else {
-						result.ScheduleResult = showSchedule(decision)
+						result.ScheduleResult = s.showDecided(ctx, decision).schedule(decision)
 					}
 				},
 			})

@@ -29,7 +29,7 @@ func (s *Server) execute(ctx context.Context, c command.Command) (rules.Decision
 
 func (s *Server) schedule(ctx context.Context, r wire.ScheduleRequest) (*wire.ScheduleResult, error) {
 	decision, err := s.execute(ctx, s.settings.Load().scheduleOf(r))
-	result := showSchedule(decision)
+	result := s.showDecided(ctx, decision).schedule(decision)
 	result.Handled = s.namespace().Roster.Handled(r.Kind)
 	result.Next = s.nextOf(ctx, decision)
 	return result, err
@@ -37,9 +37,10 @@ func (s *Server) schedule(ctx context.Context, r wire.ScheduleRequest) (*wire.Sc
 
 func (s *Server) cancel(ctx context.Context, r wire.CancelRequest) (wire.CancelResult, error) {
 	decision, err := s.execute(ctx, r.Command())
+	show := s.showDecided(ctx, decision)
 	return wire.CancelResult{
-		Outcome: decision.Outcome, Actions: showAll(decision.Answers, showAnswer),
-		Spared:      showAll(decision.Spared, wire.ShowAction),
+		Outcome: decision.Outcome, Actions: showAll(decision.Answers, show.answer),
+		Spared:      showAll(decision.Spared, show),
 		SeriesEnded: decision.SeriesEnded,
 	}, err
 }
@@ -50,7 +51,8 @@ func (s *Server) reschedule(ctx context.Context, r wire.RescheduleRequest) (wire
 
 func (s *Server) skip(ctx context.Context, r wire.SkipRequest) (wire.SkipResult, error) {
 	decision, err := s.execute(ctx, r.Command())
-	return wire.SkipResult{Outcome: decision.Outcome, At: decision.SkippedAt.UTC(), Action: showIfAny(decision.Action())}, err
+	show := s.showDecided(ctx, decision)
+	return wire.SkipResult{Outcome: decision.Outcome, At: decision.SkippedAt.UTC(), Action: show.ifAny(decision.Action())}, err
 }
 
 func (s *Server) preview(_ context.Context, r wire.PreviewRequest) (wire.PreviewResult, error) {
@@ -59,8 +61,10 @@ func (s *Server) preview(_ context.Context, r wire.PreviewRequest) (wire.Preview
 
 func (s *Server) retry(ctx context.Context, r wire.RetryRequest) (wire.Result, error) {
 	decision, err := s.execute(ctx, r.Command())
-	result := showAnswer(rules.Answer{Outcome: decision.Outcome, Action: decision.Action()})
-	result.Next = s.nextOfRetry(ctx, r, decision)
+	// This comes first, as it forgets the waits that the retry has ended.
+	next := s.nextOfRetry(ctx, r, decision)
+	result := s.showDecided(ctx, decision).result(decision)
+	result.Next = next
 	return result, err
 }
 
@@ -70,7 +74,7 @@ func (s *Server) compensate(ctx context.Context, r wire.ActionRequest) (wire.Res
 
 func (s *Server) amend(ctx context.Context, c command.Command) (wire.Result, error) {
 	decision, err := s.execute(ctx, c)
-	result := showAnswer(rules.Answer{Outcome: decision.Outcome, Action: decision.Action()})
+	result := s.showDecided(ctx, decision).result(decision)
 	// Unlike a schedule's, this duplicate is no success.
 	if decision.Outcome != action.Duplicate {
 		result.Next = s.nextOf(ctx, decision)

@@ -13,8 +13,9 @@ import (
 
 func (s *Server) erase(ctx context.Context, r wire.EraseRequest) (wire.EraseResult, error) {
 	decision, err := s.execute(ctx, r.Command())
+	show := s.showDecided(ctx, decision)
 	return wire.EraseResult{
-		Outcome: decision.Outcome, Action: showIfAny(decision.Action()), Kept: showAll(decision.Kept, wire.ShowAction),
+		Outcome: decision.Outcome, Action: show.ifAny(decision.Action()), Kept: showAll(decision.Kept, show),
 	}, err
 }
 
@@ -39,9 +40,11 @@ func (s *Server) previewErase(ctx context.Context, query url.Values) (wire.Erase
 		return page, err
 	}
 	grant := grantOf(ctx)
+	explainer := s.explainer()
 	next, err := finder.PreviewErase(ctx, begin, from, func(last eventlog.Record, erase rules.Matcher) bool {
 		if grant.Reaches(last.Timeline.Kind) {
-			page.Keys = append(page.Keys, showErasedKey(ctx, log, last.Timeline, erase))
+			show := explainer.showing(ctx, last.Timeline)
+			page.Keys = append(page.Keys, showErasedKey(ctx, log, last.Timeline, erase, show))
 		}
 		return len(page.Keys) < limit
 	})
@@ -67,14 +70,16 @@ func (s *Server) eraseAllOf(query url.Values) (operation.Begin, error) {
 	return c.Begin()
 }
 
-func showErasedKey(ctx context.Context, log *eventlog.Store, t rules.Timeline, erase rules.Matcher) wire.ErasedKey {
+func showErasedKey(
+	ctx context.Context, log *eventlog.Store, t rules.Timeline, erase rules.Matcher, show showing,
+) wire.ErasedKey {
 	shown := wire.ErasedKey{Kind: t.Kind, Key: t.Key, Erased: []wire.Action{}, Kept: []wire.Action{}}
 	for _, a := range log.Coder.Texts(t.Kind, t.Key).Actions(ctx, t.Actions()) {
 		switch {
 		case erase.Erases(t, a.ID):
-			shown.Erased = append(shown.Erased, wire.ShowAction(a))
+			shown.Erased = append(shown.Erased, show(a))
 		case !a.State.Settled():
-			shown.Kept = append(shown.Kept, wire.ShowAction(a))
+			shown.Kept = append(shown.Kept, show(a))
 		}
 	}
 	if series := t.SeriesView(); series.ID != "" && erase.Erases(t, series.ID) {

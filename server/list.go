@@ -21,9 +21,8 @@ func (s *Server) list(ctx context.Context, query url.Values) (wire.Page, error) 
 	page, err := s.index.List(ctx, filter)
 	explainer := s.explainer()
 	actions := showAll(page.Actions, func(listed index.Listed) wire.Action {
-		shown := wire.ShowAction(listed.Action)
+		shown := explainer.show(ctx, listed.Action, listed.Standing)
 		shown.Superseded = listed.Superseded
-		explainer.explain(ctx, &shown, listed.Standing)
 		return shown
 	})
 	return wire.Page{Actions: actions, NextCursor: page.Cursor, CatchingUp: behind}, err

@@ -89,8 +89,9 @@ func (s *Server) pauseOrResumeKey(ctx context.Context, c command.Command) (wire.
 		Actions: []wire.Action{},
 		Next:    s.nextOf(ctx, decision),
 	}
+	show := s.showDecided(ctx, decision)
 	for _, answer := range decision.Answers {
-		result.Actions = append(result.Actions, wire.ShowAction(answer.Action))
+		result.Actions = append(result.Actions, show(answer.Action))
 		result.Paused = result.Paused || !answer.Action.PausedUntil.IsZero()
 	}
 	return result, err

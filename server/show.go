@@ -6,11 +6,14 @@ import (
 	"github.com/unless/unless/internal/wire"
 )
 
-func showIfAny(a action.Action) *wire.Action {
+// showing gives the actions of one timeline as the API shows them, each with its why.
+type showing func(action.Action) wire.Action
+
+func (show showing) ifAny(a action.Action) *wire.Action {
 	if a.ID == "" {
 		return nil
 	}
-	return new(wire.ShowAction(a))
+	return new(show(a))
 }
 
 func showSeries(s action.Series) wire.Series {
@@ -29,15 +32,19 @@ func showSeriesIfAny(s action.Series) *wire.Series {
 	return new(showSeries(s))
 }
 
-func showAnswer(result rules.Answer) wire.Result {
-	return wire.Result{Outcome: result.Outcome, Action: showIfAny(result.Action)}
+func (show showing) answer(result rules.Answer) wire.Result {
+	return wire.Result{Outcome: result.Outcome, Action: show.ifAny(result.Action)}
 }
 
-func showSchedule(result rules.Decision) *wire.ScheduleResult {
+func (show showing) result(d rules.Decision) wire.Result {
+	return wire.Result{Outcome: d.Outcome, Action: show.ifAny(d.Action())}
+}
+
+func (show showing) schedule(result rules.Decision) *wire.ScheduleResult {
 	return &wire.ScheduleResult{
-		Outcome: result.Outcome, Action: showIfAny(result.Action()), Replaced: showAll(result.Replaced, wire.ShowAction),
-		Spared: showAll(result.Spared, wire.ShowAction), Series: showSeriesIfAny(result.Series),
-		Actions: showAll(result.Steps(), wire.ShowAction),
+		Outcome: result.Outcome, Action: show.ifAny(result.Action()), Replaced: showAll(result.Replaced, show),
+		Spared: showAll(result.Spared, show), Series: showSeriesIfAny(result.Series),
+		Actions: showAll(result.Steps(), show),
 	}
 }
 

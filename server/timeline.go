@@ -26,8 +26,7 @@ func (s *Server) timeline(ctx context.Context, query url.Values) (wire.Timeline,
 		return timeline, err
 	}
 	timeline.Events = showAll(events, wire.ShowEvent)
-	timeline.Actions = showAll(last.Actions, wire.ShowAction)
-	s.explainer().explainAll(ctx, eventlog.RecordOf(last).Timeline, timeline.Actions)
+	timeline.Actions = showAll(last.Actions, s.explainer().showing(ctx, eventlog.RecordOf(last).Timeline))
 	for i := range timeline.Actions {
 		shown := &timeline.Actions[i]
 		shown.ItemIDs = eventlog.RecordOf(last).Timeline.ItemIDs(shown.ID)

@@ -6,7 +6,6 @@ import (
 	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/input"
-	"github.com/unless/unless/internal/rules"
 	"github.com/unless/unless/internal/wire"
 )
 
@@ -21,5 +20,5 @@ func (s *Server) update(ctx context.Context, r wire.UpdateRequest) (wire.Result,
 	decision, err := engine.Of(s.scheduler).Edit(ctx, r.Command(), func(stored []byte) ([]byte, error) {
 		return command.MergeEdit(stored, r.Base, r.Payload)
 	})
-	return showAnswer(rules.Answer{Outcome: decision.Outcome, Action: decision.Action()}), err
+	return s.showDecided(ctx, decision).result(decision), err
 }

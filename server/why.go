@@ -2,7 +2,6 @@ package server
 
 import (
 	"context"
-	"sync"
 	"time"
 
 	"github.com/nats-io/nats.go"
@@ -28,12 +27,48 @@ func (s *Server) readObstacles(ctx context.Context, kind string) (why.Obstacles,
 	return found, err
 }
 
-// explainer says why the actions of one answer have not run. It asks the broker only if one is due, and then once for
-// each kind and shard. It is safe for concurrent use.
+// obstacleReader finds a kind's obstacles, and whether a shard is held.
+type obstacleReader func(ctx context.Context, kind string, shard int) (_ why.Obstacles, held bool, _ error)
+
+// showWithWhy reads the obstacles only if the action is due.
+func (s *Server) showWithWhy(
+	ctx context.Context, a action.Action, standing rules.Standing, read obstacleReader,
+) wire.Action {
+	shown := wire.ShowAction(a)
+	now := s.scheduler.Now()
+	var due bool
+	if shown.Why, due = why.Own(shown, standing, now); !due {
+		return shown
+	}
+	store := eventlog.Of(s.scheduler.Store())
+	obstacles, held, err := read(ctx, a.Kind, store.Locate(a.Kind, a.Key).Shard())
+	if err != nil {
+		shown.Why = why.Unknown()
+		return shown
+	}
+	log := why.Log{Held: held, Full: store.LacksRoomToStart(ctx, a)}
+	shown.Why = obstacles.Explain(shown, standing, log, now)
+	return shown
+}
+
+// showDecided is for the answer to a command.
+func (s *Server) showDecided(ctx context.Context, d rules.Decision) showing {
+	return func(a action.Action) wire.Action {
+		return s.showWithWhy(ctx, a, d.Timeline.Standing(a.ID), s.readRecent)
+	}
+}
+
+// readRecent is the [obstacleReader] of commands, which must not cost a further request each.
+func (s *Server) readRecent(ctx context.Context, kind string, shard int) (why.Obstacles, bool, error) {
+	found := s.recentObstacles(ctx, kind)
+	return found.Obstacles, found.held[shard], nil
+}
+
+// explainer says why the actions of one read have not run. It asks the broker only if one is due, and then once for
+// each kind and shard.
 type explainer struct {
 	server *Server
 
-	mu    sync.Mutex
 	kinds map[string]why.Obstacles
 	held  map[int]bool
 	// deadline bounds all its reads together, since an answer is worth having without them.
@@ -44,39 +79,17 @@ func (s *Server) explainer() *explainer {
 	return &explainer{server: s, kinds: map[string]why.Obstacles{}, held: map[int]bool{}}
 }
 
-// explainAll fills in the actions of one timeline.
-func (x *explainer) explainAll(ctx context.Context, t rules.Timeline, actions []wire.Action) {
-	for i := range actions {
-		x.explainIfAny(ctx, t, &actions[i])
-	}
+func (x *explainer) showing(ctx context.Context, t rules.Timeline) showing {
+	return func(a action.Action) wire.Action { return x.show(ctx, a, t.Standing(a.ID)) }
 }
 
-func (x *explainer) explainIfAny(ctx context.Context, t rules.Timeline, a *wire.Action) {
-	if a != nil {
-		x.explain(ctx, a, t.Standing(a.ID))
-	}
+func (x *explainer) show(ctx context.Context, a action.Action, standing rules.Standing) wire.Action {
+	return x.server.showWithWhy(ctx, a, standing, x.read)
 }
 
-func (x *explainer) explain(ctx context.Context, a *wire.Action, standing rules.Standing) {
-	now := x.server.scheduler.Now()
-	own, due := why.Own(*a, standing, now)
-	if !due {
-		a.Why = own
-		return
-	}
-	obstacles, log, err := x.read(ctx, a)
-	if err != nil {
-		a.Why = why.Unknown()
-		return
-	}
-	a.Why = obstacles.Explain(*a, standing, log, now)
-}
-
-func (x *explainer) read(ctx context.Context, a *wire.Action) (obstacles why.Obstacles, log why.Log, err error) {
-	x.mu.Lock()
-	defer x.mu.Unlock()
+func (x *explainer) read(ctx context.Context, kind string, shard int) (_ why.Obstacles, held bool, err error) {
 	if !x.server.worker().JS.Conn().IsConnected() {
-		return obstacles, log, nats.ErrDisconnected
+		return why.Obstacles{}, false, nats.ErrDisconnected
 	}
 	if x.deadline.IsZero() {
 		x.deadline = time.Now().Add(x.server.catchUpTimeout)
@@ -84,21 +97,19 @@ func (x *explainer) read(ctx context.Context, a *wire.Action) (obstacles why.Obs
 	ctx, cancel := context.WithDeadline(ctx, x.deadline)
 	defer cancel()
 
-	obstacles, known := x.kinds[a.Kind]
+	obstacles, known := x.kinds[kind]
 	if !known {
-		if obstacles, err = x.server.readObstacles(ctx, a.Kind); err != nil {
-			return obstacles, log, err
+		if obstacles, err = x.server.readObstacles(ctx, kind); err != nil {
+			return why.Obstacles{}, false, err
 		}
-		x.kinds[a.Kind] = obstacles
+		x.kinds[kind] = obstacles
 	}
-	store := eventlog.Of(x.server.scheduler.Store())
-	shard := store.Locate(a.Kind, a.Key).Shard()
-	if log.Held, known = x.held[shard]; !known {
-		if log.Held, err = store.Losses().Held(ctx, shard); err != nil {
-			return obstacles, log, err
+	held, known = x.held[shard]
+	if !known {
+		if held, err = eventlog.Of(x.server.scheduler.Store()).Losses().Held(ctx, shard); err != nil {
+			return why.Obstacles{}, false, err
 		}
-		x.held[shard] = log.Held
+		x.held[shard] = held
 	}
-	log.Full = store.LacksRoomToStart(ctx, action.Action{State: a.State, SeriesID: a.SeriesID, NextAt: a.NextAt})
-	return obstacles, log, nil
+	return obstacles, held, nil
 }

@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"time"
 
+	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/attempt"
 	"github.com/unless/unless/internal/command"
 	"github.com/unless/unless/internal/dispatch"
@@ -149,7 +150,8 @@ func (s *Server) finish(ctx context.Context, request wire.FinishRequest) (wire.F
 	if !finished.Recorded {
 		return wire.FinishResult{Outcome: wire.FinishLost}, err
 	}
-	return wire.FinishResult{Outcome: wire.FinishRecorded, Action: showIfAny(finished.Action)}, err
+	var show showing = func(a action.Action) wire.Action { return s.showWithWhy(ctx, a, finished.Standing, s.readRecent) }
+	return wire.FinishResult{Outcome: wire.FinishRecorded, Action: show.ifAny(finished.Action)}, err
 }
 
 var busyScopes = map[string]attempt.Scope{"": attempt.HoldAction, "tenant": attempt.HoldTenant, "kind": attempt.HoldKind}

@@ -180,7 +180,8 @@ type Finished struct {
 	// Recorded says that a result of this token is on record, and Repeated that it already was.
 	Recorded, Repeated bool
 	// Action is as it stands now. It is zero if the attempt is lost, or the key has forgotten it.
-	Action action.Action
+	Action   action.Action
+	Standing rules.Standing
 }
 
 // FinishRemote records the result. A repeat changes nothing, and is told apart from an attempt that was taken back by the action's history.
@@ -194,7 +195,7 @@ func (c Claims) FinishRemote(ctx context.Context, t RemoteToken, result rules.Fi
 		for _, event := range record.Events {
 			if event.Attempt != 0 {
 				after, _ := record.Timeline.Action(event.ActionID)
-				return Finished{Recorded: true, Action: c.Store.Coder.DecodeAction(ctx, after)}, nil
+				return c.finished(ctx, record.Timeline, after), nil
 			}
 		}
 		return Finished{Recorded: true}, nil
@@ -209,5 +210,11 @@ func (c Claims) FinishRemote(ctx context.Context, t RemoteToken, result rules.Fi
 	if err != nil || ending == nil || rules.Ending(ending.Reason) == rules.EndLost {
 		return Finished{}, err
 	}
-	return Finished{Recorded: true, Repeated: true, Action: c.Store.Coder.DecodeAction(ctx, after)}, nil
+	finished := c.finished(ctx, record.Timeline, after)
+	finished.Repeated = true
+	return finished, nil
+}
+
+func (c Claims) finished(ctx context.Context, t rules.Timeline, a action.Action) Finished {
+	return Finished{Recorded: true, Action: c.Store.Coder.DecodeAction(ctx, a), Standing: t.Standing(a.ID)}
 }

@@ -22,7 +22,8 @@ type Standing struct {
 
 	// End is set if the rules ended the action, and not a cancel or its handler.
 	End End `json:"end,omitempty"`
-	// Deadline is set if one ended it. Limit is then its start_within or give_up_after, if it was either.
+	// Deadline is set if one ended it, or will before its next attempt.
+	// Limit is the start_within or the give_up_after that ended it.
 	Deadline time.Time     `json:"deadline,omitzero"`
 	Limit    time.Duration `json:"limit,omitempty"`
 }
@@ -55,6 +56,7 @@ func (t Timeline) Standing(id string) Standing {
 		return Standing{Running: e.State == action.StateCompensating}
 	case e.State.Live():
 		return Standing{
+			Deadline:      t.deadlineBeforeAttempt(e),
 			Behind:        t.next() != e,
 			SeriesPaused:  isWaiting(e) && e.SeriesID != "" && t.Series != nil && t.Series.Paused,
 			MovedByWindow: e.movedByWindow(),
@@ -70,6 +72,15 @@ func (t Timeline) Standing(id string) Standing {
 
 // saysReplaced finds a cancel whose free text happens to be a reason of the rules.
 func saysReplaced(c RememberedCancel) bool { return c.Reason == reasonReplaced }
+
+// deadlineBeforeAttempt is zero unless a backoff, a snooze or a window outlasts the action's deadline.
+func (t Timeline) deadlineBeforeAttempt(e *entry) time.Time {
+	deadline, reason := t.expiry(e)
+	if reason == reasonPaused || deadline.After(e.readyAt()) {
+		return time.Time{}
+	}
+	return deadline
+}
 
 func (e *entry) movedByWindow() bool {
 	// A pause of the countdown moves a fire time too.

@@ -21,6 +21,9 @@ func Own(a wire.Action, standing rules.Standing, now time.Time) (_ *wire.Why, du
 	case standing.SeriesPaused:
 		return say(wire.CauseSeriesPaused, "Its series is paused, so it is missed unless that is resumed before %s.",
 			instant(a.DueAt)), false
+	case !standing.Deadline.IsZero():
+		return say(wire.CauseDeadline, "It is to be given up at %s, as its deadline comes before its next attempt.",
+			instant(standing.Deadline)), false
 	case a.State == action.StateWaiting && a.DueAt.After(now):
 		return beforeFireTime(a, standing, now), false
 	case a.NextAt.After(now):
