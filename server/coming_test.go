@@ -15,7 +15,7 @@ func TestTimelineHasTheComingTimesOfAnActiveSeries(t *testing.T) {
 	coming := func() string {
 		var hours []string
 		for _, due := range r.timeline("k", "a").Coming {
-			hours = append(hours, due.Format("15"))
+			hours = append(hours, due.DueAt.Format("15"))
 		}
 		return strings.Join(hours, " ")
 	}

@@ -15,7 +15,7 @@ import (
 	"github.com/unless/unless/internal/wire"
 )
 
-// comingTimes is how many fire times of a series a timeline has.
+// comingTimes is how many overdue occurrences a timeline lists, and how many later ones.
 const comingTimes = 5
 
 // timeline reads the log itself, so it is never behind and works without the index.
@@ -41,8 +41,9 @@ func (s *Server) timeline(ctx context.Context, query url.Values) (wire.Timeline,
 	}
 	timeline.Skips = showAll(eventlog.RecordOf(last).Timeline.Skips, time.Time.UTC)
 	// The rest is of use even if this process does not know the series' zone.
-	if coming, err := eventlog.RecordOf(last).Timeline.ComingTimes(comingTimes); err == nil {
-		timeline.Coming = showAll(coming, time.Time.UTC)
+	if outlook, err := eventlog.RecordOf(last).Timeline.Outlook(s.scheduler.Now(), comingTimes); err == nil {
+		timeline.Coming, timeline.MoreOverdue = showAll(outlook.Times, wire.ShowComingTime), outlook.MoreOverdue
+		timeline.StraySkips = showAll(outlook.StraySkips, time.Time.UTC)
 	}
 	timeline.Series = showSeriesIfAny(last.Series)
 	if timeline.Series != nil {

@@ -68,7 +68,8 @@ func TestASeriesFromDeclarationToCancel(t *testing.T) {
 	s.do("skip report nobody", 3, "not_found", "no series")
 	s.do(`update report r-1 --payload {"pages":2}`, 0, "updated", "2047-01-01T23:00:00Z")
 	s.do("show report r-1", 0, "Series active, next due 2047-01-01T23:00:00Z", "from 2046-12-31T23:00:00Z, until 2047-12-31T23:00:00Z, catch up all, jitter 5m",
-		`{"pages":1}`, `{"pages":2}`, "Skips\n", "  2047-06-30T22:00:00Z (in ", "waiting (series)", "SeriesDeclared", "give up after 2h", "TaskUpdated")
+		`{"pages":1}`, `{"pages":2}`, "Coming times\n", "  2047-06-30T22:00:00Z (in ", "  skipped\n",
+		"kept for a later series\n  2047-07-01T12:00:00Z (in ", "waiting (series)", "SeriesDeclared", "give up after 2h", "TaskUpdated")
 	s.do("list bill", 0, "waiting (series)")
 	s.do("watch report r-1 --from-start --limit 2", 0, "SeriesDeclared", "cron '@daily' in Europe/Berlin", "of the series")
 

@@ -51,13 +51,16 @@ func (e *Engine) Execute(ctx context.Context, c command.Command) (rules.Decision
 	return decision, e.endWaitsFor(ctx, &c, decision)
 }
 
-// write has the log decide and record a checked command. Three commands need more than the log does.
+// write has the log decide and record a checked command. Some commands need more than the log does.
 func (e *Engine) write(ctx context.Context, kind, key string, command rules.Command) (decision rules.Decision, err error) {
 	if schedule, ok := asKeep(command); ok {
 		return e.Guard.Keep(ctx, kind, key, schedule)
 	}
 	if update, ok := command.(rules.Update); ok {
 		return e.update(ctx, kind, key, update)
+	}
+	if skip, ok := command.(rules.Skip); ok {
+		return e.skip(ctx, kind, key, skip)
 	}
 	if _, erasing := command.(rules.Erase); erasing {
 		unread := eventlog.Blank(e.Log.Locate(kind, key), kind, key)

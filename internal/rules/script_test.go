@@ -46,6 +46,7 @@ var epoch = time.Date(2030, time.January, 1, 12, 0, 0, 0, time.UTC)
 //	skip [due=TIME stamp=TIME], pause, resume, update [ID] payload=TEXT
 //	pause for=D [stamp=TIME], resume [stamp=TIME]; paused prints until when each action is
 //	waiting, leftout, state          print fire times and payloads, the last ranges left out, the series' state
+//	coming                           prints the series' coming times, and the skips of no occurrence
 //	cancel [ID]                      [stamp=TIME force seal reason=TEXT]
 //	reschedule [ID] due=TIME | after=D, retry [ID], compensate [ID], erase [stamp=TIME]
 //	eraseall tag=TAG                 [stamp=TIME]
@@ -217,6 +218,8 @@ func (w *world) do(line string) string {
 		return join(waiting, func(a action.Action) string {
 			return strings.TrimSuffix(span(a.DueAt)+":"+w.payloadOf(a.ID), ":")
 		})
+	case "coming":
+		return w.describeOutlook()
 	case "paused":
 		paused := slices.DeleteFunc(w.timeline.AsOf(w.now, epoch.Add(-retention)).Actions(), func(a action.Action) bool {
 			return a.PausedUntil.IsZero()

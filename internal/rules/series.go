@@ -85,6 +85,7 @@ func (t Timeline) SeriesView() action.Series {
 			view.NextDueAt = s.nextTime(times)
 		}
 	}
+	view.NextDueAt = sooner(view.NextDueAt, t.firstMovedAfter(time.Time{}, isWaiting))
 	switch {
 	case s.ended():
 		view.State = action.SeriesStateEnded

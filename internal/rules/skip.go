@@ -16,8 +16,10 @@ const reasonNoOccurrence = "no_occurrence"
 type Skip struct {
 	IssuedAt time.Time
 	Tenant   string
-	// At is zero for the first occurrence after the stamp.
+	// At is zero for the first occurrence after the stamp. A whole second names whatever is due within it.
 	At time.Time
+	// LeftOut says that the history has the occurrence as left out: see [Decision.IsLeftOutBy].
+	LeftOut bool
 }
 
 func (s Skip) validate(now time.Time) error {
@@ -35,8 +37,38 @@ func (s Skip) decide(d *decider) error {
 		d.answer(action.NotFound, nil)
 		return err
 	}
+	isMovedHere := func(e *entry) bool {
+		return isMovedOccurrence(e) && (e.DueAt.Equal(at) || namesTime(s.At, e.DueAt))
+	}
+	if t.first(isMovedHere) == nil {
+		return s.skipByRule(d, at, toCome)
+	}
+	// Nothing is to run at that time, so the rule's own occurrence goes too, unless it has been moved away.
+	if toCome && !t.wasMoved(at) {
+		if err := s.skipByRule(d, at, toCome); err != nil {
+			return err
+		}
+	}
+	for e := range d.entries {
+		if isMovedHere(e) {
+			s.skipMoved(d, e)
+		}
+	}
+	// A skip has one answer: the last, unless it came too late for another.
+	told := slices.IndexFunc(d.Answers, func(a Answer) bool { return a.Outcome == action.TooLate })
+	if told < 0 {
+		told = len(d.Answers) - 1
+	}
+	d.Answers = d.Answers[told : told+1]
+	d.Outcome, d.SkippedAt = d.Answers[0].Outcome, d.Answers[0].Action.DueAt
+	return nil
+}
+
+// skipByRule skips the occurrence that the rule gives for an instant, wherever it has been moved to.
+func (s Skip) skipByRule(d *decider, at time.Time, toCome bool) error {
+	t := &d.Timeline
 	made := t.occurrenceAt(at)
-	inTime := s.IssuedAt.Before(at)
+	inTime := s.IssuedAt.Before(at) || made != nil && isWaiting(made) && s.IssuedAt.Before(made.DueAt)
 	outcome := action.Cancelled
 	switch {
 	case made != nil && (made.hasStarted() || made.State == action.StateWaiting && !inTime):
@@ -45,6 +77,7 @@ func (s Skip) decide(d *decider) error {
 	case made != nil, toCome && t.skips(at):
 	case !toCome:
 		outcome = action.NotFound
+	case s.LeftOut, t.Series.Paused && at.After(t.Series.Through): // The resume leaves out what has passed.
 	case !inTime || !at.After(t.Series.Fired):
 		d.answer(action.TooLate, nil)
 		return nil
@@ -68,6 +101,35 @@ func (s Skip) decide(d *decider) error {
 	return nil
 }
 
+// MayBeLeftOut reports whether a skip came too late for an occurrence of which the key has no action.
+func (d Decision) MayBeLeftOut() bool {
+	return d.Outcome == action.TooLate && len(d.Answers) == 0 && !d.SkippedAt.After(d.Timeline.Series.Through)
+}
+
+// IsLeftOutBy reports whether the events show that the occurrence which a skip names has never run.
+// One that was displaced or replaced does not count, since another action did its work.
+func (d Decision) IsLeftOutBy(events []Event) bool {
+	return slices.ContainsFunc(events, func(e Event) bool {
+		return e.Type == action.OccurrencesLeftOut && e.SeriesID == d.Timeline.Series.ID &&
+			e.Reason != reasonDisplaced && e.Reason != reasonReplaced &&
+			!d.SkippedAt.Before(e.DueAt) && !d.SkippedAt.After(e.Through)
+	})
+}
+
+// namesTime reports whether a skip's time stands for a fire time. Times are shown and typed in whole seconds,
+// while an interval counts from its stamp, which falls between two.
+func namesTime(skip, due time.Time) bool {
+	return skip.Equal(due) || skip.Equal(due.Truncate(time.Second))
+}
+
+// named returns the fire time that a skip's time stands for, or else that time itself.
+func (ts times) named(skip time.Time) time.Time {
+	if due := ts.after(skip.Add(-1)); namesTime(skip, due) {
+		return due
+	}
+	return skip
+}
+
 // instant returns the time that the skip names, and whether the series has an occurrence then.
 func (s Skip) instant(t *Timeline) (at time.Time, found bool, err error) {
 	at = s.At.UTC()
@@ -80,11 +142,16 @@ func (s Skip) instant(t *Timeline) (at time.Time, found bool, err error) {
 	}
 	if at.IsZero() {
 		at = t.firstAfter(times, s.IssuedAt)
+	} else {
+		at = times.named(at)
 	}
 	// An occurrence keeps the fire time that it was made with, even if the rules of its zone have changed since.
 	made := t.first(func(e *entry) bool {
 		return t.Series.owns(e) && times.calendar.Match(e.firstDueAt()).Equal(at)
 	})
+	if made == nil && !times.has(at) {
+		made = t.first(func(e *entry) bool { return e.SeriesID != "" && namesTime(s.At, e.firstDueAt()) })
+	}
 	if made != nil {
 		return made.firstDueAt(), times.has(at), nil
 	}
@@ -92,8 +159,12 @@ func (s Skip) instant(t *Timeline) (at time.Time, found bool, err error) {
 }
 
 // firstAfter returns the series' first fire time after a stamp, by the present rules of its zone.
+// An occurrence that has been moved counts where it is now.
 func (t *Timeline) firstAfter(times times, stamp time.Time) time.Time {
 	first := times.after(stamp)
+	for !first.IsZero() && t.wasMoved(first) {
+		first = times.after(first)
+	}
 	for i := range t.Entries {
 		e := &t.Entries[i]
 		if !t.Series.owns(e) || !e.FirstDueAt.IsZero() {
@@ -107,7 +178,7 @@ func (t *Timeline) firstAfter(times times, stamp time.Time) time.Time {
 			first = times.after(match)
 		}
 	}
-	return first
+	return sooner(first, t.firstMovedAfter(stamp, func(e *entry) bool { return t.Series.owns(e) || isWaiting(e) }))
 }
 
 // occurrenceAt returns the occurrence that was made for an instant, even if it has been moved.
@@ -136,13 +207,15 @@ func (t *Timeline) rememberSkip(recorded *Event) {
 	}
 }
 
-func (t *Timeline) skips(at time.Time) bool { return slices.ContainsFunc(t.Skips, at.Equal) }
+func (t *Timeline) skips(at time.Time) bool {
+	return slices.ContainsFunc(t.Skips, func(skip time.Time) bool { return namesTime(skip, at) })
+}
 
 // skipsOccurrence reports whether the series' occurrence is skipped, also if the rules of its zone have moved it since.
 func (t *Timeline) skipsOccurrence(times times, due time.Time) bool {
 	return slices.ContainsFunc(t.Skips, func(skip time.Time) bool {
 		isNear := skip.Sub(due).Abs() < 12*time.Hour
-		return skip.Equal(due) || isNear && t.Series.skipped(times, skip).Equal(due)
+		return namesTime(skip, due) || isNear && t.Series.skipped(times, skip).Equal(due)
 	})
 }
 

@@ -135,8 +135,10 @@ type Timeline struct {
 	Series *Series `json:"series"`
 	// Skips has the instants at which no occurrence is to run. Some may have passed.
 	Skips []time.Time `json:"skips"`
-	// Coming has the next fire times of an active series.
-	Coming []time.Time `json:"coming,omitempty"`
+	// Coming, MoreOverdue and StraySkips are the series' outlook, as the rules give it.
+	Coming      []ComingTime `json:"coming,omitempty"`
+	MoreOverdue int          `json:"more_overdue,omitempty"`
+	StraySkips  []time.Time  `json:"stray_skips,omitempty"`
 	// Records is set only if the query has raw=true.
 	Records []RawRecord `json:"records,omitempty"`
 	// Paused and Handled are about the kind. Handled is nil if it is not known.

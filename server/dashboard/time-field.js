@@ -1,14 +1,25 @@
 import { h } from './dom.js';
 import { moment, parseTime, pickerValue, zoneName } from './format.js';
+import { pickedText } from './time.js';
 
 // timeField is a text field named "when", with a picker that fills it in. The picker begins at the time near.
 export function timeField(label, near, value) {
   const text = h('input', { name: 'when', value, required: true, autocomplete: 'off', spellcheck: 'false', placeholder: '2h 30m' });
-  const pick = ({ target }) => { if (target.value) text.value = target.value.replace('T', ' '); };
+  function pick({ target }) {
+    if (target.value) text.value = pickedText(target.value, timeOr(text.value, near));
+  }
   return [
     h('label', {}, label, text),
     h('label', {}, `Or pick it, in ${zoneName()}`, h('input', { type: 'datetime-local', step: 1, value: pickerValue(near), oninput: pick })),
   ];
+}
+
+function timeOr(text, near) {
+  try {
+    return parseTime(text, near);
+  } catch {
+    return near;
+  }
 }
 
 export const enteredTime = (form, now) => parseTime(form.get('when'), now);

@@ -50,6 +50,24 @@ export function timeText(time) {
   return `${clock} ${east < 0 ? '-' : '+'}${new Date(Math.abs(east) * 60_000).toISOString().slice(11, 16)}`;
 }
 
+// instantsOf returns the instants at which the chosen zone's clocks show a picker's value.
+// There are two in an hour that repeats, and none in one that is skipped.
+function instantsOf(clock) {
+  const asUTC = Date.parse(`${clock}Z`);
+  const offsets = new Set([-1, 1].map((days) => minutesEast(asUTC + days * units.d * 1000)));
+  return [...offsets]
+    .map((east) => new Date(asUTC - east * 60_000).toISOString())
+    .filter((time) => pickerValue(time).startsWith(clock));
+}
+
+// pickedText is the text for a picker's value. In an hour that repeats, it keeps the offset of the time before.
+export function pickedText(value, before) {
+  const clock = value.slice(0, '2030-01-01T12:00:00'.length);
+  const instants = /^\d{4}-/.test(clock) ? instantsOf(clock) : [];
+  const time = instants.find((each) => minutesEast(each) === minutesEast(before)) ?? instants[0];
+  return time ? timeText(time) : value.replace('T', ' ');
+}
+
 const duration = String.raw`(?:\d+(?:\.\d+)? ?(?:ms|µs|us|ns|[wdhms]) ?)+`;
 const relative = new RegExp(`^(?:in )?(${duration})(ago)?$`);
 const absolute = new RegExp(String.raw`^(\d{4}-\d\d-\d\d)[t ](\d\d:\d\d)(:\d\d)?(\.\d{1,9})? ?(z|utc|[+-]\d\d:\d\d)?(?: (?:now|in ${duration}|${duration}ago))?$`);
@@ -78,6 +96,8 @@ export function parseTime(text, now) {
   // Date moves 30 February, or an hour that the clocks skip, to a later time without a word.
   if (!iso(new Date(`${clock}Z`), text).startsWith(clock)) throw new Error(`There is no such time as "${text.trim()}".`);
   if (!zone && pickerValue(time) !== clock) throw new Error(`The clocks of ${zoneName()} skip "${text.trim()}".`);
+  const readings = zone ? [] : instantsOf(clock).map(timeText);
+  if (readings.length > 1) throw new Error(`The clocks of ${zoneName()} show "${text.trim()}" twice. Give ${readings.join(' or ')}.`);
   return `${time.slice(0, 19)}${fraction}Z`;
 }
 

@@ -1967,8 +1967,27 @@ export interface components {
             series: components["schemas"]["Series"] | null;
             /** @description The instants at which no occurrence is to run. Some may have passed. */
             skips: string[];
-            /** @description The next five fire times of an active series, or fewer if it ends sooner. Skipped ones may be among them. Absent if the server does not know the series' zone. */
-            coming?: string[];
+            /** @description In order: the series' first five overdue occurrences, its next five, and those that are moved or skipped. A paused series has only the skipped. Absent if the server does not know the series' zone. */
+            coming?: components["schemas"]["ComingTime"][];
+            /** @description How many overdue occurrences are not in coming. */
+            more_overdue?: number;
+            /** @description The future skips that match no occurrence. */
+            stray_skips?: string[];
+        };
+        /** @description An occurrence that has not started. */
+        ComingTime: {
+            /** Format: date-time */
+            due_at: string;
+            /** @description Present if it waits as an action. */
+            action_id?: string;
+            /**
+             * Format: date-time
+             * @description The time that the rule gave it, if it has been rescheduled.
+             */
+            moved_from?: string;
+            skipped?: boolean;
+            /** @description Its fire time has come, and it is still to run. */
+            overdue?: boolean;
         };
         Page: {
             actions: components["schemas"]["Action"][];

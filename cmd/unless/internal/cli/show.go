@@ -93,7 +93,8 @@ func isBlank(timeline wire.Timeline) bool {
 
 func (a *app) printTimeline(kind, key string, timeline wire.Timeline) {
 	a.Printf("%s %s", kind, terminal.Word(key))
-	a.printSeries(timeline.Series, timeline.Skips)
+	a.printSeries(timeline.Series)
+	a.printComing(timeline)
 	// Ids are long, so the history calls actions by number.
 	numbers := map[string]string{"": ""}
 	due := map[string]time.Time{}
@@ -117,7 +118,7 @@ func (a *app) printTimeline(kind, key string, timeline wire.Timeline) {
 	terminal.Table(a.Stdout, rows)
 }
 
-func (a *app) printSeries(series *wire.Series, skips []time.Time) {
+func (a *app) printSeries(series *wire.Series) {
 	if series != nil {
 		rows := [][]string{{"", "rule", describeRule(series.Recurrence)}}
 		if bounds := describeBounds(series.Recurrence); bounds != "" {
@@ -131,13 +132,6 @@ func (a *app) printSeries(series *wire.Series, skips []time.Time) {
 		a.Printf("")
 		a.Printf("Series %s", describeProgress(*series))
 		terminal.Table(a.Stdout, rows)
-	}
-	if len(skips) > 0 {
-		a.Printf("")
-		a.Printf("Skips")
-	}
-	for _, skip := range skips {
-		a.Printf("  %s (%s)", phrase.ExactInstant(skip), phrase.Relative(skip))
 	}
 }
 

@@ -61,6 +61,8 @@ func (a *app) skip(ctx context.Context, request wire.SkipRequest) error {
 		}
 		show := a.Suggest("show", request.Kind, request.Key)
 		switch {
+		case result.Outcome == action.TooLate && result.Action == nil:
+			a.Notef("It was already due. For the key's history, run: %s", show)
 		case result.Outcome == action.TooLate:
 			a.Notef("It has fired. For the key's history, run: %s", show)
 			a.offerStop(wire.Result{Outcome: result.Outcome, Action: result.Action})
@@ -68,9 +70,9 @@ func (a *app) skip(ctx context.Context, request wire.SkipRequest) error {
 		case request.At.IsZero():
 			a.Notef("The key has no series with an occurrence to come. For its history, run: %s", show)
 		default:
-			a.Notef("No occurrence is due at exactly that time. The skip is remembered, "+
+			a.Notef("No occurrence is due at that time, so nothing was skipped. The time is remembered, "+
 				"in case a series is still on its way. "+
-				"For the series, run: %s", show)
+				"For the coming times, run: %s", show)
 		}
 	})
 }

@@ -428,6 +428,16 @@ class RawRecord(Struct, frozen=True, kw_only=True):
     data_bytes: int
 
 
+class ComingTime(Struct, frozen=True, kw_only=True):
+    """An occurrence that has not started."""
+
+    due_at: Time
+    action_id: str | None = None
+    moved_from: Time | None = None
+    skipped: bool = False
+    overdue: bool = False
+
+
 class Page(Struct, frozen=True, kw_only=True):
     actions: list[Action]
     next_cursor: str
@@ -782,4 +792,6 @@ class Timeline(Struct, frozen=True, kw_only=True):
     skips: list[Time]
     records: list[RawRecord] = field(default_factory=list)
     handled: bool | None = None
-    coming: list[Time] = field(default_factory=list)
+    coming: list[ComingTime] = field(default_factory=list)
+    more_overdue: int | None = None
+    stray_skips: list[Time] = field(default_factory=list)
