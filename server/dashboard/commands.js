@@ -21,8 +21,10 @@ export const outcomes = {
 };
 
 const plainAnswer = ({ outcome }) => outcomes[outcome];
-const retryAnswer = (done) => ({ outcome }) =>
-  ({ retried: done, too_late: ['warn', 'Too late: the deadline of the action has passed.'] })[outcome] ?? outcomes[outcome];
+const retryAnswer = (done) => ({ outcome, next }) => ({
+  retried: next ? ['good', 'Put back, but it cannot run yet.'] : done,
+  too_late: ['warn', 'Too late: the deadline of the action has passed.'],
+})[outcome] ?? outcomes[outcome];
 
 export const stoppable = ['waiting', 'started', 'retrying', 'failed', 'compensation_failed'];
 export const hasFired = ({ state, due_at: due }, now) => state !== 'waiting' || Date.parse(due) <= Date.parse(now);
@@ -49,9 +51,13 @@ export function cancelAnswer({ series_ended: ended, spared }, [tone, text]) {
 const superseded = `This action is superseded. ${supersededText}`;
 const isPast = (time, now) => Date.parse(time) <= Date.parse(now);
 
-const pastWarning = (form) => [
-  h('p', { class: 'notice warn' }, 'That time has passed, so the action would run at once.'),
-  h('label', { class: 'check' }, h('input', { type: 'checkbox', name: 'at_once', checked: form.has('at_once') }), 'Run it at once'),
+const pastWords = ({ why }) => (why?.cause === 'series_paused'
+  ? { warning: 'That time has passed, and the series is paused, so the occurrence would never run. Resume the series first.', consent: 'Leave it out' }
+  : { warning: 'That time has passed, so the action would run at once.', consent: 'Run it at once' });
+
+const pastWarning = (form, { warning, consent }) => [
+  h('p', { class: 'notice warn' }, warning),
+  h('label', { class: 'check' }, h('input', { type: 'checkbox', name: 'at_once', checked: form.has('at_once') }), consent),
 ];
 
 const stopAnswer = (action) =>
@@ -80,10 +86,10 @@ export function commandsFor(action, now) {
         isPaused(action, now) && ' This ends its pause.',
       ],
       fields: () => timeField(`New fire time: a delay from now, or a time such as ${timeText(action.due_at)}`, action.due_at),
-      preview: (form, present) => timePreview(form, present, (time) => isPast(time, present) && pastWarning(form)),
+      preview: (form, present) => timePreview(form, present, (time) => isPast(time, present) && pastWarning(form, pastWords(action))),
       body(form, present) {
         const at = enteredTime(form, present);
-        if (isPast(at, present) && !form.has('at_once')) throw new Error('Not moved. Give a later time, or tick "Run it at once".');
+        if (isPast(at, present) && !form.has('at_once')) throw new Error(`Not moved. Give a later time, or tick "${pastWords(action).consent}".`);
         return { at, if_version: action.version };
       },
       answer: (result) => (result.outcome === 'rescheduled' ? ['good', `Rescheduled for ${timeText(result.action.due_at)}.`] : plainAnswer(result)),
@@ -100,7 +106,7 @@ export function commandsFor(action, now) {
       },
     },
     (state === 'retrying' || state === 'compensating') && Date.parse(action.next_at) > Date.parse(now) && {
-      command: 'retry', label: 'Retry now', title: 'Retry', confirm: 'Retry now', explain: 'Its backoff or snooze ends at once.',
+      command: 'retry', label: 'Retry now', title: 'Retry', confirm: 'Retry now', explain: 'Its backoff or snooze ends at once, and so does any Retry-After of its tenant or kind.',
       body: () => ({ now: true }),
       answer: retryAnswer(['good', 'The wait is over, and the next attempt is due.']),
     },

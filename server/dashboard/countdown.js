@@ -5,6 +5,7 @@ import { commandButton } from './dialog.js';
 import { h } from './dom.js';
 import { timeText } from './format.js';
 import { may } from './grant.js';
+import { withNext } from './next.js';
 import { perform } from './notice.js';
 import { parseDelay } from './time.js';
 import { isPaused } from './timing.js';
@@ -41,5 +42,5 @@ const pauseOffer = (target) => ({
 const resume = (target) => ({ currentTarget: button }) => perform(button, target.key, async () => {
   const result = await post('v1/resume', target);
   if (result.outcome !== 'resumed') return ['warn', 'No countdown of this key was paused.'];
-  return ['good', `Resumed.${firstFireTime(result)}`];
+  return withNext(result, ['good', `Resumed.${firstFireTime(result)}`]);
 });

@@ -2,6 +2,7 @@ import { post } from './api.js';
 import { h, show } from './dom.js';
 import { userText } from './format.js';
 import { may } from './grant.js';
+import { withNext } from './next.js';
 import { answerFor, busy } from './notice.js';
 
 const recheckEvery = 2000;
@@ -110,7 +111,7 @@ export function ask(offer, earlier = []) {
         if (asking() && (next || conflict)) withdraw({ text, next });
         else if (asking()) dialog.close();
         if (offer.follow) offer.follow(result, answer);
-        else answer(tone, text);
+        else answer(...withNext(result, [tone, text]));
       } catch (error) {
         if (asking()) problem.textContent = error.message;
         else answer('bad', error.message);

@@ -4,6 +4,7 @@ import { histogram } from './charts.js';
 import { h, redraw } from './dom.js';
 import { fact, link, number, rate, seconds, span, states, userText, words } from './format.js';
 import { may } from './grant.js';
+import { withNext } from './next.js';
 import { perform } from './notice.js';
 
 const maxRows = 50;
@@ -55,7 +56,8 @@ function kindRow(figures, open, catchingUp) {
 function pauseButton({ kind, paused }) {
   const verb = paused ? 'Resume' : 'Pause';
   async function send() {
-    await post(paused ? 'v1/resume' : 'v1/pause', { kind });
+    const result = await post(paused ? 'v1/resume' : 'v1/pause', { kind });
+    if (result.next) return withNext(result, ['good', 'Resumed.']);
     return ['good', paused ? 'Resumed. The kind is running again.' : 'Paused. No action of the kind starts until you resume it.'];
   }
   return h('button', { 'data-command': 'pause', 'aria-label': `${verb} ${kind}`, onclick: ({ currentTarget }) => perform(currentTarget, kind, send) }, verb);

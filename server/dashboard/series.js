@@ -5,6 +5,7 @@ import { commandButton } from './dialog.js';
 import { h } from './dom.js';
 import { badge, fact, instant, moment, occurrences, payloadBox, rule, userText } from './format.js';
 import { labelLinks } from './labels.js';
+import { withNext } from './next.js';
 import { perform } from './notice.js';
 import { comesBack, sealedBadge } from './standing.js';
 import { isPaused, priorityBadge } from './timing.js';
@@ -91,7 +92,8 @@ const pauseInstead = (target) => (event) => {
 };
 
 const pauseSeries = (target, paused) => ({ currentTarget: button }) => perform(button, target.key, async () => {
-  const { outcome } = await post(paused ? 'v1/pause' : 'v1/resume', target);
+  const { outcome, next } = await post(paused ? 'v1/pause' : 'v1/resume', target);
+  if (next) return withNext({ next }, ['good', 'Resumed.']);
   return {
     paused: ['good', 'Paused. Occurrences are left out until you resume the series.'],
     resumed: ['good', 'Resumed. Occurrences run again from now on.'],
