@@ -99,9 +99,10 @@ type SkipResult struct {
 // Skip leaves out the occurrence of the key's series whose fire time is at, which may be months
 // ahead. If at is zero, it skips the first occurrence after the command's stamp, even if that
 // one is skipped already. A repeat with the same [IssuedAt] therefore skips nothing more.
+// A whole second names whatever is due within it, and a rescheduled occurrence counts at its new time.
 //
 // The outcome is [action.Cancelled], which is final; [action.TooLate] if the occurrence has
-// started, or was due by the stamp; or [action.NotFound] if the series has no such occurrence.
+// started, or was due by the stamp and not left out; or [action.NotFound] if the series has none then.
 // A skip still holds after the series is replaced or cancelled. If at was given, the skip is
 // remembered even when the outcome is not_found. A key holds 64 future skips, and refuses more.
 func (k *Kind[T]) Skip(ctx context.Context, key string, at time.Time, options ...StampOption) (SkipResult, error) {
