@@ -24,6 +24,8 @@ def test_commands_and_lists(client: Unless, kind: Kind[Any]) -> None:
     assert [r.outcome for r in results if isinstance(r, wire.ScheduleResult)] == ["scheduled"] * 5
     assert isinstance(results[5], APIError)
     assert len(list(client.actions(tag=tag, state=["waiting", "started"], limit=2))) == 5
+    assert len(list(client.actions(tag=tag, due_from="yesterday", due_to="tomorrow", tz="Asia/Tokyo"))) == 5
+    assert not list(client.actions(tag=tag, due_to="yesterday", tz="Asia/Tokyo"))
     first = next(client.events(kind=kind.name, cursor="start"))
     rest = islice(client.events(kind=kind.name, cursor=first.cursor), 4)
     assert sorted(event.key for event in (first, *rest)) == [item["key"] for item in items]
