@@ -1,5 +1,6 @@
 import { post } from './api.js';
 import { h } from './dom.js';
+import { may } from './grant.js';
 import { perform } from './notice.js';
 import { sentence } from './why.js';
 
@@ -10,6 +11,7 @@ export function withNext({ next }, [tone, text]) {
 }
 
 function resumeButton({ cause, resume }) {
+  if (!may(resume.key ? 'schedule' : 'admin')) return null;
   const label = { paused: 'Resume the kind', series_paused: 'Resume the series' }[cause] ?? 'End the wait';
   const send = async () => withNext(await post('v1/resume', resume), ['good', 'Resumed.']);
   const subject = resume.key ?? resume.tenant ?? resume.kind;

@@ -4,6 +4,7 @@ import { cancelAnswer, outcomes, reasonField, stoppable } from './commands.js';
 import { commandButton } from './dialog.js';
 import { h } from './dom.js';
 import { badge, fact, instant, moment, occurrences, payloadBox, rule, userText } from './format.js';
+import { may } from './grant.js';
 import { labelLinks } from './labels.js';
 import { withNext } from './next.js';
 import { perform } from './notice.js';
@@ -31,7 +32,7 @@ export function seriesCard(timeline, now) {
       returns && !live && h('div', { class: 'buttons' }, commandButton(sealOffer(target))),
       live && h('div', { class: 'buttons' },
         skipNextButton(timeline, now),
-        switchable && h('button', { 'data-key': 'pause', 'data-command': 'pause', onclick: pauseSeries(target, !paused) }, paused ? 'Resume' : 'Pause'),
+        switchable && may('schedule') && h('button', { 'data-key': 'pause', 'data-command': 'pause', onclick: pauseSeries(target, !paused) }, paused ? 'Resume' : 'Pause'),
         commandButton(endOffer(target, returns, paused)))),
     returns && !live && h('p', { class: 'notice warn', 'data-key': 'returns' }, `${willComeBack} Seal it, or pause it once it is back.`),
     series?.sealed && h('p', { class: 'soft', 'data-key': 'seal' }, 'No declaration starts it again until its key is erased.'),
