@@ -30,6 +30,8 @@ type firefox struct {
 	program *exec.Cmd
 	driver  *bidi
 	tests   sync.Map // a tab's id to its test
+	// focus is held by a tab that takes the keyboard's focus, which only one can have.
+	focus sync.Mutex
 }
 
 func startFirefox() (process, error) {
@@ -122,8 +124,10 @@ func (f *firefox) open(t testing.TB, zone string) Tab {
 	})
 	local := object{"timezone": zone, "userContexts": []string{user}}
 	testkit.Check(t, f.driver.call("emulation.setTimezoneOverride", local, nil))
+	f.focus.Lock()
+	defer f.focus.Unlock()
 	// A tab behind another would be hidden, and a hidden page does not refresh.
 	testkit.Check(t, f.driver.call("browsingContext.create", object{"type": "window", "userContext": user}, &made))
 	f.tests.Store(made.Context, t)
-	return firefoxTab{driver: f.driver, id: made.Context}
+	return firefoxTab{driver: f.driver, focus: &f.focus, id: made.Context}
 }

@@ -33,7 +33,8 @@ user_pref("services.settings.server", "data:,#remote-settings-dummy/v1");
 user_pref("toolkit.telemetry.enabled", false);
 user_pref("toolkit.telemetry.unified", false);
 
-// Every window acts as if it had the focus.
+// A page may take the focus, with no window manager to ask.
+user_pref("dom.disable_window_flip", false);
 user_pref("focusmanager.testmode", true);
 
 // These save processor time.

@@ -6,12 +6,17 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"sync"
+	"time"
 
 	"github.com/chromedp/chromedp/kb"
+
+	"github.com/unless/unless/internal/test/testkit"
 )
 
 type firefoxTab struct {
 	driver *bidi
+	focus  *sync.Mutex
 	id     string
 }
 
@@ -68,7 +73,27 @@ func (f firefoxTab) Press(keys string) error {
 		}
 		actions = append(actions, object{"type": "keyDown", "value": key}, object{"type": "keyUp", "value": key})
 	}
+	f.focus.Lock()
+	defer f.focus.Unlock()
+	if err := f.takeFocus(); err != nil {
+		return err
+	}
 	return f.perform("key", actions)
+}
+
+// takeFocus gets the focus back from another window, or from the toolbar, where a Tab at the page's end leaves it.
+// Without it, Enter does not press a button.
+func (f firefoxTab) takeFocus() error {
+	for deadline := time.Now().Add(testkit.Patience); time.Now().Before(deadline); {
+		focused, err := f.Evaluate(`document.hasFocus() || (window.focus(), false)`)
+		if err != nil || string(focused) == "true" {
+			return err
+		}
+		if err := f.driver.call("browsingContext.activate", object{"context": f.id}, nil); err != nil {
+			return err
+		}
+	}
+	return errors.New("the page does not get the focus")
 }
 
 func (f firefoxTab) Click(x, y float64) error {
