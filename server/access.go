@@ -28,9 +28,9 @@ func permissionOf(path string) (_ permission, declared bool) {
 		"/v1/stats", "/v1/stats/history", "/v1/events", "/v1/erase/preview", "/v1/export", "/v1/outbox":
 		return anyOf(access.Read)
 	case "/v1/schedule", "/v1/schedule/batch", "/v1/cancel", "/v1/cancel/all", "/v1/reschedule", "/v1/update", "/v1/skip",
-		"/v1/retry", "/v1/compensate", "/v1/pause", "/v1/resume", "/v1/import", "/v1/ingest":
+		"/v1/retry", "/v1/compensate", "/v1/pause", "/v1/resume", "/v1/import", "/v1/ingest", "/v1/bulk/stop":
 		return anyOf(access.Schedule)
-	case "/v1/preview", "/v1/operation", "/v1/await":
+	case "/v1/bulk", "/v1/preview", "/v1/operation", "/v1/await":
 		return anyOf(access.Read, access.Schedule)
 	case "/v1/claim", "/v1/heartbeat", "/v1/finish":
 		return anyOf(access.Work)
@@ -120,6 +120,11 @@ func checkBody(g access.Grant, body any) error {
 		return checkKind(g, r.Kind)
 	case *wire.CancelAllRequest:
 		return checkKind(g, r.Kind)
+	case *wire.BulkRequest:
+		return checkBulk(g, r)
+	case *wire.BulkStopRequest:
+		// Only the caller of a run knows its id.
+		return nil
 	case *wire.EraseAllRequest:
 		return checkKind(g, r.Kind)
 	case *wire.RescheduleRequest:

@@ -79,6 +79,10 @@ func TestEveryRouteWithEveryRoleAndALimitedToken(t *testing.T) {
 		{path: "/v1/cancel", roles: "schedule", input: key + `,"force":true}`},
 		{path: "/v1/cancel/all", roles: "schedule", input: `{"kind":"KIND","tag":"t"}`},
 		{path: "/v1/cancel/all", roles: "schedule", input: `{"tag":"t"}`, allKinds: true},
+		{path: "/v1/bulk", roles: "schedule", input: `{"command":"retry","actions":[` + key + `,"id":"a"}]}`},
+		{path: "/v1/bulk", roles: "read", input: `{"command":"cancel","filter":{"kind":"KIND"},"dry_run":true}`},
+		{path: "/v1/bulk", input: `{"command":"retry","filter":{"kind":"KIND"}}`},
+		{path: "/v1/bulk/stop", roles: "schedule", input: `{"id":"none"}`},
 		{path: "/v1/pause", roles: "schedule", input: key + `}`},
 		{path: "/v1/resume", roles: "schedule", input: key + `}`},
 		{path: "/v1/pause", input: `{"kind":"KIND"}`},
@@ -138,6 +142,9 @@ func TestEveryRouteWithEveryRoleAndALimitedToken(t *testing.T) {
 			}
 			if allowed && strings.HasPrefix(path, "/v1/outbox") {
 				want = http.StatusNotFound // This server relays none.
+			}
+			if allowed && path == "/v1/bulk/stop" {
+				want = http.StatusNotFound
 			}
 			if got := r.as(token, path, body); got.status != want {
 				t.Errorf("%s %s as %q: got %d, want %d: %.200s", path, body, token, got.status, want, got.body)

@@ -55,6 +55,8 @@ func (s *Server) apiRoutes() map[string]route {
 		"/v1/export":         get(whileInForce(s.serveExport), "kind"),
 		"/v1/cancel":         post(posting(s.cancel)),
 		"/v1/cancel/all":     post(posting(s.cancelAll)),
+		"/v1/bulk":           post(s.serveBulk),
+		"/v1/bulk/stop":      post(posting(s.stopBulk)),
 		"/v1/reschedule":     post(posting(s.reschedule)),
 		"/v1/update":         post(postingUpTo(wire.MaxUpdateBytes, s.update)),
 		"/v1/skip":           post(posting(s.skip)),

@@ -81,6 +81,7 @@ type Server struct {
 	backups, batchItems, exports             *semaphore.Weighted
 	bodies                                   *bodyRoom
 	obstacleCache                            obstacleCache
+	bulkRuns                                 bulkRuns
 	// waiters counts the calls of /v1/await that wait.
 	waiters atomic.Int64
 

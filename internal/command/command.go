@@ -65,6 +65,8 @@ type Command struct {
 	// Item names an item of a digest. HasItem is to it what HasID is to the id.
 	Item    string `json:"-"`
 	HasItem bool   `json:"-"`
+	// SeriesID limits a cancel to that series.
+	SeriesID string `json:"-"`
 	// Now makes a retry also end a backoff or a snooze.
 	Now bool `json:"-"`
 	// IfVersion is the condition of an update or a reschedule. [rules.Update] explains RequestID and NothingToEdit.
@@ -171,7 +173,7 @@ func (c *Command) forRules(id string) rules.Command {
 	case Cancel:
 		return rules.Cancel{
 			ID: c.ID, Tenant: c.Tenant, Stamp: c.stamp(), Force: c.Force, Seal: c.Seal, Reason: c.Reason,
-			Item: c.Item,
+			Item: c.Item, SeriesID: c.SeriesID,
 		}
 	case Reschedule:
 		return rules.Reschedule{ID: c.ID, Tenant: c.Tenant, When: when, IfVersion: c.IfVersion}

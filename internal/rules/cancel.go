@@ -16,6 +16,8 @@ type Cancel struct {
 	Tenant string
 	// Item limits it to one item of a digest.
 	Item string
+	// SeriesID limits it to that series and its waiting occurrences.
+	SeriesID string
 	Stamp
 	// Force also stops actions that have fired.
 	Force bool
@@ -39,6 +41,9 @@ func (c Cancel) validate(now time.Time) error {
 func (c Cancel) decide(d *decider) error {
 	if c.Item != "" {
 		return c.decideItem(d)
+	}
+	if c.SeriesID != "" {
+		return c.decideSeries(d)
 	}
 	cancel := c.remembered(d)
 	covered := func(e *entry) bool { return covers(&cancel, e) }

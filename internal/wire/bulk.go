@@ -39,6 +39,9 @@ type BulkRequest struct {
 // BulkFilter has the parameters of GET /v1/actions that choose actions, so that one parser reads both.
 type BulkFilter url.Values
 
+// Parsed returns the filter as the lists take it.
+func (f BulkFilter) Parsed() Filter { return FilterOf(url.Values(f)) }
+
 // MarshalJSON implements [json.Marshaler].
 func (f BulkFilter) MarshalJSON() ([]byte, error) {
 	object := make(map[string]any, len(f))
@@ -105,6 +108,8 @@ type BulkReport struct {
 	Operation string `json:"operation,omitempty"`
 	// CatchingUp says that the index lagged behind the log, so that some actions may have been missed.
 	CatchingUp bool `json:"catching_up,omitempty"`
+	// Next is that of the first retried action that will not run.
+	Next *Next `json:"next,omitempty"`
 	// Unfinished says why the run ended before it had dealt with all.
 	Unfinished string `json:"unfinished,omitempty"`
 }
@@ -131,12 +136,14 @@ type BulkLeft struct {
 	Text  string    `json:"text"`
 }
 
-// BulkItemLine is a line about one action, or about the key's series if it has no Action.
+// BulkItemLine is a line about one action, or about the key's series if it has no Action, ID or Error.
 type BulkItemLine struct {
 	Type   BulkLineType `json:"type"`
 	Kind   string       `json:"kind"`
 	Key    string       `json:"key"`
 	Action *Action      `json:"action,omitempty"`
+	// ID takes the place of an Action that the key does not know.
+	ID string `json:"id,omitempty"`
 	// Outcome is what a command on this one alone answers. It is empty if there is an Error.
 	Outcome action.Outcome `json:"outcome,omitempty"`
 	// Cause is set if it was left.

@@ -11,7 +11,7 @@ import (
 	"github.com/unless/unless/internal/wire"
 )
 
-// decodeFilter refuses a condition that is null or empty. Taken for none, it would widen the command.
+// decodeFilter refuses a condition that is unknown, null or empty. Taken for none, it would widen the command.
 func decodeFilter(d *jsontext.Decoder, filter *wire.BulkFilter) error {
 	if d.PeekKind() == jsontext.KindNull {
 		return d.SkipValue()
@@ -36,6 +36,9 @@ func decodeFilter(d *jsontext.Decoder, filter *wire.BulkFilter) error {
 			return input.Refuse("filter", "must have text that is not empty for %.64q, or else leave it out", name)
 		}
 		(*filter)[name] = values
+		if !filter.Parsed().Query().Has(name) {
+			return input.Refuse("filter", "has the unknown field %.64q; it takes the filters of /v1/actions", name)
+		}
 	}
 	return nil
 }

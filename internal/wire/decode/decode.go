@@ -29,8 +29,9 @@ var (
 )
 
 // neverEmpty has the optional fields whose empty text must not pass for one that was left out. With no kind
-// a command is for every kind, with no id or item it is for the whole key, and with no cron rule it runs only once.
-var neverEmpty = []string{"kind", "id", "item", "cron", "rrule"}
+// a command is for every kind, with no id or item it is for the whole key, with no cron rule it runs only once,
+// and with no as_of it reaches more than was confirmed.
+var neverEmpty = []string{"kind", "id", "item", "cron", "rrule", "as_of"}
 
 // Body fills the struct that request points to, by its json tags.
 func Body(body []byte, request any) error {

@@ -26,6 +26,8 @@ type Filter struct {
 	Error string
 	// DueFrom and DueTo are both included.
 	DueFrom, DueTo *time.Time
+	// ByKey asks for the order of keys, even with no prefix.
+	ByKey bool
 	// Limit must be positive.
 	Limit  int
 	Cursor string
@@ -42,7 +44,11 @@ type Page struct {
 type Listed struct {
 	action.Action
 	Superseded bool
-	Standing   rules.Standing
+	// Changed is no earlier than the last change of the action.
+	Changed time.Time
+
+	place    int64
+	Standing rules.Standing
 }
 
 // List returns a page. It does a bounded amount of work, whatever the filter and the size of the index.
@@ -119,16 +125,17 @@ func (s search) choose(tx *sql.Tx, budget int) (query string, err error) {
 }
 
 const fetchActions = `
-SELECT a.kind, a.key, a.id, a.state, a.issued, a.due, a.next, a.settled, a.attempt, a.last_error, a.undoable, a.snoozed, a.snooze_cause,
+SELECT a.place, a.changed, a.kind, a.key, a.id, a.state, a.issued, a.due, a.next, a.settled, a.attempt, a.last_error, a.undoable, a.snoozed, a.snooze_cause,
 	a.series_id, a.tenant, a.tags, a.superseded, a.version, a.rare
 FROM json_each(?) AS wanted CROSS JOIN actions AS a ON a.place = wanted.value ORDER BY wanted.rowid`
 
 func fetch(tx *sql.Tx, places []int64) (actions []Listed, err error) {
 	err = eachRow(tx, fetchActions, []any{jsonList(places)}, func(rows *sql.Rows) (bool, error) {
 		var a Listed
-		var issued, due, next, settled, snoozed int64
+		var changed, issued, due, next, settled, snoozed int64
 		var lastError, cause, tenant, tags, rare []byte
-		err := rows.Scan(&a.Kind, &a.Key, &a.ID, &a.State, &issued, &due, &next, &settled, &a.Attempt, &lastError, &a.Undoable,
+		err := rows.Scan(&a.place, &changed,
+			&a.Kind, &a.Key, &a.ID, &a.State, &issued, &due, &next, &settled, &a.Attempt, &lastError, &a.Undoable,
 			&snoozed, &cause, &a.SeriesID, &tenant, &tags, &a.Superseded, &a.Version, &rare)
 		if err != nil {
 			return false, err
@@ -136,6 +143,7 @@ func fetch(tx *sql.Tx, places []int64) (actions []Listed, err error) {
 		if a, err = withRare(a, rare); err != nil {
 			return false, err
 		}
+		a.Changed = fromNanos(changed)
 		a.Tenant = string(tenant)
 		a.Tags, err = tagsOf(tags)
 		a.IssuedAt, a.DueAt = time.Unix(0, issued).UTC(), time.Unix(0, due).UTC()

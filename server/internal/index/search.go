@@ -46,7 +46,7 @@ func newSearch(filter Filter) (s search, err error) {
 	}
 	s.after = position{due: s.dueFrom, place: -1}
 	if s.byKey() {
-		s.after.key = []byte(filter.KeyPrefix)
+		s.after.key = append([]byte{}, filter.KeyPrefix...) // Nil would be NULL.
 	}
 	if filter.Cursor != "" {
 		resumed, err := parseCursor(filter.Cursor, s.byKey())
@@ -68,7 +68,7 @@ func clamp(t *time.Time, otherwise int64) int64 {
 	return int64(t.Sub(time.Unix(0, 0)))
 }
 
-func (s search) byKey() bool { return s.KeyPrefix != "" }
+func (s search) byKey() bool { return s.ByKey || s.KeyPrefix != "" }
 
 func (s search) arguments(budget int) []any {
 	return append(s.Labels.arguments(),
