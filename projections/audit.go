@@ -98,6 +98,6 @@ func (st *Stats) drop(c candidate) {
 	st.mu.Lock()
 	defer st.mu.Unlock()
 	if first := c.tally.timelines[c.key]; first != nil && first.seq == c.seq {
-		c.tally.forget(c.key)
+		c.tally.drop(c.key, eventlog.Of(st.store).Now())
 	}
 }

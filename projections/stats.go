@@ -24,8 +24,8 @@ import (
 	"github.com/unless/unless/internal/eventlog"
 )
 
-// pausesTimeout keeps a broker that is away from holding up the stats, and the collection of all other metrics.
-const pausesTimeout = 2 * time.Second
+// readingTimeout keeps a broker that is away from holding up the stats, and the collection of all other metrics.
+const readingTimeout = 2 * time.Second
 
 // KindStats is how one kind stands.
 type KindStats struct {
@@ -33,6 +33,8 @@ type KindStats struct {
 	Kind string
 	// Status sums up the other fields in one word.
 	Status Status
+	// Concerns has every status that fits and needs attention, the gravest first. One that another explains is left out.
+	Concerns []Status
 	// Handled says whether any process runs the kind's handler, or has recently heard from a worker
 	// that pulls its actions. It follows a change within a few seconds. It is nil if that is not known.
 	Handled *bool
@@ -47,6 +49,16 @@ type KindStats struct {
 	BacklogAge time.Duration
 	// Blocked counts the actions of the backlog that wait behind another action of their key.
 	Blocked int
+	// Held counts those that wait for a busy service, a source that is behind, a held shard or room in the storage.
+	Held int
+	// HeldUntil is when the last wait for a busy service ends, or zero if those are not the cause.
+	HeldUntil time.Time
+	// AtRate says that the backlog waits for its turns under a configured rate.
+	AtRate bool
+	// Stuck counts the actions whose attempts have kept failing for three minutes or more.
+	// StuckAge is the longest that any of them has.
+	Stuck    int
+	StuckAge time.Duration
 	// DrainRate is the attempts started per second, over about the last ten seconds.
 	// It leaves out the time before the backlog began, and before a pause or another break.
 	DrainRate float64
@@ -55,7 +67,7 @@ type KindStats struct {
 	ArrivalRate float64
 	// CompletionRate and FailureRate are the attempts that succeed and fail per second. A snooze is neither.
 	CompletionRate, FailureRate float64
-	// TimeToDrain is how long the backlog that is not blocked will take, at DrainRate
+	// TimeToDrain is how long the backlog that is not blocked or held will take, at DrainRate
 	// minus ArrivalRate. It is 0 if there is no backlog, or if its end is not in
 	// sight, as when the kind is unhandled, paused, failing or falling behind.
 	TimeToDrain time.Duration
@@ -89,6 +101,8 @@ type Stats struct {
 	kinds map[string]*tally
 	// paused is the last reading of the pauses.
 	paused map[string]bool
+	// obstacles is the last reading for the kinds with a backlog.
+	obstacles map[string]obstacles
 	// auditThrough has, for each shard, the sequence up to which timelines may have been removed unseen.
 	auditThrough []uint64
 	// ready says that the log has been read once, and auditing that an audit is under way.
@@ -122,6 +136,7 @@ func (st *Stats) Run(ctx context.Context) error {
 	defer st.running.Store(false)
 	gauges := &gaugeParts{meters: st.meters, namespace: st.namespace.Name, read: func(ctx context.Context) []KindStats {
 		st.readPauses(ctx)
+		st.readObstacles(ctx)
 		stats, _ := st.snapshot()
 		return stats
 	}}
@@ -162,6 +177,7 @@ func (st *Stats) Read(ctx context.Context) ([]KindStats, error) {
 		if err := st.projection.Sync(ctx); err != nil {
 			return nil, err
 		}
+		st.readObstacles(ctx)
 		if stats, sure := st.snapshot(); sure {
 			return stats, nil
 		}
@@ -173,7 +189,7 @@ func (st *Stats) Read(ctx context.Context) ([]KindStats, error) {
 
 // readPauses keeps to the last reading if there is no new one.
 func (st *Stats) readPauses(ctx context.Context) {
-	brief, cancel := context.WithTimeout(ctx, pausesTimeout)
+	brief, cancel := context.WithTimeout(ctx, readingTimeout)
 	defer cancel()
 	paused, err := st.namespace.PausedKinds(brief)
 	if err != nil {
@@ -211,6 +227,7 @@ func (st *Stats) apply(_ context.Context, batch Batch) error {
 		t := st.kinds[record.Kind]
 		if t == nil {
 			t = newTally()
+			t.moveBacklog = st.backlogMover(record.Kind)
 			st.kinds[record.Kind] = t
 		}
 		for _, ended := range t.apply(record) {
@@ -227,6 +244,10 @@ func (st *Stats) apply(_ context.Context, batch Batch) error {
 		st.auditDue.Ring()
 	}
 	return nil
+}
+
+func (st *Stats) backlogMover(kind string) func(at time.Time, by int) {
+	return func(at time.Time, by int) { endings.Of(st).MoveBacklog(kind, at, by, eventlog.Of(st.store).Now()) }
 }
 
 // snapshot returns nothing until the log has been read once: half a log would
@@ -249,7 +270,9 @@ func (st *Stats) snapshot() (stats []KindStats, sure bool) {
 	}
 	for kind := range kinds {
 		f := KindStats{Kind: kind, Handled: st.namespace.Roster.Handled(kind), Paused: st.paused[kind]}
-		stats = append(stats, cmp.Or(st.kinds[kind], none).stats(f, now))
+		o := st.obstacles[kind]
+		o.limits = st.namespace.Roster.Limits(kind)
+		stats = append(stats, cmp.Or(st.kinds[kind], none).stats(f, o, now))
 	}
 	slices.SortFunc(stats, func(a, b KindStats) int { return cmp.Compare(a.Kind, b.Kind) })
 	return stats, !st.auditing && slices.Max(st.auditThrough) == 0

@@ -1,7 +1,6 @@
 package projections
 
 import (
-	"math"
 	"time"
 
 	"github.com/unless/unless/action"
@@ -20,6 +19,14 @@ const (
 	StatusFailing Status = "failing"
 	// StatusFallingBehind says that its backlog is not shrinking.
 	StatusFallingBehind Status = "falling_behind"
+	// StatusStuck says that an action's attempts have kept failing for three minutes or more.
+	StatusStuck Status = "stuck"
+	// StatusFlooded says that one tenant has most of its backlog: 50 actions or more, the oldest a minute overdue.
+	StatusFlooded Status = "flooded"
+	// StatusLate says that its backlog is ten minutes old, or an hour if the kind works at its configured rate.
+	StatusLate Status = "late"
+	// StatusHeld says that overdue actions cannot start, however many workers there are. See [KindStats.Held].
+	StatusHeld Status = "held"
 	// StatusSnoozing says that an action has been snoozing for ten minutes or more.
 	StatusSnoozing Status = "snoozing"
 	// StatusDraining says that it is working off a backlog.
@@ -29,18 +36,11 @@ const (
 )
 
 func statuses() []Status {
-	return []Status{StatusUnhandled, StatusPaused, StatusFailing, StatusFallingBehind, StatusSnoozing, StatusDraining, StatusOK}
+	return []Status{
+		StatusUnhandled, StatusPaused, StatusFailing, StatusFallingBehind, StatusStuck, StatusFlooded,
+		StatusLate, StatusHeld, StatusSnoozing, StatusDraining, StatusOK,
+	}
 }
-
-const (
-	// A backlog that is younger than settledAfter is the usual wait for a worker, and too young to measure.
-	settledAfter = 2 * time.Second
-	// stalledAfter is how old a backlog from which nothing starts must be to count as falling behind.
-	stalledAfter  = 30 * time.Second
-	endlessSnooze = 10 * time.Minute
-	// A backlog shrinks only if arrivals are below this share of the drain rate. Any closer is within the error of the rates.
-	shrinkingBelow = 0.95
-)
 
 // activity is what has lately happened to a kind's attempts.
 type activity struct {
@@ -75,41 +75,6 @@ func (a *activity) note(key keyHash, events []action.Event) (ended []ending) {
 func (a *activity) failing(f *KindStats, now time.Time) bool {
 	unmended := f.Counts[action.StateFailed] + f.Counts[action.StateCompensationFailed] + max(0, f.Counts[action.StateRetrying]-f.Snoozed)
 	return a.latest.mostlyFailed() && (unmended > 0 || a.latest[0].failed && now.Sub(a.latest[0].at) < longestSilence)
-}
-
-// judge fills in the rates, the status and the time to drain. Waited is the age of the backlog that is not blocked.
-func (a *activity) judge(f *KindStats, now time.Time, waited time.Duration) {
-	var since time.Time
-	if waited >= time.Second {
-		since = now.Add(-waited)
-	}
-	f.DrainRate = a.starts.recent(now, since).perSecond(now)
-	f.CompletionRate = a.completions.recent(now, since).perSecond(now)
-	f.FailureRate = a.failures.recent(now, since).perSecond(now)
-	f.ArrivalRate = a.arrivals.recent(now, since).from(since).steadyPerSecond(now)
-
-	behind, shrinking := waited >= settledAfter, f.ArrivalRate < shrinkingBelow*f.DrainRate
-	switch {
-	case f.Handled != nil && !*f.Handled:
-		f.Status = StatusUnhandled
-	case f.Paused:
-		f.Status = StatusPaused
-	case a.failing(f, now):
-		f.Status = StatusFailing
-	case behind && !shrinking && (f.ArrivalRate > 0 || waited >= stalledAfter):
-		f.Status = StatusFallingBehind
-	default:
-		f.Status = StatusOK
-		if f.SnoozeAge >= endlessSnooze {
-			f.Status = StatusSnoozing
-		} else if behind {
-			f.Status = StatusDraining
-		}
-		if behind && shrinking {
-			seconds := float64(f.Backlog-f.Blocked) / (f.DrainRate - f.ArrivalRate)
-			f.TimeToDrain = time.Duration(min(seconds*float64(time.Second), math.MaxInt64/2))
-		}
-	}
 }
 
 // attemptSucceeded reports whether an event ends an attempt, of the handler or the undo, that succeeded.

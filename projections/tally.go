@@ -65,7 +65,10 @@ type tally struct {
 	queues    [stages]queue
 	activity  activity
 	snoozes   snoozes
+	streaks   streaks
 	tenants   tenantBacklogs
+	// moveBacklog is told of each change in the size of the backlog.
+	moveBacklog func(at time.Time, by int)
 }
 
 func newTally() *tally {
@@ -73,7 +76,9 @@ func newTally() *tally {
 	return &tally{
 		seeds:     [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()},
 		timelines: make(map[keyHash]*entry), states: states, counts: make([]int, len(states)), tenants: newTenantBacklogs(),
-		snoozes: snoozes{queued: make(map[*entry]*entry)},
+		snoozes:     snoozes{queued: make(map[*entry]*entry)},
+		streaks:     streaks{byKey: make(map[keyHash]*streak)},
+		moveBacklog: func(time.Time, int) {},
 	}
 }
 
@@ -85,7 +90,7 @@ func (t *tally) apply(record eventstore.Record) []ending {
 	for e := t.timelines[key]; e != nil; e = e.sibling {
 		fellDue := e.stage == stageAhead && e.at <= record.At.UnixNano()
 		if fellDue {
-			t.activity.arrivals.add(time.Unix(0, e.at))
+			t.arrive(time.Unix(0, e.at))
 		}
 		if fellDue || e.stage == stageOverdue || e.stage == stageBlocked {
 			overdue = append(overdue, e.at)
@@ -110,13 +115,34 @@ func (t *tally) apply(record eventstore.Record) []ending {
 			overdue = slices.Delete(overdue, i, i+1)
 			t.fallDue(e)
 		case e.stage == stageAhead && e.at <= record.At.UnixNano():
-			t.activity.arrivals.add(record.At)
+			t.arrive(record.At)
 			t.fallDue(e)
 		default:
 			heap.Push(&t.queues[e.stage], e)
 		}
 	}
+	for _, due := range overdue {
+		// A record that is read late may be from before the action seemed to fall due.
+		t.moveBacklog(time.Unix(0, max(due, record.At.UnixNano())), -1)
+	}
+	t.streaks.note(key, record.Events, record.Actions)
 	return t.activity.note(key, record.Events)
+}
+
+func (t *tally) arrive(at time.Time) {
+	t.activity.arrivals.add(at)
+	t.moveBacklog(at, 1)
+}
+
+// drop is for a timeline that has left the log with no record of that.
+func (t *tally) drop(key keyHash, now time.Time) {
+	for e := t.timelines[key]; e != nil; e = e.sibling {
+		if e.stage == stageOverdue || e.stage == stageBlocked {
+			t.moveBacklog(now, -1)
+		}
+	}
+	t.streaks.end(key)
+	t.forget(key)
 }
 
 // fallDue takes an entry that is in no queue.
@@ -171,7 +197,7 @@ func (t *tally) remove(e *entry) {
 func (t *tally) advance(now, horizon time.Time) {
 	for ahead := &t.queues[stageAhead]; ahead.first() <= now.UnixNano(); {
 		e := heap.Pop(ahead).(*entry)
-		t.activity.arrivals.add(time.Unix(0, e.at))
+		t.arrive(time.Unix(0, e.at))
 		t.fallDue(e)
 	}
 	t.expire(horizon)
@@ -189,7 +215,7 @@ func (t *tally) empty(now time.Time) bool {
 }
 
 // stats completes f, which has what the log does not say: the kind's name, and whether it is handled and paused.
-func (t *tally) stats(f KindStats, now time.Time) KindStats {
+func (t *tally) stats(f KindStats, o obstacles, now time.Time) KindStats {
 	overdue, blocked := t.queues[stageOverdue], t.queues[stageBlocked]
 	f.Counts = make(map[action.State]int, len(t.states))
 	for i, state := range t.states {
@@ -198,7 +224,14 @@ func (t *tally) stats(f KindStats, now time.Time) KindStats {
 	f.Backlog, f.Blocked, f.BacklogAge = len(overdue)+len(blocked), len(blocked), max(overdue.age(now), blocked.age(now))
 	f.Snoozed, f.SnoozeAge = len(t.snoozes.bySince), t.snoozes.bySince.age(now)
 	f.Tenants = t.tenants.largest(now)
-	t.activity.judge(&f, now, overdue.age(now))
+	f.Stuck, f.StuckAge = t.streaks.stuck(now)
+	free, held := t.startable(o, now)
+	f.Held = held
+	if held > 0 {
+		f.HeldUntil = o.waitsEnd(now)
+	}
+	t.activity.measure(&f, o.limits, now, free.age)
+	t.activity.judge(&f, o, free, now)
 	return f
 }
 

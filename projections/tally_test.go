@@ -35,7 +35,7 @@ func checkSize(t *testing.T, tenant string, most int) {
 	counted.advance(now, now)
 	each := (heapBytes() - before) / actions
 	t.Logf("%d bytes for each action", each)
-	if waiting := counted.stats(KindStats{}, now).Counts[action.StateWaiting]; waiting != actions || each > most {
+	if waiting := counted.stats(KindStats{}, obstacles{}, now).Counts[action.StateWaiting]; waiting != actions || each > most {
 		t.Errorf("%d actions of %d bytes each; want %d of at most %d", waiting, each, actions, most)
 	}
 }

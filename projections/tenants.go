@@ -43,6 +43,14 @@ func (b tenantBacklogs) add(e *entry, tenant string) {
 	}
 }
 
+// of returns the tenant of a pending entry, or "" if it has none.
+func (b tenantBacklogs) of(e *entry) string {
+	if member, ok := b.members[e]; ok {
+		return member.tenant.Value()
+	}
+	return ""
+}
+
 func (b tenantBacklogs) fallDue(e *entry) {
 	member, ok := b.members[e]
 	if !ok {

@@ -112,6 +112,7 @@ func TestDocumentHasExactlyTheFieldsOfEachType(t *testing.T) {
 		wire.EraseResult{}, wire.ErasePreview{}, wire.ErasedKey{}, wire.RawRecord{},
 		wire.KindRequest{}, wire.Action{}, wire.ScheduleResult{}, wire.BatchResult{}, wire.ItemResult{}, wire.CancelResult{}, wire.Result{},
 		wire.PauseResult{}, wire.Status{}, wire.Timeline{}, wire.Event{}, wire.StreamEvent{}, wire.Page{}, wire.Stats{}, wire.KindStats{},
+		wire.Concern{},
 		wire.CleaningPauseRequest{}, wire.CleaningPauseResult{}, wire.Storage{}, wire.Snoozed{}, wire.Bucket{}, wire.Problem{},
 		wire.UpdateRequest{}, wire.RetryRequest{}, wire.SkipRequest{}, wire.SkipResult{}, wire.PreviewRequest{}, wire.PreviewResult{},
 		wire.ComingTime{},

@@ -20,28 +20,30 @@ import (
 	"github.com/unless/unless/internal/wire"
 	"github.com/unless/unless/projections"
 	"github.com/unless/unless/server/internal/index"
+	"github.com/unless/unless/server/internal/why"
 )
 
 const (
 	// kindsAtOnce bounds the kinds that are looked up in the index at a time.
 	kindsAtOnce = 4
-	// sampleEvery is how often the stats are read for the history of the backlog, if no one asks for them.
-	sampleEvery = 20 * time.Second
+	// refreshEvery is how often the last reading is renewed, if no one asks for the stats.
+	refreshEvery = 20 * time.Second
 )
 
 // statsReader falls back on its last reading. Under heavy load a fresh one can take
 // longer than any request waits, and that is when they are wanted most.
 type statsReader struct {
-	source   *projections.Stats
-	last     atomic.Pointer[[]projections.KindStats]
-	wanted   chan struct{}
-	now      func() time.Time
-	backlogs backlogHistory
+	source *projections.Stats
+	last   atomic.Pointer[[]projections.KindStats]
+	wanted chan struct{}
+	// began is when the reader was made, and hasRead says that it has had a whole reading since.
+	began   time.Time
+	hasRead atomic.Bool
 }
 
 func newStatsReader(log *eventstore.Store, meters metric.MeterProvider) (*statsReader, error) {
 	source, err := projections.NewStats(log, projections.StatsConfig{MeterProvider: meters})
-	r := &statsReader{source: source, wanted: make(chan struct{}, 1), now: eventlog.Of(log).Now}
+	r := &statsReader{source: source, wanted: make(chan struct{}, 1), began: eventlog.Of(log).Now()}
 	r.last.Store(new([]projections.KindStats))
 	return r, err
 }
@@ -61,15 +63,20 @@ func (r *statsReader) read(ctx context.Context) (kinds []projections.KindStats, 
 
 func (r *statsReader) keep(kinds []projections.KindStats) {
 	r.last.Store(&kinds)
-	r.backlogs.note(r.now(), kinds)
+	r.hasRead.Store(true)
 }
 
-// keepReading finishes the readings for which a request could not wait, and samples the backlog.
+// watched reports whether a minute's backlog is known. The log may have lost what was overdue before the server began.
+func (r *statsReader) watched(minute time.Time) bool {
+	return r.hasRead.Load() && minute.Add(time.Minute).After(r.began)
+}
+
+// keepReading finishes the readings for which a request could not wait.
 func (r *statsReader) keepReading(ctx context.Context) error {
 	for {
 		select {
 		case <-r.wanted:
-		case <-time.After(sampleEvery):
+		case <-time.After(refreshEvery):
 		case <-ctx.Done():
 			return nil
 		}
@@ -163,6 +170,7 @@ func (s *Server) kindStats(ctx context.Context, f projections.KindStats) (wire.K
 		Backlog: f.Backlog, BacklogAge: wire.Duration(f.BacklogAge), Blocked: f.Blocked, Tenants: showAll(f.Tenants, showTenant),
 		DrainRate: f.DrainRate, ArrivalRate: f.ArrivalRate, CompletionRate: f.CompletionRate, FailureRate: f.FailureRate,
 	}
+	stats.Attention = why.Attention(f, s.namespace().Roster.Limits(f.Kind))
 	if f.Backlog == 0 || f.TimeToDrain > 0 {
 		stats.TimeToDrain = new(wire.Duration(f.TimeToDrain))
 	}

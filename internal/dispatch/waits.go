@@ -4,6 +4,9 @@ import (
 	"context"
 	"time"
 
+	"github.com/unless/unless/internal/broker"
+	"github.com/unless/unless/internal/dispatch/admission"
+	"github.com/unless/unless/internal/dispatch/due"
 	"github.com/unless/unless/internal/timers/hint"
 )
 
@@ -22,12 +25,29 @@ func (w Waits) OfTenant(name string) time.Time {
 	return w.tenants[hint.TenantOf(name)]
 }
 
+// LastOfTenants returns the latest of the tenants' waits.
+func (w Waits) LastOfTenants() (last time.Time) {
+	for _, until := range w.tenants {
+		if until.After(last) {
+			last = until
+		}
+	}
+	return last
+}
+
 // Waits reads those of a kind, whether or not this process handles it.
-func (w *Worker) Waits(ctx context.Context, kind string) (waits Waits, err error) {
-	if waits.Kind, err = w.admission.StoredBusy(ctx, kind); err != nil {
+func (w *Worker) Waits(ctx context.Context, kind string) (Waits, error) {
+	return ReadWaits(ctx, w.Namespace, kind)
+}
+
+// ReadWaits is [Worker.Waits] for a reader that has no worker.
+func ReadWaits(ctx context.Context, ns *broker.Namespace, kind string) (waits Waits, err error) {
+	handles := ns.Handles()
+	controller := admission.Controller{Namespace: ns, Control: handles.Control}
+	if waits.Kind, err = controller.StoredBusy(ctx, kind); err != nil {
 		return Waits{}, err
 	}
-	waits.tenants, err = w.due.BusyTenants(ctx, kind)
+	waits.tenants, err = due.Stream{Namespace: ns, JS: handles.JS, Due: handles.Due}.BusyTenants(ctx, kind)
 	return waits, err
 }
 

@@ -1,4 +1,4 @@
-// Package endings counts the attempts that completed and failed in each minute of the last hour.
+// Package endings counts the attempts that completed and failed in each minute of the last hour, and follows the backlog.
 // The stats keep these counts, and the server draws its chart from them.
 package endings
 
@@ -19,6 +19,9 @@ type Hour struct {
 	mu sync.Mutex
 	// minutes is keyed by the minute since 1970, and then by the kind.
 	minutes map[int64]map[string]Counts
+	// backlogs has no change apart that is from before the second backlogsFrom.
+	backlogs     map[string]*backlog
+	backlogsFrom int64
 }
 
 // Holder is a type that embeds a [Handle].
@@ -81,4 +84,5 @@ func (h *Hour) Clear() {
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	clear(h.minutes)
+	clear(h.backlogs)
 }

@@ -47,7 +47,7 @@ type Minute struct {
 	At        time.Time `json:"at"`
 	Completed int       `json:"completed"`
 	Failed    int       `json:"failed"`
-	// Backlog is the last that was seen in the minute. It is nil if the server was not watching then.
+	// Backlog is the largest at any full second of the minute. It is nil if the server was not watching then.
 	Backlog *int `json:"backlog"`
 }
 
@@ -89,8 +89,10 @@ type KindStats struct {
 	Paused bool   `json:"paused"`
 	// Handled says whether any process handles the kind. It is nil if that is not known.
 	Handled *bool `json:"handled,omitempty"`
-	// Status is the first that fits of unhandled, paused, failing, falling_behind, snoozing, draining and ok.
+	// Status is the first that fits of those that projections.Status lists.
 	Status string `json:"status"`
+	// Attention has what is wrong with the kind, the gravest first.
+	Attention []Concern `json:"attention,omitempty"`
 	// Counts has every state, also those with no action.
 	Counts map[action.State]int `json:"counts"`
 	// Backlog counts the overdue actions, and BacklogAge is how overdue the oldest is.

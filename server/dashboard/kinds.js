@@ -1,5 +1,5 @@
 import { post } from './api.js';
-import { conditionBadge, conditionOf } from './attention.js';
+import { conditionBadge, conditionOf, labelsOf } from './attention.js';
 import { histogram } from './charts.js';
 import { h, redraw } from './dom.js';
 import { fact, link, number, rate, seconds, span, states, userText, words } from './format.js';
@@ -21,10 +21,12 @@ const choose = (change) => (event) => {
   redraw();
 };
 
+const namesOf = (figures) => [figures.kind.toLowerCase(), figures.status, ...labelsOf(figures)];
+
 export function kindList(kinds, catchingUp) {
   const few = kinds.length <= fewKinds;
   const wanted = few ? '' : filter.trim().toLowerCase();
-  const matches = kinds.filter((figures) => figures.kind.toLowerCase().includes(wanted) || conditionOf(figures).label.startsWith(wanted));
+  const matches = kinds.filter((figures) => namesOf(figures).some((name) => name.includes(wanted)));
   const rows = showsAll ? matches : matches.slice(0, maxRows);
   return h('section', { class: 'card flush kinds', 'data-key': 'the kinds', 'aria-label': 'Kinds' },
     !few && h('div', { class: 'card-head', 'data-key': 'the filter' },

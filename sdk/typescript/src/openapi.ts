@@ -2040,6 +2040,15 @@ export interface components {
             /** @description What lies beyond the previous bucket and within this one. */
             count: number;
         };
+        /** @description One reason why a kind needs attention. */
+        Concern: {
+            /** @enum {string} */
+            cause: "unhandled" | "paused" | "failing" | "falling_behind" | "stuck" | "flooded" | "late" | "held" | "snoozing" | "parked";
+            /** @description What is wrong, and what may help. */
+            text: string;
+            /** @description The tenant that floods the kind. */
+            tenant?: string;
+        };
         /** @description A kind's actions that are snoozing. Absent if there are none. The key, time and cause are those of the one that has been snoozing longest. */
         Snoozed: {
             count: number;
@@ -2062,7 +2071,9 @@ export interface components {
              * @description The first of these that fits.
              * @enum {string}
              */
-            status: "unhandled" | "paused" | "failing" | "falling_behind" | "snoozing" | "draining" | "ok";
+            status: "unhandled" | "paused" | "failing" | "falling_behind" | "stuck" | "flooded" | "late" | "held" | "snoozing" | "draining" | "ok";
+            /** @description What is wrong with the kind, the gravest first. Absent if nothing is. */
+            attention?: components["schemas"]["Concern"][];
             /** @description The remembered actions in each state. */
             counts: {
                 [key: string]: number;
@@ -2081,7 +2092,7 @@ export interface components {
             failure_rate: number;
             /** @description The part of the backlog that waits behind another action of its key. */
             blocked: number;
-            /** @description How long the backlog that is not blocked will take, at drain_rate minus arrival_rate. Null if its end is not in sight. */
+            /** @description How long the backlog that is not blocked or held will take, at drain_rate minus arrival_rate. Null if its end is not in sight. */
             time_to_drain: string | null;
             /** @description The tenants with the largest backlogs, largest first. Absent if no tenant has one. */
             tenants?: components["schemas"]["TenantStats"][];
@@ -2321,7 +2332,7 @@ export interface components {
             completed: number;
             /** @description Attempts that failed. */
             failed: number;
-            /** @description The last backlog that this server saw in the minute. Null if it saw none. */
+            /** @description The largest backlog at any full second of the minute. Null before this server began. */
             backlog: number | null;
         };
         /** @description What the namespace keeps on the broker. The stats lack it if the broker did not answer in time. */

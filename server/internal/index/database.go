@@ -17,7 +17,7 @@ import (
 
 const (
 	// format changes with the schema. A file of another format is rebuilt.
-	format     = 14
+	format     = 15
 	maxReaders = 4
 	// writerCache is 8 MiB of pages. They take over twice that, as the driver rounds each up to a power of two.
 	writerCache = "cache_size(-8192)"

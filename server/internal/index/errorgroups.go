@@ -29,6 +29,9 @@ const (
 var (
 	// variableText matches a word with a digit or a masked name in it, and a chain of those, such as a time or an address.
 	variableText = regexp.MustCompile(`[\pL_-]*[\pN#][\pL\pN#_-]*(?:[.:,+/][\pL_-]*[\pN#][\pL\pN#_-]*)*`)
+	// statusCode finds an HTTP status, which tells one error from another as other numbers do not.
+	statusCode = regexp.MustCompile(
+		`(?i)(?:^|\b(?:answered|returned|responded|got|status|code|error|http(?:/[\d.]+)?)(?:[ _]?code| with| of)?\W{1,3})([1-5]\d\d)\b`)
 	errorGroupID = regexp.MustCompile(`^[0-9a-f]{16}$`)
 )
 
@@ -37,7 +40,11 @@ func errorGroupOf(a action.Action) any {
 	if a.LastError == "" {
 		return nil
 	}
-	pattern := variableText.ReplaceAllString(mask(mask(a.LastError, a.Key), a.ID), "#")
+	masked := mask(mask(a.LastError, a.Key), a.ID)
+	pattern := variableText.ReplaceAllString(masked, "#")
+	if status := statusCode.FindStringSubmatch(masked); status != nil {
+		pattern = status[1] + " " + pattern
+	}
 	sum := sha256.Sum256([]byte(a.Kind + "/" + pattern[:min(len(pattern), maxPattern)]))
 	if a.LastError == coding.Unreadable {
 		return unreadGroup + hex.EncodeToString(sum[:4])

@@ -115,6 +115,9 @@ func (a *app) printStats(stats wire.Stats, otherKinds bool) {
 			if kind.DrainRate < 1 {
 				rate = fmt.Sprintf("%.2f/s", kind.DrainRate)
 			}
+			if kind.DrainRate < 0.01 {
+				rate = fmt.Sprintf("%.2g/h", kind.DrainRate*time.Hour.Seconds())
+			}
 		}
 		rows = append(rows, []string{
 			name, strings.ReplaceAll(kind.Status, "_", " "), strconv.Itoa(kind.Counts[action.StateWaiting]),
@@ -125,38 +128,13 @@ func (a *app) printStats(stats wire.Stats, otherKinds bool) {
 	}
 	terminal.Table(a.Stdout, rows)
 	for _, kind := range stats.Kinds {
-		a.printAdvice(kind)
+		a.printAttention(kind)
 		if s := kind.Snoozed; s != nil {
 			a.Printf("Snoozed: %s of %s; the longest is %s, %s",
 				phrase.Count(s.Count, "action"), kind.Kind, terminal.Word(s.Key), describeSnooze(s.Since, s.Cause))
 		}
 	}
 	a.printTenants(stats.Kinds)
-}
-
-// urgency sorts trouble first.
-func urgency(kind wire.KindStats) int {
-	order := []string{"unhandled", "failing", "falling_behind", "paused", "snoozing", "draining", "ok"}
-	return slices.Index(order, kind.Status)
-}
-
-func (a *app) printAdvice(kind wire.KindStats) {
-	switch kind.Status {
-	case "unhandled":
-		a.Printf("Unhandled: no process handles %s, so its actions wait. Start its handler or its workers.", kind.Kind)
-	case "paused":
-		a.Printf("Paused: %s starts nothing. To resume it, run: %s", kind.Kind, a.Suggest("resume", kind.Kind))
-	case "failing":
-		a.Printf("Failing: most of the latest attempts of %s failed. For the errors, run: %s",
-			kind.Kind, a.Suggest("errors", kind.Kind))
-	case "falling_behind":
-		a.Printf("Falling behind: each second, %.1f actions of %s fall due and %.1f start. Add workers, "+
-			"or raise its limits.", kind.ArrivalRate, kind.Kind, kind.DrainRate)
-	}
-	if kind.Blocked > 0 {
-		a.Printf("Blocked: %s of %s, behind an earlier action of the same key",
-			phrase.Count(kind.Blocked, "action"), kind.Kind)
-	}
 }
 
 func (a *app) printTenants(kinds []wire.KindStats) {

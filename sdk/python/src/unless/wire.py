@@ -498,6 +498,16 @@ class AwaitResult(Struct, frozen=True, kw_only=True):
     output_encrypted: bool = False
 
 
+class Concern(Struct, frozen=True, kw_only=True):
+    """One reason why a kind needs attention."""
+
+    cause: Literal[
+        "unhandled", "paused", "failing", "falling_behind", "stuck", "flooded", "late", "held", "snoozing", "parked"
+    ]
+    text: str
+    tenant: str | None = None
+
+
 class TenantStats(Struct, frozen=True, kw_only=True):
     tenant: str
     backlog: int
@@ -521,7 +531,19 @@ class Bucket(Struct, frozen=True, kw_only=True):
 class KindStats(Struct, frozen=True, kw_only=True):
     kind: str
     paused: bool
-    status: Literal["unhandled", "paused", "failing", "falling_behind", "snoozing", "draining", "ok"]
+    status: Literal[
+        "unhandled",
+        "paused",
+        "failing",
+        "falling_behind",
+        "stuck",
+        "flooded",
+        "late",
+        "held",
+        "snoozing",
+        "draining",
+        "ok",
+    ]
     counts: dict[str, int]
     backlog: int
     backlog_age: str
@@ -534,6 +556,7 @@ class KindStats(Struct, frozen=True, kw_only=True):
     due_next: list[Bucket]
     lateness: list[Bucket]
     handled: bool | None = None
+    attention: list[Concern] = field(default_factory=list)
     tenants: list[TenantStats] = field(default_factory=list)
     snoozed: Snoozed | None = None
 
