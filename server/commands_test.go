@@ -28,7 +28,8 @@ func TestScheduleAnswersWithTheActionAndWhatItReplaced(t *testing.T) {
 	got := r.do(http.MethodPost, "/v1/schedule", `{"kind":"expire","key":"res-42","id":"a","at":"2030-01-01T14:15:00.50+02:00"}`)
 	equal(t, "the answer", string(got.body), `{"outcome":"scheduled","action":{"id":"a","kind":"expire","key":"res-42","state":"waiting","version":1893499200000000,`+
 		`"issued_at":"2030-01-01T12:00:00Z","due_at":"2030-01-01T12:15:00.5Z","business_key":"expire:res-42:2030-01-01T12:15:00.5Z",`+
-		`"attempt":0,"last_error":""},"replaced":[],"spared":[]}`+"\n")
+		`"attempt":0,"last_error":"","why":{"cause":"not_due","text":"It is not due until 2030-01-01T12:15:00Z."}},`+
+		`"replaced":[],"spared":[]}`+"\n")
 	next := post[wire.ScheduleResult](r, "/v1/schedule", `{"kind":"expire","key":"res-42","after":"1w1d","id":null,"at":null}`)
 	equal(t, "the fire time", next.Action.DueAt, r.Now().Add(8*day))
 	if len(next.Replaced) != 1 || next.Replaced[0].ID != "a" || next.Replaced[0].State != action.StateCancelled {

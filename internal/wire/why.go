@@ -7,6 +7,9 @@ type Why struct {
 	Text string `json:"text"`
 }
 
+// String gives the cause and the text.
+func (w Why) String() string { return string(w.Cause) + ": " + w.Text }
+
 // Cause is what keeps an action from running.
 type Cause string
 

@@ -31,7 +31,7 @@ func filled(t testing.TB, n int, actionAt func(i int) action.Action) *sql.Tx {
 			save := testkit.Must(tx.Prepare(saveAction))(t)
 			defer save.Close()
 			for i := from; i < min(n, from+perCommit); i++ {
-				testkit.Must(save.Exec(rowOf(int64(i+1), actionAt(i), errorGroupOf(actionAt(i)), epoch, false)...))(t)
+				testkit.Must(save.Exec(rowOf(int64(i+1), Listed{Action: actionAt(i)}, errorGroupOf(actionAt(i)), epoch)...))(t)
 			}
 			return nil
 		}))
