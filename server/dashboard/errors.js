@@ -1,9 +1,16 @@
 import { counted } from './bulk-run.js';
 import { matchButtons } from './bulk.js';
-import { h } from './dom.js';
+import { h, redraw } from './dom.js';
 import { link, number, states, userText, words } from './format.js';
 
-const maxGroups = 5;
+const fewGroups = 5;
+
+let showsAll = false;
+
+function showAll() {
+  showsAll = true;
+  redraw();
+}
 
 export const troubled = ['failed', 'compensation_failed', 'retrying'];
 
@@ -11,14 +18,15 @@ export const troubled = ['failed', 'compensation_failed', 'retrying'];
 export function errorGroups(filter, { groups, others, problem }, now) {
   if (problem) return h('p', { class: 'notice warn', 'data-key': 'errors' }, `The errors cannot be grouped. ${problem}`);
   if (!groups.length && !filter.error) return null;
-  const shown = filter.error ? groups.filter(({ id }) => id === filter.error) : groups.slice(0, maxGroups);
-  const rest = groups.slice(maxGroups).reduce((sum, { count }) => sum + count, others);
+  const shown = filter.error ? groups.filter(({ id }) => id === filter.error) : groups.slice(0, showsAll ? undefined : fewGroups);
+  const hidden = !filter.error && shown.length < groups.length;
   return h('section', { class: 'card errors', 'data-key': 'errors' },
     h('div', { class: 'card-head' },
       h('h2', {}, filter.error ? 'Only this error' : 'By error'),
       filter.error && h('a', { href: link('/actions', { ...filter, error: '' }) }, 'Show all errors')),
     h('ul', {}, shown.map((group) => groupRow(filter, group, now))),
-    !filter.error && rest > 0 && h('p', { class: 'soft' }, `Other errors: ${counted(rest)}. Search by a kind, a tag or a key to see them.`));
+    hidden && h('p', {}, h('button', { 'data-command': 'all-errors', onclick: showAll }, `Show all ${number(groups.length)} errors`)),
+    !filter.error && !hidden && others > 0 && h('p', { class: 'soft' }, `Other errors: ${counted(others)}. Search by a kind, a tag or a key to see them.`));
 }
 
 function groupRow(filter, { id, kind, error, count, states: counts }, now) {
