@@ -62,7 +62,42 @@ groups:
         for: 10m
         labels: {severity: warning}
         annotations:
-          summary: The backlog of {{ $labels.unless_kind }} is not shrinking. Add workers, or raise its rate or concurrency.
+          summary: The backlog of {{ $labels.unless_kind }} is not shrinking. The stats say what would help.
+
+      - alert: UnlessKindStuck
+        expr: max by (job, unless_namespace, unless_kind) (avg_over_time(unless_status{unless_status="stuck"}[5m])) > 0.5
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: An action of {{ $labels.unless_kind }} keeps failing. The dashboard lists the errors.
+
+      - alert: UnlessKindFlooded
+        expr: max by (job, unless_namespace, unless_kind) (avg_over_time(unless_status{unless_status="flooded"}[5m])) > 0.5
+        for: 10m
+        labels: {severity: warning}
+        annotations:
+          summary: One tenant has most of the backlog of {{ $labels.unless_kind }}. The stats name it.
+
+      - alert: UnlessKindLate
+        expr: max by (job, unless_namespace, unless_kind) (avg_over_time(unless_status{unless_status="late"}[5m])) > 0.5
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: The backlog of {{ $labels.unless_kind }} is old. The stats say what would help.
+
+      - alert: UnlessKindHeld
+        expr: max by (job, unless_namespace, unless_kind) (avg_over_time(unless_status{unless_status="held"}[5m])) > 0.5
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: Overdue actions of {{ $labels.unless_kind }} cannot start, however many workers it has. The stats say why.
+
+      - alert: UnlessKindHasFailures
+        expr: max by (job, unless_namespace, unless_kind) (unless_actions{unless_state=~"failed|compensation_failed"}) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Actions of {{ $labels.unless_kind }} have failed for good. Retry or cancel them.
 
       - alert: UnlessKindSnoozing
         expr: max by (job, unless_namespace, unless_kind) (unless_snooze_age_seconds) > 3600

@@ -157,8 +157,91 @@ tests:
         exp_alerts:
           - exp_labels: {severity: warning, job: j, unless_namespace: 'n', unless_kind: k}
             exp_annotations:
-              summary: The backlog of k is not shrinking. Add workers, or raise its rate or concurrency.
+              summary: The backlog of k is not shrinking. The stats say what would help.
       - {eval_time: 20m, alertname: UnlessKindFallingBehind, exp_alerts: []}
+
+  - name: a kind is stuck, and another drains at its rate
+    interval: 1m
+    input_series:
+      - series: 'unless_status{job="j", instance="a", unless_namespace="n", unless_kind="k", unless_status="stuck"}'
+        values: 1x6 0x10
+      - series: 'unless_status{job="j", instance="a", unless_namespace="n", unless_kind="other", unless_status="draining"}'
+        values: 1x15
+    alert_rule_test:
+      - {eval_time: 4m, alertname: UnlessKindStuck, exp_alerts: []}
+      - eval_time: 6m
+        alertname: UnlessKindStuck
+        exp_alerts:
+          - exp_labels: {severity: warning, job: j, unless_namespace: 'n', unless_kind: k}
+            exp_annotations:
+              summary: An action of k keeps failing. The dashboard lists the errors.
+      - {eval_time: 13m, alertname: UnlessKindStuck, exp_alerts: []}
+
+  - name: a kind is flooded, and another drains at its rate
+    interval: 1m
+    input_series:
+      - series: 'unless_status{job="j", instance="a", unless_namespace="n", unless_kind="k", unless_status="flooded"}'
+        values: 1x11 0x10
+      - series: 'unless_status{job="j", instance="a", unless_namespace="n", unless_kind="other", unless_status="draining"}'
+        values: 1x20
+    alert_rule_test:
+      - {eval_time: 9m, alertname: UnlessKindFlooded, exp_alerts: []}
+      - eval_time: 11m
+        alertname: UnlessKindFlooded
+        exp_alerts:
+          - exp_labels: {severity: warning, job: j, unless_namespace: 'n', unless_kind: k}
+            exp_annotations:
+              summary: One tenant has most of the backlog of k. The stats name it.
+      - {eval_time: 18m, alertname: UnlessKindFlooded, exp_alerts: []}
+
+  - name: a kind is late, and another drains at its rate
+    interval: 1m
+    input_series:
+      - series: 'unless_status{job="j", instance="a", unless_namespace="n", unless_kind="k", unless_status="late"}'
+        values: 1x6 0x10
+      - series: 'unless_status{job="j", instance="a", unless_namespace="n", unless_kind="other", unless_status="draining"}'
+        values: 1x15
+    alert_rule_test:
+      - {eval_time: 4m, alertname: UnlessKindLate, exp_alerts: []}
+      - eval_time: 6m
+        alertname: UnlessKindLate
+        exp_alerts:
+          - exp_labels: {severity: warning, job: j, unless_namespace: 'n', unless_kind: k}
+            exp_annotations:
+              summary: The backlog of k is old. The stats say what would help.
+      - {eval_time: 13m, alertname: UnlessKindLate, exp_alerts: []}
+
+  - name: a kind is held, and another drains at its rate
+    interval: 1m
+    input_series:
+      - series: 'unless_status{job="j", instance="a", unless_namespace="n", unless_kind="k", unless_status="held"}'
+        values: 1x31 0x10
+      - series: 'unless_status{job="j", instance="a", unless_namespace="n", unless_kind="other", unless_status="draining"}'
+        values: 1x40
+    alert_rule_test:
+      - {eval_time: 29m, alertname: UnlessKindHeld, exp_alerts: []}
+      - eval_time: 31m
+        alertname: UnlessKindHeld
+        exp_alerts:
+          - exp_labels: {severity: warning, job: j, unless_namespace: 'n', unless_kind: k}
+            exp_annotations:
+              summary: Overdue actions of k cannot start, however many workers it has. The stats say why.
+      - {eval_time: 38m, alertname: UnlessKindHeld, exp_alerts: []}
+
+  - name: an action has failed for good
+    interval: 1m
+    input_series:
+      - series: 'unless_actions{job="j", instance="a", unless_namespace="n", unless_kind="k", unless_state="failed"}'
+        values: 1x16 0
+    alert_rule_test:
+      - {eval_time: 14m, alertname: UnlessKindHasFailures, exp_alerts: []}
+      - eval_time: 15m
+        alertname: UnlessKindHasFailures
+        exp_alerts:
+          - exp_labels: {severity: warning, job: j, unless_namespace: 'n', unless_kind: k}
+            exp_annotations:
+              summary: Actions of k have failed for good. Retry or cancel them.
+      - {eval_time: 17m, alertname: UnlessKindHasFailures, exp_alerts: []}
 
   - name: an action snoozes for over an hour
     interval: 1m
