@@ -19,6 +19,7 @@ func fact(name string) string { return fmt.Sprintf(`.facts [data-key=%q] dd`, na
 func TestDashboardPausesAndResumesACountdown(t *testing.T) {
 	t.Parallel()
 	r := newRig(t, Config{}, atRoot)
+	r.handle("expire")
 	r.schedule("expire", "seat", 15*time.Minute, "")
 	r.Advance(5 * time.Minute)
 	b := newBrowser(t)

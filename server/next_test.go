@@ -2,6 +2,7 @@ package server
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"net/http"
 	"sync"
@@ -11,6 +12,8 @@ import (
 	"time"
 
 	"github.com/unless/unless/action"
+	"github.com/unless/unless/internal/catchup"
+	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/internal/wire"
 	"github.com/unless/unless/scheduler"
@@ -164,6 +167,22 @@ func TestARetryTellsOfAClosedWindow(t *testing.T) {
 	post[wire.ScheduleResult](r, "/v1/schedule", `{"kind":"hook","key":"k","after":"0s","window":"12:00-13:00","tz":"UTC"}`)
 	r.Advance(2 * time.Hour)
 	equal(t, "the retry", wayOut(post[wire.Result](r, "/v1/retry", `{"kind":"hook","key":"k","now":true}`).Next), "window")
+}
+
+func TestAnswersTellOfASourceThatIsBehind(t *testing.T) {
+	t.Parallel()
+	r := newRig(t, Config{}, atRoot)
+	r.handle("hook")
+	defer engine.Of(r.server.scheduler).CatchUp.Add(catchup.Source{
+		Name:    "the outbox",
+		Covers:  func(string) bool { return true },
+		CatchUp: func(context.Context) error { return errors.New("it is down") },
+	})()
+	r.scheduleNow("a", "")
+	r.Advance(time.Second)
+	equal(t, "an action that is due", wayOut(r.scheduleNow("b", "").Next), "source")
+	later := post[wire.ScheduleResult](r, "/v1/schedule", `{"kind":"hook","key":"c","after":"1h"}`)
+	equal(t, "an action for later", wayOut(later.Next), "")
 }
 
 func TestCancelAllCountsWhatHasEndedApart(t *testing.T) {

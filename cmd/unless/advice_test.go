@@ -90,7 +90,7 @@ func TestPrintedCommandsWorkInAShell(t *testing.T) {
 			s.awaitState("gone", key, action.StateFailed)
 			s.follow(s.run("cancel", "gone", "--key-prefix", key, "--state", "failed").expect(3), "cancel", 0, "1 stopping")
 
-			s.run("schedule", "--after", "1h", "--id", "old", "--", "idle", key).expect(0, "No process handles idle")
+			s.run("schedule", "--after", "1h", "--id", "old", "--", "idle", key).expect(0, "No process handles the kind idle")
 			s.run("schedule", "--after", "2h", "--id", key, "--", "idle", key).expect(0, "replaced: ")
 			s.follow(s.on("idle", key, "reschedule --id old --after 3h", 3, "may have replaced it"), "show", 0, "#2 waiting", "No process handles idle")
 			s.follow(s.on("idle", key, "cancel --id old", 0, "will still run"), "cancel", 0, "cancelled: ")
@@ -104,7 +104,7 @@ func TestPrintedCommandsWorkInAShell(t *testing.T) {
 
 			s.follow(s.on("report", key, "pause", 3), "series", 0, "No series matches")
 			s.follow(s.on("report", key, "skip", 3), "show", 3, "not_found")
-			s.on("report", key, "schedule --every 1h", 0, "No process handles report")
+			s.on("report", key, "schedule --every 1h", 0, "No process handles the kind report")
 			s.follow(s.on("report", key, "pause", 0), "resume", 0, "resumed")
 			s.on("report", key, "pause", 0)
 			s.follow(s.on("report", key, "schedule --every 2h", 0, "stays paused"), "resume", 0, "resumed")

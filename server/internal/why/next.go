@@ -46,7 +46,7 @@ func (o Obstacles) Next(start Start, now time.Time) *wire.Next {
 		return withWayOut(found, "None of its actions starts until you resume it.", resume)
 	case wire.CauseUnhandled:
 		return withWayOut(found, "Its actions wait until one does. Check the name, start its worker, "+
-			"or give the server a webhook or workers that pull for it.", nil)
+			"or restart the server with --webhook "+o.Kind+"=URL or --pull "+o.Kind+".", nil)
 	case wire.CauseRetryAfter:
 		if !o.KindWait.After(now) {
 			resume.Tenant = start.Tenant
