@@ -1185,8 +1185,10 @@ export interface components {
             tenant?: components["schemas"]["Tenant"];
             key_prefix?: string;
             error?: string;
-            due_from?: string;
-            due_to?: string;
+            due_from?: components["schemas"]["DueBound"];
+            due_to?: components["schemas"]["DueBound"];
+            /** @description The zone of today and the like. */
+            tz?: string;
         };
         ActionRef: {
             kind: components["schemas"]["Kind"];
@@ -1204,7 +1206,7 @@ export interface components {
             dry_run: boolean;
             /** @description How many actions and series have been dealt with. */
             done: number;
-            /** @description How many match. It is 0 while they are being found. */
+            /** @description How many match. It grows while they are being found. */
             total: number;
             /** @description Actions that never started and never will. */
             cancelled: number;
@@ -1231,6 +1233,7 @@ export interface components {
             operation?: string;
             /** @description The index lagged behind the log, so some actions may have been missed. */
             catching_up?: boolean;
+            next?: components["schemas"]["Next"];
             /** @description Why the run ended before it had dealt with all. */
             unfinished?: string;
         };
@@ -1242,13 +1245,15 @@ export interface components {
             /** @description A sentence, with the count in it. */
             text: string;
         };
-        /** @description It is about one action, or about the key's series if it has no action. */
+        /** @description It is about one action, or about the key's series if it has no action, id or error. */
         BulkItemLine: {
             /** @enum {string} */
             type: "item";
             kind: string;
             key: string;
             action?: components["schemas"]["Action"];
+            /** @description In place of an action that the key does not know. */
+            id?: string;
             /** @description What a command on this one alone answers. */
             outcome?: string;
             cause?: components["schemas"]["LeftCause"];
@@ -1293,6 +1298,7 @@ export interface components {
         };
         KindRequest: {
             kind: components["schemas"]["Kind"];
+            /** @description With a key, the tenant that it must belong to. In a resume with no key, only this tenant's wait after a Retry-After ends. */
             tenant?: components["schemas"]["KeyTenant"];
             /** @description Narrows it to this key. It may be left out, but not empty or null. */
             key?: components["schemas"]["Key"];

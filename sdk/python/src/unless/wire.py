@@ -72,6 +72,22 @@ class BulkLeft(Struct, frozen=True, kw_only=True):
     text: str
 
 
+class KindRequest(Struct, frozen=True, kw_only=True):
+    kind: str
+    tenant: str | None = None
+    key: str | None = None
+    for_: str | None = field(name="for", default=None)
+    issued_at: Time | None = None
+
+
+class Next(Struct, frozen=True, kw_only=True):
+    """The command has succeeded, but what it is about will not run when it is due."""
+
+    cause: str
+    text: str
+    resume: KindRequest | None = None
+
+
 class BulkReport(Struct, frozen=True, kw_only=True):
     type: Literal["progress", "end"]
     id: str
@@ -92,6 +108,7 @@ class BulkReport(Struct, frozen=True, kw_only=True):
     durable: bool = False
     operation: str | None = None
     catching_up: bool = False
+    next: Next | None = None
     unfinished: str | None = None
 
 
@@ -138,22 +155,6 @@ class Action(Struct, frozen=True, kw_only=True):
     series_id: str | None = None
     step: int | None = None
     steps: int | None = None
-
-
-class KindRequest(Struct, frozen=True, kw_only=True):
-    kind: str
-    tenant: str | None = None
-    key: str | None = None
-    for_: str | None = field(name="for", default=None)
-    issued_at: Time | None = None
-
-
-class Next(Struct, frozen=True, kw_only=True):
-    """The command has succeeded, but what it is about will not run when it is due."""
-
-    cause: str
-    text: str
-    resume: KindRequest | None = None
 
 
 SeriesState: TypeAlias = Literal["active", "paused", "ended"]
