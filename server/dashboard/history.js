@@ -121,6 +121,6 @@ function reasonOf({ type, reason, issued_at: stamp, paused_until: until }) {
   if (type === 'TimelineErased' && reason === 'erase_all') return 'by an erase of a tag or a tenant';
   if (type === 'TaskRescheduled' && moves.has(reason)) return moves.get(reason);
   // An abort with a stamp comes from a cancel.
-  const byRules = ['OccurrencesLeftOut', 'TaskMissed', 'TaskCompleted'].includes(type) || (type === 'TaskAborted' && !stamp);
+  const byRules = ['OccurrencesLeftOut', 'SkipRecorded', 'TaskMissed', 'TaskCompleted'].includes(type) || (type === 'TaskAborted' && !stamp);
   return (byRules && causes.get(reason)) || ['reason: ', userText(reason)];
 }
