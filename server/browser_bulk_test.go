@@ -51,7 +51,6 @@ func TestDashboardRetriesAnErrorGroupAsItWasCounted(t *testing.T) {
 	b.see(".errors li:first-child", "60 actions of mail")
 	b.see(".errors li:last-child", "no such address")
 	b.look("errors")
-	equal(t, "buttons to cancel the whole namespace", b.texts(".toolbar [data-bulk=cancel]"), "")
 	b.click(".errors li:first-child a")
 	b.see(".errors h2", "Only this error")
 	b.click(".errors [data-bulk=retry]")
@@ -65,62 +64,77 @@ func TestDashboardRetriesAnErrorGroupAsItWasCounted(t *testing.T) {
 	b.see(".errors", "61 actions")
 	over.Store(true)
 	b.click("dialog .primary")
-	b.see("#notice", "Done: 60 retried.")
+	b.see("#notice", "Done: 60 retried")
 	r.Advance(0)
 	equal(t, "still failed", r.listedKeys("/v1/actions?state=failed&key_prefix=l"), "latecomer")
 	equal(t, "failed", r.countIn("failed"), 2)
 	equal(t, "completed", r.countIn("completed"), 60)
 }
 
-func TestDashboardBoundsAndStopsABulkCommand(t *testing.T) {
+// firstLineWriter calls afterLine once a line has been sent, and loses the rest of the answer if that says so.
+type firstLineWriter struct {
+	http.ResponseWriter
+	afterLine func() (goOn bool)
+	sent      bool
+}
+
+func (w *firstLineWriter) Write(data []byte) (int, error) {
+	if w.sent && !w.afterLine() {
+		return len(data), nil
+	}
+	w.sent = true
+	return w.ResponseWriter.Write(data)
+}
+
+func (w *firstLineWriter) FlushError() error {
+	err := http.NewResponseController(w.ResponseWriter).Flush()
+	w.afterLine()
+	return err
+}
+
+func TestDashboardStopsABulkCommandAndOutlastsItsConnection(t *testing.T) {
 	t.Parallel()
-	var requests atomic.Int32
-	var broken atomic.Bool
 	released := make(chan struct{})
 	release := sync.OnceFunc(func() { close(released) })
 	defer release()
+	faults := make(chan func() bool, 1)
 	r := newRig(t, Config{}, func(s *Server) http.Handler {
 		return http.HandlerFunc(func(w http.ResponseWriter, request *http.Request) {
-			if request.URL.Path == "/v1/cancel" {
-				requests.Add(1)
-				<-released
-				if broken.Load() {
-					w.WriteHeader(http.StatusBadGateway)
-					return
-				}
+			if request.URL.Path == "/v1/bulk" && len(faults) > 0 {
+				w = &firstLineWriter{ResponseWriter: w, afterLine: <-faults}
 			}
 			s.ServeHTTP(w, request)
+			if request.URL.Path == "/v1/bulk/stop" {
+				release()
+			}
 		})
 	})
 	for i := range 30 {
 		r.schedule("mail", fmt.Sprint(i), time.Hour, "")
 	}
 	b := newBrowser(t)
-	b.visit(r.url + "/#/actions?kind=mail")
-	cancelAll := func(count string) {
+	b.open(r.url + "/#/actions?kind=mail")
+	cancelAll := func(fault func() bool) {
 		t.Helper()
-		b.click(".toolbar [data-bulk=cancel]")
-		b.see("dialog .primary", count)
+		b.click(cancelMatching)
+		b.see("dialog .primary", "30 actions")
+		faults <- fault
 		b.click("dialog .primary")
 	}
-	cancelAll("30 actions")
-	b.see("#progress", "0 of 30")
-	testkit.Eventually(t, "the first requests arrive", func() bool { return requests.Load() >= 4 })
+	cancelAll(func() bool {
+		<-released
+		return true
+	})
+	b.see("#progress", "It goes on if you leave")
 	b.look("bulk-progress")
 	b.click("[data-command=stop]")
-	b.see("[data-command=stop]", "Stopping")
-	release()
-	b.see("#notice", "Stopped: 4 cancelled, 26 not sent.")
-	equal(t, "waiting", r.countIn("waiting"), 26)
+	b.see("#notice.warn", "asked to stop")
+	equal(t, "waiting", r.countIn("waiting"), 30)
 
-	broken.Store(true)
-	cancelAll("26 actions")
-	b.see("#notice", "not sent. The first error was for")
-	b.see("#notice", "502")
-	broken.Store(false)
-	cancelAll("26 actions")
-	b.see("#notice", "Done: 26 cancelled.")
+	cancelAll(func() bool { return false })
+	b.see("#notice.bad", "The connection to the server was lost")
 	equal(t, "waiting", r.countIn("waiting"), 0)
+	equal(t, "progress", b.texts("#progress"), "")
 }
 
 func TestDashboardActsOnASelection(t *testing.T) {
@@ -142,18 +156,19 @@ func TestDashboardActsOnASelection(t *testing.T) {
 	b.tabTo(`[aria-label="Select b"]`, " ")
 	b.click(`[aria-label="Select d"]`)
 	b.see(".toolbar", "2 actions selected")
-	b.click(".toolbar [data-bulk=retry-now]")
-	b.see("dialog", "less 1 action in another state")
+	b.click(".selection [data-bulk=retry-now]")
+	b.see("dialog", "1 will be left")
 	b.click("dialog .primary")
-	b.see("#notice", "Done: 1 retried.")
+	b.see("#notice", "Done: 1 retried, 1 left.")
 	b.see("td.state", "completed")
 	equal(t, "completed", r.listedKeys("/v1/actions?state=completed"), "b")
 	equal(t, "errors that are shown as current", b.texts("td .error"), "down|down")
 
 	b.click("[name=page]")
 	b.click(`[aria-label="Select c"]`)
-	b.click(".toolbar [data-bulk=cancel]")
-	b.see("dialog", "It takes force for 1 action")
+	b.click(".selection [data-bulk=cancel]")
+	b.click("dialog [name=force]")
+	b.see("dialog", "1 action will be stopped")
 	b.tabTo("dialog [name=reason]", "obsolete"+kb.Enter)
 	b.see("#notice", "1 stopped")
 	b.see("#notice", "1 cancelled")
@@ -185,15 +200,16 @@ func TestDashboardWarnsOfASupersededAction(t *testing.T) {
 	b.visit(r.url + "/#/actions?state=failed")
 	b.see("td.state", "superseded")
 	b.click(".toolbar [data-bulk=retry]")
-	b.see("dialog .warn", "1 action of these is superseded")
+	b.see("dialog .forecast", "superseded")
 	b.see("dialog .primary", "Retry: 1 action")
 	b.click("dialog .primary")
-	b.see("#notice", "1 retried, 1 left out as superseded")
+	b.see("#notice", "1 retried, 1 left.")
 	equal(t, "the older price", r.timeline("price", "a").Actions[0].State, action.StateFailed)
 
 	b.click(".toolbar [data-bulk=retry]")
 	b.see("dialog .primary", "Retry: 0 actions")
 	b.click("dialog [name=leave_out]")
+	b.see("dialog .warn", "older payload after the newer")
 	b.see("dialog .primary", "Retry: 1 action")
 	b.click("dialog .primary")
 	b.see("#view", "No action matches")
@@ -213,7 +229,8 @@ func TestDashboardRetriesByForceOnlyWhatItWarnedOf(t *testing.T) {
 	r.schedule("price", "a", 0, "80")
 	r.Advance(0)
 	b.click("dialog .primary")
-	b.see("#notice", "Done: 1 left out as superseded")
+	b.see("#notice", "Done: 1 left.")
+	b.see("#notice", "superseded")
 
 	b.openKey(r, "price", "a")
 	b.click("[data-command=retry]")

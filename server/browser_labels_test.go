@@ -63,11 +63,10 @@ func TestDashboardCancelsAndErasesAllWithProgress(t *testing.T) {
 	r.scheduleClinics()
 	b := newBrowser(t)
 	b.visit(r.url + "/#/actions?tag=patient:7&kind=remind")
-	b.tabTo(`[data-command="cancel/all"]`, kb.Enter)
-	b.see("dialog", "the tag patient:7 in the kind remind")
-	b.look("cancel-all")
+	b.tabTo(cancelMatching, kb.Enter)
+	b.see("dialog", "the kind remind and the tag patient:7")
 	b.tabTo("dialog [name=reason]", "moved"+kb.Enter)
-	b.see("#notice", "is done: 2 cancelled")
+	b.see("#notice", "Done: 2 cancelled")
 	equal(t, "waiting", r.listedKeys("/v1/actions?state=waiting"), "bcdf")
 
 	// A handler that is still running keeps the erase from being done.

@@ -170,7 +170,7 @@ func TestDashboardOffersToPauseOrSealASeriesThatWouldComeBack(t *testing.T) {
 	b.see(".series .badge", "paused")
 
 	b.visit(r.url + "/#/series?tag=x")
-	b.confirm(`[data-command="cancel/all"]`)
+	b.confirm(".bulk [data-bulk=cancel]")
 	b.see("#notice.warn", "A program will bring back the series of report a")
 	b.openKey(r, "report", "a")
 	b.see(".series .warn", "its program will bring it back")

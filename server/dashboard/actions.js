@@ -1,20 +1,17 @@
 import { get } from './api.js';
-import { counted, identity } from './bulk-run.js';
-import { matchButtons, selectionButtons } from './bulk.js';
+import { matchButtons } from './bulk.js';
 import { h } from './dom.js';
 import { dueFilter, dueNote } from './due.js';
 import { errorGroups, troubled } from './errors.js';
 import { badge, catchingUp, empty, link, states, table, userText, zoneName } from './format.js';
-import { bulkCommands, labelLinks } from './labels.js';
+import { may } from './grant.js';
+import { labelCommands, labelLinks } from './labels.js';
 import { pager } from './pager.js';
 import { searchTrimmed, trimNote } from './search.js';
+import { identity, selectionOf } from './selection.js';
 import { currentError, fireTime, nextAttempt, supersededBadge } from './standing.js';
 import { timingBadges, windowText } from './timing.js';
 import { whyInRow } from './why.js';
-
-// The selection has only rows that are shown, so that no command reaches an action that the reader cannot see.
-let selection = new Set();
-addEventListener('hashchange', () => selection.clear());
 
 const statesOf = (filter) => filter.state?.split(',') ?? (filter.error ? troubled : Object.keys(states));
 
@@ -42,22 +39,18 @@ async function search(filter, cursor) {
 function draw(parameters, stats, page) {
   const { filter } = page;
   if (!page.actions.length && page.catching_up) return catchingUp();
-  selection = new Set(page.actions.map(identity).filter((id) => selection.has(id)));
-  const select = (chosen) => ({ target }) => {
-    for (const action of chosen) selection[target.checked ? 'add' : 'delete'](identity(action));
-    document.dispatchEvent(new Event('redraw'));
-  };
+  const selection = selectionOf(filter, page.actions);
   const unlisted = page.keys.filter(({ kind, key }) => !page.actions.some((action) => action.kind === kind && action.key === key));
   return [
     trimNote(page.trimmed),
     dueNote(filter),
     page.keysProblem && h('p', { class: 'notice warn', 'data-key': 'keys' }, `A key with no actions cannot be looked for. ${page.keysProblem}`),
     unlisted.length > 0 && otherKeys(unlisted),
-    bulkCommands(filter),
-    errorGroups(filter, page.errors, stats.now),
+    labelCommands(filter),
+    errorGroups(filter, page.errors),
+    may('schedule') && (page.actions.length > 0 || selection.bar) && toolbar(filter, page, selection),
     page.actions.length > 0 && [
-      toolbar(filter, page, stats.now, select),
-      table(['Key', 'Kind', 'State', `Fire time (${zoneName()})`, 'Attempt'], page.actions.map((action) => row(action, stats.now, select))),
+      table(['Key', 'Kind', 'State', `Fire time (${zoneName()})`, 'Attempt'], page.actions.map((action) => row(action, stats.now, selection))),
     ],
     !page.actions.length && !unlisted.length && empty('No action matches',
       h('p', {}, 'A search matches the beginning of a key, letter case included. Settled actions go when their retention ends.'),
@@ -71,22 +64,22 @@ const otherKeys = (keys) => h('section', { class: 'card other-keys', 'data-key':
   h('p', { class: 'soft' }, 'No action of these is listed here. A key may have only a cancel or a skip.'),
   h('ul', {}, keys.map(({ kind, key }) => h('li', {}, h('a', { href: link('/key', { kind, key }) }, userText(key)), ` in the kind ${kind}`))));
 
-function toolbar(filter, page, now, select) {
-  const selected = page.actions.filter((action) => selection.has(identity(action)));
-  const buttons = (selected.length ? selectionButtons(selected, now) : matchButtons(filter, statesOf(filter), now)).filter(Boolean);
-  // The key keeps the focus from passing from a button for the selection to one for all that match.
+// The selection's buttons never take the place of those for all that match, so that no button changes its meaning.
+function toolbar(filter, page, selection) {
+  const listed = page.actions.length > 0;
+  const buttons = listed ? matchButtons(filter, statesOf(filter)) : [];
   return h('div', { class: 'toolbar', 'data-key': 'toolbar' },
-    h('label', { class: 'check' },
-      h('input', { type: 'checkbox', name: 'page', checked: selected.length === page.actions.length, onchange: select(page.actions) }), 'Select this page'),
-    h('div', { class: 'buttons', 'data-key': selected.length ? 'selection' : 'all' },
-      h('span', { class: 'soft' }, selected.length ? `${counted(selected.length)} selected` : buttons.length > 0 && 'All that match'), buttons));
+    listed && h('label', { class: 'check' }, selection.checkbox(page.actions, { name: 'page' }), 'Select this page'),
+    selection.bar,
+    buttons.length > 0 && h('div', { class: 'buttons matching', 'data-key': 'all' },
+      h('span', { class: 'soft' }, 'All that match'), buttons));
 }
 
-function row(action, now, select) {
+function row(action, now, selection) {
   const { kind, key } = action;
   return h('tr', { 'data-key': identity(action) },
     h('td', { class: 'key selectable' },
-      h('input', { type: 'checkbox', 'aria-label': `Select ${key}`, checked: selection.has(identity(action)), onchange: select([action]) }),
+      may('schedule') && selection.checkbox([action], { 'aria-label': `Select ${key}` }),
       h('a', { href: link('/key', { kind, key }) }, userText(key)),
       labelLinks(action, '/actions'),
       action.series_id && h('div', { class: 'soft brief' }, 'An occurrence of a series'),

@@ -6,6 +6,8 @@ export const query = (parameters) => new URLSearchParams(Object.entries(paramete
 // A read that hangs is given up, so that the page can ask again. A command gets as long as the server may take.
 const readTimeout = 15_000;
 const commandTimeout = 45_000;
+// An answer that comes in lines has an empty one every 15 s.
+const lineTimeout = 45_000;
 
 // sentence gives the server's phrase a capital and a full stop.
 export const sentence = (text) => text.replace(/^[a-z](?=[a-z]*[ :,])/, (first) => first.toUpperCase()).replace(/[.?!]?$/, (end) => end || '.');
@@ -20,21 +22,35 @@ function explain({ code, detail }, status, isCommand) {
   return sentence(detail);
 }
 
-// Every error that request throws has sentences for a person as its message.
-async function request(path, options) {
-  let response;
+const noAnswer = (isCommand) => new Error(`The server does not answer.${isCommand ? ` ${unsure}` : ''}`);
+
+async function refusal(response, isCommand) {
   let problem;
   try {
-    response = await fetch(base + path, { ...options, signal: AbortSignal.timeout(options ? commandTimeout : readTimeout) });
-    // The body can break off too, so it is read here.
-    const text = await response.text();
-    if (response.ok) return text;
-    problem = response.headers.get('Content-Type')?.includes('json') ? JSON.parse(text) : {};
+    problem = response.headers.get('Content-Type')?.includes('json') ? await response.json() : {};
   } catch {
-    throw new Error(`The server does not answer.${options ? ` ${unsure}` : ''}`);
+    return noAnswer(isCommand);
   }
-  throw Object.assign(new Error(explain(problem, response.status, Boolean(options))), { code: problem.code, field: problem.field });
+  const { code, field } = problem;
+  return Object.assign(new Error(explain(problem, response.status, isCommand)), { code, field });
 }
+
+// open gives a successful answer, unread. Every error that it throws has sentences for a person as its message.
+async function open(path, options, isCommand) {
+  const response = await fetch(base + path, options).catch(() => { throw noAnswer(isCommand); });
+  if (!response.ok) throw await refusal(response, isCommand);
+  return response;
+}
+
+async function request(path, options) {
+  const isCommand = Boolean(options);
+  const signal = AbortSignal.timeout(isCommand ? commandTimeout : readTimeout);
+  const response = await open(path, { ...options, signal }, isCommand);
+  // The body can break off too.
+  return response.text().catch(() => { throw noAnswer(isCommand); });
+}
+
+const posting = (body) => ({ method: 'POST', headers: { 'Content-Type': 'application/json' }, body });
 
 export const get = async (path, parameters = {}) => JSON.parse(await request(`${path}?${query(parameters)}`));
 
@@ -50,7 +66,32 @@ export async function post(path, { payload, ...fields }) {
     }
     body = `${body.slice(0, -1)},"payload":${payload}}`;
   }
-  return JSON.parse(await request(path, { method: 'POST', headers: { 'Content-Type': 'application/json' }, body }));
+  return JSON.parse(await request(path, posting(body)));
+}
+
+// postForLines yields each line of JSON as it comes. If the answer breaks off, the lines just end.
+export async function* postForLines(path, fields) {
+  const connection = new AbortController();
+  const close = () => connection.abort();
+  let timer = setTimeout(close, commandTimeout);
+  try {
+    const options = { ...posting(JSON.stringify(fields)), signal: connection.signal };
+    const response = await open(path, options, !fields.dry_run);
+    const reader = response.body.pipeThrough(new TextDecoderStream()).getReader();
+    let rest = '';
+    for (;;) {
+      const { value, done } = await reader.read().catch(() => ({ done: true }));
+      if (done) return;
+      clearTimeout(timer);
+      timer = setTimeout(close, lineTimeout);
+      const lines = (rest + value).split('\n');
+      rest = lines.pop();
+      yield* lines.filter(Boolean).map((line) => JSON.parse(line));
+    }
+  } finally {
+    clearTimeout(timer);
+    close();
+  }
 }
 
 // The strings of a JSON text, with the colon of a name, and the signs that give it its shape.

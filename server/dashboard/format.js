@@ -31,6 +31,7 @@ export function moment(time, now) {
   return [instant(time), ' ', h('span', { class: 'soft distance' }, distance)];
 }
 
+export const counted = (n) => `${number(n)} ${n === 1 ? 'action' : 'actions'}`;
 export const occurrences = (n) => `${number(n)} ${n === 1 ? 'occurrence' : 'occurrences'}`;
 
 // rule is short enough for a list, so of a calendar's lines it has only the RRULE.

@@ -1,7 +1,8 @@
 import { get } from './api.js';
+import { cancelAllButton } from './bulk.js';
 import { h } from './dom.js';
 import { badge, catchingUp, empty, link, moment, occurrences, rule, table, userText, zoneName } from './format.js';
-import { bulkCommands, labelLinks } from './labels.js';
+import { labelCommands, labelLinks } from './labels.js';
 import { pager } from './pager.js';
 import { searchTrimmed, trimNote } from './search.js';
 import { sealedBadge } from './standing.js';
@@ -19,11 +20,11 @@ export const seriesList = {
     const more = pager('/series', { ...parameters, ...filter }, page.next_cursor);
     if (!page.series.length && page.catching_up) return catchingUp();
     if (!page.series.length) {
-      return [bulkCommands(filter), empty('No series matches',
+      return [labelCommands(filter, cancelAllButton), empty('No series matches',
         h('p', {}, 'A schedule that has a cron rule, an RRULE or an interval repeats, and is listed here. A search matches the beginning of a key.'),
         h('a', { href: link('/series') }, 'Show all series')), more];
     }
-    return [trimNote(page.trimmed), bulkCommands(filter),
+    return [trimNote(page.trimmed), labelCommands(filter, cancelAllButton),
       table(['Key', 'Kind', 'State', 'Rule', 'Zone', `Next (${zoneName()})`], page.series.map((series) => row(series, stats.now))), more];
   },
 };
