@@ -117,6 +117,7 @@ func (s *Server) scheduleAll(ctx context.Context, items []json.RawMessage) []wir
 						result.Error = problemOf(err)
 					} else {
 						result.ScheduleResult = s.showDecided(ctx, decision).schedule(decision)
+						result.Next = s.nextOf(ctx, decision)
 					}
 				},
 			})

@@ -127,6 +127,8 @@ func TestAnswersTellOfAPause(t *testing.T) {
 	const paused = `paused {"kind":"hook"}`
 	scheduled := post[wire.ScheduleResult](r, "/v1/schedule", `{"kind":"hook","key":"c","after":"1h"}`)
 	equal(t, "a schedule", wayOut(scheduled.Next), paused)
+	batch := post[wire.BatchResult](r, "/v1/schedule/batch", `{"items":[{"kind":"hook","key":"d","after":"1h"}]}`)
+	equal(t, "an item of a batch", wayOut(batch.Results[0].Next), paused)
 	moved := post[wire.Result](r, "/v1/reschedule", `{"kind":"hook","key":"c","after":"0s"}`)
 	equal(t, "a reschedule", wayOut(moved.Next), paused)
 	equal(t, "a retry", wayOut(post[wire.Result](r, "/v1/retry", `{"kind":"hook","key":"b","now":true}`).Next), paused)

@@ -114,7 +114,7 @@ func TestDocumentHasExactlyTheFieldsOfEachType(t *testing.T) {
 		wire.PauseResult{}, wire.Status{}, wire.Timeline{}, wire.Event{}, wire.StreamEvent{}, wire.Page{}, wire.Stats{}, wire.KindStats{},
 		wire.Concern{},
 		wire.CleaningPauseRequest{}, wire.CleaningPauseResult{}, wire.Storage{}, wire.Snoozed{}, wire.Bucket{}, wire.Problem{},
-		wire.UpdateRequest{}, wire.RetryRequest{}, wire.SkipRequest{}, wire.SkipResult{}, wire.PreviewRequest{}, wire.PreviewResult{},
+		wire.Next{}, wire.UpdateRequest{}, wire.RetryRequest{}, wire.SkipRequest{}, wire.SkipResult{}, wire.PreviewRequest{}, wire.PreviewResult{},
 		wire.ComingTime{},
 		wire.Recurrence{}, wire.Series{}, wire.SeriesPage{}, wire.TenantStats{}, wire.CancelAllRequest{}, wire.EraseAllRequest{}, wire.Operation{},
 		wire.BulkRequest{}, wire.ActionRef{}, wire.BulkStopRequest{}, wire.BulkReport{}, wire.BulkLeft{}, wire.BulkItemLine{},

@@ -1500,6 +1500,7 @@ export interface components {
         ItemResult: {
             /** @description Absent in a batch. The stats have it. */
             handled?: boolean;
+            next?: components["schemas"]["Next"];
             /** @enum {string} */
             outcome?: "scheduled" | "duplicate" | "cancelled" | "stale";
             /** @description Null if the outcome is stale, or a series has no next occurrence. */

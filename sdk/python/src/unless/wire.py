@@ -203,6 +203,7 @@ class ItemResult(Struct, frozen=True, kw_only=True):
     """Either error, or the other fields."""
 
     handled: bool | None = None
+    next: Next | None = None
     outcome: Literal["scheduled", "duplicate", "cancelled", "stale"] | None = None
     action: Action | None = None
     replaced: list[Action] = field(default_factory=list)
