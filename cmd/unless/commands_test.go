@@ -212,11 +212,11 @@ func TestBulkCommands(t *testing.T) {
 
 func TestAnIndexThatIsBehindIsNotTakenForEmpty(t *testing.T) {
 	t.Parallel()
-	behind := handle(t, func(w http.ResponseWriter, _ *http.Request) {
-		w.Header().Set("Content-Type", "application/json")
-		fmt.Fprint(w, `{"actions":[],"catching_up":true}`)
+	behind := handle(t, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Content-Type", r.Header.Get("Accept"))
+		fmt.Fprint(w, `{"type":"end","id":"run","catching_up":true}`)
 	})
-	launch(t, nil, "", "retry", "--kind", "a", "--server", behind.URL).expect(1, "Waiting for", "may have been missed")
+	launch(t, nil, "", "retry", "--kind", "a", "--server", behind.URL).expect(1, "may have been missed")
 	lacks(t, launch(t, nil, "", "stats", "--server", behind.URL).expect(0, "catching up", "/healthz").output(), "no actions")
 }
 

@@ -48,7 +48,7 @@ func TestTenantsAndTagsAreShownAndFilter(t *testing.T) {
 	s.do("series --state active --state paused", 0, "report")
 
 	// Beside another filter, a label must not reach the rest of a key.
-	s.do("cancel --tag patient:7 --tenant north", 0, "1 action: 1 cancelled, 1 series ended")
+	s.do("cancel --tag patient:7 --tenant north", 0, "2 actions: 2 cancelled, 1 series ended")
 	s.wantKeys("--state cancelled", "a d")
 	s.wantKeys("--state waiting", "a b c")
 	s.wantKeys("--tag a,b --state waiting,cancelled", "a")

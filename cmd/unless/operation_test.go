@@ -19,7 +19,7 @@ func TestCancelByTagOrTenantIsAnOperation(t *testing.T) {
 	t.Parallel()
 	s := clinics(t)
 	s.do("cancel --tag patient:7 --dry-run", 0, "matched: the series of report d", "3 actions matched, 1 series would end")
-	s.do("cancel --tag patient:7 --dry-run --issued-at "+phrase.ExactInstant(time.Now().Add(-time.Hour)), 0, "No action matched")
+	s.do("cancel --tag patient:7 --dry-run --issued-at "+phrase.ExactInstant(time.Now().Add(-time.Hour)), 0, "0 actions matched, 4 left")
 	s.wantKeys("--state cancelled", "")
 
 	s.do("cancel bill --tag patient:7", 0, "done: operation", "1 cancelled")

@@ -40,8 +40,6 @@ func TestACancelThatLeavesItsActionRunningExitsWith3(t *testing.T) {
 		"cancel --kind expire --key-prefix q":          "No action matched",
 		"cancel --tag x --kind expier":                 "nothing matched",
 		"cancel --key-prefix alone" + ago(time.Minute): "will still run",
-		"cancel --tenant north --tag y":                "run: unless cancel report r",
-		"cancel --tenant north --tag z --json":         "run: unless cancel report idle",
 		"erase --tag typo":                             "nothing matched",
 		"pause expier":                                 "no actions of that kind",
 		"resume expier --json":                         "no actions of that kind",
@@ -51,7 +49,10 @@ func TestACancelThatLeavesItsActionRunningExitsWith3(t *testing.T) {
 	s.wantKeys("--kind expire --state waiting", "both new")
 	s.do("cancel --tenant north --tag w --dry-run", 0, "1 series would end")
 	s.do("cancel --tenant north --tag w", 0, "ended: the series of report alone")
-	s.follow(s.do("cancel --tenant north --tag y", 3), "cancel", 0, "ended: the series of report r")
+	// A series ends without the other actions of its key.
+	s.do("cancel --tenant north --tag y", 0, "ended: the series of report r")
+	s.do("cancel --tenant north --tag z --json", 0, `"series_ended":[{"kind":"report","key":"idle"}]`)
+	s.wantKeys("--kind report --state waiting", "idle r")
 }
 
 func TestACancelTellsOfAnActionThatIsRetrying(t *testing.T) {
@@ -67,6 +68,18 @@ func TestACancelTellsOfAnActionThatIsRetrying(t *testing.T) {
 
 	s.do("schedule flaky other --after 1h", 0)
 	s.follow(s.do("cancel --kind flaky", 3, "1 cancelled", "flaky k is retrying"), "cancel", 0, "1 stopping")
+}
+
+func TestACancelInEveryKindMustBeConfirmed(t *testing.T) {
+	t.Parallel()
+	s := serve(t, nil, "--sync", "interval")
+	s.do("schedule expire a --after 1h", 0)
+	s.do("schedule report b --every 1h", 0)
+	for _, line := range []string{"cancel --state waiting", "cancel --due-from now --json"} {
+		lacks(t, s.do(line, 2, "every kind", "add --yes").output(), "results")
+	}
+	s.do("cancel --state waiting --dry-run", 0, "2 actions matched, 1 series would end")
+	s.do("cancel --state waiting --yes", 0, "2 cancelled, 1 series ended")
 }
 
 func TestNoRepeatedFlagIsDropped(t *testing.T) {

@@ -25,6 +25,9 @@ type bulkReport struct {
 	ended map[wire.KeyRequest]bool
 	// erased has the keys whose history an erase would remove.
 	erased map[wire.KeyRequest]bool
+	// causes and next are the server's word on what was left, and on what will not run.
+	causes []wire.BulkLeft
+	next   *wire.Next
 }
 
 func (a *app) beginReport(dryRun bool) *bulkReport {
@@ -73,11 +76,14 @@ func (r *bulkReport) end() error {
 	}
 	var parts phrase.List
 	switch {
+	case r.total+len(r.ended)+len(r.erased) == 0 && len(r.causes) > 0:
+		r.Printf("Nothing was changed.")
 	case r.total+len(r.ended)+len(r.erased) == 0:
 		r.Printf("No action matched.")
 	case r.dryRun:
 		parts.Add(r.total > 0, "%s matched", phrase.Count(r.outcomes[matched], "action"))
 		parts.Add(r.outcomes[action.Superseded] > 0, "%d left out as superseded", r.outcomes[action.Superseded])
+		parts.Add(len(r.causes) > 0 && r.outcomes[action.Superseded] == 0, "%d left", r.left())
 		parts.Add(r.outcomes[action.Kept] > 0, "%d kept", r.outcomes[action.Kept])
 		parts.Add(len(r.ended) > 0, "%d series would end", len(r.ended))
 		parts.Add(len(r.erased) > 0, "the history of %s would go", phrase.Count(len(r.erased), "key"))
@@ -87,7 +93,17 @@ func (r *bulkReport) end() error {
 		parts.Add(len(r.ended) > 0, "%d series ended", len(r.ended))
 		r.Printf("%s", &parts)
 	}
+	for _, left := range r.causes {
+		r.Printf("left: %s", left.Text)
+	}
 	return nil
+}
+
+func (r *bulkReport) left() (sum int) {
+	for _, left := range r.causes {
+		sum += left.Count
+	}
+	return sum
 }
 
 func (r *bulkReport) endJSON() error {
@@ -95,7 +111,9 @@ func (r *bulkReport) endJSON() error {
 		Outcomes    exit.Tally        `json:"outcomes"`
 		SeriesEnded []wire.KeyRequest `json:"series_ended,omitempty"`
 		KeysErased  []wire.KeyRequest `json:"keys_erased,omitempty"`
-	}{r.outcomes, sortedKeys(r.ended), sortedKeys(r.erased)})
+		Causes      []wire.BulkLeft   `json:"causes,omitempty"`
+		Next        *wire.Next        `json:"next,omitempty"`
+	}{r.outcomes, sortedKeys(r.ended), sortedKeys(r.erased), r.causes, r.next})
 	fmt.Fprintf(r.Stdout, "],%s\n", strings.TrimPrefix(rest, "{"))
 	return err
 }

@@ -31,13 +31,11 @@ With --tag or --tenant in place of a key, and at most --kind beside it, start an
 operation that cancels every action and series that matches. It finishes even
 if this command is interrupted.
 
-With any other mix of --kind, --state, --key-prefix, --tag and --tenant in place
-of a key, cancel the actions that match, one by one. Without --state, those are
-the waiting ones; with --force, also the started, retrying and parked ones. The
-series that match end, unless --state leaves out waiting, or their key has an action
-that lacks the --tag or --tenant. With --error, they are the retrying and parked
-actions of that group of "unless errors", which only --force stops, and no
-series ends.
+With any other mix of filters in place of a key, the server cancels the waiting
+actions that match; with --force, also the started, retrying and parked ones.
+The series that match end, unless you give --error, a range of fire times, or a
+--state that leaves out waiting. With no kind, tag, tenant, key prefix or error,
+you are asked to type a confirmation, or must give --yes.
 
 The exit code is 3 if nothing matched, or if something that matches will still run.`,
 		Example: `  unless cancel expire res-42 --reason paid
@@ -72,6 +70,7 @@ The exit code is 3 if nothing matched, or if something that matches will still r
 		"also cancel what is scheduled for the key later; a series stays ended until the key is erased")
 	flags.StringVar(&request.Reason, "reason", "", "why, for the key's history")
 	flags.BoolVar(&noWait, "no-wait", false, noWaitUsage)
+	flags.BoolVar(&a.yes, "yes", false, "confirm a cancel of many that has no --kind, --tag, --tenant or --key-prefix")
 	a.addBulkFlags(cmd, &many, append([]action.State{action.StateWaiting}, stoppableStates()...))
 	return cmd
 }

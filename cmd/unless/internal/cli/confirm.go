@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -40,19 +41,24 @@ func (a *app) confirm(ctx context.Context) error {
 	if !a.asks() {
 		return nil
 	}
+	return a.askFor(ctx, "Go ahead? [y/N] ", "y", "yes")
+}
+
+// askFor returns nil if the person types one of the replies.
+func (a *app) askFor(ctx context.Context, prompt string, replies ...string) error {
 	input, err := a.Open(ctx, "-")
 	if err != nil {
 		return err
 	}
 	defer input.Close()
-	fmt.Fprint(a.Stderr, "Go ahead? [y/N] ")
+	fmt.Fprint(a.Stderr, prompt)
 	reply, err := bufio.NewReader(io.LimitReader(input, maxReplyBytes)).ReadString('\n')
 	if err != nil {
 		a.Notef("")
 		return errNotConfirmed
 	}
 	reply = strings.ToLower(strings.TrimSpace(reply))
-	if reply == "y" || reply == "yes" {
+	if slices.Contains(replies, reply) {
 		return nil
 	}
 	return errNotConfirmed

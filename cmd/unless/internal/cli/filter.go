@@ -80,13 +80,6 @@ func (f *filter) takeKind(args []string) error {
 	return nil
 }
 
-func (f filter) hasLabel() bool { return f.tag != "" || f.tenant != "" }
-
-// hasLabelsOf reports whether an action has the filter's tag and tenant.
-func (f filter) hasLabelsOf(about wire.Action) bool {
-	return (f.tag == "" || slices.Contains(about.Tags.List(), f.tag)) && (f.tenant == "" || about.Tenant == f.tenant)
-}
-
 // isSelector reports whether an operation can take the whole filter: a tag or a tenant, and perhaps a kind.
 func (f filter) isSelector() bool {
 	return (f.tag == "") != (f.tenant == "") && f.keyPrefix == "" && f.errorID == "" && len(f.states) == 0 &&

@@ -45,7 +45,8 @@ func (a *app) noteIfComesBack(ctx context.Context, kind, key string) {
 // noteThoseComingBack follows a cancel of many. It takes series in any state, so that it also serves a dry run
 // and an operation that is not done.
 func (c bulkCancel) noteThoseComingBack(ctx context.Context) {
-	if len(c.states) > 0 && !slices.Contains(c.states, action.StateWaiting) {
+	endsNoSeries := c.errorID != "" || c.dueFrom != "" || c.dueTo != ""
+	if endsNoSeries || len(c.states) > 0 && !slices.Contains(c.states, action.StateWaiting) {
 		return
 	}
 	ctx, cancel := context.WithTimeout(ctx, adviceTimeout)

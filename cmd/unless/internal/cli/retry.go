@@ -51,7 +51,6 @@ started. A retry would undo what that one did, so it takes --force.`,
 	cmd.Flags().BoolVar(&skipSuperseded, "skip-superseded", false, "with a KEY, exit with 0 if the action is superseded")
 	cmd.Flags().Bool("yes", false, "has no effect, as a retry asks nothing")
 	cmd.Flags().Lookup("yes").Hidden = true
-	// The states are taken in this order, so that an action that is put back is not met again.
 	a.addBulkFlags(cmd, &many, append([]action.State{action.StateRetrying, action.StateCompensating}, parkedStates()...))
 	return cmd
 }
@@ -98,27 +97,17 @@ func parkedStates() []action.State {
 }
 
 func (a *app) retryMany(ctx context.Context, many bulk, now, force bool) error {
-	job := bulkJob{states: parkedStates(), command: func(ctx context.Context, listed wire.Action) (bulkResult, error) {
-		request := wire.RetryRequest{Kind: listed.Kind, Key: listed.Key, ID: listed.ID, Now: now, Force: force}
-		result, err := client.Post[wire.Result](ctx, a.client, "v1/retry", request)
-		return bulkResult{Result: result}, err
-	}}
-	if now {
-		// These come first, as a failed action that is put back would be listed again among them.
-		job.states = append([]action.State{action.StateRetrying}, job.states...)
-	}
 	for _, state := range many.states {
 		if !now && !state.Parked() {
 			return exit.Usagef("--state %s needs --now", state)
 		}
 	}
-	job.isRefused = func(listed wire.Action) bool { return listed.Superseded && !force }
-	return a.runBulk(ctx, many, job)
-}
-
-func (a *app) noteSuperseded(outcomes exit.Tally) {
-	if outcomes[action.Superseded] > 0 && !a.AsJSON {
-		a.Notef("A superseded action stays parked, as a retry would undo a later action of its key. " +
-			"Only --force retries it.")
+	end, err := a.runBulk(ctx, many.request(wire.BulkRequest{Command: wire.BulkRetry, Now: now, Force: force}))
+	if hasCause(end, wire.LeftSuperseded) && !a.AsJSON {
+		a.Notef("Only --force retries what is superseded.")
 	}
+	if err == nil && hasCause(end, wire.LeftDeadline, wire.LeftEnded, wire.LeftOtherState) {
+		return exit.ErrDeclined
+	}
+	return err
 }
