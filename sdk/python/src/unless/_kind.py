@@ -408,6 +408,7 @@ def _item_result(item: wire.ItemResult, body: dict[str, Any], own_id: str | None
             replaced=item.replaced,
             spared=item.spared,
             handled=item.handled,
+            next=item.next,
             series=item.series,
         )
         return _as_first_answer(result, own_id)
