@@ -2,7 +2,7 @@ import { get } from './api.js';
 import { commandButton } from './dialog.js';
 import { h, show } from './dom.js';
 import { link, number, userText, words } from './format.js';
-import { may } from './grant.js';
+import { may, reaches } from './grant.js';
 
 const askEvery = 500;
 
@@ -25,7 +25,7 @@ export function labelCommands({ tag, tenant, kind, ...others }, otherButton) {
   const scope = () => [tag ? 'the tag ' : 'the tenant ', h('b', {}, userText(name)), kind ? ` in the kind ${kind}` : ' in any kind'];
   return h('div', { class: 'bulk buttons' },
     otherButton?.({ tag, tenant, kind }),
-    commandButton({
+    reaches(kind) && commandButton({
       command: 'erase/all', label: 'Erase all', title: 'Erase all of', confirm: 'Erase all', subject: name, role: 'admin',
       target: { [tag ? 'tag' : 'tenant']: name, kind: kind || undefined, wait: '1s' },
       explain: ['This erases every action and series that has ', scope(),

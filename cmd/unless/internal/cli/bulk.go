@@ -12,7 +12,7 @@ import (
 // matched stands in for the outcome in a dry run.
 const matched action.Outcome = "matched"
 
-const filterFlags = "--kind, --state, --key-prefix, --tag, --tenant and --error"
+const filterFlags = "--kind, --state, --key-prefix, --tag, --tenant, --due-from, --due-to and --error"
 
 // bulk picks the actions of a retry or a cancel that names no key.
 type bulk struct {
@@ -39,8 +39,8 @@ func (b *bulk) checkArguments(singleFlags ...string) cobra.PositionalArgs {
 		case len(args) > 2, len(args) < 2 && !filtered:
 			return fmt.Errorf("%s takes KIND and KEY, or else at least one of %s", cmd.Name(), filterFlags)
 		case len(args) == 2 && (filtered || b.dryRun):
-			return errors.New("--dry-run, --kind, --state, --key-prefix, --tag and --error are for many actions, " +
-				"so they cannot go with a KEY")
+			return errors.New("--dry-run, --kind, --state, --key-prefix, --tag, --due-from, --due-to and --error " +
+				"are for many actions, so they cannot go with a KEY")
 		case len(args) == 2:
 			return nil
 		}
