@@ -98,9 +98,13 @@ func (r *Run) assessListed(ctx context.Context, found target) (target, error) {
 		if found.Series != nil && found.Series.ID == m.listed.SeriesID && (m.State == action.StateWaiting || r.scope.wholeKeys) {
 			later = found.Series.left != ""
 		}
-		if later {
+		switch {
+		case later && m.listed.Superseded && r.request.Command == wire.BulkRetry:
+			// It may have been counted, and superseded since.
+			m.foreseen = left(wire.LeftSuperseded)
+		case later:
 			m.foreseen = left(wire.LeftLater)
-		} else {
+		default:
 			m.foreseen = r.assess(m.listed, nil)
 		}
 	}
