@@ -48,7 +48,7 @@ async function* reports(transport: Transport, request: Request, dryRun: boolean)
 
 /** A condition that was left out for being undefined would make the command reach more. */
 function filterToWire(filter: BulkFilter): object {
-  const [name] = Object.entries(filter).find(([, value]) => value === undefined) ?? [];
+  const [name] = Object.entries<unknown>(filter).find(([, value]) => value === undefined) ?? [];
   if (name) throw new TypeError(`filter.${name} is undefined: give it a value, or leave it out`);
   return toWire(filter);
 }
