@@ -57,7 +57,7 @@ func (t *Timeline) moveIntoWindow(event *Event) error {
 		return nil
 	}
 	terms := &event.Terms
-	if e := t.find(event.ActionID); e != nil && !(event.Type == action.TaskDebounced && e.takesTermsOf(event)) {
+	if e := t.find(event.ActionID); e != nil && (event.Type != action.TaskDebounced || !e.takesTermsOf(event)) {
 		terms = &e.Terms
 	}
 	opening, err := terms.findOpening(event.DueAt)
