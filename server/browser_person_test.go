@@ -71,6 +71,8 @@ func (b *browser) open(address string) {
 	b.t.Helper()
 	if b.used {
 		b.visit("about:blank")
+		// Firefox may answer before the blank page is there, which would then take the next one's place.
+		b.until("the page is blank", `location.href === "about:blank" && document.readyState === "complete"`)
 	}
 	b.visit(address)
 }

@@ -92,7 +92,9 @@ func TestDashboardCommandsWorkBehindATokenAndAPrefix(t *testing.T) {
 	b.see("#notice", "running again")
 	equal(t, "paused", get[wire.Stats](r, "/v1/stats").Kinds[0].Paused, false)
 
-	evaluate[string](b, fmt.Sprintf("location.hash = %q", keyPage("pay", "a")[1:]))
+	b.click("[name=key_prefix]")
+	b.press("a" + kb.Enter)
+	b.tabTo("td.key a", kb.Enter)
 	b.tabTo("[data-command=reschedule]", kb.Enter)
 	b.tabTo("dialog input", "5"+kb.Enter)
 	b.see("dialog .notice", "is not a time")

@@ -98,7 +98,9 @@ search.addEventListener('submit', (event) => {
   event.preventDefault();
   const due = enteredDue(search, loaded?.stats.now ?? new Date().toISOString());
   if (!due) return;
-  location.hash = link(page === seriesList ? '/series' : '/actions', { ...Object.fromEntries(new FormData(search)), ...due });
+  const href = link(page === seriesList ? '/series' : '/actions', { ...Object.fromEntries(new FormData(search)), ...due });
+  // If the address has a password in it, Firefox sends no hashchange for a change of location.hash.
+  h('a', { href }).click();
 });
 watchDue(search);
 zone.append(h('option', { value: 'utc' }, 'UTC'), h('option', { value: 'local', selected: showsLocal() }, 'Local'));
