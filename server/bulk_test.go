@@ -165,7 +165,8 @@ func TestBulkByIDsCountsOnlyWhatItChanges(t *testing.T) {
 	r.bulkCommand(cancel, want)
 	equal(t, "the series", r.statesOfKey("a", "series"), "cancelled, waiting, series active")
 
-	r.foreseenAndDone(`"command":"cancel","filter":{"key_prefix":"series","due_from":"now"}`, "1 cancelled, 1 skipped")
+	r.foreseenAndDone(`"command":"cancel","filter":{"key_prefix":"series","due_from":"now"}`,
+		"1 cancelled, 1 skipped, 1 series_goes_on")
 	r.foreseenAndDone(`"command":"cancel","filter":{"key_prefix":"series","state":["waiting"]}`, "1 cancelled, 1 ended")
 }
 

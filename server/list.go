@@ -19,13 +19,20 @@ func (s *Server) list(ctx context.Context, query url.Values) (wire.Page, error) 
 	}
 	behind := s.indexLags(ctx)
 	page, err := s.index.List(ctx, filter)
+	if err != nil {
+		return wire.Page{}, err
+	}
 	explainer := s.explainer()
 	actions := showAll(page.Actions, func(listed index.Listed) wire.Action {
 		shown := explainer.show(ctx, listed.Action, listed.Standing)
 		shown.Superseded = listed.Superseded
 		return shown
 	})
-	return wire.Page{Actions: actions, NextCursor: page.Cursor, CatchingUp: behind}, err
+	answer := wire.Page{Actions: actions, NextCursor: page.Cursor, CatchingUp: behind}
+	if filter.Cursor == "" {
+		answer.Series, answer.MoreSeries, err = s.unmadeSeries(ctx, filter)
+	}
+	return answer, err
 }
 
 func (s *Server) listSeries(ctx context.Context, query url.Values) (wire.SeriesPage, error) {

@@ -127,6 +127,8 @@ const (
 	LeftDeadline   LeftCause = "deadline"
 	LeftEnded      LeftCause = "already_ended"
 	LeftOtherState LeftCause = "other_state"
+	// LeftSeriesGoesOn is for a series with occurrences in the range that are not yet actions.
+	LeftSeriesGoesOn LeftCause = "series_goes_on"
 )
 
 // BulkLeft counts what was left for one cause. Text is a sentence, with the count in it.

@@ -217,6 +217,16 @@ type Page struct {
 	NextCursor string   `json:"next_cursor"`
 	// CatchingUp says that the index lags behind the log, so that the page may lack recent changes.
 	CatchingUp bool `json:"catching_up,omitempty"`
+	// Series is set on the first page of a time range. MoreSeries says that it may lack some.
+	Series     []DueSeries `json:"series,omitempty"`
+	MoreSeries bool        `json:"more_series,omitempty"`
+}
+
+// DueSeries is an active series, with its first occurrence in a range that is not yet an action.
+type DueSeries struct {
+	Kind  string    `json:"kind"`
+	Key   string    `json:"key"`
+	DueAt time.Time `json:"due_at"`
 }
 
 // ProblemCode tells programs the cause of a [Problem].

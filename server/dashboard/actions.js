@@ -11,6 +11,7 @@ import { searchTrimmed, trimNote } from './search.js';
 import { identity, selectionOf } from './selection.js';
 import { currentError, fireTime, nextAttempt, supersededBadge } from './standing.js';
 import { timingBadges, windowText } from './timing.js';
+import { unmadeSeries } from './unmade.js';
 import { whyInRow } from './why.js';
 
 const statesOf = (filter) => filter.state?.split(',') ?? (filter.error ? troubled : Object.keys(states));
@@ -21,7 +22,7 @@ export const actions = {
   load: ({ key_prefix, kind, state, tag, tenant, error, cursor, ...due }) => searchTrimmed(
     { key_prefix, kind, state: state || undefined, tag, tenant, error, ...dueFilter(due) },
     (filter) => search(filter, cursor),
-    (found) => !found.actions.length && !found.keys.length && !found.next_cursor && !cursor),
+    (found) => !found.actions.length && !found.keys.length && !found.series && !found.next_cursor && !cursor),
   render: draw,
 };
 
@@ -46,13 +47,14 @@ function draw(parameters, stats, page) {
     dueNote(filter),
     page.keysProblem && h('p', { class: 'notice warn', 'data-key': 'keys' }, `A key with no actions cannot be looked for. ${page.keysProblem}`),
     unlisted.length > 0 && otherKeys(unlisted),
+    unmadeSeries(page),
     labelCommands(filter),
     errorGroups(filter, page.errors),
     may('schedule') && (page.actions.length > 0 || selection.bar) && toolbar(filter, page, selection),
     page.actions.length > 0 && [
       table(['Key', 'Kind', 'State', `Fire time (${zoneName()})`, 'Attempt'], page.actions.map((action) => row(action, stats.now, selection))),
     ],
-    !page.actions.length && !unlisted.length && empty('No action matches',
+    !page.actions.length && !unlisted.length && !page.series && empty('No action matches',
       h('p', {}, 'A search matches the beginning of a key, letter case included. Settled actions go when their retention ends.'),
       h('a', { href: link('/actions') }, 'Show all actions')),
     pager('/actions', { ...parameters, ...filter }, page.next_cursor),

@@ -1238,7 +1238,7 @@ export interface components {
             unfinished?: string;
         };
         /** @enum {string} */
-        LeftCause: "needs_force" | "parked" | "later" | "replaced" | "superseded" | "deadline" | "already_ended" | "other_state";
+        LeftCause: "needs_force" | "parked" | "later" | "replaced" | "superseded" | "deadline" | "already_ended" | "other_state" | "series_goes_on";
         BulkLeft: {
             cause: components["schemas"]["LeftCause"];
             count: number;
@@ -2002,6 +2002,17 @@ export interface components {
             next_cursor: string;
             /** @description The index lags behind the log, so recent changes may be missing. */
             catching_up?: boolean;
+            /** @description Only on the first page of a time range. */
+            series?: components["schemas"]["DueSeries"][];
+            /** @description More series may be due in the range than are given. */
+            more_series?: boolean;
+        };
+        /** @description An active series, with its first occurrence in the range that is not yet an action. */
+        DueSeries: {
+            kind: components["schemas"]["Kind"];
+            key: string;
+            /** Format: date-time */
+            due_at: string;
         };
         ErrorGroups: {
             groups: components["schemas"]["ErrorGroup"][];

@@ -24,7 +24,10 @@ func (r *Run) findAll(ctx context.Context, take func(target) error) error {
 	}
 	r.awaitIndex(ctx)
 	listedKeys := func(yield func(target) error) error { return r.listedKeys(ctx, yield) }
-	return inBatches(ctx, listedKeys, r.assessListed, take)
+	if err := inBatches(ctx, listedKeys, r.assessListed, take); err != nil {
+		return err
+	}
+	return r.reportUnmade(ctx)
 }
 
 func (r *Run) awaitIndex(ctx context.Context) {

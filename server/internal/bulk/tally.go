@@ -151,6 +151,9 @@ func (t *tally) explain(cause wire.LeftCause, count int) string {
 			"are superseded: later actions of their keys have started, and a retry would undo those.")
 	case wire.LeftDeadline:
 		return say("is past its deadline, and cannot be retried.", "are past their deadlines, and cannot be retried.")
+	case wire.LeftSeriesGoesOn:
+		return say("series", "series") + " will still run in the range, at times that were not yet actions. " +
+			"Skip each such time on its key, or cancel the key to end its series."
 	case wire.LeftEnded:
 		return say("had already ended.", "had already ended.")
 	default:

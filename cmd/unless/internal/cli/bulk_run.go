@@ -92,6 +92,9 @@ func (r *bulkReport) addLine(line wire.BulkItemLine) error {
 		return r.add(*line.Action, wire.Result{Outcome: line.Outcome, Action: line.Action})
 	case line.Cause == "":
 		r.addSeries(line.Kind, line.Key)
+	case line.Cause == wire.LeftSeriesGoesOn:
+		r.Notef("The series of %s %s will still run in the range. To skip a time, add --at to: %s",
+			line.Kind, terminal.Word(line.Key), r.Suggest("skip", line.Kind, line.Key))
 	case line.Cause != wire.LeftEnded:
 		r.noteSeriesGoesOn(line.Kind, line.Key)
 	}

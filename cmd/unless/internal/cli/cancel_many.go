@@ -56,7 +56,8 @@ func (c bulkCancel) run(ctx context.Context) error {
 		c.offerForce()
 	}
 	changed := end.Cancelled + end.Stopped + end.Ended
-	if !c.dryRun && (changed == 0 || hasCause(end, append(forcible, wire.LeftLater, wire.LeftReplaced)...)) {
+	unstopped := hasCause(end, forcible...) || hasCause(end, wire.LeftLater, wire.LeftReplaced, wire.LeftSeriesGoesOn)
+	if !c.dryRun && (changed == 0 || unstopped) {
 		return exit.ErrUnstopped
 	}
 	return nil

@@ -62,7 +62,8 @@ func (a *app) list(ctx context.Context, query url.Values, all bool) error {
 				strconv.Itoa(listed.Attempt), listed.ID, problemCell(listed),
 			})
 		}
-		table.print(rows, page.NextCursor, page.CatchingUp)
+		table.print(append(rows, unmadeRows(page)...), page.NextCursor, page.CatchingUp)
+		a.noteUnmade(page)
 		return all, nil
 	})
 	if shortened {

@@ -62,7 +62,15 @@ Priority: TypeAlias = Literal["high", "normal", "low"]
 
 
 LeftCause: TypeAlias = Literal[
-    "needs_force", "parked", "later", "replaced", "superseded", "deadline", "already_ended", "other_state"
+    "needs_force",
+    "parked",
+    "later",
+    "replaced",
+    "superseded",
+    "deadline",
+    "already_ended",
+    "other_state",
+    "series_goes_on",
 ]
 
 
@@ -440,10 +448,20 @@ class ComingTime(Struct, frozen=True, kw_only=True):
     overdue: bool = False
 
 
+class DueSeries(Struct, frozen=True, kw_only=True):
+    """An active series, with its first occurrence in the range that is not yet an action."""
+
+    kind: str
+    key: str
+    due_at: Time
+
+
 class Page(Struct, frozen=True, kw_only=True):
     actions: list[Action]
     next_cursor: str
     catching_up: bool = False
+    series: list[DueSeries] = field(default_factory=list)
+    more_series: bool = False
 
 
 class ErrorGroup(Struct, frozen=True, kw_only=True):
