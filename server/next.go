@@ -32,6 +32,10 @@ func (s *Server) nextOf(ctx context.Context, d rules.Decision) *wire.Next {
 	default:
 		return nil
 	}
+	return s.nextOfAction(ctx, d, a)
+}
+
+func (s *Server) nextOfAction(ctx context.Context, d rules.Decision, a action.Action) *wire.Next {
 	standing := d.Timeline.Standing(a.ID)
 	if !a.State.Live() || a.State == action.StateStarted || standing.Running {
 		return nil
@@ -50,12 +54,26 @@ func (s *Server) nextOf(ctx context.Context, d rules.Decision) *wire.Next {
 // nextOfRetry allows for the waits that a retry with now has just ended. The cache is spared otherwise, as a bulk
 // command gives many retries.
 func (s *Server) nextOfRetry(ctx context.Context, r wire.RetryRequest, d rules.Decision) *wire.Next {
+	if d.Outcome == action.NotFound {
+		return s.nextOfOverdue(ctx, d, r.ID)
+	}
 	next := s.nextOf(ctx, d)
 	if r.Now && next != nil && next.Cause == wire.CauseRetryAfter {
 		s.obstacleCache.forget(r.Kind)
 		return s.nextOf(ctx, d)
 	}
 	return next
+}
+
+// nextOfOverdue gives the way out for an action that is held before its first attempt, which a retry cannot hurry.
+func (s *Server) nextOfOverdue(ctx context.Context, d rules.Decision, id string) *wire.Next {
+	for _, a := range d.Timeline.Actions() {
+		if a.State == action.StateWaiting && (id == "" || a.ID == id) && !a.DueAt.After(s.scheduler.Now()) {
+			s.obstacleCache.forget(a.Kind)
+			return s.nextOfAction(ctx, d, a)
+		}
+	}
+	return nil
 }
 
 // recentObstacles makes no request to the broker for most calls.

@@ -88,7 +88,7 @@ func TestPrintedCommandsWorkInAShell(t *testing.T) {
 
 			s.on("gone", key, "schedule --after 0s", 0)
 			s.awaitState("gone", key, action.StateFailed)
-			s.follow(s.run("cancel", "gone", "--key-prefix", key, "--state", "failed").expect(3), "cancel", 0, "1 stopping")
+			s.follow(s.run("cancel", "gone", "--key-prefix", key, "--state", "failed").expect(3), "cancel", 0, "1 stopped")
 
 			s.run("schedule", "--after", "1h", "--id", "old", "--", "idle", key).expect(0, "No process handles the kind idle")
 			s.run("schedule", "--after", "2h", "--id", key, "--", "idle", key).expect(0, "replaced: ")

@@ -193,7 +193,7 @@ func TestBulkCommands(t *testing.T) {
 	outcomes("cancel --kind launch --key-prefix spring-", 0, "1005 cancelled")
 	outcomes("cancel --kind launch --key-prefix spring-", 3, "")
 	outcomes("cancel --kind launch", 3, "1 cancelled, 1 too_late")
-	s.run("cancel", "--kind", "launch").expect(3, "1 too_late", "add --force")
+	s.run("cancel", "--kind", "launch").expect(3, "1 left", "add --force")
 	s.awaitState("other", "spring-1", action.StateWaiting)
 
 	awaitFailed := func() {

@@ -44,8 +44,8 @@ func TestCancelByTagNeedsForceForWhatHasFired(t *testing.T) {
 	s := serve(t, nil, "--sync", "interval", "--webhook", "gone="+answering(t, http.StatusGone))
 	s.do("schedule gone k --after 0s --tag x", 0)
 	s.awaitState("gone", "k", action.StateFailed)
-	s.do("cancel --tag x", 3, "1 too_late", "add --force")
-	s.do("cancel --tag x --force", 0, "1 stopping")
+	s.do("cancel --tag x", 3, "1 left", "add --force")
+	s.do("cancel --tag x --force", 0, "1 stopped")
 }
 
 // A real operation ends too soon to be watched, so a stand-in for the HTTP server answers here.

@@ -73,7 +73,7 @@ func TestAnErrorGroupPicksItsActionsAlone(t *testing.T) {
 	lacks(t, s.follow(told, "list", 0, "a 1", "a 2").output(), "other")
 	id := decoded[wire.ErrorGroups](s.do("errors other --json", 0)).Groups[0].ID
 	s.do("cancel --tag x --force --error "+id, 3, "No action matched")
-	s.follow(s.do("cancel --error "+id, 3, "1 too_late"), "cancel", 0, "1 action: 1 stopping")
+	s.follow(s.do("cancel --error "+id, 3, "1 left"), "cancel", 0, "1 action: 1 stopped")
 	s.do("series --state active", 0, "every 1h")
 	s.awaitState("other", "waits", action.StateWaiting)
 

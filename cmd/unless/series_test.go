@@ -111,7 +111,7 @@ func TestABulkCancelEndsTheSeriesThatMatch(t *testing.T) {
 	s.do("show report a-paused", 0, "Series paused", "reason: paused")
 
 	s.do("cancel --kind report --key-prefix a- --dry-run", 0, "matched: the series of report a-paused", "3 actions matched, 3 series would end")
-	lacks(t, s.do("cancel --kind report --key-prefix a-1 --issued-at "+phrase.ExactInstant(time.Now().Add(-time.Hour)), 3, "1 registered").output(), "ended")
+	lacks(t, s.do("cancel --kind report --key-prefix a-1 --issued-at "+phrase.ExactInstant(time.Now().Add(-time.Hour)), 3, "1 left").output(), "ended")
 	expect("report", "a-1", action.SeriesStateActive)
 	s.do("cancel --kind report --key-prefix a-1 --state waiting --json", 0, `"outcomes":{"cancelled":1},"series_ended":[{"kind":"report","key":"a-1"}]}`)
 	s.do("cancel --kind report --key-prefix a-p --state waiting", 3, "No action matched")
@@ -124,7 +124,7 @@ func TestABulkCancelEndsTheSeriesThatMatch(t *testing.T) {
 	expect("other", "a-1", action.SeriesStateActive)
 
 	testkit.Eventually(t, "an occurrence has failed", func() bool { return s.timeline("gone", "k").Actions[0].State == action.StateFailed })
-	s.do("cancel --kind gone --state failed --force", 0, "1 stopping")
+	s.do("cancel --kind gone --state failed --force", 0, "1 stopped")
 	expect("gone", "k", action.SeriesStateActive)
 }
 

@@ -67,7 +67,7 @@ func TestACancelTellsOfAnActionThatIsRetrying(t *testing.T) {
 	s.do("cancel flaky k --issued-at "+phrase.ExactInstant(time.Now().Add(-time.Minute)), 3, "cancelled: ", "is retrying")
 
 	s.do("schedule flaky other --after 1h", 0)
-	s.follow(s.do("cancel --kind flaky", 3, "1 cancelled", "flaky k is retrying"), "cancel", 0, "1 stopping")
+	s.follow(s.do("cancel --kind flaky", 3, "1 cancelled", "flaky k is retrying"), "cancel", 0, "1 stopped")
 }
 
 func TestACancelInEveryKindMustBeConfirmed(t *testing.T) {

@@ -35,7 +35,8 @@ const retryNow = {
   labelForAll: 'Retry all now',
   request: { command: 'retry', now: true },
   states: ['retrying', 'compensating'],
-  explain: 'Each runs at once, without waiting for its backoff or snooze.',
+  explain: 'Each runs at once, without waiting for its backoff or snooze. '
+    + 'Any Retry-After of its kind or tenant ends too, which releases the other actions that it held.',
 };
 
 const cancel = {
@@ -122,7 +123,7 @@ async function offerOf(command, target, wanted) {
   const request = { ...command.request, ...target.request };
   const plain = await count(request, wanted);
   const forceHelps = plain.causes.some(({ cause }) => command.force?.overcomes.includes(cause));
-  if (!changes(plain) && !forceHelps) return nothingToDo(command, target, plain);
+  if (!changes(plain) && !forceHelps) return nothingToDo(command, target, plain, wanted);
   const forced = forceHelps && await count({ ...request, force: true }, wanted);
   const isForced = (form) => forceHelps && command.force.isChosen(form);
   const chosen = (form) => (isForced(form) ? forced : plain);
@@ -153,11 +154,23 @@ async function offerOf(command, target, wanted) {
   };
 }
 
-const nothingToDo = (command, target, counts) => ({
-  label: `Nothing to ${command.label.toLowerCase()}`,
-  explain: target.scope,
-  warning: counts.causes.map(({ text }) => text).join(' ') || 'Nothing that matches is in a state for that.',
-});
+async function nothingToDo(command, target, counts, wanted) {
+  const causes = counts.causes.map(({ text }) => text).join(' ');
+  const wayOut = !causes && command === retry && await pointToRetryNow(target.request.filter, wanted);
+  return {
+    label: `Nothing to ${command.label.toLowerCase()}`,
+    explain: target.scope,
+    warning: causes || wayOut || 'Nothing that matches is in a state for that.',
+  };
+}
+
+async function pointToRetryNow(filter, wanted) {
+  if (!filter) return '';
+  const { retried } = await count({ ...retryNow.request, filter: { ...filter, state: ['retrying'] } }, wanted);
+  if (!retried) return '';
+  return `None has failed, but ${counted(retried)} ${retried === 1 ? 'is' : 'are'} retrying. `
+    + `Choose "${retryNow.labelForAll}" to end the wait for the next attempt.`;
+}
 
 const confirmationField = () => h('label', {},
   h('span', {}, 'This names no kind, tag, tenant or key. To confirm, type ', h('b', {}, confirmation)),

@@ -1535,7 +1535,7 @@ export interface components {
             /** @description Null if the outcome is not_found. */
             action: components["schemas"]["Action"] | null;
         };
-        /** @description The command has succeeded, but what it is about will not run when it is due. */
+        /** @description What the command is about will not run when it is due. */
         Next: {
             /** @description What stands in the way, named as in an action's why. */
             cause: string;

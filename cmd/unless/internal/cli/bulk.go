@@ -9,8 +9,13 @@ import (
 	"github.com/unless/unless/action"
 )
 
-// matched stands in for the outcome in a dry run.
-const matched action.Outcome = "matched"
+const (
+	// matched stands in for the outcome in a dry run.
+	matched action.Outcome = "matched"
+	// These stand in for outcomes in text, and never in JSON.
+	stopped   action.Outcome = "stopped"
+	leftAlone action.Outcome = "left"
+)
 
 const filterFlags = "--kind, --state, --key-prefix, --tag, --tenant, --due-from, --due-to and --error"
 

@@ -89,7 +89,7 @@ func (r *bulkReport) end() error {
 		parts.Add(len(r.erased) > 0, "the history of %s would go", phrase.Count(len(r.erased), "key"))
 		r.Printf("%s. Nothing was changed; leave out --dry-run to go ahead.", &parts)
 	default:
-		parts.Add(r.total > 0, "%s: %s", phrase.Count(r.total, "action"), r.outcomes)
+		parts.Add(r.total > 0, "%s: %s", phrase.Count(r.total, "action"), r.counts())
 		parts.Add(len(r.ended) > 0, "%d series ended", len(r.ended))
 		r.Printf("%s", &parts)
 	}
@@ -97,6 +97,22 @@ func (r *bulkReport) end() error {
 		r.Printf("left: %s", left.Text)
 	}
 	return nil
+}
+
+// counts has the outcomes in the dashboard's words. The causes follow it, and say why some were left.
+func (r *bulkReport) counts() exit.Tally {
+	counts := exit.Tally{}
+	for outcome, count := range r.outcomes {
+		switch outcome {
+		case action.Stopping, action.Compensating:
+			outcome = stopped
+		case action.TooLate, action.Registered, action.NotFound:
+			outcome = leftAlone
+		default:
+		}
+		counts[outcome] += count
+	}
+	return counts
 }
 
 func (r *bulkReport) left() (sum int) {

@@ -29,15 +29,12 @@ func (b bulk) request(command wire.BulkRequest) wire.BulkRequest {
 	return command
 }
 
-// runBulk has the server carry a command out, and prints its lines as they come. It leaves out those of the causes.
-func (a *app) runBulk(ctx context.Context, request wire.BulkRequest, unlisted ...wire.LeftCause) (wire.BulkReport, error) {
+// runBulk has the server carry a command out, and prints its lines as they come.
+func (a *app) runBulk(ctx context.Context, request wire.BulkRequest) (wire.BulkReport, error) {
 	request.Each = true
 	// The report begins with the first line, so that a refusal prints no half of a JSON object.
 	report := sync.OnceValue(func() *bulkReport { return a.beginReport(request.DryRun) })
 	end, err := a.client.Bulk(ctx, request, func(line wire.BulkItemLine) error {
-		if slices.Contains(unlisted, line.Cause) {
-			return nil
-		}
 		return report().addLine(line)
 	})
 	if end.ID == "" {
@@ -49,6 +46,9 @@ func (a *app) runBulk(ctx context.Context, request wire.BulkRequest, unlisted ..
 	}
 	if err := report().end(); err != nil {
 		return end, err
+	}
+	if end.Operation != "" && end.Unfinished == "" && !a.AsJSON {
+		a.Printf("done: operation %s", terminal.Word(end.Operation))
 	}
 	a.noteStopped(report().outcomes)
 	a.noteNext(end.Next)
@@ -64,10 +64,23 @@ func (a *app) runBulk(ctx context.Context, request wire.BulkRequest, unlisted ..
 	return end, nil
 }
 
+// countQuickly makes a dry run, and reports whether that gave whole counts without holding the command up.
+func (a *app) countQuickly(ctx context.Context, request wire.BulkRequest) (counts wire.BulkReport, ok bool) {
+	ctx, cancel := context.WithTimeout(ctx, adviceTimeout)
+	defer cancel()
+	request.DryRun = true
+	counts, err := a.client.Bulk(ctx, request, nil)
+	return counts, err == nil && counts.Unfinished == "" && !counts.CatchingUp
+}
+
 // afterBrokenRun stops the run if the user has interrupted it, and says what becomes of it.
 func (a *app) afterBrokenRun(ctx context.Context, last wire.BulkReport, err error) error {
 	if last.DryRun {
 		return exit.WithHint(err, "The list is not complete. Run the command again.")
+	}
+	if last.Operation != "" {
+		return exit.WithHint(err, "The operation goes on without this command. To follow it, run: %s",
+			a.Suggest("operation", last.Operation))
 	}
 	if ctx.Err() != nil {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), adviceTimeout)

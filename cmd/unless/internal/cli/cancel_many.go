@@ -26,7 +26,7 @@ func (a *app) cancelMany(ctx context.Context, many bulk, template wire.CancelReq
 	c := bulkCancel{app: a, bulk: many, command: many.request(wire.BulkRequest{
 		Command: wire.BulkCancel, IssuedAt: template.IssuedAt, Force: template.Force, Reason: template.Reason, All: a.yes,
 	})}
-	if many.isSelector() && !many.dryRun {
+	if many.isSelector() && !many.dryRun && (noWait || a.AsJSON || !c.canItemize(ctx)) {
 		err = c.operate(ctx, noWait)
 	} else {
 		err = c.run(ctx)
@@ -37,16 +37,24 @@ func (a *app) cancelMany(ctx context.Context, many bulk, template wire.CancelReq
 	return err
 }
 
+// canItemize reports whether a bulk command can start the operation, and so say what became of each match.
+// That needs a token that may read, and a search first, which must not keep a cancel waiting for long.
+func (c bulkCancel) canItemize(ctx context.Context) bool {
+	counts, ok := c.countQuickly(ctx, c.command)
+	return ok && counts.Durable && counts.Total > 0
+}
+
 func (c bulkCancel) run(ctx context.Context) error {
-	// A parked action will not run, so it stands against the cancel only if the filter is about such actions.
-	forcible, unlisted := []wire.LeftCause{wire.LeftNeedsForce}, []wire.LeftCause{wire.LeftParked}
-	if len(c.states) > 0 || c.errorID != "" {
-		forcible, unlisted = append(forcible, unlisted...), nil
+	// A parked action will not run, so it stands against the cancel only if the filter is about such actions,
+	// or if an operation answers too_late for it.
+	forcible := []wire.LeftCause{wire.LeftNeedsForce}
+	if len(c.states) > 0 || c.errorID != "" || c.isSelector() {
+		forcible = append(forcible, wire.LeftParked)
 	}
-	end, err := c.runBulk(ctx, c.command, unlisted...)
+	end, err := c.runBulk(ctx, c.command)
 	if problem, ok := errors.AsType[*wire.Problem](err); ok && problem.Field == "all" {
 		if c.command, err = c.confirmEveryKind(ctx); err == nil {
-			end, err = c.runBulk(ctx, c.command, unlisted...)
+			end, err = c.runBulk(ctx, c.command)
 		}
 	}
 	if err != nil {

@@ -12,6 +12,9 @@ import (
 
 // printOutcome prints what became of an action, or of a key if there is none.
 func (a *app) printOutcome(outcome action.Outcome, kind, key string, about *wire.Action) {
+	if outcome == action.Stopping && about != nil && about.State == action.StateAborted {
+		outcome = stopped
+	}
 	if about == nil {
 		a.Printf("%s: %s %s", outcome, kind, terminal.Word(key))
 	} else {

@@ -9,6 +9,7 @@ import (
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/cmd/unless/internal/client"
 	"github.com/unless/unless/cmd/unless/internal/exit"
+	"github.com/unless/unless/cmd/unless/internal/phrase"
 	"github.com/unless/unless/internal/wire"
 )
 
@@ -25,7 +26,8 @@ With --kind, --state, --key-prefix, --tag, --tenant or --error in place of a key
 retry every parked action that matches.
 
 With --now, also end a backoff or a snooze. For many, that takes in the retrying
-actions; for undos that wait, give --state compensating.
+actions; for undos that wait, give --state compensating. It ends any Retry-After
+of the action's kind or tenant too, which releases all that this held back.
 
 A parked action is superseded once a later replace or debounce of its key has
 started. A retry would undo what that one did, so it takes --force.`,
@@ -74,6 +76,8 @@ func (a *app) retry(ctx context.Context, request wire.RetryRequest, skipSupersed
 		return exit.ErrDeclined
 	case result.Outcome == action.NotFound && !request.Now && !a.AsJSON:
 		a.offerNow(ctx, request)
+	case result.Outcome == action.Retried && request.Now:
+		a.noteReleased()
 	}
 	return err
 }
@@ -106,8 +110,34 @@ func (a *app) retryMany(ctx context.Context, many bulk, now, force bool) error {
 	if hasCause(end, wire.LeftSuperseded) && !a.AsJSON {
 		a.Notef("Only --force retries what is superseded.")
 	}
+	switch {
+	case now && !many.dryRun && end.Retried > 0:
+		a.noteReleased()
+	case err == nil && !now && end.Total == 0 && len(many.states) == 0 && !a.AsJSON:
+		a.offerNowForMany(ctx, many)
+	}
 	if err == nil && hasCause(end, wire.LeftDeadline, wire.LeftEnded, wire.LeftOtherState) {
 		return exit.ErrDeclined
 	}
 	return err
+}
+
+// offerNowForMany points to --now if that would find what a retry without it has not.
+func (a *app) offerNowForMany(ctx context.Context, many bulk) {
+	counts, ok := a.countQuickly(ctx, many.request(wire.BulkRequest{Command: wire.BulkRetry, Now: true}))
+	if !ok || counts.Retried == 0 {
+		return
+	}
+	verb := "are"
+	if counts.Retried == 1 {
+		verb = "is"
+	}
+	a.Notef("None has failed, but %s %s retrying. To end the wait for the next attempt, run: %s",
+		phrase.Count(counts.Retried, "action"), verb, a.suggestAgain("--now"))
+}
+
+func (a *app) noteReleased() {
+	if !a.AsJSON {
+		a.Notef("Any Retry-After of the kind or tenant has ended too, so the other actions that it held are released.")
+	}
 }

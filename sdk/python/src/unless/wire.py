@@ -89,7 +89,7 @@ class KindRequest(Struct, frozen=True, kw_only=True):
 
 
 class Next(Struct, frozen=True, kw_only=True):
-    """The command has succeeded, but what it is about will not run when it is due."""
+    """What the command is about will not run when it is due."""
 
     cause: str
     text: str
