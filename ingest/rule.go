@@ -15,7 +15,7 @@ import (
 //
 // A rule's function may be called more than once for an event, and for several events at once. So it must be quick,
 // and its result must depend on the event alone. If it returns [ErrIgnore], the rule does nothing. After any other
-// error or a panic, the event is set aside. The error's text is then stored unencrypted, and shown in the stats.
+// error or a panic, the event is set aside. The stats show the error's text, which is stored as a handler's is.
 type Rule struct {
 	ruleHandle //nolint:unused // eventrule.Of uses it, through an interface.
 }
