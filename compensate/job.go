@@ -18,7 +18,7 @@ type Job[T any] struct {
 	action.Action
 	// Payload is as it was scheduled.
 	Payload T
-	// Step is the name of the step that runs, or is being undone.
+	// Step is the name of the step that runs, or is being undone. The number of a step of a sequence is Action.Step.
 	Step string
 
 	journal journal

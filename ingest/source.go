@@ -1,7 +1,7 @@
 // Package ingest schedules and cancels actions from events: "on order.placed, close the order in 30 minutes,
 // unless order.paid comes".
 //
-// [Schedule], [Cancel] and [CancelAll] make rules, and [AddSource] applies them to the messages of a JetStream
+// Functions such as [Schedule] and [Cancel] make rules, and [AddSource] applies them to the messages of a JetStream
 // stream. The same rules can be given to package server, for events that are posted to it.
 //
 // A command is stamped with the time of its event, so events may come twice, late or out of order. An action does

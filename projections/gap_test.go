@@ -72,7 +72,8 @@ func TestHandleGapIsToldEvenIfTheGroupHadHeardNothing(t *testing.T) {
 	env := schedulertest.New(t, schedulertest.Config{Scheduler: scheduler.Config{Retention: retention, Shards: 1}})
 	var l listener
 	var calls atomic.Int64
-	config := projections.GroupConfig{Name: "g", Handle: l.handle, HandleGap: func(_ context.Context, gap projections.Gap) error {
+	config := projections.GroupConfig{Name: "g", Handle: l.handle}
+	config.HandleGap = func(_ context.Context, gap *eventstore.GapError) error {
 		if gap.Shard != 0 || gap.First != 1 || gap.Last < 60 || len(l.heard()) > 0 {
 			t.Errorf("the gap is %+v, and came after %d events", gap, len(l.heard()))
 		}
@@ -80,7 +81,7 @@ func TestHandleGapIsToldEvenIfTheGroupHadHeardNothing(t *testing.T) {
 			return errors.New("not yet")
 		}
 		return nil
-	}}
+	}
 	stop := join(t, env.Scheduler().Store(), config)
 	testkit.Eventually(t, "the group has begun", func() bool {
 		bucket, err := env.JetStream().KeyValue(t.Context(), "UNLESS_default_GROUPS")

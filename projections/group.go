@@ -29,16 +29,8 @@ type GroupConfig struct {
 	Handle func(context.Context, *Event) error
 	// HandleGap is told when the retention has removed records that the group had not read, as after
 	// a long downtime. It is called like Handle, before the events that follow the gap.
-	// If it is nil, Run returns an [eventstore.GapError] instead, and the next Run goes on after the gap.
-	HandleGap func(context.Context, Gap) error
-}
-
-// Gap is a stretch of a shard that the retention removed before a [Group] had read it.
-// Any event in it is lost to the group, unless its action is still remembered.
-type Gap struct {
-	// Shard is the shard, and First and Last are the sequences of the first and the last record that was removed.
-	Shard       int
-	First, Last uint64
+	// If it is nil, Run returns the same [eventstore.GapError] instead, and the next Run goes on after the gap.
+	HandleGap func(context.Context, *eventstore.GapError) error
 }
 
 // Group is this process's member of a subscriber group. The members share the shards among them.
@@ -117,9 +109,8 @@ func (g *Group) deliver(ctx context.Context, record eventstore.Record, index int
 }
 
 func (g *Group) deliverGap(ctx context.Context, gap *history.GapError) error {
-	handle := func(ctx context.Context) error {
-		return g.config.HandleGap(ctx, Gap{Shard: gap.Shard, First: gap.First, Last: gap.Last})
-	}
+	public := &eventstore.GapError{Shard: gap.Shard, First: gap.First, Last: gap.Last, Next: eventstore.Position(gap.Next)}
+	handle := func(ctx context.Context) error { return g.config.HandleGap(ctx, public) }
 	return keepTrying(ctx, handle, func(wait time.Duration, err error) {
 		g.logger.WarnContext(ctx, "a gap was not handled, and holds up its shard until it is",
 			"shard", gap.Shard, "retry_in", wait, "error", err)

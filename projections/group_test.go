@@ -223,8 +223,8 @@ func TestGroupDownForLongerThanTheRetentionMissesWhatWasRemoved(t *testing.T) {
 	}
 	env.Advance(3*retention - time.Minute)
 	awaitCut()
-	gaps := make(chan projections.Gap, 10)
-	config.HandleGap = func(_ context.Context, gap projections.Gap) error {
+	gaps := make(chan *eventstore.GapError, 10)
+	config.HandleGap = func(_ context.Context, gap *eventstore.GapError) error {
 		gaps <- gap
 		return nil
 	}

@@ -43,6 +43,7 @@ func (m Middleware) call(ctx context.Context, a *attempt.Running, step string, n
 type Call struct {
 	action.Action
 	// Step is the name of a step of package compensate. It is empty for the attempt as a whole.
+	// The number of a step of a [Sequence] is Action.Step.
 	Step string
 	// Undo says that it is the undo that runs.
 	Undo bool

@@ -133,8 +133,8 @@ func GiveUpAfter(d time.Duration) KindOption {
 	return setter{func(c *command.Command) { c.GiveUpAfter, c.OwnGiveUp = d, true }}
 }
 
-// MaxWait makes a debounced action fire at most d after the stamp of its first trigger, however many
-// follow. It needs [action.ModeDebounce]. Zero, the default, means no limit.
+// MaxWait makes an action fire at most d after the stamp of its first trigger or item, however many
+// follow. It needs [action.ModeDebounce] or [action.ModeDigest]. Zero, the default, means no limit.
 func MaxWait(d time.Duration) KindOption {
 	return setter{func(c *command.Command) { c.MaxWait = d }}
 }

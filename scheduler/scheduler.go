@@ -5,8 +5,8 @@
 // give commands such as [Kind.Schedule] and [Kind.Cancel], or set a handler with
 // [Kind.Handle] and call [Scheduler.Run], or both.
 //
-// Every call waits for a broker that is away, until its context ends. A context with no deadline is
-// given one of 30 seconds, except in [Scheduler.Run], [Kind.Await] and [Scheduler.AwaitOperation].
+// Every call waits for a broker that is away, until its context ends. A context with no deadline is given one of
+// 30 seconds, except in [Scheduler.Run], [Kind.Await], [Scheduler.AwaitOperation], a backup and a restore.
 package scheduler
 
 import (

@@ -13,6 +13,8 @@ import (
 // The function edits the present payload. It is run again, on the newer payload, if another write came in between, so it should
 // do nothing else. If it returns an error, nothing changes and Update returns that error.
 // What it leaves alone stays as it is stored, also the fields that T lacks.
+// Each item of a list keeps its own such fields. Items are told apart by their values and places, so one that
+// is overwritten in place counts as changed. An edit that leaves it unclear which item is which is refused.
 //
 // The outcome is [action.Updated], after which no handler sees the old payload; [action.TooLate] if the action
 // has started or was missed; or [action.NotFound] if there is none or it was cancelled.

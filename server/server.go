@@ -41,7 +41,7 @@ type Config struct {
 	// IndexDir is the folder of the index that lists actions. It is made if it is
 	// missing. By default it is a temporary folder, which Close removes.
 	IndexDir string
-	// Token, if set, is needed for everything but /healthz: as a bearer token, or
+	// Token, if set, is needed for everything but /healthz, /livez and /readyz: as a bearer token, or
 	// as the password of basic authentication, for which a browser asks.
 	Token string
 	// Tokens are further tokens, each limited to its own roles and kinds, whereas Token
