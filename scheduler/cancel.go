@@ -7,7 +7,7 @@ import (
 	"github.com/unless/unless/internal/command"
 )
 
-// CancelResult is the answer to a cancel.
+// CancelResult is the answer to a cancel. Most callers need only [CancelResult.WillRun].
 type CancelResult struct {
 	// Outcome is the first of too_late, stopping, compensating and cancelled that
 	// occurs in Actions. If there are none, it is cancelled if SeriesEnded is set, and otherwise registered.
@@ -15,11 +15,19 @@ type CancelResult struct {
 	// Actions has the outcome for each action that the cancel answers for.
 	Actions []Result
 	// Spared has the key's waiting actions that the cancel did not cover, because they were
-	// issued after its stamp or because its [ID] names another action. They will still run.
+	// issued after its stamp or because its [ID] names another action. They are left to run.
 	Spared []action.Action
 	// SeriesEnded says that the cancel covers the key's series: no occurrence that is due after its stamp starts from now on.
 	SeriesEnded bool
+
+	// prevented is the opposite of WillRun, so that the zero result beside an error promises nothing.
+	prevented bool
 }
+
+// WillRun reports whether anything that the cancel was about has run, is running or may yet run.
+// A cancel is about the [ID] or the [Item] that it names, and otherwise about the whole key, including the actions
+// and the series that its stamp is too early to cover. It is also true if the cancel returned an error.
+func (r CancelResult) WillRun() bool { return !r.prevented }
 
 // Cancel takes back the actions of a key. It needs only the broker, and its answer is final.
 //
@@ -52,7 +60,12 @@ func (k *Kind[T]) Cancel(ctx context.Context, key string, options ...CancelOptio
 	if err != nil {
 		return CancelResult{}, err
 	}
-	result := CancelResult{Outcome: decision.Outcome, Spared: decision.Spared, SeriesEnded: decision.SeriesEnded}
+	result := CancelResult{
+		Outcome:     decision.Outcome,
+		Spared:      decision.Spared,
+		SeriesEnded: decision.SeriesEnded,
+		prevented:   !decision.WillRun,
+	}
 	for _, answer := range decision.Answers {
 		result.Actions = append(result.Actions, Result(answer))
 	}

@@ -42,6 +42,7 @@ func (s *Server) cancel(ctx context.Context, r wire.CancelRequest) (wire.CancelR
 		Outcome: decision.Outcome, Actions: showAll(decision.Answers, show.answer),
 		Spared:      showAll(decision.Spared, show),
 		SeriesEnded: decision.SeriesEnded,
+		WillRun:     decision.WillRun,
 	}, err
 }
 

@@ -44,7 +44,7 @@ func TestEachCommandAndExitCode(t *testing.T) {
 		t.Errorf("got %+v", result)
 	}
 	do("schedule expire res-1 --after 1h", 0, "cancelled", "will not run")
-	do("cancel expire nobody", 3, "registered")
+	do("cancel expire nobody", 3, "registered", "will run: no")
 	do("show expire res-1", 0, "#1 cancelled", `{"seats":2}`, "#2  TaskRescheduled", "grace 5s, start within 1h", "sealed, reason: paid")
 	do("show expire unknown", 3, "not_found", "unless list expire")
 	do("erase expire res-1", 0, "erased")
@@ -55,7 +55,7 @@ func TestEachCommandAndExitCode(t *testing.T) {
 	do("stats expyre", 0, "no actions of that kind")
 	lacks(t, do("pause expire", 0, "paused: expire", "unless resume expire").output(), "no actions")
 	s.pipe("\uFEFF[1,\n 2]\n", "schedule", "expire", "res-2", "--after", "0s", "--payload", "@-").expect(0)
-	do("cancel expire res-2", 3, "too_late", "--force")
+	do("cancel expire res-2", 3, "too_late", "--force", "will run: yes")
 	do("reschedule expire res-2 --after 1h", 3, "too_late")
 	do("stats", 0, "BACKLOG", "expire (paused)", "STATUS", "unless resume expire", "Storage: ", "KiB used", "the oldest record is")
 	do("pause-cleaning --for 90m", 0, "paused: cleaning, until", "in 1h30m", "unless pause-cleaning --for 0")

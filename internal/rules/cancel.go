@@ -59,6 +59,8 @@ func (c Cancel) decide(d *decider) error {
 		}
 	}
 
+	d.WillRun = d.willRun(&cancel, "")
+
 	d.shortenReasonsFrom(firstEvent + maxWholeReasons)
 	if len(d.Events) == firstEvent {
 		d.emit(Event{

@@ -35,6 +35,8 @@ type Decision struct {
 	Series action.Series
 	// SeriesEnded says that a cancel covers the key's series.
 	SeriesEnded bool
+	// WillRun says that something of the key, id or item that a cancel names has run, is running or may yet run.
+	WillRun bool
 	// SkippedAt is the instant that a skip names.
 	SkippedAt time.Time
 	Events    []Event

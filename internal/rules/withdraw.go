@@ -76,6 +76,7 @@ func (c Cancel) decideItem(d *decider) error {
 	if len(d.Answers) == 0 {
 		d.answerForPastItem(&cancel, c.Item, t.latest(covered))
 	}
+	d.WillRun = d.willRun(&cancel, c.Item)
 	if len(d.Events) == firstEvent {
 		cause.Outcome = d.Outcome
 		d.emitAs(action.CancelRecorded, cause)

@@ -91,6 +91,8 @@ type CancelResult struct {
 	Spared []Action `json:"spared"`
 	// SeriesEnded says that the cancel covers the key's series.
 	SeriesEnded bool `json:"series_ended"`
+	// WillRun says that something that the cancel was about has run, is running or may yet run.
+	WillRun bool `json:"will_run"`
 }
 
 // Result answers POST /v1/reschedule, /v1/update, /v1/retry and /v1/compensate.

@@ -35,7 +35,7 @@ func (r *run) give(ctx context.Context, s step) (any, error) {
 		got, err := k.Cancel(ctx, s.Key, as[scheduler.CancelOption](o)...)
 		return object{
 			"outcome": got.Outcome, "actions": each(got.Actions, showResult),
-			"spared": each(got.Spared, show), "series_ended": got.SeriesEnded,
+			"spared": each(got.Spared, show), "series_ended": got.SeriesEnded, "will_run": got.WillRun(),
 		}, err
 	case "skip":
 		got, err := k.Skip(ctx, s.Key, o.At, as[scheduler.StampOption](o)...)

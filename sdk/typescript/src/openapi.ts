@@ -1527,6 +1527,8 @@ export interface components {
             spared: components["schemas"]["Action"][];
             /** @description The cancel covers the key's series: no occurrence that is due after its stamp starts from now on. */
             series_ended: boolean;
+            /** @description Something that the cancel was about has run, is running or may yet run. A cancel is about the id or the item that it names, and otherwise about the whole key. */
+            will_run: boolean;
         };
         Result: {
             /** @enum {string} */

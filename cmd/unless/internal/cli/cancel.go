@@ -80,6 +80,14 @@ func stoppableStates() []action.State {
 	return []action.State{action.StateStarted, action.StateRetrying, action.StateFailed, action.StateCompensationFailed}
 }
 
+func (a *app) printWillRun(result wire.CancelResult) {
+	if result.WillRun {
+		a.Printf("will run: yes, or it already has")
+	} else {
+		a.Printf("will run: no")
+	}
+}
+
 func (a *app) cancel(ctx context.Context, request wire.CancelRequest) error {
 	result, err := client.Post[wire.CancelResult](ctx, a.client, "v1/cancel", request)
 	if err != nil {
@@ -104,7 +112,7 @@ func (a *app) cancel(ctx context.Context, request wire.CancelRequest) error {
 		}
 		if result.SeriesEnded {
 			a.Printf("ended: the series of %s %s", request.Kind, terminal.Word(request.Key))
-		} else if len(result.Actions)+len(result.Spared) == 0 {
+		} else if len(result.Actions)+len(result.Spared) == 0 && !result.WillRun {
 			a.Notef("There was nothing to cancel, so check the kind and the key. " +
 				"The cancel is remembered, in case a schedule is still on its way.")
 		}
@@ -115,6 +123,7 @@ func (a *app) cancel(ctx context.Context, request wire.CancelRequest) error {
 		for _, spared := range result.Spared {
 			a.printSparedByCancel(request, spared)
 		}
+		a.printWillRun(result)
 	})
 	if result.SeriesEnded && !request.Seal {
 		a.noteIfComesBack(ctx, request.Kind, request.Key)

@@ -55,12 +55,13 @@ func (a *app) answerWithdrawal(request wire.CancelRequest, result wire.CancelRes
 		switch {
 		case len(result.Spared) > 0:
 			a.Notef("The item was scheduled after this cancel, so it stays. To withdraw it, leave out --issued-at.")
-		case result.Outcome == action.Registered:
+		case result.Outcome == action.Registered && !result.WillRun:
 			a.Notef("No digest has that item, so check the kind, the key and the id. " +
 				"The cancel is remembered, in case the item is still on its way.")
 		}
+		a.printWillRun(result)
 	})
-	if err == nil && (result.Outcome == action.Registered || len(result.Spared) > 0) {
+	if err == nil && (result.Outcome == action.Registered || result.WillRun) {
 		return exit.ErrUnstopped
 	}
 	return err

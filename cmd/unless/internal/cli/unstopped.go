@@ -13,19 +13,15 @@ import (
 // checkKeyStopped gives the verdict on a cancel of one key that was not too late.
 func (a *app) checkKeyStopped(ctx context.Context, request wire.CancelRequest, result wire.CancelResult) error {
 	switch {
-	case result.Outcome == action.Registered:
-		return exit.ErrUnstopped
-	case request.ID != "" || request.Seal:
-		return nil
+	case !result.WillRun || request.ID != "" || request.Seal || request.IssuedAt.IsZero():
+		return verdictOn(result)
 	case len(result.Spared) > 0:
 		return exit.ErrUnstopped
-	case request.IssuedAt.IsZero():
-		return nil
 	}
 	// The answer lists only the waiting actions that a stamp has spared.
 	timeline, err := a.getTimeline(ctx, request.Kind, request.Key)
 	if client.IsForbidden(err) {
-		return nil
+		return verdictOn(result)
 	}
 	if err != nil {
 		return exit.WithHint(err, "The cancel was carried out, but it is not known whether its stamp spared an action.")
@@ -42,6 +38,14 @@ func (a *app) checkKeyStopped(ctx context.Context, request wire.CancelRequest, r
 	series := timeline.Series
 	if series != nil && isOurs(series.Tenant) && series.State != action.SeriesStateEnded && !result.SeriesEnded {
 		a.noteSeriesGoesOn(request.Kind, request.Key)
+		return exit.ErrUnstopped
+	}
+	return verdictOn(result)
+}
+
+// verdictOn counts a stop and an undo as successes, though their actions have run.
+func verdictOn(result wire.CancelResult) error {
+	if result.Outcome == action.Registered || result.Outcome == action.Cancelled && result.WillRun {
 		return exit.ErrUnstopped
 	}
 	return nil

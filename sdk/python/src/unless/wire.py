@@ -249,6 +249,7 @@ class CancelResult(Struct, frozen=True, kw_only=True):
     actions: list[Result]
     spared: list[Action]
     series_ended: bool
+    will_run: bool
 
 
 class Operation(Struct, frozen=True, kw_only=True):
