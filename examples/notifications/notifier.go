@@ -65,10 +65,10 @@ func (n *Notifier) Commented(ctx context.Context, to User, commentID, text strin
 	return err
 }
 
-// CommentDeleted takes a comment out of the digest. If the outcome is [action.Cancelled], it is never mailed.
-func (n *Notifier) CommentDeleted(ctx context.Context, to User, commentID string) (action.Outcome, error) {
+// CommentDeleted takes a comment out of the digest, and reports whether it is mailed all the same.
+func (n *Notifier) CommentDeleted(ctx context.Context, to User, commentID string) (mailed bool, err error) {
 	result, err := n.comments.Cancel(ctx, to.Name, scheduler.ItemID(commentID))
-	return result.Outcome, err
+	return result.WillRun(), err
 }
 
 // Offer sends an offer as soon as it is daytime for the user, and returns when that is.

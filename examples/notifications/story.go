@@ -8,7 +8,6 @@ import (
 	"strings"
 	"time"
 
-	"github.com/unless/unless/action"
 	"github.com/unless/unless/schedulertest"
 )
 
@@ -59,14 +58,14 @@ func (s *story) digest(ctx context.Context) error {
 		s.say("%s for ada: %s", id, text)
 		s.env.Advance(5 * time.Minute)
 	}
-	outcome, err := s.notifier.CommentDeleted(ctx, ada, "comment-2")
+	mailed, err := s.notifier.CommentDeleted(ctx, ada, "comment-2")
 	if err != nil {
 		return err
 	}
-	s.say("comment-2 is deleted: %s", outcome)
-	if outcome != action.Cancelled {
-		return fmt.Errorf("the withdrawal of a comment answered %s", outcome)
+	if mailed {
+		return errors.New("a comment that was deleted in time is still mailed")
 	}
+	s.say("comment-2 is deleted, and will not be mailed")
 	return s.expect(march(4, 22, 0), "to ada: new comments: Is it still for sale? / I can collect it today")
 }
 

@@ -26,8 +26,8 @@ func main() {
 
 	must(send.Schedule(ctx, "mail-1", "Lunch?", scheduler.After(time.Second)))
 	must(send.Schedule(ctx, "mail-2", "I quit!", scheduler.After(time.Second)))
-	fmt.Println("mail-2:", must(send.Cancel(ctx, "mail-2")).Outcome) // cancelled, and that is final
-	check(s.Run(ctx))                                                // sent: Lunch?
+	fmt.Println("mail-2 will run:", must(send.Cancel(ctx, "mail-2")).WillRun()) // false, and that is final
+	check(s.Run(ctx))                                                           // sent: Lunch?
 }
 
 func must[T any](value T, err error) T {

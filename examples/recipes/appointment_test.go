@@ -24,7 +24,7 @@ func TestMovedAppointment(t *testing.T) {
 	env.Advance(time.Hour)
 	equal(t, bookOrMove("visit-1", "moved", moved, env.Now()), action.Scheduled)
 
-	// The trap: the cancel also covers the schedule that shares its stamp.
+	// In contrast, the cancel also covers the schedule that shares its stamp.
 	must(remind.Cancel(ctx, "visit-2", scheduler.IssuedAt(env.Now())))
 	equal(t, bookOrMove("visit-2", "lost", moved, env.Now()), action.Cancelled)
 	env.Advance(72 * time.Hour)

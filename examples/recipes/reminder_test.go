@@ -17,7 +17,7 @@ func TestReminderIsNeverLate(t *testing.T) {
 	check(remind.Handle(sendText))
 	made := must(remind.Schedule(ctx, "visit-1", "See you in an hour", scheduler.At(begins.Add(-time.Hour))))
 
-	// The trap: StartWithin does not limit retries.
+	// In contrast, StartWithin does not limit retries.
 	late := must(scheduler.Define[string](s, "late", scheduler.StartWithin(45*time.Minute)))
 	check(late.Handle(sendText))
 	must(late.Schedule(ctx, "visit-2", "late", scheduler.At(begins.Add(-time.Hour))))

@@ -20,7 +20,7 @@ func TestDeadMansSwitch(t *testing.T) {
 
 	for range 12 {
 		heartbeat("pump")
-		// The trap: MaxWait sets the switch off while the heartbeats still come.
+		// In contrast, MaxWait sets the switch off while the heartbeats still come.
 		must(silent.Schedule(ctx, "capped", "capped", scheduler.After(5*time.Minute), scheduler.MaxWait(10*time.Minute)))
 		env.Advance(time.Minute)
 	}

@@ -16,8 +16,8 @@ func TestUnsend(t *testing.T) {
 	submit := func(mail, text string, clicked time.Time) action.Outcome {
 		return must(send.Schedule(ctx, mail, text, scheduler.After(10*time.Second), scheduler.IssuedAt(clicked))).Outcome
 	}
-	undo := func(mail string, clicked time.Time) action.Outcome {
-		return must(send.Cancel(ctx, mail, scheduler.IssuedAt(clicked))).Outcome
+	undo := func(mail string, clicked time.Time) (takenBack bool) {
+		return !must(send.Cancel(ctx, mail, scheduler.IssuedAt(clicked))).WillRun()
 	}
 	edit := func(mail, text string) action.Outcome {
 		return must(send.Update(ctx, mail, func(old *string) error { *old = text; return nil })).Outcome
@@ -29,17 +29,17 @@ func TestUnsend(t *testing.T) {
 	submit("mail-1", "Lnuch?", env.Now())
 	submit("mail-2", "I quit!", env.Now())
 	env.Advance(time.Second)
-	equal(t, undo("mail-2", env.Now()), action.Cancelled)
+	equal(t, undo("mail-2", env.Now()), true)
 	equal(t, edit("mail-1", "Lunch?"), action.Updated)
 	equal(t, sendNow("mail-1"), action.Rescheduled)
 	env.Advance(time.Second)
 	sent.expect(t, "Lunch?")
-	equal(t, undo("mail-1", env.Now()), action.TooLate)
+	equal(t, undo("mail-1", env.Now()), false)
 	equal(t, edit("mail-1", "Dinner?"), action.TooLate)
 	env.Advance(time.Minute)
 	sent.expect(t)
 
-	// The trap: an edit by scheduling again sends a second mail.
+	// In contrast, an edit by scheduling again sends a second mail.
 	equal(t, submit("mail-1", "Dinner?", env.Now()), action.Scheduled)
 	env.Advance(time.Minute)
 	sent.expect(t, "Dinner?")

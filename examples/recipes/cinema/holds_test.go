@@ -4,7 +4,6 @@ import (
 	"testing"
 	"time"
 
-	"github.com/unless/unless/action"
 	"github.com/unless/unless/scheduler"
 	"github.com/unless/unless/schedulertest"
 )
@@ -17,14 +16,14 @@ func TestOnlyTheUnpaidHoldExpires(t *testing.T) {
 	must(expire.Schedule(ctx, "res-2", Hold{Seat: "F8"}, scheduler.After(15*time.Minute)))
 
 	env.Advance(14 * time.Minute)
-	if got := must(expire.Cancel(ctx, "res-2")).Outcome; got != action.Cancelled {
-		t.Errorf("a payment in time got %s", got)
+	if must(expire.Cancel(ctx, "res-2")).WillRun() {
+		t.Error("a payment in time did not stop the expiry")
 	}
 	env.Advance(2 * time.Minute)
 	if len(released) != 1 || <-released != "F7" {
 		t.Error("want F7 to be released, and no other seat")
 	}
-	if got := must(expire.Cancel(ctx, "res-1")).Outcome; got != action.TooLate {
-		t.Errorf("a late payment got %s", got)
+	if !must(expire.Cancel(ctx, "res-1")).WillRun() {
+		t.Error("a late payment was not told of the expiry")
 	}
 }

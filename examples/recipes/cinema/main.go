@@ -21,7 +21,13 @@ func main() {
 
 	must(expire.Schedule(ctx, "res-1", Hold{Seat: "F7"}, scheduler.After(2*time.Second)))
 	must(expire.Schedule(ctx, "res-2", Hold{Seat: "F8"}, scheduler.After(2*time.Second)))
-	fmt.Println("res-2 is paid:", must(expire.Cancel(ctx, "res-2")).Outcome)
+
+	// The payment for res-2 arrives.
+	if must(expire.Cancel(ctx, "res-2")).WillRun() {
+		fmt.Println("too late for F8, so refund the payment")
+	} else {
+		fmt.Println("booked F8")
+	}
 
 	if err := s.Run(ctx); err != nil {
 		log.Print(err)
