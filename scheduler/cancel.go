@@ -25,7 +25,7 @@ type CancelResult struct {
 }
 
 // WillRun reports whether anything that the cancel was about has run, is running or may yet run.
-// A cancel is about the [ID] or the [Item] that it names, and otherwise about the whole key, including the actions
+// A cancel is about the [ID] or the [ItemID] that it names, and otherwise about the whole key, including the actions
 // and the series that its stamp is too early to cover. It is also true if the cancel returned an error.
 func (r CancelResult) WillRun() bool { return !r.prevented }
 

@@ -60,16 +60,16 @@ func ExampleKind_Cancel() {
 	check(err)
 	result, err := expire.Cancel(ctx, "res-42", scheduler.Reason("confirmed"))
 	check(err)
-	fmt.Println("before the fire time:", result.Outcome)
+	fmt.Println("will it run?", result.WillRun())
 
 	_, err = expire.Schedule(ctx, "res-43", Hold{}, scheduler.After(-time.Second))
 	check(err)
 	result, err = expire.Cancel(ctx, "res-43")
 	check(err)
-	fmt.Println("after it:", result.Outcome)
+	fmt.Println("and after the fire time?", result.WillRun(), result.Outcome)
 	// Output:
-	// before the fire time: cancelled
-	// after it: too_late
+	// will it run? false
+	// and after the fire time? true too_late
 }
 
 // Stamps decide, so a cancel may overtake the schedule that it takes back.
