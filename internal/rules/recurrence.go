@@ -97,7 +97,7 @@ func (w When) following(old Recurrence, stamp time.Time) (r Recurrence, keepsTim
 	if keepsFrom && w.recurrence.TimeZone == "" {
 		r.TimeZone = old.TimeZone
 	}
-	if r.isRule() || !keepsFrom || !sameZone(r, old) {
+	if r.isRule() || !keepsFrom || !r.From.IsZero() && !sameZone(r, old) {
 		return r, false
 	}
 	r.From = old.From
