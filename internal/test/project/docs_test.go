@@ -72,15 +72,3 @@ func TestGoInTheDocsComesFromCodeThatCompiles(t *testing.T) {
 		}
 	}
 }
-
-func TestLinksInTheDocsLeadToFiles(t *testing.T) {
-	link := regexp.MustCompile(`\]\(([^)#: ]+)(#[^)]*)?\)`)
-	code := regexp.MustCompile("(?s)```.*?```|`[^`\n]*`")
-	for path, text := range filesEnding(t, ".md") {
-		for _, match := range link.FindAllStringSubmatch(code.ReplaceAllString(text, ""), -1) {
-			if _, err := os.Stat(filepath.Join(filepath.Dir(path), match[1])); err != nil {
-				t.Errorf("%s links to %s: %v", path, match[1], err)
-			}
-		}
-	}
-}

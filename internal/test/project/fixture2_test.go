@@ -20,14 +20,16 @@ import (
 	"github.com/unless/unless/sqltx"
 )
 
-// This fixture has what format 2 adds. Once a release has that format, it is never rewritten.
+// This fixture has what format 2 adds. It is never rewritten.
 const format2 = "testdata/format2.zip"
 
 var writeFormat2 = flag.String("write-format2", "", "write the fixture of format 2 with this code to this new file, and test that one")
 
-// format2Key is one key of the fixture, which is written from noon on 1 January 2030 and opened a minute later.
-type format2Key struct {
+// fixtureKey is one key of a fixture, which is written from noon on 1 January 2030 and opened a minute later.
+type fixtureKey struct {
 	name string
+	// writeEarly gives commands ten days before, which is longer than the retention. Only format 3 has any.
+	writeEarly func(w *site, key string)
 	// write gives the key's commands. A handler that runs during that minute snoozes for an hour.
 	write func(w *site, key string)
 	// writeLast gives the commands that no running process has seen.
@@ -63,8 +65,8 @@ func (w *site) wantSeries(key string, state action.SeriesState, skips ...time.Ti
 	}
 }
 
-// format2Codec has a key that protects nothing but the fixture.
-func format2Codec(t *testing.T) encryption.Codec {
+// fixtureCodec has a key that protects nothing but the fixture.
+func fixtureCodec(t *testing.T) encryption.Codec {
 	return testkit.Must(encryption.NewAESGCM(encryption.Key{ID: "fixture", Secret: []byte("thirty-two bytes for the fixture")}))(t)
 }
 
@@ -96,7 +98,7 @@ var (
 	debounced      = []scheduler.ScheduleOption{scheduler.Mode(action.ModeDebounce), scheduler.MaxWait(3 * time.Hour)}
 )
 
-var format2Keys = []format2Key{{
+var format2Keys = []fixtureKey{{
 	name:  "active",
 	write: func(w *site, key string) { w.give(action.Scheduled, key, "report", berlinMornings) },
 	reopen: func(w *site, key string) {
@@ -268,7 +270,7 @@ var format2Keys = []format2Key{{
 }}
 
 func makeFormat2(t *testing.T, path string) {
-	w := openSite(t, t.TempDir(), fixtureStart, format2Codec(t))
+	w := openSite(t, t.TempDir(), fixtureStart, fixtureCodec(t))
 	w.handle(func(_ context.Context, what, _, _ string) error {
 		if what == "first" {
 			return nil
@@ -303,7 +305,7 @@ func TestFormat2OpensAndRunsToTheEnd(t *testing.T) {
 		path = *writeFormat2
 		makeFormat2(t, path)
 	}
-	w := openFixture(t, path, format2Codec(t))
+	w := openFixture(t, path, fixtureCodec(t))
 	for _, key := range format2Keys {
 		if key.reopen != nil {
 			key.reopen(w, key.name)

@@ -61,7 +61,7 @@ func openSite(t *testing.T, dir string, now time.Time, codec encryption.Codec) *
 	w.s = testkit.Must(testkit.Open(t.Context(), w.options, w.broker.JetStream(), config))(t)
 	define := func(name string) *scheduler.Kind[string] { return testkit.Must(scheduler.Define[string](w.s, name))(t) }
 	w.plain, w.undo, w.steps, w.held = define("plain"), define("undo"), define("steps"), define("Held")
-	w.db = testkit.Must(sql.Open("sqlite", filepath.Join(dir, "shop.db")+"?_txlock=immediate"))(t)
+	w.db = testkit.Must(sql.Open("sqlite", filepath.Join(dir, "shop.db")+"?_txlock=immediate&_pragma=busy_timeout(60000)"))(t)
 	t.Cleanup(func() { testkit.Check(t, w.db.Close()) })
 	w.inbox = testkit.Must(sqltx.NewInbox(t.Context(), w.s, sqltx.SQLite(w.db), sqltx.InboxConfig{}))(t)
 	w.outbox = testkit.Must(sqltx.NewOutbox(t.Context(), w.s, sqltx.SQLite(w.db), sqltx.OutboxConfig{}))(t)
