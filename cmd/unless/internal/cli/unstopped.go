@@ -35,6 +35,12 @@ func (a *app) checkKeyStopped(ctx context.Context, request wire.CancelRequest, r
 			return exit.ErrUnstopped
 		}
 	}
+	for _, later := range timeline.Actions {
+		hasRun := later.State != action.StateCancelled && later.State != action.StateMissed
+		if isOurs(later.Tenant) && hasRun && later.IssuedAt.After(request.IssuedAt) {
+			a.Notef("%s. It was issued after this cancel.", describe(later))
+		}
+	}
 	series := timeline.Series
 	if series != nil && isOurs(series.Tenant) && series.State != action.SeriesStateEnded && !result.SeriesEnded {
 		a.noteSeriesGoesOn(request.Kind, request.Key)
