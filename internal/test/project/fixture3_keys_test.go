@@ -56,7 +56,8 @@ func (w *site) bringIn(key string, c command.Command) action.Outcome {
 
 func exportedAction() command.Command {
 	imported := rules.Imported{FirstDueAt: dayOf2030(time.January, 3), Stoppage: &rules.Stoppage{Delay: day}}
-	return command.Command{DueAt: dayOf2030(time.January, 4), Mode: action.ModeAdd, Import: &rules.Import{Imported: imported}}
+	due := dayOf2030(time.January, 4)
+	return command.Command{DueAt: due, Mode: action.ModeAdd, Import: &rules.Import{Imported: imported}}
 }
 
 var (
