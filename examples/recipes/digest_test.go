@@ -22,15 +22,18 @@ func TestDigest(t *testing.T) {
 	check(notify.HandleDigest(func(_ context.Context, job *scheduler.Job[[]string]) error {
 		return mailTo(job.Key, job.Payload)
 	}))
-	commented := func(user, comment, text string) {
-		must(notify.Schedule(ctx, user, text, scheduler.After(10*time.Minute), scheduler.ItemID(comment)))
+	commented := func(user, comment, text string, writtenAt time.Time) {
+		stamp := scheduler.IssuedAt(writtenAt) // So a deletion wins even if it gets here first.
+		must(notify.Schedule(ctx, user, text, scheduler.After(10*time.Minute), scheduler.ItemID(comment), stamp))
 	}
 	deleted := func(user, comment string) (mailed bool) {
 		return must(notify.Cancel(ctx, user, scheduler.ItemID(comment))).WillRun()
 	}
 
+	deleted("ann", "comment-Oops")
+	commented("ann", "comment-Oops", "Oops", s.Now().Add(-time.Second))
 	for _, text := range []string{"Nice", "Spam", "Thanks"} {
-		commented("ann", "comment-"+text, text)
+		commented("ann", "comment-"+text, text, s.Now())
 		env.Advance(5 * time.Minute)
 	}
 	equal(t, deleted("ann", "comment-Spam"), false)
@@ -41,7 +44,7 @@ func TestDigest(t *testing.T) {
 
 	// Comments that never pause for ten minutes are mailed after an hour.
 	for _, text := range strings.Fields("a b c d e f g") {
-		commented("bo", text, text)
+		commented("bo", text, text, s.Now())
 		env.Advance(9 * time.Minute)
 	}
 	sent.expect(t, "bo: a, b, c, d, e, f, g")

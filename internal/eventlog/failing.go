@@ -15,7 +15,8 @@ import (
 // ErrBrokerStopped says that the broker has stopped storing, and will not go on until it is restarted.
 var ErrBrokerStopped = errors.New("the broker has stopped storing; mend the cause and restart it")
 
-var errUnanswered = errors.New("writes get no answer: the broker is overloaded, or its disk is full or failing, which its own log would say")
+var errUnanswered = errors.New("writes get no answer: the broker is electing a leader or is overloaded, " +
+	"or its disk is full or failing, which its own log would say")
 
 // noteAnswer keeps health up to date with the broker's answer to a write. It returns [ErrBrokerStopped] if that is known to be so.
 func (s *Store) noteAnswer(ctx context.Context, sh *shard, answer error) error {
