@@ -150,7 +150,7 @@ func TestAnswersTellOfAPausedSeries(t *testing.T) {
 	r := newRig(t, Config{}, atRoot)
 	r.handle("report")
 	const key = `"kind":"report","key":"k"`
-	const paused = `series_paused {` + key + `}`
+	const paused = `series_paused {` + key + `,"series":true}`
 	post[wire.ScheduleResult](r, "/v1/schedule", `{`+key+`,"every":"1h"}`)
 	post[wire.PauseResult](r, "/v1/pause", `{`+key+`}`)
 	equal(t, "a declaration", wayOut(post[wire.ScheduleResult](r, "/v1/schedule", `{`+key+`,"every":"1h"}`).Next), paused)

@@ -70,6 +70,8 @@ func (s *Server) wholeKind(request wire.KindRequest) (*scheduler.Kind[json.RawMe
 	switch {
 	case request.Tenant != "":
 		return nil, input.Refuse("tenant", "needs a key: a kind is paused for all its tenants")
+	case request.Series:
+		return nil, input.Refuse("series", "needs the key whose series is meant")
 	case request.For != nil:
 		return nil, input.Refuse("for", "needs a key: a kind is paused until it is resumed")
 	case !request.IssuedAt.IsZero():

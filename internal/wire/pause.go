@@ -4,6 +4,7 @@ import (
 	"time"
 
 	"github.com/unless/unless/internal/command"
+	"github.com/unless/unless/internal/input"
 	"github.com/unless/unless/internal/rules"
 )
 
@@ -50,6 +51,12 @@ func (r KindRequest) Command(operation command.Operation) command.Command {
 	// A stamped resume may be repeated. A series has no use for the stamp, so the repeat could end a later pause of it.
 	if operation == command.Resume && !r.IssuedAt.IsZero() {
 		c.PauseOf = rules.OfCountdown
+	}
+	if r.Series {
+		c.PauseOf = rules.OfSeries
+	}
+	if r.Series && (r.For != nil || !r.IssuedAt.IsZero()) {
+		c.Invalid = input.Refuse("series", "cannot go with for or issued_at, which are for a countdown")
 	}
 	return c
 }

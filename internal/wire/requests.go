@@ -144,6 +144,8 @@ type KindRequest struct {
 	Tenant   string    `json:"tenant,omitempty"`
 	IssuedAt time.Time `json:"issued_at,omitzero"`
 	For      *Duration `json:"for,omitempty"`
+	// Series makes a resume that of the key's series, even while its countdown is paused.
+	Series bool `json:"series,omitempty"`
 }
 
 // CleaningPauseRequest is the body of POST /v1/cleaning/pause. A For of 0 resumes.

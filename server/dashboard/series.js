@@ -9,20 +9,18 @@ import { labelLinks } from './labels.js';
 import { withNext } from './next.js';
 import { perform } from './notice.js';
 import { comesBack, sealedBadge } from './standing.js';
-import { isPaused, priorityBadge } from './timing.js';
+import { priorityBadge } from './timing.js';
 
 const willComeBack = 'This series has been declared more than once, so its program will bring it back after it is ended.';
 const whatASealDoes = 'A sealed series stays ended until its key is erased. For the retention, the seal also cancels whatever else is scheduled for the key.';
 
 // seriesCard also shows the skips of a key that has no series, since they hold for a later one.
 export function seriesCard(timeline, now) {
-  const { series, actions, coming, stray_skips: strays } = timeline;
+  const { series, coming, stray_skips: strays } = timeline;
   if (!series && !strays) return null;
   const target = { kind: series?.kind, key: series?.key };
   const live = series && series.state !== 'ended';
   const paused = series?.state === 'paused';
-  // A resume is of the key's countdown for as long as that is paused.
-  const switchable = !paused || !actions.some((action) => isPaused(action, now));
   const returns = Boolean(series) && comesBack(series, now);
   return h('section', { class: 'card series', 'data-key': 'the series', 'aria-label': 'Series' },
     h('div', { class: 'card-head' },
@@ -32,7 +30,7 @@ export function seriesCard(timeline, now) {
       returns && !live && h('div', { class: 'buttons' }, commandButton(sealOffer(target))),
       live && h('div', { class: 'buttons' },
         skipNextButton(timeline, now),
-        switchable && may('schedule') && h('button', { 'data-key': 'pause', 'data-command': 'pause', onclick: pauseSeries(target, !paused) }, paused ? 'Resume' : 'Pause'),
+        may('schedule') && h('button', { 'data-key': 'pause', 'data-command': 'pause', onclick: pauseSeries(target, !paused) }, paused ? 'Resume' : 'Pause'),
         commandButton(endOffer(target, returns, paused)))),
     returns && !live && h('p', { class: 'notice warn', 'data-key': 'returns' }, `${willComeBack} Seal it, or pause it once it is back.`),
     series?.sealed && h('p', { class: 'soft', 'data-key': 'seal' }, 'No declaration starts it again until its key is erased.'),
@@ -93,7 +91,7 @@ const pauseInstead = (target) => (event) => {
 };
 
 const pauseSeries = (target, paused) => ({ currentTarget: button }) => perform(button, target.key, async () => {
-  const { outcome, next } = await post(paused ? 'v1/pause' : 'v1/resume', target);
+  const { outcome, next } = await post(paused ? 'v1/pause' : 'v1/resume', { ...target, series: true });
   if (next) return withNext({ next }, ['good', 'Resumed.']);
   return {
     paused: ['good', 'Paused. Occurrences are left out until you resume the series.'],

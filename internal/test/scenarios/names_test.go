@@ -54,7 +54,7 @@ func TestTheScenariosUseEveryOption(t *testing.T) {
 			used[s.Do] = slices.AppendSeq(used[s.Do], maps.Keys(s.Options))
 		}
 	}
-	notOptions := []string{"kind", "key", "payload", "base", "request_id"}
+	notOptions := []string{"kind", "key", "payload", "base", "request_id", "series"}
 	for method, request := range map[string]any{
 		"schedule": wire.ScheduleRequest{}, "cancel": wire.CancelRequest{}, "skip": wire.SkipRequest{},
 		"reschedule": wire.RescheduleRequest{}, "update": wire.UpdateRequest{}, "retry": wire.RetryRequest{},

@@ -32,7 +32,7 @@ SCHEMAS = DOCUMENT["components"]["schemas"]
     ],
 )
 def test_a_command_has_every_field(method: Any, schema: str) -> None:
-    fields = SCHEMAS[schema]["properties"].keys() - {"kind", "base", "request_id"}  # The client gives those itself.
+    fields = SCHEMAS[schema]["properties"].keys() - {"kind", "base", "request_id", "series"}  # The client gives those.
     arguments = get_type_hints(method).keys() - {"return", "kind", "tx"}
     assert {"for" if name == "duration" else name for name in arguments} == fields  # "for" is a keyword.
 

@@ -208,12 +208,12 @@ export class Kind<P> {
 
   /** Leaves out the occurrences of the key's series until `resumeSeries`. */
   pauseSeries(key: string, options: SeriesPauseOptions = {}): Promise<PauseResult> {
-    return this.#send("v1/pause", key, options);
+    return this.#send("v1/pause", key, { ...options, series: true });
   }
 
   /** Ends the pause of the key's series. */
   resumeSeries(key: string, options: SeriesPauseOptions = {}): Promise<PauseResult> {
-    return this.#send("v1/resume", key, options);
+    return this.#send("v1/resume", key, { ...options, series: true });
   }
 
   #send<T>(path: string, key: string | undefined, fields: object): Promise<T> {

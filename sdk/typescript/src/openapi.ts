@@ -1309,6 +1309,8 @@ export interface components {
              * @description Only with a key. When the countdown stops or goes on. With it, the pause or resume of a countdown is safe to repeat, and a resume leaves the key's series paused.
              */
             issued_at?: string;
+            /** @description Only with a key. Narrows it to the key's series. Without this, a resume is of the key's countdown for as long as that is paused. */
+            series?: boolean;
         };
         CleaningPauseRequest: {
             for: components["schemas"]["Duration"];

@@ -32,7 +32,7 @@ const maxItems = 256;
 const maxOccurrences = 1_000_000;
 
 /** The compiler holds each list to the HTTP API's request. */
-type Checks<Request extends keyof Wire> = Record<Exclude<keyof Wire[Request], "wait">, Check>;
+type Checks<Request extends keyof Wire> = Record<Exclude<keyof Wire[Request], "wait" | "series">, Check>;
 
 const ofKey = { kind: name, key: text(1, maxKeyBytes), tenant: label, issued_at: time };
 const ofMany = { kind: name, tag: label, tenant: label, issued_at: time };

@@ -37,7 +37,7 @@ export type Step<P = unknown> = ({ after: Duration; at?: never } | { at: Time; a
 
 /** The options of a schedule. With no P, they fit every kind, and their steps have no payloads of their own. */
 export type ScheduleOptions<P = never> = Omit<Options<"ScheduleRequest">, "sequence"> & { sequence?: readonly Step<P>[] | undefined };
-export type CountdownOptions = Omit<Options<"KindRequest">, "for">;
+export type CountdownOptions = Omit<Options<"KindRequest">, "for" | "series">;
 export type SeriesPauseOptions = Omit<CountdownOptions, "issuedAt">;
 export type CancelOptions = Options<"CancelRequest">;
 export type ScheduleItem<P> = Omit<ScheduleOptions<P>, "signal"> & { key: string; payload: P };

@@ -60,13 +60,13 @@ func (o Obstacles) Next(start Start, now time.Time) *wire.Next {
 // SeriesPaused is for a command that leaves a series paused.
 func SeriesPaused(kind, key string) *wire.Next {
 	found := say(wire.CauseSeriesPaused, "The series stays paused, and its occurrences are left out until you resume it.")
-	return withWayOut(found, "", &wire.KindRequest{Kind: kind, Key: &key})
+	return withWayOut(found, "", &wire.KindRequest{Kind: kind, Key: &key, Series: true})
 }
 
 // OccurrenceLeftOut is for a command that has made an occurrence of a paused series due.
 func OccurrenceLeftOut(kind, key string) *wire.Next {
 	found := say(wire.CauseSeriesPaused, "The series is paused, so this occurrence is left out and never runs.")
-	return withWayOut(found, "Later ones run if you resume it.", &wire.KindRequest{Kind: kind, Key: &key})
+	return withWayOut(found, "Later ones run if you resume it.", &wire.KindRequest{Kind: kind, Key: &key, Series: true})
 }
 
 // AfterRetry returns what in its own key keeps an action that was retried from running at once, or nil.

@@ -311,11 +311,11 @@ class AsyncKind(Generic[T]):
 
     async def pause_series(self, key: str, *, tenant: str | None = None) -> wire.PauseResult:
         """Pause the key's series."""
-        return await self._api.command("/v1/pause", self._body(key, tenant=tenant), wire.PauseResult)
+        return await self._api.command("/v1/pause", self._body(key, tenant=tenant, series=True), wire.PauseResult)
 
     async def resume_series(self, key: str, *, tenant: str | None = None) -> wire.PauseResult:
         """End the pause of the key's series."""
-        return await self._api.command("/v1/resume", self._body(key, tenant=tenant), wire.PauseResult)
+        return await self._api.command("/v1/resume", self._body(key, tenant=tenant, series=True), wire.PauseResult)
 
     async def paused(self) -> bool:
         """Tell whether the kind is paused."""

@@ -86,6 +86,7 @@ class KindRequest(Struct, frozen=True, kw_only=True):
     key: str | None = None
     for_: str | None = field(name="for", default=None)
     issued_at: Time | None = None
+    series: bool = False
 
 
 class Next(Struct, frozen=True, kw_only=True):
