@@ -197,8 +197,16 @@ func TestLimitedTokenSeesNoOtherKind(t *testing.T) {
 					Actions, Series []struct{ Key string }
 					Cursor          string `json:"next_cursor"`
 				}](r, "limited", list+filter+"&cursor="+cursor, "")
-				for _, item := range append(page.Actions, page.Series...) {
+				listed := page.Series
+				if strings.Contains(list, "actions") {
+					listed = page.Actions
+				}
+				for _, item := range listed {
 					got = append(got, item.Key)
+				}
+				// A range of fire times also names the series that are due in it.
+				if strings.Contains(fmt.Sprint(page.Series), "theirs") {
+					t.Errorf("%s%s names the series %v", list, filter, page.Series)
 				}
 				cursor = page.Cursor
 				if raw, _ := base64.RawURLEncoding.DecodeString(cursor[min(len(cursor), strings.Count(list, "series")):]); strings.Contains(string(raw), "theirs") {

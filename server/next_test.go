@@ -132,7 +132,9 @@ func TestAnswersTellOfAPause(t *testing.T) {
 	moved := post[wire.Result](r, "/v1/reschedule", `{"kind":"hook","key":"c","after":"0s"}`)
 	equal(t, "a reschedule", wayOut(moved.Next), paused)
 	equal(t, "a retry", wayOut(post[wire.Result](r, "/v1/retry", `{"kind":"hook","key":"b","now":true}`).Next), paused)
-	equal(t, "a retry that did nothing", wayOut(post[wire.Result](r, "/v1/retry", `{"kind":"hook","key":"c"}`).Next), "")
+	equal(t, "a retry that did nothing", wayOut(post[wire.Result](r, "/v1/retry", `{"kind":"hook","key":"d"}`).Next), "")
+	held := post[wire.Result](r, "/v1/retry", `{"kind":"hook","key":"c"}`)
+	equal(t, "a retry of an overdue action", wayOut(held.Next), paused)
 	r.Advance(time.Second)
 	equal(t, "completed during the pause", r.completedKeys(), "")
 
