@@ -229,7 +229,7 @@ func TestGroupDownForLongerThanTheRetentionMissesWhatWasRemoved(t *testing.T) {
 		return nil
 	}
 	join(t, env.Scheduler().Store(), config)
-	testkit.Receive(t, gaps)
+	_ = testkit.Receive(t, gaps)
 	l.await(t, 5)
 	for key, want := range map[string]int{"old0": 1, "live0": 1, "recent0": 3} {
 		if got := l.typesOf(key); len(got) != want {
