@@ -5,10 +5,13 @@ package fault
 import (
 	"context"
 	"flag"
+	"fmt"
 	"log"
 	"math/rand/v2"
 	"os"
+	"path/filepath"
 	"slices"
+	"strings"
 	"sync"
 	"testing"
 	"time"
@@ -142,14 +145,21 @@ func checkPromises(t *testing.T, dir string, chaos *injector, size plan, stopWor
 
 	found := judge(keys, testkit.Must(readRuns(dir))(t), chaos.done)
 	t.Log("\n" + found.summary())
+	var details []string
 	for _, rule := range rules {
 		if broken := found.violations[rule]; len(broken) > 0 {
 			t.Errorf("%s: broken %d times", rule, len(broken))
 			for _, violation := range broken[:min(len(broken), shownPerRule)] {
 				t.Log(violation)
 			}
+			details = slices.Concat(details, []string{string(rule)}, broken)
 		}
 	}
+	for _, f := range chaos.done {
+		details = append(details, fmt.Sprintf("%s to %s: %s, %s", clockTime(f.from), clockTime(f.until), f.kind, f.victim))
+	}
+	text := fmt.Sprintf("-seed %d\n%s\n%s\n", seed, found.summary(), strings.Join(details, "\n"))
+	testkit.Check(t, os.WriteFile(filepath.Join(dir, "verdict.txt"), []byte(text), 0o600))
 }
 
 // evidenceDir holds the brokers' data, every process's log and the handlers' journals.

@@ -57,18 +57,28 @@ func TestTheJudgeFindsEachBrokenPromiseOfASequence(t *testing.T) {
 	cancels := func(s *story, at float64) {
 		s.asks(cancelKey, at, 0, action.Cancelled, told{cancelled: []string{"k/0-3"}})
 	}
+	// The key is read as empty before its first step, and next when the retention has passed.
+	seemsAtRest := func(s *story) {
+		lose(s)
+		s.stepsGiveUp = true
+		s.latest = reading{sent: second(2), returned: second(3), atRest: true}
+		s.noteUnread(second(60))
+	}
 	lost := []rule{nothingLost}
 	judgeTwists(t, begin, map[string]twist{
-		"every step":                {func(*story) {}, nil},
-		"a lost step":               {lose, lost},
-		"a part of one in doubt":    {func(s *story) { lose(s); s.losesLastAnswer() }, lost},
-		"given up for the next":     {func(s *story) { givesUp(s, 30) }, nil},
-		"given up too soon":         {func(s *story) { givesUp(s, 29) }, lost},
-		"given up against its will": {func(s *story) { givesUp(s, 30); s.stepsGiveUp = false }, lost},
-		"a cancel":                  {func(s *story) { cancels(s, 25); s.runs = s.runs[:2] }, nil},
-		"a cancel that is too late": {func(s *story) { cancels(s, 25); s.runs = s.runs[:1] }, lost},
-		"a run after a cancel":      {func(s *story) { cancels(s, 25) }, []rule{answerIsFinal}},
-		"another step's payload":    {func(s *story) { s.runs[1].PayloadID = "k/0-1" }, []rule{sameAction}},
+		"lost after a rest":          {seemsAtRest, lost},
+		"a deposed leader's rest":    {func(s *story) { seemsAtRest(s); s.deposesLeader() }, nil},
+		"a rest before a late write": {func(s *story) { s.losesLastAnswer(); seemsAtRest(s) }, nil},
+		"every step":                 {func(*story) {}, nil},
+		"a lost step":                {lose, lost},
+		"a part of one in doubt":     {func(s *story) { lose(s); s.losesLastAnswer() }, lost},
+		"given up for the next":      {func(s *story) { givesUp(s, 30) }, nil},
+		"given up too soon":          {func(s *story) { givesUp(s, 29) }, lost},
+		"given up against its will":  {func(s *story) { givesUp(s, 30); s.stepsGiveUp = false }, lost},
+		"a cancel":                   {func(s *story) { cancels(s, 25); s.runs = s.runs[:2] }, nil},
+		"a cancel that is too late":  {func(s *story) { cancels(s, 25); s.runs = s.runs[:1] }, lost},
+		"a run after a cancel":       {func(s *story) { cancels(s, 25) }, []rule{answerIsFinal}},
+		"another step's payload":     {func(s *story) { s.runs[1].PayloadID = "k/0-1" }, []rule{sameAction}},
 	})
 }
 

@@ -83,10 +83,42 @@ type logged struct {
 	givenUp map[string]time.Time
 	// unread has the spans of time whose events may have outlived the retention before they were read.
 	unread []window
+	// skipped has the spans in which the key was left unread because a reading had found it at rest.
+	skipped []skippedSpan
 	// newestSeq and newestAt are those of the newest record that was read, and latest is the latest reading.
 	newestSeq uint64
 	newestAt  time.Time
 	latest    reading
+}
+
+type skippedSpan struct {
+	window
+	after reading
+}
+
+// noteUnread notes what may have expired between the key's latest reading and one that returned at this time.
+func (k *key) noteUnread(returned time.Time) {
+	from, until := cmp.Or(k.newestAt, k.commands[0].send), returned.Add(-retention)
+	if !from.Before(until) {
+		return
+	}
+	span := window{from.UnixNano(), until.UnixNano()}
+	// A write whose outcome is unknown may land after its call has returned.
+	mayHaveWritten := func(c call) bool { return c.inDoubt || c.returned.After(k.latest.sent) }
+	if k.latest.atRest && !slices.ContainsFunc(k.calls, mayHaveWritten) {
+		k.skipped = append(k.skipped, skippedSpan{span, k.latest})
+	} else {
+		k.unread = append(k.unread, span)
+	}
+}
+
+// doubtRest counts a skipped span as unread if a deposed leader, which lacks the newest records, may have shown the rest.
+func (v *verdict) doubtRest(k *key) {
+	for _, span := range k.skipped {
+		if v.mayBeStale(span.after.sent, span.after.returned) {
+			k.unread = append(k.unread, span.window)
+		}
+	}
 }
 
 func (cs *clients) readEvents(ctx context.Context, k *key) (reading, error) {
@@ -98,10 +130,7 @@ func (cs *clients) readEvents(ctx context.Context, k *key) (reading, error) {
 	r.returned = time.Now()
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	wasOver := k.latest.atRest && !slices.ContainsFunc(k.calls, func(c call) bool { return c.returned.After(k.latest.sent) })
-	if from, until := cmp.Or(k.newestAt, k.commands[0].send), r.returned.Add(-retention); !wasOver && from.Before(until) {
-		k.unread = append(k.unread, window{from.UnixNano(), until.UnixNano()})
-	}
+	k.noteUnread(r.returned)
 	if k.givenUp == nil {
 		k.givenUp = map[string]time.Time{}
 	}
@@ -149,6 +178,7 @@ func groupByKey(runs map[string][]run) map[string][]run {
 
 // judgeUnmodelled makes the checks that all keys outside the model share, and then those of each.
 func (v *verdict) judgeUnmodelled(k *key) {
+	v.doubtRest(k)
 	v.judgeCalls(k)
 	v.judgeReadings(k)
 	if !k.final.atRest {
@@ -228,6 +258,12 @@ func (v *verdict) evidence(k *key) []string {
 	for _, e := range k.leftOut {
 		lines = append(lines, fmt.Sprintf("  due %s to %s: %s %s %q at %s",
 			clockTime(e.DueAt.Local()), clockTime(e.Through.Local()), e.Type, e.ActionID, e.Reason, clockTime(e.At.Local())))
+	}
+	for _, w := range k.unread {
+		lines = append(lines, fmt.Sprintf("  unread from %s to %s", clockTime(time.Unix(0, w.earliest)), clockTime(time.Unix(0, w.latest))))
+	}
+	for _, span := range k.skipped {
+		lines = append(lines, "  read at rest by "+clockTime(span.after.returned))
 	}
 	return lines
 }
