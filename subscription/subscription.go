@@ -23,9 +23,9 @@ type Config struct {
 	// Name is 1 to 64 letters, digits, '_' or '-'. The subscription's position is kept
 	// under it. Processes with the same name share the work, so give them the same config.
 	Name string
-	// Kinds and Events choose what is sent. Nil chooses all, and an empty list is refused.
-	Kinds  []string
-	Events []action.EventType
+	// Kinds and Types choose what is sent. Nil chooses all, and an empty list is refused.
+	Kinds []string
+	Types []action.EventType
 	// FromStart makes a new name begin with the oldest event in the log, and not with those after [Add].
 	FromStart bool
 

@@ -30,7 +30,7 @@ func TestChosenEventsArriveAsSignedCloudEvents(t *testing.T) {
 	t.Parallel()
 	p, r := open(t, newBroker(t), 2), newReceiver(t, nil)
 	p.add(subscription.Config{
-		Name: "crm", Kinds: []string{"mail"}, Events: []action.EventType{action.TaskCancelled},
+		Name: "crm", Kinds: []string{"mail"}, Types: []action.EventType{action.TaskCancelled},
 		Webhook: r.url, Secret: secret,
 	})
 	p.run()
@@ -127,8 +127,8 @@ func TestMistakesAreRefused(t *testing.T) {
 		{"secret", subscription.Config{Name: "a", Subject: "out", Secret: secret}},
 		{"secret", subscription.Config{Name: "a", Webhook: hook, Secret: "!"}},
 		{"require_stream", subscription.Config{Name: "a", Webhook: hook, RequireStream: true}},
-		{"events", subscription.Config{Name: "a", Webhook: hook, Events: []action.EventType{}}},
-		{"events", subscription.Config{Name: "a", Webhook: hook, Events: []action.EventType{"completed"}}},
+		{"types", subscription.Config{Name: "a", Webhook: hook, Types: []action.EventType{}}},
+		{"types", subscription.Config{Name: "a", Webhook: hook, Types: []action.EventType{"completed"}}},
 		{"kinds", subscription.Config{Name: "a", Webhook: hook, Kinds: []string{}}},
 		{"kinds", subscription.Config{Name: "a", Webhook: hook, Kinds: []string{"*"}}},
 		{"concurrency", subscription.Config{Name: "a", Webhook: hook, Concurrency: -1}},
@@ -172,7 +172,7 @@ func TestACompletionHasItsOutputWhereTheKeyIsKnown(t *testing.T) {
 		return job.SetOutput(json.RawMessage(`{"message_id":12345678901234567890}`))
 	}))
 	config := subscription.Config{Name: "knowing", Webhook: knowing.url, FromStart: true}
-	config.Events = []action.EventType{action.TaskStarted, action.TaskCompleted}
+	config.Types = []action.EventType{action.TaskStarted, action.TaskCompleted}
 	p.add(config)
 	stop := p.run()
 	testkit.Must(p.mail.Schedule(t.Context(), "k", "private", scheduler.After(0)))(t)

@@ -66,7 +66,7 @@ func TestAdvanceRunsWebhooksRetriesAndWhatASubscriberSchedules(t *testing.T) {
 			server.Load().request(http.MethodPost, "/v1/schedule", `{"kind":"second","key":"k","after":"2h"}`)
 		}
 	})
-	config := fmt.Sprintf("[subscriptions.crm]\nevents = ['TaskCompleted']\nwebhook = %q\n"+
+	config := fmt.Sprintf("[subscriptions.crm]\ntypes = ['TaskCompleted']\nwebhook = %q\n"+
 		"[subscriptions.down]\nwebhook = %q\n", subscriber.URL, answering(t, http.StatusBadGateway))
 	s := serve(t, nil, "--fake-time", "--config", writeFile(t, "unless.toml", config),
 		"--webhook", "first="+flaky.URL, "--webhook", "second="+answering(t, http.StatusOK))

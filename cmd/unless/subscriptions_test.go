@@ -14,7 +14,7 @@ import (
 )
 
 func subscriptionTo(name, url string) string {
-	return fmt.Sprintf("[subscriptions.%s]\nevents = ['TaskScheduled']\nwebhook = %q\nmin_backoff = '1h'\n", name, url)
+	return fmt.Sprintf("[subscriptions.%s]\ntypes = ['TaskScheduled']\nwebhook = %q\nmin_backoff = '1h'\n", name, url)
 }
 
 func (s *instance) later(key string) {

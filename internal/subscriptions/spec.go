@@ -23,7 +23,7 @@ const (
 type Spec struct {
 	Name                   string
 	Kinds                  []string
-	Events                 []action.EventType
+	Types                  []action.EventType
 	FromStart              bool
 	Skip                   []string
 	Concurrency            int
@@ -50,16 +50,16 @@ func (s Spec) Check() error {
 			return input.Refuse("kinds", "has %.64q, but a kind has 1 to 64 letters, digits, '_' or '-'", kind)
 		}
 	}
-	for _, event := range s.Events {
+	for _, event := range s.Types {
 		if !slices.Contains(action.EventTypes(), event) {
-			return input.Refuse("events", "has %.64q, which is not one of %v", event, action.EventTypes())
+			return input.Refuse("types", "has %.64q, which is not one of %v", event, action.EventTypes())
 		}
 	}
 	switch {
 	case s.Kinds != nil && len(s.Kinds) == 0:
 		return input.Refuse("kinds", "is an empty list; leave it out to choose every kind")
-	case s.Events != nil && len(s.Events) == 0:
-		return input.Refuse("events", "is an empty list; leave it out to choose every event")
+	case s.Types != nil && len(s.Types) == 0:
+		return input.Refuse("types", "is an empty list; leave it out to choose every event")
 	case slices.Contains(s.Skip, ""):
 		return input.Refuse("skip", "has an empty id")
 	case s.Concurrency < 0 || s.Concurrency > maxConcurrency:
@@ -74,13 +74,13 @@ func (s Spec) Check() error {
 
 // Chooses reports whether the subscription sends this type of event for this kind.
 func (s Spec) Chooses(kind string, event action.EventType) bool {
-	return (s.Kinds == nil || slices.Contains(s.Kinds, kind)) && (s.Events == nil || slices.Contains(s.Events, event))
+	return (s.Kinds == nil || slices.Contains(s.Kinds, kind)) && (s.Types == nil || slices.Contains(s.Types, event))
 }
 
 // completed returns a copy with the defaults filled in, which shares no list with the caller.
 func (s Spec) completed() Spec {
 	s.Kinds = slices.Clone(s.Kinds)
-	s.Events = slices.Clone(s.Events)
+	s.Types = slices.Clone(s.Types)
 	s.Skip = slices.Clone(s.Skip)
 	s.Concurrency = cmp.Or(s.Concurrency, defaultConcurrency)
 	s.MaxBackoff = cmp.Or(s.MaxBackoff, max(s.MinBackoff, defaultMaxBackoff))

@@ -25,7 +25,7 @@ import (
 type Config struct {
 	Name      string
 	Kinds     []string
-	Events    []action.EventType
+	Types     []action.EventType
 	FromStart bool
 
 	Webhook   string
@@ -70,7 +70,7 @@ func (c Config) Chooses(kind string, name action.EventType) bool { return c.spec
 
 func (c Config) spec() subscriptions.Spec {
 	return subscriptions.Spec{
-		Name: c.Name, Kinds: c.Kinds, Events: c.Events, FromStart: c.FromStart, Skip: c.Skip,
+		Name: c.Name, Kinds: c.Kinds, Types: c.Types, FromStart: c.FromStart, Skip: c.Skip,
 		Concurrency: c.Concurrency, MinBackoff: c.MinBackoff, MaxBackoff: c.MaxBackoff,
 	}
 }

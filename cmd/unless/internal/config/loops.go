@@ -27,8 +27,8 @@ func (c *Config) checkLoops() {
 	for _, first := range steps {
 		t := c.subscriptions[first.subscription].table
 		if !t.hasMistake() && leadsTo(steps, first.next, first.kind) {
-			t.blame("events", "it sends %s, which a rule of kinds.%s takes, and that can cause the same event again "+
-				"without end; narrow the rule's event, or these events", first.eventType, first.next)
+			t.blame("types", "it sends %s, which a rule of kinds.%s takes, and that can cause the same event again "+
+				"without end; narrow the rule's event, or these types", first.eventType, first.next)
 		}
 	}
 }

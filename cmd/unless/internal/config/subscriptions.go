@@ -15,8 +15,8 @@ import (
 
 // subscriptionSettings is one [subscriptions.NAME].
 type subscriptionSettings struct {
-	// Events and Kinds are nil only if they are absent, since an empty list must not mean "all".
-	Events        []action.EventType `toml:"events"`
+	// Types and Kinds are nil only if they are absent, since an empty list must not mean "all".
+	Types         []action.EventType `toml:"types"`
 	Kinds         []string           `toml:"kinds"`
 	From          string             `toml:"from"`
 	Webhook       string             `toml:"webhook"`
@@ -94,7 +94,7 @@ func readSubscriptions(doc *document, settings map[string]subscriptionSettings, 
 
 func (t *table) subscription(s subscriptionSettings) cloudevent.Config {
 	config := cloudevent.Config{
-		Name: t.name, Kinds: s.Kinds, Events: s.Events, FromStart: t.fromStart(s.From), Skip: s.Skip,
+		Name: t.name, Kinds: s.Kinds, Types: s.Types, FromStart: t.fromStart(s.From), Skip: s.Skip,
 		Webhook: t.secret("webhook", s.Webhook, s.WebhookEnv, s.WebhookFile),
 		Secret:  t.secret("secret", s.Secret, s.SecretEnv, s.SecretFile),
 		Subject: s.Subject, RequireStream: s.RequireStream,

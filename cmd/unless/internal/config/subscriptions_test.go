@@ -15,7 +15,7 @@ import (
 func TestASubscriptionHasAllItsSettings(t *testing.T) {
 	c := testkit.Must(read(`
 [subscriptions.crm]
-events = ["TaskCompleted"]
+types = ["TaskCompleted"]
 kinds = ["mail"]
 from = "start"
 webhook_env = "HOOK"
@@ -27,7 +27,7 @@ max_backoff = "1h"
 skip = ["a-0"]
 `))(t)
 	want := cloudevent.Config{
-		Name: "crm", Events: []action.EventType{action.TaskCompleted}, Kinds: []string{"mail"}, FromStart: true,
+		Name: "crm", Types: []action.EventType{action.TaskCompleted}, Kinds: []string{"mail"}, FromStart: true,
 		Webhook: "http://127.0.0.1/hook", Secret: "c2VjcmV0", Timeout: 5 * time.Second, Concurrency: 3,
 		MinBackoff: 2 * time.Second, MaxBackoff: time.Hour, Skip: []string{"a-0"},
 	}
@@ -47,9 +47,9 @@ func TestEachMistakeInASubscriptionHasItsLine(t *testing.T) {
 		head + "subject = 'out.>'":                  "line 2: subscriptions.a: subject must not have a wildcard",
 		head + "subject = 'out'":                    "line 2: subscriptions.a: subject can have no listener",
 		hook + "subject = 'out'":                    "line 3: subscriptions.a: subject is set beside a webhook",
-		hook + "events = []":                        "line 3: subscriptions.a: events is an empty list",
-		hook + "events = ['TaskComplete']":          `line 3: subscriptions.a: events has "TaskComplete", which is not one of`,
-		hook + "events = 'TaskCompleted'":           "line 3: subscriptions.a: events must be a list",
+		hook + "types = []":                         "line 3: subscriptions.a: types is an empty list",
+		hook + "types = ['TaskComplete']":           `line 3: subscriptions.a: types has "TaskComplete", which is not one of`,
+		hook + "types = 'TaskCompleted'":            "line 3: subscriptions.a: types must be a list",
 		hook + "event = ['TaskCompleted']":          `line 3: subscriptions.a: "event" is unknown`,
 		hook + "kinds = []":                         "line 3: subscriptions.a: kinds is an empty list",
 		hook + "from = 'now'":                       `line 3: subscriptions.a: from must be "new" or "start"`,
@@ -76,10 +76,10 @@ func TestRulesAndSubscriptionsThatFeedEachOtherAreRefused(t *testing.T) {
 	for text, loops := range map[string]bool{
 		all + on("a", "unless.>"): true,
 		all + on("a", "unless.b.*") + on("b", "unless.a.TaskScheduled"): true,
-		all + on("a", ">"):                                      false,
-		all + on("a", "unless.b.*"):                             false,
-		all + on("a", "unless.a.TaskCompleted"):                 false,
-		all + "events = ['TaskFailed']\n" + on("a", "unless.>"): false,
+		all + on("a", ">"):                                     false,
+		all + on("a", "unless.b.*"):                            false,
+		all + on("a", "unless.a.TaskCompleted"):                false,
+		all + "types = ['TaskFailed']\n" + on("a", "unless.>"): false,
 	} {
 		_, err := read(text)
 		if (err != nil) != loops || loops && !strings.Contains(err.Error(), "without end") {

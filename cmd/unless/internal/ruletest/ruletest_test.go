@@ -98,9 +98,9 @@ func TestTheVerdict(t *testing.T) {
 }
 
 func TestTheRestOfTheConfigurationIsCheckedToo(t *testing.T) {
-	subscription := "[subscriptions.audit]\nwebhook_env = 'NOT_SET'\nsecret_env = 'NOT_SET'\nevents = ['TaskComplete']"
+	subscription := "[subscriptions.audit]\nwebhook_env = 'NOT_SET'\nsecret_env = 'NOT_SET'\ntypes = ['TaskComplete']"
 	_, err := run(t, rules+subscription, plain, Flags{}, false)
-	if err == nil || !strings.Contains(err.Error(), "subscriptions.audit: events") || strings.Contains(err.Error(), "_env") {
+	if err == nil || !strings.Contains(err.Error(), "subscriptions.audit: types") || strings.Contains(err.Error(), "_env") {
 		t.Errorf("got %v", err)
 	}
 }
