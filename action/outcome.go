@@ -39,8 +39,8 @@ const (
 	NotCompensable Outcome = "not_compensable"
 	// Erased says that the key's actions and history are gone.
 	Erased Outcome = "erased"
-	// Kept counts the actions that an erase-all left on its keys, as it does not cover them.
-	Kept Outcome = "kept"
+	// Spared counts the actions that an erase-all left on its keys, as it does not cover them.
+	Spared Outcome = "spared"
 	// AlreadyEnded counts the actions that had run and ended when a cancel-all reached them, so that nothing was left to stop.
 	AlreadyEnded Outcome = "already_ended"
 	// NotFound says that the key has no action that the command could be about.

@@ -33,7 +33,7 @@ type Operation struct {
 	Done bool
 	// Outcomes counts the answers so far: one for each action in a cancel-all, and one for each key in an erase-all.
 	// A cancel-all counts what had run and ended as [action.AlreadyEnded].
-	// An erase-all also counts as [action.Kept] each live or parked action that it has left on those keys.
+	// An erase-all also counts as [action.Spared] each live or parked action that it has left on those keys.
 	Outcomes map[action.Outcome]int
 }
 

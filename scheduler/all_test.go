@@ -221,10 +221,10 @@ func TestEraseAllErasesKeysOnlyOnce(t *testing.T) {
 	kept := k.add("kept", "x", time.Hour, scheduler.Tags("patient:8"))
 
 	op := k.eraseAll(patient)
-	k.finish(op, outcomes{action.Erased: 2, action.Kept: 1})
+	k.finish(op, outcomes{action.Erased: 2, action.Spared: 1})
 	k.wantNotInLog(site, "secret", patient.Tag)
 	again := k.add("whole", "new", time.Hour, tagged)
-	k.finish(k.eraseAll(patient, scheduler.IssuedAt(op.IssuedAt)), outcomes{action.Erased: 2, action.Kept: 1})
+	k.finish(k.eraseAll(patient, scheduler.IssuedAt(op.IssuedAt)), outcomes{action.Erased: 2, action.Spared: 1})
 	equal(t, "the later action", k.stored(again).State, action.StateWaiting)
 	equal(t, "the other patient's action", k.stored(kept).State, action.StateWaiting)
 

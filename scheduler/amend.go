@@ -54,8 +54,8 @@ type EraseResult struct {
 	Outcome action.Outcome
 	// Action is the one that made the erase too late, or else zero.
 	Action action.Action
-	// Kept has the live and parked actions that were issued after the erase's stamp.
-	Kept []action.Action
+	// Spared has the live and parked actions that were issued after the erase's stamp.
+	Spared []action.Action
 }
 
 // Erase cancels what waits on a key, and removes its history and payloads. Only
@@ -66,7 +66,7 @@ type EraseResult struct {
 // retrying or compensating; or [action.NotFound], which leaves the marker too.
 func (k *Kind[T]) Erase(ctx context.Context, key string, options ...StampOption) (EraseResult, error) {
 	decision, err := execute(ctx, k, command.Command{Operation: command.Erase, Key: key}, options)
-	return EraseResult{Outcome: decision.Outcome, Action: decision.Action(), Kept: decision.Kept}, err
+	return EraseResult{Outcome: decision.Outcome, Action: decision.Action(), Spared: decision.Spared}, err
 }
 
 func amend[T any, O command.Option](ctx context.Context, k *Kind[T], c command.Command, options []O) (Result, error) {

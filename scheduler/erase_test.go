@@ -35,7 +35,7 @@ func TestEraseAllKeepsAnotherPatientsActionsOnTheSameKey(t *testing.T) {
 	}
 	testkit.Must(k.Reschedule(k.ctx(), "slot-9", scheduler.After(10*time.Hour), scheduler.ID("e")))(t)
 
-	k.finish(k.eraseAll(patient), outcomes{action.Erased: 1, action.Kept: 5})
+	k.finish(k.eraseAll(patient), outcomes{action.Erased: 1, action.Spared: 5})
 	k.wantNotInLog(site, "secret", patient.Tag)
 	scheduled := "TaskScheduled"
 	k.wantHistory("slot-9", scheduled, scheduled, scheduled, scheduled, scheduled, "TaskRescheduled", "TimelineErased:erase_all")
@@ -57,7 +57,7 @@ func TestEraseAllLeavesAnotherPatientsHandlerAndSeriesRunning(t *testing.T) {
 	running := k.add("slot-9", "running", 0, otherPatient, adding)
 	testkit.Receive(t, do.entered)
 
-	k.finish(k.eraseAll(patient), outcomes{action.Erased: 1, action.Kept: 2})
+	k.finish(k.eraseAll(patient), outcomes{action.Erased: 1, action.Spared: 2})
 	do.open()
 	k.await(running, action.StateCompleted)
 	env.Advance(2 * time.Hour)
@@ -73,7 +73,7 @@ func TestEraseAllTakesItsTagFromTheHistoryOfADebouncedAction(t *testing.T) {
 	site.jump(time.Second)
 	k.add("slot-9", "kept", time.Hour, otherPatient, debouncing)
 
-	k.finish(k.eraseAll(patient), outcomes{action.Erased: 1, action.Kept: 1})
+	k.finish(k.eraseAll(patient), outcomes{action.Erased: 1, action.Spared: 1})
 	k.wantNotInLog(site, "secret", patient.Tag)
 	k.wantHistory("slot-9", "TaskScheduled", "TaskDebounced", "TimelineErased:erase_all")
 }
@@ -91,7 +91,7 @@ func TestKeptPayloadsAreCarriedByAnEraseThatIsFinishedLater(t *testing.T) {
 	later := k.add("busy", "later", 2*time.Hour, adding)
 
 	result := testkit.Must(k.Erase(k.ctx(), "busy", stamp))(t)
-	equalSlices(t, "what is kept", result.Kept, []action.Action{later})
+	equalSlices(t, "what is kept", result.Spared, []action.Action{later})
 	k.start()
 	site.jump(time.Minute)
 	k.awaitOverwritten("k", "busy")

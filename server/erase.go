@@ -15,7 +15,7 @@ func (s *Server) erase(ctx context.Context, r wire.EraseRequest) (wire.EraseResu
 	decision, err := s.execute(ctx, r.Command())
 	show := s.showDecided(ctx, decision)
 	return wire.EraseResult{
-		Outcome: decision.Outcome, Action: show.ifAny(decision.Action()), Kept: showAll(decision.Kept, show),
+		Outcome: decision.Outcome, Action: show.ifAny(decision.Action()), Spared: showAll(decision.Spared, show),
 	}, err
 }
 
@@ -73,13 +73,13 @@ func (s *Server) eraseAllOf(query url.Values) (operation.Begin, error) {
 func showErasedKey(
 	ctx context.Context, log *eventlog.Store, t rules.Timeline, erase rules.Matcher, show showing,
 ) wire.ErasedKey {
-	shown := wire.ErasedKey{Kind: t.Kind, Key: t.Key, Erased: []wire.Action{}, Kept: []wire.Action{}}
+	shown := wire.ErasedKey{Kind: t.Kind, Key: t.Key, Erased: []wire.Action{}, Spared: []wire.Action{}}
 	for _, a := range log.Coder.Texts(t.Kind, t.Key).Actions(ctx, t.Actions()) {
 		switch {
 		case erase.Erases(t, a.ID):
 			shown.Erased = append(shown.Erased, show(a))
 		case !a.State.Settled():
-			shown.Kept = append(shown.Kept, show(a))
+			shown.Spared = append(shown.Spared, show(a))
 		}
 	}
 	if series := t.SeriesView(); series.ID != "" && erase.Erases(t, series.ID) {

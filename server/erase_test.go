@@ -37,11 +37,11 @@ func TestThePreviewOfAnEraseAllListsWhatThenGoes(t *testing.T) {
 	}
 	equal(t, "the number of keys", len(found), 2)
 	equal(t, "what would go", ids(found["slot-9"].Erased), "[done seven]")
-	equal(t, "what would stay", ids(found["slot-9"].Kept), "[eight]")
+	equal(t, "what would stay", ids(found["slot-9"].Spared), "[eight]")
 	equal(t, "whether the series would go", found["weekly"].Series != nil, true)
 
 	operation := post[wire.Operation](r, "/v1/erase/all", `{"tag": "patient:7", "wait": true}`)
-	equal(t, "the outcomes", fmt.Sprint(operation.Outcomes), "map[erased:2 kept:1]")
+	equal(t, "the outcomes", fmt.Sprint(operation.Outcomes), "map[erased:2 spared:1]")
 	equal(t, "what has stayed", ids(r.timeline("remind", "slot-9").Actions), "[eight]")
 	equal(t, "keys in a second preview", len(get[wire.ErasePreview](r, "/v1/erase/preview?tag=patient:7").Keys), 0)
 	r.refused(r.do(http.MethodGet, "/v1/erase/preview", ""), http.StatusBadRequest, "tag", "empty selector")
@@ -80,5 +80,5 @@ func TestAnswersTellOfWhatIsSparedSupersededOrKept(t *testing.T) {
 	r.Advance(time.Second)
 	later := r.schedule("price", "sku", time.Hour, "60")
 	erased := post[wire.EraseResult](r, "/v1/erase", `{"kind": "price", "key": "sku", "issued_at": "`+stamp+`"}`)
-	equal(t, "the kept action", erased.Kept[0].ID, later.ID)
+	equal(t, "the spared action", erased.Spared[0].ID, later.ID)
 }

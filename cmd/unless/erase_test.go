@@ -19,15 +19,15 @@ func TestEraseByTagTakesWhatItsDryRunLists(t *testing.T) {
 	s.do("cancel remind a --id over", 0)
 	s.do("erase --tag patient:7 --dry-run", 0,
 		"matched: bill b is cancelled", "matched: remind a is cancelled", "matched: the series of report d",
-		"kept: remind a is waiting", "4 actions matched, 1 kept, 1 series would end, the history of 3 keys would go")
+		"spared: remind a is waiting", "4 actions matched, 1 spared, 1 series would end, the history of 3 keys would go")
 	s.do("erase --tag patient:7 --kind remind --dry-run --json", 0,
-		`"outcomes":{"kept":1,"matched":2}`, `"keys_erased":[{"kind":"remind","key":"a"}]`)
+		`"outcomes":{"matched":2,"spared":1}`, `"keys_erased":[{"kind":"remind","key":"a"}]`)
 	s.do("erase --tag patient:7 --dry-run --issued-at "+phrase.ExactInstant(time.Now().Add(-time.Hour)), 0, "No action matched")
 	s.wantKeys("", "a b c d")
 
 	s.do("erase --tenant north --kind report", 0, "1 erased")
 	s.wantKeys("", "a b c")
-	s.do("erase --tag patient:7", 0, "done: operation", "2 erased, 1 kept")
+	s.do("erase --tag patient:7", 0, "done: operation", "2 erased, 1 spared")
 	s.wantKeys("", "a c")
 	s.wantKeys("--tag patient:7", "")
 }
@@ -54,7 +54,7 @@ func TestAStampedEraseKeepsWhatWasIssuedLater(t *testing.T) {
 	ago := func(d time.Duration) string { return " --issued-at " + phrase.ExactInstant(time.Now().Add(-d)) }
 	s.do("schedule a k --after 1h --payload 111222333"+ago(time.Minute), 0)
 	s.do("schedule a k --after 2h --id late --payload 444555666 --mode add", 0)
-	told := s.do("erase a k"+ago(time.Second*30), 0, "erased: a k", "kept: a k is waiting", "id late")
+	told := s.do("erase a k"+ago(time.Second*30), 0, "erased: a k", "spared: a k is waiting", "id late")
 	lacks(t, s.do("show a k", 0, "444555666").output(), "111222333")
 	s.follow(told, "erase", 0, "erased: a k")
 	s.wantKeys("", "")

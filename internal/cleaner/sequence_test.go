@@ -45,8 +45,8 @@ func TestEachStepIsCarriedWithItsOwnPayloadAlone(t *testing.T) {
 	}
 
 	earlier := scheduler.IssuedAt(p.clock.Now().Add(-3 * retention))
-	if erased := testkit.Must(p.kind.Erase(t.Context(), "key", earlier))(t); len(erased.Kept) != 3 {
-		t.Fatalf("the erase kept %+v", erased.Kept)
+	if erased := testkit.Must(p.kind.Erase(t.Context(), "key", earlier))(t); len(erased.Spared) != 3 {
+		t.Fatalf("the erase kept %+v", erased.Spared)
 	}
 	wantPayloads("after an erase that keeps them")
 }

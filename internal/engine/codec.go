@@ -51,9 +51,8 @@ func (e *Engine) decodeAnswers(ctx context.Context, kind, key string, d rules.De
 	for i := range d.Answers {
 		d.Answers[i].Action = texts.Action(ctx, d.Answers[i].Action)
 	}
-	d.Replaced, d.Spared = texts.Actions(ctx, d.Replaced), texts.Actions(ctx, d.Spared)
-	d.Kept = texts.Actions(ctx, d.Kept)
-	d.Kept = texts.Actions(ctx, d.Kept)
+	d.Replaced = texts.Actions(ctx, d.Replaced)
+	d.Spared = texts.Actions(ctx, d.Spared)
 	return d
 }
 

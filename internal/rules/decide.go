@@ -28,9 +28,8 @@ type Decision struct {
 	// Replaced has the waiting actions that a schedule cancelled.
 	Replaced []action.Action
 	// Spared has the waiting actions that a cancel did not cover, or that a schedule did not replace.
+	// After an erase, it has the live and parked actions that the erase did not cover.
 	Spared []action.Action
-	// Kept has the live and parked actions that an erase did not cover.
-	Kept []action.Action
 	// Series is the key's after a declaration, a pause or a resume.
 	Series action.Series
 	// SeriesEnded says that a cancel covers the key's series.

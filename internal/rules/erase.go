@@ -157,7 +157,7 @@ func (d *decider) erase(scope eraseScope) {
 func (d *decider) listKept(scope eraseScope) {
 	for e := range d.entries {
 		if !e.State.Settled() && !scope.covers(e) && d.sees(e) {
-			d.Kept = append(d.Kept, d.Timeline.view(e))
+			d.Spared = append(d.Spared, d.Timeline.view(e))
 		}
 	}
 }

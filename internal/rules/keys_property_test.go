@@ -60,7 +60,7 @@ func TestOnASharedKeyNoTenantChangesOrIsShownAnothersActions(t *testing.T) {
 			if after := w.unsettled(isOthers); !reflect.DeepEqual(after, before) {
 				t.Fatalf("%q of tenant %s changed\n%+v to\n%+v", command, tenant, before, after)
 			}
-			shown := slices.Concat(w.last.Replaced, w.last.Spared, w.last.Kept)
+			shown := slices.Concat(w.last.Replaced, w.last.Spared)
 			for _, answer := range w.last.Answers {
 				shown = append(shown, answer.Action)
 			}

@@ -388,9 +388,6 @@ func (w *world) describe(command rules.Command) string {
 	if len(w.last.Spared) > 0 {
 		text = strings.TrimSpace(text) + ", spared " + join(w.last.Spared, func(a action.Action) string { return a.ID })
 	}
-	if len(w.last.Kept) > 0 {
-		text = strings.TrimSpace(text) + ", kept " + join(w.last.Kept, func(a action.Action) string { return a.ID })
-	}
 	return strings.TrimSpace(strings.TrimPrefix(text, ","))
 }
 

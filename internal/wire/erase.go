@@ -26,8 +26,8 @@ type EraseResult struct {
 	Outcome action.Outcome `json:"outcome"`
 	// Action is nil unless it made the erase too late.
 	Action *Action `json:"action"`
-	// Kept has the live and parked actions that were issued after the erase.
-	Kept []Action `json:"kept"`
+	// Spared has the live and parked actions that were issued after the erase.
+	Spared []Action `json:"spared"`
 }
 
 // ErasePreview answers GET /v1/erase/preview?tag=&tenant=&kind=&issued_at=&limit=&cursor=.
@@ -44,6 +44,6 @@ type ErasedKey struct {
 	// Erased has the actions that would go, and Series the series if that would.
 	Erased []Action `json:"erased"`
 	Series *Series  `json:"series,omitempty"`
-	// Kept has the live and parked actions that would stay.
-	Kept []Action `json:"kept"`
+	// Spared has the live and parked actions that would stay.
+	Spared []Action `json:"spared"`
 }

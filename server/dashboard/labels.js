@@ -30,7 +30,7 @@ export function labelCommands({ tag, tenant, kind, ...others }, otherButton) {
       target: { [tag ? 'tag' : 'tenant']: name, kind: kind || undefined, wait: '1s' },
       explain: ['This erases every action and series that has ', scope(),
         ', and stops those that are running. The history of their keys goes too, with the other actions that are over. ',
-        'An action that does not match and is not over is kept, with its payload. It cannot be taken back.'],
+        'An action that does not match and is not over is spared, with its payload. It cannot be taken back.'],
       fields: () => h('label', {}, `To confirm, type the ${tag ? 'tag' : 'tenant'}`,
         h('input', { name: 'name', required: true, autocomplete: 'off', autocapitalize: 'off', spellcheck: 'false' })),
       body(form) {
@@ -63,10 +63,10 @@ async function follow(operation, doing, answer) {
     answer('bad', `${doing}: the server no longer knows of the operation. Give the command again.`);
     return;
   }
-  const { too_late: tooLate, kept } = operation.outcomes;
+  const { too_late: tooLate, spared } = operation.outcomes;
   answer(tally(operation) && !tooLate ? 'good' : 'warn', [
     `${doing} is done: ${tally(operation) || 'nothing matched'}.`,
-    kept && 'The actions that are kept share a key with what was erased, but the erase does not cover them.',
+    spared && 'The actions that are kept share a key with what was erased, but the erase does not cover them.',
     tooLate && 'What was too late had not ended. Erase again once it has.',
   ].filter(Boolean).join(' '));
 }

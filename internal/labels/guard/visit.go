@@ -120,13 +120,13 @@ func (v Visit) note(last *eventlog.Record, next *eventlog.Next) {
 	next.Marks = next.Marks.Bounded()
 }
 
-// count returns a cancel's answers, or what an erase keeps.
+// count returns a cancel's answers, or what an erase spares.
 func (v Visit) count(decision rules.Decision) (counts rules.Counts) {
 	if v.Erase {
-		if len(decision.Kept) == 0 {
+		if len(decision.Spared) == 0 {
 			return nil
 		}
-		return counts.With(action.Kept, len(decision.Kept))
+		return counts.With(action.Spared, len(decision.Spared))
 	}
 	for _, answer := range decision.Answers {
 		// A count does not show the action's state, so it must tell what force can still stop from what is over.

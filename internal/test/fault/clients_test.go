@@ -198,11 +198,11 @@ func (cs *clients) sendModelled(ctx context.Context, k *key, try *call) (err err
 		}
 		result, err := kind.Erase(ctx, k.name, options...)
 		a.outcome = string(result.Outcome)
-		for _, left := range result.Kept {
+		for _, left := range result.Spared {
 			a.each[k.place(left.ID)] = kept
 		}
 		try.noteShown(result.Action)
-		try.noteShown(result.Kept...)
+		try.noteShown(result.Spared...)
 		return err
 	case reschedule:
 		result, err = kind.Reschedule(ctx, k.name, scheduler.At(c.due), target, tenant)

@@ -67,11 +67,11 @@ func (v *verdict) judgeEraseAll(k *key) {
 		v.counts["erase-alls: forgotten before they were seen done"]++
 	case op.done.IsZero():
 		v.report(operationsFinish, k, "the erase was acknowledged, and is not done")
-	case op.outcomes[action.Kept] > uncovered:
-		v.report(operationsFinish, k, fmt.Sprintf("%d were counted as kept, and only %d are not covered", op.outcomes[action.Kept], uncovered))
+	case op.outcomes[action.Spared] > uncovered:
+		v.report(operationsFinish, k, fmt.Sprintf("%d were counted as spared, and only %d are not covered", op.outcomes[action.Spared], uncovered))
 	default:
 		v.counts["erase-alls: done"]++
-		v.counts["erase-alls: actions counted as kept"] += op.outcomes[action.Kept]
+		v.counts["erase-alls: actions counted as spared"] += op.outcomes[action.Spared]
 	}
 }
 

@@ -186,7 +186,7 @@ func TestTheJudgeFindsEachBrokenPromiseOfAnEraseAll(t *testing.T) {
 		s.asks(label, 0, 9, action.Scheduled, told{})
 		s.commands[2].unmatched = true
 		s.fires("k/2", "k/2", 9)
-		s.operation = operation{done: second(5), outcomes: map[action.Outcome]int{action.Erased: 1, action.Kept: 1}}
+		s.operation = operation{done: second(5), outcomes: map[action.Outcome]int{action.Erased: 1, action.Spared: 1}}
 	}
 	coveredRuns := func(s *story) { s.fires("k/1", "k/1", 8) }
 	// isStale adds a schedule that does not match, on the key of the erased action.
@@ -210,7 +210,7 @@ func TestTheJudgeFindsEachBrokenPromiseOfAnEraseAll(t *testing.T) {
 			s.faults = []fault{{victim: "worker-0", from: second(1), until: second(8)}}
 		}, nil},
 		"a handler that is stopped":  {func(s *story) { coveredRuns(s); s.runs[1].Ending, s.operation.done = interrupted, second(10) }, nil},
-		"too many counted as kept":   {func(s *story) { s.operation.outcomes[action.Kept] = 2 }, []rule{operationsFinish}},
+		"too many counted as spared": {func(s *story) { s.operation.outcomes[action.Spared] = 2 }, []rule{operationsFinish}},
 		"never done":                 {func(s *story) { s.operation = operation{} }, []rule{operationsFinish}},
 		"an erase with no effect":    {func(s *story) { s.calls[0].err, s.operation = context.DeadlineExceeded, operation{} }, lost},
 		"older than what is erased":  {func(s *story) { isStale(s, 0.5) }, nil},

@@ -53,7 +53,7 @@ func (r *run) give(ctx context.Context, s step) (any, error) {
 		return result(k.Compensate(ctx, s.Key, as[scheduler.ActionOption](o)...))
 	case "erase":
 		got, err := k.Erase(ctx, s.Key, as[scheduler.StampOption](o)...)
-		return object{"outcome": got.Outcome, "action": show(got.Action), "kept": each(got.Kept, show)}, err
+		return object{"outcome": got.Outcome, "action": show(got.Action), "spared": each(got.Spared, show)}, err
 	case "pause":
 		return object{}, k.Pause(ctx)
 	case "resume":

@@ -43,11 +43,11 @@ def test_what_a_replace_and_an_erase_leave(client: Unless, kind: Kind[Any]) -> N
     assert [action.id for action in result.spared] == [overdue.id]
     assert [len(summary.actions) for summary in kind.lookup(["k", "unknown"])] == [2, 0]
     [preview] = client.preview_erase(tag=kind.name)
-    assert (preview.erased[0].id, preview.kept[0].id) == (overdue.id, result.action.id)
-    assert client.erase_all(tag=kind.name, wait=True).outcomes["kept"] == 1
+    assert (preview.erased[0].id, preview.spared[0].id) == (overdue.id, result.action.id)
+    assert client.erase_all(tag=kind.name, wait=True).outcomes["spared"] == 1
     erased = kind.erase("k", issued_at=result.action.issued_at - timedelta(microseconds=1))
-    assert [action.id for action in erased.kept] == [result.action.id]
-    assert kind.erase("k").kept == []
+    assert [action.id for action in erased.spared] == [result.action.id]
+    assert kind.erase("k").spared == []
 
 
 def test_a_superseded_action_needs_force(server: Server) -> None:

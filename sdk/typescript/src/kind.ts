@@ -198,7 +198,7 @@ export class Kind<P> {
 
   /** Writes an erase to the outbox, so that it takes effect if `tx` commits. */
   erase(key: string, options: InTransaction<Options<"EraseRequest">>): Promise<Receipt>;
-  /** Cancels what waits, and removes the key's history and payloads. What was issued after the erase is `kept`. */
+  /** Cancels what waits, and removes the key's history and payloads. What was issued after the erase is `spared`. */
   erase(key: string, options?: Direct<Options<"EraseRequest">>): Promise<EraseResult>;
   async erase(key: string, options: Options<"EraseRequest"> = {}): Promise<EraseResult | Receipt> {
     if (hasTransaction(options)) return this.#outbox.write("erase", { ...options, kind: this.name, key });

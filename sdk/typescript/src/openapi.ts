@@ -1106,7 +1106,7 @@ export interface components {
             tenant?: components["schemas"]["KeyTenant"];
             /**
              * Format: date-time
-             * @description The stamp. What was issued after it is kept.
+             * @description The stamp. What was issued after it is spared.
              */
             issued_at?: string;
         };
@@ -1116,7 +1116,7 @@ export interface components {
             /** @description The action that made the erase too late, or null. */
             action: components["schemas"]["Action"] | null;
             /** @description The live and parked actions that were issued after the erase. */
-            kept: components["schemas"]["Action"][];
+            spared: components["schemas"]["Action"][];
         };
         ErasePreview: {
             keys: components["schemas"]["ErasedKey"][];
@@ -1131,7 +1131,7 @@ export interface components {
             /** @description The key's series, if that would go. */
             series?: components["schemas"]["Series"];
             /** @description The live and parked actions that would stay. */
-            kept: components["schemas"]["Action"][];
+            spared: components["schemas"]["Action"][];
         };
         /** @description How long to hold the answer back until the operation is done: up to 60s, or true for 30s. The default is not at all. */
         Wait: components["schemas"]["Duration"] | boolean;
@@ -1286,7 +1286,7 @@ export interface components {
         Operation: {
             id: string;
             done: boolean;
-            /** @description How many have had each outcome so far. A cancel-all counts as already_ended, and not as too_late, what had run and ended. An erase-all counts keys, and as kept the live and parked actions that it has left on them. */
+            /** @description How many have had each outcome so far. A cancel-all counts as already_ended, and not as too_late, what had run and ended. An erase-all counts keys, and as spared the live and parked actions that it has left on them. */
             outcomes: {
                 [key: string]: number;
             };

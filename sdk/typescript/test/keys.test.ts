@@ -33,10 +33,10 @@ test("a replace and an erase say what they leave", limit, async () => {
   assert.equal(spared[0]?.id, overdue.id);
   assert.equal((await hold.lookup(["unknown", "k"]))[1]?.actions.length, 2);
   const [preview] = await collect(unless.previewErase({ tag: "t" }));
-  assert.deepEqual([preview?.erased[0]?.id, preview?.kept[0]?.id], [overdue.id, next.id]);
-  assert.equal((await unless.eraseAll({ tag: "t", wait: true })).outcomes.kept, 1);
-  assert.equal((await hold.erase("k", { issuedAt: overdue.issuedAt })).kept[0]?.id, next.id);
-  assert.deepEqual((await hold.erase("k")).kept, []);
+  assert.deepEqual([preview?.erased[0]?.id, preview?.spared[0]?.id], [overdue.id, next.id]);
+  assert.equal((await unless.eraseAll({ tag: "t", wait: true })).outcomes.spared, 1);
+  assert.equal((await hold.erase("k", { issuedAt: overdue.issuedAt })).spared[0]?.id, next.id);
+  assert.deepEqual((await hold.erase("k")).spared, []);
 });
 
 test("a superseded action needs force", limit, async (t) => {

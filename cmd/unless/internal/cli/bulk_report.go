@@ -84,7 +84,7 @@ func (r *bulkReport) end() error {
 		parts.Add(r.total > 0, "%s matched", phrase.Count(r.outcomes[matched], "action"))
 		parts.Add(r.outcomes[action.Superseded] > 0, "%d left out as superseded", r.outcomes[action.Superseded])
 		parts.Add(len(r.causes) > 0 && r.outcomes[action.Superseded] == 0, "%d left", r.left())
-		parts.Add(r.outcomes[action.Kept] > 0, "%d kept", r.outcomes[action.Kept])
+		parts.Add(r.outcomes[action.Spared] > 0, "%d spared", r.outcomes[action.Spared])
 		parts.Add(len(r.ended) > 0, "%d series would end", len(r.ended))
 		parts.Add(len(r.erased) > 0, "the history of %s would go", phrase.Count(len(r.erased), "key"))
 		r.Printf("%s. Nothing was changed; leave out --dry-run to go ahead.", &parts)

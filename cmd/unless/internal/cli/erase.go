@@ -25,11 +25,11 @@ func (a *app) eraseCommand() *cobra.Command {
 		Short: "Cancel what waits on a key, and remove its history and payloads for good",
 		Long: `Cancel what waits on a key, and remove its history and payloads for good.
 
-With --issued-at, what was issued after that time is kept.
+With --issued-at, what was issued after that time is spared.
 
 With --tag or --tenant in place of a key, start an operation that erases the actions
 and series that match, and the history of their keys. It stops those that are
-running. The live and parked actions that do not match are kept. The operation
+running. The live and parked actions that do not match are spared. The operation
 finishes even if this command is interrupted.`,
 		Example: `  unless erase remind patient-7
   unless erase --tag patient:7 --dry-run`,
@@ -56,7 +56,7 @@ finishes even if this command is interrupted.`,
 	flags := cmd.Flags()
 	flags.StringVar(&many.kind, "kind", "", "with --tag or --tenant, only keys of this kind")
 	flags.StringVar(&issuedAt, "issued-at", "", "the `time` at which the user gave the command (default now)")
-	flags.BoolVar(&many.dryRun, "dry-run", false, "list what would go and what would be kept, and change nothing")
+	flags.BoolVar(&many.dryRun, "dry-run", false, "list what would go and what would be spared, and change nothing")
 	flags.BoolVar(&noWait, "no-wait", false, noWaitUsage)
 	cmdline.Complete(cmd, "kind", a.completeKind)
 	times.AddTo(cmd)
@@ -89,11 +89,11 @@ func (a *app) erase(ctx context.Context, request wire.EraseRequest) error {
 				a.Suggest("show", request.Kind, request.Key))
 			a.offerStop(wire.Result{Outcome: result.Outcome, Action: result.Action})
 		}
-		for _, kept := range result.Kept {
-			a.printOutcome(action.Kept, request.Kind, request.Key, &kept)
+		for _, spared := range result.Spared {
+			a.printOutcome(action.Spared, request.Kind, request.Key, &spared)
 		}
-		if len(result.Kept) > 0 {
-			a.Notef("What was issued after the erase is kept, with its payload. To erase that too, run: %s",
+		if len(result.Spared) > 0 {
+			a.Notef("What was issued after the erase is spared, with its payload. To erase that too, run: %s",
 				a.Suggest(withTenant("erase", request.Tenant), request.Kind, request.Key))
 		}
 	})

@@ -59,7 +59,7 @@ func (r *bulkReport) addErasedKey(key wire.ErasedKey) error {
 	if err := r.addEach(matched, key.Erased); err != nil {
 		return err
 	}
-	return r.addEach(action.Kept, key.Kept)
+	return r.addEach(action.Spared, key.Spared)
 }
 
 func (r *bulkReport) addEach(outcome action.Outcome, actions []wire.Action) error {

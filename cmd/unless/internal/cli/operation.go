@@ -94,8 +94,8 @@ func (a *app) followOperation(ctx context.Context, operation wire.Operation, noW
 		return exit.ErrUnstopped
 	}
 	a.noteStopped(outcomes)
-	if outcomes[action.Kept] > 0 && !a.AsJSON {
-		a.Notef("The actions that are kept share a key with what was erased, but the erase does not cover them.")
+	if outcomes[action.Spared] > 0 && !a.AsJSON {
+		a.Notef("The actions that are spared share a key with what was erased, but the erase does not cover them.")
 	}
 	return outcomes.Verdict()
 }

@@ -235,7 +235,7 @@ class AsyncKind(Generic[T]):
     async def erase(
         self, key: str, *, issued_at: datetime | None = None, tenant: str | None = None, tx: Transaction = NO_TX
     ) -> wire.EraseResult | Receipt:
-        """Cancel what waits, and remove the key's history and payloads. What was issued after the erase is `kept`."""
+        """Cancel what waits, and remove the key's history and payloads. What was issued after the erase is `spared`."""
         if tx is not NO_TX:
             return await self._write(tx, "erase", key, issued_at=issued_at, tenant=tenant)
         body = self._body(key, issued_at=issued_at, tenant=tenant)

@@ -299,7 +299,7 @@ class PreviewResult(Struct, frozen=True, kw_only=True):
 class EraseResult(Struct, frozen=True, kw_only=True):
     outcome: Literal["erased", "too_late", "not_found"]
     action: Action | None
-    kept: list[Action]
+    spared: list[Action]
 
 
 class PauseResult(Struct, frozen=True, kw_only=True):
@@ -503,7 +503,7 @@ class ErasedKey(Struct, frozen=True, kw_only=True):
     kind: str
     key: str
     erased: list[Action]
-    kept: list[Action]
+    spared: list[Action]
     series: Series | None = None
 
 
