@@ -71,8 +71,10 @@ func (s *timerStore) persist(ctx context.Context) (err error) {
 		}
 		defer stop()
 	}
-	if held := errors.Is(s.losses.Allow(ctx, s.shard), loss.ErrHeld); held != s.held {
-		auditDue.Ring() // That nudge came before anyone listened.
+	// A nudge may have come before anyone listened. The detector may not have acted on it yet either, so
+	// its word that the shard is still held is not taken.
+	if s.held || errors.Is(s.losses.Allow(ctx, s.shard), loss.ErrHeld) {
+		auditDue.Ring()
 	}
 	stop, err := s.ns.OnNudge(broker.NudgeCut, func(shard []byte) {
 		if string(shard) == strconv.Itoa(s.shard) {
