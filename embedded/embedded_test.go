@@ -12,13 +12,12 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-	"go.uber.org/goleak"
 
 	"github.com/unless/unless/embedded"
 	"github.com/unless/unless/internal/test/testkit"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { testkit.Main(m) }
 
 // accepting reports whether any goroutine of this process is the accept loop of a NATS server.
 func accepting() bool {

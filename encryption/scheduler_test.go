@@ -24,6 +24,8 @@ import (
 
 type job = scheduler.Job[string]
 
+func TestMain(m *testing.M) { testkit.Main(m) }
+
 func start(t *testing.T, codec encryption.Codec) (*schedulertest.Env, *scheduler.Kind[string]) {
 	env := schedulertest.New(t, schedulertest.Config{Scheduler: scheduler.Config{Shards: 1, Codec: codec}})
 	return env, kindOf(t, env.Scheduler())

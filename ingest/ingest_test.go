@@ -12,7 +12,6 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
-	"go.uber.org/goleak"
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/ingest"
@@ -24,7 +23,7 @@ import (
 	"github.com/unless/unless/schedulertest"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { testkit.Main(m) }
 
 var orders = ingest.Source{Name: "orders", Stream: "ORDERS"}
 

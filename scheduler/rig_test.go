@@ -13,8 +13,6 @@ import (
 	"testing"
 	"time"
 
-	"go.uber.org/goleak"
-
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/embedded"
 	"github.com/unless/unless/internal/clock"
@@ -29,7 +27,7 @@ func TestMain(m *testing.M) {
 	if dir := os.Getenv(victimDir); dir != "" {
 		runVictim(dir, embedded.Sync(os.Getenv(victimSync)))
 	}
-	goleak.VerifyTestMain(m)
+	testkit.Main(m)
 }
 
 const (

@@ -10,15 +10,13 @@ import (
 	"testing"
 	"time"
 
-	"go.uber.org/goleak"
-
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/test/testkit"
 	"github.com/unless/unless/scheduler"
 	"github.com/unless/unless/schedulertest"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { testkit.Main(m) }
 
 // record handles a kind, and notes how long after the start each attempt came.
 func record(t *testing.T, env *schedulertest.Env, result func(*scheduler.Job[string]) error, options ...scheduler.HandleOption) (*scheduler.Kind[string], chan time.Duration) {

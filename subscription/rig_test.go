@@ -13,7 +13,6 @@ import (
 
 	"github.com/cloudevents/sdk-go/v2/event"
 	"github.com/nats-io/nats.go/jetstream"
-	"go.uber.org/goleak"
 
 	"github.com/unless/unless/embedded"
 	"github.com/unless/unless/internal/engine"
@@ -25,7 +24,7 @@ import (
 	"github.com/unless/unless/subscription"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { testkit.Main(m) }
 
 // process is a scheduler with the kind "mail".
 type process struct {

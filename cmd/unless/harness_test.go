@@ -44,7 +44,7 @@ func TestMain(m *testing.M) {
 		fmt.Printf("%v\n%s", err, out)
 		exit(1)
 	}
-	goleak.VerifyTestMain(m, goleak.Cleanup(exit))
+	testkit.Main(m, goleak.Cleanup(exit))
 }
 
 type lockedBuffer struct {

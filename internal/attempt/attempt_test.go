@@ -12,7 +12,6 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 	"go.opentelemetry.io/otel"
-	"go.uber.org/goleak"
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/embedded"
@@ -25,7 +24,7 @@ import (
 	"github.com/unless/unless/scheduler"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { testkit.Main(m) }
 
 var (
 	token   = attempt.Token{Kind: "k", Key: "key", Claim: "first"}

@@ -6,8 +6,6 @@ import (
 	"testing"
 	"time"
 
-	"go.uber.org/goleak"
-
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/eventlog"
@@ -15,7 +13,7 @@ import (
 	"github.com/unless/unless/internal/test/testkit"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { testkit.Main(m) }
 
 func eraseKey(ctx context.Context, process *engine.Engine, key string, command rules.Erase) (eventlog.Record, error) {
 	log := process.Log

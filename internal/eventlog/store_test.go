@@ -19,8 +19,6 @@ import (
 
 	"github.com/unless/unless/internal/history"
 
-	"go.uber.org/goleak"
-
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/embedded"
 	"github.com/unless/unless/internal/broker/pipeline"
@@ -31,7 +29,7 @@ import (
 	"github.com/unless/unless/internal/test/testkit"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { testkit.Main(m) }
 
 const kind = testkit.LogKind
 

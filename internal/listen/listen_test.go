@@ -8,7 +8,6 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go"
-	"go.uber.org/goleak"
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/embedded"
@@ -18,7 +17,7 @@ import (
 	"github.com/unless/unless/scheduler"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { testkit.Main(m) }
 
 type world struct {
 	*testkit.LogWorld

@@ -8,7 +8,6 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-	"go.uber.org/goleak"
 
 	"github.com/unless/unless/embedded"
 	"github.com/unless/unless/internal/health"
@@ -16,7 +15,7 @@ import (
 	"github.com/unless/unless/internal/test/testkit"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { testkit.Main(m) }
 
 // lapse is how long a silent owner keeps a shard.
 const lapse = 4 * time.Second

@@ -28,6 +28,8 @@ import (
 	"github.com/unless/unless/scheduler"
 )
 
+func TestMain(m *testing.M) { testkit.Main(m) }
+
 const timeout = 30 * time.Minute
 
 var opening = time.Date(2030, time.March, 1, 9, 0, 0, 0, time.UTC)

@@ -12,7 +12,6 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-	"go.uber.org/goleak"
 
 	"github.com/unless/unless/embedded"
 	"github.com/unless/unless/internal/broker"
@@ -23,7 +22,7 @@ import (
 	"github.com/unless/unless/internal/timers/hint"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { testkit.Main(m) }
 
 // rig is a namespace on a real broker. Its workers do nothing but hand their grants to the test.
 type rig struct {

@@ -5,7 +5,6 @@ import (
 	"time"
 
 	"github.com/nats-io/nats.go/jetstream"
-	"go.uber.org/goleak"
 
 	"github.com/unless/unless/embedded"
 	"github.com/unless/unless/internal/clock"
@@ -13,7 +12,7 @@ import (
 	"github.com/unless/unless/internal/test/testkit"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { testkit.Main(m) }
 
 var epoch = time.Date(2030, time.January, 1, 0, 0, 0, 0, time.UTC)
 

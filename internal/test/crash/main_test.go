@@ -14,7 +14,8 @@ import (
 
 func TestMain(m *testing.M) {
 	if os.Getenv(nodeVariable) == "" {
-		os.Exit(m.Run())
+		testkit.Main(m)
+		return
 	}
 	config := readNodeConfig()
 	serveNode(context.Background(), config, func(ctx context.Context, js jetstream.JetStream, asked scheduler.Config) (*scheduler.Scheduler, error) {

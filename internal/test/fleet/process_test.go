@@ -2,9 +2,7 @@ package fleet
 
 import (
 	"context"
-	"flag"
 	"fmt"
-	"log"
 	"log/slog"
 	"maps"
 	"slices"
@@ -15,7 +13,6 @@ import (
 
 	"github.com/nats-io/nats.go/jetstream"
 	sdkmetric "go.opentelemetry.io/otel/sdk/metric"
-	"go.uber.org/goleak"
 
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/broker/retry"
@@ -34,10 +31,7 @@ const (
 func TestMain(m *testing.M) {
 	// The parallel tests mostly wait for leases, elections and time-outs, so more run at once
 	// than there are cores. Those that are busy run alone, or they would cause such time-outs.
-	if err := flag.Set("test.parallel", "12"); err != nil {
-		log.Fatal(err)
-	}
-	goleak.VerifyTestMain(m)
+	testkit.MainWithParallel(m, 12)
 }
 
 func fakeTime() *clock.Fake {

@@ -190,6 +190,7 @@ func TestStorageLevelsOffUnderSteadyLoad(t *testing.T) {
 		},
 	} {
 		t.Run(name, func(t *testing.T) {
+			t.Parallel()
 			js, clk := newBroker(t), fakeTime()
 			p, runs := open(t, js, clk, scheduler.Config{Shards: 1, Retention: 2 * step}), newTally(t, clk.Now)
 			var awake atomic.Bool

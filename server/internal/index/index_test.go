@@ -13,8 +13,6 @@ import (
 	"testing"
 	"time"
 
-	"go.uber.org/goleak"
-
 	"github.com/unless/unless/action"
 	"github.com/unless/unless/internal/engine"
 	"github.com/unless/unless/internal/test/testkit"
@@ -22,7 +20,7 @@ import (
 	"github.com/unless/unless/schedulertest"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { testkit.Main(m) }
 
 const retention = time.Hour
 

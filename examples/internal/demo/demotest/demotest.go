@@ -9,8 +9,6 @@ import (
 	"sync"
 	"testing"
 
-	"go.uber.org/goleak"
-
 	"github.com/unless/unless/embedded"
 	"github.com/unless/unless/internal/test/testkit"
 )
@@ -23,7 +21,7 @@ func Main(m *testing.M, main func()) {
 		main()
 		return
 	}
-	goleak.VerifyTestMain(m)
+	testkit.Main(m)
 }
 
 // Command returns the example with these arguments, not yet started.
