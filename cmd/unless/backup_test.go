@@ -69,6 +69,7 @@ func TestAFinalBackupClosesTheServerAcrossRestarts(t *testing.T) {
 	s = serve(t, nil, args...)
 	status, answer := s.request(http.MethodPost, "/v1/cancel", `{"kind":"k","key":"a"}`)
 	contains(t, http.StatusText(status)+answer, "Service Unavailable", `"unavailable"`, "closed by a final backup")
+	lacks(t, s.do("cancel k a", 1, "unless repair").output(), "Try again")
 	s.do("stats", 0, "a final backup began")
 	s.awaitStatus("/readyz", http.StatusServiceUnavailable)
 	s.do("repair", 0)

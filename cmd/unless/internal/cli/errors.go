@@ -14,6 +14,7 @@ import (
 	"github.com/unless/unless/cmd/unless/internal/exit"
 	"github.com/unless/unless/cmd/unless/internal/terminal"
 	"github.com/unless/unless/internal/wire"
+	"github.com/unless/unless/scheduler"
 )
 
 // report prints an error and returns the exit code.
@@ -77,6 +78,9 @@ func hintFor(err error) string {
 	case wire.CodeNoRoute:
 		return "Check the path in --server, and that the server is as new as this program."
 	case wire.CodeUnavailable, wire.CodeInternal:
+		if strings.Contains(problem.Detail, scheduler.ErrNamespaceClosed.Error()) {
+			return "" // It says what to do, and a repeat cannot help.
+		}
 		return "Try again. If it persists, look at the server's log and its /healthz."
 	case wire.CodeStorageFull:
 		return "Free some disk space on the broker, or restart the server with a shorter --retention."
