@@ -296,7 +296,11 @@ func (c *Client) Rest(ctx context.Context) (resting bool, until time.Time, err e
 	}
 	defer func() { _ = answers.Unsubscribe() }()
 	c.mu.Lock()
-	granted, closed := len(c.grants), c.closed
+	var granted uint64
+	for id := range c.grants {
+		granted += id
+	}
+	closed := c.closed
 	if !closed {
 		c.wholeDue = true // A slot may be free whose lane has yet to say so.
 		c.sendUpdate(false)

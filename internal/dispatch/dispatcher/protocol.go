@@ -187,8 +187,9 @@ type restAnswer struct {
 	Resting bool `json:"resting"`
 	// Until is when a tenant's wait next ends, in Unix nanoseconds, or 0.
 	Until int64 `json:"until"`
-	// Granted counts the worker's grants.
-	Granted int `json:"granted"`
+	// Granted is the sum of the ids of the worker's grants. A count would take an earlier dispatcher's grant
+	// for the one that is on its way to replace it.
+	Granted uint64 `json:"granted"`
 	// Followed is how far DUE has been followed.
 	Followed uint64 `json:"followed"`
 	// Backlog has the queues with hints that would be granted if a worker had room.

@@ -284,7 +284,7 @@ func (r *run) answerRest(question report) {
 	answer.Until, _ = r.waiting.Next()
 	for _, g := range r.grants {
 		if g.worker == w && w != nil {
-			answer.Granted++
+			answer.Granted += g.id
 		}
 	}
 	for name, q := range r.queues {
